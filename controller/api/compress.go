@@ -1,0 +1,30 @@
+package api
+
+import (
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// maxExpandedNodes bounds what a crafted compressedNodes can make a reader allocate.
+// Real node maps shrink about twentyfold, and an object holds 1.5 MiB at most.
+const maxExpandedNodes = 64 << 20
+
+// ExpandNodes moves CompressedNodes into Nodes. As in Argo's clients, Nodes wins
+// when both are set.
+func (s *Status) ExpandNodes() error {
+	if len(s.Nodes) == 0 && s.CompressedNodes != "" {
+		text, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(s.CompressedNodes)))
+		if err == nil {
+			err = json.NewDecoder(io.LimitReader(text, maxExpandedNodes)).Decode(&s.Nodes)
+		}
+		if err != nil {
+			return fmt.Errorf("status.compressedNodes is not gzipped JSON of at most %d MiB: %w", maxExpandedNodes>>20, err)
+		}
+	}
+	s.CompressedNodes = ""
+	return nil
+}

@@ -1,0 +1,39 @@
+package api
+
+// Labels and annotations that Argo's clients read.
+const (
+	LabelWorkflow                = "workflows.argoproj.io/workflow"
+	LabelCompleted               = "workflows.argoproj.io/completed"
+	LabelPhase                   = "workflows.argoproj.io/phase"
+	LabelOnExit                  = "workflows.argoproj.io/on-exit"
+	LabelInstanceID              = "workflows.argoproj.io/controller-instanceid"
+	LabelWorkflowTemplate        = "workflows.argoproj.io/workflow-template"
+	LabelClusterWorkflowTemplate = "workflows.argoproj.io/cluster-workflow-template"
+	LabelConfigMapType           = "workflows.argoproj.io/configmap-type"
+
+	AnnotationNodeName      = "workflows.argoproj.io/node-name"
+	AnnotationNodeID        = "workflows.argoproj.io/node-id"
+	AnnotationPodNameFormat = "workflows.argoproj.io/pod-name-format"
+	AnnotationPodGCStrategy = "workflows.argoproj.io/pod-gc-strategy"
+	AnnotationDisplayName   = "workflows.argoproj.io/display-name"
+	AnnotationProgress      = "workflows.argoproj.io/progress"
+	AnnotationScheduledTime = "workflows.argoproj.io/scheduled-time"
+)
+
+// Oarlock's own marks. docs/protocol.md gives their formats.
+const (
+	// LabelShard puts a workflow or pod in one shard's view.
+	LabelShard = "oarlock.dev/shard"
+	// AnnotationFence names the term of ownership that last wrote a workflow, or made a pod.
+	AnnotationFence = "oarlock.dev/fence"
+	// AnnotationStarting lists the UIDs of the pods that a workflow has committed to start.
+	AnnotationStarting = "oarlock.dev/starting"
+	// AnnotationFinished is set by the commit that finishes a workflow, so it tells a retried one.
+	AnnotationFinished = "oarlock.dev/finished"
+	// AnnotationReplica names the replica that last wrote a workflow. It is for people only.
+	AnnotationReplica = "oarlock.dev/replica"
+	// SchedulingGate holds a pod back until its node is committed.
+	SchedulingGate = "oarlock.dev/uncommitted"
+	// Finalizer keeps a pod until its result is committed.
+	Finalizer = "oarlock.dev/result"
+)

@@ -1,0 +1,75 @@
+package api
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// NodeType says what a node stands for.
+type NodeType string
+
+// The node types.
+const (
+	TypePod       NodeType = "Pod"
+	TypeContainer NodeType = "Container"
+	TypeSteps     NodeType = "Steps"
+	TypeStepGroup NodeType = "StepGroup"
+	TypeDAG       NodeType = "DAG"
+	TypeTaskGroup NodeType = "TaskGroup"
+	TypeRetry     NodeType = "Retry"
+	TypeSkipped   NodeType = "Skipped"
+	TypeSuspend   NodeType = "Suspend"
+)
+
+// WaitingForPod starts the message of a Pod node that has no pod yet.
+const WaitingForPod = "Waiting to create pod:"
+
+// Node is one entry of status.nodes.
+type Node struct {
+	ID            string       `json:"id"`
+	Name          string       `json:"name"`
+	DisplayName   string       `json:"displayName,omitempty"`
+	Type          NodeType     `json:"type"`
+	TemplateName  string       `json:"templateName,omitempty"`
+	TemplateRef   *TemplateRef `json:"templateRef,omitempty"`
+	TemplateScope string       `json:"templateScope,omitempty"`
+	Phase         Phase        `json:"phase,omitempty"`
+	BoundaryID    string       `json:"boundaryID,omitempty"`
+	Message       string       `json:"message,omitempty"`
+	StartedAt     metav1.Time  `json:"startedAt,omitzero"`
+	FinishedAt    metav1.Time  `json:"finishedAt,omitzero"`
+	// EstimatedDuration is in seconds.
+	EstimatedDuration int64             `json:"estimatedDuration,omitempty"`
+	Progress          string            `json:"progress,omitempty"`
+	ResourcesDuration ResourcesDuration `json:"resourcesDuration,omitempty"`
+	PodIP             string            `json:"podIP,omitempty"`
+	Daemoned          bool              `json:"daemoned,omitempty"`
+	Flag              NodeFlag          `json:"nodeFlag,omitzero"`
+	Inputs            *Inputs           `json:"inputs,omitempty"`
+	Outputs           *Outputs          `json:"outputs,omitempty"`
+	// Children run next; they are not the nodes that this one contains.
+	Children          []string `json:"children,omitempty"`
+	OutboundNodes     []string `json:"outboundNodes,omitempty"`
+	HostNodeName      string   `json:"hostNodeName,omitempty"`
+	FailedPodRestarts int32    `json:"failedPodRestarts,omitempty"`
+}
+
+// NodeFlag marks attempts and hooks.
+type NodeFlag struct {
+	Hooked  bool `json:"hooked,omitempty"`
+	Retried bool `json:"retried,omitempty"`
+}
+
+// TemplateRef names a template inside a WorkflowTemplate or ClusterWorkflowTemplate.
+type TemplateRef struct {
+	Name         string `json:"name,omitempty"`
+	Template     string `json:"template,omitempty"`
+	ClusterScope bool   `json:"clusterScope,omitempty"`
+}
+
+// AwaitsPod reports whether the node has no pod yet, and so accepts no pod's result.
+// A memoized resubmit leaves such nodes with no start time.
+func (n *Node) AwaitsPod() bool {
+	return n.Type == TypePod && !n.Phase.Finished() && (strings.HasPrefix(n.Message, WaitingForPod) || n.StartedAt.IsZero())
+}

@@ -1,0 +1,85 @@
+package api
+
+import (
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// The API group and version of every object in this package.
+const (
+	Group      = "argoproj.io"
+	Version    = "v1alpha1"
+	APIVersion = Group + "/" + Version
+)
+
+// Workflow is one run.
+type Workflow struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              json.RawMessage `json:"spec,omitempty"`
+	Status            Status          `json:"status,omitzero"`
+}
+
+// WorkflowTemplate is a WorkflowTemplate or a ClusterWorkflowTemplate.
+type WorkflowTemplate struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              json.RawMessage `json:"spec,omitempty"`
+}
+
+// Status is the part of a workflow's status that Oarlock maintains.
+type Status struct {
+	Phase      Phase       `json:"phase,omitempty"`
+	StartedAt  metav1.Time `json:"startedAt,omitzero"`
+	FinishedAt metav1.Time `json:"finishedAt,omitzero"`
+	// EstimatedDuration is in seconds.
+	EstimatedDuration int64  `json:"estimatedDuration,omitempty"`
+	Progress          string `json:"progress,omitempty"`
+	Message           string `json:"message,omitempty"`
+	// Nodes is keyed by node ID. A Node is never edited in place: whoever changes
+	// one stores a new pointer, so an equal pointer means an equal node.
+	Nodes                      map[string]*Node           `json:"nodes,omitempty"`
+	CompressedNodes            string                     `json:"compressedNodes,omitempty"`
+	OffloadNodeStatusVersion   string                     `json:"offloadNodeStatusVersion,omitempty"`
+	StoredTemplates            map[string]json.RawMessage `json:"storedTemplates,omitempty"`
+	StoredWorkflowTemplateSpec json.RawMessage            `json:"storedWorkflowTemplateSpec,omitempty"`
+	PersistentVolumeClaims     []corev1.Volume            `json:"persistentVolumeClaims,omitempty"`
+	Outputs                    *Outputs                   `json:"outputs,omitempty"`
+	Conditions                 []Condition                `json:"conditions,omitempty"`
+	ResourcesDuration          ResourcesDuration          `json:"resourcesDuration,omitempty"`
+}
+
+// Condition is one entry of a workflow's status.conditions.
+type Condition struct {
+	Type    string                 `json:"type,omitempty"`
+	Status  metav1.ConditionStatus `json:"status,omitempty"`
+	Message string                 `json:"message,omitempty"`
+}
+
+// ResourcesDuration is the use of each resource, in unit-seconds.
+type ResourcesDuration map[corev1.ResourceName]int64
+
+// Phase is the state of a workflow or a node.
+type Phase string
+
+// The phases. Skipped and Omitted are for nodes only.
+const (
+	Pending   Phase = "Pending"
+	Running   Phase = "Running"
+	Succeeded Phase = "Succeeded"
+	Skipped   Phase = "Skipped"
+	Omitted   Phase = "Omitted"
+	Failed    Phase = "Failed"
+	Error     Phase = "Error"
+)
+
+// Finished reports whether the phase is final.
+func (p Phase) Finished() bool { return p.Completed() || p == Skipped || p == Omitted }
+
+// Completed reports whether the phase is final and the work was tried.
+func (p Phase) Completed() bool { return p == Succeeded || p.Unsuccessful() }
+
+// Unsuccessful reports whether the phase is Failed or Error.
+func (p Phase) Unsuccessful() bool { return p == Failed || p == Error }
