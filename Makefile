@@ -1,0 +1,37 @@
+export CGO_ENABLED := 0
+
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
+COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec
+
+.PHONY: build demo test lint clean $(COMMANDS)
+
+build: $(COMMANDS) bin/oarlock-kube
+
+# Go knows better than make whether these are out of date.
+$(COMMANDS):
+	go build -o $@ ./cmd/$(@F)
+
+bin/oarlock-kube: $(shell find deploy/kube -type f)
+	@echo "Building kube-apiserver and etcd. The first time, this takes several minutes."
+	go build -C deploy/kube -o $(CURDIR)/$@ .
+
+demo: build
+	bin/oarlock run --replicas 3 examples/word-count.yaml
+
+# One package at a time: the end-to-end tests measure waits, and need the machine to themselves.
+test: build
+	go test -p 1 -timeout 20m ./...
+
+lint: $(GOLANGCI_LINT)
+	go vet ./...
+	go vet -C deploy/kube ./...
+	$(GOLANGCI_LINT) run ./...
+	cd deploy/kube && $(GOLANGCI_LINT) run ./...
+
+$(GOLANGCI_LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	mv $(@D)/golangci-lint $@
+
+clean:
+	rm -rf bin
