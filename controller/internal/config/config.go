@@ -1,0 +1,79 @@
+package config
+
+import (
+	"encoding/json"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Settings come from the controller's flags and environment.
+type Settings struct {
+	// HelperImage has oarlock-exec in /usr/local/bin.
+	HelperImage      string
+	HelperPullPolicy corev1.PullPolicy
+	// ImageVolumes says that the cluster can mount an image, which spares an init container.
+	ImageVolumes bool
+	// PodNames is "v1", or else the default, "v2".
+	PodNames string
+	// TransientErrorPattern is a regular expression for more messages that OnTransientError retries.
+	TransientErrorPattern string
+}
+
+// Config is all that an operator has set.
+type Config struct {
+	Settings
+
+	InstanceID string
+	// Namespace, if set, is the only one whose workflows are run.
+	Namespace string
+	// WorkflowDefaults is a Workflow, with metadata and spec, or nil.
+	WorkflowDefaults json.RawMessage
+	// TemplateReferencing is empty, ReferencingStrict or ReferencingSecure.
+	TemplateReferencing string
+	// InitialDelay is how long after its creation a workflow may start.
+	InitialDelay time.Duration
+
+	// Executor and MainContainer hold defaults for those containers. Either may be nil.
+	Executor, MainContainer *corev1.Container
+	// Images spares a registry look-up for the images that it names.
+	Images map[string]Image
+
+	NodeEvents       NodeEvents
+	WorkflowEvents   WorkflowEvents
+	FailedPodRestart FailedPodRestart
+
+	PodGCGracePeriodSeconds *int64
+	PodGCDeleteDelay        time.Duration
+}
+
+// The values of TemplateReferencing.
+const (
+	// ReferencingStrict admits only workflows that use workflowTemplateRef.
+	ReferencingStrict = "Strict"
+	// ReferencingSecure also ends a workflow whose template changes while it runs.
+	ReferencingSecure = "Secure"
+)
+
+// Image is what an image runs when a container does not say.
+type Image struct {
+	Entrypoint []string `json:"entrypoint,omitempty"`
+	Cmd        []string `json:"cmd,omitempty"`
+}
+
+// NodeEvents says whether a node's changes are sent as Events, and on which object.
+type NodeEvents struct {
+	Enabled   bool `json:"enabled"`
+	SendAsPod bool `json:"sendAsPod"`
+}
+
+// WorkflowEvents says whether a workflow's changes are sent as Events.
+type WorkflowEvents struct {
+	Enabled bool `json:"enabled"`
+}
+
+// FailedPodRestart replaces a pod that its node refused or evicted before the step began.
+type FailedPodRestart struct {
+	Enabled     bool  `json:"enabled"`
+	MaxRestarts int32 `json:"maxRestarts"`
+}
