@@ -1,0 +1,74 @@
+package expr
+
+import (
+	"iter"
+	"strings"
+	"time"
+)
+
+// Vars are the variables in scope, by dotted name. An absent output is simply not there.
+type Vars interface {
+	// Lookup returns one variable.
+	Lookup(name string) (string, bool)
+	// Names yields, in any order, the full names that start with prefix, which ends in a dot.
+	// Expressions ask it of every name that they read, and often stop at the first answer,
+	// so it should not visit unrelated variables.
+	Names(prefix string) iter.Seq[string]
+}
+
+// Map is a Vars for a handful of variables.
+type Map map[string]string
+
+// Lookup implements Vars.
+func (m Map) Lookup(name string) (string, bool) {
+	value, ok := m[name]
+	return value, ok
+}
+
+// Names implements Vars.
+func (m Map) Names(prefix string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for name := range m {
+			if strings.HasPrefix(name, prefix) && !yield(name) {
+				return
+			}
+		}
+	}
+}
+
+// Env is all that a result may depend on.
+type Env struct {
+	Vars Vars
+	Now  time.Time
+	// Seed starts the random functions afresh in each call of this package.
+	Seed uint64
+	// Strict makes an error of a missing Reserved variable, and of an expression that fails.
+	// Otherwise their tags stay in the text.
+	Strict bool
+}
+
+// MissingError reports a variable that is needed and not in scope.
+type MissingError struct{ Name string }
+
+func (e *MissingError) Error() string { return "failed to resolve {{" + excerpt(e.Name) + "}}" }
+
+// Reserved reports whether a name is under one of Argo's prefixes. Any other
+// unknown name is taken to belong to another tool, such as Jinja.
+func Reserved(name string) bool {
+	root, _, dotted := strings.Cut(name, ".")
+	switch root {
+	case "workflow", "inputs", "outputs", "steps", "tasks", "item", "pod":
+		return dotted
+	}
+	return false
+}
+
+// maxExcerpt keeps users' text from filling a status message.
+const maxExcerpt = 200
+
+func excerpt(text string) string {
+	if len(text) <= maxExcerpt {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxExcerpt], "") + "..."
+}
