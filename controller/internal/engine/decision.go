@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/pod"
+)
+
+// Decision is the result of one Step.
+type Decision struct {
+	// Changed says that this Step edited the workflow.
+	Changed bool
+	// Start lists the pods to create.
+	Start []Start
+	// Needs lists what to fetch or do before the next Step. No need appears twice.
+	Needs []Request
+	// Events are to be sent once the change is committed.
+	Events []Event
+	// Waits names what the run waits on.
+	Waits []Wait
+	// WakeAt is when to step again if nothing else happens. Zero means never.
+	WakeAt time.Time
+	// Stuck says that the run waited on nothing and was ended for it, which is a bug.
+	Stuck bool
+}
+
+// Start is a pod to create for a node that awaits one.
+type Start struct {
+	NodeID string
+	Pod    *corev1.Pod
+	// ConfigMap, if set, holds values too large for the pod, and is created first.
+	ConfigMap *corev1.ConfigMap
+}
+
+// NeedKind says what a [Need] asks for.
+type NeedKind string
+
+// Reads.
+const (
+	NeedTemplate        NeedKind = "WorkflowTemplate"
+	NeedClusterTemplate NeedKind = "ClusterWorkflowTemplate"
+	NeedConfigMap       NeedKind = "ConfigMap"
+	NeedImage           NeedKind = "image"
+	// NeedReport asks for the task result of the node with ID Name. It arrives as
+	// PodFact.Report; the answer says only whether there is one.
+	NeedReport NeedKind = "task result"
+)
+
+// Writes, all idempotent. Before a deletion the caller commits what has changed.
+const (
+	EnsureClaim   NeedKind = "create claim"
+	EnsureBudget  NeedKind = "create disruption budget"
+	DeleteClaim   NeedKind = "delete claim"
+	DeleteBudget  NeedKind = "delete disruption budget"
+	DeleteReports NeedKind = "delete task results"
+)
+
+// Need names something in the workflow's namespace to read or write. It is comparable.
+type Need struct {
+	Kind NeedKind
+	Name string
+	// Image is set for NeedImage.
+	Image pod.ImageKey
+}
+
+// Request is a [Need], with the object to create if it has one.
+type Request struct {
+	Need
+	Claim  *corev1.PersistentVolumeClaim
+	Budget *policyv1.PodDisruptionBudget
+}
+
+// Event is a Kubernetes Event about the workflow.
+type Event struct {
+	// Type is corev1.EventTypeNormal or corev1.EventTypeWarning.
+	Type    string
+	Reason  string
+	Message string
+	// Node is set if the event is about one node.
+	Node        *api.Node
+	Annotations map[string]string
+}
+
+// WaitKind is the sort of thing that a run waits on.
+type WaitKind string
+
+// The kinds of wait.
+const (
+	WaitPod    WaitKind = "pod"
+	WaitTimer  WaitKind = "timer"
+	WaitPerson WaitKind = "person"
+	WaitSlot   WaitKind = "slot"
+	WaitAPI    WaitKind = "api"
+)
+
+// Wait names one thing that a run waits on.
+type Wait struct {
+	// NodeID is empty if the workflow as a whole waits.
+	NodeID string
+	Kind   WaitKind
+	Cause  string
+	Since  time.Time
+	// Until says what would end the wait.
+	Until string
+}

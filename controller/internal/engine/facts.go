@@ -1,0 +1,51 @@
+package engine
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/wire"
+)
+
+// Facts is what the caller knows of the world outside the workflow.
+type Facts interface {
+	// Pod says what is known of the pod of an open Pod node.
+	Pod(nodeID string) PodFact
+	// Answer returns the answer to a need, if it has been given in this pass.
+	Answer(Need) (Answer, bool)
+	// Room says how many pods one Step may offer in Decision.Start.
+	Room() int
+}
+
+// PodFact is what is known of one node's pod. The zero value means nothing yet.
+type PodFact struct {
+	// Pod is set only if it is this node's own. Neither it nor Report is ever edited
+	// in place, so an equal pointer means no news.
+	Pod    *corev1.Pod
+	Report *wire.Report
+
+	// Gone says that a live read proved the pod gone, and Cause says why, if known.
+	Gone  bool
+	Cause string
+	// NeverStarted says that the pod went without running, so it may be replaced.
+	NeverStarted bool
+
+	// CreateError is why the pod could not be created. Unless it is Permanent, the
+	// pod is offered again once the caller drops the error.
+	CreateError string
+	Permanent   bool
+}
+
+// Answer is the result of a [Need].
+type Answer struct {
+	Template  *api.WorkflowTemplate
+	ConfigMap *corev1.ConfigMap
+	Image     config.Image
+	NotFound  bool
+
+	// Err is why the request failed. Unless it is Permanent, the engine shows it and
+	// waits for a later pass, which the caller schedules.
+	Err       string
+	Permanent bool
+}
