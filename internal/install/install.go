@@ -1,0 +1,38 @@
+// Package install names what one installation keeps in Kubernetes, and the
+// rights that its replicas need. The manifests, the replicas and the CLI all
+// take these from here, so they cannot disagree.
+package install
+
+import (
+	"fmt"
+	"math/bits"
+)
+
+// The objects of an installation, all in its namespace.
+const (
+	DefaultNamespace = "oarlock"
+	// ServiceAccount is what the replicas run as.
+	ServiceAccount = "oarlock-controller"
+	// ConfigMap records the shard count, under ShardsKey.
+	ConfigMap = "oarlock"
+	ShardsKey = "shards"
+	// GossipSecret holds the keys that encrypt gossip.
+	GossipSecret = "oarlock-gossip"
+	// EtcdSecret holds the certificate that the replicas and the bundled etcd know each other by.
+	EtcdSecret = "oarlock-etcd"
+)
+
+const (
+	// DefaultShards suits up to about eight replicas.
+	DefaultShards = 16
+	// maxShards is a limit because the API server pays for every shard's watches on every write.
+	maxShards = 256
+)
+
+// CheckShards reports whether count can be an installation's shard count.
+func CheckShards(count int) error {
+	if count < 1 || count > maxShards || bits.OnesCount(uint(count)) != 1 {
+		return fmt.Errorf("%d is not a power of two from 1 to %d", count, maxShards)
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+package install
+
+// Scope says where a right is needed.
+type Scope int
+
+// The scopes.
+const (
+	// Managed is wherever workflows run: the whole cluster, or one namespace.
+	Managed Scope = iota
+	// Cluster is for objects outside any namespace. A namespaced installation does without them.
+	Cluster
+	// Own is the installation's namespace.
+	Own
+	// Argo is the namespace of Argo's ConfigMap and leader Lease.
+	Argo
+)
+
+// A Right is one RBAC rule.
+type Right struct {
+	Group, Resource string
+	Verbs           []string
+	// Names, if any, limit the rule to those objects.
+	Names []string
+}
+
+// Rights returns all that a replica needs in a scope.
+func Rights(scope Scope) []Right {
+	const argo, coordination = "argoproj.io", "coordination.k8s.io"
+	switch scope {
+	case Managed:
+		return []Right{
+			{Group: argo, Resource: "workflows", Verbs: []string{"get", "list", "watch", "update", "patch"}},
+			{Group: argo, Resource: "workflows/finalizers", Verbs: []string{"update"}},
+			{Group: argo, Resource: "workflowtemplates", Verbs: []string{"get", "list", "watch"}},
+			{Group: argo, Resource: "workflowtaskresults", Verbs: []string{"get", "list", "watch", "delete", "deletecollection"}},
+			{Resource: "pods", Verbs: []string{"create", "get", "list", "watch", "patch", "delete"}},
+			{Resource: "configmaps", Verbs: []string{"get", "list", "watch", "create", "delete"}},
+			{Resource: "persistentvolumeclaims", Verbs: []string{"create", "get", "patch", "delete"}},
+			{Group: "policy", Resource: "poddisruptionbudgets", Verbs: []string{"create", "get", "delete"}},
+			{Resource: "events", Verbs: []string{"create", "patch"}},
+			{Resource: "serviceaccounts", Verbs: []string{"get"}},
+		}
+	case Cluster:
+		return []Right{
+			{Group: argo, Resource: "clusterworkflowtemplates", Verbs: []string{"get", "list", "watch"}},
+		}
+	case Own:
+		return []Right{
+			{Group: coordination, Resource: "leases", Verbs: []string{"create", "get", "update"}},
+			{Resource: "configmaps", Verbs: []string{"get"}, Names: []string{ConfigMap}},
+			// RBAC cannot limit a create to a name.
+			{Resource: "secrets", Verbs: []string{"create"}},
+			{Resource: "secrets", Verbs: []string{"get"}, Names: []string{GossipSecret, EtcdSecret}},
+		}
+	case Argo:
+		return []Right{
+			{Group: coordination, Resource: "leases", Verbs: []string{"create", "get", "update"}},
+			{Resource: "configmaps", Verbs: []string{"get", "list", "watch"}},
+		}
+	}
+	return nil
+}
