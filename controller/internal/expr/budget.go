@@ -6,20 +6,32 @@ import "reflect"
 const (
 	// maxSource bounds one expression, and a `when` apart from its quoted strings.
 	maxSource = 16 << 10
-	// maxText bounds the text that one call returns, and each string made on the way.
+	// maxText bounds the text that one call returns, and the text within any one value.
 	maxText = 8 << 20
-	// maxWork is one call's budget. A unit is about one byte read or written.
-	maxWork = 64 << 20
+	// maxStructure bounds the memory of any one value's lists and maps.
+	maxStructure = 32 << 20
 	// maxDepth bounds the nesting of a value, and of `depends`.
 	maxDepth = 1000
+	// maxWork is one call's budget. A unit is a nanosecond or two of work.
+	maxWork = 256 << 20
 )
 
-// What things cost beyond their bytes: roughly the memory, or the nanoseconds times ten.
+// What the parts of a value take in memory, in bytes.
 const (
-	valueCost = 16
-	entryCost = 64
-	mapCost   = 256
-	stepCost  = 64
+	itemSize  = 16
+	entrySize = 48
+	mapSize   = 256
+)
+
+// What things cost, in units of work.
+const (
+	// keepCost is for a byte that may stay in memory, so that 64 MiB at most does.
+	keepCost = 4
+	// scanCost is for a byte that a function decodes or converts.
+	scanCost    = 8
+	nodeCost    = 64
+	callCost    = 256
+	compileCost = 128 // for a byte of source
 )
 
 // LimitError reports work that was refused for its size.
@@ -29,14 +41,73 @@ func (e *LimitError) Error() string { return "over the limit of " + e.limit }
 
 var (
 	errLongSource = &LimitError{"16 KiB for one expression"}
-	errLongText   = &LimitError{"8 MiB for the text that tags and expressions produce"}
-	errOverspent  = &LimitError{"64 MiB of data that expressions may read and make"}
+	errLongText   = &LimitError{"8 MiB of text"}
+	errBigValue   = &LimitError{"32 MiB for one list or map"}
 	errTooDeep    = &LimitError{"1000 levels of nesting"}
+	errOverspent  = &LimitError{"work that expressions may do (256 Mi units, some millions of operations)"}
 )
+
+// size is how large a value is, or would be. It is in floats so that no product overflows.
+type size struct{ text, structure float64 }
+
+func (s size) total() float64 { return s.text + s.structure }
+
+func (s size) check() error {
+	switch {
+	case s.text > maxText:
+		return errLongText
+	case s.structure > maxStructure:
+		return errBigValue
+	}
+	return nil
+}
+
+// measure sizes values as printing them would find them: a shared part counts each time
+// that it is reached. It stops at the first limit, so it ends even on a cycle.
+func measure(values ...any) (size, error) {
+	var s size
+	for _, value := range values {
+		if err := s.add(reflect.ValueOf(value), 0); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+func (s *size) add(v reflect.Value, depth int) error {
+	if depth > maxDepth {
+		return errTooDeep
+	}
+	if v.Kind() == reflect.Interface {
+		v = v.Elem()
+	}
+	// Depth counts because indented JSON grows with it.
+	s.structure += float64(itemSize + 2*depth)
+	var err error
+	switch v.Kind() {
+	case reflect.String:
+		s.text += float64(v.Len())
+	case reflect.Slice, reflect.Array:
+		for i := 0; i < v.Len() && err == nil; i++ {
+			err = s.add(v.Index(i), depth+1)
+		}
+	case reflect.Map:
+		s.structure += float64(mapSize + entrySize*v.Len())
+		for entry := v.MapRange(); err == nil && entry.Next(); {
+			if err = s.add(entry.Key(), depth+1); err == nil {
+				err = s.add(entry.Value(), depth+1)
+			}
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.check()
+}
 
 // budget counts what one call of this package has used.
 type budget struct {
-	work    float64 // A float, so that no product of sizes can overflow.
+	work    float64
 	emitted int
 }
 
@@ -47,43 +118,26 @@ func (b *budget) spend(units float64) error {
 	return nil
 }
 
+// reserve pays for a value before it is made.
+func (b *budget) reserve(s size) error {
+	if err := s.check(); err != nil {
+		return err
+	}
+	return b.spend(s.total())
+}
+
+// spendOn pays a rate for every byte of a value.
+func (b *budget) spendOn(value any, rate float64) error {
+	s, err := measure(value)
+	if err != nil {
+		return err
+	}
+	return b.spend(rate * s.total())
+}
+
 func (b *budget) emit(bytes int) error {
 	if b.emitted += bytes; b.emitted > maxText {
 		return errLongText
 	}
 	return nil
-}
-
-// spendOn pays for one visit to all of a value. A part that is shared is paid for
-// each time it is reached, as printing or comparing would reach it.
-func (b *budget) spendOn(value any) error { return b.visit(reflect.ValueOf(value), 0) }
-
-func (b *budget) visit(v reflect.Value, depth int) error {
-	if depth > maxDepth {
-		return errTooDeep
-	}
-	if v.Kind() == reflect.Interface {
-		v = v.Elem()
-	}
-	// Depth is paid for because indented JSON grows with it.
-	err := b.spend(float64(valueCost + 2*depth))
-	switch v.Kind() {
-	case reflect.String:
-		if v.Len() > maxText {
-			return errLongText
-		}
-		return b.spend(float64(v.Len()))
-	case reflect.Slice:
-		for i := 0; i < v.Len() && err == nil; i++ {
-			err = b.visit(v.Index(i), depth+1)
-		}
-	case reflect.Map:
-		err = b.spend(float64(mapCost + entryCost*v.Len()))
-		for entry := v.MapRange(); err == nil && entry.Next(); {
-			if err = b.visit(entry.Key(), depth+1); err == nil {
-				err = b.visit(entry.Value(), depth+1)
-			}
-		}
-	}
-	return err
 }

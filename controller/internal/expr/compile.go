@@ -1,0 +1,111 @@
+package expr
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/builtin"
+	"github.com/expr-lang/expr/compiler"
+	"github.com/expr-lang/expr/conf"
+	"github.com/expr-lang/expr/parser"
+	"github.com/expr-lang/expr/vm"
+)
+
+// program is a compiled expression. It depends on its source alone, so it can be shared.
+type program struct {
+	source    string
+	code      *vm.Program
+	variables []string
+}
+
+// compile charges the same whether or not the cache helps, so that no result depends on it.
+func (e *evaluation) compile(source string) (*program, error) {
+	if len(source) > maxSource {
+		return nil, failure(source, errLongSource)
+	}
+	if err := e.spend(float64(compileCost * weight(source))); err != nil {
+		return nil, failure(source, err)
+	}
+	if p := programs.get(source); p != nil {
+		return p, nil
+	}
+	// The source is often a slice of a long script, which the cache must not keep alive.
+	p, err := build(strings.Clone(source))
+	if err != nil {
+		return nil, failure(source, err)
+	}
+	programs.put(p)
+	return p, nil
+}
+
+// build skips expr's checker, which would need every variable, and its
+// optimizer, which would evaluate constants outside the budget.
+func build(source string) (*program, error) {
+	config := conf.CreateNew()
+	tree, err := parser.ParseWithConfig(source, config)
+	if err != nil {
+		return nil, err
+	}
+	var r rewriter
+	if tree.Node = r.rewrite(tree.Node, required); r.err != nil {
+		return nil, r.err
+	}
+	config.Functions[hookName] = &builtin.Function{Name: hookName, Func: runHook}
+	code, err := compiler.Compile(tree, config)
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(r.variables)
+	return &program{source: source, code: code, variables: slices.Compact(r.variables)}, nil
+}
+
+// function is our code, as a program calls it. It must not keep args.
+type function func(e *evaluation, args []any) (any, error)
+
+// hookName is no identifier, so no expression can call it by name.
+const hookName = "<hook>"
+
+// hook makes a call of f. The evaluation and f go last, because ?. may jump out of the
+// first argument, and must then leave nothing on the machine's stack.
+func hook(f function, args ...ast.Node) ast.Node {
+	args = append(args, &ast.IdentifierNode{Value: "$env"}, &ast.ConstantNode{Value: f})
+	return &ast.CallNode{Callee: &ast.IdentifierNode{Value: hookName}, Arguments: args}
+}
+
+func runHook(args ...any) (any, error) {
+	n := len(args) - 2
+	return args[n+1].(function)(args[n].(*evaluation), args[:n])
+}
+
+// maxCached bounds the cache by the weight of its sources. A program is some hundred times larger.
+const maxCached = 256 << 10
+
+// weight is the length of a source, and something for what even the shortest one needs.
+func weight(source string) int { return len(source) + 32 }
+
+// programCache spares a loop from compiling its expressions for every item. When full, it starts again.
+type programCache struct {
+	mu       sync.Mutex
+	bySource map[string]*program
+	weight   int
+}
+
+var programs = programCache{bySource: map[string]*program{}}
+
+func (c *programCache) get(source string) *program {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.bySource[source]
+}
+
+func (c *programCache) put(p *program) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.weight += weight(p.source); c.weight > maxCached {
+		clear(c.bySource)
+		c.weight = weight(p.source)
+	}
+	c.bySource[p.source] = p
+}
