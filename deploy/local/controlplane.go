@@ -1,0 +1,144 @@
+package local
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"oarlock.dev/oarlock/internal/install"
+)
+
+// Files in the state folder.
+const (
+	adminKubeconfig      = "admin.kubeconfig"
+	controllerKubeconfig = "controller.kubeconfig"
+	etcdSocket           = "etcd.sock"
+)
+
+// startControlPlane starts oarlock-kube. Requests can be sent at once: they wait in the socket until it serves.
+func (c *Cluster) startControlPlane() (*process, error) {
+	program, err := c.program("oarlock-kube")
+	if err != nil {
+		return nil, err
+	}
+	socket, err := c.listen()
+	if err != nil {
+		return nil, fmt.Errorf("open the API server's port: %w", err)
+	}
+	defer socket.Close()
+	if err := c.prepareAccess(); err != nil {
+		return nil, err
+	}
+	args, err := c.controlPlaneArgs()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(program, args...)
+	cmd.ExtraFiles = []*os.File{socket}
+	p, err := startProcess("oarlock-kube", cmd, c.folder.log("oarlock-kube"))
+	if err != nil {
+		return nil, err
+	}
+	c.supervise(p)
+	return p, nil
+}
+
+// listen opens the port that the folder last used, so that copies of its kubeconfig stay valid, or else any port.
+func (c *Cluster) listen() (*os.File, error) {
+	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.ParseIP(loopback), Port: c.folder.Port})
+	if err != nil {
+		listener, err = net.ListenTCP("tcp4", &net.TCPAddr{IP: net.ParseIP(loopback)})
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	c.folder.Port = listener.Addr().(*net.TCPAddr).Port
+	return listener.File()
+}
+
+// prepareAccess saves the credentials, and sets up every way in for clients.
+func (c *Cluster) prepareAccess() (err error) {
+	server := c.folder.Credentials.Server
+	if c.certificate, err = tls.X509KeyPair(server.Cert, server.Key); err != nil {
+		return fmt.Errorf("%s is damaged: %w", c.folder.state(recordFile), err)
+	}
+	config := c.RESTConfig()
+	config.ContentType = runtime.ContentTypeProtobuf
+	if c.client, err = kubernetes.NewForConfig(config); err != nil {
+		return err
+	}
+	return errors.Join(
+		c.folder.save(c.options.Durable),
+		c.writeKubeconfig(c.Kubeconfig(), c.RESTConfig()),
+		c.writeKubeconfig(c.ControllerKubeconfig(), c.ControllerRESTConfig()),
+	)
+}
+
+// controlPlaneArgs writes the files that oarlock-kube reads, and returns its arguments.
+func (c *Cluster) controlPlaneArgs() ([]string, error) {
+	var errs []error
+	file := func(name string, text []byte) string {
+		errs = append(errs, os.WriteFile(c.folder.state(name), text, 0o600))
+		return c.folder.state(name)
+	}
+	// Tokens, since the API server would verify a client certificate anew for each request.
+	tokens := fmt.Appendf(nil, "%s,admin,admin,system:masters\n", c.folder.AdminToken)
+	tokens = fmt.Appendf(tokens, "%s,system:serviceaccount:%s:%s,controller,\"system:serviceaccounts,system:serviceaccounts:%[2]s\"\n",
+		c.folder.ControllerToken, Namespace, install.ServiceAccount)
+	credentials := c.folder.Credentials
+	ca, serviceAccountKey := file("ca.crt", credentials.CA), file("service-account.key", credentials.ServiceAccountKey)
+	args := []string{
+		"--etcd-dir=" + c.folder.state("etcd"),
+		"--etcd-endpoint=" + c.EtcdEndpoint(),
+		"--fsync=" + strconv.FormatBool(c.options.Durable),
+		"--root-ca-file=" + ca,
+		"--",
+		"--token-auth-file=" + file("tokens.csv", tokens),
+		"--tls-cert-file=" + file("server.crt", credentials.Server.Cert),
+		"--tls-private-key-file=" + file("server.key", credentials.Server.Key),
+		"--service-account-key-file=" + serviceAccountKey,
+		"--service-account-signing-key-file=" + serviceAccountKey,
+		"--kubelet-certificate-authority=" + ca,
+		"--kubelet-client-certificate=" + file("client.crt", credentials.Client.Cert),
+		"--kubelet-client-key=" + file("client.key", credentials.Client.Key),
+	}
+	return args, errors.Join(errs...)
+}
+
+func (c *Cluster) apiAddress() string {
+	return net.JoinHostPort(loopback, strconv.Itoa(c.folder.Port))
+}
+
+func (c *Cluster) restConfig(token string) *rest.Config {
+	return &rest.Config{
+		Host:            "https://" + c.apiAddress(),
+		BearerToken:     token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.folder.Credentials.CA},
+		QPS:             -1,
+	}
+}
+
+func (c *Cluster) writeKubeconfig(path string, access *rest.Config) error {
+	const name = "oarlock-local"
+	text, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: access.Host, CertificateAuthorityData: access.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: access.BearerToken}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: "default"}},
+		CurrentContext: name,
+	})
+	if err != nil {
+		return err
+	}
+	return c.folder.replace(path, text, false)
+}

@@ -1,0 +1,199 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// replicaGrace is how long Stop lets the replicas release their shards and flush their traces.
+const replicaGrace = 3 * time.Second
+
+// ReplicaOptions shape one replica.
+type ReplicaOptions struct {
+	// Name is "replica-N" by default, counting from 0. A replica that has ended may be started again under its name.
+	Name string
+	// Kubeconfig is ControllerKubeconfig by default.
+	Kubeconfig string
+	// Args follow the usual arguments, and so override them.
+	Args []string
+	// Env is added to this process's environment.
+	Env []string
+}
+
+// A Replica is an oarlock-controller process.
+type Replica struct {
+	process     *process
+	httpAddress string
+	started     time.Time
+}
+
+// StartReplica starts a replica, and does not wait for it to work: WaitReady does.
+func (c *Cluster) StartReplica(ctx context.Context, options ReplicaOptions) (*Replica, error) {
+	program, err := c.program("oarlock-controller")
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stopping {
+		return nil, errors.New("start a replica: the cluster is stopped")
+	}
+	name := cmp.Or(options.Name, fmt.Sprintf("replica-%d", len(c.replicas)))
+	if faults := validation.IsDNS1123Subdomain(name); len(faults) > 0 {
+		return nil, fmt.Errorf("replica name %q: %s", name, faults[0])
+	}
+	httpAddress, reservation, err := reservePort()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(program, append([]string{
+		"--kubeconfig", cmp.Or(options.Kubeconfig, c.ControllerKubeconfig()),
+		"--namespace", Namespace,
+		"--name", name,
+		"--etcd-endpoints", c.EtcdEndpoint(),
+		"--gossip-address", loopback + ":0",
+		"--http-address", httpAddress,
+		"--helper-image", HelperImage,
+	}, options.Args...)...)
+	cmd.Env = append(os.Environ(), options.Env...)
+	started := time.Now()
+	p, err := startProcess(name, cmd, c.folder.log(name))
+	if err != nil {
+		return nil, errors.Join(err, reservation.Close())
+	}
+	go func() {
+		<-p.done
+		reservation.Close()
+	}()
+	replica := &Replica{process: p, httpAddress: httpAddress, started: started}
+	c.replicas = append(c.replicas, replica)
+	return replica, nil
+}
+
+// Name returns the replica's name.
+func (r *Replica) Name() string { return r.process.name }
+
+// Pid returns the replica's process ID.
+func (r *Replica) Pid() int { return r.process.cmd.Process.Pid }
+
+// Signal sends the replica a signal.
+func (r *Replica) Signal(signal os.Signal) error { return r.process.cmd.Process.Signal(signal) }
+
+// Done is closed when the replica has ended.
+func (r *Replica) Done() <-chan struct{} { return r.process.done }
+
+// Wait waits for the replica to end. Unless it exits with 0, the error quotes the end of its log.
+func (r *Replica) Wait() error {
+	<-r.process.done
+	if r.process.err != nil {
+		return r.process.failure()
+	}
+	return nil
+}
+
+// LogPath returns the file that holds the replica's output.
+func (r *Replica) LogPath() string { return r.process.logPath }
+
+// HTTPAddress returns the HOST:PORT of the replica's /healthz, /readyz and /metrics.
+func (r *Replica) HTTPAddress() string { return r.httpAddress }
+
+// WaitReady waits until every running replica is ready and every shard is owned by one of them.
+// It fails at once if no replica is running.
+func (c *Cluster) WaitReady(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+	var fatal error
+	var suspect *process
+	err := poll(ctx, func() error {
+		running, last := c.runningReplicas()
+		if last == nil {
+			fatal = errors.New("no replica has been started")
+			return nil
+		}
+		if len(running) == 0 {
+			fatal = last.process.failure()
+			return nil
+		}
+		for _, replica := range running {
+			suspect = replica.process
+			if err := replica.checkReady(ctx); err != nil {
+				return fmt.Errorf("%s is not ready: %w", replica.Name(), err)
+			}
+		}
+		return c.checkOwners(ctx, running)
+	})
+	if err != nil {
+		err = suspect.explain(err)
+	}
+	return cmp.Or(c.Err(), fatal, err)
+}
+
+func (c *Cluster) runningReplicas() (running []*Replica, lastStarted *Replica) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, lastStarted = range c.replicas {
+		if !lastStarted.process.exited() {
+			running = append(running, lastStarted)
+		}
+	}
+	return running, lastStarted
+}
+
+func (r *Replica) checkReady(ctx context.Context) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.httpAddress+"/readyz", nil)
+	if err != nil {
+		return err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return errors.New(response.Status)
+	}
+	return nil
+}
+
+func (c *Cluster) checkOwners(ctx context.Context, running []*Replica) error {
+	owners, err := c.owners(ctx)
+	if err != nil {
+		return err
+	}
+	for _, owner := range owners {
+		// A Lease still names a replica that was killed, perhaps in the folder's last run.
+		if !slices.ContainsFunc(running, func(r *Replica) bool { return r.Name() == owner.Replica && !owner.Since.Before(r.started) }) {
+			return fmt.Errorf("shard %d has no owner", owner.Shard)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) stopReplicas() {
+	running, _ := c.runningReplicas()
+	for _, replica := range running {
+		_ = replica.Signal(syscall.SIGTERM) // It fails only if the replica has ended.
+	}
+	// Without a control plane there is nothing to release.
+	grace, cancel := context.WithTimeout(c.life, replicaGrace)
+	defer cancel()
+	for _, replica := range running {
+		select {
+		case <-replica.Done():
+		case <-grace.Done():
+			replica.process.kill()
+		}
+	}
+}
