@@ -1,0 +1,146 @@
+package client
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// argoRetry edits wf as `argo retry` does, and returns the nodes that it dropped.
+func argoRetry(wf *api.Workflow, action Action) (nodeSet, error) {
+	if phase := wf.Status.Phase; !phase.Unsuccessful() && (phase != api.Succeeded || action.Selector == "") {
+		return nil, ErrRefused
+	}
+	parent, err := parents(wf)
+	if err != nil {
+		return nil, err
+	}
+	again, err := toRunAgain(wf, parent, action.Selector)
+	if err != nil {
+		return nil, err
+	}
+
+	nodes, dropped, reopened := wf.Status.Nodes, nodeSet{}, nodeSet{}
+	for _, n := range again {
+		maps.Copy(dropped, downstream(nodes, n))
+	}
+	for id, n := range again {
+		if dropped[id] == nil && !inExitHandler(wf, n) {
+			enclose(nodes, parent, n, reopened)
+		}
+	}
+	maps.Copy(dropped, again)
+	for id, n := range nodes {
+		if inExitHandler(wf, n) {
+			dropped[id] = n
+		}
+	}
+	for _, n := range reopened {
+		reopenNode(n)
+		n.StartedAt = metav1.Now()
+		if action.Parameter != "" && isLoopOrGroup(n) {
+			maps.Copy(dropped, downstream(nodes, n))
+		}
+	}
+	drop(wf, dropped)
+
+	reopenWorkflow(wf, "")
+	wf.Status.StartedAt, wf.Status.PersistentVolumeClaims = metav1.Now(), nil
+	edit := func(s rawSpec) { s.clearShutdown(); s.override(action.Parameter) }
+	editSpec(&wf.Spec, edit)
+	editSpec(&wf.Status.StoredWorkflowTemplateSpec, edit)
+	return dropped, nil
+}
+
+// toRunAgain returns the selected nodes, and the failed pods that nothing made up for.
+func toRunAgain(wf *api.Workflow, parent nodeSet, selector string) (nodeSet, error) {
+	selected := nodeSet{}
+	if selector != "" {
+		matches, err := selectNodes(wf, selector)
+		if err != nil {
+			return nil, err
+		}
+		for _, n := range matches {
+			selected[n.ID] = n
+		}
+	}
+	again := maps.Clone(selected)
+	for id, n := range wf.Status.Nodes {
+		if !n.Phase.Unsuccessful() || n.Type != api.TypePod && n.Type != api.TypeContainer {
+			continue
+		}
+		judged := n
+		if n.Flag.Retried {
+			judged = parent[id]
+		}
+		if leadsToSuccess(wf.Status.Nodes, judged, selected) {
+			continue
+		}
+		if n.Type == api.TypeContainer {
+			n = wf.Status.Nodes[n.BoundaryID]
+		}
+		again[n.ID] = n
+	}
+	return again, nil
+}
+
+func isLoopOrGroup(n *api.Node) bool {
+	return n != nil && (n.Type == api.TypeStepGroup || n.Type == api.TypeTaskGroup)
+}
+
+// enclose adds to reopened what must run again for n to be reached. It climbs by edges to the
+// first grouping node, and by boundaries from there.
+func enclose(nodes, parent nodeSet, n *api.Node, reopened nodeSet) {
+	groups := []api.NodeType{api.TypeSteps, api.TypeDAG, api.TypeStepGroup, api.TypeTaskGroup}
+	for n != nil {
+		for ; n != nil && !slices.Contains(groups, n.Type); n = parent[n.ID] {
+			if n.Type == api.TypeRetry && n.Phase.Unsuccessful() {
+				reopened[n.ID] = n
+			}
+		}
+		var outermost *api.Node
+		for ; n != nil; n = nodes[n.BoundaryID] {
+			reopened[n.ID] = n
+			if up := parent[n.ID]; up != nil && up.Type == api.TypeRetry {
+				reopened[up.ID], n = up, up
+			}
+			if up := parent[n.ID]; isLoopOrGroup(up) {
+				reopened[up.ID] = up
+			}
+			outermost = n
+		}
+		if outermost != nil {
+			n = parent[outermost.ID]
+		}
+	}
+}
+
+// kfpRetry edits wf as KFP does, and returns the nodes that it dropped.
+func kfpRetry(wf *api.Workflow, _ Action) (nodeSet, error) {
+	if !wf.Status.Phase.Unsuccessful() {
+		return nil, ErrRefused
+	}
+	dropped := nodeSet{}
+	for id, n := range wf.Status.Nodes {
+		switch {
+		case !n.Phase.Finished():
+			return nil, fmt.Errorf("KFP cannot retry a workflow whose node %s is %s", n.Name, cmp.Or(n.Phase, "without a phase"))
+		case inExitHandler(wf, n):
+			dropped[id] = n
+		case n.Phase == api.Succeeded || n.Phase == api.Skipped:
+		case n.Type == api.TypeDAG:
+			reopenNode(n)
+		default:
+			dropped[id] = n
+		}
+	}
+	drop(wf, dropped)
+	reopenWorkflow(wf, api.Running)
+	wf.Labels[api.LabelPhase] = string(api.Running)
+	return dropped, nil
+}

@@ -1,0 +1,50 @@
+package client
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// rawSpec is a spec of which a client edits a field or two.
+type rawSpec map[string]json.RawMessage
+
+func editSpec(spec *json.RawMessage, edit func(rawSpec)) {
+	var fields rawSpec
+	if json.Unmarshal(*spec, &fields) == nil { // There may be no stored spec.
+		edit(fields)
+		*spec = mustMarshal(fields)
+	}
+}
+
+func (s rawSpec) clearShutdown() { delete(s, "shutdown") }
+
+func (s rawSpec) clearZeroDeadline() {
+	if string(s["activeDeadlineSeconds"]) == "0" {
+		delete(s, "activeDeadlineSeconds")
+	}
+}
+
+// override sets a workflow parameter, given as NAME=VALUE.
+func (s rawSpec) override(parameter string) {
+	name, value, given := strings.Cut(parameter, "=")
+	if !given {
+		return
+	}
+	var arguments api.Inputs
+	_ = json.Unmarshal(s["arguments"], &arguments) // There may be none.
+	others := slices.DeleteFunc(arguments.Parameters, func(p api.Parameter) bool { return p.Name == name })
+	arguments.Parameters = slices.Insert(others, 0, api.Parameter{Name: name, Value: new(api.Text(value))})
+	s["arguments"] = mustMarshal(arguments)
+}
+
+// mustMarshal is for values that were JSON a moment ago.
+func mustMarshal(v any) json.RawMessage {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}

@@ -1,0 +1,87 @@
+package witness
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// Faults returns every broken promise seen so far.
+func (w *Witness) Faults() []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	type node struct {
+		workflow types.UID
+		name     string
+	}
+	runs := map[node]int{}
+	for _, p := range w.pods {
+		if !p.Started.IsZero() && len(p.OwnerReferences) > 0 {
+			runs[node{p.OwnerReferences[0].UID, p.Annotations[api.AnnotationNodeName]}]++
+		}
+	}
+	faults := slices.Clone(w.faults)
+	for n, count := range runs {
+		if wf := w.workflows[n.workflow]; wf != nil && count > 1+wf.retries {
+			faults = append(faults, fmt.Sprintf("node %s ran %d pods over %d retries of its workflow", n.name, count, wf.retries))
+		}
+	}
+	return faults
+}
+
+// retried reports whether a write was a client's retry. Every client removes the label; the controller never may.
+func retried(before, after *api.Workflow) bool {
+	return before.Status.Phase.Finished() && after.Labels[api.LabelCompleted] == ""
+}
+
+// check returns the promises that the workflow's next version breaks.
+func (w *Workflow) check(next *api.Workflow) (faults []string) {
+	switch {
+	case retried(w.Workflow, next):
+		return nil
+	case w.Status.Phase.Finished() && !reflect.DeepEqual(w.Status, next.Status):
+		return []string{fmt.Sprintf("the finished status changed from\n%s to\n%s", show(w.Status), show(next.Status))}
+	}
+	for id, before := range w.Status.Nodes {
+		after := next.Status.Nodes[id]
+		if before.Phase.Finished() && !sameResult(before, after) && !w.mayReopen(before) {
+			faults = append(faults, fmt.Sprintf("a finished node changed from\n%s to\n%s", show(before), show(after)))
+		}
+	}
+	for _, n := range next.Status.Nodes {
+		if next.Status.Phase.Finished() && !n.Phase.Finished() {
+			faults = append(faults, fmt.Sprintf("it finished with node %s still %s", n.Name, n.Phase))
+		}
+	}
+	return faults
+}
+
+// mayReopen allows for the one exception: the commit that takes up a retried workflow brings
+// daemons back, with the nodes that enclose them.
+func (w *Workflow) mayReopen(n *api.Node) bool {
+	if _, takingUp := w.Annotations[api.AnnotationFinished]; !takingUp {
+		return false
+	}
+	// A copy's daemons were never seen running under it.
+	return n.Type != api.TypePod && n.Type != api.TypeSkipped || w.daemons[n.ID] || n.PodIP != "" || w.retries == 0 && n.Type == api.TypeSkipped
+}
+
+// sameResult compares two versions of a node. What runs next may add edges to it, and so to its progress.
+func sameResult(before, after *api.Node) bool {
+	if after == nil || slices.ContainsFunc(before.Children, func(id string) bool { return !slices.Contains(after.Children, id) }) {
+		return false
+	}
+	masked := *after
+	masked.Children, masked.Progress = before.Children, before.Progress
+	return reflect.DeepEqual(before, &masked)
+}
+
+func show(v any) []byte {
+	data, _ := json.Marshal(v)
+	return data
+}

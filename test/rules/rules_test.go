@@ -1,0 +1,115 @@
+package rules
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+)
+
+func TestTheRepositoryKeepsItsRules(t *testing.T) {
+	files := parse(t, os.DirFS("../.."))
+	for _, name := range layers {
+		if !slices.ContainsFunc(files, func(f source) bool { return layer(f.dir) == name }) {
+			t.Errorf("the rules name a package %s, which does not exist", name)
+		}
+	}
+	for _, fault := range faults(files) {
+		t.Error(fault)
+	}
+}
+
+func TestEachRuleCatchesABadSample(t *testing.T) {
+	const engine = "controller/internal/engine/a.go"
+	for _, sample := range []struct{ file, code, want string }{
+		{"cmd/oarlock/a_test.go", `import "github.com/argoproj/argo-workflows/v4/util"`, "nothing may import Argo"},
+		{"shard/a.go", `import "oarlock.dev/oarlock/controller/api"`, "shard may not import controller"},
+		{"controller/a.go", `import "oarlock.dev/oarlock/cmd/internal/tree"`, "controller may not import cmd"},
+		{"controller/internal/plan/a.go", `import "oarlock.dev/oarlock/controller/internal/engine"`, "plan comes before engine"},
+		{engine, `import "oarlock.dev/oarlock/telemetry"`, "engine is pure"},
+		{engine, `import "k8s.io/client-go/rest"`, "engine is pure"},
+		{engine, `import "os"; var _ = os.Getenv("A")`, "imports os"},
+		{engine, `import clock "time"; var _ = clock.Now`, "uses clock.Now"},
+		{engine, `import "math/rand/v2"; var _ = rand.IntN(2)`, "uses rand.IntN"},
+		{engine, `import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"; var _ = metav1.Now()`, "uses metav1.Now"},
+		{"controller/internal/operator/a.go", `func f() { go f() }`, "operator starts no goroutine"},
+		{"controller/internal/store/a.go", `func f() { go f() }`, "store starts no goroutine"},
+		{"controller/executor/a.go", `import "github.com/spf13/cobra"`, "only the standard library"},
+		{"controller/executor/a.go", `import ("os"; "golang.org/x/sys/unix")`, ""},
+		{engine, `import "math/rand/v2"; var _ = rand.New(rand.NewPCG(1, 2)).IntN(2)`, ""},
+	} {
+		found := faults(parse(t, fstest.MapFS{
+			"cmd/oarlock-exec/main.go": {Data: []byte(`package main; import "oarlock.dev/oarlock/controller/executor"`)},
+			sample.file:                {Data: []byte("package a; " + sample.code)},
+		}))
+		if got := strings.Join(found, "\n"); !strings.Contains(got, sample.want) || sample.want == "" && got != "" {
+			t.Errorf("%s with %s: got %q, want %q", sample.file, sample.code, got, sample.want)
+		}
+	}
+}
+
+func faults(files []source) []string {
+	found := helperFaults(files)
+	for _, f := range files {
+		for _, imported := range f.imports() {
+			if why := importFault(f, imported.path); why != "" {
+				found = append(found, fmt.Sprintf("%s imports %s: %s", f.path, imported.path, why))
+			}
+		}
+		found = append(found, callFaults(f)...)
+	}
+	return found
+}
+
+type source struct {
+	path, dir string
+	test      bool
+	syntax    *ast.File
+}
+
+type imported struct{ name, path string }
+
+func (f source) imports() (all []imported) {
+	for _, spec := range f.syntax.Imports {
+		i := imported{path: strings.Trim(spec.Path.Value, "\"`")}
+		i.name = path.Base(strings.TrimSuffix(i.path, "/v2"))
+		if spec.Name != nil {
+			i.name = spec.Name.Name
+		}
+		all = append(all, i)
+	}
+	return all
+}
+
+// parse reads every Go file, whatever its build constraints.
+func parse(t *testing.T, tree fs.FS) (files []source) {
+	t.Helper()
+	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case name == ".git" || entry.Name() == "testdata":
+			return fs.SkipDir
+		case path.Ext(name) != ".go":
+			return nil
+		}
+		text, err := fs.ReadFile(tree, name)
+		if err != nil {
+			return err
+		}
+		syntax, err := parser.ParseFile(token.NewFileSet(), name, text, 0)
+		files = append(files, source{name, path.Dir(name), strings.HasSuffix(name, "_test.go"), syntax})
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return files
+}
