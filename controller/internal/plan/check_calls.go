@@ -1,0 +1,177 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// maxInlineDepth is as deep as calls may nest when the workflow runs.
+const maxInlineDepth = 100
+
+// site is a step or task under validation.
+type site struct {
+	*spec.Step
+	at place
+	// position counts through all of the template's steps or tasks.
+	position int
+	// callee is nil if it is missing, or known only at run time.
+	callee *Template
+}
+
+// checkCalls checks a steps or DAG template.
+func (v *validator) checkCalls(f *frame) {
+	b := newBody(f)
+	for _, s := range b.sites {
+		v.checkName(withoutTags(s.Name), s.at)
+		if first := b.byName[s.Name]; first != s && f.DAG == nil && s.Name != "" {
+			v.fail(s.at.field("name"), "name '%s' is not unique", s.Name)
+		}
+		s.callee = v.checkTarget(f, s.Step, s.at, v.severity())
+	}
+	f.body = b
+	for _, s := range b.sites {
+		b.enter(s)
+		v.checkCall(f, s)
+	}
+	b.enter(nil)
+	v.checkVariables(f, &f.written.Outputs, f.at.field("outputs"))
+	if f.written.DAG != nil {
+		v.checkDAG(f)
+	}
+}
+
+// checkTarget checks how a step or hook names its template, and returns that template.
+func (v *validator) checkTarget(f *frame, call *spec.Step, at place, kind Kind) *Template {
+	ref := call.TemplateRef
+	switch {
+	case ref != nil && call.Template != "":
+		v.add(kind, at.field("template"), "template name cannot be specified with templateRef")
+	case ref != nil && ref.Name == "":
+		v.add(kind, at.field("templateRef"), "resource name is required")
+	case ref != nil && ref.Template == "":
+		v.add(kind, at.field("templateRef"), "template name is required")
+	case call.Inline != nil:
+		if ref != nil || call.Template != "" {
+			v.warn(at.field("inline"), "inline is what runs, and the template named beside it does not")
+		}
+		return v.callee(f, &spec.Step{Inline: call.Inline}, at.field("inline"), kind)
+	case ref != nil:
+		return v.callee(f, call, at.field("templateRef"), kind)
+	case call.Template != "":
+		return v.callee(f, call, at.field("template"), kind)
+	case !f.isDamaged():
+		v.add(kind, at, "one of template, templateRef and inline is required")
+	}
+	return nil
+}
+
+func (v *validator) checkCall(f *frame, s *site) {
+	if count(len(s.WithItems) > 0, s.WithParam != "", s.WithSequence != nil) > 1 {
+		v.fail(s.at, "only one of withItems, withParam, withSequence can be specified")
+	}
+	if seq := s.WithSequence; seq != nil && seq.Count != nil && seq.End != nil {
+		v.fail(s.at.field("withSequence"), "only one of count or end can be defined in withSequence")
+	}
+	if params := s.Arguments.Parameters; len(params) > 0 {
+		at := s.at.field("arguments.parameters")
+		v.checkParameterNames(params, at)
+		for i := range params {
+			v.checkArgument(&params[i], at.index(i), f.damaged)
+		}
+	}
+	v.checkVariables(f, s.Step, s.at, "inline")
+
+	if s.OnExit != "" {
+		v.hook(v.callee(f, &spec.Step{Template: s.OnExit}, s.at.field("onExit"), v.severity()))
+	}
+	if len(s.Hooks) > 0 {
+		v.checkHooks(f, s.Hooks, s.at.field("hooks"))
+	}
+	if s.callee == nil {
+		return
+	}
+	if !f.damaged {
+		v.checkSupplied(s.callee, s.Arguments, s.at, v.severity())
+	}
+	switch {
+	case s.Inline == nil:
+		v.reach(s.callee, nil)
+	case f.depth >= maxInlineDepth:
+		v.add(Invalid, s.callee.at, "inline templates are nested more than %d deep", maxInlineDepth)
+	default:
+		s.callee.damaged = f.damaged
+		v.checkTemplate(&frame{Template: s.callee, outer: f, depth: f.depth + 1})
+	}
+}
+
+// checkHooks checks the hooks of a step, or of the workflow if f is nil. What is wrong
+// with a hook that may never fire is only a warning.
+func (v *validator) checkHooks(f *frame, hooks map[string]spec.Hook, at place) {
+	for _, name := range slices.Sorted(maps.Keys(hooks)) {
+		hook, at, kind := hooks[name], at.key(name), Warning
+		if name == spec.ExitHook {
+			kind = v.severity()
+		} else if hook.Expression == "" && !f.isDamaged() {
+			v.fail(at, "%s Expression required", name)
+		}
+		t := v.checkTarget(f, &spec.Step{Template: hook.Template, TemplateRef: hook.TemplateRef}, at, kind)
+		v.hook(t)
+		// An exit hook with no arguments of its own is given the workflow's.
+		if t != nil && v.warns() && (name != spec.ExitHook || len(hook.Arguments.Parameters) > 0) {
+			v.checkSupplied(t, hook.Arguments, at, Warning)
+		}
+	}
+}
+
+func (v *validator) hook(t *Template) {
+	if t != nil && !v.seen[t] {
+		v.hooked = append(v.hooked, t)
+	}
+}
+
+func (v *validator) checkDAG(f *frame) {
+	dag, at := f.written.DAG, f.at.field("dag")
+	if len(dag.Tasks) == 0 && !f.damaged {
+		v.fail(at, "a DAG must have at least one task")
+	}
+	usesDepends := slices.ContainsFunc(dag.Tasks, func(t spec.Task) bool { return t.Depends != "" })
+	for i, s := range f.body.sites {
+		listed := len(dag.Tasks[i].Dependencies) > 0
+		if (usesDepends || listed) && s.Name != "" && '0' <= s.Name[0] && s.Name[0] <= '9' {
+			v.fail(s.at.field("name"), "name cannot begin with a digit when using either 'depends' or 'dependencies'")
+		}
+		if usesDepends && listed {
+			v.fail(s.at.field("dependencies"), "cannot use both 'depends' and 'dependencies' in the same DAG template")
+		}
+		if usesDepends && s.ContinueOn != nil {
+			v.fail(s.at.field("continueOn"), "cannot use 'continueOn' when using 'depends'; depend on '%s.Failed' or '%s.Errored' instead", s.Name, s.Name)
+		}
+	}
+	v.checkVariables(f, &dag.Target, at.field("target"))
+	if f.Graph == nil {
+		return
+	}
+	if target, fixed := v.constant(f, dag.Target); fixed && strings.TrimSpace(target) != "" {
+		if _, err := f.Graph.Targets(target); err != nil {
+			v.fail(at.field("target"), "%s", err.Error())
+		}
+	}
+	v.checkAncestry(f)
+}
+
+// checkAncestry reports the variables of tasks that need not have run when they are read.
+func (v *validator) checkAncestry(f *frame) {
+	b := f.body
+	edges := make([]edge, len(b.reads))
+	for i, read := range b.reads {
+		edges[i] = edge{ancestor: f.Graph.Index[read.of.Name], task: f.Graph.Index[read.by.Name]}
+	}
+	for i, holds := range f.Graph.areAncestors(edges) {
+		if read := b.reads[i]; !holds && (read.kind != Warning || v.warns()) {
+			v.add(read.kind, read.at, "missing dependency '%s' for {{%s}}", read.of.Name, read.variable)
+		}
+	}
+}

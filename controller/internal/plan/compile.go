@@ -1,0 +1,89 @@
+package plan
+
+import (
+	"encoding/json"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// Plan is a workflow that is ready to run.
+type Plan struct {
+	// Spec is what executes. It is read-only, and has no Templates: Resolve finds those.
+	Spec *spec.Workflow
+
+	name    string
+	layers  *layers
+	shelves map[Scope]*shelf
+	// stored are the templates that earlier passes froze.
+	stored   map[string]json.RawMessage
+	resolved map[templateID]*Template
+	// templateDefaults is the tree of Spec.TemplateDefaults.
+	templateDefaults object
+	unsaved          changes
+}
+
+// Compile prepares a workflow to run, and does not edit it. It returns a Plan, or else
+// the shared templates that lib has yet to fetch, or else why the workflow cannot run.
+//
+// A workflow that has started is not merged or validated again, and needs no lib.
+func Compile(wf *api.Workflow, cfg *config.Config, lib Library) (p *Plan, missing []Ref, faults Faults) {
+	p, missing, all := compile(wf, cfg, lib, running)
+	if len(missing) > 0 {
+		return nil, missing, nil
+	}
+	for _, f := range all {
+		if f.Kind != Warning {
+			faults = append(faults, f)
+		}
+	}
+	if len(faults) > 0 {
+		return nil, nil, faults
+	}
+	return p, nil, nil
+}
+
+// Purpose says what a linted object is for, and so how complete it must be.
+type Purpose int
+
+const (
+	// running is Compile's purpose: as Submitted, with no time spent on warnings.
+	running Purpose = iota
+	// Submitted is a workflow that is about to run.
+	Submitted
+	// Draft is a workflow whose parameters may be given when it is submitted.
+	Draft
+	// Shared is a WorkflowTemplate or ClusterWorkflowTemplate.
+	Shared
+)
+
+// Lint returns every fault of a workflow or shared template, and warnings.
+// lib must know all that it is asked.
+func Lint(wf *api.Workflow, purpose Purpose, lib Library) Faults {
+	_, _, faults := compile(wf, new(config.Config), lib, purpose)
+	return faults
+}
+
+func compile(wf *api.Workflow, cfg *config.Config, lib Library, purpose Purpose) (*Plan, []Ref, Faults) {
+	var r report
+	p := &Plan{name: wf.Name, stored: wf.Status.StoredTemplates, resolved: map[templateID]*Template{}}
+	p.layers = readLayers(wf, cfg, &r)
+	if refusal := p.layers.checkRestrictions(); refusal != nil {
+		return nil, nil, refusal
+	}
+	started := wf.Status.Phase != ""
+	s, missing := p.layers.flatten(started, lib, &p.unsaved, &r)
+	if s == nil {
+		return nil, missing, r.faults
+	}
+	p.Spec = &s.Workflow
+	p.shelves = map[Scope]*shelf{{}: newShelf(s, p.layers.origin("templates"))}
+	if p.Spec.TemplateDefaults != nil {
+		p.templateDefaults = parseObject(encode(p.Spec.TemplateDefaults))
+	}
+	if !started {
+		missing = validate(p, wf, lib, purpose, &r)
+	}
+	return p, missing, r.faults
+}

@@ -1,0 +1,92 @@
+package plan
+
+import (
+	"iter"
+	"strings"
+)
+
+const (
+	// maxNameLength is Argo's limit for a template, step or task.
+	maxNameLength = 128
+	// maxObjectName is what fits in the label that names a workflow on its pods.
+	maxObjectName = 63
+	// maxCandidates bounds the search for what a misspelled name meant.
+	maxCandidates = 256
+)
+
+func isAlphanumeric(c byte) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+}
+
+func isWordByte(c byte) bool { return isAlphanumeric(c) || c == '-' || c == '_' }
+
+// isParameterName matches [-a-zA-Z0-9_]+.
+func isParameterName(name string) bool {
+	for i := range len(name) {
+		if !isWordByte(name[i]) {
+			return false
+		}
+	}
+	return name != ""
+}
+
+// isName matches [a-zA-Z0-9][-a-zA-Z0-9]*, the name of a template, step or task.
+func isName(name string) bool {
+	return isParameterName(name) && name[0] != '-' && !strings.Contains(name, "_")
+}
+
+// hasTag reports whether the text may change when the workflow runs.
+func hasTag(text string) bool { return strings.Contains(text, "{{") }
+
+// Nearest returns the candidate that word is most likely a misspelling of, or "".
+func Nearest(word string, candidates iter.Seq[string]) string {
+	if len(word) > maxNameLength {
+		return ""
+	}
+	const mostEdits = 2
+	best, least := "", min(mostEdits, len(word)/3)+1
+	tried := 0
+	for candidate := range candidates {
+		if tried++; tried > maxCandidates {
+			return ""
+		}
+		if gap := len(candidate) - len(word); gap > mostEdits || gap < -mostEdits || candidate == word {
+			continue
+		}
+		d := editDistance(strings.ToLower(word), strings.ToLower(candidate))
+		if d < least || d == least && candidate < best {
+			best, least = candidate, d
+		}
+	}
+	return best
+}
+
+// hint is the end of a message about a name that matches no candidate.
+func hint(word string, candidates iter.Seq[string]) string {
+	if meant := Nearest(word, candidates); meant != "" {
+		return "; did you mean '" + meant + "'?"
+	}
+	return ""
+}
+
+// editDistance counts insertions, deletions, replacements and swaps of neighbours.
+func editDistance(a, b string) int {
+	older, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range last {
+		last[j] = j
+	}
+	for i := 1; i <= len(a); i++ {
+		row[0] = i
+		for j := 1; j <= len(b); j++ {
+			row[j] = min(last[j], row[j-1], last[j-1]) + 1
+			switch {
+			case a[i-1] == b[j-1]:
+				row[j] = last[j-1]
+			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
+				row[j] = min(row[j], older[j-2]+1)
+			}
+		}
+		older, last, row = last, row, older
+	}
+	return last[len(b)]
+}

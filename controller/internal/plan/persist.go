@@ -1,0 +1,57 @@
+package plan
+
+import (
+	"encoding/json"
+	"maps"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// changes are what a Plan has settled and its workflow does not hold yet.
+type changes struct {
+	// metadata is that of the controller's workflowDefaults.
+	metadata         metav1.ObjectMeta
+	spec, storedSpec json.RawMessage
+	// madeFrom is the workflowTemplateRef, which a label records.
+	madeFrom Ref
+	frozen   map[string]json.RawMessage
+}
+
+// Persist writes into wf all that a later Compile needs to arrive at the same Plan, and
+// reports whether wf changed. Call it after Compile, and after Resolve before a commit.
+// It replaces the maps that it changes, so a shallow copy of wf is not affected.
+func (p *Plan) Persist(wf *api.Workflow) (changed bool) {
+	c := p.unsaved
+	p.unsaved = changes{}
+	if c.spec != nil {
+		wf.Spec, changed = c.spec, true
+	}
+	if c.storedSpec != nil {
+		wf.Status.StoredWorkflowTemplateSpec, changed = c.storedSpec, true
+	}
+	if c.madeFrom != (Ref{}) {
+		label := api.LabelWorkflowTemplate
+		if c.madeFrom.Cluster {
+			label = api.LabelClusterWorkflowTemplate
+		}
+		changed = fill(&wf.Labels, map[string]string{label: c.madeFrom.Name}) || changed
+	}
+	changed = fill(&wf.Labels, c.metadata.Labels) || changed
+	changed = fill(&wf.Annotations, c.metadata.Annotations) || changed
+	return fill(&wf.Status.StoredTemplates, c.frozen) || changed
+}
+
+// fill adds the entries whose keys *m lacks, to a copy, and reports whether there were any.
+func fill[V any](m *map[string]V, entries map[string]V) bool {
+	for key := range entries {
+		if _, has := (*m)[key]; !has {
+			filled := maps.Clone(entries)
+			maps.Copy(filled, *m)
+			*m = filled
+			return true
+		}
+	}
+	return false
+}

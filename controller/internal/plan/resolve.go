@@ -1,0 +1,152 @@
+package plan
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// templateID names a template that is not inline.
+type templateID struct {
+	scope Scope
+	name  string
+}
+
+// key is the template's key in status.storedTemplates.
+func (id templateID) key() string { return id.scope.prefix() + "/" + id.name }
+
+// Resolve returns the template that a call in scope names, once the tags in its
+// template and templateRef are expanded. It returns a Template, or else the shared
+// template that lib has yet to fetch, or else an error, which is permanent.
+func (p *Plan) Resolve(scope Scope, call *spec.Step, lib Library) (t *Template, missing []Ref, err error) {
+	t, missing, err = p.find(scope, call, place{path: "inline"}, lib)
+	if t == nil {
+		return nil, missing, err
+	}
+	if faults := slices.DeleteFunc(slices.Clone(t.faults), func(f Fault) bool { return f.Kind == Warning }); len(faults) > 0 {
+		return nil, nil, faults
+	}
+	return t, nil, nil
+}
+
+// find is Resolve for a template that may have faults. An inline one is taken to lie at inline.
+func (p *Plan) find(scope Scope, call *spec.Step, inline place, lib Library) (*Template, []Ref, error) {
+	if call.Inline != nil {
+		return p.newTemplate(call.Inline, scope, inline, new(report), false), nil, nil
+	}
+	id := templateID{scope, call.Template}
+	if ref := call.TemplateRef; ref != nil {
+		if ref.Name == "" {
+			return nil, nil, fmt.Errorf("templateRef to template '%s': resource name is required", clip(ref.Template))
+		}
+		id = templateID{Ref{Cluster: ref.ClusterScope, Name: ref.Name}, ref.Template}
+	}
+	if t := p.resolved[id]; t != nil {
+		return t, nil, nil
+	}
+	t, missing, err := p.load(id, lib)
+	if t != nil {
+		p.resolved[id] = t
+	}
+	return t, missing, err
+}
+
+func (p *Plan) load(id templateID, lib Library) (*Template, []Ref, error) {
+	isShared := id.scope != Scope{}
+	if isShared {
+		if data, ok := p.stored[id.key()]; ok {
+			return p.decodeTemplate(data, id.scope, place{path: "status.storedTemplates"}.key(id.key())), nil, nil
+		}
+	}
+	sh, known := p.shelf(id.scope, lib)
+	if !known {
+		return nil, []Ref{id.scope}, nil
+	}
+	if sh == nil {
+		return nil, nil, &notFoundError{id: id}
+	}
+	i, ok := sh.index[id.name]
+	if !ok {
+		return nil, nil, &notFoundError{id, sh}
+	}
+	data := sh.Templates[i]
+	if isShared && sh.PodMetadata != nil {
+		// A shared template's podMetadata travels with its templates.
+		podMetadata := object{"metadata": parseObject(encode(sh.PodMetadata))}
+		data = encode(merge(parseObject(data), podMetadata, templateType))
+	}
+	t := p.decodeTemplate(data, id.scope, sh.at.index(i))
+	if isShared {
+		p.freeze(id, data, t)
+	}
+	return t, nil, nil
+}
+
+// freeze keeps a shared template as it is now. Its inline templates get entries of
+// their own only because Argo Server looks for them there.
+func (p *Plan) freeze(id templateID, data json.RawMessage, t *Template) {
+	if p.unsaved.frozen == nil {
+		p.unsaved.frozen = map[string]json.RawMessage{}
+	}
+	p.unsaved.frozen[id.key()] = data
+	for call := range calls(t.Template) {
+		if call.Inline != nil {
+			p.unsaved.frozen[templateID{id.scope, "inline/" + call.Name}.key()] = encode(call.Inline)
+		}
+	}
+}
+
+func (p *Plan) decodeTemplate(data json.RawMessage, scope Scope, at place) *Template {
+	var r report
+	body, damaged := decode[spec.Template](data, at, &r)
+	return p.newTemplate(body, scope, at, &r, damaged)
+}
+
+var templateType = reflect.TypeFor[spec.Template]()
+
+// withDefaults lays a template over templateDefaults. The workflow's own defaults apply
+// to every template, wherever it was written, and never change its type.
+func (p *Plan) withDefaults(t *spec.Template) *spec.Template {
+	if p.templateDefaults == nil {
+		return t
+	}
+	own, defaults := parseObject(encode(t)), maps.Clone(p.templateDefaults)
+	for _, body := range bodyFields {
+		if own[body] == nil {
+			delete(defaults, body)
+		}
+	}
+	delete(defaults, "name")
+	if p.Spec.PodMetadata != nil && defaults["metadata"] != nil {
+		podMetadata := object{"metadata": parseObject(encode(p.Spec.PodMetadata))}
+		defaults = merge(podMetadata, defaults, templateType)
+	}
+	merged, _ := decode[spec.Template](encode(merge(own, defaults, templateType)), place{}, new(report))
+	if merged.Steps == nil {
+		merged.Steps = t.Steps // An empty list does not survive encoding.
+	}
+	return merged
+}
+
+// notFoundError is a call that names no template.
+type notFoundError struct {
+	id templateID
+	// shelf is nil if the whole shared template is missing.
+	shelf *shelf
+}
+
+func (e *notFoundError) Error() string {
+	name, resource := clip(e.id.name), clip(e.id.scope.Name)
+	if e.shelf == nil {
+		return fmt.Sprintf("template reference %s.%s not found: there is no %s", resource, name, clip(e.id.scope.String()))
+	}
+	meant := hint(name, slices.Values(e.shelf.names))
+	if e.id.scope == (Scope{}) {
+		return fmt.Sprintf("template name '%s' undefined%s", name, meant)
+	}
+	return fmt.Sprintf("template reference %s.%s not found%s", resource, name, meant)
+}

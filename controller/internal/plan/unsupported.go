@@ -1,0 +1,42 @@
+package plan
+
+import (
+	"reflect"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// unsupported lists, for each type, the fields that Argo has and Oarlock does not.
+// To support one, move it from here into package spec.
+var unsupported = map[reflect.Type][]string{
+	reflect.TypeFor[rawSpec](): {
+		"archiveLogs", "artifactGC", "artifactRepositoryRef", "executorPlugins", "metrics", "synchronization", "ttlStrategy",
+	},
+	reflect.TypeFor[spec.Template](): {
+		"archiveLocation", "data", "http", "memoize", "metrics", "plugin", "resource", "synchronization",
+	},
+	reflect.TypeFor[spec.Arguments](): {"artifacts"},
+	reflect.TypeFor[api.Inputs]():     {"artifacts"},
+	reflect.TypeFor[api.Outputs]():    {"artifacts"},
+}
+
+// unsupportedBodies make a template of another type, even when they are empty.
+var unsupportedBodies = []string{"data", "http", "plugin", "resource"}
+
+// asksForNothing reports whether a value is empty or false all the way down. Zero is
+// not: a time to live of 0 seconds asks for a deletion.
+func asksForNothing(tree any) bool {
+	switch v := tree.(type) {
+	case object:
+		for _, value := range v {
+			if !asksForNothing(value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		return len(v) == 0
+	}
+	return tree == nil || tree == false || tree == ""
+}

@@ -1,0 +1,158 @@
+package plan
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// validator walks from a workflow's entrypoint through every template that it can reach.
+type validator struct {
+	*report
+	plan    *Plan
+	lib     Library
+	purpose Purpose
+	globals *globals
+
+	missing map[Ref]bool
+	seen    map[*Template]bool
+	queue   []*frame
+	// hooked are templates that hooks call. Those that nothing else reaches are checked
+	// leniently: Argo never checks them, so its users may have faults there that do no harm.
+	hooked  []*Template
+	lenient bool
+}
+
+// validate reports the faults of a workflow that has not started, and returns the shared
+// templates that it still needs to see.
+func validate(p *Plan, wf *api.Workflow, lib Library, purpose Purpose, r *report) []Ref {
+	v := &validator{report: r, plan: p, lib: lib, purpose: purpose, missing: map[Ref]bool{}, seen: map[*Template]bool{}}
+	v.globals = newGlobals(p, wf, purpose)
+	v.checkWorkflow(wf)
+
+	v.checkEntrypoint()
+	v.drain()
+
+	v.globals.failures = v.globals.failures || p.Spec.OnExit != "" || len(p.Spec.Hooks) > 0
+	v.checkWorkflowHooks()
+	v.checkOwnTemplates()
+	v.drain()
+
+	v.lenient = true
+	for len(v.hooked) > 0 {
+		v.reach(v.hooked[0], nil)
+		v.hooked = v.hooked[1:]
+		v.drain()
+	}
+	v.checkExports()
+	return slices.SortedFunc(maps.Keys(v.missing), compareRefs)
+}
+
+// fail reports a mistake.
+func (v *validator) fail(at place, format string, args ...any) {
+	v.add(v.severity(), at, format, args...)
+}
+
+func (v *validator) severity() Kind {
+	if v.lenient {
+		return Warning
+	}
+	return Invalid
+}
+
+// warns reports whether anyone will read warnings, so that the search for them is worthwhile.
+func (v *validator) warns() bool { return v.purpose != running && !v.full(Warning) }
+
+func (v *validator) warn(at place, format string, args ...any) {
+	if v.warns() {
+		v.add(Warning, at, format, args...)
+	}
+}
+
+// reach queues a template to be checked, once. inputs are its inputs' values, where known.
+func (v *validator) reach(t *Template, inputs expr.Map) {
+	if t != nil && !v.seen[t] {
+		v.seen[t] = true
+		v.queue = append(v.queue, &frame{Template: t, constants: inputs})
+	}
+}
+
+func (v *validator) drain() {
+	for len(v.queue) > 0 {
+		f := v.queue[0]
+		v.queue = v.queue[1:]
+		v.checkTemplate(f)
+	}
+}
+
+// callee returns the template that a call names, or nil if it is missing or will be
+// known only at run time. A missing one is a fault of the given kind, at the given place.
+func (v *validator) callee(f *frame, call *spec.Step, at place, kind Kind) *Template {
+	named := spec.Step{Inline: call.Inline}
+	var fixed bool
+	if call.TemplateRef == nil {
+		named.Template, fixed = v.constant(f, call.Template)
+	} else {
+		ref := *call.TemplateRef
+		var nameFixed bool
+		ref.Name, nameFixed = v.constant(f, ref.Name)
+		ref.Template, fixed = v.constant(f, ref.Template)
+		named.TemplateRef, fixed = &ref, fixed && nameFixed
+	}
+	if !fixed {
+		return nil
+	}
+	t, missing, err := v.plan.find(f.scope(), &named, at, v.lib)
+	for _, ref := range missing {
+		v.missing[ref] = true
+	}
+	if err != nil && !v.full(kind) {
+		// A template whose name was lost in decoding may be the one that is meant.
+		if lost, ok := errors.AsType[*notFoundError](err); !ok || lost.id.scope != (Scope{}) || !v.plan.layers.damaged {
+			v.add(kind, at, "%s", ownText(err.Error()))
+		}
+	}
+	return t
+}
+
+// checkOwnTemplates reaches all of the workflow's own templates. Those of a shared
+// template are none of its business unless it calls them.
+func (v *validator) checkOwnTemplates() {
+	if v.plan.Spec.WorkflowTemplateRef != nil {
+		return
+	}
+	sh := v.plan.shelves[Scope{}]
+	for i, name := range sh.names {
+		at := sh.at.index(i)
+		if sh.index[name] == i && name != "" {
+			t, _, _ := v.plan.find(Scope{}, &spec.Step{Template: name}, at, v.lib)
+			v.checkName(name, at)
+			v.reach(t, nil)
+			continue
+		}
+		// No call finds it, but it may have more faults than its name.
+		t := v.plan.decodeTemplate(sh.Templates[i], Scope{}, at)
+		if name != "" {
+			v.fail(at.field("name"), "name '%s' is not unique", name)
+		} else if t.Name == "" && !t.damaged {
+			v.fail(at, "name is required")
+		}
+		v.reach(t, nil)
+	}
+}
+
+// checkName checks the name of the template, step or task that lies at owner.
+func (v *validator) checkName(name string, owner place) {
+	switch {
+	case name == "":
+		v.fail(owner, "name is required")
+	case len(name) > maxNameLength:
+		v.fail(owner.field("name"), "name '%s' is invalid: must be no more than %d characters", name, maxNameLength)
+	case !isName(name):
+		v.fail(owner.field("name"), "name '%s' is invalid: use letters, digits and '-', and start with a letter or digit", name)
+	}
+}

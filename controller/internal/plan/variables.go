@@ -1,0 +1,168 @@
+package plan
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/expr"
+)
+
+// checkVariables reports each tag in *value, but for its fields in skip, that names a
+// variable under one of Argo's prefixes which the frame does not have.
+func (v *validator) checkVariables(f *frame, value any, at place, skip ...string) {
+	w := textWalker{root: at, skip: skip}
+	w.visit = func(text string) {
+		if !hasTag(text) {
+			return
+		}
+		for _, tag := range expr.Tags(text) {
+			switch {
+			case tag.Expression:
+				v.warnOfExpression(tag.Body, w.here)
+			case !tag.Partial && expr.Reserved(tag.Body):
+				v.checkVariable(f, use{name: tag.Body, text: text, walker: &w})
+			}
+		}
+		if open := text[strings.LastIndex(text, "{{"):]; !strings.Contains(open, "}}") && isVariable(strings.TrimSpace(open[2:])) {
+			v.fail(w.here(), "failed to resolve %s: the tag has no closing }}", strings.Fields(open)[0])
+		}
+	}
+	w.walk(reflect.ValueOf(value))
+}
+
+// use is one tag's use of a variable.
+type use struct {
+	name string
+	// text is the whole string, and walker knows where it lies.
+	text   string
+	walker *textWalker
+}
+
+// isVariable leaves out bare words such as "item", which may well be another tool's.
+func isVariable(name string) bool { return expr.Reserved(name) && strings.Contains(name, ".") }
+
+func (v *validator) checkVariable(f *frame, u use) {
+	if name, ok := strings.CutPrefix(u.name, "workflow.outputs.parameters."); ok {
+		v.globals.imports = append(v.globals.imports, importedOutput{name, u.walker.here(), v.severity()})
+		return
+	}
+	family, rest, _ := strings.Cut(u.name, ".")
+	if !isVariable(u.name) || family == "workflow" && v.globals.has(rest) || v.isArtifact(u.name) {
+		return
+	}
+	// An inline template sees what its step does, too.
+	for at := f; at != nil; at = at.outer {
+		if at.damaged || v.frameHas(at, family, rest, u) {
+			return
+		}
+	}
+	if !v.full(v.severity()) {
+		v.fail(u.walker.here(), "failed to resolve {{%s}}%s", u.name, ownText(v.explain(f, family, rest)))
+	}
+}
+
+// isArtifact is true of an artifact's variable once artifacts have been refused, which says all that there is to say.
+func (v *validator) isArtifact(name string) bool {
+	return v.counts[Unsupported] > 0 && strings.Contains(name, "puts.artifacts.")
+}
+
+func (v *validator) frameHas(f *frame, family, rest string, u use) bool {
+	switch family {
+	case "inputs":
+		name, isParameter := strings.CutPrefix(rest, "parameters.")
+		return isParameter && f.parameters().inputs[name] || rest == "parameters" && len(f.parameters().inputs) > 0
+	case "pod":
+		return rest == "name" && f.NodeType() == api.TypePod
+	case "item":
+		return f.body != nil && (f.body.anyItemKey || f.body.itemKeys[rest])
+	case "steps", "tasks":
+		return rest == "name" || f.body != nil && f.body.prefix == family && v.siblingHas(f.body, rest, u)
+	}
+	// Argo checks no other family.
+	return family != "workflow"
+}
+
+// siblingHas reports whether steps.NAME or tasks.NAME is in scope at the body's current site.
+func (v *validator) siblingHas(b *body, name string, u use) bool {
+	step, attribute, _ := strings.Cut(name, ".")
+	of, by := b.byName[step], b.current
+	switch {
+	case of == nil:
+		return b.computed
+	case !of.has(attribute):
+		return false
+	case by == nil:
+		return true
+	case of == by && (len(by.Hooks) > 0 || by.OnExit != ""):
+		return true
+	case b.prefix == "steps":
+		return of.position < by.position || of == by && attribute == "status"
+	}
+	// Argo insists on the dependency only in these two cases. Elsewhere the task waits, or reads a tag as text.
+	kind := Warning
+	isArgument := len(u.walker.trail) > 0 && u.walker.trail[0].field.Name == "Arguments"
+	if isArgument && strings.HasPrefix(u.text, "{{tasks."+step+".") || attribute == "status" && len(of.Hooks) == 0 {
+		kind = v.severity()
+	}
+	if kind != Warning || v.warns() {
+		b.reads = append(b.reads, taskRead{by: by, of: of, variable: u.name, at: u.walker.here(), kind: kind})
+	}
+	return true
+}
+
+var everyStepHas = []string{"id", "status", "startedAt", "finishedAt", "hostNodeName"}
+
+// has reports whether the step has a variable, such as "outputs.result".
+func (s *site) has(attribute string) bool {
+	t := s.callee
+	if t == nil || t.damaged || slices.Contains(everyStepHas, attribute) {
+		return true
+	}
+	switch attribute {
+	case "ip":
+		return t.Daemon != nil && *t.Daemon
+	case "outputs.result", "exitCode":
+		return hasMain(t.Template) || s.Loops() && t.ContainerSet != nil
+	case "outputs.parameters":
+		return s.Loops()
+	}
+	if strings.HasPrefix(attribute, "outputs.artifacts.") {
+		return slices.ContainsFunc(t.faults, func(f Fault) bool { return f.Kind == Unsupported })
+	}
+	name, isParameter := strings.CutPrefix(attribute, "outputs.parameters.")
+	return isParameter && t.parameters().outputs[name]
+}
+
+// explain ends the message about a variable that is not in scope.
+func (v *validator) explain(f *frame, family, rest string) string {
+	name, isParameter := strings.CutPrefix(rest, "parameters.")
+	switch {
+	case family == "workflow" && isParameter:
+		return ": the workflow has no such argument" + hint(name, maps.Keys(v.globals.parameters))
+	case family == "workflow":
+		return hint(rest, slices.Values(plainGlobals))
+	case family == "inputs" && isParameter:
+		return ": the template has no such input" + hint(name, maps.Keys(f.parameters().inputs))
+	case f.body == nil:
+		return ""
+	case family == "item":
+		return ": no item has that key" + hint(rest, maps.Keys(f.body.itemKeys))
+	case family != f.body.prefix:
+		return ""
+	}
+	step, attribute, _ := strings.Cut(rest, ".")
+	of := f.body.byName[step]
+	output, isOutput := strings.CutPrefix(attribute, "outputs.parameters.")
+	switch {
+	case of == nil:
+		return ": there is no such " + strings.TrimSuffix(family, "s") + hint(step, maps.Keys(f.body.byName))
+	case of.has(attribute):
+		return ": that step has not run by then"
+	case isOutput:
+		return ": its template has no such output" + hint(output, maps.Keys(of.callee.parameters().outputs))
+	}
+	return ""
+}
