@@ -46,7 +46,7 @@ func Rights(scope Scope) []Right {
 		}
 	case Own:
 		return []Right{
-			{Group: coordination, Resource: "leases", Verbs: []string{"create", "get", "update"}},
+			{Group: coordination, Resource: "leases", Verbs: []string{"create", "get", "update", "patch"}},
 			{Resource: "configmaps", Verbs: []string{"get"}, Names: []string{ConfigMap}},
 			// RBAC cannot limit a create to a name.
 			{Resource: "secrets", Verbs: []string{"create"}},
@@ -54,7 +54,7 @@ func Rights(scope Scope) []Right {
 		}
 	case Argo:
 		return []Right{
-			{Group: coordination, Resource: "leases", Verbs: []string{"create", "get", "update"}},
+			{Group: coordination, Resource: "leases", Verbs: []string{"create", "get", "update", "patch"}},
 			{Resource: "configmaps", Verbs: []string{"get", "list", "watch"}},
 		}
 	}

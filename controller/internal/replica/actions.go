@@ -1,0 +1,150 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"oarlock.dev/oarlock/lease"
+)
+
+var errAborted = errors.New("aborted")
+
+// A liveSession is a session and what runs under it.
+type liveSession struct {
+	*lease.Session
+	// ctx ends with the session, and carries its deadline to Transport.
+	ctx     context.Context
+	watcher sync.WaitGroup
+	terms   map[int]liveTerm // the latest of each shard
+}
+
+type liveTerm struct {
+	drain chan struct{}
+	abort context.CancelCauseFunc
+}
+
+// follow feeds a new session's views, and its end, to the Machine.
+func (r *Runner) follow(session *lease.Session) *liveSession {
+	r.Log.Info("Joined the replicas", "session", session.ID())
+	s := &liveSession{
+		Session: session,
+		ctx:     withLease(session.Context(), func() bool { return session.Live() && r.Argo.Held() }),
+		terms:   map[int]liveTerm{},
+	}
+	s.watcher.Go(func() {
+		session.Watch(func(view lease.View) { r.events <- Viewed{view} })
+		r.Log.Info("Left the replicas", "session", session.ID(), "cause", context.Cause(session.Context()))
+		r.events <- Lost{}
+	})
+	return s
+}
+
+// do starts an action. The Machine bounds how many are in flight: one for each shard, and a few more.
+func (r *Runner) do(ctx context.Context, action Action) {
+	s, shard := r.live, action.Term.Shard
+	switch action.Op {
+	case Open:
+		go func() {
+			session, err := lease.Open(ctx, r.Etcd, r.Prefix, leaseTTL, r.profile(false))
+			answer := Answer{Op: Open, Err: err}
+			if err == nil {
+				answer.Member = session.ID()
+			} else if ctx.Err() == nil {
+				r.Log.Warn("Cannot join the replicas; trying again", "error", err)
+			}
+			r.events <- opened{answer, session}
+		}()
+	case Work:
+		ctx, abort := context.WithCancelCause(s.ctx)
+		term := liveTerm{drain: make(chan struct{}), abort: abort}
+		s.terms[shard] = term
+		go func() {
+			err := r.work(ctx, action.Term, term.drain)
+			abort(nil)
+			r.events <- Answer{Op: Work, Term: action.Term, Err: err}
+		}()
+	case Drain:
+		close(s.terms[shard].drain)
+	case Abort:
+		s.terms[shard].abort(errAborted)
+	default:
+		go func() {
+			answer := r.call(s, action)
+			if answer.Err != nil && s.ctx.Err() == nil {
+				r.Log.Warn("A request failed; trying again", "to", action.Op, "error", answer.Err)
+			}
+			r.events <- answer
+		}()
+	}
+}
+
+// call carries out an action that is a request or two.
+func (r *Runner) call(s *liveSession, action Action) Answer {
+	answer := Answer{Op: action.Op, Term: action.Term}
+	shard := action.Term.Shard
+	switch action.Op {
+	case Announce:
+		answer.Err = s.Announce(s.ctx, r.profile(true))
+	case Publish:
+		answer.Err = s.Publish(s.ctx, action.From, action.Assignment)
+	case Close:
+		answer.Err = s.Close()
+		s.watcher.Wait()
+	case Claim:
+		answer.Claim, answer.Err = s.Claim(s.ctx, shard)
+	case TakeEpoch:
+		answer.Term, answer.Err = r.Epochs.Take(s.ctx, shard)
+		answer.Term.Shard = shard
+	case Release:
+		if action.Term.Epoch != 0 {
+			if err := r.Epochs.Vacate(s.ctx, action.Term); err != nil {
+				r.Log.Debug("The shard's Lease was not vacated", "shard", shard, "error", err)
+			}
+		}
+		answer.Err = s.Release(s.ctx, shard, action.Revision)
+	}
+	return answer
+}
+
+// work runs one term. It returns an error only if the term ended unasked.
+func (r *Runner) work(ctx context.Context, term Term, drain <-chan struct{}) error {
+	log := r.Log.With("shard", term.Shard, "epoch", term.Epoch)
+	err := r.Work(ctx, term, drain, func() {
+		log.Info("Working a shard")
+		select {
+		case r.events <- Working{term.Shard}:
+		case <-ctx.Done():
+		}
+	})
+	how := "drained"
+	switch {
+	case errors.Is(context.Cause(ctx), errAborted):
+		how, err = "aborted", nil
+	case ctx.Err() != nil:
+		how, err = "lost", nil
+	case err != nil:
+		how = "failed"
+		log.Warn("A shard stopped; claiming it again", "error", err)
+	}
+	log.Info("Stopped a shard", "how", how)
+	r.handOvers.Add(ctx, 1, metric.WithAttributes(attribute.String("how", how)))
+	return err
+}
+
+func (r *Runner) profile(leaving bool) lease.Profile {
+	return lease.Profile{Name: r.Name, Shards: r.Shards, Leaving: leaving, GossipID: r.Gossip.ID(), GossipAddress: r.Gossip.Address()}
+}
+
+func handOverCounter() metric.Int64Counter {
+	counter, err := otel.Meter("oarlock.dev/oarlock/controller").Int64Counter("oarlock.shard.handovers",
+		metric.WithDescription("Terms of ownership that ended, by how: drained, aborted, lost or failed."))
+	if err != nil {
+		otel.Handle(err)
+	}
+	return counter
+}

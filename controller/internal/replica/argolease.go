@@ -1,0 +1,116 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/utils/ptr"
+)
+
+const (
+	// argoLeaseSeconds is how long Argo must see the Lease unchanged before it may take it.
+	argoLeaseSeconds = 15
+	// argoHoldFor is how long a renewal lets this replica work, well inside that.
+	argoHoldFor    = 10 * time.Second
+	argoRenewEvery = 2 * time.Second
+)
+
+// ArgoLease holds Argo's leader Lease, so that no Argo controller works beside Oarlock.
+//
+// All replicas renew it under one identity, and none releases it. Each counts
+// only its own renewals, so one that is cut off from the API server also gives
+// its shards up.
+type ArgoLease struct {
+	Leases         coordinationclient.LeaseInterface
+	Name, Identity string
+
+	// Another holder is timed by our clock, from when its latest write was first seen.
+	seenVersion string
+	seenAt      time.Time
+
+	mu        sync.Mutex
+	heldUntil time.Time
+}
+
+// Held reports whether Argo cannot yet have taken the Lease.
+func (a *ArgoLease) Held() bool { return a.timeLeft() > 0 }
+
+func (a *ArgoLease) timeLeft() time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return time.Until(a.heldUntil)
+}
+
+func (a *ArgoLease) holdUntil(t time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.heldUntil = t
+}
+
+// Keep takes and renews the Lease until ctx ends. After each try it reports nil, or why the Lease is not held.
+func (a *ArgoLease) Keep(ctx context.Context, report func(error)) {
+	var retry attempt
+	for ctx.Err() == nil {
+		err := a.try(ctx, time.Now())
+		retry.finish(time.Now(), err)
+		wait := argoRenewEvery
+		if err != nil {
+			wait = retry.delay
+		}
+		if a.Held() {
+			err, wait = nil, min(wait, a.timeLeft())
+		} else if err == nil {
+			err, wait = fmt.Errorf("the renewal of Lease %s came too late", a.Name), 0
+		}
+		report(err)
+		select {
+		case <-ctx.Done():
+		case <-time.After(wait):
+		}
+	}
+}
+
+func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
+	timeout := leaseCallTimeout
+	if left := a.timeLeft(); left > 0 {
+		timeout = min(timeout, left)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	lease, err := getOrNew(ctx, a.Leases, a.Name)
+	if err != nil {
+		return err
+	}
+	if holder := ptr.Deref(lease.Spec.HolderIdentity, ""); holder == a.Identity {
+		err = a.renew(ctx, now)
+	} else {
+		if lease.ResourceVersion != a.seenVersion {
+			a.seenVersion, a.seenAt = lease.ResourceVersion, time.Now()
+		}
+		lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, argoLeaseSeconds)) * time.Second
+		if holder != "" && now.Before(a.seenAt.Add(lasts)) {
+			a.holdUntil(time.Time{})
+			return fmt.Errorf("controller %q holds Lease %s: stop it, and Oarlock takes over", holder, a.Name)
+		}
+		lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = new(int32(argoLeaseSeconds)), new(metav1.NewMicroTime(now))
+		_, err = acquire(ctx, a.Leases, lease, a.Identity)
+	}
+	if err == nil {
+		a.holdUntil(now.Add(argoHoldFor))
+	}
+	return err
+}
+
+// renew is conditional on the holder, not the version, so that replicas do not conflict with each other.
+func (a *ArgoLease) renew(ctx context.Context, now time.Time) error {
+	patch := fmt.Appendf(nil, `[
+		{"op": "test", "path": "/spec/holderIdentity", "value": %q},
+		{"op": "add", "path": "/spec/renewTime", "value": %q}]`, a.Identity, now.UTC().Format(metav1.RFC3339Micro))
+	_, err := a.Leases.Patch(ctx, a.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+	return err
+}

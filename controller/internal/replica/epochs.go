@@ -1,0 +1,90 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+
+	"oarlock.dev/oarlock/internal/install"
+)
+
+const (
+	// leaseCallTimeout bounds a read of a Lease and the write that follows, so that a lost one is soon made again.
+	leaseCallTimeout = 3 * time.Second
+	// vacateTimeout is short, since the next owner is waiting and a vacated Lease only informs people.
+	vacateTimeout = 300 * time.Millisecond
+)
+
+// Epochs numbers the terms of each shard, in its coordination Lease. They are
+// kept in Kubernetes so that a rebuilt etcd cannot send them backwards.
+type Epochs struct {
+	Leases  coordinationclient.LeaseInterface
+	Replica string
+}
+
+// Take begins a term, by compare-and-swap. After an error, an epoch may have been used up.
+func (e Epochs) Take(ctx context.Context, shard int) (Term, error) {
+	ctx, cancel := context.WithTimeout(ctx, leaseCallTimeout)
+	defer cancel()
+	lease, err := getOrNew(ctx, e.Leases, install.LeaseName(shard))
+	if err != nil {
+		return Term{}, err
+	}
+	lease, err = acquire(ctx, e.Leases, lease, e.Replica)
+	if err != nil {
+		return Term{}, err
+	}
+	return termOf(shard, lease), nil
+}
+
+// Current reports whether no later term has begun.
+func (e Epochs) Current(ctx context.Context, term Term) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, leaseCallTimeout)
+	defer cancel()
+	lease, err := getOrNew(ctx, e.Leases, install.LeaseName(term.Shard))
+	return err == nil && termOf(term.Shard, lease) == term, err
+}
+
+// Vacate marks the shard as unowned. It fails, changing nothing, if a later term has begun.
+func (e Epochs) Vacate(ctx context.Context, term Term) error {
+	ctx, cancel := context.WithTimeout(ctx, vacateTimeout)
+	defer cancel()
+	patch := fmt.Appendf(nil, `[
+		{"op": "test", "path": "/metadata/uid", "value": %q},
+		{"op": "test", "path": "/spec/leaseTransitions", "value": %d},
+		{"op": "remove", "path": "/spec/holderIdentity"}]`, term.LeaseUID, term.Epoch)
+	_, err := e.Leases.Patch(ctx, install.LeaseName(term.Shard), types.JSONPatchType, patch, metav1.PatchOptions{})
+	return err
+}
+
+func termOf(shard int, lease *coordinationv1.Lease) Term {
+	return Term{Shard: shard, Epoch: install.OwnerOf(shard, lease).Epoch, LeaseUID: lease.UID}
+}
+
+// getOrNew returns the Lease, or one that is yet to be created.
+func getOrNew(ctx context.Context, leases coordinationclient.LeaseInterface, name string) (*coordinationv1.Lease, error) {
+	lease, err := leases.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}}, nil
+	}
+	return lease, err
+}
+
+// acquire counts one more transition, to holder, unless the Lease has changed since it was read.
+func acquire(ctx context.Context, leases coordinationclient.LeaseInterface, lease *coordinationv1.Lease, holder string) (*coordinationv1.Lease, error) {
+	transitions := int32(1)
+	if lease.Spec.LeaseTransitions != nil {
+		transitions += *lease.Spec.LeaseTransitions
+	}
+	lease.Spec.HolderIdentity, lease.Spec.LeaseTransitions, lease.Spec.AcquireTime = &holder, &transitions, new(metav1.NowMicro())
+	if lease.ResourceVersion == "" {
+		return leases.Create(ctx, lease, metav1.CreateOptions{})
+	}
+	return leases.Update(ctx, lease, metav1.UpdateOptions{})
+}

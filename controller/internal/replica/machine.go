@@ -1,0 +1,192 @@
+package replica
+
+import (
+	"time"
+
+	"oarlock.dev/oarlock/lease"
+)
+
+const (
+	// A failed action is tried again after firstRetry, doubling up to lastRetry.
+	firstRetry = 20 * time.Millisecond
+	lastRetry  = time.Second
+)
+
+// A Machine is one replica's logic.
+type Machine struct {
+	shards    int
+	permitted bool
+	leaving   bool
+	lostAt    map[string]time.Time // by gossip ID
+	opening   attempt
+	session   *session // nil between sessions
+
+	// These last for one Step.
+	now      time.Time
+	decision Decision
+}
+
+// session is all that the Machine forgets when a session ends.
+type session struct {
+	member string
+	view   lease.View
+	slots  []slot
+	// unanswered counts the actions in flight.
+	unanswered int
+	closing    bool
+	// settled is set once the replica works its first full share.
+	settled bool
+
+	announcing, publishing attempt
+	announced              bool
+	// publishedFrom is the revision of the last view that was acted on.
+	publishedFrom int64
+}
+
+// A Decision is the outcome of a Step.
+type Decision struct {
+	Actions []Action
+	// WakeAt, unless zero, is when to send a Tick if nothing else has happened.
+	WakeAt time.Time
+	// Done means that the replica has left, and nothing is in flight.
+	Done bool
+}
+
+// NewMachine returns a Machine for an installation with that many shards.
+func NewMachine(shards int) *Machine { return &Machine{shards: shards} }
+
+// Step takes in one event, and returns what to do next.
+func (m *Machine) Step(now time.Time, event Event) Decision {
+	m.now, m.decision = now, Decision{}
+	m.apply(event)
+	if s := m.session; s != nil && s.closing && s.unanswered == 0 {
+		m.session = nil
+	}
+	switch {
+	case m.session != nil:
+		m.advanceSession()
+	case m.leaving:
+		m.decision.Done = !m.opening.inFlight
+	case m.permitted && m.begin(&m.opening):
+		m.decision.Actions = append(m.decision.Actions, Action{Op: Open})
+	}
+	return m.decision
+}
+
+func (m *Machine) apply(event Event) {
+	switch e := event.(type) {
+	case Answer:
+		m.answered(e)
+	case Viewed:
+		m.session.view = e.View
+	case Lost:
+		m.close()
+	case Working:
+		m.session.slots[e.Shard].markWorking()
+	case Permitted:
+		m.permitted = e.Held
+	case Advised:
+		m.lostAt = e.LostAt
+	case Leave:
+		m.leaving = true
+	}
+}
+
+func (m *Machine) answered(a Answer) {
+	if a.Op == Open {
+		m.opening.finish(m.now, a.Err)
+		if a.Err == nil {
+			m.session = &session{member: a.Member, slots: make([]slot, m.shards)}
+		}
+		return
+	}
+	s := m.session
+	s.unanswered--
+	switch a.Op {
+	case Close:
+	case Announce:
+		s.announcing.finish(m.now, a.Err)
+		s.announced = a.Err == nil
+	case Publish:
+		s.publishing.finish(m.now, a.Err)
+		if a.Err != nil {
+			s.publishedFrom = 0
+		}
+	default:
+		s.slots[a.Term.Shard].answered(m.now, a, s.member)
+	}
+}
+
+func (m *Machine) advanceSession() {
+	s := m.session
+	if !m.permitted || m.leaving && s.count(claiming, releasing) == 0 {
+		m.close()
+	}
+	if s.closing {
+		return
+	}
+	if m.leaving && !s.announced && m.begin(&s.announcing) {
+		m.request(Action{Op: Announce})
+	}
+	if s.view.Leader().ID == s.member {
+		m.lead()
+	}
+	for shard := range s.slots {
+		m.advanceShard(shard)
+	}
+	s.settled = s.settled || m.worksItsShare()
+}
+
+func (m *Machine) close() {
+	if !m.session.closing {
+		m.session.closing = true
+		m.request(Action{Op: Close})
+	}
+}
+
+// request adds an action of the session that will be answered.
+func (m *Machine) request(action Action) {
+	m.session.unanswered++
+	m.decision.Actions = append(m.decision.Actions, action)
+}
+
+// reached reports whether a time has come, and if not asks to be woken then.
+func (m *Machine) reached(at time.Time) bool {
+	if !m.now.Before(at) {
+		return true
+	}
+	if m.decision.WakeAt.IsZero() || at.Before(m.decision.WakeAt) {
+		m.decision.WakeAt = at
+	}
+	return false
+}
+
+// begin reports whether the attempt may be made now, and if so notes that it is.
+func (m *Machine) begin(a *attempt) bool {
+	if a.inFlight || !m.reached(a.notBefore) {
+		return false
+	}
+	a.inFlight = true
+	return true
+}
+
+// An attempt paces an action that is made one at a time, and may fail.
+type attempt struct {
+	inFlight  bool
+	delay     time.Duration
+	notBefore time.Time
+}
+
+func (a *attempt) finish(now time.Time, err error) {
+	a.inFlight = false
+	if err == nil {
+		a.delay = 0
+		return
+	}
+	a.backOff(now)
+}
+
+func (a *attempt) backOff(now time.Time) {
+	a.delay = min(max(2*a.delay, firstRetry), lastRetry)
+	a.notBefore = now.Add(a.delay)
+}

@@ -1,0 +1,94 @@
+package replica
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/lease"
+)
+
+// A Term is one unbroken ownership of a shard.
+type Term struct {
+	Shard int
+	// Epoch is higher than that of every earlier term under the same LeaseUID.
+	Epoch    int64
+	LeaseUID types.UID
+}
+
+// An Action is something for the Machine's driver to do, without making it wait.
+// All but Drain and Abort are answered by exactly one Answer.
+type Action struct {
+	Op Op
+	// Term gives the shard for every Op from Claim on, and the rest for Work and Release.
+	Term Term
+	// Revision is that of the claim to Release.
+	Revision int64
+	// From and Assignment are what to Publish.
+	From       lease.View
+	Assignment []string
+}
+
+// An Op is a kind of Action.
+type Op string
+
+// The actions on a session, then those on a shard.
+const (
+	// Open opens a session. Its Answer comes before its first Viewed.
+	Open Op = "open"
+	// Announce tells the other members that this one is leaving.
+	Announce Op = "announce"
+	Publish  Op = "publish"
+	// Close ends the session and whatever is still being done in it. No Viewed or Lost follows its Answer.
+	Close Op = "close"
+
+	Claim     Op = "claim"
+	TakeEpoch Op = "take epoch"
+	// Work is answered when the work has stopped.
+	Work Op = "work"
+	// Drain lets the passes in flight finish. Abort does not.
+	Drain Op = "drain"
+	Abort Op = "abort"
+	// Release vacates the shard's Lease, if the Term has an epoch, and then releases the claim.
+	Release Op = "release"
+)
+
+// An Event is something that the Machine is told.
+type Event interface{ event() }
+
+type (
+	// Answer is the outcome of an Action.
+	Answer struct {
+		Op Op
+		// Term is the Action's, completed by TakeEpoch.
+		Term Term
+		Err  error
+		// Member is the ID of the session that Open opened.
+		Member string
+		// Claim is the one that stands after Claim.
+		Claim lease.Claim
+	}
+	// Viewed brings the session's latest view.
+	Viewed struct{ View lease.View }
+	// Lost says that the session has ended by itself.
+	Lost struct{}
+	// Working says that a shard's caches are filled.
+	Working struct{ Shard int }
+	// Permitted says whether Oarlock holds Argo's leader Lease. Until it does, the replica stays out.
+	Permitted struct{ Held bool }
+	// Advised brings gossip's word of when peers, by gossip ID, stopped answering.
+	Advised struct{ LostAt map[string]time.Time }
+	// Leave asks the replica to hand its shards over and finish.
+	Leave struct{}
+	// Tick says only that time has passed.
+	Tick struct{}
+)
+
+func (Answer) event()    {}
+func (Viewed) event()    {}
+func (Lost) event()      {}
+func (Working) event()   {}
+func (Permitted) event() {}
+func (Advised) event()   {}
+func (Leave) event()     {}
+func (Tick) event()      {}

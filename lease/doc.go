@@ -1,0 +1,14 @@
+// Package lease keeps, in etcd, who the replicas are and which owns each shard.
+//
+// A replica opens a Session. Its member key and its claims live on that
+// session's etcd lease, and vanish together. The member with the oldest key is
+// the leader, so a leader's successor is known in the revision that ends it.
+// The leader publishes where shards should be; a claim says where one is.
+//
+// A session keeps its own deadline, which passes before etcd could give its
+// shards to another. That makes two owners rare, not impossible: a process can
+// pause between checking the deadline and acting. Callers need a fence as well.
+//
+// Every call has a deadline and is safe to repeat, since one that failed may
+// still have been carried out. Nothing stored here outlives its use, so etcd may be wiped.
+package lease

@@ -1,0 +1,125 @@
+package shard
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+)
+
+// forgetAfter bounds the table: a lost peer stays in it this long.
+const forgetAfter = time.Minute
+
+// State is how far a replica is through its life.
+type State string
+
+// The states, in order. A replica that loses its lease is Joining again.
+const (
+	Joining State = "joining"
+	Ready   State = "ready"
+	Leaving State = "leaving"
+)
+
+// A Peer is what gossip knows of a replica.
+type Peer struct {
+	ID      string `json:"id"`
+	Address string `json:"address"`
+	Report
+	// LostAt is when it left or stopped answering. It is zero while it seems alive.
+	LostAt time.Time `json:"lostAt,omitzero"`
+}
+
+// A Report is what a replica gossips of itself.
+type Report struct {
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	Load  int    `json:"load"`
+}
+
+// peerTable is memberlist's delegate. memberlist calls it while holding its own
+// lock, and goes on changing the nodes that it passes, so it copies and returns.
+type peerTable struct {
+	load    func() int
+	changed chan struct{}
+
+	mu    sync.Mutex
+	state State
+	self  Report
+	peers map[string]Peer
+}
+
+func newPeerTable(name string, load func() int) *peerTable {
+	return &peerTable{
+		load:    load,
+		changed: make(chan struct{}, 1),
+		state:   Joining,
+		self:    Report{Name: name, State: Joining},
+		peers:   map[string]Peer{},
+	}
+}
+
+func (t *peerTable) setState(state State) (changed bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	changed, t.state = t.state != state, state
+	return changed
+}
+
+// refreshSelf brings this replica's report up to date.
+func (t *peerTable) refreshSelf() (changed bool) {
+	load := t.load()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before := t.self
+	t.self.State, t.self.Load = t.state, load
+	return t.self != before
+}
+
+func (t *peerTable) snapshot() []Peer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.peers, func(_ string, p Peer) bool { return !p.LostAt.IsZero() && time.Since(p.LostAt) > forgetAfter })
+	return slices.SortedFunc(maps.Values(t.peers), func(a, b Peer) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
+}
+
+func (t *peerTable) record(node *memberlist.Node, lostAt time.Time) {
+	peer := Peer{ID: node.Name, Address: node.Address(), LostAt: lostAt}
+	_ = json.Unmarshal(node.Meta, &peer.Report) // A peer with no readable report is still a peer.
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.peers[peer.ID] = peer
+}
+
+func (t *peerTable) NotifyJoin(node *memberlist.Node) {
+	t.record(node, time.Time{})
+	signal(t.changed)
+}
+
+func (t *peerTable) NotifyUpdate(node *memberlist.Node) { t.record(node, time.Time{}) }
+
+func (t *peerTable) NotifyLeave(node *memberlist.Node) {
+	t.record(node, time.Now())
+	signal(t.changed)
+}
+
+// NodeMeta returns nothing rather than too much, at which memberlist would panic.
+func (t *peerTable) NodeMeta(limit int) []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	meta, err := json.Marshal(t.self)
+	if err != nil || len(meta) > limit {
+		return nil
+	}
+	return meta
+}
+
+func (*peerTable) NotifyMsg([]byte)                {}
+func (*peerTable) GetBroadcasts(int, int) [][]byte { return nil }
+func (*peerTable) LocalState(bool) []byte          { return nil }
+func (*peerTable) MergeRemoteState([]byte, bool)   {}
