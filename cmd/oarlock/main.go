@@ -37,7 +37,7 @@ func (e *exitError) Unwrap() error { return e.cause }
 func badInput(cause error) error { return &exitError{code: exitBadInput, cause: cause} }
 
 // commands are the subcommands' constructors.
-var commands = []func() *cobra.Command{}
+var commands = []func() *cobra.Command{newLintCommand, newManifestsCommand, newShardsCommand}
 
 func main() {
 	os.Exit(execute(context.Background(), newRoot()))

@@ -1,0 +1,33 @@
+package manifest
+
+// These keep the worst file under a second and 256 MiB. docs/limits.md lists them.
+const (
+	maxFileSize = 8 << 20
+	// maxMarks bounds the parser's tree before it is built. See countMarks.
+	maxMarks = 400_000
+	// maxDepth leaves room for inline templates nested as deep as calls may be.
+	maxDepth = 512
+	// maxValues and maxExpandedSize bound a file once its aliases and merge keys are expanded.
+	maxValues       = 1_000_000
+	maxExpandedSize = 16 << 20
+	// maxObjectSize is the most that an API server accepts in a request.
+	maxObjectSize = 3 << 20
+	// maxProblems bounds what reading one file reports.
+	maxProblems = 100
+)
+
+// countMarks counts the punctuation that can start a value. Each mark starts two at most.
+// Those in strings count too, since to know better would be to parse.
+func countMarks(text []byte) (marks int) {
+	for i, b := range text {
+		switch b {
+		case ',', ':', '[', '{', '?':
+			marks++
+		case '-':
+			if i+1 == len(text) || text[i+1] <= ' ' || text[i+1] > '~' {
+				marks++
+			}
+		}
+	}
+	return marks
+}

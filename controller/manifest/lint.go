@@ -1,0 +1,152 @@
+package manifest
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	kjson "sigs.k8s.io/json"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/plan"
+)
+
+// Options say how Lint judges.
+type Options struct {
+	// Submit is for workflows that are about to run. Each parameter must then have a value,
+	// and a shared template counts only as far as a workflow reaches into it.
+	Submit bool
+	// Namespace is that of the objects that name none. If it is empty, they fit any.
+	Namespace string
+	// Library, if set, is asked for each WorkflowTemplate or ClusterWorkflowTemplate that is
+	// not among the documents. It returns the whole object, or nil if there is none.
+	Library func(kind, namespace, name string) json.RawMessage
+}
+
+// Lint validates the Workflows, WorkflowTemplates and ClusterWorkflowTemplates among the
+// documents, and passes over other kinds. Problems are in the order of the files, then by line.
+func Lint(docs []Document, options Options) Problems {
+	l := linter{Options: options, shared: map[plan.Ref][]*Document{}, decoded: map[*Document]*api.WorkflowTemplate{}, seen: map[Problem]bool{}}
+	order := map[string]int{}
+	for i := range docs {
+		d := &docs[i]
+		if _, ok := order[d.File]; !ok {
+			order[d.File] = len(order)
+		}
+		if d.Kind == kindTemplate || d.Kind == kindClusterTemplate {
+			ref := plan.Ref{Cluster: d.Kind == kindClusterTemplate, Name: d.Name}
+			l.shared[ref] = append(l.shared[ref], d)
+		}
+	}
+	for i := range docs {
+		l.lint(&docs[i])
+	}
+	slices.SortStableFunc(l.problems, func(a, b Problem) int {
+		return cmp.Or(order[a.File]-order[b.File], a.Line-b.Line, a.Column-b.Column)
+	})
+	return l.problems
+}
+
+type linter struct {
+	Options
+	shared   map[plan.Ref][]*Document
+	decoded  map[*Document]*api.WorkflowTemplate
+	problems Problems
+	// seen holds each problem once, though every user of a shared template finds it.
+	seen map[Problem]bool
+}
+
+func (l *linter) report(p Problem) {
+	if !l.seen[p] {
+		l.seen[p] = true
+		l.problems = append(l.problems, p)
+	}
+}
+
+func (l *linter) lint(d *Document) {
+	if !l.checkKind(d) {
+		return
+	}
+	if len(d.JSON) > maxObjectSize {
+		l.report(d.problem("", fmt.Sprintf("as JSON the object is larger than the %d MiB that an API server accepts", maxObjectSize>>20), false))
+		return
+	}
+	obj := l.decode(d)
+	l.checkMetadata(d, &obj.ObjectMeta)
+
+	purpose := plan.Draft
+	switch {
+	case d.Kind != kindWorkflow && l.Submit:
+		return
+	case d.Kind != kindWorkflow:
+		purpose = plan.Shared
+	case l.Submit:
+		purpose = plan.Submitted
+	}
+	sources := map[plan.Ref]*Document{{}: d}
+	library := func(ref plan.Ref) (*api.WorkflowTemplate, bool) {
+		if sources[ref] = l.find(ref, d); sources[ref] != nil {
+			return l.decode(sources[ref]), true
+		}
+		return l.fallback(ref, d), true
+	}
+	for _, f := range plan.Lint(&api.Workflow{ObjectMeta: obj.ObjectMeta, Spec: obj.Spec}, purpose, library) {
+		if source := sources[f.Source]; source != nil {
+			l.report(source.problem(f.Path, f.Cause, f.Kind == plan.Warning))
+		} else {
+			l.report(d.problem("", f.String(), f.Kind == plan.Warning))
+		}
+	}
+}
+
+func (l *linter) decode(d *Document) *api.WorkflowTemplate {
+	if l.decoded[d] == nil {
+		l.decoded[d] = decodeObject(d.JSON)
+	}
+	return l.decoded[d]
+}
+
+// decodeObject reads what it can. checkMetadata reports the rest.
+func decodeObject(data []byte) *api.WorkflowTemplate {
+	var parts struct {
+		Metadata json.RawMessage `json:"metadata"`
+		Spec     json.RawMessage `json:"spec"`
+	}
+	_ = kjson.UnmarshalCaseSensitivePreserveInts(data, &parts)
+	obj := &api.WorkflowTemplate{Spec: parts.Spec}
+	_ = kjson.UnmarshalCaseSensitivePreserveInts(parts.Metadata, &obj.ObjectMeta)
+	return obj
+}
+
+func (l *linter) namespace(d *Document) string { return cmp.Or(d.Namespace, l.Namespace) }
+
+// find returns the document that a user's ref names. Of several it takes the last, which
+// applying them all would leave; but a folder of unrelated files may well reuse a name,
+// so outside a submission one in the user's own file comes first.
+func (l *linter) find(ref plan.Ref, user *Document) (found *Document) {
+	for _, d := range slices.Backward(l.shared[ref]) {
+		if ours, theirs := l.namespace(user), l.namespace(d); !ref.Cluster && ours != theirs && ours != "" && theirs != "" {
+			continue
+		}
+		if l.Submit || d.File == user.File {
+			return d
+		}
+		found = cmp.Or(found, d)
+	}
+	return found
+}
+
+func (l *linter) fallback(ref plan.Ref, user *Document) *api.WorkflowTemplate {
+	if l.Library == nil {
+		return nil
+	}
+	kind, namespace := kindTemplate, l.namespace(user)
+	if ref.Cluster {
+		kind, namespace = kindClusterTemplate, ""
+	}
+	if data := l.Library(kind, namespace, ref.Name); data != nil {
+		return decodeObject(data)
+	}
+	return nil
+}

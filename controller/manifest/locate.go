@@ -1,0 +1,84 @@
+package manifest
+
+import (
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// problem places a cause at a path of the document, or as near to it as the file goes.
+func (d *Document) problem(path, cause string, warning bool) Problem {
+	p := problemAt(d.File, locate(d.root, path), cause)
+	p.Path, p.Warning = printable(path), warning
+	return p
+}
+
+// locate follows a plan.Fault's path, and returns the key of a field or else the item of a list.
+func locate(root *yaml.Node, path string) *yaml.Node {
+	if root == nil {
+		return &yaml.Node{Line: 1, Column: 1}
+	}
+	found, n := root, root
+	for path != "" {
+		var step string
+		var isIndex bool
+		step, isIndex, path = cutStep(path)
+		var key *yaml.Node
+		if !isIndex {
+			key, n = child(n, step)
+		} else if i, err := strconv.Atoi(step); err == nil && n.Kind == yaml.SequenceNode && i < len(n.Content) {
+			key, n = n.Content[i], dealias(n.Content[i])
+		}
+		if key == nil {
+			break
+		}
+		found = key
+	}
+	return found
+}
+
+// cutStep takes name, [0] or ["name"] off the front of a path.
+func cutStep(path string) (step string, isIndex bool, rest string) {
+	path = strings.TrimPrefix(path, ".")
+	inner, bracketed := strings.CutPrefix(path, "[")
+	if !bracketed {
+		if end := strings.IndexAny(path, ".["); end >= 0 {
+			return path[:end], false, path[end:]
+		}
+		return path, false, ""
+	}
+	if quoted, err := strconv.QuotedPrefix(inner); err == nil {
+		step, _ = strconv.Unquote(quoted)
+		return step, false, strings.TrimPrefix(inner[len(quoted):], "]")
+	}
+	step, rest, _ = strings.Cut(inner, "]")
+	return step, true, rest
+}
+
+// child returns the member of a mapping that counts, or nils. The mapping must have been
+// converted, which shows that its merge keys come to an end.
+func child(mapping *yaml.Node, name string) (key, value *yaml.Node) {
+	if mapping = dealias(mapping); mapping.Kind != yaml.MappingNode {
+		return nil, nil
+	}
+	for i := len(mapping.Content) - 2; i >= 0; i -= 2 {
+		key, value := mapping.Content[i], mapping.Content[i+1]
+		if key.Tag != "!!merge" {
+			if text, _ := keyText(key); text == name {
+				return key, dealias(value)
+			}
+			continue
+		}
+		sources := []*yaml.Node{value}
+		if value.Kind == yaml.SequenceNode {
+			sources = value.Content
+		}
+		for _, source := range sources {
+			if key, value := child(source, name); key != nil {
+				return key, value
+			}
+		}
+	}
+	return nil, nil
+}

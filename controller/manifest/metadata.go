@@ -1,0 +1,101 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/plan"
+)
+
+const (
+	kindWorkflow        = "Workflow"
+	kindTemplate        = "WorkflowTemplate"
+	kindClusterTemplate = "ClusterWorkflowTemplate"
+	kindCron            = "CronWorkflow"
+)
+
+var kinds = []string{kindWorkflow, kindTemplate, kindClusterTemplate, kindCron}
+
+// checkKind reports whether the document is one to lint, and says so if it only nearly is.
+func (l *linter) checkKind(d *Document) bool {
+	group, _, hasGroup := strings.Cut(d.APIVersion, "/")
+	isForeign := hasGroup && group != api.Group && plan.Nearest(group, slices.Values([]string{api.Group})) == ""
+	isOurs := slices.Contains(kinds, d.Kind)
+	switch {
+	case !bytes.HasPrefix(d.JSON, []byte("{")):
+		l.report(d.problem("", "not a Kubernetes object: expected a mapping with apiVersion and kind", false))
+	case d.Kind == "":
+		l.report(d.problem("", "not a Kubernetes object: kind is required", false))
+	case isForeign:
+		if isOurs {
+			l.report(d.problem("apiVersion", "not checked, as Argo's apiVersion is "+api.APIVersion, true))
+		}
+	case !isOurs:
+		if meant := plan.Nearest(d.Kind, slices.Values(kinds)); meant != "" {
+			l.report(d.problem("kind", fmt.Sprintf("unknown kind %q; did you mean %q?", d.Kind, meant), false))
+		}
+	case d.Kind == kindCron:
+		l.report(d.problem("kind", "Argo has CronWorkflow, but Oarlock does not support it yet", false))
+	default:
+		if d.APIVersion != api.APIVersion {
+			l.report(d.problem("apiVersion", "must be "+api.APIVersion, false))
+		}
+		return true
+	}
+	return false
+}
+
+// envelope is what may stand at the top of an object.
+type envelope struct {
+	metav1.TypeMeta `json:",inline"`
+	Metadata        metav1.ObjectMeta `json:"metadata"`
+	Spec            json.RawMessage   `json:"spec"`
+	Status          json.RawMessage   `json:"status"`
+}
+
+// checkMetadata reports what the API server would refuse or drop.
+func (l *linter) checkMetadata(d *Document, meta *metav1.ObjectMeta) {
+	faults := plan.CheckFields[envelope](d.JSON)
+	for _, f := range faults {
+		l.report(d.problem(f.Path, f.Cause, false))
+	}
+	reported := 0
+	check := func(path, value string, reasons []string) {
+		if len(reasons) > 0 && reported < maxProblems {
+			reported++
+			l.report(d.problem(path, fmt.Sprintf("%q is invalid: %s", excerpt(value), reasons[0]), false))
+		}
+	}
+	switch {
+	case meta.Name != "":
+		check("metadata.name", meta.Name, apivalidation.NameIsDNSSubdomain(meta.Name, false))
+	case meta.GenerateName != "":
+		check("metadata.generateName", meta.GenerateName, apivalidation.NameIsDNSSubdomain(meta.GenerateName, true))
+	case len(faults) == 0:
+		l.report(d.problem("metadata", "name or generateName is required", false))
+	}
+	if meta.Namespace != "" {
+		check("metadata.namespace", meta.Namespace, validation.IsDNS1123Label(meta.Namespace))
+	}
+	for _, key := range slices.Sorted(maps.Keys(meta.Labels)) {
+		path := "metadata.labels[" + strconv.Quote(excerpt(key)) + "]"
+		check(path, key, validation.IsQualifiedName(key))
+		check(path, meta.Labels[key], validation.IsValidLabelValue(meta.Labels[key]))
+	}
+	for _, key := range slices.Sorted(maps.Keys(meta.Annotations)) {
+		check("metadata.annotations["+strconv.Quote(excerpt(key))+"]", key, validation.IsQualifiedName(strings.ToLower(key)))
+	}
+	if err := apivalidation.ValidateAnnotationsSize(meta.Annotations); err != nil {
+		l.report(d.problem("metadata.annotations", err.Error(), false))
+	}
+}

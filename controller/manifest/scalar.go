@@ -1,0 +1,108 @@
+package manifest
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// words are the plain scalars that YAML 1.1, which kubectl reads, does not take for strings.
+var words = map[string]any{
+	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "true": true, "True": true, "TRUE": true, "on": true, "On": true, "ON": true,
+	"n": false, "N": false, "no": false, "No": false, "NO": false, "false": false, "False": false, "FALSE": false, "off": false, "Off": false, "OFF": false,
+	"": nil, "~": nil, "null": nil, "Null": nil, "NULL": nil,
+}
+
+var (
+	notFinite   = regexp.MustCompile(`^([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$`)
+	longInteger = regexp.MustCompile(`^[-+]?[1-9][0-9]*$`)
+	decimal     = regexp.MustCompile(`^[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$`)
+)
+
+// scalar returns a string, json.Number, bool or nil.
+func scalar(n *yaml.Node) (any, error) {
+	if n.Style == 0 {
+		return plainScalar(n.Value)
+	}
+	if n.Style&yaml.TaggedStyle == 0 {
+		return n.Value, nil
+	}
+	switch n.Tag {
+	case "!!binary":
+		data, err := base64.StdEncoding.DecodeString(n.Value)
+		if err != nil {
+			return nil, fmt.Errorf("!!binary: %w", err)
+		}
+		return string(data), nil
+	case "!!bool", "!!int", "!!float", "!!null":
+		v, err := plainScalar(n.Value)
+		if _, isString := v.(string); isString {
+			return nil, fmt.Errorf("%q is not a %s", excerpt(n.Value), n.Tag)
+		}
+		return v, err
+	}
+	return n.Value, nil
+}
+
+func plainScalar(text string) (any, error) {
+	if v, ok := words[text]; ok {
+		return v, nil
+	}
+	if !strings.Contains("+-.0123456789", text[:1]) {
+		return text, nil
+	}
+	digits := text
+	if text[0] != '.' {
+		digits = strings.ReplaceAll(text, "_", "")
+	}
+	if i, err := strconv.ParseInt(digits, 0, 64); err == nil {
+		return json.Number(strconv.FormatInt(i, 10)), nil
+	}
+	if u, err := strconv.ParseUint(digits, 0, 64); err == nil {
+		return json.Number(strconv.FormatUint(u, 10)), nil
+	}
+	if notFinite.MatchString(text) {
+		return nil, fmt.Errorf("JSON has no number %s; put it in quotes", text)
+	}
+	f, err := strconv.ParseFloat(digits, 64)
+	switch {
+	case err != nil || !decimal.MatchString(digits):
+		return text, nil
+	case longInteger.MatchString(digits):
+		return json.Number(strings.TrimPrefix(digits, "+")), nil
+	}
+	number, err := json.Marshal(f)
+	return json.Number(number), err
+}
+
+// keyText returns a mapping's key as the string that JSON needs.
+func keyText(n *yaml.Node) (string, error) {
+	if n = dealias(n); n.Kind != yaml.ScalarNode {
+		return "", errComplexKey
+	}
+	v, err := scalar(n)
+	switch v := v.(type) {
+	case string:
+		return v, nil
+	case nil:
+		if err == nil {
+			err = errNullKey
+		}
+		return "", err
+	}
+	return fmt.Sprint(v), nil
+}
+
+// excerpt keeps users' text from filling the screen.
+func excerpt(text string) string {
+	const most = 200
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "..."
+}
