@@ -1,0 +1,136 @@
+//go:build linux
+
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"oarlock.dev/oarlock/controller/internal/wire"
+)
+
+const (
+	exitKilled     = 128 + int(unix.SIGKILL)
+	exitTerminated = 128 + int(unix.SIGTERM)
+
+	// shortestLife lets a command that starts late finish a brief job, or set up
+	// its signal handlers, before another container's end stops it.
+	shortestLife = time.Second
+)
+
+// run does all of the task, and returns the container's exit code.
+func (c *container) run(command []string) (int, error) {
+	stopping, signals := watchSignals()
+	exit, err := holdLatch(c.fileOf(c.task.Container, "exitcode"))
+	if err != nil {
+		return 0, err
+	}
+	collector, err := c.startCollecting(stopping)
+	if err != nil {
+		return 0, err
+	}
+
+	code, err := c.work(stopping, &process{command: command, stdout: collector.stdout(), signals: signals})
+	switch {
+	case errors.Is(err, context.Canceled):
+		code = exitTerminated
+	case err != nil:
+		code = c.fail(err)
+	}
+	if err := exit.release(strconv.Itoa(code)); err != nil {
+		return 0, err
+	}
+	lingering, cancel := outlive(stopping)
+	defer cancel()
+	return code, collector.finish(lingering, code != 0)
+}
+
+func (c *container) work(stopping context.Context, p *process) (int, error) {
+	for _, name := range c.task.After {
+		code, err := c.awaitExit(stopping, name)
+		if err != nil {
+			return 0, err
+		}
+		if code != 0 {
+			return 0, fmt.Errorf("dependency %q exited with non-zero code: %d", name, code)
+		}
+	}
+	if err := c.pause(stopping, wire.EnvPauseBefore, "before"); err != nil {
+		return 0, err
+	}
+	dismissed, dismiss := context.WithCancel(context.Background())
+	defer dismiss()
+	c.watchOthers(dismissed, dismiss)
+	for attempt := 1; ; attempt++ {
+		code, err := p.run(dismissed.Done(), c.task.Grace)
+		if err != nil {
+			return 0, err
+		}
+		if code == 0 || attempt >= c.task.Attempts || !sleep(stopping, c.task.RetryDelay) || dismissed.Err() != nil {
+			// The command has run, so its code stands even if the pause is cut short.
+			_ = c.pause(stopping, wire.EnvPauseAfter, "after")
+			return code, nil
+		}
+	}
+}
+
+// watchOthers calls dismiss when a peer has failed, or all that this container serves have ended.
+func (c *container) watchOthers(ctx context.Context, dismiss func()) {
+	earliest := time.Now().Add(shortestLife)
+	for _, name := range c.task.Peers {
+		go func() {
+			if code, err := c.awaitExit(ctx, name); err == nil && code != 0 {
+				time.AfterFunc(time.Until(earliest), dismiss)
+			}
+		}()
+	}
+	if len(c.task.Serves) == 0 {
+		return
+	}
+	go func() {
+		for _, name := range c.task.Serves {
+			if _, err := c.awaitExit(ctx, name); err != nil {
+				return // The controller stops the pod in the end.
+			}
+		}
+		time.AfterFunc(time.Until(earliest), dismiss)
+	}()
+}
+
+// awaitExit returns another container's exit code, once its command has ended.
+func (c *container) awaitExit(ctx context.Context, name string) (int, error) {
+	text, err := awaitLatch(ctx, c.fileOf(name, "exitcode"))
+	if err != nil || text == "" {
+		return exitKilled, err
+	}
+	return strconv.Atoi(text)
+}
+
+// pause waits, if the variable asks for it, until a person creates the marker file.
+func (c *container) pause(ctx context.Context, variable, marker string) error {
+	if os.Getenv(variable) != "true" {
+		return nil
+	}
+	path := c.fileOf(c.task.Container, marker)
+	fmt.Fprintf(os.Stderr, "%s: paused until %s exists\n", wire.Program, path)
+	f, err := awaitFile(ctx, path)
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+// sleep reports whether the time passed with the context still alive.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}

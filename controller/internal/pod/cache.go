@@ -1,0 +1,41 @@
+package pod
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Trim drops, in place, what neither Assess nor the operator reads. A trimmed pod
+// may be patched, but never sent as an update.
+func Trim(p *corev1.Pod) {
+	p.ManagedFields = nil
+	delete(p.Annotations, annotationScript)
+	s := &p.Spec
+	*s = corev1.PodSpec{
+		NodeName: s.NodeName, SchedulingGates: s.SchedulingGates, RestartPolicy: s.RestartPolicy,
+		ActiveDeadlineSeconds: s.ActiveDeadlineSeconds, TerminationGracePeriodSeconds: s.TerminationGracePeriodSeconds,
+		InitContainers: s.InitContainers, Containers: s.Containers, Resources: s.Resources,
+	}
+	for c := range allContainers(s) {
+		*c = corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
+	}
+	for _, statuses := range [][]corev1.ContainerStatus{p.Status.InitContainerStatuses, p.Status.ContainerStatuses} {
+		for i, c := range statuses {
+			statuses[i] = corev1.ContainerStatus{
+				Name: c.Name, State: c.State, LastTerminationState: c.LastTerminationState, Ready: c.Ready, RestartCount: c.RestartCount,
+			}
+		}
+	}
+}
+
+// Live reports whether a container of the pod runs or may yet run. Native
+// sidecars do not count, because the kubelet ends them.
+func Live(p *corev1.Pod) bool {
+	v := view{Pod: p}
+	if v.terminal() || p.DeletionTimestamp != nil && p.Spec.NodeName == "" {
+		return false
+	}
+	return len(p.Status.ContainerStatuses) == 0 ||
+		slices.ContainsFunc(p.Spec.Containers, func(c corev1.Container) bool { return v.exit(c.Name) == nil })
+}

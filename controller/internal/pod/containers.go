@@ -1,0 +1,172 @@
+package pod
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"path"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+const (
+	scriptVolume = "argo-staging"
+	scriptPath   = "/argo/staging/script"
+	scriptMode   = int32(0o755)
+)
+
+// addContainers adds the template's containers. Later stages append to their
+// lists, so none shares a list with the template.
+func (b *builder) addContainers() error {
+	s := &b.pod.Spec
+	if s.Containers = b.mainContainers(); len(s.Containers) == 0 {
+		return errors.New("the template has no container")
+	}
+	if defaults := b.Config.MainContainer; defaults != nil {
+		for i, c := range s.Containers {
+			var err error
+			if s.Containers[i], err = overlay(*defaults, c); err != nil {
+				return fmt.Errorf("applying the mainContainer setting: %w", err)
+			}
+		}
+	}
+	if script := b.Template.Script; script != nil && script.Source != "" {
+		b.addScript(&s.Containers[0], script.Source)
+	}
+	var mirrored []corev1.VolumeMount
+	if main := find(s.Containers, mainName); main != nil {
+		mirrored = main.VolumeMounts
+	}
+	s.InitContainers = userContainers(b.Template.InitContainers, mirrored)
+	s.Containers = append(s.Containers, userContainers(b.Template.Sidecars, mirrored)...)
+	for c := range allContainers(s) {
+		c.Env = append(c.Env,
+			corev1.EnvVar{Name: "ARGO_CONTAINER_NAME", Value: c.Name},
+			corev1.EnvVar{Name: "ARGO_NODE_ID", Value: b.Node.ID},
+			corev1.EnvVar{Name: "ARGO_INCLUDE_SCRIPT_OUTPUT", Value: strconv.FormatBool(b.CaptureResult)},
+			corev1.EnvVar{Name: "ARGO_DEADLINE", Value: b.Deadline.UTC().Format(time.RFC3339)},
+			corev1.EnvVar{Name: "ARGO_WORKFLOW_NAME", Value: b.Workflow.Name},
+		)
+	}
+	return nil
+}
+
+func (b *builder) mainContainers() []corev1.Container {
+	var main *corev1.Container
+	switch t := b.Template; {
+	case t.Container != nil:
+		main = t.Container.DeepCopy()
+	case t.Script != nil:
+		if main = t.Script.DeepCopy(); t.Script.Source != "" {
+			main.Args = append(main.Args, scriptPath)
+		}
+	case t.ContainerSet != nil:
+		var members []corev1.Container
+		for _, m := range t.ContainerSet.Containers {
+			c := m.DeepCopy()
+			c.Name = cmp.Or(c.Name, mainName)
+			c.VolumeMounts = append(c.VolumeMounts, t.ContainerSet.VolumeMounts...)
+			members = append(members, *c)
+			b.layout.Members = append(b.layout.Members, c.Name)
+		}
+		return members
+	default:
+		return nil
+	}
+	main.Name = mainName
+	return []corev1.Container{*main}
+}
+
+func userContainers(declared []spec.UserContainer, mirrored []corev1.VolumeMount) []corev1.Container {
+	var containers []corev1.Container
+	for _, d := range declared {
+		c := d.DeepCopy()
+		for _, m := range mirrored {
+			taken := slices.ContainsFunc(c.VolumeMounts, func(own corev1.VolumeMount) bool { return own.MountPath == m.MountPath })
+			if isTrue(d.MirrorVolumeMounts) && !taken {
+				c.VolumeMounts = append(c.VolumeMounts, m)
+			}
+		}
+		containers = append(containers, *c)
+	}
+	return containers
+}
+
+// addScript needs no container to write the file: the kubelet does.
+func (b *builder) addScript(main *corev1.Container, source string) {
+	dir, file := path.Split(scriptPath)
+	volume := corev1.Volume{Name: scriptVolume}
+	if len(source) > maxValue {
+		volume.ConfigMap = &corev1.ConfigMapVolumeSource{
+			Items: []corev1.KeyToPath{{Key: b.keepValue(source), Path: file, Mode: new(scriptMode)}},
+		}
+	} else {
+		b.pod.Annotations[annotationScript] = source
+		volume.DownwardAPI = &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{{
+			Path: file, Mode: new(scriptMode),
+			FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + annotationScript + "']"},
+		}}}
+	}
+	b.pod.Spec.Volumes = append(b.pod.Spec.Volumes, volume)
+	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: scriptVolume, MountPath: path.Clean(dir)})
+}
+
+// addVolumes adds all of the template's volumes, and those of the workflow's that a container uses.
+func (b *builder) addVolumes() error {
+	s := &b.pod.Spec
+	s.Volumes = append(s.Volumes, b.Template.Volumes...)
+	offered := slices.Concat(b.Spec.Volumes, b.Workflow.Status.PersistentVolumeClaims)
+	for c := range allContainers(s) {
+		var used []string
+		for _, m := range c.VolumeMounts {
+			used = append(used, m.Name)
+		}
+		for _, d := range c.VolumeDevices {
+			used = append(used, d.Name)
+		}
+		for _, name := range used {
+			named := func(v corev1.Volume) bool { return v.Name == name }
+			if slices.ContainsFunc(s.Volumes, named) {
+				continue
+			}
+			i := slices.IndexFunc(offered, named)
+			if i < 0 {
+				return fmt.Errorf("volume '%s' not found in workflow spec", name)
+			}
+			s.Volumes = append(s.Volumes, offered[i])
+		}
+	}
+	return nil
+}
+
+func find(containers []corev1.Container, name string) *corev1.Container {
+	for i := range containers {
+		if containers[i].Name == name {
+			return &containers[i]
+		}
+	}
+	return nil
+}
+
+func allContainers(s *corev1.PodSpec) iter.Seq[*corev1.Container] {
+	return func(yield func(*corev1.Container) bool) {
+		for _, list := range [][]corev1.Container{s.InitContainers, s.Containers} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// isNativeSidecar reports whether an init container runs beside the others, until the kubelet ends it.
+func isNativeSidecar(c corev1.Container) bool {
+	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+}

@@ -1,0 +1,68 @@
+package pod
+
+import (
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// Containers keep Argo's names, which podSpecPatch and log readers rely on.
+const (
+	mainName = "main"
+	initName = "init"
+	waitName = "wait"
+)
+
+const (
+	// annotationLayout holds a layout as JSON. A plain step has none.
+	annotationLayout = "oarlock.dev/layout"
+	// annotationScript holds the source that a downward-API volume shows as a file.
+	annotationScript = "oarlock.dev/script"
+)
+
+// layout is what Assess needs to know about a pod beyond its spec.
+type layout struct {
+	// Members are the containers of a container set.
+	Members []string `json:"members,omitempty"`
+	// Followers end by themselves once the main containers have: declared sidecars and the relay.
+	Followers []string `json:"followers,omitempty"`
+	// Reporter is the container that delivers the report, if there is to be one.
+	Reporter string `json:"reporter,omitempty"`
+	Daemon   bool   `json:"daemon,omitempty"`
+	// Outputs are the template's output parameters.
+	Outputs []api.Parameter `json:"outputs,omitempty"`
+}
+
+// mains returns the containers that do the step's work.
+func (l *layout) mains() []string {
+	if len(l.Members) > 0 {
+		return l.Members
+	}
+	return []string{mainName}
+}
+
+// lead returns the container that speaks for the step.
+func (l *layout) lead() string {
+	if slices.Contains(l.mains(), mainName) {
+		return mainName
+	}
+	return l.Members[len(l.Members)-1]
+}
+
+func (l *layout) store(p *corev1.Pod) error {
+	text, err := json.Marshal(l)
+	if len(text) > len("{}") {
+		p.Annotations[annotationLayout] = string(text)
+	}
+	return err
+}
+
+func layoutOf(p *corev1.Pod) (l layout, err error) {
+	if text, ok := p.Annotations[annotationLayout]; ok {
+		err = json.Unmarshal([]byte(text), &l)
+	}
+	return l, err
+}

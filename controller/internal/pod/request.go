@@ -1,0 +1,55 @@
+package pod
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// Request is all that a pod is built from. Every tag in it has been substituted
+// already. Build changes nothing that it points to.
+type Request struct {
+	// Workflow gives the pod its owner, namespace and claims.
+	Workflow *api.Workflow
+	Spec     *spec.Workflow
+	Template *spec.Template
+	// Boundary is the enclosing Steps or DAG template, or nil.
+	Boundary *spec.Template
+	Node     *api.Node
+	// CaptureResult says that something reads the step's outputs.result.
+	CaptureResult bool
+	// OnExit says that the step is part of an exit handler.
+	OnExit bool
+	// Deadline is when the step must have ended, or zero. The template's own
+	// activeDeadlineSeconds is applied besides.
+	Deadline time.Time
+	Now      time.Time
+	// AvoidHosts are the hosts on which earlier attempts failed.
+	AvoidHosts []string
+	Config     *config.Config
+	// Images returns what an image runs, if that is known yet. It may be nil.
+	Images func(ImageKey) (config.Image, bool)
+}
+
+// Built is a pod, or else the images to look up before asking again.
+type Built struct {
+	// Pod may share memory with the Request below its top-level fields and its label and annotation maps.
+	Pod *corev1.Pod
+	// ConfigMap, if not nil, holds values too large for the pod, and must exist
+	// before the pod starts. Its name follows from its content.
+	ConfigMap     *corev1.ConfigMap
+	MissingImages []ImageKey
+}
+
+// ImageKey names an image and the credentials with which a pod would pull it.
+type ImageKey struct {
+	Image          string
+	Namespace      string
+	ServiceAccount string
+	// PullSecrets are names, joined by commas.
+	PullSecrets string
+}

@@ -1,0 +1,145 @@
+package pod
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/wire"
+)
+
+// LostReport stands in for a report that Assess needs and a live read did not
+// find. With it a step that succeeded ends in Error, and one that failed stays failed.
+func LostReport(p *corev1.Pod) *wire.Report {
+	cause := "they are neither in the termination message nor in a WorkflowTaskResult"
+	l, _ := layoutOf(p)
+	if t := (&view{Pod: p}).state(l.Reporter).Terminated; t != nil {
+		if _, _, err := wire.ParseFrame(t.Message); err != nil {
+			cause = err.Error()
+		}
+	}
+	return &wire.Report{PodUID: string(p.UID), Final: true, Error: "the step's outputs were lost: " + cause}
+}
+
+func (v *view) framedReport() *wire.Report {
+	t := v.state(v.Reporter).Terminated
+	if t == nil {
+		return nil
+	}
+	report, _, _ := wire.ParseFrame(t.Message)
+	return report
+}
+
+func (v *view) progress(report *wire.Report) string {
+	if report != nil && wire.ValidProgress(report.Progress) {
+		return report.Progress
+	}
+	if seed := v.Annotations[api.AnnotationProgress]; wire.ValidProgress(seed) {
+		return seed
+	}
+	return ""
+}
+
+// outputs takes from the report only what the template declares.
+func (v *view) outputs(report *wire.Report) *api.Outputs {
+	var out api.Outputs
+	if t := v.state(mainName).Terminated; t != nil {
+		out.ExitCode = new(strconv.Itoa(int(t.ExitCode)))
+	}
+	if v.Status.Phase == corev1.PodSucceeded || v.state(v.lead()).Terminated != nil {
+		report = cmp.Or(report, &wire.Report{})
+		out.Result, out.Parameters = report.Result, v.Outputs
+		for i, p := range out.Parameters {
+			if value, ok := report.Parameters[p.Name]; ok {
+				out.Parameters[i].Value = new(api.Text(value))
+			} else if fallback := fileDefault(p); fallback != nil {
+				out.Parameters[i].Value = (*api.Text)(fallback)
+			}
+		}
+	}
+	if out.ExitCode == nil && len(out.Parameters) == 0 {
+		return nil
+	}
+	return &out
+}
+
+// startOf is zero for a container that never ran, which containerd dates to 1970.
+func startOf(s corev1.ContainerState) time.Time {
+	switch {
+	case s.Running != nil:
+		return s.Running.StartedAt.Time
+	case s.Terminated != nil && s.Terminated.StartedAt.Unix() > 0:
+		return s.Terminated.StartedAt.Time
+	}
+	return time.Time{}
+}
+
+func (v *view) startedAt() (first time.Time) {
+	for _, c := range v.Status.ContainerStatuses {
+		// The kubelet moves what it knew of a container that it has lost into the last state.
+		at := cmp.Or(startOf(c.State), startOf(c.LastTerminationState))
+		if slices.Contains(v.mains(), c.Name) && !at.IsZero() && (first.IsZero() || at.Before(first)) {
+			first = at
+		}
+	}
+	return first
+}
+
+// neverStarted is strict, since a step that may have run must not run again.
+func (v *view) neverStarted() bool {
+	return v.startedAt().IsZero() && !slices.ContainsFunc(v.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return slices.Contains(v.mains(), c.Name) && (c.RestartCount > 0 || c.LastTerminationState.Terminated != nil)
+	})
+}
+
+func (v *view) finishedAt(ranToEnd bool) (last time.Time) {
+	if !ranToEnd {
+		return v.now
+	}
+	for _, c := range slices.Concat(v.Status.InitContainerStatuses, v.Status.ContainerStatuses) {
+		if t := c.State.Terminated; t != nil && t.FinishedAt.After(last) {
+			last = t.FinishedAt.Time
+		}
+	}
+	return cmp.Or(last, v.now)
+}
+
+// units are the amounts of which one second counts as 1. For any other resource it is 1.
+var units = map[corev1.ResourceName]float64{
+	corev1.ResourceMemory:           100 << 20,
+	corev1.ResourceStorage:          10 << 30,
+	corev1.ResourceEphemeralStorage: 10 << 30,
+}
+
+func (v *view) resourcesDuration() api.ResourcesDuration {
+	seconds := map[string]int64{}
+	for _, c := range slices.Concat(v.Status.InitContainerStatuses, v.Status.ContainerStatuses) {
+		if start := startOf(c.State); !start.IsZero() && c.State.Terminated != nil {
+			seconds[c.Name] = max(0, c.State.Terminated.FinishedAt.Unix()-start.Unix())
+		}
+	}
+	total := api.ResourcesDuration{}
+	podLevel := v.Spec.Resources
+	for _, c := range slices.Concat(v.Spec.Containers, v.Spec.InitContainers) {
+		// The pod's own resources count once, for the first container that has none.
+		if podLevel != nil && len(c.Resources.Limits)+len(c.Resources.Requests) == 0 {
+			c.Resources, podLevel = *podLevel, nil
+		}
+		asked := corev1.ResourceList{}
+		maps.Copy(asked, c.Resources.Limits)
+		maps.Copy(asked, c.Resources.Requests)
+		milli := map[corev1.ResourceName]float64{corev1.ResourceCPU: 100, corev1.ResourceMemory: 1000 * units[corev1.ResourceMemory]}
+		for name, amount := range asked {
+			milli[name] = float64(amount.MilliValue())
+		}
+		for name, amount := range milli {
+			total[name] += int64(amount * float64(seconds[c.Name]) / (1000 * cmp.Or(units[name], 1)))
+		}
+	}
+	return total
+}

@@ -1,0 +1,120 @@
+package pod
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// setPodFields takes each field whole from the nearest place that sets it.
+func (b *builder) setPodFields() error {
+	t, w := b.Template, b.Spec
+	var boundary spec.PodSettings
+	if b.Boundary != nil {
+		boundary = b.Boundary.PodSettings
+	}
+	s := &b.pod.Spec
+	*s = corev1.PodSpec{
+		RestartPolicy:      corev1.RestartPolicyNever,
+		ServiceAccountName: cmp.Or(t.ServiceAccountName, w.ServiceAccountName),
+		Affinity:           cmp.Or(t.Affinity, boundary.Affinity, w.Affinity),
+		Tolerations:        firstFilled(t.Tolerations, boundary.Tolerations, w.Tolerations),
+		SchedulerName:      cmp.Or(t.SchedulerName, w.SchedulerName),
+		PriorityClassName:  cmp.Or(t.PriorityClassName, w.PodPriorityClassName),
+		SecurityContext:    cmp.Or(t.SecurityContext, w.SecurityContext),
+		Resources:          cmp.Or(t.PodResources, w.PodResources),
+		ResourceClaims:     firstFilled(t.ResourceClaims, w.ResourceClaims),
+		HostAliases:        slices.Concat(w.HostAliases, t.HostAliases),
+		ImagePullSecrets:   w.ImagePullSecrets,
+		HostNetwork:        isTrue(w.HostNetwork),
+		DNSConfig:          w.DNSConfig,
+	}
+	for _, selector := range []map[string]string{w.NodeSelector, boundary.NodeSelector, t.NodeSelector} {
+		if len(selector) > 0 {
+			s.NodeSelector = selector
+		}
+	}
+	if w.DNSPolicy != nil {
+		s.DNSPolicy = *w.DNSPolicy
+	}
+	if mount := cmp.Or(t.AutomountServiceAccountToken, w.AutomountServiceAccountToken); mount != nil && !*mount {
+		if b.executorAccount() == "" {
+			return errors.New("executor.serviceAccountName must not be empty if automountServiceAccountToken is false")
+		}
+		s.AutomountServiceAccountToken = mount
+	}
+	return nil
+}
+
+func firstFilled[T any](lists ...[]T) []T {
+	for _, list := range lists {
+		if len(list) > 0 {
+			return list
+		}
+	}
+	return nil
+}
+
+// executorAccount returns the service account that writes the task result, if it is not the pod's own.
+func (b *builder) executorAccount() string {
+	for _, e := range []*spec.Executor{b.Template.Executor, b.Spec.Executor} {
+		if e != nil && e.ServiceAccountName != "" {
+			return e.ServiceAccountName
+		}
+	}
+	return ""
+}
+
+func (b *builder) setDeadline() error {
+	seconds := int64(math.MaxInt64)
+	if own := b.Template.ActiveDeadlineSeconds; own != nil {
+		var err error
+		if seconds, err = strconv.ParseInt(own.String(), 10, 64); err != nil || seconds <= 0 {
+			return fmt.Errorf("activeDeadlineSeconds is %q, and must be a whole number above 0", own.String())
+		}
+	}
+	if !b.Deadline.IsZero() {
+		seconds = min(seconds, max(1, int64(math.Ceil(b.Deadline.Sub(b.Now).Seconds()))))
+	}
+	// The API server takes no more than 32 bits, which is 68 years.
+	if seconds <= math.MaxInt32 && !slices.ContainsFunc(b.pod.Spec.Containers, pauses) {
+		b.pod.Spec.ActiveDeadlineSeconds = &seconds
+	}
+	return nil
+}
+
+// avoidHosts adds its requirement to every term, because a host need match only one.
+func (b *builder) avoidHosts() {
+	hosts := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(b.AvoidHosts))), func(h string) bool { return h == "" })
+	if len(hosts) == 0 {
+		return
+	}
+	a := cmp.Or(b.pod.Spec.Affinity.DeepCopy(), &corev1.Affinity{})
+	a.NodeAffinity = cmp.Or(a.NodeAffinity, &corev1.NodeAffinity{})
+	required := cmp.Or(a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{})
+	if len(required.NodeSelectorTerms) == 0 {
+		required.NodeSelectorTerms = make([]corev1.NodeSelectorTerm, 1)
+	}
+	for i := range required.NodeSelectorTerms {
+		term := &required.NodeSelectorTerms[i]
+		// These are names of Nodes, which need not equal their hostname labels. A field requirement takes one value.
+		for _, host := range hosts {
+			term.MatchFields = append(term.MatchFields, corev1.NodeSelectorRequirement{
+				Key: "metadata.name", Operator: corev1.NodeSelectorOpNotIn, Values: []string{host},
+			})
+		}
+	}
+	a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = required
+	b.pod.Spec.Affinity = a
+}
+
+func onWindows(s *corev1.PodSpec) bool {
+	return s.OS != nil && s.OS.Name == corev1.Windows || s.NodeSelector[corev1.LabelOSStable] == string(corev1.Windows)
+}

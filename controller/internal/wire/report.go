@@ -1,0 +1,72 @@
+package wire
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+)
+
+// Report is what oarlock-exec says about a step.
+type Report struct {
+	// PodUID and Final are for a task result, which may be an earlier pod's, or hold only progress.
+	PodUID string `json:"-"`
+	Final  bool   `json:"-"`
+
+	Result     *string           `json:"result,omitempty"`
+	Parameters map[string]string `json:"parameters,omitempty"`
+	// Error says why some output is missing.
+	Error    string `json:"error,omitempty"`
+	Progress string `json:"progress,omitempty"`
+}
+
+// The kubelet reads the last MaxMessage bytes of a termination message, and then
+// keeps the first MaxPodMessages / containers of those. It marks neither cut.
+const (
+	MaxMessage     = 4096
+	MaxPodMessages = 12288
+)
+
+const frameMark = "oarlock-report/"
+
+// Frame returns the report as one line, to go before the user's own termination message.
+func (r *Report) Frame() string {
+	return frameMark + strconv.Itoa(version) + " " + string(marshal(r)) + "\n"
+}
+
+// ParseFrame splits a termination message into its report, which is nil if there
+// is none or it is damaged, and the text that the message would have had without it.
+func ParseFrame(message string) (r *Report, text string, err error) {
+	// The container runtime may put words of its own first, joined by ": ".
+	before, frame, found := strings.Cut(message, frameMark)
+	if !found || before != "" && !strings.HasSuffix(before, ": ") {
+		return nil, message, nil
+	}
+	frame, after, _ := strings.Cut(frame, "\n")
+	if text = before + after; after == "" {
+		text = strings.TrimSuffix(before, ": ")
+	}
+	format, body, _ := strings.Cut(frame, " ")
+	if body != "" && format != strconv.Itoa(version) {
+		return nil, text, fmt.Errorf("the report has format %.8q, and this controller reads format %d", format, version)
+	}
+	r = &Report{Final: true}
+	switch err := json.NewDecoder(strings.NewReader(body)).Decode(r); {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, text, errors.New("the kubelet cut the report short, because too many containers were added to the pod")
+	case err != nil:
+		return nil, text, fmt.Errorf("the report is damaged: %w", err)
+	}
+	return r, text, nil
+}
+
+// ValidProgress reports whether text is "done/total", with done at most total and total above zero.
+func ValidProgress(text string) bool {
+	d, t, _ := strings.Cut(text, "/")
+	// 48 bits leave room to add up every node of a workflow.
+	done, doneErr := strconv.ParseUint(d, 10, 48)
+	total, totalErr := strconv.ParseUint(t, 10, 48)
+	return doneErr == nil && totalErr == nil && total > 0 && done <= total
+}

@@ -1,0 +1,137 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// version is that of the Task and of the frame.
+const version = 1
+
+// The variables that oarlock-exec reads, and hides from the user's command.
+const (
+	// EnvTask holds an encoded Task, or FilePrefix and the path of one.
+	EnvTask   = "OARLOCK_TASK"
+	EnvPodUID = "OARLOCK_POD_UID"
+	EnvShard  = "OARLOCK_SHARD"
+)
+
+// Argo's variables that make a container wait for a person, when set to "true".
+const (
+	EnvPauseBefore = "ARGO_DEBUG_PAUSE_BEFORE"
+	EnvPauseAfter  = "ARGO_DEBUG_PAUSE_AFTER"
+)
+
+// FilePrefix marks an argument or variable whose value was too large, and is in the file that it names.
+const FilePrefix = "@"
+
+const (
+	// SharedDir is a volume that every wrapped container of a pod can write.
+	SharedDir = "/var/run/argo"
+	// ProgressFile is the file in SharedDir to which a step appends "done/total".
+	ProgressFile = "progress"
+	// Program is the name of the helper, in its image and in SharedDir.
+	Program = "oarlock-exec"
+	// CredentialsDir holds the token with which a task result is written.
+	CredentialsDir = "/var/run/secrets/kubernetes.io/serviceaccount"
+)
+
+// The helper's commands.
+const (
+	// CommandInstall copies the helper into SharedDir.
+	CommandInstall = "install"
+	// CommandRun runs the rest of its arguments under a Task.
+	CommandRun = "run"
+	// CommandRelay delivers the report of another container, which has no credentials.
+	CommandRelay = "relay"
+)
+
+// ExitOwnFailure is the helper's exit code when it could not run the command.
+const ExitOwnFailure = 64
+
+// Task tells oarlock-exec what to do around one container's command.
+type Task struct {
+	Version   int    `json:"v"`
+	Container string `json:"container"`
+	// MessagePath is the container's terminationMessagePath, if it is not the default.
+	MessagePath string `json:"messagePath,omitempty"`
+
+	// After are the containers that must succeed before the command starts.
+	After []string `json:"after,omitempty"`
+	// Peers are the containers whose failure stops the command.
+	Peers []string `json:"peers,omitempty"`
+	// Serves are the containers of which this is a sidecar. It stops when all have ended.
+	Serves []string `json:"serves,omitempty"`
+	// Grace is how long a command that is stopped has between SIGTERM and SIGKILL.
+	Grace time.Duration `json:"grace,omitempty"`
+	// Attempts is how often a failing command is run, RetryDelay apart. Zero means once.
+	Attempts   int           `json:"attempts,omitempty"`
+	RetryDelay time.Duration `json:"retryDelay,omitempty"`
+
+	Collect *Collection `json:"collect,omitempty"`
+	// Deliver is nil if there is no report, or if a relay delivers it.
+	Deliver *Delivery `json:"deliver,omitempty"`
+}
+
+// Collection says what goes into the report.
+type Collection struct {
+	// Result asks for the command's standard output.
+	Result     bool        `json:"result,omitempty"`
+	Parameters []Parameter `json:"parameters,omitempty"`
+	// After are the containers that may still write the parameters' files.
+	After []string `json:"after,omitempty"`
+}
+
+// Parameter is an output. It takes its Default if it has no Path, or one that cannot be read.
+type Parameter struct {
+	Name    string  `json:"name"`
+	Path    string  `json:"path,omitempty"`
+	Default *string `json:"default,omitempty"`
+}
+
+// Delivery says where the report goes.
+type Delivery struct {
+	Namespace   string `json:"namespace"`
+	NodeID      string `json:"node"`
+	Workflow    string `json:"workflow"`
+	WorkflowUID string `json:"workflowUID"`
+	InstanceID  string `json:"instanceID,omitempty"`
+	// Room is how many bytes of the termination message are sure to be kept.
+	Room int `json:"room"`
+	// LogsOnError says that the kubelet shows a failed container's log in place of an empty message.
+	LogsOnError bool `json:"logsOnError,omitempty"`
+	// Progress asks for the progress file to be reported while the step runs.
+	Progress bool `json:"progress,omitempty"`
+}
+
+// Encode returns the task as text with no dollar sign, which Kubernetes therefore leaves alone.
+func (t Task) Encode() string {
+	t.Version = version
+	return strings.ReplaceAll(string(marshal(t)), "$", `\u0024`)
+}
+
+// ParseTask refuses a task that asks for something that this helper does not know.
+func ParseTask(text string) (Task, error) {
+	var t Task
+	d := json.NewDecoder(strings.NewReader(text))
+	d.DisallowUnknownFields()
+	if err := d.Decode(&t); err != nil {
+		return Task{}, fmt.Errorf("the task is unreadable; the helper image may be older than the controller: %w", err)
+	}
+	if t.Version != version {
+		return Task{}, fmt.Errorf("the task has format %d, and this helper reads format %d", t.Version, version)
+	}
+	return t, nil
+}
+
+// marshal encodes one of this package's types, which cannot fail.
+func marshal(v any) []byte {
+	var b bytes.Buffer
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	_ = e.Encode(v)
+	return bytes.TrimSuffix(b.Bytes(), []byte("\n"))
+}
