@@ -48,7 +48,7 @@ func (l *linter) checkKind(d *Document) bool {
 		l.report(d.problem("kind", "Argo has CronWorkflow, but Oarlock does not support it yet", false))
 	default:
 		if d.APIVersion != api.APIVersion {
-			l.report(d.problem("apiVersion", "must be "+api.APIVersion, false))
+			l.report(d.problem("apiVersion", "must be "+api.APIVersion, group == api.Group && !l.Submit))
 		}
 		return true
 	}
@@ -70,10 +70,11 @@ func (l *linter) checkMetadata(d *Document, meta *metav1.ObjectMeta) {
 		l.report(d.problem(f.Path, f.Cause, false))
 	}
 	reported := 0
+	// Argo's lint passes a missing name and bad labels, as submitting may yet replace them.
 	check := func(path, value string, reasons []string) {
 		if len(reasons) > 0 && reported < maxProblems {
 			reported++
-			l.report(d.problem(path, fmt.Sprintf("%q is invalid: %s", excerpt(value), reasons[0]), false))
+			l.report(d.problem(path, fmt.Sprintf("%q is invalid: %s", excerpt(value), reasons[0]), strings.HasPrefix(path, "metadata.labels") && !l.Submit))
 		}
 	}
 	switch {
@@ -82,7 +83,7 @@ func (l *linter) checkMetadata(d *Document, meta *metav1.ObjectMeta) {
 	case meta.GenerateName != "":
 		check("metadata.generateName", meta.GenerateName, apivalidation.NameIsDNSSubdomain(meta.GenerateName, true))
 	case len(faults) == 0:
-		l.report(d.problem("metadata", "name or generateName is required", false))
+		l.report(d.problem("metadata", "name or generateName is required", !l.Submit))
 	}
 	if meta.Namespace != "" {
 		check("metadata.namespace", meta.Namespace, validation.IsDNS1123Label(meta.Namespace))

@@ -116,6 +116,8 @@ func (v *validator) checkHooks(f *frame, hooks map[string]spec.Hook, at place) {
 			kind = v.severity()
 		} else if hook.Expression == "" && !f.isDamaged() {
 			v.fail(at, "%s Expression required", name)
+		} else if v.warns() {
+			v.warnOfHook(f, &hook, at)
 		}
 		t := v.checkTarget(f, &spec.Step{Template: hook.Template, TemplateRef: hook.TemplateRef}, at, kind)
 		v.hook(t)

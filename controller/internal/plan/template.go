@@ -35,13 +35,15 @@ type signature struct {
 	inputs, outputs map[string]bool
 	// required are the inputs that were written without a value.
 	required []string
+	// computesOutput is set if an output's expression may fail.
+	computesOutput bool
 }
 
 func (t *Template) parameters() *signature {
 	if t.signature != nil {
 		return t.signature
 	}
-	s := &signature{inputs: map[string]bool{}, outputs: map[string]bool{}}
+	s := &signature{inputs: map[string]bool{}, outputs: map[string]bool{}, computesOutput: computesOutput(t.Template)}
 	for _, param := range t.Outputs.Parameters {
 		s.outputs[param.Name] = true
 	}

@@ -127,6 +127,9 @@ func (v *validator) checkOwnTemplates() {
 	}
 	sh := v.plan.shelves[Scope{}]
 	for i, name := range sh.names {
+		if v.full(Invalid) {
+			return
+		}
 		at := sh.at.index(i)
 		if sh.index[name] == i && name != "" {
 			t, _, _ := v.plan.find(Scope{}, &spec.Step{Template: name}, at, v.lib)

@@ -26,7 +26,7 @@ func (v *validator) checkVariables(f *frame, value any, at place, skip ...string
 				v.checkVariable(f, use{name: tag.Body, text: text, walker: &w})
 			}
 		}
-		if open := text[strings.LastIndex(text, "{{"):]; !strings.Contains(open, "}}") && isVariable(strings.TrimSpace(open[2:])) {
+		if open := text[strings.LastIndex(text, "{{"):]; !strings.Contains(open, "}}") && expr.Reserved(strings.TrimSpace(open[2:])) {
 			v.fail(w.here(), "failed to resolve %s: the tag has no closing }}", strings.Fields(open)[0])
 		}
 	}
@@ -41,16 +41,13 @@ type use struct {
 	walker *textWalker
 }
 
-// isVariable leaves out bare words such as "item", which may well be another tool's.
-func isVariable(name string) bool { return expr.Reserved(name) && strings.Contains(name, ".") }
-
 func (v *validator) checkVariable(f *frame, u use) {
 	if name, ok := strings.CutPrefix(u.name, "workflow.outputs.parameters."); ok {
 		v.globals.imports = append(v.globals.imports, importedOutput{name, u.walker.here(), v.severity()})
 		return
 	}
 	family, rest, _ := strings.Cut(u.name, ".")
-	if !isVariable(u.name) || family == "workflow" && v.globals.has(rest) || v.isArtifact(u.name) {
+	if family == "workflow" && v.globals.has(rest) || v.isArtifact(u.name) {
 		return
 	}
 	// An inline template sees what its step does, too.
@@ -73,7 +70,7 @@ func (v *validator) frameHas(f *frame, family, rest string, u use) bool {
 	switch family {
 	case "inputs":
 		name, isParameter := strings.CutPrefix(rest, "parameters.")
-		return isParameter && f.parameters().inputs[name] || rest == "parameters" && len(f.parameters().inputs) > 0
+		return isParameter && f.parameters().inputs[name] || rest == "parameters"
 	case "pod":
 		return rest == "name" && f.NodeType() == api.TypePod
 	case "item":
