@@ -30,6 +30,8 @@ const (
 	AnnotationStarting = "oarlock.dev/starting"
 	// AnnotationFinished is set by the commit that finishes a workflow, so it tells a retried one.
 	AnnotationFinished = "oarlock.dev/finished"
+	// AnnotationAdmitted is set on a pod by the patch that ungates it, so it tells one that lost its gate in another way.
+	AnnotationAdmitted = "oarlock.dev/admitted"
 	// AnnotationReplica names the replica that last wrote a workflow. It is for people only.
 	AnnotationReplica = "oarlock.dev/replica"
 	// SchedulingGate holds a pod back until its node is committed.

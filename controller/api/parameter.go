@@ -1,8 +1,10 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
 	"reflect"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -44,7 +46,7 @@ type ValueFrom struct {
 }
 
 // Text is a string that may be written as a JSON string, number or boolean.
-// A number keeps its digits.
+// A number keeps its digits, and an exponent is written out.
 type Text string
 
 // UnmarshalJSON accepts any JSON scalar.
@@ -58,5 +60,10 @@ func (t *Text) UnmarshalJSON(data []byte) error {
 		return &json.UnmarshalTypeError{Value: "array", Type: reflect.TypeFor[string]()}
 	}
 	*t = Text(data)
+	if bytes.ContainsAny(data, "eE") {
+		if number, err := strconv.ParseFloat(string(data), 64); err == nil {
+			*t = Text(strconv.FormatFloat(number, 'f', -1, 64))
+		}
+	}
 	return nil
 }

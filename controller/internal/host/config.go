@@ -1,0 +1,83 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// LoadConfig reads Argo's ConfigMap for the first time, and returns its instance ID.
+// A missing ConfigMap means the defaults.
+func (h *Host) LoadConfig(ctx context.Context) (instanceID string, err error) {
+	var data map[string]string
+	configMap, err := h.kube.GetConfigMap(ctx, h.options.ArgoNamespace, h.options.ConfigMap)
+	if err == nil {
+		data = configMap.Data
+	} else if !apierrors.IsNotFound(err) {
+		return "", err
+	}
+	if err := h.configure(data); err != nil {
+		return "", err
+	}
+	cfg := h.env.Config()
+	h.namespace, h.instance = cmp.Or(h.options.Namespace, cfg.Namespace), cfg.InstanceID
+	return h.instance, nil
+}
+
+func (h *Host) configure(data map[string]string) error {
+	cfg, warnings, err := config.Parse(data, h.options.Settings)
+	if err != nil {
+		return fmt.Errorf("ConfigMap %s/%s: %w", h.options.ArgoNamespace, h.options.ConfigMap, err)
+	}
+	old := h.env.Config()
+	if old != nil && (cfg.InstanceID != old.InstanceID || cfg.Namespace != old.Namespace) {
+		h.options.Log.Warn("A new instanceID or namespace takes effect when the replica restarts")
+		cfg.InstanceID, cfg.Namespace = old.InstanceID, old.Namespace
+	}
+	// Operators reload every workflow for a new Config, so an equal one is not worth it.
+	if reflect.DeepEqual(cfg, old) {
+		return nil
+	}
+	for _, warning := range warnings {
+		h.options.Log.Warn("Setting not carried out", "configMap", h.options.ConfigMap, "warning", warning)
+	}
+	h.env.config.Store(cfg)
+	return nil
+}
+
+// configMap reloads the settings when they change. A bad edit leaves the last good ones in force.
+func (h *Host) configMap() informer[*corev1.ConfigMap] {
+	client := h.kube.Core().ConfigMaps(h.options.ArgoNamespace)
+	reload := func(data map[string]string) {
+		if err := h.configure(data); err != nil {
+			h.options.Log.Error("Keeping the previous settings", "error", err)
+		}
+	}
+	seen := func(configMap *corev1.ConfigMap) { reload(configMap.Data) }
+	return informer[*corev1.ConfigMap]{
+		name: "configmap", fields: fields.OneTermEqualSelector(metav1.ObjectNameField, h.options.ConfigMap).String(),
+		watch: client.Watch,
+		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return client.List(ctx, options)
+		},
+		seen: seen,
+		left: func(*corev1.ConfigMap) { reload(nil) },
+		listed: func(all []*corev1.ConfigMap, _ store.Version) {
+			if len(all) == 0 {
+				reload(nil)
+			} else {
+				seen(all[0])
+			}
+		},
+	}
+}

@@ -1,0 +1,99 @@
+package host
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/operator"
+	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// requestsPerPass is how many requests one workflow has in flight, so that a fan-out
+// neither crawls nor takes the API server from the workflows beside it.
+const requestsPerPass = 8
+
+// environment is the real operator.Environment, which a replica's shards share.
+type environment struct {
+	config    atomic.Pointer[config.Config]
+	templates map[store.Resource]*templates
+	images    *images
+	events    *events
+}
+
+func (e *environment) Now() time.Time { return time.Now() }
+
+func (e *environment) Config() *config.Config { return e.config.Load() }
+
+func (e *environment) Each(n int, do func(int)) {
+	if n == 1 {
+		do(0)
+		return
+	}
+	var group errgroup.Group
+	group.SetLimit(requestsPerPass)
+	for i := range n {
+		group.Go(func() error { do(i); return nil })
+	}
+	_ = group.Wait()
+}
+
+func (e *environment) Template(resource store.Resource, namespace, name string) *store.Object {
+	if resource == store.ClusterWorkflowTemplates {
+		namespace = ""
+	}
+	return e.templates[resource].get(types.NamespacedName{Namespace: namespace, Name: name})
+}
+
+func (e *environment) Image(ctx context.Context, key pod.ImageKey) engine.Answer {
+	return e.images.lookUp(ctx, key)
+}
+
+func (e *environment) Publish(workflow store.Key, events []operator.Event) {
+	e.events.publish(workflow, events, e.Config())
+}
+
+// templates holds the watched templates of one resource.
+type templates struct {
+	mu  sync.RWMutex
+	all map[types.NamespacedName]*store.Object
+}
+
+func (t *templates) get(name types.NamespacedName) *store.Object {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.all[name]
+}
+
+// feed returns the informer with handlers that keep t.
+func (t *templates) feed(i informer[*store.Object]) informer[*store.Object] {
+	nameOf := func(o *store.Object) types.NamespacedName {
+		return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
+	}
+	i.listed = func(all []*store.Object, _ store.Version) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.all = make(map[types.NamespacedName]*store.Object, len(all))
+		for _, o := range all {
+			t.all[nameOf(o)] = o
+		}
+	}
+	i.seen = func(o *store.Object) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.all[nameOf(o)] = o
+	}
+	i.left = func(o *store.Object) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.all, nameOf(o))
+	}
+	return i
+}

@@ -1,0 +1,96 @@
+package host
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record/util"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/operator"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// eventBacklog bounds the Events that wait to be sent. They are advisory, so beyond it
+// they are dropped, and one sender is all they get: no step ever waits for them.
+const eventBacklog = 8192
+
+// eventSource is the component that Argo's UI and users' alerts select by.
+const eventSource = "workflow-controller"
+
+// events sends Kubernetes Events. client-go's recorder would merge or drop most of a
+// workflow's, as they all name one object.
+type events struct {
+	client  typedcore.EventsGetter
+	replica string
+	log     *slog.Logger
+	backlog chan *corev1.Event
+	dropped atomic.Int64
+}
+
+func newEvents(client typedcore.EventsGetter, replica string, log *slog.Logger) *events {
+	return &events{client: client, replica: replica, log: log, backlog: make(chan *corev1.Event, eventBacklog)}
+}
+
+func (e *events) publish(workflow store.Key, all []operator.Event, cfg *config.Config) {
+	for _, event := range all {
+		if event.Node == nil && !cfg.WorkflowEvents.Enabled || event.Node != nil && !cfg.NodeEvents.Enabled {
+			continue
+		}
+		select {
+		case e.backlog <- e.object(workflow, event, cfg.NodeEvents.SendAsPod):
+		default:
+			e.dropped.Add(1)
+		}
+	}
+}
+
+func (e *events) object(workflow store.Key, event operator.Event, asPod bool) *corev1.Event {
+	about := corev1.ObjectReference{APIVersion: api.APIVersion, Kind: "Workflow", Namespace: workflow.Namespace, Name: workflow.Name, UID: workflow.UID}
+	annotations := event.Annotations
+	if asPod && event.PodName != "" {
+		about = corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: workflow.Namespace, Name: event.PodName, UID: event.PodUID}
+		annotations = map[string]string{"workflows.argoproj.io/workflow-name": workflow.Name, "workflows.argoproj.io/workflow-uid": string(workflow.UID)}
+		maps.Copy(annotations, event.Annotations)
+	}
+	now := metav1.Now()
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: util.GenerateEventName(about.Name, now.UnixNano()), Namespace: workflow.Namespace, Annotations: annotations},
+		InvolvedObject: about,
+		Type:           event.Type, Reason: event.Reason, Message: event.Message,
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+		Source:              corev1.EventSource{Component: eventSource},
+		ReportingController: eventSource, ReportingInstance: e.replica,
+	}
+}
+
+func (e *events) start(ctx context.Context, group *sync.WaitGroup) {
+	group.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case event := <-e.backlog:
+				e.send(ctx, event)
+			}
+		}
+	})
+}
+
+func (e *events) send(ctx context.Context, event *corev1.Event) {
+	if _, err := e.client.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); err != nil {
+		e.log.Debug("Event not sent", "namespace", event.Namespace, "reason", event.Reason, "error", err)
+	}
+	if len(e.backlog) == 0 {
+		if dropped := e.dropped.Swap(0); dropped > 0 {
+			e.log.Warn("Events were dropped, as the API server took them too slowly", "count", dropped)
+		}
+	}
+}

@@ -1,0 +1,175 @@
+package host
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/image"
+	"oarlock.dev/oarlock/controller/internal/operator"
+	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/shard"
+)
+
+// Term is one replica's ownership of one shard.
+type Term = operator.Term
+
+// ErrFenced is returned for a term that finds that it has a successor.
+var ErrFenced = operator.ErrFenced
+
+// Options say what a replica serves, and through which client.
+type Options struct {
+	REST *rest.Config
+	// HTTP is the replica's one client.
+	HTTP    *http.Client
+	Replica string
+	Shards  int
+	// Namespace is the only one that is served; empty means all.
+	Namespace string
+	// ArgoNamespace and ConfigMap name Argo's ConfigMap.
+	ArgoNamespace, ConfigMap string
+	Settings                 config.Settings
+	// Workers is how many passes each shard runs at once.
+	Workers int
+	Log     *slog.Logger
+}
+
+// Host runs the shards of one replica. Call LoadConfig until it succeeds, then Run, and
+// RunShard for each term.
+type Host struct {
+	options Options
+	kube    *store.Kube
+	env     *environment
+	// namespace and instance are fixed by LoadConfig, since the watches are selected by them.
+	namespace, instance string
+
+	mu     sync.Mutex
+	shards map[int]*running
+}
+
+// New returns a host that has made no request yet.
+func New(options Options) (*Host, error) {
+	kube, err := store.NewKube(options.REST, options.HTTP)
+	if err != nil {
+		return nil, err
+	}
+	env := &environment{
+		templates: map[store.Resource]*templates{store.WorkflowTemplates: {}, store.ClusterWorkflowTemplates: {}},
+		images:    newImages(image.NewResolver(kube.Core())),
+		events:    newEvents(kube.Core(), options.Replica, options.Log),
+	}
+	return &Host{options: options, kube: kube, env: env, shards: map[int]*running{}}, nil
+}
+
+// Run keeps the watches that the shards share, until ctx ends.
+func (h *Host) Run(ctx context.Context) error {
+	var group sync.WaitGroup
+	h.configMap().start(ctx, &group)
+	h.intake().start(ctx, &group)
+	h.reports().start(ctx, &group)
+	h.env.templates[store.WorkflowTemplates].feed(h.objects(store.WorkflowTemplates, h.namespace, "")).start(ctx, &group)
+	// A namespaced install has no right to watch these. They are then read when needed.
+	if h.options.Namespace == "" {
+		h.env.templates[store.ClusterWorkflowTemplates].feed(h.objects(store.ClusterWorkflowTemplates, "", "")).start(ctx, &group)
+	}
+	h.env.events.start(ctx, &group)
+	group.Wait()
+	return nil
+}
+
+// Load returns how many workflows the replica holds.
+func (h *Host) Load() (n int) {
+	for _, r := range h.running() {
+		n += r.operator.Workflows()
+	}
+	return n
+}
+
+// selector narrows the given label requirements to this installation's objects.
+func (h *Host) selector(requirements ...string) string {
+	instance := "!" + api.LabelInstanceID
+	if h.instance != "" {
+		instance = api.LabelInstanceID + "=" + h.instance
+	}
+	return strings.Join(append(requirements, instance), ",")
+}
+
+const unfinished = api.LabelCompleted + "!=true"
+
+// intake informs each shard of its workflows that have no valid shard label yet.
+func (h *Host) intake() informer[*store.Object] {
+	valid := make([]string, h.options.Shards)
+	for i := range valid {
+		valid[i] = strconv.Itoa(i)
+	}
+	i := h.objects(store.Workflows, h.namespace, h.selector(unfinished, api.LabelShard+" notin ("+strings.Join(valid, ",")+")"))
+	i.seen = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowSeen, wf) }
+	i.left = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowLeft, wf) }
+	i.listed = func(all []*store.Object, at store.Version) {
+		for _, r := range h.running() {
+			h.takeIn(r, all, at)
+		}
+	}
+	return i
+}
+
+func (h *Host) takeIn(r *running, all []*store.Object, at store.Version) {
+	var own []*store.Object
+	for _, wf := range all {
+		if h.shardOf(wf) == r.operator.Term.Shard {
+			own = append(own, wf)
+		}
+	}
+	r.wake(r.operator.IntakeListed(own, at))
+}
+
+func (h *Host) shardOf(wf *store.Object) int { return shard.Of(string(wf.UID), h.options.Shards) }
+
+// reports informs each shard that a task result has changed, but not of what it holds.
+func (h *Host) reports() informer[*store.Object] {
+	return informer[*store.Object]{
+		name: string(store.TaskResults), labels: api.LabelShard,
+		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return h.kube.ListMetadata(ctx, store.TaskResults, h.namespace, options)
+		},
+		watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return h.kube.WatchMetadata(ctx, store.TaskResults, h.namespace, options)
+		},
+		seen: func(result *store.Object) {
+			if n, err := strconv.Atoi(result.Labels[api.LabelShard]); err == nil {
+				h.tell(n, (*operator.Operator).ReportSeen, result)
+			}
+		},
+		// Only progress rides on this watch, and the next report makes up for a missed one.
+		left:   func(*store.Object) {},
+		listed: func([]*store.Object, store.Version) {},
+	}
+}
+
+// tell hands an object to a shard's operator, if the shard is this replica's.
+func (h *Host) tell(shard int, take func(*operator.Operator, *store.Object) []store.Key, o *store.Object) {
+	h.mu.Lock()
+	r := h.shards[shard]
+	h.mu.Unlock()
+	if r != nil {
+		r.wake(take(r.operator, o))
+	}
+}
+
+func (h *Host) running() []*running {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Values(h.shards))
+}

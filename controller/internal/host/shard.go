@@ -1,0 +1,163 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strconv"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/workqueue"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/operator"
+	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// running is one term of one shard.
+type running struct {
+	operator *operator.Operator
+	queue    workqueue.TypedDelayingInterface[store.Key]
+}
+
+func (r *running) wake(keys []store.Key) {
+	for _, key := range keys {
+		r.queue.Add(key)
+	}
+}
+
+// RunShard works a shard for one term, and calls working once it has begun. Closing drain
+// ends the term once the passes in flight have finished, and cancelling ctx ends it at
+// once. Every request is made under ctx. It returns ErrFenced, ctx's error, or nil.
+func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, working func()) error {
+	log := h.options.Log.With("shard", term.Shard, "epoch", term.Epoch)
+	r := &running{queue: newQueue(), operator: operator.New(operator.Options{
+		Term: term, Shards: h.options.Shards, Replica: h.options.Replica, API: h.kube, Env: h.env, Log: log,
+	})}
+	defer h.register(r)()
+
+	// Writes in flight go on under passCtx while a drain ends all that is under watchCtx.
+	passCtx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	watchCtx, stop := context.WithCancel(passCtx)
+	defer stop()
+	var group sync.WaitGroup
+	group.Go(func() {
+		select {
+		case <-drain:
+		case <-watchCtx.Done():
+		}
+		stop()
+		r.queue.ShutDown()
+	})
+
+	if h.fill(watchCtx, &group, r, log) {
+		working()
+		for range max(1, h.options.Workers) {
+			group.Go(func() {
+				if err := r.work(passCtx, watchCtx); err != nil {
+					abort(err)
+				}
+			})
+		}
+	}
+	group.Wait()
+	if errors.Is(context.Cause(passCtx), ErrFenced) {
+		return ErrFenced
+	}
+	return ctx.Err()
+}
+
+func (h *Host) register(r *running) (unregister func()) {
+	shard := r.operator.Term.Shard
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.shards[shard] = r
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.shards[shard] == r {
+			delete(h.shards, shard)
+		}
+	}
+}
+
+// fill starts the shard's informers, and reports whether they filled its cache before ctx ended.
+func (h *Host) fill(ctx context.Context, group *sync.WaitGroup, r *running, log *slog.Logger) bool {
+	// The intake has been passing over this shard's workflows until now.
+	group.Go(func() { h.listIntake(ctx, r, log) })
+
+	label := api.LabelShard + "=" + strconv.Itoa(r.operator.Term.Shard)
+	workflows := h.objects(store.Workflows, h.namespace, h.selector(label, unfinished))
+	workflows.listed = func(all []*store.Object, at store.Version) { r.wake(r.operator.WorkflowsListed(all, at)) }
+	workflows.seen = func(wf *store.Object) { r.wake(r.operator.WorkflowSeen(wf)) }
+	workflows.left = func(wf *store.Object) { r.wake(r.operator.WorkflowLeft(wf)) }
+
+	// Pods come second, so that none is older than the workflow that it is judged against.
+	return await(ctx, workflows.start(ctx, group)) && await(ctx, h.pods(r, h.selector(label)).start(ctx, group))
+}
+
+func (h *Host) pods(r *running, labels string) informer[*corev1.Pod] {
+	client := h.kube.Core().Pods(h.namespace)
+	trimmed := func(p *corev1.Pod) *corev1.Pod { pod.Trim(p); return p }
+	return informer[*corev1.Pod]{
+		name: "pods", labels: labels, watch: client.Watch,
+		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return client.List(ctx, options)
+		},
+		listed: func(all []*corev1.Pod, at store.Version) {
+			for _, p := range all {
+				pod.Trim(p)
+			}
+			r.wake(r.operator.PodsListed(all, at))
+		},
+		seen: func(p *corev1.Pod) { r.wake(r.operator.PodSeen(trimmed(p))) },
+		left: func(p *corev1.Pod) { r.wake(r.operator.PodLeft(trimmed(p))) },
+	}
+}
+
+func (h *Host) listIntake(ctx context.Context, r *running, log *slog.Logger) {
+	options := metav1.ListOptions{LabelSelector: h.intake().labels}
+	_ = relistBackOff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		list, err := h.kube.List(ctx, store.Workflows, h.namespace, options)
+		if err == nil {
+			h.takeIn(r, list.Items, store.VersionOf(list.ResourceVersion))
+		} else if ctx.Err() == nil {
+			log.Warn("Cannot list new workflows", "error", err)
+		}
+		return err == nil, nil
+	})
+}
+
+func await(ctx context.Context, done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// work makes passes under ctx until accepting ends. A queue that is shut down still hands
+// out its backlog, which is the next owner's to do.
+func (r *running) work(ctx, accepting context.Context) error {
+	for {
+		key, closed := r.queue.Get()
+		if closed || accepting.Err() != nil {
+			return nil
+		}
+		next, err := r.operator.Reconcile(ctx, key)
+		if err != nil {
+			return err
+		}
+		if !next.IsZero() {
+			r.queue.AddAfter(key, time.Until(next))
+		}
+		r.queue.Done(key)
+	}
+}

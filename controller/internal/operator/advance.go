@@ -1,0 +1,132 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/wire"
+)
+
+// maxRounds bounds the times that one pass steps the engine, so that others get their turn.
+const maxRounds = 32
+
+// A no-op counter comes back beside any error.
+var stuckRuns, _ = otel.Meter(instrumentation).Int64Counter("oarlock.workflows.stuck",
+	metric.WithDescription("Workflows ended because they waited on nothing, which is a bug."))
+
+// fatalError is a fault of the workflow itself, which no later pass can get past.
+type fatalError struct{ error }
+
+// advance moves the workflow on and commits the result. After an error nothing of the
+// attempt is kept: the next pass reads again and decides again.
+func (p *pass) advance(ctx context.Context) error {
+	wf := p.loaded.doc.Workflow
+	if finished(wf) {
+		if wf.Labels[api.LabelCompleted] == "true" {
+			return nil
+		}
+		// It was made or restored as finished. Without the label it would be watched for ever.
+		return p.API.LabelWorkflow(ctx, p.loaded.snapshot, api.LabelCompleted, "true")
+	}
+
+	err := guard(func() error { return p.step(ctx) })
+	_, panicked := errors.AsType[*panicError](err)
+	if _, fatal := errors.AsType[fatalError](err); fatal || panicked {
+		err = guard(func() error { return p.abort(ctx, err) })
+	}
+	if err != nil {
+		p.loaded = nil
+	}
+	return err
+}
+
+func (p *pass) step(ctx context.Context) error {
+	if damage := p.loaded.doc.Damage; damage != nil {
+		return fatalError{errors.New("cannot read the workflow's " + damage.Error())}
+	}
+	f := &facts{
+		ledger: newLedger(p.loaded.doc.Workflow, p.Term), now: p.now, pods: p.pods, gone: p.gone,
+		refusals: p.refusals, reports: p.reports,
+		answers: map[engine.Need]engine.Answer{}, made: map[string]*corev1.Pod{},
+	}
+	f.openRoom()
+	p.readNewReports(ctx, f)
+	for round := 1; ; round++ {
+		decision := p.loaded.engine.Step(p.now, f)
+		p.note(ctx, decision)
+		if len(decision.Start) == 0 && len(decision.Needs) == 0 {
+			p.wakeAt(decision.WakeAt)
+			break
+		}
+		if round == maxRounds {
+			p.wakeAt(p.now)
+			break
+		}
+		if err := p.start(ctx, f, decision.Start); err != nil {
+			return err
+		}
+		if err := p.answer(ctx, f, decision.Needs); err != nil {
+			return err
+		}
+	}
+	if err := p.commitIfNeeded(ctx, f); err != nil {
+		return err
+	}
+	p.tidy(f)
+	return nil
+}
+
+func (p *pass) note(ctx context.Context, decision engine.Decision) {
+	p.dirty = p.dirty || decision.Changed
+	for _, event := range decision.Events {
+		noted := Event{Event: event}
+		if event.Node != nil && event.Node.Type == api.TypePod {
+			if pod := p.pods[p.loaded.doc.Workflow.PodName(event.Node)]; pod != nil {
+				noted.PodName, noted.PodUID = pod.Name, pod.UID
+			}
+		}
+		p.events = append(p.events, noted)
+	}
+	if decision.Stuck {
+		stuckRuns.Add(ctx, 1)
+		p.log(ctx, slog.LevelError, "Workflow waited on nothing and was ended")
+	}
+}
+
+// tidy forgets what is kept for nodes that have moved on, and plans the pass that the rest need.
+func (p *pass) tidy(f *facts) {
+	nodes := f.wf.Status.Nodes
+	maps.DeleteFunc(p.reports, func(id string, _ *wire.Report) bool { return nodes[id] == nil || nodes[id].Phase.Finished() })
+	maps.DeleteFunc(p.refusals, func(id string, _ refusal) bool { return nodes[id] == nil || !nodes[id].AwaitsPod() })
+	for _, r := range p.refusals {
+		if r.retryAt.After(p.now) {
+			p.wakeAt(r.retryAt)
+		}
+	}
+	// Ungating is about to make room, and no event will say so.
+	if f.room == 0 && len(f.starting) > 0 {
+		p.wakeAt(p.now)
+	}
+}
+
+// abort ends the workflow in Error, from its stored state.
+func (p *pass) abort(ctx context.Context, cause error) error {
+	if bug, ok := errors.AsType[*panicError](cause); ok {
+		p.log(ctx, slog.LevelError, "Workflow ended by a panic", "error", cause, "stack", string(bug.stack))
+	}
+	p.loaded, p.events = load(p.loaded.snapshot, p.cfg), nil
+	p.note(ctx, p.loaded.engine.Abort(p.now, api.Error, cause.Error()))
+	encoding, err := p.stamped(newLedger(p.loaded.doc.Workflow, p.Term))
+	if err != nil {
+		return err
+	}
+	return p.put(ctx, encoding)
+}

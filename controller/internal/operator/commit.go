@@ -1,0 +1,106 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// A commit costs the API server in proportion to the workflow's size, so a large workflow
+// rests after each one and its changes pile up for the next. That keeps the cost of a
+// fan-out of n near n, not n squared.
+const (
+	restFreeSize = 32 << 10
+	restPerMiB   = 500 * time.Millisecond
+	maxRest      = 2 * time.Second
+)
+
+func restAfter(size int) time.Duration {
+	return min(time.Duration(max(0, size-restFreeSize))*restPerMiB>>20, maxRest)
+}
+
+// commitIfNeeded commits a change, or a missing shard label, or the stamp that must
+// precede this term's first effect.
+func (p *pass) commitIfNeeded(ctx context.Context, f *facts) error {
+	if p.dirty || f.wf.Labels[api.LabelShard] != p.shardLabel || !p.isStamped() && p.owesWrites(f.ledger) {
+		return p.commit(ctx, f)
+	}
+	return nil
+}
+
+func (p *pass) isStamped() bool {
+	return stampOf(&p.loaded.snapshot.ObjectMeta).sameTerm(p.Term.stamp(p.key.UID))
+}
+
+func (p *pass) owesWrites(l ledger) bool {
+	for name, pod := range p.pods {
+		if !p.gone[name] && l.settle(pod, p.shardLabel, p.now).writes() {
+			return true
+		}
+	}
+	return false
+}
+
+// commit stores the workflow and lists the pods made for it, on the condition of the snapshot.
+func (p *pass) commit(ctx context.Context, f *facts) error {
+	for _, pod := range f.made {
+		f.starting[pod.UID] = true
+	}
+	encoding, err := p.stamped(f.ledger)
+	if err == nil {
+		err = encoding.Oversize()
+	}
+	if err != nil {
+		return fatalError{err}
+	}
+	if err := p.put(ctx, encoding); err != nil {
+		if store.Permanent(err) {
+			return fatalError{err}
+		}
+		return err
+	}
+	f.ledger = newLedger(f.wf, p.Term)
+	clear(f.made)
+	return nil
+}
+
+// stamped marks the workflow as this term's, from memory, and encodes it.
+func (p *pass) stamped(l ledger) (store.Encoding, error) {
+	meta := &l.wf.ObjectMeta
+	metav1.SetMetaDataLabel(meta, api.LabelShard, p.shardLabel)
+	metav1.SetMetaDataAnnotation(meta, api.AnnotationFence, l.ours.onWorkflow())
+	metav1.SetMetaDataAnnotation(meta, api.AnnotationReplica, p.Replica)
+	if starting := l.stillStarting(p.pods); starting != "" {
+		meta.Annotations[api.AnnotationStarting] = starting
+	} else {
+		delete(meta.Annotations, api.AnnotationStarting)
+	}
+	return p.loaded.doc.Encode()
+}
+
+func (p *pass) put(ctx context.Context, encoding store.Encoding) error {
+	stored, err := p.API.PutWorkflow(ctx, p.key, encoding.JSON)
+	if err != nil {
+		p.cache.DoubtWorkflow(p.key)
+		return fmt.Errorf("writing the workflow: %w", err)
+	}
+	wf := p.loaded.doc.Workflow
+	wf.ObjectMeta = *stored.DeepCopy()
+	p.loaded.snapshot, p.dirty = stored, false
+	p.remember(stored)
+	p.restUntil = p.Env.Now().Add(restAfter(encoding.Size))
+	if len(p.events) > 0 {
+		p.Env.Publish(p.key, p.events)
+		p.events = nil
+	}
+	if finished(wf) {
+		p.log(ctx, slog.LevelInfo, "Workflow finished", "phase", wf.Status.Phase)
+	}
+	return nil
+}

@@ -1,0 +1,15 @@
+// Package operator runs one shard's workflows for one term of ownership.
+//
+// A pass over a workflow goes in this order, and docs/protocol.md says why:
+//
+//  1. Take a snapshot: the cache, with a live read of whatever it doubts.
+//  2. Step the engine, creating the pods that it asks for behind a scheduling gate.
+//  3. Commit: write the workflow, on the condition of that same snapshot.
+//  4. Settle its pods: ungate, stop, release and delete, as the committed state says.
+//
+// Step 4 depends on nothing but what is stored, so any owner can finish another's pass.
+//
+// The package starts no goroutine, and reaches the world only through [store.API] and
+// [Environment]. Its methods may be called concurrently, but [Operator.Reconcile] only
+// once at a time for each workflow.
+package operator

@@ -1,0 +1,139 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// ungateBatch is how many pods are ungated between looks for a newer workflow, which
+// may be a terminate. It bounds the pods that start after one has been seen.
+const ungateBatch = 16
+
+// pollInterval is how often a pod that no watch covers is read.
+const pollInterval = time.Second
+
+// effect is a settlement on its way to the API server.
+type effect struct {
+	settlement
+	pod *corev1.Pod
+	// after is the pod as the effect left it, or nil if it is gone.
+	after *corev1.Pod
+	err   error
+}
+
+// settle carries out what the committed workflow owes its pods.
+func (p *pass) settle(ctx context.Context) error {
+	l := newLedger(p.loaded.doc.Workflow, p.Term)
+	return p.settlePods(ctx, func(pod *corev1.Pod) settlement {
+		s := l.settle(pod, p.shardLabel, p.now)
+		if p.gone[pod.Name] {
+			// Its last state is kept for as long as its node may need it.
+			return settlement{done: l.standing(pod) != current}
+		}
+		if s.writes() && stampOf(&pod.ObjectMeta).generation > l.ours.generation && p.view.Pods[pod.Name].Pod == nil {
+			// It turned up during the pass and is ahead of the snapshot, so read that again first.
+			return settlement{recheckAt: p.now}
+		}
+		return s
+	})
+}
+
+// settlePods starts pods first, since steps wait for that, and cleans up afterwards.
+func (p *pass) settlePods(ctx context.Context, decide func(*corev1.Pod) settlement) error {
+	var ungates, others []*effect
+	for _, name := range slices.Sorted(maps.Keys(p.pods)) {
+		e := &effect{settlement: decide(p.pods[name]), pod: p.pods[name], after: p.pods[name]}
+		switch {
+		case e.change.Ungate:
+			ungates = append(ungates, e)
+		case e.writes():
+			others = append(others, e)
+		default:
+			p.record(e)
+		}
+	}
+	var errs []error
+	for batch := range slices.Chunk(ungates, ungateBatch) {
+		errs = append(errs, p.apply(ctx, batch))
+		if !p.cache.Current(p.loaded.snapshot) {
+			p.wakeAt(p.now)
+			break
+		}
+	}
+	return errors.Join(append(errs, p.apply(ctx, others))...)
+}
+
+func (p *pass) apply(ctx context.Context, effects []*effect) error {
+	err := p.each(len(effects), func(i int) error {
+		e := effects[i]
+		e.after, e.err = p.write(ctx, e.pod, e.settlement)
+		if apierrors.IsNotFound(e.err) {
+			e.after, e.err = nil, nil
+		}
+		if e.err != nil {
+			return fmt.Errorf("settling pod %s: %w", e.pod.Name, e.err)
+		}
+		return nil
+	})
+	for _, e := range effects {
+		p.record(e)
+	}
+	return err
+}
+
+func (p *pass) write(ctx context.Context, pod *corev1.Pod, s settlement) (*corev1.Pod, error) {
+	if s.deletion != keep {
+		var options metav1.DeleteOptions
+		switch s.deletion {
+		case deleteUnchanged:
+			options.Preconditions = &metav1.Preconditions{ResourceVersion: &pod.ResourceVersion}
+		case collect:
+			options.GracePeriodSeconds = p.cfg.PodGCGracePeriodSeconds
+		}
+		if err := p.API.DeletePod(ctx, pod, options); err != nil {
+			return nil, err
+		}
+	}
+	if s.change == (store.PodChange{}) {
+		return pod, nil
+	}
+	return p.API.PatchPod(ctx, pod, s.change)
+}
+
+// record tells the cache how an effect went, and plans the next look at its pod.
+func (p *pass) record(e *effect) {
+	p.wakeAt(e.recheckAt)
+	switch {
+	case e.err != nil:
+		p.cache.DoubtPod(p.key, e.pod.Name)
+	case e.done:
+		if e.after == nil {
+			e.after = e.pod
+		}
+		p.cache.DropPod(p.key, e.after)
+		delete(p.pods, e.pod.Name)
+	case e.after == nil:
+		p.cache.DoubtPod(p.key, e.pod.Name)
+		p.wakeAt(p.now)
+	case e.after.Labels[api.LabelShard] != p.shardLabel:
+		p.cache.DoubtPod(p.key, e.pod.Name)
+		p.wakeAt(p.now.Add(pollInterval))
+	case e.writes():
+		p.found(e.after)
+		// A reply can hold changes that the watch has yet to bring, and will now seem old.
+		if !e.change.Ungate || e.after.DeletionTimestamp != nil || e.after.Spec.NodeName != "" {
+			p.wakeAt(p.now.Add(firstBackOff))
+		}
+	}
+}

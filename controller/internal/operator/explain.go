@@ -1,0 +1,54 @@
+package operator
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/controller/internal/wire"
+)
+
+// Explain works out what an unfinished workflow waits on, as its owner would, and writes
+// nothing. It returns the stored workflow, and no wait if the next move is the owner's.
+func Explain(ctx context.Context, reader store.Reader, snapshot *store.Object, pods []*corev1.Pod, cfg *config.Config, now time.Time) (*api.Workflow, []engine.Wait) {
+	stored := store.Decode(snapshot).Workflow
+	l := load(snapshot, cfg)
+	if l.doc.Damage != nil || finished(stored) || stored.Status.Phase == "" {
+		return stored, nil
+	}
+	f := &facts{
+		ledger: newLedger(l.doc.Workflow, Term{}), now: now, pods: map[string]*corev1.Pod{},
+		refusals: map[string]refusal{}, reports: map[string]*wire.Report{}, answers: map[engine.Need]engine.Answer{},
+	}
+	for _, p := range pods {
+		f.pods[p.Name] = p
+	}
+	// Only the owner can try to create a pod, and the message says how that last went.
+	for id, node := range stored.Status.Nodes {
+		if cause := strings.TrimSpace(strings.TrimPrefix(node.Message, api.WaitingForPod)); node.AwaitsPod() && cause != "" {
+			f.refusals[id] = refusal{cause: cause, retryAt: now.Add(maxBackOff)}
+		}
+	}
+	f.openRoom()
+	for range maxRounds {
+		decision := l.engine.Step(now, f)
+		if len(decision.Needs) == 0 {
+			return stored, decision.Waits
+		}
+		for _, request := range decision.Needs {
+			switch request.Kind {
+			case engine.NeedTemplate, engine.NeedClusterTemplate, engine.NeedConfigMap, engine.NeedReport:
+				f.record(request.Need, read(ctx, reader, snapshot.Namespace, request.Need))
+			default:
+				f.record(request.Need, reply{})
+			}
+		}
+	}
+	return stored, nil
+}

@@ -1,0 +1,92 @@
+package operator
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/wire"
+)
+
+// maxStarting bounds the pods of one workflow that are uncommitted or listed at once,
+// since an object's annotations hold 256 KiB in all.
+const maxStarting = 500
+
+// minBatch is how many pods a small workflow creates for one commit. Fewer would spend
+// the time on commits, and more would keep the first ones waiting behind their gates.
+const minBatch = 64
+
+// facts is what a pass tells the engine. It does no I/O.
+type facts struct {
+	ledger
+	now      time.Time
+	pods     map[string]*corev1.Pod
+	gone     map[string]bool
+	refusals map[string]refusal
+	reports  map[string]*wire.Report
+	answers  map[engine.Need]engine.Answer
+	// made holds the pods created or adopted since the last commit, by node ID.
+	made map[string]*corev1.Pod
+	room int
+}
+
+func (f *facts) Room() int { return f.room }
+
+func (f *facts) Answer(need engine.Need) (engine.Answer, bool) {
+	answer, ok := f.answers[need]
+	return answer, ok
+}
+
+func (f *facts) Pod(nodeID string) engine.PodFact {
+	if made := f.made[nodeID]; made != nil {
+		return engine.PodFact{Pod: made}
+	}
+	node := f.wf.Status.Nodes[nodeID]
+	if node == nil || node.AwaitsPod() {
+		if r := f.refusals[nodeID]; r.standsAt(f.now) {
+			return engine.PodFact{CreateError: r.cause, Permanent: r.permanent}
+		}
+		return engine.PodFact{}
+	}
+
+	name := f.wf.PodName(node)
+	p := f.pods[name]
+	switch {
+	case p == nil:
+		return engine.PodFact{Gone: f.gone[name]}
+	case f.standing(p) != current:
+		return engine.PodFact{Gone: true}
+	case neverStarts(p):
+		return engine.PodFact{NeverStarted: true}
+	}
+	fact := engine.PodFact{Pod: p}
+	if report := f.reports[nodeID]; report != nil && report.PodUID == string(p.UID) {
+		fact.Report = report
+	}
+	if f.gone[name] {
+		// Someone took the finalizer off. What we last saw may still be its result.
+		if last := pod.Assess(p, fact.Report, f.now); !last.Phase.Finished() && !last.NeedsReport {
+			return engine.PodFact{Gone: true, Cause: pod.LossCause(p)}
+		}
+	}
+	return fact
+}
+
+// openRoom sets how many pods the pass may create. A batch grows with the workflow, as
+// the cost of its commit does, and refused pods count: more of them would be refused too.
+func (f *facts) openRoom() {
+	waiting := 0
+	for _, r := range f.refusals {
+		if r.standsAt(f.now) {
+			waiting++
+		}
+	}
+	for _, p := range f.pods {
+		if gated(p) {
+			waiting++
+		}
+	}
+	f.room = max(0, min(max(minBatch, len(f.wf.Status.Nodes)/2), maxStarting-waiting))
+}

@@ -1,0 +1,68 @@
+package operator
+
+import (
+	"time"
+
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/controller/internal/wire"
+)
+
+// memory is what is kept of a workflow between passes. Losing it costs time, never safety.
+type memory struct {
+	loaded *loaded
+	// refusals and reports are keyed by node ID.
+	refusals map[string]refusal
+	reports  map[string]*wire.Report
+	// newReports names the nodes whose task result has changed. Operator.mu guards it.
+	newReports map[string]bool
+
+	// failures counts the passes in a row that left something to try again.
+	failures int
+	// restUntil paces the commits of a large workflow.
+	restUntil time.Time
+	// idleSince is when nothing was left to do for a finished or deleted workflow.
+	idleSince time.Time
+}
+
+// loaded is one snapshot, decoded. Between passes it always equals what is stored.
+type loaded struct {
+	snapshot *store.Object
+	doc      *store.Document
+	cfg      *config.Config
+	engine   *engine.Run
+}
+
+func load(snapshot *store.Object, cfg *config.Config) *loaded {
+	doc := store.Decode(snapshot)
+	return &loaded{snapshot: snapshot, doc: doc, cfg: cfg, engine: engine.Load(doc.Workflow, cfg)}
+}
+
+// refusal is why a node's pod could not be created.
+type refusal struct {
+	cause     string
+	permanent bool
+	tries     int
+	retryAt   time.Time
+}
+
+func (r refusal) standsAt(now time.Time) bool { return r.permanent || now.Before(r.retryAt) }
+
+func (o *Operator) memoryOf(key store.Key) *memory {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	m := o.memories[key]
+	if m == nil {
+		m = &memory{refusals: map[string]refusal{}, reports: map[string]*wire.Report{}}
+		o.memories[key] = m
+	}
+	return m
+}
+
+func (o *Operator) forget(key store.Key) {
+	o.cache.Forget(key)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.memories, key)
+}

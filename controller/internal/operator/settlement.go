@@ -1,0 +1,151 @@
+package operator
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// stopPatience is how long past its grace period a stopped pod may live before it is
+// deleted instead, which costs its logs.
+const stopPatience = 10 * time.Second
+
+// settlement is what is to be done with one pod, in the order of its fields.
+type settlement struct {
+	deletion deletion
+	change   store.PodChange
+	// done says that nothing more will ever be owed to the pod.
+	done bool
+	// recheckAt is when to look again, if no event comes first.
+	recheckAt time.Time
+}
+
+type deletion int
+
+const (
+	keep deletion = iota
+	// deleteUnchanged deletes only the very version that was judged.
+	deleteUnchanged
+	deleteNow
+	// collect deletes a finished pod, with the configured grace period.
+	collect
+)
+
+func (s settlement) writes() bool { return s.deletion != keep || s.change != store.PodChange{} }
+
+// settle decides what a committed workflow owes a pod. shard is the label that keeps it in view.
+func (l ledger) settle(p *corev1.Pod, shard string, now time.Time) settlement {
+	var s settlement
+	switch l.standing(p) {
+	case adoptable, escaped:
+		return s
+	case abandoned:
+		return letGo(p, deleteUnchanged)
+	case leftover:
+		return letGo(p, deleteNow)
+	case current:
+		s.change.Ungate = gated(p) && p.DeletionTimestamp == nil
+	case spent:
+		s = l.retire(p, now)
+	}
+	if !s.done && p.Labels[api.LabelShard] != shard {
+		s.change.Shard = shard
+	}
+	return s
+}
+
+// disown is settle for a pod whose workflow is gone. What runs is left to the garbage
+// collector, since whoever deleted the workflow may have asked to keep it.
+func disown(p *corev1.Pod) settlement {
+	switch {
+	case gated(p):
+		return letGo(p, deleteUnchanged)
+	case held(p), stampOf(&p.ObjectMeta) != stamp{}:
+		return letGo(p, keep)
+	}
+	return settlement{done: true}
+}
+
+// letGo ends Oarlock's hold on a pod, after deleting it if so asked.
+func letGo(p *corev1.Pod, how deletion) settlement {
+	s := settlement{deletion: how, done: true}
+	if p.DeletionTimestamp != nil {
+		s.deletion = keep
+	}
+	stays := how == keep && p.DeletionTimestamp == nil
+	if held(p) || stays && (!released(p) || p.Labels[api.LabelShard] != "") {
+		s.change = store.PodChange{Release: true, Unwatch: true}
+	}
+	return s
+}
+
+// retire stops, releases and collects a pod whose result is committed.
+func (l ledger) retire(p *corev1.Pod, now time.Time) settlement {
+	phase, endedAt := api.Error, l.wf.Status.FinishedAt.Time
+	if node := l.nodeOf(p); node != nil && node.Phase.Finished() {
+		phase, endedAt = node.Phase, node.FinishedAt.Time
+	}
+	switch {
+	case p.DeletionTimestamp != nil:
+		return letGo(p, keep)
+	case pod.Live(p):
+		return stop(p, endedAt, now)
+	}
+
+	strategy, delay := collection(p)
+	switch strategy {
+	case spec.OnPodCompletion, spec.OnPodSuccess:
+	case spec.OnWorkflowCompletion, spec.OnWorkflowSuccess:
+		if !finished(l.wf) {
+			return settlement{change: store.PodChange{Release: !released(p)}}
+		}
+		phase, endedAt = l.wf.Status.Phase, l.wf.Status.FinishedAt.Time
+	default:
+		return letGo(p, keep)
+	}
+	if (strategy == spec.OnPodSuccess || strategy == spec.OnWorkflowSuccess) && phase != api.Succeeded {
+		return letGo(p, keep)
+	}
+	if due := endedAt.Add(delay); now.Before(due) {
+		return settlement{change: store.PodChange{Release: !released(p)}, recheckAt: due}
+	}
+	return letGo(p, collect)
+}
+
+// stop ends a pod that may still run. It keeps the finalizer until the pod has ended, so
+// that the next owner sees it through.
+func stop(p *corev1.Pod, since, now time.Time) settlement {
+	grace := corev1.DefaultTerminationGracePeriodSeconds * time.Second
+	if seconds := p.Spec.TerminationGracePeriodSeconds; seconds != nil {
+		grace = time.Duration(*seconds) * time.Second
+	}
+	giveUpAt := since.Add(grace + stopPatience)
+	stopped := p.Spec.ActiveDeadlineSeconds != nil && *p.Spec.ActiveDeadlineSeconds == 1
+	// A kubelet that is pulling an image heeds a deletion, but not a deadline.
+	if !hasLogs(p) || stopped && !now.Before(giveUpAt) {
+		return letGo(p, deleteNow)
+	}
+	return settlement{change: store.PodChange{Stop: !stopped}, recheckAt: giveUpAt}
+}
+
+func hasLogs(p *corev1.Pod) bool {
+	ran := func(c corev1.ContainerStatus) bool {
+		return c.State.Running != nil || c.State.Terminated != nil || c.RestartCount > 0
+	}
+	return p.Status.Phase == corev1.PodRunning || slices.ContainsFunc(p.Status.ContainerStatuses, ran) ||
+		slices.ContainsFunc(p.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
+}
+
+// collection reads a pod's api.AnnotationPodGCStrategy, which is STRATEGY/DELAY.
+func collection(p *corev1.Pod) (spec.GCStrategy, time.Duration) {
+	strategy, text, _ := strings.Cut(p.Annotations[api.AnnotationPodGCStrategy], "/")
+	delay, _ := time.ParseDuration(text)
+	return spec.GCStrategy(strategy), delay
+}

@@ -1,0 +1,150 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// createTries is how often one pass sends a create that goes unanswered. Giving up
+// sooner would put a passing fault in the node's message, which costs two commits.
+const createTries = 3
+
+// maxNameWait caps the wait between looks at a pod that holds a needed name. It is out
+// of the watch's sight, and only a grace period from going.
+const maxNameWait = time.Second
+
+// start creates the pods, each behind its gate, and tells the facts how it went.
+func (p *pass) start(ctx context.Context, f *facts, starts []engine.Start) error {
+	pods, errs := make([]*corev1.Pod, len(starts)), make([]error, len(starts))
+	if err := p.each(len(starts), func(i int) error {
+		if pods[i] = p.pods[starts[i].Pod.Name]; pods[i] == nil || p.gone[pods[i].Name] {
+			pods[i], errs[i] = p.create(ctx, starts[i], f.ours)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	f.room = max(0, f.room-len(starts))
+
+	foreign := false
+	for i, start := range starts {
+		var r refusal
+		switch {
+		case errs[i] != nil:
+			r = refusal{cause: store.Cause(errs[i]), permanent: store.Permanent(errs[i])}
+		case !p.found(pods[i]):
+			r = refusal{cause: fmt.Sprintf("pod %s of another workflow has its name", start.Pod.Name)}
+		default:
+			r = f.refuse(pods[i], p.shardLabel)
+			foreign = foreign || stampOf(&pods[i].ObjectMeta).mayDepose(f.ours)
+		}
+		if r.cause == "" {
+			f.made[start.NodeID] = pods[i]
+			continue
+		}
+		r.tries = p.refusals[start.NodeID].tries + 1
+		wait := backOff(r.tries)
+		if errs[i] == nil {
+			wait = min(wait, maxNameWait)
+		}
+		r.retryAt = p.Env.Now().Add(wait)
+		p.refusals[start.NodeID] = r
+	}
+	if foreign {
+		return p.checkFence(ctx, p.loaded.snapshot)
+	}
+	return nil
+}
+
+// create returns the pod that has the wanted name afterwards, which need not be the one sent.
+func (p *pass) create(ctx context.Context, start engine.Start, ours stamp) (*corev1.Pod, error) {
+	if start.ConfigMap != nil {
+		if err := p.API.EnsureConfigMap(ctx, start.ConfigMap); err != nil {
+			return nil, err
+		}
+	}
+	want := fenced(start, ours, p.shardLabel, p.cfg.InstanceID)
+	for try := 1; ; try++ {
+		created, err := p.API.CreatePod(ctx, want)
+		if !apierrors.IsAlreadyExists(err) && !store.Unanswered(err) {
+			return created, err
+		}
+		if found, err := p.API.GetPod(ctx, want.Namespace, want.Name); err == nil {
+			return found, nil
+		}
+		if try == createTries || ctx.Err() != nil {
+			return nil, err
+		}
+	}
+}
+
+// fenced returns the pod to create: one that cannot run, vanish or be taken for another.
+// These marks go on last, so that nothing in a workflow can override them.
+func fenced(start engine.Start, ours stamp, shard, instanceID string) *corev1.Pod {
+	p := start.Pod.DeepCopy()
+	p.Spec.SchedulingGates = append(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: api.SchedulingGate})
+	p.Finalizers = append(p.Finalizers, api.Finalizer)
+	metav1.SetMetaDataAnnotation(&p.ObjectMeta, api.AnnotationFence, ours.onPod())
+	metav1.SetMetaDataAnnotation(&p.ObjectMeta, api.AnnotationNodeID, start.NodeID)
+	delete(p.Annotations, api.AnnotationAdmitted)
+	metav1.SetMetaDataLabel(&p.ObjectMeta, api.LabelShard, shard)
+	p.Labels[api.LabelCompleted] = "false"
+	delete(p.Labels, api.LabelInstanceID)
+	if instanceID != "" {
+		p.Labels[api.LabelInstanceID] = instanceID
+	}
+	if p.Spec.NodeName != "" {
+		pinByAffinity(&p.Spec)
+	}
+	return p
+}
+
+// pinByAffinity replaces nodeName, which a gated pod may not have.
+func pinByAffinity(spec *corev1.PodSpec) {
+	pin := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{spec.NodeName}}
+	spec.NodeName = ""
+	if spec.Affinity == nil {
+		spec.Affinity = &corev1.Affinity{}
+	}
+	if spec.Affinity.NodeAffinity == nil {
+		spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
+	}
+	required := &spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	if *required == nil || len((*required).NodeSelectorTerms) == 0 {
+		*required = &corev1.NodeSelector{NodeSelectorTerms: make([]corev1.NodeSelectorTerm, 1)}
+	}
+	for i := range (*required).NodeSelectorTerms {
+		term := &(*required).NodeSelectorTerms[i]
+		term.MatchFields = append(term.MatchFields, pin)
+	}
+}
+
+// refuse says why a pod with the right name cannot be a waiting node's. The zero refusal accepts it.
+func (l ledger) refuse(p *corev1.Pod, shard string) refusal {
+	lost := ""
+	switch standing := l.standing(p); {
+	case standing == escaped:
+		lost = "scheduling gate"
+	case standing == abandoned && stampOf(&p.ObjectMeta) == stamp{}:
+		lost = "annotation " + api.AnnotationFence
+	case standing != adoptable || p.DeletionTimestamp != nil:
+		return refusal{cause: fmt.Sprintf("an earlier pod %s has yet to go", p.Name)}
+	case !held(p):
+		lost = "finalizer"
+	case p.Labels[api.LabelShard] != shard:
+		lost = "label " + api.LabelShard
+	default:
+		return refusal{}
+	}
+	return refusal{permanent: true, cause: fmt.Sprintf(
+		"pod %s lost its %s as it was created, probably to an admission webhook; it may have run, so it is not replaced", p.Name, lost)}
+}

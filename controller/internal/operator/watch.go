@@ -1,0 +1,94 @@
+package operator
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// The methods here take what watches bring. They only record it, and return the
+// workflows that now need a pass.
+
+func wakeIf(news bool, key store.Key) []store.Key {
+	if !news {
+		return nil
+	}
+	return []store.Key{key}
+}
+
+// WorkflowSeen takes a workflow from the shard's watch, or from the intake.
+func (o *Operator) WorkflowSeen(wf *store.Object) []store.Key {
+	return wakeIf(o.cache.SeeWorkflow(wf), wf.Key())
+}
+
+// WorkflowLeft takes a workflow that went out of either's sight.
+func (o *Operator) WorkflowLeft(wf *store.Object) []store.Key {
+	return wakeIf(o.cache.WorkflowLeft(wf.Key(), store.VersionOf(wf.ResourceVersion)), wf.Key())
+}
+
+// WorkflowsListed takes a consistent list of the workflows that bear the shard's label.
+func (o *Operator) WorkflowsListed(list []*store.Object, at store.Version) []store.Key {
+	o.firstList.CompareAndSwap(0, uint64(at))
+	return o.listed(list, at, true)
+}
+
+// IntakeListed takes a consistent list of the shard's workflows that have no valid shard label.
+func (o *Operator) IntakeListed(list []*store.Object, at store.Version) []store.Key {
+	return o.listed(list, at, false)
+}
+
+func (o *Operator) listed(list []*store.Object, at store.Version, labelled bool) (wake []store.Key) {
+	present := make(map[types.UID]bool, len(list))
+	for _, wf := range list {
+		present[wf.UID] = true
+		wake = append(wake, o.WorkflowSeen(wf)...)
+	}
+	return append(wake, o.cache.DoubtUnlistedWorkflows(at, func(wf *store.Object) bool {
+		return !present[wf.UID] && labelled == (wf.Labels[api.LabelShard] == o.shardLabel)
+	})...)
+}
+
+// PodSeen takes a pod from the shard's watch.
+func (o *Operator) PodSeen(p *corev1.Pod) []store.Key {
+	key := WorkflowOf(p)
+	// Each collected pod passes through this state, and would otherwise cost two live reads.
+	if released(p) && p.DeletionTimestamp != nil {
+		return wakeIf(o.cache.DropPod(key, p), key)
+	}
+	return wakeIf(o.cache.SeePod(key, p), key)
+}
+
+// PodLeft takes a pod that went out of the watch's sight.
+func (o *Operator) PodLeft(p *corev1.Pod) []store.Key {
+	key := WorkflowOf(p)
+	return wakeIf(o.cache.PodLeft(key, p), key)
+}
+
+// PodsListed takes a consistent list of the pods that bear the shard's label.
+func (o *Operator) PodsListed(list []*corev1.Pod, at store.Version) (wake []store.Key) {
+	present := make(map[types.UID]bool, len(list))
+	for _, p := range list {
+		present[p.UID] = true
+		wake = append(wake, o.PodSeen(p)...)
+	}
+	return append(wake, o.cache.DoubtUnlistedPods(at, func(p *corev1.Pod) bool { return !present[p.UID] })...)
+}
+
+// ReportSeen takes the metadata of a task result that was made or changed.
+func (o *Operator) ReportSeen(result *store.Object) (wake []store.Key) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, owner := range result.OwnerReferences {
+		key := store.Key{Namespace: result.Namespace, Name: owner.Name, UID: owner.UID}
+		if m := o.memories[key]; m != nil {
+			if m.newReports == nil {
+				m.newReports = map[string]bool{}
+			}
+			m.newReports[result.Name] = true
+			wake = append(wake, key)
+		}
+	}
+	return wake
+}

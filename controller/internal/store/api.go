@@ -1,0 +1,55 @@
+package store
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Resource is the plural name of an argoproj.io resource.
+type Resource string
+
+// The custom resources that are read.
+const (
+	Workflows                Resource = "workflows"
+	WorkflowTemplates        Resource = "workflowtemplates"
+	ClusterWorkflowTemplates Resource = "clusterworkflowtemplates"
+	TaskResults              Resource = "workflowtaskresults"
+)
+
+// Reader is the part of API that changes nothing. Every read is live.
+type Reader interface {
+	Get(ctx context.Context, resource Resource, namespace, name string) (*Object, error)
+	GetPod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
+	// ListPods returns the pods that bear a workflow's name in their label.
+	ListPods(ctx context.Context, workflow Key) ([]*corev1.Pod, error)
+	GetConfigMap(ctx context.Context, namespace, name string) (*corev1.ConfigMap, error)
+}
+
+// API is every request that is made for a workflow. Errors are those of
+// k8s.io/apimachinery/pkg/api/errors, and pods come back trimmed by pod.Trim.
+type API interface {
+	Reader
+
+	// PutWorkflow writes body, on the condition of the resourceVersion that body holds.
+	PutWorkflow(ctx context.Context, key Key, body []byte) (*Object, error)
+	// LabelWorkflow sets one label, on the condition of o's resourceVersion.
+	LabelWorkflow(ctx context.Context, o *Object, label, value string) error
+
+	CreatePod(ctx context.Context, p *corev1.Pod) (*corev1.Pod, error)
+	// PatchPod changes p, on the condition of its UID.
+	PatchPod(ctx context.Context, p *corev1.Pod, change PodChange) (*corev1.Pod, error)
+	// DeletePod deletes p, on the condition of its UID and of whatever else options holds.
+	DeletePod(ctx context.Context, p *corev1.Pod, options metav1.DeleteOptions) error
+
+	// The Ensure methods create an object, unless its owner has one of that name already.
+	EnsureConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error
+	EnsureClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error
+	EnsureBudget(ctx context.Context, budget *policyv1.PodDisruptionBudget) error
+	// The Delete methods succeed if the workflow has no such object afterwards.
+	DeleteClaim(ctx context.Context, workflow Key, name string) error
+	DeleteBudget(ctx context.Context, workflow Key, name string) error
+	DeleteTaskResults(ctx context.Context, workflow Key) error
+}

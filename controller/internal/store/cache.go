@@ -1,0 +1,243 @@
+package store
+
+import (
+	"maps"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Cache holds the newest known state of one shard's workflows and pods. Watches and the
+// replies to requests both feed it, in any order, and the higher version wins: that is
+// how an operator reads its own writes however far its watches lag.
+//
+// An object that leaves a watch may only have lost a label, so the cache marks it as
+// doubted, and leaves it to a live read to say that it is gone.
+type Cache struct {
+	mu      sync.Mutex
+	entries map[Key]*entry
+}
+
+type entry struct {
+	workflow *Object
+	// version and podVersions outlive their objects, to keep late events from reviving them.
+	version     Version
+	doubted     bool
+	pods        map[string]CachedPod
+	podVersions map[string]Version
+}
+
+// View is one workflow and its pods at one moment.
+type View struct {
+	// Workflow is nil if the cache does not hold it.
+	Workflow *Object
+	// Version is the newest that the workflow is known to have had.
+	Version Version
+	Doubted bool
+	Pods    map[string]CachedPod
+}
+
+// CachedPod is the last known state of a pod.
+type CachedPod struct {
+	*corev1.Pod
+	Doubted bool
+}
+
+// NewCache returns an empty cache.
+func NewCache() *Cache { return &Cache{entries: map[Key]*entry{}} }
+
+// edit runs change on the key's entry, if there is one.
+func (c *Cache) edit(key Key, change func(*entry) bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entries[key]
+	return e != nil && change(e)
+}
+
+// add is edit, but makes the entry if need be.
+func (c *Cache) add(key Key, change func(*entry) bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entries[key]
+	if e == nil {
+		e = &entry{pods: map[string]CachedPod{}, podVersions: map[string]Version{}}
+		c.entries[key] = e
+	}
+	return change(e)
+}
+
+// View returns a copy of what is known of a workflow.
+func (c *Cache) View(key Key) (v View) {
+	c.edit(key, func(e *entry) bool {
+		v = View{Workflow: e.workflow, Version: e.version, Doubted: e.doubted, Pods: maps.Clone(e.pods)}
+		return false
+	})
+	return v
+}
+
+// Current reports whether o is still the newest known version of its workflow.
+func (c *Cache) Current(o *Object) bool {
+	return c.edit(o.Key(), func(e *entry) bool {
+		return !e.doubted && e.version == VersionOf(o.ResourceVersion)
+	})
+}
+
+// SeeWorkflow records a version that a watch brought, and reports whether it is news.
+func (c *Cache) SeeWorkflow(o *Object) bool {
+	return c.add(o.Key(), func(e *entry) bool {
+		version := VersionOf(o.ResourceVersion)
+		if version <= e.version {
+			return false
+		}
+		e.workflow, e.version, e.doubted = o, version, false
+		return true
+	})
+}
+
+// ConfirmWorkflow records the reply to a live read or a write.
+func (c *Cache) ConfirmWorkflow(o *Object) {
+	c.add(o.Key(), func(e *entry) bool {
+		if version := VersionOf(o.ResourceVersion); version >= e.version {
+			e.workflow, e.version, e.doubted = o, version, false
+		}
+		return false
+	})
+}
+
+// WorkflowLeft records that a workflow was out of a watch's sight at a version, and
+// reports whether that is news. Our own writes move workflows from one watch to another.
+func (c *Cache) WorkflowLeft(key Key, at Version) bool {
+	return c.edit(key, func(e *entry) bool {
+		if at <= e.version {
+			return false
+		}
+		// Whatever it is now, it is not older than this.
+		e.version, e.doubted = at, true
+		return true
+	})
+}
+
+// DoubtWorkflow asks for a live read, after a write that was refused or not answered.
+func (c *Cache) DoubtWorkflow(key Key) {
+	c.edit(key, func(e *entry) bool { e.doubted = true; return false })
+}
+
+// DropWorkflow frees a workflow's content, unless it has moved on from the given version.
+func (c *Cache) DropWorkflow(key Key, at Version) {
+	c.edit(key, func(e *entry) bool {
+		if e.version <= at {
+			e.workflow, e.doubted = nil, false
+		}
+		return false
+	})
+}
+
+// SeePod records a version that a watch brought, and reports whether it is news.
+func (c *Cache) SeePod(key Key, p *corev1.Pod) bool {
+	return c.add(key, func(e *entry) bool {
+		return VersionOf(p.ResourceVersion) > e.podVersions[p.Name] && e.putPod(p)
+	})
+}
+
+// ConfirmPod records the reply to a live read or a write.
+func (c *Cache) ConfirmPod(key Key, p *corev1.Pod) {
+	c.add(key, func(e *entry) bool {
+		return VersionOf(p.ResourceVersion) >= e.podVersions[p.Name] && e.putPod(p)
+	})
+}
+
+func (e *entry) putPod(p *corev1.Pod) bool {
+	e.pods[p.Name], e.podVersions[p.Name] = CachedPod{Pod: p}, VersionOf(p.ResourceVersion)
+	return true
+}
+
+// PodLeft records that a pod went out of the watch's sight, and reports whether that is news.
+func (c *Cache) PodLeft(key Key, p *corev1.Pod) bool {
+	return c.edit(key, func(e *entry) bool {
+		version := VersionOf(p.ResourceVersion)
+		if version < e.podVersions[p.Name] {
+			return false
+		}
+		e.podVersions[p.Name] = version
+		if _, held := e.pods[p.Name]; !held {
+			return false
+		}
+		e.pods[p.Name] = CachedPod{Pod: p, Doubted: true}
+		return true
+	})
+}
+
+// DoubtPod asks for a live read of a pod that the cache holds.
+func (c *Cache) DoubtPod(key Key, name string) {
+	c.edit(key, func(e *entry) bool {
+		if p, held := e.pods[name]; held {
+			e.pods[name] = CachedPod{Pod: p.Pod, Doubted: true}
+		}
+		return false
+	})
+}
+
+// DropPod frees a pod that is gone or needs nothing more, unless another has taken its
+// name, and reports whether it was held.
+func (c *Cache) DropPod(key Key, p *corev1.Pod) bool {
+	return c.edit(key, func(e *entry) bool {
+		e.podVersions[p.Name] = max(e.podVersions[p.Name], VersionOf(p.ResourceVersion))
+		held, ok := e.pods[p.Name]
+		if !ok || held.UID != p.UID {
+			return false
+		}
+		delete(e.pods, p.Name)
+		return true
+	})
+}
+
+// Forget removes all trace of a workflow, if nothing of it is held.
+func (c *Cache) Forget(key Key) {
+	c.edit(key, func(e *entry) bool {
+		if e.workflow == nil && len(e.pods) == 0 {
+			delete(c.entries, key)
+		}
+		return false
+	})
+}
+
+// DoubtUnlistedWorkflows takes a fresh list, made at the given version. It doubts each
+// older workflow that the list should have held and did not, and returns their keys.
+func (c *Cache) DoubtUnlistedWorkflows(at Version, missing func(*Object) bool) (keys []Key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, e := range c.entries {
+		if e.workflow != nil && e.version <= at && missing(e.workflow) {
+			e.doubted = true
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// DoubtUnlistedPods is DoubtUnlistedWorkflows for pods.
+func (c *Cache) DoubtUnlistedPods(at Version, missing func(*corev1.Pod) bool) (keys []Key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, e := range c.entries {
+		for name, p := range e.pods {
+			if e.podVersions[name] <= at && missing(p.Pod) {
+				e.pods[name] = CachedPod{Pod: p.Pod, Doubted: true}
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
+}
+
+// Workflows returns how many workflows are held.
+func (c *Cache) Workflows() (n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range c.entries {
+		if e.workflow != nil {
+			n++
+		}
+	}
+	return n
+}

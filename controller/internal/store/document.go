@@ -1,0 +1,227 @@
+package store
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// MaxWorkflowSize is where Argo starts to compress nodes, and where it gives up if that
+// is not enough. It leaves a third of etcd's default limit for the write that says so.
+const MaxWorkflowSize = 1 << 20
+
+// maxNodesSize keeps compressed nodes well within what api.ExpandNodes will read back.
+const maxNodesSize = 48 << 20
+
+// Document is a decoded workflow, with what is needed to write it back whole.
+type Document struct {
+	Workflow *api.Workflow
+	// Damage says why part of the status could not be decoded, if it could not.
+	// That part is written back as it came.
+	Damage error
+
+	foreign       fields
+	foreignStatus fields
+	// nodes spares each write from encoding the nodes that did not change.
+	nodes map[string]encodedNode
+}
+
+type fields map[string]json.RawMessage
+
+type encodedNode struct {
+	node *api.Node
+	json []byte
+}
+
+// statusFields are the keys that api.Status holds.
+var statusFields = func() (names []string) {
+	for field := range reflect.TypeFor[api.Status]().Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		names = append(names, name)
+	}
+	return names
+}()
+
+// Decode reads a workflow. It takes whatever can be read, and reports the rest as Damage.
+func Decode(o *Object) *Document {
+	d := &Document{Workflow: &api.Workflow{ObjectMeta: *o.DeepCopy()}, nodes: map[string]encodedNode{}}
+	if d.Damage = json.Unmarshal(o.JSON, &d.foreign); d.Damage != nil {
+		return d
+	}
+	d.Workflow.Spec = d.foreign["spec"]
+	if status := d.foreign["status"]; status != nil {
+		d.noteDamage("status", json.Unmarshal(status, &d.foreignStatus))
+	}
+	for _, name := range []string{"apiVersion", "kind", "metadata", "spec", "status"} {
+		delete(d.foreign, name)
+	}
+	d.decodeNodes()
+	d.decodeStatus()
+	return d
+}
+
+func (d *Document) noteDamage(path string, err error) {
+	if err != nil && d.Damage == nil {
+		d.Damage = fmt.Errorf("%s: %w", path, err)
+	}
+}
+
+func (d *Document) decodeNodes() {
+	var nodes fields
+	if raw := d.foreignStatus["nodes"]; raw != nil {
+		if err := json.Unmarshal(raw, &nodes); err != nil {
+			d.noteDamage("status.nodes", err)
+			return
+		}
+	}
+	delete(d.foreignStatus, "nodes")
+	d.Workflow.Status.Nodes = make(map[string]*api.Node, len(nodes))
+	for _, id := range slices.Sorted(maps.Keys(nodes)) {
+		node := &api.Node{}
+		d.noteDamage("status.nodes."+id, json.Unmarshal(nodes[id], node))
+		d.Workflow.Status.Nodes[id] = node
+		d.nodes[id] = encodedNode{node, nodes[id]}
+	}
+}
+
+func (d *Document) decodeStatus() {
+	status := &d.Workflow.Status
+	for _, name := range statusFields {
+		raw := d.foreignStatus[name]
+		if raw == nil || name == "nodes" {
+			continue
+		}
+		next := *status
+		err := json.Unmarshal(fields{name: raw}.appendTo(nil), &next)
+		if err == nil {
+			err = next.ExpandNodes()
+		}
+		if d.noteDamage("status."+name, err); err == nil {
+			*status = next
+			delete(d.foreignStatus, name)
+		}
+	}
+	for id, node := range status.Nodes {
+		if node == nil {
+			delete(status.Nodes, id)
+		}
+	}
+}
+
+// Encoding is a workflow ready to be written.
+type Encoding struct {
+	JSON []byte
+	// Size is the length of JSON before any compression, which is what the write cost to make.
+	Size int
+}
+
+// Oversize says why the workflow must not be allowed to grow further, or is nil.
+func (e Encoding) Oversize() error {
+	if len(e.JSON) <= MaxWorkflowSize && e.Size <= maxNodesSize {
+		return nil
+	}
+	return fmt.Errorf("workflow is longer than maximum allowed size. It takes %d bytes, or %d with its nodes compressed; the limits are %d and %d",
+		e.Size, len(e.JSON), maxNodesSize, MaxWorkflowSize)
+}
+
+// Encode returns the workflow as it now stands, with its nodes compressed if it is large.
+func (d *Document) Encode() (Encoding, error) {
+	meta := d.Workflow.ObjectMeta
+	// One empty entry tells the API server to stop tracking fields, which halves its work.
+	meta.ManagedFields = []metav1.ManagedFieldsEntry{{}}
+	metaJSON, metaErr := json.Marshal(&meta)
+	status, statusErr := d.encodeStatus()
+	nodes, nodesErr := d.encodeNodes()
+	if err := errors.Join(metaErr, statusErr, nodesErr); err != nil {
+		return Encoding{}, err
+	}
+
+	object := fields{"apiVersion": []byte(`"` + api.APIVersion + `"`), "kind": []byte(`"Workflow"`), "metadata": metaJSON}
+	maps.Copy(object, d.foreign)
+	if d.Workflow.Spec != nil {
+		object["spec"] = d.Workflow.Spec
+	}
+	if nodes != nil {
+		status["nodes"] = nodes
+	}
+	size := object.size() + len(`"status":,`) + status.size()
+	if size > MaxWorkflowSize && nodes != nil {
+		delete(status, "nodes")
+		status["compressedNodes"] = compress(nodes)
+	}
+	object["status"] = status.appendTo(nil)
+	return Encoding{JSON: object.appendTo(nil), Size: size}, nil
+}
+
+func (d *Document) encodeStatus() (fields, error) {
+	known := d.Workflow.Status
+	known.Nodes = nil
+	text, err := json.Marshal(&known)
+	if err != nil {
+		return nil, err
+	}
+	status := fields{}
+	maps.Copy(status, d.foreignStatus)
+	return status, json.Unmarshal(text, &status)
+}
+
+func (d *Document) encodeNodes() ([]byte, error) {
+	nodes := d.Workflow.Status.Nodes
+	if len(nodes) == 0 {
+		return nil, nil
+	}
+	encoded := make(fields, len(nodes))
+	for id, node := range nodes {
+		if d.nodes[id].node != node {
+			text, err := json.Marshal(node)
+			if err != nil {
+				return nil, fmt.Errorf("node %s: %w", id, err)
+			}
+			d.nodes[id] = encodedNode{node, text}
+		}
+		encoded[id] = d.nodes[id].json
+	}
+	return encoded.appendTo(nil), nil
+}
+
+// compress returns the JSON string that status.compressedNodes holds for these nodes.
+func compress(nodes []byte) []byte {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, _ = w.Write(nodes) // A bytes.Buffer takes everything.
+	_ = w.Close()
+	return append(base64.StdEncoding.AppendEncode([]byte{'"'}, packed.Bytes()), '"')
+}
+
+func (f fields) size() int {
+	n := len("{}")
+	for name, value := range f {
+		n += len(name) + len(value) + len(`"":,`)
+	}
+	return n
+}
+
+// appendTo writes the fields as a JSON object. Unlike json.Marshal, it does not scan
+// the values again, which for a large workflow is most of the work.
+func (f fields) appendTo(out []byte) []byte {
+	out = append(slices.Grow(out, f.size()), '{')
+	for i, name := range slices.Sorted(maps.Keys(f)) {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		quoted, _ := json.Marshal(name) // Every string has an encoding.
+		out = append(append(append(out, quoted...), ':'), f[name]...)
+	}
+	return append(out, '}')
+}

@@ -1,0 +1,56 @@
+package store
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// passingRefusals mark refusals that depend on the cluster's state, not on the object:
+// the same request can succeed once a quota frees or an administrator acts.
+var passingRefusals = []string{
+	"exceeded quota",
+	"status unknown for quota",
+	"admission webhook",
+	"cannot create resource",
+	"cannot update resource",
+	"cannot patch resource",
+	"cannot delete resource",
+	"cannot deletecollection resource",
+	"cannot get resource",
+	`serviceaccount "default" not found`,
+	"not yet ready to handle request",
+}
+
+// Permanent reports whether repeating the request that failed with err cannot help.
+func Permanent(err error) bool {
+	if err == nil {
+		return false
+	}
+	text := err.Error()
+	for _, phrase := range passingRefusals {
+		if strings.Contains(text, phrase) {
+			return false
+		}
+	}
+	// etcd's own size limit comes back as an internal error.
+	tooLarge := apierrors.IsRequestEntityTooLargeError(err) ||
+		strings.Contains(text, "request is too large") || strings.Contains(text, "message larger than max")
+	return tooLarge || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)
+}
+
+// Unanswered reports whether the write that failed with err may have landed, or may yet.
+func Unanswered(err error) bool {
+	var status apierrors.APIStatus
+	return err != nil && (!errors.As(err, &status) || status.Status().Code >= 500)
+}
+
+// Cause returns err's text without the request's address, which tells a user nothing.
+func Cause(err error) string {
+	if transport, ok := errors.AsType[*url.Error](err); ok {
+		return transport.Err.Error()
+	}
+	return err.Error()
+}

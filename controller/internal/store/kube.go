@@ -1,0 +1,176 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
+	typedpolicy "k8s.io/client-go/kubernetes/typed/policy/v1"
+	"k8s.io/client-go/rest"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/pod"
+)
+
+// metadataOnly spares the API server from sending back an object that we just sent it.
+const metadataOnly = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
+// Kube is the API of a real cluster.
+type Kube struct {
+	core   typedcore.CoreV1Interface
+	policy typedpolicy.PolicyV1Interface
+	argo   rest.Interface
+}
+
+// NewKube returns a client that sends all its requests through client.
+func NewKube(config *rest.Config, client *http.Client) (*Kube, error) {
+	builtIn := rest.CopyConfig(config)
+	builtIn.ContentType = runtime.ContentTypeProtobuf
+	core, err := typedcore.NewForConfigAndClient(builtIn, client)
+	if err != nil {
+		return nil, err
+	}
+	policy, err := typedpolicy.NewForConfigAndClient(builtIn, client)
+	if err != nil {
+		return nil, err
+	}
+	custom := rest.CopyConfig(config)
+	custom.APIPath = "/apis"
+	custom.ContentConfig = rest.ContentConfig{
+		ContentType:          runtime.ContentTypeJSON,
+		GroupVersion:         &schema.GroupVersion{Group: api.Group, Version: api.Version},
+		NegotiatedSerializer: scheme.Codecs.WithoutConversion(),
+	}
+	argo, err := rest.RESTClientForConfigAndClient(custom, client)
+	if err != nil {
+		return nil, err
+	}
+	return &Kube{core: core, policy: policy, argo: argo}, nil
+}
+
+// Core gives the typed client for what is not about one workflow: Events and pull secrets.
+func (k *Kube) Core() typedcore.CoreV1Interface { return k.core }
+
+func (k *Kube) request(verb string, resource Resource, namespace string) *rest.Request {
+	return k.argo.Verb(verb).NamespaceIfScoped(namespace, namespace != "").Resource(string(resource))
+}
+
+// send makes the request and returns the reply's body, or the status that the server gave.
+func send(ctx context.Context, request *rest.Request) ([]byte, error) {
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	return result.Raw()
+}
+
+func sendForObject(ctx context.Context, request *rest.Request) (*Object, error) {
+	body, err := send(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	o := &Object{JSON: body}
+	if err := o.decodeMetadata(); err != nil {
+		return nil, fmt.Errorf("decoding the reply: %w", err)
+	}
+	return o, nil
+}
+
+// Get implements Reader.
+func (k *Kube) Get(ctx context.Context, resource Resource, namespace, name string) (*Object, error) {
+	return sendForObject(ctx, k.request(http.MethodGet, resource, namespace).Name(name))
+}
+
+// PutWorkflow implements API. The Object that it returns holds body, under the new metadata.
+func (k *Kube) PutWorkflow(ctx context.Context, key Key, body []byte) (*Object, error) {
+	o, err := sendForObject(ctx, k.request(http.MethodPut, Workflows, key.Namespace).Name(key.Name).
+		Param("fieldValidation", metav1.FieldValidationIgnore).
+		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", metadataOnly).Body(body))
+	if err != nil {
+		return nil, err
+	}
+	o.JSON = body
+	return o, nil
+}
+
+// LabelWorkflow implements API.
+func (k *Kube) LabelWorkflow(ctx context.Context, o *Object, label, value string) error {
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		ResourceVersion: o.ResourceVersion, Labels: map[string]string{label: value},
+	}})
+	if err != nil {
+		return err
+	}
+	_, err = send(ctx, k.request(http.MethodPatch, Workflows, o.Namespace).Name(o.Name).
+		SetHeader("Content-Type", string(types.MergePatchType)).SetHeader("Accept", metadataOnly).Body(patch))
+	return err
+}
+
+func trimmed(p *corev1.Pod, err error) (*corev1.Pod, error) {
+	if err != nil {
+		return nil, err
+	}
+	pod.Trim(p)
+	return p, nil
+}
+
+// GetPod implements Reader.
+func (k *Kube) GetPod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
+	return trimmed(k.core.Pods(namespace).Get(ctx, name, metav1.GetOptions{}))
+}
+
+// ListPods implements Reader.
+func (k *Kube) ListPods(ctx context.Context, workflow Key) ([]*corev1.Pod, error) {
+	list, err := k.core.Pods(workflow.Namespace).List(ctx, ofWorkflow(workflow))
+	if err != nil {
+		return nil, err
+	}
+	pods := make([]*corev1.Pod, len(list.Items))
+	for i, p := range list.Items {
+		pod.Trim(&p)
+		pods[i] = &p
+	}
+	return pods, nil
+}
+
+func ofWorkflow(workflow Key) metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: api.LabelWorkflow + "=" + workflow.Name}
+}
+
+// CreatePod implements API.
+func (k *Kube) CreatePod(ctx context.Context, p *corev1.Pod) (*corev1.Pod, error) {
+	return trimmed(k.core.Pods(p.Namespace).Create(ctx, p, metav1.CreateOptions{}))
+}
+
+// PatchPod implements API.
+func (k *Kube) PatchPod(ctx context.Context, p *corev1.Pod, change PodChange) (*corev1.Pod, error) {
+	patch, err := change.patch(p.UID)
+	if err != nil {
+		return nil, err
+	}
+	options := metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore}
+	return trimmed(k.core.Pods(p.Namespace).Patch(ctx, p.Name, types.StrategicMergePatchType, patch, options))
+}
+
+// DeletePod implements API.
+func (k *Kube) DeletePod(ctx context.Context, p *corev1.Pod, options metav1.DeleteOptions) error {
+	conditions := metav1.Preconditions{UID: &p.UID}
+	if options.Preconditions != nil {
+		conditions.ResourceVersion = options.Preconditions.ResourceVersion
+	}
+	options.Preconditions = &conditions
+	return k.core.Pods(p.Namespace).Delete(ctx, p.Name, options)
+}
+
+// GetConfigMap implements Reader.
+func (k *Kube) GetConfigMap(ctx context.Context, namespace, name string) (*corev1.ConfigMap, error) {
+	return k.core.ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
+}

@@ -1,0 +1,87 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+)
+
+const metadataListOnly = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+func (k *Kube) collection(resource Resource, namespace string, options metav1.ListOptions, accept string) *rest.Request {
+	return k.request(http.MethodGet, resource, namespace).SetHeader("Accept", accept).
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+}
+
+// List returns the objects that options selects, in namespace or, if that is empty, in all.
+func (k *Kube) List(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (*ObjectList, error) {
+	return list(ctx, k.collection(resource, namespace, options, runtime.ContentTypeJSON))
+}
+
+// ListMetadata is List without the objects' content.
+func (k *Kube) ListMetadata(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (*ObjectList, error) {
+	return list(ctx, k.collection(resource, namespace, options, metadataListOnly))
+}
+
+// Watch streams changes to what List would return. Its events hold an *Object.
+func (k *Kube) Watch(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (watch.Interface, error) {
+	options.Watch = true
+	return stream(ctx, k.collection(resource, namespace, options, runtime.ContentTypeJSON))
+}
+
+// WatchMetadata is Watch without the objects' content.
+func (k *Kube) WatchMetadata(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (watch.Interface, error) {
+	options.Watch = true
+	return stream(ctx, k.collection(resource, namespace, options, metadataOnly))
+}
+
+func list(ctx context.Context, request *rest.Request) (*ObjectList, error) {
+	body, err := send(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	objects := &ObjectList{}
+	return objects, json.Unmarshal(body, objects)
+}
+
+func stream(ctx context.Context, request *rest.Request) (watch.Interface, error) {
+	body, err := request.Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
+	return watch.NewStreamWatcher(eventDecoder{body, json.NewDecoder(body)}, reporter), nil
+}
+
+type eventDecoder struct {
+	body   io.Closer
+	events *json.Decoder
+}
+
+func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
+	event := struct {
+		Type   watch.EventType `json:"type"`
+		Object *Object         `json:"object"`
+	}{Object: &Object{}}
+	if err := d.events.Decode(&event); err != nil {
+		return "", nil, err
+	}
+	if event.Type != watch.Error {
+		return event.Type, event.Object, nil
+	}
+	status := &metav1.Status{}
+	if err := json.Unmarshal(event.Object.JSON, status); err != nil {
+		return "", nil, fmt.Errorf("decoding a watch's error: %w", err)
+	}
+	return watch.Error, status, nil
+}
+
+func (d eventDecoder) Close() { _ = d.body.Close() }

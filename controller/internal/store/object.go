@@ -1,0 +1,75 @@
+package store
+
+import (
+	"encoding/json"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Key names one workflow for all time: names are reused, and UIDs can be forged from
+// another namespace, so it takes all three.
+type Key struct {
+	Namespace, Name string
+	UID             types.UID
+}
+
+func (k Key) String() string { return k.Namespace + "/" + k.Name }
+
+// Object is a custom resource of which only the metadata is decoded. The API server
+// vouches for that much, so no user's mistake can break a list or a watch.
+// An Object is never changed once it is shared.
+type Object struct {
+	metav1.ObjectMeta
+	JSON []byte
+}
+
+// Key returns the object's identity.
+func (o *Object) Key() Key { return Key{o.Namespace, o.Name, o.UID} }
+
+// UnmarshalJSON keeps a copy of data.
+func (o *Object) UnmarshalJSON(data []byte) error {
+	o.JSON = append([]byte(nil), data...)
+	return o.decodeMetadata()
+}
+
+func (o *Object) decodeMetadata() error {
+	envelope := struct {
+		Metadata *metav1.ObjectMeta `json:"metadata"`
+	}{&o.ObjectMeta}
+	err := json.Unmarshal(o.JSON, &envelope)
+	o.ManagedFields = nil
+	return err
+}
+
+// GetObjectKind is part of runtime.Object, which informers require.
+func (o *Object) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+
+// DeepCopyObject is part of runtime.Object.
+func (o *Object) DeepCopyObject() runtime.Object {
+	return &Object{ObjectMeta: *o.DeepCopy(), JSON: o.JSON}
+}
+
+// ObjectList is the reply to a list of custom resources.
+type ObjectList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata"`
+	Items           []*Object `json:"items"`
+}
+
+// DeepCopyObject is part of runtime.Object.
+func (l *ObjectList) DeepCopyObject() runtime.Object {
+	return &ObjectList{ListMeta: *l.DeepCopy(), Items: append([]*Object(nil), l.Items...)}
+}
+
+// Version is a resourceVersion. Kubernetes orders those of one resource as integers.
+type Version uint64
+
+// VersionOf parses a resourceVersion; the empty one is older than any other.
+func VersionOf(resourceVersion string) Version {
+	v, _ := strconv.ParseUint(resourceVersion, 10, 64)
+	return Version(v)
+}

@@ -1,0 +1,124 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// ownedClient is a typed client for objects, other than pods, that a workflow owns.
+type ownedClient[T metav1.Object] interface {
+	Create(context.Context, T, metav1.CreateOptions) (T, error)
+	Get(context.Context, string, metav1.GetOptions) (T, error)
+	Delete(context.Context, string, metav1.DeleteOptions) error
+}
+
+func ownedBy(o metav1.Object, owner types.UID) bool {
+	return slices.ContainsFunc(o.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == owner })
+}
+
+func ensure[T metav1.Object](ctx context.Context, client ownedClient[T], want T) error {
+	_, err := client.Create(ctx, want, metav1.CreateOptions{})
+	if !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	got, err := client.Get(ctx, want.GetName(), metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if got.GetDeletionTimestamp() != nil {
+		return fmt.Errorf("an earlier %q is still being deleted", want.GetName())
+	}
+	for _, owner := range want.GetOwnerReferences() {
+		if ownedBy(got, owner.UID) {
+			continue
+		}
+		sameName := func(r metav1.OwnerReference) bool { return r.Kind == owner.Kind && r.Name == owner.Name }
+		if slices.ContainsFunc(got.GetOwnerReferences(), sameName) {
+			return fmt.Errorf("%q of an earlier workflow of this name has not been collected yet", want.GetName())
+		}
+		return apierrors.NewBadRequest(fmt.Sprintf("%q already exists and does not belong to this workflow", want.GetName()))
+	}
+	return nil
+}
+
+// deleteOwned deletes the named object if it is the workflow's, and returns it if so.
+func deleteOwned[T metav1.Object](ctx context.Context, client ownedClient[T], workflow Key, name string) (metav1.Object, error) {
+	got, err := client.Get(ctx, name, metav1.GetOptions{})
+	if err != nil || !ownedBy(got, workflow.UID) {
+		return nil, ignoreNotFound(err)
+	}
+	err = client.Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(string(got.GetUID())))
+	return got, ignoreNotFound(err)
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// EnsureConfigMap implements API.
+func (k *Kube) EnsureConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error {
+	return ensure(ctx, k.core.ConfigMaps(configMap.Namespace), configMap)
+}
+
+// EnsureClaim implements API.
+func (k *Kube) EnsureClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	return ensure(ctx, k.core.PersistentVolumeClaims(claim.Namespace), claim)
+}
+
+// EnsureBudget implements API.
+func (k *Kube) EnsureBudget(ctx context.Context, budget *policyv1.PodDisruptionBudget) error {
+	return ensure(ctx, k.policy.PodDisruptionBudgets(budget.Namespace), budget)
+}
+
+// claimProtection holds a claim for as long as any pod names it, finished pods included.
+const claimProtection = "kubernetes.io/pvc-protection"
+
+// DeleteClaim implements API.
+func (k *Kube) DeleteClaim(ctx context.Context, workflow Key, name string) error {
+	claims := k.core.PersistentVolumeClaims(workflow.Namespace)
+	claim, err := deleteOwned(ctx, claims, workflow, name)
+	if err != nil || claim == nil || !slices.Contains(claim.GetFinalizers(), claimProtection) {
+		return err
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":[%q]}}`, claim.GetUID(), claimProtection)
+	_, err = claims.Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+	return ignoreNotFound(err)
+}
+
+// DeleteBudget implements API.
+func (k *Kube) DeleteBudget(ctx context.Context, workflow Key, name string) error {
+	_, err := deleteOwned(ctx, k.policy.PodDisruptionBudgets(workflow.Namespace), workflow, name)
+	return err
+}
+
+// DeleteTaskResults implements API. It deletes them one by one, each by its UID, since a
+// request for the whole collection could land after a retry and take the new run's.
+func (k *Kube) DeleteTaskResults(ctx context.Context, workflow Key) error {
+	results, err := k.ListMetadata(ctx, TaskResults, workflow.Namespace, ofWorkflow(workflow))
+	if err != nil {
+		return err
+	}
+	for _, result := range results.Items {
+		if !ownedBy(result, workflow.UID) {
+			continue
+		}
+		options := fmt.Appendf(nil, `{"preconditions":{"uid":%q}}`, result.UID)
+		_, err := send(ctx, k.request(http.MethodDelete, TaskResults, workflow.Namespace).Name(result.Name).
+			SetHeader("Content-Type", "application/json").Body(options))
+		if ignoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package store
+
+import (
+	"encoding/json"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// PodChange is everything that Oarlock ever changes in a pod. Each part is idempotent,
+// and leaves others' gates, finalizers and labels alone.
+type PodChange struct {
+	// Ungate lets the pod be scheduled, and marks it as admitted.
+	Ungate bool
+	// Stop has the kubelet end the pod's containers, which keeps their logs.
+	Stop bool
+	// Release removes the finalizer and labels the pod completed.
+	Release bool
+	// Shard, if not empty, puts the pod in that shard's view.
+	Shard string
+	// Unwatch takes the pod out of every shard's view.
+	Unwatch bool
+}
+
+type podPatch struct {
+	Metadata struct {
+		UID              types.UID          `json:"uid"`
+		Labels           map[string]*string `json:"labels,omitempty"`
+		Annotations      map[string]string  `json:"annotations,omitempty"`
+		RemoveFinalizers []string           `json:"$deleteFromPrimitiveList/finalizers,omitempty"`
+		ManagedFields    []struct{}         `json:"managedFields,omitempty"`
+	} `json:"metadata"`
+	Spec struct {
+		SchedulingGates       []listDeletion `json:"schedulingGates,omitempty"`
+		ActiveDeadlineSeconds int64          `json:"activeDeadlineSeconds,omitempty"`
+	} `json:"spec,omitzero"`
+}
+
+type listDeletion struct {
+	Name      string `json:"name"`
+	Directive string `json:"$patch"`
+}
+
+// patch returns the change as a strategic merge patch. A UID cannot be changed, so the
+// API server refuses the patch for any other pod of the same name.
+func (c PodChange) patch(uid types.UID) ([]byte, error) {
+	var p podPatch
+	p.Metadata.UID = uid
+	p.Metadata.Labels = map[string]*string{}
+	if c.Ungate {
+		p.Spec.SchedulingGates = []listDeletion{{api.SchedulingGate, "delete"}}
+		p.Metadata.Annotations = map[string]string{api.AnnotationAdmitted: "true"}
+		// With field tracking off, every later write to the pod costs the API server far less.
+		p.Metadata.ManagedFields = []struct{}{{}}
+	}
+	if c.Stop {
+		p.Spec.ActiveDeadlineSeconds = 1
+	}
+	if c.Release {
+		p.Metadata.RemoveFinalizers = []string{api.Finalizer}
+		p.Metadata.Labels[api.LabelCompleted] = new("true")
+	}
+	if c.Shard != "" {
+		p.Metadata.Labels[api.LabelShard] = &c.Shard
+	}
+	if c.Unwatch {
+		p.Metadata.Labels[api.LabelShard] = nil
+	}
+	return json.Marshal(&p)
+}
