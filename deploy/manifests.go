@@ -32,10 +32,8 @@ type Options struct {
 }
 
 const (
-	defaultReplicas = 3
-	oarlockImage    = "oarlock:dev"
-	etcdImage       = "etcd:3.7.0-0"
-	etcdRegistry    = "registry.k8s.io"
+	etcdImage    = "etcd:3.7.0-0"
+	etcdRegistry = "registry.k8s.io"
 )
 
 var registryPattern = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9.]*(:[0-9]+)?(/[a-z0-9][-a-z0-9._]*)*$`)
@@ -45,7 +43,7 @@ func Manifests(o Options) ([]byte, error) {
 	o.Registry = strings.TrimSuffix(o.Registry, "/")
 	o.Namespace = cmp.Or(o.Namespace, install.DefaultNamespace)
 	o.ArgoNamespace = cmp.Or(o.ArgoNamespace, o.Namespace)
-	o.Replicas = cmp.Or(o.Replicas, defaultReplicas)
+	o.Replicas = cmp.Or(o.Replicas, install.DefaultReplicas)
 	o.Shards = cmp.Or(o.Shards, install.DefaultShards)
 	if err := o.check(); err != nil {
 		return nil, err
@@ -54,7 +52,7 @@ func Manifests(o Options) ([]byte, error) {
 		Options:   o,
 		CRDs:      crds,
 		Roles:     roles(o),
-		Image:     strings.TrimPrefix(o.Registry+"/"+oarlockImage, "/"),
+		Image:     strings.TrimPrefix(o.Registry+"/"+install.Image, "/"),
 		EtcdImage: cmp.Or(o.Registry, etcdRegistry) + "/" + etcdImage,
 	})
 }

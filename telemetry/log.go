@@ -71,6 +71,9 @@ func (h klogHandler) Enabled(ctx context.Context, level slog.Level) bool {
 
 func (h klogHandler) Handle(ctx context.Context, record slog.Record) error {
 	record.Level = h.level(record.Level)
+	if !h.Handler.Enabled(ctx, record.Level) {
+		return nil // logr passes errors on without asking.
+	}
 	return h.Handler.Handle(ctx, record)
 }
 

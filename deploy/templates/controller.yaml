@@ -30,9 +30,7 @@ spec:
             {{- end}}
             - --shards={{.Shards}}
             - --helper-image={{.Image}}
-            {{- range $i := 3}}
-            - --etcd-endpoints=https://oarlock-etcd-{{$i}}.oarlock-etcd.{{$.Namespace}}.svc:2379
-            {{- end}}
+            - --etcd-endpoints={{range $i := 3}}{{if $i}},{{end}}https://oarlock-etcd-{{$i}}.oarlock-etcd.{{$.Namespace}}.svc:2379{{end}}
             - --etcd-auto-tls
             - --gossip-address=[$(POD_IP)]:7946
             - --http-address=:6060

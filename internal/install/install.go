@@ -22,7 +22,12 @@ const (
 	EtcdSecret = "oarlock-etcd"
 )
 
+// Image holds the controller and the helper that runs in pods. A registry goes in front of it.
+const Image = "oarlock:dev"
+
 const (
+	// DefaultReplicas can lose one and still share the work.
+	DefaultReplicas = 3
 	// DefaultShards suits up to about eight replicas.
 	DefaultShards = 16
 	// maxShards is a limit because the API server pays for every shard's watches on every write.

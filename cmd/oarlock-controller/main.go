@@ -1,0 +1,81 @@
+// Command oarlock-controller is one replica of the workflow controller. See docs/install.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"oarlock.dev/oarlock/controller"
+	"oarlock.dev/oarlock/telemetry"
+)
+
+const (
+	program = "oarlock-controller"
+	// flushTimeout bounds the export of the last spans.
+	flushTimeout = 2 * time.Second
+
+	exitFailed   = 1
+	exitBadFlags = 2
+)
+
+func main() {
+	settings, err := parse(os.Args[1:], os.Getenv)
+	if errors.Is(err, pflag.ErrHelp) {
+		return
+	}
+	if err != nil {
+		exit(exitBadFlags, err)
+	}
+	log, err := telemetry.NewLogger(os.Stderr, settings.logLevel, settings.logFormat)
+	if err != nil {
+		exit(exitBadFlags, err)
+	}
+	if err := run(settings, log.With("replica", settings.Name)); err != nil {
+		exit(exitFailed, err)
+	}
+}
+
+func exit(code int, err error) {
+	fmt.Fprintf(os.Stderr, "%s: %v\n", program, err)
+	os.Exit(code)
+}
+
+func run(s *settings, log *slog.Logger) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal kills.
+
+	slog.SetDefault(log)
+	if err := telemetry.RouteKlog(log, s.klogLevel); err != nil {
+		return err
+	}
+	for _, warning := range s.warnings {
+		log.Warn(warning)
+	}
+	providers, err := telemetry.Start(ctx, program, s.Name, log)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+		defer cancel()
+		if err := providers.Shutdown(ctx); err != nil {
+			log.Warn("The last spans were not exported", "error", err)
+		}
+	}()
+
+	options := s.Options
+	options.Log, options.Metrics = log, providers.Metrics
+	if options.REST, err = s.cluster.ClientConfig(); err != nil {
+		return fmt.Errorf("kubeconfig: %w", err)
+	}
+	return controller.Run(ctx, options)
+}

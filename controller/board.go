@@ -1,0 +1,141 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+
+	"oarlock.dev/oarlock/controller/internal/replica"
+	"oarlock.dev/oarlock/shard"
+)
+
+// headerTimeout keeps an idle client from holding a connection open.
+const headerTimeout = 10 * time.Second
+
+// A board shows a replica's status: in its log, over HTTP and as metrics.
+type board struct {
+	log *slog.Logger
+
+	mu     sync.Mutex
+	report report
+	gossip *shard.Gossip
+}
+
+// report is the reply of /status.
+type report struct {
+	Name   string `json:"name"`
+	Shards int    `json:"shards"`
+	replica.Status
+	Peers []shard.Peer `json:"peers"`
+}
+
+func newBoard(name string, log *slog.Logger) *board {
+	return &board{log: log, report: report{Name: name, Status: notJoined("starting")}}
+}
+
+func notJoined(waiting string) replica.Status {
+	return replica.Status{State: shard.Joining, Working: []int{}, Waiting: waiting}
+}
+
+// lack shows what start-up is missing.
+func (b *board) lack(missing string) {
+	if b.swap(notJoined(missing)).Waiting != missing {
+		b.log.Warn("Cannot start yet; trying again", "cause", missing)
+	}
+}
+
+// post shows the status of a replica that has started.
+func (b *board) post(status replica.Status) {
+	before := b.swap(status)
+	switch {
+	case status.Waiting != "" && status.Waiting != before.Waiting:
+		b.log.Info("Not ready", "cause", status.Waiting)
+	case status.State == shard.Ready && before.State != shard.Ready:
+		b.log.Info("Ready")
+	}
+	if status.Leader && !before.Leader {
+		b.log.Info("Leading the replicas")
+	}
+}
+
+func (b *board) swap(status replica.Status) (before replica.Status) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	before, b.report.Status = b.report.Status, status
+	return before
+}
+
+// attach adds what is known only once start-up is done.
+func (b *board) attach(shards int, gossip *shard.Gossip) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.report.Shards, b.gossip = shards, gossip
+}
+
+func (b *board) read() report {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	current := b.report
+	if b.gossip != nil {
+		current.Peers = b.gossip.Peers()
+	}
+	return current
+}
+
+func (b *board) serve(listener net.Listener, metrics http.Handler) (stop func()) {
+	mux := http.NewServeMux()
+	// A restart mends no outage, so being able to answer is health enough.
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if current := b.read(); current.State != shard.Ready {
+			http.Error(w, current.Waiting, http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(b.read()) // The client has gone.
+	})
+	if metrics != nil {
+		mux.Handle("GET /metrics", metrics)
+		b.registerGauges()
+	}
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			b.log.Error("The HTTP server stopped", "error", err)
+		}
+	}()
+	b.log.Info("Serving HTTP", "address", listener.Addr().String())
+	return func() { server.Close() }
+}
+
+func (b *board) registerGauges() {
+	gauge := func(name, description string, value func(report) int) {
+		_, err := otel.Meter("oarlock.dev/oarlock/controller").Int64ObservableGauge(name, metric.WithDescription(description),
+			metric.WithInt64Callback(func(_ context.Context, observer metric.Int64Observer) error {
+				observer.Observe(int64(value(b.read())))
+				return nil
+			}))
+		if err != nil {
+			otel.Handle(err)
+		}
+	}
+	gauge("oarlock.shards.owned", "Shards that this replica works.", func(r report) int { return len(r.Working) })
+	gauge("oarlock.leader", "1 on the replica that places shards.", func(r report) int {
+		if r.Leader {
+			return 1
+		}
+		return 0
+	})
+}

@@ -1,0 +1,136 @@
+package controller
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"regexp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/internal/install"
+)
+
+// maxNameLength keeps a replica's name within what gossip can carry.
+const maxNameLength = 253
+
+// Options configure a replica. docs/install.md describes the flags that they come from.
+type Options struct {
+	REST *rest.Config
+	// Name is shown as the owner of the replica's shards.
+	Name string
+	// Namespace is the installation's.
+	Namespace string
+	// ArgoNamespace holds Argo's ConfigMap and leader Lease: Namespace by default.
+	ArgoNamespace, ConfigMap string
+	// ManagedNamespace, if set, is the only one whose workflows are run.
+	ManagedNamespace string
+	// Shards, if set, must be the count that was recorded at install.
+	Shards int
+	// Workers is how many workflows of each shard may be in a pass at once.
+	Workers int
+
+	// QPS and Burst limit the requests of all shards together. A QPS of zero or less is no limit.
+	QPS          float64
+	Burst        int
+	WriteTimeout time.Duration
+
+	Etcd                       EtcdOptions
+	GossipAddress, HTTPAddress string
+	Pods                       PodOptions
+
+	// Metrics is served at /metrics.
+	Metrics http.Handler
+	Log     *slog.Logger
+}
+
+// EtcdOptions say how to reach Oarlock's etcd.
+type EtcdOptions struct {
+	Endpoints []string
+	// Prefix starts every key: /oarlock/NAMESPACE by default.
+	Prefix                    string
+	CAFile, CertFile, KeyFile string
+	// AutoTLS takes the place of those files with a Secret, which is created if there is none.
+	AutoTLS            bool
+	User, PasswordFile string
+}
+
+// PodOptions shape the pods of workflows.
+type PodOptions struct {
+	// HelperImage has oarlock-exec in /usr/local/bin.
+	HelperImage, HelperPullPolicy string
+	// ImageVolumes mounts that image, which spares an init container.
+	ImageVolumes bool
+	// Names is the format of pod names: "v1", or else "v2".
+	Names string
+	// TransientErrorPattern matches more messages for OnTransientError to retry.
+	TransientErrorPattern string
+}
+
+func (o *Options) complete() error {
+	o.ArgoNamespace = cmp.Or(o.ArgoNamespace, o.Namespace)
+	o.Etcd.Prefix = cmp.Or(o.Etcd.Prefix, "/oarlock/"+o.Namespace)
+	for _, namespace := range []string{o.Namespace, o.ArgoNamespace, cmp.Or(o.ManagedNamespace, o.Namespace)} {
+		if faults := validation.IsDNS1123Label(namespace); len(faults) > 0 {
+			return fmt.Errorf("namespace %q: %s", namespace, faults[0])
+		}
+	}
+	if o.Shards != 0 {
+		if err := install.CheckShards(o.Shards); err != nil {
+			return fmt.Errorf("--shards: %w", err)
+		}
+	}
+	switch {
+	case o.Name == "" || len(o.Name) > maxNameLength:
+		return fmt.Errorf("--name: want 1 to %d characters", maxNameLength)
+	case o.Workers < 1:
+		return errors.New("--workflow-workers: want at least 1")
+	case o.QPS > 0 && o.Burst < 1:
+		return errors.New("--burst: want at least 1")
+	case o.WriteTimeout <= 0:
+		return errors.New("--write-timeout: want more than zero")
+	}
+	return errors.Join(o.Etcd.check(), o.Pods.check())
+}
+
+func (o EtcdOptions) check() error {
+	switch {
+	case len(o.Endpoints) == 0 || slices.Contains(o.Endpoints, ""):
+		return errors.New("--etcd-endpoints: want one URL or more")
+	case (o.CertFile == "") != (o.KeyFile == ""):
+		return errors.New("--etcd-cert and --etcd-key go together")
+	case (o.User == "") != (o.PasswordFile == ""):
+		return errors.New("--etcd-user and --etcd-password-file go together")
+	case o.AutoTLS && (o.CAFile != "" || o.CertFile != ""):
+		return errors.New("--etcd-auto-tls excludes --etcd-cacert and --etcd-cert")
+	}
+	return nil
+}
+
+func (o PodOptions) check() error {
+	policies := []corev1.PullPolicy{"", corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever}
+	if !slices.Contains(policies, corev1.PullPolicy(o.HelperPullPolicy)) {
+		return fmt.Errorf("--executor-image-pull-policy %q: want Always, IfNotPresent or Never", o.HelperPullPolicy)
+	}
+	if _, err := regexp.Compile(o.TransientErrorPattern); err != nil {
+		return fmt.Errorf("TRANSIENT_ERROR_PATTERN: %w", err)
+	}
+	return nil
+}
+
+func (o PodOptions) settings() config.Settings {
+	return config.Settings{
+		HelperImage:           o.HelperImage,
+		HelperPullPolicy:      corev1.PullPolicy(o.HelperPullPolicy),
+		ImageVolumes:          o.ImageVolumes,
+		PodNames:              o.Names,
+		TransientErrorPattern: o.TransientErrorPattern,
+	}
+}

@@ -1,0 +1,79 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"golang.org/x/sync/errgroup"
+
+	"oarlock.dev/oarlock/controller/internal/host"
+	"oarlock.dev/oarlock/controller/internal/replica"
+)
+
+// argoLeaseName is that of Argo's leader Lease, when it has no instance ID.
+const argoLeaseName = "workflow-controller"
+
+// Run runs a replica until ctx ends, and then hands its shards over. It outlasts
+// any outage, and fails only for a fault in its options.
+func Run(ctx context.Context, o Options) error {
+	if err := o.complete(); err != nil {
+		return err
+	}
+	clients, err := newClients(o)
+	if err != nil {
+		return fmt.Errorf("kubeconfig: %w", err)
+	}
+	listener, err := net.Listen("tcp", o.HTTPAddress)
+	if err != nil {
+		return fmt.Errorf("--http-address: %w", err)
+	}
+	p := &process{Options: o, clients: clients, board: newBoard(o.Name, o.Log)}
+	defer p.board.serve(listener, o.Metrics)()
+	defer p.close()
+
+	if err := p.start(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	return p.work(ctx)
+}
+
+// work runs the replica, and the watches that its shards share.
+func (p *process) work(ctx context.Context) error {
+	// The watches serve the shards until the last has drained.
+	watchCtx, stopWatches := context.WithCancel(context.WithoutCancel(ctx))
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		if err := p.host.Run(watchCtx); watchCtx.Err() == nil {
+			return fmt.Errorf("the watches stopped: %w", err)
+		}
+		return nil
+	})
+	p.runner().Run(ctx)
+	stopWatches()
+	return group.Wait()
+}
+
+func (p *process) runner() *replica.Runner {
+	leases := p.clients.own.CoordinationV1()
+	epochs := replica.Epochs{Leases: leases.Leases(p.Namespace), Replica: p.Name}
+	argo := &replica.ArgoLease{Leases: leases.Leases(p.ArgoNamespace), Name: argoLeaseName, Identity: "oarlock/" + p.Namespace}
+	if p.instanceID != "" {
+		argo.Name += "-" + p.instanceID
+	}
+	return &replica.Runner{
+		Name:   p.Name,
+		Shards: p.Shards,
+		Etcd:   p.etcd,
+		Prefix: p.Etcd.Prefix,
+		Epochs: epochs,
+		Argo:   argo,
+		Gossip: p.gossip,
+		Report: p.board.post,
+		Log:    p.Log,
+		Work: func(ctx context.Context, term replica.Term, drain <-chan struct{}, working func()) error {
+			current := func(ctx context.Context) (bool, error) { return epochs.Current(ctx, term) }
+			return p.host.RunShard(ctx, host.Term{Shard: term.Shard, Epoch: term.Epoch, LeaseUID: term.LeaseUID, Current: current}, drain, working)
+		},
+	}
+}

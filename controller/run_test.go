@@ -1,0 +1,138 @@
+package controller
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/internal/etcdtest"
+	"oarlock.dev/oarlock/internal/install"
+)
+
+func TestReplicasShareTheShardsAndHandThemOver(t *testing.T) {
+	w := newWorld(t)
+	a, b, c := w.start("a"), w.start("b"), w.start("c")
+	before := w.awaitShares(a, b, c)
+	w.await("gossip", func() bool { return len(a.status().Peers) == 3 })
+
+	a.stop()
+	for i, owner := range w.awaitShares(b, c) {
+		if moved := before[i].Replica == "a"; moved != (owner.Epoch > before[i].Epoch) {
+			t.Errorf("shard %d went from %+v to %+v", i, before[i], owner)
+		}
+	}
+	b.stop()
+	c.stop()
+	for _, owner := range w.owners() {
+		if owner.Replica != "" || owner.Epoch == 0 {
+			t.Errorf("after all have left: %+v", owner)
+		}
+	}
+}
+
+func TestAWipedEtcdCostsAPause(t *testing.T) {
+	w := newWorld(t)
+	a, b := w.start("a"), w.start("b")
+	before := w.awaitShares(a, b)
+
+	w.etcd.Stop()
+	a.awaitWaiting("no session in etcd")
+	b.awaitWaiting("no session in etcd")
+	if working := append(a.status().Working, b.status().Working...); len(working) > 0 {
+		t.Errorf("shards %v are worked without a lease", working)
+	}
+	w.etcd.StartEmpty()
+	for i, owner := range w.awaitShares(a, b) {
+		if owner.Epoch <= before[i].Epoch {
+			t.Errorf("shard %d went from epoch %d to %d", i, before[i].Epoch, owner.Epoch)
+		}
+	}
+}
+
+func TestStartUpNamesAllThatIsMissingAndKeepsTrying(t *testing.T) {
+	w := newWorld(t)
+	roles := w.admin.RbacV1().Roles(install.DefaultNamespace)
+	role, err := roles.Get(t.Context(), install.ServiceAccount, metav1.GetOptions{})
+	must(t, err)
+	granted := role.Rules
+	role.Rules = slices.DeleteFunc(slices.Clone(granted), func(r rbacv1.PolicyRule) bool { return r.Resources[0] == "secrets" })
+	role, err = roles.Update(t.Context(), role, metav1.UpdateOptions{})
+	must(t, err)
+	w.etcd.Stop()
+
+	a := w.start("a")
+	a.awaitWaiting("missing rights: create secrets in namespace oarlock, get secrets oarlock-gossip in namespace oarlock", "etcd at unix://", "no such file")
+
+	role.Rules = granted
+	_, err = roles.Update(t.Context(), role, metav1.UpdateOptions{})
+	must(t, err)
+	w.etcd.StartEmpty()
+	w.awaitShares(a)
+}
+
+func TestMissingCRDsAreNamed(t *testing.T) {
+	err := checkCRDs([]string{"workflowtemplates"}, Options{ManagedNamespace: "team"}.needs())
+	if want := "missing CRDs: workflows.argoproj.io, workflowtaskresults.argoproj.io"; err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+func TestAReplicaWithAnotherShardCountRefusesToStart(t *testing.T) {
+	options := newWorld(t).options("a")
+	options.Shards = 8
+	if err := Run(t.Context(), options); err == nil || !strings.Contains(err.Error(), "has 8, but ConfigMap oarlock/oarlock records 16") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOarlockAndArgoNeverWorkTogether(t *testing.T) {
+	w := newWorld(t)
+	leases := w.admin.CoordinationV1().Leases(install.DefaultNamespace)
+	_, err := leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: argoLeaseName}}, metav1.CreateOptions{})
+	must(t, err)
+	argoRenews := func() {
+		patch := `{"spec": {"holderIdentity": "argo-0", "leaseDurationSeconds": 2, "renewTime": "` + time.Now().Format(metav1.RFC3339Micro) + `"}}`
+		_, err := leases.Patch(t.Context(), argoLeaseName, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		must(t, err)
+	}
+
+	argoRenews()
+	a := w.start("a")
+	for end := time.Now().Add(3 * time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		argoRenews()
+	}
+	a.awaitWaiting(`"argo-0" holds Lease workflow-controller`)
+	if owner := w.owners()[0]; owner.Epoch != 0 {
+		t.Fatalf("beside a live Argo: %+v", owner)
+	}
+	w.awaitShares(a) // Argo has stopped renewing.
+
+	argoRenews()
+	a.awaitWaiting(`"argo-0" holds Lease workflow-controller`)
+	if working := a.status().Working; len(working) > 0 {
+		t.Errorf("shards %v are worked beside Argo", working)
+	}
+}
+
+func TestTheSharedCertificateAdmitsReplicasAndNobodyElse(t *testing.T) {
+	w := newWorld(t)
+	address := freeAddress(t)
+	secure := func(o *Options) { o.Etcd = EtcdOptions{Endpoints: []string{"https://" + address}, AutoTLS: true} }
+	a := w.start("a", secure)
+	a.awaitWaiting("connection refused")
+
+	files := w.mount(install.EtcdSecret)
+	etcdtest.Start(t, etcdtest.MutualTLS(address, files+"/ca.crt", files+"/tls.crt", files+"/tls.key"))
+	withFiles := w.start("files", secure, func(o *Options) {
+		o.Etcd.AutoTLS, o.Etcd.CAFile, o.Etcd.CertFile, o.Etcd.KeyFile = false, files+"/ca.crt", files+"/tls.crt", files+"/tls.key"
+	})
+	stranger := w.start("stranger", secure, func(o *Options) { o.Etcd.AutoTLS, o.Etcd.CAFile = false, files+"/ca.crt" })
+	w.awaitShares(a, withFiles)
+	stranger.awaitWaiting("etcd at https://")
+}

@@ -1,0 +1,144 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"oarlock.dev/oarlock/controller/internal/host"
+	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/shard"
+)
+
+const (
+	// Start-up is tried again after firstRetry, doubling up to lastRetry.
+	firstRetry = 50 * time.Millisecond
+	lastRetry  = 2 * time.Second
+	// tryTimeout bounds one try.
+	tryTimeout = 8 * time.Second
+)
+
+// errWrongShards is the one thing missing that waiting would not mend.
+var errWrongShards = errors.New("wrong shard count")
+
+// A process is a replica's parts. Start-up fills them in as they become available.
+type process struct {
+	Options
+	clients clients
+	board   *board
+
+	etcd       *clientv3.Client
+	host       *host.Host
+	instanceID string
+	gossip     *shard.Gossip
+}
+
+// start returns once the replica has all that it needs, or ctx ends.
+func (p *process) start(ctx context.Context) error {
+	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
+		err := p.tryStart(ctx)
+		switch {
+		case err == nil || ctx.Err() != nil:
+			return nil
+		case errors.Is(err, errWrongShards):
+			return err
+		}
+		p.board.lack(strings.ReplaceAll(err.Error(), "\n", "; "))
+		select {
+		case <-ctx.Done():
+		case <-time.After(delay):
+		}
+	}
+}
+
+// tryStart looks at etcd and Kubernetes side by side, so that one try names all that is missing.
+func (p *process) tryStart(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+	defer cancel()
+	var etcdErr error
+	var etcd sync.WaitGroup
+	etcd.Go(func() { etcdErr = p.connectEtcd(ctx) })
+	err := p.prepareHost(ctx)
+	if err == nil && p.gossip == nil {
+		err = p.startGossip(ctx)
+	}
+	etcd.Wait()
+	return errors.Join(err, etcdErr)
+}
+
+func (p *process) prepareHost(ctx context.Context) error {
+	served, err := servedResources(ctx, p.clients.own)
+	if err != nil {
+		return fmt.Errorf("the API server at %s: %w", p.REST.Host, err)
+	}
+	needs := p.needs()
+	if err := errors.Join(checkCRDs(served, needs), checkRights(ctx, p.clients.own, needs), p.readShards(ctx)); err != nil {
+		return err
+	}
+	if p.host == nil {
+		p.host, err = host.New(host.Options{
+			REST:          p.clients.rest,
+			HTTP:          p.clients.work,
+			Replica:       p.Name,
+			Shards:        p.Shards,
+			Namespace:     p.ManagedNamespace,
+			ArgoNamespace: p.ArgoNamespace,
+			ConfigMap:     p.ConfigMap,
+			Settings:      p.Pods.settings(),
+			Workers:       p.Workers,
+			Log:           p.Log,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	p.instanceID, err = p.host.LoadConfig(ctx)
+	return err
+}
+
+func (p *process) readShards(ctx context.Context) error {
+	recorded, err := install.Shards(ctx, p.clients.own, p.Namespace)
+	if err != nil {
+		return err
+	}
+	if p.Shards != 0 && p.Shards != recorded {
+		return fmt.Errorf("%w: this replica has %d, but ConfigMap %s/%s records %d", errWrongShards, p.Shards, p.Namespace, install.ConfigMap, recorded)
+	}
+	p.Shards = recorded
+	return nil
+}
+
+func (p *process) startGossip(ctx context.Context) error {
+	keys, err := gossipKeys(ctx, p.clients.own.CoreV1().Secrets(p.Namespace))
+	if err != nil {
+		return err
+	}
+	p.gossip, err = shard.StartGossip(shard.GossipOptions{
+		Name:    p.Name,
+		Address: p.GossipAddress,
+		Label:   "oarlock/" + p.Namespace,
+		Keys:    keys,
+		Load:    p.host.Load,
+		Log:     p.Log,
+	})
+	if err == nil {
+		p.board.attach(p.Shards, p.gossip)
+	}
+	return err
+}
+
+func (p *process) close() {
+	if p.gossip != nil {
+		if err := p.gossip.Close(); err != nil {
+			p.Log.Warn("Gossip did not stop cleanly", "error", err)
+		}
+	}
+	if p.etcd != nil {
+		p.etcd.Close()
+	}
+}
