@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -65,6 +66,17 @@ type Need struct {
 	Name string
 	// Image is set for NeedImage.
 	Image pod.ImageKey
+}
+
+// String describes the need to a person.
+func (n Need) String() string { return string(n.Kind) + " " + n.Name + n.Image.Image }
+
+// failure returns the error in an answer to the need, or nil.
+func (n Need) failure(answer Answer) error {
+	if answer.Err == "" {
+		return nil
+	}
+	return fmt.Errorf("%s: %s", n, answer.Err)
 }
 
 // Request is a [Need], with the object to create if it has one.

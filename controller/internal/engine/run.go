@@ -1,29 +1,106 @@
 package engine
 
 import (
+	"fmt"
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/nodes"
+	"oarlock.dev/oarlock/controller/internal/plan"
 )
 
 // Run is one workflow, with what has been worked out about it so far.
 type Run struct {
-	wf  *api.Workflow
-	cfg *config.Config
+	wf    *api.Workflow
+	cfg   *config.Config
+	graph *nodes.Graph
+
+	// plan is nil until the workflow's shared templates have arrived.
+	plan *plan.Plan
+	// fetched holds the workflow parameters that come from ConfigMaps.
+	fetched map[string]string
+	// entry and exit are the two trees of calls. They hold only what is unfinished.
+	entry, exit *call
+	// watches holds what each open Pod node's pod was last found to say.
+	watches map[string]*watch
+	// lastList spares nested loops from each parsing and holding the same list.
+	lastList parsedList
 }
 
 // Load takes ownership of wf, whose nodes are already expanded. Later calls edit its
 // status, labels, annotations and spec. A bad spec fails the workflow in Step.
-func Load(wf *api.Workflow, cfg *config.Config) *Run { return &Run{wf: wf, cfg: cfg} }
+func Load(wf *api.Workflow, cfg *config.Config) *Run {
+	return &Run{wf: wf, cfg: cfg, graph: nodes.New(wf), fetched: map[string]string{}, watches: map[string]*watch{}}
+}
 
 // Workflow returns the workflow given to Load.
 func (r *Run) Workflow() *api.Workflow { return r.wf }
 
 // Step moves the workflow on as far as the facts allow.
-func (r *Run) Step(now time.Time, facts Facts) Decision { panic("not written yet") }
+func (r *Run) Step(now time.Time, facts Facts) Decision {
+	if r.wf.Status.Phase.Finished() {
+		return Decision{}
+	}
+	p := r.newPass(now, facts)
+	if p.prepare() {
+		p.advance()
+	}
+	if r.plan != nil && r.plan.Persist(r.wf) {
+		p.out.Changed = true
+	}
+	return p.decide()
+}
 
 // Abort finishes the workflow and every open node. It works however broken the workflow is.
 func (r *Run) Abort(now time.Time, phase api.Phase, message string) Decision {
-	panic("not written yet")
+	if r.wf.Status.Phase.Finished() {
+		return Decision{}
+	}
+	p := r.newPass(now, nil)
+	p.abort(phase, message)
+	return p.decide()
+}
+
+// advance takes in what the pods say, and then walks the calls until nothing more changes.
+func (p *pass) advance() {
+	p.watchPods()
+	if p.suspended() {
+		p.wait(Wait{Kind: WaitPerson, Cause: "the workflow is suspended", Until: "someone resumes it"})
+		p.explain("Suspended until resumed")
+		return
+	}
+	for !p.finished() {
+		before, forced := p.graph.Version(), p.forceSlot
+		p.out.Waits, p.cause, p.shared, p.held = p.out.Waits[:0], "", nil, nil
+		p.runWorkflow()
+		switch {
+		case p.graph.Len() > maxNodes:
+			p.abort(api.Error, fmt.Sprintf("workflow is longer than maximum allowed size. It has more than %d nodes", maxNodes))
+		case p.graph.Bytes() > maxBytes:
+			p.abort(api.Error, fmt.Sprintf("workflow is longer than maximum allowed size. Its nodes hold more than %d MiB", maxBytes>>20))
+		case p.graph.Version() != before:
+			p.forceSlot = false
+		case p.expectsNews():
+			return
+		case p.held != nil && !forced:
+			p.forceSlot = true
+		case !p.finished():
+			p.out.Stuck = true
+			p.abort(api.Error, "the workflow waits on nothing, so it could never end; this is a bug in the controller")
+		}
+	}
+}
+
+// expectsNews reports whether anything outside the run will move it on.
+func (p *pass) expectsNews() bool {
+	if len(p.out.Needs) > 0 || len(p.out.Waits) > 0 {
+		return true
+	}
+	for _, id := range p.graph.OpenPods() {
+		if !p.graph.Get(id).Daemoned {
+			return true
+		}
+	}
+	return false
 }

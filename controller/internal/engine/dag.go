@@ -1,0 +1,256 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/plan"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// dagRun is the state of a DAG node. Tasks are known by their index in the template.
+type dagRun struct {
+	frame   *frame
+	graph   *plan.Graph
+	specs   []spec.Task
+	tasks   []task
+	targets []int
+	// order lists the targets and their ancestors, each after all that it depends on,
+	// and open those of them that are not done.
+	order, open []int
+}
+
+type task struct {
+	state state
+	// id is empty until the task has been visited and has a node.
+	id   string
+	call *call
+	loop *loop
+}
+
+// runDAG runs each task whose dependencies have come to rest.
+func (p *pass) runDAG(f *frame) error {
+	if f.dag == nil {
+		run, err := p.newDAG(f)
+		if err != nil {
+			return err
+		}
+		f.dag = run
+	}
+	run, dagState, relapsed := f.dag, done, false
+	run.open = slices.DeleteFunc(run.open, func(i int) bool {
+		t := &run.tasks[i]
+		if relapsed || slices.ContainsFunc(run.graph.Tasks[i].Needs, func(need int) bool { return run.tasks[need].state == busy }) {
+			return false
+		}
+		s := p.runTask(f, i)
+		relapsed = t.state == serving && s == busy
+		t.state, t.id, dagState = s, t.call.id, min(dagState, s)
+		if s == done {
+			t.call, t.loop = nil, nil
+		}
+		return s == done
+	})
+	switch {
+	case relapsed:
+		// A daemon is down. All that follows it must wait, even behind tasks that are done.
+		f.dag = nil
+		return p.runDAG(f)
+	case dagState == busy:
+		return nil
+	}
+	return p.endDAG(f)
+}
+
+func (p *pass) newDAG(f *frame) (*dagRun, error) {
+	template, env := f.call.template, p.newScope(f).env("dag")
+	run := &dagRun{frame: f, graph: template.Graph, specs: template.DAG.Tasks, tasks: make([]task, len(template.DAG.Tasks))}
+	target, err := expr.Expand(template.DAG.Target, env)
+	if err == nil && run.graph == nil {
+		err = run.expandShape(env)
+	}
+	if err == nil {
+		run.targets, err = run.graph.Targets(target)
+	}
+	if err != nil {
+		return nil, err
+	}
+	seen := make([]bool, len(run.tasks))
+	var visit func(int)
+	visit = func(i int) {
+		if seen[i] {
+			return
+		}
+		seen[i] = true
+		for _, need := range run.graph.Tasks[i].Needs {
+			visit(need)
+		}
+		run.order = append(run.order, i)
+	}
+	for _, i := range run.targets {
+		visit(i)
+	}
+	run.open = slices.Clone(run.order)
+	return run, nil
+}
+
+// expandShape builds the graph of a DAG whose names or dependencies hold tags.
+func (run *dagRun) expandShape(env expr.Env) (err error) {
+	run.specs = slices.Clone(run.specs)
+	for i := range run.specs {
+		t := &run.specs[i]
+		shape, err := expr.ExpandTree(append([]string{t.Name, t.Depends}, t.Dependencies...), env)
+		if err != nil {
+			return err
+		}
+		t.Name, t.Depends, t.Dependencies = shape[0], shape[1], shape[2:]
+	}
+	run.graph, err = plan.NewGraph(&spec.DAG{Tasks: run.specs})
+	return err
+}
+
+// taskNodes returns the nodes of those of the given tasks that have one.
+func (p *pass) taskNodes(run *dagRun, indexes []int) []*api.Node {
+	var found []*api.Node
+	for _, i := range indexes {
+		if n := p.graph.Get(run.tasks[i].id); n != nil {
+			found = append(found, n)
+		}
+	}
+	return found
+}
+
+func (p *pass) runTask(f *frame, i int) state {
+	run := f.dag
+	t, needs := &run.tasks[i], run.graph.Tasks[i].Needs
+	if t.call == nil {
+		t.call = f.newCall(f.name+"."+run.specs[i].Name, &run.specs[i].Step, func() []string {
+			if parents := p.graph.Outbound(p.taskNodes(run, needs)); len(parents) > 0 {
+				return parents
+			}
+			return []string{f.id}
+		})
+		// A loop's exit hook belongs to its items.
+		t.call.guarded = !t.call.step.Loops()
+	}
+	if p.find(&t.call.site) == nil {
+		switch {
+		case p.failingFast(f):
+			return done
+		case !p.mayGrow():
+			return busy
+		case !p.dependsHolds(run, i):
+			if !p.freeze(t.call) {
+				return busy
+			}
+			p.skip(t.call, api.Omitted, "omitted: depends condition not met")
+		}
+	}
+	if t.call.step.Loops() {
+		return p.runTaskGroup(t)
+	}
+	return p.runCall(t.call)
+}
+
+// runTaskGroup runs a task that loops.
+func (p *pass) runTaskGroup(t *task) state {
+	c := t.call
+	if n := p.graph.Get(c.id); t.loop == nil && (n == nil || !n.Phase.Finished() || n.Type == api.TypeTaskGroup && p.hasDaemon(n)) {
+		switch items, err := p.expandList(c); {
+		case err != nil && n == nil:
+			p.skip(c, api.Error, err.Error())
+		case err != nil:
+			p.finish(c.id, api.Error, err.Error())
+		case n == nil && items.length == 0:
+			if !p.freeze(c) {
+				return busy
+			}
+			p.skip(c, api.Skipped, emptyLoopMessage)
+		case n == nil:
+			t.loop = p.newLoop(c, p.create(&c.site, p.draft(c, api.TypeTaskGroup, api.Running)), items)
+		default:
+			t.loop = p.newLoop(c, n, items)
+		}
+	}
+	loopState := done
+	if t.loop != nil {
+		if loopState = p.runLoop(t.loop); loopState != busy {
+			p.endTaskGroup(t.loop)
+		}
+	}
+	return min(loopState, p.runHooks(c))
+}
+
+// endTaskGroup gives a TaskGroup the phase of its last failed item.
+func (p *pass) endTaskGroup(l *loop) {
+	group := p.graph.Get(l.groupID)
+	if group.Phase.Finished() {
+		return
+	}
+	phase, message := api.Succeeded, ""
+	if l.next < l.list.length && p.failingFast(l.whole.in) {
+		phase, message = api.Failed, failFastMessage
+	}
+	for _, n := range p.itemNodes(group, l.whole.name) {
+		if n.Phase.Unsuccessful() {
+			phase = n.Phase
+		}
+	}
+	p.finish(group.ID, phase, message)
+}
+
+// endDAG finishes a DAG whose tasks have all come to rest.
+func (p *pass) endDAG(f *frame) error {
+	run := f.dag
+	if p.failingFast(f) {
+		p.finish(f.id, api.Failed, failFastMessage, func(n *api.Node) { n.OutboundNodes = nil })
+		return nil
+	}
+	phase := p.dagVerdict(f)
+	if h := p.halt(f.call.exitHandler); h != nil && h.shutdown != "" {
+		phase = api.Failed
+	}
+	outbound := p.graph.Outbound(p.taskNodes(run, run.targets))
+	if phase.Unsuccessful() {
+		p.finish(f.id, phase, "", func(n *api.Node) { n.OutboundNodes = outbound })
+		return nil
+	}
+	for _, n := range p.taskNodes(run, run.order) {
+		if hook := p.brokenHook(n, false); hook != nil {
+			return fmt.Errorf("hook %s: %s", hook.DisplayName, hook.Message)
+		}
+	}
+	return p.succeed(f, outbound)
+}
+
+// dagVerdict takes a DAG's result from its targets. One that did not run inherits a
+// failure from the nearest tasks that did.
+func (p *pass) dagVerdict(f *frame) api.Phase {
+	run := f.dag
+	failures := make([]api.Phase, len(run.tasks))
+	for _, i := range run.order {
+		switch phase := result(p.graph.Get(run.tasks[i].id)); {
+		case phase.Unsuccessful():
+			failures[i] = phase
+		case phase != api.Succeeded:
+			for _, need := range run.graph.Tasks[i].Needs {
+				failures[i] = cmp.Or(failures[i], failures[need])
+			}
+		}
+	}
+	verdict := api.Succeeded
+	for _, i := range run.targets {
+		// continueOn does not excuse the failure that kept a task from running.
+		omitted := p.graph.Get(run.tasks[i].id).Phase == api.Omitted
+		if failures[i] == "" || !omitted && p.excused(f, &run.specs[i].Step, failures[i]) {
+			continue
+		}
+		if verdict = failures[i]; f.call.template.DAG.FailFast == nil || *f.call.template.DAG.FailFast {
+			break
+		}
+	}
+	return verdict
+}

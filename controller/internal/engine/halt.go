@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// halt is why work may not go on: a shutdown, or else the workflow's deadline.
+type halt struct {
+	shutdown spec.Shutdown
+	deadline time.Time
+}
+
+const deadlineMessage = "Step exceeded its deadline"
+
+// halt returns why ordinary work, or an exit handler's, must end now, or nil.
+func (p *pass) halt(exitHandler bool) *halt {
+	shutdown := p.plan.Spec.Shutdown
+	switch {
+	case shutdown == spec.Terminate, shutdown != "" && !exitHandler:
+		return &halt{shutdown: shutdown}
+	case exitHandler:
+		return nil
+	}
+	// Zero has expired even if the clock that set startedAt runs ahead of this one.
+	if deadline, ok := p.deadline(); ok && (*p.plan.Spec.ActiveDeadlineSeconds <= 0 || p.due(deadline)) {
+		return &halt{deadline: deadline}
+	}
+	return nil
+}
+
+func (p *pass) deadline() (time.Time, bool) {
+	limit := p.plan.Spec.ActiveDeadlineSeconds
+	if limit == nil {
+		return time.Time{}, false
+	}
+	start := p.wf.Status.StartedAt
+	if start.IsZero() {
+		start = p.stamp
+	}
+	return start.UTC().Add(seconds(*limit)), true
+}
+
+// suspended reports whether spec.suspend holds the workflow. A halt overrides it.
+func (p *pass) suspended() bool {
+	return p.halt(false) == nil && p.plan.Spec.Suspend != nil && *p.plan.Spec.Suspend
+}
+
+// stopIfBlocked ends a halted workflow that a failing request keeps from being walked.
+func (p *pass) stopIfBlocked() {
+	if h := p.halt(false); h != nil && len(p.out.Needs) == 0 && !p.finished() {
+		p.abort(api.Failed, h.message())
+	}
+}
+
+func stoppedMessage(shutdown spec.Shutdown) string {
+	return fmt.Sprintf("Stopped with strategy '%s'", shutdown)
+}
+
+func (h *halt) message() string {
+	if h.shutdown == "" {
+		return deadlineMessage
+	}
+	return stoppedMessage(h.shutdown)
+}
+
+// podMessage has a second space for a pod that was created. Alerts match both forms.
+func (h *halt) podMessage(created bool) string {
+	switch {
+	case h.shutdown == "":
+		return deadlineMessage
+	case created:
+		return "workflow shutdown with strategy:  " + string(h.shutdown)
+	}
+	return "workflow shutdown with strategy: " + string(h.shutdown)
+}
+
+func (h *halt) retryMessage() string {
+	if h.shutdown == "" {
+		return "retry exceeded workflow deadline " + h.deadline.String()
+	}
+	return stoppedMessage(h.shutdown)
+}
+
+// inExitHandler reports whether a node is an exit handler or lies inside one.
+func (p *pass) inExitHandler(n *api.Node) bool {
+	for owner := range p.graph.Owners(n) {
+		if n.Flag.Hooked && n.Name == owner.Name+exitSuffix {
+			return true
+		}
+		n = owner
+	}
+	return n.Name == p.wf.Name+exitSuffix
+}

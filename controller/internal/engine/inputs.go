@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/expr"
+)
+
+// parameterConfigMap is the value of api.LabelConfigMapType that opens a ConfigMap to parameters.
+const parameterConfigMap = "Parameter"
+
+func text(t *api.Text) string {
+	if t == nil {
+		return ""
+	}
+	return string(*t)
+}
+
+func findParameter(parameters []api.Parameter, name string) *api.Parameter {
+	for i := range parameters {
+		if parameters[i].Name == name {
+			return &parameters[i]
+		}
+	}
+	return nil
+}
+
+// bindInputs gives each of the template's inputs its value.
+func (p *pass) bindInputs(f *frame) (*api.Inputs, error) {
+	declared := f.call.template.Inputs.Parameters
+	if len(declared) == 0 {
+		return nil, nil
+	}
+	f.inputs = make([]api.Parameter, len(declared))
+	// A default may name other inputs, so those with tags of their own are bound last.
+	var first, last []int
+	for i, input := range declared {
+		if findParameter(f.call.step.Arguments.Parameters, input.Name) == nil && strings.Contains(text(ownValue(&input)), "{{") {
+			last = append(last, i)
+		} else {
+			first = append(first, i)
+		}
+	}
+	var waiting error
+	for _, i := range slices.Concat(first, last) {
+		input, err := p.newScope(f).bindInput(f, declared[i])
+		if errors.Is(err, errNotYet) {
+			waiting = err
+		} else if err != nil {
+			return nil, err
+		}
+		f.inputs[i] = input
+	}
+	return &api.Inputs{Parameters: f.inputs}, waiting
+}
+
+// ownValue is the value that an input has when no argument is given.
+func ownValue(input *api.Parameter) *api.Text {
+	if input.Value != nil {
+		return input.Value
+	}
+	return input.Default
+}
+
+// bindInput binds one input of f. An argument is expanded where the caller wrote it.
+func (s *scope) bindInput(f *frame, declared api.Parameter) (api.Parameter, error) {
+	own := s.at(f, nil)
+	source := ownValue(&declared)
+	declared.Value = nil
+	input, err := expr.ExpandTree(declared, own.env(declared.Name))
+	if err != nil {
+		return input, fmt.Errorf("inputs.parameters.%s: %w", declared.Name, err)
+	}
+	caller := s.at(f.in, f.call)
+	argument := findParameter(f.call.step.Arguments.Parameters, declared.Name)
+	var value string
+	switch {
+	case argument == nil, caller.namesAbsent(argument) && (source != nil || input.ValueFrom != nil):
+		if source != nil {
+			value, err = expr.Expand(string(*source), own.env(declared.Name))
+		}
+	case argument.Value != nil:
+		source, input.ValueFrom = argument.Value, nil
+		value, err = caller.argument(argument)
+	default:
+		source = nil
+		input.ValueFrom, err = expr.ExpandTree(argument.ValueFrom, caller.env(declared.Name))
+	}
+	switch from := input.ValueFrom; {
+	case err != nil:
+		return input, err
+	case from != nil && from.ConfigMapKeyRef != nil:
+		if value, err = s.p.configMapValue(from); err != nil {
+			return input, fmt.Errorf("unable to retrieve inputs.parameters.%s from ConfigMap: %w", input.Name, err)
+		}
+	case source == nil:
+		return input, fmt.Errorf("inputs.parameters.%s was not supplied", input.Name)
+	}
+	input.Value = new(api.Text(value))
+	return input, nil
+}
+
+// argument expands a value that the scope's call passes. A hook often runs because its
+// subject failed, so an output that it names and does not get is no error.
+func (s *scope) argument(argument *api.Parameter) (string, error) {
+	if s.call.subject != nil {
+		return expr.Expand(text(argument.Value), s.env(argument.Name))
+	}
+	return s.require(text(argument.Value), argument.Name)
+}
+
+// namesAbsent reports whether an argument is nothing but an output of a step that did not run.
+func (s *scope) namesAbsent(argument *api.Parameter) bool {
+	inner, opened := strings.CutPrefix(text(argument.Value), "{{")
+	inner, closed := strings.CutSuffix(inner, "}}")
+	return opened && closed && s.absent(strings.TrimSpace(inner))
+}
+
+// configMapValue reads a parameter from its ConfigMap. Only those labelled for it are
+// read, since the controller may see ConfigMaps that a workflow's author may not.
+func (p *pass) configMapValue(from *api.ValueFrom) (string, error) {
+	ref := from.ConfigMapKeyRef
+	need := Need{Kind: NeedConfigMap, Name: ref.Name}
+	answer, ok := p.ask(Request{Need: need})
+	if !ok {
+		return "", errNotYet
+	}
+	if err := need.failure(answer); err != nil {
+		return "", err
+	}
+	labelled := answer.ConfigMap != nil && answer.ConfigMap.Labels[api.LabelConfigMapType] == parameterConfigMap
+	if labelled {
+		if value, found := answer.ConfigMap.Data[ref.Key]; found {
+			return value, nil
+		}
+	}
+	switch {
+	case from.Default != nil:
+		return string(*from.Default), nil
+	case labelled:
+		return "", fmt.Errorf("ConfigMap '%s' does not have the key '%s'", ref.Name, ref.Key)
+	}
+	return "", fmt.Errorf("ConfigMap '%s' does not exist, or lacks the label %s: %s", ref.Name, api.LabelConfigMapType, parameterConfigMap)
+}

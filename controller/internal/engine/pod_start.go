@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// queued is the message of a node whose pod is about to be created.
+const queued = api.WaitingForPod + " queued"
+
+// podRun is the state of a Pod node: when its timeouts run out, each zero if it has none.
+type podRun struct{ timeout, pendingTimeout time.Time }
+
+// runPod sees to it that a node gets its pod in time. What the pod then does is for watchPods.
+func (p *pass) runPod(f *frame) error {
+	n, err := p.enter(f, api.TypePod, func(n *api.Node) error {
+		n.Phase, n.Message = api.Pending, queued
+		if h := p.halt(f.call.exitHandler); h != nil {
+			n.Phase, n.Message = api.Failed, h.podMessage(false)
+		}
+		return nil
+	})
+	if err != nil || n.Phase.Finished() {
+		return err
+	}
+	if n.StartedAt.IsZero() {
+		n = p.graph.Update(n.ID, func(n *api.Node) { n.StartedAt, n.Message = p.stamp, queued })
+	}
+	if f.pod == nil {
+		if f.pod, err = p.newPodRun(f, n); err != nil {
+			return err
+		}
+	}
+	if limit := earliest(f.pod.timeout, f.pod.pendingTimeout); !limit.IsZero() && p.stillPending(n) && p.due(limit) {
+		p.finish(n.ID, api.Failed, "timeout")
+		return nil
+	}
+	if !n.AwaitsPod() || p.offered[n.ID] || p.facts.Pod(n.ID).CreateError != "" || len(p.out.Start) >= p.facts.Room() {
+		return nil
+	}
+	return p.offer(f, n)
+}
+
+func (p *pass) newPodRun(f *frame, n *api.Node) (*podRun, error) {
+	end := func(written string) (time.Time, error) {
+		if written == "" {
+			return time.Time{}, nil
+		}
+		written, err := expr.Expand(written, p.newScope(f).env("timeout"))
+		if err != nil || written == "" {
+			return time.Time{}, err
+		}
+		limit, err := parseDuration(written)
+		return surelyAfter(n.StartedAt, limit), err
+	}
+	timeout, errTimeout := end(f.call.template.Timeout)
+	pending, errPending := end(f.call.template.PendingTimeout)
+	if err := errors.Join(errTimeout, errPending); err != nil {
+		return nil, fmt.Errorf("invalid timeout format %w", err)
+	}
+	return &podRun{timeout, pending}, nil
+}
+
+// earliest returns the earliest time that is not zero, or else zero.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
+			first = t
+		}
+	}
+	return first
+}
+
+// offer builds a node's pod and offers it to the caller.
+func (p *pass) offer(f *frame, n *api.Node) error {
+	request, err := p.podRequest(f, n)
+	if err != nil {
+		return err
+	}
+	built, err := pod.Build(request)
+	if err != nil {
+		return err
+	}
+	for _, key := range built.MissingImages {
+		need := Need{Kind: NeedImage, Image: key}
+		switch answer, ok := p.ask(Request{Need: need}); {
+		case ok && answer.Err != "":
+			return fmt.Errorf("failed to look up the command of %w; give the container one", need.failure(answer))
+		case ok:
+			return fmt.Errorf("failed to look up the command of %s: it was not found", need)
+		case answer.Err != "":
+			p.setMessage(n, fmt.Sprintf("%s %v", api.WaitingForPod, need.failure(answer)))
+		}
+	}
+	if built.Pod == nil {
+		return nil
+	}
+	p.offered[n.ID] = true
+	p.out.Start = append(p.out.Start, Start{NodeID: n.ID, Pod: built.Pod, ConfigMap: built.ConfigMap})
+	if set := request.Template.ContainerSet; set != nil {
+		p.addContainers(n, set)
+	}
+	return nil
+}
+
+// podRequest expands all that a pod is built from.
+func (p *pass) podRequest(f *frame, n *api.Node) (pod.Request, error) {
+	c, s := f.call, p.newScope(f)
+	written := *c.template.Template
+	written.Inputs, written.RetryStrategy = api.Inputs{}, nil
+	template, errTemplate := expr.ExpandTree(written, s.env("pod"))
+	template.Inputs.Parameters = f.inputs
+
+	// The workflow's volumes may name the outputs of earlier steps.
+	outer := s.at(f, nil)
+	outer.seesOut = true
+	workflow, errWorkflow := expr.ExpandTree(podFields(p.plan.Spec), outer.env("spec"))
+
+	request := pod.Request{
+		Workflow: p.wf, Spec: &workflow, Template: &template, Node: n, OnExit: c.exitHandler,
+		Deadline: f.pod.timeout, Now: p.now, Config: p.cfg, Images: p.image,
+	}
+	if deadline, ok := p.deadline(); ok && !c.exitHandler {
+		request.Deadline = earliest(request.Deadline, deadline)
+	}
+	if f.attempt != nil {
+		request.Deadline, request.AvoidHosts = earliest(request.Deadline, f.attempt.deadline), f.attempt.avoidHosts
+	}
+	if f.in == nil {
+		return request, errors.Join(errTemplate, errWorkflow)
+	}
+	if f.in.attempt != nil && request.AvoidHosts == nil {
+		request.AvoidHosts = f.in.attempt.avoidHosts
+	}
+	enclosing := f.in.call.template
+	request.CaptureResult = c.subject == nil && enclosing.UsesResult(c.step.Name)
+	placement := spec.PodSettings{NodeSelector: enclosing.NodeSelector, Affinity: enclosing.Affinity, Tolerations: enclosing.Tolerations}
+	placement, errBoundary := expr.ExpandTree(placement, s.at(f.in, nil).env("placement"))
+	request.Boundary = &spec.Template{PodSettings: placement}
+	return request, errors.Join(errTemplate, errWorkflow, errBoundary)
+}
+
+// podFields returns the parts of a workflow's spec that go into its pods.
+func podFields(w *spec.Workflow) spec.Workflow {
+	return spec.Workflow{
+		PodSettings: w.PodSettings, ImagePullSecrets: w.ImagePullSecrets, HostNetwork: w.HostNetwork,
+		DNSPolicy: w.DNSPolicy, DNSConfig: w.DNSConfig, PodPriorityClassName: w.PodPriorityClassName,
+		PodMetadata: w.PodMetadata, PodGC: w.PodGC,
+	}
+}
+
+func (p *pass) image(key pod.ImageKey) (config.Image, bool) {
+	answer, ok := p.facts.Answer(Need{Kind: NeedImage, Image: key})
+	return answer.Image, ok && answer.Err == "" && !answer.NotFound
+}
+
+// addContainers gives each member of a container set a node, unless it has one.
+func (p *pass) addContainers(owner *api.Node, set *spec.ContainerSet) {
+	ids := make(map[string]string, len(set.Containers))
+	for _, member := range set.Containers {
+		name := owner.Name + "." + member.Name
+		n := p.graph.Named(name)
+		if n == nil {
+			n = p.graph.Add(api.Node{
+				Name: name, DisplayName: member.Name, Type: api.TypeContainer, Phase: api.Pending, StartedAt: p.stamp,
+				TemplateName: owner.TemplateName, TemplateRef: owner.TemplateRef, TemplateScope: owner.TemplateScope,
+				BoundaryID: owner.ID, Flag: owner.Flag,
+			}, nil)
+		}
+		ids[member.Name] = n.ID
+	}
+	for _, member := range set.Containers {
+		var parents []string
+		for _, name := range member.Dependencies {
+			if id, ok := ids[name]; ok && !slices.Contains(parents, id) {
+				parents = append(parents, id)
+			}
+		}
+		if parents == nil {
+			parents = []string{owner.ID}
+		}
+		if id := ids[member.Name]; !p.graph.HasParent(id) {
+			p.graph.Adopt(id, parents)
+		}
+	}
+}

@@ -1,0 +1,232 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/wire"
+)
+
+// watch is a pod and what it was found to say.
+type watch struct {
+	pod     *corev1.Pod
+	report  *wire.Report
+	outcome pod.Outcome
+	// replaced says that the node has given this pod up, and awaits another.
+	replaced bool
+}
+
+// watchPods takes in what is known of every open Pod node's pod, and ends those that a halt covers.
+func (p *pass) watchPods() {
+	halted := p.halt(false) != nil
+	for _, id := range p.graph.OpenPods() {
+		p.watchPod(p.graph.Get(id), p.facts.Pod(id))
+		if n := p.graph.Get(id); halted && !n.Phase.Finished() {
+			if h := p.halt(p.inExitHandler(n)); h != nil {
+				created := !n.AwaitsPod()
+				p.recordNow(id)
+				p.closeNode(n, api.Failed, h.podMessage(created))
+			}
+		}
+	}
+}
+
+func (p *pass) watchPod(n *api.Node, fact PodFact) {
+	if w := p.watches[n.ID]; w != nil && w.replaced && fact.Pod != nil && fact.Pod.UID == w.pod.UID {
+		return
+	}
+	if n.AwaitsPod() {
+		switch {
+		case fact.Pod != nil:
+			n = p.graph.Update(n.ID, func(n *api.Node) { n.Message = "" })
+		case fact.Permanent:
+			p.finish(n.ID, api.Error, fact.CreateError)
+			return
+		case fact.CreateError != "":
+			p.setMessage(n, api.WaitingForPod+" "+fact.CreateError)
+			return
+		default:
+			return
+		}
+	}
+	switch {
+	case fact.NeverStarted:
+		p.replacePod(n, "the last one was removed before it started", 0)
+	case fact.Gone:
+		p.closeMembers(n.ID, api.Error, "container deleted")
+		p.finish(n.ID, api.Error, cmp.Or(fact.Cause, "pod deleted"))
+	case fact.Pod != nil:
+		p.takeOutcome(n, p.assess(n.ID, fact))
+	default:
+		delete(p.watches, n.ID)
+	}
+}
+
+// assess returns what a pod says, and works that out only if there is news.
+func (p *pass) assess(id string, fact PodFact) *pod.Outcome {
+	w := p.watches[id]
+	if w == nil || w.pod != fact.Pod || w.report != fact.Report || !w.outcome.RecheckAt.IsZero() {
+		w = &watch{pod: fact.Pod, report: fact.Report, outcome: pod.Assess(fact.Pod, fact.Report, p.now)}
+		p.watches[id] = w
+	}
+	if w.outcome.NeedsReport {
+		if _, answered := p.ask(Request{Need: Need{Kind: NeedReport, Name: id}}); answered {
+			w.outcome = pod.Assess(fact.Pod, pod.LostReport(fact.Pod), p.now)
+		}
+	}
+	if !w.outcome.RecheckAt.IsZero() {
+		p.wakeAt(w.outcome.RecheckAt)
+	}
+	return &w.outcome
+}
+
+func (p *pass) takeOutcome(n *api.Node, outcome *pod.Outcome) {
+	restart := p.cfg.FailedPodRestart
+	switch {
+	case outcome.Restartable && restart.Enabled && n.FailedPodRestarts < restart.MaxRestarts:
+		p.replacePod(n, "restarting after: "+outcome.Message, 1)
+	case outcome.Phase.Finished():
+		p.recordContainers(n, outcome)
+		p.finish(n.ID, outcome.Phase, outcome.Message, func(n *api.Node) {
+			n.Outputs, n.ResourcesDuration, n.HostNodeName = outcome.Outputs, outcome.ResourcesDuration, outcome.HostNodeName
+			n.Progress = cmp.Or(outcome.Progress, n.Progress)
+			if !outcome.FinishedAt.IsZero() {
+				n.FinishedAt = wholeSeconds(outcome.FinishedAt)
+			}
+		})
+	case outcome.Ready && !n.Daemoned:
+		p.recordNow(n.ID)
+	case p.hasNews(n, outcome):
+		p.quiet = append(p.quiet, n.ID)
+	}
+}
+
+// replacePod gives up a pod whose step never began.
+func (p *pass) replacePod(n *api.Node, cause string, restarts int32) {
+	if w := p.watches[n.ID]; w != nil {
+		w.replaced = true
+	}
+	p.graph.Update(n.ID, func(n *api.Node) {
+		n.Phase, n.Message, n.HostNodeName = api.Pending, api.WaitingForPod+" "+cause, ""
+		n.FailedPodRestarts += restarts
+	})
+}
+
+// current returns the outcome of the pod that an open node has now, or nil.
+func (p *pass) current(n *api.Node) *pod.Outcome {
+	if w := p.watches[n.ID]; w != nil && !w.replaced && !n.Phase.Finished() {
+		return &w.outcome
+	}
+	return nil
+}
+
+// stillPending looks past the record, which may lag behind a pod that is running.
+func (p *pass) stillPending(n *api.Node) bool {
+	if outcome := p.current(n); outcome != nil {
+		return outcome.Phase == api.Pending
+	}
+	return n.AwaitsPod()
+}
+
+// hasNews reports whether the outcome of a pod that has not ended differs from its node.
+func (p *pass) hasNews(n *api.Node, outcome *pod.Outcome) bool {
+	if n.Phase == api.Running && outcome.Phase == api.Pending {
+		return false
+	}
+	return outcome.Phase != n.Phase || outcome.Message != n.Message || outcome.Ready && !n.Daemoned ||
+		outcome.Progress != "" && outcome.Progress != n.Progress ||
+		slices.ContainsFunc(outcome.Containers, func(c pod.ContainerOutcome) bool { return p.changedContainer(n, c) != nil })
+}
+
+// recordNow writes down the news of a node's pod, if it has a pod and there is any.
+func (p *pass) recordNow(id string) {
+	n := p.graph.Get(id)
+	outcome := p.current(n)
+	if outcome == nil || !p.hasNews(n, outcome) {
+		return
+	}
+	p.recordContainers(n, outcome)
+	p.graph.Update(id, func(n *api.Node) {
+		n.Phase, n.Message, n.HostNodeName = outcome.Phase, outcome.Message, outcome.HostNodeName
+		n.Progress = cmp.Or(outcome.Progress, n.Progress)
+		if outcome.Ready {
+			n.Daemoned, n.PodIP = true, outcome.PodIP
+		}
+	})
+}
+
+// recordQuietNews writes down what open pods say once any of them has lasted, or for
+// free along with another change. So a short, healthy step costs no write of its own.
+func (p *pass) recordQuietNews() {
+	if p.changed() || slices.ContainsFunc(p.quiet, p.hasLasted) {
+		for _, id := range p.quiet {
+			p.recordNow(id)
+		}
+	}
+}
+
+func (p *pass) hasLasted(id string) bool {
+	n := p.graph.Get(id)
+	if outcome := p.current(n); outcome.Phase == api.Running {
+		return p.due(cmp.Or(outcome.StartedAt, n.StartedAt.Time).Add(quietRunning))
+	}
+	return p.due(n.StartedAt.Add(quietPending))
+}
+
+// changedContainer returns the node of a container set's member if it is behind.
+func (p *pass) changedContainer(owner *api.Node, c pod.ContainerOutcome) *api.Node {
+	if n := p.graph.Named(owner.Name + "." + c.Name); n != nil && !n.Phase.Finished() && n.Phase != c.Phase {
+		return n
+	}
+	return nil
+}
+
+func (p *pass) recordContainers(owner *api.Node, outcome *pod.Outcome) {
+	for _, c := range outcome.Containers {
+		if n := p.changedContainer(owner, c); n != nil {
+			p.graph.Update(n.ID, func(n *api.Node) {
+				if n.Phase, n.Message = c.Phase, c.Message; c.Phase.Finished() {
+					n.FinishedAt = wholeSeconds(cmp.Or(c.FinishedAt, p.now))
+				}
+			})
+		}
+	}
+}
+
+// listPodWaits says what each open pod is waited for.
+func (p *pass) listPodWaits() {
+	open := p.graph.OpenPods()
+	p.out.Waits = slices.Grow(p.out.Waits, len(open))
+	for _, id := range open {
+		n := p.graph.Get(id)
+		if n.Daemoned {
+			continue
+		}
+		phase, message := n.Phase, n.Message
+		if outcome := p.current(n); outcome != nil {
+			phase, message = outcome.Phase, outcome.Message
+		}
+		w := Wait{NodeID: id, Kind: WaitPod, Cause: "its pod is running", Since: n.StartedAt.Time, Until: "the pod ends"}
+		switch {
+		case n.AwaitsPod():
+			w.Cause, w.Until = n.Message, "the pod is created"
+		case phase == api.Pending:
+			w.Cause, w.Until = cmp.Or(message, "its pod is pending"), "the pod starts"
+		}
+		p.wait(w)
+		if p.cause == "" && n.Phase == api.Pending && lasting(n.Message) {
+			p.explain(n.DisplayName + ": " + n.Message)
+		}
+	}
+}
+
+// lasting reports whether a pending node's message is one that a healthy pod never shows.
+func lasting(message string) bool {
+	reason, _, _ := strings.Cut(message, ":")
+	return message != "" && message != queued && reason != "ContainerCreating" && reason != "PodInitializing"
+}

@@ -1,0 +1,237 @@
+package engine
+
+import (
+	"errors"
+	"hash/fnv"
+	"iter"
+	"slices"
+	"strings"
+
+	"oarlock.dev/oarlock/controller/internal/expr"
+)
+
+// scope is the variables that one piece of an author's text can see. It is an expr.Vars,
+// and works a value out only when it is asked for.
+//
+// Text is expanded exactly once, so a value is never taken for a tag. Where a tag can
+// only be resolved further in, such as {{pod.name}} in an argument, the scope goes back
+// to the author's text and expands that with the inner frame in view.
+type scope struct {
+	*evaluation
+	// frame runs the template that holds the text, and is nil for the workflow's spec.
+	frame *frame
+	// call is set if the text is part of a step, task or hook.
+	call *call
+	// seesOut lets the text name the steps around its template.
+	seesOut bool
+}
+
+// evaluation is shared by the scopes that one expansion leads through.
+type evaluation struct {
+	p *pass
+	// late is the frame that the text is expanded for, or nil.
+	late *frame
+	// derived holds values that took an expansion of their own, which bounds the cost
+	// of values that name each other.
+	derived map[derivedKey]string
+	// fault is why a variable that should exist could not be given.
+	fault error
+
+	// judging is set for a retry expression.
+	judging bool
+	// asRunning shows a hook's subject as it was while it ran.
+	asRunning bool
+	// hideSteps makes every step and task unknown.
+	hideSteps bool
+
+	// readItem says that the text asked for an item, and volatile that it read
+	// something that can change while a hook's subject does not.
+	readItem, volatile bool
+}
+
+type derivedKey struct {
+	frame *frame
+	name  string
+}
+
+// lateVariables are those that an outer template may pass inwards unresolved.
+var lateVariables = []string{"pod.name", "retries", "lastRetry", "workflow.outputs", "workflow.status", "workflow.failures"}
+
+func namesLateVariable(text string) bool {
+	return strings.Contains(text, "{{") && slices.ContainsFunc(lateVariables, func(name string) bool { return strings.Contains(text, name) })
+}
+
+// newScope returns the scope of the text in f's template, or of the workflow's spec if f is nil.
+func (p *pass) newScope(f *frame) *scope {
+	return &scope{evaluation: &evaluation{p: p, late: f}, frame: f}
+}
+
+// callScope returns the scope of what the author wrote at a call.
+func (p *pass) callScope(c *call) *scope {
+	return &scope{evaluation: &evaluation{p: p}, frame: c.in, call: c}
+}
+
+// at returns the scope of another text within the same evaluation.
+func (s *scope) at(f *frame, c *call) *scope {
+	return &scope{evaluation: s.evaluation, frame: f, call: c}
+}
+
+// env returns the environment for one field. Its random numbers follow from the
+// workflow, the node and the field, so every replica draws the same.
+func (s *scope) env(field string) expr.Env {
+	var node string
+	if s.call != nil {
+		node = s.call.name
+	} else if s.frame != nil {
+		node = s.frame.name
+	}
+	return expr.Env{Vars: s, Now: s.p.now, Seed: s.p.seed(node, field)}
+}
+
+func (p *pass) seed(node, field string) uint64 {
+	h := fnv.New64a()
+	_, _ = h.Write([]byte(string(p.wf.UID) + "\x00" + node + "\x00" + field))
+	return h.Sum64()
+}
+
+// require expands text in which every step, task and item that is named must exist.
+func (s *scope) require(text, field string) (string, error) {
+	if !strings.Contains(text, "{{") {
+		return text, nil
+	}
+	expanded, err := requireTree(s, text, field)
+	if err != nil || !strings.Contains(expanded, "{{") {
+		return expanded, err
+	}
+	for _, tag := range expr.Tags(text) {
+		if !tag.Expression && !tag.Partial && essential(tag.Body) {
+			if _, ok := s.Lookup(tag.Body); !ok {
+				return "", &expr.MissingError{Name: tag.Body}
+			}
+		}
+	}
+	return expanded, nil
+}
+
+// requireTree is require for a typed tree. A tag that only an inner template can
+// resolve stays in place.
+func requireTree[T any](s *scope, tree T, field string) (T, error) {
+	env := s.env(field)
+	env.Strict = true
+	expanded, err := expr.ExpandTree(tree, env)
+	if err != nil && s.fault != nil {
+		return expanded, s.fault
+	}
+	if missing, ok := errors.AsType[*expr.MissingError](err); ok && !essential(missing.Name) && expr.Reserved(missing.Name) {
+		return expr.ExpandTree(tree, s.env(field))
+	}
+	return expanded, err
+}
+
+// essential reports whether a variable can never be resolved later if it cannot be now.
+func essential(name string) bool {
+	root, rest, _ := strings.Cut(name, ".")
+	return root == "item" || (root == "steps" || root == "tasks") && rest != "name"
+}
+
+// derive works out a value once for each evaluation. A value that names itself gets raw.
+func (s *scope) derive(f *frame, name, raw string, work func() (string, error)) string {
+	key := derivedKey{f, name}
+	if value, ok := s.derived[key]; ok {
+		return value
+	}
+	if s.derived == nil {
+		s.derived = map[derivedKey]string{}
+	}
+	s.derived[key] = raw
+	if value, err := work(); err == nil {
+		s.derived[key] = value
+	}
+	return s.derived[key]
+}
+
+// outward yields the scope, and then those whose variables show through it: an inline
+// template sees what its caller sees.
+func (s *scope) outward() iter.Seq[*scope] {
+	return func(yield func(*scope) bool) {
+		for at := s; yield(at) && at.frame != nil && (s.seesOut || at.frame.call.step.Inline != nil); {
+			at = s.at(at.frame.in, at.frame.call)
+		}
+	}
+}
+
+// Lookup implements expr.Vars.
+func (s *scope) Lookup(name string) (string, bool) {
+	root, rest, _ := strings.Cut(name, ".")
+	if root == "workflow" {
+		return s.workflowValue(rest)
+	}
+	s.readItem = s.readItem || root == "item"
+	for at := range s.outward() {
+		if value, ok := at.ownValue(root, name); ok {
+			return value, true
+		}
+	}
+	if s.late != nil && s.late != s.frame && !essential(name) {
+		return s.at(s.late, nil).frameValue(name)
+	}
+	return "", false
+}
+
+func (s *scope) ownValue(root, name string) (string, bool) {
+	switch {
+	case root == "item":
+		if s.call == nil || s.call.item == nil {
+			return "", false
+		}
+		return s.itemValue(s.call.item, name)
+	case s.frame == nil:
+		return "", false
+	case essential(name):
+		return s.stepValue(name)
+	}
+	return s.frameValue(name)
+}
+
+// Names implements expr.Vars.
+func (s *scope) Names(prefix string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		seen := map[string]bool{}
+		for _, name := range s.candidates(prefix) {
+			if !strings.HasPrefix(name, prefix) || seen[name] {
+				continue
+			}
+			seen[name] = true
+			if _, ok := s.Lookup(name); ok && !yield(name) {
+				return
+			}
+		}
+	}
+}
+
+// candidates returns names that include every variable under the prefix.
+func (s *scope) candidates(prefix string) []string {
+	root, _, _ := strings.Cut(prefix, ".")
+	if root == "workflow" {
+		return s.workflowNames(prefix)
+	}
+	s.readItem = s.readItem || root == "item"
+	var names []string
+	for at := range s.outward() {
+		switch {
+		case root == "item" && at.call != nil && at.call.item != nil:
+			for key := range at.call.item.fields {
+				names = append(names, "item."+key)
+			}
+		case root == "item", at.frame == nil:
+		case root == "steps", root == "tasks":
+			names = append(append(names, root+".name"), at.stepNames(prefix)...)
+		default:
+			names = append(names, at.frame.names(root)...)
+		}
+	}
+	if s.late != nil && s.late != s.frame {
+		names = append(names, s.late.names(root)...)
+	}
+	return names
+}

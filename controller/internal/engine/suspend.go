@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/expr"
+)
+
+// runSuspend waits for a client to finish the node, or for its duration. The node has
+// no message, since a client's resume would keep it.
+func (p *pass) runSuspend(f *frame) error {
+	n, err := p.enter(f, api.TypeSuspend, func(n *api.Node) error { return p.prepareForm(f, n) })
+	if err != nil {
+		return err
+	}
+	if h := p.halt(f.call.exitHandler); h != nil {
+		p.finish(n.ID, api.Failed, h.message())
+		return nil
+	}
+	if f.call.subject == nil && p.failingFast(f.in) {
+		p.finish(n.ID, api.Failed, failFastMessage)
+		return nil
+	}
+	if n.Phase != api.Running {
+		n = p.graph.Update(n.ID, func(n *api.Node) { n.Phase = api.Running })
+	}
+	written, err := expr.Expand(f.call.template.Suspend.Duration, p.newScope(f).env("duration"))
+	if err != nil {
+		return err
+	}
+	if written == "" {
+		p.wait(Wait{NodeID: n.ID, Kind: WaitPerson, Cause: "suspended", Since: n.StartedAt.Time, Until: "someone resumes it"})
+		p.explain(n.DisplayName + ": suspended until resumed")
+		return nil
+	}
+	duration, err := parseDuration(written)
+	if err != nil {
+		return err
+	}
+	if end := surelyAfter(n.StartedAt, duration); !p.due(end) {
+		p.wait(Wait{NodeID: n.ID, Kind: WaitTimer, Cause: "suspended", Since: n.StartedAt.Time, Until: timestamp(end) + ", or someone resumes it"})
+		p.explain(n.DisplayName + ": suspended until " + timestamp(end))
+		return nil
+	}
+	outputs, err := withDefaults(n.Outputs)
+	if err == nil {
+		p.finish(n.ID, api.Succeeded, "", func(n *api.Node) { n.Outputs = outputs })
+	}
+	return err
+}
+
+// prepareForm lists on a new node what clients build their form from: the outputs to be
+// supplied, and the choices of an input whose value is {"enum": [...]}.
+func (p *pass) prepareForm(f *frame, n *api.Node) error {
+	outputs, err := expr.ExpandTree(f.call.template.Outputs.Parameters, p.newScope(f).env("outputs"))
+	if err != nil {
+		return err
+	}
+	var supplied []api.Parameter
+	for _, output := range outputs {
+		if output.ValueFrom == nil || output.ValueFrom.Supplied == nil {
+			continue
+		}
+		from := *output.ValueFrom
+		if input := findParameter(f.inputs, output.Name); input != nil {
+			from.Default = cmp.Or(from.Default, input.Default)
+		}
+		output.ValueFrom = &from
+		supplied = append(supplied, output)
+	}
+	if supplied != nil {
+		n.Outputs = &api.Outputs{Parameters: supplied}
+	}
+	for i := range f.inputs {
+		var choices struct{ Enum []api.Text }
+		if input := &f.inputs[i]; json.Unmarshal([]byte(text(input.Value)), &choices) == nil && len(choices.Enum) > 0 {
+			input.Enum, input.Default = choices.Enum, cmp.Or(input.Default, &choices.Enum[0])
+		}
+	}
+	return nil
+}
+
+// withDefaults fills in the outputs that nobody supplied.
+func withDefaults(outputs *api.Outputs) (*api.Outputs, error) {
+	if outputs == nil {
+		return nil, nil
+	}
+	filled := slices.Clone(outputs.Parameters)
+	for i, output := range filled {
+		if output.ValueFrom == nil || output.ValueFrom.Supplied == nil {
+			continue
+		}
+		if output.ValueFrom.Default == nil {
+			return nil, fmt.Errorf("raw output parameter '%s' has not been set and does not have a default value", output.Name)
+		}
+		filled[i].Value, filled[i].ValueFrom = output.ValueFrom.Default, nil
+	}
+	return &api.Outputs{Parameters: filled}, nil
+}

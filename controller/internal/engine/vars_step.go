@@ -1,0 +1,242 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// stepFields are the variables that every step or task may have, besides its output parameters.
+var stepFields = []string{"id", "status", "exitCode", "ip", "startedAt", "finishedAt", "hostNodeName", "outputs.result", "outputs.parameters"}
+
+// members indexes the steps or tasks of a frame's template by name.
+type members map[string]*member
+
+type member struct {
+	step *spec.Step
+	// group is the index of a step's group.
+	group int
+	// gathered is a loop's outputs, once its items have all finished.
+	gathered *gathered
+}
+
+// source is a step or task, as a variable refers to it.
+type source struct {
+	*member
+	// name is the name of the step's node, which a step that loops does not have.
+	name string
+	// node gives the step's status: its own node, or its loop's group.
+	node *api.Node
+	// subject says that a hook is looking at the step that it hooks.
+	subject bool
+}
+
+func (f *frame) member(name string) (*member, bool) {
+	if f.members == nil {
+		f.members = members{}
+		for i, group := range f.call.template.Steps {
+			for j := range group {
+				f.members[group[j].Name] = &member{step: &group[j], group: i}
+			}
+		}
+		if f.dag != nil {
+			for i := range f.dag.specs {
+				f.members[f.dag.specs[i].Name] = &member{step: &f.dag.specs[i].Step}
+			}
+		}
+	}
+	m, ok := f.members[name]
+	return m, ok
+}
+
+// findSource splits a variable such as steps.a.status, and finds its step if that has begun.
+func (s *scope) findSource(variable string) (src source, field string, ok bool) {
+	root, rest, _ := strings.Cut(variable, ".")
+	name, field, _ := strings.Cut(rest, ".")
+	f, graph := s.frame, s.p.graph
+	if s.hideSteps || f == nil || !(root == "steps" && f.steps != nil || root == "tasks" && f.dag != nil) {
+		return src, "", false
+	}
+	if src.member, ok = f.member(name); !ok {
+		return src, "", false
+	}
+	if s.call != nil && s.call.subject != nil && s.call.subject.step == src.step {
+		src.name, src.node, src.subject = s.call.subject.name, graph.Get(s.call.subject.id), true
+		return src, field, true
+	}
+	within := f.name
+	if root == "steps" {
+		within = groupName(f.name, src.group)
+	}
+	src.name = within + "." + name
+	if src.node = graph.Named(src.name); src.node == nil && root == "steps" && src.step.Loops() {
+		src.node = graph.Named(within)
+	}
+	return src, field, src.node != nil
+}
+
+// looped reports whether the source stands for all the items of a loop, even of an empty one.
+func (src source) looped() bool {
+	n := src.node
+	return n.Type == api.TypeStepGroup || n.Type == api.TypeTaskGroup || n.Phase == api.Skipped && n.Message == emptyLoopMessage
+}
+
+func (s *scope) stepValue(variable string) (string, bool) {
+	src, field, ok := s.findSource(variable)
+	s.volatile = s.volatile || !src.subject || field != "status"
+	if !ok {
+		return "", false
+	}
+	n := s.p.lastAttempt(src.node)
+	switch earlier := src.subject && s.asRunning; {
+	case field == "status" && earlier:
+		return string(api.Running), true
+	case field == "status" && src.subject:
+		return string(src.node.Phase), true
+	case !strings.HasPrefix(field, "outputs.") && field != "exitCode":
+		return nodeValue(n, field)
+	case earlier:
+		return "", false
+	case src.looped():
+		return s.loopOutput(src, field)
+	case n.Outputs == nil && !result(n).Completed() && n.Phase.Finished():
+		return s.declaredDefault(src, field)
+	}
+	return outputValue(n.Outputs, field)
+}
+
+func nodeValue(n *api.Node, field string) (string, bool) {
+	var value string
+	switch field {
+	case "id":
+		value = n.ID
+	case "status":
+		value = string(result(n))
+	case "ip":
+		value = n.PodIP
+	case "hostNodeName":
+		value = n.HostNodeName
+	case "startedAt":
+		return timestamp(n.StartedAt.Time), !n.StartedAt.IsZero()
+	case "finishedAt":
+		return timestamp(n.FinishedAt.Time), !n.FinishedAt.IsZero()
+	}
+	return value, value != ""
+}
+
+func outputValue(outputs *api.Outputs, field string) (string, bool) {
+	switch {
+	case outputs == nil:
+		return "", false
+	case field == "outputs.result" && outputs.Result != nil:
+		return *outputs.Result, true
+	case field == "exitCode" && outputs.ExitCode != nil:
+		return *outputs.ExitCode, true
+	}
+	name, isParameter := strings.CutPrefix(field, outputPrefix)
+	output := findParameter(outputs.Parameters, name)
+	if !isParameter || output == nil {
+		return "", false
+	}
+	return text(output.Value), output.Value != nil
+}
+
+// declaredOutputs returns the output parameters that a step's template promises.
+func (s *scope) declaredOutputs(src source) []api.Parameter {
+	step := src.step
+	if n := src.node; n.TemplateName != "" || n.TemplateRef != nil {
+		step = &spec.Step{Name: step.Name, Template: n.TemplateName, TemplateRef: n.TemplateRef}
+	}
+	template, _, _ := s.p.plan.Resolve(s.frame.templateScope(), step, noLibrary)
+	if template == nil {
+		return nil
+	}
+	return template.Outputs.Parameters
+}
+
+// declaredDefault returns what an output is when its step did not run.
+func (s *scope) declaredDefault(src source, field string) (string, bool) {
+	name, isParameter := strings.CutPrefix(field, outputPrefix)
+	if !isParameter {
+		return "", false
+	}
+	output := findParameter(s.declaredOutputs(src), name)
+	if output == nil || output.ValueFrom == nil || output.ValueFrom.Default == nil {
+		return "", false
+	}
+	written := string(*output.ValueFrom.Default)
+	return s.derive(s.frame, src.name+field, written, func() (string, error) { return expr.Expand(written, s.at(nil, nil).env(name)) }), true
+}
+
+// absent reports whether a variable is an output, with no default, of a step that did not run.
+func (s *scope) absent(variable string) bool {
+	for at := range s.outward() {
+		src, field, ok := at.findSource(variable)
+		if !ok {
+			continue
+		}
+		if src.looped() {
+			ok = strings.HasPrefix(field, outputPrefix) && !at.gather(src).ran
+		} else {
+			ok = strings.HasPrefix(field, "outputs.") && src.node.Phase.Finished() && !result(src.node).Completed()
+		}
+		if !ok {
+			return false
+		}
+		_, hasDefault := at.declaredDefault(src, field)
+		return !hasDefault
+	}
+	return false
+}
+
+// stepNames returns the variables of the steps that a prefix such as "steps.a." may cover.
+func (s *scope) stepNames(prefix string) []string {
+	root, rest, _ := strings.Cut(prefix, ".")
+	step, field, _ := strings.Cut(rest, ".")
+	steps := []string{step}
+	if step == "" {
+		s.frame.member("")
+		steps = slices.Sorted(maps.Keys(s.frame.members))
+	}
+	var names []string
+	for _, step := range steps {
+		stem := root + "." + step + "."
+		src, _, ok := s.findSource(stem)
+		if !ok {
+			continue
+		}
+		for _, f := range stepFields {
+			names = append(names, stem+f)
+		}
+		if !strings.HasPrefix(outputPrefix, field) {
+			continue
+		}
+		for _, name := range s.outputNames(src) {
+			names = append(names, stem+outputPrefix+name)
+		}
+	}
+	return names
+}
+
+func (s *scope) outputNames(src source) []string {
+	var outputs []api.Parameter
+	if src.looped() {
+		if gathered := s.gather(src); len(gathered.byName) > 0 {
+			return slices.Sorted(maps.Keys(gathered.byName))
+		}
+	}
+	if n := s.p.lastAttempt(src.node); n.Outputs != nil {
+		outputs = n.Outputs.Parameters
+	} else {
+		outputs = s.declaredOutputs(src)
+	}
+	names := make([]string, len(outputs))
+	for i, output := range outputs {
+		names[i] = output.Name
+	}
+	return names
+}

@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// runWorkflow runs the entrypoint with its hooks, then the exit handler, and then ends the workflow.
+func (p *pass) runWorkflow() {
+	workflow := p.plan.Spec
+	if p.entry == nil {
+		step := &spec.Step{Template: workflow.Entrypoint, Arguments: p.workflowArguments(), OnExit: workflow.OnExit, Hooks: workflow.Hooks}
+		p.entry = &call{site: site{name: p.wf.Name}, step: step, watched: true}
+	}
+	if p.runCall(p.entry) == busy {
+		return
+	}
+	if hook, ok := p.exitHook(p.entry.step); ok && p.exit == nil {
+		p.exit = p.entry.hookCall(exitSuffix, hook)
+		p.exit.parents = nil
+	}
+	var handler *api.Node
+	if p.exit != nil {
+		if (p.find(&p.exit.site) != nil || p.halt(true) == nil) && p.runCall(p.exit) == busy {
+			return
+		}
+		handler = p.find(&p.exit.site)
+	}
+	phase, message := p.verdict(p.find(&p.entry.site), handler)
+	p.closeMembers("", api.Failed, abandoned)
+	if p.releaseResources(phase) {
+		p.end(phase, message)
+	}
+}
+
+// verdict gives the workflow's result. A hook or exit handler can spoil a success,
+// but never mends a failure.
+func (p *pass) verdict(root, handler *api.Node) (api.Phase, string) {
+	switch shutdown := p.plan.Spec.Shutdown; {
+	case root.Phase.Unsuccessful() && shutdown != "":
+		return root.Phase, stoppedMessage(shutdown)
+	case broken(root):
+		return api.Error, "error in entry template execution: " + root.Message
+	case root.Phase.Unsuccessful():
+		return root.Phase, root.Message
+	}
+	if hook := p.brokenHook(root, true); hook != nil {
+		return api.Error, hook.Message
+	}
+	switch {
+	case handler == nil || !handler.Phase.Unsuccessful():
+		return api.Succeeded, ""
+	case broken(handler):
+		return api.Error, "error in exit template execution : " + handler.Message
+	}
+	return handler.Phase, handler.Message
+}
+
+// abort ends the workflow at once, with every node that is open.
+func (p *pass) abort(phase api.Phase, message string) {
+	for _, n := range p.graph.All() {
+		p.closeNode(n, phase, message)
+	}
+	p.end(phase, message)
+}
+
+func (p *pass) end(phase api.Phase, message string) {
+	status := &p.wf.Status
+	status.Message, status.FinishedAt = message, p.stamp
+	if status.StartedAt.IsZero() {
+		status.StartedAt = p.stamp
+	}
+	p.setPhase(phase)
+	p.setKey(&p.wf.Annotations, api.AnnotationFinished, "true")
+}

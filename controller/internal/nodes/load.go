@@ -1,0 +1,124 @@
+package nodes
+
+import (
+	"maps"
+	"slices"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// Load counts the nodes directly inside one Steps or DAG node.
+type Load struct {
+	// Active counts open Pod, Steps and DAG nodes.
+	Active int
+	// Calls counts the same, but with a Retry node in place of its attempts.
+	Calls int
+	// Failed counts the calls that have failed or errored.
+	Failed int
+}
+
+// Pods counts a workflow's open Pod nodes.
+type Pods struct{ Open, Awaiting, Running int }
+
+// podIndex keeps the open Pod nodes in order, and puts off the sorting until asked.
+type podIndex struct {
+	Pods
+	sorted, added []string
+	dirty         bool
+}
+
+// Load returns the counts for a boundary.
+func (g *Graph) Load(boundaryID string) Load { return g.entry(boundaryID).load }
+
+// Pods returns the counts for the whole workflow.
+func (g *Graph) Pods() Pods { return g.pods.Pods }
+
+// OpenPods returns the sorted IDs of the open Pod nodes. Later changes leave the list alone.
+func (g *Graph) OpenPods() []string {
+	p := &g.pods
+	if !p.dirty {
+		return p.sorted
+	}
+	slices.Sort(p.added)
+	merged := make([]string, 0, p.Open)
+	for a, b := p.sorted, p.added; len(a)+len(b) > 0; {
+		if len(a) == 0 || len(b) > 0 && b[0] < a[0] {
+			a, b = b, a
+		}
+		if !g.Get(a[0]).Phase.Finished() {
+			merged = append(merged, a[0])
+		}
+		a = a[1:]
+	}
+	p.sorted, p.added, p.dirty = merged, nil, false
+	return merged
+}
+
+// OpenMembers returns the sorted IDs of the open nodes that have the given boundary.
+func (g *Graph) OpenMembers(boundaryID string) []string {
+	return slices.Sorted(maps.Keys(g.entry(boundaryID).openMembers))
+}
+
+// account moves the indexes from a node's old record, which may be nil, to its new one.
+func (g *Graph) account(old, n *api.Node) {
+	if old != nil {
+		g.count(old, -1)
+	}
+	g.count(n, 1)
+
+	boundary := g.entry(n.BoundaryID)
+	switch {
+	case n.Phase.Finished():
+		delete(boundary.openMembers, n.ID)
+		g.pods.dirty = g.pods.dirty || n.Type == api.TypePod
+	case old == nil:
+		if boundary.openMembers == nil {
+			boundary.openMembers = map[string]struct{}{}
+		}
+		boundary.openMembers[n.ID] = struct{}{}
+		if n.Type == api.TypePod {
+			g.pods.added, g.pods.dirty = append(g.pods.added, n.ID), true
+		}
+	}
+	g.moveSums(old, n)
+}
+
+func (g *Graph) count(n *api.Node, sign int) {
+	g.bytes += sign * size(n)
+	open := !n.Phase.Finished()
+	body := n.Type == api.TypePod || n.Type == api.TypeSteps || n.Type == api.TypeDAG
+	call := n.Type == api.TypeRetry || body && !n.Flag.Retried
+	add := func(counter *int, holds bool) {
+		if holds {
+			*counter += sign
+		}
+	}
+	load := &g.entry(n.BoundaryID).load
+	add(&load.Active, body && open)
+	add(&load.Calls, call && open)
+	add(&load.Failed, call && n.Phase.Unsuccessful())
+	add(&g.pods.Open, n.Type == api.TypePod && open)
+	add(&g.pods.Awaiting, n.AwaitsPod())
+	add(&g.pods.Running, n.Type == api.TypePod && n.Phase == api.Running)
+}
+
+func size(n *api.Node) int {
+	total := len(n.Name) + len(n.Message)
+	addValues := func(parameters []api.Parameter) {
+		for i := range parameters {
+			if value := parameters[i].Value; value != nil {
+				total += len(*value)
+			}
+		}
+	}
+	if n.Inputs != nil {
+		addValues(n.Inputs.Parameters)
+	}
+	if n.Outputs != nil {
+		addValues(n.Outputs.Parameters)
+		if n.Outputs.Result != nil {
+			total += len(*n.Outputs.Result)
+		}
+	}
+	return total
+}
