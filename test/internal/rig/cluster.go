@@ -1,0 +1,81 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"os"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"oarlock.dev/oarlock/deploy/local"
+)
+
+const replicaCount = 3
+
+// Cluster is a cluster with replicas running, and an administrator's access to it.
+type Cluster struct {
+	Kube    kubernetes.Interface
+	Dynamic dynamic.Interface
+
+	kubeconfig string
+	fleet      *Fleet // nil on somebody else's cluster
+}
+
+func open(ctx context.Context) (*Cluster, error) {
+	c := &Cluster{kubeconfig: os.Getenv("OARLOCK_TEST_KUBECONFIG")}
+	if c.kubeconfig != "" {
+		return c, c.connect()
+	}
+	embedded, err := local.Start(ctx, local.Options{BinDir: InRepository("bin")})
+	if err != nil {
+		return nil, err
+	}
+	c.kubeconfig, c.fleet = embedded.Kubeconfig(), &Fleet{cluster: embedded}
+	if err = c.connect(); err == nil {
+		err = c.fleet.restore(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.close())
+	}
+	return c, nil
+}
+
+func (c *Cluster) connect() error {
+	config, err := clientcmd.BuildConfigFromFlags("", c.kubeconfig)
+	if err != nil {
+		return err
+	}
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	if c.Dynamic, err = dynamic.NewForConfig(config); err != nil {
+		return err
+	}
+	config.ContentType = runtime.ContentTypeProtobuf
+	c.Kube, err = kubernetes.NewForConfig(config)
+	return err
+}
+
+func (c *Cluster) close() error {
+	if c.fleet == nil {
+		return nil
+	}
+	return c.fleet.close()
+}
+
+// Embedded reports whether the tests started the cluster themselves. If not, it has a real kubelet.
+func (c *Cluster) Embedded() bool { return c.fleet != nil }
+
+// Fleet returns the replicas, for a test that has them to itself and so must not be parallel.
+// Afterwards there are three sound ones again. On somebody else's cluster the test is skipped.
+func (c *Cluster) Fleet(t *testing.T) *Fleet {
+	t.Helper()
+	if !c.Embedded() {
+		t.Skip("this needs the replicas' processes and proxies")
+	}
+	t.Cleanup(func() { Check(t, c.fleet.restore(context.Background())) })
+	return c.fleet
+}

@@ -1,0 +1,153 @@
+package rig
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+
+	"k8s.io/client-go/rest"
+
+	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/test/internal/proxy"
+)
+
+// Replica is a controller process, and the proxy through which it reaches the API server.
+type Replica struct {
+	*local.Replica
+	Proxy *proxy.Proxy
+}
+
+// Status is what a replica says of itself.
+type Status struct {
+	Leader  bool
+	Working []int
+}
+
+// Status returns the zero value if the replica does not answer.
+func (r *Replica) Status() (status Status) {
+	if response, err := http.Get("http://" + r.HTTPAddress() + "/status"); err == nil {
+		defer response.Body.Close()
+		_ = json.NewDecoder(response.Body).Decode(&status)
+	}
+	return status
+}
+
+func (r *Replica) ended() bool {
+	select {
+	case <-r.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// Fleet is the replicas of an embedded cluster.
+type Fleet struct {
+	cluster  *local.Cluster
+	replicas []*Replica // all that were ever started
+}
+
+// Running returns the replicas that have not ended.
+func (f *Fleet) Running() []*Replica {
+	return slices.DeleteFunc(slices.Clone(f.replicas), (*Replica).ended)
+}
+
+// SetFaults sets the faults of every replica's proxy.
+func (f *Fleet) SetFaults(faults proxy.Faults) {
+	for _, r := range f.replicas {
+		r.Proxy.Set(faults)
+	}
+}
+
+// Start adds a replica with the rights of the manifests' service account, and does not wait for it.
+func (f *Fleet) Start(ctx context.Context) (*Replica, error) {
+	config := f.cluster.ControllerRESTConfig()
+	config.DisableCompression = true
+	upstream, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, err
+	}
+	target, err := url.Parse(config.Host)
+	if err != nil {
+		return nil, err
+	}
+	r := &Replica{Proxy: proxy.Start(target, upstream)}
+	kubeconfig := filepath.Join(f.cluster.Dir(), fmt.Sprintf("proxy-%d.kubeconfig", len(f.replicas)))
+	err = os.WriteFile(kubeconfig, fmt.Appendf(nil,
+		"clusters: [{name: proxy, cluster: {server: %q}}]\ncontexts: [{name: proxy, context: {cluster: proxy}}]\ncurrent-context: proxy\n",
+		r.Proxy.URL()), 0o600)
+	if err == nil {
+		r.Replica, err = f.cluster.StartReplica(ctx, local.ReplicaOptions{Kubeconfig: kubeconfig})
+	}
+	if err != nil {
+		r.Proxy.Close()
+		return nil, err
+	}
+	f.replicas = append(f.replicas, r)
+	return r, nil
+}
+
+// Leader returns the replica that places the shards.
+func (f *Fleet) Leader(t *testing.T) *Replica {
+	t.Helper()
+	running := f.Running()
+	i := slices.IndexFunc(running, func(r *Replica) bool { return r.Status().Leader })
+	if i < 0 {
+		t.Fatal("no replica leads")
+	}
+	return running[i]
+}
+
+// Level reports whether every running replica works its share of the shards.
+func (f *Fleet) Level() bool {
+	running, total := f.Running(), 0
+	for _, r := range running {
+		count := len(r.Status().Working)
+		if share := install.DefaultShards / len(running); count < share || count > share+1 {
+			return false
+		}
+		total += count
+	}
+	return total == install.DefaultShards
+}
+
+// restore brings the fleet to three level replicas on a sound network.
+func (f *Fleet) restore(ctx context.Context) error {
+	f.SetFaults(proxy.Faults{})
+	for i, r := range f.Running() {
+		_ = r.Signal(syscall.SIGCONT) // It fails only if the replica has ended.
+		if i >= replicaCount {
+			_ = r.Signal(syscall.SIGTERM)
+			<-r.Done()
+		}
+	}
+	for range replicaCount - len(f.Running()) {
+		if _, err := f.Start(ctx); err != nil {
+			return err
+		}
+	}
+	if err := f.cluster.WaitReady(ctx); err != nil {
+		return err
+	}
+	if !eventually(f.Level) {
+		return errors.New("the replicas do not share the shards evenly")
+	}
+	return nil
+}
+
+func (f *Fleet) close() error {
+	err := f.cluster.Stop()
+	for _, r := range f.replicas {
+		r.Proxy.Close()
+	}
+	return err
+}
