@@ -83,7 +83,7 @@ func TestLargeOrdinaryWorkIsAllowed(t *testing.T) {
 		`let known = 1..1000; filter(1..1000, # in known)`, `uniq(1..1000)`,
 		`reduce(1..10000, sprig.set(#acc, string(#), #), {})`,
 		`sprig.regexReplaceAll('\\s+', text, '-')`, `text matches '(?i)error|warn(ing)?'`,
-		`sprig.b64enc(sprig.indent(4, upper(text)))`, `split(text, '\n')`, `sprig.until(100000)`, `sprig.seq(100000)`,
+		`sprig.b64enc(sprig.indent(4, upper(text)))`, `split(text, '\n')`, `map(1..1000, sprig.mulf(#, 1.5))`, `sprig.until(100000)`, `sprig.seq(100000)`,
 		`let d = {}; sprig.merge(d, {k: d}, {k: d})`,
 	} {
 		if _, err := expandExpression(source, env); err != nil {

@@ -82,7 +82,7 @@ var estimates = map[string]estimate{
 const (
 	reflectionCost = 32
 	semverCost     = 1024
-	decimalCost    = 2048
+	decimalCost    = 16 << 10
 )
 
 // arguments reads a call's arguments. One that is missing or of another type is zero.
