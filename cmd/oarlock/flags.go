@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"oarlock.dev/oarlock/internal/install"
 )
 
 // clusterFlags choose a cluster and a namespace, as kubectl's do.
@@ -76,3 +79,24 @@ func printJSON(out io.Writer, value any) error {
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
 }
+
+// replicasFlag is --replicas, for the embedded cluster.
+type replicasFlag int
+
+func (f *replicasFlag) register(command *cobra.Command) {
+	*f = 1
+	command.Flags().Var(f, "replicas", "how many controller replicas the embedded cluster has")
+}
+
+func (f *replicasFlag) Set(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > install.DefaultShards {
+		return fmt.Errorf("expected a number from 1 to %d, the number of shards", install.DefaultShards)
+	}
+	*f = replicasFlag(n)
+	return nil
+}
+
+func (f *replicasFlag) String() string { return strconv.Itoa(int(*f)) }
+
+func (f *replicasFlag) Type() string { return "number" }

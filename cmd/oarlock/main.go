@@ -7,15 +7,19 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"oarlock.dev/oarlock/cmd/internal/view"
+	"oarlock.dev/oarlock/deploy/local"
 )
 
-// Exit codes. Scripts rely on them.
+// Exit codes. Scripts rely on them, and on a signal giving 128 plus its number.
 const (
-	exitFailed      = 1
-	exitBadInput    = 2
-	exitTimeout     = 3
-	exitInterrupted = 130
+	exitFailed   = 1
+	exitBadInput = 2
+	exitTimeout  = 3
 )
 
 // exitError ends the program with a code. Its cause, if any, is printed.
@@ -37,9 +41,12 @@ func (e *exitError) Unwrap() error { return e.cause }
 func badInput(cause error) error { return &exitError{code: exitBadInput, cause: cause} }
 
 // commands are the subcommands' constructors.
-var commands = []func() *cobra.Command{newLintCommand, newManifestsCommand, newShardsCommand}
+var commands = []func() *cobra.Command{newRunCommand, newUpCommand, newLintCommand, newWhyCommand, newShardsCommand, newManifestsCommand}
 
 func main() {
+	local.Init()
+	// The client library's own log would tear the live view, and repeats the errors that it returns.
+	klog.SetLogger(logr.Discard())
 	os.Exit(execute(context.Background(), newRoot()))
 }
 
@@ -73,7 +80,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		exit = &exitError{code: exitFailed, cause: err}
 	}
 	if exit.cause != nil {
-		fmt.Fprintln(root.ErrOrStderr(), "oarlock:", exit.cause)
+		fmt.Fprintln(root.ErrOrStderr(), "oarlock:", view.CleanLines(exit.cause.Error()))
 	}
 	return exit.code
 }

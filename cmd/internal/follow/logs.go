@@ -1,0 +1,207 @@
+package follow
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+const (
+	// maxStreams bounds the logs that are open at once. The others wait their turn, and lose nothing.
+	maxStreams = 512
+	// maxLine is where a longer line is broken.
+	maxLine = 64 << 10
+	// maxAttempts bounds the requests in a row that bring nothing new.
+	maxAttempts = 10
+	// lastWords is how long a container that outlives its workflow, such as a daemon, is still heard.
+	lastWords = 500 * time.Millisecond
+)
+
+// logs follows every container of a workflow, from its first line.
+type logs struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	run     *Run
+	display Display
+	slots   chan struct{}
+	// lines counts what has arrived, to tell a slow log from a stuck one.
+	lines atomic.Int64
+
+	stopWatching func()
+	readers      sync.WaitGroup
+	// streams belongs to the watch, and to drain once that has stopped.
+	streams map[streamKey]context.CancelFunc
+}
+
+type streamKey struct {
+	pod       types.UID
+	container string
+}
+
+func followLogs(ctx context.Context, run *Run, display Display) *logs {
+	l := &logs{run: run, display: display, slots: make(chan struct{}, maxStreams), streams: map[streamKey]context.CancelFunc{}}
+	l.ctx, l.cancel = context.WithCancel(ctx)
+	watching, cancel := context.WithCancel(l.ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		err := keepUp(watching, run.pods, l.selector(),
+			func(pods *corev1.PodList) error {
+				for i := range pods.Items {
+					l.see(&pods.Items[i])
+				}
+				return nil
+			},
+			func(event watch.Event) error {
+				l.see(event.Object.(*corev1.Pod))
+				return nil
+			})
+		if watching.Err() == nil {
+			display.Note("Logs are not shown: " + err.Error())
+		}
+	})
+	l.stopWatching = func() {
+		cancel()
+		watcher.Wait()
+	}
+	return l
+}
+
+func (l *logs) selector() metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: api.LabelWorkflow + "=" + l.run.name}
+}
+
+func statuses(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+}
+
+// see starts to read the pod's containers that have begun to run.
+func (l *logs) see(pod *corev1.Pod) {
+	if owner := metav1.GetControllerOf(pod); owner == nil || owner.UID != l.run.uid {
+		return
+	}
+	for _, status := range statuses(pod) {
+		key := streamKey{pod.UID, status.Name}
+		ran := status.State.Running != nil || status.State.Terminated != nil && !status.State.Terminated.StartedAt.IsZero()
+		if !ran || l.streams[key] != nil {
+			continue
+		}
+		ctx, cancel := context.WithCancel(l.ctx)
+		l.streams[key] = cancel
+		s := &stream{logs: l, pod: pod.Name, container: status.Name, show: l.display.Log(pod.Annotations[api.AnnotationNodeName], status.Name)}
+		l.readers.Go(func() {
+			defer cancel()
+			if err := s.read(ctx); err != nil && ctx.Err() == nil {
+				l.display.Note(fmt.Sprintf("The log of pod %s, container %s, is incomplete: %v", s.pod, s.container, err))
+			}
+		})
+	}
+}
+
+// drain waits for the rest of a finished workflow's logs.
+func (l *logs) drain() {
+	l.stopWatching()
+	// The watch may not have reported the last pods yet.
+	if pods, err := list(l.ctx, l.run.pods, l.selector()); err == nil {
+		for _, pod := range pods.Items {
+			l.see(&pod)
+			for _, status := range statuses(&pod) {
+				if cancel := l.streams[streamKey{pod.UID, status.Name}]; cancel != nil && status.State.Terminated == nil {
+					time.AfterFunc(lastWords, cancel)
+				}
+			}
+		}
+	}
+	done := make(chan struct{})
+	go func() {
+		l.readers.Wait()
+		close(done)
+	}()
+	for heard := int64(-1); heard != l.lines.Load(); {
+		heard = l.lines.Load()
+		select {
+		case <-done:
+			return
+		case <-time.After(patience):
+		}
+	}
+	l.display.Note("Some logs are incomplete: the cluster stopped sending them.")
+}
+
+func (l *logs) stop() {
+	l.cancel()
+	l.stopWatching()
+	l.readers.Wait()
+}
+
+// stream is one container's log.
+type stream struct {
+	logs           *logs
+	pod, container string
+	show           func(line string)
+	// shown counts the lines to skip when the log is opened again.
+	shown int
+}
+
+func (s *stream) read(ctx context.Context) error {
+	select {
+	case s.logs.slots <- struct{}{}:
+		defer func() { <-s.logs.slots }()
+	case <-ctx.Done():
+		return nil
+	}
+	for attempt := 1; ; attempt++ {
+		before := s.shown
+		err := s.readOnce(ctx)
+		if s.shown > before {
+			attempt = 0
+		}
+		if err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || attempt == maxAttempts || !pause(ctx) {
+			return err
+		}
+	}
+}
+
+func (s *stream) readOnce(ctx context.Context) error {
+	body, err := s.logs.run.pods.GetLogs(s.pod, &corev1.PodLogOptions{Container: s.container, Follow: true}).Stream(ctx)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return s.copyLines(body, func() bool { return ctx.Err() != nil })
+}
+
+// copyLines shows the lines that are new. An unfinished one is shown only if there will be no other attempt.
+func (s *stream) copyLines(body io.Reader, stopping func() bool) error {
+	reader := bufio.NewReaderSize(body, maxLine)
+	for number := 1; ; number++ {
+		line, err := reader.ReadSlice('\n')
+		ended := errors.Is(err, io.EOF)
+		more := err == nil || errors.Is(err, bufio.ErrBufferFull)
+		if number > s.shown && len(line) > 0 && (more || ended || stopping()) {
+			s.show(strings.TrimRight(string(line), "\r\n"))
+			s.shown++
+			s.logs.lines.Add(1)
+		}
+		if ended {
+			return nil
+		}
+		if !more {
+			return err
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package follow
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	// patience is how long the API server may be away: enough for it to restart.
+	patience = 30 * time.Second
+	// retryDelay paces the attempts meanwhile.
+	retryDelay = 500 * time.Millisecond
+)
+
+// source is a client for one kind of object, whose lists have type L.
+type source[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// list reads the objects, trying again for as long as there is patience.
+func list[L runtime.Object](ctx context.Context, from source[L], options metav1.ListOptions) (objects L, err error) {
+	attempts, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		objects, err = from.List(attempts, options)
+		if err == nil || apierrors.IsForbidden(err) {
+			return objects, err
+		}
+		if !pause(attempts) {
+			return objects, fmt.Errorf("the cluster has not answered for %s: %w", patience, err)
+		}
+	}
+}
+
+// keepUp lists and then watches, and starts again whenever the watch breaks.
+// It ends with the context, or with the first error of a list or a callback.
+func keepUp[L runtime.Object](ctx context.Context, from source[L], options metav1.ListOptions, listed func(L) error, changed func(watch.Event) error) error {
+	for {
+		objects, err := list(ctx, from, options)
+		if err == nil {
+			err = listed(objects)
+		}
+		if err == nil {
+			err = watchFrom(ctx, from, options, objects, changed)
+		}
+		if err != nil && ctx.Err() == nil {
+			return err
+		}
+		if !pause(ctx) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// watchFrom returns only the callback's errors: the next list deals with the watch's own.
+func watchFrom[L runtime.Object](ctx context.Context, from source[L], options metav1.ListOptions, objects L, changed func(watch.Event) error) error {
+	options.ResourceVersion, _ = meta.NewAccessor().ResourceVersion(objects) // Every list has one.
+	watcher, err := from.Watch(ctx, options)
+	if err != nil {
+		return nil
+	}
+	defer watcher.Stop()
+	for event := range watcher.ResultChan() {
+		if event.Type == watch.Error {
+			return nil
+		}
+		if err := changed(event); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pause reports whether the context outlasted one retryDelay.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(retryDelay):
+		return true
+	}
+}

@@ -1,0 +1,157 @@
+package submission
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/manifest"
+)
+
+const (
+	fieldManager = "oarlock-run"
+	// requestTimeout keeps a cluster that does not answer from holding the run up.
+	requestTimeout = 20 * time.Second
+)
+
+// RefusedError reports an object that the cluster does not take as it is written.
+type RefusedError struct{ error }
+
+// Cluster is where a submission goes.
+type Cluster struct {
+	client dynamic.Interface
+	mapper meta.RESTMapperWithContext
+}
+
+// NewCluster makes no request.
+func NewCluster(config *rest.Config) (*Cluster, error) {
+	config = rest.CopyConfig(config)
+	config.Timeout = requestTimeout
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	kinds, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Cluster{client: client, mapper: restmapper.NewDeferredDiscoveryRESTMapperWithContext(memory.NewMemCacheClientWithContext(kinds))}, nil
+}
+
+// Lint checks a submission, looking on the cluster for the templates that its files lack.
+func (c *Cluster) Lint(ctx context.Context, s *Submission) (manifest.Problems, error) {
+	var failure error
+	problems := s.Lint(func(kind, namespace, name string) json.RawMessage {
+		if failure != nil {
+			return nil
+		}
+		resource := schema.GroupVersionResource{Group: api.Group, Version: api.Version, Resource: strings.ToLower(kind) + "s"}
+		template, err := c.client.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+		var text []byte
+		if err == nil {
+			text, err = template.MarshalJSON()
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			failure = fmt.Errorf("reading %s %s: %w", kind, name, err)
+		}
+		return text
+	})
+	return problems, failure
+}
+
+// Apply creates or updates the other objects, then creates the Workflow and returns it.
+func (c *Cluster) Apply(ctx context.Context, s *Submission) (*unstructured.Unstructured, error) {
+	var namespaces, others []manifest.Document
+	for i, d := range s.docs {
+		switch {
+		case d.Kind == "Namespace":
+			namespaces = append(namespaces, d)
+		case i != s.workflow:
+			others = append(others, d)
+		}
+	}
+	for _, d := range slices.Concat(namespaces, others) {
+		if _, err := c.apply(ctx, d, s.namespace); err != nil {
+			return nil, err
+		}
+	}
+	return c.apply(ctx, s.docs[s.workflow], s.namespace)
+}
+
+var errWouldStub = errors.New("it exists on the cluster, and --stub would replace it for everyone who uses it; run without --kubeconfig, or in another namespace")
+
+func (c *Cluster) apply(ctx context.Context, d manifest.Document, namespace string) (*unstructured.Unstructured, error) {
+	applied, err := c.write(ctx, d, namespace)
+	if err == nil {
+		return applied, nil
+	}
+	// The API server reports an unknown or mistyped field of an applied object as its own failure.
+	misfit := strings.Contains(err.Error(), "failed to create typed patch object")
+	refused := misfit || meta.IsNoMatchError(err) || errors.Is(err, errWouldStub) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+		apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || apierrors.IsRequestEntityTooLargeError(err)
+	err = fmt.Errorf("%s: %s: %w", d.File, strings.TrimSpace(d.Kind+" "+d.Name), err)
+	if refused {
+		return nil, &RefusedError{err}
+	}
+	return nil, err
+}
+
+func (c *Cluster) write(ctx context.Context, d manifest.Document, namespace string) (*unstructured.Unstructured, error) {
+	o := new(unstructured.Unstructured)
+	if err := o.UnmarshalJSON(d.JSON); err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	kind := o.GroupVersionKind()
+	mapping, err := c.mapper.RESTMappingWithContext(ctx, kind.GroupKind(), kind.Version)
+	if err != nil {
+		return nil, err
+	}
+	if o.SetNamespace(cmp.Or(d.Namespace, namespace)); mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+		o.SetNamespace("")
+	}
+	forgetLastCluster(o)
+	resource := c.client.Resource(mapping.Resource).Namespace(o.GetNamespace())
+
+	if isArgo(d, "Workflow") || o.GetName() == "" {
+		return resource.Create(ctx, o, metav1.CreateOptions{FieldManager: fieldManager})
+	}
+	if o.GetAnnotations()[annotationStubbed] != "" {
+		live, err := resource.Get(ctx, o.GetName(), metav1.GetOptions{})
+		if err == nil && live.GetAnnotations()[annotationStubbed] == "" {
+			return nil, errWouldStub
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+	}
+	return resource.Apply(ctx, o.GetName(), o, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+}
+
+// forgetLastCluster makes what `kubectl get` printed, or an earlier run, fit to be created.
+func forgetLastCluster(o *unstructured.Unstructured) {
+	delete(o.Object, "status")
+	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences"} {
+		unstructured.RemoveNestedField(o.Object, "metadata", field)
+	}
+	for _, label := range []string{api.LabelCompleted, api.LabelPhase} {
+		unstructured.RemoveNestedField(o.Object, "metadata", "labels", label)
+	}
+	unstructured.RemoveNestedField(o.Object, "metadata", "annotations", api.AnnotationFinished)
+}

@@ -1,0 +1,69 @@
+package submission
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"oarlock.dev/oarlock/controller/manifest"
+)
+
+// executorRights let every service account of a namespace report its steps' outputs.
+var executorRights = map[string]string{
+	"Role": `"rules":[{"apiGroups":["argoproj.io"],"resources":["workflowtaskresults"],"verbs":["create","patch"]}]`,
+	"RoleBinding": `"roleRef":{"apiGroup":"rbac.authorization.k8s.io","kind":"Role","name":"oarlock-run"},` +
+		`"subjects":[{"apiGroup":"rbac.authorization.k8s.io","kind":"Group","name":"system:serviceaccounts"}]`,
+}
+
+// Furnish adds what the files expect a cluster to have, for one that is new and
+// private: the namespaces and the service accounts that they name.
+func (s *Submission) Furnish() {
+	namespaces, accounts := map[string]bool{s.namespace: true}, map[string]bool{}
+	for _, d := range s.docs {
+		if d.Namespace != "" {
+			namespaces[d.Namespace] = true
+		}
+		var root any
+		if isArgo(d, "Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate") && json.Unmarshal(d.JSON, &root) == nil {
+			findAccounts(root, accounts)
+		}
+	}
+	var added []manifest.Document
+	add := func(apiVersion, kind, name, fields string) {
+		metadata, _ := json.Marshal(object{"name": name}) // A string always marshals.
+		text := fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"metadata":%s%s}`, apiVersion, kind, metadata, fields)
+		added = append(added, manifest.Document{File: s.docs[s.workflow].File, APIVersion: apiVersion, Kind: kind, Name: name, JSON: text})
+	}
+	for _, name := range slices.Sorted(maps.Keys(namespaces)) {
+		add("v1", "Namespace", name, "")
+	}
+	for _, name := range slices.Sorted(maps.Keys(accounts)) {
+		add("v1", "ServiceAccount", name, "")
+	}
+	if len(accounts) > 0 {
+		for _, kind := range slices.Sorted(maps.Keys(executorRights)) {
+			add("rbac.authorization.k8s.io/v1", kind, "oarlock-run", ","+executorRights[kind])
+		}
+	}
+	s.docs, s.workflow = append(added, s.docs...), s.workflow+len(added)
+}
+
+// findAccounts passes over names that hold tags.
+func findAccounts(value any, accounts map[string]bool) {
+	switch children := value.(type) {
+	case []any:
+		for _, child := range children {
+			findAccounts(child, accounts)
+		}
+	case object:
+		if name, _ := children["serviceAccountName"].(string); len(validation.IsDNS1123Subdomain(name)) == 0 {
+			accounts[name] = true
+		}
+		for _, child := range children {
+			findAccounts(child, accounts)
+		}
+	}
+}

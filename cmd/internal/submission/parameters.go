@@ -1,0 +1,46 @@
+package submission
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"oarlock.dev/oarlock/controller/manifest"
+)
+
+// ReadParameters reads a YAML or JSON map of names to values. As in Argo, a value that is no string becomes its JSON.
+func ReadParameters(name string, r io.Reader) (map[string]string, error) {
+	docs, problems := manifest.Read(name, r)
+	for _, problem := range problems {
+		if !problem.Warning {
+			return nil, errors.New(problem.String())
+		}
+	}
+	values := map[string]string{}
+	for _, d := range docs {
+		var raw map[string]json.RawMessage
+		if json.Unmarshal(d.JSON, &raw) != nil {
+			return nil, fmt.Errorf("%s: expected a map of parameters' names to their values", name)
+		}
+		for key, value := range raw {
+			text := string(value)
+			_ = json.Unmarshal(value, &text) // It leaves text alone unless the value is a string.
+			values[key] = text
+		}
+	}
+	return values, nil
+}
+
+// SetPairs adds NAME=VALUE arguments to a map.
+func SetPairs(values map[string]string, pairs []string) error {
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			return fmt.Errorf("%q is not of the form NAME=VALUE", pair)
+		}
+		values[name] = value
+	}
+	return nil
+}

@@ -1,0 +1,64 @@
+package submission
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/manifest"
+)
+
+// Options are the changes to make to the files.
+type Options struct {
+	// Namespace was asked for, and DefaultNamespace applies if neither it nor the workflow names one.
+	Namespace, DefaultNamespace string
+	Entrypoint                  string
+	Parameters                  map[string]string
+	// Stubs are shell commands, by the name of the template that each replaces.
+	Stubs map[string]string
+}
+
+// Submission is one Workflow, and the objects that go before it.
+type Submission struct {
+	namespace string
+	docs      []manifest.Document
+	// workflow is an index into docs.
+	workflow int
+}
+
+func isArgo(d manifest.Document, kinds ...string) bool {
+	return strings.HasPrefix(d.APIVersion, api.Group+"/") && slices.Contains(kinds, d.Kind)
+}
+
+// New finds the one Workflow among the documents, and makes the changes.
+func New(docs []manifest.Document, options Options) (*Submission, error) {
+	s := &Submission{docs: slices.Clone(docs)}
+	var files []string
+	for i, d := range docs {
+		if isArgo(d, "Workflow") {
+			s.workflow, files = i, append(files, d.File)
+		}
+	}
+	switch {
+	case len(files) == 0:
+		return nil, errors.New("the files hold no Workflow; to run a WorkflowTemplate, add a Workflow whose workflowTemplateRef names it")
+	case len(files) > 1:
+		return nil, fmt.Errorf("the files hold %d Workflows (in %s), and a run takes one", len(files), strings.Join(slices.Compact(files), ", "))
+	}
+	workflow := docs[s.workflow]
+	s.namespace = cmp.Or(options.Namespace, workflow.Namespace, options.DefaultNamespace)
+	if workflow.Namespace != "" && workflow.Namespace != s.namespace {
+		return nil, fmt.Errorf("%s: the workflow's namespace is %q, but -n says %q", workflow.File, workflow.Namespace, s.namespace)
+	}
+	s.docs[s.workflow] = workflow.Override(options.Entrypoint, options.Parameters)
+	return s, s.stub(options.Stubs)
+}
+
+// Lint checks the submission. Templates that are not among its files are looked up with library, which may be nil.
+func (s *Submission) Lint(library func(kind, namespace, name string) json.RawMessage) manifest.Problems {
+	return manifest.Lint(s.docs, manifest.Options{Submit: true, Namespace: s.namespace, Library: library})
+}

@@ -1,0 +1,57 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"oarlock.dev/oarlock/controller"
+)
+
+// maxNamed is how many of the nodes that wait on the same thing are named.
+const maxNamed = 3
+
+// Why draws what a workflow waits on. Owner describes its shard and replica.
+func (t Theme) Why(e controller.Explanation, owner string, now time.Time) []string {
+	lines := []string{t.bold(cell(e.Namespace+"/"+e.Name)) + " " + t.phase(e.Phase) + ", " + cell(owner)}
+	if e.Message != "" {
+		lines = append(lines, "  "+cell(e.Message))
+	}
+	if e.Phase.Finished() {
+		return append(lines, "  It has finished, and waits on nothing.")
+	}
+	for _, waits := range alike(e.Waits) {
+		since := waits[0].Since
+		who := cell(cmp.Or(waits[0].Node, "the workflow"))
+		for i, wait := range waits[1:] {
+			if i+1 < maxNamed {
+				who += ", " + cell(wait.Node)
+			}
+			if wait.Since.Before(since) {
+				since = wait.Since
+			}
+		}
+		if len(waits) > maxNamed {
+			who += fmt.Sprintf(" and %d more", len(waits)-maxNamed)
+		}
+		lines = append(lines, "  "+t.paint(cyan, who)+": "+cell(waits[0].Cause))
+		if !since.IsZero() {
+			lines = append(lines, t.faint("    since ")+since.UTC().Format(time.RFC3339)+" ("+span(now.Sub(since))+" ago)")
+		}
+		lines = append(lines, t.faint("    until ")+cell(waits[0].Until))
+	}
+	return lines
+}
+
+// alike groups the waits that differ only in who waits and since when, as a loop's items do.
+func alike(waits []controller.Wait) (groups [][]controller.Wait) {
+	index := map[[2]string]int{}
+	for _, wait := range waits {
+		key := [2]string{wait.Cause, wait.Until}
+		if _, ok := index[key]; !ok {
+			index[key], groups = len(groups), append(groups, nil)
+		}
+		groups[index[key]] = append(groups[index[key]], wait)
+	}
+	return groups
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+
+	"oarlock.dev/oarlock/cmd/internal/submission"
+	"oarlock.dev/oarlock/controller/manifest"
+)
+
+type runFlags struct {
+	cluster       clusterFlags
+	output        outputFlag
+	replicas      replicasFlag
+	parameters    []string
+	parameterFile string
+	entrypoint    string
+	stubs         []string
+	timeout       time.Duration
+}
+
+func newRunCommand() *cobra.Command {
+	var f runFlags
+	command := &cobra.Command{
+		Use:   "run FILE|-...",
+		Short: "Run a workflow, and show its progress and logs",
+		Long: `Run applies the objects in the files, then the one Workflow among them, and follows it to its end.
+
+It starts a cluster of its own on this machine and removes it afterwards, unless --kubeconfig
+names another. The exit code is 0 if the workflow succeeds, 1 if it fails, 2 for bad input,
+3 for a time-out and 130 after Ctrl-C.`,
+		Example: `  oarlock run examples/word-count.yaml -p word=row
+  oarlock run templates.yaml workflow.yaml --stub 'train=echo 0.93' -o json`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: f.run,
+	}
+	f.cluster.register(command)
+	f.output.register(command)
+	f.replicas.register(command)
+	flags := command.Flags()
+	flags.StringArrayVarP(&f.parameters, "parameter", "p", nil, "set a workflow parameter, as `NAME=VALUE`")
+	flags.StringVarP(&f.parameterFile, "parameter-file", "f", "", "a YAML or JSON `file` of parameters; -p wins over it")
+	flags.StringVar(&f.entrypoint, "entrypoint", "", "start from this `template`")
+	flags.StringArrayVar(&f.stubs, "stub", nil, "run a shell command in place of a template, as `TEMPLATE=COMMAND`")
+	flags.DurationVar(&f.timeout, "timeout", 0, "end the workflow this long after it is submitted")
+	return command
+}
+
+func (f *runFlags) run(command *cobra.Command, paths []string) error {
+	if err := f.check(command); err != nil {
+		return badInput(err)
+	}
+	options, err := f.options()
+	if err != nil {
+		return badInput(err)
+	}
+	var remote *rest.Config
+	if f.cluster.kubeconfig != "" {
+		if remote, options.DefaultNamespace, err = f.cluster.load(); err != nil {
+			return err
+		}
+		// The API server has its own limits, and a fan-out needs a request for each log.
+		remote.QPS = -1
+	}
+	in := lintInput{stdin: command.InOrStdin(), read: map[string]bool{}}
+	for _, path := range paths {
+		in.add(path)
+	}
+	if err := report(command.ErrOrStderr(), in.problems); err != nil {
+		return err
+	}
+	s, err := submission.New(in.docs, options)
+	if err != nil {
+		// What lint finds, such as a misspelt kind, is the likelier cause.
+		if problems := manifest.Lint(in.docs, manifest.Options{}); problems.Failed() {
+			_ = report(command.ErrOrStderr(), problems)
+		}
+		return badInput(err)
+	}
+	return newSession(command.Context(), f).run(s, remote)
+}
+
+func (f *runFlags) check(command *cobra.Command) error {
+	remote := f.cluster.kubeconfig != ""
+	switch {
+	case f.timeout < 0:
+		return errors.New("--timeout is negative")
+	case !remote && command.Flags().Changed("kubeconfig"):
+		return errors.New("--kubeconfig is empty")
+	case !remote && f.cluster.context != "":
+		return errors.New("--context needs --kubeconfig")
+	case remote && command.Flags().Changed("replicas"):
+		return errors.New("--replicas is for the embedded cluster, and does not go with --kubeconfig")
+	}
+	if faults := validation.IsDNS1123Label(f.cluster.namespace); f.cluster.namespace != "" && len(faults) > 0 {
+		return fmt.Errorf("-n %q: %s", f.cluster.namespace, faults[0])
+	}
+	return nil
+}
+
+func (f *runFlags) options() (submission.Options, error) {
+	options := submission.Options{
+		Namespace: f.cluster.namespace, DefaultNamespace: metav1.NamespaceDefault, Entrypoint: f.entrypoint,
+		Parameters: map[string]string{}, Stubs: map[string]string{},
+	}
+	if f.parameterFile != "" {
+		file, err := os.Open(f.parameterFile)
+		if err != nil {
+			return options, fmt.Errorf("--parameter-file: %w", err)
+		}
+		defer file.Close()
+		if options.Parameters, err = submission.ReadParameters(f.parameterFile, file); err != nil {
+			return options, err
+		}
+	}
+	if err := submission.SetPairs(options.Parameters, f.parameters); err != nil {
+		return options, fmt.Errorf("-p: %w", err)
+	}
+	if err := submission.SetPairs(options.Stubs, f.stubs); err != nil {
+		return options, fmt.Errorf("--stub: %w", err)
+	}
+	return options, nil
+}
+
+// report prints problems, and returns an error if any is more than a warning.
+func report(out io.Writer, problems manifest.Problems) error {
+	for _, problem := range problems {
+		fmt.Fprintln(out, problem)
+	}
+	if problems.Failed() {
+		return badInput(nil)
+	}
+	return nil
+}
