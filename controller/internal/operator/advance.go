@@ -111,8 +111,8 @@ func (p *pass) tidy(f *facts) {
 			p.wakeAt(r.retryAt)
 		}
 	}
-	// Ungating is about to make room, and no event will say so.
-	if f.room == 0 && len(f.starting) > 0 {
+	// The next pass has a new batch, and the room that ungating is about to make. No event will say so.
+	if f.room == 0 && (f.offered || len(f.starting) > 0) {
 		p.wakeAt(p.now)
 	}
 }

@@ -30,6 +30,8 @@ type facts struct {
 	// made holds the pods created or adopted since the last commit, by node ID.
 	made map[string]*corev1.Pod
 	room int
+	// offered says that the engine has used some of the room.
+	offered bool
 }
 
 func (f *facts) Room() int { return f.room }

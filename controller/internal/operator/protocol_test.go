@@ -30,16 +30,16 @@ func (o *owner) wrote(want string) {
 	o.writes = nil
 }
 
-// finish runs the given steps well, and checks that the workflow ends clean with so many pods run in all.
-func (o *owner) finish(runs int, steps ...string) {
+// finish runs the given steps well, and checks that the workflow ends clean with each step run once.
+func (o *owner) finish(steps ...string) {
 	o.Helper()
 	for _, step := range steps {
 		o.work()
 		o.exit(step, 0)
 	}
 	o.work()
-	if status := o.workflow().Status; status.Phase != api.Succeeded || len(o.admitted) != runs {
-		o.Errorf("%s (%s) after %d runs, want Succeeded after %d", status.Phase, status.Message, len(o.admitted), runs)
+	if status := o.workflow().Status; status.Phase != api.Succeeded || len(o.admitted) != 2 {
+		o.Errorf("%s (%s) after %d runs, want Succeeded after 2", status.Phase, status.Message, len(o.admitted))
 	}
 	o.nothingHeld()
 }
@@ -54,7 +54,7 @@ func (w *world) nothingHeld() {
 }
 
 func TestAStepCostsFourWritesHoweverStaleTheWorkflowWatch(t *testing.T) {
-	o := submit(t, twoSteps).claim()
+	o := submit(t).claim()
 	pass := func(want string) {
 		t.Helper()
 		if err := o.seePods().pass(); err != nil {
@@ -71,7 +71,7 @@ func TestAStepCostsFourWritesHoweverStaleTheWorkflowWatch(t *testing.T) {
 	pass("create commit ungate release")
 	o.exit("b", 0)
 	pass("commit release")
-	o.finish(2)
+	o.finish()
 }
 
 func TestEveryWriteMayBeLostBeforeOrAfterItLands(t *testing.T) {
@@ -79,7 +79,7 @@ func TestEveryWriteMayBeLostBeforeOrAfterItLands(t *testing.T) {
 		for name, fault := range map[string]func(func() error) error{"request": lose, "reply": loseReply} {
 			for _, crash := range []bool{false, true} {
 				t.Run(kind+" "+name+map[bool]string{true: " then a crash"}[crash], func(t *testing.T) {
-					o := submit(t, twoSteps).claim()
+					o := submit(t).claim()
 					o.work()
 					o.exit("a", 0)
 					o.faults[kind] = fault
@@ -89,7 +89,7 @@ func TestEveryWriteMayBeLostBeforeOrAfterItLands(t *testing.T) {
 					if crash {
 						o = o.claim()
 					}
-					o.finish(2, "b")
+					o.finish("b")
 				})
 			}
 		}
@@ -97,11 +97,11 @@ func TestEveryWriteMayBeLostBeforeOrAfterItLands(t *testing.T) {
 }
 
 func TestADeposedOwnerStartsNothing(t *testing.T) {
-	old := submit(t, twoSteps).claim()
+	old := submit(t).claim()
 	old.work()
 	old.exit("a", 0)
 	old.seePods()
-	old.claim().finish(2, "b")
+	old.claim().finish("b")
 	old.deletePod("b")
 
 	old.writes = nil
@@ -115,14 +115,14 @@ func TestADeposedOwnerStartsNothing(t *testing.T) {
 	if err := old.pass(); !errors.Is(err, ErrFenced) {
 		t.Errorf("its next pass: %v", err)
 	}
-	old.claim().finish(2)
+	old.claim().finish()
 	if old.pod("b") != nil {
 		t.Error("its pod was left")
 	}
 }
 
 func TestASuccessorStampsBeforeItDeletesAnUncommittedPod(t *testing.T) {
-	old := submit(t, twoSteps).claim()
+	old := submit(t).claim()
 	var lateCommit func() error
 	old.faults["commit"] = func(send func() error) error { lateCommit = send; return io.EOF }
 	_ = old.pass()
@@ -134,36 +134,36 @@ func TestASuccessorStampsBeforeItDeletesAnUncommittedPod(t *testing.T) {
 	if lateCommit() == nil {
 		t.Error("the old owner's commit landed")
 	}
-	next.finish(2, "a", "b")
+	next.finish("a", "b")
 	if slices.Contains(next.admitted, uncommitted) {
 		t.Error("the uncommitted pod ran")
 	}
 }
 
 func TestASuccessorStampsBeforeItUngatesAListedPod(t *testing.T) {
-	old := submit(t, twoSteps).claim()
+	old := submit(t).claim()
 	old.faults["ungate"] = lose
 	_ = old.pass()
 	next := old.claim()
 	_ = next.pass()
 	next.wrote("commit ungate")
-	next.finish(2, "a", "b")
+	next.finish("a", "b")
 }
 
 func TestAConflictOnALabelKeepsThePodAndTheLabel(t *testing.T) {
-	o := submit(t, twoSteps).claim()
+	o := submit(t).claim()
 	o.patch(`{"metadata":{"labels":{"theirs":"kept"}}}`)
 	_ = o.pass()
 	_ = o.pass()
 	o.wrote("create commit commit ungate")
-	o.finish(2, "a", "b")
+	o.finish("a", "b")
 	if labels := o.workflow().Labels; labels["theirs"] != "kept" {
 		t.Errorf("labels: %v", labels)
 	}
 }
 
 func TestATerminateThatBeatsTheCommitStartsNothing(t *testing.T) {
-	o := submit(t, twoSteps).claim()
+	o := submit(t).claim()
 	o.patch(`{"spec":{"shutdown":"Terminate"}}`)
 	_ = o.pass()
 	o.work()
@@ -173,51 +173,51 @@ func TestATerminateThatBeatsTheCommitStartsNothing(t *testing.T) {
 }
 
 func TestAForgedStampFencesNobody(t *testing.T) {
-	w := submit(t, twoSteps)
+	w := submit(t)
 	w.patch(`{"metadata":{"annotations":{"oarlock.dev/fence":"lease/999/` + string(w.key.UID) + `"}}}`)
-	w.claim().finish(2, "a", "b")
+	w.claim().finish("a", "b")
 	if got, want := w.workflow().Annotations[api.AnnotationFence], "lease/1/"+string(w.key.UID); got != want {
 		t.Errorf("stamp %s, want %s", got, want)
 	}
 }
 
 func TestOnlyAPodThatNeverStartedIsReplaced(t *testing.T) {
-	o := submit(t, twoSteps).claim()
+	o := submit(t).claim()
 	o.work()
 	first := o.pod("a").UID
 	o.deletePod("a")
 	o.work()
 	if p := o.pod("a"); p == nil || p.UID == first || gated(p) {
-		t.Fatalf("the unscheduled pod was not replaced: %+v", o.node("a"))
+		t.Fatalf("the unscheduled pod was not replaced: %+v", o.firstNode())
 	}
 
 	o.bind("a")
 	o.patchPod("a", `{"metadata":{"finalizers":null}}`)
 	o.deletePod("a")
 	o.work()
-	if n := o.node("a"); n.Phase != api.Error || !strings.HasPrefix(n.Message, "pod deleted") || len(o.pods()) > 0 {
+	if n := o.firstNode(); n.Phase != api.Error || !strings.HasPrefix(n.Message, "pod deleted") || len(o.pods()) > 0 {
 		t.Errorf("node %s (%s), with %d pods", n.Phase, n.Message, len(o.pods()))
 	}
 }
 
 func TestAPodThatOnlyLeftTheWatchIsNotGone(t *testing.T) {
-	o := submit(t, twoSteps).claim()
+	o := submit(t).claim()
 	o.work()
 	o.patchPod("a", `{"metadata":{"labels":{"oarlock.dev/shard":null}}}`)
 	o.work()
 	if o.pod("a").Labels[api.LabelShard] != "0" {
 		t.Error("the pod was not brought back into view")
 	}
-	o.finish(2, "a", "b")
+	o.finish("a", "b")
 }
 
 func TestAPodThatLostItsGateIsNeverRunAgainEvenAfterACrash(t *testing.T) {
-	old := submit(t, twoSteps).claim()
+	old := submit(t).claim()
 	old.faults["commit"] = lose
 	_ = old.pass()
 	old.patchPod("a", `{"spec":{"schedulingGates":null}}`)
 	old.claim().work()
-	if n := old.node("a"); n.Phase != api.Error || !strings.Contains(n.Message, "lost its scheduling gate") || len(old.admitted) > 0 {
+	if n := old.firstNode(); n.Phase != api.Error || !strings.Contains(n.Message, "lost its scheduling gate") || len(old.admitted) > 0 {
 		t.Errorf("node %s (%s), after %d more runs", n.Phase, n.Message, len(old.admitted))
 	}
 	old.nothingHeld()
@@ -232,7 +232,7 @@ func (w *world) retry() {
 }
 
 func TestNoOldResultOrWriteReachesANewPodOfTheSameName(t *testing.T) {
-	old := submit(t, twoSteps).claim()
+	old := submit(t).claim()
 	old.work()
 	old.exit("a", 1)
 	// This owner's picture of pods stays at the first run's failure.
@@ -249,7 +249,7 @@ func TestNoOldResultOrWriteReachesANewPodOfTheSameName(t *testing.T) {
 	if err := next.seeWorkflow().pass(); err != nil {
 		t.Fatal(err)
 	}
-	if n := next.node("a"); n.Phase.Finished() {
+	if n := next.firstNode(); n.Phase.Finished() {
 		t.Fatalf("the old pod's result was taken: %s", n.Phase)
 	}
 	if _, err := kube.PatchPod(t.Context(), stale, store.PodChange{Release: true}); err == nil {
@@ -261,7 +261,7 @@ func TestNoOldResultOrWriteReachesANewPodOfTheSameName(t *testing.T) {
 }
 
 func TestADeletedWorkflowHoldsNoPodAndIsForgotten(t *testing.T) {
-	o := submit(t, twoSteps).claim()
+	o := submit(t).claim()
 	o.work()
 	o.bind("a")
 	o.request(http.MethodDelete, "application/json", "{}")
@@ -275,7 +275,7 @@ func TestADeletedWorkflowHoldsNoPodAndIsForgotten(t *testing.T) {
 }
 
 func TestAPanicEndsThatWorkflowWithItsCause(t *testing.T) {
-	o := submit(t, twoSteps).claim()
+	o := submit(t).claim()
 	o.faults["create"] = func(func() error) error { panic("a bug") }
 	o.work()
 	if status := o.workflow().Status; status.Phase != api.Error || status.Message != "internal error: a bug" {

@@ -92,10 +92,10 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func submit(t *testing.T, spec string) *world {
+func submit(t *testing.T) *world {
 	w := &world{T: t}
 	w.cfg, _, _ = config.Parse(nil, config.Settings{})
-	body := fmt.Sprintf(`{"apiVersion":%q,"kind":"Workflow","metadata":{"generateName":"w-"},"spec":%s}`, api.APIVersion, spec)
+	body := fmt.Sprintf(`{"apiVersion":%q,"kind":"Workflow","metadata":{"generateName":"w-"},"spec":%s}`, api.APIVersion, twoSteps)
 	created := &store.Object{}
 	if err := json.Unmarshal(w.request(http.MethodPost, "application/json", body), created); err != nil {
 		t.Fatal(err)
@@ -121,7 +121,7 @@ func (w *world) nodeID(step string) string {
 	return api.NodeID(w.key.Name, w.key.Name+map[string]string{"a": "[0].a", "b": "[1].b"}[step])
 }
 
-func (w *world) node(step string) *api.Node { return w.workflow().Status.Nodes[w.nodeID(step)] }
+func (w *world) firstNode() *api.Node { return w.workflow().Status.Nodes[w.nodeID("a")] }
 
 // pod returns nil if the step has none.
 func (w *world) pod(step string) *corev1.Pod {

@@ -33,7 +33,7 @@ func (p *pass) start(ctx context.Context, f *facts, starts []engine.Start) error
 	}); err != nil {
 		return err
 	}
-	f.room = max(0, f.room-len(starts))
+	f.room, f.offered = max(0, f.room-len(starts)), f.offered || len(starts) > 0
 
 	foreign := false
 	for i, start := range starts {

@@ -103,7 +103,7 @@ func (d *Document) decodeStatus() {
 			continue
 		}
 		next := *status
-		err := json.Unmarshal(fields{name: raw}.appendTo(nil), &next)
+		err := json.Unmarshal(fields{name: raw}.object(), &next)
 		if err == nil {
 			err = next.ExpandNodes()
 		}
@@ -147,21 +147,21 @@ func (d *Document) Encode() (Encoding, error) {
 		return Encoding{}, err
 	}
 
-	object := fields{"apiVersion": []byte(`"` + api.APIVersion + `"`), "kind": []byte(`"Workflow"`), "metadata": metaJSON}
-	maps.Copy(object, d.foreign)
+	top := fields{"apiVersion": []byte(`"` + api.APIVersion + `"`), "kind": []byte(`"Workflow"`), "metadata": metaJSON}
+	maps.Copy(top, d.foreign)
 	if d.Workflow.Spec != nil {
-		object["spec"] = d.Workflow.Spec
+		top["spec"] = d.Workflow.Spec
 	}
 	if nodes != nil {
 		status["nodes"] = nodes
 	}
-	size := object.size() + len(`"status":,`) + status.size()
+	size := top.size() + len(`"status":,`) + status.size()
 	if size > MaxWorkflowSize && nodes != nil {
 		delete(status, "nodes")
 		status["compressedNodes"] = compress(nodes)
 	}
-	object["status"] = status.appendTo(nil)
-	return Encoding{JSON: object.appendTo(nil), Size: size}, nil
+	top["status"] = status.object()
+	return Encoding{JSON: top.object(), Size: size}, nil
 }
 
 func (d *Document) encodeStatus() (fields, error) {
@@ -192,7 +192,7 @@ func (d *Document) encodeNodes() ([]byte, error) {
 		}
 		encoded[id] = d.nodes[id].json
 	}
-	return encoded.appendTo(nil), nil
+	return encoded.object(), nil
 }
 
 // compress returns the JSON string that status.compressedNodes holds for these nodes.
@@ -212,10 +212,10 @@ func (f fields) size() int {
 	return n
 }
 
-// appendTo writes the fields as a JSON object. Unlike json.Marshal, it does not scan
+// object writes the fields as a JSON object. Unlike json.Marshal, it does not scan
 // the values again, which for a large workflow is most of the work.
-func (f fields) appendTo(out []byte) []byte {
-	out = append(slices.Grow(out, f.size()), '{')
+func (f fields) object() []byte {
+	out := append(make([]byte, 0, f.size()), '{')
 	for i, name := range slices.Sorted(maps.Keys(f)) {
 		if i > 0 {
 			out = append(out, ',')
