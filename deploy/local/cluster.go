@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -100,10 +101,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = c.install(ctx)
-	if err == nil && !c.options.NoNode {
-		err = c.startNode(ctx)
-	}
+	err = c.furnish(ctx)
 	switch {
 	case c.Err() != nil:
 		return c.Err()
@@ -111,6 +109,19 @@ func (c *Cluster) start(ctx context.Context) error {
 		return controlPlane.explain(fmt.Errorf("%w: %w", context.Cause(ctx), err))
 	}
 	return err
+}
+
+// furnish installs Oarlock and starts the node as soon as the API server serves, alongside the rest of its start.
+func (c *Cluster) furnish(ctx context.Context) error {
+	if err := poll(ctx, func() error { return c.checkHealth(ctx, "/readyz/informer-sync") }); err != nil {
+		return fmt.Errorf("wait for the API server: %w", err)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.install(ctx) })
+	if !c.options.NoNode {
+		group.Go(func() error { return c.startNode(ctx) })
+	}
+	return group.Wait()
 }
 
 func findBinDir(dir string) (string, error) {

@@ -33,11 +33,6 @@ func (c *Cluster) install(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := poll(ctx, func() error { return c.checkHealth(ctx, "/readyz/informer-sync") }); err != nil {
-		return fmt.Errorf("wait for the API server: %w", err)
-	}
-
-	// What follows overlaps with the rest of the API server's start.
 	group, ctx := errgroup.WithContext(ctx)
 	var inOrder []*unstructured.Unstructured
 	for _, object := range objects {

@@ -1,14 +1,16 @@
 package local
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
-	"slices"
 	"syscall"
 	"time"
 
@@ -34,7 +36,6 @@ type ReplicaOptions struct {
 type Replica struct {
 	process     *process
 	httpAddress string
-	started     time.Time
 }
 
 // StartReplica starts a replica, and does not wait for it to work: WaitReady does.
@@ -66,7 +67,6 @@ func (c *Cluster) StartReplica(ctx context.Context, options ReplicaOptions) (*Re
 		"--helper-image", HelperImage,
 	}, options.Args...)...)
 	cmd.Env = append(os.Environ(), options.Env...)
-	started := time.Now()
 	p, err := startProcess(name, cmd, c.folder.log(name))
 	if err != nil {
 		return nil, errors.Join(err, reservation.Close())
@@ -75,7 +75,7 @@ func (c *Cluster) StartReplica(ctx context.Context, options ReplicaOptions) (*Re
 		<-p.done
 		reservation.Close()
 	}()
-	replica := &Replica{process: p, httpAddress: httpAddress, started: started}
+	replica := &Replica{process: p, httpAddress: httpAddress}
 	c.replicas = append(c.replicas, replica)
 	return replica, nil
 }
@@ -107,7 +107,7 @@ func (r *Replica) LogPath() string { return r.process.logPath }
 // HTTPAddress returns the HOST:PORT of the replica's /healthz, /readyz and /metrics.
 func (r *Replica) HTTPAddress() string { return r.httpAddress }
 
-// WaitReady waits until every running replica is ready and every shard is owned by one of them.
+// WaitReady waits until every running replica is ready and every shard is worked by one of them.
 // It fails at once if no replica is running.
 func (c *Cluster) WaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
@@ -125,13 +125,22 @@ func (c *Cluster) WaitReady(ctx context.Context) error {
 			fatal = last.process.failure()
 			return nil
 		}
+		shards, worked := 0, map[int]bool{}
 		for _, replica := range running {
 			suspect = replica.process
-			if err := replica.checkReady(ctx); err != nil {
+			status, err := replica.status(ctx)
+			if err != nil {
 				return fmt.Errorf("%s is not ready: %w", replica.Name(), err)
 			}
+			shards = status.Shards
+			for _, shard := range status.Working {
+				worked[shard] = true
+			}
 		}
-		return c.checkOwners(ctx, running)
+		if len(worked) < shards {
+			return fmt.Errorf("only %d of %d shards are being worked", len(worked), shards)
+		}
+		return nil
 	})
 	if err != nil {
 		err = suspect.explain(err)
@@ -150,35 +159,40 @@ func (c *Cluster) runningReplicas() (running []*Replica, lastStarted *Replica) {
 	return running, lastStarted
 }
 
-func (r *Replica) checkReady(ctx context.Context) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.httpAddress+"/readyz", nil)
+type replicaStatus struct {
+	Shards  int   `json:"shards"`
+	Working []int `json:"working"`
+}
+
+// status fails unless the replica is ready.
+func (r *Replica) status(ctx context.Context) (status replicaStatus, err error) {
+	if _, err := r.get(ctx, "/readyz"); err != nil {
+		return status, err
+	}
+	body, err := r.get(ctx, "/status")
 	if err != nil {
-		return err
+		return status, err
+	}
+	err = json.Unmarshal(body, &status)
+	return status, err
+}
+
+func (r *Replica) get(ctx context.Context, path string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.httpAddress+path, nil)
+	if err != nil {
+		return nil, err
 	}
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
 	if response.StatusCode != http.StatusOK {
-		return errors.New(response.Status)
+		return nil, errors.New(string(bytes.TrimSpace(body)))
 	}
-	return nil
-}
-
-func (c *Cluster) checkOwners(ctx context.Context, running []*Replica) error {
-	owners, err := c.owners(ctx)
-	if err != nil {
-		return err
-	}
-	for _, owner := range owners {
-		// A Lease still names a replica that was killed, perhaps in the folder's last run.
-		if !slices.ContainsFunc(running, func(r *Replica) bool { return r.Name() == owner.Replica && !owner.Since.Before(r.started) }) {
-			return fmt.Errorf("shard %d has no owner", owner.Shard)
-		}
-	}
-	return nil
+	return body, err
 }
 
 func (c *Cluster) stopReplicas() {

@@ -1,0 +1,5 @@
+//go:build linux
+
+package local_test
+
+func holdCluster([]string) error { return nil }
