@@ -69,11 +69,17 @@ func (p *process) run(dismissed <-chan struct{}, grace time.Duration) (int, erro
 		exited <- exit{code, err}
 	}()
 	var overdue <-chan time.Time
+	stopped := false
 	for {
 		select {
 		case e := <-exited:
+			if stopped && e.code == 0 {
+				// The kubelet would call the pod Succeeded, and forget that it had evicted it.
+				e.code = exitTerminated
+			}
 			return e.code, e.err
 		case s := <-p.signals:
+			stopped = stopped || s == unix.SIGTERM
 			signalGroup(pid, s.(syscall.Signal))
 		case <-dismissed:
 			signalGroup(pid, unix.SIGTERM)

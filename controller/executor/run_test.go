@@ -48,6 +48,14 @@ func TestSignalsReachTheWholeGroupAndOutputsSurvive(t *testing.T) {
 	same(t, []any{e.code, *e.report.Result}, []any{5, "stopped"})
 }
 
+func TestStoppedCommandIsNoSuccess(t *testing.T) {
+	p := newPod(t)
+	s := p.sh(wire.Task{}, "trap 'exit 0' TERM; touch ready; "+untilGone)
+	p.await("ready")
+	s.signal(unix.SIGTERM)
+	same(t, s.wait().code, 143)
+}
+
 func TestOrphansAreReaped(t *testing.T) {
 	e := newPod(t).sh(wire.Task{}, `(sleep 0.1 & echo $! > pid); while [ -e /proc/$(cat pid) ]; do sleep 0.05; done`).wait()
 	same(t, e.code, 0)
