@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"regexp"
 	"slices"
@@ -86,6 +87,9 @@ func (o *Options) complete() error {
 		if err := install.CheckShards(o.Shards); err != nil {
 			return fmt.Errorf("--shards: %w", err)
 		}
+	}
+	if _, _, err := net.SplitHostPort(o.GossipAddress); err != nil {
+		return fmt.Errorf("--gossip-address: %w", err)
 	}
 	switch {
 	case o.Name == "" || len(o.Name) > maxNameLength:

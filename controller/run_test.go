@@ -1,16 +1,20 @@
 package controller
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"oarlock.dev/oarlock/controller/internal/replica"
 	"oarlock.dev/oarlock/internal/etcdtest"
 	"oarlock.dev/oarlock/internal/install"
 )
@@ -44,7 +48,7 @@ func TestAWipedEtcdCostsAPause(t *testing.T) {
 	w.etcd.Stop()
 	a.awaitWaiting("no session in etcd")
 	b.awaitWaiting("no session in etcd")
-	if working := append(a.status().Working, b.status().Working...); len(working) > 0 {
+	if working := slices.Concat(a.status().Working, b.status().Working); len(working) > 0 {
 		t.Errorf("shards %v are worked without a lease", working)
 	}
 	w.etcd.StartEmpty()
@@ -76,6 +80,36 @@ func TestStartUpNamesAllThatIsMissingAndKeepsTrying(t *testing.T) {
 	w.awaitShares(a)
 }
 
+func TestATermEndsWhenTheNextBegins(t *testing.T) {
+	w := newWorld(t)
+	leases := w.admin.CoordinationV1().Leases(install.DefaultNamespace)
+	a, b := replica.Epochs{Leases: leases, Replica: "a"}, replica.Epochs{Leases: leases, Replica: "b"}
+	take := func(epochs replica.Epochs) replica.Term {
+		term, err := epochs.Take(t.Context(), 3)
+		must(t, err)
+		return term
+	}
+	check := func(term replica.Term, want bool) {
+		t.Helper()
+		if current, err := a.Current(t.Context(), term); current != want || err != nil {
+			t.Errorf("is %+v current? got %v, %v", term, current, err)
+		}
+	}
+
+	first := take(a)
+	check(first, true)
+	second := take(b)
+	check(first, false)
+	if err := a.Vacate(t.Context(), first); err == nil || w.owners()[3].Replica != "b" || second.Epoch != first.Epoch+1 {
+		t.Errorf("after %+v vacated late (%v): %+v", first, err, w.owners()[3])
+	}
+
+	must(t, leases.Delete(t.Context(), install.LeaseName(3), metav1.DeleteOptions{}))
+	check(second, false)
+	take(b) // The same epoch as the first, in another Lease.
+	check(first, false)
+}
+
 func TestMissingCRDsAreNamed(t *testing.T) {
 	err := checkCRDs([]string{"workflowtemplates"}, Options{ManagedNamespace: "team"}.needs())
 	if want := "missing CRDs: workflows.argoproj.io, workflowtaskresults.argoproj.io"; err == nil || err.Error() != want {
@@ -97,14 +131,15 @@ func TestOarlockAndArgoNeverWorkTogether(t *testing.T) {
 	_, err := leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: argoLeaseName}}, metav1.CreateOptions{})
 	must(t, err)
 	argoRenews := func() {
-		patch := `{"spec": {"holderIdentity": "argo-0", "leaseDurationSeconds": 2, "renewTime": "` + time.Now().Format(metav1.RFC3339Micro) + `"}}`
+		patch := `{"spec": {"holderIdentity": "argo-0", "leaseDurationSeconds": 3, "renewTime": "` + time.Now().Format(metav1.RFC3339Micro) + `"}}`
 		_, err := leases.Patch(t.Context(), argoLeaseName, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		must(t, err)
 	}
 
 	argoRenews()
 	a := w.start("a")
-	for end := time.Now().Add(3 * time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+	// For longer than the Lease lasts.
+	for end := time.Now().Add(4 * time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
 		argoRenews()
 	}
 	a.awaitWaiting(`"argo-0" holds Lease workflow-controller`)
@@ -118,6 +153,26 @@ func TestOarlockAndArgoNeverWorkTogether(t *testing.T) {
 	if working := a.status().Working; len(working) > 0 {
 		t.Errorf("shards %v are worked beside Argo", working)
 	}
+}
+
+func TestAnEtcdUserNeedsOnlyTheInstallationsPrefix(t *testing.T) {
+	w := newWorld(t)
+	admin, ctx := w.etcd.Client(), t.Context()
+	do := func(_ any, err error) { must(t, err) }
+	for _, user := range []string{"root", "replica"} {
+		do(admin.UserAdd(ctx, user, "secret"))
+		do(admin.RoleAdd(ctx, user))
+		do(admin.UserGrantRole(ctx, user, user))
+	}
+	do(admin.RoleGrantPermission(ctx, "replica", "/team/", clientv3.GetPrefixRangeEnd("/team/"), clientv3.PermissionType(clientv3.PermReadWrite)))
+	do(admin.AuthEnable(ctx))
+
+	password := filepath.Join(t.TempDir(), "password")
+	must(t, os.WriteFile(password, []byte("wrong"), 0o600))
+	a := w.start("a", func(o *Options) { o.Etcd.Prefix, o.Etcd.User, o.Etcd.PasswordFile = "/team", "replica", password })
+	a.awaitWaiting("authentication failed")
+	must(t, os.WriteFile(password, []byte("secret\n"), 0o600))
+	w.awaitShares(a)
 }
 
 func TestTheSharedCertificateAdmitsReplicasAndNobodyElse(t *testing.T) {

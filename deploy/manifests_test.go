@@ -2,10 +2,12 @@ package deploy
 
 import (
 	"bytes"
+	"flag"
 	"slices"
 	"strings"
 	"testing"
 
+	"go.etcd.io/etcd/server/v3/embed"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -73,10 +75,14 @@ func TestClusterWideRightsExcludeSecretsAndExec(t *testing.T) {
 
 func TestEtcdDemandsTheReplicasCertificate(t *testing.T) {
 	pod := objects[*appsv1.StatefulSet](t, Options{})[0].Spec.Template.Spec
-	for _, want := range []string{"--client-cert-auth", "--peer-client-cert-auth"} {
-		if !slices.Contains(pod.Containers[0].Args, want) {
-			t.Errorf("etcd runs without %s", want)
-		}
+	etcd, flags := embed.NewConfig(), flag.NewFlagSet("etcd", flag.ContinueOnError)
+	etcd.AddFlags(flags)
+	args := strings.ReplaceAll(strings.Join(pod.Containers[0].Args, " "), "$(POD_NAME)", "oarlock-etcd-0")
+	if err := flags.Parse(strings.Fields(args)); err != nil {
+		t.Fatal(err)
+	}
+	if !etcd.ClientTLSInfo.ClientCertAuth || !etcd.PeerTLSInfo.ClientCertAuth {
+		t.Errorf("etcd asks for no certificate: %s", args)
 	}
 	if got := pod.Volumes[0].Secret.SecretName; got != install.EtcdSecret {
 		t.Errorf("etcd mounts Secret %s", got)

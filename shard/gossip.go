@@ -21,8 +21,8 @@ const (
 	probeEvery = 500 * time.Millisecond
 	// dialTimeout bounds each exchange with a seed. They are dialled one by one.
 	dialTimeout = 2 * time.Second
-	// broadcastWait is how long an update or a farewell may take to go out.
-	broadcastWait = 250 * time.Millisecond
+	// farewellWait covers one round of gossip.
+	farewellWait = 250 * time.Millisecond
 )
 
 // GossipOptions configure a replica's part in gossip.
@@ -140,18 +140,16 @@ func (g *Gossip) Changed() <-chan struct{} { return g.peers.changed }
 func (g *Gossip) Close() error {
 	g.stop()
 	g.announcer.Wait()
-	if err := g.list.Leave(broadcastWait); err != nil {
+	if err := g.list.Leave(farewellWait); err != nil {
 		g.log.Debug("Not every peer heard the farewell", "error", err)
 	}
 	return g.list.Shutdown()
 }
 
 func (g *Gossip) announce() {
-	if !g.peers.refreshSelf() {
-		return
-	}
-	if err := g.list.UpdateNode(broadcastWait); err != nil {
-		g.log.Debug("An update is still being gossiped", "error", err)
+	if g.peers.refreshSelf() {
+		// The update stays queued after the wait times out. Zero would wait for ever.
+		_ = g.list.UpdateNode(time.Nanosecond)
 	}
 }
 

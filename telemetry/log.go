@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -71,6 +72,13 @@ func (h klogHandler) Enabled(ctx context.Context, level slog.Level) bool {
 
 func (h klogHandler) Handle(ctx context.Context, record slog.Record) error {
 	record.Level = h.level(record.Level)
+	record.Attrs(func(attr slog.Attr) bool {
+		// Stopping a shard cancels its watches, and that is no fault.
+		if err, ok := attr.Value.Any().(error); ok && errors.Is(err, context.Canceled) {
+			record.Level = slog.LevelDebug
+		}
+		return true
+	})
 	if !h.Handler.Enabled(ctx, record.Level) {
 		return nil // logr passes errors on without asking.
 	}

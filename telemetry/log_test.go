@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -19,7 +20,7 @@ func TestLibraryLogsAreRoutedAndQuiet(t *testing.T) {
 		{"error", 0, nil},
 		{"INFO", 0, []string{`"WARN","msg":"broken"`}},
 		{"info", 2, []string{`"WARN","msg":"broken"`, `"INFO","msg":"chatter"`, `"INFO","msg":"detail"`}},
-		{"trace", 0, []string{`"WARN","msg":"broken"`, `"DEBUG","msg":"chatter"`, `"DEBUG","msg":"retrying","library":"etcd"`}},
+		{"trace", 0, []string{`"WARN","msg":"broken"`, `"DEBUG","msg":"stopped"`, `"DEBUG","msg":"chatter"`, `"DEBUG","msg":"retrying","library":"etcd"`}},
 	} {
 		var out bytes.Buffer
 		log, err := NewLogger(&out, c.level, "json")
@@ -30,6 +31,7 @@ func TestLibraryLogsAreRoutedAndQuiet(t *testing.T) {
 			t.Fatal(err)
 		}
 		klog.ErrorS(errors.New("cause"), "broken")
+		klog.ErrorS(context.Canceled, "stopped")
 		klog.Info("chatter")
 		klog.V(2).InfoS("detail")
 		klog.Background().V(3).Info("noise")

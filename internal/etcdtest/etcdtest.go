@@ -19,7 +19,7 @@ const startTimeout = time.Minute
 // A Server is an etcd of one member, on a Unix socket.
 type Server struct {
 	t         testing.TB
-	sockets   string
+	folder    string
 	configure []func(*embed.Config)
 	etcd      *embed.Etcd
 }
@@ -27,12 +27,15 @@ type Server struct {
 // Start returns a running server, which stops when the test ends.
 func Start(t testing.TB, configure ...func(*embed.Config)) *Server {
 	t.Helper()
-	sockets, err := os.MkdirTemp("", "etcd") // The test's own folder can be too long for a socket.
+	folder, err := os.MkdirTemp("", "etcd") // The test's own folder can be too long for a socket.
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { os.RemoveAll(sockets) })
-	s := &Server{t: t, sockets: sockets, configure: configure}
+	s := &Server{t: t, folder: folder, configure: configure}
+	t.Cleanup(func() {
+		s.Stop()
+		os.RemoveAll(folder)
+	})
 	s.StartEmpty()
 	return s
 }
@@ -41,19 +44,21 @@ func Start(t testing.TB, configure ...func(*embed.Config)) *Server {
 func (s *Server) StartEmpty() {
 	s.t.Helper()
 	config := embed.NewConfig()
-	config.Dir, config.UnsafeNoFsync = s.t.TempDir(), true
+	config.Dir, config.UnsafeNoFsync = filepath.Join(s.folder, "data"), true
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	config.TickMs, config.ElectionMs = 10, 100
-	config.ListenClientUrls = []url.URL{{Scheme: "unix", Path: filepath.Join(s.sockets, "client")}}
-	config.ListenPeerUrls = []url.URL{{Scheme: "unix", Path: filepath.Join(s.sockets, "peer")}}
+	config.ListenClientUrls = []url.URL{{Scheme: "unix", Path: filepath.Join(s.folder, "client")}}
+	config.ListenPeerUrls = []url.URL{{Scheme: "unix", Path: filepath.Join(s.folder, "peer")}}
 	for _, configure := range s.configure {
 		configure(config)
 	}
-	var err error
-	if s.etcd, err = embed.StartEtcd(config); err != nil {
+	err := os.RemoveAll(config.Dir)
+	if err == nil {
+		s.etcd, err = embed.StartEtcd(config)
+	}
+	if err != nil {
 		s.t.Fatal(err)
 	}
-	s.t.Cleanup(s.Stop)
 	select {
 	case <-s.etcd.Server.ReadyNotify():
 	case <-time.After(startTimeout):
@@ -79,7 +84,7 @@ func MutualTLS(address, caFile, certFile, keyFile string) func(*embed.Config) {
 }
 
 // Endpoint is the server's URL, unless it was configured to listen elsewhere.
-func (s *Server) Endpoint() string { return "unix://" + filepath.Join(s.sockets, "client") }
+func (s *Server) Endpoint() string { return "unix://" + filepath.Join(s.folder, "client") }
 
 // Client returns a client that is closed when the test ends.
 func (s *Server) Client() *clientv3.Client {

@@ -72,7 +72,7 @@ type (
 	Viewed struct{ View lease.View }
 	// Lost says that the session has ended by itself.
 	Lost struct{}
-	// Working says that a shard's caches are filled.
+	// Working says that a shard's caches are filled. It comes before the Answer to Work.
 	Working struct{ Shard int }
 	// Permitted says whether Oarlock holds Argo's leader Lease. Until it does, the replica stays out.
 	Permitted struct{ Held bool }

@@ -23,8 +23,8 @@ type Runner struct {
 	Epochs Epochs
 	Argo   *ArgoLease
 	Gossip *shard.Gossip
-	// Work works a shard for one term. It calls working once it has begun, and
-	// returns soon after drain is closed, or at once when ctx ends. Transport
+	// Work works a shard for one term. It calls working, if at all, before it
+	// returns, and returns soon after drain is closed, or at once when ctx ends. Transport
 	// refuses the writes that it makes with ctx once the lease has run out.
 	Work func(ctx context.Context, term Term, drain <-chan struct{}, working func()) error
 	// Report is given the status after each event.

@@ -16,8 +16,8 @@ type stage int
 const (
 	unowned stage = iota
 	claiming
-	claimed // needs an epoch
-	fenced  // has one
+	claimed  // needs an epoch
+	numbered // has one
 	starting
 	working
 	draining
@@ -72,7 +72,7 @@ func (s *slot) answered(now time.Time, a Answer, member string) {
 		}
 	case TakeEpoch:
 		if a.Err == nil {
-			s.stage, s.term = fenced, a.Term
+			s.stage, s.term = numbered, a.Term
 		}
 	case Work:
 		s.stage = stopped
@@ -102,7 +102,7 @@ func (m *Machine) advanceShard(shard int) {
 		} else if !keep && !s.retry.inFlight {
 			m.release(s)
 		}
-	case fenced:
+	case numbered:
 		if !keep {
 			m.release(s)
 			break

@@ -34,7 +34,7 @@ func (m *Machine) Status() Status {
 	case m.leaving:
 		status.State, status.Waiting = shard.Leaving, "handing its shards over"
 	case !m.permitted:
-		status.Waiting = "Argo's leader Lease is not held"
+		status.Waiting = "waiting for Argo's leader Lease"
 	case !inSession:
 		status.Waiting = "no session in etcd"
 	case s.view.Revision > 0 && s.view.Leader().Shards != m.shards:
