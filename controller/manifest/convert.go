@@ -11,8 +11,6 @@ import (
 )
 
 var (
-	errTooDeep    = fmt.Errorf("values are nested more than %d deep, or an alias holds itself", maxDepth)
-	errTooLarge   = fmt.Errorf("with its aliases expanded, the file passes the limit of %d values or %d MiB", maxValues, maxExpandedSize>>20)
 	errComplexKey = errors.New("a key must be plain text; if this is a {{tag}}, put the whole value in quotes")
 	errNullKey    = errors.New("a key must not be empty or null")
 	errBadMerge   = errors.New("<< takes a mapping, or a list of mappings")

@@ -1,19 +1,28 @@
 package manifest
 
+import "fmt"
+
 // These keep the worst file under a second and 256 MiB. docs/limits.md lists them.
 const (
 	maxFileSize = 8 << 20
 	// maxMarks bounds the parser's tree before it is built. See countMarks.
-	maxMarks = 400_000
+	maxMarks     = 250_000
+	maxDocuments = 10_000
 	// maxDepth leaves room for inline templates nested as deep as calls may be.
 	maxDepth = 512
 	// maxValues and maxExpandedSize bound a file once its aliases and merge keys are expanded.
-	maxValues       = 1_000_000
+	maxValues       = 500_000
 	maxExpandedSize = 16 << 20
 	// maxObjectSize is the most that an API server accepts in a request.
 	maxObjectSize = 3 << 20
 	// maxProblems bounds what reading one file reports.
 	maxProblems = 100
+)
+
+var (
+	errTooDeep          = fmt.Errorf("values are nested more than %d deep, or an alias holds itself", maxDepth)
+	errTooLarge         = fmt.Errorf("with its aliases expanded, the file passes the limit of %d values or %d MiB", maxValues, maxExpandedSize>>20)
+	errTooManyDocuments = fmt.Errorf("the file has more than %d documents, which is the limit", maxDocuments)
 )
 
 // countMarks counts the punctuation that can start a value. Each mark starts two at most.

@@ -60,6 +60,9 @@ func parseYAML(text []byte) (roots []*yaml.Node, _ *syntaxError) {
 		} else if err != nil {
 			return roots, locateYAMLError(text, err.Error())
 		}
+		if len(roots) == maxDocuments {
+			return nil, &syntaxError{&doc, errTooManyDocuments.Error()}
+		}
 		roots = append(roots, doc.Content...)
 	}
 }
@@ -97,6 +100,9 @@ func parseJSON(text []byte) (roots []*yaml.Node, _ *syntaxError) {
 	p := jsonParser{json.NewDecoder(bytes.NewReader(text)), cursor{text: text}}
 	p.UseNumber()
 	for len(bytes.TrimLeft(text[p.InputOffset():], " \t\r\n")) > 0 {
+		if len(roots) == maxDocuments {
+			return nil, &syntaxError{p.next(), errTooManyDocuments.Error()}
+		}
 		root, err := p.value(0)
 		if errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF

@@ -69,6 +69,10 @@ func (c *converter) appendDocuments(docs []Document, root *yaml.Node) []Document
 
 	if strings.HasSuffix(head.Kind, "List") {
 		if _, items := child(root, "items"); items != nil && items.Kind == yaml.SequenceNode {
+			if len(docs)+len(items.Content) > maxDocuments {
+				c.fail(items, errTooManyDocuments)
+				return docs
+			}
 			for _, item := range items.Content {
 				docs = c.appendDocuments(docs, item)
 			}

@@ -4,7 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,11 +18,7 @@ var words = map[string]any{
 	"": nil, "~": nil, "null": nil, "Null": nil, "NULL": nil,
 }
 
-var (
-	notFinite   = regexp.MustCompile(`^([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$`)
-	longInteger = regexp.MustCompile(`^[-+]?[1-9][0-9]*$`)
-	decimal     = regexp.MustCompile(`^[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$`)
-)
+var notFinite = []string{".inf", ".Inf", ".INF", ".nan", ".NaN", ".NAN"}
 
 // scalar returns a string, json.Number, bool or nil.
 func scalar(n *yaml.Node) (any, error) {
@@ -66,14 +62,15 @@ func plainScalar(text string) (any, error) {
 	if u, err := strconv.ParseUint(digits, 0, 64); err == nil {
 		return json.Number(strconv.FormatUint(u, 10)), nil
 	}
-	if notFinite.MatchString(text) {
+	unsigned := strings.TrimLeft(digits, "+-")
+	if slices.Contains(notFinite, unsigned) {
 		return nil, fmt.Errorf("JSON has no number %s; put it in quotes", text)
 	}
 	f, err := strconv.ParseFloat(digits, 64)
 	switch {
-	case err != nil || !decimal.MatchString(digits):
+	case err != nil || strings.ContainsAny(digits, "xXnN_"): // Go also reads hexadecimal, Inf and NaN.
 		return text, nil
-	case longInteger.MatchString(digits):
+	case !strings.ContainsAny(digits, ".eE") && unsigned[0] != '0': // Too long for 64 bits.
 		return json.Number(strings.TrimPrefix(digits, "+")), nil
 	}
 	number, err := json.Marshal(f)

@@ -3,13 +3,9 @@ package plan
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
-
-// maxInlineDepth is as deep as calls may nest when the workflow runs.
-const maxInlineDepth = 100
 
 // site is a step or task under validation.
 type site struct {
@@ -57,13 +53,15 @@ func (v *validator) checkTarget(f *frame, call *spec.Step, at place, kind Kind) 
 		if ref != nil || call.Template != "" {
 			v.warn(at.field("inline"), "inline is what runs, and the template named beside it does not")
 		}
-		return v.callee(f, &spec.Step{Inline: call.Inline}, at.field("inline"), kind)
+		return v.find(f, call, at.field("inline"), kind)
 	case ref != nil:
 		return v.callee(f, call, at.field("templateRef"), kind)
-	case call.Template != "":
+	case call.Template != "" && call.Name != "":
+		return v.namedCallee(f, call.Template, at.field("template"))
+	case call.Template != "": // A hook has no name, and may choose its template when it fires.
 		return v.callee(f, call, at.field("template"), kind)
 	case !f.isDamaged():
-		v.add(kind, at, "one of template, templateRef and inline is required")
+		v.add(kind, at, "template or templateRef is required")
 	}
 	return nil
 }
@@ -77,7 +75,7 @@ func (v *validator) checkCall(f *frame, s *site) {
 	}
 	if params := s.Arguments.Parameters; len(params) > 0 {
 		at := s.at.field("arguments.parameters")
-		v.checkParameterNames(params, at)
+		v.checkParameterNames(params, at, true)
 		for i := range params {
 			v.checkArgument(&params[i], at.index(i), f.damaged)
 		}
@@ -131,49 +129,5 @@ func (v *validator) checkHooks(f *frame, hooks map[string]spec.Hook, at place) {
 func (v *validator) hook(t *Template) {
 	if t != nil && !v.seen[t] {
 		v.hooked = append(v.hooked, t)
-	}
-}
-
-func (v *validator) checkDAG(f *frame) {
-	dag, at := f.written.DAG, f.at.field("dag")
-	if len(dag.Tasks) == 0 && !f.damaged {
-		v.fail(at, "a DAG must have at least one task")
-	}
-	usesDepends := slices.ContainsFunc(dag.Tasks, func(t spec.Task) bool { return t.Depends != "" })
-	for i, s := range f.body.sites {
-		listed := len(dag.Tasks[i].Dependencies) > 0
-		if (usesDepends || listed) && s.Name != "" && '0' <= s.Name[0] && s.Name[0] <= '9' {
-			v.fail(s.at.field("name"), "name cannot begin with a digit when using either 'depends' or 'dependencies'")
-		}
-		if usesDepends && listed {
-			v.fail(s.at.field("dependencies"), "cannot use both 'depends' and 'dependencies' in the same DAG template")
-		}
-		if usesDepends && s.ContinueOn != nil {
-			v.fail(s.at.field("continueOn"), "cannot use 'continueOn' when using 'depends'; depend on '%s.Failed' or '%s.Errored' instead", s.Name, s.Name)
-		}
-	}
-	v.checkVariables(f, &dag.Target, at.field("target"))
-	if f.Graph == nil {
-		return
-	}
-	if target, fixed := v.constant(f, dag.Target); fixed && strings.TrimSpace(target) != "" {
-		if _, err := f.Graph.Targets(target); err != nil {
-			v.fail(at.field("target"), "%s", err.Error())
-		}
-	}
-	v.checkAncestry(f)
-}
-
-// checkAncestry reports the variables of tasks that need not have run when they are read.
-func (v *validator) checkAncestry(f *frame) {
-	b := f.body
-	edges := make([]edge, len(b.reads))
-	for i, read := range b.reads {
-		edges[i] = edge{ancestor: f.Graph.Index[read.of.Name], task: f.Graph.Index[read.by.Name]}
-	}
-	for i, holds := range f.Graph.areAncestors(edges) {
-		if read := b.reads[i]; !holds && (read.kind != Warning || v.warns()) {
-			v.add(read.kind, read.at, "missing dependency '%s' for {{%s}}", read.of.Name, read.variable)
-		}
 	}
 }

@@ -9,13 +9,14 @@ import (
 
 const parameterNameRule = "use letters, digits, '_' and '-'"
 
-func (v *validator) checkParameterNames(params []api.Parameter, at place) {
+// checkParameterNames checks a list's names. computed allows tags in them.
+func (v *validator) checkParameterNames(params []api.Parameter, at place, computed bool) {
 	seen := make(map[string]bool, len(params))
 	for i, param := range params {
 		switch name := param.Name; {
 		case name == "":
 			v.fail(at.index(i), "name is required")
-		case !isParameterName(name):
+		case !isParameterName(name) && (!computed || !isParameterName(withoutTags(name))):
 			v.fail(at.index(i).field("name"), "name '%s' is invalid: "+parameterNameRule, name)
 		case seen[name]:
 			v.fail(at.index(i).field("name"), "name '%s' is not unique", name)
@@ -61,6 +62,9 @@ func (v *validator) checkSupplied(t *Template, args spec.Arguments, at place, ki
 	given := make(map[string]bool, len(args.Parameters))
 	for i := range args.Parameters {
 		arg := &args.Parameters[i]
+		if hasTag(arg.Name) {
+			return // It may turn out to be any input's.
+		}
 		given[arg.Name] = true
 		// An argument with no value hides the input's default. checkArgument reports it, unless it may come later.
 		reported := arg.ValueFrom == nil && v.purpose != Draft
@@ -82,13 +86,30 @@ func readsConfigMap(param *api.Parameter) bool {
 	return param.ValueFrom != nil && param.ValueFrom.ConfigMapKeyRef != nil
 }
 
+func (v *validator) checkInputs(f *frame) {
+	params := f.written.Inputs.Parameters
+	if len(params) == 0 {
+		return
+	}
+	at := f.at.field("inputs.parameters")
+	v.checkParameterNames(params, at, false)
+	// A default matters only to a caller that does not replace it, and only the entrypoint's caller is known.
+	lenient := v.lenient
+	for i := range params {
+		if v.lenient = f.constants == nil || v.globals.parameters[params[i].Name]; !v.lenient || v.warns() {
+			v.checkVariables(f, &params[i], at.index(i), "name", "description")
+		}
+	}
+	v.lenient = lenient
+}
+
 func (v *validator) checkOutputs(f *frame) {
 	params := f.written.Outputs.Parameters
 	if len(params) == 0 {
 		return
 	}
 	at := f.at.field("outputs.parameters")
-	v.checkParameterNames(params, at)
+	v.checkParameterNames(params, at, true)
 	for i := range params {
 		param := &params[i]
 		if cause := outputFault(param, f.NodeType()); cause != "" && !f.damaged {

@@ -17,9 +17,8 @@ var retryPolicies = []spec.RetryPolicy{"", spec.RetryAlways, spec.RetryOnFailure
 // checkTemplate checks a template as it was written: templateDefaults may well give it
 // fields that its type has no use for.
 func (v *validator) checkTemplate(f *frame) {
-	v.include(f.faults...)
 	t := f.written
-	v.checkParameterNames(t.Inputs.Parameters, f.at.field("inputs.parameters"))
+	v.checkInputs(f)
 	v.checkOutputs(f)
 	if t.PodResources != nil {
 		v.checkPodResources(t.PodResources, f.at.field("podResources"))
@@ -56,7 +55,6 @@ func (v *validator) checkTemplate(f *frame) {
 // checkLeaf checks a template that calls no others.
 func (v *validator) checkLeaf(f *frame) {
 	t := f.written
-	// An input's default matters only to a caller that does not replace it.
 	v.checkVariables(f, t, f.at, "inputs")
 	if t.Parallelism != nil {
 		v.fail(f.at.field("parallelism"), "parallelism is only valid for steps and dag templates")

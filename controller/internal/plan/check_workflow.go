@@ -24,7 +24,7 @@ func (v *validator) checkWorkflow(wf *api.Workflow) {
 	}
 
 	// Merging joins arguments of one name, so names are checked as they were written.
-	v.checkParameterNames(l.own.Arguments.Parameters, place{path: "spec.arguments.parameters"})
+	v.checkParameterNames(l.own.Arguments.Parameters, place{path: "spec.arguments.parameters"}, false)
 	origins := l.parameterOrigins()
 	for i := range s.Arguments.Parameters {
 		param := &s.Arguments.Parameters[i]
@@ -73,7 +73,7 @@ func (v *validator) checkEntrypoint() {
 		return
 	}
 	at := v.plan.layers.origin("entrypoint")
-	t := v.callee(nil, &spec.Step{Template: s.Entrypoint}, at, Invalid)
+	t := v.namedCallee(nil, s.Entrypoint, at)
 	if t == nil {
 		return
 	}
@@ -104,7 +104,7 @@ func (v *validator) checkWorkflowHooks() {
 	s, l := v.plan.Spec, v.plan.layers
 	if s.OnExit != "" {
 		at := l.origin("onExit")
-		if t := v.callee(nil, &spec.Step{Template: s.OnExit}, at, Invalid); t != nil {
+		if t := v.namedCallee(nil, s.OnExit, at); t != nil {
 			if v.purpose != Shared && !l.damaged {
 				v.checkSupplied(t, s.Arguments, at, Invalid)
 			}

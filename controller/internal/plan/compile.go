@@ -21,7 +21,9 @@ type Plan struct {
 	resolved map[templateID]*Template
 	// templateDefaults is the tree of Spec.TemplateDefaults.
 	templateDefaults object
-	unsaved          changes
+	// inherited counts the bytes that templates have taken from defaults.
+	inherited int
+	unsaved   changes
 }
 
 // Compile prepares a workflow to run, and does not edit it. It returns a Plan, or else

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 	kjson "sigs.k8s.io/json"
@@ -86,20 +87,25 @@ func (s *sieve) scalar(tree any, t reflect.Type, at place) any {
 	if err == nil {
 		return tree
 	}
-	s.damaged = true
 	_, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
-	switch _, isObject := tree.(object); {
+	switch {
 	case !wrongType:
 		s.add(Invalid, at, "%s is invalid: %s", string(data), err.Error())
-	case t.Kind() == reflect.String && (isObject || data[0] != '['):
+	case t.Kind() == reflect.String && data[0] != '[' && data[0] != '{':
 		s.add(Invalid, at, "expected a string, found %s; put it in quotes", describeValue(tree))
+		return string(data)
 	default:
 		s.add(Invalid, at, "expected %s, found %s", describeType(t), describeValue(tree))
 	}
+	s.damaged = true
 	return nil
 }
 
 func (s *sieve) structure(obj object, t reflect.Type, at place) {
+	if strings.HasPrefix(t.PkgPath(), "k8s.io/") {
+		// Kubernetes' types declare nothing that validation would miss.
+		defer func(was bool) { s.damaged = was }(s.damaged)
+	}
 	known := fieldsOf(t)
 	for _, key := range slices.Sorted(maps.Keys(obj)) {
 		value := obj[key]

@@ -3,6 +3,7 @@ package plan
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 
 	"oarlock.dev/oarlock/controller/internal/expr"
 	"oarlock.dev/oarlock/controller/internal/spec"
@@ -110,6 +111,9 @@ func (b *body) enter(s *site) {
 	}
 }
 
+// maxConstant keeps a long value from being copied for each of many tags. No name is this long.
+const maxConstant = 1024
+
 // constant expands the tags whose values are known before the workflow runs, and
 // reports whether that left none.
 func (v *validator) constant(f *frame, text string) (string, bool) {
@@ -122,7 +126,7 @@ func (v *validator) constant(f *frame, text string) (string, bool) {
 		if !ok && f != nil {
 			value, ok = f.constants[tag.Body]
 		}
-		if !ok || tag.Expression || tag.Partial {
+		if !ok || len(value) > maxConstant || tag.Expression || tag.Partial {
 			return text, false
 		}
 		known[tag.Body] = value
@@ -131,12 +135,21 @@ func (v *validator) constant(f *frame, text string) (string, bool) {
 	return expanded, err == nil && !hasTag(expanded)
 }
 
-var simpleTag = regexp.MustCompile(`\{\{[^{}]*\}\}`)
+// early is for a field that Argo needs to know before the workflow runs. Tags with no
+// known value stay in it, to be refused as they are, but an expression is given the
+// benefit of the doubt, and then early returns false.
+func (v *validator) early(f *frame, text string) (string, bool) {
+	text, fixed := v.constant(f, text)
+	return text, fixed || !slices.ContainsFunc(expr.Tags(text), func(t expr.Tag) bool { return t.Expression })
+}
 
-// withoutTags puts a letter in the place of each tag, so that the rest of a name can be checked.
+// templateTag matches the tags that are expanded as a template starts, before its steps do.
+var templateTag = regexp.MustCompile(`\{\{\s*(=|inputs\.|workflow\.|pod\.|retries|lastRetry\.)[^{}]*\}\}`)
+
+// withoutTags puts a letter in the place of each such tag, so that the rest of a name can be checked.
 func withoutTags(name string) string {
 	if !hasTag(name) {
 		return name
 	}
-	return simpleTag.ReplaceAllString(name, "x")
+	return templateTag.ReplaceAllString(name, "x")
 }

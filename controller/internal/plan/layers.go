@@ -36,6 +36,10 @@ func readLayers(wf *api.Workflow, cfg *config.Config, r *report) *layers {
 }
 
 func (l *layers) decode(data json.RawMessage, at place, r *report) *rawSpec {
+	if hasTooManyValues(data) {
+		r.add(Invalid, at, "%v", errTooManyValues)
+		data, l.damaged = nil, true
+	}
 	s, damaged := decode[rawSpec](data, at, r)
 	l.damaged = l.damaged || damaged
 	return s
@@ -74,7 +78,7 @@ func (l *layers) flatten(started bool, lib Library, unsaved *changes, r *report)
 			return l.own, nil
 		}
 		unsaved.spec = encode(merged)
-		return l.decodeMerged(unsaved.spec), nil
+		return l.decodeMerged(unsaved.spec, r), nil
 	}
 
 	shared, missing := l.fetch(lib, r)
@@ -84,12 +88,15 @@ func (l *layers) flatten(started bool, lib Library, unsaved *changes, r *report)
 	l.shared = l.decode(shared.Spec, place{source: l.ref(), path: "spec"}, r)
 	l.stored = l.join(shared, defaults)
 	unsaved.storedSpec, unsaved.madeFrom = l.stored, l.ref()
-	return l.decodeMerged(l.stored), nil
+	return l.decodeMerged(l.stored, r), nil
 }
 
-// decodeMerged drops the faults, which were reported in the layers that they came from.
-func (l *layers) decodeMerged(data json.RawMessage) *rawSpec {
-	return l.decode(data, place{}, new(report))
+// decodeMerged does not repeat the faults that were reported in the layers that they came from.
+func (l *layers) decodeMerged(data json.RawMessage, r *report) *rawSpec {
+	if r.counts[Invalid]+r.counts[Unsupported] > 0 {
+		r = new(report)
+	}
+	return l.decode(data, place{path: "spec"}, r)
 }
 
 func (l *layers) fetch(lib Library, r *report) (shared *api.WorkflowTemplate, missing []Ref) {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	kjson "sigs.k8s.io/json"
@@ -93,18 +94,24 @@ func newShelf(s *rawSpec, at place) *shelf {
 	return sh
 }
 
-// shelf returns a scope's templates, as Library does.
-func (p *Plan) shelf(scope Scope, lib Library) (sh *shelf, known bool) {
+// shelf returns the templates among which id should be, or else what lib has yet to fetch, or else an error.
+func (p *Plan) shelf(id templateID, lib Library) (*shelf, []Ref, error) {
+	scope := id.scope
 	if sh := p.shelves[scope]; sh != nil {
-		return sh, true
+		return sh, nil, nil
 	}
 	shared, known := lib(scope)
-	if shared == nil {
-		return nil, known
+	switch {
+	case !known:
+		return nil, []Ref{scope}, nil
+	case shared == nil:
+		return nil, nil, &notFoundError{id: id}
+	case hasTooManyValues(shared.Spec):
+		return nil, nil, fmt.Errorf("%s: %w", scope, errTooManyValues)
 	}
 	// A templateRef takes nothing from the rest of the spec that could be at fault.
 	at := place{source: scope, path: "spec"}
 	s, _ := decode[rawSpec](shared.Spec, at, new(report))
 	p.shelves[scope] = newShelf(s, at.field("templates"))
-	return p.shelves[scope], true
+	return p.shelves[scope], nil, nil
 }

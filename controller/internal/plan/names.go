@@ -2,16 +2,15 @@ package plan
 
 import (
 	"iter"
+	"slices"
 	"strings"
 )
 
 const (
-	// maxNameLength is Argo's limit for a template, step or task.
-	maxNameLength = 128
-	// maxObjectName is what fits in the label that names a workflow on its pods.
-	maxObjectName = 63
 	// maxCandidates bounds the search for what a misspelled name meant.
 	maxCandidates = 256
+	// mostEdits is as far from a name as its misspelling may be.
+	mostEdits = 2
 )
 
 func isAlphanumeric(c byte) bool {
@@ -43,7 +42,6 @@ func Nearest(word string, candidates iter.Seq[string]) string {
 	if len(word) > maxNameLength {
 		return ""
 	}
-	const mostEdits = 2
 	best, least := "", min(mostEdits, len(word)/3)+1
 	tried := 0
 	for candidate := range candidates {
@@ -70,7 +68,11 @@ func hint(word string, candidates iter.Seq[string]) string {
 }
 
 // editDistance counts insertions, deletions, replacements and swaps of neighbours.
+// It is exact up to mostEdits.
 func editDistance(a, b string) int {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
 	older, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range last {
 		last[j] = j
@@ -85,6 +87,9 @@ func editDistance(a, b string) int {
 			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
 				row[j] = min(row[j], older[j-2]+1)
 			}
+		}
+		if slices.Min(row) > mostEdits {
+			return mostEdits + 1
 		}
 		older, last, row = last, row, older
 	}

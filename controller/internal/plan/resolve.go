@@ -62,12 +62,9 @@ func (p *Plan) load(id templateID, lib Library) (*Template, []Ref, error) {
 			return p.decodeTemplate(data, id.scope, place{path: "status.storedTemplates"}.key(id.key())), nil, nil
 		}
 	}
-	sh, known := p.shelf(id.scope, lib)
-	if !known {
-		return nil, []Ref{id.scope}, nil
-	}
+	sh, missing, err := p.shelf(id, lib)
 	if sh == nil {
-		return nil, nil, &notFoundError{id: id}
+		return nil, missing, err
 	}
 	i, ok := sh.index[id.name]
 	if !ok {
@@ -76,8 +73,9 @@ func (p *Plan) load(id templateID, lib Library) (*Template, []Ref, error) {
 	data := sh.Templates[i]
 	if isShared && sh.PodMetadata != nil {
 		// A shared template's podMetadata travels with its templates.
-		podMetadata := object{"metadata": parseObject(encode(sh.PodMetadata))}
-		data = encode(merge(parseObject(data), podMetadata, templateType))
+		podMetadata := encode(sh.PodMetadata)
+		p.inherited += len(podMetadata)
+		data = encode(merge(parseObject(data), object{"metadata": parseObject(podMetadata)}, templateType))
 	}
 	t := p.decodeTemplate(data, id.scope, sh.at.index(i))
 	if isShared {
@@ -125,6 +123,7 @@ func (p *Plan) withDefaults(t *spec.Template) *spec.Template {
 		podMetadata := object{"metadata": parseObject(encode(p.Spec.PodMetadata))}
 		defaults = merge(podMetadata, defaults, templateType)
 	}
+	p.inherited += len(encode(defaults))
 	merged, _ := decode[spec.Template](encode(merge(own, defaults, templateType)), place{}, new(report))
 	if merged.Steps == nil {
 		merged.Steps = t.Steps // An empty list does not survive encoding.

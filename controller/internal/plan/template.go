@@ -35,6 +35,8 @@ type signature struct {
 	inputs, outputs map[string]bool
 	// required are the inputs that were written without a value.
 	required []string
+	// anyOutput is set if a tag decides an output's name.
+	anyOutput bool
 	// computesOutput is set if an output's expression may fail.
 	computesOutput bool
 }
@@ -46,6 +48,7 @@ func (t *Template) parameters() *signature {
 	s := &signature{inputs: map[string]bool{}, outputs: map[string]bool{}, computesOutput: computesOutput(t.Template)}
 	for _, param := range t.Outputs.Parameters {
 		s.outputs[param.Name] = true
+		s.anyOutput = s.anyOutput || hasTag(param.Name)
 	}
 	optional := map[string]bool{}
 	for i := range t.Inputs.Parameters {

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
@@ -19,18 +18,23 @@ type validator struct {
 	globals *globals
 
 	missing map[Ref]bool
-	seen    map[*Template]bool
-	queue   []*frame
+	// found templates have had their own faults reported, and seen ones have been queued.
+	found, seen map[*Template]bool
+	queue       []*frame
+	overgrown   bool
 	// hooked are templates that hooks call. Those that nothing else reaches are checked
 	// leniently: Argo never checks them, so its users may have faults there that do no harm.
 	hooked  []*Template
 	lenient bool
+	// volumes are the names of the workflow's, once a warning has needed them.
+	volumes map[string]bool
 }
 
 // validate reports the faults of a workflow that has not started, and returns the shared
 // templates that it still needs to see.
 func validate(p *Plan, wf *api.Workflow, lib Library, purpose Purpose, r *report) []Ref {
-	v := &validator{report: r, plan: p, lib: lib, purpose: purpose, missing: map[Ref]bool{}, seen: map[*Template]bool{}}
+	v := &validator{report: r, plan: p, lib: lib, purpose: purpose}
+	v.missing, v.found, v.seen = map[Ref]bool{}, map[*Template]bool{}, map[*Template]bool{}
 	v.globals = newGlobals(p, wf, purpose)
 	v.checkWorkflow(wf)
 
@@ -92,7 +96,7 @@ func (v *validator) drain() {
 // callee returns the template that a call names, or nil if it is missing or will be
 // known only at run time. A missing one is a fault of the given kind, at the given place.
 func (v *validator) callee(f *frame, call *spec.Step, at place, kind Kind) *Template {
-	named := spec.Step{Inline: call.Inline}
+	var named spec.Step
 	var fixed bool
 	if call.TemplateRef == nil {
 		named.Template, fixed = v.constant(f, call.Template)
@@ -106,15 +110,37 @@ func (v *validator) callee(f *frame, call *spec.Step, at place, kind Kind) *Temp
 	if !fixed {
 		return nil
 	}
-	t, missing, err := v.plan.find(f.scope(), &named, at, v.lib)
+	return v.find(f, &named, at, kind)
+}
+
+// namedCallee is callee for a plain name that must be known now.
+func (v *validator) namedCallee(f *frame, name string, at place) *Template {
+	name, known := v.early(f, name)
+	if !known {
+		return nil
+	}
+	return v.find(f, &spec.Step{Template: name}, at, v.severity())
+}
+
+// find gives up once there are faults enough, which bounds the work on a hopeless spec.
+func (v *validator) find(f *frame, call *spec.Step, at place, kind Kind) *Template {
+	if v.full(Invalid) || v.overgrown {
+		return nil
+	}
+	t, missing, err := v.plan.find(f.scope(), call, at, v.lib)
+	if t != nil && !v.found[t] {
+		v.found[t] = true
+		v.include(t.faults...)
+	}
+	if v.overgrown = v.plan.inherited > maxInherited; v.overgrown {
+		v.add(Invalid, at, "templateDefaults and podMetadata, counted once for each template, pass the limit of %d MiB", maxInherited>>20)
+	}
 	for _, ref := range missing {
 		v.missing[ref] = true
 	}
-	if err != nil && !v.full(kind) {
-		// A template whose name was lost in decoding may be the one that is meant.
-		if lost, ok := errors.AsType[*notFoundError](err); !ok || lost.id.scope != (Scope{}) || !v.plan.layers.damaged {
-			v.add(kind, at, "%s", ownText(err.Error()))
-		}
+	lost := v.plan.layers.damaged && len(v.plan.shelves[Scope{}].names) == 0
+	if err != nil && !v.full(kind) && !lost {
+		v.add(kind, at, "%s", ownText(err.Error()))
 	}
 	return t
 }
@@ -127,18 +153,18 @@ func (v *validator) checkOwnTemplates() {
 	}
 	sh := v.plan.shelves[Scope{}]
 	for i, name := range sh.names {
-		if v.full(Invalid) {
+		if v.full(Invalid) || v.overgrown {
 			return
 		}
 		at := sh.at.index(i)
 		if sh.index[name] == i && name != "" {
-			t, _, _ := v.plan.find(Scope{}, &spec.Step{Template: name}, at, v.lib)
 			v.checkName(name, at)
-			v.reach(t, nil)
+			v.reach(v.find(nil, &spec.Step{Template: name}, at, Invalid), nil)
 			continue
 		}
 		// No call finds it, but it may have more faults than its name.
 		t := v.plan.decodeTemplate(sh.Templates[i], Scope{}, at)
+		v.include(t.faults...)
 		if name != "" {
 			v.fail(at.field("name"), "name '%s' is not unique", name)
 		} else if t.Name == "" && !t.damaged {

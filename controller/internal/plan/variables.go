@@ -130,7 +130,7 @@ func (s *site) has(attribute string) bool {
 		return slices.ContainsFunc(t.faults, func(f Fault) bool { return f.Kind == Unsupported })
 	}
 	name, isParameter := strings.CutPrefix(attribute, "outputs.parameters.")
-	return isParameter && t.parameters().outputs[name]
+	return isParameter && (t.parameters().outputs[name] || t.parameters().anyOutput)
 }
 
 // explain ends the message about a variable that is not in scope.
@@ -161,5 +161,5 @@ func (v *validator) explain(f *frame, family, rest string) string {
 	case isOutput:
 		return ": its template has no such output" + hint(output, maps.Keys(of.callee.parameters().outputs))
 	}
-	return ""
+	return hint(attribute, slices.Values(append([]string{"outputs.result", "exitCode"}, everyStepHas...)))
 }

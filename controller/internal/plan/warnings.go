@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/expr"
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
@@ -35,6 +36,7 @@ func (v *validator) warnOfWorkflow() {
 			v.warnOfBareExpression(meta.LabelsFrom[key].Expression, at.key(key).field("expression"))
 		}
 	}
+	v.warnOfPatch(nil, s.PodSpecPatch, l.origin("podSpecPatch"))
 	v.warnOfTagsInArguments()
 }
 
@@ -52,6 +54,9 @@ func (v *validator) warnOfTemplate(f *frame) {
 		if param.ValueFrom != nil {
 			v.warnOfBareExpression(param.ValueFrom.Expression, f.at.field("outputs.parameters").index(i).field("valueFrom.expression"))
 		}
+	}
+	if t.NodeType() == api.TypePod {
+		v.warnOfPod(f)
 	}
 	if f.body == nil {
 		return

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"oarlock.dev/oarlock/controller/manifest"
+)
+
+func runLint(t *testing.T, stdin string, args ...string) (code int, stdout string) {
+	t.Helper()
+	var out bytes.Buffer
+	root := newRoot()
+	root.SetArgs(append([]string{"lint"}, args...))
+	root.SetIn(strings.NewReader(stdin))
+	root.SetOut(&out)
+	root.SetErr(&out)
+	return execute(t.Context(), root), out.String()
+}
+
+func TestLintCommand(t *testing.T) {
+	const head = "apiVersion: argoproj.io/v1alpha1\nmetadata: {name: a}\n"
+	const user = head + "kind: Workflow\nspec:\n  workflowTemplateRef: {name: a}\n"
+	t.Chdir(t.TempDir())
+	for name, text := range map[string]string{
+		"good/user.yaml":         user,
+		"good/lib/shared.YML":    head + "kind: WorkflowTemplate\nspec: {entrypoint: t, templates: [{name: t, suspend: {}}]}\n",
+		"good/values.yaml":       "replicas: 3\n",
+		"good/README.md":         "a: b: c\n",
+		"good/.hidden/junk.yaml": "a: b: c\n",
+		"empty/nothing.txt":      "",
+		"broken.yaml":            "a: 1\nb: c: d\n",
+	} {
+		if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, c := range []struct {
+		args string
+		code int
+		want string
+	}{
+		{"good", 0, "3 files, 0 errors, 0 warnings\n"},
+		{"good ./good/user.yaml", 0, "3 files, 0 errors"},
+		{"- good/lib", 0, "2 files, 0 errors"},
+		{"good -o json", 0, "[]\n"},
+		{"-", exitBadInput, "stdin:5:25: spec.workflowTemplateRef.name: "},
+		{"broken.yaml good", exitBadInput, "broken.yaml:2:1: not valid YAML: "},
+		{"good/values.yaml", exitBadInput, "good/values.yaml:1:1: not a Kubernetes object"},
+		{"gone.yaml", exitBadInput, "gone.yaml:1:1: no such file"},
+		{"empty", exitBadInput, "empty:1:1: there is nothing to lint in it"},
+		{"empty/nothing.txt", exitBadInput, "empty/nothing.txt:1:1: there is nothing to lint in it"},
+	} {
+		if code, out := runLint(t, user, strings.Fields(c.args)...); code != c.code || !strings.HasPrefix(out, c.want) {
+			t.Errorf("lint %s: exit %d with:\n%s", c.args, code, out)
+		}
+	}
+
+	code, out := runLint(t, "", "-o", "json", "good/user.yaml")
+	var problems manifest.Problems
+	if err := json.Unmarshal([]byte(out), &problems); err != nil || code != exitBadInput || len(problems) != 1 || problems[0].Line != 5 {
+		t.Errorf("exit %d, error %v, with:\n%s", code, err, out)
+	}
+}

@@ -1,0 +1,67 @@
+# Strict decoding. validate_test.go says what the keys mean.
+- name: each misspelling is named, and causes no other fault
+  main:
+    input: {parameters: [{name: a, default: b}]}
+    container: {imgae: i, Args: ["{{inputs.parameters.a}}"]}
+  spec: {paralelism: 2}
+  want:
+    - 'spec.paralelism: unknown field "paralelism"; did you mean "parallelism"?'
+    - 'spec.templates[0].input: unknown field "input"; did you mean "inputs"?'
+    - 'spec.templates[0].container.imgae: unknown field "imgae"; did you mean "image"?'
+    - 'spec.templates[0].container.Args: unknown field "Args"; did you mean "args"?'
+- name: a misspelling hides no other fault
+  main: {steps: [[{name: a, templte: nope}]]}
+  want:
+    - 'spec.templates[0].steps[0][0].templte: unknown field'
+    - "spec.templates[0].steps[0][0].template: template name 'nope' undefined"
+- name: a field of a task is not one of a step
+  main: {steps: [[{name: a, template: pass, depends: b}]]}
+  want: ['spec.templates[0].steps[0][0].depends: unknown field "depends"']
+- name: wrong types
+  main:
+    container: {image: i, command: sleep, args: [10], resources: {limits: {nvidia.com/gpu: lots}}}
+    retryStrategy: {limit: 1.5}
+  spec: {parallelism: "2", priority: 3000000000, nodeSelector: {a.b/c: true}}
+  want:
+    - 'spec.parallelism: expected a whole number, found the string "2"'
+    - 'spec.priority: expected a 32-bit whole number, found the number 3000000000'
+    - 'spec.nodeSelector["a.b/c"]: expected a string, found the boolean true; put it in quotes'
+    - 'spec.templates[0].container.command: expected a list, found the string "sleep"'
+    - 'spec.templates[0].container.args[0]: expected a string, found the number 10'
+    - 'spec.templates[0].container.resources.limits["nvidia.com/gpu"]: "lots" is invalid'
+    - 'spec.templates[0].retryStrategy.limit: expected a 32-bit whole number or a string'
+- name: steps is a list of lists
+  main: {steps: [{name: a, template: pass}]}
+  want: ['spec.templates[0].steps[0]: expected a list, found a mapping']
+- name: forms that Argo accepts
+  main:
+    steps:
+      - null
+      - []
+      - - {name: a, template: pass, withItems: [1, true, null, [1], {k: v}, s]}
+        - {name: b, template: echo, arguments: {parameters: [{name: text, value: 1, enum: [1, true]}]}}
+- name: a mapping as a value is empty, as in Argo
+  spec: {arguments: {parameters: [{name: a, value: {b: c}}]}}
+  want: ['warning: spec.arguments.parameters[0].value: a mapping is read as an empty string']
+- name: an empty unsupported field asks for nothing
+  main: {container: {image: i}, archiveLocation: {archiveLogs: false}, inputs: {artifacts: []}, memoize: null, resource: null}
+  spec: {archiveLogs: false, ttlStrategy: {}, arguments: {artifacts: []}}
+- name: zero asks for something
+  spec: {ttlStrategy: {secondsAfterCompletion: 0}}
+  want: ['spec.ttlStrategy: Argo has this field, but Oarlock does not support it yet']
+- name: an unsupported template is the only fault of its callers
+  main:
+    steps:
+      - [{name: a, template: get}]
+      - [{name: b, template: echo, arguments: {parameters: [{name: text, value: "{{steps.a.outputs.result}}"}]}}]
+  templates: [{name: get, http: {}}]
+  want: ['spec.templates[1].http: Argo has this field']
+- name: artifacts are refused once
+  main: {inputs: {artifacts: [{name: a, path: /a}]}, container: {image: i, args: ["{{inputs.artifacts.a.path}}"]}}
+  want: ['spec.templates[0].inputs.artifacts: Argo has this field']
+- name: inline templates and defaults are strict too
+  main: {dag: {tasks: [{name: a, inline: {container: {image: i}, memoize: {key: k}}}]}}
+  spec: {templateDefaults: {synchronization: {mutexes: [{name: m}]}}}
+  want:
+    - 'spec.templates[0].dag.tasks[0].inline.memoize: Argo has this field'
+    - 'spec.templateDefaults.synchronization: Argo has this field'

@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// maxPatchChecked keeps the search for warnings cheap. Real patches are a few lines long.
+const maxPatchChecked = 64 << 10
+
+// warnOfPod warns of what will go wrong when the template's pod is built, or inside it.
+func (v *validator) warnOfPod(f *frame) {
+	t := f.written
+	v.warnOfPatch(f, t.PodSpecPatch, f.at.field("podSpecPatch"))
+	if t.Script != nil && (strings.Contains(t.Script.Source, "$$") || strings.Contains(t.Script.Source, "$(ARGO_")) {
+		v.mayTurnRed(f.at.field("script.source"), "the script runs as written; Argo lets Kubernetes turn $$ into $ and expand $(ARGO_...) in it")
+	}
+	w := textWalker{root: f.at, skip: []string{"annotations", "metadata"}}
+	w.visit = func(text string) {
+		switch {
+		case strings.Contains(text, "ARGO_TEMPLATE"):
+			v.mayTurnRed(w.here(), "ARGO_TEMPLATE is not set in Oarlock's pods")
+		case strings.Contains(text, "/var/run/argo"):
+			v.mayTurnRed(w.here(), "Oarlock's pods lack the files that Argo's executor keeps in /var/run/argo")
+		}
+	}
+	w.walk(reflect.ValueOf(t))
+
+	s := v.plan.Spec
+	selector := f.NodeSelector
+	if len(selector) == 0 {
+		selector = s.NodeSelector
+	}
+	if selector[corev1.LabelOSStable] == "windows" && (len(t.Outputs.Parameters) > 0 || len(t.Sidecars) > 0 || t.ContainerSet != nil) {
+		v.mayTurnRed(f.at, "outputs, sidecars and container sets are refused on Windows nodes")
+	}
+	// What follows, a shared template may leave to its workflows.
+	if v.purpose == Shared || f.damaged || v.plan.layers.damaged {
+		return
+	}
+	if mount := cmp.Or(f.AutomountServiceAccountToken, s.AutomountServiceAccountToken); mount != nil && !*mount && cmp.Or(f.Executor, s.Executor) == nil {
+		v.warn(f.at, "the step fails if it runs: with automountServiceAccountToken false, executor.serviceAccountName is required")
+	}
+	v.warnOfVolumes(f)
+}
+
+func (v *validator) warnOfPatch(f *frame, patch string, at place) {
+	patch, fixed := v.constant(f, patch)
+	// A star may be an alias, whose expansion nothing here would bound.
+	if patch == "" || !fixed || len(patch) > maxPatchChecked || strings.Contains(patch, "*") {
+		return
+	}
+	data, err := yaml.YAMLToJSON([]byte(patch))
+	if err != nil {
+		v.warn(at, "the step fails if it runs: %s", err.Error())
+		return
+	}
+	for _, fault := range CheckFields[corev1.PodSpec](data) {
+		// Keys that start with $ are directives of the merge.
+		if !strings.Contains(fault.Path, `["$`) {
+			v.mayTurnRed(at, "the patch is read strictly: %s", ownText(strings.TrimPrefix(fault.String(), ": ")))
+		}
+	}
+}
+
+func (v *validator) warnOfVolumes(f *frame) {
+	own := volumeNames(f.Volumes, nil)
+	if v.volumes == nil {
+		v.volumes = volumeNames(v.plan.Spec.Volumes, v.plan.Spec.VolumeClaimTemplates)
+	}
+	if own[anyVolume] || v.volumes[anyVolume] {
+		return
+	}
+	check := func(mounts []corev1.VolumeMount, owner place) {
+		for i, m := range mounts {
+			if !own[m.Name] && !v.volumes[m.Name] && !hasTag(m.Name) && v.warns() {
+				v.warn(owner.field("volumeMounts").index(i), "the step fails if it runs: volume '%s' not found in workflow spec%s",
+					m.Name, hint(m.Name, maps.Keys(v.volumes)))
+			}
+		}
+	}
+	switch t := f.written; {
+	case t.Container != nil:
+		check(t.Container.VolumeMounts, f.at.field("container"))
+	case t.Script != nil:
+		check(t.Script.VolumeMounts, f.at.field("script"))
+	default:
+		check(t.ContainerSet.VolumeMounts, f.at.field("containerSet"))
+	}
+}
+
+// anyVolume stands among the names of volumes for one that a tag decides.
+const anyVolume = "{{"
+
+func volumeNames(volumes []corev1.Volume, claims []corev1.PersistentVolumeClaim) map[string]bool {
+	names := map[string]bool{}
+	for i := range volumes {
+		names[volumes[i].Name] = true
+	}
+	for i := range claims {
+		names[claims[i].Name] = true
+	}
+	if slices.ContainsFunc(slices.Collect(maps.Keys(names)), hasTag) {
+		names[anyVolume] = true
+	}
+	return names
+}
