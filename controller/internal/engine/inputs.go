@@ -117,7 +117,7 @@ func (s *scope) argument(argument *api.Parameter) (string, error) {
 func (s *scope) namesAbsent(argument *api.Parameter) bool {
 	inner, opened := strings.CutPrefix(text(argument.Value), "{{")
 	inner, closed := strings.CutSuffix(inner, "}}")
-	return opened && closed && s.absent(strings.TrimSpace(inner))
+	return opened && closed && !strings.Contains(inner, "{{") && s.absent(strings.TrimSpace(inner))
 }
 
 // configMapValue reads a parameter from its ConfigMap. Only those labelled for it are

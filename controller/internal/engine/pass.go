@@ -23,17 +23,22 @@ type pass struct {
 	offered map[string]bool
 	// quiet lists the Pod nodes whose news is not yet worth a write of its own.
 	quiet []string
+	// forceSlot lets one node past a limit whose slots nothing will ever free.
+	forceSlot bool
 
-	// The rest is found anew by each walk.
+	walk
+}
 
+// walk is what one walk over the calls has found, besides the Decision's waits.
+type walk struct {
 	// cause is the first lasting wait, for the workflow's message.
 	cause string
 	// shared lists the waits given to waitOnce.
 	shared []Wait
 	// held has a wait for each limit that keeps a node from starting.
 	held []Wait
-	// forceSlot lets one node past a limit whose slots nothing will ever free.
-	forceSlot bool
+	// starting says that some node's turn has come to get a pod.
+	starting bool
 }
 
 func (r *Run) newPass(now time.Time, facts Facts) *pass {

@@ -43,6 +43,7 @@ func (p *pass) runPod(f *frame) error {
 		p.finish(n.ID, api.Failed, "timeout")
 		return nil
 	}
+	p.starting = p.starting || n.AwaitsPod()
 	if !n.AwaitsPod() || p.offered[n.ID] || p.facts.Pod(n.ID).CreateError != "" || len(p.out.Start) >= p.facts.Room() {
 		return nil
 	}

@@ -72,7 +72,7 @@ func (p *pass) advance() {
 	}
 	for !p.finished() {
 		before, forced := p.graph.Version(), p.forceSlot
-		p.out.Waits, p.cause, p.shared, p.held = p.out.Waits[:0], "", nil, nil
+		p.out.Waits, p.walk = p.out.Waits[:0], walk{}
 		p.runWorkflow()
 		switch {
 		case p.graph.Len() > maxNodes:
@@ -94,11 +94,11 @@ func (p *pass) advance() {
 
 // expectsNews reports whether anything outside the run will move it on.
 func (p *pass) expectsNews() bool {
-	if len(p.out.Needs) > 0 || len(p.out.Waits) > 0 {
+	if len(p.out.Needs) > 0 || len(p.out.Waits) > 0 || p.starting {
 		return true
 	}
 	for _, id := range p.graph.OpenPods() {
-		if !p.graph.Get(id).Daemoned {
+		if n := p.graph.Get(id); !n.Daemoned && !n.AwaitsPod() {
 			return true
 		}
 	}

@@ -27,7 +27,7 @@ func (p *pass) runWorkflow() {
 		handler = p.find(&p.exit.site)
 	}
 	phase, message := p.verdict(p.find(&p.entry.site), handler)
-	p.closeMembers("", api.Failed, abandoned)
+	p.closeAll(api.Failed, abandoned)
 	if p.releaseResources(phase) {
 		p.end(phase, message)
 	}
@@ -58,10 +58,15 @@ func (p *pass) verdict(root, handler *api.Node) (api.Phase, string) {
 
 // abort ends the workflow at once, with every node that is open.
 func (p *pass) abort(phase api.Phase, message string) {
-	for _, n := range p.graph.All() {
+	p.closeAll(phase, message)
+	p.end(phase, message)
+}
+
+// closeAll also reaches the nodes that a client's retry has cut off from the root.
+func (p *pass) closeAll(phase api.Phase, message string) {
+	for _, n := range p.graph.Open() {
 		p.closeNode(n, phase, message)
 	}
-	p.end(phase, message)
 }
 
 func (p *pass) end(phase api.Phase, message string) {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
 )
@@ -111,12 +112,22 @@ func (g *Graph) FreeID(name string) string {
 }
 
 // All returns every node, in the order of their IDs.
-func (g *Graph) All() []*api.Node {
-	all := make([]*api.Node, 0, g.Len())
-	for _, id := range slices.Sorted(maps.Keys(g.wf.Status.Nodes)) {
-		all = append(all, g.Get(id))
+func (g *Graph) All() []*api.Node { return byID(slices.Collect(maps.Values(g.wf.Status.Nodes))) }
+
+// Open returns every unfinished node, in the order of their IDs.
+func (g *Graph) Open() []*api.Node {
+	var open []*api.Node
+	for _, n := range g.wf.Status.Nodes {
+		if !n.Phase.Finished() {
+			open = append(open, n)
+		}
 	}
-	return all
+	return byID(open)
+}
+
+func byID(list []*api.Node) []*api.Node {
+	slices.SortFunc(list, func(a, b *api.Node) int { return strings.Compare(a.ID, b.ID) })
+	return list
 }
 
 // Len returns the number of nodes.

@@ -1,0 +1,107 @@
+package engine_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+func fanOut(n int) string {
+	return fmt.Sprintf(`steps: [[{name: a, template: slow, withSequence: {count: %d}}], [{name: b, template: ok}]]`, n)
+}
+
+func taskChain(n int) string {
+	tasks := []string{`{name: t0, template: ok}`}
+	for i := 1; i < n; i++ {
+		tasks = append(tasks, fmt.Sprintf(`{name: t%d, template: ok, depends: t%d}`, i, i-1))
+	}
+	return `dag: {tasks: [` + strings.Join(tasks, ",") + `]}`
+}
+
+func startUnchecked(t testing.TB, spec string) *world {
+	w := start(t, spec)
+	w.unchecked = true
+	return w
+}
+
+func TestCollidingIDs(t *testing.T) {
+	const a, b = "s15093", "s964830"
+	if api.NodeID("w", "w[0]."+a) != api.NodeID("w", "w[0]."+b) {
+		t.Fatal("the names do not collide")
+	}
+	w := start(t, `steps: [[{name: `+a+`, say(1)!}, {name: `+b+`, say(2)!}], [{name: z, say({{steps.`+b+`.outputs.result}})!}]]`)
+	w.settle().expect(`* Succeeded | * progress = 3/3 | z say = 2`)
+	if p := w.started[1].fact.Pod; p.Name == w.started[0].fact.Pod.Name || p.Name != w.wf().PodName(w.node(b)) {
+		t.Errorf("the second pod is named %s", p.Name)
+	}
+}
+
+func TestRunawaysAreRefusedInSmallTurns(t *testing.T) {
+	for name, spec := range map[string]string{
+		"recursion that branches": `steps: [[{name: a, template: main}, {name: b, template: main}]]`,
+		"values that double": `{main: {inputs: {parameters: [{name: p, default: "{{=sprig.repeat(100000, 'x')}}"}]}},
+		  steps: [[{name: a, template: main, withSequence: {count: 50000}, arguments: {parameters: [{name: p, value: "{{inputs.parameters.p}}"}]}}]]}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, nodes := startUnchecked(t, spec), 0
+			w.until(func() bool {
+				added := len(w.wf().Status.Nodes) - nodes
+				if nodes += added; added > 5001 {
+					t.Fatalf("one pass added %d nodes", added)
+				}
+				return false
+			})
+			if status := w.wf().Status; status.Phase != api.Error || !strings.HasPrefix(status.Message, "workflow is longer than maximum allowed size.") {
+				t.Errorf("it ended %s: %s", status.Phase, status.Message)
+			}
+		})
+	}
+}
+
+var sizes = []int{10, 1000, 10_000}
+
+// BenchmarkPass is a pass with no news while every item of a fan-out runs.
+func BenchmarkPass(b *testing.B) {
+	for _, n := range sizes {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			w := startUnchecked(b, fanOut(n))
+			w.until(func() bool { return w.now.Sub(epoch) > time.Second })
+			for b.Loop() {
+				w.takeTurn(w.run)
+			}
+		})
+	}
+}
+
+// BenchmarkLastPass is the pass that finishes a workflow, and sums its progress.
+func BenchmarkLastPass(b *testing.B) {
+	for name, spec := range map[string]string{"fan-out/10000": fanOut(10_000), "chain/2000": taskChain(2000)} {
+		b.Run(name, func(b *testing.B) {
+			var last time.Duration
+			for b.Loop() {
+				w, began := startUnchecked(b, spec), time.Now()
+				w.until(func() bool { last, began = time.Since(began), time.Now(); return false })
+			}
+			b.ReportMetric(last.Seconds()*1000, "ms/last-pass")
+		})
+	}
+}
+
+// BenchmarkChain is a whole run, one pass a task. Its cost should grow with n.
+func BenchmarkChain(b *testing.B) {
+	for _, n := range sizes {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				b.StopTimer()
+				w := startUnchecked(b, taskChain(n))
+				w.pass()
+				b.StartTimer()
+				w.settle()
+			}
+			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*n), "us/task")
+		})
+	}
+}
