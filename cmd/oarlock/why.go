@@ -99,7 +99,7 @@ func withOwners(explanations []controller.Explanation, owners []install.Owner) [
 func (e ownedExplanation) owner() string {
 	switch {
 	case e.Replica != nil && *e.Replica != "":
-		return fmt.Sprintf("on shard %s of %s", e.Shard, *e.Replica)
+		return fmt.Sprintf("on %s, shard %s", *e.Replica, e.Shard)
 	case e.Replica != nil:
 		return fmt.Sprintf("on shard %s, which has no owner", e.Shard)
 	case e.Shard != "":

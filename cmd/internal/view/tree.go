@@ -71,7 +71,7 @@ func owner(wf *api.Workflow) string {
 	if replica == "" || shard == "" {
 		return ""
 	}
-	return cell(fmt.Sprintf("shard %s of %s", shard, replica))
+	return cell(replica + ", shard " + shard)
 }
 
 // tree draws spinners as they are at spin, or not at all if that is zero.

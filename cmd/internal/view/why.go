@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"oarlock.dev/oarlock/controller"
@@ -14,11 +15,8 @@ const maxNamed = 3
 // Why draws what a workflow waits on. Owner describes its shard and replica.
 func (t Theme) Why(e controller.Explanation, owner string, now time.Time) []string {
 	lines := []string{t.bold(cell(e.Namespace+"/"+e.Name)) + " " + t.phase(e.Phase) + ", " + cell(owner)}
-	if e.Message != "" {
-		lines = append(lines, "  "+cell(e.Message))
-	}
 	if e.Phase.Finished() {
-		return append(lines, "  It has finished, and waits on nothing.")
+		return append(lines, strings.TrimRight("  It has finished, and waits on nothing. "+cell(e.Message), " "))
 	}
 	for _, waits := range alike(e.Waits) {
 		since := waits[0].Since

@@ -1,0 +1,131 @@
+package submission
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
+
+	"oarlock.dev/oarlock/controller/manifest"
+)
+
+const (
+	library = `
+apiVersion: argoproj.io/v1alpha1
+kind: WorkflowTemplate
+metadata: {name: library}
+spec:
+  templates:
+    - name: train
+      serviceAccountName: trainer
+      inputs: {parameters: [{name: rate, value: 9007199254740993}]}
+      outputs: {parameters: [{name: score, valueFrom: {path: /out/score}}]}
+      sidecars: [{name: db, image: postgres}]
+      script: {image: python, command: [python], source: train(), env: [{name: A, value: b}]}
+    - name: call
+      http: {url: "https://example.com"}
+      outputs: {parameters: [{name: body, valueFrom: {expression: response.body, default: none}}]}
+`
+	workflow = `
+apiVersion: argoproj.io/v1alpha1
+kind: Workflow
+metadata: {generateName: w-, namespace: team}
+spec:
+  entrypoint: main
+  templates:
+    - name: main
+      steps: [[{name: a, templateRef: {name: library, template: call}}]]
+`
+)
+
+func submit(t *testing.T, options Options, texts ...string) (*Submission, error) {
+	t.Helper()
+	docs, problems := manifest.Read("file.yaml", strings.NewReader(strings.Join(texts, "---")))
+	if problems.Failed() {
+		t.Fatal(problems)
+	}
+	return New(docs, options)
+}
+
+func TestStubsKeepInputsAndOutputs(t *testing.T) {
+	s, err := submit(t, Options{Stubs: map[string]string{"train": "echo 1", "call": "echo 2"}}, library, workflow)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, err := yaml.YAMLToJSON([]byte(`
+templates:
+  - name: train
+    serviceAccountName: trainer
+    inputs: {parameters: [{name: rate, value: 9007199254740993}]}
+    outputs: {parameters: [{name: score, valueFrom: {path: /out/score}}]}
+    container: {image: python, command: [sh, -c, echo 1], env: [{name: A, value: b}]}
+  - name: call
+    container: {image: busybox, command: [sh, -c, echo 2]}
+    outputs: {parameters: [{name: body, valueFrom: {path: /tmp/body, default: none}}]}
+`))
+	var got struct{ Spec json.RawMessage }
+	if err != nil || json.Unmarshal(s.docs[0].JSON, &got) != nil {
+		t.Fatal(err, s.docs[0])
+	}
+	if diff := cmp.Diff(string(want), string(got.Spec)); diff != "" {
+		t.Error(diff)
+	}
+	if problems := s.Lint(nil); problems.Failed() {
+		t.Errorf("a stub did not make an unsupported template fit to run: %v", problems)
+	}
+}
+
+func TestBadSubmissions(t *testing.T) {
+	for _, c := range []struct {
+		options Options
+		texts   []string
+		want    string
+	}{
+		{Options{}, []string{library}, "no Workflow"},
+		{Options{}, []string{workflow, workflow}, "2 Workflows"},
+		{Options{Namespace: "other"}, []string{workflow}, `namespace is "team", but -n says "other"`},
+		{Options{Stubs: map[string]string{"trian": ""}}, []string{library, workflow}, `no template "trian"; they have: call, main, train`},
+	} {
+		if _, err := submit(t, c.options, c.texts...); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v; want %q", err, c.want)
+		}
+	}
+}
+
+func TestFurnish(t *testing.T) {
+	s, err := submit(t, Options{DefaultNamespace: "default"}, library, workflow)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Furnish()
+	var got []string
+	for _, d := range s.docs {
+		got = append(got, d.Kind+"/"+d.Name)
+	}
+	want := []string{"Namespace/team", "ServiceAccount/trainer", "Role/oarlock-run", "RoleBinding/oarlock-run", "WorkflowTemplate/library", "Workflow/"}
+	if !slices.Equal(got, want) || s.docs[s.workflow].Kind != "Workflow" {
+		t.Errorf("got %v, with the workflow at %d", got, s.workflow)
+	}
+}
+
+func TestParameters(t *testing.T) {
+	got, err := ReadParameters("p.yaml", strings.NewReader("\ufefftext: \"a\\nb\"\r\nkind: 9007199254740993\r\nitems: [1, {a: <b>}]\r\nflag: true\r\nname: old\r\n"))
+	if err == nil {
+		err = SetPairs(got, []string{"name=a=b,c", "empty="})
+	}
+	want := map[string]string{"text": "a\nb", "kind": "9007199254740993", "items": `[1,{"a":"<b>"}]`, "flag": "true", "name": "a=b,c", "empty": ""}
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+	for _, text := range []string{"- a\n", "a: [\n", "name=value\n"} {
+		if _, err := ReadParameters("p.yaml", strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), "p.yaml") {
+			t.Errorf("%q: %v", text, err)
+		}
+	}
+	if SetPairs(got, []string{"novalue"}) == nil {
+		t.Error("a pair without = was taken")
+	}
+}
