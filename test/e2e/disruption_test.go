@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -22,7 +23,8 @@ type removal func(ctx context.Context, ns *rig.Namespace, pod string) error
 // disrupt makes the writes of the scheduler when it preempts, and of the controllers that clear a lost node.
 func disrupt(reason, message string, options metav1.DeleteOptions) removal {
 	return func(ctx context.Context, ns *rig.Namespace, pod string) error {
-		patch := fmt.Appendf(nil, `{"status": {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": %q, "message": %q}]}}`, reason, message)
+		patch := fmt.Appendf(nil, `{"status": {"conditions": [{"type": "DisruptionTarget", "status": "True",
+			"reason": %q, "message": %q, "lastTransitionTime": %q}]}}`, reason, message, time.Now().Format(time.RFC3339))
 		if _, err := ns.PodAPI.Patch(ctx, pod, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
 			return err
 		}

@@ -104,7 +104,7 @@ func resumeToTheEnd(ns *rig.Namespace, name string) witness.Workflow {
 // expectOwnResults checks that the controller did not give up on a workflow, and that
 // each step that succeeded shows the result of the last pod that ran for it.
 func expectOwnResults(t *testing.T, ns *rig.Namespace, wf witness.Workflow) {
-	if strings.Contains(wf.Status.Message, "STUCK") {
+	if strings.Contains(wf.Status.Message, "a bug in the controller") {
 		t.Errorf("the controller gave up on %s", ns.Describe(wf.Name))
 	}
 	predicted := map[string]generate.Result{}

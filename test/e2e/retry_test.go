@@ -29,7 +29,7 @@ func eachRetry(t *testing.T, test func(*testing.T, *rig.Namespace, chain, client
 
 func TestRetryResumesWhereItFailed(t *testing.T) {
 	eachRetry(t, func(t *testing.T, ns *rig.Namespace, chain chain, retry client.Action) {
-		name := ns.Submit("flaky", "onExit: handler", chain("before", "flaky, "+passes("{{@.before.outputs.parameters.out}}"), "after"),
+		name := ns.Submit("resumes", "onExit: handler", chain("before", "flaky, "+passes("{{@.before.outputs.parameters.out}}"), "after"),
 			rig.Shell("before", "echo made >/tmp/out", givesOut), rig.Shell("flaky", rig.FailOnce, takesIn),
 			rig.Shell("after", ""), rig.Shell("handler", ""))
 		ns.Expect(name, api.Failed)

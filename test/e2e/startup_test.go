@@ -35,7 +35,7 @@ func TestStartUpSaysWhatIsMissingAndKeepsTrying(t *testing.T) {
 	})
 	t.Run("rights", func(t *testing.T) {
 		bindings := schema.GroupVersionResource{Group: "rbac.authorization.k8s.io", Version: "v1", Resource: "clusterrolebindings"}
-		expectPatience(t, broken, nil, `right.*pods`, remove(t, admin.Resource(bindings), install.ServiceAccount))
+		expectPatience(t, broken, nil, `right.*pods`, remove(t, admin.Resource(bindings), install.ServiceAccount+"-"+local.Namespace))
 	})
 	t.Run("etcd", func(t *testing.T) {
 		socket := filepath.Join(broken.Dir(), "late.sock")

@@ -23,15 +23,11 @@ func Resource(plural string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: api.Group, Version: api.Version, Resource: plural}
 }
 
-// Decode returns a workflow with its nodes expanded.
+// Decode returns a workflow with its nodes expanded. With an error, it returns as much as could be read.
 func Decode(object *unstructured.Unstructured) (*api.Workflow, error) {
-	data, err := object.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
 	wf := &api.Workflow{}
-	if err := json.Unmarshal(data, wf); err != nil {
-		return nil, err
+	if err := json.Unmarshal(mustMarshal(object), wf); err != nil {
+		return wf, err
 	}
 	return wf, wf.Status.ExpandNodes()
 }

@@ -62,13 +62,13 @@ func (w *Workflow) check(next *api.Workflow) (faults []string) {
 }
 
 // mayReopen allows for the one exception: the commit that takes up a retried workflow brings
-// daemons back, with the nodes that enclose them.
+// daemons back, with the nodes around them, and decides again what was omitted.
 func (w *Workflow) mayReopen(n *api.Node) bool {
 	if _, takingUp := w.Annotations[api.AnnotationFinished]; !takingUp {
 		return false
 	}
-	// A copy's daemons were never seen running under it.
-	return n.Type != api.TypePod && n.Type != api.TypeSkipped || w.daemons[n.ID] || n.PodIP != "" || w.retries == 0 && n.Type == api.TypeSkipped
+	around := []api.NodeType{api.TypeStepGroup, api.TypeTaskGroup, api.TypeRetry, api.TypeContainer}
+	return n.PodIP != "" || slices.Contains(around, n.Type) || n.Phase == api.Omitted
 }
 
 // sameResult compares two versions of a node. What runs next may add edges to it, and so to its progress.

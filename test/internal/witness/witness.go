@@ -31,14 +31,13 @@ import (
 
 // Workflow is the story of one workflow. A time is zero until the thing has happened.
 type Workflow struct {
-	// Workflow is the latest version that could be decoded, with its nodes expanded.
+	// Workflow is the latest version, with its nodes expanded.
 	*api.Workflow
 	Created, Finished, Deleted time.Time
 	// Terms lists the first write of each owner.
 	Terms []Term
 
 	retries int
-	daemons map[string]bool // by node ID
 }
 
 // Term is the time from which one term of ownership wrote a workflow.
@@ -104,10 +103,7 @@ func (w *Witness) see(event watch.Event, now time.Time) {
 	case *corev1.Pod:
 		w.seePod(event.Type, object, now)
 	case *unstructured.Unstructured:
-		wf, err := client.Decode(object)
-		if err != nil { // Some tests write such a status on purpose.
-			wf = &api.Workflow{ObjectMeta: metav1.ObjectMeta{Name: object.GetName(), UID: object.GetUID()}}
-		}
+		wf, _ := client.Decode(object) // Some tests damage a status on purpose.
 		w.seeWorkflow(event.Type, wf, now)
 	default:
 		w.faults = append(w.faults, fmt.Sprintf("the witness lost its watch: %v", object))
@@ -122,7 +118,7 @@ func note(moment *time.Time, happened bool, now time.Time) {
 
 func (w *Witness) seeWorkflow(kind watch.EventType, wf *api.Workflow, now time.Time) {
 	if kind == watch.Added {
-		story := &Workflow{Workflow: wf, Created: now, daemons: map[string]bool{}}
+		story := &Workflow{Workflow: wf, Created: now}
 		w.workflows[wf.UID], w.newest[wf.Name] = story, story
 	}
 	story := w.workflows[wf.UID]
@@ -137,11 +133,6 @@ func (w *Witness) seeWorkflow(kind watch.EventType, wf *api.Workflow, now time.T
 	}
 	if retried(story.Workflow, wf) {
 		story.retries, story.Finished = story.retries+1, time.Time{}
-	}
-	for id, n := range wf.Status.Nodes {
-		if n.Daemoned {
-			story.daemons[id] = true
-		}
 	}
 	story.Workflow = wf
 	note(&story.Finished, wf.Status.Phase.Finished(), now)
