@@ -1,12 +1,18 @@
 package engine
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Limits on one workflow. Each lies well above what fits in a Kubernetes object, and
 // is there to refuse a runaway before it costs much time or memory.
 const (
 	// maxDepth bounds the nesting of templates, and so recursion.
 	maxDepth = 100
+	// maxTooDeep bounds the calls that meet maxDepth in one Step. More mean a recursion
+	// that branches, and would go on for ever.
+	maxTooDeep = 100
 	// maxItems bounds the length of one loop.
 	maxItems = 50_000
 	// maxNodes and maxBytes bound the nodes, and the names and values in them.
@@ -29,3 +35,29 @@ const (
 	quietRunning = 1500 * time.Millisecond
 	quietPending = 2500 * time.Millisecond
 )
+
+var errTooDeep = fmt.Errorf("Maximum recursion depth exceeded. Templates may nest %d deep", maxDepth-1) //nolint:staticcheck // Alerts match the capital.
+
+// overLimit returns the limit that the workflow has broken, or "".
+func (p *pass) overLimit() string {
+	const tooLarge = "workflow is longer than maximum allowed size. "
+	switch {
+	case p.tooDeep > maxTooDeep:
+		return errTooDeep.Error()
+	case p.graph.Len() > maxNodes:
+		return fmt.Sprintf(tooLarge+"It has more than %d nodes", maxNodes)
+	case p.graph.Bytes() > maxBytes:
+		return fmt.Sprintf(tooLarge+"Its nodes hold more than %d MiB", maxBytes>>20)
+	}
+	return ""
+}
+
+// mayGrow reports whether this Step may add more nodes.
+func (p *pass) mayGrow() bool {
+	if p.graph.Len()-p.firstLen < nodesPerStep && p.graph.Bytes()-p.firstBytes < bytesPerStep && p.tooDeep <= maxTooDeep {
+		return true
+	}
+	p.wakeAt(p.now)
+	p.waitOnce(Wait{Kind: WaitTimer, Cause: "it has added many nodes in one turn", Until: "its next turn"})
+	return false
+}

@@ -59,16 +59,6 @@ func (p *pass) hold(boundaryID string, limit int64) bool {
 	return false
 }
 
-// mayGrow reports whether this Step may add more nodes.
-func (p *pass) mayGrow() bool {
-	if p.graph.Len()-p.firstLen < nodesPerStep && p.graph.Bytes()-p.firstBytes < bytesPerStep {
-		return true
-	}
-	p.wakeAt(p.now)
-	p.waitOnce(Wait{Kind: WaitTimer, Cause: "it has added many nodes in one turn", Until: "its next turn"})
-	return false
-}
-
 // failingFast reports whether f's template has failFast and a child that has failed.
 func (p *pass) failingFast(f *frame) bool {
 	return f != nil && isTrue(f.call.template.FailFast) && p.graph.Load(f.id).Failed > 0

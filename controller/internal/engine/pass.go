@@ -23,6 +23,8 @@ type pass struct {
 	offered map[string]bool
 	// quiet lists the Pod nodes whose news is not yet worth a write of its own.
 	quiet []string
+	// tooDeep counts the calls that have met maxDepth.
+	tooDeep int
 	// forceSlot lets one node past a limit whose slots nothing will ever free.
 	forceSlot bool
 

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -74,18 +73,17 @@ func (p *pass) advance() {
 		before, forced := p.graph.Version(), p.forceSlot
 		p.out.Waits, p.walk = p.out.Waits[:0], walk{}
 		p.runWorkflow()
-		switch {
-		case p.graph.Len() > maxNodes:
-			p.abort(api.Error, fmt.Sprintf("workflow is longer than maximum allowed size. It has more than %d nodes", maxNodes))
-		case p.graph.Bytes() > maxBytes:
-			p.abort(api.Error, fmt.Sprintf("workflow is longer than maximum allowed size. Its nodes hold more than %d MiB", maxBytes>>20))
+		switch limit := p.overLimit(); {
+		case p.finished():
+		case limit != "":
+			p.abort(api.Error, limit)
 		case p.graph.Version() != before:
 			p.forceSlot = false
 		case p.expectsNews():
 			return
 		case p.held != nil && !forced:
 			p.forceSlot = true
-		case !p.finished():
+		default:
 			p.out.Stuck = true
 			p.abort(api.Error, "the workflow waits on nothing, so it could never end; this is a bug in the controller")
 		}

@@ -40,12 +40,14 @@ func TestCollidingIDs(t *testing.T) {
 }
 
 func TestRunawaysAreRefusedInSmallTurns(t *testing.T) {
-	for name, spec := range map[string]string{
-		"recursion that branches": `steps: [[{name: a, template: main}, {name: b, template: main}]]`,
-		"values that double": `{main: {inputs: {parameters: [{name: p, default: "{{=sprig.repeat(100000, 'x')}}"}]}},
-		  steps: [[{name: a, template: main, withSequence: {count: 50000}, arguments: {parameters: [{name: p, value: "{{inputs.parameters.p}}"}]}}]]}`,
+	for want, spec := range map[string]string{
+		"Maximum recursion depth exceeded": `steps: [[{name: a, template: main}, {name: b, template: main}]]`,
+		"more than 100000 nodes": `{steps: [[{name: a, template: t, withSequence: {count: 50000}}]],
+		  templates: [{name: t, steps: [[{name: b, template: ok, when: "false", withSequence: {count: 50000}}]]}]}`,
+		"more than 64 MiB": `{steps: [[{name: a, template: t, withSequence: {count: 50000}}]],
+		  templates: [{name: t, inputs: {parameters: [{name: p, default: "{{=sprig.repeat(200000, 'x')}}"}]}, steps: [[]]}]}`,
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(want, func(t *testing.T) {
 			w, nodes := startUnchecked(t, spec), 0
 			w.until(func() bool {
 				added := len(w.wf().Status.Nodes) - nodes
@@ -54,7 +56,7 @@ func TestRunawaysAreRefusedInSmallTurns(t *testing.T) {
 				}
 				return false
 			})
-			if status := w.wf().Status; status.Phase != api.Error || !strings.HasPrefix(status.Message, "workflow is longer than maximum allowed size.") {
+			if status := w.wf().Status; status.Phase != api.Error || !strings.Contains(status.Message, want) {
 				t.Errorf("it ended %s: %s", status.Phase, status.Message)
 			}
 		})
@@ -68,7 +70,7 @@ func BenchmarkPass(b *testing.B) {
 	for _, n := range sizes {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			w := startUnchecked(b, fanOut(n))
-			w.until(func() bool { return w.now.Sub(epoch) > time.Second })
+			w.until(func() bool { return w.now.Sub(epoch) > startDelay })
 			for b.Loop() {
 				w.takeTurn(w.run)
 			}

@@ -81,7 +81,8 @@ func (p *pass) resolve(c *call) error {
 		return nil
 	}
 	if c.frame.depth >= maxDepth {
-		return fmt.Errorf("Maximum recursion depth exceeded. Templates may nest %d deep", maxDepth-1) //nolint:staticcheck // Alerts match the capital.
+		p.tooDeep++
+		return errTooDeep
 	}
 	target, err := p.target(c)
 	if err != nil {
