@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+	rbacrest "k8s.io/kubernetes/pkg/registry/rbac/rest"
 )
 
 var apiServerDefaults = []string{
@@ -32,13 +33,19 @@ type apiServer struct {
 }
 
 // newAPIServer puts kube-apiserver together as its own command does, but on a socket that is already open.
-func newAPIServer(ctx context.Context, listener net.Listener, etcdEndpoint string, args []string) (*apiServer, error) {
-	opts, err := apiServerOptions(ctx, listener, slices.Concat(apiServerDefaults, []string{"--etcd-servers=" + etcdEndpoint}, args))
+func newAPIServer(ctx context.Context, listener net.Listener, o settings) (*apiServer, error) {
+	opts, err := apiServerOptions(ctx, listener, slices.Concat(apiServerDefaults, []string{"--etcd-servers=" + o.etcd.endpoint}, o.apiServerArgs))
 	if err != nil {
 		return nil, err
 	}
 	config, err := app.NewConfig(opts)
 	if err != nil {
+		return nil, err
+	}
+	generic := config.KubeAPIs.ControlPlane.Generic
+	generic.SkipOpenAPIInstallation = !o.openAPI
+	generic.DisabledPostStartHooks.Insert(rbacrest.PostStartHookName)
+	if err := generic.AddPostStartHook("default-roles", createDefaultRoles); err != nil {
 		return nil, err
 	}
 	completed, err := config.Complete()

@@ -65,7 +65,7 @@ func runControllers(ctx context.Context, config *rest.Config, rootCA string) err
 		typed:    informers.NewSharedInformerFactory(client, 0),
 		failed:   make(chan error),
 	}
-	if err := c.awaitWatchCaches(ctx); err != nil {
+	if err := c.awaitAPIServer(ctx); err != nil {
 		return err
 	}
 	namespaces := c.typed.Core().V1().Namespaces().Informer()
@@ -82,8 +82,8 @@ func runControllers(ctx context.Context, config *rest.Config, rootCA string) err
 	return <-c.failed
 }
 
-// awaitWatchCaches waits until the API server serves. An informer that starts sooner backs off for a second.
-func (c *controllers) awaitWatchCaches(ctx context.Context) error {
+// awaitAPIServer waits until the API server serves. An informer that starts sooner backs off for a second.
+func (c *controllers) awaitAPIServer(ctx context.Context) error {
 	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		return c.client.Discovery().RESTClient().Get().AbsPath("/readyz/informer-sync").Do(ctx).Error() == nil, nil
 	})

@@ -12,31 +12,47 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime/debug"
 )
 
 // listenerFD is the API server's socket. The parent opens it, so that no port is chosen in one place and bound in another.
 const listenerFD = 3
 
+// gcPercent trades memory for processor time, which the workflows need, unless GOGC is set.
+const gcPercent = 300
+
+type settings struct {
+	etcd          etcdOptions
+	rootCAFile    string
+	openAPI       bool
+	apiServerArgs []string
+}
+
 func main() {
-	var store etcdOptions
-	flag.StringVar(&store.dir, "etcd-dir", "", "folder for etcd's data")
-	flag.StringVar(&store.endpoint, "etcd-endpoint", "", "unix:// URL at which etcd listens")
-	flag.BoolVar(&store.fsync, "fsync", true, "make each write durable before it is acknowledged")
-	rootCA := flag.String("root-ca-file", "", "certificate to publish in each namespace")
+	var o settings
+	flag.StringVar(&o.etcd.dir, "etcd-dir", "", "folder for etcd's data")
+	flag.StringVar(&o.etcd.endpoint, "etcd-endpoint", "", "unix:// URL at which etcd listens")
+	flag.BoolVar(&o.etcd.fsync, "fsync", true, "make each write durable before it is acknowledged")
+	flag.StringVar(&o.rootCAFile, "root-ca-file", "", "certificate to publish in each namespace")
+	flag.BoolVar(&o.openAPI, "openapi", true, "publish the schemas of the built-in kinds, for kubectl; this slows the start")
 	flag.Parse()
-	if store.dir == "" || store.endpoint == "" || *rootCA == "" {
+	o.apiServerArgs = flag.Args()
+	if o.etcd.dir == "" || o.etcd.endpoint == "" || o.rootCAFile == "" {
 		fmt.Fprintln(os.Stderr, "oarlock-kube is started by `oarlock run` and `oarlock up`, not by hand")
 		os.Exit(2)
 	}
-	if err := run(context.Background(), store, *rootCA, flag.Args()); err != nil {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	if err := run(context.Background(), o); err != nil {
 		fmt.Fprintln(os.Stderr, "oarlock-kube:", err)
 		os.Exit(1)
 	}
 }
 
 // run returns only when a part has failed.
-func run(ctx context.Context, store etcdOptions, rootCAFile string, apiServerArgs []string) error {
-	rootCA, err := os.ReadFile(rootCAFile)
+func run(ctx context.Context, o settings) error {
+	rootCA, err := os.ReadFile(o.rootCAFile)
 	if err != nil {
 		return err
 	}
@@ -44,11 +60,11 @@ func run(ctx context.Context, store etcdOptions, rootCAFile string, apiServerArg
 	if err != nil {
 		return fmt.Errorf("inherit the API server's socket: %w", err)
 	}
-	etcd, err := startEtcd(store)
+	etcd, err := startEtcd(o.etcd)
 	if err != nil {
 		return fmt.Errorf("start etcd: %w", err)
 	}
-	server, err := newAPIServer(ctx, listener, store.endpoint, apiServerArgs)
+	server, err := newAPIServer(ctx, listener, o)
 	if err != nil {
 		return fmt.Errorf("configure kube-apiserver: %w", err)
 	}

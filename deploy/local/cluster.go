@@ -41,7 +41,8 @@ type Options struct {
 	// Dir holds the cluster's state and logs, and is reopened if it has been used before.
 	// Without it they go to a temporary folder, which Stop removes.
 	Dir string
-	// Durable makes every write reach the disk before it is acknowledged. It needs Dir.
+	// Durable is for a cluster that people keep and work with. Every write reaches the disk before it is acknowledged,
+	// and kubectl finds the schemas of the built-in kinds. Both slow it down. It needs Dir.
 	Durable bool
 	// BinDir holds oarlock-kube, oarlock-controller and oarlock-exec. By default it is the running executable's folder.
 	BinDir string

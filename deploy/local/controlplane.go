@@ -103,6 +103,7 @@ func (c *Cluster) controlPlaneArgs() ([]string, error) {
 		"--etcd-endpoint=" + c.EtcdEndpoint(),
 		"--fsync=" + strconv.FormatBool(c.options.Durable),
 		"--root-ca-file=" + ca,
+		"--openapi=" + strconv.FormatBool(c.options.Durable),
 		"--",
 		"--token-auth-file=" + file("tokens.csv", tokens),
 		"--tls-cert-file=" + file("server.crt", credentials.Server.Cert),

@@ -58,8 +58,11 @@ func (c *Cluster) install(ctx context.Context) error {
 	return group.Wait()
 }
 
+// slowHook sleeps for a second before it makes two priority classes, which no workflow needs at the start.
+const slowHook = "poststarthook/scheduling/bootstrap-system-priority-classes"
+
 func (c *Cluster) checkHealth(ctx context.Context, path string) error {
-	return c.client.Discovery().RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx).Error()
+	return c.client.Discovery().RESTClient().Get().AbsPath(path).Param("exclude", slowHook).MaxRetries(0).Do(ctx).Error()
 }
 
 func installation() ([]*unstructured.Unstructured, error) {
