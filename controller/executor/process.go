@@ -35,7 +35,7 @@ func watchSignals() (stopping context.Context, signals <-chan os.Signal) {
 	signal.Notify(all, forwarded...)
 	// With a handler, a broken log pipe is an error to ignore and not the helper's death.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
-	stopping, _ = signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT, unix.SIGQUIT) //nolint:govet // It lasts as long as the process.
+	stopping, _ = signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT, unix.SIGQUIT) // It lasts as long as the process.
 	return stopping, all
 }
 

@@ -44,7 +44,7 @@ func (c *container) run(command []string) (int, error) {
 		code = c.fail(err)
 	}
 	if err := exit.release(strconv.Itoa(code)); err != nil {
-		return 0, err
+		warn(err) // The others take this container for killed, but its outputs are still good.
 	}
 	lingering, cancel := outlive(stopping)
 	defer cancel()

@@ -28,6 +28,12 @@ func TestExitCodes(t *testing.T) {
 	}
 }
 
+func TestLargeTaskComesInAFile(t *testing.T) {
+	p := newPod(t)
+	p.env = []string{wire.EnvTask + "=@" + p.write("task", wire.Task{Container: "main", Attempts: 2}.Encode())}
+	same(t, p.sh(wire.Task{}, "echo x; exit 1").wait().log, "x\nx\n")
+}
+
 func TestInstalledCopyIsForAnyUser(t *testing.T) {
 	p := newPod(t)
 	for range 2 {

@@ -33,10 +33,12 @@ func TestRestrictedNamespaceAdmitsEveryShape(t *testing.T) {
 	_, err = core.Namespaces().Update(t.Context(), strict, metav1.UpdateOptions{})
 	check(err)
 
+	large := strings.Repeat("x", 300<<10)
 	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 	admit := func(template string, imageVolumes, hardened bool) error {
 		r := request(t, template, "")
 		r.Workflow.Namespace, r.Config.ImageVolumes, r.AvoidHosts = "default", imageVolumes, []string{"a", "b"}
+		r.Node.Name = "w.a(0:" + large + ")(2)"
 		if hardened {
 			// Only the user's containers have this, so ours must pass by their own settings.
 			r.Config.MainContainer = decode[corev1.Container](t,
@@ -50,12 +52,12 @@ func TestRestrictedNamespaceAdmitsEveryShape(t *testing.T) {
 		_, err := core.Pods("default").Create(t.Context(), built.Pod, dryRun)
 		return err
 	}
-	large := strings.Repeat("x", 300<<10)
 	for _, template := range []string{
 		plain, withOutput, set,
 		withOutput + "executor: {serviceAccountName: reporter}\nautomountServiceAccountToken: false",
 		withOutput + "securityContext: {runAsUser: 1000}",
-		"script: {image: app, source: " + large[:maxValue] + "}",
+		"script: {image: app, source: " + large[:90<<10] + "}",
+		"script: {image: app, source: " + large[:90<<10] + "}\nmetadata: {annotations: {a: " + large[:200<<10] + "}}",
 		"script: {image: app, args: [" + large + "], source: " + large + "}",
 	} {
 		for _, imageVolumes := range []bool{false, true} {

@@ -78,7 +78,7 @@ func (b *builder) setMetadata() error {
 	if b.Config.InstanceID != "" {
 		p.Labels[api.LabelInstanceID] = b.Config.InstanceID
 	}
-	p.Annotations[api.AnnotationNodeName] = b.Node.Name
+	p.Annotations[api.AnnotationNodeName] = abridged(b.Node.Name)
 	p.Annotations[api.AnnotationNodeID] = b.Node.ID
 	delete(p.Annotations, annotationLayout)
 	delete(p.Annotations, api.AnnotationPodGCStrategy)

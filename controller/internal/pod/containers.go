@@ -102,7 +102,7 @@ func userContainers(declared []spec.UserContainer, mirrored []corev1.VolumeMount
 func (b *builder) addScript(main *corev1.Container, source string) {
 	dir, file := path.Split(scriptPath)
 	volume := corev1.Volume{Name: scriptVolume}
-	if len(source) > maxValue {
+	if len(source)+annotationsSize(b.pod) > maxValue {
 		volume.ConfigMap = &corev1.ConfigMapVolumeSource{
 			Items: []corev1.KeyToPath{{Key: b.keepValue(source), Path: file, Mode: new(scriptMode)}},
 		}

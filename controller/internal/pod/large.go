@@ -20,6 +20,8 @@ const (
 	maxValue = 128<<10 - 1
 	// maxValues is what a ConfigMap holds.
 	maxValues = 1 << 20
+	// maxNodeName bounds the annotation of a node's name, which holds a loop's whole item.
+	maxNodeName = 32 << 10
 
 	valuesVolume = "oarlock-values"
 	valuesDir    = "/argo/values"
@@ -116,6 +118,21 @@ func (b *builder) keepValue(value string) string {
 	key := digest(value)
 	b.values[key] = value
 	return key
+}
+
+// abridged keeps the end of a node's name, where Kubeflow Pipelines reads the attempt's number.
+func abridged(name string) string {
+	if len(name) <= maxNodeName {
+		return name
+	}
+	return strings.ToValidUTF8(name[:maxNodeName/2]+"..."+name[len(name)-maxNodeName/2:], "")
+}
+
+func annotationsSize(p *corev1.Pod) (size int) {
+	for key, value := range p.Annotations {
+		size += len(key) + len(value)
+	}
+	return size
 }
 
 func digest(text string) string {
