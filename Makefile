@@ -4,13 +4,16 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec
 
-.PHONY: build demo test lint clean $(COMMANDS)
+.PHONY: build demo test conformance lint clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
+# It is copied into every pod that it wraps.
+bin/oarlock-exec: BUILD_FLAGS := -ldflags="-s -w"
+
 # Go knows better than make whether these are out of date.
 $(COMMANDS):
-	go build -o $@ ./cmd/$(@F)
+	go build $(BUILD_FLAGS) -o $@ ./cmd/$(@F)
 
 bin/oarlock-kube: $(shell find deploy/kube -type f)
 	@echo "Building kube-apiserver and etcd. The first time, this takes several minutes."
@@ -22,6 +25,10 @@ demo: build
 # One package at a time: the end-to-end tests measure waits, and need the machine to themselves.
 test: build
 	go test -p 1 -timeout 20m ./...
+
+# Needs root, ../shared and micromamba: it runs on a real kubelet.
+conformance: build
+	test/conformance/real-cluster.sh
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...
