@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/pod"
@@ -16,6 +17,10 @@ import (
 // stopPatience is how long past its grace period a stopped pod may live before it is
 // deleted instead, which costs its logs.
 const stopPatience = 10 * time.Second
+
+// startPatience is how long a stopped pod that seems not to have started is given to say
+// otherwise, since a kubelet's reports lag. If it is still pulling an image it heeds only a deletion.
+const startPatience = 3 * time.Second
 
 // settlement is what is to be done with one pod, in the order of its fields.
 type settlement struct {
@@ -122,14 +127,14 @@ func (l ledger) retire(p *corev1.Pod, now time.Time) settlement {
 // stop ends a pod that may still run. It keeps the finalizer until the pod has ended, so
 // that the next owner sees it through.
 func stop(p *corev1.Pod, since, now time.Time) settlement {
-	grace := corev1.DefaultTerminationGracePeriodSeconds * time.Second
-	if seconds := p.Spec.TerminationGracePeriodSeconds; seconds != nil {
-		grace = time.Duration(*seconds) * time.Second
+	patience := startPatience
+	if hasLogs(p) {
+		grace := ptr.Deref(p.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+		patience = time.Duration(grace)*time.Second + stopPatience
 	}
-	giveUpAt := since.Add(grace + stopPatience)
-	stopped := p.Spec.ActiveDeadlineSeconds != nil && *p.Spec.ActiveDeadlineSeconds == 1
-	// A kubelet that is pulling an image heeds a deletion, but not a deadline.
-	if !hasLogs(p) || stopped && !now.Before(giveUpAt) {
+	giveUpAt := since.Add(patience)
+	stopped := ptr.Deref(p.Spec.ActiveDeadlineSeconds, 0) == 1
+	if p.Spec.NodeName == "" || stopped && !now.Before(giveUpAt) {
 		return letGo(p, deleteNow)
 	}
 	return settlement{change: store.PodChange{Stop: !stopped}, recheckAt: giveUpAt}

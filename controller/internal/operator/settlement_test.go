@@ -21,12 +21,12 @@ func TestWhatIsOwedToThePodOfAFinishedNode(t *testing.T) {
 	release, unwatch := store.PodChange{Release: true}, store.PodChange{Release: true, Unwatch: true}
 
 	for name, c := range map[string]struct {
-		node, workflow api.Phase
-		state          corev1.ContainerState
-		gc             string
-		stopped        bool
-		after          time.Duration
-		want           settlement
+		node, workflow   api.Phase
+		state            corev1.ContainerState
+		gc               string
+		stopped, unbound bool
+		after            time.Duration
+		want             settlement
 	}{
 		"no podGC":           {node: api.Succeeded, state: exited, want: settlement{change: unwatch, done: true}},
 		"before the delay":   {node: api.Failed, state: exited, gc: "OnPodCompletion/5s", want: settlement{change: release, recheckAt: nodeEnd.Add(5 * time.Second)}},
@@ -35,7 +35,9 @@ func TestWhatIsOwedToThePodOfAFinishedNode(t *testing.T) {
 		"workflow runs on":   {node: api.Succeeded, state: exited, gc: "OnWorkflowSuccess/0s", want: settlement{change: release}},
 		"workflow failed":    {node: api.Succeeded, workflow: api.Failed, state: exited, gc: "OnWorkflowSuccess/0s", want: settlement{change: unwatch, done: true}},
 		"workflow succeeded": {node: api.Failed, workflow: api.Succeeded, state: exited, gc: "OnWorkflowSuccess/0s", after: time.Minute, want: settlement{deletion: collect, change: unwatch, done: true}},
-		"not started":        {node: api.Failed, want: settlement{deletion: deleteNow, change: unwatch, done: true}},
+		"perhaps started":    {node: api.Failed, want: settlement{change: store.PodChange{Stop: true}, recheckAt: nodeEnd.Add(3 * time.Second)}},
+		"still pulling":      {node: api.Failed, stopped: true, after: 3 * time.Second, want: settlement{deletion: deleteNow, change: unwatch, done: true}},
+		"not scheduled":      {node: api.Failed, unbound: true, want: settlement{deletion: deleteNow, change: unwatch, done: true}},
 		"running":            {node: api.Failed, state: running, want: settlement{change: store.PodChange{Stop: true}, recheckAt: nodeEnd.Add(40 * time.Second)}},
 		"stopping":           {node: api.Failed, state: running, stopped: true, want: settlement{recheckAt: nodeEnd.Add(40 * time.Second)}},
 		"will not stop":      {node: api.Failed, state: running, stopped: true, after: 40 * time.Second, want: settlement{deletion: deleteNow, change: unwatch, done: true}},
@@ -51,6 +53,9 @@ func TestWhatIsOwedToThePodOfAFinishedNode(t *testing.T) {
 			},
 			Spec:   corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}},
 			Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: "main", State: c.state}}},
+		}
+		if !c.unbound {
+			p.Spec.NodeName = "host"
 		}
 		if c.stopped {
 			p.Spec.ActiveDeadlineSeconds = new(int64(1))
