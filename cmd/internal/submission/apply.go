@@ -29,6 +29,8 @@ const (
 	fieldManager = "oarlock-run"
 	// requestTimeout keeps a cluster that does not answer from holding the run up.
 	requestTimeout = 20 * time.Second
+	// replyGrace lets an interrupted run learn the name of the workflow that it has created, to end it.
+	replyGrace = 2 * time.Second
 )
 
 // RefusedError reports an object that the cluster does not take as it is written.
@@ -92,7 +94,13 @@ func (c *Cluster) Apply(ctx context.Context, s *Submission) (*unstructured.Unstr
 			return nil, err
 		}
 	}
-	return c.apply(ctx, s.docs[s.workflow], s.namespace)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	creating, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(replyGrace, cancel) })()
+	return c.apply(creating, s.docs[s.workflow], s.namespace)
 }
 
 var errWouldStub = errors.New("it exists on the cluster, and --stub would replace it for everyone who uses it; run without --kubeconfig, or in another namespace")

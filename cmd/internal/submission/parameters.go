@@ -10,7 +10,8 @@ import (
 	"oarlock.dev/oarlock/controller/manifest"
 )
 
-// ReadParameters reads a YAML or JSON map of names to values. As in Argo, a value that is no string becomes its JSON.
+// ReadParameters reads a YAML or JSON map of names to values.
+// A value that is left out is empty, and any other that is no string becomes its JSON.
 func ReadParameters(name string, r io.Reader) (map[string]string, error) {
 	docs, problems := manifest.Read(name, r)
 	for _, problem := range problems {
@@ -25,8 +26,10 @@ func ReadParameters(name string, r io.Reader) (map[string]string, error) {
 			return nil, fmt.Errorf("%s: expected a map of parameters' names to their values", name)
 		}
 		for key, value := range raw {
-			text := string(value)
-			_ = json.Unmarshal(value, &text) // It leaves text alone unless the value is a string.
+			var text string
+			if json.Unmarshal(value, &text) != nil {
+				text = string(value)
+			}
 			values[key] = text
 		}
 	}

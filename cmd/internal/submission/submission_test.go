@@ -112,11 +112,11 @@ func TestFurnish(t *testing.T) {
 }
 
 func TestParameters(t *testing.T) {
-	got, err := ReadParameters("p.yaml", strings.NewReader("\ufefftext: \"a\\nb\"\r\nkind: 9007199254740993\r\nitems: [1, {a: <b>}]\r\nflag: true\r\nname: old\r\n"))
+	got, err := ReadParameters("p.yaml", strings.NewReader("\ufefftext: \"a\\nb\"\r\nkind: 9007199254740993\r\nitems: [1, {a: <b>}]\r\nflag: true\r\nname: old\r\nblank:\r\n"))
 	if err == nil {
 		err = SetPairs(got, []string{"name=a=b,c", "empty="})
 	}
-	want := map[string]string{"text": "a\nb", "kind": "9007199254740993", "items": `[1,{"a":"<b>"}]`, "flag": "true", "name": "a=b,c", "empty": ""}
+	want := map[string]string{"text": "a\nb", "kind": "9007199254740993", "items": `[1,{"a":"<b>"}]`, "flag": "true", "name": "a=b,c", "empty": "", "blank": ""}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Error(err, diff)
 	}

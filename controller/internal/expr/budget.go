@@ -1,6 +1,9 @@
 package expr
 
-import "reflect"
+import (
+	"fmt"
+	"reflect"
+)
 
 // The limits. A whole Workflow is at most 1.5 MiB, and real expressions are a line or two.
 const (
@@ -87,6 +90,9 @@ func (s *size) add(v reflect.Value, depth int) error {
 	switch v.Kind() {
 	case reflect.String:
 		s.text += float64(v.Len())
+	case reflect.Struct, reflect.Pointer: // a time, a zone or a version
+		s.structure += mapSize
+		s.text += float64(len(fmt.Sprint(v)))
 	case reflect.Slice, reflect.Array:
 		for i := 0; i < v.Len() && err == nil; i++ {
 			err = s.add(v.Index(i), depth+1)

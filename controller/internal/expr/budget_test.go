@@ -26,6 +26,8 @@ var costly = []string{
 	`let a = 'aa';` + strings.Repeat(` let a = a + a;`, 40) + ` a`,
 	strings.Repeat("1 < (", 40) + "1" + strings.Repeat(") < 3", 40),
 	strings.Repeat("(", 9000) + "1" + strings.Repeat(")", 9000),
+	`let v = sprig.semver('1.0.0-' + repeat('a', 100000)); toJson(map(1..100000, v))`,
+	`let t = now(); count(1..1000000, t < t)`,
 	`uniq(1..100000)`, `sprig.mustUniq(1..100000)`, `count(1..1000, len(sort(1..100000)) > 0)`,
 	`count(1..1000000, timezone('Europe/Oslo') == nil)`,
 	`count(1..1000000, now().Format('2006') == '')`,
