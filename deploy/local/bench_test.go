@@ -38,7 +38,7 @@ func BenchmarkStart(b *testing.B) {
 
 // BenchmarkFanOut creates b.N short pods as fast as it can, and waits for them all.
 func BenchmarkFanOut(b *testing.B) {
-	f := shared(b)
+	f := exclusive(b)
 	node, kube := cpuMilliseconds(b, "oarlock-node"), cpuMilliseconds(b, "oarlock-kube")
 	b.ResetTimer()
 	f.fanOut(b.N)

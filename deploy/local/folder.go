@@ -68,7 +68,7 @@ func (f *folder) open() error {
 		return err
 	}
 	if err := f.load(); err != nil {
-		return errors.Join(err, lock.Close())
+		return errors.Join(err, unlockDir(lock))
 	}
 	f.lock = lock
 	return errors.Join(lock.Chmod(0o700), f.unpublish(), os.MkdirAll(filepath.Join(f.path, logsDir), 0o700))
@@ -152,7 +152,7 @@ func (f *folder) unpublish() error {
 func (f *folder) close() error {
 	var errs []error
 	if f.lock != nil {
-		errs = append(errs, f.unpublish(), f.lock.Close())
+		errs = append(errs, f.unpublish(), unlockDir(f.lock))
 	}
 	if f.temporary {
 		errs = append(errs, removeAll(f.path))

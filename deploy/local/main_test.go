@@ -69,12 +69,16 @@ type fixture struct {
 }
 
 // shared gives a test a new namespace in the package's one cluster, and runs it alongside the others.
-func shared(t testing.TB) fixture {
+func shared(t *testing.T) fixture {
+	t.Helper()
+	t.Parallel()
+	return exclusive(t)
+}
+
+// exclusive is shared for a test that needs the node to itself.
+func exclusive(t testing.TB) fixture {
 	t.Helper()
 	needPrograms(t, "oarlock-kube")
-	if test, ok := t.(*testing.T); ok {
-		test.Parallel()
-	}
 	sharedOnce.Do(func() { sharedCluster, sharedErr = local.Start(context.Background(), local.Options{BinDir: binDir}) })
 	must(t, sharedErr)
 	f := connect(t, sharedCluster)

@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/deploy/local"
 )
 
 func (f fixture) patch(name, patch string) {
@@ -31,7 +33,7 @@ func TestNodeSchedules(t *testing.T) {
 	equal(t, "reason", conditionOf(pod, corev1.PodScheduled).Reason, corev1.PodReasonUnschedulable)
 	equal(t, "message", conditionOf(pod, corev1.PodScheduled).Message, "0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.")
 	label := fmt.Appendf(nil, `{"metadata": {"labels": {%q: "here"}}}`, f.namespace)
-	f.ok(f.CoreV1().Nodes().Patch(t.Context(), "oarlock-local", types.MergePatchType, label, metav1.PatchOptions{}))
+	f.ok(f.CoreV1().Nodes().Patch(t.Context(), local.NodeName, types.MergePatchType, label, metav1.PatchOptions{}))
 	f.succeeded("picky")
 
 	pod = f.await("gated", "to exist", func(*corev1.Pod) bool { return true })
@@ -172,6 +174,23 @@ func (f fixture) fanOut(count int) {
 	text, err := os.ReadFile(path)
 	must(f, err)
 	equal(f, "the runs", fmt.Sprint(slices.Sorted(strings.FieldsSeq(string(text)))), fmt.Sprint(slices.Sorted(slices.Values(want))))
+}
+
+func TestFullNodeMakesPodsWait(t *testing.T) {
+	f := exclusive(t)
+	node, err := f.CoreV1().Nodes().Get(t.Context(), local.NodeName, metav1.GetOptions{})
+	must(t, err)
+	// These hold room and cost nothing, since they never get their volume.
+	for i := range node.Status.Capacity.Pods().Value() {
+		f.create(fmt.Sprint("p", i), `{nodeName: oarlock-local, volumes: [{name: v, nfs: {server: nowhere, path: /}}], automountServiceAccountToken: false,
+			containers: [{name: main, command: ["true"], volumeMounts: [{name: v, mountPath: /v}]}]}`)
+	}
+	f.await("p0", "to be admitted", func(pod *corev1.Pod) bool { return pod.Status.StartTime != nil })
+	f.create("late", shell("true"))
+	f.await("late", "to wait", func(pod *corev1.Pod) bool { return strings.Contains(pod.Status.String(), "Too many pods") })
+	must(t, f.CoreV1().Pods(f.namespace).Delete(t.Context(), "p0", metav1.DeleteOptions{}))
+	f.succeeded("late")
+	must(t, f.CoreV1().Pods(f.namespace).DeleteCollection(t.Context(), *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
 }
 
 func TestNodeRunsEachPodOnce(t *testing.T) { shared(t).fanOut(50) }

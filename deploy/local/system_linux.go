@@ -21,7 +21,7 @@ func tether(cmd *exec.Cmd) {
 	cmd.SysProcAttr.Setsid = true
 }
 
-// lockDir holds a folder until the file is closed or this process ends.
+// lockDir holds a folder until it is unlocked or this process ends.
 func lockDir(path string) (*os.File, error) {
 	dir, err := os.Open(path)
 	if err != nil {
@@ -35,6 +35,11 @@ func lockDir(path string) (*os.File, error) {
 		return nil, errors.Join(err, dir.Close())
 	}
 	return dir, nil
+}
+
+// unlockDir does not leave it to Close, since a child that is just being started holds every open file for a moment.
+func unlockDir(dir *os.File) error {
+	return errors.Join(syscall.Flock(int(dir.Fd()), syscall.LOCK_UN), dir.Close())
 }
 
 // reservePort picks a loopback port for a child to listen on. Until it is closed, the reservation keeps the kernel

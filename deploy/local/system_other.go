@@ -17,5 +17,6 @@ func Init() {}
 
 func tether(*exec.Cmd)                           {}
 func lockDir(string) (*os.File, error)           { return nil, errUnsupported }
+func unlockDir(*os.File) error                   { return errUnsupported }
 func reservePort() (string, io.Closer, error)    { return "", nil, errUnsupported }
 func (*Cluster) startNode(context.Context) error { return errUnsupported }

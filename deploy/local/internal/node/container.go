@@ -56,6 +56,9 @@ func (c *container) supervise(ctx context.Context) {
 			return
 		}
 		end := corev1.ContainerState{Terminated: c.runOnce(ctx, spec, attempt)}
+		if end.Terminated == nil {
+			return
+		}
 		again := ctx.Err() == nil && c.restartsAfter(end.Terminated.ExitCode)
 		c.edit(func(status *corev1.ContainerStatus) {
 			status.RestartCount, status.ContainerID = attempt, end.Terminated.ContainerID
@@ -96,13 +99,16 @@ func (c *container) configure(ctx context.Context) (spec sandbox.ContainerSpec, 
 		}
 		return err
 	})
-	return spec, ok && ctx.Err() == nil
+	return spec, ok
 }
 
-// runOnce starts the container, and returns how it ended.
+// runOnce starts the container, and returns how it ended, or nil if the context ended before it could start.
 func (c *container) runOnce(ctx context.Context, spec sandbox.ContainerSpec, attempt int32) *corev1.ContainerStateTerminated {
 	end := &corev1.ContainerStateTerminated{ContainerID: fmt.Sprintf("oarlock://%s-%s-%d", c.run.pod.UID, c.spec.Name, attempt)}
-	process, err := c.start(spec)
+	process, err := c.start(ctx, spec)
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
 	end.StartedAt = wholeSecond()
 	if err != nil {
 		end.ExitCode, end.Reason, end.Message, end.FinishedAt = 128, "StartError", err.Error(), end.StartedAt
@@ -142,12 +148,15 @@ func (c *container) runOnce(ctx context.Context, spec sandbox.ContainerSpec, att
 // wholeSecond is the time as the API stores it, so that a status read back compares equal.
 func wholeSecond() metav1.Time { return metav1.Now().Rfc3339Copy() }
 
-func (c *container) start(spec sandbox.ContainerSpec) (*sandbox.Container, error) {
+func (c *container) start(ctx context.Context, spec sandbox.ContainerSpec) (*sandbox.Container, error) {
 	if len(c.spec.Command) == 0 {
 		return nil, errNoCommand
 	}
 	c.run.node.starts <- struct{}{}
 	defer func() { <-c.run.node.starts }()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	return c.run.sandbox.Start(spec)
 }
 

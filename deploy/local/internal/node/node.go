@@ -9,22 +9,17 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"runtime"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kuberuntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 
 	"oarlock.dev/oarlock/deploy/local/internal/pki"
 	"oarlock.dev/oarlock/deploy/local/internal/sandbox"
@@ -133,106 +128,6 @@ func (n *node) scratch(names ...string) string {
 func (n *node) podDir(uid types.UID) string   { return filepath.Join(n.Dir, "pods", string(uid)) }
 func (n *node) claimDir(uid types.UID) string { return filepath.Join(n.Dir, "claims", string(uid)) }
 
-// watch fills the caches, and only then lets a pod be scheduled.
-func (n *node) watch(ctx context.Context) error {
-	factory := informers.NewSharedInformerFactoryWithOptions(n.client, 0, informers.WithTransform(dropManagedFields))
-	core := factory.Core().V1()
-	n.pods, n.nodes, n.claims = core.Pods().Lister(), core.Nodes().Lister(), core.PersistentVolumeClaims().Lister()
-	factory.Start(ctx.Done())
-	pods, nodes, claims := core.Pods().Informer(), core.Nodes().Informer(), core.PersistentVolumeClaims().Informer()
-	if !cache.WaitFor(ctx, "", pods.HasSyncedChecker(), nodes.HasSyncedChecker(), claims.HasSyncedChecker()) {
-		return ctx.Err()
-	}
-	removeStrays(n.podDir(""), pods.GetStore())
-	removeStrays(n.claimDir(""), claims.GetStore())
-
-	if _, err := nodes.AddEventHandler(handler(func(*corev1.Node, bool) { n.reconsider() }, func(*corev1.Node) {})); err != nil {
-		return err
-	}
-	if _, err := claims.AddEventHandler(handler(func(claim *corev1.PersistentVolumeClaim, _ bool) { n.provision(ctx, claim) }, n.reclaim)); err != nil {
-		return err
-	}
-	_, err := pods.AddEventHandler(handler(func(pod *corev1.Pod, found bool) { n.podChanged(ctx, pod, found) }, n.podDeleted))
-	return err
-}
-
-// handler adapts two functions to an informer. The first is also told whether the object was there from the start.
-func handler[T metav1.Object](changed func(object T, found bool), deleted func(T)) cache.ResourceEventHandler {
-	return cache.ResourceEventHandlerDetailedFuncs{
-		AddFunc: func(object any, found bool) { changed(object.(T), found) },
-		UpdateFunc: func(old, object any) {
-			if old.(T).GetUID() != object.(T).GetUID() {
-				deleted(old.(T))
-			}
-			changed(object.(T), false)
-		},
-		DeleteFunc: func(object any) {
-			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
-				object = tombstone.Obj
-			}
-			deleted(object.(T))
-		},
-	}
-}
-
-func dropManagedFields(object any) (any, error) {
-	object.(metav1.Object).SetManagedFields(nil)
-	return object, nil
-}
-
-// removeStrays removes the folders of objects that were deleted while the node was not running.
-func removeStrays(dir string, objects cache.Store) {
-	live := map[string]bool{}
-	for _, object := range objects.List() {
-		live[string(object.(metav1.Object).GetUID())] = true
-	}
-	entries, _ := os.ReadDir(dir) // A new node has none.
-	for _, entry := range entries {
-		if !live[entry.Name()] {
-			remove(filepath.Join(dir, entry.Name()))
-		}
-	}
-}
-
-func remove(path string) {
-	if err := os.RemoveAll(path); err != nil {
-		slog.Warn("Cannot remove a folder", "error", err)
-	}
-}
-
-func (n *node) podChanged(ctx context.Context, pod *corev1.Pod, found bool) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if w := n.workers[pod.UID]; w != nil {
-		w.update(pod)
-		return
-	}
-	w := newWorker(ctx, n, pod)
-	n.workers[pod.UID] = w
-	go w.work(found && pod.Spec.NodeName != "")
-}
-
-func (n *node) podDeleted(pod *corev1.Pod) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.workers[pod.UID].podGone()
-	delete(n.workers, pod.UID)
-}
-
-// reconsider has every unschedulable pod looked at again.
-func (n *node) reconsider() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	close(n.changed)
-	n.changed = make(chan struct{})
-}
-
-func (n *node) nextChange() <-chan struct{} {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.changed
-}
-
 // forwardToAPIServer carries pods' connections out of their network. TLS passes through.
 func (n *node) forwardToAPIServer(listener net.Listener) {
 	for {
@@ -255,30 +150,5 @@ func (n *node) forwardToAPIServer(listener net.Listener) {
 			}()
 			_, _ = io.Copy(pod, server)
 		}()
-	}
-}
-
-// retry calls try until it succeeds, and reports whether it did before the context ended.
-// It tries at once, and then at most every few seconds.
-func retry(ctx context.Context, try func() error) bool {
-	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: 3 * time.Second, Steps: 10, Jitter: 0.2}
-	for ctx.Err() == nil {
-		err := try()
-		if err == nil {
-			return true
-		}
-		slog.Info("Trying again", "error", err)
-		sleep(ctx, backoff.Step())
-	}
-	return false
-}
-
-// sleep reports whether the time passed before the context ended.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
 	}
 }

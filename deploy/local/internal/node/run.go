@@ -164,7 +164,7 @@ func (r *run) makeSandbox() (err error) {
 	r.sandbox, err = r.node.host.NewPod(sandbox.PodSpec{
 		Hostname:    hostname(r.pod),
 		HostNetwork: spec.HostNetwork,
-		SharePIDs:   spec.HostPID || spec.ShareProcessNamespace != nil && *spec.ShareProcessNamespace,
+		SharePIDs:   spec.HostPID || isTrue(spec.ShareProcessNamespace),
 	})
 	if err != nil {
 		return fmt.Errorf("make the pod's sandbox: %w", err)

@@ -5,6 +5,7 @@ package node
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,13 +13,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	kuberetry "k8s.io/client-go/util/retry"
 )
 
 const (
-	// firstReportDelay holds back a new pod's status. A pod that ends sooner is reported once, not twice or more.
-	firstReportDelay = 250 * time.Millisecond
+	// A pod's first status waits until it has been Pending or Running this long. One that ends sooner is reported once.
+	pendingReportDelay = 2 * time.Second
+	runningReportDelay = 250 * time.Millisecond
 	// reportDelay lets the changes that come together, as when one container follows another, share a write.
 	reportDelay = 20 * time.Millisecond
 	// minimumGrace is what a kubelet gives even a pod that is deleted by force.
@@ -35,9 +38,10 @@ type worker struct {
 	ctx, wanted     context.Context
 	podGone, unwant context.CancelFunc
 
-	latest  atomic.Pointer[corev1.Pod]
-	updated chan struct{}
-	run     atomic.Pointer[run]
+	updating sync.Mutex
+	latest   atomic.Pointer[corev1.Pod]
+	updated  chan struct{}
+	run      atomic.Pointer[run]
 }
 
 func newWorker(ctx context.Context, n *node, pod *corev1.Pod) *worker {
@@ -49,6 +53,7 @@ func newWorker(ctx context.Context, n *node, pod *corev1.Pod) *worker {
 	}
 	w.ctx, w.podGone = context.WithCancel(ctx)
 	w.wanted, w.unwant = context.WithCancel(w.ctx)
+	w.latest.Store(pod)
 	w.update(pod)
 	return w
 }
@@ -56,7 +61,13 @@ func newWorker(ctx context.Context, n *node, pod *corev1.Pod) *worker {
 // pod returns the pod as last seen. It is shared, and must not be changed.
 func (w *worker) pod() *corev1.Pod { return w.latest.Load() }
 
+// update takes a version of the pod from the watch or from the reply to a write, which may overtake the watch.
 func (w *worker) update(pod *corev1.Pod) {
+	w.updating.Lock()
+	defer w.updating.Unlock()
+	if order, err := resourceversion.CompareResourceVersion(pod.ResourceVersion, w.pod().ResourceVersion); err == nil && order < 0 {
+		return
+	}
 	w.latest.Store(pod)
 	if !wanted(pod) {
 		w.unwant()
@@ -108,7 +119,7 @@ func (w *worker) execute() {
 	report := func() {
 		w.writeStatus(func(pod *corev1.Pod) { r.snapshot().applyTo(pod, metav1.Now()) })
 	}
-	due, gone := time.After(firstReportDelay), w.ctx.Done()
+	due, gone, starting := time.After(pendingReportDelay), w.ctx.Done(), true
 	for {
 		select {
 		case <-w.updated:
@@ -117,7 +128,9 @@ func (w *worker) execute() {
 			gone = nil
 			r.stop(minimumGrace)
 		case <-r.changed:
-			if due == nil {
+			if starting && r.snapshot().phase() == corev1.PodRunning {
+				due, starting = time.After(runningReportDelay), false
+			} else if due == nil {
 				due = time.After(reportDelay)
 			}
 		case <-due:
@@ -149,29 +162,36 @@ func (w *worker) finishDeletion(pod *corev1.Pod) {
 
 // writeStatus stores an edit of the pod's status, unless the pod is gone or finished, or the edit changes nothing.
 func (w *worker) writeStatus(edit func(*corev1.Pod)) {
-	uid := w.pod().UID
 	retry(w.ctx, func() error {
-		current := w.pod()
-		err := kuberetry.RetryOnConflict(kuberetry.DefaultRetry, func() (err error) {
-			if current == nil {
-				if current, err = w.pods.Get(w.ctx, w.pod().Name, metav1.GetOptions{}); err != nil {
-					return err
-				}
-			}
-			before, pod := current, current.DeepCopy()
-			current = nil // A conflict means that the cache is behind.
-			if pod.UID != uid || finished(pod.Status.Phase) {
-				return nil
-			}
-			if edit(pod); equality.Semantic.DeepEqual(&pod.Status, &before.Status) {
-				return nil
-			}
-			_, err = w.pods.UpdateStatus(w.ctx, pod, metav1.UpdateOptions{})
+		err := kuberetry.RetryOnConflict(kuberetry.DefaultRetry, func() error { return w.tryWriteStatus(edit) })
+		switch {
+		case apierrors.IsInvalid(err):
+			w.log.Error("The API server refuses a status", "error", err)
+		case !apierrors.IsNotFound(err):
 			return err
-		})
-		if apierrors.IsNotFound(err) {
-			return nil
 		}
-		return err
+		return nil
 	})
+}
+
+// tryWriteStatus reads the pod afresh on a conflict, for the next try.
+func (w *worker) tryWriteStatus(edit func(*corev1.Pod)) error {
+	before := w.pod()
+	if finished(before.Status.Phase) {
+		return nil
+	}
+	pod := before.DeepCopy()
+	if edit(pod); equality.Semantic.DeepEqual(&pod.Status, &before.Status) {
+		return nil
+	}
+	pod.ManagedFields = nil // The API server keeps its own.
+	written, err := w.pods.UpdateStatus(w.ctx, pod, metav1.UpdateOptions{})
+	if err == nil {
+		w.update(written)
+	} else if apierrors.IsConflict(err) {
+		if live, err := w.pods.Get(w.ctx, pod.Name, metav1.GetOptions{}); err == nil && live.UID == pod.UID {
+			w.update(live)
+		}
+	}
+	return err
 }
