@@ -57,6 +57,19 @@ func TestHaltMessages(t *testing.T) {
 	start(t, `{entrypoint: ok, suspend: true, activeDeadlineSeconds: 5}`).settle().expect(`* Failed | * pods =`)
 }
 
+func TestHaltDoesNotWaitForAFailingRequest(t *testing.T) {
+	const fromConfigMap = `arguments: {parameters: [{name: say, valueFrom: {configMapKeyRef: {name: x, key: k}}}]}`
+	for _, spec := range []string{`workflowTemplateRef: {name: x}`, "entrypoint: job\n" + fromConfigMap, `steps: [[{name: a, template: job, ` + fromConfigMap + `}]]`} {
+		for way := range zeroDeadline + 1 {
+			w := start(t, spec)
+			for _, kind := range []engine.NeedKind{engine.NeedTemplate, engine.NeedConfigMap} {
+				w.answers[engine.Need{Kind: kind, Name: "x"}] = engine.Answer{Err: "timed out"}
+			}
+			w.settle().expect(`* message ~ timed out`).halt(way).settle().expect(`* Failed`)
+		}
+	}
+}
+
 func TestExitHandlersOutliveAllButTerminate(t *testing.T) {
 	for way, want := range []api.Phase{stop: api.Succeeded, terminate: api.Failed, zeroDeadline: api.Succeeded} {
 		const handler = `templates: [{name: t, dag: {tasks: [{name: x, template: slow}, {name: z, template: ok, depends: x}]}}]`

@@ -126,10 +126,10 @@ func (s *scope) when(source string) (condition string, holds bool, err error) {
 }
 
 // skip records a call that never reaches its template.
-func (p *pass) skip(c *call, phase api.Phase, message string) *api.Node {
+func (p *pass) skip(c *call, phase api.Phase, message string) {
 	n := p.draft(c, api.TypeSkipped, phase)
 	n.Message = message
-	return p.create(&c.site, n)
+	p.create(&c.site, n)
 }
 
 // draft starts the record of a node that belongs to a call.

@@ -93,7 +93,7 @@ func TestTimeouts(t *testing.T) {
 
 func TestCommandComesFromTheImage(t *testing.T) {
 	w := start(t, `{entrypoint: t, templates: [{name: t, container: {image: i}, outputs: {parameters: [{name: out, valueFrom: {path: /o}}]}}]}`)
-	w.settle().expect(`* Error | * message ~ failed to look up the command of image i`)
+	w.settle().expect(`* Error | * message ~ image i`)
 
 	again := start(t, `{entrypoint: t, templates: [{name: t, container: {image: i}, outputs: {parameters: [{name: out, valueFrom: {path: /o}}]}}]}`)
 	again.answers[w.requests[0].Need] = engine.Answer{Err: "registry is down"}

@@ -214,6 +214,18 @@ func TestHooks(t *testing.T) {
 	})
 }
 
+func TestHookSeesTheLatestGlobalOutput(t *testing.T) {
+	const rest = `hooks: {h: {expression: workflow.status == "Failed", say({{workflow.outputs.parameters.g}})!}}
+templates: [{name: t, inputs: {parameters: [{name: p}]}, outputs: {parameters: [{name: out, globalName: g, valueFrom: {path: /o}}]},
+  container: {image: i, command: [c], env: [{name: SAY, value: "{{inputs.parameters.p}}"}]}}]`
+	mark := func(name string) string {
+		return name + `, template: t, arguments: {parameters: [{name: p, value: ` + name + `}]}`
+	}
+	inBoth(t, rest, []string{mark("built"), mark("tested"), `c, template: fail`}, func(w *world) {
+		w.settle().expect(`* g = tested | w.hooks.h say = tested`)
+	})
+}
+
 func TestSuspend(t *testing.T) {
 	const ask = `templates: [{name: ask, suspend: {duration: "{{workflow.parameters.d}}"}, outputs: {parameters: [{name: answer, globalName: g, valueFrom: {supplied: {}, default: none}}]}}]`
 	calls := []string{`a, template: ask`, `b, say({{S.a.outputs.parameters.answer}} {{workflow.outputs.parameters.g}})!`}

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -153,104 +151,4 @@ func (p *pass) runTask(f *frame, i int) state {
 		return p.runTaskGroup(t)
 	}
 	return p.runCall(t.call)
-}
-
-// runTaskGroup runs a task that loops.
-func (p *pass) runTaskGroup(t *task) state {
-	c := t.call
-	if n := p.graph.Get(c.id); t.loop == nil && (n == nil || !n.Phase.Finished() || n.Type == api.TypeTaskGroup && p.hasDaemon(n)) {
-		switch items, err := p.expandList(c); {
-		case err != nil && n == nil:
-			p.skip(c, api.Error, err.Error())
-		case err != nil:
-			p.finish(c.id, api.Error, err.Error())
-		case n == nil && items.length == 0:
-			if !p.freeze(c) {
-				return busy
-			}
-			p.skip(c, api.Skipped, emptyLoopMessage)
-		case n == nil:
-			t.loop = p.newLoop(c, p.create(&c.site, p.draft(c, api.TypeTaskGroup, api.Running)), items)
-		default:
-			t.loop = p.newLoop(c, n, items)
-		}
-	}
-	loopState := done
-	if t.loop != nil {
-		if loopState = p.runLoop(t.loop); loopState != busy {
-			p.endTaskGroup(t.loop)
-		}
-	}
-	return min(loopState, p.runHooks(c))
-}
-
-// endTaskGroup gives a TaskGroup the phase of its last failed item.
-func (p *pass) endTaskGroup(l *loop) {
-	group := p.graph.Get(l.groupID)
-	if group.Phase.Finished() {
-		return
-	}
-	phase, message := api.Succeeded, ""
-	if l.next < l.list.length && p.failingFast(l.whole.in) {
-		phase, message = api.Failed, failFastMessage
-	}
-	for _, n := range p.itemNodes(group, l.whole.name) {
-		if n.Phase.Unsuccessful() {
-			phase = n.Phase
-		}
-	}
-	p.finish(group.ID, phase, message)
-}
-
-// endDAG finishes a DAG whose tasks have all come to rest.
-func (p *pass) endDAG(f *frame) error {
-	run := f.dag
-	if p.failingFast(f) {
-		p.finish(f.id, api.Failed, failFastMessage, func(n *api.Node) { n.OutboundNodes = nil })
-		return nil
-	}
-	phase := p.dagVerdict(f)
-	if h := p.halt(f.call.exitHandler); h != nil && h.shutdown != "" {
-		phase = api.Failed
-	}
-	outbound := p.graph.Outbound(p.taskNodes(run, run.targets))
-	if phase.Unsuccessful() {
-		p.finish(f.id, phase, "", func(n *api.Node) { n.OutboundNodes = outbound })
-		return nil
-	}
-	for _, n := range p.taskNodes(run, run.order) {
-		if hook := p.brokenHook(n, false); hook != nil {
-			return fmt.Errorf("hook %s: %s", hook.DisplayName, hook.Message)
-		}
-	}
-	return p.succeed(f, outbound)
-}
-
-// dagVerdict takes a DAG's result from its targets. One that did not run inherits a
-// failure from the nearest tasks that did.
-func (p *pass) dagVerdict(f *frame) api.Phase {
-	run := f.dag
-	failures := make([]api.Phase, len(run.tasks))
-	for _, i := range run.order {
-		switch phase := result(p.graph.Get(run.tasks[i].id)); {
-		case phase.Unsuccessful():
-			failures[i] = phase
-		case phase != api.Succeeded:
-			for _, need := range run.graph.Tasks[i].Needs {
-				failures[i] = cmp.Or(failures[i], failures[need])
-			}
-		}
-	}
-	verdict := api.Succeeded
-	for _, i := range run.targets {
-		// continueOn does not excuse the failure that kept a task from running.
-		omitted := p.graph.Get(run.tasks[i].id).Phase == api.Omitted
-		if failures[i] == "" || !omitted && p.excused(f, &run.specs[i].Step, failures[i]) {
-			continue
-		}
-		if verdict = failures[i]; f.call.template.DAG.FailFast == nil || *f.call.template.DAG.FailFast {
-			break
-		}
-	}
-	return verdict
 }

@@ -12,4 +12,9 @@
 //
 // The engine never stops or deletes a pod. It finishes the pod's node, and the caller
 // acts on that once it is committed.
+//
+// Each feature is one layer. A call site goes through depends (dag.go), its loop
+// (loop.go), its condition (call.go) and its hooks (hooks.go); a template through
+// parallelism (parallelism.go), its inputs (inputs.go), retries (retry.go) and its body.
+// scope.go says what the variables are, and why a value is never taken for a tag.
 package engine

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -16,24 +17,40 @@ type halt struct {
 
 const deadlineMessage = "Step exceeded its deadline"
 
+// controls are the fields with which clients halt a workflow.
+type controls struct {
+	Shutdown              spec.Shutdown `json:"shutdown"`
+	ActiveDeadlineSeconds *int64        `json:"activeDeadlineSeconds"`
+}
+
+func (p *pass) controls() controls {
+	if p.plan != nil {
+		return controls{p.plan.Spec.Shutdown, p.plan.Spec.ActiveDeadlineSeconds}
+	}
+	// A workflow can be halted while it waits for a template. Compile reports a bad spec.
+	var written controls
+	_ = json.Unmarshal(p.wf.Spec, &written)
+	return written
+}
+
 // halt returns why ordinary work, or an exit handler's, must end now, or nil.
 func (p *pass) halt(exitHandler bool) *halt {
-	shutdown := p.plan.Spec.Shutdown
-	switch {
+	controls := p.controls()
+	switch shutdown := controls.Shutdown; {
 	case shutdown == spec.Terminate, shutdown != "" && !exitHandler:
 		return &halt{shutdown: shutdown}
 	case exitHandler:
 		return nil
 	}
 	// Zero has expired even if the clock that set startedAt runs ahead of this one.
-	if deadline, ok := p.deadline(); ok && (*p.plan.Spec.ActiveDeadlineSeconds <= 0 || p.due(deadline)) {
+	if deadline, ok := p.deadline(); ok && (*controls.ActiveDeadlineSeconds <= 0 || p.due(deadline)) {
 		return &halt{deadline: deadline}
 	}
 	return nil
 }
 
 func (p *pass) deadline() (time.Time, bool) {
-	limit := p.plan.Spec.ActiveDeadlineSeconds
+	limit := p.controls().ActiveDeadlineSeconds
 	if limit == nil {
 		return time.Time{}, false
 	}

@@ -10,9 +10,6 @@ import (
 	"oarlock.dev/oarlock/controller/internal/expr"
 )
 
-// parameterConfigMap is the value of api.LabelConfigMapType that opens a ConfigMap to parameters.
-const parameterConfigMap = "Parameter"
-
 func text(t *api.Text) string {
 	if t == nil {
 		return ""
@@ -118,31 +115,4 @@ func (s *scope) namesAbsent(argument *api.Parameter) bool {
 	inner, opened := strings.CutPrefix(text(argument.Value), "{{")
 	inner, closed := strings.CutSuffix(inner, "}}")
 	return opened && closed && !strings.Contains(inner, "{{") && s.absent(strings.TrimSpace(inner))
-}
-
-// configMapValue reads a parameter from its ConfigMap. Only those labelled for it are
-// read, since the controller may see ConfigMaps that a workflow's author may not.
-func (p *pass) configMapValue(from *api.ValueFrom) (string, error) {
-	ref := from.ConfigMapKeyRef
-	need := Need{Kind: NeedConfigMap, Name: ref.Name}
-	answer, ok := p.ask(Request{Need: need})
-	if !ok {
-		return "", errNotYet
-	}
-	if err := need.failure(answer); err != nil {
-		return "", err
-	}
-	labelled := answer.ConfigMap != nil && answer.ConfigMap.Labels[api.LabelConfigMapType] == parameterConfigMap
-	if labelled {
-		if value, found := answer.ConfigMap.Data[ref.Key]; found {
-			return value, nil
-		}
-	}
-	switch {
-	case from.Default != nil:
-		return string(*from.Default), nil
-	case labelled:
-		return "", fmt.Errorf("ConfigMap '%s' does not have the key '%s'", ref.Name, ref.Key)
-	}
-	return "", fmt.Errorf("ConfigMap '%s' does not exist, or lacks the label %s: %s", ref.Name, api.LabelConfigMapType, parameterConfigMap)
 }

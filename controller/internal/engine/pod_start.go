@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -94,7 +93,7 @@ func (p *pass) offer(f *frame, n *api.Node) error {
 		need := Need{Kind: NeedImage, Image: key}
 		switch answer, ok := p.ask(Request{Need: need}); {
 		case ok && answer.Err != "":
-			return fmt.Errorf("failed to look up the command of %w; give the container one", need.failure(answer))
+			return errors.New(answer.Err)
 		case ok:
 			return fmt.Errorf("failed to look up the command of %s: it was not found", need)
 		case answer.Err != "":
@@ -161,35 +160,4 @@ func podFields(w *spec.Workflow) spec.Workflow {
 func (p *pass) image(key pod.ImageKey) (config.Image, bool) {
 	answer, ok := p.facts.Answer(Need{Kind: NeedImage, Image: key})
 	return answer.Image, ok && answer.Err == "" && !answer.NotFound
-}
-
-// addContainers gives each member of a container set a node, unless it has one.
-func (p *pass) addContainers(owner *api.Node, set *spec.ContainerSet) {
-	ids := make(map[string]string, len(set.Containers))
-	for _, member := range set.Containers {
-		name := owner.Name + "." + member.Name
-		n := p.graph.Named(name)
-		if n == nil {
-			n = p.graph.Add(api.Node{
-				Name: name, DisplayName: member.Name, Type: api.TypeContainer, Phase: api.Pending, StartedAt: p.stamp,
-				TemplateName: owner.TemplateName, TemplateRef: owner.TemplateRef, TemplateScope: owner.TemplateScope,
-				BoundaryID: owner.ID, Flag: owner.Flag,
-			}, nil)
-		}
-		ids[member.Name] = n.ID
-	}
-	for _, member := range set.Containers {
-		var parents []string
-		for _, name := range member.Dependencies {
-			if id, ok := ids[name]; ok && !slices.Contains(parents, id) {
-				parents = append(parents, id)
-			}
-		}
-		if parents == nil {
-			parents = []string{owner.ID}
-		}
-		if id := ids[member.Name]; !p.graph.HasParent(id) {
-			p.graph.Adopt(id, parents)
-		}
-	}
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -176,57 +175,4 @@ func (p *pass) hasLasted(id string) bool {
 		return p.due(cmp.Or(outcome.StartedAt, n.StartedAt.Time).Add(quietRunning))
 	}
 	return p.due(n.StartedAt.Add(quietPending))
-}
-
-// changedContainer returns the node of a container set's member if it is behind.
-func (p *pass) changedContainer(owner *api.Node, c pod.ContainerOutcome) *api.Node {
-	if n := p.graph.Named(owner.Name + "." + c.Name); n != nil && !n.Phase.Finished() && n.Phase != c.Phase {
-		return n
-	}
-	return nil
-}
-
-func (p *pass) recordContainers(owner *api.Node, outcome *pod.Outcome) {
-	for _, c := range outcome.Containers {
-		if n := p.changedContainer(owner, c); n != nil {
-			p.graph.Update(n.ID, func(n *api.Node) {
-				if n.Phase, n.Message = c.Phase, c.Message; c.Phase.Finished() {
-					n.FinishedAt = wholeSeconds(cmp.Or(c.FinishedAt, p.now))
-				}
-			})
-		}
-	}
-}
-
-// listPodWaits says what each open pod is waited for.
-func (p *pass) listPodWaits() {
-	open := p.graph.OpenPods()
-	p.out.Waits = slices.Grow(p.out.Waits, len(open))
-	for _, id := range open {
-		n := p.graph.Get(id)
-		if n.Daemoned {
-			continue
-		}
-		phase, message := n.Phase, n.Message
-		if outcome := p.current(n); outcome != nil {
-			phase, message = outcome.Phase, outcome.Message
-		}
-		w := Wait{NodeID: id, Kind: WaitPod, Cause: "its pod is running", Since: n.StartedAt.Time, Until: "the pod ends"}
-		switch {
-		case n.AwaitsPod():
-			w.Cause, w.Until = n.Message, "the pod is created"
-		case phase == api.Pending:
-			w.Cause, w.Until = cmp.Or(message, "its pod is pending"), "the pod starts"
-		}
-		p.wait(w)
-		if p.cause == "" && n.Phase == api.Pending && lasting(n.Message) {
-			p.explain(n.DisplayName + ": " + n.Message)
-		}
-	}
-}
-
-// lasting reports whether a pending node's message is one that a healthy pod never shows.
-func lasting(message string) bool {
-	reason, _, _ := strings.Cut(message, ":")
-	return message != "" && message != queued && reason != "ContainerCreating" && reason != "PodInitializing"
 }

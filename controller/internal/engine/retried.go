@@ -48,12 +48,15 @@ func (p *pass) willRun(id string) bool {
 }
 
 // undecided returns the nodes to be made anew: those that a memoized resubmit has reset
-// to Pending, and tasks omitted on account of one that now runs again.
+// to Pending, the containers of a removed pod, and tasks omitted on account of one that
+// now runs again.
 func (p *pass) undecided() []string {
 	var ids []string
 	var reopened []*api.Node
 	for _, n := range p.graph.All() {
 		switch {
+		case n.Type == api.TypeContainer && p.graph.Get(n.BoundaryID) == nil:
+			ids = append(ids, n.ID)
 		case n.Phase.Finished():
 		case n.Type == api.TypeSkipped, leaf(n) && (n.StartedAt.IsZero() || !n.FinishedAt.IsZero()):
 			ids = append(ids, n.ID)

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/expr"
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
@@ -110,16 +109,6 @@ func (p *pass) expressionAllows(c *call, last *api.Node) (bool, error) {
 	s := p.newScope(&judged)
 	s.judging = true
 	return s.condition(c.retry.strategy.Expression)
-}
-
-// condition expands and evaluates a bare expression.
-func (s *scope) condition(source string) (bool, error) {
-	env := s.env("expression")
-	source, err := expr.Expand(source, env)
-	if err != nil {
-		return false, err
-	}
-	return expr.EvalBool(source, env)
 }
 
 // backOff says when the attempt after last may start, or that there is no time left for it.

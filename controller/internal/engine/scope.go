@@ -128,6 +128,16 @@ func requireTree[T any](s *scope, tree T, field string) (T, error) {
 	return expanded, err
 }
 
+// condition expands and evaluates a bare expression.
+func (s *scope) condition(source string) (bool, error) {
+	env := s.env("expression")
+	source, err := expr.Expand(source, env)
+	if err != nil {
+		return false, err
+	}
+	return expr.EvalBool(source, env)
+}
+
 // essential reports whether a variable can never be resolved later if it cannot be now.
 func essential(name string) bool {
 	root, rest, _ := strings.Cut(name, ".")

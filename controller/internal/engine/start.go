@@ -13,6 +13,7 @@ var errNotYet = errors.New("not known yet")
 // prepare does all that must precede the first node, and reports whether the workflow is running.
 func (p *pass) prepare() bool {
 	if !p.compile() {
+		p.stopIfBlocked()
 		return false
 	}
 	if err := p.fetchParameters(); err != nil {

@@ -203,7 +203,7 @@ func (p *pass) groupVerdict(f *frame, g *group) (api.Phase, string) {
 			continue
 		}
 		name, _, _ := strings.Cut(strings.TrimPrefix(n.Name, g.name+"."), "(")
-		if m, ok := f.member(name); ok && p.excused(f, m.step, n.Phase) {
+		if m, ok := f.allMembers()[name]; ok && p.excused(f, m.step, n.Phase) {
 			continue
 		}
 		if broken(n) {

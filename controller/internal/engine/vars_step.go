@@ -35,7 +35,7 @@ type source struct {
 	subject bool
 }
 
-func (f *frame) member(name string) (*member, bool) {
+func (f *frame) allMembers() members {
 	if f.members == nil {
 		f.members = members{}
 		for i, group := range f.call.template.Steps {
@@ -49,8 +49,15 @@ func (f *frame) member(name string) (*member, bool) {
 			}
 		}
 	}
-	m, ok := f.members[name]
-	return m, ok
+	return f.members
+}
+
+// memberRoot is the first word of the variables of the frame's steps or tasks.
+func (f *frame) memberRoot() string {
+	if f.dag != nil {
+		return "tasks"
+	}
+	return "steps"
 }
 
 // findSource splits a variable such as steps.a.status, and finds its step if that has begun.
@@ -58,10 +65,10 @@ func (s *scope) findSource(variable string) (src source, field string, ok bool) 
 	root, rest, _ := strings.Cut(variable, ".")
 	name, field, _ := strings.Cut(rest, ".")
 	f, graph := s.frame, s.p.graph
-	if s.hideSteps || f == nil || !(root == "steps" && f.steps != nil || root == "tasks" && f.dag != nil) {
+	if s.hideSteps || f == nil || root != f.memberRoot() {
 		return src, "", false
 	}
-	if src.member, ok = f.member(name); !ok {
+	if src.member, ok = f.allMembers()[name]; !ok {
 		return src, "", false
 	}
 	if s.call != nil && s.call.subject != nil && s.call.subject.step == src.step {
@@ -199,8 +206,7 @@ func (s *scope) stepNames(prefix string) []string {
 	step, field, _ := strings.Cut(rest, ".")
 	steps := []string{step}
 	if step == "" {
-		s.frame.member("")
-		steps = slices.Sorted(maps.Keys(s.frame.members))
+		steps = slices.Sorted(maps.Keys(s.frame.allMembers()))
 	}
 	var names []string
 	for _, step := range steps {

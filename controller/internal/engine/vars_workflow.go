@@ -2,8 +2,8 @@ package engine
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +13,6 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/expr"
-	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
 // workflowFields are the variables under "workflow." whose names are fixed.
@@ -106,6 +105,9 @@ func (s *scope) workflowNames(prefix string) []string {
 func metadataValue(values map[string]string, key string) (string, bool) {
 	value, ok := values[key]
 	if !ok && (key == "" || key == "json") {
+		// The controller's own marks change from one write to the next.
+		values = maps.Clone(values)
+		maps.DeleteFunc(values, func(key, _ string) bool { return strings.HasPrefix(key, "oarlock.dev/") })
 		return toJSON(values), true
 	}
 	return value, ok
@@ -128,61 +130,6 @@ func (s *scope) specValue(name, written string) string {
 	return s.derive(s.frame, "workflow."+name, written, func() (string, error) {
 		return expr.Expand(written, expr.Env{Vars: s, Now: s.p.wf.CreationTimestamp.Time, Seed: s.p.seed("", name)})
 	})
-}
-
-func (s *scope) parameterValue(name string) (string, bool) {
-	parameters := s.p.plan.Spec.Arguments.Parameters
-	if parameter := findParameter(parameters, name); parameter != nil {
-		if value, ok := s.p.fetched[name]; ok {
-			return value, true
-		}
-		written := ownValue(parameter)
-		return s.specValue("parameters."+name, text(written)), written != nil
-	}
-	if name != "" && name != "json" {
-		return "", false
-	}
-	all := slices.Clone(parameters)
-	for i, parameter := range all {
-		if parameter.Value != nil {
-			all[i].Value = new(api.Text(s.specValue("parameters."+parameter.Name, text(parameter.Value))))
-		}
-	}
-	return toJSON(all), true
-}
-
-// workflowArguments passes on every workflow parameter under its own name.
-func (p *pass) workflowArguments() spec.Arguments {
-	var arguments spec.Arguments
-	for _, parameter := range p.plan.Spec.Arguments.Parameters {
-		tag := api.Text("{{workflow.parameters." + parameter.Name + "}}")
-		arguments.Parameters = append(arguments.Parameters, api.Parameter{Name: parameter.Name, Value: &tag})
-	}
-	return arguments
-}
-
-// fetchParameters reads the workflow parameters that come from ConfigMaps, once for each Run.
-func (p *pass) fetchParameters() error {
-	for _, parameter := range p.plan.Spec.Arguments.Parameters {
-		from := parameter.ValueFrom
-		if _, ok := p.fetched[parameter.Name]; ok || parameter.Value != nil || from == nil || from.ConfigMapKeyRef == nil {
-			continue
-		}
-		from, err := expr.ExpandTree(from, p.newScope(nil).env(parameter.Name))
-		if err != nil {
-			return err
-		}
-		switch value, err := p.configMapValue(from); {
-		case errors.Is(err, errNotYet):
-			// The next one's name may depend on this one.
-			return err
-		case err != nil:
-			return fmt.Errorf("failed to set global parameter %s: %w", parameter.Name, err)
-		default:
-			p.fetched[parameter.Name] = value
-		}
-	}
-	return nil
 }
 
 // inWorkflowHook reports whether the text is for the exit handler or a hook of the workflow.

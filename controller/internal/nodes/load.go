@@ -17,7 +17,7 @@ type Load struct {
 	Failed int
 }
 
-// Pods counts a workflow's open Pod nodes.
+// Pods counts a workflow's open Pod nodes. Awaiting leaves out those whose turn has not come.
 type Pods struct{ Open, Awaiting, Running int }
 
 // podIndex keeps the open Pod nodes in order, and puts off the sorting until asked.
@@ -98,7 +98,7 @@ func (g *Graph) count(n *api.Node, sign int) {
 	add(&load.Calls, call && open)
 	add(&load.Failed, call && n.Phase.Unsuccessful())
 	add(&g.pods.Open, n.Type == api.TypePod && open)
-	add(&g.pods.Awaiting, n.AwaitsPod())
+	add(&g.pods.Awaiting, n.AwaitsPod() && !n.StartedAt.IsZero())
 	add(&g.pods.Running, n.Type == api.TypePod && n.Phase == api.Running)
 }
 
