@@ -33,11 +33,11 @@ The exit code is 2 if there is any error, and otherwise 0.`,
 			for _, path := range paths {
 				in.add(path)
 			}
-			problems := append(in.problems, manifest.Lint(in.docs, options)...)
-			if err := printProblems(command.OutOrStdout(), problems, len(in.read), output.json); err != nil {
+			in.problems = append(in.problems, manifest.Lint(in.docs, options)...)
+			if err := printProblems(command.OutOrStdout(), in.problems, len(in.read), output.json); err != nil {
 				return err
 			}
-			if problems.Failed() {
+			if in.problems.Failed() {
 				return badInput(nil)
 			}
 			return nil

@@ -68,7 +68,7 @@ func TestWhereSharedTemplatesAreFound(t *testing.T) {
 	user := read(t, "w.json", "{\n"+`"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": {"name": "w"},
 "spec": {"entrypoint": "t", "workflowTemplateRef": {"name": "lib"}}}`)
 	lib := read(t, "lib.yaml", sharedTemplate)
-	docs := append(user, lib...)
+	docs := slices.Concat(user, lib)
 	wantProblems(t, Lint(docs, Options{Submit: true, Namespace: "team"}), "lib.yaml:12:7: ")
 	wantProblems(t, Lint(docs, Options{Submit: true, Namespace: "other"}),
 		`w.json:3:53: spec.workflowTemplateRef.name: workflowtemplate.argoproj.io "lib" not found`)

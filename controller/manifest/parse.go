@@ -6,10 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"strconv"
-	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -65,28 +61,6 @@ func parseYAML(text []byte) (roots []*yaml.Node, _ *syntaxError) {
 		}
 		roots = append(roots, doc.Content...)
 	}
-}
-
-var (
-	lineInError   = regexp.MustCompile(`^line (\d+): (.*)`)
-	anchorInError = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
-)
-
-// locateYAMLError finds a place for the parser's errors, which give a line at best.
-func locateYAMLError(text []byte, message string) *syntaxError {
-	message = strings.TrimPrefix(message, "yaml: ")
-	offset := 0
-	if m := anchorInError.FindStringSubmatch(message); m != nil {
-		offset = bytes.Index(text, []byte("*"+m[1]))
-	} else if strings.Contains(message, "control characters") {
-		offset = bytes.IndexFunc(text, func(r rune) bool { return unicode.IsControl(r) && !strings.ContainsRune("\t\n\r\u0085", r) })
-	}
-	at := (&cursor{text: text}).at(offset)
-	if m := lineInError.FindStringSubmatch(message); m != nil {
-		at.Line, _ = strconv.Atoi(m[1])
-		message = m[2]
-	}
-	return &syntaxError{at, "not valid YAML: " + excerpt(message)}
 }
 
 // jsonParser builds the tree that the YAML parser would.

@@ -93,21 +93,23 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestBadFiles(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: 1\nb: c: d\n":                 "f:2:1: not valid YAML: mapping values are not allowed",
-		"a: 1\nb:\n\tc: d\n":              "f:3:1: not valid YAML: found character that cannot start any token",
-		"a: 1\nb: *gone\n":                "f:2:4: not valid YAML: unknown anchor",
-		"a: 1\nb: é\x1b[2J\n":             "f:2:5: not valid YAML: control characters",
-		"a: 1\nb: \xe9\n":                 "f:2:4: the file is not UTF-8 text",
-		"{\"a\": 1,\n \"b\": [1}":         "f:2:9: not valid JSON: invalid character '}'",
-		"{\"a\": 1,\n \"b\": [1":          "f:2:9: not valid JSON: unexpected",
-		"a: 1\nb: 2\na: 3\n":              `f:3:1: duplicate key "a", first given on line 1`,
-		"{\"a\": 1,\n \"a\": 2}":          `f:2:2: duplicate key "a", first given on line 1`,
-		"a: {{inputs.parameters.x}}":      "f:1:5: a key must be plain text; if this is a {{tag}}, put the whole value in quotes",
-		"a: .inf":                         "f:1:4: JSON has no number .inf",
-		"a: {<<: 1}":                      "f:1:9: << takes a mapping",
-		"a: &a {b: 1}\nc: {b: 2, <<: *a}": `f:2:5: warning: the << below replaces "b"`,
-		"a: &a [*a]":                      "f:1:8: values are nested more than 512 deep, or an alias holds itself",
-		"a: &a {<<: *a}":                  "f:1:12: values are nested more than 512 deep, or an alias holds itself",
+		"a: 1\nb: c: d\n":                          "f:2:1: not valid YAML: mapping values are not allowed",
+		"a: 1\nb:\n\tc: d\n":                       "f:3:1: not valid YAML: found character that cannot start any token; indent with spaces",
+		"x\n---\nb:\n  - c: 1\n    d: 1\n  e: 2\n": "f:6:1: not valid YAML: did not find expected '-' indicator",
+		"a: 1\nb: 2\nc: {{x}} y\n":                 "f:3:1: not valid YAML: did not find expected key; put a value that starts with {{ in quotes",
+		"a: 1\nb: *gone\n":                         "f:2:4: not valid YAML: unknown anchor",
+		"a: 1\nb: é\x1b[2J\n":                      "f:2:5: not valid YAML: control characters",
+		"a: 1\nb: \xe9\n":                          "f:2:4: the file is not UTF-8 text",
+		"{\"a\": 1,\n \"b\": [1}":                  "f:2:9: not valid JSON: invalid character '}'",
+		"{\"a\": 1,\n \"b\": [1":                   "f:2:9: not valid JSON: unexpected",
+		"a: 1\nb: 2\na: 3\n":                       `f:3:1: duplicate key "a", first given on line 1`,
+		"{\"a\": 1,\n \"a\": 2}":                   `f:2:2: duplicate key "a", first given on line 1`,
+		"a: {{inputs.parameters.x}}":               "f:1:5: a key must be plain text; if this is a {{tag}}, put the whole value in quotes",
+		"a: .inf":                                  "f:1:4: JSON has no number .inf",
+		"a: {<<: 1}":                               "f:1:9: << takes a mapping",
+		"a: &a {b: 1}\nc: {b: 2, <<: *a}":          `f:2:5: warning: the << below replaces "b"`,
+		"a: &a [*a]":                               "f:1:8: values are nested more than 512 deep, or an alias holds itself",
+		"a: &a {<<: *a}":                           "f:1:12: values are nested more than 512 deep, or an alias holds itself",
 	} {
 		if _, problems := Read("f", strings.NewReader(text)); len(problems) != 1 || !strings.HasPrefix(problems[0].String(), want) {
 			t.Errorf("%q: got %v, want %s", text, problems, want)

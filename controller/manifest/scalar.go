@@ -49,7 +49,7 @@ func plainScalar(text string) (any, error) {
 	if v, ok := words[text]; ok {
 		return v, nil
 	}
-	if !strings.Contains("+-.0123456789", text[:1]) {
+	if !strings.ContainsAny(text[:1], "+-.0123456789") {
 		return text, nil
 	}
 	digits := text

@@ -110,11 +110,12 @@ func (v *validator) checkCall(f *frame, s *site) {
 func (v *validator) checkHooks(f *frame, hooks map[string]spec.Hook, at place) {
 	for _, name := range slices.Sorted(maps.Keys(hooks)) {
 		hook, at, kind := hooks[name], at.key(name), Warning
-		if name == spec.ExitHook {
+		switch {
+		case name == spec.ExitHook:
 			kind = v.severity()
-		} else if hook.Expression == "" && !f.isDamaged() {
+		case hook.Expression == "" && !f.isDamaged():
 			v.fail(at, "%s Expression required", name)
-		} else if v.warns() {
+		case v.warns():
 			v.warnOfHook(f, &hook, at)
 		}
 		t := v.checkTarget(f, &spec.Step{Template: hook.Template, TemplateRef: hook.TemplateRef}, at, kind)

@@ -13,8 +13,8 @@ import (
 )
 
 // differs warns of a pattern that Oarlock runs differently from Argo, on purpose.
-func (v *validator) differs(at place, format string, args ...any) {
-	v.warn(at, "differs from Argo: "+format, args...)
+func (v *validator) differs(at place, how ownText) {
+	v.warn(at, "differs from Argo: %s", how)
 }
 
 // mayTurnRed is differs for a pattern with which a workflow can fail that succeeds on Argo.

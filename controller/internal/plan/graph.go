@@ -139,7 +139,7 @@ func (b *graphBuilder) need(i int, name string, at place) (needed int, ok bool) 
 		return 0, false
 	}
 	if known := b.Tasks[needed].Dependants; len(known) == 0 || known[len(known)-1] != i {
-		b.Tasks[needed].Dependants = append(known, i)
+		b.Tasks[needed].Dependants = append(b.Tasks[needed].Dependants, i)
 		b.Tasks[i].Needs = append(b.Tasks[i].Needs, needed)
 	}
 	return needed, true

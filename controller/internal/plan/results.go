@@ -2,10 +2,7 @@ package plan
 
 import (
 	"regexp"
-	"slices"
 	"strings"
-
-	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
 // member matches one step into a variable. Its groups capture a name that is written out.
@@ -14,12 +11,8 @@ const member = `(?:\??\.([-\w]+)` + // .name
 	`|\.[-\w]*(?:\{\{[^{}]*\}\}[-\w]*)+` + // .name-{{item}}
 	`|\[[^\[\]]*(?:\[[^\[\]]*\])?\])` // [computed]
 
-var (
-	// callMention matches steps.x or tasks['x'], in a tag or an expression.
-	callMention = regexp.MustCompile(`\b(?:steps|tasks)` + member)
-	// resultMention goes on to outputs.result.
-	resultMention = regexp.MustCompile(callMention.String() + `(?:\??\.outputs|\[['"]outputs['"]\])(?:\??\.result|\[['"]result['"]\])`)
-)
+// resultMention matches steps.x.outputs.result, and its other spellings in a tag or an expression.
+var resultMention = regexp.MustCompile(`\b(?:steps|tasks)` + member + `(?:\??\.outputs|\[['"]outputs['"]\])(?:\??\.result|\[['"]result['"]\])`)
 
 // resultUse says which steps' standard output a template reads.
 type resultUse struct {
@@ -45,18 +38,4 @@ func (t *Template) UsesResult(name string) bool {
 		})
 	}
 	return t.results.any || t.results.steps[name]
-}
-
-// Mentions returns the steps or tasks whose variables a call's text names, sorted.
-func Mentions(call *spec.Step) []string {
-	var names []string
-	eachText(call, func(text string) {
-		for _, m := range callMention.FindAllStringSubmatch(text, -1) {
-			if name := m[1] + m[2]; name != "" {
-				names = append(names, name)
-			}
-		}
-	})
-	slices.Sort(names)
-	return slices.Compact(names)
 }

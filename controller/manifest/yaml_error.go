@@ -1,0 +1,77 @@
+package manifest
+
+import (
+	"bytes"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+
+	yamlv2 "go.yaml.in/yaml/v2"
+)
+
+var (
+	lineInError   = regexp.MustCompile(`^yaml: line (\d+): `)
+	anchorInError = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+	// grammarError matches the parser's own errors, as against its scanner's.
+	grammarError = regexp.MustCompile(`did not find expected (key|node content|'-'|','|<document)`)
+
+	tabIndent   = regexp.MustCompile(`^ *\t`)
+	unquotedTag = regexp.MustCompile(`[:-] +\{\{`)
+)
+
+// locateYAMLError finds a place for the YAML library's errors, which give a line at best.
+func locateYAMLError(text []byte, message string) *syntaxError {
+	offset := 0
+	if m := anchorInError.FindStringSubmatch(message); m != nil {
+		offset = bytes.Index(text, []byte("*"+m[1]))
+	} else if strings.Contains(message, "control characters") {
+		offset = bytes.IndexFunc(text, func(r rune) bool { return unicode.IsControl(r) && !strings.ContainsRune("\t\n\r\u0085", r) })
+	}
+	at := (&cursor{text: text}).at(offset)
+	at.Line = max(at.Line, lineOf(message))
+	if grammarError.MatchString(message) {
+		at.Line = grammarErrorLine(text)
+	}
+
+	cause := "not valid YAML: " + excerpt(strings.TrimPrefix(lineInError.ReplaceAllString(message, ""), "yaml: "))
+	switch line := nthLine(text, at.Line); {
+	case tabIndent.Match(line):
+		cause += "; indent with spaces, not tabs"
+	case unquotedTag.Match(line):
+		cause += "; put a value that starts with {{ in quotes"
+	}
+	return &syntaxError{at, cause}
+}
+
+func lineOf(message string) (line int) {
+	if m := lineInError.FindStringSubmatch(message); m != nil {
+		line, _ = strconv.Atoi(m[1])
+	}
+	return line
+}
+
+// grammarErrorLine asks version 2 of the library, which names the line at fault, counting
+// from 0. Version 3 names the start of the enclosing block, which may be pages away.
+func grammarErrorLine(text []byte) int {
+	dec := yamlv2.NewDecoder(bytes.NewReader(text))
+	for {
+		if err := dec.Decode(new(discarded)); err != nil {
+			return lineOf(err.Error()) + 1
+		}
+	}
+}
+
+// discarded is a document that is parsed and not decoded, so its aliases stay unexpanded.
+type discarded struct{}
+
+func (*discarded) UnmarshalYAML(func(any) error) error { return nil }
+
+func nthLine(text []byte, n int) []byte {
+	for line := range bytes.Lines(text) {
+		if n--; n == 0 {
+			return line
+		}
+	}
+	return nil
+}
