@@ -30,7 +30,9 @@ func (v *validator) warnOfTask(f *frame, s *site) {
 		return
 	}
 	task := &f.Graph.Tasks[i]
-	if s.ContinueOn != nil && (s.ContinueOn.Failed || s.ContinueOn.Error) && len(task.Needs) > 0 && len(task.Dependants) == 0 {
+	target := f.DAG.Target
+	isTarget := target == "" && len(task.Dependants) == 0 || hasTag(target) || strings.Contains(" "+target+" ", " "+s.Name+" ")
+	if s.ContinueOn != nil && (s.ContinueOn.Failed || s.ContinueOn.Error) && len(task.Needs) > 0 && isTarget {
 		v.mayTurnRed(s.at.field("continueOn"), "it excuses this task alone, and not a failed dependency that keeps it from running")
 	}
 	if len(task.Dependants) > 0 && s.callee != nil && s.callee.parameters().computesOutput {
@@ -38,6 +40,27 @@ func (v *validator) warnOfTask(f *frame, s *site) {
 	}
 	if hasTag(s.WithParam) && quotedItem.MatchString(s.When) {
 		v.differs(s.at.field("when"), "it is decided for each item; Argo may decide it once, before it has the items, and skip them all")
+	}
+}
+
+// warnOfCall serves steps and tasks alike.
+func (v *validator) warnOfCall(f *frame, s *site) {
+	v.warnOfItemEscapes(s)
+	isLast := s.position == len(f.body.sites)-1
+	if isLast && s.ContinueOn != nil && s.ContinueOn.Failed && v.plan.Spec.ActiveDeadlineSeconds != nil {
+		v.mayTurnRed(s.at.field("continueOn"), "it does not excuse a step that the workflow's deadline ends")
+	}
+	if s.Inline == nil {
+		return
+	}
+	passed := map[string]bool{}
+	for _, arg := range s.Arguments.Parameters {
+		passed[arg.Name] = arg.Value != nil && string(*arg.Value) == "{{inputs.parameters."+arg.Name+"}}"
+	}
+	for i, input := range s.Inline.Inputs.Parameters {
+		if f.parameters().inputs[input.Name] && !passed[input.Name] {
+			v.differs(s.at.field("inline.inputs.parameters").index(i), "the inline template reads this input of its own; Argo gives it the outer template's of the same name")
+		}
 	}
 }
 

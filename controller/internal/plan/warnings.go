@@ -62,8 +62,8 @@ func (v *validator) warnOfTemplate(f *frame) {
 		return
 	}
 	for _, s := range f.body.sites {
-		v.warnOfItemEscapes(s)
-		if f.Graph != nil {
+		v.warnOfCall(f, s)
+		if f.Graph != nil && f.written.DAG != nil {
 			v.warnOfTask(f, s)
 		}
 	}

@@ -52,3 +52,24 @@
     - "warning: spec.templates[0].script.volumeMounts[1]: the step fails if it runs: volume 'date' not found"
     - 'warning: spec.templates[0]: the step fails if it runs: with automountServiceAccountToken'
     - "warning: spec.volumeClaimGC.strategy: unknown strategy 'Never'"
+- name: continueOn of a named target
+  main:
+    dag:
+      target: b
+      tasks:
+        - {name: a, template: pass}
+        - {name: b, template: pass, dependencies: [a], continueOn: {failed: true}}
+        - {name: c, template: pass, dependencies: [b], continueOn: {failed: true}}
+  want: ['warning: spec.templates[0].dag.tasks[1].continueOn: can fail where Argo succeeds']
+- name: continueOn under a deadline
+  main: {steps: [[{name: a, template: pass, continueOn: {failed: true}}], [{name: b, template: pass, continueOn: {failed: true}}]]}
+  spec: {activeDeadlineSeconds: 60}
+  want: ['warning: spec.templates[0].steps[1][0].continueOn: can fail where Argo succeeds']
+- name: an inline input that hides another
+  main:
+    inputs: {parameters: [{name: same, value: v}, {name: other, value: v}]}
+    steps:
+      - - name: a
+          arguments: {parameters: [{name: same, value: "{{inputs.parameters.same}}"}, {name: other, value: w}]}
+          inline: {inputs: {parameters: [{name: same}, {name: other}]}, suspend: {}}
+  want: ['warning: spec.templates[0].steps[0][0].inline.inputs.parameters[1]: differs from Argo']
