@@ -16,13 +16,17 @@ type dagRun struct {
 	specs   []spec.Task
 	tasks   []task
 	targets []int
-	// order lists the targets and their ancestors, each after all that it depends on,
-	// and open those of them that are not done.
-	order, open []int
+	// order lists the targets and their ancestors, each after all that it depends on.
+	order []int
+	// open holds the places in order of the tasks that are not done and wait for no other, sorted.
+	open []int
 }
 
 type task struct {
 	state state
+	// place is the task's index in order, and blockers counts its busy dependencies.
+	// A task that no target needs has none to count down.
+	place, blockers int
 	// id is empty until the task has been visited and has a node.
 	id   string
 	call *call
@@ -38,29 +42,42 @@ func (p *pass) runDAG(f *frame) error {
 		}
 		f.dag = run
 	}
-	run, dagState, relapsed := f.dag, done, false
-	run.open = slices.DeleteFunc(run.open, func(i int) bool {
+	run, dagState := f.dag, done
+	// A task that comes to rest adds later ones to the list while it is being read.
+	for next := 0; next < len(run.open); next++ {
+		i := run.order[run.open[next]]
 		t := &run.tasks[i]
-		if relapsed || slices.ContainsFunc(run.graph.Tasks[i].Needs, func(need int) bool { return run.tasks[need].state == busy }) {
-			return false
+		was := t.state
+		t.state = p.runTask(f, i)
+		t.id, dagState = t.call.id, min(dagState, t.state)
+		switch {
+		case was == serving && t.state == busy:
+			// A daemon is down. All that follows it must wait, even behind tasks that are done.
+			f.dag = nil
+			return p.runDAG(f)
+		case was == busy && t.state != busy:
+			run.unblock(i)
 		}
-		s := p.runTask(f, i)
-		relapsed = t.state == serving && s == busy
-		t.state, t.id, dagState = s, t.call.id, min(dagState, s)
-		if s == done {
+		if t.state == done {
 			t.call, t.loop = nil, nil
 		}
-		return s == done
-	})
-	switch {
-	case relapsed:
-		// A daemon is down. All that follows it must wait, even behind tasks that are done.
-		f.dag = nil
-		return p.runDAG(f)
-	case dagState == busy:
+	}
+	run.open = slices.DeleteFunc(run.open, func(place int) bool { return run.tasks[run.order[place]].state == done })
+	if dagState == busy {
 		return nil
 	}
 	return p.endDAG(f)
+}
+
+// unblock opens the tasks that waited only for the given one.
+func (run *dagRun) unblock(i int) {
+	for _, dependant := range run.graph.Tasks[i].Dependants {
+		t := &run.tasks[dependant]
+		if t.blockers--; t.blockers == 0 {
+			at, _ := slices.BinarySearch(run.open, t.place)
+			run.open = slices.Insert(run.open, at, t.place)
+		}
+	}
 }
 
 func (p *pass) newDAG(f *frame) (*dagRun, error) {
@@ -86,12 +103,15 @@ func (p *pass) newDAG(f *frame) (*dagRun, error) {
 		for _, need := range run.graph.Tasks[i].Needs {
 			visit(need)
 		}
-		run.order = append(run.order, i)
+		t := &run.tasks[i]
+		t.place, t.blockers = len(run.order), len(run.graph.Tasks[i].Needs)
+		if run.order = append(run.order, i); t.blockers == 0 {
+			run.open = append(run.open, t.place)
+		}
 	}
 	for _, i := range run.targets {
 		visit(i)
 	}
-	run.open = slices.Clone(run.order)
 	return run, nil
 }
 
