@@ -42,6 +42,8 @@ func newAPIServer(ctx context.Context, listener net.Listener, o settings) (*apiS
 	if err != nil {
 		return nil, err
 	}
+	front := config.Aggregator.GenericConfig
+	front.EffectiveVersion = moduleVersion{front.EffectiveVersion}
 	generic := config.KubeAPIs.ControlPlane.Generic
 	generic.SkipOpenAPIInstallation = !o.openAPI
 	generic.DisabledPostStartHooks.Insert(rbacrest.PostStartHookName)

@@ -60,6 +60,12 @@ func TestAccessNeedsCredentials(t *testing.T) {
 	f.ok(etcd.Put(t.Context(), "/test", "value"))
 }
 
+func TestVersionIsARelease(t *testing.T) {
+	info, err := shared(t).Discovery().ServerVersion()
+	must(t, err)
+	contains(t, info.GitVersion, "v"+info.Major+"."+info.Minor+".")
+}
+
 func TestOwnersTakeTheirPodsWithThem(t *testing.T) {
 	f := shared(t)
 	workflows := dynamic.NewForConfigOrDie(f.cluster.RESTConfig()).Resource(argoResource("workflows")).Namespace(f.namespace)

@@ -71,6 +71,7 @@ func TestNodeStopsPods(t *testing.T) {
 				pod = f.finished("p")
 				equal(t, "phase", pod.Status.Phase, corev1.PodFailed)
 				equal(t, "exit code", mainEnd(pod).ExitCode, test.code)
+				equal(t, "the generation acted on is the stop's", pod.Status.ObservedGeneration > 1, true)
 				equal(t, "log", f.logs("p", corev1.PodLogOptions{}), "up\n")
 				if way == "deadline" {
 					equal(t, "reason", pod.Status.Reason, "DeadlineExceeded")

@@ -72,17 +72,20 @@ func startRun(n *node, pod *corev1.Pod) *run {
 
 // obey acts on what may change in a pod while it runs.
 func (r *run) obey(pod *corev1.Pod) {
+	r.mu.Lock()
+	if !r.state.done && !r.state.aboutToFinish() {
+		r.state.generation = pod.Generation
+	}
+	if deadline := pod.Spec.ActiveDeadlineSeconds; deadline != nil && *deadline != r.deadline {
+		r.deadline = *deadline
+		r.after(seconds(*deadline)-time.Since(r.started), r.exceedDeadline)
+	}
+	r.mu.Unlock()
 	switch {
 	case pod.DeletionGracePeriodSeconds != nil:
 		r.stop(seconds(*pod.DeletionGracePeriodSeconds))
 	case finished(pod.Status.Phase):
 		r.stop(r.gracePeriod())
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if deadline := pod.Spec.ActiveDeadlineSeconds; deadline != nil && *deadline != r.deadline {
-		r.deadline = *deadline
-		r.after(seconds(*deadline)-time.Since(r.started), r.exceedDeadline)
 	}
 }
 

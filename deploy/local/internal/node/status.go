@@ -13,6 +13,8 @@ import (
 // A snapshot is all that a run has to say about its pod.
 type snapshot struct {
 	startTime metav1.Time
+	// generation is the last one that the run acted on. It tells a pod that was stopped from one that had ended.
+	generation int64
 	// ip is set once the pod's namespaces are made.
 	ip string
 	// initialized is set once every init container has succeeded, or started if it is a sidecar.
@@ -65,7 +67,7 @@ func (s snapshot) phase() corev1.PodPhase {
 // applyTo sets a pod's status as a kubelet would, and keeps the conditions that others own.
 func (s snapshot) applyTo(pod *corev1.Pod, now metav1.Time) {
 	status := &pod.Status
-	status.Phase, status.ObservedGeneration = s.phase(), pod.Generation
+	status.Phase, status.ObservedGeneration = s.phase(), s.generation
 	status.Reason, status.Message = s.failure.reason, s.failure.message
 	status.StartTime = &s.startTime
 	status.HostIP, status.HostIPs = hostIP, []corev1.HostIP{{IP: hostIP}}
@@ -131,7 +133,7 @@ func setCondition(status *corev1.PodStatus, c corev1.PodCondition, now metav1.Ti
 
 // newSnapshot returns the state of a pod of which nothing has started.
 func newSnapshot(pod *corev1.Pod, now metav1.Time) snapshot {
-	s := snapshot{startTime: now, initialized: len(pod.Spec.InitContainers) == 0}
+	s := snapshot{startTime: now, generation: pod.Generation, initialized: len(pod.Spec.InitContainers) == 0}
 	reason := "PodInitializing"
 	if s.initialized {
 		reason = reasonCreating
