@@ -42,6 +42,8 @@ type call struct {
 	frame *frame
 	retry *retry
 	hooks hooks
+	// idle is the record of a node that needs no visit until its pod has news.
+	idle *api.Node
 }
 
 // newCall returns the call of a step or task of the template that f runs.
@@ -57,6 +59,9 @@ func (c *call) isTask() bool { return c.subject == nil && c.in != nil && c.in.ca
 // runCall takes a call through its condition, its template and its hooks.
 func (p *pass) runCall(c *call) state {
 	n := p.find(&c.site)
+	if n != nil && n == c.idle {
+		return busy
+	}
 	if n == nil {
 		if c.subject == nil && p.failingFast(c.in) {
 			return done

@@ -42,6 +42,9 @@ func (p *pass) runPod(f *frame) error {
 		p.finish(n.ID, api.Failed, "timeout")
 		return nil
 	}
+	if !n.AwaitsPod() && !n.Daemoned && *f.pod == (podRun{}) && len(f.call.step.Hooks) == 0 {
+		f.call.idle = n
+	}
 	p.starting = p.starting || n.AwaitsPod()
 	if !n.AwaitsPod() || p.offered[n.ID] || p.facts.Pod(n.ID).CreateError != "" || len(p.out.Start) >= p.facts.Room() {
 		return nil

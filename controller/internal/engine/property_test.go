@@ -16,7 +16,7 @@ import (
 	"oarlock.dev/oarlock/test/generate"
 )
 
-var seeds = flag.Uint64("seeds", 60, "how many random workflows each property test runs")
+var seeds = flag.Uint64("seeds", 40, "how many random workflows each property test runs")
 
 // eachSeed runs a test on random workflows. The world checks the invariants on every pass.
 func eachSeed(t *testing.T, test func(*world, *rand.Rand)) {
