@@ -27,9 +27,9 @@ func (p *pass) hasResult(run *dagRun, i int, want expr.Result) bool {
 	case expr.Errored:
 		return phase == api.Error
 	case expr.AnySucceeded:
-		return slices.ContainsFunc(p.itemNodes(n, n.Name), func(item *api.Node) bool { return result(item) == api.Succeeded })
+		return slices.ContainsFunc(p.numbered(n, n.Name), func(item *api.Node) bool { return result(item) == api.Succeeded })
 	case expr.AllFailed:
-		items := p.itemNodes(n, n.Name)
+		items := p.numbered(n, n.Name)
 		return len(items) > 0 && !slices.ContainsFunc(items, func(item *api.Node) bool { return item.Phase != api.Failed })
 	}
 	return phase == api.Phase(want)

@@ -3,7 +3,6 @@ package engine
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
 )
@@ -50,8 +49,8 @@ func (p *pass) expandList(c *call) (list, error) {
 // their index, so a list that reads differently after a restart runs nothing twice.
 func (p *pass) newLoop(whole *call, group *api.Node, items list) *loop {
 	l := &loop{whole: whole, groupID: group.ID, list: items, found: map[int]bool{}}
-	for _, n := range p.itemNodes(group, whole.name) {
-		index := itemIndex(whole.name, n)
+	for _, n := range p.numbered(group, whole.name) {
+		index := numberOf(whole.name, n)
 		l.found[index] = true
 		c := l.newCall(index, n.Name)
 		l.open = append(l.open, loopItem{index, c})
@@ -101,32 +100,6 @@ func (p *pass) runLoop(l *loop) state {
 		}
 	}
 	return loopState
-}
-
-// itemNodes returns the nodes of the loop with the given name, in the order of its list.
-func (p *pass) itemNodes(group *api.Node, name string) []*api.Node {
-	var items []*api.Node
-	for child := range p.graph.Children(group) {
-		if itemIndex(name, child) >= 0 {
-			items = append(items, child)
-		}
-	}
-	slices.SortStableFunc(items, func(a, b *api.Node) int { return itemIndex(name, a) - itemIndex(name, b) })
-	return items
-}
-
-// itemIndex returns -1 for a node that is not an item of the named loop.
-func itemIndex(name string, n *api.Node) int {
-	rest, ok := strings.CutPrefix(n.Name, name)
-	if !ok || !strings.HasPrefix(rest, "(") {
-		return -1
-	}
-	digits, _, _ := strings.Cut(rest[1:], ":")
-	index, err := strconv.Atoi(digits)
-	if err != nil {
-		return -1
-	}
-	return index
 }
 
 // hasDaemon reports whether a daemon hangs from a group, and so may outlast it.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/expr"
@@ -96,7 +95,7 @@ func (p *pass) newRetry(c *call, parent *api.Node) (*retry, error) {
 	var previous *api.Node
 	attempts := p.attempts(parent)
 	for i, n := range attempts {
-		if number = attemptNumber(parent, n); i < len(attempts)-1 {
+		if number = numberOf(parent.Name, n); i < len(attempts)-1 {
 			p.finish(n.ID, api.Failed, "a later attempt took its place")
 			previous = p.graph.Get(n.ID)
 			r.first = cmp.Or(r.first, previous)
@@ -121,29 +120,7 @@ func (p *pass) newAttempt(c *call, number int, previous *api.Node, r *retry) *fr
 }
 
 // attempts returns a Retry node's attempts in order. Hooks are its children too.
-func (p *pass) attempts(parent *api.Node) []*api.Node {
-	var attempts []*api.Node
-	for child := range p.graph.Children(parent) {
-		if attemptNumber(parent, child) >= 0 {
-			attempts = append(attempts, child)
-		}
-	}
-	slices.SortFunc(attempts, func(a, b *api.Node) int { return attemptNumber(parent, a) - attemptNumber(parent, b) })
-	return attempts
-}
-
-// attemptNumber returns -1 for a node that is not an attempt of parent.
-func attemptNumber(parent, n *api.Node) int {
-	rest, ok := strings.CutPrefix(n.Name, parent.Name)
-	if !ok || !strings.HasPrefix(rest, "(") {
-		return -1
-	}
-	number, err := strconv.Atoi(strings.TrimSuffix(rest[1:], ")"))
-	if err != nil {
-		return -1
-	}
-	return number
-}
+func (p *pass) attempts(parent *api.Node) []*api.Node { return p.numbered(parent, parent.Name) }
 
 // lastAttempt returns the node that speaks for n: its last attempt, or else itself.
 func (p *pass) lastAttempt(n *api.Node) *api.Node {
@@ -172,7 +149,7 @@ func (p *pass) mirrorAttempt(parentID string, attempt *api.Node) {
 func (p *pass) failedHosts(parent *api.Node, below int) []string {
 	var hosts []string
 	for _, attempt := range p.attempts(parent) {
-		if attemptNumber(parent, attempt) >= below {
+		if numberOf(parent.Name, attempt) >= below {
 			break
 		}
 		for _, n := range append(slices.Collect(p.graph.Inside(attempt)), attempt) {

@@ -70,7 +70,7 @@ func (p *pass) daemonNeeded(n *api.Node) bool {
 // inEarlierAttempt reports whether a node is, or lies in, an attempt that another has followed.
 func (p *pass) inEarlierAttempt(n *api.Node) bool {
 	for owner := range p.graph.Owners(n) {
-		if owner.Type == api.TypeRetry && attemptNumber(owner, n) >= 0 && p.lastAttempt(owner) != n {
+		if owner.Type == api.TypeRetry && numberOf(owner.Name, n) >= 0 && p.lastAttempt(owner) != n {
 			return true
 		}
 		n = owner

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+	"strconv"
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -128,4 +130,30 @@ func result(n *api.Node) api.Phase {
 // and not because its work failed.
 func broken(n *api.Node) bool {
 	return n.Phase == api.Error && n.Type != api.TypePod && n.Type != api.TypeRetry && n.Message != ""
+}
+
+// numbered returns the children of a node that are items or attempts of the given name, in order.
+func (p *pass) numbered(parent *api.Node, name string) []*api.Node {
+	var found []*api.Node
+	for child := range p.graph.Children(parent) {
+		if numberOf(name, child) >= 0 {
+			found = append(found, child)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b *api.Node) int { return numberOf(name, a) - numberOf(name, b) })
+	return found
+}
+
+// numberOf returns k for the item "name(k:label)" or the attempt "name(k)", and otherwise -1.
+func numberOf(name string, n *api.Node) int {
+	rest, ok := strings.CutPrefix(n.Name, name)
+	end := strings.IndexAny(rest, ":)")
+	if !ok || end < 0 || rest[0] != '(' {
+		return -1
+	}
+	number, err := strconv.Atoi(rest[1:end])
+	if err != nil {
+		return -1
+	}
+	return number
 }

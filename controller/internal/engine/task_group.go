@@ -43,7 +43,7 @@ func (p *pass) endTaskGroup(l *loop) {
 	if l.next < l.list.length && p.failingFast(l.whole.in) {
 		phase, message = api.Failed, failFastMessage
 	}
-	for _, n := range p.itemNodes(group, l.whole.name) {
+	for _, n := range p.numbered(group, l.whole.name) {
 		if n.Phase.Unsuccessful() {
 			phase = n.Phase
 		}

@@ -49,7 +49,7 @@ func (s *scope) gather(src source) *gathered {
 	g := &gathered{byName: map[string]string{}}
 	results, parameters, byName := []json.RawMessage{}, []map[string]string{}, map[string][]string{}
 	settled := src.node.Phase.Finished()
-	for _, n := range s.p.itemNodes(src.node, src.name) {
+	for _, n := range s.p.numbered(src.node, src.name) {
 		settled = settled && n.Phase.Finished()
 		g.ran = g.ran || result(n) != api.Skipped
 		if result(n) != api.Succeeded || n.Outputs == nil {
