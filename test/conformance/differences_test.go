@@ -15,7 +15,12 @@ type difference struct {
 }
 
 // differences lists the files whose recorded outcome depends on timing or on a bug of Argo's.
-var differences = map[string]difference{}
+var differences = map[string]difference{
+	"hera/misc/daemon": {
+		`^/nodes/W\.server/(phase|message|outputs/exitCode):`,
+		"Argo stopped the daemon and then took its exit for a failure; a stopped daemon is Succeeded",
+	},
+}
 
 // excuse returns the judge's lines that are not listed for the file.
 func excuse(t *testing.T, file, found string) string {

@@ -6,14 +6,14 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 tools=$(realpath -m ../shared/tools)
 [ -x "$tools/outcomes-cluster" ] || { echo "$0: $tools/outcomes-cluster is missing" >&2; exit 1; }
-[ $# -gt 0 ] || set -- go test -count=1 -timeout 20m ./test/conformance
+[ $# -gt 0 ] || set -- go test -count=1 -timeout 30m ./test/conformance
 
 dir=$(mktemp -d)
 inside() { "$tools/real-cluster" exec "$dir" "$@"; }
 
 take_down() {
   local status=$?
-  [ $status -eq 0 ] || tail -n 10 "$dir"/log/replica-* >&2 || true
+  [ $status -eq 0 ] || tail -n 5 "$dir"/log/replica-* >&2 || true
   if [ -e "$dir/pid" ]; then
     local init; init=$(cat "$dir/pid")
     "$tools/real-cluster" down "$dir" # The replicas live in its PID namespace, and end with it.
@@ -50,4 +50,6 @@ for port in "${ports[@]}"; do
   done
 done
 
-inside env OARLOCK_TEST_KUBECONFIG="$dir/kubeconfig" "$@"
+# In the background, because bash runs no trap while it waits for a command in the foreground.
+inside env OARLOCK_TEST_KUBECONFIG="$dir/kubeconfig" "$@" <&0 &
+wait $!

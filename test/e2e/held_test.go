@@ -39,8 +39,9 @@ type hostage struct {
 
 	workflow string
 	held     atomic.Bool
-	deliver  chan struct{}
-	answer   atomic.Int64
+	// deliver lets the held write go, and deliverRest those that the owner sent after it.
+	deliver, deliverRest chan struct{}
+	answer               atomic.Int64
 }
 
 // holder takes the next workflows that a replica starts as its hostages.
@@ -61,7 +62,7 @@ func (h *holder) fate(w proxy.Write) proxy.Fate {
 		case name == "" || hostage.workflow != name:
 			continue
 		case hostage.held.Load(): // The owner must not get round the hold by trying again.
-			return proxy.Fate{Hold: hostage.deliver}
+			return proxy.Fate{Hold: hostage.deliverRest}
 		case kindOf(w) == hostage.kind:
 			hostage.held.Store(true)
 			return proxy.Fate{Hold: hostage.deliver, Landed: func(w proxy.Write) { hostage.answer.Store(int64(w.Status)) }}
@@ -77,7 +78,7 @@ func TestWritesDeliveredAfterTheSuccessorFinished(t *testing.T) {
 	h := &holder{}
 	for _, kind := range []string{create, commit, ungate} {
 		for _, late := range []bool{false, true} {
-			h.hostages = append(h.hostages, &hostage{kind: kind, late: late, deliver: make(chan struct{})})
+			h.hostages = append(h.hostages, &hostage{kind: kind, late: late, deliver: make(chan struct{}), deliverRest: make(chan struct{})})
 		}
 	}
 	victim.Proxy.Set(proxy.Faults{Write: h.fate})
@@ -119,6 +120,7 @@ func (h *hostage) deliverAfterSuccessor(t *testing.T, ns *rig.Namespace, owner *
 	before := len(ns.Pods(name))
 	close(h.deliver)
 	rig.Await(t, "the answer to the held "+h.kind, func() bool { return h.answer.Load() != 0 })
+	close(h.deliverRest)
 	// Nothing can refuse a create. The pod that it makes must never run, which the load's end checks.
 	want := map[string]int64{create: http.StatusCreated, commit: http.StatusConflict, ungate: http.StatusNotFound}[h.kind]
 	if got := h.answer.Load(); got != want {

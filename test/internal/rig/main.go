@@ -16,7 +16,9 @@ const (
 	// parallelTests is above the number of cores, because these tests mostly wait.
 	parallelTests = "8"
 	// patience is how long a test waits for what it sets no bound on.
-	patience = 90 * time.Second
+	patience = 60 * time.Second
+	// maxExtensions bounds the spells of patience that a workflow earns by making progress.
+	maxExtensions = 5
 	// pollInterval is short because most conditions are read from memory.
 	pollInterval = 20 * time.Millisecond
 )

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strconv"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -123,12 +124,20 @@ func (n *Namespace) CatchUp(name string) {
 	})
 }
 
-// Await returns the workflow once a condition holds of it.
+// Await returns the workflow once a condition holds of it. It waits longer for one that keeps moving.
 func (n *Namespace) Await(name, what string, holds func(witness.Workflow) bool) (wf witness.Workflow) {
 	n.t.Helper()
-	if !eventually(func() bool { wf = n.Workflow(name); return holds(wf) }) {
-		n.t.Fatalf("waited %s for %s of %s", patience, what, n.Describe(name))
+	start := time.Now()
+	for range maxExtensions {
+		version := n.Workflow(name).ResourceVersion
+		if eventually(func() bool { wf = n.Workflow(name); return holds(wf) }) {
+			return wf
+		}
+		if wf.ResourceVersion == version {
+			break
+		}
 	}
+	n.t.Fatalf("waited %s for %s of %s", time.Since(start).Round(time.Second), what, n.Describe(name))
 	return wf
 }
 
