@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/plan"
 	"oarlock.dev/oarlock/internal/install"
 )
 
@@ -35,6 +36,8 @@ type Options struct {
 	ManagedNamespace string
 	// Shards, if set, must be the count that was recorded at install.
 	Shards int
+	// AllowedOverrides are more spec fields that a workflow may set where it must use a shared template.
+	AllowedOverrides []string
 	// Workers is how many workflows of each shard may be in a pass at once.
 	Workers int
 
@@ -83,6 +86,9 @@ func (o *Options) complete() error {
 			return fmt.Errorf("namespace %q: %s", namespace, faults[0])
 		}
 	}
+	if err := plan.CheckOverrides(o.AllowedOverrides); err != nil {
+		return fmt.Errorf("WORKFLOW_USER_OVERRIDE_ALLOWLIST: %w", err)
+	}
 	if o.Shards != 0 {
 		if err := install.CheckShards(o.Shards); err != nil {
 			return fmt.Errorf("--shards: %w", err)
@@ -129,12 +135,13 @@ func (o PodOptions) check() error {
 	return nil
 }
 
-func (o PodOptions) settings() config.Settings {
+func (o *Options) settings() config.Settings {
 	return config.Settings{
-		HelperImage:           o.HelperImage,
-		HelperPullPolicy:      corev1.PullPolicy(o.HelperPullPolicy),
-		ImageVolumes:          o.ImageVolumes,
-		PodNames:              o.Names,
-		TransientErrorPattern: o.TransientErrorPattern,
+		HelperImage:           o.Pods.HelperImage,
+		HelperPullPolicy:      corev1.PullPolicy(o.Pods.HelperPullPolicy),
+		ImageVolumes:          o.Pods.ImageVolumes,
+		PodNames:              o.Pods.Names,
+		TransientErrorPattern: o.Pods.TransientErrorPattern,
+		AllowedOverrides:      o.AllowedOverrides,
 	}
 }

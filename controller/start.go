@@ -89,7 +89,7 @@ func (p *process) prepareHost(ctx context.Context) error {
 			Namespace:     p.ManagedNamespace,
 			ArgoNamespace: p.ArgoNamespace,
 			ConfigMap:     p.ConfigMap,
-			Settings:      p.Pods.settings(),
+			Settings:      p.settings(),
 			Workers:       p.Workers,
 			Log:           p.Log,
 		})

@@ -32,12 +32,12 @@ func Rights(scope Scope) []Right {
 			{Group: argo, Resource: "workflows", Verbs: []string{"get", "list", "watch", "update", "patch"}},
 			{Group: argo, Resource: "workflows/finalizers", Verbs: []string{"update"}},
 			{Group: argo, Resource: "workflowtemplates", Verbs: []string{"get", "list", "watch"}},
-			{Group: argo, Resource: "workflowtaskresults", Verbs: []string{"get", "list", "watch", "delete", "deletecollection"}},
+			{Group: argo, Resource: "workflowtaskresults", Verbs: []string{"get", "list", "watch", "delete"}},
 			{Resource: "pods", Verbs: []string{"create", "get", "list", "watch", "patch", "delete"}},
-			{Resource: "configmaps", Verbs: []string{"get", "list", "watch", "create", "delete"}},
+			{Resource: "configmaps", Verbs: []string{"get", "create"}},
 			{Resource: "persistentvolumeclaims", Verbs: []string{"create", "get", "patch", "delete"}},
 			{Group: "policy", Resource: "poddisruptionbudgets", Verbs: []string{"create", "get", "delete"}},
-			{Resource: "events", Verbs: []string{"create", "patch"}},
+			{Resource: "events", Verbs: []string{"create"}},
 			{Resource: "serviceaccounts", Verbs: []string{"get"}},
 		}
 	case Cluster:

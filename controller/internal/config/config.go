@@ -18,6 +18,8 @@ type Settings struct {
 	PodNames string
 	// TransientErrorPattern is a regular expression for more messages that OnTransientError retries.
 	TransientErrorPattern string
+	// AllowedOverrides are more spec fields that a workflow may set under TemplateReferencing.
+	AllowedOverrides []string
 }
 
 // Config is all that an operator has set.

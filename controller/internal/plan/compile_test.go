@@ -23,7 +23,7 @@ func TestDefaultsRewriteASpecOnlyToChangeIt(t *testing.T) {
 	}
 
 	wf.Labels = map[string]string{"a": "own"}
-	cfg.WorkflowDefaults = toJSON(t, `{metadata: {labels: {a: other, b: other}}, spec: {parallelism: 3}}`)
+	cfg.WorkflowDefaults = toJSON(t, `{metadata: {labels: {a: other, b: other}, finalizers: [audit]}, spec: {parallelism: 3}}`)
 	p := mustCompile(t, wf, cfg, nil)
 	if string(wf.Spec) != raw {
 		t.Error("Compile edited the workflow")
@@ -37,6 +37,7 @@ func TestDefaultsRewriteASpecOnlyToChangeIt(t *testing.T) {
 		}
 	}
 	wantJSON(t, wf.Labels, `{a: own, b: other}`)
+	wantJSON(t, wf.Finalizers, `[audit]`)
 
 	wf.Status.Phase = api.Running
 	cfg.WorkflowDefaults = toJSON(t, `spec: {priority: 1}`)
@@ -109,6 +110,20 @@ func TestRestrictions(t *testing.T) {
 	specs["lib"] = `{` + onePod + `, serviceAccountName: admin}`
 	_, faults := p.Verify(lib)
 	wantFaults(t, faults, "spec.workflowTemplateRef: WorkflowSpec may not change during execution")
+}
+
+func TestAnOperatorMayAllowMoreOverrides(t *testing.T) {
+	cfg := &config.Config{TemplateReferencing: config.ReferencingStrict}
+	cfg.AllowedOverrides = []string{"hostNetwork"}
+	wf := workflow(t, `{workflowTemplateRef: {name: lib}, hostNetwork: true, schedulerName: x}`)
+	_, _, faults := Compile(wf, cfg, library(t, map[string]string{"lib": `{` + onePod + `}`}))
+	wantFaults(t, faults, "spec: fields [SchedulerName] are not permitted")
+	if err := CheckOverrides([]string{"podSpecPatch", "archiveLogs"}); err != nil {
+		t.Error(err)
+	}
+	if CheckOverrides([]string{"PodSpecPatch"}) == nil {
+		t.Error("a misspelt field was allowed")
+	}
 }
 
 func TestSharedTemplatesAreFrozen(t *testing.T) {

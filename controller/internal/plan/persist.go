@@ -3,6 +3,7 @@ package plan
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -40,6 +41,12 @@ func (p *Plan) Persist(wf *api.Workflow) (changed bool) {
 	}
 	changed = fill(&wf.Labels, c.metadata.Labels) || changed
 	changed = fill(&wf.Annotations, c.metadata.Annotations) || changed
+	for _, finalizer := range c.metadata.Finalizers {
+		// The API server takes no new finalizer once deletion has begun.
+		if wf.DeletionTimestamp == nil && !slices.Contains(wf.Finalizers, finalizer) {
+			wf.Finalizers, changed = append(slices.Clip(wf.Finalizers), finalizer), true
+		}
+	}
 	return fill(&wf.Status.StoredTemplates, c.frozen) || changed
 }
 

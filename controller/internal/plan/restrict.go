@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -18,6 +19,17 @@ var overridable = []string{
 	"volumeClaimGC", "workflowMetadata", "workflowTemplateRef",
 }
 
+// CheckOverrides refuses a name in config.Settings.AllowedOverrides that is no field of a spec.
+func CheckOverrides(names []string) error {
+	t := reflect.TypeFor[rawSpec]()
+	for _, name := range names {
+		if _, known := fieldsOf(t)[name]; !known && !slices.Contains(unsupported[t], name) {
+			return fmt.Errorf("%q is not a field of a workflow's spec", name)
+		}
+	}
+	return nil
+}
+
 // checkRestrictions enforces templateReferencing.
 func (l *layers) checkRestrictions() Faults {
 	if l.cfg.TemplateReferencing == "" {
@@ -31,7 +43,7 @@ func (l *layers) checkRestrictions() Faults {
 	}
 	var forbidden []string
 	for name, f := range fieldsOf(reflect.TypeFor[rawSpec]()) {
-		if !slices.Contains(overridable, name) && !isZero(l.own, name) {
+		if !slices.Contains(overridable, name) && !slices.Contains(l.cfg.AllowedOverrides, name) && !isZero(l.own, name) {
 			forbidden = append(forbidden, f.Name)
 		}
 	}

@@ -18,7 +18,6 @@ var passingRefusals = []string{
 	"cannot update resource",
 	"cannot patch resource",
 	"cannot delete resource",
-	"cannot deletecollection resource",
 	"cannot get resource",
 	`serviceaccount "default" not found`,
 	"not yet ready to handle request",
