@@ -23,10 +23,14 @@ const (
 )
 
 // Limits on one Step. Steps that need no pod could otherwise keep a worker for seconds;
-// past either limit the run asks to be woken at once, behind whoever else is waiting.
+// past one of these the run asks to be woken at once, behind whoever else is waiting.
 const (
 	nodesPerStep = 5_000
 	bytesPerStep = 8 << 20
+	// workPerStep is in the units of package expr, and takes a few tenths of a second.
+	workPerStep = 128 << 20
+	// maxWork ends a workflow whose expressions cannot be spread over Steps.
+	maxWork = 1 << 30
 )
 
 // How long a pod must have been running, or pending, before that alone is worth a
@@ -44,6 +48,8 @@ func (p *pass) overLimit() string {
 	switch {
 	case p.tooDeep > maxTooDeep:
 		return errTooDeep.Error()
+	case p.meter.Spent > maxWork:
+		return "the workflow's expressions are over the limit of work for one turn"
 	case p.graph.Len() > maxNodes:
 		return fmt.Sprintf(tooLarge+"It has more than %d nodes", maxNodes)
 	case p.graph.Bytes() > maxBytes:
@@ -54,7 +60,9 @@ func (p *pass) overLimit() string {
 
 // mayGrow reports whether this Step may add more nodes.
 func (p *pass) mayGrow() bool {
-	if p.graph.Len()-p.firstLen < nodesPerStep && p.graph.Bytes()-p.firstBytes < bytesPerStep && p.tooDeep <= maxTooDeep {
+	// The first node is always let through, so that every Step gets somewhere.
+	added := p.graph.Len() - p.firstLen
+	if added < nodesPerStep && (added == 0 || p.meter.Spent < workPerStep) && p.graph.Bytes()-p.firstBytes < bytesPerStep && p.tooDeep <= maxTooDeep {
 		return true
 	}
 	p.wakeAt(p.now)

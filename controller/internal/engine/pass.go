@@ -5,6 +5,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/internal/expr"
 )
 
 // pass is one Step in progress.
@@ -19,6 +21,7 @@ type pass struct {
 	// The graph as the Step began.
 	firstVersion, firstLen, firstBytes int
 
+	meter   expr.Meter
 	asked   map[Need]bool
 	offered map[string]bool
 	// quiet lists the Pod nodes whose news is not yet worth a write of its own.
@@ -47,7 +50,7 @@ func (r *Run) newPass(now time.Time, facts Facts) *pass {
 	return &pass{
 		Run: r, now: now, stamp: wholeSeconds(now), facts: facts,
 		firstVersion: r.graph.Version(), firstLen: r.graph.Len(), firstBytes: r.graph.Bytes(),
-		asked: map[Need]bool{}, offered: map[string]bool{},
+		meter: expr.Meter{Limit: maxWork}, asked: map[Need]bool{}, offered: map[string]bool{},
 	}
 }
 

@@ -63,6 +63,14 @@ func TestRunawaysAreRefusedInSmallTurns(t *testing.T) {
 	}
 }
 
+func TestCostlyExpressionsAreSpreadOverSteps(t *testing.T) {
+	w := startUnchecked(t, `steps: [[{name: a, template: ok, withSequence: {count: 40}, when: "{{=len(sprig.repeat(4000000, 'x') + item)}} == 0"}]]`)
+	if w.pass(); w.finished() || !w.last.WakeAt.Equal(w.now) {
+		t.Fatalf("one Step did it all:\n%s", w.tree())
+	}
+	w.settle().expect(`* Succeeded | a(39:39) Skipped`)
+}
+
 var sizes = []int{10, 1000, 10_000}
 
 // BenchmarkPass is a pass with no news while every item of a fan-out runs.

@@ -85,7 +85,7 @@ func (s *scope) env(field string) expr.Env {
 	} else if s.frame != nil {
 		node = s.frame.name
 	}
-	return expr.Env{Vars: s, Now: s.p.now, Seed: s.p.seed(node, field)}
+	return expr.Env{Vars: s, Now: s.p.now, Seed: s.p.seed(node, field), Meter: &s.p.meter}
 }
 
 func (p *pass) seed(node, field string) uint64 {

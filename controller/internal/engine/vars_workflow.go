@@ -128,7 +128,7 @@ func (s *scope) specValue(name, written string) string {
 		return written
 	}
 	return s.derive(s.frame, "workflow."+name, written, func() (string, error) {
-		return expr.Expand(written, expr.Env{Vars: s, Now: s.p.wf.CreationTimestamp.Time, Seed: s.p.seed("", name)})
+		return expr.Expand(written, expr.Env{Vars: s, Now: s.p.wf.CreationTimestamp.Time, Seed: s.p.seed("", name), Meter: &s.p.meter})
 	})
 }
 

@@ -47,6 +47,7 @@ var (
 	errLongText   = &LimitError{"8 MiB of text"}
 	errBigValue   = &LimitError{"32 MiB for one list or map"}
 	errTooDeep    = &LimitError{"1000 levels of nesting"}
+	errMeterSpent = &LimitError{"work that expressions may do together"}
 	errOverspent  = &LimitError{"work that expressions may do (256 Mi units, some millions of operations)"}
 )
 
@@ -115,11 +116,21 @@ func (s *size) add(v reflect.Value, depth int) error {
 type budget struct {
 	work    float64
 	emitted int
+	meter   *Meter
 }
+
+// Meter is a budget that many calls share, in the same units of work. Calls that share
+// one must not run at the same time.
+type Meter struct{ Spent, Limit float64 }
 
 func (b *budget) spend(units float64) error {
 	if b.work += max(units, 0); b.work > maxWork {
 		return errOverspent
+	}
+	if m := b.meter; m != nil {
+		if m.Spent += max(units, 0); m.Spent > m.Limit {
+			return errMeterSpent
+		}
 	}
 	return nil
 }

@@ -45,6 +45,8 @@ type Env struct {
 	// Strict makes an error of a missing Reserved variable, and of an expression that fails.
 	// Otherwise their tags stay in the text.
 	Strict bool
+	// Meter, if not nil, is charged besides the call's own budget.
+	Meter *Meter
 }
 
 // MissingError reports a variable that is needed and not in scope.

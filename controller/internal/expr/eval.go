@@ -73,7 +73,7 @@ func newEvaluation(env Env) *evaluation {
 		env.Vars = Map(nil)
 	}
 	env.Now = env.Now.UTC()
-	return &evaluation{Env: env}
+	return &evaluation{budget: budget{meter: env.Meter}, Env: env}
 }
 
 func (e *evaluation) run(p *program) (any, error) {
