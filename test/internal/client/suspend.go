@@ -54,7 +54,9 @@ func answerSuspends(wf *api.Workflow, action Action) error {
 			n.Phase, n.Message, n.FinishedAt = api.Failed, action.Message, metav1.Now()
 		default:
 			n.Phase, n.FinishedAt = api.Succeeded, metav1.Now()
-			err = supplyDefaults(n)
+			if action.Selector == "" { // With a selector, as from the UI, the defaults are left to the controller.
+				err = supplyDefaults(n)
+			}
 		}
 		if err != nil {
 			return err
