@@ -34,6 +34,8 @@ func (p *pass) advance(ctx context.Context) error {
 			return nil
 		}
 		// It was made or restored as finished. Without the label it would be watched for ever.
+		// The snapshot is out of date afterwards, whether the write lands or meets a conflict.
+		defer p.cache.DoubtWorkflow(p.key)
 		return p.API.LabelWorkflow(ctx, p.loaded.snapshot, api.LabelCompleted, "true")
 	}
 
@@ -111,8 +113,8 @@ func (p *pass) tidy(f *facts) {
 			p.wakeAt(r.retryAt)
 		}
 	}
-	// The next pass has a new batch, and the room that ungating is about to make. No event will say so.
-	if f.room == 0 && (f.offered || len(f.starting) > 0) {
+	// The next pass has a new batch, and the room that settling is about to make. No event will say so.
+	if f.room == 0 && (f.offered || p.owesWrites(f.ledger)) {
 		p.wakeAt(p.now)
 	}
 }
@@ -123,6 +125,7 @@ func (p *pass) abort(ctx context.Context, cause error) error {
 		p.log(ctx, slog.LevelError, "Workflow ended by a panic", "error", cause, "stack", string(bug.stack))
 	}
 	p.loaded, p.events = load(p.loaded.snapshot, p.cfg), nil
+	clear(p.refusals)
 	p.note(ctx, p.loaded.engine.Abort(p.now, api.Error, cause.Error()))
 	encoding, err := p.stamped(newLedger(p.loaded.doc.Workflow, p.Term))
 	if err != nil {

@@ -27,7 +27,7 @@ const pollInterval = time.Second
 type effect struct {
 	settlement
 	pod *corev1.Pod
-	// after is the pod as the effect left it, or nil if it is gone.
+	// after is the pod as the effect left it, or nil if it is gone or going.
 	after *corev1.Pod
 	err   error
 }
@@ -108,7 +108,12 @@ func (p *pass) write(ctx context.Context, pod *corev1.Pod, s settlement) (*corev
 	if s.change == (store.PodChange{}) {
 		return pod, nil
 	}
-	return p.API.PatchPod(ctx, pod, s.change)
+	after, err := p.API.PatchPod(ctx, pod, s.change)
+	if s.change.Stop && store.Refused(err) {
+		// A deadline moves a pod into the Terminating scope of quotas, which may be full.
+		return nil, p.API.DeletePod(ctx, pod, metav1.DeleteOptions{})
+	}
+	return after, err
 }
 
 // record tells the cache how an effect went, and plans the next look at its pod.

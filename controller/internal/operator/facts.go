@@ -78,6 +78,7 @@ func (f *facts) Pod(nodeID string) engine.PodFact {
 
 // openRoom sets how many pods the pass may create. A batch grows with the workflow, as
 // the cost of its commit does, and refused pods count: more of them would be refused too.
+// Adoptable pods do not, since it takes room to adopt them.
 func (f *facts) openRoom() {
 	waiting := 0
 	for _, r := range f.refusals {
@@ -86,7 +87,7 @@ func (f *facts) openRoom() {
 		}
 	}
 	for _, p := range f.pods {
-		if gated(p) {
+		if gated(p) && f.standing(p) != adoptable {
 			waiting++
 		}
 	}

@@ -37,7 +37,7 @@ type standing int
 const (
 	// adoptable is uncommitted, and was decided from this very snapshot.
 	adoptable standing = iota
-	// abandoned is uncommitted, and the commit that it was made for can no longer land.
+	// abandoned is uncommitted, and is being deleted or was made for a commit that can no longer land.
 	abandoned
 	// escaped lost its gate without a commit, so it may be running with no node to show it.
 	escaped
@@ -55,7 +55,7 @@ func (l ledger) standing(p *corev1.Pod) standing {
 	node := l.nodeOf(p)
 	switch {
 	case gated(p) && !l.starting[p.UID]:
-		if stampOf(&p.ObjectMeta) == l.ours && !finished(l.wf) {
+		if stampOf(&p.ObjectMeta) == l.ours && !finished(l.wf) && p.DeletionTimestamp == nil {
 			return adoptable
 		}
 		return abandoned

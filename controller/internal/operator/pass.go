@@ -70,8 +70,7 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	if snapshot == nil {
-		p.loaded = nil
-		return p.closeIfIdle(p.settlePods(ctx, disown))
+		return p.dismiss(ctx, disown)
 	}
 	if err := p.takeSnapshot(ctx, snapshot); err != nil {
 		return err
@@ -95,8 +94,22 @@ func (p *pass) redirect(ctx context.Context, owner string) error {
 			return err
 		}
 	}
-	return p.closeIfIdle(p.settlePods(ctx, func(*corev1.Pod) settlement {
+	return p.dismiss(ctx, func(*corev1.Pod) settlement {
 		return settlement{change: store.PodChange{Shard: owner}, done: true}
+	})
+}
+
+// dismiss settles the pods of a workflow that is gone, or is another shard's.
+func (p *pass) dismiss(ctx context.Context, decide func(*corev1.Pod) settlement) error {
+	p.loaded = nil
+	if err := p.readPods(ctx, p.doubtedPods()); err != nil {
+		return err
+	}
+	return p.closeIfIdle(p.settlePods(ctx, func(pod *corev1.Pod) settlement {
+		if p.gone[pod.Name] {
+			return settlement{done: true}
+		}
+		return decide(pod)
 	}))
 }
 

@@ -30,8 +30,9 @@ import (
 // These tests drive operators by hand against a real API server with no node: each decides
 // when an owner sees the world, when it makes a pass, and what becomes of each request.
 var (
-	kube  *store.Kube
-	admin kubernetes.Interface
+	restConfig *rest.Config
+	kube       *store.Kube
+	admin      kubernetes.Interface
 )
 
 func TestMain(m *testing.M) {
@@ -54,7 +55,7 @@ func withCluster(m *testing.M) (int, error) {
 		return 0, err
 	}
 	defer cluster.Stop() //nolint:errcheck // The tests' verdict stands either way.
-	restConfig := cluster.RESTConfig()
+	restConfig = cluster.RESTConfig()
 	restConfig.QPS = -1
 	client, err := rest.HTTPClientFor(restConfig)
 	if err != nil {

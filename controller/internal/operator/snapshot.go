@@ -63,7 +63,7 @@ func dissolving(wf *store.Object) bool {
 // takeSnapshot loads the workflow, and makes p.pods fit to be judged against it: afterwards
 // every open node's pod is there or in p.gone.
 func (p *pass) takeSnapshot(ctx context.Context, snapshot *store.Object) error {
-	unsure := map[string]bool{}
+	unsure := p.doubtedPods()
 	next := p.loaded
 	if next == nil || next.snapshot.ResourceVersion != snapshot.ResourceVersion || next.cfg != p.cfg {
 		p.loaded, next = nil, load(snapshot, p.cfg)
@@ -71,16 +71,20 @@ func (p *pass) takeSnapshot(ctx context.Context, snapshot *store.Object) error {
 			return err
 		}
 	}
-	l := newLedger(next.doc.Workflow, p.Term)
-	for name, pod := range p.pods {
-		node := l.nodeOf(pod)
-		// These would end or restart an open node, which takes more than a cache's word.
-		grave := node != nil && !node.Phase.Finished() && !node.AwaitsPod() && (neverStarts(pod) || l.standing(pod) != current)
-		if grave || p.view.Pods[name].Doubted {
-			unsure[name] = true
+	if wf := next.doc.Workflow; !finished(wf) {
+		l := newLedger(wf, p.Term)
+		for _, node := range wf.Status.Nodes {
+			if node.Type != api.TypePod || node.Phase.Finished() || node.AwaitsPod() {
+				continue
+			}
+			// These would end or restart an open node, which takes more than a cache's word.
+			name := wf.PodName(node)
+			if pod := p.pods[name]; pod == nil || neverStarts(pod) || l.standing(pod) != current {
+				unsure[name] = true
+			}
 		}
 	}
-	if err := p.readPods(ctx, slices.Sorted(maps.Keys(unsure))); err != nil {
+	if err := p.readPods(ctx, unsure); err != nil {
 		return err
 	}
 	if err := p.checkFence(ctx, snapshot); err != nil {
@@ -112,15 +116,21 @@ func (p *pass) survey(ctx context.Context, wf *api.Workflow, unsure map[string]b
 			p.found(pod)
 		}
 	}
-	for _, node := range wf.Status.Nodes {
-		if node.Type == api.TypePod && !node.Phase.Finished() && !node.AwaitsPod() && p.pods[wf.PodName(node)] == nil {
-			unsure[wf.PodName(node)] = true
-		}
-	}
 	return nil
 }
 
-func (p *pass) readPods(ctx context.Context, names []string) error {
+func (p *pass) doubtedPods() map[string]bool {
+	names := map[string]bool{}
+	for name, cached := range p.view.Pods {
+		if cached.Doubted {
+			names[name] = true
+		}
+	}
+	return names
+}
+
+func (p *pass) readPods(ctx context.Context, unsure map[string]bool) error {
+	names := slices.Sorted(maps.Keys(unsure))
 	live := make([]*corev1.Pod, len(names))
 	err := p.each(len(names), func(i int) (err error) {
 		if live[i], err = p.API.GetPod(ctx, p.key.Namespace, names[i]); err != nil && !apierrors.IsNotFound(err) {

@@ -136,7 +136,7 @@ func (l ledger) refuse(p *corev1.Pod, shard string) refusal {
 		lost = "scheduling gate"
 	case standing == abandoned && stampOf(&p.ObjectMeta) == stamp{}:
 		lost = "annotation " + api.AnnotationFence
-	case standing != adoptable || p.DeletionTimestamp != nil:
+	case standing != adoptable:
 		return refusal{cause: fmt.Sprintf("an earlier pod %s has yet to go", p.Name)}
 	case !held(p):
 		lost = "finalizer"

@@ -37,7 +37,12 @@ func Permanent(err error) bool {
 	// etcd's own size limit comes back as an internal error.
 	tooLarge := apierrors.IsRequestEntityTooLargeError(err) ||
 		strings.Contains(text, "request is too large") || strings.Contains(text, "message larger than max")
-	return tooLarge || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)
+	return tooLarge || Refused(err)
+}
+
+// Refused reports whether the API server turned the request down, for now or for good.
+func Refused(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)
 }
 
 // Unanswered reports whether the write that failed with err may have landed, or may yet.

@@ -102,6 +102,10 @@ func (k *Kube) DeleteBudget(ctx context.Context, workflow Key, name string) erro
 	return err
 }
 
+// maxFailuresInARow is when a series of deletions is given up. Stopping at the first
+// would leave most of a long series to each further try.
+const maxFailuresInARow = 3
+
 // DeleteTaskResults implements API. It deletes them one by one, each by its UID, since a
 // request for the whole collection could land after a retry and take the new run's.
 func (k *Kube) DeleteTaskResults(ctx context.Context, workflow Key) error {
@@ -109,6 +113,8 @@ func (k *Kube) DeleteTaskResults(ctx context.Context, workflow Key) error {
 	if err != nil {
 		return err
 	}
+	var failure error
+	inARow := 0
 	for _, result := range results.Items {
 		if !ownedBy(result, workflow.UID) {
 			continue
@@ -116,9 +122,11 @@ func (k *Kube) DeleteTaskResults(ctx context.Context, workflow Key) error {
 		options := fmt.Appendf(nil, `{"preconditions":{"uid":%q}}`, result.UID)
 		_, err := send(ctx, k.request(http.MethodDelete, TaskResults, workflow.Namespace).Name(result.Name).
 			SetHeader("Content-Type", "application/json").Body(options))
-		if ignoreNotFound(err) != nil {
-			return err
+		if ignoreNotFound(err) == nil {
+			inARow = 0
+		} else if failure, inARow = err, inARow+1; inARow == maxFailuresInARow {
+			break
 		}
 	}
-	return nil
+	return failure
 }
