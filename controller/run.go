@@ -4,8 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 
 	"oarlock.dev/oarlock/controller/internal/host"
 	"oarlock.dev/oarlock/controller/internal/replica"
@@ -35,23 +34,19 @@ func Run(ctx context.Context, o Options) error {
 	if err := p.start(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	return p.work(ctx)
+	p.work(ctx)
+	return nil
 }
 
 // work runs the replica, and the watches that its shards share.
-func (p *process) work(ctx context.Context) error {
+func (p *process) work(ctx context.Context) {
 	// The watches serve the shards until the last has drained.
 	watchCtx, stopWatches := context.WithCancel(context.WithoutCancel(ctx))
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		if err := p.host.Run(watchCtx); watchCtx.Err() == nil {
-			return fmt.Errorf("the watches stopped: %w", err)
-		}
-		return nil
-	})
+	var watches sync.WaitGroup
+	watches.Go(func() { p.host.Run(watchCtx) })
 	p.runner().Run(ctx)
 	stopWatches()
-	return group.Wait()
+	watches.Wait()
 }
 
 func (p *process) runner() *replica.Runner {

@@ -74,7 +74,7 @@ func New(options Options) (*Host, error) {
 }
 
 // Run keeps the watches that the shards share, until ctx ends.
-func (h *Host) Run(ctx context.Context) error {
+func (h *Host) Run(ctx context.Context) {
 	var group sync.WaitGroup
 	h.configMap().start(ctx, &group)
 	h.intake().start(ctx, &group)
@@ -86,7 +86,6 @@ func (h *Host) Run(ctx context.Context) error {
 	}
 	h.env.events.start(ctx, &group)
 	group.Wait()
-	return nil
 }
 
 // Load returns how many workflows the replica holds.
