@@ -243,3 +243,30 @@ func TestSuspend(t *testing.T) {
 		w.resume().settle().expect(`* Succeeded`)
 	})
 }
+
+func TestHookNamesAnItem(t *testing.T) {
+	start(t, `steps: [[{name: a, do({{item}})!, withItems: [v1.0, fail], hooks: {h: {template: ok, expression: 'steps["a(0:v1.0)"].status == "Succeeded"'}}}]]`).
+		settle().expect(`a(0:v1.0).hooks.h Succeeded`)
+}
+
+func TestSuspendHasFixedOutputs(t *testing.T) {
+	start(t, `{steps: [[{name: a, template: t}], [{name: b, say({{steps.a.outputs.parameters.out}})!}]],
+	  templates: [{name: t, suspend: {duration: "1"}, outputs: {parameters: [{name: out, value: "{{workflow.name}}"}]}}]}`).settle().expect(`b say = w`)
+}
+
+func TestExitHandlerKeepsBoundedRetries(t *testing.T) {
+	start(t, `{entrypoint: slow, activeDeadlineSeconds: 5, onExit: flaky}`).settle().expect(`* Failed | w.onExit(1) Succeeded`)
+	start(t, `{entrypoint: slow, onExit: flaky}`).reach("w", api.Running).halt(stop).settle().expect(`* Failed | w.onExit(1) Succeeded`)
+	start(t, `{entrypoint: slow, activeDeadlineSeconds: 5, onExit: fail, retryStrategy: {}}`).settle().expect(`w.onExit Failed | w.onExit(1) absent`)
+}
+
+func TestStepHooksReadFailures(t *testing.T) {
+	const want = `a.onExit out ~ \"displayName\":\"a\"`
+	runChains(t, map[string]chain{
+		"in an argument": {[]string{`a, template: fail, hooks: {exit: {say({{workflow.failures}})!}}`}, ``, want},
+		"in the template": {
+			[]string{`a, template: fail, onExit: t`},
+			`templates: [{name: t, outputs: {parameters: [{name: out, value: "{{workflow.failures}}"}]}, container: {image: i, command: [c]}}]`, want,
+		},
+	})
+}

@@ -40,7 +40,7 @@ func (p *pass) runDAG(f *frame) error {
 		if err != nil {
 			return err
 		}
-		f.dag = run
+		f.dag, f.members = run, nil
 	}
 	run, dagState := f.dag, done
 	// A task that comes to rest adds later ones to the list while it is being read.

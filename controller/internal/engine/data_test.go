@@ -83,6 +83,42 @@ func TestReferences(t *testing.T) {
 	})
 }
 
+func TestOutputsThatNeverCome(t *testing.T) {
+	failing := func(from string) string {
+		return `templates: [{name: t, steps: [[{name: s, template: fail}]], outputs: {parameters: [{name: out, valueFrom: {parameter: "{{steps.s.outputs.result}}"` + from + `}}]}}]`
+	}
+	const excused, skipped = `a, template: t, continueOn: {failed: true}`, `a, template: job, when: "false"`
+	runChains(t, map[string]chain{
+		"a failed step gives its default":       {[]string{excused, `b, say({{S.a.outputs.parameters.out}})!`}, failing(`, default: d`), `* Succeeded | b say = d`},
+		"unless the author has another in mind": {[]string{excused, `b, say({{=S.a.outputs.parameters.out ?? 'x'}})!`}, failing(`, default: d`), `b say = x`},
+		"an inline template does not run without one": {
+			[]string{excused, `b, inline: {container: {image: i, command: [c, "{{S.a.outputs.parameters.out}}"]}}`}, failing(``),
+			`b Error | b message ~ a.outputs.parameters.out}} | * pods = x`,
+		},
+		"a hook gets nothing in its place": {
+			[]string{`a, template: t, hooks: {exit: {say([{{S.a.outputs.parameters.out}}] {{S.a.status}})!}}`}, failing(``),
+			`a.onExit say = [] Failed`,
+		},
+		"a skipped step's is nil throughout an expression": {
+			[]string{skipped, `b, say({{=filter([S.a.outputs.parameters.out, 'x'], # != nil)}} {{=get(S.a.outputs.parameters, 'out') ?? 'z'}})!`}, ``, `b say = ["x"] z`,
+		},
+		"but is not text": {[]string{skipped, `b, say({{=S.a.outputs.parameters.out}})!`}, ``, `* pods = | * progress = 0/0`},
+	})
+	start(t, `dag: {tasks: [{name: a, template: ok}, {name: l, template: job, depends: a.Failed, withItems: [1]},
+	  {name: z, depends: l.Omitted, say(all: {{tasks.l.outputs.result}})!}]}`).settle().expect(`z say = all: []`)
+}
+
+func TestNamesFromTags(t *testing.T) {
+	const parameters = `arguments: {parameters: [{name: p, value: say}]}`
+	runChains(t, map[string]chain{
+		"of an argument": {[]string{`a, template: job, arguments: {parameters: [{name: "{{workflow.parameters.p}}", value: v}]}`}, parameters, `a say = v`},
+		"of a step":      {[]string{`"do-{{workflow.parameters.p}}", say(v)!`, `b, say({{S.do-say.outputs.result}})!`}, parameters, `do-say Succeeded | b say = v`},
+	})
+	start(t, parameters+`
+steps: [[{name: say, template: ok}, {name: "{{workflow.parameters.p}}", template: fail}]]`).settle().
+		expect(`* Error | * message ~ step name 'say' is not unique | * pods =`)
+}
+
 func TestAuthorsTagsAreResolvedLate(t *testing.T) {
 	const retried = `{name: u, retryStrategy: {limit: 1}, inputs: {parameters: [{name: p}]}, container: {image: i, command: [c]}}`
 	runScenarios(t, map[string]scenario{

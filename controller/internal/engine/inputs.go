@@ -36,7 +36,7 @@ func (p *pass) bindInputs(f *frame) (*api.Inputs, error) {
 	// A default may name other inputs, so those with tags of their own are bound last.
 	var first, last []int
 	for i, input := range declared {
-		if findParameter(f.call.step.Arguments.Parameters, input.Name) == nil && strings.Contains(text(ownValue(&input)), "{{") {
+		if strings.Contains(text(ownValue(&input)), "{{") && p.callScope(f.call).findArgument(input.Name) == nil {
 			last = append(last, i)
 		} else {
 			first = append(first, i)
@@ -73,7 +73,7 @@ func (s *scope) bindInput(f *frame, declared api.Parameter) (api.Parameter, erro
 		return input, fmt.Errorf("inputs.parameters.%s: %w", declared.Name, err)
 	}
 	caller := s.at(f.in, f.call)
-	argument := findParameter(f.call.step.Arguments.Parameters, declared.Name)
+	argument := caller.findArgument(declared.Name)
 	var value string
 	switch {
 	case argument == nil, caller.namesAbsent(argument) && (source != nil || input.ValueFrom != nil):
@@ -101,18 +101,33 @@ func (s *scope) bindInput(f *frame, declared api.Parameter) (api.Parameter, erro
 	return input, nil
 }
 
-// argument expands a value that the scope's call passes. A hook often runs because its
-// subject failed, so an output that it names and does not get is no error.
+// findArgument returns what the scope's call passes for an input, or nil. A tag may decide an argument's name.
+func (s *scope) findArgument(input string) *api.Parameter {
+	arguments := s.call.step.Arguments.Parameters
+	for i := range arguments {
+		name := arguments[i].Name
+		if strings.Contains(name, "{{") {
+			name, _ = expr.Expand(name, s.env("arguments")) // One that fails names no input.
+		}
+		if name == input {
+			return &arguments[i]
+		}
+	}
+	return nil
+}
+
+// argument expands a value that the scope's call passes. A hook runs even with a tag that fails.
 func (s *scope) argument(argument *api.Parameter) (string, error) {
-	if s.call.subject != nil {
+	value, err := s.require(text(argument.Value), argument.Name)
+	if err != nil && s.call.subject != nil {
 		return expr.Expand(text(argument.Value), s.env(argument.Name))
 	}
-	return s.require(text(argument.Value), argument.Name)
+	return value, err
 }
 
 // namesAbsent reports whether an argument is nothing but an output of a step that did not run.
 func (s *scope) namesAbsent(argument *api.Parameter) bool {
 	inner, opened := strings.CutPrefix(text(argument.Value), "{{")
 	inner, closed := strings.CutSuffix(inner, "}}")
-	return opened && closed && !strings.Contains(inner, "{{") && s.absent(strings.TrimSpace(inner))
+	return opened && closed && !strings.Contains(inner, "{{") && s.Absent(strings.TrimSpace(inner))
 }

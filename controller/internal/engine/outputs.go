@@ -64,10 +64,13 @@ func (s *scope) outputValue(name string, from *api.ValueFrom) (string, error) {
 	if !strings.Contains(reference, "{{") {
 		reference = "{{" + reference + "}}"
 	}
-	if from.Default != nil && s.namesAbsent(&api.Parameter{Value: new(api.Text(reference))}) {
+	switch {
+	case from.Default == nil:
+		return s.require(reference, name)
+	case s.namesAbsent(&api.Parameter{Value: new(api.Text(reference))}):
 		return "", errors.New("its step did not run")
 	}
-	return s.require(reference, name)
+	return s.strictText(reference, name)
 }
 
 // exportOutputs copies a node's outputs that have a globalName to the workflow's.

@@ -117,10 +117,7 @@ func (p *pass) offer(f *frame, n *api.Node) error {
 // podRequest expands all that a pod is built from.
 func (p *pass) podRequest(f *frame, n *api.Node) (pod.Request, error) {
 	c, s := f.call, p.newScope(f)
-	written := *c.template.Template
-	written.Inputs, written.RetryStrategy = api.Inputs{}, nil
-	template, errTemplate := expr.ExpandTree(written, s.env("pod"))
-	template.Inputs.Parameters = f.inputs
+	template, errTemplate := s.podTemplate()
 
 	// The workflow's volumes may name the outputs of earlier steps.
 	outer := s.at(f, nil)
@@ -149,6 +146,20 @@ func (p *pass) podRequest(f *frame, n *api.Node) (pod.Request, error) {
 	placement, errBoundary := expr.ExpandTree(placement, s.at(f.in, nil).env("placement"))
 	request.Boundary = &spec.Template{PodSettings: placement}
 	return request, errors.Join(errTemplate, errWorkflow, errBoundary)
+}
+
+// podTemplate expands the frame's template. An inline one is part of its step's text, so the steps that it names must exist.
+func (s *scope) podTemplate() (template spec.Template, err error) {
+	c := s.frame.call
+	template = *c.template.Template
+	template.Inputs, template.RetryStrategy = api.Inputs{}, nil
+	if c.step.Inline != nil {
+		template, err = requireTree(s, template, "pod")
+	} else {
+		template, err = expr.ExpandTree(template, s.env("pod"))
+	}
+	template.Inputs.Parameters = s.frame.inputs
+	return template, err
 }
 
 // podFields returns the parts of a workflow's spec that go into its pods.

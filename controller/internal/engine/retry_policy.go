@@ -51,7 +51,8 @@ func (p *pass) judge(c *call, last *api.Node) (ruling, error) {
 	if !last.Phase.Unsuccessful() {
 		return final(""), nil
 	}
-	if h := p.halt(false); h != nil {
+	// An exit handler keeps its retries, unless nothing but the halt would end them.
+	if h := p.halt(c.exitHandler && r.strategy.Limit != nil); h != nil {
 		return final(h.retryMessage()), nil
 	}
 	next, err := r.backOff(last, p.now)

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"errors"
 	"hash/fnv"
 	"iter"
 	"slices"
@@ -43,6 +42,8 @@ type evaluation struct {
 	asRunning bool
 	// hideSteps makes every step and task unknown.
 	hideSteps bool
+	// standIns fills in for the outputs that will never come.
+	standIns bool
 
 	// readItem says that the text asked for an item, and volatile that it read
 	// something that can change while a hook's subject does not.
@@ -92,40 +93,6 @@ func (p *pass) seed(node, field string) uint64 {
 	h := fnv.New64a()
 	_, _ = h.Write([]byte(string(p.wf.UID) + "\x00" + node + "\x00" + field))
 	return h.Sum64()
-}
-
-// require expands text in which every step, task and item that is named must exist.
-func (s *scope) require(text, field string) (string, error) {
-	if !strings.Contains(text, "{{") {
-		return text, nil
-	}
-	expanded, err := requireTree(s, text, field)
-	if err != nil || !strings.Contains(expanded, "{{") {
-		return expanded, err
-	}
-	for _, tag := range expr.Tags(text) {
-		if !tag.Expression && !tag.Partial && essential(tag.Body) {
-			if _, ok := s.Lookup(tag.Body); !ok {
-				return "", &expr.MissingError{Name: tag.Body}
-			}
-		}
-	}
-	return expanded, nil
-}
-
-// requireTree is require for a typed tree. A tag that only an inner template can
-// resolve stays in place.
-func requireTree[T any](s *scope, tree T, field string) (T, error) {
-	env := s.env(field)
-	env.Strict = true
-	expanded, err := expr.ExpandTree(tree, env)
-	if err != nil && s.fault != nil {
-		return expanded, s.fault
-	}
-	if missing, ok := errors.AsType[*expr.MissingError](err); ok && !essential(missing.Name) && expr.Reserved(missing.Name) {
-		return expr.ExpandTree(tree, s.env(field))
-	}
-	return expanded, err
 }
 
 // condition expands and evaluates a bare expression.
@@ -182,8 +149,11 @@ func (s *scope) Lookup(name string) (string, bool) {
 			return value, true
 		}
 	}
-	if s.late != nil && s.late != s.frame && !essential(name) {
+	switch {
+	case !essential(name) && s.late != nil && s.late != s.frame:
 		return s.at(s.late, nil).frameValue(name)
+	case essential(name) && s.standIns && root != "item":
+		return s.standIn(name)
 	}
 	return "", false
 }

@@ -8,11 +8,14 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/expr"
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
 // stepsRun is the state of a Steps node.
 type stepsRun struct {
+	// groups are the template's, with the tags in their steps' names expanded.
+	groups [][]spec.Step
 	// next is the index of the first group that is not over, and current is that group.
 	next    int
 	current *group
@@ -42,15 +45,19 @@ func groupName(boundary string, index int) string { return boundary + "[" + strc
 // runSteps runs a template's groups, one after another.
 func (p *pass) runSteps(f *frame) error {
 	if f.steps == nil {
-		f.steps = &stepsRun{}
+		groups, err := namedSteps(f.call.template.Steps, p.newScope(f).env("steps"))
+		if err != nil {
+			return err
+		}
+		f.steps, f.members = &stepsRun{groups: groups}, nil
 	}
-	run, groups := f.steps, f.call.template.Steps
+	run := f.steps
 	for _, g := range run.serving {
 		if !p.tendDaemons(f, g) {
 			return nil
 		}
 	}
-	for ; run.next < len(groups); run.next++ {
+	for ; run.next < len(run.groups); run.next++ {
 		if run.current == nil {
 			run.current = p.newGroup(f, run.next)
 		}
@@ -74,8 +81,31 @@ func (p *pass) runSteps(f *frame) error {
 	return p.succeed(f, p.groupOutbound(run.previous))
 }
 
+// namedSteps expands the names of steps. It copies the groups only if some name has a tag.
+func namedSteps(written [][]spec.Step, env expr.Env) ([][]spec.Step, error) {
+	hasTag := func(step spec.Step) bool { return strings.Contains(step.Name, "{{") }
+	if !slices.ContainsFunc(written, func(group []spec.Step) bool { return slices.ContainsFunc(group, hasTag) }) {
+		return written, nil
+	}
+	groups, taken := make([][]spec.Step, len(written)), map[string]bool{}
+	for i := range written {
+		for _, step := range written[i] {
+			name, err := expr.Expand(step.Name, env)
+			if err != nil {
+				return nil, err
+			}
+			if taken[name] {
+				return nil, fmt.Errorf("step name '%s' is not unique", excerpt(name))
+			}
+			step.Name, taken[name] = name, true
+			groups[i] = append(groups[i], step)
+		}
+	}
+	return groups, nil
+}
+
 func (p *pass) newGroup(f *frame, index int) *group {
-	g := &group{site: site{name: groupName(f.name, index), in: f, parents: childOf(f.id)}, steps: f.call.template.Steps[index]}
+	g := &group{site: site{name: groupName(f.name, index), in: f, parents: childOf(f.id)}, steps: f.steps.groups[index]}
 	if previous := f.steps.previous; previous != "" {
 		g.parents = func() []string {
 			if outbound := p.groupOutbound(previous); len(outbound) > 0 {

@@ -53,27 +53,29 @@ func (p *pass) runSuspend(f *frame) error {
 	return err
 }
 
-// prepareForm lists on a new node what clients build their form from: the outputs to be
-// supplied, and the choices of an input whose value is {"enum": [...]}.
+// prepareForm lists on a new node what clients build their form from: the outputs, fixed
+// or to be supplied, and the choices of an input whose value is {"enum": [...]}.
 func (p *pass) prepareForm(f *frame, n *api.Node) error {
 	outputs, err := expr.ExpandTree(f.call.template.Outputs.Parameters, p.newScope(f).env("outputs"))
 	if err != nil {
 		return err
 	}
-	var supplied []api.Parameter
+	var listed []api.Parameter
 	for _, output := range outputs {
-		if output.ValueFrom == nil || output.ValueFrom.Supplied == nil {
-			continue
+		switch {
+		case output.ValueFrom == nil:
+			listed = append(listed, output)
+		case output.ValueFrom.Supplied != nil:
+			from := *output.ValueFrom
+			if input := findParameter(f.inputs, output.Name); input != nil {
+				from.Default = cmp.Or(from.Default, input.Default)
+			}
+			output.ValueFrom = &from
+			listed = append(listed, output)
 		}
-		from := *output.ValueFrom
-		if input := findParameter(f.inputs, output.Name); input != nil {
-			from.Default = cmp.Or(from.Default, input.Default)
-		}
-		output.ValueFrom = &from
-		supplied = append(supplied, output)
 	}
-	if supplied != nil {
-		n.Outputs = &api.Outputs{Parameters: supplied}
+	if listed != nil {
+		n.Outputs = &api.Outputs{Parameters: listed}
 	}
 	for i := range f.inputs {
 		var choices struct{ Enum []api.Text }

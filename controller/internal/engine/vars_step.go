@@ -38,9 +38,11 @@ type source struct {
 func (f *frame) allMembers() members {
 	if f.members == nil {
 		f.members = members{}
-		for i, group := range f.call.template.Steps {
-			for j := range group {
-				f.members[group[j].Name] = &member{step: &group[j], group: i}
+		if f.steps != nil {
+			for i, group := range f.steps.groups {
+				for j := range group {
+					f.members[group[j].Name] = &member{step: &group[j], group: i}
+				}
 			}
 		}
 		if f.dag != nil {
@@ -64,14 +66,20 @@ func (f *frame) memberRoot() string {
 func (s *scope) findSource(variable string) (src source, field string, ok bool) {
 	root, rest, _ := strings.Cut(variable, ".")
 	name, field, _ := strings.Cut(rest, ".")
+	step, _, isItem := strings.Cut(name, "(")
+	if isItem {
+		// An item goes by its node's name, whose label may hold dots but no parenthesis.
+		name, field, _ = strings.Cut(rest, ").")
+		name += ")"
+	}
 	f, graph := s.frame, s.p.graph
 	if s.hideSteps || f == nil || root != f.memberRoot() {
 		return src, "", false
 	}
-	if src.member, ok = f.allMembers()[name]; !ok {
+	if src.member, ok = f.allMembers()[step]; !ok {
 		return src, "", false
 	}
-	if s.call != nil && s.call.subject != nil && s.call.subject.step == src.step {
+	if s.call != nil && s.call.subject != nil && s.call.subject.step == src.step && (!isItem || name == s.call.subject.displayName()) {
 		src.name, src.node, src.subject = s.call.subject.name, graph.Get(s.call.subject.id), true
 		return src, field, true
 	}
@@ -80,7 +88,7 @@ func (s *scope) findSource(variable string) (src source, field string, ok bool) 
 		within = groupName(f.name, src.group)
 	}
 	src.name = within + "." + name
-	if src.node = graph.Named(src.name); src.node == nil && root == "steps" && src.step.Loops() {
+	if src.node = graph.Named(src.name); src.node == nil && root == "steps" && src.step.Loops() && !isItem {
 		src.node = graph.Named(within)
 	}
 	return src, field, src.node != nil
@@ -179,8 +187,8 @@ func (s *scope) declaredDefault(src source, field string) (string, bool) {
 	return s.derive(s.frame, src.name+field, written, func() (string, error) { return expr.Expand(written, s.at(nil, nil).env(name)) }), true
 }
 
-// absent reports whether a variable is an output, with no default, of a step that did not run.
-func (s *scope) absent(variable string) bool {
+// Absent implements expr.Vars. An output that has a default is never absent.
+func (s *scope) Absent(variable string) bool {
 	for at := range s.outward() {
 		src, field, ok := at.findSource(variable)
 		if !ok {

@@ -68,7 +68,7 @@ func (s *scope) workflowValue(name string) (string, bool) {
 	case "status":
 		return string(s.workflowStatus()), true
 	case "failures":
-		if s.volatile = true; s.inWorkflowHook() {
+		if s.volatile = true; s.inHook() {
 			return s.derive(nil, name, "", func() (string, error) { return s.p.failures(), nil }), true
 		}
 	}
@@ -130,6 +130,15 @@ func (s *scope) specValue(name, written string) string {
 	return s.derive(s.frame, "workflow."+name, written, func() (string, error) {
 		return expr.Expand(written, expr.Env{Vars: s, Now: s.p.wf.CreationTimestamp.Time, Seed: s.p.seed("", name), Meter: &s.p.meter})
 	})
+}
+
+// inHook reports whether the text is for a hook or exit handler at any level.
+func (s *scope) inHook() bool {
+	hooked := s.call != nil && s.call.subject != nil
+	for f := s.frame; f != nil && !hooked; f = f.in {
+		hooked = f.call.subject != nil
+	}
+	return hooked
 }
 
 // inWorkflowHook reports whether the text is for the exit handler or a hook of the workflow.

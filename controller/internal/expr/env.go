@@ -6,10 +6,13 @@ import (
 	"time"
 )
 
-// Vars are the variables in scope, by dotted name. An absent output is simply not there.
+// Vars are the variables in scope, by dotted name.
 type Vars interface {
 	// Lookup returns one variable.
 	Lookup(name string) (string, bool)
+	// Absent reports whether a name that Lookup lacks is an output of a step that did not run.
+	// An expression reads it as nil.
+	Absent(name string) bool
 	// Names yields, in any order, the full names that start with prefix, which ends in a dot.
 	// Expressions ask it of every name that they read, and often stop at the first answer,
 	// so it should not visit unrelated variables.
@@ -24,6 +27,9 @@ func (m Map) Lookup(name string) (string, bool) {
 	value, ok := m[name]
 	return value, ok
 }
+
+// Absent implements Vars.
+func (Map) Absent(string) bool { return false }
 
 // Names implements Vars.
 func (m Map) Names(prefix string) iter.Seq[string] {

@@ -46,7 +46,7 @@ func EvalText(source string, env Env) (string, error) {
 	if value == nil {
 		return "", failure(source, errNil)
 	}
-	return fmt.Sprint(value), nil
+	return plainText(value), nil
 }
 
 // Variables checks an expression, and lists the names that it may read. A name may be a

@@ -40,6 +40,11 @@ func TestExpressions(t *testing.T) {
 		`jsonpath(workflow.parameters.config, '$.people[?(@.age>40)].name')`:           `["Bo"]`,
 		`toJson(filter([1, 3], {# > 1}))`:                                              "[3]",
 
+		`jsonpath(item, '$.app') + fromJSON(workflow.parameters)[0].name`: "apia",
+		`jsonpath('[{"id": 9007199254740993}]', '$[*].id')`:               "[9007199254740993]",
+		`fromJSON('[-9007199254740993, 3, 1e30]') | map(type(#))`:         `["int","float","float"]`,
+		`'id-' + string(fromJSON('20310704'))`:                            "id-20310704",
+
 		`now()`:                                    "2026-03-04T23:30:00Z",
 		`now().Local().Hour()`:                     "23",
 		`now().In(timezone('Asia/Tokyo')).Day()`:   "5",
@@ -96,6 +101,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		`sprig.trunc('a', 'b')`:      "argument 1 of sprig.trunc must be int, and is string",
 		`sprig.fail('no way')`:       "no way",
 		`sprig.div(1, 0)`:            "divide by zero",
+		`fromJSON('1 2')`:            "after top-level value",
 		`jsonpath('{', '$')`:         "not JSON",
 	} {
 		if _, err := expandExpression(source, testEnv()); err == nil || !strings.Contains(err.Error(), want) {
@@ -111,8 +117,10 @@ func TestEvalBoolAndText(t *testing.T) {
 	if _, err := EvalBool(`"true"`, testEnv()); err == nil {
 		t.Error("a string passed for a condition")
 	}
-	if text, err := EvalText(`[1, 2]`, testEnv()); text != "[1 2]" || err != nil {
-		t.Errorf("got %q, %v", text, err)
+	for source, want := range map[string]string{`[1, 2]`: "[1 2]", `fromJSON('20310704')`: "20310704", `3 / 2`: "1.5"} {
+		if text, err := EvalText(source, testEnv()); text != want || err != nil {
+			t.Errorf("%s = %q, %v; want %q", source, text, err, want)
+		}
 	}
 }
 

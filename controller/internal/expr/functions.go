@@ -2,7 +2,6 @@ package expr
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -35,16 +34,21 @@ var refused = map[string]string{
 // testsForNil are the functions whose purpose is to handle a missing value.
 var testsForNil = []string{"sprig.default", "sprig.coalesce", "sprig.empty", "sprig.ternary"}
 
+// readJSON are the functions that take JSON text.
+var readJSON = []string{"fromJSON", "jsonpath", "sprig.fromJson", "sprig.mustFromJson"}
+
 // touchOneItem are the functions that do not go through the list or map that they are given first.
 var touchOneItem = []string{"len", "type", "first", "last", "get", "sprig.get", "sprig.set", "sprig.hasKey", "sprig.first", "sprig.last"}
 
-// ours are Argo's additions, two operators, and replacements for what would read the
-// clock, chance or the order of a map. Each is a Go function that may take the evaluation first.
+// ours are Argo's additions, two operators, and replacements for what would round a number,
+// or read the clock, chance or the order of a map. Each is a Go function that may take the evaluation first.
 var ours = sync.OnceValue(func() map[string]any {
 	table := map[string]any{
 		"asInt":    builtin.Int,
 		"asFloat":  builtin.Float,
 		"toJson":   toJSON,
+		"fromJSON": fromJSON,
+		"string":   plainText,
 		"jsonpath": (*evaluation).jsonPath,
 		"matches":  matches,
 		"..":       func(from, to any) []int { return runtime.MakeRange(runtime.ToInt(from), runtime.ToInt(to)) },
@@ -114,11 +118,6 @@ func fromBuiltin(f *builtin.Function) function {
 		}
 		return f.Func(args...)
 	}
-}
-
-func toJSON(value any) (string, error) {
-	text, err := json.Marshal(value)
-	return string(text), err
 }
 
 func inKeyOrder(pick func(key, value any) any) func(any) ([]any, error) {

@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"strings"
@@ -10,8 +9,8 @@ import (
 )
 
 func (e *evaluation) jsonPath(text, path string) (any, error) {
-	var document any
-	if err := json.Unmarshal([]byte(text), &document); err != nil {
+	document, err := fromJSON(text)
+	if err != nil {
 		return nil, fmt.Errorf("jsonpath: the text is not JSON: %w", err)
 	}
 	whole, err := measure(document)

@@ -177,8 +177,11 @@ func (r *rewriter) named(name string, args []ast.Node) ast.Node {
 		return r.fail(err)
 	}
 	need := required
-	if slices.Contains(testsForNil, name) {
+	switch {
+	case slices.Contains(testsForNil, name):
 		need = optional
+	case slices.Contains(readJSON, name):
+		need = requiredText
 	}
 	return hook(f, r.each(args, need)...)
 }

@@ -15,6 +15,8 @@ type need int
 const (
 	// required makes it an error.
 	required need = iota
+	// requiredText does too, and takes a name such as item for its own text, not for the variables below it.
+	requiredText
 	// compared makes it nil if its family is in scope: a skipped step's output equals
 	// nothing, whereas the status of a step that has not started is not known yet.
 	compared
@@ -102,13 +104,18 @@ func (e *evaluation) read(keys []any, need need) (any, error) {
 		parts = append(parts, part)
 	}
 	name := strings.Join(parts, ".")
+	if need == requiredText && len(parts) == len(keys) {
+		if text, ok := e.Vars.Lookup(name); ok {
+			return text, nil
+		}
+	}
 	value, err := e.valueOf(name)
 	if err != nil {
 		return nil, err
 	}
 	if value == nil {
 		family := strings.Join(parts[:min(familyDepth, len(parts)-1)], ".")
-		if need == optional || need == compared && e.inScope(family) {
+		if need == optional || need == compared && e.inScope(family) || e.Vars.Absent(name) {
 			return nil, nil
 		}
 		return nil, &MissingError{Name: name}

@@ -41,7 +41,7 @@ func validate(p *Plan, wf *api.Workflow, lib Library, purpose Purpose, r *report
 	v.checkEntrypoint()
 	v.drain()
 
-	v.globals.failures = v.globals.failures || p.Spec.OnExit != "" || len(p.Spec.Hooks) > 0
+	v.globals.failures = v.globals.failures || p.Spec.OnExit != "" || len(p.Spec.Hooks)+len(v.hooked) > 0
 	v.checkWorkflowHooks()
 	v.checkOwnTemplates()
 	v.drain()

@@ -41,13 +41,19 @@ type use struct {
 	walker *textWalker
 }
 
+// within reports whether the text lies in the given field of its step.
+func (u use) within(field string) bool {
+	trail := u.walker.trail
+	return len(trail) > 0 && trail[0].field != nil && trail[0].field.Name == field
+}
+
 func (v *validator) checkVariable(f *frame, u use) {
 	if name, ok := strings.CutPrefix(u.name, "workflow.outputs.parameters."); ok {
 		v.globals.imports = append(v.globals.imports, importedOutput{name, u.walker.here(), v.severity()})
 		return
 	}
 	family, rest, _ := strings.Cut(u.name, ".")
-	if family == "workflow" && v.globals.has(rest) || v.isArtifact(u.name) {
+	if family == "workflow" && v.globals.has(rest) || u.name == "workflow.failures" && u.within("Hooks") || v.isArtifact(u.name) {
 		return
 	}
 	// An inline template sees what its step does, too.
@@ -100,8 +106,7 @@ func (v *validator) siblingHas(b *body, name string, u use) bool {
 	}
 	// Argo insists on the dependency only in these two cases. Elsewhere the task waits, or reads a tag as text.
 	kind := Warning
-	isArgument := len(u.walker.trail) > 0 && u.walker.trail[0].field.Name == "Arguments"
-	if isArgument && strings.HasPrefix(u.text, "{{tasks."+step+".") || attribute == "status" && len(of.Hooks) == 0 {
+	if u.within("Arguments") && strings.HasPrefix(u.text, "{{tasks."+step+".") || attribute == "status" && len(of.Hooks) == 0 {
 		kind = v.severity()
 	}
 	if kind != Warning || v.warns() {

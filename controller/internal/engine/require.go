@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"errors"
+	"strings"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/expr"
+)
+
+// require expands text in which every step, task and item that is named must exist, or have a stand-in.
+func (s *scope) require(text, field string) (string, error) {
+	return withStandIns(s, func() (string, error) { return s.strictText(text, field) })
+}
+
+// requireTree is require for a typed tree.
+func requireTree[T any](s *scope, tree T, field string) (T, error) {
+	return withStandIns(s, func() (T, error) { return strictTree(s, tree, field) })
+}
+
+// withStandIns expands once more if a step's variable is missing. Stand-ins come second,
+// so that an author's own fallback, such as ??, is not hidden by one.
+func withStandIns[T any](s *scope, expand func() (T, error)) (T, error) {
+	expanded, err := expand()
+	if missing, ok := errors.AsType[*expr.MissingError](err); !ok || !essential(missing.Name) {
+		return expanded, err
+	}
+	s.standIns = true
+	defer func() { s.standIns = false }()
+	return expand()
+}
+
+// standIn returns what takes the place of a step's variable that has no value.
+func (s *scope) standIn(variable string) (string, bool) {
+	for at := range s.outward() {
+		src, field, ok := at.findSource(variable)
+		switch {
+		case !ok:
+		case src.node.Phase.Unsuccessful():
+			if value, ok := at.declaredDefault(src, field); ok {
+				return value, true
+			}
+		case src.node.Phase == api.Omitted && src.step.Loops() && (field == "outputs.result" || field == "outputs.parameters"):
+			return "[]", true
+		}
+	}
+	// A hook often runs because its subject failed, and must not fail for that.
+	return "", s.call != nil && s.call.subject != nil
+}
+
+func (s *scope) strictText(text, field string) (string, error) {
+	if !strings.Contains(text, "{{") {
+		return text, nil
+	}
+	expanded, err := strictTree(s, text, field)
+	if err != nil || !strings.Contains(expanded, "{{") {
+		return expanded, err
+	}
+	for _, tag := range expr.Tags(text) {
+		if !tag.Expression && !tag.Partial && essential(tag.Body) {
+			if _, ok := s.Lookup(tag.Body); !ok {
+				return "", &expr.MissingError{Name: tag.Body}
+			}
+		}
+	}
+	return expanded, nil
+}
+
+// strictTree leaves in place a tag that only an inner template can resolve.
+func strictTree[T any](s *scope, tree T, field string) (T, error) {
+	env := s.env(field)
+	env.Strict = true
+	expanded, err := expr.ExpandTree(tree, env)
+	if err != nil && s.fault != nil {
+		return expanded, s.fault
+	}
+	if missing, ok := errors.AsType[*expr.MissingError](err); ok && !essential(missing.Name) && expr.Reserved(missing.Name) {
+		return expr.ExpandTree(tree, s.env(field))
+	}
+	return expanded, err
+}
