@@ -270,3 +270,24 @@ func TestStepHooksReadFailures(t *testing.T) {
 		},
 	})
 }
+
+func TestResumeBySelectorGivesDefaults(t *testing.T) {
+	const ask = `templates: [{name: t, suspend: {}, outputs: {parameters: [{name: out, globalName: g, valueFrom: {supplied: {}, default: d}}]}}]`
+	for _, c := range []struct{ loop, retries, want string }{
+		{want: `d`},
+		{retries: "\nretryStrategy: {limit: 1}", want: `d`},
+		{loop: `, withItems: [1]`, want: `["d"]`},
+		{loop: `, withItems: [1]`, retries: "\nretryStrategy: {limit: 1}", want: `["d"]`},
+	} {
+		inBoth(t, ask+c.retries, []string{`a, template: t` + c.loop, `b, say({{S.a.outputs.parameters.out}})!`}, func(w *world) {
+			w.settle().edit(func(wf *api.Workflow) {
+				for _, n := range wf.Status.Nodes {
+					if n.Type == api.TypeSuspend {
+						n.Phase, n.FinishedAt = api.Succeeded, stored(w.now)
+					}
+				}
+			})
+			w.settle().expect(`* Succeeded | * g = d | b say = ` + c.want)
+		})
+	}
+}

@@ -100,14 +100,14 @@ func (p *pass) globalOutputs() []api.Parameter {
 	return p.wf.Status.Outputs.Parameters
 }
 
-// exportDefaults exports the outputs that a client's resume has filled in, as it does
-// not do so itself.
+// exportDefaults exports the defaults of a node that a client has resumed, as the client
+// does not do so itself.
 func (p *pass) exportDefaults(n *api.Node) {
 	if n.Type != api.TypeSuspend || n.Phase != api.Succeeded || n.Outputs == nil {
 		return
 	}
 	unset := *n
-	unset.Outputs = &api.Outputs{Parameters: slices.DeleteFunc(slices.Clone(n.Outputs.Parameters), func(output api.Parameter) bool {
+	unset.Outputs = &api.Outputs{Parameters: slices.DeleteFunc(slices.Clone(outputsOf(n).Parameters), func(output api.Parameter) bool {
 		return findParameter(p.globalOutputs(), output.GlobalName) != nil
 	})}
 	p.exportOutputs(&unset)

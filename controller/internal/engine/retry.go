@@ -49,7 +49,8 @@ func (p *pass) runRetry(c *call) error {
 		case err != nil:
 			return err
 		case next.final:
-			p.finish(parent.ID, result(last), next.message, func(n *api.Node) { n.Outputs = last.Outputs })
+			p.exportDefaults(last)
+			p.finish(parent.ID, result(last), next.message, func(n *api.Node) { n.Outputs = outputsOf(last) })
 			return nil
 		case !next.at.IsZero() && !p.due(next.at):
 			p.mirrorAttempt(parent.ID, nil)

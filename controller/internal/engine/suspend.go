@@ -86,20 +86,31 @@ func (p *pass) prepareForm(f *frame, n *api.Node) error {
 	return nil
 }
 
-// withDefaults fills in the outputs that nobody supplied.
-func withDefaults(outputs *api.Outputs) (*api.Outputs, error) {
+// withDefaults fills in the outputs that nobody supplied. The error names one that has no default.
+func withDefaults(outputs *api.Outputs) (_ *api.Outputs, err error) {
 	if outputs == nil {
 		return nil, nil
 	}
-	filled := slices.Clone(outputs.Parameters)
-	for i, output := range filled {
-		if output.ValueFrom == nil || output.ValueFrom.Supplied == nil {
-			continue
+	filled := *outputs
+	filled.Parameters = slices.Clone(outputs.Parameters)
+	for i, output := range filled.Parameters {
+		switch from := output.ValueFrom; {
+		case from == nil || from.Supplied == nil:
+		case from.Default == nil:
+			err = fmt.Errorf("raw output parameter '%s' has not been set and does not have a default value", output.Name)
+		default:
+			filled.Parameters[i].Value, filled.Parameters[i].ValueFrom = from.Default, nil
 		}
-		if output.ValueFrom.Default == nil {
-			return nil, fmt.Errorf("raw output parameter '%s' has not been set and does not have a default value", output.Name)
-		}
-		filled[i].Value, filled[i].ValueFrom = output.ValueFrom.Default, nil
 	}
-	return &api.Outputs{Parameters: filled}, nil
+	return &filled, err
+}
+
+// outputsOf returns a node's outputs as later steps see them. A client that resumes one
+// node by selector finishes it without filling in its defaults.
+func outputsOf(n *api.Node) *api.Outputs {
+	if n.Phase != api.Succeeded || n.Type != api.TypeSuspend {
+		return n.Outputs
+	}
+	outputs, _ := withDefaults(n.Outputs) // One with no default fails whoever reads it.
+	return outputs
 }

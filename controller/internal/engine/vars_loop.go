@@ -56,7 +56,7 @@ func (s *scope) gather(src source) *gathered {
 			continue
 		}
 		values := map[string]string{}
-		for _, output := range n.Outputs.Parameters {
+		for _, output := range outputsOf(n).Parameters {
 			values[output.Name] = text(output.Value)
 			byName[output.Name] = append(byName[output.Name], text(output.Value))
 		}

@@ -121,7 +121,7 @@ func (s *scope) stepValue(variable string) (string, bool) {
 	case n.Outputs == nil && !result(n).Completed() && n.Phase.Finished():
 		return s.declaredDefault(src, field)
 	}
-	return outputValue(n.Outputs, field)
+	return outputValue(outputsOf(n), field)
 }
 
 func nodeValue(n *api.Node, field string) (string, bool) {
