@@ -291,3 +291,13 @@ func TestResumeBySelectorGivesDefaults(t *testing.T) {
 		})
 	}
 }
+
+func TestHookOnAMissingOutputDoesNotFire(t *testing.T) {
+	const hook, want = `, hooks: {h: {template: ok, expression: "asInt(S.a.outputs.parameters.out) > 0"}}`, `* Succeeded | a.hooks.h absent`
+	const failing = `templates: [{name: t, steps: [[{name: s, template: fail}]], outputs: {parameters: [{name: out, valueFrom: {parameter: "{{steps.s.exitCode}}"}}]}}]`
+	runChains(t, map[string]chain{
+		"of a skipped step": {[]string{`a, template: job, when: "false"` + hook}, ``, want},
+		"of a failed one":   {[]string{`a, template: t, continueOn: {failed: true}` + hook}, failing, want},
+		"of the workflow":   {[]string{`a, template: ok`}, `hooks: {h: {template: ok, expression: "workflow.outputs.parameters.g == 'x'"}}`, `* Succeeded | w.hooks.h absent`},
+	})
+}

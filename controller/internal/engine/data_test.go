@@ -42,7 +42,8 @@ func TestLoops(t *testing.T) {
 		"objects are embedded with their digits": {
 			[]string{`a, say({{item}})!, withParam: '[{"n": 9007199254740993}]'`, `b, say({{S.a.outputs.parameters.out}})!`}, ``, `b say = [{"n":9007199254740993}]`,
 		},
-		"a result that is not JSON": {[]string{`a, say(word)!, withItems: [1]`, `b, say({{S.a.outputs.result}})!`}, ``, `* pods = x`},
+		"empty text is an empty list": {[]string{`a, say()!`, `b, template: fail, withParam: "{{S.a.outputs.result}}"`}, ``, `* Succeeded | b Skipped`},
+		"a result that is not JSON":   {[]string{`a, say(word)!, withItems: [1]`, `b, say({{S.a.outputs.result}})!`}, ``, `* pods = x`},
 		"an empty loop gives empty lists": {
 			[]string{`a, template: job, withParam: "[]"`, `b, say({{S.a.outputs.result}}{{S.a.outputs.parameters.out}})!`}, ``, `b say = [][]`,
 		},
@@ -137,12 +138,28 @@ func TestAuthorsTagsAreResolvedLate(t *testing.T) {
 			`{steps: [[{name: a, template: u, arguments: {parameters: [{name: p, value: "{{item}}"}]}, withItems: ["{{workflow.name}}", "{{retries}}"]}]], templates: [` + retried + `]}`,
 			`a(0:w) p = w | a(1:{{retries}})(0) p = 0`,
 		},
+		"an item, by the loop that reads the input": {
+			`{steps: [[{name: a, template: t, arguments: {parameters: [{name: p, value: "p{{item}}"}]}}]], templates: [{name: t,
+			  inputs: {parameters: [{name: p}, {name: q, default: "q{{item}}"}]}, steps: [[{name: b, say({{inputs.parameters.p}} {{inputs.parameters.q}})!, withItems: [1]}]]}]}`,
+			`a p = p{{item}} | b(0:1) say = p1 q1`,
+		},
+		"a step, by a later one that reads the input": {
+			`{steps: [[{name: a, template: t}]], templates: [{name: t, inputs: {parameters: [{name: p, default: "{{steps.b.outputs.result}}"}]},
+			  steps: [[{name: b, say(v)!}], [{name: c, say({{inputs.parameters.p}})!}]]}]}`,
+			`c say = v`,
+		},
+		"a global output, once it is set": {
+			`{arguments: {parameters: [{name: p, value: "{{workflow.outputs.parameters.g}}"}]}, main: {inputs: {parameters: [{name: p}]}},
+			  steps: [[{name: a, template: t}], [{name: b, template: ok, withParam: "{{inputs.parameters.p}}", when: "'{{inputs.parameters.p}}' == '[1]'"}]],
+			  templates: [{name: t, container: {image: i, command: [c]}, outputs: {parameters: [{name: o, globalName: g, value: "[1]"}]}}]}`,
+			`b(0:1) Succeeded`,
+		},
 		"a parameter that names itself": {`{entrypoint: job, arguments: {parameters: [{name: say, value: "x{{workflow.parameters.say}}"}]}}`, `* Succeeded`},
 	})
 }
 
 func TestValuesAreData(t *testing.T) {
-	const tags = `{{workflow.name}}{{pod.name}}{{retries}}{{=1+1}}`
+	const tags = `{{workflow.name}}{{pod.name}}{{retries}}{{=1+1}}{{item}}{{steps.inner.id}}`
 	rest := `retryStrategy: {limit: 1}
 templates: [{name: t, inputs: {parameters: [{name: p}]}, steps: [[{name: inner, say({{inputs.parameters.p}})!}]]}]`
 	calls := []string{

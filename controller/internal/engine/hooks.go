@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/expr"
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
@@ -107,8 +109,8 @@ func (p *pass) runHook(h *hook, mayFire bool) state {
 	return p.runCall(h.call)
 }
 
-// fires evaluates a hook's expression. While the subject is open, an error means only
-// that what the expression reads is not there yet.
+// fires evaluates a hook's expression. An error counts only once the subject has run,
+// and never for an output that did not come.
 func (p *pass) fires(h *hook) (bool, error) {
 	n := p.graph.Get(h.subject.id)
 	if h.expression == "" || h.refused == n {
@@ -127,10 +129,15 @@ func (p *pass) fires(h *hook) (bool, error) {
 	if !fires && !s.volatile {
 		h.refused = n
 	}
-	if !n.Phase.Finished() {
+	if !n.Phase.Completed() || lacksOutput(err) {
 		err = nil
 	}
 	return fires, err
+}
+
+func lacksOutput(err error) bool {
+	missing, ok := errors.AsType[*expr.MissingError](err)
+	return ok && (strings.Contains(missing.Name, ".outputs.") || strings.HasSuffix(missing.Name, ".exitCode"))
 }
 
 // ran reports whether a node has completed, and was running before that.

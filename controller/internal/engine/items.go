@@ -72,10 +72,10 @@ func (s *scope) writtenList(written []json.RawMessage) (list, error) {
 
 func (s *scope) parameterList(source string) (list, error) {
 	text, err := s.require(source, "withParam")
-	if err != nil {
+	if err != nil || text == "" {
 		return list{}, err
 	}
-	if cached := &s.p.lastList; cached.text != text || text == "" {
+	if cached := &s.p.lastList; cached.text != text {
 		var elements []json.RawMessage
 		if err := json.Unmarshal([]byte(text), &elements); err != nil {
 			return list{}, fmt.Errorf("withParam value could not be parsed as a JSON list: %s: %w", excerpt(strings.TrimSpace(text)), err)
@@ -189,7 +189,7 @@ func excerpt(value string) string {
 
 // itemValue looks up item, or item.key.
 func (s *scope) itemValue(it *item, name string) (string, bool) {
-	if s.late != nil && it.source != nil && namesLateVariable(string(it.source)) {
+	if s.late != nil && it.source != nil && mayName(string(it.source), lateVariables) {
 		if again, err := expr.ExpandTree(it.source, s.at(s.frame, nil).env("withItems")); err == nil {
 			it = parseItem(again)
 		}

@@ -22,7 +22,7 @@ func requireTree[T any](s *scope, tree T, field string) (T, error) {
 // so that an author's own fallback, such as ??, is not hidden by one.
 func withStandIns[T any](s *scope, expand func() (T, error)) (T, error) {
 	expanded, err := expand()
-	if missing, ok := errors.AsType[*expr.MissingError](err); !ok || !essential(missing.Name) {
+	if missing, ok := errors.AsType[*expr.MissingError](err); !ok || !essential(missing.Name) || s.standIns {
 		return expanded, err
 	}
 	s.standIns = true
@@ -57,7 +57,8 @@ func (s *scope) strictText(text, field string) (string, error) {
 		return expanded, err
 	}
 	for _, tag := range expr.Tags(text) {
-		if !tag.Expression && !tag.Partial && essential(tag.Body) {
+		// Outside a loop, {{item}} is left for a loop further in.
+		if !tag.Expression && !tag.Partial && essential(tag.Body) && tag.Body != "item" {
 			if _, ok := s.Lookup(tag.Body); !ok {
 				return "", &expr.MissingError{Name: tag.Body}
 			}

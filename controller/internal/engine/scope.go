@@ -30,6 +30,8 @@ type evaluation struct {
 	p *pass
 	// late is the frame that the text is expanded for, or nil.
 	late *frame
+	// readers are the calls whose text has led to an input being bound again, innermost first.
+	readers []*scope
 	// derived holds values that took an expansion of their own, which bounds the cost
 	// of values that name each other.
 	derived map[derivedKey]string
@@ -58,8 +60,12 @@ type derivedKey struct {
 // lateVariables are those that an outer template may pass inwards unresolved.
 var lateVariables = []string{"pod.name", "retries", "lastRetry", "workflow.outputs", "workflow.status", "workflow.failures"}
 
-func namesLateVariable(text string) bool {
-	return strings.Contains(text, "{{") && slices.ContainsFunc(lateVariables, func(name string) bool { return strings.Contains(text, name) })
+// callVariables are those that an input may leave for the step or task that reads it.
+var callVariables = []string{"item", "steps", "tasks", "workflow.outputs"}
+
+// mayName reports whether a text may have a tag with one of the variables.
+func mayName(text string, variables []string) bool {
+	return strings.Contains(text, "{{") && slices.ContainsFunc(variables, func(name string) bool { return strings.Contains(text, name) })
 }
 
 // newScope returns the scope of the text in f's template, or of the workflow's spec if f is nil.
@@ -144,16 +150,31 @@ func (s *scope) Lookup(name string) (string, bool) {
 		return s.workflowValue(rest)
 	}
 	s.readItem = s.readItem || root == "item"
+	if value, ok := s.visibleValue(root, name); ok {
+		return value, true
+	}
+	if !essential(name) {
+		if s.late == nil || s.late == s.frame {
+			return "", false
+		}
+		return s.at(s.late, nil).frameValue(name)
+	}
+	for _, reader := range slices.Backward(s.readers) {
+		if value, ok := reader.visibleValue(root, name); ok {
+			return value, true
+		}
+	}
+	if !s.standIns || root == "item" {
+		return "", false
+	}
+	return s.standIn(name)
+}
+
+func (s *scope) visibleValue(root, name string) (string, bool) {
 	for at := range s.outward() {
 		if value, ok := at.ownValue(root, name); ok {
 			return value, true
 		}
-	}
-	switch {
-	case !essential(name) && s.late != nil && s.late != s.frame:
-		return s.at(s.late, nil).frameValue(name)
-	case essential(name) && s.standIns && root != "item":
-		return s.standIn(name)
 	}
 	return "", false
 }

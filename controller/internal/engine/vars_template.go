@@ -76,11 +76,17 @@ func (s *scope) inputValue(name string) (string, bool) {
 	}
 	value := string(*input.Value)
 	declared := findParameter(f.call.template.Inputs.Parameters, name)
-	if s.late == nil || s.late == f || declared == nil || input.ValueFrom != nil || !namesLateVariable(value) {
+	forCall := s.call != nil && mayName(value, callVariables)
+	forFrame := s.late != nil && s.late != f && mayName(value, lateVariables)
+	if !forCall && !forFrame || declared == nil || input.ValueFrom != nil {
 		return value, true
 	}
 	// If the author wrote the tag, binding again resolves it. If it is data, it stays.
 	return s.derive(f, inputPrefix+name, value, func() (string, error) {
+		if forCall {
+			s.readers = append(s.readers, s)
+			defer func() { s.readers = s.readers[:len(s.readers)-1] }()
+		}
 		again, err := s.bindInput(f, *declared)
 		return text(again.Value), err
 	}), true
