@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -177,7 +178,18 @@ func (b rootBuilder) bind(mount Mount) error {
 	return makeReadOnly("." + mount.Target)
 }
 
-func makeReadOnly(path string) error {
-	return os.NewSyscallError("mount_setattr",
-		unix.MountSetattr(unix.AT_FDCWD, path, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
+// busyTries bounds makeReadOnly's wait, of a millisecond a try.
+const busyTries = 5000
+
+// makeReadOnly waits for writers. A process forked for another container holds a copy of any
+// descriptor that was open for writing here, until it executes its program.
+func makeReadOnly(path string) (err error) {
+	for range busyTries {
+		err = unix.MountSetattr(unix.AT_FDCWD, path, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+		if !errors.Is(err, unix.EBUSY) {
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return os.NewSyscallError("mount_setattr", err)
 }
