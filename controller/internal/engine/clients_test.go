@@ -134,7 +134,6 @@ func (w *world) resetPath(n *api.Node, parents map[string]*api.Node) {
 
 // kfpRetry keeps what succeeded, reopens failed DAGs and removes all else.
 func (w *world) kfpRetry() *world {
-	w.mayHaveOrphans = true
 	return w.reopenWith(func(wf *api.Workflow) {
 		for id, n := range wf.Status.Nodes {
 			switch {
@@ -152,7 +151,6 @@ func (w *world) kfpRetry() *world {
 
 // resubmitMemoized keeps the workflow's name, which a real resubmit changes along with every ID.
 func (w *world) resubmitMemoized() *world {
-	w.mayHaveOrphans = true
 	return w.reopenWith(func(wf *api.Workflow) {
 		old := decode(w.t, encode(w.t, wf))
 		for id, n := range wf.Status.Nodes {

@@ -86,7 +86,7 @@ func (w *world) checkEnd() {
 		}
 	}
 	for id, n := range wf.Status.Nodes {
-		if !hasParent[id] && !w.mayHaveOrphans {
+		if !hasParent[id] {
 			w.t.Fatalf("%s has no parent:\n%s", n.Name, w.tree())
 		}
 		if want := downstreamProgress(wf, n); want != "0/0" && n.Progress != want && !doesWork(n) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,6 +36,19 @@ func (p *pass) takeUp() {
 	}
 	p.graph.Rewind(reopened, nil)
 	p.graph.Rewind(p.neededDaemons(), nil)
+}
+
+// adoptStrays joins to the graph whatever a client's retry cut loose and the run never came
+// back to. `argo retry` refuses a workflow that has a node with no parent.
+func (p *pass) adoptStrays() {
+	for _, n := range p.graph.All() {
+		if p.graph.HasParent(n.ID) || n.Name == p.wf.Name || n.Name == p.wf.Name+exitSuffix {
+			continue
+		}
+		if parent := cmp.Or(p.graph.Get(n.BoundaryID), p.graph.Get(p.wf.Name)); parent != nil && parent.ID != n.ID {
+			p.graph.Adopt(n.ID, []string{parent.ID})
+		}
+	}
 }
 
 func leaf(n *api.Node) bool {

@@ -70,6 +70,7 @@ func (p *pass) closeAll(phase api.Phase, message string) {
 }
 
 func (p *pass) end(phase api.Phase, message string) {
+	p.adoptStrays()
 	status := &p.wf.Status
 	status.Message, status.FinishedAt = message, p.stamp
 	if status.StartedAt.IsZero() {

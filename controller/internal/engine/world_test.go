@@ -31,8 +31,6 @@ type world struct {
 	stored []byte
 	// unchecked leaves out the checks, whose cost follows the size of the workflow.
 	unchecked bool
-	// mayHaveOrphans is set once a client has left nodes that may never be reached again.
-	mayHaveOrphans bool
 
 	pods   map[string]*fakePod
 	behave func(*corev1.Pod) behaviour
