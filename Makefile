@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec
 
-.PHONY: build demo test conformance lint clean $(COMMANDS)
+.PHONY: build demo test faults conformance lint clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
@@ -25,6 +25,10 @@ demo: build
 # One package at a time: the end-to-end tests measure waits, and need the machine to themselves.
 test: build
 	go test -p 1 -timeout 20m ./...
+
+# The fault scenarios, held to their exact bounds. Run it on an idle machine.
+faults: build
+	OARLOCK_TEST_EXACT_BOUNDS=1 go test -count=1 -v -run 'Killed|Frozen|JoinAndLeave|WritesDelivered|DelayedWatches|CutWrites|Bombs' ./test/e2e
 
 # Needs root, ../shared and micromamba: it runs on a real kubelet.
 conformance: build

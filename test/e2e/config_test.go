@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
@@ -12,14 +13,18 @@ import (
 	"oarlock.dev/oarlock/test/internal/rig"
 )
 
+const argoConfigMap = "workflow-controller-configmap"
+
+// setConfig replaces the content of Argo's ConfigMap. It also works in a test's clean-up.
+func setConfig(t *testing.T, data map[string]string) {
+	_, err := cluster.Kube.CoreV1().ConfigMaps(local.Namespace).Apply(context.WithoutCancel(t.Context()),
+		corev1.ConfigMap(argoConfigMap, local.Namespace).WithData(data), metav1.ApplyOptions{FieldManager: "test"})
+	rig.Check(t, err)
+}
+
 func TestArgosConfigMapIsReloaded(t *testing.T) {
 	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
-	const name = "workflow-controller-configmap"
-	configMaps := cluster.Kube.CoreV1().ConfigMaps(local.Namespace)
-	setDefaults := func(text string) {
-		_, err := configMaps.Apply(t.Context(), corev1.ConfigMap(name, local.Namespace).WithData(map[string]string{"workflowDefaults": text}), metav1.ApplyOptions{FieldManager: "test"})
-		rig.Check(t, err)
-	}
+	setDefaults := func(text string) { setConfig(t, map[string]string{"workflowDefaults": text}) }
 	probes := 0
 	// awaitTier submits workflows until every replica gives them this label.
 	awaitTier := func(tier string) {
@@ -40,6 +45,6 @@ func TestArgosConfigMapIsReloaded(t *testing.T) {
 	awaitTier("gold")
 	setDefaults("metadata: [not YAML")
 	awaitTier("gold")
-	rig.Check(t, configMaps.Delete(t.Context(), name, metav1.DeleteOptions{}))
+	rig.Check(t, cluster.Kube.CoreV1().ConfigMaps(local.Namespace).Delete(t.Context(), argoConfigMap, metav1.DeleteOptions{}))
 	awaitTier("")
 }

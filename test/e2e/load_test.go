@@ -22,11 +22,31 @@ const (
 	defaultLoad = 200
 	// loadSpan spreads the submissions so that two cores are not saturated, and waits are the controller's own.
 	loadSpan = 16 * time.Second
+	// restPerSubmission spreads them further on a slower machine, by the time that the API server takes
+	// over one. Submissions bypass the replicas and their proxies, so no fault or slow controller eases the load.
+	restPerSubmission = 6
 	// noPause is the longest wait of a workflow that no fault touches.
 	noPause = time.Second
 
 	collectAtOnce = "podGC: {strategy: OnPodCompletion, deleteDelayDuration: 0s}"
+	// lightPods spares the node a network namespace and a token for each pod, which are most of its work.
+	lightPods = `hostNetwork: true, podSpecPatch: '{"automountServiceAccountToken": false}'`
 )
+
+// allowance is added to every bound on a wait, since a busy machine stalls everything now and then.
+// It is well short of a lease, so a wait for one still shows. `make faults` takes it away.
+func allowance() time.Duration {
+	if os.Getenv("OARLOCK_TEST_EXACT_BOUNDS") != "" {
+		return 0
+	}
+	return 2 * time.Second
+}
+
+// silenceEvents turns Events off for one test. They would be half of the API server's work.
+func silenceEvents(t *testing.T) {
+	setConfig(t, map[string]string{"nodeEvents": "enabled: false", "workflowEvents": "enabled: false"})
+	t.Cleanup(func() { setConfig(t, nil) })
+}
 
 // load is a stream of two-step workflows.
 type load struct {
@@ -40,21 +60,22 @@ type load struct {
 func startLoad(t *testing.T, ns *rig.Namespace, span time.Duration, secondScript string) *load {
 	size, err := strconv.Atoi(cmp.Or(os.Getenv("OARLOCK_TEST_WORKFLOWS"), strconv.Itoa(defaultLoad)))
 	rig.Check(t, err)
+	silenceEvents(t)
 	l := &load{Namespace: ns, t: t, submitted: make(chan error, 1)}
 	for i := range size {
 		l.names = append(l.names, fmt.Sprintf("load-%04d", i))
 	}
-	object := ns.Object("load", collectAtOnce, steps("one", "two"), rig.Shell("one", ""), rig.Shell("two", secondScript))
+	object := ns.Object("load", collectAtOnce+", "+lightPods, steps("one", "two"), rig.Shell("one", ""), rig.Shell("two", secondScript))
 	go func() {
 		defer close(l.submitted)
-		start := time.Now()
-		for i, name := range l.names {
-			time.Sleep(time.Until(start.Add(span * time.Duration(i) / time.Duration(size))))
+		for _, name := range l.names {
+			sent := time.Now()
 			object.SetName(name)
 			if _, err := ns.WorkflowAPI.Create(t.Context(), object, metav1.CreateOptions{}); err != nil {
 				l.submitted <- err
 				return
 			}
+			time.Sleep(time.Until(sent.Add(max(span/time.Duration(size), restPerSubmission*time.Since(sent)))))
 		}
 	}()
 	return l
@@ -101,7 +122,7 @@ func expectWithin(t *testing.T, what string, waits []witness.Wait, bound time.Du
 	slices.SortFunc(waits, func(a, b witness.Wait) int { return cmp.Compare(a.Length(), b.Length()) })
 	median, worst := waits[len(waits)/2], waits[len(waits)-1]
 	t.Logf("%s: %d waits, median %s, longest %s", what, len(waits), median.Length().Round(time.Millisecond), worst.Length().Round(time.Millisecond))
-	if worst.Length() > bound {
+	if worst.Length() > bound+allowance() {
 		t.Errorf("%s: %s waited %s for %s, from %s; the bound is %s", what, worst.Workflow, worst.Length(), worst.For, worst.From.Format(time.StampMilli), bound)
 	}
 }
