@@ -22,9 +22,10 @@ bin/oarlock-kube: $(shell find deploy/kube -type f)
 demo: build
 	bin/oarlock run --replicas 3 examples/word-count.yaml
 
-# One package at a time: the end-to-end tests measure waits, and need the machine to themselves.
+# Go's test cache cannot see the programs in bin/. The end-to-end tests measure waits, and so run alone.
 test: build
-	go test -p 1 -timeout 20m ./...
+	go test -count=1 $$(go list ./... | grep -v /test/e2e)
+	go test -count=1 -timeout 20m ./test/e2e
 
 # The fault scenarios, held to their exact bounds. Run it on an idle machine.
 faults: build
