@@ -100,7 +100,7 @@ func (in *lintInput) add(path string) {
 		in.docs = append(in.docs, in.readFile(path)...)
 	}
 	if len(in.docs) == docs && len(in.problems) == problems {
-		in.fail(path, errors.New("there is nothing to lint in it"))
+		in.fail(path, errors.New("it holds no Kubernetes object"))
 	}
 }
 

@@ -55,8 +55,8 @@ func TestLintCommand(t *testing.T) {
 		{"broken.yaml good", exitBadInput, "broken.yaml:2:1: not valid YAML: "},
 		{"good/values.yaml", exitBadInput, "good/values.yaml:1:1: not a Kubernetes object"},
 		{"gone.yaml", exitBadInput, "gone.yaml:1:1: no such file"},
-		{"empty", exitBadInput, "empty:1:1: there is nothing to lint in it"},
-		{"empty/nothing.txt", exitBadInput, "empty/nothing.txt:1:1: there is nothing to lint in it"},
+		{"empty", exitBadInput, "empty:1:1: it holds no Kubernetes object"},
+		{"empty/nothing.txt", exitBadInput, "empty/nothing.txt:1:1: it holds no Kubernetes object"},
 	} {
 		if code, out := runLint(t, user, strings.Fields(c.args)...); code != c.code || !strings.HasPrefix(out, c.want) {
 			t.Errorf("lint %s: exit %d with:\n%s", c.args, code, out)

@@ -63,7 +63,7 @@ func (s *session) run(work *submission.Submission, remote *rest.Config) error {
 }
 
 func (s *session) runEmbedded(work *submission.Submission) (err error) {
-	if err := report(os.Stderr, work.Lint(nil)); err != nil {
+	if err := report(os.Stderr, work.Lint()); err != nil {
 		return err
 	}
 	work.Furnish()

@@ -17,6 +17,8 @@ type Options struct {
 	// Submit is for workflows that are about to run. Each parameter must then have a value,
 	// and a shared template counts only as far as a workflow reaches into it.
 	Submit bool
+	// Local adds to Submit that the node pulls no images, so each container should have a command.
+	Local bool
 	// Namespace is that of the objects that name none. If it is empty, they fit any.
 	Namespace string
 	// Library, if set, is asked for each WorkflowTemplate or ClusterWorkflowTemplate that is
@@ -81,6 +83,8 @@ func (l *linter) lint(d *Document) {
 		return
 	case d.Kind != kindWorkflow:
 		purpose = plan.Shared
+	case l.Submit && l.Local:
+		purpose = plan.Local
 	case l.Submit:
 		purpose = plan.Submitted
 	}

@@ -97,6 +97,8 @@ func TestBadFiles(t *testing.T) {
 		"a: 1\nb:\n\tc: d\n":                       "f:3:1: not valid YAML: found character that cannot start any token; indent with spaces",
 		"x\n---\nb:\n  - c: 1\n    d: 1\n  e: 2\n": "f:6:1: not valid YAML: did not find expected '-' indicator",
 		"a: 1\nb: 2\nc: {{x}} y\n":                 "f:3:1: not valid YAML: did not find expected key; put a value that starts with {{ in quotes",
+		"a: 1\nb: c\n\td: e\n":                     "f:3:1: not valid YAML: found a tab character that violates indentation; indent with spaces",
+		"a: 1\nb: |\n  c\n  \td\n\te\n":            "f:5:1: not valid YAML: found a tab character where",
 		"a: 1\nb: *gone\n":                         "f:2:4: not valid YAML: unknown anchor",
 		"a: 1\nb: é\x1b[2J\n":                      "f:2:5: not valid YAML: control characters",
 		"a: 1\nb: \xe9\n":                          "f:2:4: the file is not UTF-8 text",

@@ -31,7 +31,9 @@ func locateYAMLError(text []byte, message string) *syntaxError {
 	at := (&cursor{text: text}).at(offset)
 	at.Line = max(at.Line, lineOf(message))
 	if grammarError.MatchString(message) {
-		at.Line = grammarErrorLine(text)
+		at.Line = lineAtFault(text) + 1 // The parser counts from 0, and its scanner from 1.
+	} else if strings.Contains(message, "found a tab character") {
+		at.Line = max(at.Line, lineAtFault(text))
 	}
 
 	cause := "not valid YAML: " + excerpt(strings.TrimPrefix(lineInError.ReplaceAllString(message, ""), "yaml: "))
@@ -51,13 +53,13 @@ func lineOf(message string) (line int) {
 	return line
 }
 
-// grammarErrorLine asks version 2 of the library, which names the line at fault, counting
-// from 0. Version 3 names the start of the enclosing block, which may be pages away.
-func grammarErrorLine(text []byte) int {
+// lineAtFault asks version 2 of the library. Version 3 names the start of
+// the enclosing block or value, which may be pages away.
+func lineAtFault(text []byte) int {
 	dec := yamlv2.NewDecoder(bytes.NewReader(text))
 	for {
 		if err := dec.Decode(new(discarded)); err != nil {
-			return lineOf(err.Error()) + 1
+			return lineOf(err.Error())
 		}
 	}
 }

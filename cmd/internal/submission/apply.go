@@ -60,7 +60,7 @@ func NewCluster(config *rest.Config) (*Cluster, error) {
 // Lint checks a submission, looking on the cluster for the templates that its files lack.
 func (c *Cluster) Lint(ctx context.Context, s *Submission) (manifest.Problems, error) {
 	var failure error
-	problems := s.Lint(func(kind, namespace, name string) json.RawMessage {
+	library := func(kind, namespace, name string) json.RawMessage {
 		if failure != nil {
 			return nil
 		}
@@ -74,7 +74,8 @@ func (c *Cluster) Lint(ctx context.Context, s *Submission) (manifest.Problems, e
 			failure = fmt.Errorf("reading %s %s: %w", kind, name, err)
 		}
 		return text
-	})
+	}
+	problems := manifest.Lint(s.docs, manifest.Options{Submit: true, Namespace: s.namespace, Library: library})
 	return problems, failure
 }
 

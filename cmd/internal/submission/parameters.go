@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"oarlock.dev/oarlock/controller/manifest"
 )
@@ -42,6 +43,9 @@ func SetPairs(values map[string]string, pairs []string) error {
 		name, value, ok := strings.Cut(pair, "=")
 		if !ok || name == "" {
 			return fmt.Errorf("%q is not of the form NAME=VALUE", pair)
+		}
+		if !utf8.ValidString(pair) {
+			return fmt.Errorf("%q is not UTF-8 text", pair)
 		}
 		values[name] = value
 	}

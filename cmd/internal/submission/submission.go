@@ -2,7 +2,6 @@ package submission
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -58,7 +57,7 @@ func New(docs []manifest.Document, options Options) (*Submission, error) {
 	return s, s.stub(options.Stubs)
 }
 
-// Lint checks the submission. Templates that are not among its files are looked up with library, which may be nil.
-func (s *Submission) Lint(library func(kind, namespace, name string) json.RawMessage) manifest.Problems {
-	return manifest.Lint(s.docs, manifest.Options{Submit: true, Namespace: s.namespace, Library: library})
+// Lint checks the submission for the embedded cluster, which has no templates of its own and pulls no images.
+func (s *Submission) Lint() manifest.Problems {
+	return manifest.Lint(s.docs, manifest.Options{Submit: true, Local: true, Namespace: s.namespace})
 }

@@ -73,7 +73,7 @@ templates:
 	if diff := cmp.Diff(string(want), string(got.Spec)); diff != "" {
 		t.Error(diff)
 	}
-	if problems := s.Lint(nil); problems.Failed() {
+	if problems := s.Lint(); problems.Failed() {
 		t.Errorf("a stub did not make an unsupported template fit to run: %v", problems)
 	}
 }
@@ -125,7 +125,23 @@ func TestParameters(t *testing.T) {
 			t.Errorf("%q: %v", text, err)
 		}
 	}
-	if SetPairs(got, []string{"novalue"}) == nil {
-		t.Error("a pair without = was taken")
+	for _, pair := range []string{"novalue", "=noname", "latin1=caf\xe9"} {
+		if SetPairs(got, []string{pair}) == nil {
+			t.Errorf("%q was taken", pair)
+		}
+	}
+}
+
+func TestMissingCommandIsPointedOutUnlessStubbed(t *testing.T) {
+	bare := strings.Replace(library, "command: [python], ", "", 1)
+	user := strings.Replace(workflow, "template: call", "template: train", 1)
+	for stubbed, want := range map[string]int{"call": 2, "train": 0} {
+		s, err := submit(t, Options{Stubs: map[string]string{stubbed: "true"}}, bare, user)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := s.Lint(); len(got) != want || got.Failed() || want > 0 && !strings.Contains(got[0].Cause, "set `command`") {
+			t.Errorf("with %s stubbed, got %v; want %d warnings", stubbed, got, want)
+		}
 	}
 }

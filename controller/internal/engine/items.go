@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/plan"
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
@@ -55,8 +56,8 @@ func (s *scope) listOf(step *spec.Step) (l list, err error) {
 	default:
 		l, err = s.sequence(step.WithSequence)
 	}
-	if err == nil && l.length > maxItems {
-		err = fmt.Errorf("a loop may have at most %d items", maxItems)
+	if err == nil && l.length > plan.MaxItems {
+		err = fmt.Errorf("a loop may have at most %d items", plan.MaxItems)
 	}
 	return l, err
 }
@@ -109,7 +110,7 @@ func (s *scope) sequence(written *spec.Sequence) (list, error) {
 	if end < start {
 		direction = -1
 	}
-	return list{int(min((end-start)*direction, maxItems)) + 1, func(i int) *item {
+	return list{int(min((end-start)*direction, plan.MaxItems)) + 1, func(i int) *item {
 		value := fmt.Sprintf(cmp.Or(sequence.Format, "%d"), start+int64(i)*direction)
 		return &item{value: value, label: value}
 	}}, nil

@@ -13,8 +13,6 @@ const (
 	// maxTooDeep bounds the calls that meet maxDepth in one Step. More mean a recursion
 	// that branches, and would go on for ever.
 	maxTooDeep = 100
-	// maxItems bounds the length of one loop.
-	maxItems = 50_000
 	// maxNodes and maxBytes bound the nodes, and the names and values in them.
 	maxNodes = 100_000
 	maxBytes = 64 << 20

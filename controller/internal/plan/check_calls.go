@@ -67,12 +67,7 @@ func (v *validator) checkTarget(f *frame, call *spec.Step, at place, kind Kind) 
 }
 
 func (v *validator) checkCall(f *frame, s *site) {
-	if count(len(s.WithItems) > 0, s.WithParam != "", s.WithSequence != nil) > 1 {
-		v.fail(s.at, "only one of withItems, withParam, withSequence can be specified")
-	}
-	if seq := s.WithSequence; seq != nil && seq.Count != nil && seq.End != nil {
-		v.fail(s.at.field("withSequence"), "only one of count or end can be defined in withSequence")
-	}
+	v.checkLoop(s)
 	if params := s.Arguments.Parameters; len(params) > 0 {
 		at := s.at.field("arguments.parameters")
 		v.checkParameterNames(params, at, true)

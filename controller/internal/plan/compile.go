@@ -54,6 +54,8 @@ const (
 	running Purpose = iota
 	// Submitted is a workflow that is about to run.
 	Submitted
+	// Local is as Submitted, for a node that pulls no images.
+	Local
 	// Draft is a workflow whose parameters may be given when it is submitted.
 	Draft
 	// Shared is a WorkflowTemplate or ClusterWorkflowTemplate.

@@ -4,6 +4,8 @@ import "fmt"
 
 // docs/limits.md lists these.
 const (
+	// MaxItems bounds the length of one loop.
+	MaxItems = 50_000
 	// maxSpecValues bounds memory: two bytes of JSON can stand for a container of 400.
 	maxSpecValues = 150_000
 	// maxInherited bounds what templates take from defaults, which could grow as the square of a spec's size.

@@ -92,3 +92,19 @@ templates: [{name: a, container: {image: "{{workflow.parameters.elsewhere}}"}}]`
 	wantFaults(t, Lint(wf, Draft, nil), entrypoint, variable, "warning: spec.arguments.parameters[0]: parameter 'later' has no value")
 	wantFaults(t, Lint(wf, Submitted, nil), entrypoint, variable, "spec.arguments.parameters[0]: later.value or later.valueFrom is required")
 }
+
+func TestLocalRunsWarnOfMissingCommands(t *testing.T) {
+	wf := workflow(t, `
+entrypoint: a
+templates:
+  - {name: a, container: {image: i, args: [x]}, sidecars: [{name: s, image: i}], initContainers: [{name: j, image: i}]}
+  - {name: b, script: {image: i, source: x}}
+  - {name: c, containerSet: {containers: [{name: main, image: i, command: [x]}, {name: m, image: i}]}}
+  - {name: d, container: {image: i}, podSpecPatch: "containers: [{name: main, command: [x]}]"}`)
+	wantFaults(t, Lint(wf, Submitted, nil))
+	var want []string
+	for _, at := range []string{"[0].container", "[0].sidecars[0]", "[0].initContainers[0]", "[1].script", "[2].containerSet.containers[1]"} {
+		want = append(want, "warning: spec.templates"+at+": set `command`")
+	}
+	wantFaults(t, Lint(wf, Local, nil), want...)
+}

@@ -70,6 +70,7 @@ func (v *validator) warnOfTemplate(f *frame) {
 }
 
 func (v *validator) warnOfRetries(retry *spec.RetryStrategy, at place) {
+	v.integer(retry.Limit, at.field("limit"))
 	v.warnOfBareExpression(retry.Expression, at.field("expression"))
 	if backoff := retry.Backoff; backoff != nil {
 		v.warnOfDuration(backoff.Duration, at.field("backoff.duration"))

@@ -48,6 +48,37 @@ func (v *validator) warnOfPod(f *frame) {
 		v.warn(f.at, "the step fails if it runs: with automountServiceAccountToken false, executor.serviceAccountName is required")
 	}
 	v.warnOfVolumes(f)
+	if v.purpose == Local {
+		v.warnOfCommands(f)
+	}
+}
+
+// warnOfCommands finds the containers that count on their image for a command, unless a patch may give one.
+func (v *validator) warnOfCommands(f *frame) {
+	if strings.Contains(f.PodSpecPatch, "command") || strings.Contains(v.plan.Spec.PodSpecPatch, "command") {
+		return
+	}
+	check := func(c *corev1.Container, at place) {
+		if len(c.Command) == 0 {
+			v.warn(at, "set `command`, or use --stub: the local cluster pulls no image, so this step will fail, or wait for a registry to name its command")
+		}
+	}
+	switch {
+	case f.Container != nil:
+		check(f.Container, f.at.field("container"))
+	case f.Script != nil:
+		check(&f.Script.Container, f.at.field("script"))
+	case f.ContainerSet != nil:
+		for i := range f.ContainerSet.Containers {
+			check(&f.ContainerSet.Containers[i].Container, f.at.field("containerSet.containers").index(i))
+		}
+	}
+	for i := range f.InitContainers {
+		check(&f.InitContainers[i].Container, f.at.field("initContainers").index(i))
+	}
+	for i := range f.Sidecars {
+		check(&f.Sidecars[i].Container, f.at.field("sidecars").index(i))
+	}
 }
 
 func (v *validator) warnOfPatch(f *frame, patch string, at place) {

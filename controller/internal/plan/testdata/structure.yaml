@@ -156,3 +156,19 @@
 - name: defaults may give those, and an image
   main: {steps: [[{name: a, inline: {container: {}}}]]}
   spec: {templateDefaults: {timeout: 1m, container: {image: i}}}
+- name: loops whose numbers are written out
+  main:
+    retryStrategy: {limit: many}
+    steps:
+      - - {name: a, template: pass, withSequence: {count: "1000000000"}}
+        - {name: b, template: pass, withSequence: {start: 50000, end: 0}}
+        - {name: c, template: pass, withSequence: {count: ten}}
+        - {name: d, template: pass, withSequence: {start: 1}}
+        - {name: e, template: pass, withSequence: {start: 1, end: 50000}}
+        - {name: f, template: pass, withSequence: {start: "{{=99999}}", end: 100000}}
+  want:
+    - 'spec.templates[0].steps[0][0].withSequence: a loop may have at most 50000 items, and this has 1000000000'
+    - 'spec.templates[0].steps[0][1].withSequence: a loop may have at most 50000 items, and this has 50001'
+    - "warning: spec.templates[0].steps[0][2].withSequence.count: 'ten' is not an integer"
+    - 'warning: spec.templates[0].steps[0][3].withSequence: the step fails if it runs: it needs a count or an end'
+    - "warning: spec.templates[0].retryStrategy.limit: 'many' is not an integer"
