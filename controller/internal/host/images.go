@@ -52,7 +52,7 @@ func (i *images) lookUp(ctx context.Context, key pod.ImageKey) engine.Answer {
 	case <-l.done:
 		return l.answer
 	default:
-		return engine.Answer{Err: "the registry has not answered yet"}
+		return engine.Answer{Err: "the registry has not answered yet; a container that has a command needs no look-up"}
 	}
 }
 

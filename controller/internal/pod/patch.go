@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	strictjson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
 )
 
 // argoHelpers are the containers that Argo adds, which a patch may therefore mention.
@@ -54,16 +53,9 @@ func (b *builder) applyPatches() error {
 }
 
 func patchSpec(s *corev1.PodSpec, text string) error {
-	patch := []byte(text)
-	// JSON is not quite YAML: it may hold escapes and characters that YAML refuses.
-	if !json.Valid(patch) {
-		var err error
-		if patch, err = yaml.YAMLToJSON(patch); err != nil {
-			return err
-		}
-	}
-	if string(patch) == "null" {
-		return nil
+	patch, err := patchJSON([]byte(text))
+	if err != nil || string(patch) == "null" {
+		return err
 	}
 	// The merge would not name the field that has a value of the wrong type.
 	if err := strictjson.UnmarshalCaseSensitivePreserveInts(patch, &corev1.PodSpec{}); err != nil {
