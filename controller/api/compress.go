@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
@@ -27,4 +28,13 @@ func (s *Status) ExpandNodes() error {
 	}
 	s.CompressedNodes = ""
 	return nil
+}
+
+// CompressNodes returns what CompressedNodes holds for a node map, given as JSON.
+func CompressNodes(nodes []byte) string {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, _ = w.Write(nodes) // A bytes.Buffer takes everything.
+	_ = w.Close()
+	return base64.StdEncoding.EncodeToString(packed.Bytes())
 }

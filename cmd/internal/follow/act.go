@@ -1,10 +1,7 @@
 package follow
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -123,8 +120,6 @@ func supply(status *api.Status, node *api.Node, values map[string]string) {
 }
 
 func compress(nodes map[string]*api.Node) (string, error) {
-	var packed bytes.Buffer
-	zip := gzip.NewWriter(&packed)
-	err := errors.Join(json.NewEncoder(zip).Encode(nodes), zip.Close())
-	return base64.StdEncoding.EncodeToString(packed.Bytes()), err
+	text, err := json.Marshal(nodes)
+	return api.CompressNodes(text), err
 }

@@ -1,9 +1,6 @@
 package store
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -158,7 +155,7 @@ func (d *Document) Encode() (Encoding, error) {
 	size := top.size() + len(`"status":,`) + status.size()
 	if size > MaxWorkflowSize && nodes != nil {
 		delete(status, "nodes")
-		status["compressedNodes"] = compress(nodes)
+		status["compressedNodes"] = []byte(`"` + api.CompressNodes(nodes) + `"`)
 	}
 	top["status"] = status.object()
 	return Encoding{JSON: top.object(), Size: size}, nil
@@ -193,15 +190,6 @@ func (d *Document) encodeNodes() ([]byte, error) {
 		encoded[id] = d.nodes[id].json
 	}
 	return encoded.object(), nil
-}
-
-// compress returns the JSON string that status.compressedNodes holds for these nodes.
-func compress(nodes []byte) []byte {
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
-	_, _ = w.Write(nodes) // A bytes.Buffer takes everything.
-	_ = w.Close()
-	return append(base64.StdEncoding.AppendEncode([]byte{'"'}, packed.Bytes()), '"')
 }
 
 func (f fields) size() int {
