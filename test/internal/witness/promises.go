@@ -49,7 +49,7 @@ func (w *Workflow) check(next *api.Workflow) (faults []string) {
 	}
 	for id, before := range w.Status.Nodes {
 		after := next.Status.Nodes[id]
-		if before.Phase.Finished() && !sameResult(before, after) && !w.mayReopen(before) {
+		if before.Phase.Finished() && !sameResult(before, after) && !w.mayRewind(before, after) {
 			faults = append(faults, fmt.Sprintf("a finished node changed from\n%s to\n%s", show(before), show(after)))
 		}
 	}
@@ -61,14 +61,22 @@ func (w *Workflow) check(next *api.Workflow) (faults []string) {
 	return faults
 }
 
-// mayReopen allows for the one exception: the commit that takes up a retried workflow brings
-// daemons back, with the nodes around them, and decides again what was omitted.
-func (w *Workflow) mayReopen(n *api.Node) bool {
+// mayRewind allows for the one exception: the commit that takes up a retried or memoized workflow brings
+// daemons back, with the nodes around them, and removes what is to be decided again, with the edges to it.
+func (w *Workflow) mayRewind(before, after *api.Node) bool {
 	if _, takingUp := w.Annotations[api.AnnotationFinished]; !takingUp {
 		return false
 	}
 	around := []api.NodeType{api.TypeStepGroup, api.TypeTaskGroup, api.TypeRetry, api.TypeContainer}
-	return n.PodIP != "" || slices.Contains(around, n.Type) || n.Phase == api.Omitted
+	if before.PodIP != "" || slices.Contains(around, before.Type) || before.Phase == api.Omitted {
+		return true
+	}
+	pruned := *before
+	pruned.Children = slices.DeleteFunc(slices.Clone(before.Children), func(id string) bool {
+		child := w.Status.Nodes[id]
+		return child == nil || !child.Phase.Finished() || child.Phase == api.Omitted
+	})
+	return sameResult(&pruned, after)
 }
 
 // sameResult compares two versions of a node. What runs next may add edges to it, and so to its progress.

@@ -24,6 +24,16 @@ func version(phase api.Phase, completed string, n api.Node) *api.Workflow {
 func TestEachBrokenPromiseIsSeen(t *testing.T) {
 	done, open := api.Node{Phase: api.Failed}, api.Node{Phase: api.Pending}
 	running, failed := version(api.Running, "false", done), version(api.Failed, "true", done)
+	leadsTo := func(phase api.Phase, retried bool) *api.Workflow {
+		wf := version(api.Running, "false", api.Node{Phase: api.Failed, Children: []string{"next"}})
+		wf.Status.Nodes["next"] = &api.Node{ID: "next", Phase: phase}
+		if retried {
+			wf.Annotations = map[string]string{api.AnnotationFinished: "true"}
+		}
+		return wf
+	}
+	cutLoose := leadsTo(api.Succeeded, false)
+	cutLoose.Status.Nodes["n"].Children = nil
 	for _, story := range []struct {
 		before, after *api.Workflow
 		pods          []types.UID
@@ -35,6 +45,9 @@ func TestEachBrokenPromiseIsSeen(t *testing.T) {
 		{version(api.Running, "false", open), version(api.Failed, "true", open), nil, "still Pending"},
 		{running, failed, []types.UID{"a", "b"}, "ran 2 pods"},
 		{running, version(api.Running, "false", api.Node{Phase: api.Failed, Children: []string{"next"}}), []types.UID{"a"}, ""},
+		{leadsTo(api.Pending, false), running, nil, "a finished node changed"},
+		{leadsTo(api.Succeeded, true), cutLoose, nil, "a finished node changed"},
+		{leadsTo(api.Pending, true), running, nil, ""},
 		{failed, version("", "", open), []types.UID{"a", "b"}, ""},
 	} {
 		w := newWitness()
