@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/pprof"
 	"sync"
 	"time"
 
@@ -91,7 +92,7 @@ func (b *board) read() report {
 	return current
 }
 
-func (b *board) serve(listener net.Listener, metrics http.Handler) (stop func()) {
+func (b *board) serve(listener net.Listener, metrics http.Handler, profiles bool) (stop func()) {
 	mux := http.NewServeMux()
 	// A restart mends no outage, so being able to answer is health enough.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
@@ -109,6 +110,12 @@ func (b *board) serve(listener net.Listener, metrics http.Handler) (stop func())
 	if metrics != nil {
 		mux.Handle("GET /metrics", metrics)
 		b.registerGauges()
+	}
+	if profiles {
+		mux.HandleFunc("/debug/pprof/", pprof.Index)
+		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout}
 	go func() {

@@ -52,7 +52,9 @@ type Options struct {
 
 	// Metrics is served at /metrics.
 	Metrics http.Handler
-	Log     *slog.Logger
+	// Profiles serves Go's profiles at /debug/pprof/.
+	Profiles bool
+	Log      *slog.Logger
 }
 
 // EtcdOptions say how to reach Oarlock's etcd.

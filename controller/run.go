@@ -28,7 +28,7 @@ func Run(ctx context.Context, o Options) error {
 		return fmt.Errorf("--http-address: %w", err)
 	}
 	p := &process{Options: o, clients: clients, board: newBoard(o.Name, o.Log)}
-	defer p.board.serve(listener, o.Metrics)()
+	defer p.board.serve(listener, o.Metrics, o.Profiles)()
 	defer p.close()
 
 	if err := p.start(ctx); err != nil || ctx.Err() != nil {
