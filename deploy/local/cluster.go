@@ -102,6 +102,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.supervise(controlPlane)
 	err = c.furnish(ctx)
 	switch {
 	case c.Err() != nil:
@@ -147,14 +148,17 @@ func (c *Cluster) supervise(p *process) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.parts = append(c.parts, p)
-	go func() {
-		<-p.done
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if !c.stopping {
-			c.fail(p.failure())
-		}
-	}()
+	go c.failAfter(p)
+}
+
+// failAfter fails the cluster when a part ends, unless that was stopped or replaced.
+func (c *Cluster) failAfter(p *process) {
+	<-p.done
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.stopping && slices.Contains(c.parts, p) {
+		c.fail(p.failure())
+	}
 }
 
 // Failed is closed if the control plane or the node ends before Stop is called.

@@ -1,6 +1,8 @@
 package local
 
 import (
+	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -27,10 +29,6 @@ const (
 
 // startControlPlane starts oarlock-kube. Requests can be sent at once: they wait in the socket until it serves.
 func (c *Cluster) startControlPlane() (*process, error) {
-	program, err := c.program("oarlock-kube")
-	if err != nil {
-		return nil, err
-	}
 	socket, err := c.listen()
 	if err != nil {
 		return nil, fmt.Errorf("open the API server's port: %w", err)
@@ -39,32 +37,73 @@ func (c *Cluster) startControlPlane() (*process, error) {
 	if err := c.prepareAccess(); err != nil {
 		return nil, err
 	}
+	return c.runControlPlane(socket)
+}
+
+func (c *Cluster) runControlPlane(socket *os.File) (*process, error) {
+	program, err := c.program("oarlock-kube")
+	if err != nil {
+		return nil, err
+	}
 	args, err := c.controlPlaneArgs()
 	if err != nil {
 		return nil, err
 	}
 	cmd := exec.Command(program, args...)
 	cmd.ExtraFiles = []*os.File{socket}
-	p, err := startProcess("oarlock-kube", cmd, c.folder.log("oarlock-kube"))
-	if err != nil {
-		return nil, err
+	return startProcess("oarlock-kube", cmd, c.folder.log("oarlock-kube"))
+}
+
+// RestartControlPlane kills the API server and its etcd, starts them again on the same data and port, and waits until
+// they serve. Pods and replicas run on meanwhile.
+func (c *Cluster) RestartControlPlane(ctx context.Context) error {
+	if err := c.replaceControlPlane(); err != nil {
+		return fmt.Errorf("restart the control plane: %w", err)
 	}
-	c.supervise(p)
-	return p, nil
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+	err := poll(ctx, func() error { return c.checkHealth(ctx, "/readyz") })
+	return cmp.Or(c.Err(), err)
+}
+
+func (c *Cluster) replaceControlPlane() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stopping {
+		return errors.New("the cluster is stopped")
+	}
+	c.parts[0].kill()
+	socket, _, err := listenOn(c.folder.Port)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	p, err := c.runControlPlane(socket)
+	if err != nil {
+		return err
+	}
+	c.parts[0] = p
+	go c.failAfter(p)
+	return nil
 }
 
 // listen opens the port that the folder last used, so that copies of its kubeconfig stay valid, or else any port.
-func (c *Cluster) listen() (*os.File, error) {
-	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.ParseIP(loopback), Port: c.folder.Port})
-	if err != nil {
-		listener, err = net.ListenTCP("tcp4", &net.TCPAddr{IP: net.ParseIP(loopback)})
+func (c *Cluster) listen() (socket *os.File, err error) {
+	if socket, c.folder.Port, err = listenOn(c.folder.Port); err != nil {
+		socket, c.folder.Port, err = listenOn(0)
 	}
+	return socket, err
+}
+
+func listenOn(port int) (socket *os.File, bound int, err error) {
+	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.ParseIP(loopback), Port: port})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	defer listener.Close()
-	c.folder.Port = listener.Addr().(*net.TCPAddr).Port
-	return listener.File()
+	socket, err = listener.File()
+	return socket, listener.Addr().(*net.TCPAddr).Port, err
 }
 
 // prepareAccess saves the credentials, and sets up every way in for clients.

@@ -61,13 +61,14 @@ type Witness struct {
 	faults    []string
 }
 
-func newWitness() *Witness {
+// New returns a witness that sees only what is passed to See.
+func New() *Witness {
 	return &Witness{workflows: map[types.UID]*Workflow{}, newest: map[string]*Workflow{}, pods: map[types.UID]*Pod{}}
 }
 
 // Start watches until ctx ends.
 func Start(ctx context.Context, workflows dynamic.ResourceInterface, pods typedcore.PodInterface) (*Witness, error) {
-	w := newWitness()
+	w := New()
 	workflowList, err := workflows.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return nil, err
@@ -90,13 +91,14 @@ func (w *Witness) follow(ctx context.Context, version string, open cache.WatchFu
 	}
 	go func() {
 		for event := range watcher.ResultChan() {
-			w.see(event, time.Now())
+			w.See(event, time.Now())
 		}
 	}()
 	return nil
 }
 
-func (w *Witness) see(event watch.Event, now time.Time) {
+// See takes the next version of a pod, or of a workflow in unstructured form.
+func (w *Witness) See(event watch.Event, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch object := event.Object.(type) {

@@ -50,7 +50,7 @@ func TestEachBrokenPromiseIsSeen(t *testing.T) {
 		{leadsTo(api.Pending, true), running, nil, ""},
 		{failed, version("", "", open), []types.UID{"a", "b"}, ""},
 	} {
-		w := newWitness()
+		w := New()
 		w.seeWorkflow(watch.Added, story.before, time.Now())
 		w.seeWorkflow(watch.Modified, story.after, time.Now())
 		for _, uid := range story.pods {
