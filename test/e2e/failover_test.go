@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"oarlock.dev/oarlock/test/internal/proxy"
+	"oarlock.dev/oarlock/internal/proxy"
 	"oarlock.dev/oarlock/test/internal/rig"
 	"oarlock.dev/oarlock/test/internal/witness"
 )

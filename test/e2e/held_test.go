@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"oarlock.dev/oarlock/test/internal/proxy"
+	"oarlock.dev/oarlock/internal/proxy"
 	"oarlock.dev/oarlock/test/internal/rig"
 	"oarlock.dev/oarlock/test/internal/witness"
 )

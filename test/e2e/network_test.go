@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/internal/proxy"
+	"oarlock.dev/oarlock/internal/proxy"
 )
 
 // The three writes that start a pod.

@@ -25,7 +25,8 @@ var mayImport = map[string][]string{
 	"internal":   {"shard"},
 	"controller": {"internal", "shard", "lease", "telemetry"},
 	"deploy":     {"controller", "internal", "shard", "lease", "telemetry"},
-	"cmd":        {"deploy", "controller", "internal", "shard", "lease", "telemetry"},
+	"bench":      {"deploy", "controller", "internal", "shard"},
+	"cmd":        {"bench", "deploy", "controller", "internal", "shard", "lease", "telemetry"},
 	"test":       {"deploy", "controller", "internal", "shard", "lease", "telemetry"},
 }
 

@@ -17,7 +17,7 @@ import (
 
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/test/internal/proxy"
+	"oarlock.dev/oarlock/internal/proxy"
 )
 
 // Replica is a controller process, and the proxy through which it reaches the API server.

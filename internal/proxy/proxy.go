@@ -2,8 +2,7 @@
 // of a bad network: late watch events, writes cut off before or after they land,
 // and writes that arrive long after their sender gave up.
 //
-// It serves plain HTTP/1.1 on loopback, so that a cut is a real EOF, and adds the
-// credentials on the way out.
+// It listens on loopback, and adds the credentials on the way out.
 package proxy
 
 import (
@@ -56,13 +55,20 @@ type Proxy struct {
 	faults Faults
 }
 
-// Start serves a proxy to target, which it reaches through upstream.
+// Start serves a proxy to target, which it reaches through upstream. It speaks plain HTTP/1.1, so that a cut is a real EOF.
 func Start(target *url.URL, upstream http.RoundTripper) *Proxy {
+	p := prepare(target, upstream)
+	p.server.Start()
+	return p
+}
+
+func prepare(target *url.URL, upstream http.RoundTripper) *Proxy {
 	p := &Proxy{upstream: upstream}
 	p.life, p.end = context.WithCancel(context.Background())
-	p.server = httptest.NewServer(&httputil.ReverseProxy{
+	p.server = httptest.NewUnstartedServer(&httputil.ReverseProxy{
 		Rewrite:      func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		Transport:    transport(p.forward),
+		BufferPool:   buffers{},
 		ErrorLog:     log.New(io.Discard, "", 0),
 		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
 	})
@@ -92,6 +98,17 @@ func (p *Proxy) current() Faults {
 	return p.faults
 }
 
+// chunkSize is how much of a reply is passed on at once.
+const chunkSize = 32 << 10
+
+var spareBuffers = sync.Pool{New: func() any { return new([chunkSize]byte) }}
+
+// buffers spares each request an allocation that is far larger than most replies.
+type buffers struct{}
+
+func (buffers) Get() []byte       { return spareBuffers.Get().(*[chunkSize]byte)[:] }
+func (buffers) Put(buffer []byte) { spareBuffers.Put((*[chunkSize]byte)(buffer)) }
+
 type transport func(*http.Request) (*http.Response, error)
 
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) { return t(r) }
@@ -102,7 +119,7 @@ func (p *Proxy) forward(r *http.Request) (*http.Response, error) {
 	}
 	response, err := p.upstream.RoundTrip(r)
 	if err == nil && r.URL.Query().Has("watch") {
-		response.Body = delayed(response.Body, func() time.Duration { return p.current().WatchDelay })
+		response.Body = &watchBody{ReadCloser: response.Body, delay: func() time.Duration { return p.current().WatchDelay }}
 	}
 	return response, err
 }

@@ -1,12 +1,33 @@
 package proxy
 
 import (
+	"bytes"
 	"io"
 	"time"
 )
 
 // maxDelayedChunks is far more than a watch delivers within any delay that a test sets.
 const maxDelayedChunks = 4096
+
+// watchBody passes a watch straight on until it first meets a delay, so that a sound network costs no copy.
+type watchBody struct {
+	io.ReadCloser
+	delay func() time.Duration
+	late  bool
+}
+
+func (b *watchBody) Read(buffer []byte) (int, error) {
+	n, err := b.ReadCloser.Read(buffer)
+	if b.late || n == 0 || b.delay() == 0 {
+		return n, err
+	}
+	b.late = true
+	b.ReadCloser = delayed(struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(bytes.Clone(buffer[:n])), b.ReadCloser), b.ReadCloser}, b.delay)
+	return b.ReadCloser.Read(buffer)
+}
 
 // delayed passes a stream on with each piece late by the delay at its arrival. Delays overlap; they do not add up.
 func delayed(source io.ReadCloser, delay func() time.Duration) io.ReadCloser {
@@ -18,7 +39,7 @@ func delayed(source io.ReadCloser, delay func() time.Duration) io.ReadCloser {
 	chunks := make(chan chunk, maxDelayedChunks)
 	go func() {
 		defer close(chunks)
-		buffer := make([]byte, 32<<10)
+		buffer := make([]byte, chunkSize)
 		for err := error(nil); err == nil; {
 			var n int
 			n, err = source.Read(buffer)
