@@ -31,7 +31,7 @@ func Run(ctx context.Context, o Options) error {
 	defer p.board.serve(listener, o.Metrics, o.Profiles)()
 	defer p.close()
 
-	if err := p.start(ctx); err != nil || ctx.Err() != nil {
+	if err := p.start(ctx, p.tryStart); err != nil || ctx.Err() != nil {
 		return err
 	}
 	p.work(ctx)

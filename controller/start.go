@@ -12,6 +12,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/host"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/peers"
 	"oarlock.dev/oarlock/shard"
 )
 
@@ -35,13 +36,13 @@ type process struct {
 	etcd       *clientv3.Client
 	host       *host.Host
 	instanceID string
-	gossip     *shard.Gossip
+	gossip     peers.Gossip
 }
 
-// start returns once the replica has all that it needs, or ctx ends.
-func (p *process) start(ctx context.Context) error {
+// start returns once a try finds all that the replica needs, or ctx ends.
+func (p *process) start(ctx context.Context, try func(context.Context) error) error {
 	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
-		err := p.tryStart(ctx)
+		err := try(ctx)
 		switch {
 		case err == nil || ctx.Err() != nil:
 			return nil
@@ -80,6 +81,10 @@ func (p *process) prepareHost(ctx context.Context) error {
 	if err := errors.Join(checkCRDs(served, needs), checkRights(ctx, p.clients.own, needs), p.readShards(ctx)); err != nil {
 		return err
 	}
+	return p.loadHost(ctx)
+}
+
+func (p *process) loadHost(ctx context.Context) (err error) {
 	if p.host == nil {
 		p.host, err = host.New(host.Options{
 			REST:          p.clients.rest,
@@ -118,7 +123,7 @@ func (p *process) startGossip(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.gossip, err = shard.StartGossip(shard.GossipOptions{
+	gossip, err := shard.StartGossip(shard.GossipOptions{
 		Name:    p.Name,
 		Address: p.GossipAddress,
 		Label:   "oarlock/" + p.Namespace,
@@ -127,7 +132,8 @@ func (p *process) startGossip(ctx context.Context) error {
 		Log:     p.Log,
 	})
 	if err == nil {
-		p.board.attach(p.Shards, p.gossip)
+		p.gossip = gossip
+		p.board.attach(p.Shards, gossip)
 	}
 	return err
 }

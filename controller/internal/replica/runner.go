@@ -9,6 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.opentelemetry.io/otel/metric"
 
+	"oarlock.dev/oarlock/internal/peers"
 	"oarlock.dev/oarlock/lease"
 	"oarlock.dev/oarlock/shard"
 )
@@ -22,7 +23,7 @@ type Runner struct {
 	Prefix string
 	Epochs Epochs
 	Argo   *ArgoLease
-	Gossip *shard.Gossip
+	Gossip peers.Gossip
 	// Work works a shard for one term. It calls working, if at all, before it
 	// returns, and returns soon after drain is closed, or at once when ctx ends. Transport
 	// refuses the writes that it makes with ctx once the lease has run out.

@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -79,8 +81,8 @@ func (r Replay) retry(ctx context.Context, wf *api.Workflow, action Action) erro
 	if err != nil {
 		return err
 	}
-	for _, n := range dropped {
-		if n.Type == api.TypePod {
+	for _, id := range slices.Sorted(maps.Keys(dropped)) {
+		if n := dropped[id]; n.Type == api.TypePod {
 			if err := r.Pods.Delete(ctx, wf.PodName(n), metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 				return err
 			}

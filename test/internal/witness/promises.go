@@ -39,6 +39,9 @@ func retried(before, after *api.Workflow) bool {
 	return before.Status.Phase.Finished() && after.Labels[api.LabelCompleted] == ""
 }
 
+// Broken returns the promises that a workflow breaks in going from one version to the next.
+func Broken(before, after *api.Workflow) []string { return (&Workflow{Workflow: before}).check(after) }
+
 // check returns the promises that the workflow's next version breaks.
 func (w *Workflow) check(next *api.Workflow) (faults []string) {
 	switch {
