@@ -1,0 +1,101 @@
+//go:build linux
+
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"log"
+	"math/rand/v2"
+	"os"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/test/internal/rig"
+)
+
+var (
+	rounds    = flag.Int("rounds", 0, "how many rounds to run; with none, the test is skipped")
+	workflows = flag.Int("workflows", 200, "the fewest workflows in all rounds together")
+	rate      = flag.Float64("rate", 4, "workflows submitted a second")
+	longOdds  = flag.Float64("long-faults", 0, "the share of faults that may last for "+longHold.String())
+	seed      = flag.Uint64("seed", 0, "fixes the order and length of the faults; random if zero")
+)
+
+func TestMain(m *testing.M) {
+	if os.Args[0] == memberProcessName {
+		log.Fatal(runMember(os.Args[1], os.Args[2], os.Args[3:]))
+	}
+	local.Init()
+	m.Run()
+}
+
+func TestChaos(t *testing.T) {
+	if *rounds == 0 {
+		t.Skip("run `make chaos` or `make chaos-short`")
+	}
+	if os.Geteuid() != 0 {
+		t.Fatal("making network namespaces needs root")
+	}
+	seed := cmp.Or(*seed, rand.Uint64())
+	t.Log("Seed", seed)
+
+	b := newBed(t)
+	load := b.newLoad()
+	soak, err := b.newSoak()
+	rig.Check(t, err)
+	lanes := []*lane{{faults: outages}, {faults: hindrances}}
+	for i, l := range lanes {
+		l.bed, l.load, l.longOdds, l.dice = b, load, *longOdds, rand.New(rand.NewPCG(seed, uint64(i)))
+	}
+
+	for round := 1; round <= *rounds; round++ {
+		rig.Check(t, storm(b, load, lanes, *workflows*round / *rounds))
+		rig.Check(t, load.drain())
+		summary, err := load.check()
+		rig.Check(t, err)
+		t.Logf("After round %d and %d faults: %s", round, lanes[0].struck+lanes[1].struck, summary)
+		rig.Check(t, b.settleReplicas())
+		rig.Check(t, soak.check(round))
+	}
+
+	// The claims come last, so that they cover every epoch and commit.
+	rig.Check(t, b.objects.finish())
+	rig.Check(t, b.etcd.life().finish())
+	b.checkOwnership()
+	rig.Check(t, context.Cause(b.ctx))
+}
+
+// storm strikes faults under load, until every kind has struck and this many workflows have been submitted in all.
+func storm(b *bed, load *load, lanes []*lane, total int) error {
+	letGo, err := load.span()
+	if err != nil {
+		return err
+	}
+	enough := func() bool {
+		submitted, _ := load.count()
+		return submitted >= total
+	}
+	// The first error ends all the rest.
+	run := func(group *errgroup.Group, work func() error) {
+		group.Go(func() error {
+			if err := work(); err != nil {
+				b.fail(err)
+			}
+			return context.Cause(b.ctx)
+		})
+	}
+	streaming, stopStream := context.WithCancel(b.ctx)
+	var stream, faults errgroup.Group
+	run(&stream, func() error { return load.stream(streaming, time.Duration(float64(time.Second) / *rate)) })
+	for _, l := range lanes {
+		run(&faults, func() error { return l.run(enough) })
+	}
+	err = faults.Wait()
+	stopStream()
+	return cmp.Or(err, stream.Wait(), letGo())
+}

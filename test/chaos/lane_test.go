@@ -1,0 +1,94 @@
+//go:build linux
+
+package chaos
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	// A fault is held for a time on either side of a replica's lease.
+	shortestHold = time.Second
+	longestHold  = 7 * time.Second
+	// longHold is on either side of the times after which a replica gives up on Argo's Lease and on a silent connection.
+	longHold = 50 * time.Second
+	// recovery is how long a lane lets the replicas recover. It is no bound on them: the other lane may be in the way.
+	recovery = 10 * time.Second
+)
+
+// A lane strikes one fault after another. A seed fixes their order and lengths, but not what they hit.
+type lane struct {
+	bed    *bed
+	load   *load
+	faults []fault
+	// longOdds is the share of faults that may be held for up to longHold.
+	longOdds float64
+	dice     *rand.Rand
+
+	struck int
+	// note is what the log says of the present fault.
+	note string
+}
+
+// run strikes every fault once, in random order, and goes on in that way until it has done enough.
+func (l *lane) run(enough func() bool) error {
+	for deck := 0; deck == 0 || !enough(); deck++ {
+		for _, i := range l.dice.Perm(len(l.faults)) {
+			if deck > 0 && enough() {
+				break
+			}
+			if err := l.strike(l.faults[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (l *lane) strike(f fault) error {
+	// A fault that finds everything at a standstill would test nothing.
+	done := l.load.done()
+	l.giveTime(func() bool { return l.load.done() > done })
+
+	start := time.Now()
+	_, open := l.load.count()
+	l.note = ""
+	if err := f.strike(l); err != nil {
+		return fmt.Errorf("%s: %w", f.name, err)
+	}
+	l.struck++
+	l.bed.t.Logf("%s for %4.1f s, %3d open: %s%s", start.Format("15:04:05.000"), time.Since(start).Seconds(), open, f.name, l.note)
+	return nil
+}
+
+func (l *lane) giveTime(recovered func() bool) {
+	for end := time.Now().Add(recovery); !recovered() && time.Now().Before(end) && l.bed.ctx.Err() == nil; {
+		time.Sleep(pollInterval)
+	}
+}
+
+func (l *lane) hold() error {
+	longest := longestHold
+	if l.dice.Float64() < l.longOdds {
+		longest = longHold
+	}
+	return l.bed.sleep(shortestHold + time.Duration(l.dice.Int64N(int64(longest-shortestHold))))
+}
+
+// victim picks a running replica: one that works shards, if there is one.
+func (l *lane) victim(among []*server) (victim *server) {
+	order, shards := l.dice.Perm(len(among)), 0
+	for _, i := range order {
+		if among[i].running() != nil {
+			if victim, shards = among[i], l.bed.shardsOf(among[i]); shards > 0 {
+				break
+			}
+		}
+	}
+	l.note = fmt.Sprintf(" (%s, with %d shards)", victim.name, shards)
+	return victim
+}
+
+func pick[T any](l *lane, from []T) T { return from[l.dice.IntN(len(from))] }

@@ -1,0 +1,201 @@
+//go:build linux
+
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/rig"
+)
+
+const (
+	// mostOpen holds submissions back on a machine that cannot keep up, so that the backlog stays one that faults can shake.
+	mostOpen = 300
+	// maxReports keeps a fault that hits hundreds of workflows readable.
+	maxReports = 10
+)
+
+// load submits workflows, and deletes each once the replicas have finished it and collected its pods.
+type load struct {
+	bed       *bed
+	workflows dynamic.ResourceInterface
+	marks     string
+
+	mu        sync.Mutex
+	submitted map[string]shape
+	open      map[string]bool
+}
+
+func (b *bed) newLoad() *load {
+	l := &load{bed: b, marks: b.file("marks"), submitted: map[string]shape{}, open: map[string]bool{}}
+	l.workflows = dynamic.NewForConfigOrDie(b.cluster.RESTConfig()).Resource(client.Resource("workflows")).Namespace(metav1.NamespaceDefault)
+	rig.Check(b.t, os.Mkdir(l.marks, 0o755))
+	go func() {
+		for b.sleep(pollInterval) == nil {
+			l.sweep()
+		}
+	}()
+	return l
+}
+
+func (l *load) count() (submitted, open int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.submitted), len(l.open)
+}
+
+func (l *load) done() int {
+	submitted, open := l.count()
+	return submitted - open
+}
+
+// submit outlasts a restart of the API server.
+func (l *load) submit(s shape) (name string, err error) {
+	submitted, _ := l.count()
+	name = fmt.Sprintf("%s-%d", s.name, submitted)
+	object, err := s.object(name, l.marks)
+	if err != nil {
+		return "", err
+	}
+	// With no time-out, no request is left to land later, when the workflow has come and gone.
+	var last error
+	err = l.bed.await("the API server to take "+name, func() bool {
+		_, last = l.workflows.Create(l.bed.ctx, object, metav1.CreateOptions{})
+		return last == nil || apierrors.IsAlreadyExists(last)
+	})
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", err, last)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.submitted[name], l.open[name] = s, true
+	return name, nil
+}
+
+// stream submits a workflow each interval, until ctx ends.
+func (l *load) stream(ctx context.Context, interval time.Duration) error {
+	for due := time.Now(); ctx.Err() == nil; due = due.Add(interval) {
+		err := l.bed.await("the backlog to shrink", func() bool {
+			_, open := l.count()
+			return open < mostOpen || ctx.Err() != nil
+		})
+		if err != nil {
+			return l.describeLeftOver(err)
+		}
+		submitted, _ := l.count()
+		if _, err := l.submit(mix[submitted%len(mix)]); err != nil {
+			return err
+		}
+		time.Sleep(time.Until(due))
+	}
+	return nil
+}
+
+// sweep deletes only what is over, so that a deletion can hide no leak.
+func (l *load) sweep() {
+	l.mu.Lock()
+	open := slices.Collect(maps.Keys(l.open))
+	l.mu.Unlock()
+	for _, name := range open {
+		if !l.bed.objects.over(name) {
+			continue
+		}
+		if err := l.workflows.Delete(l.bed.ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return
+		}
+		l.mu.Lock()
+		delete(l.open, name)
+		l.mu.Unlock()
+	}
+}
+
+// span starts a workflow that runs until it is let go.
+func (l *load) span() (letGo func() error, err error) {
+	name, err := l.submit(spanning)
+	if err != nil {
+		return nil, err
+	}
+	letGo = func() error { return os.WriteFile(filepath.Join(l.marks, name+".go"), nil, 0o644) }
+	return letGo, l.bed.await(name+" to start", func() bool { return l.runs()[name+" one"] > 0 })
+}
+
+// drain waits, for as long as there is progress, until no workflow, pod or task result is left.
+func (l *load) drain() error {
+	o := l.bed.objects
+	for {
+		if err := o.catchUp(); err != nil {
+			return err
+		}
+		left, done := len(o.leftOver()), l.done()
+		if _, open := l.count(); left == 0 && open == 0 {
+			return nil
+		}
+		if err := l.bed.await("any progress after the faults", func() bool { return l.done() > done || len(o.leftOver()) < left }); err != nil {
+			return l.describeLeftOver(err)
+		}
+	}
+}
+
+func (l *load) describeLeftOver(err error) error {
+	left := l.bed.objects.leftOver()
+	return fmt.Errorf("%w, with %d objects stuck or leaked:\n%s", err, len(left), firstFew(left))
+}
+
+func firstFew(lines []string) string { return strings.Join(lines[:min(len(lines), maxReports)], "\n") }
+
+// runs counts the lines that the steps wrote.
+func (l *load) runs() map[string]int {
+	text, _ := os.ReadFile(filepath.Join(l.marks, "runs")) // There is no file before the first run.
+	counts := map[string]int{}
+	for line := range strings.Lines(string(text)) {
+		counts[strings.TrimSpace(line)]++
+	}
+	return counts
+}
+
+// check judges every workflow so far, by its steps' own records and by each of its versions. The load must have drained.
+func (l *load) check() (summary string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	runs, faults := l.runs(), l.bed.objects.Faults()
+	steps, handedOver := 0, 0
+	for name, s := range l.submitted {
+		wf := l.bed.objects.Workflow(name)
+		if wf.Status.Phase != api.Succeeded {
+			faults = append(faults, fmt.Sprintf("%s ended %s: %s", name, wf.Status.Phase, wf.Status.Message))
+		}
+		if len(wf.Terms) > 1 {
+			handedOver++
+		} else if s.name == spanning.name {
+			faults = append(faults, name+" never changed hands")
+		}
+		for _, word := range s.runs {
+			run := name + " " + word
+			if steps++; runs[run] != 1 {
+				faults = append(faults, fmt.Sprintf("%q ran %d times", run, runs[run]))
+			}
+			delete(runs, run)
+		}
+	}
+	for run := range runs {
+		faults = append(faults, fmt.Sprintf("%q should not have run", run))
+	}
+	if len(faults) > 0 {
+		return "", fmt.Errorf("%d promises were broken:\n%s", len(faults), firstFew(faults))
+	}
+	return fmt.Sprintf("%d workflows succeeded, %d of them under several owners; %d steps ran once each", len(l.submitted), handedOver, steps), nil
+}

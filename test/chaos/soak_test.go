@@ -1,0 +1,98 @@
+//go:build linux
+
+package chaos
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+)
+
+const (
+	// spareGoroutines allows for a few more connections. A replica begins hundreds of terms in a full run, so one for each shows.
+	spareGoroutines = 15
+	// spareHeap allows for buffers and maps that a deeper backlog has stretched.
+	spareHeap = 3 << 20
+)
+
+// usage is what a replica holds at rest: with its usual share of the shards, and no workflow.
+type usage struct {
+	goroutines, files int
+	// heap is in bytes, just after a collection.
+	heap int
+}
+
+// soak follows the replicas that are never stopped, from one round's end to the next.
+type soak struct {
+	bed *bed
+	// fresh is each one's usage before any fault, and warm that after the first round, when its caches have filled.
+	fresh, warm map[*server]usage
+}
+
+func (b *bed) newSoak() (*soak, error) {
+	s := &soak{bed: b, fresh: map[*server]usage{}, warm: map[*server]usage{}}
+	for _, r := range b.survivors() {
+		var err error
+		if s.fresh[r], err = s.measure(r, 0); err != nil {
+			return nil, err
+		}
+		b.t.Logf("%s holds %s", r.name, s.fresh[r])
+	}
+	return s, nil
+}
+
+func (u usage) String() string {
+	return fmt.Sprintf("%d goroutines, %d files and %.1f MiB of heap", u.goroutines, u.files, float64(u.heap)/(1<<20))
+}
+
+// check waits for each survivor to come back to what it held before.
+func (s *soak) check(round int) error {
+	for _, r := range s.bed.survivors() {
+		var got usage
+		var failed error
+		warm, warmed := s.warm[r]
+		err := s.bed.await(r.name+" to give back what it took", func() bool {
+			got, failed = s.measure(r, round)
+			return failed == nil && got.goroutines <= s.fresh[r].goroutines+spareGoroutines && (!warmed || got.heap <= warm.heap+spareHeap)
+		})
+		if err != nil {
+			return fmt.Errorf("%w: it holds %s (%v)", err, got, failed)
+		}
+		s.warm[r] = cmp.Or(warm, got)
+		s.bed.t.Logf("%s holds %s", r.name, got)
+	}
+	return nil
+}
+
+// measure also keeps the replica's profiles, which say where a leak is.
+func (s *soak) measure(r *server, round int) (usage, error) {
+	ctx, cancel := context.WithTimeout(s.bed.ctx, patience)
+	defer cancel()
+	// Asking for the heap collects it. What is pooled takes two collections.
+	for _, profile := range []string{"goroutine", "heap", "heap"} {
+		data, err := s.bed.get(ctx, r, "/debug/pprof/"+profile+"?gc=1")
+		if err := cmp.Or(err, os.WriteFile(s.bed.file(fmt.Sprintf("%s.round-%d.%s", r.name, round, profile)), data, 0o600)); err != nil {
+			return usage{}, err
+		}
+	}
+	text, err := s.bed.get(ctx, r, "/metrics")
+	if err != nil {
+		return usage{}, err
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
+	gauge := func(name string) int {
+		if len(families[name].GetMetric()) == 0 {
+			err = cmp.Or(err, fmt.Errorf("%s serves no %s", r.name, name))
+			return 0
+		}
+		return int(families[name].GetMetric()[0].GetGauge().GetValue())
+	}
+	measured := usage{goroutines: gauge("go_goroutines"), files: gauge("process_open_fds"), heap: gauge("go_memstats_heap_alloc_bytes")}
+	return measured, err
+}
