@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec
 
-.PHONY: build demo test faults conformance lint clean $(COMMANDS)
+.PHONY: build demo test faults chaos chaos-short race conformance lint clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
@@ -30,6 +30,13 @@ test: build
 # The fault scenarios, held to their exact bounds. Run it on an idle machine.
 faults: build
 	OARLOCK_TEST_EXACT_BOUNDS=1 go test -count=1 -v -run 'Killed|Frozen|JoinAndLeave|WritesDelivered|DelayedWatches|CutWrites|Bombs' ./test/e2e
+
+# Both need root. The first takes half an hour, and is the soak too; the second takes a minute.
+chaos: build
+	go test -count=1 -v -timeout 2h ./test/chaos -rounds 6 -workflows 10000 -rate 6 -long-faults 0.1
+
+chaos-short: build
+	go test -count=1 -v -timeout 30m ./test/chaos -rounds 1
 
 # Needs root, ../shared and micromamba: it runs on a real kubelet.
 conformance: build
