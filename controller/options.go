@@ -38,7 +38,7 @@ type Options struct {
 	Shards int
 	// AllowedOverrides are more spec fields that a workflow may set where it must use a shared template.
 	AllowedOverrides []string
-	// Workers is how many workflows of each shard may be in a pass at once.
+	// Workers is how many workflows of each namespace may be in a pass at once.
 	Workers int
 
 	// QPS and Burst limit the requests of all shards together. A QPS of zero or less is no limit.

@@ -102,7 +102,7 @@ func (s *settings) argoFlags() *pflag.FlagSet {
 	flags.StringVar(&s.logLevel, "loglevel", "info", "debug, info, warn or error")
 	flags.StringVar(&s.logFormat, "log-format", "text", "text or json")
 	flags.IntVar(&s.klogLevel, "gloglevel", 0, "the verbosity of the Kubernetes client")
-	flags.IntVar(&s.Workers, "workflow-workers", 32, "how many workflows of each shard may be in a pass at once")
+	flags.IntVar(&s.Workers, "workflow-workers", 32, "how many workflows of each namespace may be in a pass at once")
 	// High enough that the API server's own fairness, not this, is the limit.
 	flags.Float64Var(&s.QPS, "qps", 2000, "the most requests a second to the API server")
 	flags.IntVar(&s.Burst, "burst", 4000, "the most requests at once above --qps")

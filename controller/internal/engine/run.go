@@ -36,6 +36,9 @@ func Load(wf *api.Workflow, cfg *config.Config) *Run {
 // Workflow returns the workflow given to Load.
 func (r *Run) Workflow() *api.Workflow { return r.wf }
 
+// OpenPods returns the IDs of the unfinished Pod nodes.
+func (r *Run) OpenPods() []string { return r.graph.OpenPods() }
+
 // Step moves the workflow on as far as the facts allow.
 func (r *Run) Step(now time.Time, facts Facts) Decision {
 	if r.wf.Status.Phase.Finished() {

@@ -41,7 +41,7 @@ type Options struct {
 	// ArgoNamespace and ConfigMap name Argo's ConfigMap.
 	ArgoNamespace, ConfigMap string
 	Settings                 config.Settings
-	// Workers is how many passes each shard runs at once.
+	// Workers is how many passes run at once for each namespace.
 	Workers int
 	Log     *slog.Logger
 }
@@ -49,9 +49,10 @@ type Options struct {
 // Host runs the shards of one replica. Call LoadConfig until it succeeds, then Run, and
 // RunShard for each term.
 type Host struct {
-	options Options
-	kube    *store.Kube
-	env     *environment
+	options   Options
+	kube      *store.Kube
+	env       *environment
+	scheduler *scheduler
 	// namespace and instance are fixed by LoadConfig, since the watches are selected by them.
 	namespace, instance string
 
@@ -70,7 +71,7 @@ func New(options Options) (*Host, error) {
 		images:    newImages(image.NewResolver(kube.Core())),
 		events:    newEvents(kube.Core(), options.Replica, options.Log),
 	}
-	return &Host{options: options, kube: kube, env: env, shards: map[int]*running{}}, nil
+	return &Host{options: options, kube: kube, env: env, scheduler: newScheduler(max(1, options.Workers)), shards: map[int]*running{}}, nil
 }
 
 // Run keeps the watches that the shards share, until ctx ends.

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/util/workqueue"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/operator"
@@ -22,21 +22,17 @@ import (
 // running is one term of one shard.
 type running struct {
 	operator *operator.Operator
-	queue    workqueue.TypedDelayingInterface[store.Key]
+	queue    *queue
 }
 
-func (r *running) wake(keys []store.Key) {
-	for _, key := range keys {
-		r.queue.Add(key)
-	}
-}
+func (r *running) wake(keys []store.Key) { r.queue.add(keys, news) }
 
 // RunShard works a shard for one term, and calls working once it has begun. Closing drain
 // ends the term once the passes in flight have finished, and cancelling ctx ends it at
 // once. Every request is made under ctx. It returns ErrFenced, ctx's error, or nil.
 func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, working func()) error {
 	log := h.options.Log.With("shard", term.Shard, "epoch", term.Epoch)
-	r := &running{queue: newQueue(), operator: operator.New(operator.Options{
+	r := &running{queue: h.scheduler.newQueue(), operator: operator.New(operator.Options{
 		Term: term, Shards: h.options.Shards, Replica: h.options.Replica, API: h.kube, Env: h.env, Log: log,
 	})}
 	defer h.register(r)()
@@ -53,18 +49,18 @@ func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, w
 		case <-watchCtx.Done():
 		}
 		stop()
-		r.queue.ShutDown()
+		r.queue.close()
 	})
 
 	if h.fill(watchCtx, &group, r, log) {
 		working()
-		for range max(1, h.options.Workers) {
-			group.Go(func() {
-				if err := r.work(passCtx, watchCtx); err != nil {
-					abort(err)
-				}
-			})
-		}
+		r.queue.open(func(key store.Key) time.Time {
+			next, err := r.operator.Reconcile(passCtx, key)
+			if err != nil {
+				abort(err)
+			}
+			return next
+		})
 	}
 	group.Wait()
 	if errors.Is(context.Cause(passCtx), ErrFenced) {
@@ -94,7 +90,11 @@ func (h *Host) fill(ctx context.Context, group *sync.WaitGroup, r *running, log 
 
 	label := api.LabelShard + "=" + strconv.Itoa(r.operator.Term.Shard)
 	workflows := h.objects(store.Workflows, h.namespace, h.selector(label, unfinished))
-	workflows.listed = func(all []*store.Object, at store.Version) { r.wake(r.operator.WorkflowsListed(all, at)) }
+	// Nearly every event is the echo of a commit. For the rest, the operator reads the workflow.
+	workflows.watch = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		return h.kube.WatchMetadata(ctx, store.Workflows, h.namespace, options)
+	}
+	workflows.listed = func(all []*store.Object, at store.Version) { r.queue.add(r.operator.WorkflowsListed(all, at), backlog) }
 	workflows.seen = func(wf *store.Object) { r.wake(r.operator.WorkflowSeen(wf)) }
 	workflows.left = func(wf *store.Object) { r.wake(r.operator.WorkflowLeft(wf)) }
 
@@ -140,24 +140,5 @@ func await(ctx context.Context, done <-chan struct{}) bool {
 		return true
 	case <-ctx.Done():
 		return false
-	}
-}
-
-// work makes passes under ctx until accepting ends. A queue that is shut down still hands
-// out its backlog, which is the next owner's to do.
-func (r *running) work(ctx, accepting context.Context) error {
-	for {
-		key, closed := r.queue.Get()
-		if closed || accepting.Err() != nil {
-			return nil
-		}
-		next, err := r.operator.Reconcile(ctx, key)
-		if err != nil {
-			return err
-		}
-		if !next.IsZero() {
-			r.queue.AddAfter(key, time.Until(next))
-		}
-		r.queue.Done(key)
 	}
 }

@@ -4,31 +4,18 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// A commit costs the API server in proportion to the workflow's size, so a large workflow
-// rests after each one and its changes pile up for the next. That keeps the cost of a
-// fan-out of n near n, not n squared.
-const (
-	restFreeSize = 32 << 10
-	restPerMiB   = 500 * time.Millisecond
-	maxRest      = 2 * time.Second
-)
-
-func restAfter(size int) time.Duration {
-	return min(time.Duration(max(0, size-restFreeSize))*restPerMiB>>20, maxRest)
-}
-
 // commitIfNeeded commits a change, or a missing shard label, or the stamp that must
 // precede this term's first effect.
 func (p *pass) commitIfNeeded(ctx context.Context, f *facts) error {
-	if p.dirty || f.wf.Labels[api.LabelShard] != p.shardLabel || !p.isStamped() && p.owesWrites(f.ledger) {
+	if p.dirty || f.wf.Labels[api.LabelShard] != p.shardLabel || !p.isStamped() && p.owesWrites(f.ledger, anyPod) {
 		return p.commit(ctx, f)
 	}
 	return nil
@@ -38,9 +25,11 @@ func (p *pass) isStamped() bool {
 	return stampOf(&p.loaded.snapshot.ObjectMeta).sameTerm(p.Term.stamp(p.key.UID))
 }
 
-func (p *pass) owesWrites(l ledger) bool {
+func anyPod(*corev1.Pod) bool { return true }
+
+func (p *pass) owesWrites(l ledger, among func(*corev1.Pod) bool) bool {
 	for name, pod := range p.pods {
-		if !p.gone[name] && l.settle(pod, p.shardLabel, p.now).writes() {
+		if among(pod) && !p.gone[name] && l.settle(pod, p.shardLabel, p.now).writes() {
 			return true
 		}
 	}

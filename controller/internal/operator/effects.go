@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,9 @@ import (
 // may be a terminate. It bounds the pods that start after one has been seen.
 const ungateBatch = 16
 
+// releaseDelay is how long a pod's release may wait, so that it is out of the next step's way.
+const releaseDelay = 200 * time.Millisecond
+
 // pollInterval is how often a pod that no watch covers is read.
 const pollInterval = time.Second
 
@@ -35,6 +39,9 @@ type effect struct {
 // settle carries out what the committed workflow owes its pods.
 func (p *pass) settle(ctx context.Context) error {
 	l := newLedger(p.loaded.doc.Workflow, p.Term)
+	// Releases wait as one batch, from when the first was owed.
+	due := cmp.Or(p.releasesDue, p.now.Add(releaseDelay))
+	p.releasesDue = time.Time{}
 	return p.settlePods(ctx, func(pod *corev1.Pod) settlement {
 		s := l.settle(pod, p.shardLabel, p.now)
 		if p.gone[pod.Name] {
@@ -44,6 +51,10 @@ func (p *pass) settle(ctx context.Context) error {
 		if s.writes() && stampOf(&pod.ObjectMeta).generation > l.ours.generation && p.view.Pods[pod.Name].Pod == nil {
 			// It turned up during the pass and is ahead of the snapshot, so read that again first.
 			return settlement{recheckAt: p.now}
+		}
+		if s.onlyReleases() && pod.DeletionTimestamp == nil && !finished(l.wf) && p.now.Before(due) {
+			p.releasesDue = due
+			return settlement{recheckAt: due}
 		}
 		return s
 	})

@@ -22,6 +22,8 @@ type memory struct {
 	failures int
 	// restUntil paces the commits of a large workflow.
 	restUntil time.Time
+	// releasesDue is when the releases that have been put off must be made, if there are any.
+	releasesDue time.Time
 	// idleSince is when nothing was left to do for a finished or deleted workflow.
 	idleSince time.Time
 }

@@ -83,6 +83,7 @@ func (p *pass) run(ctx context.Context) error {
 		return p.closeIfIdle(err)
 	}
 	p.idleSince = time.Time{}
+	p.rest()
 	return err
 }
 

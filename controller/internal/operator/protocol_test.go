@@ -68,10 +68,35 @@ func TestAStepCostsFourWritesHoweverStaleTheWorkflowWatch(t *testing.T) {
 	}
 	pass("")
 	o.exit("a", 0)
-	pass("create commit ungate release")
+	pass("create commit ungate")
+	o.skew += releaseDelay
+	pass("release")
 	o.exit("b", 0)
 	pass("commit release")
 	o.finish()
+}
+
+func TestAPodThatChangedBehindItsGateIsStillUngated(t *testing.T) {
+	o := submit(t).claim()
+	o.faults["ungate"] = func(send func() error) error {
+		o.patchPod("a", `{"metadata":{"labels":{"theirs":"kept"}}}`)
+		return send()
+	}
+	_ = o.pass()
+	o.wrote("create commit ungate")
+	if p := o.pod("a"); gated(p) || p.Labels["theirs"] != "kept" || p.Annotations[api.AnnotationAdmitted] == "" {
+		t.Errorf("gates %v, labels %v, annotations %v", p.Spec.SchedulingGates, p.Labels, p.Annotations)
+	}
+}
+
+func TestAClientsWriteIsReadWhenOnlyItsMetadataIsSeen(t *testing.T) {
+	o := submit(t).claim()
+	o.work()
+	o.patch(`{"spec":{"shutdown":"Terminate"}}`)
+	o.operator.WorkflowSeen(&store.Object{ObjectMeta: o.workflow().ObjectMeta})
+	if err := o.pass(); err != nil || o.workflow().Status.Phase != api.Failed {
+		t.Errorf("error %v, phase %s", err, o.workflow().Status.Phase)
+	}
 }
 
 func TestEveryWriteMayBeLostBeforeOrAfterItLands(t *testing.T) {
@@ -82,6 +107,10 @@ func TestEveryWriteMayBeLostBeforeOrAfterItLands(t *testing.T) {
 					o := submit(t).claim()
 					o.work()
 					o.exit("a", 0)
+					if kind == "release" {
+						_ = o.seePods().pass()
+						o.skew += releaseDelay
+					}
 					o.faults[kind] = fault
 					if err := o.seePods().pass(); err != nil || len(o.faults) > 0 {
 						t.Fatalf("the fault was not met: %v", err)

@@ -45,6 +45,9 @@ const (
 
 func (s settlement) writes() bool { return s.deletion != keep || s.change != store.PodChange{} }
 
+// onlyReleases reports whether nobody is waiting for the settlement.
+func (s settlement) onlyReleases() bool { return s.deletion == keep && s.change.Release }
+
 // settle decides what a committed workflow owes a pod. shard is the label that keeps it in view.
 func (l ledger) settle(p *corev1.Pod, shard string, now time.Time) settlement {
 	var s settlement

@@ -73,8 +73,9 @@ func (p *pass) takeSnapshot(ctx context.Context, snapshot *store.Object) error {
 	}
 	if wf := next.doc.Workflow; !finished(wf) {
 		l := newLedger(wf, p.Term)
-		for _, node := range wf.Status.Nodes {
-			if node.Type != api.TypePod || node.Phase.Finished() || node.AwaitsPod() {
+		for _, id := range next.engine.OpenPods() {
+			node := wf.Status.Nodes[id]
+			if node.AwaitsPod() {
 				continue
 			}
 			// These would end or restart an open node, which takes more than a cache's word.

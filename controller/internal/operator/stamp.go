@@ -25,17 +25,19 @@ type stamp struct {
 
 // stampOf returns the zero stamp if the object has none that can be read.
 func stampOf(o *metav1.ObjectMeta) stamp {
-	parts := strings.Split(o.Annotations[api.AnnotationFence], "/")
-	if len(parts) < 3 {
+	lease, rest, _ := strings.Cut(o.Annotations[api.AnnotationFence], "/")
+	number, rest, ok := strings.Cut(rest, "/")
+	if !ok {
 		return stamp{}
 	}
-	epoch, err := strconv.ParseInt(parts[1], 10, 64)
+	epoch, err := strconv.ParseInt(number, 10, 64)
 	if err != nil {
 		return stamp{}
 	}
-	s := stamp{lease: types.UID(parts[0]), epoch: epoch, workflow: types.UID(parts[2])}
-	if len(parts) > 3 {
-		s.generation, _ = strconv.ParseInt(parts[3], 10, 64)
+	workflow, generation, onPod := strings.Cut(rest, "/")
+	s := stamp{lease: types.UID(lease), epoch: epoch, workflow: types.UID(workflow)}
+	if onPod {
+		s.generation, _ = strconv.ParseInt(generation, 10, 64)
 	}
 	return s
 }

@@ -83,13 +83,14 @@ func (c *Cache) Current(o *Object) bool {
 }
 
 // SeeWorkflow records a version that a watch brought, and reports whether it is news.
+// News without its content is doubted, until the reply to our own write or a live read brings that.
 func (c *Cache) SeeWorkflow(o *Object) bool {
 	return c.add(o.Key(), func(e *entry) bool {
 		version := VersionOf(o.ResourceVersion)
 		if version <= e.version {
 			return false
 		}
-		e.workflow, e.version, e.doubted = o, version, false
+		e.workflow, e.version, e.doubted = o, version, o.JSON == nil
 		return true
 	})
 }

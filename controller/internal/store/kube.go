@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -15,19 +16,19 @@ import (
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	typedpolicy "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/lru"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/pod"
 )
-
-// metadataOnly spares the API server from sending back an object that we just sent it.
-const metadataOnly = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 // Kube is the API of a real cluster.
 type Kube struct {
 	core   typedcore.CoreV1Interface
 	policy typedpolicy.PolicyV1Interface
 	argo   rest.Interface
+	// fresh holds the replies to recent creates, by freshPod.
+	fresh *lru.Cache
 }
 
 // NewKube returns a client that sends all its requests through client.
@@ -53,7 +54,7 @@ func NewKube(config *rest.Config, client *http.Client) (*Kube, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Kube{core: core, policy: policy, argo: argo}, nil
+	return &Kube{core: core, policy: policy, argo: argo, fresh: lru.New(maxFreshPods)}, nil
 }
 
 // Core gives the typed client for what is not about one workflow: Events and pull secrets.
@@ -91,9 +92,13 @@ func (k *Kube) Get(ctx context.Context, resource Resource, namespace, name strin
 
 // PutWorkflow implements API. The Object that it returns holds body, under the new metadata.
 func (k *Kube) PutWorkflow(ctx context.Context, key Key, body []byte) (*Object, error) {
-	o, err := sendForObject(ctx, k.request(http.MethodPut, Workflows, key.Namespace).Name(key.Name).
+	reply, err := send(ctx, k.request(http.MethodPut, Workflows, key.Namespace).Name(key.Name).
 		Param("fieldValidation", metav1.FieldValidationIgnore).
 		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", metadataOnly).Body(body))
+	if err != nil {
+		return nil, err
+	}
+	o, err := decodeMetadataReply(reply)
 	if err != nil {
 		return nil, err
 	}
@@ -147,11 +152,22 @@ func ofWorkflow(workflow Key) metav1.ListOptions {
 
 // CreatePod implements API.
 func (k *Kube) CreatePod(ctx context.Context, p *corev1.Pod) (*corev1.Pod, error) {
-	return trimmed(k.core.Pods(p.Namespace).Create(ctx, p, metav1.CreateOptions{}))
+	result, created := k.pods(http.MethodPost, p.Namespace).Body(p).Do(ctx), &corev1.Pod{}
+	if err := result.Into(created); err != nil {
+		return nil, err
+	}
+	reply, err := result.Raw()
+	k.keepFresh(created, reply)
+	return trimmed(created, err)
 }
 
 // PatchPod implements API.
 func (k *Kube) PatchPod(ctx context.Context, p *corev1.Pod, change PodChange) (*corev1.Pod, error) {
+	if change == (PodChange{Ungate: true}) {
+		if after, err := k.ungateFresh(ctx, p); !errors.Is(err, errNotFresh) {
+			return trimmed(after, err)
+		}
+	}
 	patch, err := change.patch(p.UID)
 	if err != nil {
 		return nil, err

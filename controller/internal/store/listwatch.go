@@ -34,13 +34,13 @@ func (k *Kube) ListMetadata(ctx context.Context, resource Resource, namespace st
 // Watch streams changes to what List would return. Its events hold an *Object.
 func (k *Kube) Watch(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (watch.Interface, error) {
 	options.Watch = true
-	return stream(ctx, k.collection(resource, namespace, options, runtime.ContentTypeJSON))
+	return stream(ctx, k.collection(resource, namespace, options, runtime.ContentTypeJSON), jsonEvents)
 }
 
 // WatchMetadata is Watch without the objects' content.
 func (k *Kube) WatchMetadata(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (watch.Interface, error) {
 	options.Watch = true
-	return stream(ctx, k.collection(resource, namespace, options, metadataOnly))
+	return stream(ctx, k.collection(resource, namespace, options, metadataOnly), metadataEvents)
 }
 
 func list(ctx context.Context, request *rest.Request) (*ObjectList, error) {
@@ -52,14 +52,16 @@ func list(ctx context.Context, request *rest.Request) (*ObjectList, error) {
 	return objects, json.Unmarshal(body, objects)
 }
 
-func stream(ctx context.Context, request *rest.Request) (watch.Interface, error) {
+func stream(ctx context.Context, request *rest.Request, events func(io.ReadCloser) watch.Decoder) (watch.Interface, error) {
 	body, err := request.Stream(ctx)
 	if err != nil {
 		return nil, err
 	}
 	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
-	return watch.NewStreamWatcher(eventDecoder{body, json.NewDecoder(body)}, reporter), nil
+	return watch.NewStreamWatcher(events(body), reporter), nil
 }
+
+func jsonEvents(body io.ReadCloser) watch.Decoder { return eventDecoder{body, json.NewDecoder(body)} }
 
 type eventDecoder struct {
 	body   io.Closer

@@ -24,6 +24,7 @@ func (k Key) String() string { return k.Namespace + "/" + k.Name }
 // An Object is never changed once it is shared.
 type Object struct {
 	metav1.ObjectMeta
+	// JSON is nil if only the metadata was sent.
 	JSON []byte
 }
 
