@@ -11,7 +11,7 @@ const module = "oarlock.dev/oarlock/"
 // layers lists the controller's packages in import order: each may import only those before it.
 var layers = []string{
 	"api", "spec", "config", "expr", "plan", "nodes", "wire", "pod", "engine",
-	"executor", "image", "store", "operator", "host", "replica",
+	"executor", "image", "metrics", "store", "operator", "host", "replica",
 }
 
 // pure packages decide and do nothing else.

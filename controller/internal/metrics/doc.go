@@ -1,0 +1,9 @@
+// Package metrics names what a replica counts: Argo's metrics, Oarlock's own, and those
+// that workflows define. docs/observability.md lists them.
+//
+// Sums over replicas must be true. So only a shard's owner counts or reports what lies in
+// the shard, and it counts a change only once the write that makes it has succeeded.
+//
+// Label values are given in the order in which the metric declares its labels. Until the
+// process has a meter provider, as in a simulation, nothing is recorded.
+package metrics
