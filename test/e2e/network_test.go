@@ -29,7 +29,8 @@ func kindOf(w proxy.Write) string {
 		return create
 	case w.Method == http.MethodPut && strings.Contains(w.Path, "/workflows/"):
 		return commit
-	case w.Method == http.MethodPatch && bytes.Contains(w.Body, []byte(api.SchedulingGate)):
+	case w.Method == http.MethodPut && strings.Contains(w.Path, "/pods/"),
+		w.Method == http.MethodPatch && bytes.Contains(w.Body, []byte(api.SchedulingGate)):
 		return ungate
 	}
 	return ""
