@@ -1,8 +1,6 @@
 package submission
 
 import (
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -21,26 +19,20 @@ var executorRights = map[string]string{
 // Furnish adds what the files expect a cluster to have, for one that is new and
 // private: the namespaces and the service accounts that they name.
 func (s *Submission) Furnish() {
-	namespaces, accounts := map[string]bool{s.namespace: true}, map[string]bool{}
+	namespaces, accounts := map[string]bool{s.namespace: true}, s.accounts()
 	for _, d := range s.docs {
 		if d.Namespace != "" {
 			namespaces[d.Namespace] = true
 		}
-		var root any
-		if isArgo(d, "Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate") && json.Unmarshal(d.JSON, &root) == nil {
-			findAccounts(root, accounts)
-		}
 	}
 	var added []manifest.Document
 	add := func(apiVersion, kind, name, fields string) {
-		metadata, _ := json.Marshal(object{"name": name}) // A string always marshals.
-		text := fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"metadata":%s%s}`, apiVersion, kind, metadata, fields)
-		added = append(added, manifest.Document{File: s.docs[s.workflow].File, APIVersion: apiVersion, Kind: kind, Name: name, JSON: text})
+		added = append(added, s.document(apiVersion, kind, name, fields))
 	}
 	for _, name := range slices.Sorted(maps.Keys(namespaces)) {
 		add("v1", "Namespace", name, "")
 	}
-	for _, name := range slices.Sorted(maps.Keys(accounts)) {
+	for _, name := range accounts {
 		add("v1", "ServiceAccount", name, "")
 	}
 	if len(accounts) > 0 {

@@ -1,0 +1,76 @@
+package bench
+
+import (
+	"fmt"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/procfs"
+
+	"oarlock.dev/oarlock/bench/internal/load"
+)
+
+// work says in words what each row is given.
+func (o Options) work(s scenario) string {
+	var sizes []string
+	for _, steps := range o.Steps {
+		sizes = append(sizes, strconv.Itoa(steps))
+	}
+	text := fmt.Sprintf("%d workflows", o.Workflows)
+	if o.Workflows == 1 {
+		text = "1 workflow"
+	}
+	switch s.form {
+	case load.Chain:
+		text += " of " + strings.Join(sizes, " or ") + " steps in a chain"
+	case load.FanOut:
+		text += " of " + strings.Join(sizes, " or ") + " parallel steps"
+	case load.Suspended:
+		text += ", suspended"
+	default:
+		text += " from the given files"
+	}
+	add := func(applies bool, format string, args ...any) {
+		if applies {
+			text += ", " + fmt.Sprintf(format, args...)
+		}
+	}
+	add(o.Rate > 0, "%g a second", o.Rate)
+	add(o.Beside > 0, "beside %g a second of %d steps", o.Beside, besideSteps)
+	add(o.StepTime > 0, "each step taking %s", o.StepTime)
+	add(o.RealPods, "with pods that really run")
+	add(s.collected, "pods deleted as they end")
+	add(o.WatchDelay > 0, "watches %s late", o.WatchDelay)
+	add(s.failover && o.Freeze == 0, "the leader killed")
+	add(o.Freeze > 0, "the leader frozen for %s", o.Freeze)
+	add(o.CPU > 0, "each controller held to %g of a core", o.CPU)
+	add(o.Events, "Events on")
+	return text
+}
+
+// notes say what the figures leave out.
+func (o Options) notes(s scenario) []string {
+	notes := []string{}
+	add := func(applies bool, note string) {
+		if applies {
+			notes = append(notes, note)
+		}
+	}
+	add(o.Cluster != nil, "In your cluster the API server's CPU cannot be measured, as it serves others too. "+
+		"The controllers ran on this machine, so every wait includes the way there and back.")
+	add(o.RealPods, "What an executor writes from inside a real pod does not pass the proxy, and is not counted.")
+	add(s.form == load.Given && !o.RealPods, fmt.Sprintf("No pod ran: each succeeded, with %q for every output.", o.StepOutput))
+	add(s.form == load.Suspended, "A step is here one workflow taken up and suspended.")
+	return notes
+}
+
+func machine() string {
+	text := fmt.Sprintf("%d cores", runtime.NumCPU())
+	if proc, err := procfs.NewDefaultFS(); err == nil {
+		if cores, err := proc.CPUInfo(); err == nil && len(cores) > 0 && cores[0].ModelName != "" {
+			text += " of " + cores[0].ModelName
+		}
+	}
+	return text
+}

@@ -1,0 +1,135 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+
+	"oarlock.dev/oarlock/bench/internal/site"
+	"oarlock.dev/oarlock/deploy/local"
+)
+
+// Engine is what runs the workflows.
+type Engine string
+
+// The engines.
+const (
+	Floor       Engine = "floor"
+	Oarlock     Engine = "oarlock"
+	PeerDefault Engine = "peer-default"
+	PeerTuned   Engine = "peer-tuned"
+)
+
+// Peer reports whether the engine is Argo's controller.
+func (e Engine) Peer() bool { return e == PeerDefault || e == PeerTuned }
+
+// Options shape a fleet.
+type Options struct {
+	Engine   Engine
+	Replicas int
+	// Program is the peer's.
+	Program string
+	// HelperImage is Oarlock's helper image, or the peer's executor's. Oarlock's is the embedded node's by default.
+	HelperImage string
+	// Args and Env follow the harness's own, and so override them.
+	Args, Env []string
+}
+
+// Fleet is the running controllers of one site, which stops them as it closes. Its methods may be called concurrently.
+type Fleet struct {
+	options Options
+	site    *site.Site
+	members []*local.Replica
+	cgroups []*cgroup
+
+	mu sync.Mutex
+	// victim is the member that was made to fail.
+	victim *local.Replica
+	// used holds the last reading of each member, which outlives it.
+	used []Usage
+}
+
+// Start starts the controllers, and calls fail if one ends unless it was made to.
+// Oarlock's have shared the shards out when it returns. The floor has none.
+func Start(ctx context.Context, s *site.Site, options Options, fail func(error)) (*Fleet, error) {
+	f := &Fleet{options: options, site: s, used: make([]Usage, options.Replicas)}
+	for i := range options.Replicas {
+		member, err := f.startMember(ctx, fmt.Sprintf("%s-%d", options.Engine, i))
+		if err != nil {
+			return nil, err
+		}
+		f.members = append(f.members, member)
+		go func() {
+			if err := member.Wait(); !f.Failed(member) {
+				fail(errors.Join(fmt.Errorf("%s ended before the trial did", member.Name()), err))
+			}
+		}()
+	}
+	if options.Engine != Oarlock {
+		return f, nil
+	}
+	if err := s.Cluster.WaitReady(ctx); err != nil {
+		return nil, err
+	}
+	return f, f.awaitLevel(ctx)
+}
+
+func (f *Fleet) startMember(ctx context.Context, name string) (*local.Replica, error) {
+	o, args := f.options, []string{"--namespace", f.site.Home()}
+	if f.site.Remote != nil {
+		args = append(args, "--namespaced")
+	}
+	if o.Engine == Oarlock {
+		if o.HelperImage != "" {
+			args = append(args, "--helper-image", o.HelperImage)
+		}
+		return f.site.Cluster.StartReplica(ctx, local.ReplicaOptions{Name: name, Kubeconfig: f.site.Kubeconfig, Args: append(args, o.Args...), Env: o.Env})
+	}
+	args = append(args, "--kubeconfig", f.site.Kubeconfig, "--executor-image", o.HelperImage)
+	env := append(os.Environ(), "LEADER_ELECTION_IDENTITY="+name)
+	if o.Replicas == 1 {
+		env = append(env, "LEADER_ELECTION_DISABLE=true")
+	}
+	if o.Engine == PeerTuned {
+		args = append(args, "--qps", "2000", "--burst", "4000", "--pod-cleanup-workers", "32")
+		env = append(env, "DEFAULT_REQUEUE_TIME=10ms")
+	}
+	command := exec.Command(o.Program, slices.Concat(args, o.Args)...)
+	command.Env = slices.Concat(env, o.Env)
+	return f.site.Cluster.StartPeer(name, command)
+}
+
+// Members returns the controllers' processes.
+func (f *Fleet) Members() []*local.Replica { return f.members }
+
+// Limit holds each controller to a share of one core, until Close.
+func (f *Fleet) Limit(share float64) error {
+	for _, member := range f.members {
+		group, err := newCgroup(share)
+		if err != nil {
+			return err
+		}
+		f.cgroups = append(f.cgroups, group)
+		if err := group.add(member.Pid()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close kills the controllers, as nothing that they could still do is of use, and removes their limits.
+func (f *Fleet) Close() error {
+	for _, member := range f.members {
+		_ = member.Signal(os.Kill) // It fails only if the process has ended.
+		<-member.Done()
+	}
+	var errs []error
+	for _, group := range f.cgroups {
+		errs = append(errs, group.remove())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,95 @@
+package report
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+)
+
+// A grid has a figure on each line, and a row or a ratio in each column.
+type grid struct {
+	Heads []string
+	Lines []line
+}
+
+type line struct {
+	Label string
+	Cells []cell
+}
+
+type cell struct {
+	Text string
+	// Bad marks a fault.
+	Bad bool
+}
+
+// newGrid leaves out the figures that no column has.
+func newGrid(heads []string, columns []Figures, suffix string) grid {
+	g := grid{Heads: heads}
+	for _, e := range catalog {
+		l, measured := line{Label: e.label, Cells: slices.Repeat([]cell{{Text: "-"}}, len(columns))}, false
+		for i, figures := range columns {
+			if value, ok := figures[e.figure]; ok {
+				l.Cells[i], measured = cell{number(value) + suffix, e.role == fault && value > 0}, true
+			}
+		}
+		if measured {
+			g.Lines = append(g.Lines, l)
+		}
+	}
+	return g
+}
+
+// grids returns the rows' figures, and then the ratios against each row in turn.
+func (r *Report) grids() []grid {
+	heads, columns := []string{""}, []Figures{}
+	for _, row := range r.Rows {
+		heads, columns = append(heads, row.Name), append(columns, row.Figures)
+	}
+	grids := []grid{newGrid(heads, columns, "")}
+	for _, against := range r.Rows {
+		heads, columns = []string{"Against " + against.Name}, nil
+		for _, ratio := range r.Ratios {
+			if ratio.Against == against.Name {
+				heads, columns = append(heads, ratio.Row), append(columns, ratio.Figures)
+			}
+		}
+		if g := newGrid(heads, columns, "x"); len(g.Lines) > 0 {
+			grids = append(grids, g)
+		}
+	}
+	return grids
+}
+
+func (r *Report) method() string {
+	if runs := len(r.Rows[0].Runs); runs > 1 {
+		return fmt.Sprintf("Medians of %d runs (of faults, the worst) on %s.", runs, r.Machine)
+	}
+	return fmt.Sprintf("One run on %s.", r.Machine)
+}
+
+// WriteTable writes the report for a terminal.
+func (r *Report) WriteTable(out io.Writer) error {
+	var text bytes.Buffer
+	fmt.Fprintf(&text, "%s: %s.\n%s\n", r.Scenario, r.Work, r.method())
+	for _, g := range r.grids() {
+		table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+		fmt.Fprintf(table, "\n%s\n", strings.Join(g.Heads, "\t"))
+		for _, l := range g.Lines {
+			fmt.Fprint(table, l.Label)
+			for _, c := range l.Cells {
+				fmt.Fprint(table, "\t", c.Text)
+			}
+			fmt.Fprintln(table)
+		}
+		_ = table.Flush() // A bytes.Buffer takes everything.
+	}
+	if len(r.Notes) > 0 {
+		fmt.Fprintf(&text, "\n%s\n", strings.Join(r.Notes, "\n"))
+	}
+	_, err := text.WriteTo(out)
+	return err
+}

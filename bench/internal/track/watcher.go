@@ -1,0 +1,194 @@
+package track
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+
+	"oarlock.dev/oarlock/bench/internal/site"
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// maxEvent is twice what the API server takes in one request.
+const maxEvent = 6 << 20
+
+// Watcher feeds a ledger.
+type Watcher struct {
+	site    *site.Site
+	ledger  *Ledger
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu    sync.Mutex
+	spool *os.File
+}
+
+// Handlers are told what a watcher sees. They must not block.
+type Handlers struct {
+	// Pod gets every version of each pod, after the ledger, with what SeePod made of it.
+	Pod func(p *corev1.Pod, started bool)
+	// Fail is called if a watch is lost, and the record with it.
+	Fail func(error)
+}
+
+// Watch follows what happens in the site's namespaces from now on, until Stop.
+func Watch(ctx context.Context, s *site.Site, ledger *Ledger, handlers Handlers) (_ *Watcher, err error) {
+	w := &Watcher{site: s, ledger: ledger}
+	if w.spool, err = os.CreateTemp(s.Cluster.Dir(), "workflows-"); err != nil {
+		return nil, err
+	}
+	ctx, w.stop = context.WithCancel(ctx)
+	for _, namespace := range s.Namespaces {
+		pods, podErr := w.openPods(ctx, namespace)
+		version, workflowErr := w.workflowVersion(ctx, namespace)
+		if err := errors.Join(podErr, workflowErr); err != nil {
+			w.Stop()
+			return nil, fmt.Errorf("watch namespace %s: %w", namespace, err)
+		}
+		for _, follow := range []func() error{
+			func() error { return w.followPods(pods, handlers.Pod) },
+			func() error { return w.followWorkflows(ctx, namespace, version) },
+		} {
+			w.running.Go(func() {
+				if err := follow(); ctx.Err() == nil {
+					handlers.Fail(fmt.Errorf("the harness lost its watch of namespace %s: %w", namespace, err))
+				}
+			})
+		}
+	}
+	return w, nil
+}
+
+// Stop ends the watches. It may be called more than once.
+func (w *Watcher) Stop() {
+	w.stop()
+	w.running.Wait()
+	w.spool.Close()
+}
+
+// Audit stops the watcher, and counts the nodes and workflows that changed after they had finished.
+func (w *Watcher) Audit() (backwards int, err error) {
+	w.Stop()
+	events, err := os.Open(w.spool.Name())
+	if err != nil {
+		return 0, err
+	}
+	defer events.Close()
+	return audit(events)
+}
+
+// openPods uses no informer, which may skip versions.
+func (w *Watcher) openPods(ctx context.Context, namespace string) (watch.Interface, error) {
+	pods := w.site.Client.CoreV1().Pods(namespace)
+	list, err := pods.List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return nil, err
+	}
+	return watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: pods.Watch})
+}
+
+func (w *Watcher) followPods(pods watch.Interface, handle func(*corev1.Pod, bool)) error {
+	for event := range pods.ResultChan() {
+		p, ok := event.Object.(*corev1.Pod)
+		if !ok {
+			return apierrors.FromObject(event.Object)
+		}
+		handle(p, w.ledger.SeePod(p, event.Type == watch.Deleted, time.Now()))
+	}
+	return io.ErrUnexpectedEOF
+}
+
+func (w *Watcher) workflowVersion(ctx context.Context, namespace string) (string, error) {
+	text, err := w.site.Workflows("GET", namespace).Param("limit", "1").DoRaw(ctx)
+	if err != nil {
+		return "", err
+	}
+	var list metav1.PartialObjectMetadataList
+	err = json.Unmarshal(text, &list)
+	return list.ResourceVersion, err
+}
+
+// followWorkflows opens the watch again each time that the API server ends it.
+func (w *Watcher) followWorkflows(ctx context.Context, namespace, version string) error {
+	for {
+		stream, err := w.site.Workflows("GET", namespace).
+			Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", version).Stream(ctx)
+		if err != nil {
+			return err
+		}
+		version, err = w.readWorkflows(stream, version)
+		if err := errors.Join(err, stream.Close()); err != nil {
+			return err
+		}
+	}
+}
+
+// readWorkflows returns the last version in a stream of events, one on each line.
+func (w *Watcher) readWorkflows(stream io.Reader, version string) (string, error) {
+	lines := bufio.NewScanner(stream)
+	lines.Buffer(nil, maxEvent)
+	lines.Split(wholeLines)
+	for lines.Scan() {
+		meta, err := metadataOf(lines.Bytes())
+		if err != nil || meta.ResourceVersion == "" {
+			return "", fmt.Errorf("the API server sent %.300q", lines.Bytes())
+		}
+		version = meta.ResourceVersion
+		name := types.NamespacedName{Namespace: meta.Namespace, Name: meta.Name}
+		w.ledger.SeeWorkflow(name, meta.UID, api.Phase(meta.Labels[api.LabelPhase]), time.Now())
+		w.mu.Lock()
+		_, err = w.spool.Write(lines.Bytes())
+		w.mu.Unlock()
+		if err != nil {
+			return "", err
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return "", lines.Err()
+	}
+	return version, nil
+}
+
+// wholeLines drops an event that was cut short. The next watch brings it again.
+func wholeLines(data []byte, _ bool) (advance int, line []byte, err error) {
+	if end := bytes.IndexByte(data, '\n') + 1; end > 0 {
+		return end, data[:end], nil
+	}
+	return 0, nil, nil
+}
+
+type metadata struct {
+	Namespace       string            `json:"namespace"`
+	Name            string            `json:"name"`
+	UID             types.UID         `json:"uid"`
+	ResourceVersion string            `json:"resourceVersion"`
+	Labels          map[string]string `json:"labels"`
+}
+
+// metadataOf reads an event only as far as its object's metadata, which the API server sorts before spec and status.
+func metadataOf(event []byte) (meta metadata, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(event))
+	for err == nil {
+		var token json.Token
+		if token, err = decoder.Token(); token == "metadata" {
+			err = decoder.Decode(&meta)
+			break
+		}
+	}
+	return meta, err
+}

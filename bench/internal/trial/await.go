@@ -1,0 +1,134 @@
+package trial
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"oarlock.dev/oarlock/bench/internal/fleet"
+	"oarlock.dev/oarlock/bench/internal/load"
+	"oarlock.dev/oarlock/bench/internal/report"
+	"oarlock.dev/oarlock/bench/internal/track"
+)
+
+const (
+	// tick paces the samples. The times that are reported are the ledger's, and do not depend on it.
+	tick = 200 * time.Millisecond
+	// An engine has cleaned up when its pods show it, and it has not written for quietFor.
+	quietFor = time.Second
+	// warmUpTimeout allows for an election, and for Argo's default pace.
+	warmUpTimeout = 2 * time.Minute
+	// The embedded control plane starts its garbage collector, with a watch for every kind, within settleFor of its
+	// own start. It is quiet once it uses under a tenth of a core, and is given at most maxSettle to become so.
+	settleFor, maxSettle = 3 * time.Second, 15 * time.Second
+)
+
+// warmUp returns when the engine is known to work, and nothing of the start is left to be charged to it.
+func (t *trial) warmUp(ctx context.Context) error {
+	if t.Fleet.Engine != fleet.Floor {
+		if err := t.runIdleWorkflow(ctx); err != nil {
+			return fmt.Errorf("%s did not run a first workflow: %w", t.Fleet.Engine, err)
+		}
+	}
+	var before fleet.Usage
+	for range maxSettle / tick {
+		if err := sleep(ctx, tick); err != nil {
+			return err
+		}
+		now, err := fleet.UsageOf(t.site.Cluster.ControlPlanePid())
+		if err != nil || time.Since(t.site.Opened) > settleFor && now.CPU-before.CPU < tick/10 {
+			return err
+		}
+		before = now
+	}
+	return nil
+}
+
+func (t *trial) runIdleWorkflow(ctx context.Context) error {
+	name := types.NamespacedName{Namespace: t.site.Home(), Name: "warm-up"}
+	submit, err := load.Workflows(t.site, load.Shape{Form: load.Idle, Image: t.Main.Image})
+	if err == nil {
+		err = submit(ctx, name)
+	}
+	if err != nil {
+		return err
+	}
+	return wait.PollUntilContextTimeout(ctx, tick, warmUpTimeout, true, func(ctx context.Context) (bool, error) {
+		status, err := load.Status(ctx, t.site, name)
+		if status.Phase.Unsuccessful() {
+			err = fmt.Errorf("it ended in %s: %s", status.Phase, status.Message)
+		}
+		return status.Phase.Finished(), err
+	})
+}
+
+// await samples until done, or until the engine has had work and made no progress for as long as the plan allows.
+func (t *trial) await(ctx context.Context, stage string, done func() bool) error {
+	type state struct {
+		main   track.Counts
+		untidy int
+	}
+	var last state
+	for moved := time.Now(); !done() && time.Since(moved) < t.Patience+t.StepTime; {
+		if err := sleep(ctx, tick); err != nil {
+			return err
+		}
+		// Small workflows go on for as long as the others do, so their progress would hide that those are stuck.
+		now := state{main: t.ledger.Counts(track.Main)}
+		if stage == cleaningUp {
+			now.untidy = t.ledger.Untidy()
+		}
+		if idle := now.main.Finished == now.main.Expected && now.main.Expected < t.Main.Count; idle || now != last {
+			last, moved = now, time.Now()
+		}
+		t.sample(stage, now.main)
+	}
+	return nil
+}
+
+func (t *trial) sample(stage string, main track.Counts) {
+	var memory uint64
+	for _, u := range t.fleet.Usage() {
+		memory += u.Memory
+	}
+	t.peakMemory = max(t.peakMemory, memory)
+	elapsed, steps := time.Since(t.began), t.stepsOf(main)
+	t.timeline = append(t.timeline, report.Sample{Seconds: elapsed.Seconds(), Steps: float64(steps), MemoryMiB: mib(memory)})
+	t.Progress(stage, fmt.Sprintf("%.0f s, %d steps, %d of %d workflows finished", elapsed.Seconds(), steps, main.Finished, t.Main.Count))
+}
+
+const cleaningUp = "cleaning up"
+
+// cleanUp waits for the writes that an engine puts off until after a workflow has finished.
+func (t *trial) cleanUp(ctx context.Context) error {
+	// Stuck workflows have had their time, and will not let their pods go.
+	stuck, writes, since := t.stuck() > 0, t.site.Meter.Writes(), time.Now()
+	return t.await(ctx, cleaningUp, func() bool {
+		if now := t.site.Meter.Writes(); now != writes {
+			writes, since = now, time.Now()
+			t.lastWrite = since
+		}
+		return (stuck || t.ledger.Untidy() == 0) && time.Since(since) > quietFor+t.WatchDelay
+	})
+}
+
+func sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(duration):
+		return nil
+	}
+}
+
+// ignoreGone allows for a workflow that asks to be deleted when it ends.
+func ignoreGone(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

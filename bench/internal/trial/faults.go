@@ -1,0 +1,73 @@
+package trial
+
+import (
+	"context"
+	"time"
+
+	"oarlock.dev/oarlock/bench/internal/load"
+	"oarlock.dev/oarlock/bench/internal/track"
+	"oarlock.dev/oarlock/shard"
+)
+
+// failLeader acts when a fifth of the workflows are due, which leaves the rest to show what follows.
+func (t *trial) failLeader(ctx context.Context) error {
+	if err := sleep(ctx, t.Main.Due(t.Main.Count/5)); err != nil {
+		return err
+	}
+	if t.Freeze == 0 {
+		return t.killLeader(ctx)
+	}
+	thaw, err := t.fleet.FreezeLeader(ctx)
+	t.failed = time.Now()
+	if err == nil {
+		err = sleep(ctx, t.Freeze)
+	}
+	if err != nil {
+		return err
+	}
+	return thaw()
+}
+
+func (t *trial) killLeader(ctx context.Context) error {
+	err := t.fleet.KillLeader(ctx)
+	t.failed = time.Now()
+	return err
+}
+
+// holdBacklog waits until every workflow is suspended. It then kills the leader, if there is another controller,
+// and resumes a workflow of every shard: the take-over has ended when the last of them has started its step.
+func (t *trial) holdBacklog(ctx context.Context) error {
+	held := func() bool { return t.ledger.Counts(track.Main).Begun == t.Main.Count }
+	if err := t.await(ctx, "taking up", held); err != nil || !held() {
+		return err
+	}
+	if t.Fleet.Replicas > 1 {
+		if err := t.killLeader(ctx); err != nil {
+			return err
+		}
+	}
+	probed := map[int]bool{}
+	for i := range t.Main.Count {
+		name := t.Main.Name(i)
+		if n := shard.Of(string(t.ledger.UID(name)), t.Site.Shards); !probed[n] {
+			probed[n] = true
+			t.resumed++
+			t.ledger.Resumed(name, time.Now())
+			if err := load.Resume(ctx, t.site, name); err != nil {
+				return err
+			}
+		}
+	}
+	return t.await(ctx, "taking over", func() bool { return t.ledger.Counts(track.Main).Finished == t.resumed })
+}
+
+// takeover returns how long after a failure the longest wait that it touched came to an end.
+func takeover(waits []track.Wait, failed time.Time) (_ time.Duration, ok bool) {
+	var longest track.Wait
+	for _, w := range waits {
+		if w.To.After(failed) && w.Length() > longest.Length() {
+			longest = w
+		}
+	}
+	return longest.To.Sub(failed), !failed.IsZero() && !longest.To.IsZero()
+}

@@ -1,0 +1,80 @@
+package trial
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"oarlock.dev/oarlock/bench/internal/fleet"
+	"oarlock.dev/oarlock/bench/internal/meter"
+)
+
+// usage is what was used while the meters ran.
+type usage struct {
+	// controllers has the peak memory of each one's whole life.
+	controllers        []fleet.Usage
+	apiServer, harness time.Duration
+	requests           []meter.Traffic
+	etcdWrites         int
+}
+
+func (t *trial) readProcesses() (usage, error) {
+	apiServer, apiErr := fleet.UsageOf(t.site.Cluster.ControlPlanePid())
+	harness, err := fleet.UsageOf(os.Getpid())
+	return usage{controllers: t.fleet.Usage(), apiServer: apiServer.CPU, harness: harness.CPU}, errors.Join(apiErr, err)
+}
+
+func (t *trial) startMeters(ctx context.Context) (stop func() (usage, error), _ error) {
+	before, err := t.readProcesses()
+	if err != nil {
+		return nil, err
+	}
+	stopEtcd, err := t.countEtcdWrites(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t.site.Meter.Take()
+	return func() (usage, error) {
+		used, err := t.readProcesses()
+		used.apiServer -= before.apiServer
+		used.harness -= before.harness
+		for i := range used.controllers {
+			used.controllers[i].CPU -= before.controllers[i].CPU
+		}
+		var etcdErr error
+		used.requests = t.site.Meter.Take()
+		used.etcdWrites, etcdErr = stopEtcd()
+		return used, errors.Join(err, etcdErr)
+	}, nil
+}
+
+// countEtcdWrites counts the changes to Oarlock's own keys. The renewal of a lease is none.
+func (t *trial) countEtcdWrites(ctx context.Context) (stop func() (int, error), _ error) {
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{t.site.Cluster.EtcdEndpoint()}, Logger: zap.NewNop()})
+	if err != nil {
+		return nil, err
+	}
+	changes := client.Watch(ctx, "/oarlock/", clientv3.WithPrefix())
+	var count int
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for batch := range changes {
+			count += len(batch.Events)
+		}
+	}()
+	return func() (int, error) {
+		select {
+		case <-done:
+			err = errors.New("the harness lost its watch of etcd")
+		default:
+		}
+		client.Close()
+		<-done
+		return count, err
+	}, nil
+}

@@ -1,0 +1,72 @@
+package trial
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+
+	"oarlock.dev/oarlock/bench/internal/fleet"
+)
+
+const (
+	profilePath = "/debug/pprof/profile"
+	// profileSeconds is the length of each file. A profile's length is fixed as it starts, and the work's is not known.
+	profileSeconds = "5"
+)
+
+// startProfiles saves CPU profiles of the embedded API server and of each replica, one after another, until stopped.
+func (t *trial) startProfiles(ctx context.Context) (stop func()) {
+	if t.Profiles == "" {
+		return func() {}
+	}
+	var profilers sync.WaitGroup
+	wanted, enough := context.WithCancel(ctx)
+	keep := func(name string, excused func() bool, fetch func() ([]byte, error)) {
+		profilers.Go(func() {
+			for i := 0; wanted.Err() == nil && !excused(); i++ {
+				profile, err := fetch()
+				if err == nil {
+					err = os.WriteFile(fmt.Sprintf("%s-%s-%03d.pprof", t.Profiles, name, i), profile, 0o644)
+				}
+				if err != nil && !excused() {
+					t.fail(fmt.Errorf("save a profile of %s: %w", name, err))
+				}
+			}
+		})
+	}
+	if t.Site.Remote == nil {
+		keep("apiserver", func() bool { return false }, func() ([]byte, error) {
+			return t.site.Client.Discovery().RESTClient().Get().AbsPath(profilePath).Param("seconds", profileSeconds).DoRaw(ctx)
+		})
+	}
+	if t.Fleet.Engine == fleet.Oarlock {
+		for i, replica := range t.fleet.Members() {
+			keep(fmt.Sprintf("replica%d", i), func() bool { return t.fleet.Failed(replica) }, func() ([]byte, error) {
+				return get(ctx, "http://"+replica.HTTPAddress()+profilePath+"?seconds="+profileSeconds)
+			})
+		}
+	}
+	return func() {
+		enough()
+		profilers.Wait()
+	}
+}
+
+func get(ctx context.Context, url string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s: %s", url, response.Status)
+	}
+	return io.ReadAll(response.Body)
+}

@@ -1,0 +1,136 @@
+package trial
+
+import (
+	"slices"
+	"time"
+
+	"oarlock.dev/oarlock/bench/internal/fleet"
+	"oarlock.dev/oarlock/bench/internal/load"
+	"oarlock.dev/oarlock/bench/internal/report"
+	"oarlock.dev/oarlock/bench/internal/track"
+)
+
+func mib(bytes uint64) float64 { return float64(bytes) / (1 << 20) }
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// stepsOf counts pods, but of a backlog the steps that wait.
+func (t *trial) stepsOf(main track.Counts) int {
+	if t.Main.Form == load.Suspended {
+		return main.Begun
+	}
+	return main.Steps
+}
+
+func (t *trial) stuck() int {
+	main, beside := t.ledger.Counts(track.Main), t.ledger.Counts(track.Beside)
+	if t.Main.Form == load.Suspended {
+		return main.Expected - main.Begun + max(t.resumed-main.Finished, 0)
+	}
+	return main.Expected - main.Finished + beside.Expected - beside.Finished
+}
+
+func (t *trial) results(used usage, backwards int) report.Run {
+	main, beside := t.ledger.Counts(track.Main), t.ledger.Counts(track.Beside)
+	steps := t.stepsOf(main) + beside.Steps
+	f := report.Figures{
+		report.Workflows: float64(main.Expected + beside.Expected),
+		report.Steps:     float64(steps),
+		report.RunTwice:  float64(main.Repeats + beside.Repeats),
+		report.Backwards: float64(backwards),
+		report.Stuck:     float64(t.stuck()),
+		report.Failed:    float64(main.Failed + beside.Failed),
+		report.Untidy:    float64(t.ledger.Untidy()),
+	}
+	if t.stuck() == 0 {
+		t.addSpeed(f, main)
+	}
+	t.addControllers(f, used)
+	if steps > 0 {
+		t.addCosts(f, used, float64(steps))
+	}
+	return report.Run{Figures: f, Requests: used.requests, Timeline: t.timeline, Waits: t.addWaits(f)}
+}
+
+func (t *trial) addSpeed(f report.Figures, main track.Counts) {
+	end := main.LastFinished
+	if t.Main.Form == load.Suspended {
+		end = main.LastBegun
+	}
+	seconds, steps := end.Sub(t.began).Seconds(), float64(t.stepsOf(main))
+	f[report.Seconds], f[report.StepsPerSecond] = seconds, steps/seconds
+	f[report.CleanupSeconds] = max(t.lastWrite.Sub(main.LastFinished), 0).Seconds()
+	if t.Main.Form == load.Chain && t.Main.Count == 1 && steps > 0 {
+		f[report.SecondsPerStep] = seconds / steps
+	}
+	if took, ok := takeover(t.ledger.Waits(), t.failed); ok {
+		f[report.Takeover] = took.Seconds()
+	}
+}
+
+func (t *trial) addControllers(f report.Figures, used usage) {
+	// One process's peak is exact. That of several together is sampled, as their own peaks need not coincide.
+	peak := t.peakMemory
+	for _, u := range used.controllers {
+		peak = max(peak, u.PeakMemory)
+		f[report.PeakMemory] = mib(peak)
+	}
+	if t.Fleet.Engine == fleet.Oarlock {
+		f[report.EtcdWrites] = float64(used.etcdWrites)
+	}
+}
+
+func (t *trial) addCosts(f report.Figures, used usage, steps float64) {
+	for _, u := range used.controllers {
+		f[report.ControllerCPU] += milliseconds(u.CPU) / steps
+		f[report.BusiestCPU] = max(f[report.BusiestCPU], milliseconds(u.CPU)/steps)
+	}
+	if t.Site.Remote == nil {
+		f[report.APIServerCPU] = milliseconds(used.apiServer) / steps
+	}
+	f[report.HarnessCPU] = milliseconds(used.harness) / steps
+
+	var writes, reads, conflicts, bytes int64
+	for _, traffic := range used.requests {
+		if traffic.Upkeep() {
+			continue
+		}
+		if traffic.Write() {
+			writes += traffic.Count
+		} else {
+			reads += traffic.Count
+		}
+		conflicts, bytes = conflicts+traffic.Conflicts, bytes+traffic.BytesSent+traffic.BytesReceived
+	}
+	f[report.Writes], f[report.Reads] = float64(writes)/steps, float64(reads)/steps
+	f[report.Conflicts], f[report.Bytes] = float64(conflicts)/steps, float64(bytes)/steps/(1<<10)
+}
+
+// addWaits returns the waits that say most about the scenario, sorted.
+func (t *trial) addWaits(f report.Figures) (telling []float64) {
+	var first, between, beside []float64
+	for _, w := range t.ledger.Waits() {
+		switch length := milliseconds(w.Length()); {
+		case w.Group == track.Beside:
+			beside = append(beside, length)
+		case w.First:
+			first = append(first, length)
+		// No step of a fan-out waits for another, and a backlog's waits are its take-over.
+		case t.Main.Form == load.Chain || t.Main.Form == load.Given:
+			between = append(between, length)
+		}
+	}
+	add := func(waits []float64, p50, p99, longest report.Figure) {
+		if len(waits) > 0 {
+			slices.Sort(waits)
+			f[p50], f[p99], f[longest] = report.Quantile(waits, 0.5), report.Quantile(waits, 0.99), slices.Max(waits)
+		}
+	}
+	add(first, report.FirstWaitP50, report.FirstWaitP99, report.FirstWaitMax)
+	add(between, report.WaitP50, report.WaitP99, report.WaitMax)
+	add(beside, report.BesideWaitP50, report.BesideWaitP99, report.BesideWaitMax)
+	if len(beside) > 0 {
+		return beside
+	}
+	return between
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"oarlock.dev/oarlock/bench"
+)
+
+type benchFlags struct {
+	cluster    clusterFlags
+	output     outputFlag
+	html       string
+	parameters []string
+	// given holds the other flags. The scenario, which has its own defaults, is known only after they are parsed.
+	given bench.Options
+}
+
+func (f *benchFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.SortFlags = false
+	burst, _ := bench.Defaults("burst") // That one exists.
+	f.given = bench.Options{
+		Shards: burst.Shards, Runs: burst.Runs, Image: burst.Image, PeerImage: burst.PeerImage, StepOutput: burst.StepOutput, Patience: burst.Patience,
+	}
+	bindBenchOptions(flags, &f.given)
+	flags.StringArrayVarP(&f.parameters, "parameter", "p", nil, "set a parameter of your own workflow, as `NAME=VALUE`")
+	flags.StringVar(&f.html, "html", "", "also write a self-contained report with plots to this `file`")
+	f.output.register(command)
+	f.cluster.register(command)
+	flags.Lookup("namespace").Hidden = true
+}
+
+func bindBenchOptions(flags *pflag.FlagSet, o *bench.Options) {
+	flags.StringVar(&o.Peer, "peer", o.Peer, "Argo's workflow-controller `binary`, to run on the same work, by default and tuned")
+	flags.StringSliceVar(&o.Rows, "rows", o.Rows, "the `rows` to measure, among floor, oarlock, peer-default and peer-tuned (default all that apply)")
+	flags.IntVar(&o.Runs, "runs", o.Runs, "measure each row this many times, and give medians")
+
+	flags.IntVar(&o.Workflows, "workflows", o.Workflows, "how many workflows to submit")
+	flags.IntSliceVar(&o.Steps, "steps", o.Steps, "how many steps a workflow has; several `numbers` give rows of their own")
+	flags.Float64Var(&o.Rate, "rate", o.Rate, "how many workflows to submit each second, or 0 for all at once")
+	flags.Float64Var(&o.Beside, "beside", o.Beside, "also submit this many small workflows each second, and report their waits")
+	flags.IntSliceVar(&o.Replicas, "replicas", o.Replicas, "how many replicas Oarlock has; several `numbers` give rows of their own")
+	flags.IntSliceVar(&o.Shards, "shards", o.Shards, "how many shards Oarlock has; several `numbers` give rows of their own")
+
+	flags.Float64Var(&o.CPU, "cpu", o.CPU, "hold each controller to this share of a core, in a cgroup; 0 is no limit")
+	flags.DurationVar(&o.WatchDelay, "watch-delay", o.WatchDelay, "deliver every watch event to the controllers this late")
+	flags.DurationVar(&o.Freeze, "freeze", o.Freeze, "in failover, freeze the leader for this long instead of killing it")
+	flags.DurationVar(&o.Patience, "patience", o.Patience, "count workflows as stuck after this long without progress")
+	flags.BoolVar(&o.Events, "events", o.Events, "leave node and workflow Events on")
+
+	flags.DurationVar(&o.StepTime, "step-time", o.StepTime, "how long a pod that does not really run takes")
+	flags.StringVar(&o.StepOutput, "step-output", o.StepOutput, "the `value` of every output of a pod that does not really run")
+	flags.BoolVar(&o.RealPods, "real-pods", o.RealPods, "really run the pods, on the embedded node or your cluster's")
+	flags.StringVar(&o.Image, "image", o.Image, "the `image` of the scenarios' steps, whose command is true")
+	flags.StringVar(&o.HelperImage, "helper-image", o.HelperImage, "Oarlock's helper `image`, for real pods in your cluster")
+	flags.StringVar(&o.PeerImage, "peer-image", o.PeerImage, "the `image` of Argo's executor, for real pods")
+
+	flags.StringArrayVar(&o.ReplicaArgs, "replica-arg", o.ReplicaArgs, "one more `argument` for each replica")
+	flags.StringArrayVar(&o.ReplicaEnv, "replica-env", o.ReplicaEnv, "one more variable for each replica, as `NAME=VALUE`")
+	flags.StringArrayVar(&o.PeerArgs, "peer-arg", o.PeerArgs, "one more `argument` for the peer")
+	flags.StringArrayVar(&o.PeerEnv, "peer-env", o.PeerEnv, "one more variable for the peer, as `NAME=VALUE`")
+	flags.StringVar(&o.ProfileDir, "profile-dir", o.ProfileDir, "save CPU profiles of the API server and the replicas in this `folder`")
+}
+
+// overrideBenchOptions puts the flags that were given over a scenario's defaults.
+func overrideBenchOptions(given *pflag.FlagSet, o *bench.Options) {
+	targets := pflag.NewFlagSet("", pflag.ContinueOnError)
+	bindBenchOptions(targets, o)
+	given.Visit(func(flag *pflag.Flag) {
+		target := targets.Lookup(flag.Name)
+		if target == nil {
+			return
+		}
+		// Neither can fail, as the values have been parsed once.
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			_ = target.Value.(pflag.SliceValue).Replace(list.GetSlice())
+		} else {
+			_ = target.Value.Set(flag.Value.String())
+		}
+	})
+}
