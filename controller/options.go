@@ -49,12 +49,16 @@ type Options struct {
 	Etcd                       EtcdOptions
 	GossipAddress, HTTPAddress string
 	Pods                       PodOptions
+	// Getenv, if set, gives Argo's variables for clean-up. docs/retention.md lists them.
+	Getenv func(name string) string
 
 	// Metrics is served at /metrics.
 	Metrics http.Handler
 	// Profiles serves Go's profiles at /debug/pprof/.
 	Profiles bool
 	Log      *slog.Logger
+
+	upkeep config.Upkeep
 }
 
 // EtcdOptions say how to reach Oarlock's etcd.
@@ -90,6 +94,10 @@ func (o *Options) complete() error {
 	}
 	if err := plan.CheckOverrides(o.AllowedOverrides); err != nil {
 		return fmt.Errorf("WORKFLOW_USER_OVERRIDE_ALLOWLIST: %w", err)
+	}
+	var err error
+	if o.upkeep, err = config.ReadUpkeep(o.Getenv); err != nil {
+		return err
 	}
 	if o.Shards != 0 {
 		if err := install.CheckShards(o.Shards); err != nil {
@@ -145,5 +153,6 @@ func (o *Options) settings() config.Settings {
 		PodNames:              o.Pods.Names,
 		TransientErrorPattern: o.Pods.TransientErrorPattern,
 		AllowedOverrides:      o.AllowedOverrides,
+		Upkeep:                o.upkeep,
 	}
 }

@@ -51,6 +51,7 @@ func parse(args []string, getenv func(string) string) (*settings, error) {
 	}
 
 	s.Pods.Names, s.Pods.TransientErrorPattern = getenv("POD_NAMES"), getenv("TRANSIENT_ERROR_PATTERN")
+	s.Getenv = getenv
 	s.AllowedOverrides = strings.Fields(strings.ReplaceAll(getenv("WORKFLOW_USER_OVERRIDE_ALLOWLIST"), ",", " "))
 	if s.namespaced {
 		s.ManagedNamespace = cmp.Or(s.ManagedNamespace, s.Namespace)

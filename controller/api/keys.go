@@ -28,7 +28,7 @@ const (
 	AnnotationFence = "oarlock.dev/fence"
 	// AnnotationStarting lists the UIDs of the pods that a workflow has committed to start.
 	AnnotationStarting = "oarlock.dev/starting"
-	// AnnotationFinished is set by the commit that finishes a workflow, so it tells a retried one.
+	// AnnotationFinished is set by the commit that finishes a workflow, so it tells a retried one. It holds an Ending.
 	AnnotationFinished = "oarlock.dev/finished"
 	// AnnotationAdmitted is set on a pod by the patch that ungates it, so it tells one that lost its gate in another way.
 	AnnotationAdmitted = "oarlock.dev/admitted"

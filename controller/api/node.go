@@ -53,6 +53,15 @@ type Node struct {
 	OutboundNodes     []string `json:"outboundNodes,omitempty"`
 	HostNodeName      string   `json:"hostNodeName,omitempty"`
 	FailedPodRestarts int32    `json:"failedPodRestarts,omitempty"`
+
+	Memoization *Memoization `json:"memoizationStatus,omitempty"`
+}
+
+// Memoization says where a memoized node's outputs are kept, and whether they came from there.
+type Memoization struct {
+	Hit       bool   `json:"hit"`
+	Key       string `json:"key"`
+	CacheName string `json:"cacheName"`
 }
 
 // NodeFlag marks attempts and hooks.

@@ -70,7 +70,7 @@ func TestCorpusIsRefusedOnlyForNamedFeatures(t *testing.T) {
 
 func TestCasesAreAccepted(t *testing.T) {
 	_, problems := lintShared(t, "cases")
-	notBuilt := regexp.MustCompile(`\.(memoize|synchronization)$`)
+	notBuilt := regexp.MustCompile(`\.synchronization$`)
 	for _, p := range problems {
 		if !p.Warning && !notBuilt.MatchString(p.Path) {
 			t.Error(p)

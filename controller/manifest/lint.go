@@ -26,8 +26,8 @@ type Options struct {
 	Library func(kind, namespace, name string) json.RawMessage
 }
 
-// Lint validates the Workflows, WorkflowTemplates and ClusterWorkflowTemplates among the
-// documents, and passes over other kinds. Problems are in the order of the files, then by line.
+// Lint validates the Workflows, CronWorkflows, WorkflowTemplates and ClusterWorkflowTemplates among
+// the documents, and passes over other kinds. Problems are in the order of the files, then by line.
 func Lint(docs []Document, options Options) Problems {
 	l := linter{Options: options, shared: map[plan.Ref][]*Document{}, decoded: map[*Document]*api.WorkflowTemplate{}, seen: map[Problem]bool{}}
 	order := map[string]int{}
@@ -95,7 +95,13 @@ func (l *linter) lint(d *Document) {
 		}
 		return l.fallback(ref, d), true
 	}
-	for _, f := range plan.Lint(&api.Workflow{ObjectMeta: obj.ObjectMeta, Spec: obj.Spec}, purpose, library) {
+	var faults plan.Faults
+	if d.Kind == kindCron {
+		faults = plan.LintCron(&obj.ObjectMeta, obj.Spec, library)
+	} else {
+		faults = plan.Lint(&api.Workflow{ObjectMeta: obj.ObjectMeta, Spec: obj.Spec}, purpose, library)
+	}
+	for _, f := range faults {
 		if source := sources[f.Source]; source != nil {
 			l.report(source.problem(f.Path, f.Cause, f.Kind == plan.Warning))
 		} else {

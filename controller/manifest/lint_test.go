@@ -37,7 +37,7 @@ spec:
       http: {url: u}
     - name: t
       suspend: {}
-      memoize: {key: k}
+      metrics: {prometheus: [{}]}
 `
 )
 
@@ -59,7 +59,7 @@ func TestFaultsLieWhereTheyWereWritten(t *testing.T) {
 		`w.yaml:18:9: spec.templates[1].container.imagee: unknown field`,
 		`w.yaml:18:9: spec.templates[2].container.imagee: unknown field`,
 	}
-	const unreached, reached = "lib.yaml:9:7: spec.templates[0].http: Argo has", "lib.yaml:12:7: spec.templates[1].memoize: Argo has"
+	const unreached, reached = "lib.yaml:9:7: spec.templates[0].http: Argo has", "lib.yaml:12:7: spec.templates[1].metrics: Argo has"
 	wantProblems(t, Lint(docs, Options{}), append(own, unreached, reached)...)
 	wantProblems(t, Lint(docs, Options{Submit: true}), append(own, reached)...)
 }
@@ -79,17 +79,16 @@ func TestWhereSharedTemplatesAreFound(t *testing.T) {
 		}
 		return lib[1].JSON
 	}
-	wantProblems(t, Lint(user, Options{Namespace: "team", Library: cluster}), "w.json:1:1: WorkflowTemplate lib: spec.templates[1].memoize: ")
+	wantProblems(t, Lint(user, Options{Namespace: "team", Library: cluster}), "w.json:1:1: WorkflowTemplate lib: spec.templates[1].metrics: ")
 }
 
 func TestKindsAndMetadata(t *testing.T) {
 	const body = "\nspec: {entrypoint: a, templates: [{name: a, suspend: {}}]}"
 	for text, want := range map[string][]string{
-		"just some words":           {"f:1:1: not a Kubernetes object"},
-		"a: b":                      {"f:1:1: not a Kubernetes object: kind is required"},
-		head + "kind: Sensor":       nil,
-		head + "kind: workflow":     {`f:2:1: kind: unknown kind "workflow"; did you mean "Workflow"?`},
-		head + "kind: CronWorkflow": {"f:2:1: kind: Argo has CronWorkflow, but Oarlock does not support it yet"},
+		"just some words":       {"f:1:1: not a Kubernetes object"},
+		"a: b":                  {"f:1:1: not a Kubernetes object: kind is required"},
+		head + "kind: Sensor":   nil,
+		head + "kind: workflow": {`f:2:1: kind: unknown kind "workflow"; did you mean "Workflow"?`},
 		"apiVersion: example.com/v1\nkind: Workflow":                                      {"f:1:1: warning: apiVersion: not checked"},
 		"kind: Workflow\nmetadata: {name: a}" + body:                                      {"f:1:1: apiVersion: must be argoproj.io/v1alpha1"},
 		head + "kind: Workflow\nmetadata: {}" + body:                                      {"f:3:1: metadata: name or generateName is required"},

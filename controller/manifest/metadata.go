@@ -44,8 +44,6 @@ func (l *linter) checkKind(d *Document) bool {
 		if meant := plan.Nearest(d.Kind, slices.Values(kinds)); meant != "" {
 			l.report(d.problem("kind", fmt.Sprintf("unknown kind %q; did you mean %q?", d.Kind, meant), false))
 		}
-	case d.Kind == kindCron:
-		l.report(d.problem("kind", "Argo has CronWorkflow, but Oarlock does not support it yet", false))
 	default:
 		if d.APIVersion != api.APIVersion {
 			l.report(d.problem("apiVersion", "must be "+api.APIVersion, group == api.Group && !l.Submit))

@@ -29,8 +29,10 @@ func Rights(scope Scope) []Right {
 	switch scope {
 	case Managed:
 		return []Right{
-			{Group: argo, Resource: "workflows", Verbs: []string{"get", "list", "watch", "update", "patch"}},
+			{Group: argo, Resource: "workflows", Verbs: []string{"get", "list", "watch", "create", "update", "patch", "delete"}},
 			{Group: argo, Resource: "workflows/finalizers", Verbs: []string{"update"}},
+			{Group: argo, Resource: "cronworkflows", Verbs: []string{"get", "list", "watch", "patch"}},
+			{Group: argo, Resource: "cronworkflows/finalizers", Verbs: []string{"update"}},
 			{Group: argo, Resource: "workflowtemplates", Verbs: []string{"get", "list", "watch"}},
 			{Group: argo, Resource: "workflowtaskresults", Verbs: []string{"get", "list", "watch", "delete"}},
 			{Resource: "pods", Verbs: []string{"create", "get", "list", "watch", "update", "patch", "delete"}},
@@ -55,7 +57,9 @@ func Rights(scope Scope) []Right {
 	case Argo:
 		return []Right{
 			{Group: coordination, Resource: "leases", Verbs: []string{"create", "get", "update", "patch"}},
-			{Resource: "configmaps", Verbs: []string{"get", "list", "watch"}},
+			// Memoized templates keep their caches here, and a database its credentials, under names that users choose.
+			{Resource: "configmaps", Verbs: []string{"get", "list", "watch", "create", "patch", "delete"}},
+			{Resource: "secrets", Verbs: []string{"get"}},
 		}
 	}
 	return nil

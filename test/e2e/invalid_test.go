@@ -43,7 +43,7 @@ func TestInvalidObjectsFailWithTheCause(t *testing.T) {
 		"cycle":             {"", []string{"{name: main, dag: {tasks: [{name: a, template: work, depends: b}, {name: b, template: work, depends: a}]}}", work}, "cycle"},
 		"misspelt-field":    {"", []string{rig.Shell("main", "", "retryStrategie: {}")}, "retryStrategie"},
 		"wrong-type":        {"parallelism: [2]", []string{rig.Shell("main", "")}, "parallelism"},
-		"unsupported-field": {"", []string{steps("work", "later"), work, rig.Shell("later", "", "memoize: {key: k, cache: {configMap: {name: c}}}")}, "memoize"},
+		"unsupported-field": {"", []string{steps("work", "later"), work, rig.Shell("later", "", "metrics: {prometheus: [{name: m}]}")}, "metrics"},
 	} {
 		causes[ns.Submit(name, bad.settings, bad.templates...)] = bad.cause
 	}

@@ -20,6 +20,7 @@ type Settings struct {
 	TransientErrorPattern string
 	// AllowedOverrides are more spec fields that a workflow may set under TemplateReferencing.
 	AllowedOverrides []string
+	Upkeep           Upkeep
 }
 
 // Config is all that an operator has set.
@@ -47,6 +48,10 @@ type Config struct {
 
 	PodGCGracePeriodSeconds *int64
 	PodGCDeleteDelay        time.Duration
+
+	// Retention and Persistence are nil unless they ask for something.
+	Retention   *Retention
+	Persistence *Persistence
 }
 
 // The values of TemplateReferencing.

@@ -33,7 +33,7 @@ var tolerated = []string{
 
 // notCarriedOut keys would change what Argo does, so each gives a warning.
 var notCarriedOut = []string{
-	"parallelism", "namespaceParallelism", "resourceRateLimit", "persistence", "retentionPolicy",
+	"parallelism", "namespaceParallelism", "resourceRateLimit",
 	"metricsConfig", "telemetryConfig", "kubeConfig", "podSpecLogStrategy",
 }
 
@@ -110,6 +110,10 @@ func (c *Config) set(key string, value json.RawMessage) error {
 		return c.setWorkflowDefaults(value)
 	case "workflowRestrictions":
 		return c.setRestrictions(value)
+	case "retentionPolicy":
+		return c.setRetention(value)
+	case "persistence":
+		return c.setPersistence(value)
 	case "initialDelay":
 		return setDuration(&c.InitialDelay, value)
 	case "podGCDeleteDelayDuration":

@@ -42,6 +42,8 @@ type call struct {
 	frame *frame
 	retry *retry
 	hooks hooks
+	// memoization goes on the call's node and on its attempts.
+	memoization *api.Memoization
 	// idle is the record of a node that needs no visit until its pod has news.
 	idle *api.Node
 }
@@ -145,7 +147,7 @@ func (p *pass) draft(c *call, kind api.NodeType, phase api.Phase) api.Node {
 	}
 	return api.Node{
 		Type: kind, Phase: phase, TemplateName: target.Template, TemplateRef: target.TemplateRef,
-		Flag: api.NodeFlag{Hooked: c.subject != nil},
+		Flag: api.NodeFlag{Hooked: c.subject != nil}, Memoization: c.memoization,
 	}
 }
 

@@ -66,6 +66,8 @@ type Need struct {
 	Name string
 	// Image is set for NeedImage.
 	Image pod.ImageKey
+	// Key is set for NeedMemo and SaveMemo.
+	Key string
 }
 
 // String describes the need to a person.
@@ -84,6 +86,7 @@ type Request struct {
 	Need
 	Claim  *corev1.PersistentVolumeClaim
 	Budget *policyv1.PodDisruptionBudget
+	Memo   *Memo
 }
 
 // Event is a Kubernetes Event about the workflow.

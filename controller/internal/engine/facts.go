@@ -42,6 +42,7 @@ type Answer struct {
 	Template  *api.WorkflowTemplate
 	ConfigMap *corev1.ConfigMap
 	Image     config.Image
+	Memo      *Memo
 	NotFound  bool
 
 	// Err is why the request failed. Unless it is Permanent, the engine shows it and

@@ -14,6 +14,11 @@ import (
 // succeed ends a Steps or DAG node whose work is done, with the outputs that it promised.
 func (p *pass) succeed(f *frame, outbound []string) error {
 	outputs, err := p.bodyOutputs(f)
+	if err == nil {
+		if err = p.memorize(p.graph.Get(f.id), outputs); errors.Is(err, errNotYet) {
+			return err
+		}
+	}
 	setResults := func(n *api.Node) { n.OutboundNodes, n.Outputs = outbound, outputs }
 	if err != nil {
 		p.graph.Update(f.id, setResults)

@@ -90,6 +90,9 @@ func (p *pass) takeOutcome(n *api.Node, outcome *pod.Outcome) {
 	case outcome.Restartable && restart.Enabled && n.FailedPodRestarts < restart.MaxRestarts:
 		p.replacePod(n, "restarting after: "+outcome.Message, 1)
 	case outcome.Phase.Finished():
+		if outcome = p.memorizePod(n, outcome); outcome == nil {
+			return
+		}
 		p.recordContainers(n, outcome)
 		p.finish(n.ID, outcome.Phase, outcome.Message, func(n *api.Node) {
 			n.Outputs, n.ResourcesDuration, n.HostNodeName = outcome.Outputs, outcome.ResourcesDuration, outcome.HostNodeName

@@ -95,6 +95,6 @@ func (p *pass) undecided() []string {
 func reopen(old *api.Node) *api.Node {
 	n := *old
 	n.Phase, n.Message, n.FinishedAt, n.Daemoned, n.PodIP = api.Running, "", metav1.Time{}, false, ""
-	n.Inputs, n.Outputs, n.OutboundNodes, n.ResourcesDuration = nil, nil, nil, nil
+	n.Inputs, n.Outputs, n.OutboundNodes, n.ResourcesDuration, n.Memoization = nil, nil, nil, nil, nil
 	return &n
 }

@@ -65,8 +65,12 @@ func (p *pass) runTemplate(c *call) {
 	}
 	f := c.frame
 	err := p.resolve(c)
+	hit := false
+	if err == nil {
+		hit, err = p.recall(c)
+	}
 	switch {
-	case err != nil:
+	case err != nil, hit:
 	case p.retries(c):
 		err = p.runRetry(c)
 	default:

@@ -77,5 +77,5 @@ func (p *pass) end(phase api.Phase, message string) {
 		status.StartedAt = p.stamp
 	}
 	p.setPhase(phase)
-	p.setKey(&p.wf.Annotations, api.AnnotationFinished, "true")
+	p.markEnding()
 }

@@ -45,7 +45,9 @@ func (m Map) Names(prefix string) iter.Seq[string] {
 // Env is all that a result may depend on.
 type Env struct {
 	Vars Vars
-	Now  time.Time
+	// Typed holds what expressions read in place of Vars' text, for the few variables that are not text.
+	Typed map[string]any
+	Now   time.Time
 	// Seed starts the random functions afresh in each call of this package.
 	Seed uint64
 	// Strict makes an error of a missing Reserved variable, and of an expression that fails.

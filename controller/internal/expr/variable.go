@@ -101,7 +101,12 @@ func (e *evaluation) read(keys []any, need need) (any, error) {
 		if !ok {
 			break
 		}
-		parts = append(parts, part)
+		if parts = append(parts, part); e.Typed == nil {
+			continue
+		}
+		if value, ok := e.Typed[strings.Join(parts, ".")]; ok {
+			return fetch(value, keys[len(parts):]), nil
+		}
 	}
 	name := strings.Join(parts, ".")
 	if need == requiredText && len(parts) == len(keys) {
@@ -120,10 +125,14 @@ func (e *evaluation) read(keys []any, need need) (any, error) {
 		}
 		return nil, &MissingError{Name: name}
 	}
-	for _, key := range keys[len(parts):] {
+	return fetch(value, keys[len(parts):]), nil
+}
+
+func fetch(value any, keys []any) any {
+	for _, key := range keys {
 		value = runtime.Fetch(value, key)
 	}
-	return value, nil
+	return value
 }
 
 func (e *evaluation) inScope(name string) bool {

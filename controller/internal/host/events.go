@@ -44,11 +44,22 @@ func (e *events) publish(workflow store.Key, all []operator.Event, cfg *config.C
 		if event.Node == nil && !cfg.WorkflowEvents.Enabled || event.Node != nil && !cfg.NodeEvents.Enabled {
 			continue
 		}
-		select {
-		case e.backlog <- e.object(workflow, event, cfg.NodeEvents.SendAsPod):
-		default:
-			e.dropped.Add(1)
-		}
+		e.offer(e.object(workflow, event, cfg.NodeEvents.SendAsPod))
+	}
+}
+
+// announce sends an Event about an object of any kind.
+func (e *events) announce(about corev1.ObjectReference, kind, reason, message string) {
+	event := e.object(store.Key{Namespace: about.Namespace, Name: about.Name}, operator.Event{}, false)
+	event.InvolvedObject, event.Type, event.Reason, event.Message = about, kind, reason, message
+	e.offer(event)
+}
+
+func (e *events) offer(event *corev1.Event) {
+	select {
+	case e.backlog <- event:
+	default:
+		e.dropped.Add(1)
 	}
 }
 

@@ -49,10 +49,12 @@ type Options struct {
 // Host runs the shards of one replica. Call LoadConfig until it succeeds, then Run, and
 // RunShard for each term.
 type Host struct {
-	options   Options
-	kube      *store.Kube
-	env       *environment
-	scheduler *scheduler
+	options     Options
+	kube        *store.Kube
+	env         *environment
+	scheduler   *scheduler
+	crons       *crons
+	persistence *persistence
 	// namespace and instance are fixed by LoadConfig, since the watches are selected by them.
 	namespace, instance string
 
@@ -71,7 +73,9 @@ func New(options Options) (*Host, error) {
 		images:    newImages(image.NewResolver(kube.Core())),
 		events:    newEvents(kube.Core(), options.Replica, options.Log),
 	}
-	return &Host{options: options, kube: kube, env: env, scheduler: newScheduler(max(1, options.Workers)), shards: map[int]*running{}}, nil
+	h := &Host{options: options, kube: kube, env: env, scheduler: newScheduler(max(1, options.Workers)), shards: map[int]*running{}}
+	h.crons, h.persistence = newCrons(), &persistence{host: h}
+	return h, nil
 }
 
 // Run keeps the watches that the shards share, until ctx ends.
@@ -80,6 +84,8 @@ func (h *Host) Run(ctx context.Context) {
 	h.configMap().start(ctx, &group)
 	h.intake().start(ctx, &group)
 	h.reports().start(ctx, &group)
+	h.watchCrons(ctx, &group)
+	defer h.persistence.close()
 	h.env.templates[store.WorkflowTemplates].feed(h.objects(store.WorkflowTemplates, h.namespace, "")).start(ctx, &group)
 	// A namespaced install has no right to watch these. They are then read when needed.
 	if h.options.Namespace == "" {
@@ -108,13 +114,13 @@ func (h *Host) selector(requirements ...string) string {
 
 const unfinished = api.LabelCompleted + "!=true"
 
-// intake informs each shard of its workflows that have no valid shard label yet.
+// intake informs each shard of its workflows that have no valid shard label yet, and that no CronWorkflow holds.
 func (h *Host) intake() informer[*store.Object] {
 	valid := make([]string, h.options.Shards)
 	for i := range valid {
 		valid[i] = strconv.Itoa(i)
 	}
-	i := h.objects(store.Workflows, h.namespace, h.selector(unfinished, api.LabelShard+" notin ("+strings.Join(valid, ",")+")"))
+	i := h.objects(store.Workflows, h.namespace, h.selector(unfinished, "!"+api.LabelHeld, api.LabelShard+" notin ("+strings.Join(valid, ",")+")"))
 	i.seen = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowSeen, wf) }
 	i.left = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowLeft, wf) }
 	i.listed = func(all []*store.Object, at store.Version) {

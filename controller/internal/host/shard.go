@@ -34,6 +34,7 @@ func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, w
 	log := h.options.Log.With("shard", term.Shard, "epoch", term.Epoch)
 	r := &running{queue: h.scheduler.newQueue(), operator: operator.New(operator.Options{
 		Term: term, Shards: h.options.Shards, Replica: h.options.Replica, API: h.kube, Env: h.env, Log: log,
+		Memos: h.memos(), Offloads: h.persistence,
 	})}
 	defer h.register(r)()
 
@@ -52,8 +53,12 @@ func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, w
 		r.queue.close()
 	})
 
+	group.Go(func() { h.runCrons(passCtx, watchCtx, term.Shard, log) })
 	if h.fill(watchCtx, &group, r, log) {
 		working()
+		if term.Shard == janitorShard {
+			group.Go(func() { h.runJanitor(watchCtx, log) })
+		}
 		r.queue.open(func(key store.Key) time.Time {
 			next, err := r.operator.Reconcile(passCtx, key)
 			if err != nil {

@@ -124,10 +124,14 @@ func (p *pass) abort(ctx context.Context, cause error) error {
 	if bug, ok := errors.AsType[*panicError](cause); ok {
 		p.log(ctx, slog.LevelError, "Workflow ended by a panic", "error", cause, "stack", string(bug.stack))
 	}
-	p.loaded, p.events = load(p.loaded.snapshot, p.cfg), nil
+	stored, err := p.load(ctx, p.loaded.snapshot)
+	if err != nil {
+		return err
+	}
+	p.loaded, p.events = stored, nil
 	clear(p.refusals)
 	p.note(ctx, p.loaded.engine.Abort(p.now, api.Error, cause.Error()))
-	encoding, err := p.stamped(newLedger(p.loaded.doc.Workflow, p.Term))
+	encoding, err := p.stamped(ctx, newLedger(p.loaded.doc.Workflow, p.Term))
 	if err != nil {
 		return err
 	}

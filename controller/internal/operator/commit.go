@@ -41,11 +41,11 @@ func (p *pass) commit(ctx context.Context, f *facts) error {
 	for _, pod := range f.made {
 		f.starting[pod.UID] = true
 	}
-	encoding, err := p.stamped(f.ledger)
-	if err == nil {
-		err = encoding.Oversize()
-	}
+	encoding, err := p.stamped(ctx, f.ledger)
 	if err != nil {
+		return err
+	}
+	if err := encoding.Oversize(); err != nil {
 		return fatalError{err}
 	}
 	if err := p.put(ctx, encoding); err != nil {
@@ -60,7 +60,7 @@ func (p *pass) commit(ctx context.Context, f *facts) error {
 }
 
 // stamped marks the workflow as this term's, from memory, and encodes it.
-func (p *pass) stamped(l ledger) (store.Encoding, error) {
+func (p *pass) stamped(ctx context.Context, l ledger) (store.Encoding, error) {
 	meta := &l.wf.ObjectMeta
 	metav1.SetMetaDataLabel(meta, api.LabelShard, p.shardLabel)
 	metav1.SetMetaDataAnnotation(meta, api.AnnotationFence, l.ours.onWorkflow())
@@ -70,7 +70,7 @@ func (p *pass) stamped(l ledger) (store.Encoding, error) {
 	} else {
 		delete(meta.Annotations, api.AnnotationStarting)
 	}
-	return p.loaded.doc.Encode()
+	return p.encode(ctx)
 }
 
 func (p *pass) put(ctx context.Context, encoding store.Encoding) error {

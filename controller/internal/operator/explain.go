@@ -18,9 +18,12 @@ import (
 // nothing. It returns the stored workflow, and no wait if the next move is the owner's.
 func Explain(ctx context.Context, reader store.Reader, snapshot *store.Object, pods []*corev1.Pod, cfg *config.Config, now time.Time) (*api.Workflow, []engine.Wait) {
 	stored := store.Decode(snapshot).Workflow
-	l := load(snapshot, cfg)
+	l := newLoaded(snapshot, store.Decode(snapshot), cfg)
 	if l.doc.Damage != nil || finished(stored) || stored.Status.Phase == "" {
 		return stored, nil
+	}
+	if stored.Status.OffloadNodeStatusVersion != "" {
+		return stored, explainOffloaded(stored, pods)
 	}
 	f := &facts{
 		ledger: newLedger(l.doc.Workflow, Term{}), now: now, pods: map[string]*corev1.Pod{},

@@ -34,10 +34,11 @@ type loaded struct {
 	doc      *store.Document
 	cfg      *config.Config
 	engine   *engine.Run
+	// offloaded says that the nodes are stored in the database.
+	offloaded bool
 }
 
-func load(snapshot *store.Object, cfg *config.Config) *loaded {
-	doc := store.Decode(snapshot)
+func newLoaded(snapshot *store.Object, doc *store.Document, cfg *config.Config) *loaded {
 	return &loaded{snapshot: snapshot, doc: doc, cfg: cfg, engine: engine.Load(doc.Workflow, cfg)}
 }
 

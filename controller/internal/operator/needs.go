@@ -39,6 +39,7 @@ func (p *pass) answer(ctx context.Context, f *facts, requests []engine.Request) 
 			return err
 		}
 	}
+	requests = p.answerMemos(ctx, f, requests)
 	replies := make([]reply, len(requests))
 	if err := p.each(len(requests), func(i int) error {
 		replies[i] = p.fulfil(ctx, requests[i])

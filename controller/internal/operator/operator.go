@@ -71,7 +71,10 @@ type Options struct {
 	Replica string
 	API     store.API
 	Env     Environment
-	Log     *slog.Logger
+	// Memos and Offloads are used only for the workflows that need them.
+	Memos    Memos
+	Offloads Offloads
+	Log      *slog.Logger
 }
 
 // Operator runs one shard's workflows for one term.

@@ -66,7 +66,11 @@ func (p *pass) takeSnapshot(ctx context.Context, snapshot *store.Object) error {
 	unsure := p.doubtedPods()
 	next := p.loaded
 	if next == nil || next.snapshot.ResourceVersion != snapshot.ResourceVersion || next.cfg != p.cfg {
-		p.loaded, next = nil, load(snapshot, p.cfg)
+		var err error
+		p.loaded = nil
+		if next, err = p.load(ctx, snapshot); err != nil {
+			return err
+		}
 		if err := p.survey(ctx, next.doc.Workflow, unsure); err != nil {
 			return err
 		}

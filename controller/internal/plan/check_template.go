@@ -20,6 +20,7 @@ func (v *validator) checkTemplate(f *frame) {
 	t := f.written
 	v.checkInputs(f)
 	v.checkOutputs(f)
+	v.checkMemoize(f)
 	if t.PodResources != nil {
 		v.checkPodResources(t.PodResources, f.at.field("podResources"))
 	}

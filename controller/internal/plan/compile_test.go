@@ -47,9 +47,9 @@ func TestDefaultsRewriteASpecOnlyToChangeIt(t *testing.T) {
 }
 
 func TestUnsupportedDefaultsAreNamed(t *testing.T) {
-	cfg := &config.Config{WorkflowDefaults: toJSON(t, `spec: {ttlStrategy: {secondsAfterSuccess: 5}}`)}
+	cfg := &config.Config{WorkflowDefaults: toJSON(t, `spec: {archiveLogs: true}`)}
 	_, _, faults := Compile(workflow(t, `{`+onePod+`}`), cfg, nil)
-	wantFaults(t, faults, "workflowDefaults.spec.ttlStrategy: Argo has this field")
+	wantFaults(t, faults, "workflowDefaults.spec.archiveLogs: Argo has this field")
 }
 
 func TestWorkflowTemplateRef(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 // None of them decides what a pod runs, or with which rights.
 var overridable = []string{
 	"activeDeadlineSeconds", "arguments", "entrypoint", "podGC", "priority", "shutdown", "suspend",
-	"volumeClaimGC", "workflowMetadata", "workflowTemplateRef",
+	"ttlStrategy", "volumeClaimGC", "workflowMetadata", "workflowTemplateRef",
 }
 
 // CheckOverrides refuses a name in config.Settings.AllowedOverrides that is no field of a spec.

@@ -11,10 +11,10 @@ import (
 // To support one, move it from here into package spec.
 var unsupported = map[reflect.Type][]string{
 	reflect.TypeFor[rawSpec](): {
-		"archiveLogs", "artifactGC", "artifactRepositoryRef", "executorPlugins", "metrics", "synchronization", "ttlStrategy",
+		"archiveLogs", "artifactGC", "artifactRepositoryRef", "executorPlugins", "metrics", "synchronization",
 	},
 	reflect.TypeFor[spec.Template](): {
-		"archiveLocation", "data", "http", "memoize", "metrics", "plugin", "resource", "synchronization",
+		"archiveLocation", "data", "http", "metrics", "plugin", "resource", "synchronization",
 	},
 	reflect.TypeFor[spec.Arguments](): {"artifacts"},
 	reflect.TypeFor[api.Inputs]():     {"artifacts"},
@@ -25,7 +25,7 @@ var unsupported = map[reflect.Type][]string{
 var unsupportedBodies = []string{"data", "http", "plugin", "resource"}
 
 // asksForNothing reports whether a value is empty or false all the way down. Zero is
-// not: a time to live of 0 seconds asks for a deletion.
+// not, as it may well be a limit.
 func asksForNothing(tree any) bool {
 	switch v := tree.(type) {
 	case object:

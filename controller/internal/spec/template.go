@@ -21,6 +21,7 @@ type Template struct {
 	DAG          *DAG              `json:"dag,omitempty"`
 	Suspend      *Suspend          `json:"suspend,omitempty"`
 
+	Memoize               *Memoize            `json:"memoize,omitempty"`
 	RetryStrategy         *RetryStrategy      `json:"retryStrategy,omitempty"`
 	Parallelism           *int64              `json:"parallelism,omitempty"`
 	FailFast              *bool               `json:"failFast,omitempty"`

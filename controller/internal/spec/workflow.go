@@ -33,6 +33,7 @@ type Workflow struct {
 	DNSConfig            *corev1.PodDNSConfig          `json:"dnsConfig,omitempty"`
 	PodPriorityClassName string                        `json:"podPriorityClassName,omitempty"`
 	PodMetadata          *Metadata                     `json:"podMetadata,omitempty"`
+	TTLStrategy          *api.TTLStrategy              `json:"ttlStrategy,omitempty"`
 	PodGC                *PodGC                        `json:"podGC,omitempty"`
 
 	VolumeClaimTemplates []corev1.PersistentVolumeClaim    `json:"volumeClaimTemplates,omitempty"`

@@ -134,14 +134,39 @@ func (e Encoding) Oversize() error {
 
 // Encode returns the workflow as it now stands, with its nodes compressed if it is large.
 func (d *Document) Encode() (Encoding, error) {
+	e, err := d.encodeParts(true)
+	if err != nil {
+		return Encoding{}, err
+	}
+	size := e.size()
+	if nodes := e.status["nodes"]; size > MaxWorkflowSize && nodes != nil {
+		delete(e.status, "nodes")
+		e.status["compressedNodes"] = []byte(`"` + api.CompressNodes(nodes) + `"`)
+	}
+	return Encoding{JSON: e.join(), Size: size}, nil
+}
+
+// parts is an encoded workflow whose status is not yet joined to the rest.
+type parts struct{ top, status fields }
+
+func (e parts) size() int { return e.top.size() + len(`"status":,`) + e.status.size() }
+
+func (e parts) join() []byte {
+	e.top["status"] = e.status.object()
+	return e.top.object()
+}
+
+func (d *Document) encodeParts(forWriting bool) (parts, error) {
 	meta := d.Workflow.ObjectMeta
-	// One empty entry tells the API server to stop tracking fields, which halves its work.
-	meta.ManagedFields = []metav1.ManagedFieldsEntry{{}}
+	if forWriting {
+		// One empty entry tells the API server to stop tracking fields, which halves its work.
+		meta.ManagedFields = []metav1.ManagedFieldsEntry{{}}
+	}
 	metaJSON, metaErr := json.Marshal(&meta)
 	status, statusErr := d.encodeStatus()
 	nodes, nodesErr := d.encodeNodes()
 	if err := errors.Join(metaErr, statusErr, nodesErr); err != nil {
-		return Encoding{}, err
+		return parts{}, err
 	}
 
 	top := fields{"apiVersion": []byte(`"` + api.APIVersion + `"`), "kind": []byte(`"Workflow"`), "metadata": metaJSON}
@@ -152,13 +177,7 @@ func (d *Document) Encode() (Encoding, error) {
 	if nodes != nil {
 		status["nodes"] = nodes
 	}
-	size := top.size() + len(`"status":,`) + status.size()
-	if size > MaxWorkflowSize && nodes != nil {
-		delete(status, "nodes")
-		status["compressedNodes"] = []byte(`"` + api.CompressNodes(nodes) + `"`)
-	}
-	top["status"] = status.object()
-	return Encoding{JSON: top.object(), Size: size}, nil
+	return parts{top, status}, nil
 }
 
 func (d *Document) encodeStatus() (fields, error) {

@@ -44,11 +44,11 @@
   spec: {arguments: {parameters: [{name: a, value: {b: c}}]}}
   want: ['warning: spec.arguments.parameters[0].value: a mapping is read as an empty string']
 - name: an empty unsupported field asks for nothing
-  main: {container: {image: i}, archiveLocation: {archiveLogs: false}, inputs: {artifacts: []}, memoize: null, resource: null}
-  spec: {archiveLogs: false, ttlStrategy: {}, arguments: {artifacts: []}}
+  main: {container: {image: i}, archiveLocation: {archiveLogs: false}, inputs: {artifacts: []}, metrics: null, resource: null}
+  spec: {archiveLogs: false, artifactGC: {}, arguments: {artifacts: []}}
 - name: zero asks for something
-  spec: {ttlStrategy: {secondsAfterCompletion: 0}}
-  want: ['spec.ttlStrategy: Argo has this field, but Oarlock does not support it yet']
+  spec: {metrics: {port: 0}}
+  want: ['spec.metrics: Argo has this field, but Oarlock does not support it yet']
 - name: an unsupported template is the only fault of its callers
   main:
     steps:
@@ -60,8 +60,8 @@
   main: {inputs: {artifacts: [{name: a, path: /a}]}, container: {image: i, args: ["{{inputs.artifacts.a.path}}"]}}
   want: ['spec.templates[0].inputs.artifacts: Argo has this field']
 - name: inline templates and defaults are strict too
-  main: {dag: {tasks: [{name: a, inline: {container: {image: i}, memoize: {key: k}}}]}}
+  main: {dag: {tasks: [{name: a, inline: {container: {image: i}, metrics: {prometheus: [{}]}}}]}}
   spec: {templateDefaults: {synchronization: {mutexes: [{name: m}]}}}
   want:
-    - 'spec.templates[0].dag.tasks[0].inline.memoize: Argo has this field'
+    - 'spec.templates[0].dag.tasks[0].inline.metrics: Argo has this field'
     - 'spec.templateDefaults.synchronization: Argo has this field'

@@ -3,7 +3,7 @@
   main: {steps: [[{name: a, templateRef: {name: lib, template: good}}]]}
   shared:
     lib:
-      ttlStrategy: {secondsAfterCompletion: 1}
+      archiveLogs: true
       templates: [{name: bad, http: {url: u}}, {name: good, container: {image: i}}]
 - name: reach goes through local calls, other templates and hooks
   main: {steps: [[{name: a, templateRef: {name: lib, template: outer}}]]}
@@ -13,9 +13,9 @@
         - {name: outer, steps: [[{name: a, template: inner, onExit: last}]]}
         - {name: inner, steps: [[{name: a, templateRef: {name: base, template: t, clusterScope: true}}]]}
         - {name: last, resource: {action: get}}
-    cluster/base: {templates: [{name: t, container: {image: i}, memoize: {key: k}}]}
+    cluster/base: {templates: [{name: t, container: {image: i}, metrics: {prometheus: [{}]}}]}
   want:
-    - 'ClusterWorkflowTemplate base: spec.templates[0].memoize: Argo has this field'
+    - 'ClusterWorkflowTemplate base: spec.templates[0].metrics: Argo has this field'
     - 'WorkflowTemplate lib: spec.templates[2].resource: Argo has this field'
 - name: a reference that parameters decide is followed
   main:
@@ -44,12 +44,12 @@
   shared:
     lib:
       entrypoint: a
-      ttlStrategy: {secondsAfterCompletion: 1}
+      archiveLogs: true
       podGC: {strategy: Soon}
       arguments: {parameters: [{name: p}]}
       templates: [{name: a, container: {}}, {name: unreached, http: {url: u}}]
   want:
-    - 'WorkflowTemplate lib: spec.ttlStrategy: Argo has this field'
+    - 'WorkflowTemplate lib: spec.archiveLogs: Argo has this field'
     - "WorkflowTemplate lib: spec.podGC.strategy: unknown strategy 'Soon'"
     - 'WorkflowTemplate lib: spec.arguments.parameters[0]: p.value or p.valueFrom is required'
     - 'WorkflowTemplate lib: spec.templates[0].container: container.image may not be empty'

@@ -1,0 +1,107 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Database says how to reach a SQL server. With both set, PostgreSQL wins, as in Argo.
+type Database struct {
+	PostgreSQL               *PostgreSQL     `json:"postgresql,omitempty"`
+	MySQL                    *MySQL          `json:"mysql,omitempty"`
+	ConnectionPool           *ConnectionPool `json:"connectionPool,omitempty"`
+	ConnectionTimeoutSeconds int32           `json:"connectionTimeoutSeconds,omitempty"`
+	// Reconnection asks for nothing here: whatever fails is tried again for as long as it takes.
+	Reconnection json.RawMessage `json:"reconnectionConfig,omitempty"`
+}
+
+// Server is what the settings of PostgreSQL and MySQL share. Its Secrets lie beside the ConfigMap.
+type Server struct {
+	Host           string                   `json:"host"`
+	Port           int                      `json:"port,omitempty"`
+	Database       string                   `json:"database"`
+	TableName      string                   `json:"tableName,omitempty"`
+	UserNameSecret corev1.SecretKeySelector `json:"userNameSecret,omitzero"`
+	PasswordSecret corev1.SecretKeySelector `json:"passwordSecret,omitzero"`
+}
+
+// PostgreSQL is a PostgreSQL server.
+type PostgreSQL struct {
+	Server      `json:",inline"`
+	SSL         bool       `json:"ssl,omitempty"`
+	SSLMode     string     `json:"sslMode,omitempty"`
+	AzureToken  CloudToken `json:"azureToken,omitzero"`
+	AWSRDSToken CloudToken `json:"awsRDSToken,omitzero"`
+}
+
+// CloudToken is a way to log in that Oarlock reads only to refuse.
+type CloudToken struct {
+	Enabled bool   `json:"enabled,omitempty"`
+	Scope   string `json:"scope,omitempty"`
+	Region  string `json:"region,omitempty"`
+}
+
+// MySQL is a MySQL or MariaDB server. Options are parameters of the driver, or system variables.
+type MySQL struct {
+	Server  `json:",inline"`
+	Options map[string]string `json:"options,omitempty"`
+}
+
+// ConnectionPool bounds each replica's connections.
+type ConnectionPool struct {
+	MaxIdleConns    int  `json:"maxIdleConns,omitempty"`
+	MaxOpenConns    int  `json:"maxOpenConns,omitempty"`
+	ConnMaxLifetime Span `json:"connMaxLifetime,omitempty"`
+}
+
+// Server returns the settings of whichever server is set, or nil.
+func (d *Database) Server() *Server {
+	switch {
+	case d.PostgreSQL != nil:
+		return &d.PostgreSQL.Server
+	case d.MySQL != nil:
+		return &d.MySQL.Server
+	}
+	return nil
+}
+
+// Check refuses settings with which no connection could be made.
+func (d *Database) Check() error {
+	switch server := d.Server(); {
+	case server == nil:
+		return errors.New("one of postgresql and mysql is required")
+	case d.PostgreSQL != nil && (d.PostgreSQL.AzureToken.Enabled || d.PostgreSQL.AWSRDSToken.Enabled):
+		return errors.New("azureToken and awsRDSToken are not supported; use passwordSecret")
+	case server.UserNameSecret.Name == "" || server.PasswordSecret.Name == "":
+		return errors.New("userNameSecret and passwordSecret are required")
+	}
+	return nil
+}
+
+// Span is a duration that may also be written in days, as in 7d.
+type Span time.Duration
+
+// UnmarshalJSON takes the empty string for zero.
+func (s *Span) UnmarshalJSON(data []byte) error {
+	var text string
+	err := json.Unmarshal(data, &text)
+	var d time.Duration
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		var n uint64
+		n, err = strconv.ParseUint(days, 10, 16)
+		d = time.Duration(n) * 24 * time.Hour
+	} else if text != "" {
+		d, err = time.ParseDuration(text)
+	}
+	if err != nil || d < 0 {
+		return fmt.Errorf("%s is not a duration, such as 12h or 7d", data)
+	}
+	*s = Span(d)
+	return nil
+}

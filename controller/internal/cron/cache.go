@@ -1,0 +1,191 @@
+package cron
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// Cache holds every CronWorkflow of an installation, and a summary of their workflows. A
+// replica's shards share one, so a new owner has nothing to list.
+//
+// Its exported methods take what watches bring, and return the CronWorkflows that need a pass.
+// The reply to a request enters only if it is ahead of the watch, which is then sure to bring
+// the object's deletion later.
+type Cache struct {
+	mu       sync.Mutex
+	crons    map[store.Key]*store.Object
+	children map[store.Key]map[types.UID]child
+	parents  map[types.UID]store.Key
+	// cronsAt and childrenAt are how far the watches have come.
+	cronsAt, childrenAt store.Version
+}
+
+// NewCache returns an empty cache.
+func NewCache() *Cache {
+	return &Cache{crons: map[store.Key]*store.Object{}, children: map[store.Key]map[types.UID]child{}, parents: map[types.UID]store.Key{}}
+}
+
+func versionOf(o *store.Object) store.Version { return store.VersionOf(o.ResourceVersion) }
+
+// Keys returns all that the cache knows of, in a fixed order.
+func (c *Cache) Keys() []store.Key {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(c.crons)), maps.Keys(c.children))
+	slices.SortFunc(keys, func(a, b store.Key) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
+	})
+	return slices.Compact(keys)
+}
+
+// CronSeen takes a CronWorkflow that was made or changed.
+func (c *Cache) CronSeen(o *store.Object) []store.Key {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cronsAt = max(c.cronsAt, versionOf(o))
+	return c.putCron(o)
+}
+
+// CronLeft takes one that went out of sight.
+func (c *Cache) CronLeft(o *store.Object) []store.Key {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cronsAt = max(c.cronsAt, versionOf(o))
+	delete(c.crons, o.Key())
+	return []store.Key{o.Key()}
+}
+
+// CronsListed takes a consistent list.
+func (c *Cache) CronsListed(all []*store.Object, at store.Version) []store.Key {
+	c.mu.Lock()
+	c.cronsAt = at
+	maps.DeleteFunc(c.crons, func(_ store.Key, o *store.Object) bool { return versionOf(o) <= at })
+	for _, o := range all {
+		c.putCron(o)
+	}
+	c.mu.Unlock()
+	return c.Keys()
+}
+
+func (c *Cache) cronRead(o *store.Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if versionOf(o) > c.cronsAt {
+		c.putCron(o)
+	}
+}
+
+func (c *Cache) putCron(o *store.Object) []store.Key {
+	if old := c.crons[o.Key()]; old != nil && versionOf(old) >= versionOf(o) {
+		return nil
+	}
+	c.crons[o.Key()] = o
+	return []store.Key{o.Key()}
+}
+
+// ChildSeen takes the metadata of a workflow that bears api.LabelCronWorkflow.
+func (c *Cache) ChildSeen(wf *store.Object) []store.Key {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.childrenAt = max(c.childrenAt, versionOf(wf))
+	return c.putChild(wf)
+}
+
+// ChildLeft takes one that went out of sight.
+func (c *Cache) ChildLeft(wf *store.Object) []store.Key {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.childrenAt = max(c.childrenAt, versionOf(wf))
+	return c.dropChild(wf.UID)
+}
+
+// ChildrenListed takes a consistent list.
+func (c *Cache) ChildrenListed(all []*store.Object, at store.Version) []store.Key {
+	c.mu.Lock()
+	c.childrenAt = at
+	for uid, parent := range c.parents {
+		if c.children[parent][uid].version() <= at {
+			c.dropChild(uid)
+		}
+	}
+	for _, wf := range all {
+		c.putChild(wf)
+	}
+	c.mu.Unlock()
+	return c.Keys()
+}
+
+func (c *Cache) childRead(wf *store.Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if versionOf(wf) > c.childrenAt {
+		c.putChild(wf)
+	}
+}
+
+func (c *Cache) childGone(uid types.UID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dropChild(uid)
+}
+
+func (c *Cache) putChild(wf *store.Object) (wake []store.Key) {
+	parent, next := parentOf(wf), childOf(wf)
+	old, known := c.children[c.parents[wf.UID]][wf.UID]
+	switch {
+	case known && old.version() >= next.version():
+		return nil
+	case known && c.parents[wf.UID] != parent:
+		wake, known = c.dropChild(wf.UID), false
+	}
+	if parent.UID == "" {
+		return wake
+	}
+	if c.children[parent] == nil {
+		c.children[parent] = map[types.UID]child{}
+	}
+	c.children[parent][wf.UID], c.parents[wf.UID] = next, parent
+	// The commits of a running workflow are no news.
+	if known && !old.held && !old.finished() && !next.held && !next.finished() {
+		return nil
+	}
+	return append(wake, parent)
+}
+
+func (c *Cache) dropChild(uid types.UID) []store.Key {
+	parent, known := c.parents[uid]
+	if !known {
+		return nil
+	}
+	delete(c.parents, uid)
+	if delete(c.children[parent], uid); len(c.children[parent]) == 0 {
+		delete(c.children, parent)
+	}
+	return []store.Key{parent}
+}
+
+// view returns a CronWorkflow, or nil, and its children in a map that is the caller's.
+func (c *Cache) view(key store.Key) (*store.Object, family) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	children := family{}
+	maps.Copy(children, c.children[key])
+	return c.crons[key], children
+}
+
+// family is the children of one CronWorkflow.
+type family map[types.UID]child
+
+// sorted returns them by name, which puts slots in order.
+func (f family) sorted() []child {
+	return slices.SortedFunc(maps.Values(f), func(a, b child) int {
+		return cmp.Or(strings.Compare(a.key.Name, b.key.Name), cmp.Compare(a.key.UID, b.key.UID))
+	})
+}

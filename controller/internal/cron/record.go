@@ -1,0 +1,144 @@
+package cron
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// The phases and condition types of a CronWorkflow.
+const (
+	phaseActive  = "Active"
+	phaseStopped = "Stopped"
+
+	specError       = "SpecError"
+	submissionError = "SubmissionError"
+)
+
+// maxSkips bounds the spans of skipped slots that a CronWorkflow remembers.
+const maxSkips = 20
+
+// Reason says why a slot started no workflow.
+type Reason string
+
+// The reasons. docs/cron.md explains them.
+const (
+	Missed          Reason = "Missed"
+	Suspended       Reason = "Suspended"
+	Forbidden       Reason = "Forbidden"
+	WhenFalse       Reason = "WhenFalse"
+	NameTaken       Reason = "NameTaken"
+	SpecError       Reason = specError
+	SubmissionError Reason = submissionError
+)
+
+// Intended reports whether the spec asked for the skip.
+func (r Reason) Intended() bool { return r.mayPass() || r == WhenFalse }
+
+func (r Reason) mayPass() bool { return r == Suspended || r == Forbidden }
+
+// Skip is a span of slots that were all skipped for one reason.
+type Skip struct {
+	From    time.Time `json:"from"`
+	To      time.Time `json:"to"`
+	Reason  Reason    `json:"reason"`
+	Message string    `json:"message"`
+}
+
+// status has no omitempty, so that as a merge patch it removes what has gone.
+type status struct {
+	Active            []corev1.ObjectReference `json:"active"`
+	LastScheduledTime metav1.Time              `json:"lastScheduledTime"`
+	Conditions        []api.Condition          `json:"conditions"`
+	Succeeded         int64                    `json:"succeeded"`
+	Failed            int64                    `json:"failed"`
+	Phase             string                   `json:"phase"`
+}
+
+// record is all that the controller keeps in a CronWorkflow.
+type record struct {
+	status
+	// schedule is the one that decided refers to.
+	schedule string
+	// decided never goes back: no slot up to it will start a workflow that has not already.
+	decided time.Time
+	skips   []Skip
+}
+
+// decode takes what can be read. The next commit replaces the rest.
+func decode(o *store.Object) (spec json.RawMessage, r record) {
+	var parts struct{ Spec, Status json.RawMessage }
+	_ = json.Unmarshal(o.JSON, &parts)
+	_ = json.Unmarshal(parts.Status, &r.status)
+	_ = json.Unmarshal([]byte(o.Annotations[api.AnnotationSkipped]), &r.skips)
+	r.schedule = o.Annotations[api.AnnotationLastSchedule]
+	r.decided, _ = time.Parse(time.RFC3339, o.Annotations[api.AnnotationDecided])
+	r.advance(r.LastScheduledTime.Time)
+	if o.Labels[api.LabelCronCompleted] == "true" {
+		r.Phase = phaseStopped
+	}
+	return parts.Spec, r
+}
+
+// change returns the record as a patch.
+func (r *record) change() store.Change {
+	change := store.Change{Status: r.status, Annotations: map[string]*string{
+		api.AnnotationLastSchedule: new(r.schedule),
+		api.AnnotationDecided:      new(r.decided.Format(time.RFC3339)),
+	}}
+	if len(r.skips) > 0 {
+		text, _ := json.Marshal(r.skips) // Only a year past 9999 could fail.
+		change.Annotations[api.AnnotationSkipped] = new(string(text))
+	}
+	if r.stopped() {
+		change.Labels = map[string]*string{api.LabelCronCompleted: new("true")}
+	}
+	return change
+}
+
+func (r *record) stopped() bool { return r.Phase == phaseStopped }
+
+func (r *record) advance(to time.Time) {
+	if to.After(r.decided) {
+		r.decided = to.UTC().Truncate(time.Second)
+	}
+}
+
+// place returns a workflow's index in the active list, or -1.
+func (r *record) place(uid types.UID) int {
+	return slices.IndexFunc(r.Active, func(ref corev1.ObjectReference) bool { return ref.UID == uid })
+}
+
+func (r *record) lists(uid types.UID) bool { return r.place(uid) >= 0 }
+
+// addSkip extends the last span if s follows right after it for the same reason.
+func (r *record) addSkip(s Skip) {
+	if n := len(r.skips); n > 0 && r.skips[n-1].Reason == s.Reason && r.skips[n-1].To.Equal(r.decided) {
+		s.From, r.skips = r.skips[n-1].From, r.skips[:n-1]
+	}
+	r.skips = append(r.skips, s)
+	r.skips = r.skips[max(0, len(r.skips)-maxSkips):]
+	r.advance(s.To)
+}
+
+// setCondition removes the condition if message is empty, and reports whether that changed anything.
+func (r *record) setCondition(kind, message string) bool {
+	i := slices.IndexFunc(r.Conditions, func(c api.Condition) bool { return c.Type == kind })
+	if i < 0 && message == "" || i >= 0 && r.Conditions[i].Message == message {
+		return false
+	}
+	if i >= 0 {
+		r.Conditions = slices.Delete(r.Conditions, i, i+1)
+	}
+	if message != "" {
+		r.Conditions = append(r.Conditions, api.Condition{Type: kind, Status: metav1.ConditionTrue, Message: message})
+	}
+	return true
+}

@@ -1,0 +1,79 @@
+package cron
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// A failed pass is tried again at once, then ever more slowly.
+const (
+	firstBackOff = 10 * time.Millisecond
+	maxBackOff   = 5 * time.Second
+)
+
+// Environment is all that a Scheduler uses besides the API server.
+type Environment interface {
+	Now() time.Time
+	Config() *config.Config
+	// Template returns a watched copy of a template, or nil if none has been seen.
+	Template(resource store.Resource, namespace, name string) *store.Object
+}
+
+// Options say what a Scheduler works with.
+type Options struct {
+	API   store.Objects
+	Cache *Cache
+	Env   Environment
+	// Zone is for a CronWorkflow that names none.
+	Zone *time.Location
+	// Report is told of each commit, and must not wait.
+	Report func(context.Context, store.Key, Outcome)
+	Log    *slog.Logger
+}
+
+// Scheduler runs one shard's CronWorkflows for one term.
+type Scheduler struct {
+	Options
+	since time.Time
+
+	mu sync.Mutex
+	// failures counts each CronWorkflow's failed passes in a row.
+	failures map[store.Key]int
+}
+
+// New returns the scheduler of a term that begins now.
+func New(options Options) *Scheduler {
+	return &Scheduler{Options: options, since: options.Env.Now(), failures: map[store.Key]int{}}
+}
+
+// Reconcile makes one pass over a CronWorkflow, and returns when the next is due if no event
+// comes first; the zero time means never. Call it only once at a time for each.
+func (s *Scheduler) Reconcile(ctx context.Context, key store.Key) time.Time {
+	s.mu.Lock()
+	failures := s.failures[key]
+	s.mu.Unlock()
+
+	p := &pass{Scheduler: s, key: key, wary: failures > 0}
+	next, err := p.run(ctx)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil {
+		delete(s.failures, key)
+		return next
+	}
+	s.failures[key]++
+	level := slog.LevelWarn
+	if ctx.Err() != nil || failures == 0 && apierrors.IsConflict(err) {
+		level = slog.LevelDebug
+	}
+	s.Log.Log(ctx, level, "CronWorkflow will be tried again", "namespace", key.Namespace, "cronWorkflow", key.Name, "error", err, "failures", failures+1)
+	return s.Env.Now().Add(min(firstBackOff<<min(failures, 16), maxBackOff))
+}

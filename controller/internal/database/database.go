@@ -1,0 +1,150 @@
+// Package database turns Argo's settings of a SQL server into a pool of connections.
+//
+// Opening one makes no request. Each new connection reads the Secrets again, so a server
+// that is down, or a password that is rotated, needs no restart.
+package database
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/internal/config"
+)
+
+const (
+	defaultTimeoutSeconds = 5
+	// defaultConnections bounds a pool that the settings do not. Each replica has one, and
+	// PostgreSQL takes 100 connections unless it is told otherwise.
+	defaultConnections = 10
+)
+
+// Secrets reads the Secrets that settings name.
+type Secrets interface {
+	Get(ctx context.Context, name string, options metav1.GetOptions) (*corev1.Secret, error)
+}
+
+// DB is a pool of connections to PostgreSQL, or else to MySQL.
+type DB struct {
+	*sql.DB
+	MySQL bool
+}
+
+// Open returns a pool for settings that have passed their Check.
+func Open(settings config.Database, secrets Secrets) (*DB, error) {
+	c := connector{server: settings.Server(), secrets: secrets}
+	c.timeout = time.Duration(cmp.Or(settings.ConnectionTimeoutSeconds, defaultTimeoutSeconds)) * time.Second
+	var err error
+	if settings.PostgreSQL != nil {
+		c.as, err = postgreSQL(settings.PostgreSQL)
+	} else {
+		c.as, err = mySQL(settings.MySQL)
+	}
+	if err != nil {
+		return nil, err
+	}
+	db := &DB{DB: sql.OpenDB(c), MySQL: settings.PostgreSQL == nil}
+	pool := cmp.Or(settings.ConnectionPool, &config.ConnectionPool{})
+	db.SetMaxOpenConns(cmp.Or(pool.MaxOpenConns, defaultConnections))
+	db.SetMaxIdleConns(cmp.Or(pool.MaxIdleConns, defaultConnections))
+	db.SetConnMaxLifetime(time.Duration(pool.ConnMaxLifetime))
+	return db, nil
+}
+
+// SQL returns a statement, in which each ? is a parameter, as the server wants it.
+func (db *DB) SQL(statement string) string {
+	for n := 1; !db.MySQL && strings.Contains(statement, "?"); n++ {
+		statement = strings.Replace(statement, "?", "$"+strconv.Itoa(n), 1)
+	}
+	return statement
+}
+
+// login gives a connector for one user.
+type login func(user, password string) (driver.Connector, error)
+
+func address(s config.Server) string {
+	if s.Port == 0 {
+		return s.Host
+	}
+	return net.JoinHostPort(strings.Trim(s.Host, "[]"), strconv.Itoa(s.Port))
+}
+
+func postgreSQL(s *config.PostgreSQL) (login, error) {
+	// Statements are not prepared under a name, which a pooler such as PgBouncer would lose.
+	query := url.Values{"sslmode": {"disable"}, "default_query_exec_mode": {"cache_describe"}}
+	if s.SSL {
+		query.Set("sslmode", cmp.Or(s.SSLMode, "prefer"))
+	}
+	settings, err := pgx.ParseConfig((&url.URL{Scheme: "postgres", Host: address(s.Server), Path: s.Database, RawQuery: query.Encode()}).String())
+	return func(user, password string) (driver.Connector, error) {
+		own := settings.Copy()
+		own.User, own.Password = user, password
+		return stdlib.GetConnector(*own), nil
+	}, err
+}
+
+func mySQL(s *config.MySQL) (login, error) {
+	written := mysql.NewConfig()
+	written.Net, written.Addr, written.DBName, written.Params, written.ParseTime = "tcp", address(s.Server), s.Database, s.Options, true
+	// Only parsing tells the driver's own options, such as tls, from system variables.
+	settings, err := mysql.ParseDSN(written.FormatDSN())
+	return func(user, password string) (driver.Connector, error) {
+		own := settings.Clone()
+		own.User, own.Passwd, own.Logger = user, password, &mysql.NopLogger{}
+		return mysql.NewConnector(own)
+	}, err
+}
+
+type connector struct {
+	server  *config.Server
+	secrets Secrets
+	timeout time.Duration
+	as      login
+}
+
+func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	user, err := c.secret(ctx, c.server.UserNameSecret)
+	if err != nil {
+		return nil, err
+	}
+	password, err := c.secret(ctx, c.server.PasswordSecret)
+	if err != nil {
+		return nil, err
+	}
+	inner, err := c.as(user, password)
+	if err != nil {
+		return nil, err
+	}
+	return inner.Connect(ctx)
+}
+
+// Driver is part of driver.Connector. A pool never asks for it.
+func (connector) Driver() driver.Driver { return nil }
+
+func (c connector) secret(ctx context.Context, ref corev1.SecretKeySelector) (string, error) {
+	secret, err := c.secrets.Get(ctx, ref.Name, metav1.GetOptions{})
+	if err != nil {
+		// Not wrapped: a caller must not take this for the API server's answer to a request of its own.
+		return "", fmt.Errorf("reading the database's Secret: %s", err.Error())
+	}
+	value, ok := secret.Data[ref.Key]
+	if !ok {
+		return "", fmt.Errorf("the database's Secret %s has no key %q", ref.Name, ref.Key)
+	}
+	return string(value), nil
+}

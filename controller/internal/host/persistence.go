@@ -1,0 +1,82 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"sync"
+
+	"oarlock.dev/oarlock/controller/internal/archive"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// persistence is the replica's one archive, opened anew when its settings change.
+type persistence struct {
+	host *Host
+
+	mu       sync.Mutex
+	settings *config.Persistence
+	archive  *archive.Archive
+}
+
+func (p *persistence) open() (*archive.Archive, error) {
+	h, settings := p.host, p.host.env.Config().Persistence
+	if settings == nil {
+		return nil, errors.New("persistence is no longer set")
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !reflect.DeepEqual(settings, p.settings) {
+		next, err := archive.Open(settings, archive.Scope{InstanceID: h.instance, Namespace: h.namespace}, h.kube.Core().Secrets(h.options.ArgoNamespace))
+		if err != nil {
+			return nil, err
+		}
+		if p.archive != nil {
+			go p.archive.Close() // It waits for the statements in flight.
+		}
+		p.settings, p.archive = settings, next
+	}
+	return p.archive, nil
+}
+
+func (p *persistence) use(do func(*archive.Archive) error) error {
+	a, err := p.open()
+	if err != nil {
+		return err
+	}
+	return do(a)
+}
+
+func (p *persistence) close() {
+	p.mu.Lock()
+	last := p.archive
+	p.mu.Unlock()
+	if last != nil {
+		last.Close()
+	}
+}
+
+func (p *persistence) Ready(ctx context.Context) error {
+	return p.use(func(a *archive.Archive) error { return a.Ready(ctx) })
+}
+
+func (p *persistence) Put(ctx context.Context, wf *store.Object) error {
+	return p.use(func(a *archive.Archive) error { return a.Put(ctx, wf) })
+}
+
+func (p *persistence) SaveNodes(ctx context.Context, key store.Key, nodes []byte) (string, error) {
+	a, err := p.open()
+	if err != nil {
+		return "", err
+	}
+	return a.SaveNodes(ctx, key, nodes)
+}
+
+func (p *persistence) LoadNodes(ctx context.Context, key store.Key, version string) ([]byte, error) {
+	a, err := p.open()
+	if err != nil {
+		return nil, err
+	}
+	return a.LoadNodes(ctx, key, version)
+}

@@ -1,0 +1,84 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// Offloads is the database that holds nodes which outgrow their workflow. Saving adds a version
+// and changes none, so only the commit that names it has any effect.
+type Offloads interface {
+	SaveNodes(ctx context.Context, key store.Key, nodes []byte) (version string, err error)
+	// LoadNodes returns nil if there is no such version.
+	LoadNodes(ctx context.Context, key store.Key, version string) ([]byte, error)
+}
+
+// load decodes a snapshot, and fetches its nodes if they are offloaded.
+func (p *pass) load(ctx context.Context, snapshot *store.Object) (*loaded, error) {
+	doc := store.Decode(snapshot)
+	version := doc.Workflow.Status.OffloadNodeStatusVersion
+	if version == "" {
+		return newLoaded(snapshot, doc, p.cfg), nil
+	}
+	var nodes []byte
+	if p.cfg.Persistence != nil {
+		var err error
+		if nodes, err = p.Offloads.LoadNodes(ctx, p.key, version); err != nil {
+			return nil, fmt.Errorf("reading offloaded nodes: %w", err)
+		}
+	}
+	// If a stale snapshot is why they are missing, the commit that would end the workflow is refused.
+	doc.Restore(nodes)
+	l := newLoaded(snapshot, doc, p.cfg)
+	l.offloaded = true
+	return l, nil
+}
+
+// encode returns the workflow to write, and first offloads its nodes if they no longer fit.
+func (p *pass) encode(ctx context.Context) (store.Encoding, error) {
+	l, allowed := p.loaded, p.cfg.Persistence.Offloads()
+	// Once they have not fitted, compressing them again for every commit would be a waste.
+	if !allowed || !l.offloaded && !p.cfg.Upkeep.AlwaysOffload {
+		encoding, err := l.doc.Encode()
+		if err != nil {
+			return encoding, fatalError{err}
+		}
+		if !allowed || encoding.Oversize() == nil {
+			return encoding, nil
+		}
+	}
+	l.offloaded = true
+	return l.doc.EncodeOffloaded(func(nodes []byte) (string, error) {
+		version, err := p.Offloads.SaveNodes(ctx, p.key, nodes)
+		if err != nil {
+			return "", fmt.Errorf("offloading nodes: %w", err)
+		}
+		return version, nil
+	})
+}
+
+// explainOffloaded says what can be told without the nodes, since a person has no way to the database.
+func explainOffloaded(wf *api.Workflow, pods []*corev1.Pod) (waits []engine.Wait) {
+	for _, p := range pods {
+		if phase := p.Status.Phase; phase == corev1.PodPending || phase == corev1.PodRunning {
+			waits = append(waits, engine.Wait{
+				Kind: engine.WaitPod, Cause: fmt.Sprintf("pod %s is %s", p.Name, strings.ToLower(string(phase))), Since: p.CreationTimestamp.Time, Until: "it ends",
+			})
+		}
+	}
+	if len(waits) > 0 && wf.Status.Message == "" {
+		return waits
+	}
+	cause := "its nodes are in the database, where `argo get` through Argo Server reads them"
+	if wf.Status.Message != "" {
+		cause = wf.Status.Message + "; " + cause
+	}
+	return append(waits, engine.Wait{Kind: "offloaded", Cause: cause, Until: "its open nodes end"})
+}

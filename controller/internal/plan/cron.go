@@ -1,0 +1,182 @@
+package plan
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/timetable"
+)
+
+const (
+	// maxCronName leaves room for a dash and ten digits in a workflow's name, which has to fit a label.
+	maxCronName = 52
+	// maxSchedules bounds the work of finding a slot.
+	maxSchedules = 100
+)
+
+// inheritedLabels go from a CronWorkflow to its workflows.
+var inheritedLabels = []string{
+	api.LabelInstanceID, "workflows.argoproj.io/creator", "workflows.argoproj.io/creator-email", "workflows.argoproj.io/creator-preferred-username",
+}
+
+var concurrencyPolicies = []spec.ConcurrencyPolicy{"", spec.Allow, spec.Forbid, spec.Replace}
+
+// Cron is a CronWorkflow, as far as it could be read.
+type Cron struct {
+	spec.Cron
+	Meta *metav1.ObjectMeta
+	// Timetable is empty if any schedule is at fault.
+	Timetable timetable.Timetable
+}
+
+// ReadCron checks all of a CronWorkflow but its workflowSpec: CheckWorkflow does that.
+// zone is for a spec that names none.
+func ReadCron(meta *metav1.ObjectMeta, data json.RawMessage, zone *time.Location) (*Cron, Faults) {
+	var r report
+	at := place{path: "spec"}
+	s, damaged := decode[struct {
+		spec.Cron
+		Schedule string `json:"schedule"`
+	}](data, at, &r)
+	c := &Cron{Cron: s.Cron, Meta: meta}
+	if len(meta.Name) > maxCronName {
+		r.add(Invalid, place{path: "metadata.name"}, "cron workflow name %q must not be more than %d characters long (currently %d)", meta.Name, maxCronName, len(meta.Name))
+	}
+	switch {
+	case s.Schedule != "":
+		r.add(Invalid, at.field("schedule"), "schedule was replaced by schedules in Argo 4; write schedules: [%q]", s.Schedule)
+	case len(c.Schedules) == 0 && !damaged:
+		r.add(Invalid, at.field("schedules"), "cron workflow must have at least one schedule")
+	case len(c.Schedules) > maxSchedules:
+		r.add(Invalid, at.field("schedules"), "there are %d, and the limit is %d", len(c.Schedules), maxSchedules)
+	default:
+		c.Timetable = c.readSchedules(zone, at, &r)
+	}
+	if !slices.Contains(concurrencyPolicies, c.ConcurrencyPolicy) {
+		r.add(Invalid, at.field("concurrencyPolicy"), "'%s' is not a valid concurrencyPolicy; choose one of: %s", string(c.ConcurrencyPolicy), choices(concurrencyPolicies))
+	}
+	if c.StartingDeadlineSeconds != nil && *c.StartingDeadlineSeconds < 0 {
+		r.add(Invalid, at.field("startingDeadlineSeconds"), "startingDeadlineSeconds must be positive")
+	}
+	c.checkConditions(at, &r)
+	for _, key := range slices.Sorted(maps.Keys(c.WorkflowMetadata.Labels)) {
+		if reasons := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(c.WorkflowMetadata.Labels[key])...); len(reasons) > 0 {
+			r.add(Warning, at.field("workflowMetadata.labels").key(key), "the API server will refuse each workflow for this label: %s", reasons[0])
+		}
+	}
+	return c, r.faults
+}
+
+func (c *Cron) readSchedules(zone *time.Location, at place, r *report) (all timetable.Timetable) {
+	before := r.counts[Invalid]
+	if c.Timezone != "" {
+		named, err := time.LoadLocation(c.Timezone)
+		if err != nil {
+			r.add(Invalid, at.field("timezone"), "invalid timezone %q: %s", c.Timezone, err.Error())
+		}
+		zone = cmp.Or(named, zone)
+	}
+	for i, text := range c.Schedules {
+		at := at.field("schedules").index(i)
+		schedule, err := timetable.Parse(text, zone, c.Meta.CreationTimestamp.Time)
+		switch _, _, zoned := timetable.CutZone(text); {
+		case err != nil:
+			r.add(Invalid, at, "cron schedule %s is malformed: %s", text, err.Error())
+		case zoned && c.Timezone != "":
+			r.add(Invalid, at, "cron schedule %s names a time zone, and so does spec.timezone", text)
+		case (timetable.Timetable{schedule}).Next(c.Meta.CreationTimestamp.Time).IsZero():
+			r.add(Warning, at, "cron schedule %s matches no date", text)
+		}
+		all = append(all, schedule)
+	}
+	if r.counts[Invalid] > before || r.full(Invalid) {
+		return nil
+	}
+	return all
+}
+
+func (c *Cron) checkConditions(at place, r *report) {
+	if c.StopStrategy != nil {
+		if _, err := expr.Variables(c.StopStrategy.Expression); err != nil {
+			r.add(Invalid, at.field("stopStrategy.expression"), "%s", ownText(err.Error()))
+		}
+	}
+	for _, tag := range expr.Tags(c.When) {
+		if _, err := expr.Variables(tag.Body); tag.Expression && err != nil {
+			r.add(Invalid, at.field("when"), "%s", ownText(err.Error()))
+		}
+	}
+}
+
+// Schedule returns the value of api.AnnotationLastSchedule.
+func (c *Cron) Schedule() string {
+	prefix := ""
+	if c.Timezone != "" {
+		prefix = "CRON_TZ=" + c.Timezone + " "
+	}
+	return prefix + strings.Join(c.Schedules, ","+prefix)
+}
+
+// Workflow returns the workflow of a slot.
+func (c *Cron) Workflow(slot time.Time) *api.Workflow {
+	wf := &api.Workflow{
+		TypeMeta: metav1.TypeMeta{APIVersion: api.APIVersion, Kind: "Workflow"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: c.Meta.Namespace, Name: c.Meta.Name + "-" + strconv.FormatInt(slot.Unix(), 10),
+			Labels:      map[string]string{api.LabelCronWorkflow: c.Meta.Name},
+			Annotations: map[string]string{api.AnnotationScheduledTime: slot.UTC().Format(time.RFC3339)},
+			Finalizers:  c.WorkflowMetadata.Finalizers,
+			OwnerReferences: []metav1.OwnerReference{{
+				APIVersion: api.APIVersion, Kind: api.KindCronWorkflow, Name: c.Meta.Name, UID: c.Meta.UID,
+				Controller: new(true), BlockOwnerDeletion: new(true),
+			}},
+		},
+		Spec: c.WorkflowSpec,
+	}
+	for _, key := range inheritedLabels {
+		if value, ok := c.Meta.Labels[key]; ok {
+			wf.Labels[key] = value
+		}
+	}
+	maps.Copy(wf.Labels, c.WorkflowMetadata.Labels)
+	maps.Copy(wf.Annotations, c.WorkflowMetadata.Annotations)
+	return wf
+}
+
+// LintCron returns every fault of a CronWorkflow, and warnings. lib must know all that it is asked.
+func LintCron(meta *metav1.ObjectMeta, data json.RawMessage, lib Library) Faults {
+	c, faults := ReadCron(meta, data, time.UTC)
+	return append(faults, c.check(new(config.Config), lib, Submitted)...)
+}
+
+// CheckWorkflow returns the faults of the workflowSpec. lib must know all that it is asked.
+func (c *Cron) CheckWorkflow(cfg *config.Config, lib Library) Faults {
+	return c.check(cfg, lib, running)
+}
+
+// check places the faults where they were written. It leaves out those of the workflow's
+// metadata, as ReadCron has reported their causes.
+func (c *Cron) check(cfg *config.Config, lib Library, purpose Purpose) (placed Faults) {
+	_, _, faults := compile(c.Workflow(time.Unix(0, 0)), cfg, lib, purpose)
+	for _, f := range faults {
+		if rest, inSpec := strings.CutPrefix(f.Path, "spec"); f.Source == (Ref{}) && inSpec {
+			f.Path = "spec.workflowSpec" + rest
+		} else if f.Source == (Ref{}) && strings.HasPrefix(f.Path, "metadata") {
+			continue
+		}
+		placed = append(placed, f)
+	}
+	return placed
+}

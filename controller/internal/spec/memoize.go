@@ -1,0 +1,54 @@
+package spec
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// validMemoKey is Argo's rule, within the length of a ConfigMap's key.
+var validMemoKey = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9]{0,252}$`)
+
+// Memoize reuses the outputs of an earlier success with the same key.
+type Memoize struct {
+	Key    string    `json:"key"`
+	MaxAge string    `json:"maxAge,omitempty"`
+	Cache  MemoCache `json:"cache"`
+}
+
+// MemoCache names a ConfigMap in the controller's namespace.
+type MemoCache struct {
+	ConfigMap corev1.LocalObjectReference `json:"configMap"`
+}
+
+// CheckKey refuses a key, its tags expanded, that no cache can hold.
+func (m Memoize) CheckKey() error {
+	if !validMemoKey.MatchString(m.Key) {
+		return fmt.Errorf("invalid cache key: %.300s; use up to 253 letters, digits and '-', and start with a letter or digit", m.Key)
+	}
+	return nil
+}
+
+// CheckCache refuses a name, its tags expanded, that no ConfigMap can have.
+func (m Memoize) CheckCache() error {
+	if name := m.Cache.ConfigMap.Name; len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("invalid cache: %.300q is not the name of a ConfigMap", name)
+	}
+	return nil
+}
+
+// Age returns how old an entry may be.
+func (m Memoize) Age() (time.Duration, error) {
+	if m.MaxAge == "" {
+		return math.MaxInt64, nil
+	}
+	age, err := time.ParseDuration(m.MaxAge)
+	if err != nil {
+		return 0, fmt.Errorf("invalid maxAge: %.300q is not a duration, such as 24h", m.MaxAge)
+	}
+	return age, nil
+}

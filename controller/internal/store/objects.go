@@ -1,0 +1,118 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+)
+
+// CronWorkflows is the resource of schedules.
+const CronWorkflows Resource = "cronworkflows"
+
+// Objects is every request that starts workflows on a schedule, or clears finished ones away.
+// Of a workflow that they write, only the metadata comes back.
+type Objects interface {
+	Get(ctx context.Context, resource Resource, namespace, name string) (*Object, error)
+	CreateWorkflow(ctx context.Context, namespace string, body []byte) (*Object, error)
+	// Patch changes an object, on the condition of its UID.
+	Patch(ctx context.Context, resource Resource, key Key, change Change) (*Object, error)
+	// DeleteWorkflow deletes one version of a workflow, and fails with a conflict for any other.
+	DeleteWorkflow(ctx context.Context, key Key, resourceVersion string) error
+}
+
+// Change is a merge patch. A label or annotation that is nil is removed.
+type Change struct {
+	// ResourceVersion, if set, is a further condition.
+	ResourceVersion     string
+	Labels, Annotations map[string]*string
+	Spec, Status        any
+}
+
+// CreateWorkflow implements Objects.
+func (k *Kube) CreateWorkflow(ctx context.Context, namespace string, body []byte) (*Object, error) {
+	return sendForMetadata(ctx, k.request(http.MethodPost, Workflows, namespace).Param("fieldValidation", metav1.FieldValidationIgnore).
+		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
+}
+
+func sendForMetadata(ctx context.Context, request *rest.Request) (*Object, error) {
+	reply, err := send(ctx, request.SetHeader("Accept", metadataOnly))
+	if err != nil {
+		return nil, err
+	}
+	return decodeMetadataReply(reply)
+}
+
+// Patch implements Objects.
+func (k *Kube) Patch(ctx context.Context, resource Resource, key Key, change Change) (*Object, error) {
+	type metadata struct {
+		UID             types.UID          `json:"uid"`
+		ResourceVersion string             `json:"resourceVersion,omitempty"`
+		Labels          map[string]*string `json:"labels,omitempty"`
+		Annotations     map[string]*string `json:"annotations,omitempty"`
+	}
+	body, err := json.Marshal(struct {
+		Metadata metadata `json:"metadata"`
+		Spec     any      `json:"spec,omitempty"`
+		Status   any      `json:"status,omitempty"`
+	}{metadata{key.UID, change.ResourceVersion, change.Labels, change.Annotations}, change.Spec, change.Status})
+	if err != nil {
+		return nil, err
+	}
+	request := k.request(http.MethodPatch, resource, key.Namespace).Name(key.Name).Param("fieldValidation", metav1.FieldValidationIgnore).
+		SetHeader("Content-Type", string(types.MergePatchType)).Body(body)
+	if resource == Workflows {
+		return sendForMetadata(ctx, request)
+	}
+	return sendForObject(ctx, request)
+}
+
+// DeleteWorkflow implements Objects.
+func (k *Kube) DeleteWorkflow(ctx context.Context, key Key, resourceVersion string) error {
+	body, err := json.Marshal(metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: &key.UID, ResourceVersion: &resourceVersion},
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+	})
+	if err == nil {
+		_, err = send(ctx, k.request(http.MethodDelete, Workflows, key.Namespace).Name(key.Name).
+			SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
+	}
+	return err
+}
+
+// The sizes of a page, of whole workflows and of their metadata.
+const (
+	wholePage    = 50
+	metadataPage = 500
+)
+
+// EachWorkflow visits the workflows that labels selects, or only their metadata, with one page in memory
+// at a time. It returns the version that the list is of.
+func (k *Kube) EachWorkflow(ctx context.Context, namespace, labels string, whole bool, visit func(*Object)) (Version, error) {
+	list, options := k.ListMetadata, metav1.ListOptions{LabelSelector: labels, Limit: metadataPage}
+	if whole {
+		list, options.Limit = k.List, wholePage
+	}
+	for {
+		page, err := list(ctx, Workflows, namespace, options)
+		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Continue != "" {
+			// The list has outlasted its snapshot, and goes on in a newer one.
+			options.Continue = status.ErrStatus.Continue
+			continue
+		} else if err != nil {
+			return 0, err
+		}
+		for _, wf := range page.Items {
+			visit(wf)
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return VersionOf(page.ResourceVersion), nil
+		}
+	}
+}

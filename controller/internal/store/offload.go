@@ -1,0 +1,44 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+)
+
+// Restore puts offloaded nodes, given as JSON, into the workflow. Nil stands for nodes that cannot be had.
+func (d *Document) Restore(nodes []byte) {
+	if nodes == nil {
+		d.noteDamage("status.offloadNodeStatusVersion", errors.New("its nodes are not in the database, or persistence is not set"))
+		return
+	}
+	d.Workflow.Status.OffloadNodeStatusVersion, d.foreignStatus["nodes"] = "", nodes
+	d.decodeNodes()
+}
+
+// EncodeOffloaded returns the workflow with the version that save gives for its nodes in their place.
+// Nodes that are past every limit are not saved, and Oversize says so.
+func (d *Document) EncodeOffloaded(save func(nodes []byte) (version string, err error)) (Encoding, error) {
+	e, err := d.encodeParts(true)
+	if err != nil {
+		return Encoding{}, err
+	}
+	size := e.size()
+	if nodes := e.status["nodes"]; nodes != nil && size <= maxNodesSize {
+		version, err := save(nodes)
+		if err != nil {
+			return Encoding{}, err
+		}
+		delete(e.status, "nodes")
+		e.status["offloadNodeStatusVersion"], _ = json.Marshal(version) // Every string has an encoding.
+	}
+	return Encoding{JSON: e.join(), Size: size}, nil
+}
+
+// EncodeExpanded returns the workflow for a reader, with its nodes in place however large it is.
+func (d *Document) EncodeExpanded() ([]byte, error) {
+	e, err := d.encodeParts(false)
+	if err != nil {
+		return nil, err
+	}
+	return e.join(), nil
+}
