@@ -1,0 +1,200 @@
+package simulation
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/internal/witness"
+	"oarlock.dev/oarlock/test/simulation/internal/kube"
+)
+
+// A promise is the name under which a check fails.
+type promise string
+
+const (
+	nothingBackwards promise = "P1, nothing goes backwards"
+	atMostOnce       promise = "P2, at most once"
+	trueResults      promise = "P2, true results"
+	noOverwrite      promise = "P3, no overwrite"
+	onlyCommitted    promise = "P3, only committed pods start"
+	nothingStuck     promise = "P4, nothing is stuck"
+	stopMeansNow     promise = "P5, stop means now"
+	retryResumes     promise = "P6, a retry resumes"
+
+	leaseDeadline promise = "no write past the lease"
+	ownWrites     promise = "no conflict with one's own write"
+	noErrors      promise = "no error is logged"
+	// soundModel is broken by the simulation itself, not by the product.
+	soundModel promise = "the simulation is at fault"
+)
+
+// The things that are counted besides faults and clients' verbs.
+const (
+	workflowsRun  = "workflows"
+	stepsRun      = "steps run"
+	haltsTimed    = "halts timed"
+	daemonsTested = "daemons reached after a retry"
+)
+
+// checkCommit judges a replica's write to a workflow.
+func (w *world) checkCommit(s *story, before *api.Workflow) {
+	wf := s.wf
+	if was, is := stampOf(before), stampOf(wf); was.lease == is.lease && is.epoch < was.epoch {
+		w.fail(noOverwrite, "epoch %d wrote %s after epoch %d", is.epoch, wf.Name, was.epoch)
+	}
+	if !kube.SameJSON(before.Spec, wf.Spec) {
+		w.fail(noOverwrite, "a replica changed the spec of %s from\n%s to\n%s", wf.Name, before.Spec, wf.Spec)
+	}
+	if broken := witness.Broken(before, wf); len(broken) > 0 {
+		w.fail(nothingBackwards, "%s: %s", wf.Name, slices.Min(broken))
+	}
+	if before.Status.Phase.Finished() && wf.Labels[api.LabelCompleted] != "true" {
+		w.fail(nothingBackwards, "a replica reopened %s", wf.Name)
+	}
+	for _, id := range slices.Sorted(maps.Keys(wf.Status.Nodes)) {
+		n, was := wf.Status.Nodes[id], before.Status.Nodes[id]
+		if n.Type == api.TypePod && n.Phase.Finished() && (was == nil || !was.Phase.Finished()) {
+			w.checkResult(s, n)
+		}
+	}
+	if wf.Status.Phase.Finished() && !before.Status.Phase.Finished() {
+		w.checkEnding(s)
+	}
+}
+
+// checkResult compares a node that has just finished with what truly became of its pod.
+func (w *world) checkResult(s *story, n *api.Node) {
+	a := s.attemptOf(n.ID)
+	l := a.ran
+	succeeded := l != nil && l.ranToEnd && l.exitCode == 0
+	switch {
+	case n.Phase == api.Succeeded && a.listed != nil && a.listed.result.Daemon:
+	case n.Phase == api.Succeeded && !succeeded:
+		w.fail(trueResults, "node %s succeeded, and no pod of this attempt did", n.Name)
+	case n.Phase == api.Succeeded && !l.gave(n.Outputs):
+		w.fail(trueResults, "node %s does not show the outputs of its pod, %+v", n.Name, l.result)
+	case n.Phase == api.Error && a.listed != nil && !s.disturbed[n.ID]:
+		w.fail(trueResults, "node %s ended in Error, though nobody touched its pod: %s", n.Name, n.Message)
+	case n.Phase == api.Failed && (l == nil || !l.ranToEnd || succeeded) && !s.controls.halted() && len(s.disturbed) == 0:
+		w.fail(trueResults, "node %s failed, and its pod did not: %s", n.Name, n.Message)
+	}
+}
+
+func (l *life) gave(outputs *api.Outputs) bool {
+	differs := func(p api.Parameter) bool { return p.Value == nil || string(*p.Value) != l.result.Output }
+	return outputs != nil && !slices.ContainsFunc(outputs.Parameters, differs) && (outputs.Result == nil || *outputs.Result == l.result.Stdout)
+}
+
+func (w *world) checkEnding(s *story) {
+	status := s.wf.Status
+	switch {
+	case strings.Contains(status.Message, "a bug in the controller"):
+		w.fail(nothingStuck, "%s: %s", s.wf.Name, status.Message)
+	case len(s.disturbed) > 0 || s.controls.halted():
+	case status.Phase == api.Error && s.retries > 0:
+		w.fail(retryResumes, "%s ended in Error after a retry: %s", s.wf.Name, status.Message)
+	case status.Phase == api.Error:
+		w.fail(trueResults, "%s ended in Error with nothing wrong: %s", s.wf.Name, status.Message)
+	}
+}
+
+// checkListed judges the commit that lets a pod start.
+func (w *world) checkListed(l *life) {
+	if l.story.halts(l) {
+		w.fail(stopMeansNow, "pod %s was committed to a halted workflow", l.key.Name)
+	}
+}
+
+// checkPod judges a write to a pod.
+func (w *world) checkPod(l *life, was *corev1.Pod, user string) {
+	if !gated(l.pod) && l.attempt == nil {
+		w.fail(onlyCommitted, "%s let pod %s be scheduled, which no commit has listed", user, l.key.Name)
+	}
+	if l.pod.DeletionTimestamp != nil && was.DeletionTimestamp == nil && w.replica(user) == nil && !kube.Ended(was) {
+		l.story.disturbed[l.nodeID()] = true
+	}
+}
+
+// checkStart judges the start of a pod's container.
+func (w *world) checkStart(l *life) {
+	s := l.story
+	if earlier := l.attempt.ran; earlier != nil {
+		w.fail(atMostOnce, "pods %s and %s both ran for one attempt of %s", earlier.pod.UID, l.pod.UID, l.pod.Annotations[api.AnnotationNodeName])
+	}
+	l.attempt.ran = l
+
+	peer := l.variable("PEER")
+	if peer == "" || s.over() || s.controls.halted() || len(s.disturbed) > 0 || s.attempts[l.nodeID()] != l.attempt {
+		return
+	}
+	if !slices.ContainsFunc(s.lives, func(daemon *life) bool { return daemon.address == peer && daemon.running() && !daemon.stopping }) {
+		w.fail(retryResumes, "pod %s was told of a daemon at %s, and none runs there", l.key.Name, peer)
+	}
+	if s.retries > 0 {
+		w.Counts[daemonsTested]++
+	}
+}
+
+// recovery bounds the time from a fault's end until every shard is worked: a lease, and two back-offs.
+const recovery = 20 * time.Second
+
+// expectHalt checks that a workflow's pods are told to stop within the time of a few requests.
+func (w *world) expectHalt(s *story) {
+	bound, retries, asked := time.Second+40*w.plan.Latency, s.retries, time.Now()
+	var check func()
+	check = func() {
+		if wait := time.Until(w.troubleEnds.Add(recovery)); wait > 0 {
+			w.unlessOver(wait, check)
+			return
+		}
+		if s.removed || s.retries != retries || !s.halt.Equal(asked) {
+			return
+		}
+		for _, l := range s.lives {
+			told := l.removed || l.pod.DeletionTimestamp != nil || l.pod.Spec.ActiveDeadlineSeconds != nil
+			if s.halts(l) && !told && !gated(l.pod) && l.exited.IsZero() && !l.final {
+				w.fail(stopMeansNow, "pod %s has not been told to stop, %s after the halt", l.key.Name, time.Since(asked))
+			}
+		}
+	}
+	s.halt = asked
+	w.Counts[haltsTimed]++
+	w.unlessOver(bound, check)
+}
+
+// checkLease judges a request as it leaves a replica.
+func (w *world) checkLease(f *flight) {
+	if f.endpoint == f.api && f.calls[0].Write && f.isWork() && !w.etcd.Leased(f.name) && time.Now().After(f.misledUntil) {
+		w.fail(leaseDeadline, "%s sent %s after its lease had run out", f.name, f.what)
+	}
+}
+
+// checkConflict judges a refused write to a workflow.
+func (w *world) checkConflict(user, method string, key kube.Key) {
+	if p := w.replica(user); p != nil && !p.unsure && method == http.MethodPut && w.stories[w.api.Get(key).GetUID()].writer == user {
+		w.fail(ownWrites, "%s wrote %s from an older version than it had written itself", user, key.Name)
+	}
+}
+
+// outstanding names something that is yet to be finished or cleared away, or is empty.
+func (w *world) outstanding() string {
+	for _, o := range w.api.All(kube.Workflows) {
+		if s := w.stories[o.GetUID()]; !s.over() || o.GetLabels()[api.LabelCompleted] != "true" {
+			return "workflow " + s.wf.Name + " has not ended: " + s.wf.Status.Message
+		}
+	}
+	for _, o := range w.api.All(kube.Pods) {
+		l := w.lives[o.GetUID()]
+		strategy, _, _ := strings.Cut(l.pod.Annotations[api.AnnotationPodGCStrategy], "/")
+		if gated(l.pod) || len(l.pod.Finalizers) > 0 || !kube.Ended(l.pod) || l.story.removed || strings.HasSuffix(strategy, "Completion") {
+			return "this pod is left: " + podChange{l.pod}.String()
+		}
+	}
+	return ""
+}

@@ -1,0 +1,262 @@
+package simulation
+
+import (
+	"cmp"
+	"context"
+	"io"
+	legacyrand "math/rand"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"oarlock.dev/oarlock/test/simulation/internal/link"
+)
+
+const (
+	// latestLanding is how long the API server works on a request whose client has given up.
+	latestLanding = time.Minute
+	// longestSilence is how long a client may wait on a dead connection.
+	longestSilence = 12 * time.Second
+)
+
+// errCut is what a client sees of a broken connection.
+var errCut = io.ErrUnexpectedEOF
+
+// An endpoint is one process's link to one server.
+type endpoint struct {
+	world *world
+	*process
+	cutUntil time.Time
+}
+
+// The outbox is where the processes' goroutines leave things for the world.
+type outbox struct {
+	mu     sync.Mutex
+	calls  []*call
+	posts  []func()
+	filled chan struct{}
+}
+
+func (o *outbox) fill(add func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	add()
+	select {
+	case o.filled <- struct{}{}:
+	default:
+	}
+}
+
+func (o *outbox) take() (calls []*call, posts []func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	calls, posts, o.calls, o.posts = o.calls, o.posts, nil, nil
+	select {
+	case <-o.filled:
+	default:
+	}
+	return calls, posts
+}
+
+// post has the world do something before its next step.
+func (e *endpoint) post(do func()) {
+	o := &e.world.outbox
+	o.fill(func() { o.posts = append(o.posts, do) })
+}
+
+type call struct {
+	link.Request
+	via   *endpoint
+	ctx   context.Context
+	reply chan reply
+	// stream is set if the call opens one.
+	stream *stream
+}
+
+type reply struct {
+	value any
+	err   error
+}
+
+// Call implements link.Link.
+func (e *endpoint) Call(ctx context.Context, request link.Request) (any, error) {
+	return e.await(&call{Request: request, ctx: ctx})
+}
+
+func (e *endpoint) await(c *call) (any, error) {
+	c.via, c.reply = e, make(chan reply, 1)
+	o := &e.world.outbox
+	o.fill(func() { o.calls = append(o.calls, c) })
+	select {
+	case r := <-c.reply:
+		return r.value, r.err
+	case <-c.ctx.Done():
+		return nil, c.ctx.Err()
+	case <-e.killed:
+		return nil, io.ErrClosedPipe
+	}
+}
+
+// isUpkeep reports whether a request is one that an idle replica makes too.
+func isUpkeep(what string) bool {
+	return strings.HasPrefix(what, "etcd renew") || strings.HasSuffix(what, "leases/workflow-controller")
+}
+
+// dispatch sends the requests that the last step led to, in an order that does not depend on which came first.
+func (w *world) dispatch() {
+	calls, posts := w.outbox.take()
+	for _, do := range posts {
+		do()
+	}
+	// Whether a request was made just before its cancellation, or not at all, is Go's choice.
+	calls = slices.DeleteFunc(calls, func(c *call) bool { return c.via.dead || c.ctx.Err() != nil })
+	order := func(a, b *call) int { return cmp.Or(cmp.Compare(a.via.name, b.via.name), cmp.Compare(a.What, b.What)) }
+	slices.SortFunc(calls, order)
+	for len(calls) > 0 {
+		n := 1
+		for n < len(calls) && order(calls[0], calls[n]) == 0 {
+			n++
+		}
+		w.send(&flight{world: w, endpoint: calls[0].via, what: calls[0].What, calls: calls[:n]})
+		calls = calls[n:]
+	}
+}
+
+// A flight is a request on its way. Those that cannot be told apart share one.
+type flight struct {
+	world *world
+	*endpoint
+	what  string
+	calls []*call
+}
+
+func (w *world) send(f *flight) {
+	if f.slot == "" {
+		f.travel()
+		return
+	}
+	w.checkLease(f)
+	wasAwake := !time.Now().Before(f.pausedUntil)
+	if !w.strikeIncident(f) {
+		f.travel() // It was on the wire already.
+		return
+	}
+	w.whenAwake(f.process, func() {
+		// One that was paused after its last look at the clock goes out, whatever has happened since.
+		if wasAwake || f.calls[0].ctx.Err() == nil {
+			f.travel()
+		}
+	})
+}
+
+// whenAwake does something for a process as soon as it is not paused, unless it dies first.
+func (w *world) whenAwake(p *process, do func()) {
+	switch asleep := time.Until(p.pausedUntil); {
+	case p.dead:
+	case asleep > 0:
+		w.after(asleep+w.hop(), func() { w.whenAwake(p, do) })
+	default:
+		do()
+	}
+}
+
+// hop is how long a sound message takes.
+func (w *world) hop() time.Duration { return w.between(w.plan.Latency/20, w.plan.Latency) }
+
+// travel decides a flight's fate.
+func (f *flight) travel() {
+	w := f.world
+	if cut := time.Until(f.cutUntil); cut > 0 {
+		f.fail(min(cut, w.between(time.Millisecond, longestSilence)), errCut)
+		return
+	}
+	var fault Fault
+	if f.slot != "" && (f.isWork() || w.chance(10)) {
+		fault = w.draw(w.plan.Requests, f.name+" "+f.what)
+	}
+	switch fault {
+	case lostRequest:
+		f.fail(w.between(time.Millisecond, longestSilence), errCut)
+	case throttledRequest:
+		f.fail(w.hop(), link.ErrBusy)
+	case lostReply:
+		w.after(w.hop(), func() { f.serve() })
+		f.fail(w.plan.Latency+w.between(time.Millisecond, longestSilence), pick(w.dice, errCut, link.ErrTimeout))
+	case lateRequest:
+		w.after(w.troubleFor(w.lateness()), func() { f.serve() })
+		f.fail(w.between(time.Millisecond, time.Second), pick(w.dice, errCut, link.ErrTimeout))
+	case duplicatedRequest:
+		w.after(w.troubleFor(w.plan.Latency+w.lateness()), func() { f.serve() })
+		f.unsure = true
+		f.roundTrip(w.hop())
+	case lateReply:
+		f.roundTrip(w.troubleFor(w.between(10*time.Millisecond, longestSilence)))
+	default:
+		f.roundTrip(w.hop())
+	}
+}
+
+// lateness is seldom the whole minute, which is dear to simulate.
+func (w *world) lateness() time.Duration {
+	if w.chance(3) {
+		return latestLanding
+	}
+	return w.between(time.Millisecond, 8*time.Second)
+}
+
+// isWork reports whether the request is made for workflows, not for the replica itself.
+func (f *flight) isWork() bool {
+	return !isUpkeep(f.what) && !strings.HasPrefix(f.what, "LIST") && !strings.HasPrefix(f.what, "WATCH") &&
+		!strings.Contains(f.what, "/sharding/") && !strings.Contains(f.what, " leases/") && !strings.HasSuffix(f.what, argoConfigMap)
+}
+
+func (f *flight) roundTrip(back time.Duration) {
+	f.world.after(f.world.hop(), func() { f.answer(back, f.serve()) })
+}
+
+func (f *flight) serve() []reply {
+	weight := ordinary
+	if isUpkeep(f.what) {
+		weight = routine
+	}
+	f.world.Trace.note(weight, "%s %s", f.name, f.what)
+	replies := make([]reply, len(f.calls))
+	for i, c := range f.calls {
+		f.unsure = f.unsure || c.Write && c.ctx.Err() != nil
+		replies[i].value, replies[i].err = c.Serve()
+	}
+	if err := replies[0].err; err != nil {
+		f.world.Trace.note(weight, "  %v", err)
+	}
+	return replies
+}
+
+func (f *flight) fail(after time.Duration, err error) {
+	f.unsure = true
+	f.answer(f.world.troubleFor(after), slices.Repeat([]reply{{err: err}}, len(f.calls)))
+}
+
+func (f *flight) answer(after time.Duration, replies []reply) {
+	w := f.world
+	w.after(after, func() {
+		w.whenAwake(f.process, func() {
+			if replies[0].err != nil {
+				w.seedJitter()
+			}
+			for i, c := range f.calls {
+				f.unsure = f.unsure || c.Write && c.ctx.Err() != nil
+				if c.stream != nil {
+					c.stream.establish(replies[i].err == nil)
+				}
+				c.reply <- replies[i]
+			}
+		})
+	})
+}
+
+// seedJitter fixes the next delay that client-go draws from the global source. Seeding that once
+// would not do: how many numbers are drawn as a term is cancelled is Go's choice.
+func (w *world) seedJitter() {
+	legacyrand.Seed(w.Int64()) //nolint:staticcheck // There is no other way to reach that source.
+}

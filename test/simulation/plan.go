@@ -1,0 +1,103 @@
+package simulation
+
+import "time"
+
+// A Fault is one kind of thing that goes wrong.
+type Fault string
+
+// What can befall a request.
+const (
+	lostRequest       Fault = "lost request"
+	lostReply         Fault = "lost reply"
+	duplicatedRequest Fault = "duplicated request"
+	lateRequest       Fault = "late request"
+	lateReply         Fault = "late reply"
+	throttledRequest  Fault = "throttled request"
+)
+
+// What can befall a watch.
+const (
+	laggingWatch Fault = "lagging watch"
+	droppedWatch Fault = "dropped watch"
+	expiredWatch Fault = "expired watch"
+)
+
+// The incidents, which befall a replica or a server.
+const (
+	crash           Fault = "crash"
+	pause           Fault = "pause"
+	stoppedClock    Fault = "pause with a stopped clock"
+	slowClock       Fault = "slow clock"
+	departure       Fault = "departure"
+	arrival         Fault = "arrival"
+	cutFromAPI      Fault = "cut off from the API server"
+	cutFromEtcd     Fault = "cut off from etcd"
+	suspicion       Fault = "suspected by gossip"
+	leaseLost       Fault = "one lease lost"
+	allLeasesLost   Fault = "all leases lost"
+	etcdOutage      Fault = "etcd without quorum"
+	etcdWiped       Fault = "etcd wiped"
+	apiRestart      Fault = "API server restarted"
+	epochsForgotten Fault = "shard Leases deleted"
+)
+
+// What can befall a pod.
+const (
+	podCollected Fault = "finished pod collected"
+	podEvicted   Fault = "pod evicted"
+	podDrained   Fault = "pod drained"
+	podDeleted   Fault = "pod deleted"
+	podErased    Fault = "pod erased with its finalizer"
+	nodeLost     Fault = "node lost"
+)
+
+var (
+	requestFaults = []Fault{lostRequest, lostReply, duplicatedRequest, lateRequest, lateReply, throttledRequest}
+	watchFaults   = []Fault{laggingWatch, droppedWatch, expiredWatch}
+	incidents     = []Fault{
+		crash, pause, stoppedClock, slowClock, departure, arrival, cutFromAPI, cutFromEtcd, suspicion,
+		leaseLost, allLeasesLost, etcdOutage, etcdWiped, apiRestart, epochsForgotten,
+	}
+	podFaults = []Fault{podCollected, podEvicted, podDrained, podDeleted, podErased, nodeLost}
+)
+
+// A plan is the character of one run. Each run has only a few kinds of fault, and a different few:
+// with all at once, most would hide each other.
+type plan struct {
+	Replicas, Shards int
+	// Latency is the longest that a sound request takes each way.
+	Latency time.Duration
+	// StepTime is the longest that a step runs.
+	StepTime time.Duration
+
+	// Requests and Watches are the faults that strike Rate in a hundred of those, Budget times in all.
+	Requests, Watches []Fault
+	Rate, Budget      int
+	Pods              []Fault
+	// Incidents strike in this order, each as some replica sends a request.
+	Incidents []Fault
+
+	// Endless steps do not end by themselves once their workflow is halted.
+	Endless bool
+	// Mended steps succeed once their workflow has been retried.
+	Mended bool
+	// LargeOutputs come in task results, not in termination messages.
+	LargeOutputs bool
+	// RestartsPods turns failedPodRestart on.
+	RestartsPods bool
+}
+
+func newPlan(d dice) plan {
+	p := plan{
+		Replicas: pick(d, 1, 2, 2, 2, 2, 3), Shards: pick(d, 1, 1, 1, 2, 2, 4),
+		Latency:  pick(d, time.Millisecond, 5*time.Millisecond, 40*time.Millisecond),
+		StepTime: pick(d, 20*time.Millisecond, 300*time.Millisecond, 3*time.Second),
+		Requests: some(d, 25, requestFaults...), Watches: some(d, 30, watchFaults...), Pods: some(d, 15, podFaults...),
+		Rate: pick(d, 5, 15, 40), Budget: pick(d, 2, 5, 12),
+		Endless: d.chance(70), Mended: d.chance(60), LargeOutputs: d.chance(20), RestartsPods: d.chance(30),
+	}
+	for range pick(d, 0, 1, 1, 1, 2, 3) {
+		p.Incidents = append(p.Incidents, pick(d, incidents...))
+	}
+	return p
+}

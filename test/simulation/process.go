@@ -1,0 +1,154 @@
+package simulation
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller"
+	"oarlock.dev/oarlock/internal/peers"
+	"oarlock.dev/oarlock/shard"
+	"oarlock.dev/oarlock/test/simulation/internal/kube"
+)
+
+const (
+	argoConfigMap = "workflow-controller-configmap"
+	// leaseSeconds is what the replicas ask of etcd.
+	leaseSeconds = 4
+)
+
+// A process is one life of a replica, or a client.
+type process struct {
+	// name is unique in a run; slot is the name that a replica has in all its lives, and is empty for a client.
+	name, slot string
+	api, etcd  *endpoint
+	gossip     *gossip
+
+	ctx  context.Context
+	quit context.CancelFunc
+	// killed is closed when the process can no longer send or receive.
+	killed chan struct{}
+	dead   bool
+
+	pausedUntil time.Time
+	// Until clockStartsAt its lease seems to it to last. Until misledUntil it cannot be blamed for thinking so.
+	clockStartsAt, misledUntil time.Time
+	// unsure is set once the process has been left in doubt about a write of its own.
+	unsure bool
+}
+
+func (w *world) newProcess(name string) *process {
+	p := &process{name: name, killed: make(chan struct{})}
+	p.ctx, p.quit = context.WithCancel(context.Background())
+	p.api, p.etcd = &endpoint{world: w, process: p}, &endpoint{world: w, process: p}
+	w.everyone = append(w.everyone, p)
+	return p
+}
+
+func (p *process) kill() {
+	if !p.dead {
+		p.dead = true
+		close(p.killed)
+		p.quit()
+	}
+}
+
+// replica returns the life of a replica that has this name, or nil if the name is someone else's.
+func (w *world) replica(name string) *process {
+	for _, p := range w.replicas {
+		if p.name == name {
+			return p
+		}
+	}
+	return nil
+}
+
+// install makes what a cluster has before the first replica starts.
+func (w *world) install() {
+	settings := map[string]string{
+		"nodeEvents": "enabled: false", "workflowEvents": "enabled: false",
+		"failedPodRestart": "enabled: " + strconv.FormatBool(w.plan.RestartsPods),
+	}
+	w.must(w.api.Create(administrator, kube.ConfigMaps, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: argoConfigMap}, Data: settings}))
+}
+
+func (w *world) must(_ kube.Object, err error) {
+	if err != nil {
+		w.fail(soundModel, "%v", err)
+	}
+}
+
+func (w *world) startReplica(slot string) {
+	p := w.newProcess(slot + "#" + strconv.Itoa(len(w.replicas)))
+	p.slot, p.gossip = slot, &gossip{id: p.name, changed: make(chan struct{}, 1)}
+	w.replicas = append(w.replicas, p)
+	w.Trace.note(ordinary, "%s starts", p.name)
+
+	etcd := w.etcd.Client(p.name, p.etcd)
+	etcd.Lease = driftingLease{etcd.Lease, p}
+	options := controller.Options{
+		REST: w.api.Config(p.name, p.api), Name: slot, Namespace: home, ConfigMap: argoConfigMap, Shards: w.plan.Shards,
+		// With fewer workers than workflows, Go's scheduler would choose which waits.
+		Workers: maxWorkflows, WriteTimeout: 10 * time.Second,
+		Etcd: controller.EtcdOptions{Endpoints: []string{"etcd.invalid"}}, GossipAddress: "gossip.invalid:0",
+		Pods: controller.PodOptions{HelperImage: "helper"},
+		Log:  slog.New(slog.NewTextHandler(errorLog{p.api}, &slog.HandlerOptions{Level: slog.LevelError})),
+	}
+	w.processes.Go(func() {
+		if err := controller.RunSimulated(p.ctx, options, peers.Access{Etcd: etcd, Gossip: p.gossip}); err != nil {
+			panic(err) // It fails only for a fault in these options.
+		}
+	})
+}
+
+// errorLog fails the run if a replica logs an error. No outage is one: they are for bugs and bad settings.
+type errorLog struct{ via *endpoint }
+
+func (l errorLog) Write(record []byte) (int, error) {
+	text := strings.TrimSpace(string(record))
+	l.via.post(func() { l.via.world.fail(noErrors, "%s logged %s", l.via.name, text) })
+	return len(record), nil
+}
+
+// driftingLease gives a replica a clock that stands still. All share the bubble's, so
+// it has the same effect by other means: the replica's deadline moves on with the time.
+type driftingLease struct {
+	clientv3.Lease
+	*process
+}
+
+func (l driftingLease) KeepAliveOnce(ctx context.Context, id clientv3.LeaseID) (*clientv3.LeaseKeepAliveResponse, error) {
+	if time.Now().Before(l.clockStartsAt) {
+		return &clientv3.LeaseKeepAliveResponse{ID: id, TTL: leaseSeconds}, nil
+	}
+	return l.Lease.KeepAliveOnce(ctx, id)
+}
+
+// gossip tells a replica only of the peers that it has lost, rightly or not.
+type gossip struct {
+	id      string
+	lost    []shard.Peer
+	changed chan struct{}
+}
+
+func (g *gossip) ID() string               { return g.id }
+func (g *gossip) Address() string          { return "" }
+func (g *gossip) SetSeeds([]string)        {}
+func (g *gossip) SetState(shard.State)     {}
+func (g *gossip) Peers() []shard.Peer      { return g.lost }
+func (g *gossip) Changed() <-chan struct{} { return g.changed }
+func (g *gossip) Close() error             { return nil }
+
+func (g *gossip) lose(id string) {
+	g.lost = append(g.lost, shard.Peer{ID: id, LostAt: time.Now()})
+	select {
+	case g.changed <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,82 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-logr/logr"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/klog/v2"
+)
+
+// fixedSeeds take about a minute.
+const fixedSeeds = 2000
+
+var (
+	first    = flag.Uint64("first", 0, "the first seed to run")
+	seeds    = flag.Uint64("seeds", fixedSeeds, "how many seeds to run")
+	failures = flag.Int("failures", 1, "after how many failures to stop")
+	trace    = flag.Bool("trace", false, "print each run's whole trace")
+)
+
+func TestMain(m *testing.M) {
+	// The global random source can be seeded, and stack traces show the seed.
+	os.Setenv("GODEBUG", "randseednop=0,tracebacklabels=1")
+	klog.SetLogger(logr.Discard())
+	// One of these sleeps by the time of the last error, which may be in an earlier run's future.
+	utilruntime.ErrorHandlers = nil
+	// Little outlives a run, so at the default setting a third of the time goes on collecting.
+	debug.SetGCPercent(1000)
+	os.Exit(m.Run())
+}
+
+func check(t *testing.T, seed uint64) Result {
+	t.Helper()
+	result := Run(t, seed)
+	if *trace {
+		fmt.Print(result.Trace)
+	}
+	if result.Failure != "" {
+		t.Errorf("seed %d broke %s\n%s\nReplay it with: go test ./test/simulation -run TestSeeds -first %[1]d -seeds 1 -trace",
+			seed, result.Failure, result.Trace.Short())
+	}
+	return result
+}
+
+func TestSeeds(t *testing.T) {
+	counts, failed := map[string]int{}, 0
+	for seed := *first; seed < *first+*seeds; seed++ {
+		result := check(t, seed)
+		for what, n := range result.Counts {
+			counts[what] += n
+		}
+		if result.Failure != "" {
+			if failed++; failed == *failures {
+				return
+			}
+		}
+	}
+	var summary []string
+	for _, what := range slices.Sorted(maps.Keys(counts)) {
+		summary = append(summary, fmt.Sprint(what, " ", counts[what]))
+	}
+	t.Logf("seeds %d to %d: %s", *first, *first+*seeds-1, strings.Join(summary, ", "))
+}
+
+func TestASeedReplaysExactly(t *testing.T) {
+	for seed := *first; seed < *first+max(1, *seeds/20); seed++ {
+		once, again := strings.Split(Run(t, seed).Trace.String(), "\n"), strings.Split(Run(t, seed).Trace.String(), "\n")
+		for i := range min(len(once), len(again)) {
+			if once[i] != again[i] {
+				t.Errorf("seed %d parts from itself after\n%s\nwith either\n%s\nor\n%s", seed, strings.Join(once[max(0, i-10):i], "\n"), once[i], again[i])
+				break
+			}
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package simulation
+
+import (
+	"bytes"
+	"cmp"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/simulation/internal/kube"
+)
+
+// A story is all that has happened to one workflow.
+type story struct {
+	// wf is its latest version, which writer wrote.
+	wf       *api.Workflow
+	writer   string
+	controls controls
+	// halt is when a client last halted it.
+	halt    time.Time
+	removed bool
+	retries int
+
+	// lives are its pods, oldest first.
+	lives []*life
+	// attempts holds the present attempt of each node, by ID. Only a client's retry gives a node another.
+	attempts map[string]*attempt
+	// disturbed holds the IDs of the nodes that have had a pod taken from them.
+	disturbed map[string]bool
+}
+
+// An attempt is a node's one right to run.
+type attempt struct {
+	// listed is the pod last committed for it, and ran the one that started.
+	listed, ran *life
+}
+
+// controls are the fields of a spec with which clients steer a workflow.
+type controls struct {
+	Shutdown              string `json:"shutdown"`
+	ActiveDeadlineSeconds *int   `json:"activeDeadlineSeconds"`
+	Suspend               bool   `json:"suspend"`
+}
+
+func (c controls) halted() bool { return c.Shutdown != "" || c.ActiveDeadlineSeconds != nil }
+
+// halts reports whether the workflow's controls forbid a pod to run. Only a terminate forbids an exit handler.
+func (s *story) halts(l *life) bool {
+	return s.controls.Shutdown == "Terminate" || s.controls.halted() && !strings.Contains(l.pod.Annotations[api.AnnotationNodeName], ".onExit")
+}
+
+func (s *story) over() bool { return s.removed || s.wf.Status.Phase.Finished() }
+
+func (s *story) attemptOf(nodeID string) *attempt {
+	if s.attempts[nodeID] == nil {
+		s.attempts[nodeID] = &attempt{}
+	}
+	return s.attempts[nodeID]
+}
+
+func (w *world) workflowChanged(c kube.Change) {
+	object := cmp.Or(c.After, c.Before).(*kube.Custom)
+	if c.Before == nil {
+		w.stories[object.UID] = &story{wf: &api.Workflow{}, attempts: map[string]*attempt{}, disturbed: map[string]bool{}}
+		w.Counts[workflowsRun]++
+	}
+	s := w.stories[object.UID]
+	if s.removed = c.After == nil; s.removed {
+		return
+	}
+	before, wasHalted := s.wf, s.controls
+	w.must(nil, s.read(object))
+	s.writer = c.User
+	w.Trace.note(ordinary, "  %s writes workflow %s", c.User, workflowChange{before, s.wf})
+
+	if w.replica(c.User) != nil && c.Before != nil {
+		w.checkCommit(s, before)
+	} else if before.Status.Phase.Finished() && !s.wf.Status.Phase.Finished() {
+		s.retries++
+	}
+	for id, n := range before.Status.Nodes {
+		if after := s.wf.Status.Nodes[id]; n.Phase.Finished() && (after == nil || !after.Phase.Finished()) {
+			delete(s.attempts, id)
+		}
+	}
+	w.noteListed(s)
+	if s.controls.Shutdown != wasHalted.Shutdown || s.controls.halted() && !wasHalted.halted() {
+		w.expectHalt(s)
+	}
+	w.prompt(s)
+}
+
+// read takes in a new version.
+func (s *story) read(object *kube.Custom) error {
+	before := s.wf
+	s.wf = &api.Workflow{ObjectMeta: object.ObjectMeta, Spec: object.Fields["spec"]}
+	if !bytes.Equal(before.Spec, s.wf.Spec) {
+		s.controls = controls{}
+		if err := kube.JSON.Unmarshal(s.wf.Spec, &s.controls); err != nil {
+			return err
+		}
+	}
+	if status := object.Fields["status"]; status != nil {
+		return kube.JSON.Unmarshal(status, &s.wf.Status)
+	}
+	return nil
+}
+
+// noteListed gives each pod that is listed for the first time to its node's present attempt.
+func (w *world) noteListed(s *story) {
+	for uid := range strings.SplitSeq(s.wf.Annotations[api.AnnotationStarting], ",") {
+		if l := w.lives[types.UID(uid)]; l != nil && l.story == s && l.attempt == nil {
+			l.attempt = s.attemptOf(l.nodeID())
+			l.attempt.listed = l
+			w.checkListed(l)
+		}
+	}
+}
+
+// A stamp names a term of ownership.
+type stamp struct {
+	lease string
+	epoch int
+}
+
+// stampOf returns the zero stamp if the workflow has none of its own.
+func stampOf(wf *api.Workflow) stamp {
+	parts := strings.Split(wf.Annotations[api.AnnotationFence], "/")
+	if len(parts) != 3 || parts[2] != string(wf.UID) {
+		return stamp{}
+	}
+	epoch, _ := strconv.Atoi(parts[1])
+	return stamp{parts[0], epoch}
+}

@@ -1,0 +1,133 @@
+package simulation
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/dynamic"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/simulation/internal/kube"
+)
+
+var (
+	whileRunning = []client.Action{
+		{Verb: client.Stop}, {Verb: client.Stop}, {Verb: client.Terminate}, {Verb: client.Terminate}, {Verb: client.KFPTerminate},
+		{Verb: client.Suspend}, {Verb: client.Resume}, {Verb: client.Resubmit}, {Verb: client.Delete}, {Verb: client.Delete, Force: true},
+	}
+	onceFailed = []client.Action{
+		{Verb: client.Retry}, {Verb: client.Retry}, {Verb: client.Retry}, {Verb: client.Retry, Parameter: "in=6"},
+		{Verb: client.Retry, Selector: "templateName=pod1"}, {Verb: client.KFPRetry}, {Verb: client.KFPRecreate},
+		{Verb: client.Resubmit, Memoized: true},
+	}
+	onceSucceeded = []client.Action{
+		{Verb: client.Retry, Selector: "templateName=pod1"}, {Verb: client.Retry, Selector: "templateName=pod2"}, {Verb: client.Delete},
+	}
+)
+
+// A user submits a workflow and acts on it, and on its copies, one action at a time.
+type user struct {
+	name   string
+	client *client.Replay
+	via    *endpoint
+	// whims is how many more actions the user makes, besides resuming what waits for a person.
+	whims int
+	// following holds the names of the workflows that are the user's, and busy says that an action is planned or under way.
+	following []string
+	busy      bool
+}
+
+// prompt lets a workflow's user react to a new version of it.
+func (w *world) prompt(s *story) {
+	if u := w.users[s.wf.Labels[labelUser]]; u != nil {
+		if !slices.Contains(u.following, s.wf.Name) {
+			u.following = append(u.following, s.wf.Name)
+		}
+		w.consider(u)
+	}
+}
+
+// consider plans a user's next action, if one is called for.
+func (w *world) consider(u *user) {
+	for _, name := range u.following {
+		o := w.api.Get(kube.Key{Resource: kube.Workflows, Namespace: namespace, Name: name})
+		if o == nil || u.busy {
+			continue
+		}
+		action, acts := w.choose(u, w.stories[o.GetUID()])
+		if acts {
+			u.busy = true
+			w.after(w.between(w.plan.Latency/10, w.plan.StepTime+10*w.plan.Latency), func() { w.act(u, name, action) })
+		}
+	}
+}
+
+func (w *world) choose(u *user, s *story) (action client.Action, acts bool) {
+	var choices []client.Action
+	switch phase := s.wf.Status.Phase; {
+	case !phase.Finished() && s.waitsForPerson() && (u.whims == 0 || w.chance(70)):
+		return client.Action{Verb: client.Resume}, true
+	case u.whims == 0:
+		return action, false
+	case phase == api.Succeeded:
+		choices = onceSucceeded
+	case phase.Finished():
+		choices = onceFailed
+	case s.waitsForPerson() || w.chance(15):
+		choices = whileRunning
+	default:
+		return action, false
+	}
+	u.whims--
+	return pick(w.dice, choices...), true
+}
+
+func (s *story) waitsForPerson() bool {
+	for _, n := range s.wf.Status.Nodes {
+		if n.Type == api.TypeSuspend && n.Phase == api.Running {
+			return true
+		}
+	}
+	return s.controls.Suspend
+}
+
+// act has a user make the writes of the argo CLI or of Kubeflow Pipelines.
+func (w *world) act(u *user, name string, action client.Action) {
+	if u.client == nil {
+		u.via = w.newProcess(u.name).api
+		config := w.api.Config(u.name, u.via)
+		u.client = &client.Replay{
+			Workflows: dynamic.NewForConfigOrDie(config).Resource(client.Resource(kube.Workflows)).Namespace(namespace),
+			Pods:      typedcore.NewForConfigOrDie(config).Pods(namespace),
+		}
+	}
+	w.Trace.note(notable, "%s does %+v to %s", u.name, action, name)
+	w.owed++
+	w.processes.Go(func() {
+		_, err := u.client.Do(u.via.ctx, name, action)
+		u.via.post(func() {
+			w.owed--
+			w.acted(u, action, err)
+		})
+	})
+}
+
+func (w *world) acted(u *user, action client.Action, err error) {
+	switch {
+	case err == nil:
+		w.Counts[string(action.Verb)]++
+		w.stir(time.Now())
+	case errors.Is(err, client.ErrRefused), apierrors.IsNotFound(err):
+	case strings.Contains(string(action.Verb), "retry") || action.Verb == client.KFPRecreate:
+		w.fail(retryResumes, "%s failed: %v", action.Verb, err)
+	default:
+		w.fail(soundModel, "%s failed: %v", action.Verb, err)
+	}
+	u.busy = false
+	w.consider(u)
+}

@@ -1,0 +1,173 @@
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"runtime/pprof"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	kuberand "k8s.io/apimachinery/pkg/util/rand"
+
+	"oarlock.dev/oarlock/test/simulation/internal/etcd"
+	"oarlock.dev/oarlock/test/simulation/internal/kube"
+)
+
+const (
+	// namespace holds the workflows, and home the installation.
+	namespace, home = "work", "oarlock"
+	// patience is how long work may take once nothing more goes wrong and no client acts.
+	patience = 3 * time.Minute
+	// maxSteps ends a run in which something spins. The longest sound ones take a twentieth as many.
+	maxSteps = 200_000
+)
+
+// A Result is how a run went.
+type Result struct {
+	// Failure is the first broken promise, or empty.
+	Failure string
+	Trace   *Trace
+	// Counts says how often each fault struck, and each thing of note was done.
+	Counts map[string]int
+}
+
+// A world is one run. Only the goroutine that steps it touches it, save where a field says otherwise.
+type world struct {
+	Result
+	dice
+	agenda
+	plan plan
+
+	api      *kube.Server
+	etcd     *etcd.Server
+	outbox   outbox
+	streams  []*stream
+	replicas []*process
+	// processes counts those that run, clients included.
+	processes sync.WaitGroup
+	everyone  []*process
+
+	// untilIncident counts down the requests before the next incident.
+	untilIncident int
+	// troubleEnds is when the replicas' last fault is over, and lastStir when anything last gave them more to do.
+	troubleEnds, lastStir time.Time
+
+	stories map[types.UID]*story
+	lives   map[types.UID]*life
+	users   map[string]*user // by name
+}
+
+// Run runs one seed. A process runs one at a time, since the libraries' random sources are global.
+func Run(t *testing.T, seed uint64) (result Result) {
+	// The label shows in the stack trace if a replica panics or leaves a goroutine behind.
+	pprof.Do(context.Background(), pprof.Labels("seed", strconv.FormatUint(seed, 10)), func(context.Context) {
+		synctest.Test(t, func(*testing.T) {
+			w := newWorld(seed)
+			w.run()
+			w.shutDown()
+			result = w.Result
+		})
+	})
+	return result
+}
+
+func newWorld(seed uint64) *world {
+	d := dice{rand.New(rand.NewPCG(seed, 0))}
+	kuberand.Seed(d.Int64())
+	// Objects hold whole seconds, so it matters where in a second the run begins.
+	time.Sleep(time.Duration(d.Int64N(int64(time.Second))))
+	w := &world{
+		Result: Result{Trace: &Trace{began: time.Now()}, Counts: map[string]int{}},
+		dice:   d, plan: newPlan(d), api: kube.NewServer(d.Rand), etcd: etcd.NewServer(),
+		outbox:  outbox{filled: make(chan struct{}, 1)},
+		stories: map[types.UID]*story{}, lives: map[types.UID]*life{}, users: map[string]*user{},
+		lastStir: time.Now(),
+	}
+	w.Trace.note(notable, "%+v", w.plan)
+	w.api.Changed, w.api.Refused = w.changed, w.refused
+	w.api.Staleness = func() int { return w.IntN(maxStaleness) }
+	w.every(expiryPeriod, w.etcd.Expire)
+	w.armIncident()
+	w.install()
+	for i := range w.plan.Replicas {
+		w.after(w.between(time.Microsecond, 100*time.Millisecond), func() { w.startReplica("r" + strconv.Itoa(i)) })
+	}
+	w.planWork()
+	return w
+}
+
+// run lets one thing happen at a time, until the work is done or a promise is broken.
+func (w *world) run() {
+	timer := time.NewTimer(0)
+	for step := 0; w.Failure == ""; step++ {
+		synctest.Wait()
+		w.dispatch()
+		if w.owed == 0 && w.outstanding() == "" {
+			return
+		}
+		if step == maxSteps || time.Since(w.lastStir) > patience {
+			w.fail(nothingStuck, "after %d steps, and %s since anything went wrong, %s", step, time.Since(w.lastStir).Round(time.Second), w.outstanding())
+		}
+		wait := w.untilNext()
+		if wait <= 0 {
+			w.doNext()
+			continue
+		}
+		// A replica's own timer may fire first.
+		timer.Reset(wait)
+		select {
+		case <-timer.C:
+		case <-w.outbox.filled:
+		}
+	}
+}
+
+// shutDown waits for every process to end. The bubble then fails the run if a goroutine is left.
+func (w *world) shutDown() {
+	for _, p := range w.everyone {
+		p.kill()
+	}
+	w.processes.Wait()
+	// Time stops with the bubble's first goroutine, and what client-go has asleep needs it to pass.
+	time.Sleep(time.Minute)
+}
+
+func (w *world) fail(promise promise, format string, args ...any) {
+	if w.Failure == "" {
+		w.Failure = string(promise) + ": " + fmt.Sprintf(format, args...)
+	}
+}
+
+// stir notes that the replicas have something new to do, or to recover from, at a time.
+func (w *world) stir(at time.Time) {
+	if at.After(w.lastStir) {
+		w.lastStir = at
+	}
+}
+
+// changed shows a write to the checks, and to all that would react to it.
+func (w *world) changed(c kube.Change) {
+	w.Trace.noteChange(c)
+	switch c.Resource {
+	case kube.Workflows:
+		w.workflowChanged(c)
+	case kube.Pods:
+		w.podChanged(c)
+	}
+	w.collectGarbage(c)
+}
+
+func (w *world) refused(user, method string, key kube.Key, err error) {
+	switch {
+	case apierrors.ReasonForError(err) == kube.ReasonUnmodelled:
+		w.fail(soundModel, "%s: %v", user, err)
+	case apierrors.IsConflict(err) && key.Resource == kube.Workflows:
+		w.checkConflict(user, method, key)
+	}
+}
