@@ -13,7 +13,7 @@ import (
 const (
 	administrator = "administrator"
 	// incidentSpacing is the most requests that pass between two incidents. A step takes about four.
-	incidentSpacing = 12
+	incidentSpacing = 8
 	// handOver is longer than it takes to lose a shard.
 	handOver = 5 * time.Second
 )
@@ -49,7 +49,7 @@ func (w *world) armIncident() { w.untilIncident = w.IntN(incidentSpacing) }
 // strikeIncident counts a request, and lets the next incident strike its sender if that is due.
 // It returns false if the request left just before.
 func (w *world) strikeIncident(f *flight) (unsent bool) {
-	if len(w.plan.Incidents) == 0 || !f.isWork() && !w.chance(5) {
+	if len(w.plan.Incidents) == 0 || !f.isWork() && !w.chance(3) {
 		return true
 	}
 	if w.untilIncident--; w.untilIncident >= 0 {

@@ -65,6 +65,8 @@ var (
 // with all at once, most would hide each other.
 type plan struct {
 	Replicas, Shards int
+	// Users submit a workflow each, of at most Steps pods, and make at most Whims actions on it.
+	Users, Steps, Whims int
 	// Latency is the longest that a sound request takes each way.
 	Latency time.Duration
 	// StepTime is the longest that a step runs.
@@ -87,14 +89,20 @@ type plan struct {
 	RestartsPods bool
 }
 
+// largeRuns is how many runs in a hundred are large. Most mistakes in a protocol show with two steps and two owners, at a tenth of the cost.
+const largeRuns = 8
+
 func newPlan(d dice) plan {
 	p := plan{
-		Replicas: pick(d, 1, 2, 2, 2, 2, 3), Shards: pick(d, 1, 1, 1, 2, 2, 4),
+		Replicas: pick(d, 1, 1, 2), Shards: 1, Users: 1, Steps: pick(d, 1, 2, 2), Whims: pick(d, 0, 0, 0, 1, 1),
 		Latency:  pick(d, time.Millisecond, 5*time.Millisecond, 40*time.Millisecond),
 		StepTime: pick(d, 20*time.Millisecond, 300*time.Millisecond, 3*time.Second),
 		Requests: some(d, 25, requestFaults...), Watches: some(d, 30, watchFaults...), Pods: some(d, 15, podFaults...),
 		Rate: pick(d, 5, 15, 40), Budget: pick(d, 2, 5, 12),
 		Endless: d.chance(70), Mended: d.chance(60), LargeOutputs: d.chance(20), RestartsPods: d.chance(30),
+	}
+	if d.chance(largeRuns) {
+		p.Replicas, p.Shards, p.Users, p.Steps, p.Whims = 1+d.IntN(3), pick(d, 1, 2, 4), pick(d, 1, 1, 2), 3+d.IntN(4), d.IntN(5)
 	}
 	for range pick(d, 0, 1, 1, 1, 2, 3) {
 		p.Incidents = append(p.Incidents, pick(d, incidents...))

@@ -20,12 +20,12 @@ const (
 
 // planWork decides which workflows are submitted, and when.
 func (w *world) planWork() {
-	for i := range pick(w.dice, 1, 1, 1, 1, 2) {
-		u := &user{name: "user" + strconv.Itoa(i), whims: pick(w.dice, 0, 0, 1, 2, 3)}
+	for i := range w.plan.Users {
+		u := &user{name: "user" + strconv.Itoa(i), whims: w.plan.Whims}
 		w.users[u.name] = u
 		spec := w.randomSpec()
-		if w.chance(8) {
-			spec, u.whims = pick(w.dice, stepsWithDaemon, tasksWithDaemon), 2
+		if w.chance(2) {
+			spec, u.whims = pick(w.dice, stepsWithDaemon, tasksWithDaemon), max(1, u.whims)
 		}
 		w.submit(u, "w"+strconv.Itoa(i), withFields(spec, w.podGC()))
 	}
@@ -39,7 +39,7 @@ func (w *world) submit(u *user, name string, spec string) {
 }
 
 func (w *world) randomSpec() string {
-	options := generate.Options{MaxPods: pick(w.dice, 1, 2, 2, 2, 3, 3, 4, 6), Daemons: w.chance(25), Suspends: w.chance(20)}
+	options := generate.Options{MaxPods: w.plan.Steps, Daemons: w.chance(25), Suspends: w.chance(20)}
 	wf, err := kube.ParseCustom(generate.Workflow(w.Uint64(), options))
 	w.must(nil, err)
 	return string(wf.Fields["spec"])

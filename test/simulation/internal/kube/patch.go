@@ -1,8 +1,6 @@
 package kube
 
 import (
-	"bytes"
-
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,7 +30,7 @@ func (s *Server) Patch(user string, key Key, kind types.PatchType, patch []byte)
 	}
 	if isPod {
 		patched := next.(*corev1.Pod)
-		if !bytes.Equal(encodeProtobuf(patched), encodeProtobuf(changeable(patched))) {
+		if patched.Size() != changeable(patched).Size() {
 			return nil, unmodelled("patches to a pod other than of its metadata, gates and deadline")
 		}
 		gates, deadline := patched.Spec.SchedulingGates, patched.Spec.ActiveDeadlineSeconds

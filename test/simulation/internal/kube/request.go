@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -64,7 +65,7 @@ func (r *request) parseSelection() (err error) {
 	if r.query.Has("sendInitialEvents") {
 		return apierrors.NewBadRequest("streaming lists are off") // A client then makes a plain one.
 	}
-	if r.selection.labels, err = labels.Parse(r.query.Get("labelSelector")); err != nil {
+	if r.selection.labels, err = parseSelector(r.query.Get("labelSelector")); err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}
 	text := r.query.Get("fieldSelector")
@@ -80,6 +81,20 @@ func (r *request) parseSelection() (err error) {
 		}
 	}
 	return nil
+}
+
+// selectors holds each selector by its text. There are few, and they are slow to parse.
+var selectors sync.Map
+
+func parseSelector(text string) (labels.Selector, error) {
+	if known, ok := selectors.Load(text); ok {
+		return known.(labels.Selector), nil
+	}
+	selector, err := labels.Parse(text)
+	if err == nil {
+		selectors.Store(text, selector)
+	}
+	return selector, err
 }
 
 func (r *request) watches() bool { return r.query.Get("watch") == "true" }

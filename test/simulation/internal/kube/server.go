@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -104,9 +104,9 @@ func (s *Server) Create(user, resource string, o Object) (Object, error) {
 	if resource == Pods || isCustom(resource) {
 		meta.Generation = 1
 	}
-	faults := validation.ValidateObjectMeta(meta, key.Namespace != "", validation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	var faults field.ErrorList
 	if p, ok := o.(*corev1.Pod); ok {
-		faults = append(faults, admitPod(p)...)
+		faults = admitPod(p)
 	}
 	switch {
 	case len(faults) > 0:
@@ -148,7 +148,7 @@ func (s *Server) replace(user string, key Key, old, next Object) (Object, error)
 	meta.DeletionTimestamp = cmp.Or(was.DeletionTimestamp, meta.DeletionTimestamp)
 	meta.DeletionGracePeriodSeconds = cmp.Or(meta.DeletionGracePeriodSeconds, was.DeletionGracePeriodSeconds)
 
-	faults := validation.ValidateObjectMetaUpdate(meta, was, field.NewPath("metadata"))
+	faults := checkMetadata(was, meta)
 	var same bool
 	switch next := next.(type) {
 	case *corev1.Pod:
@@ -158,7 +158,7 @@ func (s *Server) replace(user string, key Key, old, next Object) (Object, error)
 	case *Custom:
 		same = maps.EqualFunc(old.(*Custom).Fields, next.Fields, SameJSON)
 	default:
-		same = equality.Semantic.DeepEqual(old, next)
+		same = bytes.Equal(s.objects[key].encode(asProtobuf), encodeProtobuf(next))
 	}
 	if !same && meta.Generation > 0 {
 		meta.Generation++
@@ -169,10 +169,20 @@ func (s *Server) replace(user string, key Key, old, next Object) (Object, error)
 	case was.DeletionTimestamp != nil && len(meta.Finalizers) == 0 && *was.DeletionGracePeriodSeconds == 0:
 		// Watchers are shown the object as it was before this write.
 		s.commit(user, key, nil)
-	case !same || !equality.Semantic.DeepEqual(was, meta):
+	case !same || !bytes.Equal(must(was.Marshal()), must(meta.Marshal())):
 		s.commit(user, key, next)
 	}
 	return next, nil
+}
+
+func checkMetadata(was, meta *metav1.ObjectMeta) (faults field.ErrorList) {
+	if meta.UID != was.UID {
+		faults = append(faults, field.Invalid(field.NewPath("metadata", "uid"), meta.UID, "field is immutable"))
+	}
+	if was.DeletionTimestamp != nil {
+		faults = append(faults, validation.ValidateNoNewFinalizers(meta.Finalizers, was.Finalizers, field.NewPath("metadata", "finalizers"))...)
+	}
+	return faults
 }
 
 // Delete removes an object, or marks it if it has a finalizer or a grace period.
