@@ -32,9 +32,7 @@ func TestMain(m *testing.M) {
 	// One of these sleeps by the time of the last error, which may be in an earlier run's future.
 	utilruntime.ErrorHandlers = nil
 	// Little outlives a run, so at the default setting a third of the time goes on collecting.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(400)
-	}
+	debug.SetGCPercent(1000)
 	os.Exit(m.Run())
 }
 

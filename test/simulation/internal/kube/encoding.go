@@ -16,31 +16,49 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// A format is how a reply is written.
+// A format is how a reply is written: as JSON and whole, unless its bits say otherwise.
 type format int
 
 const (
-	asJSON format = iota
-	asMetadata
-	asProtobuf
-	formats
+	asJSON       format = 0
+	asProtobuf   format = 1
+	onlyMetadata format = 2
+	formats             = 4
 )
 
-func formatFor(resource, accept string) format {
-	switch {
-	case strings.Contains(accept, "as=PartialObjectMetadata"):
-		return asMetadata
-	case strings.HasPrefix(accept, runtime.ContentTypeProtobuf) && !isCustom(resource):
-		return asProtobuf
+func formatFor(resource, accept string) (f format) {
+	first, _, _ := strings.Cut(accept, ",")
+	if strings.Contains(first, "as=PartialObjectMetadata") {
+		f = onlyMetadata
 	}
-	return asJSON
+	if strings.HasPrefix(first, runtime.ContentTypeProtobuf) && (f == onlyMetadata || !isCustom(resource)) {
+		f |= asProtobuf
+	}
+	return f
 }
 
 func (f format) contentType() string {
-	if f == asProtobuf {
+	if f&asProtobuf != 0 {
 		return runtime.ContentTypeProtobuf
 	}
 	return runtime.ContentTypeJSON
+}
+
+func (f format) encode(o runtime.Object) []byte {
+	if f&asProtobuf != 0 {
+		return encodeProtobuf(o)
+	}
+	return encodeJSON(o)
+}
+
+// view returns as much of an object as the format shows.
+func (f format) view(o Object) runtime.Object {
+	if f&onlyMetadata == 0 {
+		return o
+	}
+	partial := &metav1.PartialObjectMetadata{ObjectMeta: *metaOf(o)}
+	partial.SetGroupVersionKind(metadataKind)
+	return partial
 }
 
 var (
@@ -62,18 +80,8 @@ func (v *version) object() Object {
 }
 
 func (v *version) encode(f format) []byte {
-	if v.encodings[f] != nil {
-		return v.encodings[f]
-	}
-	switch f {
-	case asProtobuf:
-		v.encodings[f] = encodeProtobuf(v.Object)
-	case asMetadata:
-		partial := &metav1.PartialObjectMetadata{ObjectMeta: *metaOf(v.Object)}
-		partial.SetGroupVersionKind(metadataKind)
-		v.encodings[f] = encodeJSON(partial)
-	default:
-		v.encodings[f] = encodeJSON(v.Object)
+	if v.encodings[f] == nil {
+		v.encodings[f] = f.encode(f.view(v.Object))
 	}
 	return v.encodings[f]
 }
@@ -118,14 +126,17 @@ func decodeInto(body []byte, into runtime.Object) error {
 
 func encodeList(resource string, items []*version, revision int64, f format) []byte {
 	kind, at := kinds[resource], strconv.FormatInt(revision, 10)
-	if f == asMetadata {
+	if f&onlyMetadata != 0 {
 		kind = metadataKind
 	}
 	kind.Kind += "List"
-	if f == asProtobuf {
-		list, objects := must(scheme.Scheme.New(kind)), make([]runtime.Object, len(items))
+	if f&asProtobuf != 0 {
+		list, objects := runtime.Object(&metav1.PartialObjectMetadataList{}), make([]runtime.Object, len(items))
+		if f&onlyMetadata == 0 {
+			list = must(scheme.Scheme.New(kind))
+		}
 		for i, item := range items {
-			objects[i] = item.Object
+			objects[i] = f.view(item.Object)
 		}
 		list.GetObjectKind().SetGroupVersionKind(kind)
 		list.(metav1.ListInterface).SetResourceVersion(at)
@@ -141,15 +152,12 @@ func encodeList(resource string, items []*version, revision int64, f format) []b
 
 func encodeStatus(status metav1.Status, f format) []byte {
 	status.APIVersion, status.Kind = "v1", "Status"
-	if f == asProtobuf {
-		return encodeProtobuf(&status)
-	}
-	return encodeJSON(&status)
+	return f.encode(&status)
 }
 
 // frame returns one event of a watch, given its encoded object.
 func frame(kind watch.EventType, object []byte, f format) []byte {
-	if f != asProtobuf {
+	if f&asProtobuf == 0 {
 		return slices.Concat([]byte(`{"type":"`+kind+`","object":`), object, []byte("}\n"))
 	}
 	text := must((&metav1.WatchEvent{Type: string(kind), Object: runtime.RawExtension{Raw: object}}).Marshal())
