@@ -25,6 +25,7 @@ type runFlags struct {
 	entrypoint    string
 	stubs         []string
 	timeout       time.Duration
+	trace         string
 }
 
 func newRunCommand() *cobra.Command {
@@ -51,6 +52,7 @@ names another. The exit code is 0 if the workflow succeeds, 1 if it fails, 2 for
 	flags.StringVar(&f.entrypoint, "entrypoint", "", "start from this `template`")
 	flags.StringArrayVar(&f.stubs, "stub", nil, "run a shell command in place of a template, as `TEMPLATE=COMMAND`")
 	flags.DurationVar(&f.timeout, "timeout", 0, "end the workflow this long after it is submitted")
+	flags.StringVar(&f.trace, "trace", "", "write the run's timeline to this `file`, as one HTML page")
 	return command
 }
 
@@ -102,6 +104,9 @@ func (f *runFlags) check(command *cobra.Command) error {
 	}
 	if faults := validation.IsDNS1123Label(f.cluster.namespace); f.cluster.namespace != "" && len(faults) > 0 {
 		return fmt.Errorf("-n %q: %s", f.cluster.namespace, faults[0])
+	}
+	if command.Flags().Changed("trace") {
+		return checkTraceFile(f.trace)
 	}
 	return nil
 }

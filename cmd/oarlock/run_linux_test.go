@@ -27,6 +27,7 @@ func TestBadInputStartsNothing(t *testing.T) {
 		{good, "run - --parameter-file no-such.yaml", "no-such.yaml"},
 		{good, "run - --replicas 0", "from 1 to"},
 		{good, "run - --timeout soon", "--timeout"},
+		{good, "run - --trace no-such/page.html", "--trace"},
 		{good, "run - -o xml", "text and json"},
 		{good, "run - -n Bad_Name", "Bad_Name"},
 		{good, "run - --kubeconfig no-such", "no-such"},

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"oarlock.dev/oarlock/cmd/internal/chart"
 	"oarlock.dev/oarlock/cmd/internal/console"
 	"oarlock.dev/oarlock/cmd/internal/embedded"
 	"oarlock.dev/oarlock/cmd/internal/follow"
@@ -103,7 +104,13 @@ func (s *session) submit(target *submission.Cluster, config *rest.Config, kubeco
 	if err != nil {
 		return err
 	}
+	if s.flags.trace != "" {
+		run.Chart = &chart.Chart{}
+	}
 	last, err := s.follow(run, kubeconfig)
+	if run.Chart != nil {
+		err = errors.Join(err, s.writeTrace(run.Chart))
+	}
 	if s.flags.output.json {
 		// A time-out has ended the context, but is no reason to hurry whoever reads the result.
 		ctx, stop := stoppable(context.Background())

@@ -18,6 +18,7 @@ import (
 func newShardsCommand() *cobra.Command {
 	var cluster clusterFlags
 	var output outputFlag
+	var watch bool
 	command := &cobra.Command{
 		Use:   "shards",
 		Short: "Show each shard's owner and epoch",
@@ -32,7 +33,11 @@ func newShardsCommand() *cobra.Command {
 			if err != nil {
 				return badInput(err)
 			}
-			owners, err := install.Owners(command.Context(), client, cmp.Or(cluster.namespace, install.DefaultNamespace))
+			namespace := cmp.Or(cluster.namespace, install.DefaultNamespace)
+			if watch {
+				return watchShards(command.Context(), config, &shardWatch{client: client, namespace: namespace}, output.json)
+			}
+			owners, err := install.Owners(command.Context(), client, namespace)
 			if err != nil {
 				return err
 			}
@@ -44,20 +49,29 @@ func newShardsCommand() *cobra.Command {
 	}
 	cluster.register(command)
 	output.register(command)
+	command.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing the owners, with each shard's unfinished workflows and pods")
 	return command
 }
 
+const ownerHeader = "SHARD\tOWNER\tEPOCH\tAGE"
+
+func newShardTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 3, ' ', 0) }
+
 func printOwners(out io.Writer, owners []install.Owner, now time.Time) error {
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "SHARD\tOWNER\tEPOCH\tAGE")
+	table := newShardTable(out)
+	fmt.Fprintln(table, ownerHeader)
 	for _, owner := range owners {
-		// Quoting keeps control characters in a name off the terminal.
-		quoted := strconv.Quote(cmp.Or(owner.Replica, "<none>"))
-		age := "-"
-		if !owner.Since.IsZero() {
-			age = duration.HumanDuration(now.Sub(owner.Since))
-		}
-		fmt.Fprintf(table, "%d\t%s\t%d\t%s\n", owner.Shard, quoted[1:len(quoted)-1], owner.Epoch, age)
+		fmt.Fprintln(table, ownerCells(owner, now))
 	}
 	return table.Flush()
+}
+
+func ownerCells(owner install.Owner, now time.Time) string {
+	// Quoting keeps control characters in a name off the terminal.
+	quoted := strconv.Quote(cmp.Or(owner.Replica, "<none>"))
+	age := "-"
+	if !owner.Since.IsZero() {
+		age = duration.HumanDuration(now.Sub(owner.Since))
+	}
+	return fmt.Sprintf("%d\t%s\t%d\t%s", owner.Shard, quoted[1:len(quoted)-1], owner.Epoch, age)
 }

@@ -63,6 +63,7 @@ func TestUp(t *testing.T) {
 		c.command(t, sharedTemplateUser, "run", "-", "-f", parameters, "-p", "b=3", "--entrypoint", "say").start().ends(0, "| 1 3\n")
 	})
 	t.Run("why", c.testWhy)
+	t.Run("shards --watch and run --trace", c.testWatchAndTrace)
 	t.Run("logs of short steps", c.testShortLogs)
 	t.Run("terminal", c.testTerminal)
 	t.Run("examples", func(t *testing.T) {

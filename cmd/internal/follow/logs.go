@@ -94,6 +94,7 @@ func (l *logs) see(pod *corev1.Pod) {
 	if owner := metav1.GetControllerOf(pod); owner == nil || owner.UID != l.run.uid {
 		return
 	}
+	l.run.Chart.SeePod(pod, time.Now())
 	for _, status := range statuses(pod) {
 		key := streamKey{pod.UID, status.Name}
 		ran := status.State.Running != nil || status.State.Terminated != nil && !status.State.Terminated.StartedAt.IsZero()

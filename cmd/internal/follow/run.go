@@ -17,6 +17,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"oarlock.dev/oarlock/cmd/internal/chart"
 	"oarlock.dev/oarlock/controller/api"
 )
 
@@ -68,6 +69,9 @@ func snapshotOf(object *unstructured.Unstructured) (Snapshot, error) {
 
 // Run is one workflow on a cluster.
 type Run struct {
+	// Chart, if set before Wait, is shown the workflow and its pods.
+	Chart *chart.Chart
+
 	name      string
 	uid       types.UID
 	created   Snapshot
@@ -105,8 +109,10 @@ func (r *Run) Wait(ctx context.Context, display Display) (Snapshot, error) {
 	defer unnoticed.Stop()
 
 	last := r.created
+	r.Chart.SeeWorkflow(last.Workflow, time.Now())
 	display.Update(last.Workflow)
 	see := func(object *unstructured.Unstructured) error {
+		now := time.Now()
 		if object.GetUID() != r.uid {
 			return errDeleted
 		}
@@ -115,6 +121,7 @@ func (r *Run) Wait(ctx context.Context, display Display) (Snapshot, error) {
 			return err
 		}
 		last = seen
+		r.Chart.SeeWorkflow(last.Workflow, now)
 		display.Update(last.Workflow)
 		if last.Workflow.Status.Phase != "" {
 			unnoticed.Stop()

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"os"
+	"time"
+
+	"oarlock.dev/oarlock/cmd/internal/chart"
+)
+
+// checkTraceFile finds out before the run, and not after it, that its page cannot be written. It leaves no mark.
+func checkTraceFile(path string) error {
+	_, statErr := os.Lstat(path)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return fmt.Errorf("--trace: %w", err)
+	}
+	file.Close()
+	if os.IsNotExist(statErr) {
+		return os.Remove(path)
+	}
+	return nil
+}
+
+// writeTrace also draws a run that failed or was cut short.
+func (s *session) writeTrace(run *chart.Chart) error {
+	file, err := os.Create(s.flags.trace)
+	if err == nil {
+		out := bufio.NewWriter(file)
+		err = cmp.Or(run.Write(out, time.Now()), out.Flush(), file.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("--trace: %w", err)
+	}
+	return nil
+}
