@@ -11,8 +11,6 @@ import (
 	"oarlock.dev/oarlock/bench/internal/site"
 	"oarlock.dev/oarlock/bench/internal/track"
 	"oarlock.dev/oarlock/bench/internal/trial"
-	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/manifest"
 	"oarlock.dev/oarlock/internal/install"
 )
 
@@ -96,17 +94,6 @@ func ratios(rows []*report.Row) []report.Ratio {
 	return all
 }
 
-func splitDocuments(docs []manifest.Document) (workflow []byte, others []manifest.Document) {
-	for _, d := range docs {
-		if d.Kind == "Workflow" && d.APIVersion == api.APIVersion {
-			workflow = d.JSON
-		} else if d.Kind != "Namespace" {
-			others = append(others, d)
-		}
-	}
-	return workflow, others
-}
-
 // plan describes one run of a row.
 func (o Options) plan(s scenario, row *report.Row) trial.Plan {
 	workflow, objects := splitDocuments(o.Documents)
@@ -121,7 +108,7 @@ func (o Options) plan(s scenario, row *report.Row) trial.Plan {
 		},
 		Beside:  load.Stream{Shape: load.Shape{Steps: besideSteps, Image: o.Image, Collected: s.collected}, Group: track.Beside, Rate: o.Beside},
 		Objects: objects, StepTime: o.StepTime, StepOutput: o.StepOutput,
-		CPUShare: o.CPU, WatchDelay: o.WatchDelay, Failover: s.failover, Freeze: o.Freeze, Patience: o.Patience,
+		CPUShare: o.CPU, WatchDelay: o.WatchDelay, Failover: s.failover, Freeze: o.Freeze, Patience: o.Patience, Linger: linger(o.Documents),
 	}
 	if o.Beside > 0 {
 		p.Beside.Count = maxWorkflows

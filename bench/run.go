@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,14 +19,30 @@ import (
 type Report = report.Report
 
 // Run measures each row, each time at a fresh site. The rows take turns, so that a noisy minute touches them alike.
+// With an error it also returns what had been measured until then, or nil if nothing had.
 func Run(ctx context.Context, o Options) (*Report, error) {
 	if err := o.prepare(); err != nil {
 		return nil, err
 	}
 	s, _ := find(o.Scenario) // It has been checked.
-	r := &Report{Scenario: s.name, Work: o.work(s), Started: time.Now().UTC().Truncate(time.Second), Machine: machine(), Notes: o.notes(s), Rows: o.rows(s)}
+	r := &Report{
+		Scenario: s.name, Work: o.work(s), Notes: o.notes(s), Rows: o.rows(s),
+		Started: time.Now().UTC().Truncate(time.Second), Machine: machine(),
+	}
+	err := o.measure(ctx, s, r.Rows)
+	if err != nil {
+		r.Notes = append(r.Notes, "The measuring stopped early, so rows or runs are missing.")
+	}
+	if r.Rows = slices.DeleteFunc(r.Rows, func(row *report.Row) bool { return len(row.Runs) == 0 }); len(r.Rows) == 0 {
+		return nil, err
+	}
+	r.Ratios = ratios(r.Rows)
+	return r, err
+}
+
+func (o Options) measure(ctx context.Context, s scenario, rows []*report.Row) error {
 	for number := 1; number <= o.Runs; number++ {
-		for _, row := range r.Rows {
+		for _, row := range rows {
 			title := row.Name
 			if o.Runs > 1 {
 				title += fmt.Sprintf(", run %d of %d", number, o.Runs)
@@ -37,17 +54,17 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 				}
 			}
 			if o.ProfileDir != "" {
-				plan.Profiles = filepath.Join(o.ProfileDir, fmt.Sprintf("%s-run%d", strings.NewReplacer(" ", "-", "=", "").Replace(row.Name), number))
+				name := strings.NewReplacer(" ", "-", "=", "").Replace(row.Name)
+				plan.Profiles = filepath.Join(o.ProfileDir, fmt.Sprintf("%s-run%d", name, number))
 			}
 			run, err := trial.Run(ctx, plan)
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", title, err)
+				return fmt.Errorf("%s: %w", title, err)
 			}
 			row.Add(run)
 		}
 	}
-	r.Ratios = ratios(r.Rows)
-	return r, nil
+	return nil
 }
 
 // prepare finds what would fail only after minutes of measuring.

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,6 +18,8 @@ import (
 	"oarlock.dev/oarlock/cmd/internal/submission"
 	"oarlock.dev/oarlock/controller/manifest"
 )
+
+const benchGCPercent = 800
 
 func newBenchCommand() *cobra.Command {
 	var f benchFlags
@@ -44,36 +48,43 @@ func (f *benchFlags) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	// The harness shares the processor with what it measures, and has little to collect.
+	debug.SetGCPercent(benchGCPercent)
 	ctx, stop := stoppable(command.Context())
 	defer stop(nil)
 	progress := newBenchProgress(command.ErrOrStderr())
 	options.Progress = progress.show
 	result, err := bench.Run(ctx, options)
 	progress.clear()
-	if err != nil {
-		return interrupted(ctx, err)
+	if result != nil {
+		out := &guardedWriter{out: command.OutOrStdout(), ctx: ctx, stop: stop}
+		err = errors.Join(err, f.print(out, result), f.save(result), bench.Verdict(result))
 	}
-	out := &guardedWriter{out: command.OutOrStdout(), ctx: ctx, stop: stop}
+	return interrupted(ctx, err)
+}
+
+func (f *benchFlags) print(out io.Writer, result *bench.Report) error {
 	if f.output.json {
-		err = printJSON(out, result)
-	} else {
-		err = result.WriteTable(out)
+		return printJSON(out, result)
 	}
-	if f.html != "" {
-		var page bytes.Buffer
-		htmlErr := result.WriteHTML(&page)
-		if htmlErr == nil {
-			htmlErr = os.WriteFile(f.html, page.Bytes(), 0o644)
-		}
-		err = errors.Join(err, htmlErr)
+	return result.WriteTable(out)
+}
+
+func (f *benchFlags) save(result *bench.Report) error {
+	if f.html == "" {
+		return nil
 	}
-	return errors.Join(err, bench.Verdict(result))
+	var page bytes.Buffer
+	if err := result.WriteHTML(&page); err != nil {
+		return err
+	}
+	return os.WriteFile(f.html, page.Bytes(), 0o644)
 }
 
 // interrupted gives a signal's exit code, and keeps the error only if it says more, such as that a namespace is left.
 func interrupted(ctx context.Context, err error) error {
 	signal, ok := errors.AsType[*exitError](context.Cause(ctx))
-	if !ok {
+	if !ok || err == nil {
 		return err
 	}
 	if _, more, _ := strings.Cut(err.Error(), "\n"); more != "" {

@@ -36,7 +36,9 @@ func newGrid(heads []string, columns []Figures, suffix string) grid {
 				l.Cells[i], measured = cell{number(value) + suffix, e.role == fault && value > 0}, true
 			}
 		}
-		if measured {
+		// A lone replica is the busiest.
+		repeats := e.figure == BusiestCPU && !slices.ContainsFunc(columns, func(f Figures) bool { return f[BusiestCPU] != f[ControllerCPU] })
+		if measured && !repeats {
 			g.Lines = append(g.Lines, l)
 		}
 	}

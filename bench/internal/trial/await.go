@@ -112,7 +112,7 @@ func (t *trial) cleanUp(ctx context.Context) error {
 			writes, since = now, time.Now()
 			t.lastWrite = since
 		}
-		return (stuck || t.ledger.Untidy() == 0) && time.Since(since) > quietFor+t.WatchDelay
+		return (stuck || t.ledger.Untidy() == 0) && time.Since(since) > quietFor+t.WatchDelay+t.Linger
 	})
 }
 

@@ -1,13 +1,16 @@
 package trial
 
 import (
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"oarlock.dev/oarlock/bench/internal/fleet"
 	"oarlock.dev/oarlock/bench/internal/load"
 	"oarlock.dev/oarlock/bench/internal/report"
 	"oarlock.dev/oarlock/bench/internal/track"
+	"oarlock.dev/oarlock/controller/api"
 )
 
 func mib(bytes uint64) float64 { return float64(bytes) / (1 << 20) }
@@ -133,4 +136,22 @@ func (t *trial) addWaits(f report.Figures) (telling []float64) {
 		return beside
 	}
 	return between
+}
+
+// causeOf returns the message of the node that failed first, which says more than those that failed for it.
+func causeOf(status api.Status) string {
+	if status.ExpandNodes() != nil {
+		return status.Message
+	}
+	var first *api.Node
+	for _, id := range slices.Sorted(maps.Keys(status.Nodes)) {
+		n := status.Nodes[id]
+		if n.Phase.Unsuccessful() && n.Message != "" && !strings.HasPrefix(n.Message, "child '") && (first == nil || n.FinishedAt.Before(&first.FinishedAt)) {
+			first = n
+		}
+	}
+	if first == nil {
+		return status.Message
+	}
+	return first.DisplayName + ": " + first.Message
 }

@@ -37,6 +37,8 @@ type Plan struct {
 	// Failover fails the leader while Main is being submitted: for Freeze if that is set, or else for good.
 	Failover bool
 	Freeze   time.Duration
+	// Linger is how long after a pod's end the workflows may ask for it to be deleted.
+	Linger time.Duration
 	// Patience is how long the engine may make no progress before what is left counts as stuck.
 	Patience time.Duration
 	// Profiles, if set, starts the paths of CPU profiles.
@@ -110,7 +112,7 @@ func (t *trial) run(ctx context.Context) (run report.Run, err error) {
 	run = t.results(used, backwards)
 	if name, ok := t.ledger.FirstFailed(); ok {
 		status, err := load.Status(ctx, t.site, name)
-		run.Failure = status.Message
+		run.Failure = causeOf(status)
 		return run, ignoreGone(err)
 	}
 	return run, nil
