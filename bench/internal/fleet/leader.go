@@ -49,7 +49,7 @@ func (f *Fleet) awaitLevel(ctx context.Context) error {
 		for _, replica := range f.members {
 			s, err := statusOf(ctx, replica)
 			if err != nil || len(s.Working) < share || len(s.Working) > share+1 {
-				return false, err
+				return false, nil
 			}
 			total += len(s.Working)
 		}

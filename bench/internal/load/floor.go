@@ -94,7 +94,7 @@ func (f *Floor) create(ctx context.Context, workflow types.NamespacedName, shape
 	if !f.site.RealPods {
 		p.Spec.SchedulerName = node.SchedulerName
 	}
-	if err := f.site.Metered.CoreV1().RESTClient().Post().Namespace(workflow.Namespace).Resource("pods").Body(p).Do(ctx).Error(); err != nil {
+	if _, err := site.Send(ctx, f.site.Metered.CoreV1().RESTClient().Post().Namespace(workflow.Namespace).Resource("pods").Body(p)); err != nil {
 		return fmt.Errorf("create pod %s: %w", name, err)
 	}
 	return nil

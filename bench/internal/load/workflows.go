@@ -29,7 +29,7 @@ func Workflows(s *site.Site, shape Shape) (Submit, error) {
 		workflow.SetName(name.Name)
 		text, err := workflow.MarshalJSON()
 		if err == nil {
-			err = s.Workflows(http.MethodPost, name.Namespace).Body(text).Do(ctx).Error()
+			_, err = site.Send(ctx, s.Workflows(http.MethodPost, name.Namespace).Body(text))
 		}
 		if err != nil {
 			return fmt.Errorf("submit workflow %s: %w", name, err)
@@ -42,8 +42,8 @@ func Workflows(s *site.Site, shape Shape) (Submit, error) {
 func Resume(ctx context.Context, s *site.Site, name types.NamespacedName) error {
 	patch := fmt.Appendf(nil, `{"status":{"nodes":{%q:{"phase":"Succeeded","finishedAt":%q}}}}`,
 		api.NodeID(name.Name, name.Name+suspendedNode), time.Now().UTC().Format(time.RFC3339))
-	err := s.Workflows(http.MethodPatch, name.Namespace).Suffix(name.Name).
-		SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx).Error()
+	_, err := site.Send(ctx, s.Workflows(http.MethodPatch, name.Namespace).Suffix(name.Name).
+		SetHeader("Content-Type", string(types.MergePatchType)).Body(patch))
 	if err != nil {
 		return fmt.Errorf("resume workflow %s: %w", name, err)
 	}
@@ -53,7 +53,7 @@ func Resume(ctx context.Context, s *site.Site, name types.NamespacedName) error 
 // Status reads a workflow's status.
 func Status(ctx context.Context, s *site.Site, name types.NamespacedName) (api.Status, error) {
 	var workflow api.Workflow
-	text, err := s.Workflows(http.MethodGet, name.Namespace).Suffix(name.Name).DoRaw(ctx)
+	text, err := site.Send(ctx, s.Workflows(http.MethodGet, name.Namespace).Suffix(name.Name))
 	if err == nil {
 		err = json.Unmarshal(text, &workflow)
 	}

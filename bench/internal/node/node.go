@@ -97,8 +97,9 @@ func (n *Node) report(ctx context.Context, p *corev1.Pod, status corev1.PodStatu
 		return err
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":%s}`, p.UID, text)
-	return n.site.Client.CoreV1().RESTClient().Patch(types.StrategicMergePatchType).
-		Namespace(p.Namespace).Resource("pods").Name(p.Name).SubResource("status").Body(patch).Do(ctx).Error()
+	_, err = site.Send(ctx, n.site.Client.CoreV1().RESTClient().Patch(types.StrategicMergePatchType).
+		Namespace(p.Namespace).Resource("pods").Name(p.Name).SubResource("status").Body(patch))
+	return err
 }
 
 // playArgoExecutor writes the pod's task result, if it is Argo's. The write counts toward that controller's.
@@ -107,7 +108,7 @@ func (n *Node) playArgoExecutor(ctx context.Context, p *corev1.Pod) error {
 	if result == nil || err != nil {
 		return err
 	}
-	err = site.Request(n.site.Metered, http.MethodPost, p.Namespace, "workflowtaskresults").Body(result).Do(ctx).Error()
+	_, err = site.Send(ctx, site.Request(n.site.Metered, http.MethodPost, p.Namespace, "workflowtaskresults").Body(result))
 	if apierrors.IsAlreadyExists(err) {
 		return nil // The step is being run twice.
 	}

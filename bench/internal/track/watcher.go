@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -114,7 +115,7 @@ func (w *Watcher) followPods(pods watch.Interface, handle func(*corev1.Pod, bool
 }
 
 func (w *Watcher) workflowVersion(ctx context.Context, namespace string) (string, error) {
-	text, err := w.site.Workflows("GET", namespace).Param("limit", "1").DoRaw(ctx)
+	text, err := site.Send(ctx, w.site.Workflows(http.MethodGet, namespace).Param("limit", "1"))
 	if err != nil {
 		return "", err
 	}
@@ -126,7 +127,7 @@ func (w *Watcher) workflowVersion(ctx context.Context, namespace string) (string
 // followWorkflows opens the watch again each time that the API server ends it.
 func (w *Watcher) followWorkflows(ctx context.Context, namespace, version string) error {
 	for {
-		stream, err := w.site.Workflows("GET", namespace).
+		stream, err := w.site.Workflows(http.MethodGet, namespace).
 			Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", version).Stream(ctx)
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"oarlock.dev/oarlock/bench/internal/fleet"
+	"oarlock.dev/oarlock/bench/internal/site"
 )
 
 const (
@@ -39,7 +40,7 @@ func (t *trial) startProfiles(ctx context.Context) (stop func()) {
 	}
 	if t.Site.Remote == nil {
 		keep("apiserver", func() bool { return false }, func() ([]byte, error) {
-			return t.site.Client.Discovery().RESTClient().Get().AbsPath(profilePath).Param("seconds", profileSeconds).DoRaw(ctx)
+			return site.Send(ctx, t.site.Client.Discovery().RESTClient().Get().AbsPath(profilePath).Param("seconds", profileSeconds))
 		})
 	}
 	if t.Fleet.Engine == fleet.Oarlock {
