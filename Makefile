@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec
 
-.PHONY: build demo test faults chaos chaos-short race conformance lint clean $(COMMANDS)
+.PHONY: build demo test faults locks chaos chaos-short race conformance lint clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
@@ -37,6 +37,10 @@ chaos: build
 
 chaos-short: build
 	go test -count=1 -v -timeout 30m ./test/chaos -rounds 1
+
+# 500 workflows contend for three permits through faults, held to exact bounds. Run it on an idle machine.
+locks: build
+	OARLOCK_TEST_EXACT_BOUNDS=1 OARLOCK_TEST_CONTENDERS=500 go test -count=1 -v -parallel 1 -timeout 20m -run 'Contended|PermitReturns' ./test/e2e
 
 # Needs root, ../shared and micromamba: it runs on a real kubelet.
 conformance: build

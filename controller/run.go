@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"oarlock.dev/oarlock/controller/internal/host"
+	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/replica"
 )
 
@@ -66,9 +67,9 @@ func (p *process) runner() *replica.Runner {
 		Gossip: p.gossip,
 		Report: p.board.post,
 		Log:    p.Log,
-		Work: func(ctx context.Context, term replica.Term, drain <-chan struct{}, working func()) error {
+		Work: func(ctx context.Context, term replica.Term, permits *locks.Desk, drain <-chan struct{}, working func()) error {
 			current := func(ctx context.Context) (bool, error) { return epochs.Current(ctx, term) }
-			return p.host.RunShard(ctx, host.Term{Shard: term.Shard, Epoch: term.Epoch, LeaseUID: term.LeaseUID, Current: current}, drain, working)
+			return p.host.RunShard(ctx, host.Term{Shard: term.Shard, Epoch: term.Epoch, LeaseUID: term.LeaseUID, Current: current, Permits: permits}, drain, working)
 		},
 	}
 }

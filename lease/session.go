@@ -24,6 +24,9 @@ const (
 	margin = 300 * time.Millisecond
 )
 
+// shardingFolder holds the keys that a View is made from.
+const shardingFolder = "sharding/"
+
 // Why a session ended, as context.Cause of its Context.
 var (
 	errExpired = errors.New("the etcd lease was not renewed in time")
@@ -34,9 +37,11 @@ var (
 // A Session is one replica's membership, for as long as one etcd lease lasts. It never revives.
 type Session struct {
 	client *clientv3.Client
-	keys   keys
-	lease  clientv3.LeaseID
-	id     string
+	// root is the installation's prefix, with its slash.
+	root  string
+	keys  keys
+	lease clientv3.LeaseID
+	id    string
 	// joined is the member key's create revision: its place in the line of leaders.
 	joined int64
 
@@ -58,9 +63,11 @@ func Open(ctx context.Context, client *clientv3.Client, prefix string, ttl time.
 	if err != nil {
 		return nil, fmt.Errorf("taking an etcd lease: %w", err)
 	}
+	root := strings.TrimSuffix(prefix, "/") + "/"
 	s := &Session{
 		client:   client,
-		keys:     keys(strings.TrimSuffix(prefix, "/") + "/sharding/"),
+		root:     root,
+		keys:     keys(root + shardingFolder),
 		lease:    grant.ID,
 		id:       fmt.Sprintf("%s.%x", profile.Name, int64(grant.ID)),
 		deadline: deadlineAfter(sent, grant.TTL),

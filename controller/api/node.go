@@ -54,7 +54,8 @@ type Node struct {
 	HostNodeName      string   `json:"hostNodeName,omitempty"`
 	FailedPodRestarts int32    `json:"failedPodRestarts,omitempty"`
 
-	Memoization *Memoization `json:"memoizationStatus,omitempty"`
+	Synchronization NodeSynchronization `json:"synchronizationStatus,omitzero"`
+	Memoization     *Memoization        `json:"memoizationStatus,omitempty"`
 }
 
 // Memoization says where a memoized node's outputs are kept, and whether they came from there.
@@ -80,5 +81,5 @@ type TemplateRef struct {
 // AwaitsPod reports whether the node has no pod yet, and so accepts no pod's result.
 // A memoized resubmit leaves such nodes with no start time.
 func (n *Node) AwaitsPod() bool {
-	return n.Type == TypePod && !n.Phase.Finished() && (strings.HasPrefix(n.Message, WaitingForPod) || n.StartedAt.IsZero())
+	return n.Type == TypePod && !n.Phase.Finished() && (strings.HasPrefix(n.Message, WaitingForPod) || n.StartedAt.IsZero() || n.AwaitsLock())
 }

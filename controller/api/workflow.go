@@ -49,6 +49,7 @@ type Status struct {
 	Outputs                    *Outputs                   `json:"outputs,omitempty"`
 	Conditions                 []Condition                `json:"conditions,omitempty"`
 	ResourcesDuration          ResourcesDuration          `json:"resourcesDuration,omitempty"`
+	Synchronization            *SynchronizationStatus     `json:"synchronization,omitempty"`
 }
 
 // Condition is one entry of a workflow's status.conditions.

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -70,9 +69,8 @@ func TestCorpusIsRefusedOnlyForNamedFeatures(t *testing.T) {
 
 func TestCasesAreAccepted(t *testing.T) {
 	_, problems := lintShared(t, "cases")
-	notBuilt := regexp.MustCompile(`\.synchronization$`)
 	for _, p := range problems {
-		if !p.Warning && !notBuilt.MatchString(p.Path) {
+		if !p.Warning {
 			t.Error(p)
 		}
 	}

@@ -45,6 +45,7 @@ func Rights(scope Scope) []Right {
 	case Cluster:
 		return []Right{
 			{Group: argo, Resource: "clusterworkflowtemplates", Verbs: []string{"get", "list", "watch"}},
+			{Resource: "namespaces", Verbs: []string{"list", "watch"}},
 		}
 	case Own:
 		return []Right{

@@ -10,8 +10,8 @@ const module = "oarlock.dev/oarlock/"
 
 // layers lists the controller's packages in import order: each may import only those before it.
 var layers = []string{
-	"api", "spec", "config", "expr", "timetable", "plan", "nodes", "wire", "pod", "engine",
-	"executor", "image", "metrics", "store", "database", "archive", "memo", "operator", "cron", "gc", "host", "replica",
+	"api", "spec", "config", "permit", "expr", "timetable", "plan", "nodes", "wire", "pod", "engine",
+	"executor", "image", "metrics", "store", "locks", "database", "archive", "memo", "operator", "cron", "gc", "host", "replica",
 }
 
 // pure packages decide and do nothing else.

@@ -26,6 +26,7 @@ type Settings struct {
 // Config is all that an operator has set.
 type Config struct {
 	Settings
+	Limits
 
 	InstanceID string
 	// Namespace, if set, is the only one whose workflows are run.

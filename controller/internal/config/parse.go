@@ -33,7 +33,6 @@ var tolerated = []string{
 
 // notCarriedOut keys would change what Argo does, so each gives a warning.
 var notCarriedOut = []string{
-	"parallelism", "namespaceParallelism", "resourceRateLimit",
 	"metricsConfig", "telemetryConfig", "kubeConfig", "podSpecLogStrategy",
 }
 
@@ -114,6 +113,12 @@ func (c *Config) set(key string, value json.RawMessage) error {
 		return c.setRetention(value)
 	case "persistence":
 		return c.setPersistence(value)
+	case "parallelism":
+		return setCount(&c.Parallelism, value)
+	case "namespaceParallelism":
+		return setCount(&c.NamespaceParallelism, value)
+	case "resourceRateLimit":
+		return c.setRateLimit(value)
 	case "initialDelay":
 		return setDuration(&c.InitialDelay, value)
 	case "podGCDeleteDelayDuration":

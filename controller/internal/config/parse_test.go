@@ -60,11 +60,11 @@ func TestDefaults(t *testing.T) {
 }
 
 func TestWarningsNameTheKey(t *testing.T) {
-	_, got, err := Parse(map[string]string{"podSpecLogStrategy": "failedPod: true", "parallelism": "10", "artifactRepository": "archiveLogs: true"}, Settings{})
+	_, got, err := Parse(map[string]string{"podSpecLogStrategy": "failedPod: true", "kubeConfig": "secretName: s", "artifactRepository": "archiveLogs: true"}, Settings{})
 	if err != nil || len(got) != 3 {
 		t.Fatalf("warnings %q, error %v", got, err)
 	}
-	for i, key := range []string{"artifactRepository.archiveLogs", "parallelism", "podSpecLogStrategy"} {
+	for i, key := range []string{"artifactRepository.archiveLogs", "kubeConfig", "podSpecLogStrategy"} {
 		if !strings.HasPrefix(got[i], key+" ") {
 			t.Errorf("%q does not name %s", got[i], key)
 		}

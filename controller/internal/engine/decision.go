@@ -8,6 +8,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/permit"
 	"oarlock.dev/oarlock/controller/internal/pod"
 )
 
@@ -23,6 +24,9 @@ type Decision struct {
 	Events []Event
 	// Waits names what the run waits on.
 	Waits []Wait
+	// Wishes lists all the locks that it waits for, in the order in which to grant them. Priority is theirs.
+	Wishes   []permit.Wish
+	Priority int32
 	// WakeAt is when to step again if nothing else happens. Zero means never.
 	WakeAt time.Time
 	// Stuck says that the run waited on nothing and was ended for it, which is a bug.
@@ -49,6 +53,8 @@ const (
 	// NeedReport asks for the task result of the node with ID Name. It arrives as
 	// PodFact.Report; the answer says only whether there is one.
 	NeedReport NeedKind = "task result"
+	// NeedPermits asks for the verdict on the wish of the holder Name. The caller answers all of Decision.Wishes at once.
+	NeedPermits NeedKind = "permits"
 )
 
 // Writes, all idempotent. Before a deletion the caller commits what has changed.
@@ -109,6 +115,7 @@ const (
 	WaitTimer  WaitKind = "timer"
 	WaitPerson WaitKind = "person"
 	WaitSlot   WaitKind = "slot"
+	WaitLock   WaitKind = "lock"
 	WaitAPI    WaitKind = "api"
 )
 

@@ -5,6 +5,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/permit"
 	"oarlock.dev/oarlock/controller/internal/wire"
 )
 
@@ -43,6 +44,7 @@ type Answer struct {
 	ConfigMap *corev1.ConfigMap
 	Image     config.Image
 	Memo      *Memo
+	Verdict   permit.Verdict
 	NotFound  bool
 
 	// Err is why the request failed. Unless it is Permanent, the engine shows it and

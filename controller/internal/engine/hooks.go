@@ -86,7 +86,7 @@ func (p *pass) runHooks(c *call) state {
 		}
 	}
 	if exit := c.hooks.exit; exit != nil && hooksState == done && n.Phase.Finished() &&
-		p.runHook(exit, n.Phase.Completed() && p.halt(true) == nil) == busy {
+		p.runHook(exit, n.Phase.Completed() && p.halt(true) == nil && !p.lacksLocks(c.in)) == busy {
 		return busy
 	}
 	return hooksState

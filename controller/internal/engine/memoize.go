@@ -37,6 +37,10 @@ func (p *pass) recall(c *call) (hit bool, err error) {
 		c.memoization = n.Memoization
 		return false, nil
 	}
+	// Whoever has the lock now may be about to fill the cache.
+	if f.locked() && (n == nil || !p.holds(n.ID)) {
+		return false, nil
+	}
 	status, memo, err := p.lookUp(f, n)
 	if err != nil {
 		return false, err

@@ -22,7 +22,14 @@ func (p *pass) admit(c *call, attempt bool) bool {
 		p.waitOnce(Wait{Kind: WaitSlot, Cause: "too many pods are being started at once", Until: "some of them have started"})
 		return false
 	}
-	if limit != nil && int64(p.graph.Pods().Open) >= *limit {
+	return p.hasSlot(c, attempt)
+}
+
+// hasSlot reports whether parallelism has room for a new call, or for one that has begun:
+// its next attempt, or its turn for a lock. Those who wait for a lock give way to the latter,
+// which may be holding it.
+func (p *pass) hasSlot(c *call, begun bool) bool {
+	if limit := p.plan.Spec.Parallelism; limit != nil && int64(p.graph.Pods().Open) >= *limit {
 		return p.hold("", *limit)
 	}
 	if c.in == nil {
@@ -33,9 +40,12 @@ func (p *pass) admit(c *call, attempt bool) bool {
 		return true
 	}
 	used := load.Active
+	if !begun {
+		used += load.Waiting
+	}
 	if isTrue(template.FailFast) {
 		// A call keeps its slot between attempts, so that nothing starts while it may yet fail.
-		if attempt {
+		if begun {
 			return true
 		}
 		used = load.Calls

@@ -44,6 +44,8 @@ type walk struct {
 	held []Wait
 	// starting says that some node's turn has come to get a pod.
 	starting bool
+
+	wishes
 }
 
 func (r *Run) newPass(now time.Time, facts Facts) *pass {
@@ -111,6 +113,7 @@ func (p *pass) wakeAt(t time.Time) {
 
 // decide brings the status up to date with the nodes, and returns the Step's result.
 func (p *pass) decide() Decision {
+	p.recordPermits()
 	if p.finished() {
 		p.out = Decision{Changed: true, Events: p.out.Events, Stuck: p.out.Stuck}
 	} else {

@@ -8,6 +8,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/permit"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
@@ -33,14 +34,8 @@ func (p *pass) runPod(f *frame) error {
 	if n.StartedAt.IsZero() {
 		n = p.graph.Update(n.ID, func(n *api.Node) { n.StartedAt, n.Message = p.stamp, queued })
 	}
-	if f.pod == nil {
-		if f.pod, err = p.newPodRun(f, n); err != nil {
-			return err
-		}
-	}
-	if limit := earliest(f.pod.timeout, f.pod.pendingTimeout); !limit.IsZero() && p.stillPending(n) && p.due(limit) {
-		p.finish(n.ID, api.Failed, "timeout")
-		return nil
+	if ended, err := p.timeOut(f, n); ended || err != nil {
+		return err
 	}
 	if !n.AwaitsPod() && !n.Daemoned && *f.pod == (podRun{}) && len(f.call.step.Hooks) == 0 {
 		f.call.idle = n
@@ -50,6 +45,20 @@ func (p *pass) runPod(f *frame) error {
 		return nil
 	}
 	return p.offer(f, n)
+}
+
+// timeOut ends a node that has been pending for too long, and reports whether it has.
+func (p *pass) timeOut(f *frame, n *api.Node) (ended bool, err error) {
+	if f.pod == nil {
+		if f.pod, err = p.newPodRun(f, n); err != nil {
+			return false, err
+		}
+	}
+	if limit := earliest(f.pod.timeout, f.pod.pendingTimeout); !limit.IsZero() && p.stillPending(n) && p.due(limit) {
+		p.finish(n.ID, api.Failed, "timeout")
+		return true, nil
+	}
+	return false, nil
 }
 
 func (p *pass) newPodRun(f *frame, n *api.Node) (*podRun, error) {
@@ -106,6 +115,7 @@ func (p *pass) offer(f *frame, n *api.Node) error {
 	if built.Pod == nil {
 		return nil
 	}
+	permit.SetOnPod(&built.Pod.ObjectMeta, p.permitsAround(f))
 	p.offered[n.ID] = true
 	p.out.Start = append(p.out.Start, Start{NodeID: n.ID, Pod: built.Pod, ConfigMap: built.ConfigMap})
 	if set := request.Template.ContainerSet; set != nil {

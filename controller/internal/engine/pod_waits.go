@@ -14,7 +14,7 @@ func (p *pass) listPodWaits() {
 	p.out.Waits = slices.Grow(p.out.Waits, len(open))
 	for _, id := range open {
 		n := p.graph.Get(id)
-		if n.Daemoned {
+		if n.Daemoned || n.AwaitsLock() {
 			continue
 		}
 		phase, message := n.Phase, n.Message

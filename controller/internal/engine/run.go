@@ -6,6 +6,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/nodes"
+	"oarlock.dev/oarlock/controller/internal/permit"
 	"oarlock.dev/oarlock/controller/internal/plan"
 )
 
@@ -25,12 +26,17 @@ type Run struct {
 	watches map[string]*watch
 	// lastList spares nested loops from each parsing and holding the same list.
 	lastList parsedList
+	// record is nil unless the workflow has asked for a permit. recordChanged says that the workflow does not show it yet.
+	record        *permit.Record
+	recordChanged bool
 }
 
 // Load takes ownership of wf, whose nodes are already expanded. Later calls edit its
 // status, labels, annotations and spec. A bad spec fails the workflow in Step.
 func Load(wf *api.Workflow, cfg *config.Config) *Run {
-	return &Run{wf: wf, cfg: cfg, graph: nodes.New(wf), fetched: map[string]string{}, watches: map[string]*watch{}}
+	r := &Run{wf: wf, cfg: cfg, graph: nodes.New(wf), fetched: map[string]string{}, watches: map[string]*watch{}}
+	r.loadRecord()
+	return r
 }
 
 // Workflow returns the workflow given to Load.

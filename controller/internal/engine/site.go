@@ -83,6 +83,7 @@ func (p *pass) finish(id string, phase api.Phase, message string, edits ...func(
 	}
 	n := p.graph.Update(id, func(n *api.Node) {
 		n.Phase, n.Message, n.FinishedAt, n.Daemoned = phase, message, p.stamp, false
+		n.Synchronization = api.NodeSynchronization{}
 		for _, edit := range edits {
 			edit(n)
 		}

@@ -26,7 +26,7 @@ func (p *pass) prepare() bool {
 	if p.wasRetried() {
 		p.takeUp()
 	}
-	if p.wf.Status.Phase == "" && !p.begin() {
+	if p.wf.Status.Phase == "" && !p.begin() || !p.admitted() {
 		return false
 	}
 	if p.wf.Status.StartedAt.IsZero() {

@@ -8,6 +8,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/permit"
 	"oarlock.dev/oarlock/controller/internal/plan"
 )
 
@@ -23,6 +24,8 @@ type frame struct {
 	bound  bool
 	// attempt is nil unless the node is an attempt.
 	attempt *attempt
+	// locks are the template's, once they have been needed.
+	locks []permit.Lock
 
 	// At most one of these is set, once the body has been entered.
 	steps *stepsRun
@@ -148,6 +151,13 @@ func (p *pass) runBody(f *frame) error {
 // enter returns a frame's node with its inputs bound, and makes the node if it is new.
 // A new node is Running, unless prepare, which may be nil, says otherwise.
 func (p *pass) enter(f *frame, kind api.NodeType, prepare func(*api.Node) error) (*api.Node, error) {
+	if f.locked() {
+		return p.enterLocked(f, kind, prepare)
+	}
+	return p.enterNode(f, kind, prepare)
+}
+
+func (p *pass) enterNode(f *frame, kind api.NodeType, prepare func(*api.Node) error) (*api.Node, error) {
 	if n := p.find(&f.site); n != nil {
 		return p.reenter(f, n, kind)
 	}

@@ -15,6 +15,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/permit"
 )
 
 // epoch is not on a whole second, as stored times are.
@@ -38,6 +39,7 @@ type world struct {
 	refuse  func(*corev1.Pod) engine.PodFact
 	answers map[engine.Need]engine.Answer
 	room    int
+	locks   lockTable
 
 	last     engine.Decision
 	commits  int
@@ -98,6 +100,8 @@ type turn struct {
 	created  map[string]*fakePod
 	refused  map[string]engine.PodFact
 	answered map[engine.Need]bool
+	// verdicts are keyed by holder.
+	verdicts map[string]permit.Verdict
 	// decision sums up the pass's Steps.
 	decision engine.Decision
 }
@@ -105,6 +109,10 @@ type turn struct {
 func (t *turn) Room() int { return t.room - len(t.created) }
 
 func (t *turn) Answer(need engine.Need) (engine.Answer, bool) {
+	if need.Kind == engine.NeedPermits {
+		verdict, ok := t.verdicts[need.Name]
+		return engine.Answer{Verdict: verdict}, ok
+	}
 	answer, ok := t.answers[need]
 	if !ok {
 		answer.NotFound = true
@@ -132,6 +140,7 @@ func (w *world) takeTurn(run *engine.Run) *turn {
 		if len(d.Start)+len(d.Needs) == 0 {
 			return t
 		}
+		t.verdicts = w.locks.judge(run.Workflow(), d.Wishes)
 		for _, need := range d.Needs {
 			t.answered[need.Need] = true
 		}

@@ -31,7 +31,7 @@ func (h *Host) LoadConfig(ctx context.Context) (instanceID string, err error) {
 	}
 	cfg := h.env.Config()
 	h.namespace, h.instance = cmp.Or(h.options.Namespace, cfg.Namespace), cfg.InstanceID
-	return h.instance, nil
+	return h.instance, h.loadNamespaces(ctx)
 }
 
 func (h *Host) configure(data map[string]string) error {
@@ -39,20 +39,27 @@ func (h *Host) configure(data map[string]string) error {
 	if err != nil {
 		return fmt.Errorf("ConfigMap %s/%s: %w", h.options.ArgoNamespace, h.options.ConfigMap, err)
 	}
-	old := h.env.Config()
+	h.publish(func(old *config.Config) *config.Config { return h.succeed(old, cfg, warnings) })
+	return nil
+}
+
+// succeed returns the settings to follow old, which may be nil, now that the ConfigMap says cfg.
+func (h *Host) succeed(old, cfg *config.Config, warnings []string) *config.Config {
 	if old != nil && (cfg.InstanceID != old.InstanceID || cfg.Namespace != old.Namespace) {
 		h.options.Log.Warn("A new instanceID or namespace takes effect when the replica restarts")
 		cfg.InstanceID, cfg.Namespace = old.InstanceID, old.Namespace
 	}
+	if old != nil {
+		cfg.NamespaceOverrides = old.NamespaceOverrides
+	}
 	// Operators reload every workflow for a new Config, so an equal one is not worth it.
 	if reflect.DeepEqual(cfg, old) {
-		return nil
+		return old
 	}
 	for _, warning := range warnings {
 		h.options.Log.Warn("Setting not carried out", "configMap", h.options.ConfigMap, "warning", warning)
 	}
-	h.env.config.Store(cfg)
-	return nil
+	return cfg
 }
 
 // configMap reloads the settings when they change. A bad edit leaves the last good ones in force.

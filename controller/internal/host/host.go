@@ -58,6 +58,9 @@ type Host struct {
 	// namespace and instance are fixed by LoadConfig, since the watches are selected by them.
 	namespace, instance string
 
+	// publishing orders changes to the settings, which have two sources.
+	publishing sync.Mutex
+
 	mu     sync.Mutex
 	shards map[int]*running
 }
@@ -82,6 +85,7 @@ func New(options Options) (*Host, error) {
 func (h *Host) Run(ctx context.Context) {
 	var group sync.WaitGroup
 	h.configMap().start(ctx, &group)
+	h.watchNamespaces(ctx, &group)
 	h.intake().start(ctx, &group)
 	h.reports().start(ctx, &group)
 	h.watchCrons(ctx, &group)

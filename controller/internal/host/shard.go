@@ -37,6 +37,7 @@ func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, w
 		Memos: h.memos(), Offloads: h.persistence,
 	})}
 	defer h.register(r)()
+	defer term.Permits.Open(r.wake)()
 
 	// Writes in flight go on under passCtx while a drain ends all that is under watchCtx.
 	passCtx, abort := context.WithCancelCause(ctx)

@@ -9,15 +9,17 @@ import (
 
 // Load counts the nodes directly inside one Steps or DAG node.
 type Load struct {
-	// Active counts open Pod, Steps and DAG nodes.
+	// Active counts open Pod, Steps and DAG nodes, less those that wait for a lock.
 	Active int
+	// Waiting counts the nodes that do.
+	Waiting int
 	// Calls counts the same, but with a Retry node in place of its attempts.
 	Calls int
 	// Failed counts the calls that have failed or errored.
 	Failed int
 }
 
-// Pods counts a workflow's open Pod nodes. Awaiting leaves out those whose turn has not come.
+// Pods counts a workflow's open Pod nodes, less those that wait for a lock. Awaiting leaves out those whose turn has not come.
 type Pods struct{ Open, Awaiting, Running int }
 
 // podIndex keeps the open Pod nodes in order, and puts off the sorting until asked.
@@ -94,11 +96,13 @@ func (g *Graph) count(n *api.Node, sign int) {
 		}
 	}
 	load := &g.entry(n.BoundaryID).load
-	add(&load.Active, body && open)
+	waiting := n.AwaitsLock()
+	add(&load.Active, body && open && !waiting)
+	add(&load.Waiting, waiting)
 	add(&load.Calls, call && open)
 	add(&load.Failed, call && n.Phase.Unsuccessful())
-	add(&g.pods.Open, n.Type == api.TypePod && open)
-	add(&g.pods.Awaiting, n.AwaitsPod() && !n.StartedAt.IsZero())
+	add(&g.pods.Open, n.Type == api.TypePod && open && !waiting)
+	add(&g.pods.Awaiting, n.AwaitsPod() && !n.StartedAt.IsZero() && !waiting)
 	add(&g.pods.Running, n.Type == api.TypePod && n.Phase == api.Running)
 }
 

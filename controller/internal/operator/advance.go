@@ -72,7 +72,7 @@ func (p *pass) step(ctx context.Context) error {
 			p.wakeAt(p.now)
 			break
 		}
-		if err := p.start(ctx, f, decision.Start); err != nil {
+		if err := p.start(ctx, f, p.throttle(ctx, decision.Start)); err != nil {
 			return err
 		}
 		if err := p.answer(ctx, f, decision.Needs); err != nil {
@@ -88,6 +88,7 @@ func (p *pass) step(ctx context.Context) error {
 
 func (p *pass) note(ctx context.Context, decision engine.Decision) {
 	p.dirty = p.dirty || decision.Changed
+	p.wishes, p.priority = decision.Wishes, decision.Priority
 	for _, event := range decision.Events {
 		noted := Event{Event: event}
 		if event.Node != nil && event.Node.Type == api.TypePod {

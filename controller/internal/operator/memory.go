@@ -26,6 +26,8 @@ type memory struct {
 	releasesDue time.Time
 	// idleSince is when nothing was left to do for a finished or deleted workflow.
 	idleSince time.Time
+
+	permitMemory
 }
 
 // loaded is one snapshot, decoded. Between passes it always equals what is stored.
@@ -48,6 +50,8 @@ type refusal struct {
 	permanent bool
 	tries     int
 	retryAt   time.Time
+	// booked says that resourceRateLimit lets it be created at retryAt.
+	booked bool
 }
 
 func (r refusal) standsAt(now time.Time) bool { return r.permanent || now.Before(r.retryAt) }

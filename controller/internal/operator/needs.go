@@ -40,6 +40,12 @@ func (p *pass) answer(ctx context.Context, f *facts, requests []engine.Request) 
 		}
 	}
 	requests = p.answerMemos(ctx, f, requests)
+	if slices.ContainsFunc(requests, isForPermits) {
+		if err := p.acquire(ctx, f); err != nil {
+			return err
+		}
+		requests = slices.DeleteFunc(requests, isForPermits)
+	}
 	replies := make([]reply, len(requests))
 	if err := p.each(len(requests), func(i int) error {
 		replies[i] = p.fulfil(ctx, requests[i])

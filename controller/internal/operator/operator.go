@@ -19,6 +19,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
@@ -37,6 +38,7 @@ type Term struct {
 	LeaseUID types.UID
 	// Current reads the shard's Lease, and reports whether it is still this term's.
 	Current func(context.Context) (bool, error)
+	Permits *locks.Desk
 }
 
 func (t Term) stamp(workflow types.UID) stamp {

@@ -12,6 +12,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/shard"
 )
@@ -41,6 +42,8 @@ type pass struct {
 	unanswered bool
 	rested     bool
 	next       time.Time
+
+	permitPass
 }
 
 func (p *pass) wakeAt(t time.Time) {
@@ -50,6 +53,9 @@ func (p *pass) wakeAt(t time.Time) {
 }
 
 func (p *pass) run(ctx context.Context) error {
+	if p.key == locks.Chore {
+		return p.restorePermits(ctx)
+	}
 	// Only a client's write, such as a terminate, cuts a rest short.
 	if p.now.Before(p.restUntil) && p.loaded != nil && p.cache.Current(p.loaded.snapshot) {
 		p.rested = true
@@ -78,7 +84,7 @@ func (p *pass) run(ctx context.Context) error {
 	if err := p.advance(ctx); err != nil {
 		return err
 	}
-	err = p.settle(ctx)
+	err = errors.Join(p.settle(ctx), p.settlePermits(ctx))
 	if p.loaded != nil && finished(p.loaded.doc.Workflow) {
 		return p.closeIfIdle(err)
 	}
@@ -106,12 +112,13 @@ func (p *pass) dismiss(ctx context.Context, decide func(*corev1.Pod) settlement)
 	if err := p.readPods(ctx, p.doubtedPods()); err != nil {
 		return err
 	}
-	return p.closeIfIdle(p.settlePods(ctx, func(pod *corev1.Pod) settlement {
+	err := p.settlePods(ctx, func(pod *corev1.Pod) settlement {
 		if p.gone[pod.Name] {
 			return settlement{done: true}
 		}
-		return decide(pod)
-	}))
+		return decide(pod).whileOccupied(pod, p.shardLabel, p.now)
+	})
+	return p.closeIfIdle(errors.Join(err, p.settlePermits(ctx)))
 }
 
 // closeIfIdle frees a workflow that needs nothing more, once its pods need nothing either.

@@ -22,9 +22,11 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/lease"
 )
 
 // These tests drive operators by hand against a real API server with no node: each decides
@@ -190,7 +192,7 @@ func (w *world) claim() *owner {
 	epoch := w.epoch
 	o := &owner{API: kube, world: w, faults: map[string]func(func() error) error{}}
 	o.operator = New(Options{
-		Term:   Term{Epoch: epoch, LeaseUID: "lease", Current: func(context.Context) (bool, error) { return w.epoch == epoch, nil }},
+		Term:   Term{Permits: locks.NewTable(nil, 1).Desk(0, lease.Claim{}), Epoch: epoch, LeaseUID: "lease", Current: func(context.Context) (bool, error) { return w.epoch == epoch, nil }},
 		Shards: 1, Replica: "r" + strconv.FormatInt(epoch, 10), API: o, Env: w, Log: slog.New(slog.DiscardHandler),
 	})
 	o.seeWorkflow().seePods()

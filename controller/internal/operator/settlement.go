@@ -57,11 +57,11 @@ func (l ledger) settle(p *corev1.Pod, shard string, now time.Time) settlement {
 	case abandoned:
 		return letGo(p, deleteUnchanged)
 	case leftover:
-		return letGo(p, deleteNow)
+		return letGo(p, deleteNow).whileOccupied(p, shard, now)
 	case current:
 		s.change.Ungate = gated(p) && p.DeletionTimestamp == nil
 	case spent:
-		s = l.retire(p, now)
+		s = l.retire(p, now).whileOccupied(p, shard, now)
 	}
 	if !s.done && p.Labels[api.LabelShard] != shard {
 		s.change.Shard = shard

@@ -20,7 +20,7 @@ func (p *pass) readWorkflow(ctx context.Context) (*store.Object, error) {
 	if p.key.Name == "" || p.key.UID == "" {
 		return nil, nil
 	}
-	if p.view.Doubted || p.podIsAheadOf(wf) {
+	if p.view.Doubted || p.podIsAheadOf(wf) || wf == nil && p.Term.Permits.Concerns(p.key) {
 		var err error
 		wf, err = p.API.Get(ctx, store.Workflows, p.key.Namespace, p.key.Name)
 		if apierrors.IsNotFound(err) || err == nil && wf.UID != p.key.UID {

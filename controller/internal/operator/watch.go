@@ -30,6 +30,7 @@ func (o *Operator) WorkflowLeft(wf *store.Object) []store.Key {
 
 // WorkflowsListed takes a consistent list of the workflows that bear the shard's label.
 func (o *Operator) WorkflowsListed(list []*store.Object, at store.Version) []store.Key {
+	expectPermits(o, list, (*store.Object).Key, false)
 	o.firstList.CompareAndSwap(0, uint64(at))
 	return o.listed(list, at, true)
 }
@@ -68,6 +69,7 @@ func (o *Operator) PodLeft(p *corev1.Pod) []store.Key {
 
 // PodsListed takes a consistent list of the pods that bear the shard's label.
 func (o *Operator) PodsListed(list []*corev1.Pod, at store.Version) (wake []store.Key) {
+	expectPermits(o, list, WorkflowOf, true)
 	present := make(map[types.UID]bool, len(list))
 	for _, p := range list {
 		present[p.UID] = true

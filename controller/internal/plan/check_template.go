@@ -21,6 +21,9 @@ func (v *validator) checkTemplate(f *frame) {
 	v.checkInputs(f)
 	v.checkOutputs(f)
 	v.checkMemoize(f)
+	if t.Synchronization != nil {
+		v.checkLocks(t.Synchronization, f.at.field("synchronization"))
+	}
 	if t.PodResources != nil {
 		v.checkPodResources(t.PodResources, f.at.field("podResources"))
 	}

@@ -45,6 +45,9 @@ func (v *validator) checkWorkflow(wf *api.Workflow) {
 			v.fail(at.field("labelSelector"), "invalid: %s", err.Error())
 		}
 	}
+	if s.Synchronization != nil {
+		v.checkLocks(s.Synchronization, l.origin("synchronization"))
+	}
 	if s.PodResources != nil {
 		v.checkPodResources(s.PodResources, l.origin("podResources"))
 	}

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
+	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/lease"
 )
 
@@ -21,6 +22,7 @@ type liveSession struct {
 	ctx     context.Context
 	watcher sync.WaitGroup
 	terms   map[int]liveTerm // the latest of each shard
+	permits *locks.Table
 }
 
 type liveTerm struct {
@@ -35,7 +37,9 @@ func (r *Runner) follow(session *lease.Session) *liveSession {
 		Session: session,
 		ctx:     withLease(session.Context(), func() bool { return session.Live() && r.Argo.Held() }),
 		terms:   map[int]liveTerm{},
+		permits: locks.NewTable(session, r.Shards),
 	}
+	s.watcher.Go(func() { session.Mirror(s.permits.Apply) })
 	s.watcher.Go(func() {
 		session.Watch(func(view lease.View) { r.events <- Viewed{view} })
 		r.Log.Info("Left the replicas", "session", session.ID(), "cause", context.Cause(session.Context()))
@@ -63,8 +67,9 @@ func (r *Runner) do(ctx context.Context, action Action) {
 		ctx, abort := context.WithCancelCause(s.ctx)
 		term := liveTerm{drain: make(chan struct{}), abort: abort}
 		s.terms[shard] = term
+		permits := s.permits.Desk(shard, lease.Claim{Member: s.ID(), Revision: action.Revision})
 		go func() {
-			err := r.work(ctx, action.Term, term.drain)
+			err := r.work(ctx, action.Term, permits, term.drain)
 			abort(nil)
 			r.events <- Answer{Op: Work, Term: action.Term, Err: err}
 		}()
@@ -112,9 +117,9 @@ func (r *Runner) call(s *liveSession, action Action) Answer {
 }
 
 // work runs one term. It returns an error only if the term ended unasked.
-func (r *Runner) work(ctx context.Context, term Term, drain <-chan struct{}) error {
+func (r *Runner) work(ctx context.Context, term Term, permits *locks.Desk, drain <-chan struct{}) error {
 	log := r.Log.With("shard", term.Shard, "epoch", term.Epoch)
-	err := r.Work(ctx, term, drain, func() {
+	err := r.Work(ctx, term, permits, drain, func() {
 		log.Info("Working a shard")
 		select {
 		case r.events <- Working{term.Shard}:

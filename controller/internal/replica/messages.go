@@ -22,7 +22,7 @@ type Action struct {
 	Op Op
 	// Term gives the shard for every Op from Claim on, and the rest for Work and Release.
 	Term Term
-	// Revision is that of the claim to Release.
+	// Revision is that of the claim to Work under, or to Release.
 	Revision int64
 	// From and Assignment are what to Publish.
 	From       lease.View

@@ -108,7 +108,7 @@ func (m *Machine) advanceShard(shard int) {
 			break
 		}
 		s.stage = starting
-		m.request(Action{Op: Work, Term: s.term})
+		m.request(Action{Op: Work, Term: s.term, Revision: s.claim})
 	case starting, working:
 		if !keep {
 			m.stop(s, deposed || s.stage == starting)

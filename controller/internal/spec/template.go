@@ -28,6 +28,7 @@ type Template struct {
 	ActiveDeadlineSeconds *intstr.IntOrString `json:"activeDeadlineSeconds,omitempty"`
 	Timeout               string              `json:"timeout,omitempty"`
 	PendingTimeout        string              `json:"pendingTimeout,omitempty"`
+	Synchronization       *Synchronization    `json:"synchronization,omitempty"`
 
 	PodSettings       `json:",inline"`
 	Metadata          Metadata        `json:"metadata,omitzero"`

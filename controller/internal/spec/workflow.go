@@ -17,14 +17,15 @@ type Workflow struct {
 	TemplateDefaults    *Template            `json:"templateDefaults,omitempty"`
 	WorkflowMetadata    *WorkflowMetadata    `json:"workflowMetadata,omitempty"`
 
-	Parallelism           *int64          `json:"parallelism,omitempty"`
-	Priority              *int32          `json:"priority,omitempty"`
-	Suspend               *bool           `json:"suspend,omitempty"`
-	Shutdown              Shutdown        `json:"shutdown,omitempty"`
-	ActiveDeadlineSeconds *int64          `json:"activeDeadlineSeconds,omitempty"`
-	RetryStrategy         *RetryStrategy  `json:"retryStrategy,omitempty"`
-	OnExit                string          `json:"onExit,omitempty"`
-	Hooks                 map[string]Hook `json:"hooks,omitempty"`
+	Parallelism           *int64           `json:"parallelism,omitempty"`
+	Priority              *int32           `json:"priority,omitempty"`
+	Suspend               *bool            `json:"suspend,omitempty"`
+	Shutdown              Shutdown         `json:"shutdown,omitempty"`
+	ActiveDeadlineSeconds *int64           `json:"activeDeadlineSeconds,omitempty"`
+	RetryStrategy         *RetryStrategy   `json:"retryStrategy,omitempty"`
+	OnExit                string           `json:"onExit,omitempty"`
+	Hooks                 map[string]Hook  `json:"hooks,omitempty"`
+	Synchronization       *Synchronization `json:"synchronization,omitempty"`
 
 	PodSettings          `json:",inline"`
 	ImagePullSecrets     []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`

@@ -54,6 +54,7 @@ func (r *Replica) ended() bool {
 type Fleet struct {
 	cluster  *local.Cluster
 	replicas []*Replica // all that were ever started
+	args     []string   // for those that start from now on
 }
 
 // Running returns the replicas that have not ended.
@@ -86,7 +87,7 @@ func (f *Fleet) Start(ctx context.Context) (*Replica, error) {
 		"clusters: [{name: proxy, cluster: {server: %q}}]\ncontexts: [{name: proxy, context: {cluster: proxy}}]\ncurrent-context: proxy\n",
 		r.Proxy.URL()), 0o600)
 	if err == nil {
-		r.Replica, err = f.cluster.StartReplica(ctx, local.ReplicaOptions{Kubeconfig: kubeconfig})
+		r.Replica, err = f.cluster.StartReplica(ctx, local.ReplicaOptions{Kubeconfig: kubeconfig, Args: f.args})
 	}
 	if err != nil {
 		r.Proxy.Close()

@@ -61,7 +61,7 @@
   want: ['spec.templates[0].inputs.artifacts: Argo has this field']
 - name: inline templates and defaults are strict too
   main: {dag: {tasks: [{name: a, inline: {container: {image: i}, metrics: {prometheus: [{}]}}}]}}
-  spec: {templateDefaults: {synchronization: {mutexes: [{name: m}]}}}
+  spec: {templateDefaults: {archiveLocation: {archiveLogs: true}}}
   want:
     - 'spec.templates[0].dag.tasks[0].inline.metrics: Argo has this field'
-    - 'spec.templateDefaults.synchronization: Argo has this field'
+    - 'spec.templateDefaults.archiveLocation: Argo has this field'

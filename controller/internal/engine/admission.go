@@ -1,0 +1,89 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+const (
+	postponed   = "Workflow processing has been postponed because too many workflows are already running"
+	lockFailure = "Failed to acquire the synchronization lock. "
+)
+
+// admitted takes the workflow's parallelism slots and then its locks, and reports whether it
+// has them. In the other order, a holder of a lock could wait for the slot of one who waits for it.
+func (p *pass) admitted() bool {
+	if p.takeSlots() && p.takeWorkflowLocks() {
+		return true
+	}
+	// An exit handler may not run without them, so for its sake a stopped workflow waits on.
+	_, handler := p.exitHook(&spec.Step{OnExit: p.plan.Spec.OnExit, Hooks: p.plan.Spec.Hooks})
+	if !handler || p.halt(true) != nil {
+		p.stopIfBlocked()
+	}
+	return false
+}
+
+func (p *pass) takeSlots() bool {
+	var slots []permit.Lock
+	for _, namespace := range [...]string{"", p.wf.Namespace} {
+		if p.cfg.ParallelismIn(namespace) > 0 {
+			slots = append(slots, permit.Slot(namespace))
+		}
+	}
+	if slots == nil && p.record == nil {
+		return true
+	}
+	// A workflow that is under way counts against a new limit, and is never stopped by it.
+	record := p.ownRecord()
+	mark := permit.Mark{UID: record.UID, Slots: slots, Admitted: record.Admitted || slots == nil || p.wf.Status.Phase == api.Running}
+	var verdict permit.Verdict
+	if !mark.Admitted {
+		verdict, _ = p.wish(permit.Admission, slots)
+		mark.Admitted = verdict.Granted
+	}
+	if mark.Admitted != record.Admitted || !slices.Equal(slots, record.Slots) {
+		record.Mark, p.recordChanged = mark, true
+	}
+	if mark.Admitted {
+		return true
+	}
+	message := postponed
+	if verdict.Trouble != "" {
+		message += "; " + verdict.Trouble
+	} else if verdict.Lock == "" && strings.HasPrefix(p.wf.Status.Message, postponed) {
+		message = p.wf.Status.Message
+	}
+	p.waitInQueue(message, slots)
+	return false
+}
+
+func (p *pass) takeWorkflowLocks() bool {
+	if !p.plan.Spec.Synchronization.Asks() || p.holds(permit.Workflow) {
+		return true
+	}
+	locks, err := p.locksOf(p.plan.Spec.Synchronization, nil)
+	if err != nil {
+		p.abort(api.Failed, lockFailure+err.Error())
+		return false
+	}
+	verdict, _ := p.wish(permit.Workflow, locks)
+	switch before := p.wf.Status.Message; {
+	case verdict.Granted:
+		return true
+	case verdict.Permanent && !strings.HasPrefix(before, waitingForLock):
+		p.abort(api.Failed, lockFailure+verdict.Trouble)
+	default:
+		p.waitInQueue(waitMessage(verdict, locks[0], before), locks)
+	}
+	return false
+}
+
+func (p *pass) waitInQueue(message string, locks []permit.Lock) {
+	p.wait(Wait{Kind: WaitLock, Cause: message, Since: p.wf.CreationTimestamp.Time, Until: untilGranted(locks)})
+	p.explain(message)
+}

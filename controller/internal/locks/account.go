@@ -1,0 +1,152 @@
+package locks
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/lease"
+)
+
+// An Account is one workflow's dealings with a desk. It is used by one pass at a time.
+type Account struct {
+	desk *Desk
+	key  store.Key
+	// last is the ticket as it was written at lastAt, which the table may not have reached.
+	last   *ticket
+	lastAt int64
+	// inherited says that an earlier owner may have acted on a grant without this one's
+	// knowledge. It is worked out when opened is set.
+	opened, inherited bool
+}
+
+// Account returns a workflow's account, which is to be kept for as long as the workflow is.
+func (d *Desk) Account(key store.Key) *Account { return &Account{desk: d, key: key} }
+
+// ticket returns the workflow's ticket, or nil if the table is too far behind to tell. The
+// workflow is then woken when it has caught up.
+func (a *Account) ticket() *ticket {
+	d, table := a.desk, a.desk.table
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	if !d.current {
+		d.expected[a.key] = true
+		return nil
+	}
+	if a.last != nil && table.revision < a.lastAt {
+		return a.last
+	}
+	a.last = nil
+	t := table.tickets[a.key]
+	if t == nil {
+		t = table.blank(a.key)
+	}
+	if !a.opened {
+		a.opened, a.inherited = true, d.expected[a.key] || t.holdsBesides(nil)
+	}
+	return t
+}
+
+// write replaces the ticket, unless it has changed or a turn key has reached its bound. It
+// moves on the turn keys that are given; one with a bound of 0 has none.
+func (a *Account) write(ctx context.Context, old, next *ticket, turns map[string]int64) error {
+	d, key, value := a.desk, ticketKey(a.key), next.value()
+	txn := lease.Txn{If: []lease.Condition{{Key: key, Revision: old.revision}}, Then: []lease.Write{{Key: key, Value: value}}}
+	for _, turn := range slices.Sorted(maps.Keys(turns)) {
+		txn.Then = append(txn.Then, lease.Write{Key: turn, Value: "taken"})
+		if bound := turns[turn]; bound > 0 {
+			txn.If = append(txn.If, lease.Condition{Key: turn, VersionBelow: bound})
+		}
+	}
+	d.table.mu.Lock()
+	d.written[a.key] = value
+	d.table.mu.Unlock()
+
+	outcome, err := d.commit(ctx, txn)
+	if err != nil {
+		d.table.mu.Lock()
+		delete(d.written, a.key)
+		d.table.mu.Unlock()
+		return err
+	}
+	written := *next
+	if written.revision = outcome.Revision; value == "" {
+		written.revision = 0
+	}
+	a.last, a.lastAt = &written, outcome.Revision
+	return nil
+}
+
+// A Standing is what Kubernetes says of a workflow's permits, once a pass has committed.
+type Standing struct {
+	// InUse lists the permits of its record and of its pods that may be running. They are
+	// held whatever etcd says.
+	InUse []permit.Permit
+	// Gated lists those of its pods that have yet to pass their gate, and may never.
+	Gated []permit.Permit
+	// Unsure says that a commit which takes up a grant may yet land.
+	Unsure bool
+	// Wishes are what it still waits for.
+	Wishes []permit.Wish
+}
+
+// kept returns what a ticket must hold for s.
+func (s Standing) kept(t *ticket) []permit.Permit {
+	if s.Unsure {
+		return union(s.InUse, t.Held)
+	}
+	return union(s.InUse, without(t.Held, without(t.Held, union(s.Gated))))
+}
+
+// NeedsAudit reports whether s is not enough to go by, since an earlier owner may have
+// committed more, or may yet. The caller must then stamp the workflow, list its pods from
+// the API server, and say Audited.
+func (a *Account) NeedsAudit(s Standing) bool {
+	t := a.ticket()
+	if t == nil || !a.inherited {
+		return false
+	}
+	a.desk.table.mu.Lock()
+	defer a.desk.table.mu.Unlock()
+	return a.desk.expected[a.key] || len(without(t.Held, s.kept(t))) > 0
+}
+
+// Audited notes that no earlier owner can have done, or do, anything unknown with the workflow.
+func (a *Account) Audited() { a.inherited = false }
+
+// Settle makes the ticket agree with s: it releases what is no longer held, restores what
+// etcd has lost, and leaves the queues that are no longer waited in.
+func (a *Account) Settle(ctx context.Context, s Standing) error {
+	old := a.ticket()
+	switch {
+	case old == nil:
+		return nil
+	case a.NeedsAudit(s):
+		return ErrBehind
+	}
+	next := *old
+	next.Held, next.Waiting = s.kept(old), nil
+	limits := old.limits()
+	for _, g := range group(s.Wishes, &next) {
+		// Only Acquire joins a queue.
+		if known := limits[g.key]; known != nil {
+			next.Waiting = append(next.Waiting, want{Locks: g.locks, Limits: known, Count: len(g.wishes)})
+		}
+	}
+	if next.value() != old.value() || next.empty() && old.revision != 0 {
+		turns := map[string]int64{}
+		for _, restored := range without(next.Held, old.Held) {
+			turns[turnKey(restored.Lock)] = 0
+		}
+		if err := a.write(ctx, old, &next, turns); err != nil {
+			return err
+		}
+	}
+	// A gated pod that holds nothing is about to be deleted. Until then, a late request could start it.
+	if len(without(s.Gated, next.Held)) == 0 {
+		a.desk.settled(a.key)
+	}
+	return nil
+}

@@ -1,0 +1,301 @@
+package locks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/etcdtest"
+	"oarlock.dev/oarlock/lease"
+	"oarlock.dev/oarlock/shard"
+)
+
+const testShards = 2
+
+// owner is one term of one shard, on a real etcd. Its table learns nothing until it is told to catch up.
+type owner struct {
+	*Desk
+	t       *testing.T
+	client  *clientv3.Client
+	session *lease.Session
+	changes chan lease.Changes
+	woken   []store.Key
+	// lose, if set, takes each transaction in place of etcd.
+	lose func(lease.Txn)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newOwner(t *testing.T, client *clientv3.Client, number int) *owner {
+	t.Helper()
+	session, err := lease.Open(t.Context(), client, "/test", time.Minute, lease.Profile{Name: "r"})
+	check(t, err)
+	claim, err := session.Claim(t.Context(), number)
+	check(t, err)
+	o := &owner{t: t, client: client, session: session, changes: make(chan lease.Changes, 1000)}
+	var mirror sync.WaitGroup
+	mirror.Go(func() { session.Mirror(func(c lease.Changes) { o.changes <- c }) })
+	t.Cleanup(func() { _ = session.Close(); mirror.Wait() })
+	o.Desk = NewTable(o, testShards).Desk(number, claim)
+	t.Cleanup(o.Open(func(keys []store.Key) { o.woken = append(o.woken, keys...) }))
+	return o.sync()
+}
+
+// twoOwners returns the owners of both shards, which have restored them.
+func twoOwners(t *testing.T) (a, b *owner) {
+	t.Parallel()
+	client := etcdtest.Start(t).Client()
+	a, b = newOwner(t, client, 0), newOwner(t, client, 1)
+	for _, o := range []*owner{a, b} {
+		o.Expect(nil, true)
+		check(t, o.Restore(t.Context()))
+	}
+	return a.sync(), b.sync()
+}
+
+func (o *owner) Commit(ctx context.Context, txn lease.Txn) (lease.Outcome, error) {
+	if o.lose != nil {
+		o.lose(txn)
+		return lease.Outcome{}, errors.New("no reply")
+	}
+	return o.session.Commit(ctx, txn)
+}
+
+func (o *owner) sync() *owner {
+	o.t.Helper()
+	o.woken = nil
+	put, err := o.client.Put(o.t.Context(), "/test/probe", "")
+	check(o.t, err)
+	for o.table.revision < put.Header.Revision {
+		select {
+		case changes := <-o.changes:
+			o.table.Apply(changes)
+		case <-time.After(time.Minute):
+			o.t.Fatal("the mirror does not catch up")
+		}
+	}
+	return o
+}
+
+// key returns a workflow of the owner's shard.
+func (o *owner) key(name string) store.Key {
+	for i := 0; ; i++ {
+		if uid := fmt.Sprint(i, name); shard.Of(uid, testShards) == o.shard {
+			return store.Key{Namespace: "ns", Name: name, UID: types.UID(uid)}
+		}
+	}
+}
+
+func (o *owner) account(name string) *Account { return o.Account(o.key(name)) }
+
+func request(locks string) Request {
+	return Request{
+		Wishes: []permit.Wish{{Locks: named(locks)}}, Marked: true,
+		Limit: func(_ context.Context, lock permit.Lock) (int, error) { return limitOf(lock), nil },
+	}
+}
+
+func holding(locks string) []permit.Permit { return permit.Wish{Locks: named(locks)}.Permits() }
+
+func expectGrant(t *testing.T, a *Account, r Request, want bool) Reply {
+	t.Helper()
+	reply, err := a.Acquire(t.Context(), r)
+	check(t, err)
+	if got := reply.Verdicts[""]; got.Granted != want {
+		t.Fatalf("%s got %+v, want granted = %t", a.key, got, want)
+	}
+	return reply
+}
+
+func TestAReleaseCallsTheNextInAnotherShard(t *testing.T) {
+	a, b := twoOwners(t)
+	x, y, z := a.account("x"), b.account("y"), b.account("z")
+	expectGrant(t, x, request("a"), true)
+	b.sync()
+	expectGrant(t, z, request("a"), false)
+	b.sync()
+	if reply := expectGrant(t, y, request("a"), false); !slices.Equal(reply.Verdicts[""].Holders[named("a")[0]], []string{"ns/x"}) || reply.Poll == 0 {
+		t.Errorf("the head of the line is told %+v", reply)
+	}
+	b.sync()
+	check(t, x.Settle(t.Context(), Standing{}))
+	if !slices.Equal(b.sync().woken, []store.Key{y.key}) {
+		t.Errorf("the release woke %v", b.woken)
+	}
+	expectGrant(t, z, request("a"), false)
+	expectGrant(t, y, request("a"), true)
+}
+
+func TestATableThatIsBehindGrantsNoneTooMany(t *testing.T) {
+	for _, lock := range []string{"a", "s3", "p5"} {
+		t.Run(lock, func(t *testing.T) {
+			a, b := twoOwners(t)
+			granted := 0
+			for i := range 10 {
+				reply, err := []*owner{a, b}[i%2].account(strconv.Itoa(i)).Acquire(t.Context(), request(lock))
+				if check(t, err); reply.Verdicts[""].Granted {
+					granted++
+				}
+			}
+			// Slots are taken one at a time, so those to spare are granted unseen.
+			if want := map[string]int{"a": 1, "s3": 1, "p5": 5}[lock]; granted != want {
+				t.Errorf("%d were granted, want %d", granted, want)
+			}
+			if got := len(a.sync().table.tickets); got != 10 {
+				t.Errorf("%d of 10 hold or wait", got)
+			}
+		})
+	}
+}
+
+func TestNothingIsGrantedUnmarkedOrOnAnOldLimit(t *testing.T) {
+	a, _ := twoOwners(t)
+	x, y, r := a.account("x"), a.account("y"), request("s3")
+	r.Marked = false
+	if _, err := x.Acquire(t.Context(), r); !errors.Is(err, ErrUnmarked) {
+		t.Fatalf("an unmarked workflow got %v", err)
+	}
+	expectGrant(t, x, request("s3"), true)
+	expectGrant(t, y, request("s3"), false) // It raced x, and waits with a limit of 3.
+	a.sync()
+	r = request("s3")
+	r.Limit = func(context.Context, permit.Lock) (int, error) { return 1, nil }
+	expectGrant(t, y, r, false)
+	expectGrant(t, y, request("s3"), true)
+}
+
+func TestADeposedOwnerChangesNothing(t *testing.T) {
+	old, b := twoOwners(t)
+	x := old.account("x")
+	expectGrant(t, x, request("a"), true)
+	check(t, old.session.Release(t.Context(), 0, old.claim.Revision))
+	heir := newOwner(t, old.client, 0)
+	if !slices.Contains(heir.woken, x.key) {
+		t.Errorf("the new owner is not told of the holder: %v", heir.woken)
+	}
+	expectGrant(t, old.account("w"), request("b"), false)
+	if err := x.Settle(t.Context(), Standing{}); !errors.Is(err, ErrBehind) {
+		t.Errorf("its release got %v", err)
+	}
+
+	// The old owner's commit could still take the grant up.
+	inherited := heir.account("x")
+	if !inherited.NeedsAudit(Standing{}) || inherited.Settle(t.Context(), Standing{}) == nil {
+		t.Fatal("an inherited grant is released with no audit")
+	}
+	y := b.sync().account("y")
+	expectGrant(t, y, request("a"), false)
+	inherited.Audited()
+	check(t, inherited.Settle(t.Context(), Standing{}))
+	b.sync()
+	expectGrant(t, y, request("a"), true)
+}
+
+func TestWritesThatLandLate(t *testing.T) {
+	a, _ := twoOwners(t)
+	x := a.account("x")
+	var late lease.Txn
+	a.lose = func(txn lease.Txn) { late = txn }
+	land := func() bool {
+		outcome, err := a.session.Commit(t.Context(), late)
+		check(t, err)
+		return outcome.Written
+	}
+	if !expectGrant(t, x, request("a"), false).Retry || !land() || !slices.Contains(a.sync().woken, x.key) {
+		t.Fatal("a late grant goes unnoticed")
+	}
+	if x.Settle(t.Context(), Standing{}) == nil {
+		t.Fatal("the release was to be lost")
+	}
+	a.lose = nil
+	if expectGrant(t, x, request("a"), true); land() {
+		t.Error("a late release took a permit that is in use")
+	}
+}
+
+func TestAPermitStaysWhileItMayBeUsed(t *testing.T) {
+	a, _ := twoOwners(t)
+	x := a.account("x")
+	expectGrant(t, x, request("a"), true)
+	for _, s := range []Standing{{Unsure: true}, {InUse: holding("a")}, {Gated: holding("a")}} {
+		check(t, x.Settle(t.Context(), s))
+		if !a.sync().Concerns(x.key) {
+			t.Fatalf("it was released at %+v", s)
+		}
+	}
+	retried := request("a")
+	retried.Running = holding("a")
+	expectGrant(t, x, retried, false)
+	check(t, x.Settle(t.Context(), Standing{}))
+	check(t, x.Settle(t.Context(), Standing{Gated: holding("a")}))
+	if a.sync().Concerns(x.key) {
+		t.Error("a pod that never passed its gate got a permit back")
+	}
+}
+
+func TestAnEmptyEtcdGrantsNothingUntilEveryShardIsRestored(t *testing.T) {
+	t.Parallel()
+	client := etcdtest.Start(t).Client()
+	a, b := newOwner(t, client, 0), newOwner(t, client, 1)
+	b.Expect(nil, true)
+	check(t, b.Restore(t.Context()))
+	a.Expect([]store.Key{a.key("x"), b.key("elsewhere")}, true)
+	check(t, a.Restore(t.Context()))
+	y := b.sync().account("y")
+	if reply := expectGrant(t, y, request("a"), false); reply.Verdicts[""].Trouble == "" {
+		t.Error("the wait is not named")
+	}
+
+	x, held := a.sync().account("x"), Standing{InUse: holding("a")}
+	if !x.NeedsAudit(held) {
+		t.Error("an earlier owner's commit may still land")
+	}
+	x.Audited()
+	if check(t, x.Settle(t.Context(), held)); !slices.Contains(a.woken, Chore) {
+		t.Fatal("the shard is not asked to say that it is restored")
+	}
+	check(t, a.Restore(t.Context()))
+	b.sync()
+	expectGrant(t, y, request("a"), false)
+	expectGrant(t, b.account("z"), request("b"), true)
+
+	_, err := client.Delete(t.Context(), "/test/permits/", clientv3.WithPrefix())
+	if check(t, err); !slices.Contains(a.sync().woken, Chore) || !errors.Is(a.Restore(t.Context()), ErrErased) {
+		t.Error("a term goes on after its permits were deleted")
+	}
+}
+
+func TestShardsShareOneRateLimit(t *testing.T) {
+	a, b := twoOwners(t)
+	now, limit := time.Unix(1e9, 0), config.RateLimit{Limit: 0.5, Burst: 2}
+	var waits []time.Duration
+	for _, o := range []*owner{a, b, a} {
+		times, err := o.Book(t.Context(), now, limit, 3)
+		check(t, err)
+		for _, at := range times {
+			waits = append(waits, max(0, at.Sub(now))/time.Second)
+		}
+	}
+	if want := []time.Duration{0, 0, 2, 4, 6, 8, 10}; !slices.Equal(waits, want) {
+		t.Errorf("pods are due after %d seconds, want %d", waits, want)
+	}
+	if times, err := b.Book(t.Context(), now, config.RateLimit{Limit: 9, Burst: 1}, 1); err != nil || !times[0].Equal(now) {
+		t.Errorf("a raised limit gave %v, %v", times, err)
+	}
+}

@@ -1,0 +1,338 @@
+package locks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"oarlock.dev/oarlock/controller/internal/permit"
+)
+
+const (
+	// maxGrants bounds the wishes that one transaction grants, and so what a turn can have taken.
+	maxGrants = 32
+	// maxWants bounds the queues that one workflow waits in at once, and so the size of its ticket.
+	maxWants = 500
+	// maxHoldersNamed bounds the holders that each waiter's status repeats.
+	maxHoldersNamed = 10
+	// pollInterval is how often the head of a line reads a limit that no watch covers.
+	pollInterval = time.Second
+)
+
+// ErrUnmarked says that there is something to grant, once the workflow's mark is committed.
+var ErrUnmarked = errors.New("the workflow has yet to be marked")
+
+// A Request is all that a workflow waits for.
+type Request struct {
+	Priority int32
+	Created  time.Time
+	// Wishes are served in their order.
+	Wishes []permit.Wish
+	// Marked says that the stored workflow bears its permit.Mark.
+	Marked bool
+	// Running lists the permits of its pods that may be running. An earlier run of a node that
+	// is being retried may be among them, and then the new one waits for it.
+	Running []permit.Permit
+	// Limit reads a lock's limit afresh. Waiting does not mend an error that is a [Fault].
+	Limit func(context.Context, permit.Lock) (int, error)
+}
+
+// A Fault is a reason why a lock cannot be used until someone acts.
+type Fault string
+
+func (f Fault) Error() string { return string(f) }
+
+// A Reply answers a Request.
+type Reply struct {
+	// Verdicts are keyed by holder. A wish may have none.
+	Verdicts map[string]permit.Verdict
+	// Poll is how soon to ask again if the desk has not called, or 0.
+	Poll time.Duration
+	// Retry says that a write did not go through, so the request is to be made again soon.
+	Retry bool
+}
+
+// A bid is those of a request's wishes that are for the same locks.
+type bid struct {
+	key    string
+	locks  []permit.Lock
+	wishes []permit.Wish
+	limits []int
+	// turn is what the first of them came to. It is zero, but for short, if their line is stopped further up.
+	turn turn
+	// granted is how many of the wishes, from the first, are being granted.
+	granted int
+	// trouble is why troubled cannot be had.
+	trouble  error
+	troubled permit.Lock
+}
+
+// group returns a bid for each list of locks that is wished for, and that the ticket does not hold.
+func group(wishes []permit.Wish, t *ticket) []*bid {
+	var bids []*bid
+	byKey := map[string]*bid{}
+	for _, w := range wishes {
+		if t.holdsAll(w) {
+			continue
+		}
+		key := permit.SetKey(w.Locks)
+		if byKey[key] == nil {
+			if len(bids) == maxWants {
+				continue
+			}
+			byKey[key] = &bid{key: key, locks: w.Locks}
+			bids = append(bids, byKey[key])
+		}
+		byKey[key].wishes = append(byKey[key].wishes, w)
+	}
+	return bids
+}
+
+func (t *ticket) holdsAll(w permit.Wish) bool {
+	return !slices.ContainsFunc(w.Locks, func(l permit.Lock) bool { return !t.holds(permit.Permit{Holder: w.Holder, Lock: l}) })
+}
+
+// An auction is one call of Acquire.
+type auction struct {
+	*Account
+	Request
+	old  *ticket
+	bids []*bid
+	// reclaimed are the wishes that the ticket holds already, from a grant that was never committed.
+	reclaimed []permit.Wish
+	// read holds the limits that were read afresh. Nothing is granted on any other.
+	read map[permit.Lock]int
+
+	// These are the table's, as of the last look.
+	unrestored int
+	turns      map[string]int64
+	holders    map[permit.Lock][]string
+}
+
+// Acquire puts a workflow's wishes in their queues, and grants those whose turn has come. A
+// grant stands until Settle finds that the workflow has not taken it up. The only error is ErrUnmarked.
+func (a *Account) Acquire(ctx context.Context, r Request) (Reply, error) {
+	x := &auction{Account: a, Request: r, old: a.ticket()}
+	if x.old == nil {
+		return Reply{}, nil
+	}
+	newcomer := x.sort()
+	if !newcomer {
+		x.look()
+	}
+	if newcomer || slices.ContainsFunc(x.bids, (*bid).needsLimits) {
+		x.readLimits(ctx)
+		x.look()
+	}
+	granting := x.award() > 0 || len(x.reclaimed) > 0
+	if granting && !r.Marked {
+		return Reply{}, ErrUnmarked
+	}
+
+	var err error
+	// Rewriting the ticket for a reclaimed grant voids a release of it that may be on its way.
+	if next := x.ticketAfter(); granting || next.value() != x.old.value() {
+		err = a.write(ctx, x.old, next, x.bounds())
+	}
+	if err != nil {
+		x.withdraw(ctx, err)
+	}
+	return x.reply(err), nil
+}
+
+// sort makes bids of the wishes, and reports whether any is new to its queue.
+func (x *auction) sort() (newcomer bool) {
+	running := map[string]bool{}
+	for _, p := range x.Running {
+		running[p.Holder] = true
+	}
+	wishes := slices.DeleteFunc(slices.Clone(x.Wishes), func(w permit.Wish) bool { return running[w.Holder] })
+	for _, w := range wishes {
+		if x.old.holdsAll(w) {
+			x.reclaimed = append(x.reclaimed, w)
+		}
+	}
+	x.bids = group(wishes, x.old)
+	limits := x.old.limits()
+	for _, b := range x.bids {
+		b.limits = limits[b.key]
+		newcomer = newcomer || b.limits == nil
+	}
+	return newcomer
+}
+
+func (b *bid) needsLimits() bool {
+	return b.turn.first || b.turn.share > 0 || slices.Contains(b.limits, 0)
+}
+
+func (x *auction) readLimits(ctx context.Context) {
+	x.read = map[permit.Lock]int{}
+	failures := map[permit.Lock]error{}
+	for _, b := range x.bids {
+		b.limits = make([]int, len(b.locks))
+		for i, lock := range b.locks {
+			if _, known := x.read[lock]; !known {
+				x.read[lock], failures[lock] = x.Limit(ctx, lock)
+			}
+			if b.limits[i] = x.read[lock]; failures[lock] != nil && b.trouble == nil {
+				b.trouble, b.troubled = failures[lock], lock
+			}
+		}
+	}
+}
+
+// ticketAfter returns the ticket with the bids in it, as granted so far.
+func (x *auction) ticketAfter() *ticket {
+	next := *x.old
+	next.Priority, next.Created, next.Waiting = x.Priority, x.Created.Unix(), nil
+	var granted []permit.Permit
+	for _, b := range x.bids {
+		for _, w := range b.wishes[:b.granted] {
+			granted = append(granted, w.Permits()...)
+		}
+		if left := len(b.wishes) - b.granted; left > 0 {
+			next.Waiting = append(next.Waiting, want{Locks: b.locks, Limits: b.limits, Count: left})
+		}
+	}
+	next.Held = union(x.old.Held, granted)
+	return &next
+}
+
+// look finds each bid's turn, by dealing with the bids in the table.
+func (x *auction) look() {
+	table, own := x.desk.table, x.ticketAfter()
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	defer table.swap(x.key, table.swap(x.key, own))
+
+	open := map[*line]*bid{}
+	var locks []permit.Lock
+	for i, b := range x.bids {
+		b.turn, open[table.lines[own.lineKey(&own.Waiting[i])]] = turn{}, b
+		locks = append(locks, b.locks...)
+	}
+	for t := range table.deal(table.rivals(map[permit.Lock]bool{}, locks...), x.read) {
+		switch b := open[t.line]; {
+		case b == nil:
+		case t.ticket == own:
+			b.turn = t
+			delete(open, t.line)
+		case t.short != "":
+			b.turn.short = t.short
+			delete(open, t.line)
+		}
+		if len(open) == 0 {
+			break
+		}
+	}
+	x.unrestored, x.turns, x.holders = table.unrestored(), maps.Clone(table.turns), map[permit.Lock][]string{}
+	for _, lock := range locks {
+		if !lock.IsSlot() && x.holders[lock] == nil {
+			x.holders[lock] = table.holderNames(lock)
+		}
+	}
+}
+
+func (q *queues) holderNames(lock permit.Lock) []string {
+	var names []string
+	for t := range q.locks[lock].holders {
+		for _, p := range t.Held {
+			if p.Lock == lock {
+				names = append(names, permit.HolderName(t.key.Namespace, t.key.Name, p.Holder))
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Clone(names[:min(len(names), maxHoldersNamed)])
+}
+
+// award decides how many of each bid's wishes to grant, and returns their sum.
+func (x *auction) award() (total int) {
+	for _, b := range x.bids {
+		if x.unrestored < 0 && b.trouble == nil {
+			b.granted = min(b.turn.share, maxGrants-total)
+			total += b.granted
+		}
+	}
+	return total
+}
+
+// bounds returns, for the turn key of each lock that is being granted, the version from which
+// the grant could be one too many. With permits to spare, grants need not wait to see each other.
+func (x *auction) bounds() map[string]int64 {
+	bounds := map[string]int64{}
+	for _, b := range x.bids {
+		if b.granted == 0 {
+			continue
+		}
+		for _, lock := range b.locks {
+			unseen := b.turn.spare
+			if !lock.IsSlot() {
+				unseen /= maxGrants
+			}
+			key := turnKey(lock)
+			if bound := x.turns[key] + int64(unseen) + 1; bounds[key] == 0 || bound < bounds[key] {
+				bounds[key] = bound
+			}
+		}
+	}
+	return bounds
+}
+
+// withdraw takes back the grants of a write that failed. If another's grant came first, the
+// wishes still join their queues.
+func (x *auction) withdraw(ctx context.Context, cause error) {
+	raced := errors.Is(cause, ErrBehind) && len(x.bounds()) > 0
+	x.reclaimed = nil
+	for _, b := range x.bids {
+		b.granted = 0
+	}
+	if next := x.ticketAfter(); raced && next.value() != x.old.value() {
+		_ = x.write(ctx, x.old, next, nil) // The request is made again either way.
+	}
+}
+
+func (x *auction) reply(failure error) Reply {
+	r := Reply{Verdicts: make(map[string]permit.Verdict, len(x.Wishes)), Retry: failure != nil}
+	for _, w := range x.reclaimed {
+		r.Verdicts[w.Holder] = permit.Verdict{Granted: true}
+	}
+	for _, b := range x.bids {
+		waiting := x.refusal(b, failure)
+		for i, w := range b.wishes {
+			if r.Verdicts[w.Holder] = waiting; i < b.granted {
+				r.Verdicts[w.Holder] = permit.Verdict{Granted: true}
+			}
+		}
+		if b.granted < len(b.wishes) && b.polls() {
+			r.Poll = pollInterval
+		}
+	}
+	return r
+}
+
+// polls reports whether the bid's line could move without any change in etcd or in the settings.
+func (b *bid) polls() bool {
+	unwatched := func(l permit.Lock) bool { return l.Kind() == permit.Semaphore || l.InDatabase() }
+	return (b.turn.first || b.turn.share > 0) && slices.ContainsFunc(b.locks, unwatched)
+}
+
+// refusal says why those of a bid's wishes that are not granted have to wait.
+func (x *auction) refusal(b *bid, failure error) permit.Verdict {
+	at := max(0, slices.Index(b.locks, b.turn.short))
+	v := permit.Verdict{Lock: b.locks[at], Limit: b.limits[at], Holders: x.holders}
+	switch {
+	case b.trouble != nil:
+		_, v.Permanent = errors.AsType[Fault](b.trouble)
+		v.Lock, v.Trouble = b.troubled, b.trouble.Error()
+	case failure != nil && !errors.Is(failure, ErrBehind):
+		v.Trouble = failure.Error()
+	case x.unrestored >= 0 && b.turn.first:
+		// Saying so for every waiter would cost each two commits.
+		v.Trouble = fmt.Sprintf("shard %d has yet to tell etcd which permits it holds", x.unrestored)
+	}
+	return v
+}

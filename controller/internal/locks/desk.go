@@ -1,0 +1,160 @@
+package locks
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+
+	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/lease"
+)
+
+// Chore is the key with which a desk asks for [Desk.Restore] to be called. It is no workflow's.
+var Chore = store.Key{}
+
+var (
+	// ErrBehind says that etcd has moved on from what a write was decided from. Try again soon.
+	ErrBehind = errors.New("etcd has changed since the permits were read")
+	// ErrErased says that the shard's permits were deleted during the term. Only a new one can restore them.
+	ErrErased = errors.New("the shard's permits were deleted from etcd")
+)
+
+// A Desk is one term of one shard at a table. Its methods may be called concurrently.
+type Desk struct {
+	table *Table
+	shard int
+	claim lease.Claim
+	wake  func([]store.Key)
+
+	// current says that the table has seen the claim, and so all that earlier owners wrote.
+	current bool
+	// restored says that the shard has been seen restored during the term.
+	restored bool
+	// expected holds the workflows that must settle their accounts before the shard counts as
+	// restored. listed says that Expect has named them all.
+	expected map[store.Key]bool
+	listed   bool
+	// written holds the value of each ticket that is on its way to the table.
+	written map[store.Key]string
+}
+
+// Desk returns the desk of a term that rests on the given claim.
+func (t *Table) Desk(shard int, claim lease.Claim) *Desk {
+	return &Desk{table: t, shard: shard, claim: claim, expected: map[store.Key]bool{}, written: map[store.Key]string{}}
+}
+
+// Open has wake called, until the desk is closed, with the workflows that need a pass.
+func (d *Desk) Open(wake func([]store.Key)) (closeDesk func()) {
+	t := d.table
+	t.mu.Lock()
+	d.wake, t.desks[d.shard] = wake, d
+	keys := d.catchUp()
+	t.mu.Unlock()
+	d.rouse(keys)
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.desks[d.shard] == d {
+			delete(t.desks, d.shard)
+		}
+	}
+}
+
+func (d *Desk) rouse(keys []store.Key) {
+	if len(keys) > 0 {
+		slices.SortFunc(keys, compareKeys)
+		d.wake(slices.Compact(keys))
+	}
+}
+
+// catchUp returns, once the table has seen the claim, every workflow that it may concern.
+func (d *Desk) catchUp() []store.Key {
+	t := d.table
+	if d.current = t.revision >= d.claim.Revision; !d.current {
+		return nil
+	}
+	keys := slices.AppendSeq(d.chore(), maps.Keys(d.expected))
+	for key, ticket := range t.tickets {
+		if ticket.shard == d.shard {
+			keys = append(keys, key)
+		}
+	}
+	if clear(d.written); t.restored[d.shard] {
+		clear(d.expected)
+		d.restored = true
+	}
+	return keys
+}
+
+// Expect names workflows that bear a mark, or whose pods bear a permit, in the term's first
+// lists. The last call says so.
+func (d *Desk) Expect(keys []store.Key, last bool) {
+	t := d.table
+	t.mu.Lock()
+	var chore []store.Key
+	if !d.listed && !d.restored {
+		for _, key := range keys {
+			if t.shardOf(key) == d.shard {
+				d.expected[key] = true
+			}
+		}
+		d.listed = last
+		chore = d.chore()
+	}
+	t.mu.Unlock()
+	d.rouse(chore)
+}
+
+// settled notes that a workflow's ticket agrees with Kubernetes.
+func (d *Desk) settled(key store.Key) {
+	d.table.mu.Lock()
+	var chore []store.Key
+	if d.expected[key] {
+		delete(d.expected, key)
+		chore = d.chore()
+	}
+	d.table.mu.Unlock()
+	d.rouse(chore)
+}
+
+func (d *Desk) chore() []store.Key {
+	if !d.table.restored[d.shard] && (d.restored || d.current && d.listed && len(d.expected) == 0) {
+		return []store.Key{Chore}
+	}
+	return nil
+}
+
+// Restore tells the other shards that etcd has all of this one's holders, if that is so and is news.
+func (d *Desk) Restore(ctx context.Context) error {
+	d.table.mu.Lock()
+	due, erased := len(d.chore()) > 0, d.restored
+	d.table.mu.Unlock()
+	switch {
+	case !due:
+		return nil
+	case erased:
+		return ErrErased
+	}
+	mark := lease.Write{Key: restoredFolder + strconv.Itoa(d.shard), Value: strconv.Itoa(d.table.shards)}
+	_, err := d.commit(ctx, lease.Txn{Then: []lease.Write{mark}})
+	return err
+}
+
+// Concerns reports whether a workflow has a ticket, or may need one restored.
+func (d *Desk) Concerns(key store.Key) bool {
+	d.table.mu.Lock()
+	defer d.table.mu.Unlock()
+	t := d.table.tickets[key]
+	return t != nil && t.shard == d.shard || d.expected[key]
+}
+
+func (d *Desk) commit(ctx context.Context, txn lease.Txn) (lease.Outcome, error) {
+	txn.Shard, txn.Claim = d.shard, d.claim
+	outcome, err := d.table.etcd.Commit(ctx, txn)
+	if err == nil && !outcome.Written {
+		err = ErrBehind
+	}
+	return outcome, err
+}

@@ -1,0 +1,12 @@
+// Package locks hands out permits across shards, from queues that are kept in etcd.
+// docs/locks.md gives the protocol and says why it is safe.
+//
+// Each workflow that holds or awaits a permit has one key, its ticket. A session keeps a
+// [Table], which is a copy of them all. Each term of a shard has a [Desk] at that table, and
+// each of the shard's workflows an [Account] at that desk, through which alone its ticket is
+// written. Nobody grants for another: an owner works out from the table whose turn it is,
+// and takes the permit in a transaction that fails if the table was too far behind.
+//
+// The package reads no clock and starts no goroutine. It reaches etcd through [Etcd] and
+// [Table.Apply], and holds no mutex across a request.
+package locks

@@ -1,0 +1,182 @@
+package locks
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/lease"
+	"oarlock.dev/oarlock/shard"
+)
+
+// maxCalled is how many of a replica's waiters are called to the same locks at once. They
+// would only fail each other's transactions, and each grant calls the next.
+const maxCalled = 4
+
+// Etcd carries out transactions. A *lease.Session is one.
+type Etcd interface {
+	Commit(context.Context, lease.Txn) (lease.Outcome, error)
+}
+
+// A Table is one session's copy of all tickets. Its methods may be called concurrently.
+type Table struct {
+	etcd   Etcd
+	shards int
+
+	// mu also guards the desks.
+	mu       sync.Mutex
+	revision int64
+	queues
+	restored map[int]bool
+	// turns holds the version of each turn key.
+	turns map[string]int64
+	rate  lease.Entry
+	desks map[int]*Desk
+}
+
+// NewTable returns a table that knows nothing until it is given a whole set of changes.
+func NewTable(etcd Etcd, shards int) *Table {
+	t := &Table{etcd: etcd, shards: shards, desks: map[int]*Desk{}}
+	t.reset()
+	return t
+}
+
+func (t *Table) reset() {
+	t.queues, t.restored, t.turns, t.rate = newQueues(), map[int]bool{}, map[string]int64{}, lease.Entry{}
+}
+
+// news is what some changes call for.
+type news struct {
+	// locks have had holders or waiters come or go. If all is set, any waiter's turn may have changed.
+	locks []permit.Lock
+	all   bool
+	// reopened says that granting has begun or ceased.
+	reopened bool
+	wake     map[*Desk][]store.Key
+}
+
+func (n *news) call(d *Desk, keys ...store.Key) {
+	if d != nil {
+		n.wake[d] = append(n.wake[d], keys...)
+	}
+}
+
+// Apply takes in what etcd says, and wakes the workflows that have something to do about it.
+func (t *Table) Apply(changes lease.Changes) {
+	n := &news{all: changes.Whole, wake: map[*Desk][]store.Key{}}
+	t.mu.Lock()
+	wasOpen := t.unrestored() < 0
+	if changes.Whole {
+		t.reset()
+	}
+	for _, entry := range changes.Entries {
+		t.note(entry, n)
+	}
+	t.revision, n.reopened = changes.Revision, wasOpen != (t.unrestored() < 0)
+	for _, d := range t.desks {
+		if !d.current || changes.Whole {
+			n.call(d, d.catchUp()...)
+		} else if n.all {
+			d.restored = d.restored || t.restored[d.shard]
+			n.call(d, d.chore()...)
+		}
+	}
+	t.callWaiters(n)
+	t.mu.Unlock()
+
+	for _, d := range slices.SortedFunc(maps.Keys(n.wake), func(a, b *Desk) int { return a.shard - b.shard }) {
+		d.rouse(n.wake[d])
+	}
+}
+
+func (t *Table) note(entry lease.Entry, n *news) {
+	exists := entry.Version > 0
+	if key, ok := workflowOf(entry.Key); ok {
+		t.noteTicket(key, entry, n)
+	} else if strings.HasPrefix(entry.Key, turnsFolder) {
+		t.turns[entry.Key] = entry.Version
+	} else if owned, ok := lease.OwnedShard(entry.Key); ok {
+		t.owned[owned], n.all = exists, true
+	} else if number, ok := strings.CutPrefix(entry.Key, restoredFolder); ok {
+		if restored, err := strconv.Atoi(number); err == nil {
+			// Under another shard count, it spoke of other workflows.
+			t.restored[restored], n.all = entry.Value == strconv.Itoa(t.shards), true
+		}
+	} else if entry.Key == rateKey {
+		t.noteRate(entry)
+	}
+}
+
+func (t *Table) noteTicket(key store.Key, entry lease.Entry, n *news) {
+	var next *ticket
+	if entry.Version > 0 {
+		next = t.blank(key)
+		next.revision = entry.Revision
+		next.parse(entry.Value)
+	}
+	for _, changed := range []*ticket{t.swap(key, next), next} {
+		if changed == nil || n.all {
+			continue
+		}
+		for _, p := range changed.Held {
+			n.locks = append(n.locks, p.Lock)
+		}
+		for _, w := range changed.Waiting {
+			n.locks = append(n.locks, w.Locks...)
+		}
+	}
+	// A write that its owner has given up on may land at any time, and must then be put right.
+	if d := t.desks[t.shardOf(key)]; d != nil {
+		if value, awaited := d.written[key]; !awaited || value != entry.Value {
+			n.call(d, key)
+		}
+		delete(d.written, key)
+	}
+}
+
+// callWaiters wakes the waiters whose turn has come, and those that have come to head a line:
+// it is they who watch for a limit to rise.
+func (t *Table) callWaiters(n *news) {
+	if n.all {
+		n.locks = slices.Collect(maps.Keys(t.locks))
+	}
+	open, seen := t.unrestored() < 0, map[permit.Lock]bool{}
+	for _, name := range n.locks {
+		called := 0
+		for turn := range t.deal(t.rivals(seen, name), nil) {
+			d := t.desks[turn.shard]
+			if turn.first && (turn.line.head != turn.key || n.reopened) {
+				turn.line.head = turn.key
+				n.call(d, turn.key)
+			}
+			if open && turn.share > 0 && d != nil && called < maxCalled {
+				n.call(d, turn.key)
+				called++
+			}
+		}
+	}
+}
+
+// unrestored returns a shard whose holders may be missing from etcd, or -1. Until there is none, nothing is granted.
+func (t *Table) unrestored() int {
+	for i := range t.shards {
+		if !t.restored[i] {
+			return i
+		}
+	}
+	return -1
+}
+
+func (t *Table) shardOf(key store.Key) int { return shard.Of(string(key.UID), t.shards) }
+
+func (t *Table) blank(key store.Key) *ticket { return &ticket{key: key, shard: t.shardOf(key)} }
+
+func compareKeys(a, b store.Key) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
+}

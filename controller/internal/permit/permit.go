@@ -1,0 +1,91 @@
+package permit
+
+import (
+	"cmp"
+	"strings"
+)
+
+// The holders that are not nodes. Any other is a node's ID.
+const (
+	// Workflow holds the locks of spec.synchronization.
+	Workflow = ""
+	// Admission holds a workflow's parallelism slots.
+	Admission = "/admission"
+)
+
+// A Permit is one hold on one lock, by some part of a workflow.
+type Permit struct {
+	Holder string `json:"holder"`
+	Lock   Lock   `json:"lock"`
+}
+
+// Compare orders permits by lock, then by holder.
+func Compare(a, b Permit) int {
+	return cmp.Or(cmp.Compare(a.Lock, b.Lock), cmp.Compare(a.Holder, b.Holder))
+}
+
+// HolderName returns what Argo calls a holder.
+func HolderName(namespace, workflow, holder string) string {
+	if holder == Workflow || holder == Admission {
+		return namespace + "/" + workflow
+	}
+	return namespace + "/" + workflow + "/" + holder
+}
+
+// A Wish is a holder's request for all of some locks, which are sorted.
+type Wish struct {
+	Holder string
+	Locks  []Lock
+}
+
+// Permits returns what the wish would hold.
+func (w Wish) Permits() []Permit {
+	permits := make([]Permit, len(w.Locks))
+	for i, lock := range w.Locks {
+		permits[i] = Permit{w.Holder, lock}
+	}
+	return permits
+}
+
+// SetKey returns a text that is equal for equal lists of locks.
+func SetKey(locks []Lock) string {
+	if len(locks) == 1 {
+		return string(locks[0])
+	}
+	var key strings.Builder
+	for _, lock := range locks {
+		key.WriteString(string(lock))
+		key.WriteByte(0xff) // It is in no name, since those are UTF-8.
+	}
+	return key.String()
+}
+
+// A Verdict answers a wish. The zero value means that it waits as it did before.
+type Verdict struct {
+	Granted bool
+	// Lock has no permit for it now, out of Limit.
+	Lock  Lock
+	Limit int
+	// Holders names some holders of each lock that was wished for.
+	Holders map[Lock][]string
+	// Trouble is what keeps it waiting, if that is not other holders. If it is Permanent,
+	// someone has to act.
+	Trouble   string
+	Permanent bool
+}
+
+// A Rank is a workflow's place in every queue.
+type Rank struct {
+	Priority int32
+	// Created is in Unix seconds, which is all that Kubernetes keeps.
+	Created         int64
+	Namespace, Name string
+}
+
+// Compare is negative if r is served before other.
+func (r Rank) Compare(other Rank) int {
+	if order := cmp.Or(cmp.Compare(other.Priority, r.Priority), cmp.Compare(r.Created, other.Created)); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name))
+}

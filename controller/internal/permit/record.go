@@ -1,0 +1,146 @@
+package permit
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// A Mark is api.AnnotationPermits on a workflow. It is committed before the workflow's first
+// grant, so that a shard's owner knows which workflows could hold one.
+type Mark struct {
+	// UID tells a workflow's own record from one that it was copied with.
+	UID types.UID `json:"uid"`
+	// Slots are the parallelism limits that it is under. It holds them if it is Admitted.
+	Slots    []Lock `json:"slots,omitempty"`
+	Admitted bool   `json:"admitted,omitempty"`
+}
+
+// MarkOf returns a workflow's own mark, if it has one.
+func MarkOf(wf *metav1.ObjectMeta) (Mark, bool) {
+	var mark Mark
+	if text := wf.Annotations[api.AnnotationPermits]; text == "" || json.Unmarshal([]byte(text), &mark) != nil || mark.UID != wf.UID {
+		return Mark{}, false
+	}
+	return mark, true
+}
+
+// String returns the annotation's value.
+func (m Mark) String() string { return encode(m) }
+
+// A Record is what a workflow says of its locks.
+type Record struct {
+	Mark
+	// Holding has each holder's locks.
+	Holding map[string][]Lock
+	// Waiting names some holders of each lock that is waited for.
+	Waiting map[Lock][]string
+}
+
+// RecordOf reads a workflow's record. It is empty, with no UID, unless the workflow has its own mark.
+func RecordOf(wf *api.Workflow) Record {
+	r := Record{Holding: map[string][]Lock{}, Waiting: map[Lock][]string{}}
+	var marked bool
+	status := wf.Status.Synchronization
+	if r.Mark, marked = MarkOf(&wf.ObjectMeta); !marked || status == nil {
+		return r
+	}
+	hold := func(lock Lock, names ...string) {
+		for _, name := range names {
+			holder := strings.TrimPrefix(strings.TrimPrefix(name, HolderName(wf.Namespace, wf.Name, Workflow)), "/")
+			r.Holding[holder] = append(r.Holding[holder], lock)
+		}
+	}
+	for _, entry := range status.Semaphore.Holding {
+		hold(Lock(entry.Semaphore), entry.Holders...)
+	}
+	for _, entry := range status.Mutex.Holding {
+		hold(mutexNamed(entry.Mutex), entry.Holder)
+	}
+	for _, entry := range status.Semaphore.Waiting {
+		r.Waiting[Lock(entry.Semaphore)] = entry.Holders
+	}
+	for _, entry := range status.Mutex.Waiting {
+		r.Waiting[mutexNamed(entry.Mutex)] = strings.Fields(entry.Holder)
+	}
+	return r
+}
+
+func mutexNamed(name string) Lock {
+	if namespace, kind, rest := Lock(name).Parts(); kind == DatabaseSemaphore {
+		return NewLock(namespace, DatabaseMutex, rest)
+	}
+	return Lock(name)
+}
+
+// Held returns, sorted, every permit that the record lists.
+func (r Record) Held() []Permit {
+	var held []Permit
+	if r.Admitted {
+		held = Wish{Admission, r.Slots}.Permits()
+	}
+	for holder, locks := range r.Holding {
+		held = append(held, Wish{holder, locks}.Permits()...)
+	}
+	slices.SortFunc(held, Compare)
+	return slices.Compact(held)
+}
+
+// Status returns the record as the named workflow's status.synchronization, which has no place for slots.
+func (r Record) Status(namespace, name string) *api.SynchronizationStatus {
+	if len(r.Holding)+len(r.Waiting) == 0 {
+		return nil
+	}
+	holding := map[Lock][]string{}
+	for _, p := range r.Held() {
+		if !p.Lock.IsSlot() {
+			holding[p.Lock] = append(holding[p.Lock], HolderName(namespace, name, p.Holder))
+		}
+	}
+	var status api.SynchronizationStatus
+	status.Semaphore.Holding, status.Mutex.Holding = entries(holding)
+	status.Semaphore.Waiting, status.Mutex.Waiting = entries(r.Waiting)
+	return &status
+}
+
+func entries(holders map[Lock][]string) (semaphores []api.SemaphoreHolding, mutexes []api.MutexHolding) {
+	for _, lock := range slices.Sorted(maps.Keys(holders)) {
+		if !lock.IsMutex() {
+			semaphores = append(semaphores, api.SemaphoreHolding{Semaphore: lock.Name(), Holders: holders[lock]})
+			continue
+		}
+		mutex := api.MutexHolding{Mutex: lock.Name()}
+		if len(holders[lock]) > 0 {
+			mutex.Holder = holders[lock][0]
+		}
+		mutexes = append(mutexes, mutex)
+	}
+	return semaphores, mutexes
+}
+
+// OnPod returns the permits that a pod runs under. Slots are for workflows, and never among them.
+func OnPod(pod *metav1.ObjectMeta) []Permit {
+	var permits []Permit
+	if text := pod.Annotations[api.AnnotationPermits]; text == "" || json.Unmarshal([]byte(text), &permits) != nil {
+		return nil
+	}
+	return slices.DeleteFunc(permits, func(p Permit) bool { return p.Lock.IsSlot() })
+}
+
+// SetOnPod records the permits that a pod runs under, in place of whatever its author wrote there.
+func SetOnPod(pod *metav1.ObjectMeta, permits []Permit) {
+	if delete(pod.Annotations, api.AnnotationPermits); len(permits) > 0 {
+		metav1.SetMetaDataAnnotation(pod, api.AnnotationPermits, encode(permits))
+	}
+}
+
+func encode[T Mark | []Permit](value T) string {
+	text, _ := json.Marshal(value) // Neither type holds anything that could fail.
+	return string(text)
+}

@@ -1,0 +1,15 @@
+package plan
+
+import (
+	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+// checkLocks checks a synchronization. One with tags is checked when they have values.
+func (v *validator) checkLocks(s *spec.Synchronization, at place) {
+	tagged := false
+	eachText(s, func(text string) { tagged = tagged || hasTag(text) })
+	if _, err := permit.Locks(s, "NAMESPACE"); err != nil && !tagged {
+		v.fail(at, "%s", err.Error())
+	}
+}

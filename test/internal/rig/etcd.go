@@ -1,0 +1,44 @@
+package rig
+
+import (
+	"context"
+	"syscall"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"oarlock.dev/oarlock/internal/etcdtest"
+)
+
+// Etcd returns a client of the etcd that the replicas share with the API server.
+func (f *Fleet) Etcd(t *testing.T) *clientv3.Client {
+	t.Helper()
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{f.cluster.EtcdEndpoint()}, Logger: zap.NewNop()})
+	Check(t, err)
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+// OwnEtcd replaces the replicas, for one test, with so many that have an etcd to themselves, which may be wiped.
+func (f *Fleet) OwnEtcd(t *testing.T, replicas int) *etcdtest.Server {
+	t.Helper()
+	server := etcdtest.Start(t)
+	f.replace(t, []string{"--etcd-endpoints", server.Endpoint()}, replicas)
+	t.Cleanup(func() { f.replace(t, nil, replicaCount) })
+	return server
+}
+
+func (f *Fleet) replace(t *testing.T, args []string, replicas int) {
+	t.Helper()
+	for _, r := range f.Running() {
+		_ = r.Signal(syscall.SIGKILL) // It fails only if the replica has ended.
+		<-r.Done()
+	}
+	f.args = args
+	for range replicas {
+		_, err := f.Start(context.Background())
+		Check(t, err)
+	}
+	Await(t, "the new replicas to share the shards", f.Level)
+}
