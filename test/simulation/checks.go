@@ -27,19 +27,23 @@ const (
 	stopMeansNow     promise = "P5, stop means now"
 	retryResumes     promise = "P6, a retry resumes"
 
-	leaseDeadline promise = "no write past the lease"
-	ownWrites     promise = "no conflict with one's own write"
-	noErrors      promise = "no error is logged"
+	oneForEachSlot promise = "one workflow for each slot"
+	onlyFinishedGo promise = "only finished workflows are collected"
+	leaseDeadline  promise = "no write past the lease"
+	ownWrites      promise = "no conflict with one's own write"
+	noErrors       promise = "no error is logged"
 	// soundModel is broken by the simulation itself, not by the product.
 	soundModel promise = "the simulation is at fault"
 )
 
 // The things that are counted besides faults and clients' verbs.
 const (
-	workflowsRun  = "workflows"
-	stepsRun      = "steps run"
-	haltsTimed    = "halts timed"
-	daemonsTested = "daemons reached after a retry"
+	workflowsRun       = "workflows"
+	stepsRun           = "steps run"
+	slotsStarted       = "slots started"
+	workflowsCollected = "workflows collected"
+	haltsTimed         = "halts timed"
+	daemonsTested      = "daemons reached after a retry"
 )
 
 // checkCommit judges a replica's write to a workflow.
@@ -48,7 +52,7 @@ func (w *world) checkCommit(s *story, before *api.Workflow) {
 	if was, is := stampOf(before), stampOf(wf); was.lease == is.lease && is.epoch < was.epoch {
 		w.fail(noOverwrite, "epoch %d wrote %s after epoch %d", is.epoch, wf.Name, was.epoch)
 	}
-	if !kube.SameJSON(before.Spec, wf.Spec) {
+	if replaced := s.isScheduled() && s.controls.halted(); !replaced && !kube.SameJSON(before.Spec, wf.Spec) {
 		w.fail(noOverwrite, "a replica changed the spec of %s from\n%s to\n%s", wf.Name, before.Spec, wf.Spec)
 	}
 	if broken := witness.Broken(before, wf); len(broken) > 0 {
@@ -102,6 +106,14 @@ func (w *world) checkEnding(s *story) {
 	case status.Phase == api.Error:
 		w.fail(trueResults, "%s ended in Error with nothing wrong: %s", s.wf.Name, status.Message)
 	}
+}
+
+// checkCollected judges a replica's deletion of a workflow.
+func (w *world) checkCollected(s *story) {
+	if !s.wf.Status.Phase.Finished() && s.wf.Labels[api.LabelHeld] == "" {
+		w.fail(onlyFinishedGo, "a replica deleted %s, which is %q", s.wf.Name, s.wf.Status.Phase)
+	}
+	w.Counts[workflowsCollected]++
 }
 
 // checkListed judges the commit that lets a pod start.
@@ -177,7 +189,9 @@ func (w *world) checkLease(f *flight) {
 
 // checkConflict judges a refused write to a workflow.
 func (w *world) checkConflict(user, method string, key kube.Key) {
-	if p := w.replica(user); p != nil && !p.unsure && method == http.MethodPut && w.stories[w.api.Get(key).GetUID()].writer == user {
+	s := w.stories[w.api.Get(key).GetUID()]
+	// The operator is not told of what its replica writes for a CronWorkflow.
+	if p := w.replica(user); p != nil && !p.unsure && method == http.MethodPut && s.writer == user && !s.isScheduled() {
 		w.fail(ownWrites, "%s wrote %s from an older version than it had written itself", user, key.Name)
 	}
 }
@@ -185,8 +199,11 @@ func (w *world) checkConflict(user, method string, key kube.Key) {
 // outstanding names something that is yet to be finished or cleared away, or is empty.
 func (w *world) outstanding() string {
 	for _, o := range w.api.All(kube.Workflows) {
-		if s := w.stories[o.GetUID()]; !s.over() || o.GetLabels()[api.LabelCompleted] != "true" {
+		switch s := w.stories[o.GetUID()]; {
+		case !s.over() || o.GetLabels()[api.LabelCompleted] != "true":
 			return "workflow " + s.wf.Name + " has not ended: " + s.wf.Status.Message
+		case s.controls.TTLStrategy != nil:
+			return "workflow " + s.wf.Name + " has outlived its time"
 		}
 	}
 	for _, o := range w.api.All(kube.Pods) {
@@ -196,5 +213,5 @@ func (w *world) outstanding() string {
 			return "this pod is left: " + podChange{l.pod}.String()
 		}
 	}
-	return ""
+	return w.cron.outstanding()
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/simulation/internal/kube"
 )
 
@@ -83,9 +84,9 @@ const garbageCollector = "garbage collector"
 
 // collectGarbage deletes what has lost its owner, or never had one.
 func (w *world) collectGarbage(c kube.Change) {
-	if c.Resource == kube.Workflows && c.After == nil || c.Before == nil && w.isOrphan(c.After) {
+	if (c.Resource == kube.Workflows || c.Resource == kube.CronWorkflows) && c.After == nil || c.Before == nil && w.isOrphan(c.After) {
 		w.after(w.between(time.Millisecond, time.Second), func() {
-			for _, resource := range []string{kube.Pods, kube.TaskResults} {
+			for _, resource := range []string{kube.Workflows, kube.Pods, kube.TaskResults} {
 				for _, o := range w.api.All(resource) {
 					if w.isOrphan(o) {
 						w.must(nil, w.api.Delete(garbageCollector, kube.KeyOf(resource, o), metav1.DeleteOptions{}))
@@ -98,5 +99,11 @@ func (w *world) collectGarbage(c kube.Change) {
 
 func (w *world) isOrphan(o kube.Object) bool {
 	owners := o.GetOwnerReferences()
-	return len(owners) > 0 && owners[0].Kind == "Workflow" && w.stories[owners[0].UID].removed
+	switch {
+	case len(owners) == 0:
+		return false
+	case owners[0].Kind == api.KindCronWorkflow:
+		return w.cron.removed
+	}
+	return w.stories[owners[0].UID].removed
 }

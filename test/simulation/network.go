@@ -205,10 +205,11 @@ func (w *world) lateness() time.Duration {
 	return w.between(time.Millisecond, 8*time.Second)
 }
 
+var ownBusiness = []string{"LIST ", "WATCH ", " leases/", " events/", argoConfigMap, "etcd renew", "etcd grant", "etcd revoke", "etcd watch", "etcd get", "/sharding/"}
+
 // isWork reports whether the request is made for workflows, not for the replica itself.
 func (f *flight) isWork() bool {
-	return !isUpkeep(f.what) && !strings.HasPrefix(f.what, "LIST") && !strings.HasPrefix(f.what, "WATCH") &&
-		!strings.Contains(f.what, "/sharding/") && !strings.Contains(f.what, " leases/") && !strings.HasSuffix(f.what, argoConfigMap)
+	return !slices.ContainsFunc(ownBusiness, func(mark string) bool { return strings.Contains(f.what, mark) })
 }
 
 func (f *flight) roundTrip(back time.Duration) {

@@ -40,9 +40,10 @@ type attempt struct {
 
 // controls are the fields of a spec with which clients steer a workflow.
 type controls struct {
-	Shutdown              string `json:"shutdown"`
-	ActiveDeadlineSeconds *int   `json:"activeDeadlineSeconds"`
-	Suspend               bool   `json:"suspend"`
+	Shutdown              string    `json:"shutdown"`
+	ActiveDeadlineSeconds *int      `json:"activeDeadlineSeconds"`
+	Suspend               bool      `json:"suspend"`
+	TTLStrategy           *struct{} `json:"ttlStrategy"`
 }
 
 func (c controls) halted() bool { return c.Shutdown != "" || c.ActiveDeadlineSeconds != nil }
@@ -69,6 +70,9 @@ func (w *world) workflowChanged(c kube.Change) {
 	}
 	s := w.stories[object.UID]
 	if s.removed = c.After == nil; s.removed {
+		if w.replica(c.User) != nil {
+			w.checkCollected(s)
+		}
 		return
 	}
 	before, wasHalted := s.wf, s.controls
@@ -87,6 +91,9 @@ func (w *world) workflowChanged(c kube.Change) {
 		}
 	}
 	w.noteListed(s)
+	if s.isScheduled() {
+		w.checkScheduled(s)
+	}
 	if s.controls.Shutdown != wasHalted.Shutdown || s.controls.halted() && !wasHalted.halted() {
 		w.expectHalt(s)
 	}

@@ -14,12 +14,18 @@ import (
 const (
 	// maxWorkflows bounds those that are unfinished at once, copies included.
 	maxWorkflows = 8
+	// cronRuns is how many runs in a hundred are of a CronWorkflow.
+	cronRuns = 6
 	// labelUser says whose a workflow is. Copies keep it.
 	labelUser = "user"
 )
 
 // planWork decides which workflows are submitted, and when.
 func (w *world) planWork() {
+	if w.chance(cronRuns) {
+		w.planCron()
+		return
+	}
 	for i := range w.plan.Users {
 		u := &user{name: "user" + strconv.Itoa(i), whims: w.plan.Whims}
 		w.users[u.name] = u
@@ -27,7 +33,7 @@ func (w *world) planWork() {
 		if w.chance(2) {
 			spec, u.whims = pick(w.dice, stepsWithDaemon, tasksWithDaemon), max(1, u.whims)
 		}
-		w.submit(u, "w"+strconv.Itoa(i), withFields(spec, w.podGC()))
+		w.submit(u, "w"+strconv.Itoa(i), withFields(spec, w.podGC()+w.ttl()))
 	}
 }
 
@@ -53,6 +59,13 @@ func (w *world) podGC() string {
 		pick(w.dice, "OnPodCompletion", "OnPodCompletion", "OnPodSuccess", "OnWorkflowCompletion"), pick(w.dice, "0s", "0s", "0s", "1s"))
 }
 
+func (w *world) ttl() string {
+	if w.chance(95) {
+		return ""
+	}
+	return fmt.Sprintf(`"ttlStrategy":{"secondsAfterCompletion":%d},`, w.IntN(2))
+}
+
 // withFields adds fields, each with its comma, to a spec.
 func withFields(spec, fields string) string { return "{" + fields + spec[1:] }
 
@@ -63,6 +76,8 @@ func compact(text string) string {
 	}
 	return out.String()
 }
+
+const oneStep = `{"entrypoint":"pod1","templates":[{"name":"pod1","container":{"image":"i","command":["c"]}}]}`
 
 // The second step that uses the daemon fails, so that there is something to retry.
 const daemonTemplates = `

@@ -60,7 +60,9 @@ type world struct {
 
 	stories map[types.UID]*story
 	lives   map[types.UID]*life
-	users   map[string]*user // by name
+	// cron is nil in a run that has no CronWorkflow.
+	cron  *timetable
+	users map[string]*user // by name
 }
 
 // Run runs one seed. A process runs one at a time, since the libraries' random sources are global.
@@ -157,6 +159,8 @@ func (w *world) changed(c kube.Change) {
 	switch c.Resource {
 	case kube.Workflows:
 		w.workflowChanged(c)
+	case kube.CronWorkflows:
+		w.cronChanged(c)
 	case kube.Pods:
 		w.podChanged(c)
 	}

@@ -35,6 +35,7 @@ var argo = schema.GroupVersion{Group: api.Group, Version: api.Version}
 var kinds = map[string]schema.GroupVersionKind{
 	Pods:                       corev1.SchemeGroupVersion.WithKind("Pod"),
 	ConfigMaps:                 corev1.SchemeGroupVersion.WithKind("ConfigMap"),
+	"events":                   corev1.SchemeGroupVersion.WithKind("Event"),
 	Leases:                     coordinationv1.SchemeGroupVersion.WithKind("Lease"),
 	Workflows:                  argo.WithKind("Workflow"),
 	CronWorkflows:              argo.WithKind("CronWorkflow"),
