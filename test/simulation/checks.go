@@ -22,6 +22,7 @@ const (
 	atMostOnce       promise = "P2, at most once"
 	trueResults      promise = "P2, true results"
 	noOverwrite      promise = "P3, no overwrite"
+	stampFirst       promise = "P3, the stamp comes first"
 	onlyCommitted    promise = "P3, only committed pods start"
 	nothingStuck     promise = "P4, nothing is stuck"
 	stopMeansNow     promise = "P5, stop means now"
@@ -100,10 +101,10 @@ func (w *world) checkEnding(s *story) {
 	switch {
 	case strings.Contains(status.Message, "a bug in the controller"):
 		w.fail(nothingStuck, "%s: %s", s.wf.Name, status.Message)
-	case len(s.disturbed) > 0 || s.controls.halted():
-	case status.Phase == api.Error && s.retries > 0:
+	case status.Phase != api.Error || len(s.disturbed) > 0 || s.controls.halted():
+	case s.retries > 0 && (w.plan.Mended || !s.flaked):
 		w.fail(retryResumes, "%s ended in Error after a retry: %s", s.wf.Name, status.Message)
-	case status.Phase == api.Error:
+	case !s.flaked:
 		w.fail(trueResults, "%s ended in Error with nothing wrong: %s", s.wf.Name, status.Message)
 	}
 }
@@ -127,6 +128,10 @@ func (w *world) checkListed(l *life) {
 func (w *world) checkPod(l *life, was *corev1.Pod, user string) {
 	if !gated(l.pod) && l.attempt == nil {
 		w.fail(onlyCommitted, "%s let pod %s be scheduled, which no commit has listed", user, l.key.Name)
+	}
+	// A replica may still take a retried workflow for finished, and then owes it no stamp.
+	if s := l.story; w.replica(user) != nil && l.pod != was && !s.stampedBy[user] && !s.over() && s.retries == 0 {
+		w.fail(stampFirst, "%s changed pod %s before it had stamped %s", user, l.key.Name, s.wf.Name)
 	}
 	if l.pod.DeletionTimestamp != nil && was.DeletionTimestamp == nil && w.replica(user) == nil && !kube.Ended(was) {
 		l.story.disturbed[l.nodeID()] = true

@@ -117,6 +117,8 @@ func (w *world) start(l *life) {
 	l.started, l.address = kube.Now(), fmt.Sprintf("10.0.0.%d", w.Counts[stepsRun])
 	if w.plan.Mended && l.story.retries > 0 {
 		l.result.ExitCode = 0
+	} else if w.plan.Flaky && l.story.retries == 0 && !l.result.Daemon && w.chance(50) {
+		l.result.ExitCode, l.story.flaked = 1, true
 	}
 	w.Counts[stepsRun]++
 	w.Trace.note(ordinary, "  pod %s starts", l.key.Name)

@@ -184,10 +184,10 @@ func (f *flight) travel() {
 		w.after(w.hop(), func() { f.serve() })
 		f.fail(w.plan.Latency+w.between(time.Millisecond, longestSilence), pick(w.dice, errCut, link.ErrTimeout))
 	case lateRequest:
-		w.after(w.troubleFor(w.lateness()), func() { f.serve() })
+		f.landLate()
 		f.fail(w.between(time.Millisecond, time.Second), pick(w.dice, errCut, link.ErrTimeout))
 	case duplicatedRequest:
-		w.after(w.troubleFor(w.plan.Latency+w.lateness()), func() { f.serve() })
+		f.landLate()
 		f.unsure = true
 		f.roundTrip(w.hop())
 	case lateReply:
@@ -197,12 +197,30 @@ func (f *flight) travel() {
 	}
 }
 
-// lateness is seldom the whole minute, which is dear to simulate.
-func (w *world) lateness() time.Duration {
-	if w.chance(3) {
-		return latestLanding
+// landLate has the server carry the request out later. Half the time it lies in wait, for the
+// moment that is worst: when what it was meant for has been made anew.
+func (f *flight) landLate() {
+	w := f.world
+	land := sync.OnceFunc(func() { f.serve() })
+	lateness := w.between(time.Millisecond, 8*time.Second)
+	if _, target, _ := strings.Cut(f.what, " "); w.chance(50) {
+		w.lurking[target] = append(w.lurking[target], land)
+		lateness = w.between(time.Second, 8*time.Second)
 	}
-	return w.between(time.Millisecond, 8*time.Second)
+	// The whole minute is dear to simulate.
+	if w.chance(2) {
+		lateness = latestLanding
+	}
+	w.after(w.troubleFor(w.plan.Latency+lateness), land)
+}
+
+// wakeLurkers lands the late requests for an object that has been made or removed.
+func (w *world) wakeLurkers(target string) {
+	for _, land := range w.lurking[target] {
+		if w.chance(60) {
+			w.after(w.between(w.plan.Latency/10, w.plan.StepTime), land)
+		}
+	}
 }
 
 var ownBusiness = []string{"LIST ", "WATCH ", " leases/", " events/", argoConfigMap, "etcd renew", "etcd grant", "etcd revoke", "etcd watch", "etcd get", "/sharding/"}

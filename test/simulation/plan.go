@@ -81,8 +81,8 @@ type plan struct {
 
 	// Endless steps do not end by themselves once their workflow is halted.
 	Endless bool
-	// Mended steps succeed once their workflow has been retried.
-	Mended bool
+	// Flaky steps fail half the time until their workflow has been retried, and Mended ones succeed from then on.
+	Flaky, Mended bool
 	// LargeOutputs come in task results, not in termination messages.
 	LargeOutputs bool
 	// RestartsPods turns failedPodRestart on.
@@ -104,6 +104,7 @@ func newPlan(d dice) plan {
 	if d.chance(largeRuns) {
 		p.Replicas, p.Shards, p.Users, p.Steps, p.Whims = 1+d.IntN(3), pick(d, 1, 2, 4), pick(d, 1, 1, 2), 3+d.IntN(4), d.IntN(5)
 	}
+	p.Flaky = p.Whims > 0 && d.chance(50)
 	for range pick(d, 0, 1, 1, 1, 2, 3) {
 		p.Incidents = append(p.Incidents, pick(d, incidents...))
 	}

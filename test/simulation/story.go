@@ -30,6 +30,10 @@ type story struct {
 	attempts map[string]*attempt
 	// disturbed holds the IDs of the nodes that have had a pod taken from them.
 	disturbed map[string]bool
+	// flaked says that a step has failed that the workflow was not written to do without.
+	flaked bool
+	// stampedBy holds the replicas that have committed to it.
+	stampedBy map[string]bool
 }
 
 // An attempt is a node's one right to run.
@@ -65,7 +69,7 @@ func (s *story) attemptOf(nodeID string) *attempt {
 func (w *world) workflowChanged(c kube.Change) {
 	object := cmp.Or(c.After, c.Before).(*kube.Custom)
 	if c.Before == nil {
-		w.stories[object.UID] = &story{wf: &api.Workflow{}, attempts: map[string]*attempt{}, disturbed: map[string]bool{}}
+		w.stories[object.UID] = &story{wf: &api.Workflow{}, attempts: map[string]*attempt{}, disturbed: map[string]bool{}, stampedBy: map[string]bool{}}
 		w.Counts[workflowsRun]++
 	}
 	s := w.stories[object.UID]
@@ -82,6 +86,7 @@ func (w *world) workflowChanged(c kube.Change) {
 
 	if w.replica(c.User) != nil && c.Before != nil {
 		w.checkCommit(s, before)
+		s.stampedBy[c.User] = s.stampedBy[c.User] || stampOf(s.wf) != stampOf(before)
 	} else if before.Status.Phase.Finished() && !s.wf.Status.Phase.Finished() {
 		s.retries++
 	}

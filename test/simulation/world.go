@@ -44,10 +44,12 @@ type world struct {
 	agenda
 	plan plan
 
-	api      *kube.Server
-	etcd     *etcd.Server
-	outbox   outbox
-	streams  []*stream
+	api     *kube.Server
+	etcd    *etcd.Server
+	outbox  outbox
+	streams []*stream
+	// lurking holds the late requests for each object.
+	lurking  map[string][]func()
 	replicas []*process
 	// processes counts those that run, clients included.
 	processes sync.WaitGroup
@@ -89,7 +91,7 @@ func newWorld(seed uint64) *world {
 		dice:   d, plan: newPlan(d), api: kube.NewServer(d.Rand), etcd: etcd.NewServer(),
 		outbox:  outbox{filled: make(chan struct{}, 1)},
 		stories: map[types.UID]*story{}, lives: map[types.UID]*life{}, users: map[string]*user{},
-		lastStir: time.Now(),
+		lurking: map[string][]func(){}, lastStir: time.Now(),
 	}
 	w.Trace.note(notable, "%+v", w.plan)
 	w.api.Changed, w.api.Refused = w.changed, w.refused
@@ -165,6 +167,9 @@ func (w *world) changed(c kube.Change) {
 		w.podChanged(c)
 	}
 	w.collectGarbage(c)
+	if c.Before == nil || c.After == nil {
+		w.wakeLurkers(c.Key.String())
+	}
 }
 
 func (w *world) refused(user, method string, key kube.Key, err error) {
