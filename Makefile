@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec
 
-.PHONY: build demo test faults locks chaos chaos-short race conformance lint clean $(COMMANDS)
+.PHONY: build demo test simulate mutants faults locks chaos chaos-short race conformance lint clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
@@ -26,6 +26,16 @@ demo: build
 test: build
 	go test -count=1 $$(go list ./... | grep -v /test/e2e)
 	go test -count=1 -timeout 20m ./test/e2e
+
+# FIRST and SEEDS choose the seeds. A run uses one core, so give each core a range of its own.
+FIRST := 0
+SEEDS := 100000
+simulate:
+	go test -count=1 -v -cpu 1 -timeout 0 -run TestSeeds ./test/simulation -first $(FIRST) -seeds $(SEEDS)
+
+# Removes each safeguard in turn, and prints the check that then fails.
+mutants:
+	cd test/mutants && go test -timeout 0 -hunt
 
 # The fault scenarios, held to their exact bounds. Run it on an idle machine.
 faults: build
