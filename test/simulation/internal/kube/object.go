@@ -40,6 +40,7 @@ var kinds = map[string]schema.GroupVersionKind{
 	Workflows:                  argo.WithKind("Workflow"),
 	CronWorkflows:              argo.WithKind("CronWorkflow"),
 	TaskResults:                argo.WithKind("WorkflowTaskResult"),
+	"namespaces":               corev1.SchemeGroupVersion.WithKind("Namespace"),
 	"workflowtemplates":        argo.WithKind("WorkflowTemplate"),
 	"clusterworkflowtemplates": argo.WithKind("ClusterWorkflowTemplate"),
 }
