@@ -26,7 +26,7 @@ func newClients(o Options) (clients, error) {
 	c.rest.QPS = -1    // Otherwise each API group would get a limiter of its own.
 	c.rest.Timeout = 0 // It would cut watches off.
 	c.rest.UserAgent = "oarlock-controller"
-	authenticated, err := rest.TransportFor(c.rest)
+	authenticated, err := connect(c.rest)
 	if err != nil {
 		return c, err
 	}

@@ -1,0 +1,68 @@
+package controller
+
+import (
+	"io"
+	"net/http"
+	"sync"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+)
+
+// plainConnections is how many idle HTTP/1.1 connections client-go keeps. One more would cost a handshake each time.
+const plainConnections = 25
+
+// connections sends writes over HTTP/1.1 while a connection is free, since that costs the API server
+// a sixth less than HTTP/2. The rest goes over HTTP/2, whose pings find a dead peer under a watch.
+type connections struct {
+	plain, multiplexed http.RoundTripper
+	// busy has an element for each plain connection in use.
+	busy chan struct{}
+}
+
+// connect returns an authenticated transport to the API server.
+func connect(config *rest.Config) (http.RoundTripper, error) {
+	multiplexed, err := rest.TransportFor(config)
+	if err != nil || config.Transport != nil || !rest.IsConfigTransportTLS(*config) {
+		return multiplexed, err
+	}
+	config = rest.CopyConfig(config)
+	config.NextProtos = []string{"http/1.1"}
+	plain, err := rest.TransportFor(config)
+	return &connections{plain: plain, multiplexed: multiplexed, busy: make(chan struct{}, plainConnections)}, err
+}
+
+// RoundTrip implements http.RoundTripper.
+func (c *connections) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodGet {
+		return c.multiplexed.RoundTrip(request)
+	}
+	select {
+	case c.busy <- struct{}{}:
+	default:
+		return c.multiplexed.RoundTrip(request)
+	}
+	free := sync.OnceFunc(func() { <-c.busy })
+	response, err := c.plain.RoundTrip(request)
+	if err != nil {
+		// If the server has gone silent, each idle connection would cost another write its whole time-out.
+		utilnet.CloseIdleConnectionsFor(c.plain)
+		free()
+		return nil, err
+	}
+	response.Body = freeOnClose{response.Body, free}
+	return response, nil
+}
+
+// WrappedRoundTripper lets client-go reach the connections underneath.
+func (c *connections) WrappedRoundTripper() http.RoundTripper { return c.multiplexed }
+
+type freeOnClose struct {
+	io.ReadCloser
+	free func()
+}
+
+func (f freeOnClose) Close() error {
+	defer f.free()
+	return f.ReadCloser.Close()
+}
