@@ -81,7 +81,7 @@ func (p *process) dialEtcd(ctx context.Context) (*clientv3.Client, error) {
 func (p *process) etcdTLS(ctx context.Context) (*tls.Config, error) {
 	switch o := p.Etcd; {
 	case o.AutoTLS:
-		return etcdIdentity(ctx, p.clients.own.CoreV1().Secrets(p.Namespace), o.Endpoints)
+		return etcdIdentity(ctx, p.clients.own.Secrets(p.Namespace), o.Endpoints)
 	case o.CAFile != "" || o.CertFile != "":
 		return transport.TLSInfo{TrustedCAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile}.ClientConfig()
 	}

@@ -12,10 +12,10 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 // maxReviews bounds the questions about rights that are in flight at once.
@@ -54,8 +54,8 @@ func (o Options) needs() []need {
 }
 
 // servedResources returns the names of the workflow resources that the API server has.
-func servedResources(ctx context.Context, client kubernetes.Interface) ([]string, error) {
-	text, err := client.Discovery().RESTClient().Get().AbsPath("/apis", api.APIVersion).DoRaw(ctx)
+func servedResources(ctx context.Context, client *kube.Client) ([]string, error) {
+	text, err := client.Core.Get().AbsPath("/apis", api.APIVersion).DoRaw(ctx)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -83,14 +83,14 @@ func checkCRDs(served []string, needs []need) error {
 	return nil
 }
 
-func checkRights(ctx context.Context, client kubernetes.Interface, needs []need) error {
+func checkRights(ctx context.Context, client *kube.Client, needs []need) error {
 	denied := make([]string, len(needs))
 	var reviews errgroup.Group
 	reviews.SetLimit(maxReviews)
 	for i, n := range needs {
 		reviews.Go(func() error {
 			question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &n}}
-			answer, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
+			answer, err := client.AccessReviews().Create(ctx, question, metav1.CreateOptions{})
 			// A review that fails says nothing, and must not keep a replica on a lossy network from starting.
 			if err == nil && !answer.Status.Allowed {
 				denied[i] = describeNeed(n)

@@ -51,7 +51,7 @@ func (p *process) work(ctx context.Context) {
 }
 
 func (p *process) runner() *replica.Runner {
-	leases := p.clients.own.CoordinationV1()
+	leases := p.clients.own
 	epochs := replica.Epochs{Leases: leases.Leases(p.Namespace), Replica: p.Name}
 	argo := &replica.ArgoLease{Leases: leases.Leases(p.ArgoNamespace), Name: argoLeaseName, Identity: "oarlock/" + p.Namespace}
 	if p.instanceID != "" {

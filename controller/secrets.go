@@ -18,11 +18,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 const (
@@ -35,7 +35,7 @@ const (
 )
 
 // ensureSecret returns a Secret's data. Of replicas that start together, the first to create it decides.
-func ensureSecret(ctx context.Context, secrets coreclient.SecretInterface, name string, generate func() (map[string][]byte, error)) (map[string][]byte, error) {
+func ensureSecret(ctx context.Context, secrets kube.Secrets, name string, generate func() (map[string][]byte, error)) (map[string][]byte, error) {
 	secret, err := secrets.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}
@@ -53,7 +53,7 @@ func ensureSecret(ctx context.Context, secrets coreclient.SecretInterface, name 
 }
 
 // gossipKeys returns the keys of the gossip Secret, the primary one first.
-func gossipKeys(ctx context.Context, secrets coreclient.SecretInterface) ([][]byte, error) {
+func gossipKeys(ctx context.Context, secrets kube.Secrets) ([][]byte, error) {
 	data, err := ensureSecret(ctx, secrets, install.GossipSecret, func() (map[string][]byte, error) {
 		key := make([]byte, gossipKeyBytes)
 		_, err := rand.Read(key)
@@ -73,7 +73,7 @@ func gossipKeys(ctx context.Context, secrets coreclient.SecretInterface) ([][]by
 }
 
 // etcdIdentity returns the TLS settings of the etcd Secret, which etcd mounts too.
-func etcdIdentity(ctx context.Context, secrets coreclient.SecretInterface, endpoints []string) (*tls.Config, error) {
+func etcdIdentity(ctx context.Context, secrets kube.Secrets, endpoints []string) (*tls.Config, error) {
 	data, err := ensureSecret(ctx, secrets, install.EtcdSecret, func() (map[string][]byte, error) { return newIdentity(endpoints) })
 	if err != nil {
 		return nil, err

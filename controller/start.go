@@ -119,7 +119,7 @@ func (p *process) readShards(ctx context.Context) error {
 }
 
 func (p *process) startGossip(ctx context.Context) error {
-	keys, err := gossipKeys(ctx, p.clients.own.CoreV1().Secrets(p.Namespace))
+	keys, err := gossipKeys(ctx, p.clients.own.Secrets(p.Namespace))
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/etcdtest"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 const (
@@ -152,7 +153,9 @@ func (w *world) await(what string, done func() bool) {
 }
 
 func (w *world) owners() []install.Owner {
-	owners, err := install.Owners(w.t.Context(), w.admin, install.DefaultNamespace)
+	client, err := kube.New(cluster.RESTConfig(), nil)
+	must(w.t, err)
+	owners, err := install.Owners(w.t.Context(), client, install.DefaultNamespace)
 	must(w.t, err)
 	return owners
 }

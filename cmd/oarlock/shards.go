@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/client-go/kubernetes"
 
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 func newShardsCommand() *cobra.Command {
@@ -29,7 +29,7 @@ func newShardsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			client, err := kubernetes.NewForConfig(config)
+			client, err := kube.New(config, nil)
 			if err != nil {
 				return badInput(err)
 			}

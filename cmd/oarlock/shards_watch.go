@@ -16,7 +16,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/rest"
@@ -25,6 +24,7 @@ import (
 	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/kube"
 	"oarlock.dev/oarlock/shard"
 )
 
@@ -44,7 +44,7 @@ type shardLoad struct {
 
 // shardWatch shows the shards until it is stopped. It asks no replica, so it also works when none runs.
 type shardWatch struct {
-	client    kubernetes.Interface
+	client    *kube.Client
 	namespace string
 	// workflows and pods hold the metadata of the unfinished ones, or are nil.
 	workflows, pods cache.Store

@@ -12,12 +12,12 @@ import (
 	"github.com/charmbracelet/lipgloss"
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/controller"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/kube"
 	"oarlock.dev/oarlock/shard"
 )
 
@@ -76,7 +76,7 @@ func newWhyCommand() *cobra.Command {
 
 // readOwners returns nil if it cannot: a workflow's user often has no rights in Oarlock's namespace.
 func readOwners(ctx context.Context, config *rest.Config, namespace string) []install.Owner {
-	client, err := kubernetes.NewForConfig(config)
+	client, err := kube.New(config, nil)
 	if err != nil {
 		return nil
 	}

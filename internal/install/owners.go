@@ -8,13 +8,14 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
+
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 // Shards reads the shard count that was recorded at install.
-func Shards(ctx context.Context, client kubernetes.Interface, namespace string) (int, error) {
-	record, err := client.CoreV1().ConfigMaps(namespace).Get(ctx, ConfigMap, metav1.GetOptions{})
+func Shards(ctx context.Context, client *kube.Client, namespace string) (int, error) {
+	record, err := client.ConfigMaps(namespace).Get(ctx, ConfigMap, metav1.GetOptions{})
 	if err != nil {
 		return 0, fmt.Errorf("reading the shard count in namespace %s, where `oarlock manifests` records it: %w", namespace, err)
 	}
@@ -57,12 +58,12 @@ func OwnerOf(shard int, lease *coordinationv1.Lease) Owner {
 }
 
 // Owners returns the owner of every shard, indexed by shard.
-func Owners(ctx context.Context, client kubernetes.Interface, namespace string) ([]Owner, error) {
+func Owners(ctx context.Context, client *kube.Client, namespace string) ([]Owner, error) {
 	count, err := Shards(ctx, client, namespace)
 	if err != nil {
 		return nil, err
 	}
-	list, err := client.CoordinationV1().Leases(namespace).List(ctx, metav1.ListOptions{})
+	list, err := client.Leases(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("reading the shards' Leases: %w", err)
 	}

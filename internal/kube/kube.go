@@ -5,6 +5,7 @@
 package kube
 
 import (
+	"context"
 	"net/http"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -15,7 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/gentype"
 	"k8s.io/client-go/rest"
 )
@@ -31,18 +34,27 @@ var (
 	parameters = runtime.NewParameterCodec(scheme)
 )
 
-// The clients of single resources.
+// Resource is the client of one resource in one namespace. The clientset's own clients fit it too.
+type Resource[T any] interface {
+	Get(ctx context.Context, name string, options metav1.GetOptions) (T, error)
+	Create(ctx context.Context, object T, options metav1.CreateOptions) (T, error)
+	Update(ctx context.Context, object T, options metav1.UpdateOptions) (T, error)
+	Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (T, error)
+	Delete(ctx context.Context, name string, options metav1.DeleteOptions) error
+}
+
+// Listed is a Resource that is also listed and watched.
+type Listed[T, L any] interface {
+	Resource[T]
+	List(ctx context.Context, options metav1.ListOptions) (L, error)
+	Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error)
+}
+
+// The clients that are handed around.
 type (
-	Pods            = *gentype.ClientWithList[*corev1.Pod, *corev1.PodList]
-	ConfigMaps      = *gentype.ClientWithList[*corev1.ConfigMap, *corev1.ConfigMapList]
-	Namespaces      = *gentype.ClientWithList[*corev1.Namespace, *corev1.NamespaceList]
-	Leases          = *gentype.ClientWithList[*coordinationv1.Lease, *coordinationv1.LeaseList]
-	Secrets         = *gentype.Client[*corev1.Secret]
-	Events          = *gentype.Client[*corev1.Event]
-	ServiceAccounts = *gentype.Client[*corev1.ServiceAccount]
-	Claims          = *gentype.Client[*corev1.PersistentVolumeClaim]
-	Budgets         = *gentype.Client[*policyv1.PodDisruptionBudget]
-	AccessReviews   = *gentype.Client[*authorizationv1.SelfSubjectAccessReview]
+	ConfigMaps = Listed[*corev1.ConfigMap, *corev1.ConfigMapList]
+	Leases     = Listed[*coordinationv1.Lease, *coordinationv1.LeaseList]
+	Secrets    = Resource[*corev1.Secret]
 )
 
 // Client talks protobuf to one API server.
@@ -102,7 +114,7 @@ func listed[T, L any, P object[T], Q list[L]](client rest.Interface, resource, n
 }
 
 // Pods returns a client of one namespace or, for lists and watches with the empty name, of all. The others do likewise.
-func (c *Client) Pods(namespace string) Pods {
+func (c *Client) Pods(namespace string) Listed[*corev1.Pod, *corev1.PodList] {
 	return listed[corev1.Pod, corev1.PodList](c.Core, "pods", namespace)
 }
 
@@ -122,31 +134,31 @@ func (c *Client) Secrets(namespace string) Secrets {
 }
 
 // Events is like Pods.
-func (c *Client) Events(namespace string) Events {
+func (c *Client) Events(namespace string) Resource[*corev1.Event] {
 	return single[corev1.Event](c.Core, "events", namespace)
 }
 
 // ServiceAccounts is like Pods.
-func (c *Client) ServiceAccounts(namespace string) ServiceAccounts {
+func (c *Client) ServiceAccounts(namespace string) Resource[*corev1.ServiceAccount] {
 	return single[corev1.ServiceAccount](c.Core, "serviceaccounts", namespace)
 }
 
 // Claims is like Pods.
-func (c *Client) Claims(namespace string) Claims {
+func (c *Client) Claims(namespace string) Resource[*corev1.PersistentVolumeClaim] {
 	return single[corev1.PersistentVolumeClaim](c.Core, "persistentvolumeclaims", namespace)
 }
 
 // Budgets is like Pods.
-func (c *Client) Budgets(namespace string) Budgets {
+func (c *Client) Budgets(namespace string) Resource[*policyv1.PodDisruptionBudget] {
 	return single[policyv1.PodDisruptionBudget](c.policy, "poddisruptionbudgets", namespace)
 }
 
 // Namespaces returns the client of namespaces.
-func (c *Client) Namespaces() Namespaces {
+func (c *Client) Namespaces() Listed[*corev1.Namespace, *corev1.NamespaceList] {
 	return listed[corev1.Namespace, corev1.NamespaceList](c.Core, "namespaces", "")
 }
 
 // AccessReviews returns the client that asks about the caller's own rights.
-func (c *Client) AccessReviews() AccessReviews {
+func (c *Client) AccessReviews() Resource[*authorizationv1.SelfSubjectAccessReview] {
 	return single[authorizationv1.SelfSubjectAccessReview](c.authorization, "selfsubjectaccessreviews", "")
 }

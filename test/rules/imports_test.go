@@ -30,6 +30,9 @@ var mayImport = map[string][]string{
 	"test":       {"deploy", "controller", "internal", "shard", "lease", "telemetry"},
 }
 
+// inReplica lists the folders that a replica is built from, and that use Kubernetes.
+var inReplica = []string{"cmd/oarlock-controller", "controller", "internal/install", "internal/kube"}
+
 // impure imports give a package a client, I/O, the environment or randomness.
 var impure = []string{
 	"os", "syscall", "net/http", "crypto/rand", "io/ioutil", "log", "golang.org/x/sys",
@@ -68,6 +71,9 @@ func importFault(f source, path string) string {
 	if !ours {
 		if slices.Contains(pure, from) && under(path, impure...) {
 			return from + " is pure"
+		}
+		if under(path, "k8s.io/client-go/kubernetes") && under(f.dir, inReplica...) {
+			return "a replica uses internal/kube, as the clientset would add a third to its size"
 		}
 		return ""
 	}

@@ -35,6 +35,7 @@ func TestEachRuleCatchesABadSample(t *testing.T) {
 		{"controller/internal/plan/a.go", `import "oarlock.dev/oarlock/controller/internal/engine"`, "plan comes before engine"},
 		{engine, `import "oarlock.dev/oarlock/telemetry"`, "engine is pure"},
 		{engine, `import "k8s.io/client-go/rest"`, "engine is pure"},
+		{"controller/a.go", `import "k8s.io/client-go/kubernetes/scheme"`, "uses internal/kube"},
 		{engine, `import "os"; var _ = os.Getenv("A")`, "imports os"},
 		{engine, `import clock "time"; var _ = clock.Now`, "uses clock.Now"},
 		{engine, `import "math/rand/v2"; var _ = rand.IntN(2)`, "uses rand.IntN"},

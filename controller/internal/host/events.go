@@ -9,13 +9,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record/util"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/operator"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 // eventBacklog bounds the Events that wait to be sent. They are advisory, so beyond it
@@ -28,14 +28,14 @@ const eventSource = "workflow-controller"
 // events sends Kubernetes Events. client-go's recorder would merge or drop most of a
 // workflow's, as they all name one object.
 type events struct {
-	client  typedcore.EventsGetter
+	client  *kube.Client
 	replica string
 	log     *slog.Logger
 	backlog chan *corev1.Event
 	dropped atomic.Int64
 }
 
-func newEvents(client typedcore.EventsGetter, replica string, log *slog.Logger) *events {
+func newEvents(client *kube.Client, replica string, log *slog.Logger) *events {
 	return &events{client: client, replica: replica, log: log, backlog: make(chan *corev1.Event, eventBacklog)}
 }
 

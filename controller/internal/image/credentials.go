@@ -16,9 +16,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 // login is one entry of a pull secret.
@@ -28,7 +28,7 @@ type login struct {
 	auth  authn.AuthConfig
 }
 
-type secretReader struct{ core typedcorev1.CoreV1Interface }
+type secretReader struct{ core *kube.Client }
 
 // logins leaves out a secret that is missing or that the controller may not read: the image may well be public.
 func (s secretReader) logins(ctx context.Context, key pod.ImageKey) ([]login, error) {

@@ -7,10 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 func TestPullSecretsAreUsedWhereReadable(t *testing.T) {
@@ -27,9 +27,11 @@ func TestPullSecretsAreUsedWhereReadable(t *testing.T) {
 	defer func() { check(cluster.Stop()) }()
 	rest := cluster.RESTConfig()
 	rest.QPS = -1
-	admin := typedcorev1.NewForConfigOrDie(rest)
+	admin, err := kube.New(rest, nil)
+	check(err)
 	rest.Impersonate.UserName = "nobody"
-	powerless := typedcorev1.NewForConfigOrDie(rest)
+	powerless, err := kube.New(rest, nil)
+	check(err)
 
 	host, _ := privateRegistry(t)
 	_, err = admin.Secrets("default").Create(t.Context(), &corev1.Secret{
@@ -43,7 +45,7 @@ func TestPullSecretsAreUsedWhereReadable(t *testing.T) {
 	check(err)
 
 	for _, c := range []struct {
-		client           typedcorev1.CoreV1Interface
+		client           *kube.Client
 		account, secrets string
 		found            bool
 	}{

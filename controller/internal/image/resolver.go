@@ -14,10 +14,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/util/cache"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 const (
@@ -47,7 +47,7 @@ type answer struct {
 }
 
 // NewResolver returns a Resolver that reads pull secrets through the client, where it has the right to.
-func NewResolver(core typedcorev1.CoreV1Interface) *Resolver {
+func NewResolver(core *kube.Client) *Resolver {
 	return &Resolver{credentials: secretReader{core}.logins, transport: newTransport(), answers: cache.NewLRUExpireCache(cacheSize)}
 }
 

@@ -16,10 +16,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 // cacheType is the value of api.LabelConfigMapType without which a ConfigMap is left alone.
@@ -30,7 +30,7 @@ const maxTries = 3
 
 // Caches are those of one installation.
 type Caches struct {
-	ConfigMaps typedcore.ConfigMapInterface
+	ConfigMaps kube.ConfigMaps
 }
 
 // open returns nil for a cache that does not exist.

@@ -8,8 +8,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/ptr"
+
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 // only its own renewals, so one that is cut off from the API server also gives
 // its shards up.
 type ArgoLease struct {
-	Leases         coordinationclient.LeaseInterface
+	Leases         kube.Leases
 	Name, Identity string
 
 	// Another holder is timed by our clock, from when its latest write was first seen.

@@ -9,9 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 // Epochs numbers the terms of each shard, in its coordination Lease. They are
 // kept in Kubernetes so that a rebuilt etcd cannot send them backwards.
 type Epochs struct {
-	Leases  coordinationclient.LeaseInterface
+	Leases  kube.Leases
 	Replica string
 }
 
@@ -68,7 +68,7 @@ func termOf(shard int, lease *coordinationv1.Lease) Term {
 }
 
 // getOrNew returns the Lease, or one that is yet to be created.
-func getOrNew(ctx context.Context, leases coordinationclient.LeaseInterface, name string) (*coordinationv1.Lease, error) {
+func getOrNew(ctx context.Context, leases kube.Leases, name string) (*coordinationv1.Lease, error) {
 	lease, err := leases.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}}, nil
@@ -77,7 +77,7 @@ func getOrNew(ctx context.Context, leases coordinationclient.LeaseInterface, nam
 }
 
 // acquire counts one more transition, to holder, unless the Lease has changed since it was read.
-func acquire(ctx context.Context, leases coordinationclient.LeaseInterface, lease *coordinationv1.Lease, holder string) (*coordinationv1.Lease, error) {
+func acquire(ctx context.Context, leases kube.Leases, lease *coordinationv1.Lease, holder string) (*coordinationv1.Lease, error) {
 	transitions := int32(1)
 	if lease.Spec.LeaseTransitions != nil {
 		transitions += *lease.Spec.LeaseTransitions

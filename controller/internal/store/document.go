@@ -227,8 +227,15 @@ func (f fields) object() []byte {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		quoted, _ := json.Marshal(name) // Every string has an encoding.
-		out = append(append(append(out, quoted...), ':'), f[name]...)
+		out = append(append(appendQuoted(out, name), ':'), f[name]...)
 	}
 	return append(out, '}')
+}
+
+func appendQuoted(out []byte, name string) []byte {
+	if !strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		return append(append(append(out, '"'), name...), '"')
+	}
+	quoted, _ := json.Marshal(name) // Every string has an encoding.
+	return append(out, quoted...)
 }

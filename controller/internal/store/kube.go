@@ -12,53 +12,37 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
-	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
-	typedpolicy "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/lru"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 // Kube is the API of a real cluster.
 type Kube struct {
-	core   typedcore.CoreV1Interface
-	policy typedpolicy.PolicyV1Interface
-	argo   rest.Interface
+	core *kube.Client
+	argo rest.Interface
 	// fresh holds the replies to recent creates, by freshPod.
 	fresh *lru.Cache
 }
 
 // NewKube returns a client that sends all its requests through client.
 func NewKube(config *rest.Config, client *http.Client) (*Kube, error) {
-	builtIn := rest.CopyConfig(config)
-	builtIn.ContentType = runtime.ContentTypeProtobuf
-	core, err := typedcore.NewForConfigAndClient(builtIn, client)
+	core, err := kube.New(config, client)
 	if err != nil {
 		return nil, err
 	}
-	policy, err := typedpolicy.NewForConfigAndClient(builtIn, client)
+	argo, err := kube.ForGroup(config, client, schema.GroupVersion{Group: api.Group, Version: api.Version}, runtime.ContentTypeJSON)
 	if err != nil {
 		return nil, err
 	}
-	custom := rest.CopyConfig(config)
-	custom.APIPath = "/apis"
-	custom.ContentConfig = rest.ContentConfig{
-		ContentType:          runtime.ContentTypeJSON,
-		GroupVersion:         &schema.GroupVersion{Group: api.Group, Version: api.Version},
-		NegotiatedSerializer: scheme.Codecs.WithoutConversion(),
-	}
-	argo, err := rest.RESTClientForConfigAndClient(custom, client)
-	if err != nil {
-		return nil, err
-	}
-	return &Kube{core: core, policy: policy, argo: argo, fresh: lru.New(maxFreshPods)}, nil
+	return &Kube{core: core, argo: argo, fresh: lru.New(maxFreshPods)}, nil
 }
 
 // Core gives the typed client for what is not about one workflow: Events and pull secrets.
-func (k *Kube) Core() typedcore.CoreV1Interface { return k.core }
+func (k *Kube) Core() *kube.Client { return k.core }
 
 func (k *Kube) request(verb string, resource Resource, namespace string) *rest.Request {
 	return k.argo.Verb(verb).NamespaceIfScoped(namespace, namespace != "").Resource(string(resource))

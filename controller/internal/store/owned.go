@@ -73,12 +73,12 @@ func (k *Kube) EnsureConfigMap(ctx context.Context, configMap *corev1.ConfigMap)
 
 // EnsureClaim implements API.
 func (k *Kube) EnsureClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	return ensure(ctx, k.core.PersistentVolumeClaims(claim.Namespace), claim)
+	return ensure(ctx, k.core.Claims(claim.Namespace), claim)
 }
 
 // EnsureBudget implements API.
 func (k *Kube) EnsureBudget(ctx context.Context, budget *policyv1.PodDisruptionBudget) error {
-	return ensure(ctx, k.policy.PodDisruptionBudgets(budget.Namespace), budget)
+	return ensure(ctx, k.core.Budgets(budget.Namespace), budget)
 }
 
 // claimProtection holds a claim for as long as any pod names it, finished pods included.
@@ -86,7 +86,7 @@ const claimProtection = "kubernetes.io/pvc-protection"
 
 // DeleteClaim implements API.
 func (k *Kube) DeleteClaim(ctx context.Context, workflow Key, name string) error {
-	claims := k.core.PersistentVolumeClaims(workflow.Namespace)
+	claims := k.core.Claims(workflow.Namespace)
 	claim, err := deleteOwned(ctx, claims, workflow, name)
 	if err != nil || claim == nil || !slices.Contains(claim.GetFinalizers(), claimProtection) {
 		return err
@@ -98,7 +98,7 @@ func (k *Kube) DeleteClaim(ctx context.Context, workflow Key, name string) error
 
 // DeleteBudget implements API.
 func (k *Kube) DeleteBudget(ctx context.Context, workflow Key, name string) error {
-	_, err := deleteOwned(ctx, k.policy.PodDisruptionBudgets(workflow.Namespace), workflow, name)
+	_, err := deleteOwned(ctx, k.core.Budgets(workflow.Namespace), workflow, name)
 	return err
 }
 

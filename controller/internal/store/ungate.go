@@ -42,7 +42,7 @@ type freshPod struct{ uid, version string }
 func freshKey(p *corev1.Pod) freshPod { return freshPod{string(p.UID), p.ResourceVersion} }
 
 func (k *Kube) pods(verb, namespace string) *rest.Request {
-	return k.core.RESTClient().Verb(verb).Namespace(namespace).Resource("pods")
+	return k.core.Core.Verb(verb).Namespace(namespace).Resource("pods")
 }
 
 // keepFresh keeps the reply to a create, if all that its pod waits for is our gate.
