@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec
 
-.PHONY: build demo test simulate mutants faults locks chaos chaos-short race conformance lint clean $(COMMANDS)
+.PHONY: build demo test simulate mutants faults locks chaos chaos-short race cron-burst conformance lint clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
@@ -51,6 +51,10 @@ chaos-short: build
 # 500 workflows contend for three permits through faults, held to exact bounds. Run it on an idle machine.
 locks: build
 	OARLOCK_TEST_EXACT_BOUNDS=1 OARLOCK_TEST_CONTENDERS=500 go test -count=1 -v -parallel 1 -timeout 20m -run 'Contended|PermitReturns' ./test/e2e
+
+# 2,000 CronWorkflows on one minute, with and without a replica's death. It prints figures, so run it on an idle machine.
+cron-burst: build
+	OARLOCK_TEST_CRONS=2000 go test -count=1 -v -timeout 30m -run CronBurst ./test/e2e
 
 # Needs root, ../shared and micromamba: it runs on a real kubelet.
 conformance: build

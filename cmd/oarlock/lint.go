@@ -21,8 +21,8 @@ func newLintCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "lint FILE|DIR|-...",
 		Short: "Check workflows without running them",
-		Long: `Lint validates Workflows, WorkflowTemplates and ClusterWorkflowTemplates, names the
-fields that Oarlock does not support, and warns where it differs from Argo on purpose.
+		Long: `Lint validates Workflows, CronWorkflows, WorkflowTemplates and ClusterWorkflowTemplates,
+names the fields that Oarlock does not support, and warns where it differs from Argo on purpose.
 
 Templates that a workflow refers to are looked up among the files. A folder stands for
 all the .yaml, .yml and .json files below it, and - for standard input.

@@ -120,6 +120,10 @@ func (r *Run) Wait(ctx context.Context, display Display) (Snapshot, error) {
 		if err != nil {
 			return err
 		}
+		if seen.Workflow.Status.OffloadNodeStatusVersion != "" && last.Workflow.Status.OffloadNodeStatusVersion == "" {
+			display.Note("The workflow's nodes have moved to the database. Its logs and result still show here; " +
+				"to see or resume its steps, use `argo` through Argo Server.")
+		}
 		last = seen
 		r.Chart.SeeWorkflow(last.Workflow, now)
 		display.Update(last.Workflow)

@@ -66,6 +66,9 @@ func (c *Cluster) close() error {
 	return c.fleet.close()
 }
 
+// Kubeconfig returns the file of the administrator's access.
+func (c *Cluster) Kubeconfig() string { return c.kubeconfig }
+
 // Embedded reports whether the tests started the cluster themselves. If not, it has a real kubelet.
 func (c *Cluster) Embedded() bool { return c.fleet != nil }
 

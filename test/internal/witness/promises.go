@@ -49,6 +49,8 @@ func (w *Workflow) check(next *api.Workflow) (faults []string) {
 		return nil
 	case w.Status.Phase.Finished() && !reflect.DeepEqual(w.Status, next.Status):
 		return []string{fmt.Sprintf("the finished status changed from\n%s to\n%s", show(w.Status), show(next.Status))}
+	case next.Status.OffloadNodeStatusVersion != "":
+		return nil // Its nodes are out of sight.
 	}
 	for id, before := range w.Status.Nodes {
 		after := next.Status.Nodes[id]

@@ -1,0 +1,256 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+	"sigs.k8s.io/yaml"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/internal/proxy"
+	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/rig"
+)
+
+// instant is a template that needs no pod, so that the node takes nothing from the API server.
+const instant = "{name: main, suspend: {duration: '0'}}"
+
+// crons is a namespace's CronWorkflows, with a watch of its own on what they let run.
+type crons struct {
+	*rig.Namespace
+	t   *testing.T
+	api dynamic.ResourceInterface
+
+	mu sync.Mutex
+	// runs holds when each workflow of a name was first seen free to run.
+	runs map[string]map[types.UID]time.Time
+}
+
+func newCrons(t *testing.T, ns *rig.Namespace) *crons {
+	c := &crons{Namespace: ns, t: t, api: cluster.Dynamic.Resource(client.Resource("cronworkflows")).Namespace(ns.Name), runs: map[string]map[types.UID]time.Time{}}
+	t.Cleanup(func() {
+		rig.Check(t, c.api.DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	})
+	list, err := ns.WorkflowAPI.List(t.Context(), metav1.ListOptions{Limit: 1})
+	rig.Check(t, err)
+	watcher, err := watchtools.NewRetryWatcherWithContext(t.Context(), list.GetResourceVersion(), &cache.ListWatch{WatchFuncWithContext: ns.WorkflowAPI.Watch})
+	rig.Check(t, err)
+	go func() {
+		for event := range watcher.ResultChan() {
+			if wf, ok := event.Object.(*unstructured.Unstructured); ok && wf.GetLabels()[api.LabelHeld] == "" {
+				c.see(wf.GetName(), wf.GetUID())
+			}
+		}
+	}()
+	return c
+}
+
+func (c *crons) see(name string, uid types.UID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.runs[name] == nil {
+		c.runs[name] = map[types.UID]time.Time{}
+	}
+	if c.runs[name][uid].IsZero() {
+		c.runs[name][uid] = time.Now()
+	}
+}
+
+// starts returns when each workflow was let run, in order, and fails the test for a name that ran twice.
+func (c *crons) starts() (times []time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, runs := range c.runs {
+		if len(runs) > 1 {
+			c.t.Fatalf("%s ran %d times", name, len(runs))
+		}
+		for _, at := range runs {
+			times = append(times, at)
+		}
+	}
+	slices.SortFunc(times, time.Time.Compare)
+	return times
+}
+
+func object(text string, args ...any) *unstructured.Unstructured {
+	o := &unstructured.Unstructured{}
+	if err := yaml.Unmarshal(fmt.Appendf(nil, text, args...), o); err != nil {
+		panic(err)
+	}
+	return o
+}
+
+// createMany makes objects as fast as the API server takes them.
+func createMany(t *testing.T, resource dynamic.ResourceInterface, count int, kind, spec string) {
+	var group errgroup.Group
+	group.SetLimit(64)
+	for i := range count {
+		group.Go(func() error {
+			_, err := resource.Create(t.Context(), object("{apiVersion: %s, kind: %s, metadata: {name: n%d}, spec: {%s}}", api.APIVersion, kind, i, spec), metav1.CreateOptions{})
+			return err
+		})
+	}
+	rig.Check(t, group.Wait())
+}
+
+func (c *crons) create(count int, fields, workflowFields string) {
+	createMany(c.t, c.api, count, "CronWorkflow", fmt.Sprintf("%s, workflowSpec: {entrypoint: main, templates: [%s], %s}", fields, instant, workflowFields))
+}
+
+// awaitAll returns the CronWorkflows once a condition holds of each.
+func (c *crons) awaitAll(what string, holds func(*unstructured.Unstructured) bool) (all []unstructured.Unstructured) {
+	rig.Await(c.t, what, func() bool {
+		list, err := c.api.List(c.t.Context(), metav1.ListOptions{})
+		rig.Check(c.t, err)
+		all = list.Items
+		if slices.ContainsFunc(all, func(cron unstructured.Unstructured) bool { return !holds(&cron) }) {
+			time.Sleep(time.Duration(len(all)) * time.Millisecond) // A long list is no light request.
+			return false
+		}
+		return true
+	})
+	return all
+}
+
+func succeeded(cron *unstructured.Unstructured) int {
+	count, _, _ := unstructured.NestedInt64(cron.Object, "status", "succeeded")
+	return int(count)
+}
+
+func stopped(cron *unstructured.Unstructured) bool {
+	active, _, _ := unstructured.NestedSlice(cron.Object, "status", "active")
+	return cron.GetLabels()[api.LabelCronCompleted] == "true" && len(active) == 0
+}
+
+// killOnCreate kills a replica just as a workflow that it made has landed, and so before it has recorded the slot.
+func killOnCreate(victim *rig.Replica) (killed <-chan struct{}) {
+	done := make(chan struct{})
+	kill := sync.OnceFunc(func() {
+		_ = victim.Signal(syscall.SIGKILL) // It fails only if the replica has ended.
+		close(done)
+	})
+	victim.Proxy.Set(proxy.Faults{Write: func(w proxy.Write) proxy.Fate {
+		if w.Method != http.MethodPost || path.Base(w.Path) != "workflows" {
+			return proxy.Fate{}
+		}
+		return proxy.Fate{Landed: func(proxy.Write) { kill() }}
+	}})
+	return done
+}
+
+// Each workflow is deleted the moment that it ends, by the history limit or its TTL, so no name guards its slot.
+func TestEverySlotRunsOnceThoughAReplicaDies(t *testing.T) {
+	const count, period = 40, 3
+	fleet := cluster.Fleet(t)
+	silenceEvents(t)
+	c := newCrons(t, cluster.Namespace(t))
+	killed := killOnCreate(fleet.Leader(t))
+	c.create(count, fmt.Sprintf("schedules: ['@every %ds'], successfulJobsHistoryLimit: 0, stopStrategy: {expression: cronworkflow.succeeded >= 2}", period),
+		atOnce)
+	all := c.awaitAll("every CronWorkflow to stop", stopped)
+	select {
+	case <-killed:
+	default:
+		t.Error("the replica made no workflow")
+	}
+	slots := 0
+	for _, cron := range all {
+		decided, err := time.Parse(time.RFC3339, cron.GetAnnotations()[api.AnnotationDecided])
+		rig.Check(t, err)
+		due := int(decided.Sub(cron.GetCreationTimestamp().Time).Seconds()) / period
+		if slots += due; succeeded(&cron) != due {
+			t.Errorf("%d slots were due: %v", due, cron.Object)
+		}
+	}
+	rig.Await(t, fmt.Sprint(slots, " runs"), func() bool { return len(c.starts()) == slots })
+	rig.Await(t, "an empty history", func() bool {
+		list, err := c.WorkflowAPI.List(t.Context(), metav1.ListOptions{})
+		return err == nil && len(list.Items) == 0
+	})
+}
+
+func TestCronBurst(t *testing.T) {
+	count, err := strconv.Atoi(os.Getenv("OARLOCK_TEST_CRONS"))
+	if err != nil {
+		t.Skip("this waits for the clock and prints figures: run `make cron-burst`")
+	}
+	for _, dies := range []bool{false, true} {
+		t.Run(fmt.Sprint("replica dies: ", dies), func(t *testing.T) {
+			fleet := cluster.Fleet(t)
+			silenceEvents(t)
+			burst(t, fleet, count, dies)
+		})
+	}
+	t.Run("a client instead", func(t *testing.T) {
+		silenceEvents(t)
+		c, from := newCrons(t, cluster.Namespace(t)), time.Now()
+		createMany(t, c.WorkflowAPI, count, "Workflow", "entrypoint: main, templates: ["+instant+"]")
+		c.report(count, from)
+	})
+}
+
+func burst(t *testing.T, fleet *rig.Fleet, count int, dies bool) {
+	c := newCrons(t, cluster.Namespace(t))
+	// Until they are all taken in, they name a minute that is far off.
+	c.create(count, "schedules: ['0 0 29 2 *'], timezone: UTC", "")
+	minute := time.Now().UTC().Add(time.Minute + time.Duration(count)*15*time.Millisecond).Truncate(time.Minute)
+	schedule := minute.Format("4 15 2 1 *")
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i := range count {
+		group.Go(func() error {
+			_, err := c.api.Patch(t.Context(), fmt.Sprint("n", i), types.MergePatchType, fmt.Appendf(nil, `{"spec":{"schedules":[%q]}}`, schedule), metav1.PatchOptions{})
+			return err
+		})
+	}
+	rig.Check(t, group.Wait())
+	c.awaitAll("the new schedule to be seen", func(cron *unstructured.Unstructured) bool {
+		return cron.GetAnnotations()[api.AnnotationLastSchedule] == "CRON_TZ=UTC "+schedule
+	})
+	if time.Now().After(minute) {
+		t.Fatal("the machine is too slow: the minute came during the set-up")
+	}
+	if dies {
+		killed := killOnCreate(fleet.Leader(t))
+		defer func() { <-killed }()
+	}
+	time.Sleep(time.Until(minute))
+	c.report(count, minute)
+	c.awaitAll("every workflow to be counted", func(cron *unstructured.Unstructured) bool { return succeeded(cron) == 1 })
+	if got := len(c.starts()); got != count || len(c.Names()) != count {
+		t.Errorf("%d CronWorkflows made %d workflows, and ran %d", count, len(c.Names()), got)
+	}
+}
+
+// report waits for a number of workflows to run and end, and prints how long after a moment they did.
+func (c *crons) report(count int, from time.Time) {
+	for seen := 0; seen < count; seen = len(c.starts()) {
+		rig.Await(c.t, fmt.Sprint("more than ", seen, " workflows"), func() bool { time.Sleep(time.Second / 4); return len(c.starts()) > seen })
+	}
+	var end time.Time
+	for _, name := range c.Names() {
+		if at := c.Expect(name, api.Succeeded).Finished; at.After(end) {
+			end = at
+		}
+	}
+	starts := c.starts()
+	after := func(t time.Time) time.Duration { return t.Sub(from).Round(10 * time.Millisecond) }
+	c.t.Logf("%d workflows: the first started after %s, half after %s, all after %s (%.0f a second); all had ended after %s",
+		count, after(starts[0]), after(starts[count/2]), after(starts[count-1]), float64(count)/after(starts[count-1]).Seconds(), after(end))
+}
