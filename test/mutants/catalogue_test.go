@@ -2,6 +2,7 @@ package mutants
 
 const (
 	operator = "controller/internal/operator/"
+	locks    = "controller/internal/locks/"
 	store    = "controller/internal/store/"
 )
 
@@ -30,5 +31,8 @@ var mutants = []mutant{
 		safeguard: "the deadline's check on each write", test: "./controller/internal/replica TestARetryPastTheLeaseIsRefused",
 		edits: []edit{{"controller/internal/replica/transport.go", `&& !live()`, `&& !live() && false`}},
 	},
+	{safeguard: "the condition on a grant", edits: []edit{{locks + "account.go", `bound > 0 {`, `bound < 0 {`}}},
+	{safeguard: "no grant until a wiped etcd is restored", edits: []edit{{locks + "acquire.go", `x.unrestored < 0 && `, ``}}},
+	{safeguard: "a permit lasts until its pod exits", edits: []edit{{operator + "occupancy.go", `|| !pod.Live(p)`, `|| !pod.Live(p) || !gated(p)`}}},
 	{safeguard: "the hold on a slot's workflow", edits: []edit{{"controller/internal/cron/pass.go", `wf.Labels[api.LabelHeld] =`, `_ =`}}},
 }

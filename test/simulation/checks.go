@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"slices"
@@ -28,6 +29,7 @@ const (
 	stopMeansNow     promise = "P5, stop means now"
 	retryResumes     promise = "P6, a retry resumes"
 
+	withinLimit    promise = "no holder too many"
 	oneForEachSlot promise = "one workflow for each slot"
 	onlyFinishedGo promise = "only finished workflows are collected"
 	leaseDeadline  promise = "no write past the lease"
@@ -41,6 +43,7 @@ const (
 const (
 	workflowsRun       = "workflows"
 	stepsRun           = "steps run"
+	permitsUsed        = "steps run under a limit"
 	slotsStarted       = "slots started"
 	workflowsCollected = "workflows collected"
 	haltsTimed         = "halts timed"
@@ -218,5 +221,5 @@ func (w *world) outstanding() string {
 			return "this pod is left: " + podChange{l.pod}.String()
 		}
 	}
-	return w.cron.outstanding()
+	return cmp.Or(w.cron.outstanding(), w.leftTicket())
 }

@@ -30,6 +30,8 @@ type life struct {
 	removed bool
 	shard   string
 	story   *story
+	// retries is how often its workflow had been retried when it was made.
+	retries int
 	// attempt is set once a commit lists the pod.
 	attempt *attempt
 	// result is what its container does if left alone.
@@ -74,7 +76,7 @@ func (w *world) podChanged(c kube.Change) {
 	p := cmp.Or(c.After, c.Before).(*corev1.Pod)
 	if c.Before == nil {
 		s := w.stories[p.OwnerReferences[0].UID]
-		l := &life{key: c.Key, pod: p, shard: p.Labels[api.LabelShard], story: s, result: generate.Predict(p.Spec.Containers[0].Env)}
+		l := &life{key: c.Key, pod: p, shard: p.Labels[api.LabelShard], story: s, retries: s.retries, result: generate.Predict(p.Spec.Containers[0].Env)}
 		w.lives[p.UID], s.lives = l, append(s.lives, l)
 		w.planMishap(l)
 	}
@@ -123,9 +125,10 @@ func (w *world) start(l *life) {
 	w.Counts[stepsRun]++
 	w.Trace.note(ordinary, "  pod %s starts", l.key.Name)
 	w.checkStart(l)
+	w.checkHolders()
 	w.report(l)
 	if !l.result.Daemon {
-		w.after(w.between(time.Millisecond, w.plan.StepTime), func() { w.runToEnd(l) })
+		w.after(w.stepTime(), func() { w.runToEnd(l) })
 	}
 }
 

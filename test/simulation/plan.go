@@ -1,6 +1,9 @@
 package simulation
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Fault is one kind of thing that goes wrong.
 type Fault string
@@ -67,6 +70,9 @@ type plan struct {
 	Replicas, Shards int
 	// Users submit a workflow each, of at most Steps pods, and make at most Whims actions on it.
 	Users, Steps, Whims int
+	// Cron and Contest, if set, are what is run instead.
+	Cron    bool
+	Contest contest
 	// Latency is the longest that a sound request takes each way.
 	Latency time.Duration
 	// StepTime is the longest that a step runs.
@@ -89,8 +95,9 @@ type plan struct {
 	RestartsPods bool
 }
 
-// largeRuns is how many runs in a hundred are large. Most mistakes in a protocol show with two steps and two owners, at a tenth of the cost.
-const largeRuns = 8
+// How many runs in a hundred are of each special kind. The rest are of one small workflow: most
+// mistakes in a protocol show with two steps and two owners, at a fraction of the cost.
+const largeRuns, cronRuns, contestRuns = 6, 5, 12
 
 func newPlan(d dice) plan {
 	p := plan{
@@ -101,12 +108,17 @@ func newPlan(d dice) plan {
 		Rate: pick(d, 5, 15, 40), Budget: pick(d, 2, 5, 12),
 		Endless: d.chance(70), Mended: d.chance(60), LargeOutputs: d.chance(20), RestartsPods: d.chance(30),
 	}
-	if d.chance(largeRuns) {
+	switch kind := d.IntN(100); {
+	case kind < cronRuns:
+		p.Cron = true
+	case kind < cronRuns+contestRuns:
+		p.Contest, p.Replicas, p.Shards, p.Incidents = newContest(d), pick(d, 1, 2, 2), pick(d, 1, 2, 2), some(d, 25, etcdWiped)
+	case kind < cronRuns+contestRuns+largeRuns:
 		p.Replicas, p.Shards, p.Users, p.Steps, p.Whims = 1+d.IntN(3), pick(d, 1, 2, 4), pick(d, 1, 1, 2), 3+d.IntN(4), d.IntN(5)
 	}
 	p.Flaky = p.Whims > 0 && d.chance(50)
 	for range pick(d, 0, 1, 1, 1, 2, 3) {
-		p.Incidents = append(p.Incidents, pick(d, incidents...))
+		p.Incidents = slices.Insert(p.Incidents, d.IntN(len(p.Incidents)+1), pick(d, incidents...))
 	}
 	return p
 }

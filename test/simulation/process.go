@@ -75,6 +75,9 @@ func (w *world) install() {
 		"nodeEvents": "enabled: false", "workflowEvents": "enabled: false",
 		"failedPodRestart": "enabled: " + strconv.FormatBool(w.plan.RestartsPods),
 	}
+	if c := w.plan.Contest; c.Limit > 0 && !c.isLock() {
+		settings[c.Kind] = strconv.Itoa(c.Limit)
+	}
 	w.must(w.api.Create(administrator, kube.ConfigMaps, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: argoConfigMap}, Data: settings}))
 }
 

@@ -3,6 +3,7 @@ package simulation
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -40,6 +41,12 @@ type user struct {
 	// following holds the names of the workflows that are the user's, and busy says that an action is planned or under way.
 	following []string
 	busy      bool
+}
+
+func (w *world) newUser() *user {
+	u := &user{name: "user" + strconv.Itoa(len(w.users)), whims: w.plan.Whims}
+	w.users[u.name] = u
+	return u
 }
 
 // prompt lets a workflow's user react to a new version of it.

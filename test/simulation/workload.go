@@ -14,22 +14,25 @@ import (
 const (
 	// maxWorkflows bounds those that are unfinished at once, copies included.
 	maxWorkflows = 8
-	// cronRuns is how many runs in a hundred are of a CronWorkflow.
-	cronRuns = 6
 	// labelUser says whose a workflow is. Copies keep it.
 	labelUser = "user"
 )
 
 // planWork decides which workflows are submitted, and when.
 func (w *world) planWork() {
-	if w.chance(cronRuns) {
+	switch {
+	case w.plan.Cron:
 		w.planCron()
-		return
+	case w.plan.Contest.Limit > 0:
+		w.planContest()
+	default:
+		w.planRandomWorkflows()
 	}
+}
+
+func (w *world) planRandomWorkflows() {
 	for i := range w.plan.Users {
-		u := &user{name: "user" + strconv.Itoa(i), whims: w.plan.Whims}
-		w.users[u.name] = u
-		spec := w.randomSpec()
+		u, spec := w.newUser(), w.randomSpec()
 		if w.chance(2) {
 			spec, u.whims = pick(w.dice, stepsWithDaemon, tasksWithDaemon), max(1, u.whims)
 		}

@@ -36,11 +36,11 @@ var kinds = map[string]schema.GroupVersionKind{
 	Pods:                       corev1.SchemeGroupVersion.WithKind("Pod"),
 	ConfigMaps:                 corev1.SchemeGroupVersion.WithKind("ConfigMap"),
 	"events":                   corev1.SchemeGroupVersion.WithKind("Event"),
+	"namespaces":               corev1.SchemeGroupVersion.WithKind("Namespace"),
 	Leases:                     coordinationv1.SchemeGroupVersion.WithKind("Lease"),
 	Workflows:                  argo.WithKind("Workflow"),
 	CronWorkflows:              argo.WithKind("CronWorkflow"),
 	TaskResults:                argo.WithKind("WorkflowTaskResult"),
-	"namespaces":               corev1.SchemeGroupVersion.WithKind("Namespace"),
 	"workflowtemplates":        argo.WithKind("WorkflowTemplate"),
 	"clusterworkflowtemplates": argo.WithKind("ClusterWorkflowTemplate"),
 }
