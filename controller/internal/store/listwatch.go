@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 
@@ -48,8 +46,7 @@ func list(ctx context.Context, request *rest.Request) (*ObjectList, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects := &ObjectList{}
-	return objects, json.Unmarshal(body, objects)
+	return decodeList(body)
 }
 
 func stream(ctx context.Context, request *rest.Request, events func(io.ReadCloser) watch.Decoder) (watch.Interface, error) {
@@ -60,30 +57,3 @@ func stream(ctx context.Context, request *rest.Request, events func(io.ReadClose
 	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
 	return watch.NewStreamWatcher(events(body), reporter), nil
 }
-
-func jsonEvents(body io.ReadCloser) watch.Decoder { return eventDecoder{body, json.NewDecoder(body)} }
-
-type eventDecoder struct {
-	body   io.Closer
-	events *json.Decoder
-}
-
-func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
-	event := struct {
-		Type   watch.EventType `json:"type"`
-		Object *Object         `json:"object"`
-	}{Object: &Object{}}
-	if err := d.events.Decode(&event); err != nil {
-		return "", nil, err
-	}
-	if event.Type != watch.Error {
-		return event.Type, event.Object, nil
-	}
-	status := &metav1.Status{}
-	if err := json.Unmarshal(event.Object.JSON, status); err != nil {
-		return "", nil, fmt.Errorf("decoding a watch's error: %w", err)
-	}
-	return watch.Error, status, nil
-}
-
-func (d eventDecoder) Close() { _ = d.body.Close() }
