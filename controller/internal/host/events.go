@@ -31,12 +31,12 @@ type events struct {
 	client  *kube.Client
 	replica string
 	log     *slog.Logger
-	backlog chan *corev1.Event
+	backlog *fairBacklog[*corev1.Event]
 	dropped atomic.Int64
 }
 
 func newEvents(client *kube.Client, replica string, log *slog.Logger) *events {
-	return &events{client: client, replica: replica, log: log, backlog: make(chan *corev1.Event, eventBacklog)}
+	return &events{client: client, replica: replica, log: log, backlog: newFairBacklog[*corev1.Event](eventBacklog)}
 }
 
 func (e *events) publish(workflow store.Key, all []operator.Event, cfg *config.Config) {
@@ -56,9 +56,7 @@ func (e *events) announce(about corev1.ObjectReference, kind, reason, message st
 }
 
 func (e *events) offer(event *corev1.Event) {
-	select {
-	case e.backlog <- event:
-	default:
+	if e.backlog.add(event.Namespace, event) {
 		e.dropped.Add(1)
 	}
 }
@@ -88,20 +86,20 @@ func (e *events) start(ctx context.Context, group *sync.WaitGroup) {
 			select {
 			case <-ctx.Done():
 				return
-			case event := <-e.backlog:
-				e.send(ctx, event)
+			case <-e.backlog.filled:
+				e.sendAll(ctx)
 			}
 		}
 	})
 }
 
-func (e *events) send(ctx context.Context, event *corev1.Event) {
-	if _, err := e.client.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); err != nil {
-		e.log.Debug("Event not sent", "namespace", event.Namespace, "reason", event.Reason, "error", err)
-	}
-	if len(e.backlog) == 0 {
-		if dropped := e.dropped.Swap(0); dropped > 0 {
-			e.log.Warn("Events were dropped, as the API server took them too slowly", "count", dropped)
+func (e *events) sendAll(ctx context.Context) {
+	for event, ok := e.backlog.take(); ok && ctx.Err() == nil; event, ok = e.backlog.take() {
+		if _, err := e.client.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); err != nil {
+			e.log.Debug("Event not sent", "namespace", event.Namespace, "reason", event.Reason, "error", err)
 		}
+	}
+	if dropped := e.dropped.Swap(0); dropped > 0 {
+		e.log.Warn("Events were dropped, as the API server took them too slowly", "count", dropped)
 	}
 }
