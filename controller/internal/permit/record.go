@@ -28,6 +28,8 @@ func MarkOf(wf *metav1.ObjectMeta) (Mark, bool) {
 	if text := wf.Annotations[api.AnnotationPermits]; text == "" || json.Unmarshal([]byte(text), &mark) != nil || mark.UID != wf.UID {
 		return Mark{}, false
 	}
+	// Its author can write a mark, and must not take another namespace's slots with it.
+	mark.Slots = slices.DeleteFunc(mark.Slots, func(l Lock) bool { return l != Slot("") && l != Slot(wf.Namespace) })
 	return mark, true
 }
 
@@ -52,6 +54,9 @@ func RecordOf(wf *api.Workflow) Record {
 		return r
 	}
 	hold := func(lock Lock, names ...string) {
+		if lock.IsSlot() {
+			return // Only a forged status names one.
+		}
 		for _, name := range names {
 			holder := strings.TrimPrefix(strings.TrimPrefix(name, HolderName(wf.Namespace, wf.Name, Workflow)), "/")
 			r.Holding[holder] = append(r.Holding[holder], lock)
