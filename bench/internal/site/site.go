@@ -81,7 +81,7 @@ func (s *Site) startProxy() error {
 	config := rest.CopyConfig(s.config)
 	// With a dialer of its own, the proxy shares no connection with the harness.
 	config.Dial, config.DisableCompression = (&net.Dialer{}).DialContext, true
-	upstream, err := rest.TransportFor(config)
+	upstream, err := newSameProtocol(config)
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,8 @@ const (
 	tick = 200 * time.Millisecond
 	// An engine has cleaned up when its pods show it, and it has not written for quietFor.
 	quietFor = time.Second
+	// One that has not written for givenUpAfter has left its pods as they are. That is longer than Argo's default pace.
+	givenUpAfter = 12 * time.Second
 	// warmUpTimeout allows for an election, and for Argo's default pace.
 	warmUpTimeout = 2 * time.Minute
 	// The embedded control plane starts its garbage collector, with a watch for every kind, within settleFor of its
@@ -112,7 +114,8 @@ func (t *trial) cleanUp(ctx context.Context) error {
 			writes, since = now, time.Now()
 			t.lastWrite = since
 		}
-		return (stuck || t.ledger.Untidy() == 0) && time.Since(since) > quietFor+t.WatchDelay+t.Linger
+		quiet := time.Since(since) - t.WatchDelay - t.Linger
+		return quiet > givenUpAfter || quiet > quietFor && (stuck || t.ledger.Untidy() == 0)
 	})
 }
 
