@@ -55,7 +55,7 @@ func (o Options) needs() []need {
 
 // servedResources returns the names of the workflow resources that the API server has.
 func servedResources(ctx context.Context, client *kube.Client) ([]string, error) {
-	text, err := client.Core.Get().AbsPath("/apis", api.APIVersion).DoRaw(ctx)
+	text, err := client.Core.Get().AbsPath("/apis", api.APIVersion).SetHeader("Accept", "application/json").DoRaw(ctx)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
