@@ -71,4 +71,6 @@ $(GOLANGCI_LINT):
 	mv $(@D)/golangci-lint $@
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
+
+include deploy/dist.mk

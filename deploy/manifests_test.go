@@ -1,37 +1,52 @@
 package deploy
 
 import (
-	"bytes"
 	"flag"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"go.etcd.io/etcd/server/v3/embed"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/yaml"
 
 	"oarlock.dev/oarlock/internal/install"
 )
 
+// everything leaves no value as it is by default.
+func everything(t *testing.T) (values Values) {
+	// YAML would read these namespaces as a number and a boolean.
+	must(t, yaml.Unmarshal([]byte(`{
+  replicas: 5, shards: 32, registry: "example.com:5000/team/", imagePullPolicy: Always, imagePullSecrets: [{name: pull}],
+  namespaced: true, managedNamespace: "123", argo: {namespace: "yes", configMap: settings, config: {instanceID: blue, parallelism: 9}},
+  networkPolicy: false, autoscaler: {enabled: true, maxReplicas: 6, cpuPercent: 50},
+  args: ["--loglevel=debug"], env: [{name: NOTE, value: "a\n---\nb: {{ c }}"}], resources: {limits: {memory: 1Gi}, requests: {cpu: null}},
+  nodeSelector: {pool: system}, tolerations: [{operator: Exists}], affinity: {nodeAffinity: {}}, priorityClassName: high,
+  podLabels: {team: a}, podAnnotations: {note: "1"}, serviceAccountAnnotations: {role: b},
+  etcd: {endpoints: ["https://a:2379", "https://b:2379"], prefix: /team, tlsSecret: tls, authSecret: login}}`), &values))
+	return values
+}
+
 // objects decodes every document but the CRDs, refusing unknown fields.
 func objects[T runtime.Object](t *testing.T, o Options) []T {
 	t.Helper()
-	text, err := Manifests(o)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if !bytes.Contains(text, CRDs()) {
-		t.Fatal("the manifests lack the CRDs")
-	}
+	documents, err := o.documents()
+	must(t, err)
 	decoder := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 	var found []T
-	for document := range bytes.SplitSeq(bytes.Replace(text, CRDs(), nil, 1), []byte("\n---\n")) {
-		object, _, err := decoder.Decode(document, nil, nil)
+	for _, document := range documents {
+		if strings.Contains(document, "\nkind: CustomResourceDefinition\n") {
+			continue
+		}
+		object, _, err := decoder.Decode([]byte(document), nil, nil)
 		if err != nil {
 			t.Fatalf("%v in:\n%s", err, document)
 		}
@@ -42,24 +57,58 @@ func objects[T runtime.Object](t *testing.T, o Options) []T {
 	return found
 }
 
-func TestOptionsReachTheDeployment(t *testing.T) {
-	// YAML would read these namespaces as a boolean and a number.
-	o := Options{Registry: "example.com:5000/team/", Namespace: "no", ArgoNamespace: "123", Replicas: 5, Shards: 32, Namespaced: true}
+func TestValuesReachTheObjects(t *testing.T) {
+	o := Options{Namespace: "no", Values: []Values{everything(t)}}
 	deployment := objects[*appsv1.Deployment](t, o)[0]
 	container := deployment.Spec.Template.Spec.Containers[0]
-	if deployment.Namespace != "no" || *deployment.Spec.Replicas != 5 || container.Image != "example.com:5000/team/oarlock:dev" {
-		t.Errorf("got %d of %s in %s", *deployment.Spec.Replicas, container.Image, deployment.Namespace)
+	if deployment.Namespace != "no" || deployment.Spec.Replicas != nil || container.Image != "example.com:5000/team/oarlock:dev" {
+		t.Errorf("got %v of %s in %s", deployment.Spec.Replicas, container.Image, deployment.Namespace)
 	}
-	for _, want := range []string{"--namespaced", "--shards=32", "--argo-namespace=123"} {
+	for _, want := range []string{
+		"--namespaced", "--managed-namespace=123", "--argo-namespace=yes", "--configmap=settings", "--loglevel=debug",
+		"--etcd-endpoints=https://a:2379,https://b:2379", "--etcd-prefix=/team", "--etcd-key=/etcd/tls/tls.key", "--etcd-password-file=/etcd/auth/password",
+	} {
 		if !slices.Contains(container.Args, want) {
 			t.Errorf("%s is not among %q", want, container.Args)
 		}
 	}
-	if record := objects[*corev1.ConfigMap](t, o)[0]; record.Name != install.ConfigMap || record.Data[install.ShardsKey] != "32" {
+	if got := container.Env[len(container.Env)-1].Value; got != "a\n---\nb: {{ c }}" || len(container.VolumeMounts) != 2 {
+		t.Errorf("got the variable %q and the mounts %v", got, container.VolumeMounts)
+	}
+	if scaler := objects[*autoscalingv2.HorizontalPodAutoscaler](t, o)[0].Spec; *scaler.MinReplicas != 5 || scaler.MaxReplicas != 6 {
+		t.Errorf("the autoscaler has %+v", scaler)
+	}
+	configMaps := objects[*corev1.ConfigMap](t, o)
+	if record := configMaps[0]; record.Name != install.ConfigMap || record.Data[install.ShardsKey] != "32" {
 		t.Errorf("ConfigMap %s records %v", record.Name, record.Data)
 	}
-	if got := objects[*rbacv1.ClusterRole](t, o); len(got) != 0 {
-		t.Errorf("a namespaced installation has ClusterRole %s", got[0].Name)
+	if argo := configMaps[1]; argo.Namespace != "yes" || argo.Data["config"] != "instanceID: blue\nparallelism: 9" {
+		t.Errorf("Argo's ConfigMap is %+v", argo)
+	}
+	if role := objects[*rbacv1.Role](t, o)[0]; role.Namespace != "123" || len(role.Rules) != len(install.Rights(install.Managed)) {
+		t.Errorf("the workflows' Role is %+v", role)
+	}
+	for name := range rendered(t, o) {
+		switch kind, _, _ := strings.Cut(name, " "); kind {
+		case "ClusterRole", "ClusterRoleBinding", "FlowSchema", "StatefulSet", "NetworkPolicy":
+			t.Errorf("a namespaced installation with its own etcd has %s", name)
+		}
+	}
+}
+
+func TestTheDefaultsAreThoseOfTheCode(t *testing.T) {
+	replicas := *objects[*appsv1.Deployment](t, Options{})[0].Spec.Replicas
+	shards := objects[*corev1.ConfigMap](t, Options{})[0].Data[install.ShardsKey]
+	if replicas != install.DefaultReplicas || shards != strconv.Itoa(install.DefaultShards) {
+		t.Errorf("the chart has %d replicas and %s shards", replicas, shards)
+	}
+}
+
+func TestCRDsThatTheClusterHasAreLeftOut(t *testing.T) {
+	const workflows, crons = "CustomResourceDefinition /workflows.argoproj.io", "CustomResourceDefinition /cronworkflows.argoproj.io"
+	got := rendered(t, Options{Served: []string{"argoproj.io/v1alpha1/Workflow"}})
+	if got[workflows] != nil || got[crons] == nil {
+		t.Errorf("got %q", slices.Sorted(maps.Keys(got)))
 	}
 }
 
@@ -77,7 +126,7 @@ func TestEtcdDemandsTheReplicasCertificate(t *testing.T) {
 	pod := objects[*appsv1.StatefulSet](t, Options{})[0].Spec.Template.Spec
 	etcd, flags := embed.NewConfig(), flag.NewFlagSet("etcd", flag.ContinueOnError)
 	etcd.AddFlags(flags)
-	args := strings.ReplaceAll(strings.Join(pod.Containers[0].Args, " "), "$(POD_NAME)", "oarlock-etcd-0")
+	args := strings.NewReplacer("$(POD_NAME)", "oarlock-etcd-0", "$(POD_NAMESPACE)", "oarlock").Replace(strings.Join(pod.Containers[0].Args, " "))
 	if err := flags.Parse(strings.Fields(args)); err != nil {
 		t.Fatal(err)
 	}
@@ -90,16 +139,22 @@ func TestEtcdDemandsTheReplicasCertificate(t *testing.T) {
 }
 
 func TestBadOptions(t *testing.T) {
-	for want, o := range map[string]Options{
-		`namespace "a\nb"`:              {Namespace: "a\nb"},
-		`namespace "Argo"`:              {ArgoNamespace: "Argo"},
-		`registry "https://example.com`: {Registry: "https://example.com"},
-		"12 is not a power of two":      {Shards: 12},
-		"512 is not a power of two":     {Shards: 512},
-		"replicas: -1":                  {Replicas: -1},
+	if _, err := Manifests(Options{Namespace: "a\nb"}); err == nil || !strings.Contains(err.Error(), `namespace "a\nb"`) {
+		t.Errorf("got %v", err)
+	}
+	for want, values := range map[string]Values{
+		"argo.namespace should match":         {"argo": Values{"namespace": "Argo"}},
+		"registry should match":               {"registry": "https://example.com"},
+		"shards should be one of":             {"shards": 12},
+		"replicas should be greater":          {"replicas": 0},
+		"etcd.endpoint is a forbidden":        {"etcd": Values{"endpoint": "https://a"}},
+		"replicas must be of type integer":    {"replicas": "three"},
+		"managedNamespace is for a namespace": {"managedNamespace": "team"},
+		"etcd.tlsSecret and etcd.authSecret":  {"etcd": Values{"tlsSecret": "tls"}},
+		"autoscaler.maxReplicas is less":      {"autoscaler": Values{"enabled": true, "maxReplicas": 2}},
 	} {
-		if _, err := Manifests(o); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%+v: got %v, want %s", o, err, want)
+		if _, err := Manifests(Options{Values: []Values{values}}); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%v: got %v, want %s", values, err, want)
 		}
 	}
 }

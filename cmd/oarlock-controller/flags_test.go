@@ -52,7 +52,7 @@ func TestVariablesStandInForArgosFlags(t *testing.T) {
 }
 
 func TestTheDeploymentsArgumentsParse(t *testing.T) {
-	text, err := deploy.Manifests(deploy.Options{Namespace: "team", Namespaced: true})
+	text, err := deploy.Manifests(deploy.Options{Namespace: "team", Values: []deploy.Values{{"namespaced": true}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,8 +62,9 @@ func TestTheDeploymentsArgumentsParse(t *testing.T) {
 	if err := yaml.Unmarshal([]byte(documents[i]), &deployment); err != nil {
 		t.Fatal(err)
 	}
-	s := mustParse(t, deployment.Spec.Template.Spec.Containers[0].Args, nil)
-	if len(s.Etcd.Endpoints) != 3 || !s.Etcd.AutoTLS || s.ManagedNamespace != "team" || s.Shards != 16 {
+	args := strings.Join(deployment.Spec.Template.Spec.Containers[0].Args, " ")
+	s := mustParse(t, strings.Fields(strings.ReplaceAll(args, "$(POD_NAMESPACE)", "team")), nil)
+	if len(s.Etcd.Endpoints) != 3 || !s.Etcd.AutoTLS || s.ManagedNamespace != "team" {
 		t.Errorf("got %+v", s.Options)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"oarlock.dev/oarlock/controller"
+	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/telemetry"
 )
 
@@ -33,6 +34,10 @@ func main() {
 	}
 	if err != nil {
 		exit(exitBadFlags, err)
+	}
+	if settings.version {
+		fmt.Println(program, "version", install.Version)
+		return
 	}
 	log, err := telemetry.NewLogger(os.Stderr, settings.logLevel, settings.logFormat)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/internal/install"
 )
 
 // Exit codes. Scripts rely on them, and on a signal giving 128 plus its number.
@@ -54,6 +55,7 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "oarlock",
 		Short:         "Run, check and inspect Argo workflows",
+		Version:       install.Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

@@ -66,7 +66,7 @@ func (c *Cluster) checkHealth(ctx context.Context, path string) error {
 }
 
 func installation() ([]*unstructured.Unstructured, error) {
-	text, err := deploy.Manifests(deploy.Options{})
+	text, err := deploy.Manifests(deploy.Options{Values: []deploy.Values{{"flowSchema": false}}})
 	if err != nil {
 		return nil, err
 	}

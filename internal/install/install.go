@@ -22,8 +22,11 @@ const (
 	EtcdSecret = "oarlock-etcd"
 )
 
-// Image holds the controller and the helper that runs in pods. A registry goes in front of it.
-const Image = "oarlock:dev"
+// Version is set by the linker, from make's VERSION.
+var Version = "dev"
+
+// Image holds the controller and the helpers that run in pods. A registry goes in front of it.
+var Image = "oarlock:" + Version
 
 const (
 	// DefaultReplicas can lose one and still share the work.

@@ -1,19 +1,22 @@
 package install
 
 // Scope says where a right is needed.
-type Scope int
+type Scope string
 
 // The scopes.
 const (
 	// Managed is wherever workflows run: the whole cluster, or one namespace.
-	Managed Scope = iota
+	Managed Scope = "managed"
 	// Cluster is for objects outside any namespace. A namespaced installation does without them.
-	Cluster
+	Cluster Scope = "cluster"
 	// Own is the installation's namespace.
-	Own
+	Own Scope = "own"
 	// Argo is the namespace of Argo's ConfigMap and leader Lease.
-	Argo
+	Argo Scope = "argo"
 )
+
+// Scopes lists them all.
+var Scopes = []Scope{Managed, Cluster, Own, Argo}
 
 // A Right is one RBAC rule.
 type Right struct {
@@ -23,7 +26,7 @@ type Right struct {
 	Names []string
 }
 
-// Rights returns all that a replica needs in a scope.
+// Rights returns all that a replica needs in a scope. After a change, run `make manifests`.
 func Rights(scope Scope) []Right {
 	const argo, coordination = "argoproj.io", "coordination.k8s.io"
 	switch scope {

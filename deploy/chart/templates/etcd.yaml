@@ -1,10 +1,11 @@
-{{$domain := printf "oarlock-etcd.%s.svc" .Namespace -}}
----
+{{- if not .Values.etcd.endpoints }}
+{{- $etcd := .Values.etcd }}
+{{- $domain := "oarlock-etcd.$(POD_NAMESPACE).svc" -}}
 apiVersion: v1
 kind: Service
 metadata:
   name: oarlock-etcd
-  namespace: {{json .Namespace}}
+  namespace: {{ toJson .Release.Namespace }}
 spec:
   clusterIP: None
   # Members must find each other to become ready.
@@ -18,25 +19,24 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   name: oarlock-etcd
-  namespace: {{json .Namespace}}
+  namespace: {{ toJson .Release.Namespace }}
 spec:
   replicas: 3
   serviceName: oarlock-etcd
   podManagementPolicy: Parallel
-  # Nothing in this etcd is worth keeping, so deleting the StatefulSet wipes it.
-  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}
+  # Nothing in this etcd is worth keeping, so scaling it to zero wipes it.
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}
   selector:
     matchLabels: {app.kubernetes.io/name: oarlock-etcd}
   template:
-    {{template "metadata" "oarlock-etcd"}}
+    metadata:
+      labels: {app.kubernetes.io/name: oarlock-etcd}
     spec:
       automountServiceAccountToken: false
-      # etcd would read a variable such as ETCD_SERVICE_HOST as a setting.
-      enableServiceLinks: false
-      {{template "pod" "oarlock-etcd"}}
+      {{- include "oarlock.pod" (dict "root" . "name" "oarlock-etcd" "values" $etcd) | nindent 6 }}
       containers:
         - name: etcd
-          image: {{json .EtcdImage}}
+          image: {{ $etcd.image | default (print (trimSuffix "/" .Values.registry | default "registry.k8s.io") "/etcd:3.7.0-0") | toJson }}
           command: [etcd]
           args:
             - --name=$(POD_NAME)
@@ -44,9 +44,9 @@ spec:
             - --listen-client-urls=https://0.0.0.0:2379
             - --listen-peer-urls=https://0.0.0.0:2380
             - --listen-metrics-urls=http://0.0.0.0:2381
-            - --advertise-client-urls=https://$(POD_NAME).{{$domain}}:2379
-            - --initial-advertise-peer-urls=https://$(POD_NAME).{{$domain}}:2380
-            - --initial-cluster={{range $i := 3}}{{if $i}},{{end}}oarlock-etcd-{{$i}}=https://oarlock-etcd-{{$i}}.{{$domain}}:2380{{end}}
+            - --advertise-client-urls=https://$(POD_NAME).{{ $domain }}:2379
+            - --initial-advertise-peer-urls=https://$(POD_NAME).{{ $domain }}:2380
+            - --initial-cluster={{ range $i := until 3 }}{{ if $i }},{{ end }}oarlock-etcd-{{ $i }}=https://oarlock-etcd-{{ $i }}.{{ $domain }}:2380{{ end }}
             - --client-cert-auth
             - --trusted-ca-file=/tls/ca.crt
             - --cert-file=/tls/tls.crt
@@ -58,18 +58,26 @@ spec:
             - --auto-compaction-retention=10m
             - --quota-backend-bytes=536870912
           env:
-            - name: POD_NAME
-              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            {{- include "oarlock.podVariables" . | nindent 12 }}
           ports:
             - {name: client, containerPort: 2379}
             - {name: peer, containerPort: 2380}
             - {name: metrics, containerPort: 2381}
+          # A member does not answer until it has met the others.
+          startupProbe:
+            httpGet: {path: /livez, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: {path: /livez, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
-          resources:
-            requests: {cpu: 100m, memory: 128Mi}
-          {{template "container"}}
+            timeoutSeconds: 5
+          resources: {{ toJson $etcd.resources }}
+          {{- include "oarlock.container" . | nindent 10 }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/etcd}
             - {name: tls, mountPath: /tls, readOnly: true}
@@ -81,21 +89,20 @@ spec:
     - metadata: {name: data}
       spec:
         accessModes: [ReadWriteOnce]
+        {{- with $etcd.storageClass }}
+        storageClassName: {{ toJson . }}
+        {{- end }}
         resources:
-          requests: {storage: 2Gi}
+          requests: {storage: {{ $etcd.storage }}}
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: oarlock-etcd
-  namespace: {{json .Namespace}}
-{{template "budget" "oarlock-etcd"}}
+{{ include "oarlock.budget" (dict "root" . "name" "oarlock-etcd") }}
+{{- if .Values.networkPolicy }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: oarlock-etcd
-  namespace: {{json .Namespace}}
+  namespace: {{ toJson .Release.Namespace }}
 spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: oarlock-etcd}
@@ -110,3 +117,5 @@ spec:
             matchLabels: {app.kubernetes.io/name: oarlock-etcd}
       ports: [{port: peer}]
     - ports: [{port: metrics}]
+{{- end }}
+{{- end }}

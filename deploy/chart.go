@@ -1,0 +1,102 @@
+package deploy
+
+import (
+	"bytes"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"text/template"
+
+	"github.com/Masterminds/sprig/v3"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/yaml"
+
+	"oarlock.dev/oarlock/internal/install"
+)
+
+//go:embed chart/values.yaml chart/values.schema.json all:chart/templates
+var chart embed.FS
+
+// helmObjects is as much of Helm's built-in objects as the chart uses.
+type helmObjects struct {
+	Values       Values
+	Release      struct{ Namespace, Service string }
+	Chart        struct{ AppVersion string }
+	Capabilities struct{ APIVersions apiVersions }
+	Files        chartFiles
+}
+
+type apiVersions []string
+
+func (v apiVersions) Has(kind string) bool { return slices.Contains(v, kind) }
+
+type chartFiles map[string]string
+
+func (f chartFiles) Get(name string) string { return f[name] }
+
+// rightsFile is the chart's copy of install.Rights.
+const rightsFile = "rights.json"
+
+// rightsJSON returns the RBAC rules of each scope, one to a line.
+func rightsJSON() string {
+	var scopes []string
+	for _, scope := range install.Scopes {
+		var rules []string
+		for _, right := range install.Rights(scope) {
+			rule := rbacv1.PolicyRule{APIGroups: []string{right.Group}, Resources: []string{right.Resource}, ResourceNames: right.Names, Verbs: right.Verbs}
+			text, _ := json.Marshal(rule) // It holds only strings.
+			rules = append(rules, string(text))
+		}
+		scopes = append(scopes, fmt.Sprintf("  %q: [\n    %s\n  ]", scope, strings.Join(rules, ",\n    ")))
+	}
+	return "{\n" + strings.Join(scopes, ",\n") + "\n}\n"
+}
+
+// refusal is the chart's own complaint about the values.
+type refusal struct{ error }
+
+// render returns the YAML documents of the chart's templates, which come in the order of their names.
+func render(objects helmObjects) ([]string, error) {
+	templates := template.New("").Funcs(sprig.HermeticTxtFuncMap())
+	templates.Funcs(template.FuncMap{
+		"include": func(name string, data any) (string, error) { return execute(templates, name, data) },
+		"fail":    func(message string) (string, error) { return "", refusal{errors.New(message)} },
+		"toYaml": func(value any) (string, error) {
+			text, err := yaml.Marshal(value)
+			return string(bytes.TrimSuffix(text, []byte("\n"))), err
+		},
+	})
+	if _, err := templates.ParseFS(chart, "chart/templates/*"); err != nil {
+		return nil, err
+	}
+	files, err := fs.Glob(chart, "chart/templates/*.yaml")
+	if err != nil {
+		return nil, err
+	}
+	var documents []string
+	for _, file := range files {
+		text, err := execute(templates, path.Base(file), objects)
+		if complaint, ok := errors.AsType[refusal](err); ok {
+			return nil, complaint
+		} else if err != nil {
+			return nil, err
+		}
+		for document := range strings.SplitSeq("\n"+text, "\n---\n") {
+			if document = strings.TrimSpace(document); document != "" {
+				documents = append(documents, document)
+			}
+		}
+	}
+	return documents, nil
+}
+
+func execute(templates *template.Template, name string, data any) (string, error) {
+	var text strings.Builder
+	err := templates.ExecuteTemplate(&text, name, data)
+	return text.String(), err
+}

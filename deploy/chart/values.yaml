@@ -1,0 +1,72 @@
+# docs/configuration.md describes these values. `oarlock manifests --values` takes the same.
+
+replicas: 3
+# The count to start with. It cannot be changed here afterwards: use `oarlock reshard`.
+shards: 16
+
+# The controller and the helpers that run in pods. By default [REGISTRY/]oarlock:VERSION.
+image: ""
+# HOST[/PATH] of a mirror that holds every image not named in full, etcd's too.
+registry: ""
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Run the workflows of one namespace only, with no cluster-wide rights.
+namespaced: false
+# That namespace. By default the installation's.
+managedNamespace: ""
+
+argo:
+  # Where Argo's ConfigMap and leader Lease are. By default the installation's namespace.
+  namespace: ""
+  configMap: workflow-controller-configmap
+  # If not empty, that ConfigMap is created with these settings, such as instanceID.
+  config: {}
+
+# Install those of Argo's CRDs that the cluster lacks. None is ever changed or removed.
+crds: true
+networkPolicy: true
+# A share of the API server of its own. A namespaced installation has none.
+flowSchema: true
+# Have `helm uninstall` run `oarlock release` first.
+releaseOnUninstall: true
+
+autoscaler:
+  enabled: false
+  # The least is `replicas`.
+  maxReplicas: 8
+  # The share of the CPU request to aim for.
+  cpuPercent: 80
+
+# The controller's pods.
+args: []
+env: []
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+serviceAccountAnnotations: {}
+
+etcd:
+  # The URLs of an etcd of your own. With any, the bundled one is left out.
+  endpoints: []
+  prefix: ""
+  # A Secret with ca.crt, tls.crt and tls.key.
+  tlsSecret: ""
+  # A Secret with username and password.
+  authSecret: ""
+
+  # The bundled one.
+  image: ""
+  storageClass: ""
+  storage: 2Gi
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
