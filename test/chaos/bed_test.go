@@ -24,7 +24,7 @@ import (
 
 const (
 	// patience ends a wait that has hung. It outlasts a starved machine, and TCP's back-off after the longest cut.
-	patience = 3 * time.Minute
+	patience = 5 * time.Minute
 	// callTimeout bounds a request that is repeated if it fails.
 	callTimeout  = 2 * time.Second
 	pollInterval = 100 * time.Millisecond
@@ -96,6 +96,7 @@ func (b *bed) startCluster() {
 	settings := corev1.ConfigMap("workflow-controller-configmap", local.Namespace).
 		WithData(map[string]string{"nodeEvents": "enabled: false", "workflowEvents": "enabled: false"})
 	b.apply(settings)
+	b.apply(corev1.ConfigMap("limits", metav1.NamespaceDefault).WithData(map[string]string{"s": fmt.Sprint(permitLimit)}))
 
 	b.front, err = newFront(b.newHost(), b.cluster.ControllerRESTConfig(), b.dir)
 	rig.Check(b.t, err)

@@ -45,7 +45,7 @@ func TestChaos(t *testing.T) {
 	t.Log("Seed", seed)
 
 	b := newBed(t)
-	load := b.newLoad()
+	load, began := b.newLoad(), time.Now()
 	soak, err := b.newSoak()
 	rig.Check(t, err)
 	lanes := []*lane{{faults: outages}, {faults: hindrances}}
@@ -53,20 +53,38 @@ func TestChaos(t *testing.T) {
 		l.bed, l.load, l.longOdds, l.dice = b, load, *longOdds, rand.New(rand.NewPCG(seed, uint64(i)))
 	}
 
-	for round := 1; round <= *rounds; round++ {
-		rig.Check(t, storm(b, load, lanes, *workflows*round / *rounds))
-		rig.Check(t, load.drain())
+	play := func(round int) error {
+		if err := storm(b, load, lanes, *workflows*round / *rounds); err != nil {
+			return err
+		}
+		if err := load.drain(); err != nil {
+			return err
+		}
+		// A broken promise fails the run, and the rounds after it may show more.
 		summary, err := load.check()
-		rig.Check(t, err)
-		t.Logf("After round %d and %d faults: %s", round, lanes[0].struck+lanes[1].struck, summary)
-		rig.Check(t, b.settleReplicas())
-		rig.Check(t, soak.check(round))
+		if err != nil {
+			t.Error(err)
+		}
+		t.Logf("After round %d, %s and %d faults: %s", round, time.Since(began).Round(time.Second), lanes[0].struck+lanes[1].struck, summary)
+		if err := b.settleReplicas(); err != nil {
+			return err
+		}
+		soak.check(round)
+		return nil
+	}
+	for round := 1; round <= *rounds; round++ {
+		if err := play(round); err != nil {
+			b.describeReplicas()
+			t.Fatal(err)
+		}
 	}
 
 	// The claims come last, so that they cover every epoch and commit.
 	rig.Check(t, b.objects.finish())
+	b.awaitNoTickets()
 	rig.Check(t, b.etcd.life().finish())
 	b.checkOwnership()
+	b.checkPermits(load)
 	rig.Check(t, context.Cause(b.ctx))
 }
 

@@ -5,5 +5,6 @@
 // and all work must end and leave nothing behind, with no further hand-over to shake it loose.
 //
 // Nothing that the replicas say is taken as evidence. Steps record their own runs in a file, and every version of
-// every object is read from the two etcds themselves.
+// every object is read from the two etcds themselves. Porcupine checks the histories of each shard's
+// ownership and of a semaphore's permits.
 package chaos

@@ -176,7 +176,7 @@ func (l *load) check() (summary string, err error) {
 	for name, s := range l.submitted {
 		wf := l.bed.objects.Workflow(name)
 		if wf.Status.Phase != api.Succeeded {
-			faults = append(faults, fmt.Sprintf("%s ended %s: %s", name, wf.Status.Phase, wf.Status.Message))
+			faults = append(faults, fmt.Sprintf("%s ended %s at %s: %s, under %v", name, wf.Status.Phase, wf.Finished, wf.Status.Message, wf.Terms))
 		}
 		if len(wf.Terms) > 1 {
 			handedOver++
@@ -195,7 +195,7 @@ func (l *load) check() (summary string, err error) {
 		faults = append(faults, fmt.Sprintf("%q should not have run", run))
 	}
 	if len(faults) > 0 {
-		return "", fmt.Errorf("%d promises were broken:\n%s", len(faults), firstFew(faults))
+		err = fmt.Errorf("%d promises were broken:\n%s", len(faults), firstFew(faults))
 	}
-	return fmt.Sprintf("%d workflows succeeded, %d of them under several owners; %d steps ran once each", len(l.submitted), handedOver, steps), nil
+	return fmt.Sprintf("%d workflows, %d of them under several owners; %d steps; %d broken promises", len(l.submitted), handedOver, steps, len(faults)), err
 }

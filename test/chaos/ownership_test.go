@@ -24,7 +24,8 @@ const (
 // claims is the record of Oarlock's etcd, from an empty start until it is wiped.
 type claims struct {
 	recorder
-	changes []*clientv3.Event
+	// changes are those of the shards' owners, and tickets those of the permits.
+	changes, tickets []*clientv3.Event
 	// wiped is zero for the etcd that lasts to the end.
 	wiped time.Duration
 }
@@ -34,6 +35,8 @@ func (b *bed) recordClaims(client *clientv3.Client) *claims {
 	c.start(b, client, func(event *clientv3.Event) {
 		if strings.HasPrefix(string(event.Kv.Key), ownerKeys) {
 			c.changes = append(c.changes, event)
+		} else if strings.HasPrefix(string(event.Kv.Key), ticketKeys) {
+			c.tickets = append(c.tickets, event)
 		}
 	})
 	return c

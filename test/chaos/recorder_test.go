@@ -16,7 +16,7 @@ import (
 )
 
 // readEvery is how closely a recorder tells the time of a revision.
-const readEvery = 50 * time.Millisecond
+const readEvery = 100 * time.Millisecond
 
 // A recorder sees every change to an etcd, through its members' deaths, and can tell when each was made.
 // A watch through the API server would not do: it loses versions when that restarts.

@@ -5,9 +5,11 @@ package chaos
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,7 +26,8 @@ const (
 	usualReplicas = 4
 	mostReplicas  = 5
 
-	httpPort = ":6060"
+	httpPort   = ":6060"
+	stacksPath = "/debug/pprof/goroutine?debug=2"
 )
 
 func (b *bed) newReplicas() {
@@ -82,6 +85,17 @@ func (b *bed) shardsOf(r *server) int {
 		return 0
 	}
 	return len(status.Working)
+}
+
+// describeReplicas logs what each says of itself, and keeps its goroutines, for a run that cannot go on.
+func (b *bed) describeReplicas() {
+	for _, r := range stillRunning(b.replicas) {
+		ctx, cancel := context.WithTimeout(context.Background(), 10*callTimeout)
+		status, statusErr := b.get(ctx, r, "/status")
+		stacks, err := b.get(ctx, r, stacksPath)
+		cancel()
+		b.t.Logf("%s says %s (%v)", r.name, status, errors.Join(statusErr, err, os.WriteFile(b.file(r.name+".stacks"), stacks, 0o600)))
+	}
 }
 
 func (b *bed) get(ctx context.Context, r *server, path string) ([]byte, error) {

@@ -51,14 +51,18 @@ var (
 	exiting = shape{name: "exiting", runs: []string{"one", "Succeeded"}, settings: "onExit: last", templates: []string{
 		step("main", "one", ""), step("last", "{{workflow.status}}", ""),
 	}}
+	lockedStep  = shape{name: "locked-step", runs: []string{"one"}, templates: []string{step("main", "one", visit("sleep 0.5"), takesSemaphore)}}
+	lockedWhole = shape{name: "locked-whole", runs: []string{"one"}, settings: takesSemaphore, templates: []string{step("main", "one", visit("sleep 0.5"))}}
 
-	// spanning runs from before a round's first fault until after its last, so every owner in between inherits it.
+	// spanning runs from before a round's first fault until after its last, so every owner in between inherits it,
+	// and its permit must be restored after every wipe.
 	spanning = shape{name: "spanning", runs: []string{"one", "two"}, templates: []string{
-		oneThenTwo, step("one", "one", "until [ -e /marks/{{workflow.name}}.go ]; do sleep 1; done"), step("two", "two", ""),
+		oneThenTwo, step("one", "one", visit("until [ -e /marks/{{workflow.name}}.go ]; do sleep 1; done"), takesSemaphore), step("two", "two", ""),
 	}}
 
-	// mix is what the stream of workflows cycles through.
-	mix = slices.Concat(slices.Repeat([]shape{single}, 10), slices.Repeat([]shape{chain}, 4), []shape{slow, slow, fanOut, retried, passing, exiting})
+	// mix is what the stream of workflows cycles through. Those that take a permit come together, and so contend.
+	mix = slices.Concat([]shape{lockedStep, lockedWhole, lockedStep, slow, slow, fanOut, retried, passing, exiting},
+		slices.Repeat([]shape{chain}, 4), slices.Repeat([]shape{single}, 47))
 )
 
 // object returns a workflow whose pods are deleted as soon as they end, which is when a stale owner would run them again.

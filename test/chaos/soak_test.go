@@ -8,23 +8,29 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 )
 
 const (
-	// spareGoroutines allows for a few more connections. A replica begins hundreds of terms in a full run, so one for each shows.
+	// idleConnections is how many a replica keeps for its next writes.
+	idleConnections = 25
+	// spareGoroutines allows for the chores that come with one of the shards. A replica begins hundreds of terms in a full run, so one for each shows.
 	spareGoroutines = 15
 	// spareHeap allows for buffers and maps that a deeper backlog has stretched.
 	spareHeap = 3 << 20
+	// measurePause is long, because measuring makes a replica collect its heap.
+	measurePause = 3 * time.Second
 )
 
 // usage is what a replica holds at rest: with its usual share of the shards, and no workflow.
 type usage struct {
-	goroutines, files int
-	// heap is in bytes, just after a collection.
-	heap int
+	// goroutines leaves out the two of each connection that is kept for writes.
+	goroutines, connections, files int
+	// heap and resident are in bytes, just after a collection.
+	heap, resident int
 }
 
 // soak follows the replicas that are never stopped, from one round's end to the next.
@@ -47,26 +53,28 @@ func (b *bed) newSoak() (*soak, error) {
 }
 
 func (u usage) String() string {
-	return fmt.Sprintf("%d goroutines, %d files and %.1f MiB of heap", u.goroutines, u.files, float64(u.heap)/(1<<20))
+	return fmt.Sprintf("%d goroutines, %d idle connections, %d files, %.1f MiB of heap and %d MiB in all",
+		u.goroutines, u.connections, u.files, float64(u.heap)/(1<<20), u.resident>>20)
 }
 
 // check waits for each survivor to come back to what it held before.
-func (s *soak) check(round int) error {
+func (s *soak) check(round int) {
 	for _, r := range s.bed.survivors() {
 		var got usage
 		var failed error
 		warm, warmed := s.warm[r]
 		err := s.bed.await(r.name+" to give back what it took", func() bool {
 			got, failed = s.measure(r, round)
-			return failed == nil && got.goroutines <= s.fresh[r].goroutines+spareGoroutines && (!warmed || got.heap <= warm.heap+spareHeap)
+			flat := failed == nil && got.goroutines <= s.fresh[r].goroutines+spareGoroutines && got.connections <= idleConnections &&
+				(!warmed || got.heap <= warm.heap+spareHeap)
+			return flat || s.bed.sleep(measurePause) != nil
 		})
 		if err != nil {
-			return fmt.Errorf("%w: it holds %s (%v)", err, got, failed)
+			s.bed.t.Errorf("%v (%v)", err, failed)
 		}
 		s.warm[r] = cmp.Or(warm, got)
 		s.bed.t.Logf("%s holds %s", r.name, got)
 	}
-	return nil
 }
 
 // measure also keeps the replica's profiles, which say where a leak is.
@@ -80,8 +88,9 @@ func (s *soak) measure(r *server, round int) (usage, error) {
 			return usage{}, err
 		}
 	}
+	stacks, stacksErr := s.bed.get(ctx, r, stacksPath)
 	text, err := s.bed.get(ctx, r, "/metrics")
-	if err != nil {
+	if err := cmp.Or(stacksErr, err); err != nil {
 		return usage{}, err
 	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
@@ -93,6 +102,8 @@ func (s *soak) measure(r *server, round int) (usage, error) {
 		}
 		return int(families[name].GetMetric()[0].GetGauge().GetValue())
 	}
-	measured := usage{goroutines: gauge("go_goroutines"), files: gauge("process_open_fds"), heap: gauge("go_memstats_heap_alloc_bytes")}
+	measured := usage{files: gauge("process_open_fds"), heap: gauge("go_memstats_heap_alloc_bytes"), resident: gauge("process_resident_memory_bytes")}
+	measured.connections = bytes.Count(stacks, []byte("net/http.(*persistConn).readLoop("))
+	measured.goroutines = 1 + bytes.Count(stacks, []byte("\n\ngoroutine ")) - 2*measured.connections
 	return measured, err
 }

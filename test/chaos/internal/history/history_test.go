@@ -4,6 +4,7 @@ import (
 	"math"
 	"path/filepath"
 	"testing"
+	"time"
 )
 
 func TestAClockBracketsEachRevision(t *testing.T) {
@@ -63,6 +64,36 @@ func TestOwnership(t *testing.T) {
 		o.Wrote(1, Span{10, 11})
 		test.then(&o)
 		if err := o.Check(filepath.Join(t.TempDir(), "history.html")); (err == nil) != test.legal {
+			t.Errorf("%s: want legal to be %t, got %v", name, test.legal, err)
+		}
+	}
+}
+
+func TestPermits(t *testing.T) {
+	at := func(moment time.Duration) Span { return Span{moment, moment + 1} }
+	// Before each, a has the one permit, and its step runs from 10 until 50.
+	for name, test := range map[string]struct {
+		then  func(*Permits)
+		legal bool
+	}{
+		"one after the other":           {func(p *Permits) { p.Freed("a", at(60)); p.Granted("b", at(70)); p.Entered("b", at(80)) }, true},
+		"a release at an unknown time":  {func(p *Permits) { p.Freed("a", Span{20, 60}); p.Granted("b", Span{20, 60}) }, true},
+		"a permit that is restored":     {func(p *Permits) { p.Wiped(at(20)); p.Granted("a", at(30)); p.Freed("a", at(60)) }, true},
+		"a holder that ends forgotten":  {func(p *Permits) { p.Wiped(at(20)); p.Granted("b", at(60)) }, true},
+		"a start just after a wipe":     {func(p *Permits) { p.Wiped(at(5)) }, true},
+		"a grant too many":              {func(p *Permits) { p.Granted("b", at(60)) }, false},
+		"a grant before the release":    {func(p *Permits) { p.Granted("b", Span{60, 70}); p.Freed("a", Span{60, 70}) }, false},
+		"a release while the step runs": {func(p *Permits) { p.Freed("a", at(20)) }, false},
+		"a grant over a forgotten step": {func(p *Permits) { p.Wiped(at(20)); p.Granted("b", at(30)) }, false},
+		"a grant that a start undoes":   {func(p *Permits) { p.Wiped(at(5)); p.Granted("b", at(7)) }, false},
+		"a step with no permit":         {func(p *Permits) { p.Freed("a", at(60)); p.Entered("b", at(70)) }, false},
+	} {
+		p := Permits{Limit: 1}
+		p.Granted("a", at(1))
+		p.Entered("a", at(10))
+		p.Left("a", at(50))
+		test.then(&p)
+		if err := p.Check(filepath.Join(t.TempDir(), "history.html")); (err == nil) != test.legal {
 			t.Errorf("%s: want legal to be %t, got %v", name, test.legal, err)
 		}
 	}
