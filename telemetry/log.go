@@ -40,9 +40,13 @@ func NewLogger(w io.Writer, level, format string) (*slog.Logger, error) {
 	return nil, fmt.Errorf("log format %q: want text or json", format)
 }
 
+// maxVerbosity is the last at which client-go does not log the bodies of requests and replies, which may be Secrets.
+const maxVerbosity = 7
+
 // RouteKlog sends client-go's logs to log. Its errors are warnings, since it
 // retries by itself. The rest is debug output, unless verbosity is above zero.
 func RouteKlog(log *slog.Logger, verbosity int) error {
+	verbosity = min(verbosity, maxVerbosity)
 	flags := flag.NewFlagSet("klog", flag.ContinueOnError)
 	klog.InitFlags(flags)
 	handler := klogHandler{Handler: log.With("library", "client-go").Handler(), verbosity: verbosity}

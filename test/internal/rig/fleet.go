@@ -18,6 +18,7 @@ import (
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/proxy"
+	"oarlock.dev/oarlock/shard"
 )
 
 // Replica is a controller process, and the proxy through which it reaches the API server.
@@ -30,6 +31,7 @@ type Replica struct {
 type Status struct {
 	Leader  bool
 	Working []int
+	Peers   []shard.Peer
 }
 
 // Status returns the zero value if the replica does not answer.
