@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,23 +37,21 @@ type Wait struct {
 	// Node is the display name of the node that waits, or empty for the whole workflow.
 	Node   string `json:"node,omitempty"`
 	NodeID string `json:"nodeID,omitempty"`
-	// Kind is pod, timer, person, slot, api or owner.
+	// Kind is pod, timer, person, slot, lock, api or owner.
 	Kind  string    `json:"kind"`
 	Cause string    `json:"cause"`
 	Since time.Time `json:"since,omitzero"`
 	// Until says what would end the wait.
 	Until string `json:"until"`
+	// Locks says, of a wait for locks, who holds them and where the workflow stands in their queues.
+	Locks []Place `json:"locks,omitempty"`
 }
 
 // Explain returns what the named workflow waits on or, with no name, what every unfinished
 // one in the namespace does. An empty namespace means all. It only reads, with the caller's
 // own rights, and asks no replica: so it also answers when none is running.
 func Explain(ctx context.Context, cluster *rest.Config, namespace, name string) ([]Explanation, error) {
-	client, err := rest.HTTPClientFor(cluster)
-	if err != nil {
-		return nil, err
-	}
-	kube, err := store.NewKube(cluster, client)
+	kube, err := newReader(cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -70,8 +69,17 @@ func Explain(ctx context.Context, cluster *rest.Config, namespace, name string) 
 		return nil, err
 	}
 	explanations := make([]Explanation, len(workflows))
+	locks := sync.OnceValues(func() (*survey, error) { return surveyLocks(ctx, kube, namespace) })
 	for i, snapshot := range workflows {
-		explanations[i] = explanation(operator.Explain(ctx, kube, snapshot, pods[snapshot.Key()], cfg, time.Now()))
+		wf, waits := operator.Explain(ctx, kube, snapshot, pods[snapshot.Key()], cfg, time.Now())
+		explanations[i] = explanation(wf, waits)
+		if !awaitsPermits(wf) {
+			continue
+		}
+		// A caller who may read one workflow, and list none, is still told the rest.
+		if s, err := locks(); err == nil {
+			s.addPlaces(wf, explanations[i].Waits)
+		}
 	}
 	return explanations, nil
 }

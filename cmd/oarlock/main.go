@@ -42,7 +42,7 @@ func (e *exitError) Unwrap() error { return e.cause }
 func badInput(cause error) error { return &exitError{code: exitBadInput, cause: cause} }
 
 // commands are the subcommands' constructors.
-var commands = []func() *cobra.Command{newRunCommand, newUpCommand, newLintCommand, newWhyCommand, newShardsCommand, newManifestsCommand, newBenchCommand}
+var commands = []func() *cobra.Command{newRunCommand, newUpCommand, newLintCommand, newWhyCommand, newShardsCommand, newLocksCommand, newManifestsCommand, newBenchCommand}
 
 func main() {
 	local.Init()

@@ -7,6 +7,7 @@
 package dbtest
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"net"
@@ -21,6 +22,8 @@ import (
 
 	_ "github.com/go-sql-driver/mysql" // The driver "mysql".
 	_ "github.com/jackc/pgx/v5/stdlib" // The driver "pgx".
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Every server has this user, who may do anything. The password needs quoting in any address.
@@ -28,6 +31,14 @@ const (
 	User     = "argo"
 	Password = "p@ss/w:rd?"
 )
+
+// Login is a source of Secrets, all of which hold User and Password as Settings expects.
+type Login struct{}
+
+// Get returns the Secret of any name.
+func (Login) Get(context.Context, string, metav1.GetOptions) (*corev1.Secret, error) {
+	return &corev1.Secret{Data: map[string][]byte{"username": []byte(User), "password": []byte(Password)}}, nil
+}
 
 // patience bounds a server's start on a busy machine.
 const patience = 3 * time.Minute

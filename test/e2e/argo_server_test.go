@@ -114,7 +114,7 @@ func takeOverFromArgo(t *testing.T, controller string, server *dbtest.Server) {
 		return wf.Status.Progress == "1/2" && wf.Status.OffloadNodeStatusVersion != ""
 	})
 	stop()
-	if got, want := schemaOf(t, server, ours), schemaOf(t, server, theirs); !slices.Equal(got, want) {
+	if got, want := schemaOf(t, server, ours, "schema_history"), schemaOf(t, server, theirs, "schema_history"); !slices.Equal(got, want) {
 		t.Errorf("Oarlock's schema is\n%s\nand Argo's\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 
@@ -153,7 +153,7 @@ func takeOverFromArgo(t *testing.T, controller string, server *dbtest.Server) {
 }
 
 // schemaOf describes a database's version, columns and indexes.
-func schemaOf(t *testing.T, server *dbtest.Server, db *sql.DB) []string {
+func schemaOf(t *testing.T, server *dbtest.Server, db *sql.DB, history string) []string {
 	const columns = "select concat_ws(' ', table_name, column_name, data_type, character_maximum_length, is_nullable, column_default) from information_schema.columns where table_schema = "
 	queries := []string{columns + "'public'", "select indexdef from pg_indexes where schemaname = 'public'"}
 	if server.Kind == "mysql" {
@@ -162,7 +162,7 @@ func schemaOf(t *testing.T, server *dbtest.Server, db *sql.DB) []string {
 			"select concat_ws(' ', table_name, index_name, seq_in_index, column_name, collation, non_unique) from information_schema.statistics where table_schema = database()",
 		}
 	}
-	all := slices.Concat(column(t, db, "select schema_version from schema_history"), column(t, db, queries[0]), column(t, db, queries[1]))
+	all := slices.Concat(column(t, db, "select schema_version from "+history), column(t, db, queries[0]), column(t, db, queries[1]))
 	slices.Sort(all)
 	return all
 }

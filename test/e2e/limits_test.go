@@ -54,6 +54,8 @@ func TestControllerAndNamespaceParallelism(t *testing.T) {
 	if status := ns.Workflow("low").Status; status.Phase != api.Pending || !status.StartedAt.IsZero() {
 		t.Errorf("a postponed workflow has %+v", status)
 	}
+	expectText(t, "why", inspect(t, cluster.Kubeconfig(), "why", "low", "-n", ns.Name), "/namespaceParallelism is held by "+ns.Name+"/early; place 2 of 2")
+	expectText(t, "the list", inspect(t, cluster.Kubeconfig(), "locks", "-n", ns.Name), "parallelism: 1 of 3 held, 2 waiting")
 	// A full namespace holds no other up, and a label raises one's limit as far as the controller's.
 	for _, name := range []string{"a", "b", "c"} {
 		other.Submit(name, "", blocks)

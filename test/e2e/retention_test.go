@@ -71,12 +71,17 @@ func TestRetentionCountsAcrossShards(t *testing.T) {
 	expectExisting(t, ns, "failed", "w6", "w7")
 }
 
-// persist points Argo's settings at a new database, and returns a connection to it. fields are more of the settings.
-func persist(t *testing.T, server *dbtest.Server, name, fields string) *sql.DB {
-	db := server.Create(name)
+// storeLogin makes the Secret "database".
+func storeLogin(t *testing.T) {
 	_, err := cluster.Kube.CoreV1().Secrets(local.Namespace).Apply(t.Context(), corev1.Secret("database", local.Namespace).
 		WithStringData(map[string]string{"username": dbtest.User, "password": dbtest.Password}), metav1.ApplyOptions{FieldManager: "test"})
 	rig.Check(t, err)
+}
+
+// persist points Argo's settings at a new database, and returns a connection to it. fields are more of the settings.
+func persist(t *testing.T, server *dbtest.Server, name, fields string) *sql.DB {
+	db := server.Create(name)
+	storeLogin(t)
 	t.Cleanup(func() { setConfig(t, nil) })
 	// Argo takes a value for a block only if it has a line break.
 	setConfig(t, map[string]string{
@@ -163,6 +168,14 @@ func TestArchiveAndOffloading(t *testing.T) {
 		t.Error("the selector was not heeded")
 	}
 
+	// An estimate comes from the archive once the last success has left the cluster.
+	earlier := fromTemplate(ns, "t", atOnce, "1")
+	awaitDeletion(ns, earlier.Name)
+	execute(t, db, "update argo_archived_workflows_labels set value = 'unseen' where value = 't'")
+	if got := fromTemplate(ns, "unseen", "", "0").Status.EstimatedDuration; got != secondsTaken(earlier) {
+		t.Errorf("the estimate is %d s, want %d", got, secondsTaken(earlier))
+	}
+
 	// A retry replaces what was archived.
 	flaky := ns.Submit("flaky", "", rig.Shell("main", rig.FailOnce))
 	for _, phase := range []api.Phase{api.Failed, api.Succeeded} {
@@ -177,10 +190,7 @@ func TestArchiveAndOffloading(t *testing.T) {
 	}
 
 	// New settings bring a round of clean-up forward.
-	for _, statement := range []string{"update argo_workflows set updatedat = '2020-01-01'", "update argo_archived_workflows set finishedat = '2020-01-01' where name = 'small'"} {
-		_, err := db.Exec(statement)
-		rig.Check(t, err)
-	}
+	execute(t, db, "update argo_workflows set updatedat = '2020-01-01'", "update argo_archived_workflows set finishedat = '2020-01-01' where name = 'small'")
 	setConfig(t, map[string]string{"persistence": "{archive: true, archiveTTL: 30d, " + server.Settings("archive", "database") + "}"})
 	rig.Await(t, "the clean-up of the database", func() bool {
 		names := column(t, db, "select name from argo_archived_workflows")

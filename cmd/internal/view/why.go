@@ -33,6 +33,9 @@ func (t Theme) Why(e controller.Explanation, owner string, now time.Time) []stri
 			who += fmt.Sprintf(" and %d more", len(waits)-maxNamed)
 		}
 		lines = append(lines, "  "+t.paint(cyan, who)+": "+cell(waits[0].Cause))
+		for _, p := range waits[0].Locks {
+			lines = append(lines, t.faint("    lock  ")+place(p))
+		}
 		if !since.IsZero() {
 			lines = append(lines, t.faint("    since ")+since.UTC().Format(time.RFC3339)+" ("+span(now.Sub(since))+" ago)")
 		}

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// timeout bounds one read or write, so that a server that hangs holds no worker for ever.
+	// timeout bounds one read or write.
 	timeout = time.Minute
 	// expiryBatch bounds the workflows that one statement deletes, and so how long it holds locks.
 	expiryBatch = 500
@@ -41,17 +41,18 @@ type Archive struct {
 	db       *database.DB
 	settings *config.Persistence
 	scope    Scope
-	migrated atomic.Bool
 }
 
 // Open makes no request. The tables are set up at first use.
 func Open(settings *config.Persistence, scope Scope, secrets database.Secrets) (*Archive, error) {
-	db, err := database.Open(settings.Database, secrets)
+	db, err := database.Open(settings.Database, secrets, timeout)
 	if err != nil {
 		return nil, err
 	}
 	a := &Archive{db: db, settings: settings, scope: scope}
-	a.migrated.Store(settings.SkipMigration)
+	if !settings.SkipMigration {
+		db.Require(a.schema())
+	}
 	return a, nil
 }
 
@@ -60,64 +61,12 @@ func (a *Archive) Close() { _ = a.db.Close() }
 
 // Ready fails unless the server answers and the tables are set up.
 func (a *Archive) Ready(ctx context.Context) error {
-	return a.use(ctx, a.db.PingContext)
-}
-
-func (a *Archive) use(ctx context.Context, do func(context.Context) error) error {
-	// This has no time-out, as an index over a large archive may take long to build.
-	if !a.migrated.Load() {
-		if err := a.migrate(ctx); err != nil {
-			return err
-		}
-		a.migrated.Store(true)
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	return do(ctx)
+	return a.db.Use(ctx, a.db.PingContext)
 }
 
 // sql returns a statement as the server wants it, with the name of the table of nodes in place of {nodes}.
 func (a *Archive) sql(statement string) string {
 	return a.db.SQL(strings.ReplaceAll(statement, "{nodes}", a.settings.Server().TableName))
-}
-
-func (a *Archive) either(postgreSQL, mySQL string) string {
-	if a.db.MySQL {
-		return mySQL
-	}
-	return postgreSQL
-}
-
-func (a *Archive) exec(ctx context.Context, statement string, args ...any) error {
-	return a.use(ctx, func(ctx context.Context) error {
-		_, err := a.db.ExecContext(ctx, a.sql(statement), args...)
-		return err
-	})
-}
-
-// query calls scan for each row.
-func (a *Archive) query(ctx context.Context, scan func(*sql.Rows) error, statement string, args ...any) error {
-	return a.use(ctx, func(ctx context.Context) error {
-		rows, err := a.db.QueryContext(ctx, a.sql(statement), args...)
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		for rows.Next() {
-			if err := scan(rows); err != nil {
-				return err
-			}
-		}
-		return rows.Err()
-	})
-}
-
-func (a *Archive) column(ctx context.Context, statement string, args ...any) (values []string, err error) {
-	err = a.query(ctx, func(rows *sql.Rows) error {
-		values = append(values, "")
-		return rows.Scan(&values[len(values)-1])
-	}, statement, args...)
-	return values, err
 }
 
 // Put archives a finished workflow with all its nodes, in place of an earlier run of it.
@@ -137,18 +86,8 @@ func (a *Archive) Put(ctx context.Context, o *store.Object) error {
 	if err != nil {
 		return err
 	}
-	return a.use(ctx, func(ctx context.Context) error {
-		// At MySQL's default level, deleting rows that are not there locks the gaps, and writers deadlock.
-		tx, err := a.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-		if err != nil {
-			return err
-		}
-		defer tx.Rollback() //nolint:errcheck // It fails only once the transaction is over.
-		if err := a.replace(ctx, tx, wf, string(text)); err != nil {
-			return err
-		}
-		return tx.Commit()
-	})
+	// At MySQL's default level, deleting rows that are not there locks the gaps, and writers deadlock.
+	return a.db.Transact(ctx, sql.LevelReadCommitted, func(ctx context.Context, tx *sql.Tx) error { return a.replace(ctx, tx, wf, string(text)) })
 }
 
 func (a *Archive) replace(ctx context.Context, tx *sql.Tx, wf *api.Workflow, text string) error {
@@ -180,11 +119,24 @@ func (a *Archive) replace(ctx context.Context, tx *sql.Tx, wf *api.Workflow, tex
 	}
 	// MySQL compares names without case, and labels need not differ in more.
 	_, err = tx.ExecContext(ctx, a.sql("insert into argo_archived_workflows_labels (clustername, uid, name, value) values "+
-		repeat("(?, ?, ?, ?)", len(wf.Labels))+a.either("", " on duplicate key update uid = uid")), labels...)
+		repeat("(?, ?, ?, ?)", len(wf.Labels))+a.db.Either("", " on duplicate key update uid = uid")), labels...)
 	return err
 }
 
 func repeat(item string, n int) string { return strings.Join(slices.Repeat([]string{item}, n), ", ") }
+
+// LastSuccess returns when the latest workflow of a namespace that bore a label and succeeded began and ended.
+// Both are zero if there is none. It does not set the tables up, as its callers cannot wait for that.
+func (a *Archive) LastSuccess(ctx context.Context, namespace, label, value string) (started, finished time.Time, err error) {
+	err = a.db.QueryRowContext(ctx, a.sql(`select startedat, finishedat from argo_archived_workflows w
+		where clustername = ? and instanceid = ? and namespace = ? and phase = 'Succeeded' and exists
+		(select 1 from argo_archived_workflows_labels l where l.clustername = w.clustername and l.uid = w.uid and l.name = ? and l.value = ?)
+		order by startedat desc limit 1`), a.settings.ClusterName, a.scope.InstanceID, namespace, label, value).Scan(&started, &finished)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	return started, finished, err
+}
 
 // Expire deletes the archived workflows that have outlived archiveTTL.
 func (a *Archive) Expire(ctx context.Context, now time.Time) error {
@@ -194,7 +146,7 @@ func (a *Archive) Expire(ctx context.Context, now time.Time) error {
 	const expired = " from argo_archived_workflows where clustername = ? and instanceid = ? and ? in ('', namespace) and finishedat < ?"
 	args := []any{a.settings.ClusterName, a.scope.InstanceID, a.scope.Namespace, now.Add(-time.Duration(a.settings.ArchiveTTL)).UTC()}
 	for {
-		uids, err := a.column(ctx, "select uid"+expired+" limit ?", append(args, expiryBatch)...)
+		uids, err := a.db.Column(ctx, "select uid"+expired+" limit ?", append(args, expiryBatch)...)
 		if err != nil || len(uids) == 0 {
 			return err
 		}
@@ -202,7 +154,7 @@ func (a *Archive) Expire(ctx context.Context, now time.Time) error {
 		for _, uid := range uids {
 			batch = append(batch, uid)
 		}
-		if err := a.exec(ctx, "delete"+expired+" and uid in ("+repeat("?", len(uids))+")", batch...); err != nil {
+		if err := a.db.Run(ctx, "delete"+expired+" and uid in ("+repeat("?", len(uids))+")", batch...); err != nil {
 			return err
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -34,6 +33,7 @@ func TestOnRealServers(t *testing.T) {
 			for name, test := range map[string]func(*fixture){
 				"setup": replicasSetUpTogether, "upgrade": olderSchemasAreTakenOver, "put": workflowsAreKeptWhole,
 				"order": theLaterRunWins, "expiry": onlyOurOldWorkflowsExpire, "sweep": onlyUnusedNodesAreSwept,
+				"success": theLastSuccessIsFound,
 			} {
 				t.Run(name, func(t *testing.T) {
 					test(&fixture{T: t, server: server, name: "test_" + name, db: server.Create("test_" + name)})
@@ -51,12 +51,6 @@ type fixture struct {
 	db     *sql.DB
 }
 
-type login struct{}
-
-func (login) Get(context.Context, string, metav1.GetOptions) (*corev1.Secret, error) {
-	return &corev1.Secret{Data: map[string][]byte{"username": []byte(dbtest.User), "password": []byte(dbtest.Password)}}, nil
-}
-
 func (f *fixture) check(err error) {
 	f.Helper()
 	if err != nil {
@@ -67,7 +61,7 @@ func (f *fixture) check(err error) {
 func (f *fixture) open(scope Scope) *Archive {
 	cfg, _, err := config.Parse(map[string]string{"persistence": "{archive: true, archiveTTL: 7d, " + f.server.Settings(f.name, "login") + "}"}, config.Settings{})
 	f.check(err)
-	a, err := Open(cfg.Persistence, scope, login{})
+	a, err := Open(cfg.Persistence, scope, dbtest.Login{})
 	f.check(err)
 	f.Cleanup(a.Close)
 	return a
@@ -76,7 +70,7 @@ func (f *fixture) open(scope Scope) *Archive {
 // expect checks the one column that a query gives.
 func (f *fixture) expect(a *Archive, query string, want ...string) {
 	f.Helper()
-	got, err := a.column(f.Context(), query)
+	got, err := a.db.Column(f.Context(), a.sql(query))
 	if f.check(err); !slices.Equal(got, want) {
 		f.Errorf("%s gives %q, want %q", query, got, want)
 	}
@@ -217,5 +211,24 @@ func onlyUnusedNodesAreSwept(f *fixture) {
 	f.expect(a, "select concat(nodes) as n from {nodes} order by n", "3", "4", "5", "6")
 	if nodes, err := a.LoadNodes(f.Context(), store.Key{UID: "gone"}, busy); nodes != nil || err != nil {
 		f.Errorf("a version that is not there gives %q, %v", nodes, err)
+	}
+}
+
+func theLastSuccessIsFound(f *fixture) {
+	a := f.open(Scope{})
+	for i, run := range []struct {
+		namespace string
+		phase     api.Phase
+	}{{"ns", api.Succeeded}, {"ns", api.Succeeded}, {"ns", api.Failed}, {"other", api.Succeeded}} {
+		status := ended(run.phase, time.Hour)
+		status.StartedAt.Time = noon.Add(time.Duration(i) * time.Minute)
+		wf := f.workflow(run.namespace, fmt.Sprint(i), status)
+		wf.Labels["from"] = "t"
+		f.check(a.Put(f.Context(), wf))
+	}
+	for value, want := range map[string]time.Duration{"t": 59 * time.Minute, "u": 0} {
+		if started, finished, err := a.LastSuccess(f.Context(), "ns", "from", value); err != nil || finished.Sub(started) != want {
+			f.Errorf("%s ran from %s to %s (%v), want %s", value, started, finished, err, want)
+		}
 	}
 }

@@ -23,15 +23,15 @@ func (a *Archive) SaveNodes(ctx context.Context, key store.Key, nodes []byte) (v
 	sum := sha256.Sum256(nodes)
 	version = fmt.Sprintf("sha256:%x", sum[:16])
 	// A row that is there already is made young again, so that no sweep takes it before the commit.
-	return version, a.exec(ctx, "insert into {nodes} (clustername, uid, version, namespace, nodes) values (?, ?, ?, ?, ?) "+
-		a.either("on conflict (clustername, uid, version) do update set", "on duplicate key update")+" updatedat = current_timestamp",
+	return version, a.db.Run(ctx, a.sql("insert into {nodes} (clustername, uid, version, namespace, nodes) values (?, ?, ?, ?, ?) ")+
+		a.db.Either("on conflict (clustername, uid, version) do update set", "on duplicate key update")+" updatedat = current_timestamp",
 		a.settings.ClusterName, string(key.UID), version, key.Namespace, string(nodes))
 }
 
 // LoadNodes returns nil if there is no such version.
 func (a *Archive) LoadNodes(ctx context.Context, key store.Key, version string) (nodes []byte, err error) {
-	err = a.query(ctx, func(rows *sql.Rows) error { return rows.Scan(&nodes) },
-		"select nodes from {nodes} where clustername = ? and uid = ? and version = ?", a.settings.ClusterName, string(key.UID), version)
+	err = a.db.Each(ctx, func(rows *sql.Rows) error { return rows.Scan(&nodes) },
+		a.sql("select nodes from {nodes} where clustername = ? and uid = ? and version = ?"), a.settings.ClusterName, string(key.UID), version)
 	return nodes, err
 }
 
@@ -44,7 +44,7 @@ type Workflows interface {
 // SweepNodes deletes the versions that are older than age, and that no workflow refers to.
 func (a *Archive) SweepNodes(ctx context.Context, age time.Duration, workflows Workflows) error {
 	s := sweep{Archive: a, workflows: workflows, old: fmt.Sprintf("current_timestamp - interval '%d' second", int64(age.Seconds()))}
-	namespaces, err := a.column(ctx, "select distinct namespace from {nodes} where clustername = ? and ? in ('', namespace) order by namespace",
+	namespaces, err := a.db.Column(ctx, a.sql("select distinct namespace from {nodes} where clustername = ? and ? in ('', namespace) order by namespace"),
 		a.settings.ClusterName, a.scope.Namespace)
 	for i, after := 0, ""; i < len(namespaces) && err == nil; {
 		if after, err = s.batch(ctx, namespaces[i], after); after == "" {
@@ -65,12 +65,12 @@ type sweep struct {
 func (s sweep) batch(ctx context.Context, namespace, after string) (last string, err error) {
 	var uids []types.UID
 	versions := map[types.UID]int{}
-	err = s.query(ctx, func(rows *sql.Rows) error {
+	err = s.db.Each(ctx, func(rows *sql.Rows) error {
 		var count int
 		err := rows.Scan(&last, &count)
 		uids, versions[types.UID(last)] = append(uids, types.UID(last)), count
 		return err
-	}, "select uid, count(*) from {nodes} where clustername = ? and namespace = ? and uid > ? group by uid having min(updatedat) < "+s.old+" order by uid limit ?",
+	}, s.sql("select uid, count(*) from {nodes} where clustername = ? and namespace = ? and uid > ? group by uid having min(updatedat) < "+s.old+" order by uid limit ?"),
 		s.settings.ClusterName, namespace, after, sweepBatch)
 	if err != nil || len(uids) == 0 {
 		return "", err
@@ -107,6 +107,6 @@ func (s sweep) prune(ctx context.Context, key store.Key) error {
 			return nil // Any of them may be the one.
 		}
 	}
-	return s.exec(ctx, "delete from {nodes} where clustername = ? and uid = ? and version <> ? and updatedat < "+s.old,
+	return s.db.Run(ctx, s.sql("delete from {nodes} where clustername = ? and uid = ? and version <> ? and updatedat < "+s.old),
 		s.settings.ClusterName, string(key.UID), current.Status.OffloadNodeStatusVersion)
 }

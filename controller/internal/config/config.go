@@ -50,9 +50,10 @@ type Config struct {
 	PodGCGracePeriodSeconds *int64
 	PodGCDeleteDelay        time.Duration
 
-	// Retention and Persistence are nil unless they ask for something.
-	Retention   *Retention
-	Persistence *Persistence
+	// These are nil unless they ask for something.
+	Synchronization *Synchronization
+	Retention       *Retention
+	Persistence     *Persistence
 }
 
 // The values of TemplateReferencing.

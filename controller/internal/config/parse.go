@@ -27,7 +27,7 @@ const wholeKey = "config"
 // of Argo's pods that ours do not have.
 var tolerated = []string{
 	"links", "columns", "navColor", "sso",
-	"artifactRepository", "artifactDrivers", "synchronization", "disableAgentPodCreation",
+	"artifactRepository", "artifactDrivers", "disableAgentPodCreation",
 	"initlessPod",
 }
 
@@ -113,6 +113,8 @@ func (c *Config) set(key string, value json.RawMessage) error {
 		return c.setRetention(value)
 	case "persistence":
 		return c.setPersistence(value)
+	case "synchronization":
+		return c.setSynchronization(value)
 	case "parallelism":
 		return setCount(&c.Parallelism, value)
 	case "namespaceParallelism":

@@ -20,6 +20,7 @@ type Upkeep struct {
 	ArchivePeriod             time.Duration
 	OffloadPeriod, OffloadTTL time.Duration
 	AlwaysOffload             bool
+	SkipEstimates             bool
 }
 
 // ReadUpkeep reads those variables. With a nil getenv, it gives the defaults.
@@ -39,7 +40,7 @@ func ReadUpkeep(getenv func(string) string) (Upkeep, error) {
 		CachePeriod: duration("CACHE_GC_PERIOD", 0), CacheIdle: duration("CACHE_GC_AFTER_NOT_HIT_DURATION", 30*time.Second),
 		ArchivePeriod: duration("ARCHIVED_WORKFLOW_GC_PERIOD", 24*time.Hour),
 		OffloadPeriod: duration("WORKFLOW_GC_PERIOD", 5*time.Minute), OffloadTTL: duration("OFFLOAD_NODE_STATUS_TTL", 5*time.Minute),
-		AlwaysOffload: getenv("ALWAYS_OFFLOAD_NODE_STATUS") == "true",
+		AlwaysOffload: getenv("ALWAYS_OFFLOAD_NODE_STATUS") == "true", SkipEstimates: getenv("SKIP_WORKFLOW_DURATION_ESTIMATION") == "true",
 	}
 	return u, errors.Join(faults...)
 }

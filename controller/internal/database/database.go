@@ -1,4 +1,5 @@
-// Package database turns Argo's settings of a SQL server into a pool of connections.
+// Package database turns Argo's settings of a SQL server into a pool of connections, and sets
+// up Argo's tables in it.
 //
 // Opening one makes no request. Each new connection reads the Secrets again, so a server
 // that is down, or a password that is rotated, needs no restart.
@@ -37,14 +38,8 @@ type Secrets interface {
 	Get(ctx context.Context, name string, options metav1.GetOptions) (*corev1.Secret, error)
 }
 
-// DB is a pool of connections to PostgreSQL, or else to MySQL.
-type DB struct {
-	*sql.DB
-	MySQL bool
-}
-
-// Open returns a pool for settings that have passed their Check.
-func Open(settings config.Database, secrets Secrets) (*DB, error) {
+// Open returns a pool for settings that have passed their Check. The timeout is for each use of it.
+func Open(settings config.Database, secrets Secrets, timeout time.Duration) (*DB, error) {
 	c := connector{server: settings.Server(), secrets: secrets}
 	c.timeout = time.Duration(cmp.Or(settings.ConnectionTimeoutSeconds, defaultTimeoutSeconds)) * time.Second
 	var err error
@@ -56,20 +51,12 @@ func Open(settings config.Database, secrets Secrets) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{DB: sql.OpenDB(c), MySQL: settings.PostgreSQL == nil}
+	db := &DB{DB: sql.OpenDB(c), MySQL: settings.PostgreSQL == nil, timeout: timeout}
 	pool := cmp.Or(settings.ConnectionPool, &config.ConnectionPool{})
 	db.SetMaxOpenConns(cmp.Or(pool.MaxOpenConns, defaultConnections))
 	db.SetMaxIdleConns(cmp.Or(pool.MaxIdleConns, defaultConnections))
 	db.SetConnMaxLifetime(time.Duration(pool.ConnMaxLifetime))
 	return db, nil
-}
-
-// SQL returns a statement, in which each ? is a parameter, as the server wants it.
-func (db *DB) SQL(statement string) string {
-	for n := 1; !db.MySQL && strings.Contains(statement, "?"); n++ {
-		statement = strings.Replace(statement, "?", "$"+strconv.Itoa(n), 1)
-	}
-	return statement
 }
 
 // login gives a connector for one user.

@@ -45,6 +45,7 @@ type Answer struct {
 	Image     config.Image
 	Memo      *Memo
 	Verdict   permit.Verdict
+	Baseline  *Baseline
 	NotFound  bool
 
 	// Err is why the request failed. Unless it is Permanent, the engine shows it and

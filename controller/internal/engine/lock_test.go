@@ -217,6 +217,17 @@ func TestACopyHoldsNothing(t *testing.T) {
 	w.lockedOut("").settle().expect(`* Succeeded`)
 }
 
+func TestLocksThatArgoGrantedStayHeld(t *testing.T) {
+	const held = `{"mutex":{"holding":[{"mutex":"ns/Mutex/m","holder":"ns/w"}]}}`
+	w := start(t, "steps: [[{name: a, template: pause}], [{name: b, template: ok}]]\n"+takesMutex).reach("a", api.Running)
+	w.edit(func(wf *api.Workflow) { delete(wf.Annotations, api.AnnotationPermits) })
+	w.lockedOut(mutex).settle().expect(`* Running`).expectLocks(held)
+	if _, marked := permit.MarkOf(&w.wf().ObjectMeta); !marked {
+		t.Error("it was not marked")
+	}
+	w.resume().settle().expect(`* Succeeded`)
+}
+
 func TestControllerParallelism(t *testing.T) {
 	all, own := permit.Slot(""), permit.Slot("ns")
 	expectSlots := func(w *world, want ...permit.Lock) {

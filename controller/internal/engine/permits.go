@@ -27,7 +27,8 @@ func (r *Run) loadRecord() {
 		r.recordChanged = true
 		return
 	}
-	r.record = &record
+	// One that Argo's controller wrote has yet to be marked.
+	r.record, r.recordChanged = &record, r.wf.Annotations[api.AnnotationPermits] == ""
 }
 
 // ownRecord returns the workflow's record, and begins one if need be.

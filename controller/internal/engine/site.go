@@ -46,6 +46,7 @@ func (p *pass) find(s *site) *api.Node {
 // create adds the node at a site, filling in all that follows from its place.
 func (p *pass) create(s *site, n api.Node) *api.Node {
 	n.Name, n.StartedAt, n.TemplateScope = s.name, p.stamp, p.plan.ScopeName(s.in.templateScope())
+	n.EstimatedDuration = p.estimateNode(s.name)
 	if n.Phase.Finished() {
 		n.FinishedAt = p.stamp
 	}

@@ -30,6 +30,9 @@ func (p *pass) prepare() bool {
 		return false
 	}
 	if p.wf.Status.StartedAt.IsZero() {
+		if !p.estimate() {
+			return false
+		}
 		p.wf.Status.StartedAt, p.out.Changed = p.stamp, true
 	}
 	if !p.ensureResources() {

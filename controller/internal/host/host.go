@@ -55,6 +55,8 @@ type Host struct {
 	scheduler   *scheduler
 	crons       *crons
 	persistence *persistence
+	lockTables  *lockTables
+	baselines   *baselines
 	// namespace and instance are fixed by LoadConfig, since the watches are selected by them.
 	namespace, instance string
 
@@ -78,6 +80,7 @@ func New(options Options) (*Host, error) {
 	}
 	h := &Host{options: options, kube: kube, env: env, scheduler: newScheduler(max(1, options.Workers)), shards: map[int]*running{}}
 	h.crons, h.persistence = newCrons(), &persistence{host: h}
+	h.lockTables, h.baselines = &lockTables{host: h}, newBaselines(h)
 	return h, nil
 }
 
@@ -89,7 +92,10 @@ func (h *Host) Run(ctx context.Context) {
 	h.intake().start(ctx, &group)
 	h.reports().start(ctx, &group)
 	h.watchCrons(ctx, &group)
+	h.baselines.start(ctx, &group)
 	defer h.persistence.close()
+	defer h.lockTables.close()
+	defer h.reportLocks()()
 	h.env.templates[store.WorkflowTemplates].feed(h.objects(store.WorkflowTemplates, h.namespace, "")).start(ctx, &group)
 	// A namespaced install has no right to watch these. They are then read when needed.
 	if h.options.Namespace == "" {

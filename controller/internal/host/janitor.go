@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/archive"
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/gc"
+	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/memo"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
@@ -31,9 +33,9 @@ func (h *Host) memos() memo.Caches {
 }
 
 // runJanitor cleans up until ctx ends.
-func (h *Host) runJanitor(ctx context.Context, log *slog.Logger) {
+func (h *Host) runJanitor(ctx context.Context, desk *locks.Desk, log *slog.Logger) {
 	for {
-		if err := h.cleanUp(ctx, log); err != nil && ctx.Err() == nil {
+		if err := h.cleanUp(ctx, desk, log); err != nil && ctx.Err() == nil {
 			log.Warn("Finished workflows will be listed again", "error", err)
 		}
 		if !pause(ctx, janitorPause) {
@@ -53,7 +55,7 @@ func pause(ctx context.Context, d time.Duration) bool {
 }
 
 // cleanUp works with one collector until that is exhausted, or the settings change.
-func (h *Host) cleanUp(ctx context.Context, log *slog.Logger) error {
+func (h *Host) cleanUp(ctx context.Context, desk *locks.Desk, log *slog.Logger) error {
 	cfg := h.env.Config()
 	options := gc.Options{API: h.kube, Retention: cfg.Retention, Now: time.Now, Log: log}
 	if cfg.Persistence != nil && cfg.Persistence.Archive {
@@ -66,12 +68,23 @@ func (h *Host) cleanUp(ctx context.Context, log *slog.Logger) error {
 	defer group.Wait()
 	defer queue.close()
 	defer stop()
-	queue.open(func(key store.Key) time.Time { return collector.Reconcile(ctx, key) })
-	h.startChores(ctx, &group, log)
+	outdated := func() bool {
+		now := h.env.Config()
+		return now != cfg && !reflect.DeepEqual([]any{now.Retention, now.Persistence, now.Synchronization}, []any{cfg.Retention, cfg.Persistence, cfg.Synchronization})
+	}
+	queue.open(func(key store.Key) time.Time {
+		// Nothing is deleted under a policy that has been lifted.
+		if outdated() {
+			stop()
+			return time.Time{}
+		}
+		return collector.Reconcile(ctx, key)
+	})
+	h.startChores(ctx, &group, cfg, desk, log)
 	group.Go(func() {
 		defer stop()
-		for pause(ctx, janitorPause) && !collector.Exhausted() {
-			if now := h.env.Config(); !reflect.DeepEqual(now.Retention, cfg.Retention) || !reflect.DeepEqual(now.Persistence, cfg.Persistence) {
+		for pause(ctx, janitorPause) {
+			if collector.Exhausted() || outdated() {
 				return
 			}
 		}
@@ -83,8 +96,7 @@ func (h *Host) cleanUp(ctx context.Context, log *slog.Logger) error {
 }
 
 // startChores starts what is done by the clock. Each is also done at once, since owners may change more often than it is due.
-func (h *Host) startChores(ctx context.Context, group *sync.WaitGroup, log *slog.Logger) {
-	cfg := h.env.Config()
+func (h *Host) startChores(ctx context.Context, group *sync.WaitGroup, cfg *config.Config, desk *locks.Desk, log *slog.Logger) {
 	every := func(period time.Duration, what string, do func() error) {
 		group.Go(func() {
 			for rest := time.Duration(0); period > 0 && pause(ctx, rest); {
@@ -97,6 +109,9 @@ func (h *Host) startChores(ctx context.Context, group *sync.WaitGroup, log *slog
 		})
 	}
 	every(cfg.Upkeep.CachePeriod, "memoization caches", func() error { return h.memos().Sweep(ctx, time.Now().Add(-cfg.Upkeep.CacheIdle)) })
+	if cfg.Synchronization != nil && cfg.Synchronization.PostgreSQL != nil {
+		every(cfg.Synchronization.Period(), "database locks", func() error { return h.lockTables.tend(ctx, desk) })
+	}
 	if cfg.Persistence == nil {
 		return
 	}

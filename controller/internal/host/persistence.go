@@ -3,21 +3,15 @@ package host
 import (
 	"context"
 	"errors"
-	"reflect"
-	"sync"
 
 	"oarlock.dev/oarlock/controller/internal/archive"
-	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// persistence is the replica's one archive, opened anew when its settings change.
+// persistence is the archive that the present settings name.
 type persistence struct {
 	host *Host
-
-	mu       sync.Mutex
-	settings *config.Persistence
-	archive  *archive.Archive
+	pool[*archive.Archive]
 }
 
 func (p *persistence) open() (*archive.Archive, error) {
@@ -25,19 +19,9 @@ func (p *persistence) open() (*archive.Archive, error) {
 	if settings == nil {
 		return nil, errors.New("persistence is no longer set")
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !reflect.DeepEqual(settings, p.settings) {
-		next, err := archive.Open(settings, archive.Scope{InstanceID: h.instance, Namespace: h.namespace}, h.kube.Core().Secrets(h.options.ArgoNamespace))
-		if err != nil {
-			return nil, err
-		}
-		if p.archive != nil {
-			go p.archive.Close() // It waits for the statements in flight.
-		}
-		p.settings, p.archive = settings, next
-	}
-	return p.archive, nil
+	return p.get(settings, func() (*archive.Archive, error) {
+		return archive.Open(settings, archive.Scope{InstanceID: h.instance, Namespace: h.namespace}, h.kube.Core().Secrets(h.options.ArgoNamespace))
+	})
 }
 
 func (p *persistence) use(do func(*archive.Archive) error) error {
@@ -46,15 +30,6 @@ func (p *persistence) use(do func(*archive.Archive) error) error {
 		return err
 	}
 	return do(a)
-}
-
-func (p *persistence) close() {
-	p.mu.Lock()
-	last := p.archive
-	p.mu.Unlock()
-	if last != nil {
-		last.Close()
-	}
 }
 
 func (p *persistence) Ready(ctx context.Context) error {

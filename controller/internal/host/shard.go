@@ -34,8 +34,9 @@ func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, w
 	log := h.options.Log.With("shard", term.Shard, "epoch", term.Epoch)
 	r := &running{queue: h.scheduler.newQueue(), operator: operator.New(operator.Options{
 		Term: term, Shards: h.options.Shards, Replica: h.options.Replica, API: h.kube, Env: h.env, Log: log,
-		Memos: h.memos(), Offloads: h.persistence,
+		Memos: h.memos(), Offloads: h.persistence, Baselines: h.baselines,
 	})}
+	term.Permits.Database = h.lockTables
 	defer h.register(r)()
 	defer term.Permits.Open(r.wake)()
 
@@ -58,7 +59,7 @@ func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, w
 	if h.fill(watchCtx, &group, r, log) {
 		working()
 		if term.Shard == janitorShard {
-			group.Go(func() { h.runJanitor(watchCtx, log) })
+			group.Go(func() { h.runJanitor(watchCtx, term.Permits, log) })
 		}
 		r.queue.open(func(key store.Key) time.Time {
 			next, err := r.operator.Reconcile(passCtx, key)

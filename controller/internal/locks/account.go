@@ -49,9 +49,9 @@ func (a *Account) ticket() *ticket {
 	return t
 }
 
-// write replaces the ticket, unless it has changed or a turn key has reached its bound. It
+// writeTicket replaces the ticket, unless it has changed or a turn key has reached its bound. It
 // moves on the turn keys that are given; one with a bound of 0 has none.
-func (a *Account) write(ctx context.Context, old, next *ticket, turns map[string]int64) error {
+func (a *Account) writeTicket(ctx context.Context, old, next *ticket, turns map[string]int64) error {
 	d, key, value := a.desk, ticketKey(a.key), next.value()
 	txn := lease.Txn{If: []lease.Condition{{Key: key, Revision: old.revision}}, Then: []lease.Write{{Key: key, Value: value}}}
 	for _, turn := range slices.Sorted(maps.Keys(turns)) {
@@ -130,8 +130,12 @@ func (a *Account) Settle(ctx context.Context, s Standing) error {
 	next.Held, next.Waiting = s.kept(old), nil
 	limits := old.limits()
 	for _, g := range group(s.Wishes, &next) {
-		// Only Acquire joins a queue.
-		if known := limits[g.key]; known != nil {
+		// Only Acquire joins a queue. A grant that was not taken up goes back to its place in it.
+		known := limits[g.key]
+		if known == nil && old.holdsAll(g.wishes[0]) {
+			known = make([]int, len(g.locks))
+		}
+		if known != nil {
 			next.Waiting = append(next.Waiting, want{Locks: g.locks, Limits: known, Count: len(g.wishes)})
 		}
 	}
@@ -140,7 +144,7 @@ func (a *Account) Settle(ctx context.Context, s Standing) error {
 		for _, restored := range without(next.Held, old.Held) {
 			turns[turnKey(restored.Lock)] = 0
 		}
-		if err := a.write(ctx, old, &next, turns); err != nil {
+		if err := a.write(ctx, old, &next, turns, nil); err != nil {
 			return err
 		}
 	}

@@ -249,6 +249,18 @@ func TestAPermitStaysWhileItMayBeUsed(t *testing.T) {
 	}
 }
 
+func TestAGrantThatIsNotTakenUpKeepsItsPlace(t *testing.T) {
+	a, _ := twoOwners(t)
+	x, y, r := a.account("x"), a.account("y"), request("a")
+	expectGrant(t, x, r, true)
+	a.sync()
+	expectGrant(t, y, r, false)
+	check(t, x.Settle(t.Context(), Standing{Wishes: r.Wishes}))
+	a.sync()
+	expectGrant(t, y, r, false)
+	expectGrant(t, x, r, true)
+}
+
 func TestAnEmptyEtcdGrantsNothingUntilEveryShardIsRestored(t *testing.T) {
 	t.Parallel()
 	client := etcdtest.Start(t).Client()
@@ -297,5 +309,27 @@ func TestShardsShareOneRateLimit(t *testing.T) {
 	}
 	if times, err := b.Book(t.Context(), now, config.RateLimit{Limit: 9, Burst: 1}, 1); err != nil || !times[0].Equal(now) {
 		t.Errorf("a raised limit gave %v, %v", times, err)
+	}
+}
+
+func TestAReplicasBookingsDoNotFailEachOther(t *testing.T) {
+	a, _ := twoOwners(t)
+	now, times := time.Unix(1e9, 0), make([]time.Time, 200)
+	var passes sync.WaitGroup
+	for i := range times {
+		passes.Go(func() {
+			if booked, err := a.Book(t.Context(), now, config.RateLimit{Limit: 100, Burst: 1}, 1); len(booked) == 1 {
+				times[i] = booked[0]
+			} else {
+				t.Errorf("got %v, %v", booked, err)
+			}
+		})
+	}
+	passes.Wait()
+	slices.SortFunc(times, time.Time.Compare)
+	for i, at := range times {
+		if want := time.Duration(i) * 10 * time.Millisecond; at.Sub(now) != want {
+			t.Fatalf("pod %d is due after %s, want %s", i, at.Sub(now), want)
+		}
 	}
 }

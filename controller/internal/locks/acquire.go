@@ -36,7 +36,7 @@ type Request struct {
 	// Running lists the permits of its pods that may be running. An earlier run of a node that
 	// is being retried may be among them, and then the new one waits for it.
 	Running []permit.Permit
-	// Limit reads a lock's limit afresh. Waiting does not mend an error that is a [Fault].
+	// Limit reads afresh the limit of a lock that is not in the database. Waiting does not mend an error that is a [Fault].
 	Limit func(context.Context, permit.Lock) (int, error)
 }
 
@@ -103,8 +103,11 @@ type auction struct {
 	bids []*bid
 	// reclaimed are the wishes that the ticket holds already, from a grant that was never committed.
 	reclaimed []permit.Wish
-	// read holds the limits that were read afresh. Nothing is granted on any other.
+	// read holds the limits that were read afresh, less what other installations have of them.
+	// Nothing is granted on any other.
 	read map[permit.Lock]int
+	// supplies holds all that was read.
+	supplies map[permit.Lock]Supply
 
 	// These are the table's, as of the last look.
 	unrestored int
@@ -135,11 +138,12 @@ func (a *Account) Acquire(ctx context.Context, r Request) (Reply, error) {
 	var err error
 	// Rewriting the ticket for a reclaimed grant voids a release of it that may be on its way.
 	if next := x.ticketAfter(); granting || next.value() != x.old.value() {
-		err = a.write(ctx, x.old, next, x.bounds())
+		err = a.write(ctx, x.old, next, x.bounds(), x.granted(x.reclaimed))
 	}
 	if err != nil {
 		x.withdraw(ctx, err)
 	}
+	countTaken(x.granted(nil))
 	return x.reply(err), nil
 }
 
@@ -169,35 +173,52 @@ func (b *bid) needsLimits() bool {
 }
 
 func (x *auction) readLimits(ctx context.Context) {
-	x.read = map[permit.Lock]int{}
+	x.read, x.supplies = map[permit.Lock]int{}, map[permit.Lock]Supply{}
 	failures := map[permit.Lock]error{}
 	for _, b := range x.bids {
 		b.limits = make([]int, len(b.locks))
 		for i, lock := range b.locks {
 			if _, known := x.read[lock]; !known {
-				x.read[lock], failures[lock] = x.Limit(ctx, lock)
+				x.supplies[lock], failures[lock] = x.supply(ctx, lock)
+				x.read[lock] = x.supplies[lock].left()
 			}
-			if b.limits[i] = x.read[lock]; failures[lock] != nil && b.trouble == nil {
+			if b.limits[i] = x.supplies[lock].Limit; failures[lock] != nil && b.trouble == nil {
 				b.trouble, b.troubled = failures[lock], lock
 			}
 		}
 	}
 }
 
+func (x *auction) supply(ctx context.Context, lock permit.Lock) (Supply, error) {
+	if lock.InDatabase() {
+		return x.desk.Database.Supply(ctx, lock, permit.Rank{Priority: x.Priority, Created: x.Created.Unix()})
+	}
+	limit, err := x.Limit(ctx, lock)
+	return Supply{Limit: limit}, err
+}
+
+// granted returns the permits of the wishes that are being granted, and of some more.
+func (x *auction) granted(more []permit.Wish) (permits []permit.Permit) {
+	wishes := slices.Clone(more)
+	for _, b := range x.bids {
+		wishes = append(wishes, b.wishes[:b.granted]...)
+	}
+	for _, w := range wishes {
+		permits = append(permits, w.Permits()...)
+	}
+	return permits
+}
+
 // ticketAfter returns the ticket with the bids in it, as granted so far.
 func (x *auction) ticketAfter() *ticket {
 	next := *x.old
 	next.Priority, next.Created, next.Waiting = x.Priority, x.Created.Unix(), nil
-	var granted []permit.Permit
 	for _, b := range x.bids {
-		for _, w := range b.wishes[:b.granted] {
-			granted = append(granted, w.Permits()...)
-		}
 		if left := len(b.wishes) - b.granted; left > 0 {
 			next.Waiting = append(next.Waiting, want{Locks: b.locks, Limits: b.limits, Count: left})
 		}
 	}
-	next.Held = union(x.old.Held, granted)
+	next.Held = union(x.old.Held, x.granted(nil))
 	return &next
 }
 
@@ -213,6 +234,9 @@ func (x *auction) look() {
 	for i, b := range x.bids {
 		b.turn, open[table.lines[own.lineKey(&own.Waiting[i])]] = turn{}, b
 		locks = append(locks, b.locks...)
+		if lock, taken := table.heldByNamesake(x.key, b.locks); taken && b.trouble == nil {
+			b.trouble, b.troubled = errNamesake, lock
+		}
 	}
 	for t := range table.deal(table.rivals(map[permit.Lock]bool{}, locks...), x.read) {
 		switch b := open[t.line]; {
@@ -231,7 +255,8 @@ func (x *auction) look() {
 	x.unrestored, x.turns, x.holders = table.unrestored(), maps.Clone(table.turns), map[permit.Lock][]string{}
 	for _, lock := range locks {
 		if !lock.IsSlot() && x.holders[lock] == nil {
-			x.holders[lock] = table.holderNames(lock)
+			names := append(table.holderNames(lock), x.supplies[lock].Holders...)
+			x.holders[lock] = slices.Clone(names[:min(len(names), maxHoldersNamed)])
 		}
 	}
 }
@@ -246,7 +271,7 @@ func (q *queues) holderNames(lock permit.Lock) []string {
 		}
 	}
 	slices.Sort(names)
-	return slices.Clone(names[:min(len(names), maxHoldersNamed)])
+	return names
 }
 
 // award decides how many of each bid's wishes to grant, and returns their sum.
@@ -270,7 +295,9 @@ func (x *auction) bounds() map[string]int64 {
 		}
 		for _, lock := range b.locks {
 			unseen := b.turn.spare
-			if !lock.IsSlot() {
+			if lock.InDatabase() {
+				unseen = 0 // One of them could be a namesake's.
+			} else if !lock.IsSlot() {
 				unseen /= maxGrants
 			}
 			key := turnKey(lock)
@@ -291,7 +318,7 @@ func (x *auction) withdraw(ctx context.Context, cause error) {
 		b.granted = 0
 	}
 	if next := x.ticketAfter(); raced && next.value() != x.old.value() {
-		_ = x.write(ctx, x.old, next, nil) // The request is made again either way.
+		_ = x.write(ctx, x.old, next, nil, nil) // The request is made again either way.
 	}
 }
 

@@ -23,6 +23,9 @@ var (
 
 // A Desk is one term of one shard at a table. Its methods may be called concurrently.
 type Desk struct {
+	// Database must be set before any account is used.
+	Database Database
+
 	table *Table
 	shard int
 	claim lease.Claim
@@ -88,16 +91,16 @@ func (d *Desk) catchUp() []store.Key {
 	return keys
 }
 
-// Expect names workflows that bear a mark, or whose pods bear a permit, in the term's first
-// lists. The last call says so.
-func (d *Desk) Expect(keys []store.Key, last bool) {
+// Expect names the workflows in the term's first lists that may hold a permit. The last call says so.
+// It returns those that the shard now waits for, each of which needs a pass.
+func (d *Desk) Expect(keys []store.Key, last bool) (awaited []store.Key) {
 	t := d.table
 	t.mu.Lock()
 	var chore []store.Key
 	if !d.listed && !d.restored {
 		for _, key := range keys {
 			if t.shardOf(key) == d.shard {
-				d.expected[key] = true
+				d.expected[key], awaited = true, append(awaited, key)
 			}
 		}
 		d.listed = last
@@ -105,6 +108,7 @@ func (d *Desk) Expect(keys []store.Key, last bool) {
 	}
 	t.mu.Unlock()
 	d.rouse(chore)
+	return awaited
 }
 
 // settled notes that a workflow's ticket agrees with Kubernetes.

@@ -7,6 +7,8 @@
 // written. Nobody grants for another: an owner works out from the table whose turn it is,
 // and takes the permit in a transaction that fails if the table was too far behind.
 //
+// A database lock also has rows in a [Database], which follow the tickets.
+//
 // The package reads no clock and starts no goroutine. It reaches etcd through [Etcd] and
 // [Table.Apply], and holds no mutex across a request.
 package locks

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/config"
@@ -40,9 +41,48 @@ func (b *bucket) book(now time.Time, limit config.RateLimit, n int) (times []tim
 	return times
 }
 
+// A booking is one call of Book.
+type booking struct {
+	n     int
+	times []time.Time
+	err   error
+}
+
 // Book reserves the creation of up to n pods under the installation's rate limit, and returns
 // when each is due. It returns fewer if the rest would lie past the Horizon.
+//
+// A replica's passes would only fail each other's transactions, so one books for all that wait.
 func (d *Desk) Book(ctx context.Context, now time.Time, limit config.RateLimit, n int) ([]time.Time, error) {
+	t, own := d.table, &booking{n: n}
+	t.mu.Lock()
+	t.bookings = append(t.bookings, own)
+	t.mu.Unlock()
+	select {
+	case t.booker <- struct{}{}:
+		defer func() { <-t.booker }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+
+	t.mu.Lock()
+	var batch []*booking
+	if slices.Contains(t.bookings, own) {
+		batch, t.bookings = t.bookings, nil
+	}
+	t.mu.Unlock()
+	total := 0
+	for _, b := range batch {
+		total += b.n
+	}
+	times, err := d.takeTokens(ctx, now, limit, total)
+	for _, b := range batch {
+		share := min(b.n, len(times))
+		b.times, b.err, times = times[:share], err, times[share:]
+	}
+	return own.times, own.err
+}
+
+func (d *Desk) takeTokens(ctx context.Context, now time.Time, limit config.RateLimit, n int) ([]time.Time, error) {
 	t := d.table
 	for try := 1; ; try++ {
 		t.mu.Lock()

@@ -38,11 +38,14 @@ type Table struct {
 	turns map[string]int64
 	rate  lease.Entry
 	desks map[int]*Desk
+	// bookings wait for whoever next holds the one place in booker.
+	bookings []*booking
+	booker   chan struct{}
 }
 
 // NewTable returns a table that knows nothing until it is given a whole set of changes.
 func NewTable(etcd Etcd, shards int) *Table {
-	t := &Table{etcd: etcd, shards: shards, desks: map[int]*Desk{}}
+	t := &Table{etcd: etcd, shards: shards, desks: map[int]*Desk{}, booker: make(chan struct{}, 1)}
 	t.reset()
 	return t
 }

@@ -60,6 +60,7 @@ func (p *pass) step(ctx context.Context) error {
 		answers: map[engine.Need]engine.Answer{}, made: map[string]*corev1.Pod{},
 	}
 	f.openRoom()
+	p.recallBaseline(f)
 	p.readNewReports(ctx, f)
 	for round := 1; ; round++ {
 		decision := p.loaded.engine.Step(p.now, f)

@@ -18,7 +18,7 @@ import (
 // nothing. It returns the stored workflow, and no wait if the next move is the owner's.
 func Explain(ctx context.Context, reader store.Reader, snapshot *store.Object, pods []*corev1.Pod, cfg *config.Config, now time.Time) (*api.Workflow, []engine.Wait) {
 	stored := store.Decode(snapshot).Workflow
-	l := newLoaded(snapshot, store.Decode(snapshot), cfg)
+	l := newLoaded(snapshot, store.Decode(snapshot), underSlots(cfg, snapshot))
 	if l.doc.Damage != nil || finished(stored) || stored.Status.Phase == "" {
 		return stored, nil
 	}

@@ -27,6 +27,9 @@ type memory struct {
 	// idleSince is when nothing was left to do for a finished or deleted workflow.
 	idleSince time.Time
 
+	// baseline is kept from the workflow's start, for its nodes' estimates.
+	baseline *engine.Baseline
+
 	permitMemory
 }
 

@@ -69,6 +69,8 @@ func (f *facts) record(need engine.Need, r reply) {
 
 func (p *pass) fulfil(ctx context.Context, request engine.Request) reply {
 	switch request.Kind {
+	case engine.NeedBaseline:
+		return p.findBaseline(ctx)
 	case engine.NeedImage:
 		return reply{Answer: p.Env.Image(ctx, request.Image)}
 	case engine.NeedTemplate, engine.NeedClusterTemplate:

@@ -73,10 +73,11 @@ type Options struct {
 	Replica string
 	API     store.API
 	Env     Environment
-	// Memos and Offloads are used only for the workflows that need them.
-	Memos    Memos
-	Offloads Offloads
-	Log      *slog.Logger
+	// These three are used only for the workflows that need them.
+	Baselines Baselines
+	Memos     Memos
+	Offloads  Offloads
+	Log       *slog.Logger
 }
 
 // Operator runs one shard's workflows for one term.
@@ -86,6 +87,8 @@ type Operator struct {
 	cache      *store.Cache
 	// firstList is the version of the first list of workflows, which the first list of pods followed.
 	firstList atomic.Uint64
+	// podsListed and intakeListed say that the desk has been told of those lists.
+	podsListed, intakeListed atomic.Bool
 
 	mu       sync.Mutex
 	memories map[store.Key]*memory

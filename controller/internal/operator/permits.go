@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/permit"
@@ -57,10 +60,10 @@ func isForPermits(r engine.Request) bool { return r.Kind == engine.NeedPermits }
 // acquire answers all the wishes of the latest Step at once.
 func (p *pass) acquire(ctx context.Context, f *facts) error {
 	running, _ := p.podPermits()
-	_, marked := permit.MarkOf(&p.loaded.snapshot.ObjectMeta)
+	_, hasMark := permit.MarkOf(&p.loaded.snapshot.ObjectMeta)
 	request := locks.Request{
 		Priority: p.priority, Created: f.wf.CreationTimestamp.Time, Wishes: p.wishes,
-		Marked: marked, Running: running, Limit: p.limitReader(),
+		Marked: hasMark, Running: running, Limit: p.limitReader(),
 	}
 	reply, err := p.openAccount().Acquire(ctx, request)
 	if errors.Is(err, locks.ErrUnmarked) {
@@ -106,10 +109,8 @@ func (p *pass) limitReader() func(context.Context, permit.Lock) (int, error) {
 				reads[namespace+"/"+name] = r
 			}
 			return semaphoreLimit(r.configMap, r.err, key)
-		case permit.Mutex:
-			return 1, nil
 		}
-		return 0, locks.Fault("database locks are not supported")
+		return 1, nil
 	}
 }
 
@@ -134,8 +135,7 @@ func semaphoreLimit(configMap *corev1.ConfigMap, err error, key string) (int, er
 
 // settlePermits makes etcd agree with the committed workflow, if there is one, and with its pods.
 func (p *pass) settlePermits(ctx context.Context) error {
-	marked := p.loaded != nil && p.loaded.snapshot.Annotations[api.AnnotationPermits] != ""
-	if !marked && p.account == nil && !p.Term.Permits.Concerns(p.key) {
+	if (p.loaded == nil || !marked(p.loaded.snapshot)) && p.account == nil && !p.Term.Permits.Concerns(p.key) {
 		return nil
 	}
 	if p.firstGrant {
@@ -206,15 +206,32 @@ func (p *pass) podPermits() (running, behindGate []permit.Permit) {
 	return running, behindGate
 }
 
-// expectPermits tells the desk which objects of the term's first lists bear api.AnnotationPermits.
-func expectPermits[T interface{ GetAnnotations() map[string]string }](o *Operator, list []T, workflowOf func(T) store.Key, last bool) {
-	var keys []store.Key
+func marked[T interface{ GetAnnotations() map[string]string }](object T) bool {
+	return object.GetAnnotations()[api.AnnotationPermits] != ""
+}
+
+// mayHoldPermits is for a workflow of the intake, which Argo's controller may have started.
+func (o *Operator) mayHoldPermits(wf *store.Object) bool {
+	cfg := o.Env.Config()
+	counted := wf.Labels[api.LabelPhase] == string(api.Running) && cfg.ParallelismIn("")+cfg.ParallelismIn(wf.Namespace) > 0
+	return counted || marked(wf) || bytes.Contains(wf.JSON, []byte(`"holding"`))
+}
+
+func keysWhere[T any](list []T, holds func(T) bool, workflowOf func(T) store.Key) (keys []store.Key) {
 	for _, object := range list {
-		if object.GetAnnotations()[api.AnnotationPermits] != "" {
+		if holds(object) {
 			keys = append(keys, workflowOf(object))
 		}
 	}
-	o.Term.Permits.Expect(keys, last)
+	return keys
+}
+
+// expectLast tells the desk of one of the two lists that may come last, and returns the workflows that it then waits for.
+func (o *Operator) expectLast(listed *atomic.Bool, keys []store.Key) []store.Key {
+	awaited := o.Term.Permits.Expect(keys, false)
+	listed.Store(true)
+	o.Term.Permits.Expect(nil, o.podsListed.Load() && o.intakeListed.Load())
+	return awaited
 }
 
 // Known returns every workflow that has had a pass and is not forgotten.
@@ -222,4 +239,17 @@ func (o *Operator) Known() []store.Key {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return slices.SortedFunc(maps.Keys(o.memories), func(a, b store.Key) int { return strings.Compare(string(a.UID), string(b.UID)) })
+}
+
+// underSlots returns settings under which a workflow is in the queues that its mark says.
+func underSlots(cfg *config.Config, wf *store.Object) *config.Config {
+	mark, _ := permit.MarkOf(&wf.ObjectMeta)
+	limited := *cfg
+	if slices.Contains(mark.Slots, permit.Slot("")) {
+		limited.Parallelism = 1
+	}
+	if slices.Contains(mark.Slots, permit.Slot(wf.Namespace)) {
+		limited.NamespaceParallelism = 1
+	}
+	return &limited
 }

@@ -30,14 +30,14 @@ func (o *Operator) WorkflowLeft(wf *store.Object) []store.Key {
 
 // WorkflowsListed takes a consistent list of the workflows that bear the shard's label.
 func (o *Operator) WorkflowsListed(list []*store.Object, at store.Version) []store.Key {
-	expectPermits(o, list, (*store.Object).Key, false)
+	o.Term.Permits.Expect(keysWhere(list, marked, (*store.Object).Key), false)
 	o.firstList.CompareAndSwap(0, uint64(at))
 	return o.listed(list, at, true)
 }
 
 // IntakeListed takes a consistent list of the shard's workflows that have no valid shard label.
 func (o *Operator) IntakeListed(list []*store.Object, at store.Version) []store.Key {
-	return o.listed(list, at, false)
+	return append(o.listed(list, at, false), o.expectLast(&o.intakeListed, keysWhere(list, o.mayHoldPermits, (*store.Object).Key))...)
 }
 
 func (o *Operator) listed(list []*store.Object, at store.Version, labelled bool) (wake []store.Key) {
@@ -69,7 +69,7 @@ func (o *Operator) PodLeft(p *corev1.Pod) []store.Key {
 
 // PodsListed takes a consistent list of the pods that bear the shard's label.
 func (o *Operator) PodsListed(list []*corev1.Pod, at store.Version) (wake []store.Key) {
-	expectPermits(o, list, WorkflowOf, true)
+	wake = o.expectLast(&o.podsListed, keysWhere(list, marked, WorkflowOf))
 	present := make(map[types.UID]bool, len(list))
 	for _, p := range list {
 		present[p.UID] = true

@@ -84,6 +84,14 @@ func (l Lock) Row() string {
 	return "sem/" + namespace + "/" + name
 }
 
+// LockOfRow undoes Row.
+func LockOfRow(row string) (_ Lock, ok bool) {
+	prefix, rest, _ := strings.Cut(row, "/")
+	namespace, name, named := strings.Cut(rest, "/")
+	kind, known := map[string]Kind{"mtx": DatabaseMutex, "sem": DatabaseSemaphore}[prefix]
+	return NewLock(namespace, kind, name), named && known
+}
+
 // Locks returns, sorted, the locks that a workflow in the given namespace means by s, whose tags are expanded.
 func Locks(s *spec.Synchronization, namespace string) ([]Lock, error) {
 	if n := len(s.Semaphores) + len(s.Mutexes); n > maxLocks {

@@ -45,12 +45,13 @@ type Record struct {
 	Waiting map[Lock][]string
 }
 
-// RecordOf reads a workflow's record. It is empty, with no UID, unless the workflow has its own mark.
+// RecordOf reads a workflow's record. It is empty, with no UID, unless the workflow has its own mark,
+// or has none and holds locks that Argo's controller granted.
 func RecordOf(wf *api.Workflow) Record {
 	r := Record{Holding: map[string][]Lock{}, Waiting: map[Lock][]string{}}
 	var marked bool
 	status := wf.Status.Synchronization
-	if r.Mark, marked = MarkOf(&wf.ObjectMeta); !marked || status == nil {
+	if r.Mark, marked = MarkOf(&wf.ObjectMeta); status == nil || !marked && wf.Annotations[api.AnnotationPermits] != "" {
 		return r
 	}
 	hold := func(lock Lock, names ...string) {
@@ -58,8 +59,10 @@ func RecordOf(wf *api.Workflow) Record {
 			return // Only a forged status names one.
 		}
 		for _, name := range names {
-			holder := strings.TrimPrefix(strings.TrimPrefix(name, HolderName(wf.Namespace, wf.Name, Workflow)), "/")
-			r.Holding[holder] = append(r.Holding[holder], lock)
+			if rest, own := strings.CutPrefix(name+"/", HolderName(wf.Namespace, wf.Name, Workflow)+"/"); own {
+				holder := strings.TrimSuffix(rest, "/")
+				r.Holding[holder] = append(r.Holding[holder], lock)
+			}
 		}
 	}
 	for _, entry := range status.Semaphore.Holding {
@@ -67,6 +70,12 @@ func RecordOf(wf *api.Workflow) Record {
 	}
 	for _, entry := range status.Mutex.Holding {
 		hold(mutexNamed(entry.Mutex), entry.Holder)
+	}
+	if !marked {
+		if len(r.Holding) == 0 {
+			return r
+		}
+		r.Mark = Mark{UID: wf.UID, Admitted: true}
 	}
 	for _, entry := range status.Semaphore.Waiting {
 		r.Waiting[Lock(entry.Semaphore)] = entry.Holders

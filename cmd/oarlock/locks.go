@@ -1,0 +1,67 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/lipgloss"
+	"github.com/spf13/cobra"
+
+	"oarlock.dev/oarlock/cmd/internal/view"
+	"oarlock.dev/oarlock/controller"
+	"oarlock.dev/oarlock/internal/install"
+)
+
+func newLocksCommand() *cobra.Command {
+	var cluster clusterFlags
+	var output outputFlag
+	var everywhere bool
+	var options controller.LockOptions
+	command := &cobra.Command{
+		Use:   "locks",
+		Short: "List who holds each lock, and who waits for it",
+		Long: "List the holders and the queue of each mutex, semaphore and limit on parallelism that is in use.\n" +
+			"With -n, only those that lie in that namespace or are used from it.",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if everywhere && cluster.namespace != "" {
+				return badInput(errors.New("give -A or -n, not both"))
+			}
+			config, namespace, err := cluster.load()
+			if err != nil {
+				return err
+			}
+			if options.Namespace, config.Timeout = cluster.namespace, whyRequestTimeout; !everywhere {
+				options.Fallback = namespace
+			}
+			locks, partial, err := controller.Locks(command.Context(), config, options)
+			if err != nil {
+				return err
+			}
+			if partial {
+				fmt.Fprintf(command.ErrOrStderr(), "You may not list workflows in all namespaces, so only those of %s are shown.\n", view.Clean(namespace))
+			}
+			out := command.OutOrStdout()
+			if output.json {
+				return printJSON(out, locks)
+			}
+			var paragraphs []string
+			theme := view.NewTheme(lipgloss.NewRenderer(out))
+			for _, lock := range locks {
+				paragraphs = append(paragraphs, strings.Join(theme.Lock(lock, time.Now()), "\n"))
+			}
+			_, err = fmt.Fprintln(out, cmp.Or(strings.Join(paragraphs, "\n\n"), "No lock is held or waited for."))
+			return err
+		},
+	}
+	cluster.register(command)
+	output.register(command)
+	flags := command.Flags()
+	flags.BoolVarP(&everywhere, "all-namespaces", "A", false, "fail unless every namespace can be read")
+	flags.StringVar(&options.ArgoNamespace, "argo-namespace", install.DefaultNamespace, "the `namespace` of Argo's ConfigMap, which has the limits on parallelism")
+	flags.StringVar(&options.ConfigMap, "configmap", "workflow-controller-configmap", "the `name` of Argo's ConfigMap")
+	return command
+}

@@ -1,0 +1,84 @@
+package database
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// lockID names the lock that lets one replica at a time change a schema.
+const lockID = 0x6f61726c
+
+// alreadyDone are MySQL's errors for a column or index that is there already, or is gone already.
+// It commits each change of a schema on its own, so after a crash one may be ahead of the version.
+var alreadyDone = []uint16{1060, 1061, 1091}
+
+// A Schema is some of Argo's tables, with Argo's numbers for their versions.
+type Schema struct {
+	// History is the table that holds the version.
+	History string
+	// Base makes the tables as they are at BaseVersion, which is the oldest that can be taken over.
+	Base        []string
+	BaseVersion int
+	// Steps has the change that leads to each later version.
+	Steps []string
+}
+
+// migrate brings the tables up to the schema's last version, and leaves a later one alone.
+func (db *DB) migrate(ctx context.Context, schema *Schema) (err error) {
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // It fails only once the transaction is over.
+	m := migration{schema, tx}
+	// MySQL's lock outlasts a transaction. If releasing it fails, the connection is closed, which does so too.
+	err = m.run(ctx, fmt.Sprintf(db.Either("select pg_advisory_xact_lock(%d)", "do get_lock('%d', 86400)"), lockID))
+	if err == nil {
+		if err = m.upgrade(ctx); db.MySQL {
+			err = errors.Join(err, m.run(ctx, "commit", fmt.Sprintf("do release_lock('%d')", lockID)))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("setting up the tables: %w", err)
+	}
+	return tx.Commit()
+}
+
+type migration struct {
+	*Schema
+	tx *sql.Tx
+}
+
+func (m migration) run(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		_, err := m.tx.ExecContext(ctx, statement)
+		if refusal, ok := errors.AsType[*mysql.MySQLError](err); err != nil && (!ok || !slices.Contains(alreadyDone, refusal.Number)) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m migration) upgrade(ctx context.Context) error {
+	err := m.run(ctx, "create table if not exists "+m.History+" (schema_version int not null, primary key (schema_version))")
+	if err != nil {
+		return err
+	}
+	var version int
+	switch err = m.tx.QueryRowContext(ctx, "select schema_version from "+m.History).Scan(&version); {
+	case errors.Is(err, sql.ErrNoRows):
+		version = m.BaseVersion
+		err = m.run(ctx, append(slices.Clone(m.Base), fmt.Sprintf("insert into %s values (%d)", m.History, version))...)
+	case err == nil && version < m.BaseVersion:
+		err = fmt.Errorf("%s is at version %d, and %d is the oldest that can be taken over; run Argo's controller on it once", m.History, version, m.BaseVersion)
+	}
+	for ; err == nil && version-m.BaseVersion < len(m.Steps); version++ {
+		err = m.run(ctx, m.Steps[version-m.BaseVersion], fmt.Sprintf("update %s set schema_version = %d", m.History, version+1))
+	}
+	return err
+}
