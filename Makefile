@@ -2,14 +2,14 @@ export CGO_ENABLED := 0
 
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
-COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec
+COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec bin/oarlock-io
 
 .PHONY: build demo test simulate mutants faults locks chaos chaos-short race cron-burst conformance lint clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
-# It is copied into every pod that it wraps.
-bin/oarlock-exec: BUILD_FLAGS := -ldflags="-s -w"
+# These run in pods, where size is start-up time.
+bin/oarlock-exec bin/oarlock-io: BUILD_FLAGS := -ldflags="-s -w"
 
 # Go knows better than make whether these are out of date.
 $(COMMANDS):

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,9 +26,11 @@ const (
 // collector gathers a step's outputs, if the task asks for any.
 type collector struct {
 	*container
-	tee          *tee
-	relayed      *latch
-	stopProgress func()
+	// Each of these is nil if the stream is not kept.
+	stdout, stderr *tee
+	log            *logFile
+	relayed        *latch
+	stopProgress   func()
 }
 
 func (c *container) startCollecting(ctx context.Context) (k *collector, err error) {
@@ -34,17 +38,23 @@ func (c *container) startCollecting(ctx context.Context) (k *collector, err erro
 	if c.task.Collect != nil && c.task.Deliver == nil {
 		k.relayed, err = holdLatch(c.reportPath())
 	}
-	if c.task.Collect != nil && c.task.Collect.Result && err == nil {
-		k.tee, err = startTee()
+	if c.task.Log && err == nil {
+		if k.log, err = createLog(filepath.Join(c.sharedDir, wire.LogPath(c.task.Container))); err == nil {
+			k.stderr, err = startTee(os.Stderr, k.log)
+		}
+	}
+	if (c.task.Log || c.task.Collect != nil && c.task.Collect.Result) && err == nil {
+		k.stdout, err = startTee(os.Stdout, k.log)
 	}
 	return k, err
 }
 
-func (k *collector) stdout() *os.File {
-	if k.tee != nil {
-		return k.tee.writer
-	}
-	return os.Stdout
+// endOutput is for after the command has exited. The log is whole once it returns.
+func (k *collector) endOutput() {
+	until := time.Now().Add(stragglers)
+	k.stdout.end(until)
+	k.stderr.end(until)
+	k.log.close()
 }
 
 // finish reports whatever there is, also after a failure.
@@ -53,13 +63,14 @@ func (k *collector) finish(ctx context.Context, failed bool) error {
 		return nil
 	}
 	report := &wire.Report{Final: true}
-	if k.tee != nil {
-		report.Result = new(k.tee.result())
+	if k.task.Collect.Result {
+		report.Result = new(k.stdout.result())
 	}
 	for _, name := range k.task.Collect.After {
 		_, _ = k.awaitExit(ctx, name) // However it ends, the files are read.
 	}
 	readParameters(k.task.Collect.Parameters, report)
+	k.stage(report)
 	k.stopProgress()
 	report.Progress = k.progress()
 	if k.relayed != nil {

@@ -43,12 +43,19 @@ func (c *container) deliver(ctx context.Context, report *wire.Report, failed boo
 	warn(err)
 	// Room leaves a margin, so a frame that the kubelet reads at all is worth trying.
 	if len(frame) > wire.MaxMessage {
-		frame = (&wire.Report{Error: err.Error()[:min(len(err.Error()), maxErrorText)]}).Frame()
+		lost := &wire.Report{Error: Brief(err.Error())}
+		if report.Verdict != nil && report.Verdict.Phase != wire.Succeeded {
+			lost.Verdict = &wire.Verdict{Phase: report.Verdict.Phase, Message: Brief(report.Verdict.Message)}
+		}
+		frame = lost.Frame()
 	}
 	if err := write(frame); err != nil {
 		warn(err)
 	}
 }
+
+// Brief cuts the text of a failure to what fits in any termination message.
+func Brief(text string) string { return strings.ToValidUTF8(text[:min(len(text), maxErrorText)], "") }
 
 // writeMessage creates no file, since the kubelet reads only the one that it mounted.
 func (c *container) writeMessage(text string) error {

@@ -6,6 +6,9 @@
 // pod learn of each other's end through file locks in a shared volume, which the
 // kernel releases however a container dies.
 //
+// Artifacts and logs are only packed here. oarlock-io, which alone holds the store's
+// credentials, takes them from the shared volume through a [Companion].
+//
 // It runs on Linux, as any user, with a read-only root, and depends on the
 // standard library and x/sys alone.
 package executor

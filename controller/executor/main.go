@@ -41,7 +41,7 @@ func (c *container) main(args []string) int {
 	code := 0
 	switch args[0] {
 	case wire.CommandInstall:
-		err = c.install()
+		err = c.install("/proc/self/exe")
 	case wire.CommandRun:
 		if err = c.readTask(); err == nil {
 			code, err = c.run(args[1:])
@@ -69,26 +69,36 @@ func (c *container) fail(err error) int {
 
 func warn(err error) { fmt.Fprintf(os.Stderr, "%s: %v\n", wire.Program, err) }
 
-func (c *container) readTask() (err error) {
-	take := func(name string) string {
-		defer os.Unsetenv(name)
-		return os.Getenv(name)
+func (c *container) readTask() error {
+	text, err := TakeVariable(wire.EnvTask)
+	if err == nil {
+		c.task, err = wire.ParseTask(text)
 	}
-	text := take(wire.EnvTask)
-	c.podUID, c.shard = take(wire.EnvPodUID), take(wire.EnvShard)
-	if file, ok := strings.CutPrefix(text, wire.FilePrefix); ok {
-		content, err := os.ReadFile(file)
-		if err != nil {
-			return err
-		}
-		text = string(content)
+	// Otherwise these are for the command, which is oarlock-io.
+	if c.task.Deliver != nil {
+		c.identify()
 	}
-	c.task, err = wire.ParseTask(text)
 	return err
 }
 
-func (c *container) install() error {
-	self, err := os.Open("/proc/self/exe")
+func (c *container) identify() {
+	c.podUID, _ = TakeVariable(wire.EnvPodUID) // Neither is ever in a file.
+	c.shard, _ = TakeVariable(wire.EnvShard)
+}
+
+// TakeVariable returns a variable that the controller set, from its file if it was too large, and hides it from any command.
+func TakeVariable(name string) (string, error) {
+	defer os.Unsetenv(name)
+	file, large := strings.CutPrefix(os.Getenv(name), wire.FilePrefix)
+	if !large {
+		return file, nil
+	}
+	content, err := os.ReadFile(file)
+	return string(content), err
+}
+
+func (c *container) install(program string) error {
+	self, err := os.Open(program)
 	if err != nil {
 		return err
 	}

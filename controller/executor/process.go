@@ -50,6 +50,7 @@ func outlive(stopping context.Context) (context.Context, context.CancelFunc) {
 type process struct {
 	command []string
 	stdout  *os.File
+	stderr  *os.File
 	signals <-chan os.Signal
 }
 
@@ -102,7 +103,7 @@ func (p *process) start() (pid int, err error) {
 	foreground, err := unix.IoctlGetInt(unix.Stdin, unix.TIOCGPGRP)
 	pid, err = syscall.ForkExec(program, p.command, &syscall.ProcAttr{
 		Env:   os.Environ(),
-		Files: []uintptr{os.Stdin.Fd(), p.stdout.Fd(), os.Stderr.Fd()},
+		Files: []uintptr{os.Stdin.Fd(), p.stdout.Fd(), p.stderr.Fd()},
 		Sys:   &syscall.SysProcAttr{Setpgid: true, Foreground: err == nil && foreground == unix.Getpgrp()},
 	})
 	if err != nil {

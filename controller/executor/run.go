@@ -36,13 +36,14 @@ func (c *container) run(command []string) (int, error) {
 		return 0, err
 	}
 
-	code, err := c.work(stopping, &process{command: command, stdout: collector.stdout(), signals: signals})
+	code, err := c.work(stopping, &process{command: command, stdout: collector.stdout.or(os.Stdout), stderr: collector.stderr.or(os.Stderr), signals: signals})
 	switch {
 	case errors.Is(err, context.Canceled):
 		code = exitTerminated
 	case err != nil:
 		code = c.fail(err)
 	}
+	collector.endOutput()
 	if err := exit.release(strconv.Itoa(code)); err != nil {
 		warn(err) // The others take this container for killed, but its outputs are still good.
 	}

@@ -20,21 +20,23 @@ const (
 	stragglers = 500 * time.Millisecond
 )
 
-// tee passes the command's standard output on to the container's, and keeps its end.
+// tee passes one of the command's streams on to the container's, and to the log if there is one. It keeps its end.
 type tee struct {
 	reader, writer *os.File
+	out            *os.File
+	log            *logFile
 	kept           []byte
 	copied         chan struct{}
 }
 
-func startTee() (*tee, error) {
+func startTee(out *os.File, log *logFile) (*tee, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	// A command that changes its user can then still open /dev/stdout.
 	_ = w.Chmod(0o666)
-	t := &tee{reader: r, writer: w, copied: make(chan struct{})}
+	t := &tee{reader: r, writer: w, out: out, log: log, copied: make(chan struct{})}
 	go func() {
 		defer close(t.copied)
 		if _, err := io.Copy(t, r); errors.Is(err, os.ErrDeadlineExceeded) {
@@ -46,7 +48,8 @@ func startTee() (*tee, error) {
 
 // Write never fails: a step does not depend on its log being read.
 func (t *tee) Write(p []byte) (int, error) {
-	_, _ = os.Stdout.Write(p)
+	_, _ = t.out.Write(p)
+	t.log.write(p)
 	if len(t.kept) > 2*maxResult {
 		t.kept = t.kept[:copy(t.kept, t.kept[len(t.kept)-maxResult-len("\n"):])]
 	}
@@ -65,11 +68,25 @@ func (t *tee) drain() {
 	_, _ = io.CopyN(t, t.reader, int64(waiting))
 }
 
-// result is for after the command has exited.
+// or returns what the command is to write to, which is direct if t is nil.
+func (t *tee) or(direct *os.File) *os.File {
+	if t == nil {
+		return direct
+	}
+	return t.writer
+}
+
+// end returns once all that the command wrote has been passed on. t may be nil.
+func (t *tee) end(until time.Time) {
+	if t != nil {
+		_ = t.writer.Close()
+		_ = t.reader.SetReadDeadline(until)
+		<-t.copied
+	}
+}
+
+// result is for after end.
 func (t *tee) result() string {
-	_ = t.writer.Close()
-	_ = t.reader.SetReadDeadline(time.Now().Add(stragglers))
-	<-t.copied
 	return string(lastBytes(bytes.TrimSuffix(t.kept, []byte("\n")), maxResult))
 }
 

@@ -28,7 +28,7 @@ trap 'exit 130' INT TERM
 "$tools/real-cluster" install
 bin/oarlock manifests >"$dir/manifests.yaml"
 "$tools/outcomes-cluster" "$dir" oarlock "$dir/manifests.yaml"
-"$tools/real-cluster" image "$dir" oarlock-helper:test - bin/oarlock-exec
+"$tools/real-cluster" image "$dir" oarlock-helper:test - bin/oarlock-exec bin/oarlock-io
 
 # The replicas get the service account's token, and so the rights of the manifests and no more.
 token=$(inside kubectl -n oarlock create token oarlock-controller --duration 24h)

@@ -10,8 +10,8 @@ const module = "oarlock.dev/oarlock/"
 
 // layers lists the controller's packages in import order: each may import only those before it.
 var layers = []string{
-	"api", "spec", "config", "permit", "expr", "timetable", "plan", "nodes", "wire", "pod", "engine",
-	"executor", "image", "metrics", "store", "locks", "database", "lockdb", "archive", "memo", "operator", "cron", "gc", "host", "replica",
+	"api", "wire", "job", "spec", "config", "permit", "expr", "timetable", "plan", "nodes", "pod", "engine",
+	"executor", "driver", "artifact", "image", "metrics", "store", "locks", "database", "lockdb", "archive", "memo", "operator", "cron", "gc", "host", "replica",
 }
 
 // pure packages decide and do nothing else.
@@ -81,6 +81,8 @@ func importFault(f source, path string) string {
 	switch {
 	case top != topFolder(dir) && !slices.Contains(mayImport[top], topFolder(dir)):
 		return fmt.Sprintf("%s may not import %s", top, topFolder(dir))
+	case (to == "driver" || to == "artifact") && from != "artifact" && f.dir != "cmd/oarlock-io":
+		return "only oarlock-io links the storage libraries"
 	case slices.Contains(pure, from) && !slices.Contains(pure, to):
 		return from + " is pure"
 	case from != "" && slices.Index(layers, to) > slices.Index(layers, from):

@@ -33,6 +33,7 @@ func TestEachRuleCatchesABadSample(t *testing.T) {
 		{"shard/a.go", `import "oarlock.dev/oarlock/controller/api"`, "shard may not import controller"},
 		{"controller/a.go", `import "oarlock.dev/oarlock/cmd/internal/tree"`, "controller may not import cmd"},
 		{"controller/internal/plan/a.go", `import "oarlock.dev/oarlock/controller/internal/engine"`, "plan comes before engine"},
+		{"controller/a.go", `import "oarlock.dev/oarlock/controller/internal/driver"`, "only oarlock-io links"},
 		{engine, `import "oarlock.dev/oarlock/telemetry"`, "engine is pure"},
 		{engine, `import "k8s.io/client-go/rest"`, "engine is pure"},
 		{"controller/a.go", `import "k8s.io/client-go/kubernetes/scheme"`, "uses internal/kube"},

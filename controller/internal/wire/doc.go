@@ -1,4 +1,4 @@
-// Package wire is what the controller and oarlock-exec say to each other.
+// Package wire is what the controller and the helpers in pods say to each other.
 //
 // The controller hands each wrapped container a Task in an environment variable.
 // One container of the pod answers with a Report: in a frame at the start of its
@@ -8,4 +8,5 @@
 //
 // Pods outlive the controller that made them, so these formats only ever gain
 // fields. The package uses the standard library alone, to keep oarlock-exec small.
+// What oarlock-io is asked to do is in package job; its answer is a Report too.
 package wire

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Report is what oarlock-exec says about a step.
+// Report is what a helper says about a step.
 type Report struct {
 	// PodUID and Final are for a task result, which may be an earlier pod's, or hold only progress.
 	PodUID string `json:"-"`
@@ -20,7 +20,24 @@ type Report struct {
 	// Error says why some output is missing.
 	Error    string `json:"error,omitempty"`
 	Progress string `json:"progress,omitempty"`
+	// Artifacts names the outputs that were stored whole.
+	Artifacts []string `json:"artifacts,omitempty"`
+	// Verdict is set by a helper that is itself the step.
+	Verdict *Verdict `json:"verdict,omitempty"`
 }
+
+// Verdict is a node's final phase and its message.
+type Verdict struct {
+	Phase   string `json:"phase"`
+	Message string `json:"message,omitempty"`
+}
+
+// The phases of a Verdict.
+const (
+	Succeeded = "Succeeded"
+	Failed    = "Failed"
+	Errored   = "Error"
+)
 
 // The kubelet reads the last MaxMessage bytes of a termination message, and then
 // keeps the first MaxPodMessages / containers of those. It marks neither cut.

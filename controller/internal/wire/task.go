@@ -71,6 +71,8 @@ type Task struct {
 	Attempts   int           `json:"attempts,omitempty"`
 	RetryDelay time.Duration `json:"retryDelay,omitempty"`
 
+	// Log keeps the command's output in the container's LogPath.
+	Log     bool        `json:"log,omitempty"`
 	Collect *Collection `json:"collect,omitempty"`
 	// Deliver is nil if there is no report, or if a relay delivers it.
 	Deliver *Delivery `json:"deliver,omitempty"`
@@ -83,7 +85,24 @@ type Collection struct {
 	Parameters []Parameter `json:"parameters,omitempty"`
 	// After are the containers that may still write the parameters' files.
 	After []string `json:"after,omitempty"`
+	// Stage lists the output artifacts that only this container can see.
+	Stage []Staging `json:"stage,omitempty"`
 }
+
+// Staging packs a file or folder into its StagedPath. Format is a pack.Format.
+type Staging struct {
+	Name     string `json:"name"`
+	Path     string `json:"path"`
+	Format   string `json:"format"`
+	Level    int    `json:"level,omitempty"`
+	Optional bool   `json:"optional,omitempty"`
+}
+
+// StagedPath returns where in SharedDir an output artifact waits to be stored.
+func StagedPath(name string) string { return "staged/" + name }
+
+// LogPath returns where in SharedDir a container's output is kept.
+func LogPath(container string) string { return "ctr/" + container + "/combined" }
 
 // Parameter is an output. It takes its Default if it has no Path, or one that cannot be read.
 type Parameter struct {
@@ -110,8 +129,11 @@ type Delivery struct {
 // Encode returns the task as text with no dollar sign, which Kubernetes therefore leaves alone.
 func (t Task) Encode() string {
 	t.Version = version
-	return strings.ReplaceAll(string(marshal(t)), "$", `\u0024`)
+	return EncodeVariable(t)
 }
+
+// EncodeVariable is Encode for any value that has a JSON form.
+func EncodeVariable(v any) string { return strings.ReplaceAll(string(marshal(v)), "$", `\u0024`) }
 
 // ParseTask refuses a task that asks for something that this helper does not know.
 func ParseTask(text string) (Task, error) {

@@ -30,6 +30,7 @@ type taskResult struct {
 	APIVersion string   `json:"apiVersion"`
 	Kind       string   `json:"kind"`
 	Metadata   metadata `json:"metadata"`
+	Phase      *string  `json:"phase,omitempty"`
 	Message    *string  `json:"message,omitempty"`
 	Outputs    *outputs `json:"outputs,omitempty"`
 	Progress   string   `json:"progress"`
@@ -52,6 +53,11 @@ type owner struct {
 type outputs struct {
 	Result     *string      `json:"result"`
 	Parameters []namedValue `json:"parameters"`
+	Artifacts  []named      `json:"artifacts"`
+}
+
+type named struct {
+	Name string `json:"name"`
 }
 
 type namedValue struct {
@@ -87,6 +93,12 @@ func (d *Delivery) TaskResult(r *Report, shard string) []byte {
 		for _, name := range slices.Sorted(maps.Keys(r.Parameters)) {
 			t.Outputs.Parameters = append(t.Outputs.Parameters, namedValue{name, r.Parameters[name]})
 		}
+		for _, name := range r.Artifacts {
+			t.Outputs.Artifacts = append(t.Outputs.Artifacts, named{name})
+		}
+		if t.Phase = new(""); r.Verdict != nil {
+			t.Phase, t.Message = &r.Verdict.Phase, &r.Verdict.Message
+		}
 	}
 	return marshal(t)
 }
@@ -105,8 +117,14 @@ func ParseTaskResult(object []byte) (*Report, error) {
 	if t.Message != nil {
 		r.Error = *t.Message
 	}
+	if t.Phase != nil && *t.Phase != "" {
+		r.Verdict, r.Error = &Verdict{*t.Phase, r.Error}, ""
+	}
 	if t.Outputs != nil {
 		r.Result = t.Outputs.Result
+		for _, a := range t.Outputs.Artifacts {
+			r.Artifacts = append(r.Artifacts, a.Name)
+		}
 		for _, p := range t.Outputs.Parameters {
 			if r.Parameters == nil {
 				r.Parameters = map[string]string{}

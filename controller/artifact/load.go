@@ -1,0 +1,245 @@
+//go:build linux
+
+package artifact
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/driver"
+	"oarlock.dev/oarlock/controller/internal/job"
+	"oarlock.dev/oarlock/internal/pack"
+)
+
+// envUnpackLimit, in bytes, takes the place of pack.Limit.
+const envUnpackLimit = "OARLOCK_UNPACK_LIMIT"
+
+// What a draft holds.
+const (
+	fetchedName  = "fetched"
+	unpackedName = "unpacked"
+)
+
+// draft is an input on its way: a hidden folder of its volume, from which one rename takes it to its place.
+type draft struct {
+	*job.File
+	volume *os.Root
+	name   string
+	// top is the artifact's path in the folder, or empty if it is optional and missing.
+	top string
+}
+
+// loadAll fetches side by side, and places in order, since one input may lie inside another.
+func (h *helper) loadAll(ctx context.Context, inputs []job.File) error {
+	drafts := make([]draft, len(inputs))
+	failure := func(i int, err error) error { return fmt.Errorf("artifact %s failed to load: %w", inputs[i].Name, err) }
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(artifactsAtATime)
+	for i := range inputs {
+		d := &drafts[i]
+		defer d.discard()
+		group.Go(func() error {
+			if err := h.load(ctx, d, &inputs[i]); err != nil {
+				return failure(i, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i, d := range drafts {
+		if d.top == "" {
+			continue
+		}
+		err := pack.Move(d.volume, path.Join(d.name, d.top), d.Within)
+		if err == nil && d.Mode != nil {
+			err = setMode(d.volume, d.Within, fs.FileMode(*d.Mode).Perm(), d.RecurseMode)
+		}
+		if err != nil {
+			return failure(i, err)
+		}
+	}
+	return nil
+}
+
+func (d *draft) discard() {
+	if d.volume != nil {
+		_ = d.volume.RemoveAll(d.name) // What stays behind is hidden, and harms nothing.
+		d.volume.Close()
+	}
+}
+
+func (h *helper) load(ctx context.Context, d *draft, f *job.File) (err error) {
+	d.File, d.name = f, ".oarlock-"+rand.Text()
+	if d.volume, err = os.OpenRoot(f.Volume); err != nil {
+		return err
+	}
+	root, err := subRoot(d.volume, d.name)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	top, err := h.fetch(ctx, &f.Artifact, root)
+	if f.Optional && errors.Is(err, driver.ErrNotFound) {
+		h.say("optional artifact %s is missing: %v", f.Name, err)
+		return nil
+	}
+	d.top = top
+	return err
+}
+
+func subRoot(parent *os.Root, name string) (*os.Root, error) {
+	if err := parent.Mkdir(name, 0o755); err != nil {
+		return nil, err
+	}
+	return parent.OpenRoot(name)
+}
+
+// fetch brings an artifact into an empty folder, unpacked, and returns its path there.
+func (h *helper) fetch(ctx context.Context, a *storage.Artifact, root *os.Root) (top string, err error) {
+	switch {
+	case a.Raw != nil:
+		return fetchedName, root.WriteFile(fetchedName, []byte(a.Raw.Data), 0o644)
+	case a.Git != nil:
+		return fetchedName, h.Retry(ctx, func() error {
+			if err := root.RemoveAll(fetchedName); err != nil {
+				return err
+			}
+			return h.Clone(ctx, a.Git, filepath.Join(root.Name(), fetchedName))
+		})
+	}
+	store, err := h.open(ctx, &a.Location)
+	if err != nil {
+		return "", err
+	}
+	key := a.Key()
+	if err = driver.ErrNotFound; a.HTTP != nil || a.Artifactory != nil || !strings.HasSuffix(key, "/") {
+		err = h.get(ctx, store, key, root, fetchedName)
+	}
+	if err == nil {
+		return unpack(a, root)
+	}
+	if !errors.Is(err, driver.ErrNotFound) {
+		return "", err
+	}
+	keys, listErr := h.list(ctx, store, key)
+	switch {
+	case errors.Is(listErr, errors.ErrUnsupported):
+		return "", err
+	case listErr != nil:
+		return "", listErr
+	case len(keys) == 0:
+		return "", fmt.Errorf("key %s: %w", key, driver.ErrNotFound)
+	}
+	return unpackedName, h.getFolder(ctx, store, folder(key), keys, root)
+}
+
+func (h *helper) get(ctx context.Context, store driver.Store, key string, root *os.Root, name string) error {
+	return h.Retry(ctx, func() error {
+		file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+		if err != nil {
+			return err
+		}
+		return cmp.Or(store.Get(ctx, key, file), file.Close())
+	})
+}
+
+func (h *helper) getFolder(ctx context.Context, store driver.Store, prefix string, keys []string, parent *os.Root) error {
+	root, err := subRoot(parent, unpackedName)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(filesAtATime)
+	for _, key := range keys {
+		group.Go(func() error {
+			name := "./" + strings.TrimPrefix(key, prefix)
+			err := root.MkdirAll(path.Dir(name), 0o755)
+			// A key that ends in a slash only marks a folder.
+			if err == nil && !strings.HasSuffix(name, "/") {
+				err = h.get(ctx, store, key, root, name)
+			}
+			if errors.Is(err, driver.ErrNotFound) {
+				return fmt.Errorf("key %s was deleted while its folder was being read", key)
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// unpack takes a file for a gzipped tar by its content, unless the artifact says what it is.
+func unpack(a *storage.Artifact, root *os.Root) (top string, err error) {
+	content, done, err := openSection(root, fetchedName)
+	if err != nil {
+		return "", err
+	}
+	defer done()
+	format, _ := job.Packing(a)
+	declared := a.Zipped() || a.Archive != nil && a.Archive.Tar != nil
+	if a.Unpacked() || !declared && !pack.IsTarGz(content) {
+		return fetchedName, nil
+	}
+	limit := pack.Limit(content.Size())
+	if text := os.Getenv(envUnpackLimit); text != "" {
+		if limit, err = strconv.ParseInt(text, 10, 62); err != nil {
+			return "", fmt.Errorf("%s: %w", envUnpackLimit, err)
+		}
+	}
+	into, err := subRoot(root, unpackedName)
+	if err != nil {
+		return "", err
+	}
+	defer into.Close()
+	top, err = pack.Unpack(into, content, pack.Format(format), limit)
+	return path.Join(unpackedName, top), errors.Join(err, root.Remove(fetchedName))
+}
+
+// openSection refuses all but a regular file: a named pipe would keep the step from ever ending.
+func openSection(root *os.Root, name string) (content *io.SectionReader, done func(), err error) {
+	info, err := root.Stat(name)
+	if err == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%s is not a regular file", name)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	file, err := root.Open(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	return io.NewSectionReader(file, 0, info.Size()), func() { file.Close() }, nil
+}
+
+// setMode comes to each folder last, since the mode may close it. It passes over links.
+func setMode(root *os.Root, name string, mode fs.FileMode, recurse bool) error {
+	info, err := root.Lstat(name)
+	if err != nil || info.Mode().Type() == fs.ModeSymlink {
+		return err
+	}
+	if recurse && info.IsDir() {
+		entries, err := fs.ReadDir(root.FS(), name)
+		for i := 0; err == nil && i < len(entries); i++ {
+			err = setMode(root, path.Join(name, entries[i].Name()), mode, true)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return root.Chmod(name, mode)
+}

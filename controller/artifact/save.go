@@ -1,0 +1,136 @@
+//go:build linux
+
+package artifact
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/driver"
+	"oarlock.dev/oarlock/controller/internal/job"
+	"oarlock.dev/oarlock/controller/internal/wire"
+	"oarlock.dev/oarlock/internal/pack"
+)
+
+// errAbsent says that the step left nothing at an output's path.
+var errAbsent = errors.New("no such file or directory")
+
+// saveAll returns the names of the outputs and logs that it stored whole, and the first failure.
+func (h *helper) saveAll(ctx context.Context, s *job.Save) (saved []string, first error) {
+	files := slices.Clone(s.Outputs)
+	for i, log := range s.Logs {
+		log.Archive, log.Path = &storage.Archive{None: &struct{}{}}, "the log of "+s.Containers[i]
+		files = append(files, job.File{Artifact: log, Volume: h.sharedDir, Within: wire.LogPath(s.Containers[i])})
+	}
+	for i, err := range eachOf(len(files), func(i int) error { return h.save(ctx, &files[i]) }) {
+		switch f := &files[i]; {
+		case err == nil:
+			saved = append(saved, f.Name)
+		case !f.Optional || !errors.Is(err, errAbsent):
+			err = fmt.Errorf("output artifact %s: %w", f.Name, err)
+			h.say("%v", err)
+			first = cmp.Or(first, err)
+		}
+	}
+	return saved, first
+}
+
+func (h *helper) save(ctx context.Context, f *job.File) error {
+	volume, within := f.Volume, f.Within
+	if volume == "" {
+		volume, within = h.sharedDir, wire.StagedPath(f.Name)
+	}
+	root, err := os.OpenRoot(volume)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if _, err := root.Stat(within); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s: %w", f.Path, errAbsent)
+	} else if err != nil {
+		return err
+	}
+	store, err := h.open(ctx, &f.Location)
+	if err != nil {
+		return err
+	}
+	switch {
+	case f.Volume == "":
+		err = h.putStaged(ctx, store, &f.Artifact, root, within)
+	case f.Unpacked():
+		err = h.putEach(ctx, store, f.Key(), func(visit func(pack.Member) error) error { return pack.Files(root.FS(), within, visit) })
+	default:
+		err = h.putPacked(ctx, store, &f.Artifact, root.FS(), within)
+	}
+	if finisher, ok := store.(driver.Finisher); ok && err == nil {
+		return h.Retry(ctx, func() error { return finisher.Finish(ctx, f.Key()) })
+	}
+	return err
+}
+
+func (h *helper) put(ctx context.Context, store driver.Store, key string, content *io.SectionReader) error {
+	return h.Retry(ctx, func() error { return store.Put(ctx, key, content) })
+}
+
+func (h *helper) putStaged(ctx context.Context, store driver.Store, a *storage.Artifact, shared *os.Root, name string) error {
+	archive, done, err := openSection(shared, name)
+	if err != nil {
+		return err
+	}
+	defer done()
+	// The pod's storage is freed now, and not only when the pod is deleted.
+	defer func() { _ = shared.Remove(name) }()
+	if !a.Unpacked() {
+		return h.put(ctx, store, a.Key(), archive)
+	}
+	return h.putEach(ctx, store, a.Key(), func(visit func(pack.Member) error) error { return pack.Members(archive, visit) })
+}
+
+// putEach stores a file under the key, or each file of a folder below it.
+func (h *helper) putEach(ctx context.Context, store driver.Store, key string, members func(visit func(pack.Member) error) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(filesAtATime)
+	err := members(func(m pack.Member) error {
+		group.Go(func() error {
+			content, done, err := m.Open()
+			if err != nil {
+				return err
+			}
+			defer done()
+			if m.Name == "" {
+				return h.put(ctx, store, key, content)
+			}
+			return h.put(ctx, store, path.Join(key, m.Name), content)
+		})
+		return ctx.Err()
+	})
+	return cmp.Or(group.Wait(), err)
+}
+
+// putPacked packs into a file first, so that the upload can be sent in parts, and sent again.
+func (h *helper) putPacked(ctx context.Context, store driver.Store, a *storage.Artifact, tree fs.FS, within string) error {
+	spool, err := os.CreateTemp(h.scratchDir, "")
+	if err != nil {
+		return err
+	}
+	defer spool.Close()
+	format, level := job.Packing(a)
+	if err := cmp.Or(os.Remove(spool.Name()), pack.Write(spool, tree, within, path.Base(a.Path), pack.Format(format), level)); err != nil {
+		return err
+	}
+	size, err := spool.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	return h.put(ctx, store, a.Key(), io.NewSectionReader(spool, 0, size))
+}

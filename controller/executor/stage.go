@@ -1,0 +1,85 @@
+//go:build linux
+
+package executor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"oarlock.dev/oarlock/controller/internal/wire"
+	"oarlock.dev/oarlock/internal/pack"
+)
+
+// stage packs the output artifacts for oarlock-io. It goes on after an error, and reports the first.
+func (c *container) stage(report *wire.Report) {
+	for _, s := range c.task.Collect.Stage {
+		_, err := os.Stat(s.Path)
+		if s.Optional && errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err == nil {
+			err = stageOne(s, filepath.Join(c.sharedDir, wire.StagedPath(s.Name)))
+		}
+		if err != nil && report.Error == "" {
+			report.Error = fmt.Sprintf("output artifact %s: %v", s.Name, err)
+		}
+	}
+}
+
+// stageOne gives the archive its name only once it is whole.
+func stageOne(s wire.Staging, target string) error {
+	source, err := filepath.Abs(s.Path)
+	if err := errors.Join(err, os.MkdirAll(filepath.Dir(target), 0o777)); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(target+".partial", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	top, _ := filepath.Rel("/", source) // It is absolute.
+	if err := errors.Join(pack.Write(f, os.DirFS("/"), top, filepath.Base(top), pack.Format(s.Format), s.Level), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), target)
+}
+
+// logFile keeps both of a command's streams. Its methods do nothing on nil.
+type logFile struct {
+	mu   sync.Mutex
+	file *os.File
+	err  error
+}
+
+func createLog(path string) (*logFile, error) {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	return &logFile{file: f}, nil
+}
+
+func (l *logFile) write(p []byte) {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err == nil {
+		_, l.err = l.file.Write(p)
+	}
+}
+
+// close removes a log that has a gap, so that it is not archived as if it were whole.
+func (l *logFile) close() {
+	if l == nil {
+		return
+	}
+	if err := errors.Join(l.err, l.file.Close()); err != nil {
+		warn(errors.Join(err, os.Remove(l.file.Name())))
+	}
+}

@@ -1,0 +1,119 @@
+package driver
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+
+	"oarlock.dev/oarlock/controller/api/storage"
+)
+
+// web is a plain HTTP server, or Artifactory. A key is a URL's path.
+type web struct {
+	client         *http.Client
+	base           *url.URL
+	headers        []storage.Header
+	user, password string
+}
+
+func (e *Env) openHTTP(ctx context.Context, h *storage.HTTP) (Store, error) {
+	base, err := url.Parse(h.URL)
+	if err != nil {
+		return nil, err
+	}
+	var auth storage.HTTPAuth
+	if h.Auth != nil {
+		auth = *h.Auth
+	}
+	read, config := secrets{env: e}, &tls.Config{MinVersion: tls.VersionTLS12}
+	w := &web{base: base, headers: h.Headers, user: read.word(auth.BasicAuth.UsernameSecret), password: read.word(auth.BasicAuth.PasswordSecret)}
+	certificate, key := read.exact(auth.ClientCert.ClientCertSecret), read.exact(auth.ClientCert.ClientKeySecret)
+	grant := clientcredentials.Config{
+		ClientID: read.word(auth.OAuth2.ClientIDSecret), ClientSecret: read.word(auth.OAuth2.ClientSecretSecret),
+		TokenURL: read.word(auth.OAuth2.TokenURLSecret), Scopes: auth.OAuth2.Scopes, EndpointParams: url.Values{},
+	}
+	if read.err != nil {
+		return nil, read.err
+	}
+	if certificate != "" || key != "" {
+		pair, err := tls.X509KeyPair([]byte(certificate), []byte(key))
+		if err != nil {
+			return nil, fmt.Errorf("http.auth.clientCert: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	w.client = &http.Client{Transport: e.transfers(config)}
+	if grant.TokenURL != "" {
+		for _, param := range auth.OAuth2.EndpointParams {
+			grant.EndpointParams.Add(param.Key, param.Value)
+		}
+		w.client = grant.Client(context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, w.client))
+	}
+	return w, nil
+}
+
+// address keeps the URL as it was written, escapes and all, unless the key is another.
+func (w *web) address(key string) string {
+	u := *w.base
+	if key != u.Path {
+		u.Path, u.RawPath = key, ""
+	}
+	return u.String()
+}
+
+func (w *web) send(request *http.Request, read func(io.Reader) error) error {
+	for _, h := range w.headers {
+		AddHeader(request, h.Name, h.Value)
+	}
+	if w.user != "" || w.password != "" {
+		request.SetBasicAuth(w.user, w.password)
+	}
+	return exchange(w.client, request, read)
+}
+
+// AddHeader knows that package http keeps one header apart.
+func AddHeader(request *http.Request, name, value string) {
+	if strings.EqualFold(name, "Host") {
+		request.Host = value
+	} else {
+		request.Header.Add(name, value)
+	}
+}
+
+func (w *web) call(ctx context.Context, method, key string, read func(io.Reader) error) error {
+	request, err := http.NewRequestWithContext(ctx, method, w.address(key), nil)
+	if err != nil {
+		return err
+	}
+	return w.send(request, read)
+}
+
+func (w *web) Get(ctx context.Context, key string, into *os.File) error {
+	return w.call(ctx, http.MethodGet, key, copyInto(into))
+}
+
+func (w *web) Put(ctx context.Context, key string, content *io.SectionReader) error {
+	request, err := upload(ctx, http.MethodPut, w.address(key), content)
+	if err != nil {
+		return err
+	}
+	return w.send(request, nil)
+}
+
+func (w *web) List(context.Context, string) ([]string, error) {
+	return nil, fmt.Errorf("listing the files of an HTTP server: %w", errors.ErrUnsupported)
+}
+
+// Delete refuses, as in Argo: a URL that takes a PUT may do anything with a DELETE.
+func (w *web) Delete(context.Context, string) error {
+	return fmt.Errorf("deleting from an HTTP server: %w", errors.ErrUnsupported)
+}

@@ -1,0 +1,68 @@
+// Package podnet leads from this machine's network into the embedded cluster's, which has no route to it.
+//
+// oarlock-io runs in the former there, to reach stores and servers, and comes through here to reach a pod.
+// A caller connects to [Socket] and sends the address on a line. The node answers with an empty line and
+// then carries bytes both ways, or else with the cause of its failure.
+package podnet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+)
+
+const (
+	// Env is set to the pods' addresses, as a prefix, in a container that has Socket.
+	Env    = "OARLOCK_POD_NETWORK"
+	Socket = "/run/oarlock-pods.sock"
+
+	maxLine = 1024
+)
+
+// Dial connects to a pod's IP and port.
+func Dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", Socket)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	_, err = fmt.Fprintln(conn, address)
+	cause, readErr := readLine(conn)
+	if err = errors.Join(err, readErr); cause != "" {
+		err = errors.New(cause)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: err}
+	}
+	return conn, nil
+}
+
+// Answer reads a caller's address, and returns the connection that dial makes to it, or nil.
+func Answer(caller net.Conn, dial func(address string) (net.Conn, error)) net.Conn {
+	address, err := readLine(caller)
+	if err != nil {
+		return nil
+	}
+	pod, err := dial(address)
+	if err != nil {
+		fmt.Fprintln(caller, strings.TrimPrefix(err.Error(), "dial tcp "))
+		return nil
+	}
+	fmt.Fprintln(caller)
+	return pod
+}
+
+// readLine reads no byte past the line.
+func readLine(r io.Reader) (string, error) {
+	var line []byte
+	for next := make([]byte, 1); len(line) < maxLine; line = append(line, next[0]) {
+		if _, err := io.ReadFull(r, next); err != nil || next[0] == '\n' {
+			return string(line), err
+		}
+	}
+	return "", errors.New("the line is too long")
+}
