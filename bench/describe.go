@@ -62,6 +62,7 @@ func (o Options) notes(s scenario) []string {
 	add(o.RealPods, "What an executor writes from inside a real pod does not pass the proxy, and is not counted.")
 	add(s.form == load.Given && !o.RealPods, fmt.Sprintf("No pod ran: each succeeded, with %q for every output.", o.StepOutput))
 	add(s.form == load.Suspended, "A step is here one workflow taken up and suspended.")
+	add(s.bystander, "Beside locks, the small workflows share a semaphore under a limit on parallelism, and as many workflows as the burst has wait for another.")
 	return notes
 }
 

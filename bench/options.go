@@ -171,9 +171,9 @@ func (o Options) checkScenario(s scenario) error {
 	case !s.failover && o.Freeze != 0:
 		return errors.New("--freeze is for failover")
 	case s.twoNamespaces && o.Beside == 0:
-		return errors.New("--beside: fairness needs a rate for the second namespace")
+		return fmt.Errorf("--beside: %s needs a rate for the second namespace", s.name)
 	case s.twoNamespaces && o.Cluster != nil:
-		return errors.New("fairness needs a controller that sees every namespace, which the harness does not run in your cluster: leave out --kubeconfig")
+		return fmt.Errorf("%s needs a controller that sees every namespace, which the harness does not run in your cluster: leave out --kubeconfig", s.name)
 	}
 	return nil
 }

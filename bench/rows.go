@@ -48,6 +48,12 @@ func (o Options) rows(s scenario) (rows []*report.Row) {
 			}
 		}
 	}
+	for _, row := range rows {
+		if again := *row; s.bystander && row.Engine == string(fleet.Oarlock) {
+			again.Name, again.Locks = row.Name+" beside locks", true
+			rows = append(rows, &again)
+		}
+	}
 	return rows
 }
 
@@ -77,9 +83,9 @@ func ratios(rows []*report.Row) []report.Ratio {
 		if row.Engine != string(fleet.Oarlock) {
 			continue
 		}
-		compared := map[[3]bool]bool{}
+		compared := map[[4]bool]bool{}
 		for j, other := range rows {
-			same := [3]bool{row.WorkflowSteps == other.WorkflowSteps, row.Shards == other.Shards, row.Replicas == other.Replicas}
+			same := [4]bool{row.WorkflowSteps == other.WorkflowSteps, row.Shards == other.Shards, row.Replicas == other.Replicas, row.Locks == other.Locks}
 			oneApart := len(slices.DeleteFunc(slices.Clone(same[:]), func(equal bool) bool { return equal })) == 1
 			switch {
 			case fleet.Engine(other.Engine).Peer() && same[0]:
@@ -112,6 +118,9 @@ func (o Options) plan(s scenario, row *report.Row) trial.Plan {
 	}
 	if o.Beside > 0 {
 		p.Beside.Count = maxWorkflows
+	}
+	if row.Locks {
+		p.Queued = o.Workflows
 	}
 	if s.twoNamespaces {
 		p.Site.NamespaceCount = 2

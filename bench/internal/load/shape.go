@@ -30,9 +30,14 @@ type Shape struct {
 	Image string
 	// Collected asks for each pod to be deleted as soon as it ends, which is when a stale controller repeats steps.
 	Collected bool
+	// Semaphore, if set, is the key in Limits of one that the workflow takes.
+	Semaphore string
 	// Workflow is the JSON of a Given one.
 	Workflow json.RawMessage
 }
+
+// Limits is the ConfigMap of semaphores.
+const Limits = "limits"
 
 // suspendedNode follows a Suspended workflow's name, in that of the node that waits.
 const suspendedNode = "[0].wait"
@@ -56,12 +61,15 @@ func (s Shape) document() []byte {
 	case Idle:
 		steps = `[{"name":"s","template":"step","when":"false"}]`
 	}
-	podGC := ""
+	settings := ""
 	if s.Collected {
-		podGC = `"podGC":{"strategy":"OnPodCompletion","deleteDelayDuration":"0s"},`
+		settings = `"podGC":{"strategy":"OnPodCompletion","deleteDelayDuration":"0s"},`
+	}
+	if s.Semaphore != "" {
+		settings += fmt.Sprintf(`"synchronization":{"semaphores":[{"configMapKeyRef":{"name":%q,"key":%q}}]},`, Limits, s.Semaphore)
 	}
 	image, _ := json.Marshal(s.Image) // A string always marshals.
 	// With no command, a controller would ask the image's registry for one.
 	return fmt.Appendf(nil, `{"apiVersion":"argoproj.io/v1alpha1","kind":"Workflow","spec":{%s"entrypoint":"main","templates":[`+
-		`{"name":"main","steps":[%s]},{"name":"step","container":{"image":%s,"command":["true"]}}%s]}}`, podGC, steps, image, more)
+		`{"name":"main","steps":[%s]},{"name":"step","container":{"image":%s,"command":["true"]}}%s]}}`, settings, steps, image, more)
 }

@@ -40,6 +40,10 @@ const (
 	Conflicts     Figure = "conflictsPerStep"
 	EtcdWrites    Figure = "etcdWrites"
 
+	EtcdWritesPerStep Figure = "etcdWritesPerStep"
+	// LockWrites are for the small workflows' locks, and are not among EtcdWrites.
+	LockWrites Figure = "etcdWritesForLocksElsewhere"
+
 	RunTwice  Figure = "stepsRunTwice"
 	Backwards Figure = "nodesGoneBackwards"
 	Stuck     Figure = "workflowsStuck"
@@ -93,6 +97,8 @@ var catalog = []entry{
 	{Bytes, "traffic, KiB a step", cost},
 	{Conflicts, "409s a step", fact},
 	{EtcdWrites, "writes to Oarlock's etcd", fact},
+	{EtcdWritesPerStep, "writes to Oarlock's etcd, a step", fact},
+	{LockWrites, "more such writes, for locks elsewhere", fact},
 	{RunTwice, "steps run twice", fault},
 	{Backwards, "nodes gone backwards", fault},
 	{Stuck, "workflows stuck", fault},

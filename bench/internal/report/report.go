@@ -30,6 +30,8 @@ type Row struct {
 	Shards int `json:"shards,omitempty"`
 	// WorkflowSteps is how many steps each workflow has, unless it is the user's.
 	WorkflowSteps int `json:"workflowSteps,omitempty"`
+	// Locks says that locks and limits were in use in another namespace.
+	Locks bool `json:"locks,omitempty"`
 	// Figures are the medians of the runs'. Of a fault they give the worst, so that none is hidden.
 	Figures Figures `json:"figures"`
 	Runs    []Run   `json:"runs"`

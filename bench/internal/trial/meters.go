@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -19,7 +20,28 @@ type usage struct {
 	controllers        []fleet.Usage
 	apiServer, harness time.Duration
 	requests           []meter.Traffic
-	etcdWrites         int
+	etcdWrites         etcdWrites
+}
+
+// etcdWrites counts the transactions that changed Oarlock's own keys. The renewal of a lease is none.
+type etcdWrites struct {
+	// locking are those for a workflow that the plan has take locks, and other are all the rest.
+	locking, other int
+}
+
+// count takes whole transactions, as a watch brings them.
+func (w *etcdWrites) count(events []*clientv3.Event, isLocking func(key string) bool) {
+	revisions := map[int64]bool{}
+	for _, event := range events {
+		revisions[event.Kv.ModRevision] = revisions[event.Kv.ModRevision] || isLocking(string(event.Kv.Key))
+	}
+	for _, locking := range revisions {
+		if locking {
+			w.locking++
+		} else {
+			w.other++
+		}
+	}
 }
 
 func (t *trial) readProcesses() (usage, error) {
@@ -52,22 +74,23 @@ func (t *trial) startMeters(ctx context.Context) (stop func() (usage, error), _ 
 	}, nil
 }
 
-// countEtcdWrites counts the changes to Oarlock's own keys. The renewal of a lease is none.
-func (t *trial) countEtcdWrites(ctx context.Context) (stop func() (int, error), _ error) {
+func (t *trial) countEtcdWrites(ctx context.Context) (stop func() (etcdWrites, error), _ error) {
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{t.site.Cluster.EtcdEndpoint()}, Logger: zap.NewNop()})
 	if err != nil {
 		return nil, err
 	}
 	changes := client.Watch(ctx, "/oarlock/", clientv3.WithPrefix())
-	var count int
+	var writes etcdWrites
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		for batch := range changes {
-			count += len(batch.Events)
+			writes.count(batch.Events, func(key string) bool {
+				return t.Queued > 0 && strings.Contains(key, "/tickets/"+t.Beside.Namespace+"/")
+			})
 		}
 	}()
-	return func() (int, error) {
+	return func() (etcdWrites, error) {
 		select {
 		case <-done:
 			err = errors.New("the harness lost its watch of etcd")
@@ -75,6 +98,6 @@ func (t *trial) countEtcdWrites(ctx context.Context) (stop func() (int, error), 
 		}
 		client.Close()
 		<-done
-		return count, err
+		return writes, err
 	}, nil
 }

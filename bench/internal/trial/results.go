@@ -79,7 +79,10 @@ func (t *trial) addControllers(f report.Figures, used usage) {
 		f[report.PeakMemory] = mib(peak)
 	}
 	if t.Fleet.Engine == fleet.Oarlock {
-		f[report.EtcdWrites] = float64(used.etcdWrites)
+		f[report.EtcdWrites] = float64(used.etcdWrites.other)
+	}
+	if t.Queued > 0 {
+		f[report.LockWrites] = float64(used.etcdWrites.locking)
 	}
 }
 
@@ -90,6 +93,9 @@ func (t *trial) addCosts(f report.Figures, used usage, steps float64) {
 	}
 	if t.Site.Remote == nil {
 		f[report.APIServerCPU] = milliseconds(used.apiServer) / steps
+	}
+	if writes, ok := f[report.EtcdWrites]; ok {
+		f[report.EtcdWritesPerStep] = writes / steps
 	}
 	f[report.HarnessCPU] = milliseconds(used.harness) / steps
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,6 +26,8 @@ type Plan struct {
 	Fleet fleet.Options
 	// Main goes to the site's first namespace. Beside, if it has a rate, goes to the last until Main has finished.
 	Main, Beside load.Stream
+	// Queued, if set, is how many workflows wait for a lock in Beside's namespace. Beside then takes locks too.
+	Queued int
 	// Objects are created first.
 	Objects []manifest.Document
 
@@ -125,6 +128,11 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	}
 	if t.fleet, err = fleet.Start(ctx, t.site, t.Fleet, t.fail); err != nil {
 		return err
+	}
+	if t.Queued > 0 {
+		if err := t.lockElsewhere(ctx); err != nil {
+			return fmt.Errorf("queue workflows for a lock: %w", err)
+		}
 	}
 	if err := t.warmUp(ctx); err != nil {
 		return err
