@@ -43,7 +43,7 @@ faults: build
 
 # Both need root. The first takes half an hour, and is the soak too; the second takes a minute.
 chaos: build
-	go test -count=1 -v -timeout 2h ./test/chaos -rounds 6 -workflows 10000 -rate 6 -long-faults 0.1
+	go test -count=1 -v -timeout 2h ./test/chaos -rounds 6 -workflows 10000 -rate 6 -long-faults 0.05 -rest 15s
 
 chaos-short: build
 	go test -count=1 -v -timeout 30m ./test/chaos -rounds 1

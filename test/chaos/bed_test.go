@@ -27,7 +27,7 @@ const (
 	patience = 5 * time.Minute
 	// callTimeout bounds a request that is repeated if it fails.
 	callTimeout  = 2 * time.Second
-	pollInterval = 100 * time.Millisecond
+	pollInterval = 200 * time.Millisecond
 )
 
 // bed is everything that runs: the cluster, the network, etcd and the replicas.

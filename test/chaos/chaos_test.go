@@ -9,6 +9,7 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
+	"os/signal"
 	"testing"
 	"time"
 
@@ -23,6 +24,7 @@ var (
 	workflows = flag.Int("workflows", 200, "the fewest workflows in all rounds together")
 	rate      = flag.Float64("rate", 4, "workflows submitted a second")
 	longOdds  = flag.Float64("long-faults", 0, "the share of faults that may last for "+longHold.String())
+	restTime  = flag.Duration("rest", 0, "how long each lane waits between its faults")
 	seed      = flag.Uint64("seed", 0, "fixes the order and length of the faults; random if zero")
 )
 
@@ -50,11 +52,19 @@ func TestChaos(t *testing.T) {
 	rig.Check(t, err)
 	lanes := []*lane{{faults: outages}, {faults: hindrances}}
 	for i, l := range lanes {
-		l.bed, l.load, l.longOdds, l.dice = b, load, *longOdds, rand.New(rand.NewPCG(seed, uint64(i)))
+		l.bed, l.load, l.longOdds, l.rest, l.dice = b, load, *longOdds, *restTime, rand.New(rand.NewPCG(seed, uint64(i)))
 	}
 
+	// An interrupt makes the present round the last, so that what has run is still judged.
+	goingOn, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	context.AfterFunc(goingOn, stop)
 	play := func(round int) error {
-		if err := storm(b, load, lanes, *workflows*round / *rounds); err != nil {
+		enough := func() bool {
+			submitted, _ := load.count()
+			return submitted >= *workflows*round / *rounds || goingOn.Err() != nil
+		}
+		if err := storm(b, load, lanes, enough); err != nil {
 			return err
 		}
 		if err := load.drain(); err != nil {
@@ -72,7 +82,7 @@ func TestChaos(t *testing.T) {
 		soak.check(round)
 		return nil
 	}
-	for round := 1; round <= *rounds; round++ {
+	for round := 1; round <= *rounds && goingOn.Err() == nil; round++ {
 		if err := play(round); err != nil {
 			b.describeReplicas()
 			t.Fatal(err)
@@ -88,15 +98,11 @@ func TestChaos(t *testing.T) {
 	rig.Check(t, context.Cause(b.ctx))
 }
 
-// storm strikes faults under load, until every kind has struck and this many workflows have been submitted in all.
-func storm(b *bed, load *load, lanes []*lane, total int) error {
+// storm strikes faults under load, until every kind has struck and there has been enough.
+func storm(b *bed, load *load, lanes []*lane, enough func() bool) error {
 	letGo, err := load.span()
 	if err != nil {
 		return err
-	}
-	enough := func() bool {
-		submitted, _ := load.count()
-		return submitted >= total
 	}
 	// The first error ends all the rest.
 	run := func(group *errgroup.Group, work func() error) {
@@ -109,7 +115,9 @@ func storm(b *bed, load *load, lanes []*lane, total int) error {
 	}
 	streaming, stopStream := context.WithCancel(b.ctx)
 	var stream, faults errgroup.Group
-	run(&stream, func() error { return load.stream(streaming, time.Duration(float64(time.Second) / *rate)) })
+	for range clients {
+		run(&stream, func() error { return load.stream(streaming, time.Duration(clients*float64(time.Second) / *rate)) })
+	}
 	for _, l := range lanes {
 		run(&faults, func() error { return l.run(enough) })
 	}

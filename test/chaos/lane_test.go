@@ -25,7 +25,9 @@ type lane struct {
 	faults []fault
 	// longOdds is the share of faults that may be held for up to longHold.
 	longOdds float64
-	dice     *rand.Rand
+	// rest comes before each fault, and gives the replicas work to lose.
+	rest time.Duration
+	dice *rand.Rand
 
 	struck int
 	// note is what the log says of the present fault.
@@ -48,18 +50,21 @@ func (l *lane) run(enough func() bool) error {
 }
 
 func (l *lane) strike(f fault) error {
+	if err := l.bed.sleep(l.rest); err != nil {
+		return err
+	}
 	// A fault that finds everything at a standstill would test nothing.
 	done := l.load.done()
 	l.giveTime(func() bool { return l.load.done() > done })
 
 	start := time.Now()
-	_, open := l.load.count()
+	submitted, open := l.load.count()
 	l.note = ""
 	if err := f.strike(l); err != nil {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
 	l.struck++
-	l.bed.t.Logf("%s for %4.1f s, %3d open: %s%s", start.Format("15:04:05.000"), time.Since(start).Seconds(), open, f.name, l.note)
+	l.bed.t.Logf("%s for %4.1f s, %3d of %d open: %s%s", start.Format("15:04:05.000"), time.Since(start).Seconds(), open, submitted, f.name, l.note)
 	return nil
 }
 

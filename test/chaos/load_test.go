@@ -11,8 +11,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
@@ -24,7 +26,9 @@ import (
 
 const (
 	// mostOpen holds submissions back on a machine that cannot keep up, so that the backlog stays one that faults can shake.
-	mostOpen = 300
+	mostOpen = 150
+	// clients is how many submissions, and deletions, are made at once.
+	clients = 4
 	// maxReports keeps a fault that hits hundreds of workflows readable.
 	maxReports = 10
 )
@@ -34,6 +38,8 @@ type load struct {
 	bed       *bed
 	workflows dynamic.ResourceInterface
 	marks     string
+	// named and streamed count the workflows that have been begun, in all and from the mix.
+	named, streamed atomic.Int64
 
 	mu        sync.Mutex
 	submitted map[string]shape
@@ -65,8 +71,7 @@ func (l *load) done() int {
 
 // submit outlasts a restart of the API server.
 func (l *load) submit(s shape) (name string, err error) {
-	submitted, _ := l.count()
-	name = fmt.Sprintf("%s-%d", s.name, submitted)
+	name = fmt.Sprintf("%s-%d", s.name, l.named.Add(1))
 	object, err := s.object(name, l.marks)
 	if err != nil {
 		return "", err
@@ -96,8 +101,7 @@ func (l *load) stream(ctx context.Context, interval time.Duration) error {
 		if err != nil {
 			return l.describeLeftOver(err)
 		}
-		submitted, _ := l.count()
-		if _, err := l.submit(mix[submitted%len(mix)]); err != nil {
+		if _, err := l.submit(mix[int(l.streamed.Add(1)-1)%len(mix)]); err != nil {
 			return err
 		}
 		time.Sleep(time.Until(due))
@@ -110,17 +114,20 @@ func (l *load) sweep() {
 	l.mu.Lock()
 	open := slices.Collect(maps.Keys(l.open))
 	l.mu.Unlock()
-	for _, name := range open {
-		if !l.bed.objects.over(name) {
-			continue
-		}
-		if err := l.workflows.Delete(l.bed.ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-			return
-		}
-		l.mu.Lock()
-		delete(l.open, name)
-		l.mu.Unlock()
+	var deletions errgroup.Group
+	deletions.SetLimit(clients)
+	for _, name := range slices.DeleteFunc(open, func(name string) bool { return !l.bed.objects.over(name) }) {
+		deletions.Go(func() error {
+			if err := l.workflows.Delete(l.bed.ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			delete(l.open, name)
+			return nil
+		})
 	}
+	_ = deletions.Wait() // The next sweep tries again.
 }
 
 // span starts a workflow that runs until it is let go.

@@ -40,7 +40,7 @@ func (s *server) start() error {
 	}
 	defer log.Close()
 	cmd := &exec.Cmd{Path: s.path, Args: s.args, Stdout: log, Stderr: log, SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}}
-	if err := s.host.Do(cmd.Start); err != nil {
+	if err := s.host.Do(func() error { return startFavoured(cmd) }); err != nil {
 		return err
 	}
 	p := &process{Process: cmd.Process, done: make(chan struct{})}
@@ -52,6 +52,15 @@ func (s *server) start() error {
 		}
 	}()
 	return nil
+}
+
+// startFavoured starts a program ahead of the load in the processor's queue, so that on a busy machine leases
+// are lost to the faults and not to starvation. The caller's thread must be locked, as the child takes after it.
+func startFavoured(cmd *exec.Cmd) error {
+	const thisThread, favoured, usual = 0, -10, 0
+	_ = syscall.Setpriority(syscall.PRIO_PROCESS, thisThread, favoured) // Without the right, the run is only slower.
+	defer func() { _ = syscall.Setpriority(syscall.PRIO_PROCESS, thisThread, usual) }()
+	return cmd.Start()
 }
 
 // stop sends a signal that should end the program, if that is running, and waits until it has.

@@ -24,6 +24,7 @@ const (
 	survivorCount = 2
 	// usualReplicas run between faults, and divide the shards evenly.
 	usualReplicas = 4
+	usualShare    = install.DefaultShards / usualReplicas
 	mostReplicas  = 5
 
 	httpPort   = ":6060"
@@ -71,7 +72,7 @@ func (b *bed) settleReplicas() error {
 	}
 	return b.await("the replicas to share the shards evenly", func() bool {
 		return !slices.ContainsFunc(b.replicas[:usualReplicas], func(r *server) bool {
-			return b.shardsOf(r) != install.DefaultShards/usualReplicas
+			return b.shardsOf(r) != usualShare
 		})
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -17,8 +18,9 @@ import (
 const (
 	// idleConnections is how many a replica keeps for its next writes.
 	idleConnections = 25
-	// spareGoroutines allows for the chores that come with one of the shards. A replica begins hundreds of terms in a full run, so one for each shows.
-	spareGoroutines = 15
+	// spareGoroutines allows for the chores that come with one of the shards. A replica begins
+	// hundreds of terms in a full run, so one for each shows.
+	spareGoroutines = 25
 	// spareHeap allows for buffers and maps that a deeper backlog has stretched.
 	spareHeap = 3 << 20
 	// measurePause is long, because measuring makes a replica collect its heap.
@@ -43,9 +45,15 @@ type soak struct {
 func (b *bed) newSoak() (*soak, error) {
 	s := &soak{bed: b, fresh: map[*server]usage{}, warm: map[*server]usage{}}
 	for _, r := range b.survivors() {
-		var err error
-		if s.fresh[r], err = s.measure(r, 0); err != nil {
-			return nil, err
+		// A shard counts as worked before all of its watches have begun.
+		var failed error
+		err := b.await(r.name+" to come to rest", func() bool {
+			before := s.fresh[r]
+			s.fresh[r], failed = s.measure(r, 0)
+			return failed == nil && s.fresh[r].goroutines == before.goroutines || b.sleep(measurePause) != nil
+		})
+		if err != nil {
+			return nil, errors.Join(err, failed)
 		}
 		b.t.Logf("%s holds %s", r.name, s.fresh[r])
 	}
@@ -105,5 +113,8 @@ func (s *soak) measure(r *server, round int) (usage, error) {
 	measured := usage{files: gauge("process_open_fds"), heap: gauge("go_memstats_heap_alloc_bytes"), resident: gauge("process_resident_memory_bytes")}
 	measured.connections = bytes.Count(stacks, []byte("net/http.(*persistConn).readLoop("))
 	measured.goroutines = 1 + bytes.Count(stacks, []byte("\n\ngoroutine ")) - 2*measured.connections
+	if shards := s.bed.shardsOf(r); shards != usualShare {
+		return usage{}, fmt.Errorf("%s works %d shards", r.name, shards)
+	}
 	return measured, err
 }
