@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,9 +10,6 @@ import (
 	"net/http/pprof"
 	"sync"
 	"time"
-
-	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/metric"
 
 	"oarlock.dev/oarlock/controller/internal/replica"
 	"oarlock.dev/oarlock/shard"
@@ -109,7 +105,6 @@ func (b *board) serve(listener net.Listener, metrics http.Handler, profiles bool
 	})
 	if metrics != nil {
 		mux.Handle("GET /metrics", metrics)
-		b.registerGauges()
 	}
 	if profiles {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)
@@ -125,24 +120,4 @@ func (b *board) serve(listener net.Listener, metrics http.Handler, profiles bool
 	}()
 	b.log.Info("Serving HTTP", "address", listener.Addr().String())
 	return func() { server.Close() }
-}
-
-func (b *board) registerGauges() {
-	gauge := func(name, description string, value func(report) int) {
-		_, err := otel.Meter("oarlock.dev/oarlock/controller").Int64ObservableGauge(name, metric.WithDescription(description),
-			metric.WithInt64Callback(func(_ context.Context, observer metric.Int64Observer) error {
-				observer.Observe(int64(value(b.read())))
-				return nil
-			}))
-		if err != nil {
-			otel.Handle(err)
-		}
-	}
-	gauge("oarlock.shards.owned", "Shards that this replica works.", func(r report) int { return len(r.Working) })
-	gauge("oarlock.leader", "1 on the replica that places shards.", func(r report) int {
-		if r.Leader {
-			return 1
-		}
-		return 0
-	})
 }

@@ -54,6 +54,8 @@ type Options struct {
 
 	// Metrics is served at /metrics.
 	Metrics http.Handler
+	// MetricsPort, unless zero, serves it as Argo does too, if Argo's metricsConfig names no other.
+	MetricsPort int
 	// Profiles serves Go's profiles at /debug/pprof/.
 	Profiles bool
 	Log      *slog.Logger

@@ -8,6 +8,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/host"
 	"oarlock.dev/oarlock/controller/internal/locks"
+	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/replica"
 )
 
@@ -30,11 +31,13 @@ func Run(ctx context.Context, o Options) error {
 	}
 	p := &process{Options: o, clients: clients, board: newBoard(o.Name, o.Log)}
 	defer p.board.serve(listener, o.Metrics, o.Profiles)()
+	defer metrics.Report(p.board.gauges)()
 	defer p.close()
 
 	if err := p.start(ctx, p.tryStart); err != nil || ctx.Err() != nil {
 		return err
 	}
+	defer p.serveArgoMetrics()()
 	p.work(ctx)
 	return nil
 }
@@ -69,7 +72,7 @@ func (p *process) runner() *replica.Runner {
 		Log:    p.Log,
 		Work: func(ctx context.Context, term replica.Term, permits *locks.Desk, drain <-chan struct{}, working func()) error {
 			current := func(ctx context.Context) (bool, error) { return epochs.Current(ctx, term) }
-			return p.host.RunShard(ctx, host.Term{Shard: term.Shard, Epoch: term.Epoch, LeaseUID: term.LeaseUID, Current: current, Permits: permits}, drain, working)
+			return p.host.RunShard(ctx, host.Term{Shard: term.Shard, Epoch: term.Epoch, LeaseUID: term.LeaseUID, Abandoned: term.Abandoned, Current: current, Permits: permits}, drain, working)
 		},
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"k8s.io/klog/v2"
+
+	"oarlock.dev/oarlock/telemetry/tally"
 )
 
 // levels holds every spelling that Argo's --loglevel takes.
@@ -33,12 +35,30 @@ func NewLogger(w io.Writer, level, format string) (*slog.Logger, error) {
 	options := &slog.HandlerOptions{Level: least}
 	switch strings.ToLower(format) {
 	case "text":
-		return slog.New(slog.NewTextHandler(w, options)), nil
+		return slog.New(observed{slog.NewTextHandler(w, options)}), nil
 	case "json":
-		return slog.New(slog.NewJSONHandler(w, options)), nil
+		return slog.New(observed{slog.NewJSONHandler(w, options)}), nil
 	}
 	return nil, fmt.Errorf("log format %q: want text or json", format)
 }
+
+var logLines = tally.Default.Counter(ArgoPrefix+"log_messages", "Lines logged, by level.", "level")
+
+// observed counts the lines that a handler writes.
+type observed struct{ slog.Handler }
+
+func (h observed) Handle(ctx context.Context, record slog.Record) error {
+	if record.Level >= slog.LevelInfo {
+		logLines.Inc(strings.ToLower(record.Level.String()))
+	}
+	return h.Handler.Handle(ctx, record)
+}
+
+func (h observed) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return observed{h.Handler.WithAttrs(attrs)}
+}
+
+func (h observed) WithGroup(name string) slog.Handler { return observed{h.Handler.WithGroup(name)} }
 
 // maxVerbosity is the last at which client-go does not log the bodies of requests and replies, which may be Secrets.
 const maxVerbosity = 7

@@ -3,7 +3,6 @@ package telemetry
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -13,28 +12,35 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/otlptranslator"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
-	"go.opentelemetry.io/otel/propagation"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"golang.org/x/sync/errgroup"
+
+	"oarlock.dev/oarlock/telemetry/tally"
 )
+
+// ArgoPrefix starts the names of Argo's metrics in Prometheus. As in Argo, they go over OTLP without it.
+const ArgoPrefix = "argo_workflows_"
 
 // Providers are a process's sources of traces and metrics.
 type Providers struct {
 	// Metrics serves the metrics in Prometheus's format.
 	Metrics http.Handler
 
-	meters  *sdkmetric.MeterProvider
-	tracers *sdktrace.TracerProvider // nil if spans are not exported
+	shutdowns []func(context.Context) error
 }
 
-// Start installs the global providers. Spans are recorded only if the standard
-// OTEL_EXPORTER_OTLP_* variables name an endpoint.
+// Start begins to export whatever the standard OTEL_EXPORTER_OTLP_* variables name an endpoint for.
 func Start(ctx context.Context, service, instance string, log *slog.Logger) (*Providers, error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("Telemetry failed", "error", err) }))
 	// Attributes with no schema merge with those of any version of the SDK.
@@ -44,56 +50,69 @@ func Start(ctx context.Context, service, instance string, log *slog.Logger) (*Pr
 	if err != nil {
 		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
+	spans, errSpans := exporterOf("TRACES",
+		func() (sdktrace.SpanExporter, error) { return otlptracegrpc.New(ctx) },
+		func() (sdktrace.SpanExporter, error) { return otlptracehttp.New(ctx) })
+	points, errPoints := exporterOf("METRICS",
+		func() (sdkmetric.Exporter, error) { return otlpmetricgrpc.New(ctx) },
+		func() (sdkmetric.Exporter, error) { return otlpmetrichttp.New(ctx) })
+	if err := cmp.Or(errSpans, errPoints); err != nil {
+		return nil, err
+	}
+	p := &Providers{}
+	if spans != nil {
+		p.shutdowns = append(p.shutdowns, ExportSpans(sdktrace.WithResource(identity), sdktrace.WithBatcher(spans, batching()...)))
+	}
+	return p, p.exportMetrics(identity, points)
+}
 
+// exportMetrics also pushes them, unless exporter is nil.
+func (p *Providers) exportMetrics(identity *resource.Resource, exporter sdkmetric.Exporter) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	reader, err := otelprometheus.New(otelprometheus.WithRegisterer(registry), otelprometheus.WithoutScopeInfo())
+	scraped, err := otelprometheus.New(otelprometheus.WithRegisterer(registry), otelprometheus.WithProducer(tally.Producer{Registry: &tally.Default}),
+		otelprometheus.WithTranslationStrategy(otlptranslator.NoTranslation), otelprometheus.WithoutScopeInfo(), otelprometheus.WithoutTargetInfo())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	exporter, err := spanExporter(ctx)
-	if err != nil {
-		return nil, err
-	}
-
-	p := &Providers{
-		Metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
-		meters:  sdkmetric.NewMeterProvider(sdkmetric.WithResource(identity), sdkmetric.WithReader(reader)),
-	}
-	otel.SetMeterProvider(p.meters)
+	options := []sdkmetric.Option{sdkmetric.WithResource(identity), sdkmetric.WithReader(scraped)}
 	if exporter != nil {
-		p.tracers = sdktrace.NewTracerProvider(sdktrace.WithResource(identity), sdktrace.WithBatcher(exporter))
-		otel.SetTracerProvider(p.tracers)
-		otel.SetTextMapPropagator(propagation.TraceContext{})
+		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter, sdkmetric.WithProducer(tally.Producer{
+			Registry: &tally.Default, TrimPrefix: ArgoPrefix,
+			Pushes: true, Delta: exporter.Temporality(sdkmetric.InstrumentKindCounter) == metricdata.DeltaTemporality,
+		}))))
 	}
-	return p, nil
+	p.Metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	p.shutdowns = append(p.shutdowns, sdkmetric.NewMeterProvider(options...).Shutdown)
+	return nil
 }
 
-// Shutdown exports the spans that are still queued. Give it a fresh deadline.
+// Shutdown exports what is still queued. Give it a fresh deadline.
 func (p *Providers) Shutdown(ctx context.Context) error {
-	err := p.meters.Shutdown(ctx)
-	if p.tracers != nil {
-		err = errors.Join(err, p.tracers.Shutdown(ctx))
+	// Side by side, so that one dead collector does not use up the other's time.
+	var group errgroup.Group
+	for _, shutdown := range p.shutdowns {
+		group.Go(func() error { return shutdown(ctx) })
 	}
-	return err
+	return group.Wait()
 }
 
-// spanExporter returns nil if the environment asks for none.
-func spanExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
+// exporterOf returns nil if the environment asks for no exporter of the signal.
+func exporterOf[E any](signal string, overGRPC, overHTTP func() (E, error)) (none E, err error) {
 	setting := func(name string) string {
-		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
+		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_"+signal+"_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
 	}
 	// The SDK itself reads neither of these switches.
-	disabled := strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") || os.Getenv("OTEL_TRACES_EXPORTER") == "none"
-	if disabled || setting("ENDPOINT") == "" {
-		return nil, nil
+	chosen := cmp.Or(os.Getenv("OTEL_"+signal+"_EXPORTER"), "otlp")
+	if strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") || !strings.Contains(chosen, "otlp") || setting("ENDPOINT") == "" {
+		return none, nil
 	}
 	switch protocol := setting("PROTOCOL"); protocol {
 	case "", "grpc":
-		return otlptracegrpc.New(ctx)
+		return overGRPC()
 	case "http/protobuf", "http/json":
-		return otlptracehttp.New(ctx)
+		return overHTTP()
 	default:
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL %q: want grpc or http/protobuf", protocol)
+		return none, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL %q: want grpc or http/protobuf", protocol)
 	}
 }

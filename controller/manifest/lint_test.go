@@ -59,7 +59,7 @@ func TestFaultsLieWhereTheyWereWritten(t *testing.T) {
 		`w.yaml:18:9: spec.templates[1].container.imagee: unknown field`,
 		`w.yaml:18:9: spec.templates[2].container.imagee: unknown field`,
 	}
-	const unreached, reached = "lib.yaml:9:7: spec.templates[0].http: Argo has", "lib.yaml:12:7: spec.templates[1].metrics: Argo has"
+	const unreached, reached = "lib.yaml:9:7: spec.templates[0].http: Argo has", "lib.yaml:12:30: spec.templates[1].metrics.prometheus[0]: metric"
 	wantProblems(t, Lint(docs, Options{}), append(own, unreached, reached)...)
 	wantProblems(t, Lint(docs, Options{Submit: true}), append(own, reached)...)
 }
@@ -69,7 +69,7 @@ func TestWhereSharedTemplatesAreFound(t *testing.T) {
 "spec": {"entrypoint": "t", "workflowTemplateRef": {"name": "lib"}}}`)
 	lib := read(t, "lib.yaml", sharedTemplate)
 	docs := slices.Concat(user, lib)
-	wantProblems(t, Lint(docs, Options{Submit: true, Namespace: "team"}), "lib.yaml:12:7: ")
+	wantProblems(t, Lint(docs, Options{Submit: true, Namespace: "team"}), "lib.yaml:12:30: ")
 	wantProblems(t, Lint(docs, Options{Submit: true, Namespace: "other"}),
 		`w.json:3:53: spec.workflowTemplateRef.name: workflowtemplate.argoproj.io "lib" not found`)
 
@@ -79,7 +79,7 @@ func TestWhereSharedTemplatesAreFound(t *testing.T) {
 		}
 		return lib[1].JSON
 	}
-	wantProblems(t, Lint(user, Options{Namespace: "team", Library: cluster}), "w.json:1:1: WorkflowTemplate lib: spec.templates[1].metrics: ")
+	wantProblems(t, Lint(user, Options{Namespace: "team", Library: cluster}), "w.json:1:1: WorkflowTemplate lib: spec.templates[1].metrics.prometheus[0]: ")
 }
 
 func TestKindsAndMetadata(t *testing.T) {

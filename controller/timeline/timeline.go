@@ -21,6 +21,8 @@ type Span struct {
 	Start, End time.Time
 	// Stages follow one another without a gap. Only a node that does work of its own has any.
 	Stages []Stage
+	// Waits are the times that a node which contains others was seen to wait, for a lock or between attempts.
+	Waits []Stage
 }
 
 // A Stage is one part of a Span.
@@ -42,7 +44,12 @@ type record struct {
 	// heldBy is why the node had no pod.
 	heldBy string
 	pod    podRecord
+	// The last of waits may have no end yet.
+	waits []Stage
 }
+
+// maxWaits bounds what is kept of a retry that goes on for ever.
+const maxWaits = 100
 
 func (r *Recorder) record(nodeID string) *record {
 	if r.nodes[nodeID] == nil {
@@ -67,6 +74,20 @@ func (r *Recorder) SeeNode(before, after *api.Node, now time.Time) {
 		rec.ended = now
 	} else if cause := holdUp(after); cause != "" {
 		rec.heldBy = cause
+	}
+	if after.Type == api.TypeRetry || after.Type == api.TypeSteps || after.Type == api.TypeDAG {
+		rec.seeWait(after, now.Round(0))
+	}
+}
+
+// seeWait relies on such a node having a message only while it waits, or has finished.
+func (rec *record) seeWait(n *api.Node, now time.Time) {
+	waits, last := !n.Phase.Finished() && n.Message != "", len(rec.waits)-1
+	switch waited := last >= 0 && rec.waits[last].End.IsZero(); {
+	case waited && !waits:
+		rec.waits[last].End = now
+	case waits && !waited && !now.IsZero() && len(rec.waits) < maxWaits:
+		rec.waits = append(rec.waits, Stage{Name: Waiting, Cause: n.Message, Start: now})
 	}
 }
 
@@ -93,6 +114,10 @@ func (r *Recorder) Span(n *api.Node, now time.Time) Span {
 		rec.ended = earlier(rec.pod.ended, cmp.Or(rec.ended, now))
 	}
 	span := Between(n.StartedAt.Time, rec.began, n.FinishedAt.Time, rec.ended, now)
+	for _, wait := range rec.waits {
+		wait.End = cmp.Or(wait.End, span.End)
+		span.Waits = append(span.Waits, wait)
+	}
 	switch {
 	case n.Type == api.TypeSuspend:
 		span.divide(Stage{Name: Waiting, Cause: "the step is suspended"})

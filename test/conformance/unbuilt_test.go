@@ -16,8 +16,8 @@ import (
 // unbuilt lists the fields that Oarlock refuses, under the fields that hold them.
 // Take one out when it is built, and its files are judged like the rest.
 var unbuilt = map[string][]string{
-	"spec":      {"archiveLogs", "artifactGC", "artifactRepositoryRef", "metrics"},
-	"templates": {"archiveLocation", "data", "http", "metrics", "plugin", "resource"},
+	"spec":      {"archiveLogs", "artifactGC", "artifactRepositoryRef"},
+	"templates": {"archiveLocation", "data", "http", "plugin", "resource"},
 	"arguments": {"artifacts"},
 	"inputs":    {"artifacts"},
 	"outputs":   {"artifacts"},

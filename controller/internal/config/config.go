@@ -46,6 +46,7 @@ type Config struct {
 	NodeEvents       NodeEvents
 	WorkflowEvents   WorkflowEvents
 	FailedPodRestart FailedPodRestart
+	Metrics          Metrics
 
 	PodGCGracePeriodSeconds *int64
 	PodGCDeleteDelay        time.Duration

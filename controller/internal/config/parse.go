@@ -29,11 +29,13 @@ var tolerated = []string{
 	"links", "columns", "navColor", "sso",
 	"artifactRepository", "artifactDrivers", "disableAgentPodCreation",
 	"initlessPod",
+	// Argo itself ignores this one.
+	"telemetryConfig",
 }
 
 // notCarriedOut keys would change what Argo does, so each gives a warning.
 var notCarriedOut = []string{
-	"metricsConfig", "telemetryConfig", "kubeConfig", "podSpecLogStrategy",
+	"kubeConfig", "podSpecLogStrategy",
 }
 
 // Parse reads the ConfigMap's data, which is nil if there is no ConfigMap. Like
@@ -49,6 +51,7 @@ func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, 
 		NodeEvents:       NodeEvents{Enabled: true},
 		WorkflowEvents:   WorkflowEvents{Enabled: true},
 		FailedPodRestart: FailedPodRestart{MaxRestarts: defaultMaxRestarts},
+		Metrics:          defaultMetrics,
 		PodGCDeleteDelay: defaultPodGCDeleteDelay,
 	}
 	var faults []error
@@ -111,6 +114,8 @@ func (c *Config) set(key string, value json.RawMessage) error {
 		return c.setRestrictions(value)
 	case "retentionPolicy":
 		return c.setRetention(value)
+	case "metricsConfig":
+		return c.setMetrics(value)
 	case "persistence":
 		return c.setPersistence(value)
 	case "synchronization":

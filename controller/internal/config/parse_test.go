@@ -18,6 +18,7 @@ func TestBothFormsAgree(t *testing.T) {
 		Images:           map[string]Image{"app:1": {Cmd: []string{"serve"}}},
 		NodeEvents:       NodeEvents{Enabled: true, SendAsPod: true},
 		FailedPodRestart: FailedPodRestart{Enabled: true, MaxRestarts: 3},
+		Metrics:          defaultMetrics,
 		PodGCDeleteDelay: time.Minute,
 	}
 	keys := map[string]string{

@@ -22,6 +22,8 @@ type Decision struct {
 	Needs []Request
 	// Events are to be sent once the change is committed.
 	Events []Event
+	// Samples are the values of the workflow's own metrics. A Run's first Step also has every real-time gauge.
+	Samples []Sample
 	// Waits names what the run waits on.
 	Waits []Wait
 	// Wishes lists all the locks that it waits for, in the order in which to grant them. Priority is theirs.

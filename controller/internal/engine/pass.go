@@ -124,6 +124,7 @@ func (p *pass) decide() Decision {
 		p.showCause()
 	}
 	changes := p.graph.Flush()
+	p.measure(changes)
 	if p.out.Changed = p.changed(); !p.out.Changed {
 		return p.out
 	}

@@ -136,7 +136,8 @@ func (p *pass) podRequest(f *frame, n *api.Node) (pod.Request, error) {
 
 	request := pod.Request{
 		Workflow: p.wf, Spec: &workflow, Template: &template, Node: n, OnExit: c.exitHandler,
-		Deadline: f.pod.timeout, Now: p.now, Config: p.cfg, Images: p.image,
+		CaptureResult: c.template.MeasuresResult(),
+		Deadline:      f.pod.timeout, Now: p.now, Config: p.cfg, Images: p.image,
 	}
 	if deadline, ok := p.deadline(); ok && !c.exitHandler {
 		request.Deadline = earliest(request.Deadline, deadline)
@@ -151,7 +152,7 @@ func (p *pass) podRequest(f *frame, n *api.Node) (pod.Request, error) {
 		request.AvoidHosts = f.in.attempt.avoidHosts
 	}
 	enclosing := f.in.call.template
-	request.CaptureResult = c.subject == nil && enclosing.UsesResult(c.step.Name)
+	request.CaptureResult = request.CaptureResult || c.subject == nil && enclosing.UsesResult(c.step.Name)
 	placement := spec.PodSettings{NodeSelector: enclosing.NodeSelector, Affinity: enclosing.Affinity, Tolerations: enclosing.Tolerations}
 	placement, errBoundary := expr.ExpandTree(placement, s.at(f.in, nil).env("placement"))
 	request.Boundary = &spec.Template{PodSettings: placement}
@@ -162,7 +163,7 @@ func (p *pass) podRequest(f *frame, n *api.Node) (pod.Request, error) {
 func (s *scope) podTemplate() (template spec.Template, err error) {
 	c := s.frame.call
 	template = *c.template.Template
-	template.Inputs, template.RetryStrategy = api.Inputs{}, nil
+	template.Inputs, template.RetryStrategy, template.Metrics = api.Inputs{}, nil, nil
 	if c.step.Inline != nil {
 		template, err = requireTree(s, template, "pod")
 	} else {

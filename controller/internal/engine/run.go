@@ -29,6 +29,8 @@ type Run struct {
 	// record is nil unless the workflow has asked for a permit. recordChanged says that the workflow does not show it yet.
 	record        *permit.Record
 	recordChanged bool
+	// measured says that the real-time gauges of what was running at Load have been sampled.
+	measured bool
 }
 
 // Load takes ownership of wf, whose nodes are already expanded. Later calls edit its

@@ -137,6 +137,7 @@ func (w *world) takeTurn(run *engine.Run) *turn {
 		sum := &t.decision
 		sum.Changed, sum.Stuck, sum.Waits, sum.WakeAt = sum.Changed || d.Changed, d.Stuck, d.Waits, d.WakeAt
 		sum.Start, sum.Needs, sum.Events = append(sum.Start, d.Start...), append(sum.Needs, d.Needs...), append(sum.Events, d.Events...)
+		sum.Samples = append(sum.Samples, d.Samples...)
 		if len(d.Start)+len(d.Needs) == 0 {
 			return t
 		}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -39,6 +40,7 @@ func (h *Host) configure(data map[string]string) error {
 	if err != nil {
 		return fmt.Errorf("ConfigMap %s/%s: %w", h.options.ArgoNamespace, h.options.ConfigMap, err)
 	}
+	metrics.Configure(cfg.Metrics)
 	h.publish(func(old *config.Config) *config.Config { return h.succeed(old, cfg, warnings) })
 	return nil
 }

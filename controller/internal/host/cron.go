@@ -36,7 +36,7 @@ type crons struct {
 }
 
 func newCrons() *crons {
-	return &crons{cache: cron.NewCache(), scheduler: newScheduler(cronWorkers), queues: map[int]*queue{}}
+	return &crons{cache: cron.NewCache(), scheduler: newScheduler(metrics.CronQueue, cronWorkers), queues: map[int]*queue{}}
 }
 
 // wakeCrons queues those of the CronWorkflows whose shards are this replica's.
@@ -95,6 +95,7 @@ func (h *Host) runCrons(ctx, accepting context.Context, n int, log *slog.Logger)
 	})
 	queue := h.crons.scheduler.newQueue()
 	defer queue.close()
+	defer metrics.Report(queue.report)()
 	h.crons.mu.Lock()
 	h.crons.queues[n] = queue
 	h.crons.mu.Unlock()

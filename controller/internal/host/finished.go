@@ -46,7 +46,7 @@ func (h *Host) followFinished(ctx context.Context, group *sync.WaitGroup, collec
 	if err != nil {
 		return err
 	}
-	defer metrics.Report(counts.report, metrics.Workflows)()
+	defer metrics.Report(counts.report)()
 
 	for event := range events {
 		if event.Type == watch.Error {
@@ -110,6 +110,6 @@ func (c census) add(wf *store.Object, n int64) {
 
 func (c census) report(r metrics.Reading) {
 	for phase, count := range c {
-		r.Set(metrics.Workflows, float64(count.Load()), string(phase))
+		r.Add(metrics.Workflows, float64(count.Load()), string(phase))
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/image"
+	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/operator"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/shard"
@@ -78,7 +79,7 @@ func New(options Options) (*Host, error) {
 		images:    newImages(image.NewResolver(kube.Core())),
 		events:    newEvents(kube.Core(), options.Replica, options.Log),
 	}
-	h := &Host{options: options, kube: kube, env: env, scheduler: newScheduler(max(1, options.Workers)), shards: map[int]*running{}}
+	h := &Host{options: options, kube: kube, env: env, scheduler: newScheduler(metrics.WorkflowQueue, max(1, options.Workers)), shards: map[int]*running{}}
 	h.crons, h.persistence = newCrons(), &persistence{host: h}
 	h.lockTables, h.baselines = &lockTables{host: h}, newBaselines(h)
 	return h, nil

@@ -12,6 +12,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/gc"
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/memo"
+	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -61,12 +62,13 @@ func (h *Host) cleanUp(ctx context.Context, desk *locks.Desk, log *slog.Logger) 
 	if cfg.Persistence != nil && cfg.Persistence.Archive {
 		options.Archive = h.persistence
 	}
-	collector, queue := gc.New(options), newScheduler(janitorWorkers).newQueue()
+	collector, queue := gc.New(options), newScheduler(metrics.CleanUpQueue, janitorWorkers).newQueue()
 
 	ctx, stop := context.WithCancel(ctx)
 	var group sync.WaitGroup
 	defer group.Wait()
 	defer queue.close()
+	defer metrics.Report(queue.report)()
 	defer stop()
 	outdated := func() bool {
 		now := h.env.Config()

@@ -70,5 +70,5 @@ func (h *Host) reportLocks() (stop func()) {
 			desks = append(desks, r.operator.Term.Permits)
 		}
 		locks.Report(reading, desks)
-	}, metrics.LocksHeld, metrics.LocksPending)
+	})
 }

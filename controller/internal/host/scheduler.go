@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -17,6 +18,8 @@ const backlogTurn = 4
 // limit on its passes in flight: without one, a burst would queue inside the API server, where
 // every other namespace's requests wait behind it. A worker lives only while there is work.
 type scheduler struct {
+	// name labels its metrics.
+	name         string
 	perNamespace int
 
 	mu    sync.Mutex
@@ -53,6 +56,8 @@ type job struct {
 	urgency urgency
 	running bool
 	timer   *time.Timer
+	// dueAt is when it came to want its next pass, and startedAt when its last began.
+	dueAt, startedAt time.Time
 }
 
 // urgency is why a job wants a pass.
@@ -65,8 +70,8 @@ const (
 	news
 )
 
-func newScheduler(perNamespace int) *scheduler {
-	return &scheduler{perNamespace: perNamespace, lines: map[string]*line{}}
+func newScheduler(name string, perNamespace int) *scheduler {
+	return &scheduler{name: name, perNamespace: perNamespace, lines: map[string]*line{}}
 }
 
 // newQueue returns a queue that collects jobs, and runs none until it is opened.
@@ -87,6 +92,10 @@ func (q *queue) add(keys []store.Key, why urgency) {
 		if j == nil {
 			j = &job{queue: q, key: key}
 			q.jobs[key] = j
+		}
+		if j.urgency == settled {
+			j.dueAt = time.Now()
+			metrics.QueueAdds.Inc(q.name)
 		}
 		if why > j.urgency {
 			j.urgency = why
@@ -178,7 +187,8 @@ func (s *scheduler) take() *job {
 		l.hasTurn, s.turns = false, s.turns[1:]
 		j := l.pop()
 		if j != nil {
-			j.urgency, j.running = settled, true
+			j.urgency, j.running, j.startedAt = settled, true, time.Now()
+			metrics.QueueLatency.Observe(j.startedAt.Sub(j.dueAt), s.name)
 			j.stopTimer()
 			j.queue.inFlight.Add(1)
 			l.running++
@@ -208,6 +218,7 @@ func (l *line) pop() *job {
 func (s *scheduler) work(j *job) {
 	for j != nil {
 		next := j.queue.pass(j.key)
+		metrics.QueueDuration.Observe(time.Since(j.startedAt), s.name)
 		s.mu.Lock()
 		j.queue.finish(j, next)
 		if j = s.take(); j == nil {

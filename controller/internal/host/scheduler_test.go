@@ -82,7 +82,7 @@ func TestScheduling(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				p, q := &passes{began: time.Now(), again: story.again}, newScheduler(story.perNamespace).newQueue()
+				p, q := &passes{began: time.Now(), again: story.again}, newScheduler("test", story.perNamespace).newQueue()
 				story.play(q, func() { q.open(p.pass) })
 				time.Sleep(time.Minute)
 				q.close()

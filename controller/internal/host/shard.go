@@ -14,9 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/operator"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/telemetry"
 )
 
 // running is one term of one shard.
@@ -38,6 +40,7 @@ func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, w
 	})}
 	term.Permits.Database = h.lockTables
 	defer h.register(r)()
+	defer metrics.Report(r.report)()
 	defer term.Permits.Open(r.wake)()
 
 	// Writes in flight go on under passCtx while a drain ends all that is under watchCtx.
@@ -58,6 +61,9 @@ func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, w
 	group.Go(func() { h.runCrons(passCtx, watchCtx, term.Shard, log) })
 	if h.fill(watchCtx, &group, r, log) {
 		working()
+		if term.Abandoned && telemetry.Tracing() {
+			group.Go(func() { h.retrace(watchCtx, r, log) })
+		}
 		if term.Shard == janitorShard {
 			group.Go(func() { h.runJanitor(watchCtx, term.Permits, log) })
 		}

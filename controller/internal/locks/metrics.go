@@ -37,8 +37,8 @@ func Report(r metrics.Reading, desks []*Desk) {
 	}
 	for lock := range held {
 		if !lock.IsSlot() {
-			r.Set(metrics.LocksHeld, float64(held[lock]), seriesOf(lock).values()...)
-			r.Set(metrics.LocksPending, float64(pending[lock]), seriesOf(lock).values()...)
+			r.Add(metrics.LocksHeld, float64(held[lock]), seriesOf(lock).values()...)
+			r.Add(metrics.LocksPending, float64(pending[lock]), seriesOf(lock).values()...)
 		}
 	}
 }

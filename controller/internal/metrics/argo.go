@@ -1,7 +1,9 @@
 package metrics
 
+import "oarlock.dev/oarlock/telemetry"
+
 // argo starts the name of each of Argo's metrics, and of those that workflows define.
-const argo = "argo_workflows_"
+const argo = telemetry.ArgoPrefix
 
 // Each has all of Argo's bounds, and finer ones where Oarlock is too quick for them.
 var (
@@ -9,6 +11,7 @@ var (
 	workBuckets      = []float64{.005, .025, .1, .2, .5, 1, 2, 5, 10, 20, 60, 180}
 	queueBuckets     = []float64{.005, .025, .1, 1, 5, 20, 60, 180}
 	limiterBuckets   = []float64{.01, .1, .5, 1, 5, 10, 30, 60, 180}
+	delayBuckets     = []float64{0, .1, .5, 1, 5, 10, 30, 60, 180}
 	runtimeBuckets   = []float64{0, 5, 10, 25, 50, 75, 100, 250, 500, 750, 1000, 2500, 5000, 7500, 10000}
 )
 
@@ -22,7 +25,7 @@ var (
 	TemplateRuntime = histogram(argo+"workflowtemplate_runtime",
 		"How long workflows with a workflowTemplateRef ran.", runtimeBuckets, "name", "namespace", "cluster_scope")
 
-	Pods        = gauge(argo+"pods_gauge", "Pods of unfinished nodes, by phase.", "phase")
+	Pods        = gauge(argo+"pods_gauge", "Pods that are Pending or Running.", "phase")
 	PodPhases   = counter(argo+"pods_total_count", "Pods that have entered each phase.", "phase", "namespace")
 	PodsPending = counter(argo+"pod_pending_count", "Times that a pod was held up, by reason.", "reason", "namespace")
 	PodsMissing = counter(argo+"pod_missing", "Pods that vanished before they ended.", "node_phase", "recently_started")
@@ -44,6 +47,7 @@ var (
 var (
 	Operations  = histogram(argo+"operation_duration_seconds", "How long each pass over a workflow took.", operationBuckets)
 	LimiterWait = histogram(argo+"client_rate_limiter_latency", "How long requests waited for --qps.", limiterBuckets)
+	PodRateWait = histogram(argo+"resource_rate_limiter_latency", "How long resourceRateLimit held each pod back.", delayBuckets)
 	Errors      = counter(argo+"error_count", "Errors, by cause.", "cause")
 	IsLeader    = gauge(argo+"is_leader", "1 on the replica that places the shards.")
 	Version     = gauge(argo+"version", "1, with the replica's build as labels.",
@@ -57,6 +61,14 @@ var (
 	QueueLongest    = gauge(argo+"queue_longest_running", "The age in seconds of the oldest pass under way.", "queue_name")
 	QueueUnfinished = gauge(argo+"queue_unfinished_work", "The sum of the ages of the passes under way.", "queue_name")
 	WorkersBusy     = gauge(argo+"workers_busy_count", "Passes under way.", "worker_type")
+)
+
+// The names of the queues.
+const (
+	WorkflowQueue = "workflow_queue"
+	CronQueue     = "cron_wf_queue"
+	// CleanUpQueue does the work of Argo's archive queue too.
+	CleanUpQueue = "workflow_ttl_queue"
 )
 
 // The causes of Errors.

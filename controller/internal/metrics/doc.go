@@ -3,7 +3,4 @@
 //
 // Sums over replicas must be true. So only a shard's owner counts or reports what lies in
 // the shard, and it counts a change only once the write that makes it has succeeded.
-//
-// Label values are given in the order in which the metric declares its labels. Until the
-// process has a meter provider, as in a simulation, nothing is recorded.
 package metrics

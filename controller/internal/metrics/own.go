@@ -13,7 +13,7 @@ var (
 	Epoch       = gauge("oarlock_shard_epoch", "The epoch of each shard that this replica owns.", "shard")
 	HandOvers   = counter("oarlock_shard_handovers_total", "Terms of ownership that ended: drained, aborted, lost or failed.", "how")
 	Unowned     = histogram("oarlock_shard_unowned_seconds", "How long a shard went unworked before this replica took it up.", unownedBuckets)
-	Fenced      = counter("oarlock_fenced_writes_total", "Writes held back because the lease had run out, or by a later owner's stamp.", "by")
+	Fenced      = counter("oarlock_fenced_writes_total", "Writes held back because the lease had run out, or by a later owner's stamp.", "fence")
 )
 
 // Oarlock's metrics of the work.
@@ -22,7 +22,7 @@ var (
 	CacheLag       = gauge("oarlock_cache_lag_seconds", "How long the shard's watch takes to bring a write back.", "shard")
 	Overdue        = gauge("oarlock_workflow_overdue_seconds",
 		"How long the shard's oldest workflow with no reason to wait has waited for the controller.", "shard")
-	Waiting  = gauge("oarlock_workflows_waiting", "Unfinished workflows, by what they wait on.", "on")
+	Waiting  = gauge("oarlock_workflows_waiting", "Unfinished workflows, by what they wait on.", "reason")
 	Commits  = counter("oarlock_commits_total", "Writes of a workflow: stored, conflict or error.", "result")
 	StepWait = histogram("oarlock_step_wait_seconds", "From the end of a pod until the pod that follows it may be scheduled.", waitBuckets)
 	Stuck    = counter("oarlock_workflows_stuck_total", "Workflows ended because they waited on nothing, which is a bug.")

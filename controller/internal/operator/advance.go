@@ -6,21 +6,16 @@ import (
 	"log/slog"
 	"maps"
 
-	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/metric"
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/wire"
 )
 
 // maxRounds bounds the times that one pass steps the engine, so that others get their turn.
 const maxRounds = 32
-
-// A no-op counter comes back beside any error.
-var stuckRuns, _ = otel.Meter(instrumentation).Int64Counter("oarlock.workflows.stuck",
-	metric.WithDescription("Workflows ended because they waited on nothing, which is a bug."))
 
 // fatalError is a fault of the workflow itself, which no later pass can get past.
 type fatalError struct{ error }
@@ -90,6 +85,7 @@ func (p *pass) step(ctx context.Context) error {
 func (p *pass) note(ctx context.Context, decision engine.Decision) {
 	p.dirty = p.dirty || decision.Changed
 	p.wishes, p.priority = decision.Wishes, decision.Priority
+	p.observeDecision(decision)
 	for _, event := range decision.Events {
 		noted := Event{Event: event}
 		if event.Node != nil && event.Node.Type == api.TypePod {
@@ -100,7 +96,7 @@ func (p *pass) note(ctx context.Context, decision engine.Decision) {
 		p.events = append(p.events, noted)
 	}
 	if decision.Stuck {
-		stuckRuns.Add(ctx, 1)
+		metrics.Stuck.Inc()
 		p.log(ctx, slog.LevelError, "Workflow waited on nothing and was ended")
 	}
 }
@@ -124,13 +120,14 @@ func (p *pass) tidy(f *facts) {
 // abort ends the workflow in Error, from its stored state.
 func (p *pass) abort(ctx context.Context, cause error) error {
 	if bug, ok := errors.AsType[*panicError](cause); ok {
+		metrics.Errors.Inc(metrics.OperationPanic)
 		p.log(ctx, slog.LevelError, "Workflow ended by a panic", "error", cause, "stack", string(bug.stack))
 	}
 	stored, err := p.load(ctx, p.loaded.snapshot)
 	if err != nil {
 		return err
 	}
-	p.loaded, p.events = stored, nil
+	p.loaded, p.events, p.uncommitted = stored, nil, nil
 	clear(p.refusals)
 	p.note(ctx, p.loaded.engine.Abort(p.now, api.Error, cause.Error()))
 	encoding, err := p.stamped(ctx, newLedger(p.loaded.doc.Workflow, p.Term))

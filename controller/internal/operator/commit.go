@@ -65,6 +65,7 @@ func (p *pass) stamped(ctx context.Context, l ledger) (store.Encoding, error) {
 	metav1.SetMetaDataLabel(meta, api.LabelShard, p.shardLabel)
 	metav1.SetMetaDataAnnotation(meta, api.AnnotationFence, l.ours.onWorkflow())
 	metav1.SetMetaDataAnnotation(meta, api.AnnotationReplica, p.Replica)
+	p.trace.Mark(meta)
 	if starting := l.stillStarting(p.pods); starting != "" {
 		meta.Annotations[api.AnnotationStarting] = starting
 	} else {
@@ -77,12 +78,14 @@ func (p *pass) put(ctx context.Context, encoding store.Encoding) error {
 	stored, err := p.API.PutWorkflow(ctx, p.key, encoding.JSON)
 	if err != nil {
 		p.cache.DoubtWorkflow(p.key)
+		p.observeCommit(nil, err)
 		return fmt.Errorf("writing the workflow: %w", err)
 	}
 	wf := p.loaded.doc.Workflow
 	wf.ObjectMeta = *stored.DeepCopy()
 	p.loaded.snapshot, p.dirty = stored, false
 	p.remember(stored)
+	p.observeCommit(stored, nil)
 	p.restUntil = p.Env.Now().Add(restAfter(encoding.Size))
 	if len(p.events) > 0 {
 		p.Env.Publish(p.key, p.events)

@@ -130,6 +130,9 @@ func (p *pass) write(ctx context.Context, pod *corev1.Pod, s settlement) (*corev
 // record tells the cache how an effect went, and plans the next look at its pod.
 func (p *pass) record(e *effect) {
 	p.wakeAt(e.recheckAt)
+	if e.change.Ungate && e.err == nil && e.after != nil {
+		p.observeUngate(e.after)
+	}
 	switch {
 	case e.err != nil:
 		p.cache.DoubtPod(p.key, e.pod.Name)

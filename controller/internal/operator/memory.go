@@ -31,6 +31,7 @@ type memory struct {
 	baseline *engine.Baseline
 
 	permitMemory
+	observed
 }
 
 // loaded is one snapshot, decoded. Between passes it always equals what is stored.

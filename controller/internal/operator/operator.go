@@ -11,10 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/internal/config"
@@ -27,15 +23,13 @@ import (
 // ErrFenced says that the shard has a later owner. The operator must not be used again.
 var ErrFenced = errors.New("the shard has a later owner")
 
-const instrumentation = "oarlock.dev/oarlock/controller/operator"
-
-var tracer = otel.Tracer(instrumentation)
-
 // Term is one replica's ownership of one shard.
 type Term struct {
 	Shard    int
 	Epoch    int64
 	LeaseUID types.UID
+	// Abandoned says that the owner before did not hand the shard over.
+	Abandoned bool
 	// Current reads the shard's Lease, and reports whether it is still this term's.
 	Current func(context.Context) (bool, error)
 	Permits *locks.Desk
@@ -92,6 +86,7 @@ type Operator struct {
 
 	mu       sync.Mutex
 	memories map[store.Key]*memory
+	probe    probe
 }
 
 // New returns an operator that knows nothing yet. Give it a list of the shard's
@@ -112,16 +107,10 @@ func (o *Operator) Workflows() int { return o.cache.Workflows() }
 // comes first; the zero time means never. Its only error is ErrFenced: any other is
 // tried again, or ends the node or workflow that it is about.
 func (o *Operator) Reconcile(ctx context.Context, key store.Key) (time.Time, error) {
-	ctx, span := tracer.Start(ctx, "pass", trace.WithAttributes(
-		attribute.String("k8s.namespace.name", key.Namespace), attribute.String("oarlock.workflow", key.Name),
-		attribute.Int("oarlock.shard", o.Term.Shard), attribute.Int64("oarlock.epoch", o.Term.Epoch),
-		attribute.String("oarlock.replica", o.Replica)))
-	defer span.End()
-
 	p := &pass{Operator: o, memory: o.memoryOf(key), key: key, now: o.Env.Now(), cfg: o.Env.Config()}
 	err := guard(func() error { return p.run(ctx) })
+	p.observeEnd(err)
 	if err != nil {
-		span.SetStatus(codes.Error, err.Error())
 		if errors.Is(err, ErrFenced) {
 			return time.Time{}, err
 		}

@@ -44,6 +44,7 @@ type pass struct {
 	next       time.Time
 
 	permitPass
+	observing
 }
 
 func (p *pass) wakeAt(t time.Time) {
@@ -62,6 +63,7 @@ func (p *pass) run(ctx context.Context) error {
 		p.wakeAt(p.restUntil)
 		return nil
 	}
+	p.takePodNews()
 	p.view = p.cache.View(p.key)
 	p.pods, p.gone = make(map[string]*corev1.Pod, len(p.view.Pods)), map[string]bool{}
 	for name, cached := range p.view.Pods {
@@ -71,16 +73,19 @@ func (p *pass) run(ctx context.Context) error {
 		return p.redirect(ctx, strconv.Itoa(owner))
 	}
 
+	ctx = p.tracePass(ctx)
 	snapshot, err := p.readWorkflow(ctx)
 	if err != nil {
 		return err
 	}
 	if snapshot == nil {
+		p.observeGone(ctx)
 		return p.dismiss(ctx, disown)
 	}
 	if err := p.takeSnapshot(ctx, snapshot); err != nil {
 		return err
 	}
+	p.observeStored()
 	if err := p.advance(ctx); err != nil {
 		return err
 	}
@@ -141,6 +146,9 @@ func (p *pass) closeIfIdle(err error) error {
 }
 
 func (p *pass) log(ctx context.Context, level slog.Level, message string, args ...any) {
+	if p.trace.Sampled() {
+		args = append(args, "trace_id", p.trace.Root().TraceID().String())
+	}
 	p.Log.Log(ctx, level, message, append([]any{"namespace", p.key.Namespace, "workflow", p.key.Name}, args...)...)
 }
 

@@ -73,6 +73,7 @@ func (p *pass) create(ctx context.Context, start engine.Start, ours stamp) (*cor
 		}
 	}
 	want := fenced(start, ours, p.shardLabel, p.cfg.InstanceID)
+	p.trace.Introduce(&want.Spec, start.NodeID)
 	for try := 1; ; try++ {
 		created, err := p.API.CreatePod(ctx, want)
 		if !apierrors.IsAlreadyExists(err) && !store.Unanswered(err) {

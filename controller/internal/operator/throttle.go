@@ -7,6 +7,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/locks"
+	"oarlock.dev/oarlock/controller/internal/metrics"
 )
 
 const rateLimited = "resource creation rate-limit reached"
@@ -32,6 +33,9 @@ func (p *pass) throttle(ctx context.Context, starts []engine.Start) []engine.Sta
 	times, err := p.Term.Permits.Book(ctx, now, *limit, len(unbooked))
 	for i, start := range unbooked {
 		r := refusal{cause: rateLimited, tries: p.refusals[start.NodeID].tries + 1}
+		if i < len(times) {
+			metrics.PodRateWait.Observe(times[i].Sub(now))
+		}
 		switch {
 		case err != nil:
 			r.cause, r.retryAt = "resourceRateLimit: "+err.Error(), now.Add(backOff(r.tries))

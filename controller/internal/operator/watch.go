@@ -20,6 +20,9 @@ func wakeIf(news bool, key store.Key) []store.Key {
 
 // WorkflowSeen takes a workflow from the shard's watch, or from the intake.
 func (o *Operator) WorkflowSeen(wf *store.Object) []store.Key {
+	if wf.Labels[api.LabelShard] == o.shardLabel {
+		o.noteWatched(store.VersionOf(wf.ResourceVersion))
+	}
 	return wakeIf(o.cache.SeeWorkflow(wf), wf.Key())
 }
 
@@ -32,6 +35,7 @@ func (o *Operator) WorkflowLeft(wf *store.Object) []store.Key {
 func (o *Operator) WorkflowsListed(list []*store.Object, at store.Version) []store.Key {
 	o.Term.Permits.Expect(keysWhere(list, marked, (*store.Object).Key), false)
 	o.firstList.CompareAndSwap(0, uint64(at))
+	o.noteWatched(at)
 	return o.listed(list, at, true)
 }
 
@@ -58,7 +62,11 @@ func (o *Operator) PodSeen(p *corev1.Pod) []store.Key {
 	if released(p) && p.DeletionTimestamp != nil {
 		return wakeIf(o.cache.DropPod(key, p), key)
 	}
-	return wakeIf(o.cache.SeePod(key, p), key)
+	news := o.cache.SeePod(key, p)
+	if news {
+		o.notePodNews(key)
+	}
+	return wakeIf(news, key)
 }
 
 // PodLeft takes a pod that went out of the watch's sight.

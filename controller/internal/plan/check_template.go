@@ -21,6 +21,9 @@ func (v *validator) checkTemplate(f *frame) {
 	v.checkInputs(f)
 	v.checkOutputs(f)
 	v.checkMemoize(f)
+	if t.Metrics != nil {
+		v.checkMetrics(t.Metrics, f.at.field("metrics"), v.fail)
+	}
 	if t.Synchronization != nil {
 		v.checkLocks(t.Synchronization, f.at.field("synchronization"))
 	}

@@ -48,6 +48,9 @@ func (v *validator) checkWorkflow(wf *api.Workflow) {
 	if s.Synchronization != nil {
 		v.checkLocks(s.Synchronization, l.origin("synchronization"))
 	}
+	if s.Metrics != nil {
+		v.checkMetrics(s.Metrics, l.origin("metrics"), v.warn)
+	}
 	if s.PodResources != nil {
 		v.checkPodResources(s.PodResources, l.origin("podResources"))
 	}

@@ -11,10 +11,10 @@ import (
 // To support one, move it from here into package spec.
 var unsupported = map[reflect.Type][]string{
 	reflect.TypeFor[rawSpec](): {
-		"archiveLogs", "artifactGC", "artifactRepositoryRef", "executorPlugins", "metrics",
+		"archiveLogs", "artifactGC", "artifactRepositoryRef", "executorPlugins",
 	},
 	reflect.TypeFor[spec.Template](): {
-		"archiveLocation", "data", "http", "metrics", "plugin", "resource",
+		"archiveLocation", "data", "http", "plugin", "resource",
 	},
 	reflect.TypeFor[spec.Arguments](): {"artifacts"},
 	reflect.TypeFor[api.Inputs]():     {"artifacts"},

@@ -5,11 +5,8 @@ import (
 	"errors"
 	"sync"
 
-	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
-
 	"oarlock.dev/oarlock/controller/internal/locks"
+	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/lease"
 )
 
@@ -64,7 +61,7 @@ func (r *Runner) do(ctx context.Context, action Action) {
 			r.events <- opened{answer, session}
 		}()
 	case Work:
-		ctx, abort := context.WithCancelCause(s.ctx)
+		ctx, abort := context.WithCancelCause(r.traced(s.ctx, action))
 		term := liveTerm{drain: make(chan struct{}), abort: abort}
 		s.terms[shard] = term
 		permits := s.permits.Desk(shard, lease.Claim{Member: s.ID(), Revision: action.Revision})
@@ -74,12 +71,15 @@ func (r *Runner) do(ctx context.Context, action Action) {
 			r.events <- Answer{Op: Work, Term: action.Term, Err: err}
 		}()
 	case Drain:
+		r.traced(s.ctx, action)
 		close(s.terms[shard].drain)
 	case Abort:
+		r.traced(s.ctx, action)
 		s.terms[shard].abort(errAborted)
 	default:
+		ctx := r.traced(s.ctx, action)
 		go func() {
-			answer := r.call(s, action)
+			answer := r.call(ctx, s, action)
 			if answer.Err != nil && s.ctx.Err() == nil {
 				r.Log.Warn("A request failed; trying again", "to", action.Op, "error", answer.Err)
 			}
@@ -89,29 +89,29 @@ func (r *Runner) do(ctx context.Context, action Action) {
 }
 
 // call carries out an action that is a request or two.
-func (r *Runner) call(s *liveSession, action Action) Answer {
+func (r *Runner) call(ctx context.Context, s *liveSession, action Action) Answer {
 	answer := Answer{Op: action.Op, Term: action.Term}
 	shard := action.Term.Shard
 	switch action.Op {
 	case Announce:
-		answer.Err = s.Announce(s.ctx, r.profile(true))
+		answer.Err = s.Announce(ctx, r.profile(true))
 	case Publish:
-		answer.Err = s.Publish(s.ctx, action.From, action.Assignment)
+		answer.Err = s.Publish(ctx, action.From, action.Assignment)
 	case Close:
 		answer.Err = s.Close()
 		s.watcher.Wait()
 	case Claim:
-		answer.Claim, answer.Err = s.Claim(s.ctx, shard)
+		answer.Claim, answer.Err = s.Claim(ctx, shard)
 	case TakeEpoch:
-		answer.Term, answer.Err = r.Epochs.Take(s.ctx, shard)
+		answer.Term, answer.Err = r.Epochs.Take(ctx, shard)
 		answer.Term.Shard = shard
 	case Release:
 		if action.Term.Epoch != 0 {
-			if err := r.Epochs.Vacate(s.ctx, action.Term); err != nil {
+			if err := r.Epochs.Vacate(ctx, action.Term); err != nil {
 				r.Log.Debug("The shard's Lease was not vacated", "shard", shard, "error", err)
 			}
 		}
-		answer.Err = s.Release(s.ctx, shard, action.Revision)
+		answer.Err = s.Release(ctx, shard, action.Revision)
 	}
 	return answer
 }
@@ -137,19 +137,10 @@ func (r *Runner) work(ctx context.Context, term Term, permits *locks.Desk, drain
 		log.Warn("A shard stopped; claiming it again", "error", err)
 	}
 	log.Info("Stopped a shard", "how", how)
-	r.handOvers.Add(ctx, 1, metric.WithAttributes(attribute.String("how", how)))
+	metrics.HandOvers.Inc(how)
 	return err
 }
 
 func (r *Runner) profile(leaving bool) lease.Profile {
 	return lease.Profile{Name: r.Name, Shards: r.Shards, Leaving: leaving, GossipID: r.Gossip.ID(), GossipAddress: r.Gossip.Address()}
-}
-
-func handOverCounter() metric.Int64Counter {
-	counter, err := otel.Meter("oarlock.dev/oarlock/controller").Int64Counter("oarlock.shard.handovers",
-		metric.WithDescription("Terms of ownership that ended, by how: drained, aborted, lost or failed."))
-	if err != nil {
-		otel.Handle(err)
-	}
-	return counter
 }

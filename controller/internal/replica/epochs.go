@@ -36,11 +36,14 @@ func (e Epochs) Take(ctx context.Context, shard int) (Term, error) {
 	if err != nil {
 		return Term{}, err
 	}
+	abandoned := install.OwnerOf(shard, lease).Replica != ""
 	lease, err = acquire(ctx, e.Leases, lease, e.Replica)
 	if err != nil {
 		return Term{}, err
 	}
-	return termOf(shard, lease), nil
+	term := termOf(shard, lease)
+	term.Abandoned = abandoned
+	return term, nil
 }
 
 // Current reports whether no later term has begun.
@@ -48,7 +51,7 @@ func (e Epochs) Current(ctx context.Context, term Term) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, leaseCallTimeout)
 	defer cancel()
 	lease, err := getOrNew(ctx, e.Leases, install.LeaseName(term.Shard))
-	return err == nil && termOf(term.Shard, lease) == term, err
+	return err == nil && lease.UID == term.LeaseUID && termOf(term.Shard, lease).Epoch == term.Epoch, err
 }
 
 // Vacate marks the shard as unowned. It fails, changing nothing, if a later term has begun.

@@ -14,6 +14,8 @@ type Term struct {
 	// Epoch is higher than that of every earlier term under the same LeaseUID.
 	Epoch    int64
 	LeaseUID types.UID
+	// Abandoned says that the owner before did not vacate the Lease.
+	Abandoned bool
 }
 
 // An Action is something for the Machine's driver to do, without making it wait.

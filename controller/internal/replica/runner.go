@@ -7,7 +7,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.opentelemetry.io/otel/metric"
 
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/internal/peers"
@@ -33,11 +32,11 @@ type Runner struct {
 	Report func(Status)
 	Log    *slog.Logger
 
-	events    chan Event
-	handOvers metric.Int64Counter
+	events chan Event
 	// Only Run's goroutine touches these.
-	live    *liveSession
-	argoErr error
+	live     *liveSession
+	argoErr  error
+	passages []passage
 }
 
 // opened and argoTried carry what the Runner needs beside an event for the Machine.
@@ -55,7 +54,7 @@ type (
 // Run takes part until ctx ends, and then hands the replica's shards over.
 func (r *Runner) Run(ctx context.Context) {
 	r.events = make(chan Event)
-	r.handOvers = handOverCounter()
+	r.passages = make([]passage, r.Shards)
 	defer r.keepArgoLease()()
 
 	machine := NewMachine(r.Shards)
@@ -73,6 +72,7 @@ func (r *Runner) Run(ctx context.Context) {
 		case <-leave:
 			event, leave = Leave{}, nil
 		}
+		r.observe(event, time.Now())
 		decision := machine.Step(time.Now(), event)
 		for _, action := range decision.Actions {
 			r.do(ctx, action)

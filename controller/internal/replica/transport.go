@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"oarlock.dev/oarlock/controller/internal/metrics"
 )
 
 // errTermOver is what a write gets if the term that it was made for may have ended.
@@ -55,11 +57,14 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 func (t *Transport) admit(request *http.Request) error {
 	ctx := request.Context()
 	if t.Limiter != nil && request.URL.Query().Get("watch") != "true" {
+		start := time.Now()
 		if err := t.Limiter.Wait(ctx); err != nil {
 			return err
 		}
+		metrics.LimiterWait.Observe(time.Since(start))
 	}
 	if live, ok := ctx.Value(liveKey{}).(func() bool); ok && isWrite(request) && !live() {
+		metrics.Fenced.Inc("lease")
 		return errTermOver
 	}
 	return nil

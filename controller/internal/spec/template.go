@@ -29,6 +29,7 @@ type Template struct {
 	Timeout               string              `json:"timeout,omitempty"`
 	PendingTimeout        string              `json:"pendingTimeout,omitempty"`
 	Synchronization       *Synchronization    `json:"synchronization,omitempty"`
+	Metrics               *Metrics            `json:"metrics,omitempty"`
 
 	PodSettings       `json:",inline"`
 	Metadata          Metadata        `json:"metadata,omitzero"`

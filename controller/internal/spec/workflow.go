@@ -26,6 +26,7 @@ type Workflow struct {
 	OnExit                string           `json:"onExit,omitempty"`
 	Hooks                 map[string]Hook  `json:"hooks,omitempty"`
 	Synchronization       *Synchronization `json:"synchronization,omitempty"`
+	Metrics               *Metrics         `json:"metrics,omitempty"`
 
 	PodSettings          `json:",inline"`
 	ImagePullSecrets     []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`

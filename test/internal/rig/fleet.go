@@ -54,9 +54,9 @@ func (r *Replica) ended() bool {
 
 // Fleet is the replicas of an embedded cluster.
 type Fleet struct {
-	cluster  *local.Cluster
-	replicas []*Replica // all that were ever started
-	args     []string   // for those that start from now on
+	cluster   *local.Cluster
+	replicas  []*Replica // all that were ever started
+	args, env []string   // for those that start from now on
 }
 
 // Running returns the replicas that have not ended.
@@ -89,7 +89,7 @@ func (f *Fleet) Start(ctx context.Context) (*Replica, error) {
 		"clusters: [{name: proxy, cluster: {server: %q}}]\ncontexts: [{name: proxy, context: {cluster: proxy}}]\ncurrent-context: proxy\n",
 		r.Proxy.URL()), 0o600)
 	if err == nil {
-		r.Replica, err = f.cluster.StartReplica(ctx, local.ReplicaOptions{Kubeconfig: kubeconfig, Args: f.args})
+		r.Replica, err = f.cluster.StartReplica(ctx, local.ReplicaOptions{Kubeconfig: kubeconfig, Args: f.args, Env: f.env})
 	}
 	if err != nil {
 		r.Proxy.Close()

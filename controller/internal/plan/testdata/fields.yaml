@@ -47,8 +47,8 @@
   main: {container: {image: i}, archiveLocation: {archiveLogs: false}, inputs: {artifacts: []}, metrics: null, resource: null}
   spec: {archiveLogs: false, artifactGC: {}, arguments: {artifacts: []}}
 - name: zero asks for something
-  spec: {metrics: {port: 0}}
-  want: ['spec.metrics: Argo has this field, but Oarlock does not support it yet']
+  spec: {executorPlugins: {port: 0}}
+  want: ['spec.executorPlugins: Argo has this field, but Oarlock does not support it yet']
 - name: an unsupported template is the only fault of its callers
   main:
     steps:
@@ -63,5 +63,5 @@
   main: {dag: {tasks: [{name: a, inline: {container: {image: i}, metrics: {prometheus: [{}]}}}]}}
   spec: {templateDefaults: {archiveLocation: {archiveLogs: true}}}
   want:
-    - 'spec.templates[0].dag.tasks[0].inline.metrics: Argo has this field'
+    - 'spec.templates[0].dag.tasks[0].inline.metrics.prometheus[0]: metric'
     - 'spec.templateDefaults.archiveLocation: Argo has this field'

@@ -15,7 +15,7 @@
         - {name: last, resource: {action: get}}
     cluster/base: {templates: [{name: t, container: {image: i}, metrics: {prometheus: [{}]}}]}
   want:
-    - 'ClusterWorkflowTemplate base: spec.templates[0].metrics: Argo has this field'
+    - 'ClusterWorkflowTemplate base: spec.templates[0].metrics.prometheus[0]: metric'
     - 'WorkflowTemplate lib: spec.templates[2].resource: Argo has this field'
 - name: a reference that parameters decide is followed
   main:

@@ -1,0 +1,27 @@
+package config
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestMetricsConfig(t *testing.T) {
+	cfg, warnings, err := Parse(map[string]string{
+		"metricsConfig":   "{port: 8080, metricsTTL: 1d, ignoreErrors: true, modifiers: {gauge: {disabled: true}}}",
+		"telemetryConfig": "{port: 8081}",
+	}, Settings{})
+	want := Metrics{Enabled: true, Secure: true, Port: 8080, TTL: Span(24 * time.Hour), IgnoreErrors: true, Modifiers: map[string]MetricModifier{"gauge": {Disabled: true}}}
+	if err != nil || len(warnings) > 0 || !reflect.DeepEqual(cfg.Metrics, want) {
+		t.Fatalf("got %+v, %v, %v", cfg, warnings, err)
+	}
+	for text, fault := range map[string]string{
+		"port: 70000": "port is", "path: metrics": "must start with /", "temporality: delta": "temporality is", "prot: 1": "prot",
+		"modifiers: {a: {histogramBuckets: [1, 1]}}": "modifiers.a.histogramBuckets",
+	} {
+		if _, _, err := Parse(map[string]string{"metricsConfig": text}, Settings{}); err == nil || !strings.Contains(err.Error(), fault) {
+			t.Errorf("%s: got %v, want %q", text, err, fault)
+		}
+	}
+}

@@ -1,0 +1,127 @@
+package tracing
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/telemetry"
+)
+
+const (
+	// The names of a submitter's annotations are W3C's headers, bare or after the prefix.
+	traceParent, traceState = "traceparent", "tracestate"
+	annotationPrefix        = "opentelemetry.io/"
+
+	// These are Argo's, for links from its UI.
+	annotationTraceID = "workflows.argoproj.io/trace-id"
+	annotationSpanID  = "workflows.argoproj.io/span-id"
+	// annotationRun is on a retried workflow: its UID, a space, and the api.Ending of the run before.
+	annotationRun = "oarlock.dev/trace-run"
+)
+
+// identity is all that the IDs of one run follow from.
+type identity struct {
+	uid string
+	// run is empty for the first.
+	run string
+	// submitted is the annotation that parent was read from.
+	submitted    string
+	parent, root trace.SpanContext
+}
+
+// runOf returns the ending of the run before a stored workflow's present one, if there was any.
+func runOf(meta *metav1.ObjectMeta) string {
+	// A copy bears the marks of another UID.
+	ending := meta.Annotations[api.AnnotationFinished]
+	if ending != "" && meta.Labels[api.LabelCompleted] != "true" && strings.HasSuffix(meta.Annotations[api.AnnotationFence], string(meta.UID)) {
+		return ending
+	}
+	if uid, run, _ := strings.Cut(meta.Annotations[annotationRun], " "); uid == string(meta.UID) {
+		return run
+	}
+	return ""
+}
+
+func header(meta *metav1.ObjectMeta, name string) string {
+	return cmp.Or(meta.Annotations[name], meta.Annotations[annotationPrefix+name])
+}
+
+// Adopt puts the trace under the submitter's span, which workflowMetadata may name as late as the first pass.
+func (w *Workflow) Adopt(meta *metav1.ObjectMeta) {
+	if w == nil || w.root.IsValid() && w.submitted == header(meta, traceParent) {
+		return
+	}
+	w.submitted = header(meta, traceParent)
+	carrier := propagation.MapCarrier{traceParent: strings.TrimSpace(w.submitted), traceState: header(meta, traceState)}
+	w.parent = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier))
+	// A UUID has fixed bits just where the ratio sampler looks.
+	sum := sha256.Sum256([]byte(w.uid))
+	w.root = telemetry.Sample(trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID(sum[:]), SpanID: trace.SpanID(sum[16:])}), w.parent)
+	if w.run != "" {
+		w.parent, w.root = w.root, w.spanOf("", "run")
+	}
+}
+
+// spanOf names the span of a node, or of one part of it. The workflow's parts have no node.
+func (id *identity) spanOf(nodeID, part string) trace.SpanContext {
+	sum := sha256.Sum256([]byte(id.uid + "\x00" + id.run + "\x00" + nodeID + "\x00" + part))
+	return id.root.WithSpanID(trace.SpanID(sum[:]))
+}
+
+// Root names the workflow's span.
+func (w *Workflow) Root() trace.SpanContext {
+	if w == nil {
+		return trace.SpanContext{}
+	}
+	return w.root
+}
+
+// Sampled reports whether the workflow's spans are sent.
+func (w *Workflow) Sampled() bool { return w.Root().IsSampled() }
+
+// Mark notes in a workflow that is about to be written which trace is its own.
+func (w *Workflow) Mark(meta *metav1.ObjectMeta) {
+	if w == nil {
+		return
+	}
+	if w.run != "" {
+		metav1.SetMetaDataAnnotation(meta, annotationRun, w.uid+" "+w.run)
+	}
+	if w.Sampled() {
+		metav1.SetMetaDataAnnotation(meta, annotationTraceID, w.root.TraceID().String())
+		metav1.SetMetaDataAnnotation(meta, annotationSpanID, w.root.SpanID().String())
+	} else {
+		delete(meta.Annotations, annotationTraceID)
+		delete(meta.Annotations, annotationSpanID)
+	}
+}
+
+// Introduce gives a node's containers its span as their parent, unless they name one themselves.
+func (w *Workflow) Introduce(pod *corev1.PodSpec, nodeID string) {
+	if w == nil {
+		return
+	}
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), w.spanOf(nodeID, "")), carrier)
+	variables := []corev1.EnvVar{{Name: strings.ToUpper(traceParent), Value: carrier[traceParent]}}
+	if state := carrier[traceState]; state != "" {
+		// Kubernetes would otherwise expand what looks like $(NAME).
+		variables = append(variables, corev1.EnvVar{Name: strings.ToUpper(traceState), Value: strings.ReplaceAll(state, "$", "$$")})
+	}
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			if c := &containers[i]; !slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == variables[0].Name }) {
+				c.Env = append(c.Env, variables...)
+			}
+		}
+	}
+}

@@ -1,0 +1,132 @@
+# For `promtool test rules`. Each alert is quiet, then fires, then clears.
+rule_files: [alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_shards{job="o",instance="a"}', values: 16x4 stale _x14 16x10}
+    alert_rule_test:
+      - {alertname: OarlockAbsent, eval_time: 9m}
+      - alertname: OarlockAbsent
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No replica has started and is being scraped."}
+      - {alertname: OarlockAbsent, eval_time: 21m}
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_shards{job="o",instance="a"}', values: 16x20}
+      - {series: 'oarlock_shards_owned{job="o",instance="a"}', values: 8x7 16x10}
+      - {series: 'oarlock_shards_owned{job="o",instance="b"}', values: 8 8 8 stale}
+    alert_rule_test:
+      - {alertname: OarlockShardsUnowned, eval_time: 3m}
+      - alertname: OarlockShardsUnowned
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: o, severity: critical}
+            exp_annotations: {summary: "8 shards have no owner, so their workflows wait."}
+      - {alertname: OarlockShardsUnowned, eval_time: 8m}
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_workflow_overdue_seconds{job="o",instance="a",shard="3"}', values: 0 0 60 120 180 0 0}
+    alert_rule_test:
+      - {alertname: OarlockWorkflowOverdue, eval_time: 3m}
+      - alertname: OarlockWorkflowOverdue
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {job: o, instance: a, severity: critical}
+            exp_annotations: {summary: "A workflow has waited 3m 0s for nothing but the controller."}
+      - {alertname: OarlockWorkflowOverdue, eval_time: 5m}
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_ready{job="o",instance="a"}', values: 0x7 1x3}
+    alert_rule_test:
+      - {alertname: OarlockReplicaNotReady, eval_time: 4m}
+      - alertname: OarlockReplicaNotReady
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: o, instance: a, severity: warning}
+            exp_annotations: {summary: "The replica runs, but does not work its share."}
+      - {alertname: OarlockReplicaNotReady, eval_time: 8m}
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_shards{job="o",instance="a"}', values: 16x60}
+      - {series: 'oarlock_shard_handovers_total{job="o",instance="a",how="lost"}', values: 0x14 6x4 12 18 24x40}
+      - {series: 'oarlock_shard_handovers_total{job="o",instance="a",how="drained"}', values: 0+16x60}
+    alert_rule_test:
+      - {alertname: OarlockShardsChurning, eval_time: 18m}
+      - alertname: OarlockShardsChurning
+        eval_time: 23m
+        exp_alerts:
+          - exp_labels: {job: o, severity: warning}
+            exp_annotations: {summary: "Replicas keep losing their shards."}
+      - {alertname: OarlockShardsChurning, eval_time: 40m}
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_fenced_writes_total{job="o",instance="a",fence="lease"}', values: 0x4 1x20}
+    alert_rule_test:
+      - {alertname: OarlockWritesFenced, eval_time: 4m}
+      - alertname: OarlockWritesFenced
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: o, instance: a, severity: info}
+            exp_annotations: {summary: "The replica tried to work a shard that was no longer its own."}
+      - {alertname: OarlockWritesFenced, eval_time: 17m}
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_cache_lag_seconds{job="o",instance="a",shard="3"}', values: 20x7 0x3}
+    alert_rule_test:
+      - {alertname: OarlockCacheLagging, eval_time: 4m}
+      - alertname: OarlockCacheLagging
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: o, instance: a, severity: warning}
+            exp_annotations: {summary: "The replica's watches are 20s behind."}
+      - {alertname: OarlockCacheLagging, eval_time: 8m}
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_commits_total{job="o",instance="a",result="stored"}', values: 0+60x40}
+      - {series: 'oarlock_commits_total{job="o",instance="a",result="error"}', values: 0+60x20 1200x20}
+    alert_rule_test:
+      - {alertname: OarlockCommitsFailing, eval_time: 9m}
+      - alertname: OarlockCommitsFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: o, severity: warning}
+            exp_annotations: {summary: "50% of the writes of workflows fail or meet a conflict."}
+      - {alertname: OarlockCommitsFailing, eval_time: 27m}
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_step_wait_seconds_bucket{job="o",instance="a",le="5"}', values: 0x20 60+60x20}
+      - {series: 'oarlock_step_wait_seconds_bucket{job="o",instance="a",le="10"}', values: 0+60x41}
+      - {series: 'oarlock_step_wait_seconds_bucket{job="o",instance="a",le="+Inf"}', values: 0+60x41}
+    alert_rule_test:
+      - {alertname: OarlockStepsSlow, eval_time: 9m}
+      - alertname: OarlockStepsSlow
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: o, severity: warning}
+            exp_annotations: {summary: "One step in ten waits more than 5 seconds for the controller."}
+      - {alertname: OarlockStepsSlow, eval_time: 27m}
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_workflows_stuck_total{job="o",instance="a"}', values: 0x4 1x40}
+    alert_rule_test:
+      - {alertname: OarlockBug, eval_time: 4m}
+      - alertname: OarlockBug
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: o, instance: a, severity: warning}
+            exp_annotations: {summary: "A workflow ran into a bug of the controller."}
+      - {alertname: OarlockBug, eval_time: 37m}
+  - interval: 1m
+    input_series:
+      - {series: 'argo_workflows_error_count{job="o",instance="a",cause="OperationPanic"}', values: 0x4 1x40}
+      - {series: 'argo_workflows_error_count{job="o",instance="a",cause="CronWorkflowSpecError"}', values: 0+1x44}
+    alert_rule_test:
+      - {alertname: OarlockBug, eval_time: 4m}
+      - alertname: OarlockBug
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: o, instance: a, severity: warning}
+            exp_annotations: {summary: "A workflow ran into a bug of the controller."}
+      - {alertname: OarlockBug, eval_time: 37m}

@@ -1,0 +1,219 @@
+package tally
+
+import (
+	"container/list"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+)
+
+// MaxSeries bounds the series of one metric. Any more are added up in one that has only the label overflow.
+const MaxSeries = 2000
+
+const overflow = "otel_metric_overflow"
+
+// Kind is the type of a metric.
+type Kind string
+
+// The kinds.
+const (
+	KindCounter   Kind = "counter"
+	KindGauge     Kind = "gauge"
+	KindHistogram Kind = "histogram"
+)
+
+// Settings are what an operator may change while the process runs.
+type Settings struct {
+	// Modifiers are keyed by the metric's name. A metric whose modifier changes starts from zero.
+	Modifiers map[string]Modifier
+	// TTL, unless zero, is how long a custom series outlives its last change.
+	TTL time.Duration
+	// Delta has a pushing producer give only what has been counted since its last call.
+	Delta bool
+}
+
+// A Modifier makes one metric cheaper, or finer.
+type Modifier struct {
+	Disabled bool
+	// DisabledAttributes are left out, and the series that then coincide are added up.
+	DisabledAttributes []string
+	HistogramBuckets   []float64
+}
+
+// A Registry holds metrics. The zero value is ready to use, and its methods may be called concurrently.
+type Registry struct {
+	mu       sync.Mutex
+	settings Settings
+	families map[string]*family
+	reports  map[*func(Reading)]struct{}
+	// recent holds every custom series, the last changed first.
+	recent  list.List
+	customs int
+}
+
+// Default is the registry that the process exports.
+var Default Registry
+
+// A family is one metric.
+type family struct {
+	Definition
+	registry *Registry
+	// labels is nil for a custom metric, each series of which has its own.
+	labels   []string
+	custom   bool
+	modifier Modifier
+	series   map[string]*series
+}
+
+// A Definition is what all series of a metric share.
+type Definition struct {
+	Name, Help string
+	Kind       Kind
+	// Buckets are a histogram's upper bounds, in rising order.
+	Buckets []float64
+}
+
+type series struct {
+	attributes attribute.Set
+	point
+	// pushed is the point as a pushing producer last gave it.
+	pushed point
+	// place is in Registry.recent, for a custom series.
+	place *list.Element
+}
+
+type point struct {
+	since time.Time
+	// value is the sum, for a histogram.
+	value  float64
+	counts []uint64
+}
+
+func (r *Registry) declare(d Definition, labels []string) *family {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.add(d, labels)
+}
+
+func (r *Registry) add(d Definition, labels []string) *family {
+	if r.families == nil {
+		r.families = map[string]*family{}
+	}
+	f := &family{Definition: d, registry: r, labels: labels, modifier: r.settings.Modifiers[d.Name], series: map[string]*series{}}
+	r.families[d.Name] = f
+	return f
+}
+
+// Configure puts settings in force.
+func (r *Registry) Configure(settings Settings) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.settings = settings
+	for name, f := range r.families {
+		if next := settings.Modifiers[name]; !reflect.DeepEqual(next, f.modifier) {
+			f.modifier = next
+			clear(f.series)
+			r.dropCustom(func(c *customSeries) bool { return c.family == f })
+		}
+	}
+}
+
+func (f *family) buckets() []float64 {
+	if len(f.modifier.HistogramBuckets) > 0 {
+		return f.modifier.HistogramBuckets
+	}
+	return f.Buckets
+}
+
+func (f *family) keeps(label, value string) bool {
+	return value != "" && !slices.Contains(f.modifier.DisabledAttributes, label)
+}
+
+// appendKey identifies a series. Its separator is in no UTF-8 text.
+func (f *family) appendKey(key []byte, labels, values []string) []byte {
+	for i, label := range labels {
+		if f.keeps(label, values[i]) {
+			key = append(append(append(append(key, label...), 0xff), values[i]...), 0xff)
+		}
+	}
+	return key
+}
+
+func (f *family) newSeries(labels, values []string) *series {
+	var pairs []attribute.KeyValue
+	for i, label := range labels {
+		if f.keeps(label, values[i]) {
+			// The value may be a small part of a large text.
+			pairs = append(pairs, attribute.String(label, strings.Clone(values[i])))
+		}
+	}
+	s := &series{attributes: attribute.NewSet(pairs...), point: point{since: time.Now()}}
+	if f.Kind == KindHistogram {
+		s.counts = make([]uint64, len(f.buckets())+1)
+	}
+	return s
+}
+
+// find returns a series of the family, and adds it to all if it is new.
+func (f *family) find(all map[string]*series, labels, values []string) *series {
+	key := f.appendKey(make([]byte, 0, 192), labels, values)
+	if s := all[string(key)]; s != nil {
+		return s
+	}
+	if len(all) >= MaxSeries {
+		if all[overflow] == nil {
+			all[overflow] = f.newSeries([]string{overflow}, []string{"true"})
+		}
+		return all[overflow]
+	}
+	s := f.newSeries(labels, values)
+	all[string(key)] = s
+	return s
+}
+
+func (f *family) record(value float64, values []string) {
+	f.registry.mu.Lock()
+	defer f.registry.mu.Unlock()
+	if !f.modifier.Disabled {
+		f.count(f.find(f.series, f.labels, values), value)
+	}
+}
+
+func (f *family) count(s *series, value float64) {
+	s.value += value
+	if f.Kind == KindHistogram {
+		bucket, _ := slices.BinarySearch(f.buckets(), value)
+		s.counts[bucket]++
+	}
+}
+
+// A Counter only rises.
+type Counter struct{ family *family }
+
+// Counter declares one.
+func (r *Registry) Counter(name, help string, labels ...string) Counter {
+	return Counter{r.declare(Definition{Name: name, Help: help, Kind: KindCounter}, labels)}
+}
+
+// Inc counts one.
+func (c Counter) Inc(values ...string) { c.family.record(1, values) }
+
+// Zero makes a series exist, so that a query sees its first rise.
+func (c Counter) Zero(values ...string) { c.family.record(0, values) }
+
+// A Histogram holds durations.
+type Histogram struct{ family *family }
+
+// Histogram declares one, with its bounds in seconds.
+func (r *Registry) Histogram(name, help string, buckets []float64, labels ...string) Histogram {
+	return Histogram{r.declare(Definition{Name: name, Help: help, Kind: KindHistogram, Buckets: buckets}, labels)}
+}
+
+// Observe records a duration.
+func (h Histogram) Observe(d time.Duration, values ...string) {
+	h.family.record(max(d, 0).Seconds(), values)
+}
