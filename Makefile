@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec bin/oarlock-io
 
-.PHONY: build demo test simulate mutants faults locks chaos chaos-short race cron-burst conformance lint clean $(COMMANDS)
+.PHONY: build demo test simulate mutants faults locks chaos chaos-short race cron-burst conformance cluster migration lint clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
@@ -59,6 +59,15 @@ cron-burst: build
 # Needs root, ../shared and micromamba: it runs on a real kubelet.
 conformance: build
 	test/conformance/real-cluster.sh
+
+# Needs the same. It installs the chart from our own image, and holds waits to an exact bound: run it on an idle machine.
+cluster: build
+	$(MAKE) images ARCHES=$$(go env GOHOSTARCH) REGISTRY=
+	test/cluster/run.sh dist/oarlock_$(VERSION)_image.tar
+
+# ARGO_BIN is a folder with Argo's workflow-controller and argoexec.
+migration: build
+	OARLOCK_TEST_ARGO_BIN=$(abspath $(or $(ARGO_BIN),$(error Set ARGO_BIN))) go test -count=1 -v -timeout 30m ./test/migration
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...

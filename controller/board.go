@@ -72,10 +72,16 @@ func (b *board) swap(status replica.Status) (before replica.Status) {
 }
 
 // attach adds what is known only once start-up is done.
-func (b *board) attach(shards int, gossip *shard.Gossip) {
+func (b *board) attach(gossip *shard.Gossip) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.report.Shards, b.gossip = shards, gossip
+	b.gossip = gossip
+}
+
+func (b *board) recount(shards int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.report.Shards = shards
 }
 
 func (b *board) read() report {

@@ -23,7 +23,7 @@ import (
 // maxNameLength keeps a replica's name within what gossip can carry.
 const maxNameLength = 253
 
-// Options configure a replica. docs/install.md describes the flags that they come from.
+// Options configure a replica. docs/configuration.md describes the flags that they come from.
 type Options struct {
 	REST *rest.Config
 	// Name is shown as the owner of the replica's shards.

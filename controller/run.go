@@ -4,16 +4,17 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"oarlock.dev/oarlock/controller/internal/host"
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/replica"
+	"oarlock.dev/oarlock/internal/install"
 )
-
-// argoLeaseName is that of Argo's leader Lease, when it has no instance ID.
-const argoLeaseName = "workflow-controller"
 
 // Run runs a replica until ctx ends, and then hands its shards over. It outlasts
 // any outage, and fails only for a fault in its options.
@@ -38,27 +39,35 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	defer p.serveArgoMetrics()()
-	p.work(ctx)
+	p.serve(ctx)
 	return nil
 }
 
-// work runs the replica, and the watches that its shards share.
-func (p *process) work(ctx context.Context) {
+// work runs the replica, and the watches that its shards share. ordersStand is nil if there are no orders to read.
+func (p *process) work(ctx context.Context, ordersStand func(context.Context) (bool, error)) {
 	// The watches serve the shards until the last has drained.
 	watchCtx, stopWatches := context.WithCancel(context.WithoutCancel(ctx))
 	var watches sync.WaitGroup
 	watches.Go(func() { p.host.Run(watchCtx) })
-	p.runner().Run(ctx)
+	p.runner(ordersStand).Run(ctx)
 	stopWatches()
 	watches.Wait()
 }
 
-func (p *process) runner() *replica.Runner {
-	leases := p.clients.own
-	epochs := replica.Epochs{Leases: leases.Leases(p.Namespace), Replica: p.Name}
-	argo := &replica.ArgoLease{Leases: leases.Leases(p.ArgoNamespace), Name: argoLeaseName, Identity: "oarlock/" + p.Namespace}
-	if p.instanceID != "" {
-		argo.Name += "-" + p.instanceID
+func (p *process) argoLease() *replica.ArgoLease {
+	return &replica.ArgoLease{
+		Leases: p.clients.own.Leases(p.ArgoNamespace), Name: install.ArgoLeaseName(p.instanceID), Identity: "oarlock/" + p.Namespace,
+		BeforeTaking: func(ctx context.Context) error {
+			_, err := p.etcd.Delete(ctx, strings.TrimSuffix(p.Etcd.Prefix, "/")+"/"+locks.RestoredFolder, clientv3.WithPrefix())
+			return err
+		},
+	}
+}
+
+func (p *process) runner(ordersStand func(context.Context) (bool, error)) *replica.Runner {
+	epochs := replica.Epochs{
+		Leases: p.clients.own.Leases(p.Namespace), Replica: p.Name, OrdersStand: ordersStand,
+		Remit: install.Remit{Namespace: p.host.Namespace(), InstanceID: p.instanceID, Shards: p.Shards},
 	}
 	return &replica.Runner{
 		Name:   p.Name,
@@ -66,7 +75,7 @@ func (p *process) runner() *replica.Runner {
 		Etcd:   p.etcd,
 		Prefix: p.Etcd.Prefix,
 		Epochs: epochs,
-		Argo:   argo,
+		Argo:   p.argoLease(),
 		Gossip: p.gossip,
 		Report: p.board.post,
 		Log:    p.Log,

@@ -128,11 +128,11 @@ func TestAReplicaWithAnotherShardCountRefusesToStart(t *testing.T) {
 func TestOarlockAndArgoNeverWorkTogether(t *testing.T) {
 	w := newWorld(t)
 	leases := w.admin.CoordinationV1().Leases(install.DefaultNamespace)
-	_, err := leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: argoLeaseName}}, metav1.CreateOptions{})
+	_, err := leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: install.ArgoLeaseName("")}}, metav1.CreateOptions{})
 	must(t, err)
 	argoRenews := func() {
 		patch := `{"spec": {"holderIdentity": "argo-0", "leaseDurationSeconds": 3, "renewTime": "` + time.Now().Format(metav1.RFC3339Micro) + `"}}`
-		_, err := leases.Patch(t.Context(), argoLeaseName, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		_, err := leases.Patch(t.Context(), install.ArgoLeaseName(""), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		must(t, err)
 	}
 

@@ -21,6 +21,6 @@ func RunSimulated(ctx context.Context, o Options, access peers.Access) error {
 	if err := p.start(ctx, p.loadHost); err != nil || ctx.Err() != nil {
 		return err
 	}
-	p.work(ctx)
+	p.work(ctx, nil)
 	return nil
 }

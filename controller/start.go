@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -36,7 +37,10 @@ type process struct {
 	etcd       *clientv3.Client
 	host       *host.Host
 	instanceID string
-	gossip     peers.Gossip
+	duty       duty
+	// latest is the host for gossip's goroutines to ask, since each duty has its own.
+	latest atomic.Pointer[host.Host]
+	gossip peers.Gossip
 }
 
 // start returns once a try finds all that the replica needs, or ctx ends.
@@ -78,7 +82,7 @@ func (p *process) prepareHost(ctx context.Context) error {
 		return fmt.Errorf("the API server at %s: %w", p.REST.Host, err)
 	}
 	needs := p.needs()
-	if err := errors.Join(checkCRDs(served, needs), checkRights(ctx, p.clients.own, needs), p.readShards(ctx)); err != nil {
+	if err := errors.Join(checkCRDs(served, needs), checkRights(ctx, p.clients.own, needs), p.takeFirstDuty(ctx)); err != nil {
 		return err
 	}
 	return p.loadHost(ctx)
@@ -86,6 +90,8 @@ func (p *process) prepareHost(ctx context.Context) error {
 
 func (p *process) loadHost(ctx context.Context) (err error) {
 	if p.host == nil {
+		settings := p.settings()
+		settings.Finishing = p.duty.release == install.Finishing
 		p.host, err = host.New(host.Options{
 			REST:          p.clients.rest,
 			HTTP:          p.clients.work,
@@ -94,27 +100,28 @@ func (p *process) loadHost(ctx context.Context) (err error) {
 			Namespace:     p.ManagedNamespace,
 			ArgoNamespace: p.ArgoNamespace,
 			ConfigMap:     p.ConfigMap,
-			Settings:      p.settings(),
+			Settings:      settings,
 			Workers:       p.Workers,
 			Log:           p.Log,
 		})
 		if err != nil {
 			return err
 		}
+		p.latest.Store(p.host)
 	}
 	p.instanceID, err = p.host.LoadConfig(ctx)
 	return err
 }
 
-func (p *process) readShards(ctx context.Context) error {
-	recorded, err := install.Shards(ctx, p.clients.own, p.Namespace)
+func (p *process) takeFirstDuty(ctx context.Context) error {
+	first, err := p.readDuty(ctx)
 	if err != nil {
 		return err
 	}
-	if p.Shards != 0 && p.Shards != recorded {
-		return fmt.Errorf("%w: this replica has %d, but ConfigMap %s/%s records %d", errWrongShards, p.Shards, p.Namespace, install.ConfigMap, recorded)
+	if p.duty == (duty{}) && p.Shards != 0 && p.Shards != first.shards {
+		return fmt.Errorf("%w: this replica has %d, but ConfigMap %s/%s records %d", errWrongShards, p.Shards, p.Namespace, install.ConfigMap, first.shards)
 	}
-	p.Shards = recorded
+	p.assume(first)
 	return nil
 }
 
@@ -128,12 +135,12 @@ func (p *process) startGossip(ctx context.Context) error {
 		Address: p.GossipAddress,
 		Label:   "oarlock/" + p.Namespace,
 		Keys:    keys,
-		Load:    p.host.Load,
+		Load:    func() int { return p.latest.Load().Load() },
 		Log:     p.Log,
 	})
 	if err == nil {
 		p.gossip = gossip
-		p.board.attach(p.Shards, gossip)
+		p.board.attach(gossip)
 	}
 	return err
 }

@@ -20,6 +20,7 @@ type settings struct {
 	controller.Options
 	cluster             clientcmd.ClientConfig
 	namespaced, version bool
+	release             bool
 	logLevel, logFormat string
 	klogLevel           int
 	warnings            []string
@@ -70,6 +71,7 @@ func parse(args []string, getenv func(string) string) (*settings, error) {
 func (s *settings) addOwnFlags(flags *pflag.FlagSet, getenv func(string) string) {
 	hostname, _ := os.Hostname() // With none, --name is asked for.
 	flags.BoolVar(&s.version, "version", false, "print the version and exit")
+	flags.BoolVar(&s.release, "release", false, "hand the installation's workflows back, as oarlock release does, and exit")
 	flags.StringVar(&s.Name, "name", cmp.Or(getenv("LEADER_ELECTION_IDENTITY"), hostname), "the replica's name")
 	flags.StringVarP(&s.Namespace, "namespace", "n", install.DefaultNamespace, "the installation's namespace")
 	flags.StringVar(&s.ArgoNamespace, "argo-namespace", "", "the namespace of Argo's ConfigMap and leader Lease (default --namespace)")

@@ -1,4 +1,4 @@
-// Command oarlock-controller is one replica of the workflow controller. See docs/install.md.
+// Command oarlock-controller is one replica of the workflow controller. See docs/configuration.md.
 package main
 
 import (
@@ -81,6 +81,11 @@ func run(s *settings, log *slog.Logger) error {
 	options.Log, options.Metrics = log, providers.Metrics
 	if options.REST, err = s.cluster.ClientConfig(); err != nil {
 		return fmt.Errorf("kubeconfig: %w", err)
+	}
+	if s.release {
+		released, err := controller.Release(ctx, options.REST, controller.ReleaseOptions{Namespace: s.Namespace, Report: func(progress string) { log.Info(progress) }})
+		log.Info("Handed back", "workflows", released.Workflows, "pods", released.Pods)
+		return err
 	}
 	return controller.Run(ctx, options)
 }

@@ -17,51 +17,52 @@ import (
 
 func newLintCommand() *cobra.Command {
 	var output outputFlag
-	var options manifest.Options
+	var stored lintClusterFlags
 	command := &cobra.Command{
-		Use:   "lint FILE|DIR|-...",
+		Use:   "lint FILE|DIR|-... | --cluster",
 		Short: "Check workflows without running them",
 		Long: `Lint validates Workflows, CronWorkflows, WorkflowTemplates and ClusterWorkflowTemplates,
 names the fields that Oarlock does not support, and warns where it differs from Argo on purpose.
 
 Templates that a workflow refers to are looked up among the files. A folder stands for
 all the .yaml, .yml and .json files below it, and - for standard input.
+With --cluster it says, before a move from Argo, what there would be refused or behave differently.
 The exit code is 2 if there is any error, and otherwise 0.`,
-		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, paths []string) error {
+			if stored.asked {
+				return stored.run(command, output.json)
+			}
 			in := lintInput{stdin: command.InOrStdin(), problems: manifest.Problems{}, read: map[string]bool{}}
 			for _, path := range paths {
 				in.add(path)
 			}
-			in.problems = append(in.problems, manifest.Lint(in.docs, options)...)
-			if err := printProblems(command.OutOrStdout(), in.problems, len(in.read), output.json); err != nil {
-				return err
-			}
-			if in.problems.Failed() {
-				return badInput(nil)
-			}
-			return nil
+			in.problems = append(in.problems, manifest.Lint(in.docs, manifest.Options{Namespace: stored.cluster.namespace})...)
+			return printProblems(command.OutOrStdout(), in.problems, countOf(len(in.read), "file"), output.json)
 		},
 	}
 	output.register(command)
-	command.Flags().StringVarP(&options.Namespace, "namespace", "n", "", "the namespace of the objects that name none")
+	stored.register(command)
 	return command
 }
 
-func printProblems(out io.Writer, problems manifest.Problems, files int, asJSON bool) error {
+// printProblems fails if any is more than a warning. checked says what was looked at.
+func printProblems(out io.Writer, problems manifest.Problems, checked string, asJSON bool) (err error) {
 	if asJSON {
-		return printJSON(out, problems)
-	}
-	var text strings.Builder
-	warnings := 0
-	for _, p := range problems {
-		fmt.Fprintln(&text, p)
-		if p.Warning {
-			warnings++
+		err = printJSON(out, problems)
+	} else {
+		var text strings.Builder
+		warnings := 0
+		for _, p := range problems {
+			fmt.Fprintln(&text, p)
+			if p.Warning {
+				warnings++
+			}
 		}
+		_, err = fmt.Fprintf(out, "%s%s, %s, %s\n", &text, checked, countOf(len(problems)-warnings, "error"), countOf(warnings, "warning"))
 	}
-	_, err := fmt.Fprintf(out, "%s%s, %s, %s\n", &text,
-		countOf(files, "file"), countOf(len(problems)-warnings, "error"), countOf(warnings, "warning"))
+	if err == nil && problems.Failed() {
+		return badInput(nil)
+	}
 	return err
 }
 

@@ -42,7 +42,10 @@ func (e *exitError) Unwrap() error { return e.cause }
 func badInput(cause error) error { return &exitError{code: exitBadInput, cause: cause} }
 
 // commands are the subcommands' constructors.
-var commands = []func() *cobra.Command{newRunCommand, newUpCommand, newLintCommand, newWhyCommand, newShardsCommand, newLocksCommand, newManifestsCommand, newBenchCommand}
+var commands = []func() *cobra.Command{
+	newRunCommand, newUpCommand, newLintCommand, newWhyCommand, newShardsCommand, newLocksCommand,
+	newManifestsCommand, newReshardCommand, newDrainCommand, newRotateCommand, newReleaseCommand, newBenchCommand,
+}
 
 func main() {
 	local.Init()

@@ -18,6 +18,9 @@ const (
 	AnnotationDisplayName   = "workflows.argoproj.io/display-name"
 	AnnotationProgress      = "workflows.argoproj.io/progress"
 	AnnotationScheduledTime = "workflows.argoproj.io/scheduled-time"
+
+	// ArgoFinalizer is what Argo's controller can be set to use in place of Finalizer.
+	ArgoFinalizer = "workflows.argoproj.io/status"
 )
 
 // Oarlock's own marks. docs/protocol.md gives their formats.

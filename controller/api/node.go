@@ -54,6 +54,9 @@ type Node struct {
 	HostNodeName      string   `json:"hostNodeName,omitempty"`
 	FailedPodRestarts int32    `json:"failedPodRestarts,omitempty"`
 
+	// TaskResultSynced is set only by Argo's controller, which makes it true once it has the node's outputs.
+	TaskResultSynced *bool `json:"taskResultSynced,omitempty"`
+
 	Synchronization NodeSynchronization `json:"synchronizationStatus,omitzero"`
 	Memoization     *Memoization        `json:"memoizationStatus,omitempty"`
 }

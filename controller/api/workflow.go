@@ -50,6 +50,8 @@ type Status struct {
 	Conditions                 []Condition                `json:"conditions,omitempty"`
 	ResourcesDuration          ResourcesDuration          `json:"resourcesDuration,omitempty"`
 	Synchronization            *SynchronizationStatus     `json:"synchronization,omitempty"`
+	// TaskResultsCompletionStatus is what older Argo controllers keep in place of Node.TaskResultSynced.
+	TaskResultsCompletionStatus map[string]bool `json:"taskResultsCompletionStatus,omitempty"`
 }
 
 // Condition is one entry of a workflow's status.conditions.

@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Problem is something wrong with a file. Line and Column count from 1.
+// Problem is something wrong with a file. Line and Column count from 1, and are 0 for an object that is in no file.
 type Problem struct {
 	File   string `json:"file"`
 	Line   int    `json:"line"`
@@ -26,6 +26,9 @@ type Problem struct {
 // String returns "file:line:column: path: cause" as one line that is safe to print.
 func (p Problem) String() string {
 	text := fmt.Sprintf("%s:%d:%d: ", p.File, p.Line, p.Column)
+	if p.Line == 0 {
+		text = p.File + ": "
+	}
 	if p.Warning {
 		text += "warning: "
 	}

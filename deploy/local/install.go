@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"oarlock.dev/oarlock/deploy"
+	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 // workloadKinds are the parts of an installation that child processes stand in for.
@@ -48,6 +50,9 @@ func (c *Cluster) install(ctx context.Context) error {
 				return err
 			}
 		}
+		if err := c.resume(ctx); err != nil {
+			return err
+		}
 		return poll(ctx, func() error {
 			if _, err := c.client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{}); err != nil {
 				return err
@@ -56,6 +61,21 @@ func (c *Cluster) install(ctx context.Context) error {
 		})
 	})
 	return group.Wait()
+}
+
+// resume undoes a release or a drain in a reopened folder, under which no replica would become ready.
+func (c *Cluster) resume(ctx context.Context) error {
+	if c.options.Dir == "" {
+		return nil
+	}
+	client, err := kube.New(c.RESTConfig(), nil)
+	if err == nil {
+		_, err = install.ChangeOrders(ctx, client, Namespace, func(orders *install.Orders) error {
+			orders.Release, orders.Drained = install.Working, nil
+			return nil
+		})
+	}
+	return err
 }
 
 // slowHook sleeps for a second before it makes two priority classes, which no workflow needs at the start.

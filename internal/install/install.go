@@ -13,7 +13,7 @@ const (
 	DefaultNamespace = "oarlock"
 	// ServiceAccount is what the replicas run as.
 	ServiceAccount = "oarlock-controller"
-	// ConfigMap records the shard count, under ShardsKey.
+	// ConfigMap records the first shard count, under ShardsKey, and the Orders.
 	ConfigMap = "oarlock"
 	ShardsKey = "shards"
 	// GossipSecret holds the keys that encrypt gossip.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -13,24 +14,13 @@ import (
 	"oarlock.dev/oarlock/internal/kube"
 )
 
-// Shards reads the shard count that was recorded at install.
-func Shards(ctx context.Context, client *kube.Client, namespace string) (int, error) {
-	record, err := client.ConfigMaps(namespace).Get(ctx, ConfigMap, metav1.GetOptions{})
-	if err != nil {
-		return 0, fmt.Errorf("reading the shard count in namespace %s, where `oarlock manifests` records it: %w", namespace, err)
-	}
-	count, err := strconv.Atoi(record.Data[ShardsKey])
-	if err == nil {
-		err = CheckShards(count)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("ConfigMap %s/%s, key %s: %w", namespace, ConfigMap, ShardsKey, err)
-	}
-	return count, nil
-}
-
 // LeaseName names the coordination Lease that records a shard's owner and epoch.
 func LeaseName(shard int) string { return "oarlock-shard-" + strconv.Itoa(shard) }
+
+// ArgoLeaseName names the leader Lease of Argo's controller, whose instanceID may be empty.
+func ArgoLeaseName(instanceID string) string {
+	return strings.TrimSuffix("workflow-controller-"+instanceID, "-")
+}
 
 // An Owner is what a shard's Lease says.
 type Owner struct {
@@ -42,6 +32,8 @@ type Owner struct {
 	Epoch int64 `json:"epoch"`
 	// Since is when Replica's term began.
 	Since time.Time `json:"since,omitzero"`
+	// Remit is that of the latest term.
+	Remit Remit `json:"-"`
 }
 
 // OwnerOf reads a shard's Lease.
@@ -50,6 +42,7 @@ func OwnerOf(shard int, lease *coordinationv1.Lease) Owner {
 		Shard:   shard,
 		Replica: ptr.Deref(lease.Spec.HolderIdentity, ""),
 		Epoch:   int64(ptr.Deref(lease.Spec.LeaseTransitions, 0)),
+		Remit:   remitOf(lease),
 	}
 	if owner.Replica != "" && lease.Spec.AcquireTime != nil {
 		owner.Since = lease.Spec.AcquireTime.UTC()

@@ -13,10 +13,12 @@ const (
 	Own Scope = "own"
 	// Argo is the namespace of Argo's ConfigMap and leader Lease.
 	Argo Scope = "argo"
+	// Uninstall is what a release needs besides, in the installation's namespace. Only Helm's hook has it.
+	Uninstall Scope = "uninstall"
 )
 
 // Scopes lists them all.
-var Scopes = []Scope{Managed, Cluster, Own, Argo}
+var Scopes = []Scope{Managed, Cluster, Own, Argo, Uninstall}
 
 // A Right is one RBAC rule.
 type Right struct {
@@ -57,6 +59,11 @@ func Rights(scope Scope) []Right {
 			// RBAC cannot limit a create to a name.
 			{Resource: "secrets", Verbs: []string{"create"}},
 			{Resource: "secrets", Verbs: []string{"get"}, Names: []string{GossipSecret, EtcdSecret}},
+		}
+	case Uninstall:
+		return []Right{
+			{Resource: "configmaps", Verbs: []string{"patch"}, Names: []string{ConfigMap}},
+			{Group: coordination, Resource: "leases", Verbs: []string{"list"}},
 		}
 	case Argo:
 		return []Right{

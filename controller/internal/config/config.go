@@ -14,6 +14,8 @@ type Settings struct {
 	HelperPullPolicy corev1.PullPolicy
 	// ImageVolumes says that the cluster can mount an image, which spares an init container.
 	ImageVolumes bool
+	// Finishing says that no pod is to be created, since the workflows are about to be handed back.
+	Finishing bool
 	// PodNames is "v1", or else the default, "v2".
 	PodNames string
 	// TransientErrorPattern is a regular expression for more messages that OnTransientError retries.

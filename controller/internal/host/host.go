@@ -116,22 +116,25 @@ func (h *Host) Load() (n int) {
 
 // selector narrows the given label requirements to this installation's objects.
 func (h *Host) selector(requirements ...string) string {
-	instance := "!" + api.LabelInstanceID
-	if h.instance != "" {
-		instance = api.LabelInstanceID + "=" + h.instance
-	}
-	return strings.Join(append(requirements, instance), ",")
+	return strings.Join(append(requirements, store.OfInstance(h.instance)), ",")
 }
+
+// Namespace returns the only one that is served, or "". LoadConfig fixes it.
+func (h *Host) Namespace() string { return h.namespace }
 
 const unfinished = api.LabelCompleted + "!=true"
 
+func notInShardsBelow(count int) string {
+	labels := make([]string, count)
+	for i := range labels {
+		labels[i] = strconv.Itoa(i)
+	}
+	return api.LabelShard + " notin (" + strings.Join(labels, ",") + ")"
+}
+
 // intake informs each shard of its workflows that have no valid shard label yet, and that no CronWorkflow holds.
 func (h *Host) intake() informer[*store.Object] {
-	valid := make([]string, h.options.Shards)
-	for i := range valid {
-		valid[i] = strconv.Itoa(i)
-	}
-	i := h.objects(store.Workflows, h.namespace, h.selector(unfinished, "!"+api.LabelHeld, api.LabelShard+" notin ("+strings.Join(valid, ",")+")"))
+	i := h.objects(store.Workflows, h.namespace, h.selector(unfinished, "!"+api.LabelHeld, notInShardsBelow(h.options.Shards)))
 	i.seen = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowSeen, wf) }
 	i.left = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowLeft, wf) }
 	i.listed = func(all []*store.Object, at store.Version) {

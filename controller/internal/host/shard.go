@@ -112,7 +112,18 @@ func (h *Host) fill(ctx context.Context, group *sync.WaitGroup, r *running, log 
 	workflows.left = func(wf *store.Object) { r.wake(r.operator.WorkflowLeft(wf)) }
 
 	// Pods come second, so that none is older than the workflow that it is judged against.
-	return await(ctx, workflows.start(ctx, group)) && await(ctx, h.pods(r, h.selector(label)).start(ctx, group))
+	return await(ctx, workflows.start(ctx, group)) && await(ctx, h.pods(r, h.selector(h.podLabels(r.operator.Term.Shard))).start(ctx, group))
+}
+
+// podLabels selects a shard's pods. The last also gets those whose label names no shard, as it may after a reshard.
+func (h *Host) podLabels(shard int) string {
+	switch {
+	case shard < h.options.Shards-1:
+		return api.LabelShard + "=" + strconv.Itoa(shard)
+	case shard == 0:
+		return api.LabelShard
+	}
+	return api.LabelShard + "," + notInShardsBelow(shard)
 }
 
 func (h *Host) pods(r *running, labels string) informer[*corev1.Pod] {

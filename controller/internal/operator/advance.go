@@ -54,7 +54,9 @@ func (p *pass) step(ctx context.Context) error {
 		refusals: p.refusals, reports: p.reports,
 		answers: map[engine.Need]engine.Answer{}, made: map[string]*corev1.Pod{},
 	}
-	f.openRoom()
+	if !p.cfg.Finishing {
+		f.openRoom()
+	}
 	p.recallBaseline(f)
 	p.readNewReports(ctx, f)
 	for round := 1; ; round++ {

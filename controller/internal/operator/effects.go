@@ -88,7 +88,7 @@ func (p *pass) settlePods(ctx context.Context, decide func(*corev1.Pod) settleme
 func (p *pass) apply(ctx context.Context, effects []*effect) error {
 	err := p.each(len(effects), func(i int) error {
 		e := effects[i]
-		e.after, e.err = p.write(ctx, e.pod, e.settlement)
+		e.after, e.err = carryOut(ctx, p.API, e.pod, e.settlement, p.cfg.PodGCGracePeriodSeconds)
 		if apierrors.IsNotFound(e.err) {
 			e.after, e.err = nil, nil
 		}
@@ -103,26 +103,27 @@ func (p *pass) apply(ctx context.Context, effects []*effect) error {
 	return err
 }
 
-func (p *pass) write(ctx context.Context, pod *corev1.Pod, s settlement) (*corev1.Pod, error) {
+// carryOut makes a settlement's writes. grace, if set, is for a pod that is collected.
+func carryOut(ctx context.Context, client store.API, pod *corev1.Pod, s settlement, grace *int64) (*corev1.Pod, error) {
 	if s.deletion != keep {
 		var options metav1.DeleteOptions
 		switch s.deletion {
 		case deleteUnchanged:
 			options.Preconditions = &metav1.Preconditions{ResourceVersion: &pod.ResourceVersion}
 		case collect:
-			options.GracePeriodSeconds = p.cfg.PodGCGracePeriodSeconds
+			options.GracePeriodSeconds = grace
 		}
-		if err := p.API.DeletePod(ctx, pod, options); err != nil {
+		if err := client.DeletePod(ctx, pod, options); err != nil {
 			return nil, err
 		}
 	}
 	if s.change == (store.PodChange{}) {
 		return pod, nil
 	}
-	after, err := p.API.PatchPod(ctx, pod, s.change)
+	after, err := client.PatchPod(ctx, pod, s.change)
 	if s.change.Stop && store.Refused(err) {
 		// A deadline moves a pod into the Terminating scope of quotas, which may be full.
-		return nil, p.API.DeletePod(ctx, pod, metav1.DeleteOptions{})
+		return nil, client.DeletePod(ctx, pod, metav1.DeleteOptions{})
 	}
 	return after, err
 }

@@ -43,7 +43,7 @@ func (f *facts) Answer(need engine.Need) (engine.Answer, bool) {
 
 func (f *facts) Pod(nodeID string) engine.PodFact {
 	if made := f.made[nodeID]; made != nil {
-		return engine.PodFact{Pod: made}
+		return engine.PodFact{Pod: made, Report: f.reportOf(nodeID, made)}
 	}
 	node := f.wf.Status.Nodes[nodeID]
 	if node == nil || node.AwaitsPod() {
@@ -63,10 +63,7 @@ func (f *facts) Pod(nodeID string) engine.PodFact {
 	case neverStarts(p):
 		return engine.PodFact{NeverStarted: true}
 	}
-	fact := engine.PodFact{Pod: p}
-	if report := f.reports[nodeID]; report != nil && report.PodUID == string(p.UID) {
-		fact.Report = report
-	}
+	fact := engine.PodFact{Pod: p, Report: f.reportOf(nodeID, p)}
 	if f.gone[name] {
 		// Someone took the finalizer off. What we last saw may still be its result.
 		if last := pod.Assess(p, fact.Report, f.now); !last.Phase.Finished() && !last.NeedsReport {
@@ -74,6 +71,13 @@ func (f *facts) Pod(nodeID string) engine.PodFact {
 		}
 	}
 	return fact
+}
+
+func (f *facts) reportOf(nodeID string, p *corev1.Pod) *wire.Report {
+	if report := f.reports[nodeID]; pod.Reports(p, report) {
+		return report
+	}
+	return nil
 }
 
 // openRoom sets how many pods the pass may create. A batch grows with the workflow, as

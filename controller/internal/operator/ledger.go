@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/pod"
 )
 
 // ledger is a workflow with the pods that it has committed to start. It tells which
@@ -63,7 +64,7 @@ func (l ledger) standing(p *corev1.Pod) standing {
 		return spent
 	case node != nil && !node.AwaitsPod():
 		return current
-	case !gated(p) && p.Annotations[api.AnnotationAdmitted] == "" && !released(p):
+	case !gated(p) && p.Annotations[api.AnnotationAdmitted] == "" && !released(p) && (p.DeletionTimestamp == nil || !pod.ByArgo(p)):
 		return escaped
 	}
 	return leftover
@@ -97,7 +98,10 @@ func gated(p *corev1.Pod) bool {
 	return slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: api.SchedulingGate})
 }
 
-func held(p *corev1.Pod) bool { return slices.Contains(p.Finalizers, api.Finalizer) }
+// held counts Argo's finalizer too, which nobody else would now remove.
+func held(p *corev1.Pod) bool {
+	return slices.Contains(p.Finalizers, api.Finalizer) || slices.Contains(p.Finalizers, api.ArgoFinalizer)
+}
 
 func released(p *corev1.Pod) bool { return !held(p) && p.Labels[api.LabelCompleted] == "true" }
 

@@ -59,7 +59,7 @@ func (l ledger) settle(p *corev1.Pod, shard string, now time.Time) settlement {
 	case leftover:
 		return letGo(p, deleteNow).whileOccupied(p, shard, now)
 	case current:
-		s.change.Ungate = gated(p) && p.DeletionTimestamp == nil
+		s.change.Ungate, s.change.Adopt = gated(p) && p.DeletionTimestamp == nil, unadopted(p)
 	case spent:
 		s = l.retire(p, now).whileOccupied(p, shard, now)
 	}

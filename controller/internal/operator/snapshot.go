@@ -71,6 +71,9 @@ func (p *pass) takeSnapshot(ctx context.Context, snapshot *store.Object) error {
 		if next, err = p.load(ctx, snapshot); err != nil {
 			return err
 		}
+		if err := p.takeOver(ctx, next); err != nil {
+			return err
+		}
 		if err := p.survey(ctx, next.doc.Workflow, unsure); err != nil {
 			return err
 		}

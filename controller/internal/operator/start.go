@@ -133,6 +133,8 @@ func pinByAffinity(spec *corev1.PodSpec) {
 func (l ledger) refuse(p *corev1.Pod, shard string) refusal {
 	lost := ""
 	switch standing := l.standing(p); {
+	case standing == escaped && unadopted(p):
+		return refusal{}
 	case standing == escaped:
 		lost = "scheduling gate"
 	case standing == abandoned && stampOf(&p.ObjectMeta) == stamp{}:

@@ -34,8 +34,11 @@ func Assess(p *corev1.Pod, report *wire.Report, now time.Time) Outcome {
 		return Outcome{Phase: api.Error, Message: fmt.Sprintf("the pod's annotation %s is damaged: %v", annotationLayout, err), FinishedAt: now}
 	}
 	v := &view{Pod: p, layout: l, now: now}
-	if report != nil && report.PodUID != string(p.UID) {
+	if !Reports(p, report) {
 		report = nil
+	}
+	if v.Argo != nil {
+		return v.assessArgos(report)
 	}
 	report = cmp.Or(v.framedReport(), report)
 
@@ -49,6 +52,12 @@ func Assess(p *corev1.Pod, report *wire.Report, now time.Time) Outcome {
 			o = Outcome{Phase: api.Error, Message: fmt.Sprintf("%s: Error (exit code %d): %s", waitName, wire.ExitOwnFailure, report.Error)}
 		}
 	}
+	return v.describe(o, report, ranToEnd)
+}
+
+// describe adds to a verdict all else that the pod says.
+func (v *view) describe(o Outcome, report *wire.Report, ranToEnd bool) Outcome {
+	p := v.Pod
 	o.HostNodeName = p.Spec.NodeName
 	o.Progress = v.progress(report)
 	o.Containers = v.memberOutcomes(o)

@@ -10,6 +10,7 @@ import (
 // may be patched, but never sent as an update.
 func Trim(p *corev1.Pod) {
 	p.ManagedFields = nil
+	keepArgoLayout(p)
 	delete(p.Annotations, annotationScript)
 	s := &p.Spec
 	*s = corev1.PodSpec{

@@ -32,6 +32,8 @@ type layout struct {
 	// Reporter is the container that delivers the report, if there is to be one.
 	Reporter string `json:"reporter,omitempty"`
 	Daemon   bool   `json:"daemon,omitempty"`
+	// Argo is set if Argo's controller made the pod.
+	Argo *argoLayout `json:"argo,omitempty"`
 	// Outputs are the template's output parameters.
 	Outputs []api.Parameter `json:"outputs,omitempty"`
 }
@@ -63,6 +65,7 @@ func (l *layout) store(p *corev1.Pod) error {
 func layoutOf(p *corev1.Pod) (l layout, err error) {
 	if text, ok := p.Annotations[annotationLayout]; ok {
 		err = json.Unmarshal([]byte(text), &l)
+		return l, err
 	}
-	return l, err
+	return layoutByArgo(p), nil
 }

@@ -29,6 +29,8 @@ const (
 type ArgoLease struct {
 	Leases         kube.Leases
 	Name, Identity string
+	// BeforeTaking, if set, must succeed before the Lease is taken from another holder.
+	BeforeTaking func(context.Context) error
 
 	// Another holder is timed by our clock, from when its latest write was first seen.
 	seenVersion string
@@ -97,6 +99,11 @@ func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
 		if holder != "" && now.Before(a.seenAt.Add(lasts)) {
 			a.holdUntil(time.Time{})
 			return fmt.Errorf("controller %q holds Lease %s: stop it, and Oarlock takes over", holder, a.Name)
+		}
+		if lease.ResourceVersion != "" && a.BeforeTaking != nil {
+			if err := a.BeforeTaking(ctx); err != nil {
+				return err
+			}
 		}
 		lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = new(int32(argoLeaseSeconds)), new(metav1.NewMicroTime(now))
 		_, err = acquire(ctx, a.Leases, lease, a.Identity)

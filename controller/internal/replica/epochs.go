@@ -1,7 +1,9 @@
 package replica
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -26,6 +28,20 @@ const (
 type Epochs struct {
 	Leases  kube.Leases
 	Replica string
+	// Remit is recorded with each term.
+	Remit install.Remit
+	// OrdersStand, if set, reads whether the replica's orders are still in force. A term lasts no longer
+	// than they do: under others, its workflows may be another shard's, or Argo's.
+	OrdersStand func(context.Context) (bool, error)
+}
+
+var errNewOrders = errors.New("the installation has new orders")
+
+func (e Epochs) ordersStand(ctx context.Context) (bool, error) {
+	if e.OrdersStand == nil {
+		return true, nil
+	}
+	return e.OrdersStand(ctx)
 }
 
 // Take begins a term, by compare-and-swap. After an error, an epoch may have been used up.
@@ -37,21 +53,29 @@ func (e Epochs) Take(ctx context.Context, shard int) (Term, error) {
 		return Term{}, err
 	}
 	abandoned := install.OwnerOf(shard, lease).Replica != ""
+	e.Remit.Record(lease)
 	lease, err = acquire(ctx, e.Leases, lease, e.Replica)
 	if err != nil {
 		return Term{}, err
 	}
 	term := termOf(shard, lease)
 	term.Abandoned = abandoned
+	// Read after the epoch was taken, this rules out that a term begins under orders that have been replaced.
+	if stand, err := e.ordersStand(ctx); !stand {
+		return Term{}, errors.Join(cmp.Or(err, errNewOrders), e.Vacate(context.WithoutCancel(ctx), term))
+	}
 	return term, nil
 }
 
-// Current reports whether no later term has begun.
+// Current reports whether no later term has begun, and the orders stand.
 func (e Epochs) Current(ctx context.Context, term Term) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, leaseCallTimeout)
 	defer cancel()
 	lease, err := getOrNew(ctx, e.Leases, install.LeaseName(term.Shard))
-	return err == nil && lease.UID == term.LeaseUID && termOf(term.Shard, lease).Epoch == term.Epoch, err
+	if err != nil || lease.UID != term.LeaseUID || termOf(term.Shard, lease).Epoch != term.Epoch {
+		return false, err
+	}
+	return e.ordersStand(ctx)
 }
 
 // Vacate marks the shard as unowned. It fails, changing nothing, if a later term has begun.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"oarlock.dev/oarlock/lease"
 	"oarlock.dev/oarlock/shard"
 )
 
@@ -31,6 +32,10 @@ func (m *Machine) placement() []string {
 	view := m.session.view
 	var takers, suspects []string
 	for _, member := range view.Members {
+		// Under another count its claims are to the same workflows by other numbers, so they must all go first.
+		if member.Shards != m.shards && claims(view, member.ID) {
+			return nil
+		}
 		if member.Leaving || member.Shards != m.shards || m.leaving && member.ID == m.session.member {
 			continue
 		}
@@ -50,4 +55,13 @@ func (m *Machine) placement() []string {
 		}
 	}
 	return shard.Place(previous, takers, suspects)
+}
+
+func claims(view lease.View, member string) bool {
+	for _, claim := range view.Claims {
+		if claim.Member == member {
+			return true
+		}
+	}
+	return false
 }

@@ -17,6 +17,10 @@ type PodChange struct {
 	Stop bool
 	// Release removes the finalizer and labels the pod completed.
 	Release bool
+	// Adopt gives a pod that we did not start the finalizer, and marks it as admitted.
+	Adopt bool
+	// HandBack removes our finalizer, and leaves the pod's result for Argo to read.
+	HandBack bool
 	// Shard, if not empty, puts the pod in that shard's view.
 	Shard string
 	// Unwatch takes the pod out of every shard's view.
@@ -28,6 +32,7 @@ type podPatch struct {
 		UID              types.UID          `json:"uid"`
 		Labels           map[string]*string `json:"labels,omitempty"`
 		Annotations      map[string]string  `json:"annotations,omitempty"`
+		AddFinalizers    []string           `json:"finalizers,omitempty"`
 		RemoveFinalizers []string           `json:"$deleteFromPrimitiveList/finalizers,omitempty"`
 		ManagedFields    []struct{}         `json:"managedFields,omitempty"`
 	} `json:"metadata"`
@@ -57,8 +62,14 @@ func (c PodChange) patch(uid types.UID) ([]byte, error) {
 	if c.Stop {
 		p.Spec.ActiveDeadlineSeconds = 1
 	}
-	if c.Release {
+	if c.Adopt {
+		p.Metadata.AddFinalizers, p.Metadata.Annotations = []string{api.Finalizer}, map[string]string{api.AnnotationAdmitted: "true"}
+	}
+	if c.HandBack {
 		p.Metadata.RemoveFinalizers = []string{api.Finalizer}
+	}
+	if c.Release {
+		p.Metadata.RemoveFinalizers = []string{api.Finalizer, api.ArgoFinalizer}
 		p.Metadata.Labels[api.LabelCompleted] = new("true")
 	}
 	if c.Shard != "" {

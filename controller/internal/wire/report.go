@@ -14,6 +14,8 @@ type Report struct {
 	// PodUID and Final are for a task result, which may be an earlier pod's, or hold only progress.
 	PodUID string `json:"-"`
 	Final  bool   `json:"-"`
+	// ArgoOutputs are those of a task result that Argo's executor wrote, whole.
+	ArgoOutputs json.RawMessage `json:"-"`
 
 	Result     *string           `json:"result,omitempty"`
 	Parameters map[string]string `json:"parameters,omitempty"`

@@ -109,6 +109,9 @@ func ParseTaskResult(object []byte) (*Report, error) {
 	if err := json.Unmarshal(object, &t); err != nil {
 		return nil, fmt.Errorf("reading a task result: %w", err)
 	}
+	if t.Metadata.Annotations[annotationPod] == "" {
+		return parseArgos(object, &t)
+	}
 	r := &Report{PodUID: t.Metadata.Annotations[annotationPod], Progress: t.Progress}
 	r.Final = r.PodUID != "" && r.PodUID == t.Metadata.Annotations[annotationOutputsOf]
 	if !r.Final {

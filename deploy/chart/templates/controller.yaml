@@ -43,6 +43,7 @@ spec:
             - --helper-image=$(HELPER_IMAGE)
             - --gossip-address=[$(POD_IP)]:7946
             - --http-address=:6060
+            - --metrics-port=9090
             {{- if $etcd.endpoints }}
             - {{ print "--etcd-endpoints=" (join "," $etcd.endpoints) | toJson }}
             {{- else }}
@@ -79,6 +80,7 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 6060}
+            - {name: metrics, containerPort: 9090}
             - {name: gossip, containerPort: 7946}
             - {name: gossip-udp, containerPort: 7946, protocol: UDP}
           livenessProbe:
@@ -147,5 +149,5 @@ spec:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: oarlock-controller}
       ports: [{port: gossip}, {port: gossip-udp, protocol: UDP}]
-    - ports: [{port: http}]
+    - ports: [{port: http}, {port: metrics}]
 {{- end }}

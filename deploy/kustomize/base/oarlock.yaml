@@ -151,6 +151,7 @@ spec:
             - --helper-image=$(HELPER_IMAGE)
             - --gossip-address=[$(POD_IP)]:7946
             - --http-address=:6060
+            - --metrics-port=9090
             - --etcd-endpoints=https://oarlock-etcd-0.oarlock-etcd.$(POD_NAMESPACE).svc:2379,https://oarlock-etcd-1.oarlock-etcd.$(POD_NAMESPACE).svc:2379,https://oarlock-etcd-2.oarlock-etcd.$(POD_NAMESPACE).svc:2379
             - --etcd-auto-tls
           env:
@@ -164,6 +165,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['oarlock.dev/helper-image']"}}
           ports:
             - {name: http, containerPort: 6060}
+            - {name: metrics, containerPort: 9090}
             - {name: gossip, containerPort: 7946}
             - {name: gossip-udp, containerPort: 7946, protocol: UDP}
           livenessProbe:
@@ -206,7 +208,7 @@ spec:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: oarlock-controller}
       ports: [{port: gossip}, {port: gossip-udp, protocol: UDP}]
-    - ports: [{port: http}]
+    - ports: [{port: http}, {port: metrics}]
 ---
 apiVersion: v1
 kind: Service

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"oarlock.dev/oarlock/internal/install"
+)
+
+func newReshardCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "reshard N",
+		Short: "Change the number of shards",
+		Long: `Reshard changes the number of shards to N, a power of two, and waits until each has an owner.
+Workflows pause for a moment, and running pods carry on. No replica needs a restart.`,
+		Args: cobra.ExactArgs(1),
+	}
+	new(installationFlags).run(command, 2*time.Minute, func(ctx context.Context, in *installation, args []string) error {
+		count, err := strconv.Atoi(args[0])
+		if err != nil {
+			return badInput(fmt.Errorf("the number of shards: %q is not a number", args[0]))
+		}
+		if err := install.CheckShards(count); err != nil {
+			return badInput(fmt.Errorf("the number of shards: %w", err))
+		}
+		if _, err = install.ChangeOrders(ctx, in.client, in.namespace, func(orders *install.Orders) error {
+			orders.Shards = count
+			return mustWork(orders)
+		}); err != nil {
+			return err
+		}
+		owners, err := in.awaitOwners(ctx, func(o install.Owner) bool { return o.Replica != "" && o.Remit.Shards == count })
+		if err != nil {
+			return err
+		}
+		return in.conclude(owners, "%s, each with an owner.", countOf(count, "shard"))
+	})
+	return command
+}

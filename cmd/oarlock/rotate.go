@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	apps "k8s.io/client-go/kubernetes/typed/apps/v1"
+
+	"oarlock.dev/oarlock/internal/install"
+)
+
+// A workload is a set of pods that read a Secret as they start.
+type workload struct {
+	name  string
+	patch func(context.Context, []byte) error
+	// rolledOut reports whether all its pods are of the latest template, and ready.
+	rolledOut func(context.Context) (bool, error)
+}
+
+func newRotateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rotate gossip|etcd",
+		Short: "Replace the gossip key, or the bundled etcd's certificate",
+		Long: `Rotate replaces a Secret's content in three steps, each followed by a rolling restart of the pods that use it:
+the new credential is accepted, then used, and then is all that is accepted. If it is cut short, run it again.`,
+		ValidArgs: []string{"gossip", "etcd"},
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+	}
+	new(installationFlags).run(command, 20*time.Minute, func(ctx context.Context, in *installation, args []string) error {
+		client, err := apps.NewForConfig(in.config)
+		if err != nil {
+			return badInput(err)
+		}
+		replicas := deployment(client.Deployments(in.namespace), install.ServiceAccount)
+		if args[0] == "gossip" {
+			return rotate(ctx, in, install.GossipSecret, install.RotateGossipKey, replicas)
+		}
+		return rotate(ctx, in, install.EtcdSecret, install.RotateCertificate, statefulSet(client.StatefulSets(in.namespace), install.EtcdSecret), replicas)
+	})
+	return command
+}
+
+func rotate(ctx context.Context, in *installation, name string, plan func(install.SecretData) (install.Rotation, error), users ...workload) error {
+	// A rotation that was cut short may have left a restart under way.
+	for _, user := range users {
+		if err := user.await(ctx); apierrors.IsNotFound(err) {
+			return badInput(fmt.Errorf("namespace %s has no %s, whose pods are to be restarted", in.namespace, user.name))
+		} else if err != nil {
+			return err
+		}
+	}
+	secrets := in.client.Secrets(in.namespace)
+	secret, err := secrets.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	rotation, err := plan(secret.Data)
+	if err != nil {
+		return fmt.Errorf("the Secret %s: %w", name, err)
+	}
+	for step, data := range rotation {
+		secret.Data = data
+		if secret, err = secrets.Update(ctx, secret, metav1.UpdateOptions{}); err != nil {
+			return err
+		}
+		for _, user := range users {
+			fmt.Fprintf(in.log, "Step %d of %d: restarting %s\n", step+1, len(rotation), user.name)
+			if err := user.restart(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return in.conclude(map[string]string{"secret": name}, "Secret %s is replaced.", name)
+}
+
+func (w workload) restart(ctx context.Context) error {
+	const patch = `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`
+	if err := w.patch(ctx, fmt.Appendf(nil, patch, time.Now().Format(time.RFC3339Nano))); err != nil {
+		return err
+	}
+	return w.await(ctx)
+}
+
+func (w workload) await(ctx context.Context) error {
+	return wait.PollUntilContextCancel(ctx, time.Second, true, w.rolledOut)
+}
+
+func deployment(client apps.DeploymentInterface, name string) workload {
+	return workload{
+		name: "Deployment " + name,
+		patch: func(ctx context.Context, patch []byte) error {
+			_, err := client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+			return err
+		},
+		rolledOut: func(ctx context.Context) (bool, error) {
+			d, err := client.Get(ctx, name, metav1.GetOptions{})
+			if err != nil {
+				return false, err
+			}
+			s, want := d.Status, *d.Spec.Replicas
+			return s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == want && s.Replicas == want && s.AvailableReplicas == want, nil
+		},
+	}
+}
+
+func statefulSet(client apps.StatefulSetInterface, name string) workload {
+	return workload{
+		name: "StatefulSet " + name,
+		patch: func(ctx context.Context, patch []byte) error {
+			_, err := client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+			return err
+		},
+		rolledOut: func(ctx context.Context) (bool, error) {
+			set, err := client.Get(ctx, name, metav1.GetOptions{})
+			if err != nil {
+				return false, err
+			}
+			s := set.Status
+			return s.ObservedGeneration >= set.Generation && s.CurrentRevision == s.UpdateRevision && s.AvailableReplicas == *set.Spec.Replicas, nil
+		},
+	}
+}

@@ -1,0 +1,150 @@
+package pod
+
+import (
+	"encoding/json"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/wire"
+)
+
+// argoLayout is the part of a layout that only a pod of Argo's controller has.
+type argoLayout struct {
+	// Silent says that the step has no outputs, so a missing task result loses nothing.
+	Silent bool `json:"silent,omitempty"`
+}
+
+// argoTemplate is what matters here of the template that Argo puts in a pod.
+type argoTemplate struct {
+	Daemon       bool `json:"daemon"`
+	ContainerSet struct {
+		Containers []struct{ Name string } `json:"containers"`
+	} `json:"containerSet"`
+	Outputs         struct{ Parameters, Artifacts []struct{} } `json:"outputs"`
+	ArchiveLocation struct{ ArchiveLogs bool }                 `json:"archiveLocation"`
+	Data            *struct{}                                  `json:"data"`
+}
+
+// ByArgo reports whether Argo's controller made a pod.
+func ByArgo(p *corev1.Pod) bool {
+	if p.Annotations[api.AnnotationFence] != "" {
+		return false
+	}
+	l, _ := layoutOf(p)
+	return l.Argo != nil
+}
+
+// IsDaemon reports whether a pod runs until it is stopped.
+func IsDaemon(p *corev1.Pod) bool {
+	l, _ := layoutOf(p)
+	return l.Daemon
+}
+
+// IsPlain reports whether a pod's status says all that its node needs.
+func IsPlain(p *corev1.Pod) bool { return p.Annotations[annotationLayout] == "" }
+
+// argoVerb returns the subcommand of Argo's executor that a container runs, or "".
+func argoVerb(c *corev1.Container) string {
+	// In a resource or data pod, the executor wraps itself.
+	command := c.Command[slices.Index(c.Command, "--")+1:]
+	if len(command) < 2 || path.Base(command[0]) != "argoexec" {
+		return ""
+	}
+	return command[1]
+}
+
+// layoutByArgo works out the layout of a pod that Argo made, from its whole spec. For any other it is empty.
+func layoutByArgo(p *corev1.Pod) (l layout) {
+	if p.Annotations[api.AnnotationFence] != "" {
+		return l
+	}
+	var wrapped []string
+	for i := range p.Spec.Containers {
+		switch c := &p.Spec.Containers[i]; argoVerb(c) {
+		case "wait", "supervisor":
+			l.Reporter, l.Followers = c.Name, []string{c.Name}
+		case "resource", "data", "agent":
+			if l.Reporter == "" {
+				l.Reporter = c.Name
+			}
+		default:
+			wrapped = append(wrapped, c.Name)
+		}
+	}
+	if l.Reporter == "" {
+		return l
+	}
+	var t argoTemplate
+	// A template of over 128 KiB is in a ConfigMap instead.
+	known := json.Unmarshal([]byte(variable(p, "ARGO_TEMPLATE")), &t) == nil
+	for _, member := range t.ContainerSet.Containers {
+		l.Members = append(l.Members, member.Name)
+	}
+	if !known && find(p.Spec.Containers, mainName) == nil {
+		l.Members = wrapped
+	}
+	outputs := len(t.Outputs.Parameters)+len(t.Outputs.Artifacts) > 0 || t.ArchiveLocation.ArchiveLogs || t.Data != nil
+	l.Daemon, l.Argo = t.Daemon, &argoLayout{Silent: known && !outputs && variable(p, "ARGO_INCLUDE_SCRIPT_OUTPUT") != "true"}
+	return l
+}
+
+func variable(p *corev1.Pod, name string) string {
+	for c := range allContainers(&p.Spec) {
+		for _, v := range c.Env {
+			if v.Name == name {
+				return v.Value
+			}
+		}
+	}
+	return ""
+}
+
+// keepArgoLayout notes, in our copy alone, what trimming a pod of Argo's would lose.
+func keepArgoLayout(p *corev1.Pod) {
+	if l := layoutByArgo(p); l.Argo != nil {
+		if p.Annotations == nil {
+			p.Annotations = map[string]string{}
+		}
+		_ = l.store(p) // It holds nothing that could fail.
+	}
+}
+
+// Reports says whether a task result can be a pod's. One of Argo's names no pod, and is taken as Argo takes it.
+func Reports(p *corev1.Pod, report *wire.Report) bool {
+	return report != nil && (report.PodUID == string(p.UID) || report.PodUID == "" && ByArgo(p))
+}
+
+// ArgoOutputs returns what Argo's executor reported, with the exit code of the outputs known so far. Both may be nil.
+func ArgoOutputs(report *wire.Report, known *api.Outputs) *api.Outputs {
+	var outputs *api.Outputs
+	if report == nil || json.Unmarshal(report.ArgoOutputs, &outputs) != nil || outputs == nil {
+		return known
+	}
+	if known != nil {
+		outputs.ExitCode = known.ExitCode
+	}
+	return outputs
+}
+
+// assessArgos is Assess for a pod of Argo's.
+func (v *view) assessArgos(report *wire.Report) Outcome {
+	o, ranToEnd := v.verdict()
+	// The executor is given all the time that it needs to store artifacts.
+	if _, ended := v.workEnded(); ended && !v.terminal() && v.exit(v.Reporter) == nil && (ranToEnd || v.DeletionTimestamp == nil) {
+		o = Outcome{Phase: api.Running}
+	} else if ranToEnd && v.exit(v.Reporter) != nil && !v.Argo.Silent {
+		switch {
+		case report == nil || !report.Final:
+			o = Outcome{Phase: api.Running, NeedsReport: true}
+		case report.Error != "" && o.Phase == api.Succeeded:
+			o = Outcome{Phase: api.Error, Message: report.Error}
+		}
+	}
+	if o = v.describe(o, report, ranToEnd); o.Phase.Finished() {
+		o.Outputs = ArgoOutputs(report, o.Outputs)
+	}
+	return o
+}

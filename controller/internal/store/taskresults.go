@@ -1,0 +1,64 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+const labelReported = "workflows.argoproj.io/report-outputs-completed"
+
+// PutTaskResult stores a node's outputs as Argo's executor would have, in place of what a helper may have stored.
+func (k *Kube) PutTaskResult(ctx context.Context, workflow Key, nodeID, instanceID string, outputs *api.Outputs) error {
+	var result struct {
+		metav1.TypeMeta
+		Metadata struct {
+			Name            string                  `json:"name"`
+			Labels          map[string]*string      `json:"labels"`
+			OwnerReferences []metav1.OwnerReference `json:"ownerReferences"`
+		} `json:"metadata"`
+		Outputs *api.Outputs `json:"outputs"`
+	}
+	result.APIVersion, result.Kind, result.Outputs = api.APIVersion, "WorkflowTaskResult", outputs
+	meta := &result.Metadata
+	meta.Name, meta.Labels = nodeID, map[string]*string{api.LabelWorkflow: &workflow.Name, labelReported: new("true")}
+	meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: api.APIVersion, Kind: "Workflow", Name: workflow.Name, UID: workflow.UID}}
+	if instanceID != "" {
+		meta.Labels[api.LabelInstanceID] = &instanceID
+	}
+	body, err := json.Marshal(result)
+	if err != nil {
+		return err
+	}
+	_, err = send(ctx, k.request(http.MethodPost, TaskResults, workflow.Namespace).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
+	if !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	meta.Labels[api.LabelShard] = nil
+	if body, err = json.Marshal(result); err == nil {
+		_, err = send(ctx, k.request(http.MethodPatch, TaskResults, workflow.Namespace).Name(nodeID).
+			SetHeader("Content-Type", string(types.MergePatchType)).Body(body))
+	}
+	return err
+}
+
+// DeleteTaskResultsWhere deletes the task results that labels selects, in namespace or, if that is empty, in all.
+func (k *Kube) DeleteTaskResultsWhere(ctx context.Context, namespace, labels string) error {
+	results, err := k.ListMetadata(ctx, TaskResults, namespace, metav1.ListOptions{LabelSelector: labels})
+	if err != nil {
+		return err
+	}
+	for _, result := range results.Items {
+		if _, err := send(ctx, k.request(http.MethodDelete, TaskResults, result.Namespace).Name(result.Name)); ignoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}

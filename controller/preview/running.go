@@ -1,0 +1,42 @@
+package preview
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// checkWorkflow lints the spec that an unfinished workflow runs by, and looks for what could not be taken over.
+func (r *review) checkWorkflow(o *store.Object) {
+	at, doc := place("Workflow", o.Namespace, o.Name), store.Decode(o)
+	status := doc.Workflow.Status
+	r.lint("Workflow", o, runningSpec(doc.Workflow))
+	if doc.Damage != nil {
+		r.fail(at, "it would end in Error, so let it finish first: cannot read its %v", doc.Damage)
+	}
+	if o.Annotations[api.AnnotationFence] != "" && o.Labels[api.LabelShard] != "" {
+		return // It is Oarlock's already.
+	}
+	if status.OffloadNodeStatusVersion != "" {
+		r.warn(at, "its nodes are in the database, and were not checked")
+	}
+	for _, id := range slices.Sorted(maps.Keys(status.Nodes)) {
+		if n := status.Nodes[id]; !n.Phase.Finished() && (n.Type == "HTTP" || n.Type == "Plugin") {
+			r.fail(at, "node %s runs in Argo's agent, and would end in Error: let it finish first", n.DisplayName)
+		}
+	}
+}
+
+// runningSpec prefers the copy of its template that a workflow has stored, as the template may since have changed or gone.
+func runningSpec(wf *api.Workflow) json.RawMessage {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(wf.Status.StoredWorkflowTemplateSpec, &fields) != nil || fields == nil {
+		return wf.Spec
+	}
+	delete(fields, "workflowTemplateRef")
+	spec, _ := json.Marshal(fields) // They have been parsed.
+	return spec
+}

@@ -1,0 +1,54 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/internal/kube"
+)
+
+const (
+	annotationManaged  = "oarlock.dev/managed-namespace"
+	annotationInstance = "oarlock.dev/instance-id"
+)
+
+// A Remit says which workflows an installation runs, and how it divides them. Each term
+// records it on its shard's Lease, where it outlasts the replicas and their settings.
+type Remit struct {
+	// Namespace is empty for all.
+	Namespace, InstanceID string
+	Shards                int
+}
+
+// Record writes the remit into a shard's Lease.
+func (r Remit) Record(lease *coordinationv1.Lease) {
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationManaged, r.Namespace)
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationInstance, r.InstanceID)
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationShards, strconv.Itoa(r.Shards))
+}
+
+// remitOf returns the zero Remit for a Lease that records none.
+func remitOf(lease *coordinationv1.Lease) Remit {
+	shards, _ := strconv.Atoi(lease.Annotations[annotationShards])
+	return Remit{Namespace: lease.Annotations[annotationManaged], InstanceID: lease.Annotations[annotationInstance], Shards: shards}
+}
+
+// LastRemit returns that of the latest term in a namespace, or the zero Remit if there has been none.
+func LastRemit(ctx context.Context, client *kube.Client, namespace string) (Remit, error) {
+	list, err := client.Leases(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return Remit{}, fmt.Errorf("reading the shards' Leases: %w", err)
+	}
+	var last Remit
+	var since metav1.MicroTime
+	for i, lease := range list.Items {
+		if remit := remitOf(&list.Items[i]); remit.Shards > 0 && since.Before(lease.Spec.AcquireTime) {
+			last, since = remit, *lease.Spec.AcquireTime
+		}
+	}
+	return last, nil
+}

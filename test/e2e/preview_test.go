@@ -1,0 +1,49 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/rig"
+)
+
+func TestLintSaysWhatInAClusterWouldNotMove(t *testing.T) {
+	ns := sideBySide(t)
+	store := func(name, settings string, templates ...string) {
+		template := ns.Object(name, settings, templates...)
+		template.SetKind("WorkflowTemplate")
+		_, err := cluster.Dynamic.Resource(client.Resource("workflowtemplates")).Namespace(ns.Name).Create(t.Context(), template, metav1.CreateOptions{})
+		rig.Check(t, err)
+	}
+	store("sound", "", rig.Shell("main", ""))
+	store("misspelt", "paralelism: 2", rig.Shell("main", ""))
+	store("different", "activeDeadlineSeconds: 9", steps("last, continueOn: {failed: true}"), rig.Shell("last", ""))
+
+	// The hold keeps the replicas off what stands for a workflow of Argo's.
+	running := ns.Object("running", "", "{name: main, steps: [[{name: a, templateRef: {name: sound, template: main}}]]}")
+	running.SetLabels(map[string]string{api.LabelHeld: "test"})
+	rig.Check(t, unstructured.SetNestedMap(running.Object, map[string]any{"type": "HTTP", "phase": "Pending", "displayName": "call"}, "status", "nodes", "a"))
+	ns.Create(running)
+
+	lint := cluster.Command(t, rig.InRepository("bin/oarlock"), "lint", "--cluster", "-n", ns.Name)
+	out, _ := lint.CombinedOutput()
+	for _, want := range []string{
+		"ConfigMap/argo/workflow-controller-configmap: warning: Argo's settings were not checked",
+		"WorkflowTemplate/" + ns.Name + "/misspelt: spec.paralelism: ",
+		"WorkflowTemplate/" + ns.Name + "/different: warning: spec.templates[0].steps[0][0].continueOn: can fail where Argo succeeds",
+		"Workflow/" + ns.Name + "/running: node call runs in Argo's agent",
+		" objects, 2 errors, ",
+	} {
+		if !strings.Contains(string(out), want) {
+			t.Errorf("%q is missing from\n%s", want, out)
+		}
+	}
+	if strings.Contains(string(out), "/sound: ") || lint.ProcessState.ExitCode() != 2 {
+		t.Errorf("got %v, and\n%s", lint.ProcessState, out)
+	}
+}

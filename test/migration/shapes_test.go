@@ -1,0 +1,57 @@
+package migration
+
+import (
+	"fmt"
+
+	"oarlock.dev/oarlock/test/internal/rig"
+)
+
+// Every workflow has three steps. The first runs through the move in, the second through
+// the release, and each passes a value to the next, which another controller starts.
+const (
+	await   = rig.StayAlive + `until [ -e $MARK.go ]; do sleep 1; done; `
+	takesIn = "inputs: {parameters: [{name: in}]}"
+	gives   = "outputs: {parameters: [{name: out, valueFrom: {path: /tmp/out}}]}"
+	// permits is the limit of the semaphore that the last shape shares.
+	permits = 3
+)
+
+func calls(prefix string) (first, second, third string) {
+	const passes = `arguments: {parameters: [{name: in, value: "{{%s.%s}}"}]}`
+	return "name: first, template: first",
+		"name: second, template: second, " + fmt.Sprintf(passes, prefix, "first.outputs.parameters.out"),
+		"name: third, template: third, " + fmt.Sprintf(passes, prefix, "second.outputs.result")
+}
+
+// leaves returns the three steps' templates. wrap is applied to each script, and more is a field of each.
+func leaves(wrap func(string) string, more string) []string {
+	return []string{
+		rig.Shell("first", wrap(await+"echo one >/tmp/out"), gives, more),
+		rig.Shell("second", wrap(await+"echo {{inputs.parameters.in}}-two"), takesIn, more),
+		rig.Shell("third", wrap("[ {{inputs.parameters.in}} = one-two ]"), takesIn, more),
+	}
+}
+
+type shape struct {
+	name, settings string
+	templates      []string
+	// runs counts those besides the three steps'.
+	runs rig.Runs
+}
+
+func shapes() []shape {
+	bare := func(script string) string { return script }
+	a, b, c := calls("steps")
+	sequence := fmt.Sprintf("[{%s}], [{%s}], [{%s}]", a, b, c)
+	steps := "{name: main, steps: [" + sequence + "]}"
+	a, b, c = calls("tasks")
+	return []shape{
+		{name: "steps", settings: "podGC: {strategy: OnPodCompletion, deleteDelayDuration: 0s}", templates: append(leaves(bare, ""), steps)},
+		{name: "dag", runs: rig.Runs{"item": 2}, templates: append(leaves(bare, "retryStrategy: {limit: 1}"), rig.Shell("item", ""), fmt.Sprintf(
+			"{name: main, dag: {tasks: [{%s}, {name: items, template: item, depends: first, withItems: [1, 2]}, {%s, depends: first}, {%s, depends: second && items}]}}", a, b, c))},
+		{name: "exit", settings: "onExit: last", runs: rig.Runs{"last": 1}, templates: append(leaves(bare, "synchronization: {mutexes: [{name: '{{workflow.name}}'}]}"), steps, rig.Shell("last", ""))},
+		{name: "daemon", runs: rig.Runs{"server": 1}, templates: append(leaves(bare, ""),
+			rig.Shell("server", await, "daemon: true"), "{name: main, steps: [[{name: server, template: server}], "+sequence+"]}")},
+		{name: "locked", settings: "synchronization: {semaphores: [{configMapKeyRef: {name: limits, key: all}}]}", templates: append(leaves(rig.Visit, ""), steps)},
+	}
+}
