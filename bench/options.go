@@ -49,6 +49,8 @@ type Options struct {
 	// Patience is how long an engine may make no progress before its workflows count as stuck.
 	Patience time.Duration
 	Events   bool
+	// Traced repeats each of Oarlock's rows with every span exported.
+	Traced bool
 
 	// Peer is the path of Argo's workflow-controller.
 	Peer string

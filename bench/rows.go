@@ -43,7 +43,7 @@ func (o Options) rows(s scenario) (rows []*report.Row) {
 			for _, shards := range o.Shards {
 				for _, replicas := range o.Replicas {
 					name := string(e) + size + tag("shards", shards, o.Shards) + tag("replicas", replicas, o.Replicas)
-					rows = append(rows, &report.Row{Name: name, Engine: string(e), Replicas: replicas, Shards: shards, WorkflowSteps: steps})
+					rows = append(rows, o.withTraced(&report.Row{Name: name, Engine: string(e), Replicas: replicas, Shards: shards, WorkflowSteps: steps})...)
 				}
 			}
 		}
@@ -83,9 +83,11 @@ func ratios(rows []*report.Row) []report.Ratio {
 		if row.Engine != string(fleet.Oarlock) {
 			continue
 		}
-		compared := map[[4]bool]bool{}
+		compared := map[[5]bool]bool{}
 		for j, other := range rows {
-			same := [4]bool{row.WorkflowSteps == other.WorkflowSteps, row.Shards == other.Shards, row.Replicas == other.Replicas, row.Locks == other.Locks}
+			same := [5]bool{
+				row.WorkflowSteps == other.WorkflowSteps, row.Shards == other.Shards, row.Replicas == other.Replicas, row.Locks == other.Locks, row.Traced == other.Traced,
+			}
 			oneApart := len(slices.DeleteFunc(slices.Clone(same[:]), func(equal bool) bool { return equal })) == 1
 			switch {
 			case fleet.Engine(other.Engine).Peer() && same[0]:

@@ -26,6 +26,7 @@ func TestRowsAndWhatTheyAreComparedWith(t *testing.T) {
 	}{
 		{"burst", func(*Options) {}, []string{"floor", "oarlock"}, nil},
 		{"bystander", func(*Options) {}, []string{"oarlock", "oarlock beside locks"}, []string{"oarlock beside locks / oarlock"}},
+		{"burst", func(o *Options) { o.Traced = true }, []string{"floor", "oarlock", "oarlock traced"}, []string{"oarlock traced / oarlock"}},
 		{"failover", func(o *Options) { o.Peer = "argo" },
 			[]string{"oarlock", "peer-default", "peer-tuned"}, []string{"oarlock / peer-default", "oarlock / peer-tuned"}},
 		{"fanout", func(o *Options) { o.Steps, o.Rows = []int{1, 4}, []string{"peer-tuned", "oarlock"} },

@@ -12,7 +12,6 @@ import (
 
 	"oarlock.dev/oarlock/bench/internal/fleet"
 	"oarlock.dev/oarlock/bench/internal/report"
-	"oarlock.dev/oarlock/bench/internal/trial"
 )
 
 // Report is all that was measured. It marshals as JSON, and has the methods WriteTable and WriteHTML.
@@ -57,7 +56,7 @@ func (o Options) measure(ctx context.Context, s scenario, rows []*report.Row) er
 				name := strings.NewReplacer(" ", "-", "=", "").Replace(row.Name)
 				plan.Profiles = filepath.Join(o.ProfileDir, fmt.Sprintf("%s-run%d", name, number))
 			}
-			run, err := trial.Run(ctx, plan)
+			run, err := runTrial(ctx, row, plan)
 			if err != nil {
 				return fmt.Errorf("%s: %w", title, err)
 			}

@@ -48,6 +48,7 @@ func bindBenchOptions(flags *pflag.FlagSet, o *bench.Options) {
 	flags.DurationVar(&o.Freeze, "freeze", o.Freeze, "in failover, freeze the leader for this long instead of killing it")
 	flags.DurationVar(&o.Patience, "patience", o.Patience, "count workflows as stuck after this long without progress")
 	flags.BoolVar(&o.Events, "events", o.Events, "leave node and workflow Events on")
+	flags.BoolVar(&o.Traced, "traced", o.Traced, "repeat each of Oarlock's rows with everything traced, to a collector of the harness's own")
 
 	flags.DurationVar(&o.StepTime, "step-time", o.StepTime, "how long a pod that does not really run takes")
 	flags.StringVar(&o.StepOutput, "step-output", o.StepOutput, "the `value` of every output of a pod that does not really run")

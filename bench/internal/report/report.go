@@ -28,6 +28,8 @@ type Row struct {
 	Replicas int    `json:"replicas"`
 	// Shards is set for Oarlock.
 	Shards int `json:"shards,omitempty"`
+	// Traced says that Oarlock exported every span.
+	Traced bool `json:"traced,omitempty"`
 	// WorkflowSteps is how many steps each workflow has, unless it is the user's.
 	WorkflowSteps int `json:"workflowSteps,omitempty"`
 	// Locks says that locks and limits were in use in another namespace.
@@ -41,6 +43,8 @@ type Row struct {
 type Run struct {
 	Figures  Figures         `json:"figures"`
 	Requests []meter.Traffic `json:"requests"`
+	// Spans is how many reached the collector, in a traced row.
+	Spans int64 `json:"spans,omitempty"`
 	// Failure is the message of one workflow that failed, if any did.
 	Failure string `json:"failure,omitempty"`
 	// Timeline and Waits, which are sorted and in milliseconds, are for the plots.
