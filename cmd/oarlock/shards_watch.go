@@ -160,9 +160,22 @@ func (s *shardScreen) show(loads []shardLoad, err error, now time.Time) {
 		fmt.Fprintln(&frame, state)
 	default:
 		fmt.Fprintln(&frame, now.Format(time.TimeOnly))
-		printLoads(&frame, loads, now)
+		shown := s.fit(loads)
+		printLoads(&frame, shown, now)
+		if hidden := len(loads) - len(shown); hidden > 0 {
+			fmt.Fprintf(&frame, "... and %d more, for which the window has no room\n", hidden)
+		}
 	}
 	_, _ = s.out.Write(frame.Bytes()) // A failure stops the command.
+}
+
+// fit keeps a short terminal from scrolling the heading away.
+func (s *shardScreen) fit(loads []shardLoad) []shardLoad {
+	const spare = 3 // The time, the heading and the cursor.
+	if _, height, err := term.GetSize(int(os.Stdout.Fd())); s.redraws && err == nil && height > spare && len(loads) > height-spare {
+		return loads[:height-spare-1]
+	}
+	return loads
 }
 
 func printLoads(out *bytes.Buffer, loads []shardLoad, now time.Time) {

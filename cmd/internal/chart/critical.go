@@ -24,7 +24,6 @@ func (b *bar) markCritical() {
 
 // heldBy returns the bar whose end let b start, or nil. byEnd are the bars beside it.
 func (b *bar) heldBy(byEnd []*bar) *bar {
-
 	if len(b.after) > 0 {
 		dependency := slices.MaxFunc(b.after, compareEnds)
 		if dependency.PodIP == "" && b.Start.Sub(dependency.End) <= slack {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -78,7 +79,7 @@ func (a axis) rows(rows []row, outer *bar, depth int) []row {
 		if b.Type == api.TypeStepGroup {
 			r.Whole.Name = "group " + strings.Trim(r.Whole.Name, "[]")
 		}
-		for _, stage := range b.Stages {
+		for _, stage := range slices.Concat(b.Stages, b.Waits) {
 			r.Stages = append(r.Stages, a.piece(stage.Name, stage.Cause, stage.Start.Sub(a.start), stage.End.Sub(stage.Start)))
 		}
 		rows = a.rows(append(rows, r), b, depth+1)
