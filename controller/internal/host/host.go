@@ -135,8 +135,8 @@ func notInShardsBelow(count int) string {
 // intake informs each shard of its workflows that have no valid shard label yet, and that no CronWorkflow holds.
 func (h *Host) intake() informer[*store.Object] {
 	i := h.objects(store.Workflows, h.namespace, h.selector(unfinished, "!"+api.LabelHeld, notInShardsBelow(h.options.Shards)))
-	i.seen = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowSeen, wf) }
-	i.left = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowLeft, wf) }
+	i.seen = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowSeen, wf, arrival) }
+	i.left = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowLeft, wf, news) }
 	i.listed = func(all []*store.Object, at store.Version) {
 		for _, r := range h.running() {
 			h.takeIn(r, all, at)
@@ -152,7 +152,7 @@ func (h *Host) takeIn(r *running, all []*store.Object, at store.Version) {
 			own = append(own, wf)
 		}
 	}
-	r.wake(r.operator.IntakeListed(own, at))
+	r.queue.add(r.operator.IntakeListed(own, at), arrival)
 }
 
 func (h *Host) shardOf(wf *store.Object) int { return shard.Of(string(wf.UID), h.options.Shards) }
@@ -169,7 +169,7 @@ func (h *Host) reports() informer[*store.Object] {
 		},
 		seen: func(result *store.Object) {
 			if n, err := strconv.Atoi(result.Labels[api.LabelShard]); err == nil {
-				h.tell(n, (*operator.Operator).ReportSeen, result)
+				h.tell(n, (*operator.Operator).ReportSeen, result, news)
 			}
 		},
 		// Only progress rides on this watch, and the next report makes up for a missed one.
@@ -179,12 +179,12 @@ func (h *Host) reports() informer[*store.Object] {
 }
 
 // tell hands an object to a shard's operator, if the shard is this replica's.
-func (h *Host) tell(shard int, take func(*operator.Operator, *store.Object) []store.Key, o *store.Object) {
+func (h *Host) tell(shard int, take func(*operator.Operator, *store.Object) []store.Key, o *store.Object, why urgency) {
 	h.mu.Lock()
 	r := h.shards[shard]
 	h.mu.Unlock()
 	if r != nil {
-		r.wake(take(r.operator, o))
+		r.queue.add(take(r.operator, o), why)
 	}
 }
 

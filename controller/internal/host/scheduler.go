@@ -11,8 +11,12 @@ import (
 // maxPasses bounds the passes that a replica runs at once, over all namespaces.
 const maxPasses = 512
 
-// backlogTurn is how often the backlog goes before the news, so that it cannot starve.
-const backlogTurn = 4
+// The most urgent job goes first, but once in so many turns a lesser one does, so that none starves. Arrivals
+// get fewer turns than a short workflow takes passes, or a burst would still all be in progress at once.
+const (
+	backlogTurn = 4
+	arrivalTurn = 15
+)
 
 // scheduler runs the passes of all of a replica's shards. Namespaces take turns, and each has a
 // limit on its passes in flight: without one, a burst would queue inside the API server, where
@@ -31,11 +35,11 @@ type scheduler struct {
 
 // line is one namespace's waiting jobs. An entry whose job has moved on is skipped.
 type line struct {
-	namespace     string
-	news, backlog []*job
-	served        int
-	running       int
-	hasTurn       bool
+	namespace string
+	waiting   [news + 1][]*job
+	served    int
+	running   int
+	hasTurn   bool
 }
 
 // queue is one term's part in the scheduler. The scheduler's lock guards it.
@@ -67,6 +71,8 @@ const (
 	settled urgency = iota
 	// backlog is a workflow that was merely listed. Most of those are idle.
 	backlog
+	// arrival is a workflow that has yet to begin. A busy replica first gets on with those that have.
+	arrival
 	news
 )
 
@@ -149,17 +155,13 @@ func (q *queue) enqueue(j *job) {
 		l = &line{namespace: j.key.Namespace}
 		q.lines[l.namespace] = l
 	}
-	if j.urgency == news {
-		l.news = append(l.news, j)
-	} else {
-		l.backlog = append(l.backlog, j)
-	}
+	l.waiting[j.urgency] = append(l.waiting[j.urgency], j)
 	q.review(l)
 }
 
 // review gives a line a turn if it can use one, and forgets it if it is unused.
 func (s *scheduler) review(l *line) {
-	switch waiting := len(l.news)+len(l.backlog) > 0; {
+	switch waiting := l.mostUrgent() != settled; {
 	case l.hasTurn:
 	case waiting && l.running < s.perNamespace:
 		l.hasTurn, s.turns = true, append(s.turns, l)
@@ -200,12 +202,23 @@ func (s *scheduler) take() *job {
 	return nil
 }
 
+func (l *line) mostUrgent() urgency {
+	most := news
+	for most > settled && len(l.waiting[most]) == 0 {
+		most--
+	}
+	return most
+}
+
 func (l *line) pop() *job {
-	for len(l.news)+len(l.backlog) > 0 {
-		from := &l.news
-		if l.served++; len(l.news) == 0 || len(l.backlog) > 0 && l.served%backlogTurn == 0 {
-			from = &l.backlog
+	for next := l.mostUrgent(); next != settled; next = l.mostUrgent() {
+		switch l.served++; {
+		case l.served%arrivalTurn == 0 && len(l.waiting[arrival]) > 0:
+			next = arrival
+		case l.served%backlogTurn == 0 && len(l.waiting[backlog]) > 0:
+			next = backlog
 		}
+		from := &l.waiting[next]
 		j := (*from)[0]
 		(*from)[0], *from = nil, (*from)[1:]
 		if j.urgency != settled && !j.running {

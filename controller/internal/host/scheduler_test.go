@@ -63,6 +63,12 @@ func TestScheduling(t *testing.T) {
 			q.add(keys("a/1 a/2 a/3"), news)
 			open()
 		}, "a/1@0s a/2@1s a/3@3s a/old1@2s a/old2@4s"},
+		"arrivals go after the news and before the backlog": {1, nil, func(q *queue, open func()) {
+			q.add(keys("a/old"), backlog)
+			q.add(keys("a/new"), arrival)
+			q.add(keys("a/1"), news)
+			open()
+		}, "a/1@0s a/new@1s a/old@2s"},
 		"a timer makes a pass": {1, map[string]time.Duration{"a/1": 5 * time.Second}, func(q *queue, open func()) {
 			q.add(keys("a/1"), news)
 			open()
@@ -95,4 +101,23 @@ func TestScheduling(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEndlessNewsStarvesNoArrival(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, passes := newScheduler("test", 1).newQueue(), 0
+		q.add(keys("a/busy"), news)
+		q.add(keys("a/new"), arrival)
+		q.open(func(key store.Key) time.Time {
+			if key.Name == "new" && passes != arrivalTurn-1 {
+				t.Errorf("the arrival waited for %d passes", passes)
+			}
+			if passes++; passes < 10*arrivalTurn {
+				q.add(keys("a/busy"), news)
+			}
+			return time.Time{}
+		})
+		synctest.Wait()
+		q.close()
+	})
 }
