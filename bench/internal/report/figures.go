@@ -15,6 +15,7 @@ const (
 	Steps          Figure = "steps"
 	Seconds        Figure = "seconds"
 	CleanupSeconds Figure = "cleanupSeconds"
+	PutOff         Figure = "podsCleanedUpLate"
 	StepsPerSecond Figure = "stepsPerSecond"
 	SecondsPerStep Figure = "secondsPerStep"
 
@@ -75,6 +76,7 @@ var catalog = []entry{
 	{Steps, "steps", fact},
 	{Seconds, "time, s", cost},
 	{CleanupSeconds, "clean-up afterwards, s", fact},
+	{PutOff, "pods cleaned up afterwards", fact},
 	{StepsPerSecond, "steps a second", cost},
 	{SecondsPerStep, "time a step, s", cost},
 	{WaitP50, "wait between steps p50, ms", cost},

@@ -54,6 +54,7 @@ type workflow struct {
 }
 
 type pod struct {
+	name                 types.NamespacedName
 	owner                *workflow
 	started, ended, tidy bool
 }
@@ -126,7 +127,7 @@ func (l *Ledger) SeePod(p *corev1.Pod, gone bool, now time.Time) (started bool) 
 		if owner == nil {
 			return false
 		}
-		record = &pod{owner: owner}
+		record = &pod{name: types.NamespacedName{Namespace: p.Namespace, Name: p.Name}, owner: owner}
 		l.pods[p.UID] = record
 		l.untidy++
 	}
@@ -193,6 +194,18 @@ func (l *Ledger) Untidy() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.untidy
+}
+
+// UntidyPods names them.
+func (l *Ledger) UntidyPods() (names []types.NamespacedName) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, record := range l.pods {
+		if !record.tidy {
+			names = append(names, record.name)
+		}
+	}
+	return names
 }
 
 // Waits returns the waits that have ended, in that order.

@@ -18,10 +18,6 @@ import (
 const (
 	// tick paces the samples. The times that are reported are the ledger's, and do not depend on it.
 	tick = 200 * time.Millisecond
-	// An engine has cleaned up when its pods show it, and it has not written for quietFor.
-	quietFor = time.Second
-	// One that has not written for givenUpAfter has left its pods as they are. That is longer than Argo's default pace.
-	givenUpAfter = 12 * time.Second
 	// warmUpTimeout allows for an election, and for Argo's default pace.
 	warmUpTimeout = 2 * time.Minute
 	// The embedded control plane starts its garbage collector, with a watch for every kind, within settleFor of its
@@ -101,22 +97,6 @@ func (t *trial) sample(stage string, main track.Counts) {
 	elapsed, steps := time.Since(t.began), t.stepsOf(main)
 	t.timeline = append(t.timeline, report.Sample{Seconds: elapsed.Seconds(), Steps: float64(steps), MemoryMiB: mib(memory)})
 	t.Progress(stage, fmt.Sprintf("%.0f s, %d steps, %d of %d workflows finished", elapsed.Seconds(), steps, main.Finished, t.Main.Count))
-}
-
-const cleaningUp = "cleaning up"
-
-// cleanUp waits for the writes that an engine puts off until after a workflow has finished.
-func (t *trial) cleanUp(ctx context.Context) error {
-	// Stuck workflows have had their time, and will not let their pods go.
-	stuck, writes, since := t.stuck() > 0, t.site.Meter.Writes(), time.Now()
-	return t.await(ctx, cleaningUp, func() bool {
-		if now := t.site.Meter.Writes(); now != writes {
-			writes, since = now, time.Now()
-			t.lastWrite = since
-		}
-		quiet := time.Since(since) - t.WatchDelay - t.Linger
-		return quiet > givenUpAfter || quiet > quietFor && (stuck || t.ledger.Untidy() == 0)
-	})
 }
 
 func sleep(ctx context.Context, duration time.Duration) error {

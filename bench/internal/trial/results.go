@@ -43,6 +43,7 @@ func (t *trial) results(used usage, backwards int) report.Run {
 		report.Backwards: float64(backwards),
 		report.Stuck:     float64(t.stuck()),
 		report.Failed:    float64(main.Failed + beside.Failed),
+		report.PutOff:    float64(t.putOff),
 		report.Untidy:    float64(t.ledger.Untidy()),
 	}
 	if t.stuck() == 0 {

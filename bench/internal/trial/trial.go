@@ -62,7 +62,9 @@ type trial struct {
 	// The times at which the work began, the leader failed, and the engine last wrote.
 	began, failed, lastWrite time.Time
 	// resumed counts the workflows of a backlog that were told to go on.
-	resumed    int
+	resumed int
+	// putOff counts the pods whose clean-up was still owed when the last workflow finished.
+	putOff     int
 	timeline   []report.Sample
 	peakMemory uint64
 }
