@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec bin/oarlock-io
 
-.PHONY: build demo test simulate mutants faults locks chaos chaos-short race cron-burst conformance cluster migration lint clean $(COMMANDS)
+.PHONY: build demo test simulate mutants faults locks chaos chaos-short race kfp stores cron-burst conformance cluster migration lint clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
@@ -55,6 +55,21 @@ locks: build
 # 2,000 CronWorkflows on one minute, with and without a replica's death. It prints figures, so run it on an idle machine.
 cron-burst: build
 	OARLOCK_TEST_CRONS=2000 go test -count=1 -v -timeout 30m -run CronBurst ./test/e2e
+
+# Every Kubeflow pipeline in ../shared, with stubs for Kubeflow's programs.
+kfp: build
+	go test -count=1 -v -timeout 1h -run Kubeflow ./test/conformance -every-pipeline
+
+# The drivers, against rclone's S3 server and emulators of Azure and GCS. Needs micromamba.
+STORES := $(CURDIR)/bin/tools/stores
+stores: $(STORES)
+	PATH=$</bin:$$PATH OARLOCK_TEST_RCLONE=rclone OARLOCK_TEST_AZURITE=azurite-blob OARLOCK_TEST_FAKE_GCS=fake-gcs-server \
+		go test -count=1 -v ./controller/internal/driver
+
+$(STORES):
+	micromamba create -qy -p $@ -c conda-forge rclone nodejs
+	PATH=$@/bin:$$PATH npm install --global --prefix $@ azurite
+	GOBIN=$@/bin go install github.com/fsouza/fake-gcs-server@v1.52.3
 
 # Needs root, ../shared and micromamba: it runs on a real kubelet.
 conformance: build

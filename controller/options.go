@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
+	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/plan"
 	"oarlock.dev/oarlock/internal/install"
@@ -76,7 +77,7 @@ type EtcdOptions struct {
 
 // PodOptions shape the pods of workflows.
 type PodOptions struct {
-	// HelperImage has oarlock-exec in /usr/local/bin.
+	// HelperImage has oarlock-exec and oarlock-io in /usr/local/bin.
 	HelperImage, HelperPullPolicy string
 	// ImageVolumes mounts that image, which spares an init container.
 	ImageVolumes bool
@@ -84,6 +85,10 @@ type PodOptions struct {
 	Names string
 	// TransientErrorPattern matches more messages for OnTransientError to retry.
 	TransientErrorPattern string
+	// Plugins admits executor plugins from ConfigMaps, and WorkflowPlugins those in a workflow's spec.
+	Plugins, WorkflowPlugins bool
+	// Repository, if set, holds artifacts unless the ConfigMap names a store.
+	Repository *storage.Repository
 }
 
 func (o *Options) complete() error {
@@ -155,6 +160,10 @@ func (o *Options) settings() config.Settings {
 		PodNames:              o.Pods.Names,
 		TransientErrorPattern: o.Pods.TransientErrorPattern,
 		AllowedOverrides:      o.AllowedOverrides,
+		ArgoNamespace:         o.ArgoNamespace,
+		Plugins:               o.Pods.Plugins,
+		WorkflowPlugins:       o.Pods.WorkflowPlugins,
+		FallbackRepository:    o.Pods.Repository,
 		Upkeep:                o.upkeep,
 	}
 }

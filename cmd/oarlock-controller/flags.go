@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/yaml"
 
 	"oarlock.dev/oarlock/controller"
 	"oarlock.dev/oarlock/internal/install"
@@ -29,8 +30,6 @@ type settings struct {
 // ignored holds the flags of Argo's that change what Argo does, and why they change nothing here.
 var ignored = []struct{ flag, why string }{
 	{"executor-image", "pods use --helper-image"},
-	{"executor-plugins", "plugin templates are not supported"},
-	{"workflow-level-executor-plugins", "plugin templates are not supported"},
 }
 
 func parse(args []string, getenv func(string) string) (*settings, error) {
@@ -80,8 +79,11 @@ func (s *settings) addOwnFlags(flags *pflag.FlagSet, getenv func(string) string)
 	flags.StringVar(&s.HTTPAddress, "http-address", ":6060", "the `HOST:PORT` of /healthz, /readyz, /status and /metrics")
 	flags.IntVar(&s.MetricsPort, "metrics-port", 0, "also serve the metrics on this `port` of that host, as Argo's metricsConfig says: by default over TLS")
 	flags.BoolVar(&s.Profiles, "pprof", getenv("ARGO_PPROF") == "true", "serve Go's profiles at /debug/pprof/ on that address")
-	flags.StringVar(&s.Pods.HelperImage, "helper-image", install.Image, "an image with oarlock-exec in /usr/local/bin")
+	flags.StringVar(&s.Pods.HelperImage, "helper-image", install.Image, "an image with oarlock-exec and oarlock-io in /usr/local/bin")
 	flags.BoolVar(&s.Pods.ImageVolumes, "image-volumes", false, "mount the helper image as a volume, not through an init container")
+	flags.Func("artifact-repository", "the default repository, as `YAML`, unless the ConfigMap names one", func(text string) error {
+		return yaml.UnmarshalStrict([]byte(text), &s.Pods.Repository)
+	})
 	flags.DurationVar(&s.WriteTimeout, "write-timeout", 5*time.Second, "how long a write to the API server may take")
 
 	flags.Func("etcd-endpoints", "etcd's `URLs`, separated by commas: http, https, unix or unixs", func(urls string) error {
@@ -104,6 +106,8 @@ func (s *settings) argoFlags() *pflag.FlagSet {
 	flags.BoolVar(&s.namespaced, "namespaced", false, "run the workflows of one namespace only")
 	flags.StringVar(&s.ManagedNamespace, "managed-namespace", "", "with --namespaced, that namespace (default --namespace)")
 	flags.StringVar(&s.Pods.HelperPullPolicy, "executor-image-pull-policy", "", "the pull policy of the helper image")
+	flags.BoolVar(&s.Pods.Plugins, "executor-plugins", false, "offer plugin templates to the plugins in labelled ConfigMaps")
+	flags.BoolVar(&s.Pods.WorkflowPlugins, "workflow-level-executor-plugins", false, "let a workflow bring its own plugins")
 	flags.StringVar(&s.logLevel, "loglevel", "info", "debug, info, warn or error")
 	flags.StringVar(&s.logFormat, "log-format", "text", "text or json")
 	flags.IntVar(&s.klogLevel, "gloglevel", 0, "the verbosity of the Kubernetes client")
@@ -114,8 +118,6 @@ func (s *settings) argoFlags() *pflag.FlagSet {
 
 	const unused = "accepted for Argo's sake, and ignored"
 	flags.String("executor-image", "", unused)
-	flags.Bool("executor-plugins", false, unused)
-	flags.Bool("workflow-level-executor-plugins", false, unused)
 	for _, pool := range []string{"workflow-ttl", "pod-cleanup", "cron-workflow", "workflow-archive"} {
 		flags.Int(pool+"-workers", 0, unused)
 	}

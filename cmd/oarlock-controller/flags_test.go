@@ -25,12 +25,12 @@ func TestArgosCommandLineIsAccepted(t *testing.T) {
 		--namespaced --managed-namespace team --loglevel warn --gloglevel 2 --log-format json --qps 20.5 --burst 30
 		--workflow-workers 8 --workflow-ttl-workers 4 --pod-cleanup-workers 4 --cron-workflow-workers 8 --workflow-archive-workers 8
 		--executor-plugins=false --workflow-level-executor-plugins --context x --request-timeout 0 -n argo`), nil)
-	if s.ConfigMap != "c" || s.ManagedNamespace != "team" || s.Namespace != "argo" || s.QPS != 20.5 || s.Pods.HelperPullPolicy != "Never" {
+	if s.ConfigMap != "c" || s.ManagedNamespace != "team" || s.Namespace != "argo" || s.QPS != 20.5 || s.Pods.HelperPullPolicy != "Never" ||
+		s.Pods.Plugins || !s.Pods.WorkflowPlugins {
 		t.Errorf("got %+v", s.Options)
 	}
 	want := []string{
 		"--executor-image is ignored: pods use --helper-image",
-		"--workflow-level-executor-plugins is ignored: plugin templates are not supported",
 	}
 	if !slices.Equal(s.warnings, want) {
 		t.Errorf("warnings: %q", s.warnings)

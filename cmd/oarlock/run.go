@@ -26,6 +26,8 @@ type runFlags struct {
 	stubs         []string
 	timeout       time.Duration
 	trace         string
+	artifacts     string
+	images        imagesFlag
 }
 
 func newRunCommand() *cobra.Command {
@@ -46,6 +48,7 @@ names another. The exit code is 0 if the workflow succeeds, 1 if it fails, 2 for
 	f.cluster.register(command)
 	f.output.register(command)
 	f.replicas.register(command)
+	f.images.register(command)
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.parameters, "parameter", "p", nil, "set a workflow parameter, as `NAME=VALUE`")
 	flags.StringVarP(&f.parameterFile, "parameter-file", "f", "", "a YAML or JSON `file` of parameters; -p wins over it")
@@ -53,6 +56,7 @@ names another. The exit code is 0 if the workflow succeeds, 1 if it fails, 2 for
 	flags.StringArrayVar(&f.stubs, "stub", nil, "run a shell command in place of a template, as `TEMPLATE=COMMAND`")
 	flags.DurationVar(&f.timeout, "timeout", 0, "end the workflow this long after it is submitted")
 	flags.StringVar(&f.trace, "trace", "", "write the run's timeline to this `file`, as one HTML page")
+	flags.StringVar(&f.artifacts, "artifacts", "", "unpack the steps' output artifacts into this `folder`")
 	return command
 }
 
@@ -99,8 +103,16 @@ func (f *runFlags) check(command *cobra.Command) error {
 		return errors.New("--kubeconfig is empty")
 	case !remote && f.cluster.context != "":
 		return errors.New("--context needs --kubeconfig")
-	case remote && command.Flags().Changed("replicas"):
-		return errors.New("--replicas is for the embedded cluster, and does not go with --kubeconfig")
+	}
+	for _, flag := range []string{"replicas", "artifacts", "images"} {
+		if remote && command.Flags().Changed(flag) {
+			return fmt.Errorf("--%s is for the embedded cluster, and does not go with --kubeconfig", flag)
+		}
+	}
+	if command.Flags().Changed("artifacts") {
+		if err := os.MkdirAll(f.artifacts, 0o755); err != nil {
+			return fmt.Errorf("--artifacts: %w", err)
+		}
 	}
 	if faults := validation.IsDNS1123Label(f.cluster.namespace); f.cluster.namespace != "" && len(faults) > 0 {
 		return fmt.Errorf("-n %q: %s", f.cluster.namespace, faults[0])

@@ -18,6 +18,7 @@ import (
 	"oarlock.dev/oarlock/cmd/internal/follow"
 	"oarlock.dev/oarlock/cmd/internal/submission"
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/deploy/local"
 )
 
 // terminateTimeout bounds the last request of a run that is being cut short.
@@ -64,12 +65,16 @@ func (s *session) run(work *submission.Submission, remote *rest.Config) error {
 }
 
 func (s *session) runEmbedded(work *submission.Submission) (err error) {
-	if err := report(os.Stderr, work.Lint()); err != nil {
+	lint := work.Lint
+	if s.flags.images.dir != "" {
+		lint = work.LintForImages
+	}
+	if err := report(os.Stderr, lint()); err != nil {
 		return err
 	}
 	work.Furnish()
-	fmt.Fprintf(s.out, "Starting a local cluster with %s.\n%s\n", countOf(int(s.flags.replicas), "replica"), embedded.Caveat)
-	if s.cluster, err = embedded.Start(s.ctx, embedded.Options{Replicas: int(s.flags.replicas)}); err != nil {
+	fmt.Fprintf(s.out, "Starting a local cluster with %s.\n%s\n", countOf(int(s.flags.replicas), "replica"), s.flags.images.caveat())
+	if s.cluster, err = embedded.Start(s.ctx, embedded.Options{Options: local.Options{ImageDir: s.flags.images.dir}, Replicas: int(s.flags.replicas)}); err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(s.cluster.Stop(), err) }()
@@ -110,6 +115,9 @@ func (s *session) submit(target *submission.Cluster, config *rest.Config, kubeco
 	last, err := s.follow(run, kubeconfig)
 	if run.Chart != nil {
 		err = errors.Join(err, s.writeTrace(run.Chart))
+	}
+	if s.flags.artifacts != "" && last.Workflow != nil {
+		err = errors.Join(err, s.keepArtifacts(last.Workflow))
 	}
 	if s.flags.output.json {
 		// A time-out has ended the context, but is no reason to hurry whoever reads the result.

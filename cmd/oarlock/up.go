@@ -24,6 +24,7 @@ Ctrl-C stops the cluster. Its state and logs stay in %s.
 func newUpCommand() *cobra.Command {
 	var dir string
 	var replicas replicasFlag
+	var images imagesFlag
 	command := &cobra.Command{
 		Use:   "up --dir DIR",
 		Short: "Run an embedded cluster until interrupted",
@@ -36,11 +37,12 @@ DIR/kubeconfig once they are ready. Given the same folder again, it carries on w
 			}
 			ctx, stop := stoppable(command.Context())
 			defer stop(nil)
-			return up(ctx, command, embedded.Options{Options: local.Options{Dir: dir, Durable: true}, Replicas: int(replicas)})
+			return up(ctx, command, embedded.Options{Options: local.Options{Dir: dir, Durable: true, ImageDir: images.dir}, Replicas: int(replicas)})
 		},
 	}
 	command.Flags().StringVar(&dir, "dir", "", "the `folder` that keeps the cluster's state")
 	replicas.register(command)
+	images.register(command)
 	return command
 }
 
@@ -56,7 +58,7 @@ func up(ctx context.Context, command *cobra.Command, options embedded.Options) e
 	kubeconfig, err := cluster.PublishKubeconfig()
 	if err == nil {
 		fmt.Fprintf(command.OutOrStdout(), upBanner,
-			countOf(options.Replicas, "replica"), view.ShellWord(kubeconfig), embedded.Caveat, view.Clean(cluster.Dir()))
+			countOf(options.Replicas, "replica"), view.ShellWord(kubeconfig), imagesFlag{options.ImageDir}.caveat(), view.Clean(cluster.Dir()))
 		err = cluster.Supervise(ctx, func(text string) { fmt.Fprintln(command.ErrOrStderr(), view.Clean(text)) })
 	}
 	if ctx.Err() != nil {

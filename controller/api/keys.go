@@ -21,6 +21,8 @@ const (
 
 	// ArgoFinalizer is what Argo's controller can be set to use in place of Finalizer.
 	ArgoFinalizer = "workflows.argoproj.io/status"
+	// FinalizerArtifactGC keeps a workflow until its artifacts are deleted.
+	FinalizerArtifactGC = "workflows.argoproj.io/artifact-gc"
 )
 
 // Oarlock's own marks. docs/protocol.md gives their formats.

@@ -20,7 +20,12 @@ const (
 	TypeRetry     NodeType = "Retry"
 	TypeSkipped   NodeType = "Skipped"
 	TypeSuspend   NodeType = "Suspend"
+	TypeHTTP      NodeType = "HTTP"
+	TypePlugin    NodeType = "Plugin"
 )
+
+// RunsPod reports whether a node of this type has a pod of its own.
+func (t NodeType) RunsPod() bool { return t == TypePod || t == TypeHTTP || t == TypePlugin }
 
 // WaitingForPod starts the message of a Pod node that has no pod yet.
 const WaitingForPod = "Waiting to create pod:"
@@ -84,5 +89,5 @@ type TemplateRef struct {
 // AwaitsPod reports whether the node has no pod yet, and so accepts no pod's result.
 // A memoized resubmit leaves such nodes with no start time.
 func (n *Node) AwaitsPod() bool {
-	return n.Type == TypePod && !n.Phase.Finished() && (strings.HasPrefix(n.Message, WaitingForPod) || n.StartedAt.IsZero() || n.AwaitsLock())
+	return n.Type.RunsPod() && !n.Phase.Finished() && (strings.HasPrefix(n.Message, WaitingForPod) || n.StartedAt.IsZero() || n.AwaitsLock())
 }

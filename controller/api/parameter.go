@@ -7,18 +7,22 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api/storage"
 )
 
 // Inputs are what a template takes, or what a node was given.
 type Inputs struct {
-	Parameters []Parameter `json:"parameters,omitempty"`
+	Parameters []Parameter        `json:"parameters,omitempty"`
+	Artifacts  []storage.Artifact `json:"artifacts,omitempty"`
 }
 
 // Outputs are what a template promises, or what a node produced.
 type Outputs struct {
-	Parameters []Parameter `json:"parameters,omitempty"`
-	Result     *string     `json:"result,omitempty"`
-	ExitCode   *string     `json:"exitCode,omitempty"`
+	Parameters []Parameter        `json:"parameters,omitempty"`
+	Artifacts  []storage.Artifact `json:"artifacts,omitempty"`
+	Result     *string            `json:"result,omitempty"`
+	ExitCode   *string            `json:"exitCode,omitempty"`
 }
 
 // Parameter is a named value. A nil Value is absent, which is not the empty string.

@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api/storage"
 )
 
 // The API group and version of every object in this package.
@@ -51,8 +53,13 @@ type Status struct {
 	ResourcesDuration          ResourcesDuration          `json:"resourcesDuration,omitempty"`
 	Synchronization            *SynchronizationStatus     `json:"synchronization,omitempty"`
 	// TaskResultsCompletionStatus is what older Argo controllers keep in place of Node.TaskResultSynced.
-	TaskResultsCompletionStatus map[string]bool `json:"taskResultsCompletionStatus,omitempty"`
+	TaskResultsCompletionStatus map[string]bool           `json:"taskResultsCompletionStatus,omitempty"`
+	ArtifactRepositoryRef       *storage.RepositoryStatus `json:"artifactRepositoryRef,omitempty"`
+	ArtifactGCStatus            *storage.GCStatus         `json:"artifactGCStatus,omitempty"`
 }
+
+// ConditionArtifactGCError says why some artifact was not deleted.
+const ConditionArtifactGCError = "ArtifactGCError"
 
 // Condition is one entry of a workflow's status.conditions.
 type Condition struct {

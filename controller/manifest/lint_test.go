@@ -34,7 +34,7 @@ metadata: {name: lib, namespace: team}
 spec:
   templates:
     - name: unreached
-      http: {url: u}
+      plugin: {}
     - name: t
       suspend: {}
       metrics: {prometheus: [{}]}
@@ -59,7 +59,7 @@ func TestFaultsLieWhereTheyWereWritten(t *testing.T) {
 		`w.yaml:18:9: spec.templates[1].container.imagee: unknown field`,
 		`w.yaml:18:9: spec.templates[2].container.imagee: unknown field`,
 	}
-	const unreached, reached = "lib.yaml:9:7: spec.templates[0].http: Argo has", "lib.yaml:12:30: spec.templates[1].metrics.prometheus[0]: metric"
+	const unreached, reached = "lib.yaml:9:7: spec.templates[0].plugin: expected exactly one key", "lib.yaml:12:30: spec.templates[1].metrics.prometheus[0]: metric"
 	wantProblems(t, Lint(docs, Options{}), append(own, unreached, reached)...)
 	wantProblems(t, Lint(docs, Options{Submit: true}), append(own, reached)...)
 }

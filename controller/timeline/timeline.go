@@ -121,7 +121,7 @@ func (r *Recorder) Span(n *api.Node, now time.Time) Span {
 	switch {
 	case n.Type == api.TypeSuspend:
 		span.divide(Stage{Name: Waiting, Cause: "the step is suspended"})
-	case n.Type != api.TypePod:
+	case !n.Type.RunsPod():
 	case rec.pod.uid != "":
 		span.divide(rec.pod.stages(rec.heldBy)...)
 	case rec.heldBy != "" && n.HostNodeName == "":

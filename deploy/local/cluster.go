@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"oarlock.dev/oarlock/deploy/local/internal/bucket"
 	"oarlock.dev/oarlock/internal/install"
 )
 
@@ -23,7 +25,7 @@ const (
 	Namespace = install.DefaultNamespace
 	// NodeName names the cluster's one node.
 	NodeName = "oarlock-local"
-	// HelperImage is the replicas' --helper-image. Nothing is pulled: every container has oarlock-exec in /usr/local/bin.
+	// HelperImage is the replicas' --helper-image. It is never pulled: the node has both helpers.
 	HelperImage = "oarlock.local/helper"
 
 	loopback = "127.0.0.1"
@@ -44,10 +46,12 @@ type Options struct {
 	// Durable is for a cluster that people keep and work with. Every write reaches the disk before it is acknowledged,
 	// and kubectl finds the schemas of the built-in kinds. Both slow it down. It needs Dir.
 	Durable bool
-	// BinDir holds oarlock-kube, oarlock-controller and oarlock-exec. By default it is the running executable's folder.
+	// BinDir holds oarlock-kube, oarlock-controller, oarlock-exec and oarlock-io. By default it is the running executable's folder.
 	BinDir string
 	// NoNode leaves out the node, so that pods stay Pending unless the caller plays that part.
 	NoNode bool
+	// ImageDir, if set, makes the node pull images, and keep them there. Otherwise containers run this machine's programs.
+	ImageDir string
 }
 
 // A Cluster is a running embedded cluster. Its methods may be called concurrently.
@@ -56,6 +60,8 @@ type Cluster struct {
 	folder      *folder
 	certificate tls.Certificate
 	client      kubernetes.Interface
+	bucket      *bucket.Bucket
+	store       *http.Server
 
 	// life ends, with the cause, when the control plane or the node does.
 	life context.Context
@@ -98,6 +104,9 @@ func (c *Cluster) start(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
 
+	if err := c.startStore(); err != nil {
+		return err
+	}
 	controlPlane, err := c.startControlPlane()
 	if err != nil {
 		return err
@@ -118,12 +127,15 @@ func (c *Cluster) furnish(ctx context.Context) error {
 	if err := poll(ctx, func() error { return c.checkHealth(ctx, "/readyz/informer-sync") }); err != nil {
 		return fmt.Errorf("wait for the API server: %w", err)
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.install(ctx) })
+	group, parts := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.install(parts) })
 	if !c.options.NoNode {
-		group.Go(func() error { return c.startNode(ctx) })
+		group.Go(func() error { return c.startNode(parts) })
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil || !c.options.Durable {
+		return err
+	}
+	return c.equipDefaultNamespace(ctx)
 }
 
 func findBinDir(dir string) (string, error) {
@@ -213,7 +225,7 @@ func (c *Cluster) shutDown() error {
 	for _, part := range slices.Backward(c.parts) {
 		part.kill()
 	}
-	return errors.Join(err, c.folder.close())
+	return errors.Join(err, c.stopStore(), c.folder.close())
 }
 
 // poll calls check until it succeeds. If time runs out, the error includes the last failure.

@@ -32,6 +32,8 @@ type record struct {
 	Credentials     *pki.Credentials `json:"credentials"`
 	AdminToken      string           `json:"adminToken"`
 	ControllerToken string           `json:"controllerToken"`
+	StorePort       int              `json:"storePort,omitempty"`
+	StoreKey        string           `json:"storeKey,omitempty"`
 }
 
 // A folder is a cluster's files, locked for as long as it is open.

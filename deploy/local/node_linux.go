@@ -11,7 +11,6 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"syscall"
 
 	"oarlock.dev/oarlock/deploy/local/internal/node"
@@ -61,15 +60,18 @@ func (c *Cluster) startNode(ctx context.Context) error {
 		return errors.New("a program must call local.Init before it starts a cluster with a node")
 	}
 	config, err := json.Marshal(node.Config{
-		Name:      NodeName,
-		Dir:       c.folder.state("node"),
-		Helper:    filepath.Join(c.options.BinDir, "oarlock-exec"),
-		Gateway:   netip.MustParsePrefix(gatewayIP + "/16"),
-		Rootless:  sandbox.Rootless(),
-		APIServer: netip.MustParseAddrPort(c.apiAddress()),
-		Token:     c.folder.AdminToken,
-		CA:        c.folder.Credentials.CA,
-		Server:    c.folder.Credentials.Server,
+		Name:        NodeName,
+		Dir:         c.folder.state("node"),
+		BinDir:      c.options.BinDir,
+		HelperImage: HelperImage,
+		ImageDir:    c.options.ImageDir,
+		Secrets:     map[string]map[string][]byte{StoreSecret: c.storeSecret()},
+		Gateway:     netip.MustParsePrefix(gatewayIP + "/16"),
+		Rootless:    sandbox.Rootless(),
+		APIServer:   netip.MustParseAddrPort(c.apiAddress()),
+		Token:       c.folder.AdminToken,
+		CA:          c.folder.Credentials.CA,
+		Server:      c.folder.Credentials.Server,
 	})
 	if err != nil {
 		return err

@@ -65,6 +65,8 @@ func (c *Cluster) StartReplica(ctx context.Context, options ReplicaOptions) (*Re
 		"--gossip-address", loopback + ":0",
 		"--http-address", httpAddress,
 		"--helper-image", HelperImage,
+		"--artifact-repository", c.repository(),
+		"--executor-plugins", "--workflow-level-executor-plugins",
 	}, options.Args...)...)
 	cmd.Env = append(os.Environ(), options.Env...)
 	p, err := startProcess(name, cmd, c.folder.log(name))

@@ -41,7 +41,7 @@ func Rights(scope Scope) []Right {
 			{Group: argo, Resource: "workflowtemplates", Verbs: []string{"get", "list", "watch"}},
 			{Group: argo, Resource: "workflowtaskresults", Verbs: []string{"get", "list", "watch", "delete"}},
 			{Resource: "pods", Verbs: []string{"create", "get", "list", "watch", "update", "patch", "delete"}},
-			{Resource: "configmaps", Verbs: []string{"get", "create"}},
+			{Resource: "configmaps", Verbs: []string{"get", "list", "watch", "create"}},
 			{Resource: "persistentvolumeclaims", Verbs: []string{"create", "get", "patch", "delete"}},
 			{Group: "policy", Resource: "poddisruptionbudgets", Verbs: []string{"create", "get", "delete"}},
 			{Resource: "events", Verbs: []string{"create"}},

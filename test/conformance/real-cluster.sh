@@ -39,7 +39,7 @@ ports=(8081 8082 8083) # The cluster has a network of its own, so these are free
 for port in "${ports[@]}"; do
   inside bin/oarlock-controller --kubeconfig "$dir/controller.kubeconfig" --namespace oarlock --name "replica-$port" \
     --etcd-endpoints http://127.0.0.1:2379 --gossip-address 127.0.0.1:0 --http-address "127.0.0.1:$port" \
-    --helper-image oarlock-helper:test </dev/null >"$dir/log/replica-$port" 2>&1 &
+    --helper-image oarlock-helper:test --executor-plugins </dev/null >"$dir/log/replica-$port" 2>&1 &
   disown
 done
 for port in "${ports[@]}"; do

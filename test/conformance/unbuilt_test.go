@@ -16,11 +16,7 @@ import (
 // unbuilt lists the fields that Oarlock refuses, under the fields that hold them.
 // Take one out when it is built, and its files are judged like the rest.
 var unbuilt = map[string][]string{
-	"spec":      {"archiveLogs", "artifactGC", "artifactRepositoryRef"},
-	"templates": {"archiveLocation", "data", "http", "plugin", "resource"},
-	"arguments": {"artifacts"},
-	"inputs":    {"artifacts"},
-	"outputs":   {"artifacts"},
+	"artifacts": {"plugin"},
 }
 
 // refusedByName reports whether a workflow uses something unbuilt. If so, it must have ended before any pod, naming the field.

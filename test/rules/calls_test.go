@@ -22,7 +22,7 @@ var ambient = map[string]*regexp.Regexp{
 var unseeded = regexp.MustCompile(`^(N$|Int|Uint|Float|Perm|Shuffle|Read|NormFloat|ExpFloat)`)
 
 // sequential packages start no goroutine, so that a simulation can replay them.
-var sequential = append(slices.Clone(pure), "store", "locks", "operator", "cron", "gc")
+var sequential = append(slices.Clone(pure), "store", "locks", "operator", "cron", "gc", "sweep")
 
 func callFaults(f source) (faults []string) {
 	from := layer(f.dir)

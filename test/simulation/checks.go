@@ -67,7 +67,7 @@ func (w *world) checkCommit(s *story, before *api.Workflow) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(wf.Status.Nodes)) {
 		n, was := wf.Status.Nodes[id], before.Status.Nodes[id]
-		if n.Type == api.TypePod && n.Phase.Finished() && (was == nil || !was.Phase.Finished()) {
+		if n.Type.RunsPod() && n.Phase.Finished() && (was == nil || !was.Phase.Finished()) {
 			w.checkResult(s, n)
 		}
 	}

@@ -1,8 +1,11 @@
 package submission
 
 import (
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -40,8 +43,30 @@ func (s *Submission) Furnish() {
 			add("rbac.authorization.k8s.io/v1", kind, "oarlock-run", ","+executorRights[kind])
 		}
 	}
+	if subjects := s.callers(accounts); subjects != "" {
+		add("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "oarlock-run",
+			`,"roleRef":{"apiGroup":"rbac.authorization.k8s.io","kind":"ClusterRole","name":"cluster-admin"},"subjects":[`+subjects+"]")
+	}
 	s.docs, s.workflow = append(added, s.docs...), s.workflow+len(added)
 }
+
+// callers returns, as the subjects of a binding, the service accounts that get every right for the sake of resource
+// and HTTP templates. One that the files define has only what they give it.
+func (s *Submission) callers(accounts []string) string {
+	if !slices.ContainsFunc(s.docs, func(d manifest.Document) bool { return callsOut.Match(d.JSON) }) {
+		return ""
+	}
+	var subjects []string
+	for _, name := range append([]string{"default"}, accounts...) {
+		if !slices.ContainsFunc(s.docs, func(d manifest.Document) bool { return d.Kind == "ServiceAccount" && d.Name == name }) {
+			subjects = append(subjects, fmt.Sprintf(`{"kind":"ServiceAccount","namespace":%q,"name":%q}`, s.namespace, name))
+		}
+	}
+	return strings.Join(subjects, ",")
+}
+
+// callsOut matches a resource template, and a secret in the header of an HTTP template.
+var callsOut = regexp.MustCompile(`"resource":\s*\{|"http":\s*\{.*"secretKeyRef"`)
 
 // findAccounts passes over names that hold tags.
 func findAccounts(value any, accounts map[string]bool) {

@@ -94,6 +94,14 @@ func stubTemplate(template object, command string) {
 			from["path"] = fmt.Sprint("/tmp/", output["name"])
 		}
 	}
+	for _, side := range []string{"inputs", "outputs"} {
+		for _, artifact := range objectsAt(template, side, "artifacts") {
+			if artifact["path"] == nil {
+				maps.DeleteFunc(artifact, func(field string, _ any) bool { return field == "from" || field == "fromExpression" })
+				artifact["path"] = fmt.Sprint("/tmp/", artifact["name"])
+			}
+		}
+	}
 }
 
 // objectsAt returns the objects in the list at a path, if there is one.

@@ -61,3 +61,8 @@ func New(docs []manifest.Document, options Options) (*Submission, error) {
 func (s *Submission) Lint() manifest.Problems {
 	return manifest.Lint(s.docs, manifest.Options{Submit: true, Local: true, Namespace: s.namespace})
 }
+
+// LintForImages is Lint for an embedded cluster that does pull images.
+func (s *Submission) LintForImages() manifest.Problems {
+	return manifest.Lint(s.docs, manifest.Options{Submit: true, Namespace: s.namespace})
+}

@@ -110,7 +110,7 @@ func (t Theme) details(n *api.Node, now time.Time) string {
 		note = t.paint(red, cell(n.Message))
 	case n.Message == "" && n.Daemoned:
 		note = t.faint(cell("serving at " + n.PodIP))
-	case n.Message == "" && n.Type == api.TypePod && n.Phase == api.Running && n.Progress != "0/1":
+	case n.Message == "" && n.Type.RunsPod() && n.Phase == api.Running && n.Progress != "0/1":
 		note = t.faint(cell(n.Progress))
 	}
 	return t.faint(fmt.Sprintf(" %6s", took)) + "  " + note

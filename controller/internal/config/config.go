@@ -5,11 +5,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api/storage"
 )
 
 // Settings come from the controller's flags and environment.
 type Settings struct {
-	// HelperImage has oarlock-exec in /usr/local/bin.
+	// HelperImage has oarlock-exec and oarlock-io in /usr/local/bin.
 	HelperImage      string
 	HelperPullPolicy corev1.PullPolicy
 	// ImageVolumes says that the cluster can mount an image, which spares an init container.
@@ -22,7 +24,13 @@ type Settings struct {
 	TransientErrorPattern string
 	// AllowedOverrides are more spec fields that a workflow may set under TemplateReferencing.
 	AllowedOverrides []string
-	Upkeep           Upkeep
+	// ArgoNamespace holds the artifact repositories and the plugins that all namespaces share.
+	ArgoNamespace string
+	// Plugins admits executor plugins from ConfigMaps, and WorkflowPlugins those in a workflow's spec.
+	Plugins, WorkflowPlugins bool
+	// FallbackRepository, if set, serves where the ConfigMap names no store.
+	FallbackRepository *storage.Repository
+	Upkeep             Upkeep
 }
 
 // Config is all that an operator has set.
@@ -44,6 +52,11 @@ type Config struct {
 	Executor, MainContainer *corev1.Container
 	// Images spares a registry look-up for the images that it names.
 	Images map[string]Image
+
+	// ArtifactRepository is the default one, or nil.
+	ArtifactRepository *storage.Repository
+	// HasRepositories holds the namespaces that have a ConfigMap of their own repositories.
+	HasRepositories map[string]bool
 
 	NodeEvents       NodeEvents
 	WorkflowEvents   WorkflowEvents

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
+
+	"oarlock.dev/oarlock/controller/api/storage"
 )
 
 // Argo's defaults.
@@ -27,7 +30,7 @@ const wholeKey = "config"
 // of Argo's pods that ours do not have.
 var tolerated = []string{
 	"links", "columns", "navColor", "sso",
-	"artifactRepository", "artifactDrivers", "disableAgentPodCreation",
+	"artifactDrivers", "disableAgentPodCreation",
 	"initlessPod",
 	// Argo itself ignores this one.
 	"telemetryConfig",
@@ -62,8 +65,6 @@ func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, 
 			if !slices.Contains([]string{"null", "0", "{}"}, string(value)) {
 				warnings = append(warnings, key+" is set, but Oarlock does not carry it out")
 			}
-		case key == "artifactRepository" && archivesLogs(value):
-			warnings = append(warnings, "artifactRepository.archiveLogs is set, but Oarlock does not carry it out")
 		case !slices.Contains(tolerated, key):
 			if err := cfg.set(key, value); err != nil {
 				faults = append(faults, fmt.Errorf("%s: %w", key, err))
@@ -73,6 +74,7 @@ func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, 
 	if len(faults) > 0 {
 		return nil, nil, errors.Join(faults...)
 	}
+	cfg.fallBack()
 	return cfg, warnings, nil
 }
 
@@ -98,12 +100,13 @@ func split(data map[string]string) (map[string]json.RawMessage, error) {
 	return values, nil
 }
 
-// archivesLogs finds the one repository setting that acts without a workflow asking for it.
-func archivesLogs(repository json.RawMessage) bool {
-	var r struct {
-		ArchiveLogs bool `json:"archiveLogs"`
+// fallBack gives a repository that names no store the one of the settings.
+func (c *Config) fallBack() {
+	own := cmp.Or(c.ArtifactRepository, &storage.Repository{})
+	if c.FallbackRepository != nil && own.Location() == nil && own.Plugin == nil {
+		c.ArtifactRepository = new(*c.FallbackRepository)
+		c.ArtifactRepository.ArchiveLogs = cmp.Or(own.ArchiveLogs, c.FallbackRepository.ArchiveLogs)
 	}
-	return json.Unmarshal(repository, &r) == nil && r.ArchiveLogs
 }
 
 func (c *Config) set(key string, value json.RawMessage) error {
@@ -136,6 +139,7 @@ func (c *Config) set(key string, value json.RawMessage) error {
 		"namespace":               &c.Namespace,
 		"executor":                &c.Executor,
 		"mainContainer":           &c.MainContainer,
+		"artifactRepository":      &c.ArtifactRepository,
 		"images":                  &c.Images,
 		"nodeEvents":              &c.NodeEvents,
 		"workflowEvents":          &c.WorkflowEvents,

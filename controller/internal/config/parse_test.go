@@ -7,6 +7,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api/storage"
 )
 
 func TestBothFormsAgree(t *testing.T) {
@@ -20,6 +22,8 @@ func TestBothFormsAgree(t *testing.T) {
 		FailedPodRestart: FailedPodRestart{Enabled: true, MaxRestarts: 3},
 		Metrics:          defaultMetrics,
 		PodGCDeleteDelay: time.Minute,
+
+		ArtifactRepository: &storage.Repository{ArchiveLogs: new(true)},
 	}
 	keys := map[string]string{
 		"instanceID":               "7",
@@ -33,7 +37,7 @@ func TestBothFormsAgree(t *testing.T) {
 		"podGCDeleteDelayDuration": "1m",
 		"executor":                 "# nothing yet\n",
 		"links":                    "- {name: Logs, scope: pod, url: 'https://logs.example'}",
-		"artifactRepository":       "s3: {bucket: b}",
+		"artifactRepository":       "archiveLogs: true",
 		"parallelism":              "0",
 	}
 	whole := "\ufeff"
@@ -62,10 +66,10 @@ func TestDefaults(t *testing.T) {
 
 func TestWarningsNameTheKey(t *testing.T) {
 	_, got, err := Parse(map[string]string{"podSpecLogStrategy": "failedPod: true", "kubeConfig": "secretName: s", "artifactRepository": "archiveLogs: true"}, Settings{})
-	if err != nil || len(got) != 3 {
+	if err != nil || len(got) != 2 {
 		t.Fatalf("warnings %q, error %v", got, err)
 	}
-	for i, key := range []string{"artifactRepository.archiveLogs", "kubeConfig", "podSpecLogStrategy"} {
+	for i, key := range []string{"kubeConfig", "podSpecLogStrategy"} {
 		if !strings.HasPrefix(got[i], key+" ") {
 			t.Errorf("%q does not name %s", got[i], key)
 		}

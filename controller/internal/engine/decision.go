@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -72,6 +73,8 @@ const (
 type Need struct {
 	Kind NeedKind
 	Name string
+	// Namespace is set for what may lie outside the workflow's.
+	Namespace string
 	// Image is set for NeedImage.
 	Image pod.ImageKey
 	// Key is set for NeedMemo and SaveMemo.
@@ -79,7 +82,9 @@ type Need struct {
 }
 
 // String describes the need to a person.
-func (n Need) String() string { return string(n.Kind) + " " + n.Name + n.Image.Image }
+func (n Need) String() string {
+	return string(n.Kind) + " " + cmp.Or(n.Name+n.Image.Image, n.Namespace)
+}
 
 // failure returns the error in an answer to the need, or nil.
 func (n Need) failure(answer Answer) error {

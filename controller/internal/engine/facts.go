@@ -42,11 +42,13 @@ type PodFact struct {
 type Answer struct {
 	Template  *api.WorkflowTemplate
 	ConfigMap *corev1.ConfigMap
-	Image     config.Image
-	Memo      *Memo
-	Verdict   permit.Verdict
-	Baseline  *Baseline
-	NotFound  bool
+	// ConfigMaps answers NeedPlugins.
+	ConfigMaps []corev1.ConfigMap
+	Image      config.Image
+	Memo       *Memo
+	Verdict    permit.Verdict
+	Baseline   *Baseline
+	NotFound   bool
 
 	// Err is why the request failed. Unless it is Permanent, the engine shows it and
 	// waits for a later pass, which the caller schedules.

@@ -3,6 +3,7 @@ package engine
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -24,6 +25,10 @@ type controls struct {
 }
 
 func (p *pass) controls() controls {
+	// Its artifacts are deleted once it has ended, and only then can it go.
+	if p.wf.DeletionTimestamp != nil && slices.Equal(p.wf.Finalizers, []string{api.FinalizerArtifactGC}) {
+		return controls{Shutdown: spec.Terminate}
+	}
 	if p.plan != nil {
 		return controls{p.plan.Spec.Shutdown, p.plan.Spec.ActiveDeadlineSeconds}
 	}

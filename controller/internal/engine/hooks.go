@@ -48,7 +48,7 @@ func (p *pass) exitHook(step *spec.Step) (spec.Hook, bool) {
 	if step.OnExit != "" {
 		h, ok = spec.Hook{Template: step.OnExit}, true
 	}
-	if ok && len(h.Arguments.Parameters) == 0 {
+	if ok && len(h.Arguments.Parameters)+len(h.Arguments.Artifacts) == 0 {
 		h.Arguments = p.workflowArguments()
 	}
 	return h, ok
@@ -142,7 +142,7 @@ func lacksOutput(err error) bool {
 
 // ran reports whether a node has completed, and was running before that.
 func ran(n *api.Node) bool {
-	if n.Type == api.TypePod {
+	if n.Type.RunsPod() {
 		return n.Phase.Completed() && n.Outputs != nil
 	}
 	return n.Phase.Completed() && n.Type != api.TypeSkipped

@@ -29,7 +29,7 @@ func findParameter(parameters []api.Parameter, name string) *api.Parameter {
 // bindInputs gives each of the template's inputs its value.
 func (p *pass) bindInputs(f *frame) (*api.Inputs, error) {
 	declared := f.call.template.Inputs.Parameters
-	if len(declared) == 0 {
+	if len(declared)+len(f.call.template.Inputs.Artifacts) == 0 {
 		return nil, nil
 	}
 	f.inputs = make([]api.Parameter, len(declared))
@@ -52,7 +52,11 @@ func (p *pass) bindInputs(f *frame) (*api.Inputs, error) {
 		}
 		f.inputs[i] = input
 	}
-	return &api.Inputs{Parameters: f.inputs}, waiting
+	if waiting != nil {
+		return nil, waiting
+	}
+	err := p.bindArtifacts(f)
+	return &api.Inputs{Parameters: f.inputs, Artifacts: f.artifacts}, err
 }
 
 // ownValue is the value that an input has when no argument is given.

@@ -36,7 +36,7 @@ func (p *pass) enterLocked(f *frame, kind api.NodeType, prepare func(*api.Node) 
 		return nil
 	})
 	// A pod that exists is past holding back.
-	if err != nil || n.Phase.Finished() || p.holds(n.ID) || n.Type == api.TypePod && !n.AwaitsPod() {
+	if err != nil || n.Phase.Finished() || p.holds(n.ID) || n.Type.RunsPod() && !n.AwaitsPod() {
 		return n, err
 	}
 	// A halt lets it in without its locks. Nothing inside can start, and the step that fails
@@ -50,7 +50,7 @@ func (p *pass) enterLocked(f *frame, kind api.NodeType, prepare func(*api.Node) 
 		return n, nil
 	}
 	n = p.graph.Update(n.ID, func(n *api.Node) {
-		if n.Synchronization, n.Phase, n.Message = (api.NodeSynchronization{}), api.Running, ""; kind == api.TypePod {
+		if n.Synchronization, n.Phase, n.Message = (api.NodeSynchronization{}), api.Running, ""; kind.RunsPod() {
 			n.Phase, n.Message = api.Pending, queued
 		}
 	})
@@ -138,7 +138,7 @@ func (p *pass) endWaiter(f *frame, n *api.Node) (bool, error) {
 		p.finish(n.ID, api.Failed, h.message())
 	case f.call.subject == nil && p.failingFast(f.in):
 		p.finish(n.ID, api.Failed, failFastMessage)
-	case n.Type == api.TypePod:
+	case n.Type.RunsPod():
 		return p.timeOut(f, n)
 	default:
 		return false, nil

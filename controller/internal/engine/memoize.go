@@ -46,7 +46,7 @@ func (p *pass) recall(c *call) (hit bool, err error) {
 		return false, err
 	}
 	// A node may be there already, if it waited for a lock or a client has reopened it.
-	status.Hit = memo != nil && (n == nil || n.AwaitsPod() || n.Type != api.TypePod && len(n.Children) == 0)
+	status.Hit = memo != nil && (n == nil || n.AwaitsPod() || !n.Type.RunsPod() && len(n.Children) == 0)
 	if c.memoization = status; n != nil {
 		p.graph.Update(n.ID, func(n *api.Node) { n.Memoization = status })
 	} else if status.Hit {
@@ -108,7 +108,7 @@ func (m *Memo) serves(c *call, now time.Time, maxAge time.Duration) bool {
 		return false
 	}
 	// Standard output is captured only for a caller that reads it, and an earlier one may not have.
-	readsResult := c.in != nil && c.subject == nil && c.template.NodeType() == api.TypePod && c.in.call.template.UsesResult(c.step.Name)
+	readsResult := c.in != nil && c.subject == nil && c.template.NodeType().RunsPod() && c.in.call.template.UsesResult(c.step.Name)
 	return !readsResult || m.Outputs != nil && m.Outputs.Result != nil
 }
 

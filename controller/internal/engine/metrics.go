@@ -87,7 +87,7 @@ func (p *pass) measureNode(n *api.Node) {
 	}
 	vars := p.metricVars(n)
 	vars.own["node.name"] = call.Name
-	if n.Type == api.TypePod {
+	if n.Type.RunsPod() {
 		vars.own["pod.name"] = p.wf.PodName(n)
 	}
 	if call != n {

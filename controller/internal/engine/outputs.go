@@ -30,11 +30,12 @@ func (p *pass) succeed(f *frame, outbound []string) error {
 
 func (p *pass) bodyOutputs(f *frame) (*api.Outputs, error) {
 	declared := f.call.template.Outputs.Parameters
-	if len(declared) == 0 {
-		return nil, nil
-	}
 	s := p.newScope(f)
-	outputs := &api.Outputs{}
+	artifacts, err := s.bodyArtifacts()
+	if err != nil || len(declared)+len(artifacts) == 0 {
+		return nil, err
+	}
+	outputs := &api.Outputs{Artifacts: artifacts}
 	for _, written := range declared {
 		from := cmp.Or(written.ValueFrom, &api.ValueFrom{})
 		written.ValueFrom = nil
@@ -84,6 +85,7 @@ func (p *pass) exportOutputs(n *api.Node) {
 	if n.Outputs == nil || n.Type == api.TypeRetry {
 		return
 	}
+	p.exportArtifacts(n)
 	for _, output := range n.Outputs.Parameters {
 		if output.GlobalName == "" || output.Value == nil {
 			continue
@@ -94,7 +96,7 @@ func (p *pass) exportOutputs(n *api.Node) {
 		} else {
 			parameters = append(parameters, api.Parameter{Name: output.GlobalName, Value: output.Value})
 		}
-		p.wf.Status.Outputs, p.out.Changed = &api.Outputs{Parameters: parameters}, true
+		p.wf.Status.Outputs, p.out.Changed = &api.Outputs{Parameters: parameters, Artifacts: artifactsOf(p.wf.Status.Outputs)}, true
 	}
 }
 

@@ -34,9 +34,9 @@ func (s *scope) parameterValue(name string) (string, bool) {
 	return toJSON(all), true
 }
 
-// workflowArguments passes on every workflow parameter under its own name.
+// workflowArguments passes on every argument of the workflow under its own name.
 func (p *pass) workflowArguments() spec.Arguments {
-	var arguments spec.Arguments
+	arguments := spec.Arguments{Artifacts: p.plan.Spec.Arguments.Artifacts}
 	for _, parameter := range p.plan.Spec.Arguments.Parameters {
 		tag := api.Text("{{workflow.parameters." + parameter.Name + "}}")
 		arguments.Parameters = append(arguments.Parameters, api.Parameter{Name: parameter.Name, Value: &tag})

@@ -21,7 +21,7 @@ type podRun struct{ timeout, pendingTimeout time.Time }
 
 // runPod sees to it that a node gets its pod in time. What the pod then does is for watchPods.
 func (p *pass) runPod(f *frame) error {
-	n, err := p.enter(f, api.TypePod, func(n *api.Node) error {
+	n, err := p.enter(f, f.call.template.NodeType(), func(n *api.Node) error {
 		n.Phase, n.Message = api.Pending, queued
 		if h := p.halt(f.call.exitHandler); h != nil {
 			n.Phase, n.Message = api.Failed, h.podMessage(false)
@@ -97,6 +97,14 @@ func (p *pass) offer(f *frame, n *api.Node) error {
 	if err != nil {
 		return err
 	}
+	if err := p.newScope(f).setStore(&request); err != nil {
+		return err
+	}
+	if request.Template.Plugin != nil {
+		if request.Plugins, err = p.plugins(); err != nil {
+			return err
+		}
+	}
 	built, err := pod.Build(request)
 	if err != nil {
 		return err
@@ -116,6 +124,7 @@ func (p *pass) offer(f *frame, n *api.Node) error {
 		return nil
 	}
 	permit.SetOnPod(&built.Pod.ObjectMeta, p.permitsAround(f))
+	p.holdForCollection(&request)
 	p.offered[n.ID] = true
 	p.out.Start = append(p.out.Start, Start{NodeID: n.ID, Pod: built.Pod, ConfigMap: built.ConfigMap})
 	if set := request.Template.ContainerSet; set != nil {
@@ -169,7 +178,7 @@ func (s *scope) podTemplate() (template spec.Template, err error) {
 	} else {
 		template, err = expr.ExpandTree(template, s.env("pod"))
 	}
-	template.Inputs.Parameters = s.frame.inputs
+	template.Inputs = api.Inputs{Parameters: s.frame.inputs, Artifacts: s.frame.artifacts}
 	return template, err
 }
 

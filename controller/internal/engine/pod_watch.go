@@ -89,6 +89,8 @@ func (p *pass) takeOutcome(n *api.Node, outcome *pod.Outcome) {
 	switch {
 	case outcome.Restartable && restart.Enabled && n.FailedPodRestarts < restart.MaxRestarts:
 		p.replacePod(n, "restarting after: "+outcome.Message, 1)
+	case outcome.Unequipped:
+		p.replacePod(n, "restarting after: "+outcome.Message, 1)
 	case outcome.Phase.Finished():
 		if outcome = p.memorizePod(n, outcome); outcome == nil {
 			return

@@ -123,7 +123,7 @@ func (p *pass) releaseResources(phase api.Phase) bool {
 // Only large outputs and a step's own progress travel in task results.
 func (p *pass) mayHaveReports() bool {
 	for _, n := range p.wf.Status.Nodes {
-		if n.Type == api.TypePod && (outputSize(n.Outputs) > smallOutputs || n.Progress != "1/1" && n.Progress != "0/1") {
+		if n.Type.RunsPod() && (len(n.Message)+outputSize(n.Outputs) > smallOutputs || n.Progress != "1/1" && n.Progress != "0/1") {
 			return true
 		}
 	}
@@ -137,6 +137,9 @@ func outputSize(outputs *api.Outputs) int {
 	size := 0
 	if outputs.Result != nil {
 		size = len(*outputs.Result)
+	}
+	for i := range outputs.Artifacts {
+		size += len(outputs.Artifacts[i].Name)
 	}
 	for _, parameter := range outputs.Parameters {
 		size += len(parameter.Name) + len(text(parameter.Value))

@@ -52,7 +52,7 @@ func (p *pass) adoptStrays() {
 }
 
 func leaf(n *api.Node) bool {
-	return n.Type == api.TypePod || n.Type == api.TypeContainer || n.Type == api.TypeSuspend
+	return n.Type.RunsPod() || n.Type == api.TypeContainer || n.Type == api.TypeSuspend
 }
 
 // willRun reports whether the node with this ID is open, or has been removed to be made again.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/expr"
 )
 
@@ -37,6 +38,9 @@ type evaluation struct {
 	derived map[derivedKey]string
 	// fault is why a variable that should exist could not be given.
 	fault error
+
+	// named is set while a reference to an artifact is followed, and holds those that it has looked up.
+	named map[string]*storage.Artifact
 
 	// judging is set for a retry expression.
 	judging bool

@@ -90,7 +90,7 @@ func (p *pass) finish(id string, phase api.Phase, message string, edits ...func(
 		}
 	})
 	switch {
-	case n.Type == api.TypePod:
+	case n.Type.RunsPod():
 		p.closeMembers(id, phase, message)
 	case message == "":
 		p.closeMembers(id, api.Failed, abandoned)
@@ -131,7 +131,7 @@ func result(n *api.Node) api.Phase {
 // broken reports whether a node ended because its template could not be carried out,
 // and not because its work failed.
 func broken(n *api.Node) bool {
-	return n.Phase == api.Error && n.Type != api.TypePod && n.Type != api.TypeRetry && n.Message != ""
+	return n.Phase == api.Error && !n.Type.RunsPod() && n.Type != api.TypeRetry && n.Message != ""
 }
 
 // numbered returns the children of a node that are items or attempts of the given name, in order.

@@ -23,6 +23,9 @@ func (p *pass) prepare() bool {
 		p.stopIfBlocked()
 		return false
 	}
+	if !p.checkRepository() {
+		return false
+	}
 	if p.wasRetried() {
 		p.takeUp()
 	}

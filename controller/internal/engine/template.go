@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/expr"
 	"oarlock.dev/oarlock/controller/internal/permit"
 	"oarlock.dev/oarlock/controller/internal/plan"
@@ -20,8 +21,9 @@ type frame struct {
 	call  *call
 	depth int
 	// inputs are the node's. While they are being bound, some have no value yet.
-	inputs []api.Parameter
-	bound  bool
+	inputs    []api.Parameter
+	artifacts []storage.Artifact
+	bound     bool
 	// attempt is nil unless the node is an attempt.
 	attempt *attempt
 	// locks are the template's, once they have been needed.
@@ -132,7 +134,7 @@ func (p *pass) failOn(f *frame, err error) {
 
 func (p *pass) runBody(f *frame) error {
 	switch kind := f.call.template.NodeType(); kind {
-	case api.TypePod:
+	case api.TypePod, api.TypeHTTP, api.TypePlugin:
 		return p.runPod(f)
 	case api.TypeSuspend:
 		return p.runSuspend(f)
@@ -187,8 +189,8 @@ func (p *pass) reenter(f *frame, n *api.Node, kind api.NodeType) (*api.Node, err
 	case n.Type != kind:
 		return nil, fmt.Errorf("the template has changed from %s to %s while it ran", n.Type, kind)
 	case n.Inputs != nil:
-		f.inputs = n.Inputs.Parameters
-	case len(f.call.template.Inputs.Parameters) > 0:
+		f.inputs, f.artifacts = n.Inputs.Parameters, n.Inputs.Artifacts
+	case len(f.call.template.Inputs.Parameters)+len(f.call.template.Inputs.Artifacts) > 0:
 		inputs, err := p.bindInputs(f)
 		if err != nil {
 			return nil, err

@@ -118,6 +118,8 @@ func (s *scope) stepValue(variable string) (string, bool) {
 		return "", false
 	case src.looped():
 		return s.loopOutput(src, field)
+	case strings.HasPrefix(field, outputArtifactPrefix):
+		return s.artifactValue(variable, artifactsOf(n.Outputs), field[len(outputArtifactPrefix):])
 	case n.Outputs == nil && !result(n).Completed() && n.Phase.Finished():
 		return s.declaredDefault(src, field)
 	}
@@ -225,6 +227,9 @@ func (s *scope) stepNames(prefix string) []string {
 		}
 		for _, f := range stepFields {
 			names = append(names, stem+f)
+		}
+		if s.named != nil {
+			names = append(names, artifactNames(stem+outputArtifactPrefix, artifactsOf(s.p.lastAttempt(src.node).Outputs), "")...)
 		}
 		if !strings.HasPrefix(outputPrefix, field) {
 			continue

@@ -23,6 +23,15 @@ func (s *scope) frameValue(name string) (string, bool) {
 	if output, ok := strings.CutPrefix(name, outputPrefix); ok {
 		return s.outputPath(output)
 	}
+	if input, ok := strings.CutPrefix(name, inputArtifactPrefix); ok {
+		if value, ok := s.artifactValue(name, f.artifacts, input); ok {
+			return value, true
+		}
+		return s.artifactPath(name, f.call.template.Inputs.Artifacts, input)
+	}
+	if output, ok := strings.CutPrefix(name, outputArtifactPrefix); ok {
+		return s.artifactPath(name, f.call.template.Outputs.Artifacts, output)
+	}
 	switch name {
 	case "inputs.parameters":
 		return toJSON(f.inputs), true
@@ -44,11 +53,13 @@ func (f *frame) names(root string) []string {
 	var names []string
 	switch root {
 	case "inputs":
+		names = append(artifactNames(inputArtifactPrefix, f.artifacts, ""), artifactNames(inputArtifactPrefix, f.artifacts, ".path")...)
 		names = append(names, "inputs.parameters")
 		for _, input := range f.inputs {
 			names = append(names, inputPrefix+input.Name)
 		}
 	case "outputs":
+		names = artifactNames(outputArtifactPrefix, f.call.template.Outputs.Artifacts, ".path")
 		for _, output := range f.call.template.Outputs.Parameters {
 			names = append(names, outputPrefix+output.Name+".path")
 		}
@@ -105,7 +116,7 @@ func (s *scope) outputPath(name string) (string, bool) {
 // podName is known to a Pod node even before the node exists. A Retry node has none.
 func (s *scope) podName() (string, bool) {
 	f, p := s.frame, s.p
-	if f.call.template.NodeType() != api.TypePod || f.attempt == nil && p.retries(f.call) {
+	if !f.call.template.NodeType().RunsPod() || f.attempt == nil && p.retries(f.call) {
 		return "", false
 	}
 	n := p.draft(f.call, api.TypePod, api.Pending)

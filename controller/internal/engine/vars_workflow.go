@@ -44,6 +44,9 @@ func (s *scope) workflowValue(name string) (string, bool) {
 		return timeValue(wf.CreationTimestamp.UTC(), key)
 	case "outputs":
 		s.volatile = true
+		if artifact, ok := strings.CutPrefix(name, outputArtifactPrefix); ok {
+			return s.artifactValue("workflow."+name, artifactsOf(wf.Status.Outputs), artifact)
+		}
 		return outputValue(wf.Status.Outputs, name)
 	}
 	switch name {
@@ -97,6 +100,9 @@ func (s *scope) workflowNames(prefix string) []string {
 				add(family, parameter.Name)
 			}
 		}
+	}
+	if s.named != nil {
+		names = append(names, artifactNames("workflow."+outputArtifactPrefix, artifactsOf(s.p.wf.Status.Outputs), "")...)
 	}
 	slices.Sort(names)
 	return names

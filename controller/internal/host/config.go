@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -32,7 +33,7 @@ func (h *Host) LoadConfig(ctx context.Context) (instanceID string, err error) {
 	}
 	cfg := h.env.Config()
 	h.namespace, h.instance = cmp.Or(h.options.Namespace, cfg.Namespace), cfg.InstanceID
-	return h.instance, h.loadNamespaces(ctx)
+	return h.instance, errors.Join(h.loadNamespaces(ctx), h.loadRepositories(ctx))
 }
 
 func (h *Host) configure(data map[string]string) error {
@@ -52,7 +53,7 @@ func (h *Host) succeed(old, cfg *config.Config, warnings []string) *config.Confi
 		cfg.InstanceID, cfg.Namespace = old.InstanceID, old.Namespace
 	}
 	if old != nil {
-		cfg.NamespaceOverrides = old.NamespaceOverrides
+		cfg.NamespaceOverrides, cfg.HasRepositories = old.NamespaceOverrides, old.HasRepositories
 	}
 	// Operators reload every workflow for a new Config, so an equal one is not worth it.
 	if reflect.DeepEqual(cfg, old) {

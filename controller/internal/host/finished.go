@@ -16,6 +16,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/gc"
 	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/controller/internal/sweep"
 )
 
 // maxUnread bounds the changes that are held back while a long list is read.
@@ -23,7 +24,7 @@ const maxUnread = 20_000
 
 // followFinished tells the collector of every finished workflow, and then of every change.
 // An informer would hold them all in memory for its list.
-func (h *Host) followFinished(ctx context.Context, group *sync.WaitGroup, collector *gc.Collector, queue *queue) error {
+func (h *Host) followFinished(ctx context.Context, group *sync.WaitGroup, collector *gc.Collector, queue, sweeps *queue) error {
 	const finished = api.LabelCompleted + "=true"
 	// The watch comes first, as the API server may forget where a long list began.
 	events, err := h.watchFromNow(ctx, group, h.selector(finished))
@@ -35,6 +36,7 @@ func (h *Host) followFinished(ctx context.Context, group *sync.WaitGroup, collec
 		return h.kube.EachWorkflow(ctx, h.namespace, h.selector(finished, part), whole, func(wf *store.Object) {
 			counts.add(wf, 1)
 			queue.add(collector.Seen(wf, whole), backlog)
+			sweeps.add(toSweep(wf), backlog)
 		})
 	}
 	oursAt, err := list(api.LabelShard, false)
@@ -68,8 +70,16 @@ func (h *Host) followFinished(ctx context.Context, group *sync.WaitGroup, collec
 			counts.add(wf, 1)
 		}
 		queue.add(collector.Seen(wf, false), news)
+		sweeps.add(toSweep(wf), news)
 	}
 	return errors.New("the watch has ended")
+}
+
+func toSweep(wf *store.Object) []store.Key {
+	if !sweep.Concerns(wf) {
+		return nil
+	}
+	return []store.Key{wf.Key()}
 }
 
 func (h *Host) watchFromNow(ctx context.Context, group *sync.WaitGroup, labels string) (<-chan watch.Event, error) {

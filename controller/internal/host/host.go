@@ -90,6 +90,7 @@ func (h *Host) Run(ctx context.Context) {
 	var group sync.WaitGroup
 	h.configMap().start(ctx, &group)
 	h.watchNamespaces(ctx, &group)
+	h.repositories().start(ctx, &group)
 	h.intake().start(ctx, &group)
 	h.reports().start(ctx, &group)
 	h.watchCrons(ctx, &group)

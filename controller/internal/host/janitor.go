@@ -14,6 +14,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/memo"
 	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/controller/internal/sweep"
 )
 
 // janitorShard is the shard whose owner cleans up for the whole installation. Retention counts
@@ -82,6 +83,11 @@ func (h *Host) cleanUp(ctx context.Context, desk *locks.Desk, log *slog.Logger) 
 		}
 		return collector.Reconcile(ctx, key)
 	})
+	sweeper := &sweep.Sweeper{API: h.kube, Offloads: h.persistence, Config: h.env.Config, Now: time.Now, Log: log}
+	sweeps := newScheduler(metrics.ArtifactQueue, janitorWorkers).newQueue()
+	defer sweeps.close()
+	defer stop()
+	sweeps.open(func(key store.Key) time.Time { return sweeper.Reconcile(ctx, key) })
 	h.startChores(ctx, &group, cfg, desk, log)
 	group.Go(func() {
 		defer stop()
@@ -91,7 +97,7 @@ func (h *Host) cleanUp(ctx context.Context, desk *locks.Desk, log *slog.Logger) 
 			}
 		}
 	})
-	if err := h.followFinished(ctx, &group, collector, queue); ctx.Err() == nil {
+	if err := h.followFinished(ctx, &group, collector, queue, sweeps); ctx.Err() == nil {
 		return err
 	}
 	return nil

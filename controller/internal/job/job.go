@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api/storage"
@@ -131,4 +132,30 @@ func Parse(text string) (j Job, err error) {
 		return Job{}, fmt.Errorf("the job is unreadable; the helper image may be older than the controller: %w", err)
 	}
 	return j, nil
+}
+
+// Artifacts returns every artifact that the job reaches.
+func (j Job) Artifacts() []storage.Artifact {
+	all := slices.Clone(j.Delete)
+	add := func(files []File) {
+		for _, f := range files {
+			all = append(all, f.Artifact)
+		}
+	}
+	switch c := j.Call; {
+	case j.Prepare != nil:
+		add(j.Prepare.Inputs)
+	case j.Save != nil:
+		add(j.Save.Outputs)
+		all = append(all, j.Save.Logs...)
+	case c == nil:
+	case c.Data != nil:
+		all = append(all, *c.Data.Source.ArtifactPaths)
+	case c.Resource != nil && c.Resource.ManifestFrom != nil:
+		all = append(all, *c.Resource.ManifestFrom.Artifact)
+	}
+	if j.Call != nil && j.Call.Log != nil {
+		all = append(all, *j.Call.Log)
+	}
+	return all
 }

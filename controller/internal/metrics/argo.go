@@ -68,7 +68,8 @@ const (
 	WorkflowQueue = "workflow_queue"
 	CronQueue     = "cron_wf_queue"
 	// CleanUpQueue does the work of Argo's archive queue too.
-	CleanUpQueue = "workflow_ttl_queue"
+	CleanUpQueue  = "workflow_ttl_queue"
+	ArtifactQueue = "artifact_gc_queue"
 )
 
 // The causes of Errors.

@@ -126,7 +126,7 @@ func (w *outboundWalk) visit(n *api.Node) {
 		w.add(children[len(children)-1].ID)
 	case n.Type == api.TypeSteps, n.Type == api.TypeDAG:
 		w.visitBody(n)
-	case n.Type == api.TypeTaskGroup, n.Type == api.TypePod && children[0].Type == api.TypeContainer:
+	case n.Type == api.TypeTaskGroup, n.Type.RunsPod() && children[0].Type == api.TypeContainer:
 		for _, child := range children {
 			w.visit(child)
 		}

@@ -72,13 +72,13 @@ func (g *Graph) account(old, n *api.Node) {
 	switch {
 	case n.Phase.Finished():
 		delete(boundary.openMembers, n.ID)
-		g.pods.dirty = g.pods.dirty || n.Type == api.TypePod
+		g.pods.dirty = g.pods.dirty || n.Type.RunsPod()
 	case old == nil:
 		if boundary.openMembers == nil {
 			boundary.openMembers = map[string]struct{}{}
 		}
 		boundary.openMembers[n.ID] = struct{}{}
-		if n.Type == api.TypePod {
+		if n.Type.RunsPod() {
 			g.pods.added, g.pods.dirty = append(g.pods.added, n.ID), true
 		}
 	}
@@ -88,7 +88,7 @@ func (g *Graph) account(old, n *api.Node) {
 func (g *Graph) count(n *api.Node, sign int) {
 	g.bytes += sign * size(n)
 	open := !n.Phase.Finished()
-	body := n.Type == api.TypePod || n.Type == api.TypeSteps || n.Type == api.TypeDAG
+	body := n.Type.RunsPod() || n.Type == api.TypeSteps || n.Type == api.TypeDAG
 	call := n.Type == api.TypeRetry || body && !n.Flag.Retried
 	add := func(counter *int, holds bool) {
 		if holds {
@@ -101,9 +101,9 @@ func (g *Graph) count(n *api.Node, sign int) {
 	add(&load.Waiting, waiting)
 	add(&load.Calls, call && open)
 	add(&load.Failed, call && n.Phase.Unsuccessful())
-	add(&g.pods.Open, n.Type == api.TypePod && open && !waiting)
+	add(&g.pods.Open, n.Type.RunsPod() && open && !waiting)
 	add(&g.pods.Awaiting, n.AwaitsPod() && !n.StartedAt.IsZero() && !waiting)
-	add(&g.pods.Running, n.Type == api.TypePod && n.Phase == api.Running)
+	add(&g.pods.Running, n.Type.RunsPod() && n.Phase == api.Running)
 }
 
 func size(n *api.Node) int {
@@ -117,6 +117,11 @@ func size(n *api.Node) int {
 	}
 	if n.Inputs != nil {
 		addValues(n.Inputs.Parameters)
+		for i := range n.Inputs.Artifacts {
+			if raw := n.Inputs.Artifacts[i].Raw; raw != nil {
+				total += len(raw.Data)
+			}
+		}
 	}
 	if n.Outputs != nil {
 		addValues(n.Outputs.Parameters)

@@ -33,7 +33,7 @@ func (p progress) plus(q progress, sign int64) progress {
 
 // doesWork reports whether a node has progress of its own, and not a sum.
 func doesWork(n *api.Node) bool {
-	return n.Type == api.TypePod || n.Type == api.TypeContainer || n.Type == api.TypeSuspend
+	return n.Type.RunsPod() || n.Type == api.TypeContainer || n.Type == api.TypeSuspend
 }
 
 func ownProgress(n *api.Node) progress {
@@ -64,7 +64,7 @@ type tally struct {
 
 func ownTally(n *api.Node) tally {
 	t := tally{progress: ownProgress(n)}
-	if n != nil && n.Type == api.TypePod {
+	if n != nil && n.Type.RunsPod() {
 		t.resources = n.ResourcesDuration
 	}
 	return t
@@ -124,7 +124,7 @@ func (g *Graph) writeSums() {
 	}
 	for _, id := range slices.Sorted(maps.Keys(g.stale)) {
 		old := g.Get(id)
-		if old == nil || old.Type == api.TypePod || g.finishedAtLastFlush(old) {
+		if old == nil || old.Type.RunsPod() || g.finishedAtLastFlush(old) {
 			continue
 		}
 		n, sum := *old, g.entry(id).contained

@@ -90,7 +90,7 @@ func (p *pass) note(ctx context.Context, decision engine.Decision) {
 	p.observeDecision(decision)
 	for _, event := range decision.Events {
 		noted := Event{Event: event}
-		if event.Node != nil && event.Node.Type == api.TypePod {
+		if event.Node != nil && event.Node.Type.RunsPod() {
 			if pod := p.pods[p.loaded.doc.Workflow.PodName(event.Node)]; pod != nil {
 				noted.PodName, noted.PodUID = pod.Name, pod.UID
 			}

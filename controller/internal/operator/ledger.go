@@ -72,7 +72,7 @@ func (l ledger) standing(p *corev1.Pod) standing {
 
 func (l ledger) nodeOf(p *corev1.Pod) *api.Node {
 	node := l.wf.Status.Nodes[p.Annotations[api.AnnotationNodeID]]
-	if node == nil || node.Type != api.TypePod || l.wf.PodName(node) != p.Name {
+	if node == nil || !node.Type.RunsPod() || l.wf.PodName(node) != p.Name {
 		return nil
 	}
 	return node

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -94,6 +95,12 @@ func (p *pass) fulfil(ctx context.Context, request engine.Request) reply {
 
 // read answers a need for an object by a live read.
 func read(ctx context.Context, reader store.Reader, namespace string, need engine.Need) reply {
+	if namespace = cmp.Or(need.Namespace, namespace); need.Kind == engine.NeedPlugins {
+		list, err := reader.ListPlugins(ctx, namespace)
+		r := written(err)
+		r.ConfigMaps = list
+		return r
+	}
 	if len(content.IsPathSegmentName(need.Name)) > 0 || need.Name == "" {
 		return reply{Answer: engine.Answer{NotFound: true}}
 	}

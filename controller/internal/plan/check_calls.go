@@ -75,6 +75,9 @@ func (v *validator) checkCall(f *frame, s *site) {
 			v.checkArgument(&params[i], at.index(i), f.damaged)
 		}
 	}
+	if len(s.Arguments.Artifacts) > 0 {
+		v.checkArtifactArguments(s.Arguments.Artifacts, s.at.field("arguments.artifacts"), f.damaged)
+	}
 	v.checkVariables(f, s.Step, s.at, "inline")
 
 	if s.OnExit != "" {
@@ -116,7 +119,7 @@ func (v *validator) checkHooks(f *frame, hooks map[string]spec.Hook, at place) {
 		t := v.checkTarget(f, &spec.Step{Template: hook.Template, TemplateRef: hook.TemplateRef}, at, kind)
 		v.hook(t)
 		// An exit hook with no arguments of its own is given the workflow's.
-		if t != nil && v.warns() && (name != spec.ExitHook || len(hook.Arguments.Parameters) > 0) {
+		if t != nil && v.warns() && (name != spec.ExitHook || len(hook.Arguments.Parameters)+len(hook.Arguments.Artifacts) > 0) {
 			v.checkSupplied(t, hook.Arguments, at, Warning)
 		}
 	}

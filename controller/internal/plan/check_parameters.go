@@ -56,7 +56,10 @@ func (v *validator) checkArgument(param *api.Parameter, at place, optional bool)
 
 // checkSupplied reports each input of a template that neither args nor a default gives a value.
 func (v *validator) checkSupplied(t *Template, args spec.Arguments, at place, kind Kind) {
-	if t.damaged || len(t.written.Inputs.Parameters) == 0 {
+	if t.damaged {
+		return
+	}
+	if v.checkArtifactsSupplied(t, args, at, kind); len(t.written.Inputs.Parameters) == 0 {
 		return
 	}
 	given := make(map[string]bool, len(args.Parameters))
@@ -112,23 +115,28 @@ func (v *validator) checkOutputs(f *frame) {
 	v.checkParameterNames(params, at, true)
 	for i := range params {
 		param := &params[i]
-		if cause := outputFault(param, f.NodeType()); cause != "" && !f.damaged {
+		if cause := outputFault(param, f.Template.Template); cause != "" && !f.damaged {
 			v.fail(at.index(i), "%s", cause)
 		}
-		switch name := param.GlobalName; {
-		case hasTag(name):
-			v.globals.exportsAny = true
-		case isParameterName(name):
-			v.globals.exports[name] = true
-		case name != "":
-			v.fail(at.index(i).field("globalName"), "globalName '%s' is invalid: "+parameterNameRule, name)
-		}
+		v.export("parameters.", param.GlobalName, at.index(i))
+	}
+}
+
+// export notes an output's globalName, if it has one.
+func (v *validator) export(family, name string, output place) {
+	switch {
+	case hasTag(name):
+		v.globals.exportsAny = true
+	case isParameterName(name):
+		v.globals.exports[family+name] = true
+	case name != "":
+		v.fail(output.field("globalName"), "globalName '%s' is invalid: "+parameterNameRule, name)
 	}
 }
 
 // outputFault says what is wrong with where an output comes from, if anything.
-func outputFault(param *api.Parameter, of api.NodeType) string {
-	from := param.ValueFrom
+func outputFault(param *api.Parameter, t *spec.Template) string {
+	from, of := param.ValueFrom, t.NodeType()
 	switch {
 	case from != nil && param.Value != nil:
 		return "has both valueFrom and value specified, choose one"
@@ -143,7 +151,9 @@ func outputFault(param *api.Parameter, of api.NodeType) string {
 		return "valueFrom type unspecified. " + sources
 	case n > 1:
 		return "multiple valueFrom types specified. " + sources
-	case of == api.TypePod && from.Path == "":
+	case t.Resource != nil && from.JQFilter+from.JSONPath == "":
+		return "valueFrom.jqFilter or jsonPath must be specified for Resource templates"
+	case of == api.TypePod && !t.CallsOut() && from.Path == "":
 		return "valueFrom.path must be specified for a template that runs a pod"
 	case (of == api.TypeSteps || of == api.TypeDAG) && from.Parameter+from.Expression == "":
 		return "valueFrom.parameter or expression must be specified for " + string(of) + " templates"

@@ -19,7 +19,9 @@ var retryPolicies = []spec.RetryPolicy{"", spec.RetryAlways, spec.RetryOnFailure
 func (v *validator) checkTemplate(f *frame) {
 	t := f.written
 	v.checkInputs(f)
+	v.checkInputArtifacts(f)
 	v.checkOutputs(f)
+	v.checkOutputArtifacts(f)
 	v.checkMemoize(f)
 	if t.Metrics != nil {
 		v.checkMetrics(t.Metrics, f.at.field("metrics"), v.fail)
@@ -41,7 +43,7 @@ func (v *validator) checkTemplate(f *frame) {
 	}
 
 	switch kind := t.NodeType(); kind {
-	case api.TypePod:
+	case api.TypePod, api.TypeHTTP, api.TypePlugin:
 		v.checkLeaf(f)
 		v.checkPod(f)
 	case api.TypeSuspend:
@@ -94,6 +96,9 @@ func (v *validator) checkPod(f *frame) {
 		v.checkNotReserved(t.Sidecars[i].Name, f.at.field("sidecars").index(i))
 	}
 	switch {
+	case t.CallsOut():
+		v.checkCallOut(f)
+		return
 	case t.ContainerSet != nil:
 		v.checkContainerSet(f)
 		return
@@ -147,7 +152,7 @@ func (v *validator) checkContainerSet(f *frame) {
 		b.needAll(i, set.Containers[i].Dependencies)
 	}
 	b.finish()
-	if len(f.written.Outputs.Parameters) > 0 && !hasMain(f.written) {
+	if t := f.written; len(t.Outputs.Parameters)+len(t.Outputs.Artifacts)+len(t.Inputs.Artifacts) > 0 && !hasMain(t) {
 		v.fail(members, `containers must have a container named "main" for input or output`)
 	}
 }
@@ -157,7 +162,7 @@ func hasMain(t *spec.Template) bool {
 	if t.ContainerSet != nil {
 		return slices.ContainsFunc(t.ContainerSet.Containers, func(m spec.SetMember) bool { return m.Name == "main" })
 	}
-	return t.NodeType() == api.TypePod
+	return t.NodeType().RunsPod() && t.Resource == nil
 }
 
 // checkNotReserved refuses the names by which Argo's clients know its own containers.

@@ -35,6 +35,7 @@ func (v *validator) checkWorkflow(wf *api.Workflow) {
 		v.checkArgument(param, at, v.purpose == Draft || v.purpose == Shared || l.damaged)
 	}
 
+	v.checkStorage()
 	if gc := s.PodGC; gc != nil {
 		at := l.origin("podGC")
 		strategies := []spec.GCStrategy{"", spec.OnPodCompletion, spec.OnPodSuccess, spec.OnWorkflowCompletion, spec.OnWorkflowSuccess}

@@ -115,11 +115,10 @@ func (s *sieve) structure(obj object, t reflect.Type, at place) {
 		}
 		delete(obj, key)
 		if slices.Contains(unsupported[t], key) {
-			isBody := value != nil && slices.Contains(unsupportedBodies, key)
-			if isBody || !asksForNothing(value) {
+			if !asksForNothing(value) {
 				s.add(Unsupported, at.field(key), "Argo has this field, but Oarlock does not support it yet")
+				s.damaged = true
 			}
-			s.damaged = s.damaged || isBody
 			continue
 		}
 		if s.full(Invalid) {

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -20,7 +19,7 @@ type globals struct {
 	// failures is set outside the reach of the entrypoint, if there is a handler to read it.
 	failures bool
 
-	// exports are the globalNames seen so far, and exportsAny is set if a tag computes one.
+	// exports are the globalNames seen so far, as parameters.NAME or artifacts.NAME, and exportsAny is set if a tag computes one.
 	exports    map[string]bool
 	exportsAny bool
 	// imports wait until all exports are known.
@@ -93,13 +92,19 @@ func (g *globals) has(name string) bool {
 // isControllerKey is true of the labels and annotations that are added on submission or start.
 func isControllerKey(key string) bool { return strings.HasPrefix(key, "workflows.argoproj.io/") }
 
-// checkExports reports each workflow.outputs.parameters.NAME that no template exports.
+// checkExports reports each variable under workflow.outputs that no template exports.
 func (v *validator) checkExports() {
 	g := v.globals
 	for _, use := range g.imports {
 		if !g.exportsAny && !g.exports[use.name] && !v.full(use.kind) {
-			v.add(use.kind, use.at, "failed to resolve {{workflow.outputs.parameters.%s}}: no output has that globalName%s",
-				use.name, hint(use.name, maps.Keys(g.exports)))
+			family, name, _ := strings.Cut(use.name, ".")
+			var others []string
+			for export := range g.exports {
+				if other, alike := strings.CutPrefix(export, family+"."); alike && len(others) <= maxCandidates {
+					others = append(others, other)
+				}
+			}
+			v.add(use.kind, use.at, "failed to resolve {{workflow.outputs.%s}}: no output has that globalName%s", use.name, hint(name, slices.Values(others)))
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
@@ -14,6 +15,7 @@ import (
 var mergeKeys = map[string]string{
 	"templates": "name", "tasks": "name", "parameters": "name", "volumes": "name", "initContainers": "name",
 	"sidecars": "name", "imagePullSecrets": "name", "tolerations": "key", "hostAliases": "ip",
+	"artifacts": "name",
 }
 
 // merge lays one tree of type t over another, as a strategic merge patch does, and
@@ -106,6 +108,8 @@ func isAtomic(obj object, t reflect.Type) bool {
 	switch t {
 	case reflect.TypeFor[spec.Hook](), reflect.TypeFor[spec.LabelFrom]():
 		return true
+	case reflect.TypeFor[storage.Artifact](), reflect.TypeFor[storage.RepositoryRef]():
+		return len(obj) > 1 || obj["name"] == nil
 	case reflect.TypeFor[api.Parameter]():
 		return obj["value"] != nil || obj["default"] != nil || obj["valueFrom"] != nil
 	}

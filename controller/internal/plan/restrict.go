@@ -15,7 +15,7 @@ import (
 // overridable are the fields that a workflow may set when it must use a shared template.
 // None of them decides what a pod runs, or with which rights.
 var overridable = []string{
-	"activeDeadlineSeconds", "arguments", "entrypoint", "podGC", "priority", "shutdown", "suspend",
+	"activeDeadlineSeconds", "archiveLogs", "arguments", "artifactGC", "entrypoint", "podGC", "priority", "shutdown", "suspend",
 	"ttlStrategy", "volumeClaimGC", "workflowMetadata", "workflowTemplateRef",
 }
 
@@ -46,6 +46,10 @@ func (l *layers) checkRestrictions() Faults {
 		if !slices.Contains(overridable, name) && !slices.Contains(l.cfg.AllowedOverrides, name) && !isZero(l.own, name) {
 			forbidden = append(forbidden, f.Name)
 		}
+	}
+	// These decide what the pod that deletes artifacts runs, and as whom.
+	if gc := l.own.ArtifactGC; gc != nil && (gc.ServiceAccountName+gc.PodSpecPatch != "" || gc.PodMetadata != nil) && !slices.Contains(l.cfg.AllowedOverrides, "artifactGC") {
+		forbidden = append(forbidden, "ArtifactGC")
 	}
 	if len(forbidden) > 0 {
 		slices.Sort(forbidden)

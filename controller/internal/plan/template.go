@@ -36,6 +36,9 @@ type signature struct {
 	inputs, outputs map[string]bool
 	// required are the inputs that were written without a value.
 	required []string
+	// These are the same for artifacts. outputArtifacts has anyName if a tag decides one.
+	inputArtifacts, outputArtifacts map[string]bool
+	requiredArtifacts               []string
 	// anyOutput is set if a tag decides an output's name.
 	anyOutput bool
 	// computesOutput is set if an output's expression may fail.
@@ -63,16 +66,41 @@ func (t *Template) parameters() *signature {
 			s.required = append(s.required, param.Name)
 		}
 	}
+	s.addArtifacts(t)
 	t.signature = s
 	return s
 }
 
+// anyName stands among names for one that a tag decides.
+const anyName = "{{"
+
+func (s *signature) addArtifacts(t *Template) {
+	if len(t.Inputs.Artifacts)+len(t.Outputs.Artifacts) == 0 {
+		return
+	}
+	s.inputArtifacts, s.outputArtifacts = map[string]bool{}, map[string]bool{}
+	for i := range t.Inputs.Artifacts {
+		a := &t.Inputs.Artifacts[i]
+		if !a.Optional && !a.Given() && !s.inputArtifacts[a.Name] {
+			s.requiredArtifacts = append(s.requiredArtifacts, a.Name)
+		}
+		s.inputArtifacts[a.Name] = true
+	}
+	for i := range t.Outputs.Artifacts {
+		name := t.Outputs.Artifacts[i].Name
+		if s.outputArtifacts[name] = true; hasTag(name) {
+			s.outputArtifacts[anyName] = true
+		}
+	}
+}
+
 // bodyFields are the fields of which a template has exactly one.
-var bodyFields = []string{"container", "containerSet", "steps", "script", "dag", "suspend"}
+var bodyFields = []string{"container", "containerSet", "steps", "script", "dag", "suspend", "resource", "data", "http", "plugin"}
 
 func (p *Plan) newTemplate(written *spec.Template, scope Scope, at place, r *report, damaged bool) *Template {
 	t := &Template{Template: p.withDefaults(written), Scope: scope, written: written, at: at, damaged: damaged}
-	bodies := count(t.Container != nil, t.ContainerSet != nil, t.Steps != nil, t.Script != nil, t.DAG != nil, t.Suspend != nil)
+	bodies := count(t.Container != nil, t.ContainerSet != nil, t.Steps != nil, t.Script != nil, t.DAG != nil, t.Suspend != nil,
+		t.Resource != nil, t.Data != nil, t.HTTP != nil, t.Plugin != nil)
 	switch {
 	case bodies == 0 && !damaged:
 		r.add(Invalid, at, "template type unspecified. choose one of: %s", strings.Join(bodyFields, ", "))

@@ -3,26 +3,15 @@ package plan
 import (
 	"reflect"
 
-	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/api/storage"
 )
 
 // unsupported lists, for each type, the fields that Argo has and Oarlock does not.
 // To support one, move it from here into package spec.
 var unsupported = map[reflect.Type][]string{
-	reflect.TypeFor[rawSpec](): {
-		"archiveLogs", "artifactGC", "artifactRepositoryRef", "executorPlugins",
-	},
-	reflect.TypeFor[spec.Template](): {
-		"archiveLocation", "data", "http", "plugin", "resource",
-	},
-	reflect.TypeFor[spec.Arguments](): {"artifacts"},
-	reflect.TypeFor[api.Inputs]():     {"artifacts"},
-	reflect.TypeFor[api.Outputs]():    {"artifacts"},
+	reflect.TypeFor[storage.Artifact](): {"plugin"},
+	reflect.TypeFor[storage.Location](): {"plugin"},
 }
-
-// unsupportedBodies make a template of another type, even when they are empty.
-var unsupportedBodies = []string{"data", "http", "plugin", "resource"}
 
 // asksForNothing reports whether a value is empty or false all the way down. Zero is
 // not, as it may well be a limit.

@@ -48,12 +48,12 @@ func (u use) within(field string) bool {
 }
 
 func (v *validator) checkVariable(f *frame, u use) {
-	if name, ok := strings.CutPrefix(u.name, "workflow.outputs.parameters."); ok {
+	if name, ok := strings.CutPrefix(u.name, "workflow.outputs."); ok && strings.Contains(name, ".") {
 		v.globals.imports = append(v.globals.imports, importedOutput{name, u.walker.here(), v.severity()})
 		return
 	}
 	family, rest, _ := strings.Cut(u.name, ".")
-	if family == "workflow" && v.globals.has(rest) || u.name == "workflow.failures" && u.within("Hooks") || v.isArtifact(u.name) {
+	if family == "workflow" && v.globals.has(rest) || u.name == "workflow.failures" && u.within("Hooks") {
 		return
 	}
 	// An inline template sees what its step does, too.
@@ -67,14 +67,12 @@ func (v *validator) checkVariable(f *frame, u use) {
 	}
 }
 
-// isArtifact is true of an artifact's variable once artifacts have been refused, which says all that there is to say.
-func (v *validator) isArtifact(name string) bool {
-	return v.counts[Unsupported] > 0 && strings.Contains(name, "puts.artifacts.")
-}
-
 func (v *validator) frameHas(f *frame, family, rest string, u use) bool {
 	switch family {
 	case "inputs":
+		if name, isArtifact := strings.CutPrefix(rest, "artifacts."); isArtifact {
+			return f.parameters().inputArtifacts[strings.TrimSuffix(name, ".path")]
+		}
 		name, isParameter := strings.CutPrefix(rest, "parameters.")
 		return isParameter && f.parameters().inputs[name] || rest == "parameters"
 	case "pod":
@@ -131,8 +129,9 @@ func (s *site) has(attribute string) bool {
 	case "outputs.parameters":
 		return s.Loops()
 	}
-	if strings.HasPrefix(attribute, "outputs.artifacts.") {
-		return slices.ContainsFunc(t.faults, func(f Fault) bool { return f.Kind == Unsupported })
+	if name, isArtifact := strings.CutPrefix(attribute, "outputs.artifacts."); isArtifact {
+		// An archived log is an output that no template declares.
+		return t.parameters().outputArtifacts[name] || t.parameters().outputArtifacts[anyName] || name == "main-logs"
 	}
 	name, isParameter := strings.CutPrefix(attribute, "outputs.parameters.")
 	return isParameter && (t.parameters().outputs[name] || t.parameters().anyOutput)
@@ -163,6 +162,8 @@ func (v *validator) explain(f *frame, family, rest string) string {
 		return ": there is no such " + strings.TrimSuffix(family, "s") + hint(step, maps.Keys(f.body.byName))
 	case of.has(attribute):
 		return ": that step has not run by then"
+	case strings.HasPrefix(attribute, "outputs.artifacts."):
+		return ": its template has no such output" + hint(attribute[len("outputs.artifacts."):], maps.Keys(of.callee.parameters().outputArtifacts))
 	case isOutput:
 		return ": its template has no such output" + hint(output, maps.Keys(of.callee.parameters().outputs))
 	}

@@ -37,8 +37,8 @@ func (v *validator) warnOfPod(f *frame) {
 	if len(selector) == 0 {
 		selector = s.NodeSelector
 	}
-	if selector[corev1.LabelOSStable] == "windows" && (len(t.Outputs.Parameters) > 0 || len(t.Sidecars) > 0 || t.ContainerSet != nil) {
-		v.mayTurnRed(f.at, "outputs, sidecars and container sets are refused on Windows nodes")
+	if selector[corev1.LabelOSStable] == "windows" && (len(t.Outputs.Parameters)+len(t.Outputs.Artifacts)+len(t.Inputs.Artifacts)+len(t.Sidecars) > 0 || t.ContainerSet != nil) {
+		v.mayTurnRed(f.at, "outputs, artifacts, sidecars and container sets are refused on Windows nodes")
 	}
 	// What follows, a shared template may leave to its workflows.
 	if v.purpose == Shared || f.damaged || v.plan.layers.damaged {
@@ -105,7 +105,7 @@ func (v *validator) warnOfVolumes(f *frame) {
 	if v.volumes == nil {
 		v.volumes = volumeNames(v.plan.Spec.Volumes, v.plan.Spec.VolumeClaimTemplates)
 	}
-	if own[anyVolume] || v.volumes[anyVolume] {
+	if own[anyName] || v.volumes[anyName] {
 		return
 	}
 	check := func(mounts []corev1.VolumeMount, owner place) {
@@ -121,13 +121,10 @@ func (v *validator) warnOfVolumes(f *frame) {
 		check(t.Container.VolumeMounts, f.at.field("container"))
 	case t.Script != nil:
 		check(t.Script.VolumeMounts, f.at.field("script"))
-	default:
+	case t.ContainerSet != nil:
 		check(t.ContainerSet.VolumeMounts, f.at.field("containerSet"))
 	}
 }
-
-// anyVolume stands among the names of volumes for one that a tag decides.
-const anyVolume = "{{"
 
 func volumeNames(volumes []corev1.Volume, claims []corev1.PersistentVolumeClaim) map[string]bool {
 	names := map[string]bool{}
@@ -138,7 +135,7 @@ func volumeNames(volumes []corev1.Volume, claims []corev1.PersistentVolumeClaim)
 		names[claims[i].Name] = true
 	}
 	if slices.ContainsFunc(slices.Collect(maps.Keys(names)), hasTag) {
-		names[anyVolume] = true
+		names[anyName] = true
 	}
 	return names
 }

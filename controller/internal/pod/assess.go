@@ -3,7 +3,9 @@ package pod
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +19,8 @@ const (
 	kubeletLag = 5 * time.Second
 	// routineStart is how long a pod may take to start before that is worth a message, and so a write.
 	routineStart = 5 * time.Second
+	// blindSave is how long outputs may take to be stored if the wait container may not know that the step has ended.
+	blindSave = 10 * time.Minute
 )
 
 // view is a pod together with its layout, at one moment.
@@ -47,6 +51,8 @@ func Assess(p *corev1.Pod, report *wire.Report, now time.Time) Outcome {
 		switch {
 		case report == nil || !report.Final:
 			o = Outcome{Phase: api.Running, NeedsReport: true}
+		case v.Call != "" && report.Verdict != nil:
+			v.takeVerdict(&o, report.Verdict)
 		case report.Error != "" && o.Phase == api.Succeeded:
 			// These are the words of Argo's container that collects outputs, which retry expressions match.
 			o = Outcome{Phase: api.Error, Message: fmt.Sprintf("%s: Error (exit code %d): %s", waitName, wire.ExitOwnFailure, report.Error)}
@@ -80,17 +86,54 @@ func (v *view) verdict() (o Outcome, ranToEnd bool) {
 	if cut, ok := v.interruption(end, ended); ok {
 		return cut, false
 	}
+	if cause := v.lackedHelper(); cause != "" {
+		return Outcome{Phase: api.Error, Message: cause, Unequipped: true}, false
+	}
 	if !v.terminal() {
 		if !ended {
 			return v.underWay(), false
 		}
 		// Containers that fail to follow the main ones are stopped with the pod, once the node has ended.
-		if limit := end.Add(gracePeriod(v.Pod) + kubeletLag); !v.settled(end) && v.now.Before(limit) {
+		if limit := v.followersDue(end); !v.settled(end) && (limit.IsZero() || v.now.Before(limit)) {
 			return Outcome{Phase: api.Running, RecheckAt: limit}, false
 		}
 	}
 	o.Phase, o.Message = v.judgeExits()
 	return o, true
+}
+
+// followersDue returns when the containers that follow the main ones must have ended, or zero if there is no limit.
+func (v *view) followersDue(end time.Time) time.Time {
+	usual := end.Add(gracePeriod(v.Pod) + kubeletLag)
+	switch {
+	case !v.Saves || v.exit(waitName) != nil || v.startedAt().IsZero():
+		return usual
+	case v.DeletionTimestamp != nil:
+		return v.DeletionTimestamp.Add(kubeletLag)
+	case slices.ContainsFunc(v.mains(), func(name string) bool {
+		t := v.exit(name)
+		return t == nil || startOf(v.state(name)).IsZero() || signalled(t) || t.ExitCode == wire.ExitOwnFailure
+	}):
+		return usual.Add(blindSave)
+	}
+	return time.Time{}
+}
+
+// lackedHelper says why the wait container had not brought oarlock-exec when the step's was started, or returns "".
+// The kubelet goes on to the next container if one's image cannot be pulled.
+func (v *view) lackedHelper() string {
+	if !v.LateInstall || v.DeletionTimestamp != nil || !v.neverStarted() {
+		return ""
+	}
+	for _, name := range v.mains() {
+		if t := v.exit(name); t == nil || !strings.Contains(t.Message, path.Join(wire.SharedDir, wire.Program)) {
+			return ""
+		}
+	}
+	if w := v.state(waitName).Waiting; w != nil {
+		return explain(waitName+": "+w.Reason, w.Message)
+	}
+	return "the wait container did not bring " + wire.Program
 }
 
 func (v *view) terminal() bool {
@@ -107,7 +150,7 @@ func (v *view) settled(end time.Time) bool {
 	if v.mayHaveBeenStopped(end) {
 		return false
 	}
-	if phase, _ := v.judgeExits(); phase == api.Succeeded {
+	if phase, _ := v.judgeExits(); phase == api.Succeeded || v.Call != "" && v.framedReport() != nil {
 		return true
 	}
 	// A failure waits for the phase, which may bring its cause, unless an injected sidecar holds the phase back.

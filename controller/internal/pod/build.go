@@ -28,11 +28,14 @@ type builder struct {
 	missing []ImageKey
 }
 
-// Build returns the pod for a container, script or containerSet template. An
-// error is permanent: the same request will never give a pod.
+// Build returns the pod for a template that runs one. An error
+// is permanent: the same request will never give a pod.
 func Build(r Request) (Built, error) {
 	b := &builder{Request: r, pod: &corev1.Pod{}}
-	b.layout.Daemon = isTrue(r.Template.Daemon)
+	if r.Template.HTTP != nil || r.Template.Plugin != nil {
+		b.stripForCall()
+	}
+	b.layout.Daemon = isTrue(b.Template.Daemon)
 	// The order is Argo's: a patch sees the user's containers, and none of the wrapping.
 	for _, stage := range []func() error{
 		b.setMetadata, b.setPodFields, b.addContainers, b.addVolumes, b.setDeadline, b.applyPatches,
@@ -116,5 +119,8 @@ func (b *builder) markForCollection() error {
 	b.pod.Annotations[api.AnnotationPodGCStrategy] = fmt.Sprintf("%s/%s", gc.Strategy, delay)
 	return nil
 }
+
+// lead returns the container that speaks for the step.
+func (b *builder) lead() *corev1.Container { return find(b.pod.Spec.Containers, b.layout.lead()) }
 
 func isTrue(b *bool) bool { return b != nil && *b }

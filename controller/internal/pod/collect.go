@@ -29,7 +29,7 @@ func (b *builder) collection(progress bool) (*wire.Collection, error) {
 		return nil, err
 	}
 	large := len(declared) > maxDeclared
-	lead := find(b.pod.Spec.Containers, b.layout.lead())
+	lead := b.lead()
 	c := &wire.Collection{Result: b.CaptureResult && lead.Name == mainName}
 	for i, p := range b.layout.Outputs {
 		switch {

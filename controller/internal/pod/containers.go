@@ -28,7 +28,7 @@ func (b *builder) addContainers() error {
 	if s.Containers = b.mainContainers(); len(s.Containers) == 0 {
 		return errors.New("the template has no container")
 	}
-	if defaults := b.Config.MainContainer; defaults != nil {
+	if defaults := b.Config.MainContainer; defaults != nil && !b.Template.CallsOut() {
 		for i, c := range s.Containers {
 			var err error
 			if s.Containers[i], err = overlay(*defaults, c); err != nil {
@@ -66,6 +66,9 @@ func (b *builder) mainContainers() []corev1.Container {
 		if main = t.Script.DeepCopy(); t.Script.Source != "" {
 			main.Args = append(main.Args, scriptPath)
 		}
+	case t.CallsOut():
+		main = new(b.helperDefaults(b.restricted()))
+		main.Image = b.Config.HelperImage
 	case t.ContainerSet != nil:
 		var members []corev1.Container
 		for _, m := range t.ContainerSet.Containers {

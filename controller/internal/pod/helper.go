@@ -25,55 +25,75 @@ const (
 
 var sharedMount = corev1.VolumeMount{Name: sharedVolume, MountPath: wire.SharedDir}
 
-// bringHelper gets oarlock-exec into the pod. It returns its path in a container that has the mounts.
-func (b *builder) bringHelper() (program string, mounts []corev1.VolumeMount, err error) {
+// bringHelper gets oarlock-exec into the pod, by way of the inputs' container or the outputs' if there
+// is one. It returns its path in a container that has the mounts.
+func (b *builder) bringHelper(inputs, outputs *transfer) (program string, mounts []corev1.VolumeMount, err error) {
 	if b.Config.HelperImage == "" {
 		return "", nil, errors.New("this step needs oarlock-exec, and the controller has no --helper-image")
 	}
 	s := &b.pod.Spec
-	if !slices.ContainsFunc(s.Volumes, func(v corev1.Volume) bool { return v.Name == sharedVolume }) {
-		s.Volumes = append(s.Volumes, corev1.Volume{
-			Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}},
-		})
-	}
-	if b.Config.ImageVolumes {
+	b.addEmptyDir(sharedVolume)
+	switch {
+	case b.Config.ImageVolumes:
 		s.Volumes = append(s.Volumes, corev1.Volume{Name: imageVolume, VolumeSource: corev1.VolumeSource{
 			Image: &corev1.ImageVolumeSource{Reference: b.Config.HelperImage, PullPolicy: b.helperPullPolicy()},
 		}})
 		return imageMount + helperPath, []corev1.VolumeMount{sharedMount, {Name: imageVolume, MountPath: imageMount, ReadOnly: true}}, nil
+	case inputs != nil:
+		inputs.Prepare.Install = true
+	case outputs != nil && b.Node.FailedPodRestarts == 0:
+		b.layout.LateInstall = true
+	default:
+		var install corev1.Container
+		install, err = b.helperContainer(initName, b.restricted(), helperPath, wire.CommandInstall)
+		s.InitContainers = slices.Insert(s.InitContainers, 0, install)
 	}
-	install, err := b.helperContainer(initName, wire.CommandInstall)
-	s.InitContainers = slices.Insert(s.InitContainers, 0, install)
 	return path.Join(wire.SharedDir, wire.Program), []corev1.VolumeMount{sharedMount}, err
 }
 
 // addRelay adds a container to deliver the report, so that the executor's token stays out of the user's.
 func (b *builder) addRelay(progress bool) error {
-	relay, err := b.helperContainer(waitName, wire.CommandRelay)
-	if err != nil {
-		return err
-	}
-	task := wire.Task{Container: waitName, MessagePath: relay.TerminationMessagePath}
-	b.deliverFrom(&relay, &task, progress)
-	relay.Env = append(relay.Env, corev1.EnvVar{Name: wire.EnvTask, Value: task.Encode()})
-	relay.VolumeMounts = append(relay.VolumeMounts, corev1.VolumeMount{Name: tokenVolume, MountPath: wire.CredentialsDir, ReadOnly: true})
-	s := &b.pod.Spec
-	s.Containers = append(s.Containers, relay)
-	s.Volumes = append(s.Volumes, corev1.Volume{Name: tokenVolume, VolumeSource: corev1.VolumeSource{
-		// Small outputs need no token, and for large ones an error is better than a pod that never starts.
-		Secret: &corev1.SecretVolumeSource{SecretName: b.executorAccount() + ".service-account-token", Optional: new(true)},
-	}})
-	b.layout.Followers = append(b.layout.Followers, waitName)
-	return nil
+	relay, err := b.helperContainer(waitName, b.restricted(), helperPath, wire.CommandRelay)
+	b.makeReporter(&relay, progress)
+	b.pod.Spec.Containers = append(b.pod.Spec.Containers, relay)
+	return err
 }
 
-// helperContainer takes from the executor setting and from podSpecPatch all but what to run.
-func (b *builder) helperContainer(name, command string) (corev1.Container, error) {
-	c := corev1.Container{Name: name, ImagePullPolicy: b.helperPullPolicy(), VolumeMounts: []corev1.VolumeMount{sharedMount}}
+// makeReporter has the wait container deliver the report.
+func (b *builder) makeReporter(c *corev1.Container, progress bool) {
+	task := wire.Task{Container: waitName, MessagePath: c.TerminationMessagePath}
+	b.deliverFrom(c, &task, progress)
+	c.Env = append(c.Env, corev1.EnvVar{Name: wire.EnvTask, Value: task.Encode()})
+	if account := b.executorAccount(); account != "" {
+		b.mountToken(c, tokenVolume, account)
+	}
+	b.layout.Followers = append(b.layout.Followers, waitName)
+}
+
+// mountToken gives a container the token of another service account than the pod's.
+func (b *builder) mountToken(c *corev1.Container, volume, account string) {
+	c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: wire.CredentialsDir, ReadOnly: true})
+	b.pod.Spec.Volumes = append(b.pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{
+		// Small outputs need no token, and for large ones an error is better than a pod that never starts.
+		Secret: &corev1.SecretVolumeSource{SecretName: account + ".service-account-token", Optional: new(true)},
+	}})
+}
+
+// helperDefaults takes what it can from the executor setting.
+func (b *builder) helperDefaults(context *corev1.SecurityContext) corev1.Container {
+	c := corev1.Container{ImagePullPolicy: b.helperPullPolicy()}
 	if e := b.Config.Executor; e != nil {
 		c.Resources, c.SecurityContext, c.Env = e.Resources, e.SecurityContext, slices.Clone(e.Env)
 	}
-	c.SecurityContext = cmp.Or(c.SecurityContext, b.restricted())
+	c.SecurityContext = cmp.Or(c.SecurityContext, context)
+	return c
+}
+
+// helperContainer takes from the executor setting and from podSpecPatch all but what to run.
+func (b *builder) helperContainer(name string, context *corev1.SecurityContext, command ...string) (corev1.Container, error) {
+	c := b.helperDefaults(context)
+	b.addEmptyDir(sharedVolume)
+	c.Name, c.VolumeMounts = name, []corev1.VolumeMount{sharedMount}
 	if patch, ok := b.helperPatches[name]; ok {
 		var err error
 		if c, err = overlay(c, patch); err != nil {
@@ -83,7 +103,7 @@ func (b *builder) helperContainer(name, command string) (corev1.Container, error
 			c.SecurityContext.RunAsNonRoot = nil
 		}
 	}
-	c.Image, c.Command, c.Args = b.Config.HelperImage, []string{helperPath, command}, nil
+	c.Image, c.Command, c.Args = b.Config.HelperImage, command, nil
 	return c, nil
 }
 
@@ -101,8 +121,8 @@ func (b *builder) restricted() *corev1.SecurityContext {
 	if sc := b.pod.Spec.SecurityContext; sc != nil && sc.RunAsUser != nil {
 		ofPod = *sc.RunAsUser
 	}
-	if sc := find(b.pod.Spec.Containers, b.layout.lead()).SecurityContext; sc != nil && sc.RunAsUser != nil {
-		ofLead = *sc.RunAsUser
+	if lead := b.lead(); lead != nil && lead.SecurityContext != nil && lead.SecurityContext.RunAsUser != nil {
+		ofLead = *lead.SecurityContext.RunAsUser
 	}
 	return &corev1.SecurityContext{
 		RunAsUser:                new(cmp.Or(ofPod, ofLead, helperUser)),

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/api/storage"
 )
 
 // Containers keep Argo's names, which podSpecPatch and log readers rely on.
@@ -36,6 +37,14 @@ type layout struct {
 	Argo *argoLayout `json:"argo,omitempty"`
 	// Outputs are the template's output parameters.
 	Outputs []api.Parameter `json:"outputs,omitempty"`
+	// Artifacts are the outputs and logs, as the node records those that get stored.
+	Artifacts []storage.Artifact `json:"artifacts,omitempty"`
+	// Saves says that the wait container stores them, which takes as long as it takes.
+	Saves bool `json:"saves,omitempty"`
+	// LateInstall says that it also brings oarlock-exec, which spares an init container.
+	LateInstall bool `json:"lateInstall,omitempty"`
+	// Call is the node's type if oarlock-io is the main container.
+	Call api.NodeType `json:"call,omitempty"`
 }
 
 // mains returns the containers that do the step's work.

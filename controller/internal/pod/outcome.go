@@ -30,6 +30,9 @@ type Outcome struct {
 	NeedsReport bool
 	// Restartable says that the pod's host refused or evicted it before the step began.
 	Restartable bool
+	// Unequipped says that the step could not begin, as its container was started before oarlock-exec had arrived.
+	// The node's next pod waits for it.
+	Unequipped bool
 	// RecheckAt, if not zero, is when the same pod will give another outcome.
 	RecheckAt time.Time
 }

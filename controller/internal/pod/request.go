@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
@@ -22,6 +23,11 @@ type Request struct {
 	Node     *api.Node
 	// CaptureResult says that something reads the step's outputs.result.
 	CaptureResult bool
+	// Store is the folder of the step's outputs, in the store that completes a bare key. It may be nil.
+	Store       *storage.Location
+	ArchiveLogs bool
+	// Plugins are offered a plugin template, in order.
+	Plugins []spec.ExecutorPlugin
 	// OnExit says that the step is part of an exit handler.
 	OnExit bool
 	// Deadline is when the step must have ended, or zero. The template's own

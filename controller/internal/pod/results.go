@@ -48,12 +48,12 @@ func (v *view) progress(report *wire.Report) string {
 // outputs takes from the report only what the template declares.
 func (v *view) outputs(report *wire.Report) *api.Outputs {
 	var out api.Outputs
-	if t := v.state(mainName).Terminated; t != nil {
+	if t := v.state(mainName).Terminated; t != nil && (v.Call == "" || v.Call == api.TypePod) {
 		out.ExitCode = new(strconv.Itoa(int(t.ExitCode)))
 	}
 	if v.Status.Phase == corev1.PodSucceeded || v.state(v.lead()).Terminated != nil {
 		report = cmp.Or(report, &wire.Report{})
-		out.Result, out.Parameters = report.Result, v.Outputs
+		out.Result, out.Parameters, out.Artifacts = report.Result, v.Outputs, v.savedArtifacts(report)
 		for i, p := range out.Parameters {
 			if value, ok := report.Parameters[p.Name]; ok {
 				out.Parameters[i].Value = new(api.Text(value))
@@ -61,8 +61,11 @@ func (v *view) outputs(report *wire.Report) *api.Outputs {
 				out.Parameters[i].Value = (*api.Text)(fallback)
 			}
 		}
+		if v.Call == api.TypePlugin {
+			out.Parameters = append(out.Parameters, v.undeclared(report)...)
+		}
 	}
-	if out.ExitCode == nil && len(out.Parameters) == 0 {
+	if out.ExitCode == nil && out.Result == nil && len(out.Parameters)+len(out.Artifacts) == 0 {
 		return nil
 	}
 	return &out

@@ -19,33 +19,56 @@ import (
 
 const envProgressFile = "ARGO_PROGRESS_FILE"
 
-// wrap puts oarlock-exec before each container's command, if the step needs that.
+// wrap adds the helpers that the step needs.
 func (b *builder) wrap() error {
-	s := &b.pod.Spec
+	if b.Template.CallsOut() {
+		if err := b.addCall(); err != nil || len(b.pod.Spec.Containers) == 1 {
+			return err
+		}
+		return b.wrapCommands(nil, nil, nil, false)
+	}
 	progress := b.reportsProgress()
-	collection, err := b.collection(progress)
+	collection, errCollection := b.collection(progress)
+	inputs, errInputs := b.inputs()
+	outputs, staged, errOutputs := b.outputs()
+	err := cmp.Or(errCollection, errInputs, errOutputs)
 	if err != nil {
 		return err
 	}
-	set := b.Template.ContainerSet
+	if outputs != nil {
+		collection = cmp.Or(collection, &wire.Collection{})
+		collection.Stage = staged
+	}
+	s, set := &b.pod.Spec, b.Template.ContainerSet
 	if collection == nil && len(s.Containers) == 1 && !pauses(s.Containers[0]) && (set == nil || set.RetryStrategy == nil) {
 		b.leavePlain()
-		return nil
+	} else {
+		err = b.wrapCommands(collection, inputs, outputs, progress)
 	}
+	if err != nil || inputs == nil {
+		return err
+	}
+	return b.addLoader(inputs)
+}
+
+// wrapCommands puts oarlock-exec before each container's command. Any of the pointers may be nil.
+func (b *builder) wrapCommands(collection *wire.Collection, inputs, outputs *transfer, progress bool) error {
+	s := &b.pod.Spec
 	if onWindows(s) {
-		return errors.New("outputs, sidecars and container sets need oarlock-exec, which does not run on Windows")
+		return errors.New("outputs, archived logs, sidecars and container sets need oarlock-exec, which does not run on Windows")
 	}
-	program, mounts, err := b.bringHelper()
+	program, mounts, err := b.bringHelper(inputs, outputs)
 	if err != nil {
 		return err
 	}
-	relayed := collection != nil && b.executorAccount() != ""
+	relayed := outputs != nil || collection != nil && b.executorAccount() != ""
 	for i := range s.Containers {
 		c := &s.Containers[i]
 		task, err := b.task(c)
 		if err != nil {
 			return err
 		}
+		task.Log = b.ArchiveLogs && outputs != nil && task.Serves == nil
 		if collection != nil && c.Name == b.layout.lead() {
 			if task.Collect = collection; !relayed {
 				b.deliverFrom(c, &task, progress)
@@ -59,7 +82,10 @@ func (b *builder) wrap() error {
 			corev1.EnvVar{Name: wire.EnvTask, Value: task.Encode()},
 		)
 	}
-	if relayed {
+	switch {
+	case outputs != nil:
+		return b.addSaver(outputs, progress)
+	case relayed:
 		return b.addRelay(progress)
 	}
 	return nil

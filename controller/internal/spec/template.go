@@ -1,10 +1,14 @@
 package spec
 
 import (
+	"encoding/json"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/job"
 )
 
 // Template is one unit of work. Exactly one of its bodies is set.
@@ -20,6 +24,11 @@ type Template struct {
 	Steps        [][]Step          `json:"steps,omitempty"`
 	DAG          *DAG              `json:"dag,omitempty"`
 	Suspend      *Suspend          `json:"suspend,omitempty"`
+	Resource     *job.Resource     `json:"resource,omitempty"`
+	Data         *job.Data         `json:"data,omitempty"`
+	HTTP         *job.HTTP         `json:"http,omitempty"`
+	// Plugin has one key, which names the plugin.
+	Plugin *json.RawMessage `json:"plugin,omitempty"`
 
 	Memoize               *Memoize            `json:"memoize,omitempty"`
 	RetryStrategy         *RetryStrategy      `json:"retryStrategy,omitempty"`
@@ -32,18 +41,23 @@ type Template struct {
 	Metrics               *Metrics            `json:"metrics,omitempty"`
 
 	PodSettings       `json:",inline"`
-	Metadata          Metadata        `json:"metadata,omitzero"`
-	Daemon            *bool           `json:"daemon,omitempty"`
-	InitContainers    []UserContainer `json:"initContainers,omitempty"`
-	Sidecars          []UserContainer `json:"sidecars,omitempty"`
-	PriorityClassName string          `json:"priorityClassName,omitempty"`
+	Metadata          Metadata          `json:"metadata,omitzero"`
+	ArchiveLocation   *storage.Location `json:"archiveLocation,omitempty"`
+	Daemon            *bool             `json:"daemon,omitempty"`
+	InitContainers    []UserContainer   `json:"initContainers,omitempty"`
+	Sidecars          []UserContainer   `json:"sidecars,omitempty"`
+	PriorityClassName string            `json:"priorityClassName,omitempty"`
 }
 
 // NodeType returns the type of the node that runs the template's body, or "" if it has none.
 func (t *Template) NodeType() api.NodeType {
 	switch {
-	case t.Container != nil, t.Script != nil, t.ContainerSet != nil:
+	case t.Container != nil, t.Script != nil, t.ContainerSet != nil, t.Resource != nil, t.Data != nil:
 		return api.TypePod
+	case t.HTTP != nil:
+		return api.TypeHTTP
+	case t.Plugin != nil:
+		return api.TypePlugin
 	case t.Steps != nil:
 		return api.TypeSteps
 	case t.DAG != nil:
@@ -52,6 +66,11 @@ func (t *Template) NodeType() api.NodeType {
 		return api.TypeSuspend
 	}
 	return ""
+}
+
+// CallsOut reports whether oarlock-io does the template's work, in place of a container of the author's.
+func (t *Template) CallsOut() bool {
+	return t.Resource != nil || t.Data != nil || t.HTTP != nil || t.Plugin != nil
 }
 
 // Script is a container that is handed its source as a file.

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/api/storage"
 )
 
 // Workflow is the spec of a Workflow, WorkflowTemplate or ClusterWorkflowTemplate.
@@ -41,6 +42,11 @@ type Workflow struct {
 	VolumeClaimTemplates []corev1.PersistentVolumeClaim    `json:"volumeClaimTemplates,omitempty"`
 	VolumeClaimGC        *VolumeClaimGC                    `json:"volumeClaimGC,omitempty"`
 	PodDisruptionBudget  *policyv1.PodDisruptionBudgetSpec `json:"podDisruptionBudget,omitempty"`
+
+	ArtifactRepositoryRef *storage.RepositoryRef `json:"artifactRepositoryRef,omitempty"`
+	ArchiveLogs           *bool                  `json:"archiveLogs,omitempty"`
+	ArtifactGC            *ArtifactGC            `json:"artifactGC,omitempty"`
+	ExecutorPlugins       []ExecutorPlugin       `json:"executorPlugins,omitempty"`
 }
 
 // PodSettings are the pod fields that both a workflow and a template have.
@@ -71,7 +77,8 @@ const (
 
 // Arguments are the values that a caller passes.
 type Arguments struct {
-	Parameters []api.Parameter `json:"parameters,omitempty"`
+	Parameters []api.Parameter    `json:"parameters,omitempty"`
+	Artifacts  []storage.Artifact `json:"artifacts,omitempty"`
 }
 
 // WorkflowTemplateRef names the template whose spec a workflow runs.

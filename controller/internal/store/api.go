@@ -26,6 +26,8 @@ type Reader interface {
 	// ListPods returns the pods that bear a workflow's name in their label.
 	ListPods(ctx context.Context, workflow Key) ([]*corev1.Pod, error)
 	GetConfigMap(ctx context.Context, namespace, name string) (*corev1.ConfigMap, error)
+	// ListPlugins returns a namespace's ConfigMaps that are labelled as executor plugins.
+	ListPlugins(ctx context.Context, namespace string) ([]corev1.ConfigMap, error)
 }
 
 // API is every request that is made for a workflow. Errors are those of

@@ -32,7 +32,7 @@ func TestAWriteKeepsWhatIsNotOurs(t *testing.T) {
 	kept := []string{
 		`"spec":{"future":[9007199254740993,"<a>"]}`,
 		`"extra":{"top":1}`,
-		`"artifactGCStatus":{"notSpecified":true}`,
+		`"laterField":{"a":true}`,
 		`"done":{"id":"done","name":"done","type":"Pod","phase":"Succeeded","memoizationStatus":{"hit":true}}`,
 		`"labels":{"pipeline/runid":"7"}`,
 	}

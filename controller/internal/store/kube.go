@@ -170,6 +170,15 @@ func (k *Kube) DeletePod(ctx context.Context, p *corev1.Pod, options metav1.Dele
 	return k.core.Pods(p.Namespace).Delete(ctx, p.Name, options)
 }
 
+// ListPlugins implements Reader.
+func (k *Kube) ListPlugins(ctx context.Context, namespace string) ([]corev1.ConfigMap, error) {
+	list, err := k.core.ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: api.LabelConfigMapType + "=ExecutorPlugin"})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
 // GetConfigMap implements Reader.
 func (k *Kube) GetConfigMap(ctx context.Context, namespace, name string) (*corev1.ConfigMap, error) {
 	return k.core.ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})

@@ -117,7 +117,7 @@ func describe(wf *api.Workflow, n *api.Node) []attribute.KeyValue {
 	attributes = with(attributes, "oarlock.node.name", n.Name)
 	attributes = with(attributes, "oarlock.node.type", string(n.Type))
 	attributes = with(attributes, "oarlock.node.template", templateOf(n))
-	if n.Type == api.TypePod && (n.Memoization == nil || !n.Memoization.Hit) {
+	if n.Type.RunsPod() && (n.Memoization == nil || !n.Memoization.Hit) {
 		attributes = with(with(attributes, "k8s.pod.name", wf.PodName(n)), "k8s.node.name", n.HostNodeName)
 	}
 	if n.Outputs != nil && n.Outputs.ExitCode != nil {

@@ -22,7 +22,7 @@ rules:
   - {"apiGroups":["argoproj.io"],"resources":["workflowtemplates"],"verbs":["get","list","watch"]}
   - {"apiGroups":["argoproj.io"],"resources":["workflowtaskresults"],"verbs":["get","list","watch","delete"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["create","get","list","watch","update","patch","delete"]}
-  - {"apiGroups":[""],"resources":["configmaps"],"verbs":["get","create"]}
+  - {"apiGroups":[""],"resources":["configmaps"],"verbs":["get","list","watch","create"]}
   - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["create","get","patch","delete"]}
   - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["create","get","delete"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}

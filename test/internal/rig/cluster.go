@@ -72,6 +72,14 @@ func (c *Cluster) Kubeconfig() string { return c.kubeconfig }
 // Embedded reports whether the tests started the cluster themselves. If not, it has a real kubelet.
 func (c *Cluster) Embedded() bool { return c.fleet != nil }
 
+// StoredKeys returns the keys with a prefix in the embedded cluster's artifact store.
+func (c *Cluster) StoredKeys(t *testing.T, prefix string) []string {
+	t.Helper()
+	keys, err := c.fleet.cluster.ArtifactKeys(prefix)
+	Check(t, err)
+	return keys
+}
+
 // Fleet returns the replicas, for a test that has them to itself and so must not be parallel.
 // Afterwards there are three sound ones again. On somebody else's cluster the test is skipped.
 func (c *Cluster) Fleet(t *testing.T) *Fleet {

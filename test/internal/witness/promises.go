@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -21,7 +22,7 @@ func (w *Witness) Faults() []string {
 	}
 	runs := map[node]int{}
 	for _, p := range w.pods {
-		if !p.Started.IsZero() && len(p.OwnerReferences) > 0 {
+		if !p.Started.IsZero() && len(p.OwnerReferences) > 0 && p.Annotations[api.AnnotationNodeName] != "" {
 			runs[node{p.OwnerReferences[0].UID, p.Annotations[api.AnnotationNodeName]}]++
 		}
 	}
@@ -47,6 +48,8 @@ func (w *Workflow) check(next *api.Workflow) (faults []string) {
 	switch {
 	case retried(w.Workflow, next):
 		return nil
+	case w.Status.Phase.Finished() && next.Status.ArtifactGCStatus != nil && sameButForDeletions(w.Status, next.Status):
+		return nil
 	case w.Status.Phase.Finished() && !reflect.DeepEqual(w.Status, next.Status):
 		return []string{fmt.Sprintf("the finished status changed from\n%s to\n%s", show(w.Status), show(next.Status))}
 	case next.Status.OffloadNodeStatusVersion != "":
@@ -64,6 +67,16 @@ func (w *Workflow) check(next *api.Workflow) (faults []string) {
 		}
 	}
 	return faults
+}
+
+// sameButForDeletions compares two statuses without what deleting artifacts adds to a finished one.
+func sameButForDeletions(before, after api.Status) bool {
+	bare := func(s api.Status) string {
+		s.ArtifactGCStatus, s.OffloadNodeStatusVersion = nil, ""
+		s.Conditions = slices.DeleteFunc(slices.Clone(s.Conditions), func(c api.Condition) bool { return c.Type == api.ConditionArtifactGCError })
+		return strings.ReplaceAll(string(show(s)), `,"deleted":true`, "")
+	}
+	return bare(before) == bare(after)
 }
 
 // mayRewind allows for the one exception: the commit that takes up a retried or memoized workflow brings

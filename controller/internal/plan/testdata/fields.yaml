@@ -44,24 +44,40 @@
   spec: {arguments: {parameters: [{name: a, value: {b: c}}]}}
   want: ['warning: spec.arguments.parameters[0].value: a mapping is read as an empty string']
 - name: an empty unsupported field asks for nothing
-  main: {container: {image: i}, archiveLocation: {archiveLogs: false}, inputs: {artifacts: []}, metrics: null, resource: null}
-  spec: {archiveLogs: false, artifactGC: {}, arguments: {artifacts: []}}
+  main: {container: {image: i}, archiveLocation: {plugin: {name: ""}}}
 - name: zero asks for something
-  spec: {executorPlugins: {port: 0}}
-  want: ['spec.executorPlugins: Argo has this field, but Oarlock does not support it yet']
-- name: an unsupported template is the only fault of its callers
+  main: {container: {image: i}, archiveLocation: {plugin: {connectionTimeoutSeconds: 0}}}
+  want: ['spec.templates[0].archiveLocation.plugin: Argo has this field, but Oarlock does not support it yet']
+- name: an artifact plugin is refused once
+  main: {inputs: {artifacts: [{name: a, path: /a, plugin: {name: p, key: k}}]}, container: {image: i, args: ["{{inputs.artifacts.a.path}}"]}}
+  want: ['spec.templates[0].inputs.artifacts[0].plugin: Argo has this field']
+- name: artifacts are named, placed and supplied
   main:
     steps:
-      - [{name: a, template: get}]
-      - [{name: b, template: echo, arguments: {parameters: [{name: text, value: "{{steps.a.outputs.result}}"}]}}]
-  templates: [{name: get, http: {}}]
-  want: ['spec.templates[1].http: Argo has this field']
-- name: artifacts are refused once
-  main: {inputs: {artifacts: [{name: a, path: /a}]}, container: {image: i, args: ["{{inputs.artifacts.a.path}}"]}}
-  want: ['spec.templates[0].inputs.artifacts: Argo has this field']
+      - [{name: a, template: files}]
+      - [{name: b, template: files, arguments: {artifacts: [{name: in, from: "{{steps.a.outputs.artifacts.uot}}"}, {name: bare}]}}]
+  templates:
+    - name: files
+      container: {image: i}
+      inputs: {artifacts: [{name: in, path: /a/../../b}]}
+      outputs: {artifacts: [{name: out}]}
+  want:
+    - 'spec.templates[0].steps[0][0]: inputs.artifacts.in was not supplied'
+    - 'spec.templates[0].steps[1][0].arguments.artifacts[1]: bare.from, artifact location, or key is required'
+    - "spec.templates[0].steps[1][0].arguments.artifacts[0].from: failed to resolve {{steps.a.outputs.artifacts.uot}}: its template has no such output; did you mean 'out'?"
+    - "spec.templates[1].inputs.artifacts[0]: artifact 'in': its path contains '..'"
+    - "spec.templates[1].outputs.artifacts[0]: artifact 'out': it did not specify a path"
+- name: templates that call out
+  main: {resource: {action: get, flags: [--watch]}, outputs: {parameters: [{name: p, valueFrom: {path: /p}}]}}
+  templates: [{name: two, plugin: {a: {}, b: {}}}, {name: bare, resource: {action: create}}]
+  want:
+    - 'spec.templates[0].outputs.parameters[0]: valueFrom.jqFilter or jsonPath must be specified'
+    - 'warning: spec.templates[0].resource: the step fails if it runs: flags: unknown flag: --watch'
+    - 'spec.templates[1].plugin: expected exactly one key'
+    - 'spec.templates[2].resource: either manifest or manifestFrom must be specified'
 - name: inline templates and defaults are strict too
   main: {dag: {tasks: [{name: a, inline: {container: {image: i}, metrics: {prometheus: [{}]}}}]}}
-  spec: {templateDefaults: {archiveLocation: {archiveLogs: true}}}
+  spec: {templateDefaults: {archiveLocation: {plugin: {name: p}}}}
   want:
     - 'spec.templates[0].dag.tasks[0].inline.metrics.prometheus[0]: metric'
-    - 'spec.templateDefaults.archiveLocation: Argo has this field'
+    - 'spec.templateDefaults.archiveLocation.plugin: Argo has this field'

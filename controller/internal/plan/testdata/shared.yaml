@@ -3,8 +3,8 @@
   main: {steps: [[{name: a, templateRef: {name: lib, template: good}}]]}
   shared:
     lib:
-      archiveLogs: true
-      templates: [{name: bad, http: {url: u}}, {name: good, container: {image: i}}]
+      archiveLog: true
+      templates: [{name: bad, plugin: {}}, {name: good, container: {image: i}}]
 - name: reach goes through local calls, other templates and hooks
   main: {steps: [[{name: a, templateRef: {name: lib, template: outer}}]]}
   shared:
@@ -12,18 +12,18 @@
       templates:
         - {name: outer, steps: [[{name: a, template: inner, onExit: last}]]}
         - {name: inner, steps: [[{name: a, templateRef: {name: base, template: t, clusterScope: true}}]]}
-        - {name: last, resource: {action: get}}
+        - {name: last, resource: {action: get, flag: []}}
     cluster/base: {templates: [{name: t, container: {image: i}, metrics: {prometheus: [{}]}}]}
   want:
     - 'ClusterWorkflowTemplate base: spec.templates[0].metrics.prometheus[0]: metric'
-    - 'WorkflowTemplate lib: spec.templates[2].resource: Argo has this field'
+    - 'WorkflowTemplate lib: spec.templates[2].resource.flag: unknown field'
 - name: a reference that parameters decide is followed
   main:
     inputs: {parameters: [{name: which, default: bad}]}
     steps: [[{name: a, templateRef: {name: "{{workflow.parameters.lib}}", template: "{{inputs.parameters.which}}"}}]]
   spec: {arguments: {parameters: [{name: lib, value: lib}]}}
-  shared: {lib: {templates: [{name: bad, http: {url: u}}]}}
-  want: ['WorkflowTemplate lib: spec.templates[0].http: Argo has this field']
+  shared: {lib: {templates: [{name: bad, plugin: {}}]}}
+  want: ['WorkflowTemplate lib: spec.templates[0].plugin: expected exactly one key']
 - name: a reference that the run decides is left to it
   main: {steps: [[{name: a, templateRef: {name: lib, template: "{{item}}"}, withParam: '["a"]'}]]}
 - name: missing
@@ -44,12 +44,12 @@
   shared:
     lib:
       entrypoint: a
-      archiveLogs: true
+      archiveLog: true
       podGC: {strategy: Soon}
       arguments: {parameters: [{name: p}]}
-      templates: [{name: a, container: {}}, {name: unreached, http: {url: u}}]
+      templates: [{name: a, container: {}}, {name: unreached, plugin: {}}]
   want:
-    - 'WorkflowTemplate lib: spec.archiveLogs: Argo has this field'
+    - 'WorkflowTemplate lib: spec.archiveLog: unknown field'
     - "WorkflowTemplate lib: spec.podGC.strategy: unknown strategy 'Soon'"
     - 'WorkflowTemplate lib: spec.arguments.parameters[0]: p.value or p.valueFrom is required'
     - 'WorkflowTemplate lib: spec.templates[0].container: container.image may not be empty'

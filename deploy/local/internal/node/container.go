@@ -92,9 +92,11 @@ func (c *container) restartsAfter(exitCode int32) bool {
 func (c *container) configure(ctx context.Context) (spec sandbox.ContainerSpec, ok bool) {
 	ok = retry(ctx, func() (err error) {
 		if spec, err = c.sandboxSpec(ctx); err != nil && ctx.Err() == nil {
-			c.edit(func(status *corev1.ContainerStatus) {
-				status.State = waitingState("CreateContainerConfigError", err.Error())
-			})
+			reason := "CreateContainerConfigError"
+			if errors.As(err, &pullError{}) {
+				reason = "ErrImagePull"
+			}
+			c.edit(func(status *corev1.ContainerStatus) { status.State = waitingState(reason, err.Error()) })
 			call(c.onTried)
 		}
 		return err
@@ -149,7 +151,7 @@ func (c *container) runOnce(ctx context.Context, spec sandbox.ContainerSpec, att
 func wholeSecond() metav1.Time { return metav1.Now().Rfc3339Copy() }
 
 func (c *container) start(ctx context.Context, spec sandbox.ContainerSpec) (*sandbox.Container, error) {
-	if len(c.spec.Command) == 0 {
+	if len(spec.Args) == 0 || len(c.spec.Command) == 0 && spec.Image == "" {
 		return nil, errNoCommand
 	}
 	c.run.node.starts <- struct{}{}

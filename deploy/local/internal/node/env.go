@@ -81,7 +81,7 @@ func (e *environment) expandAll(texts []string) []string {
 func (c *container) environment(ctx context.Context) (*environment, error) {
 	env := &environment{}
 	api := netip.AddrPortFrom(c.run.node.Gateway.Addr(), apiPort)
-	if c.run.pod.Spec.HostNetwork {
+	if c.inHostNetwork() {
 		api = c.run.node.APIServer
 	}
 	env.set("KUBERNETES_SERVICE_HOST", api.Addr().String())

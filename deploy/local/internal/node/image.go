@@ -4,6 +4,7 @@ package node
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -14,20 +15,23 @@ import (
 	"oarlock.dev/oarlock/deploy/local/internal/sandbox"
 )
 
-const helperPath = "/usr/local/bin/oarlock-exec"
+const (
+	execPath = "/usr/local/bin/oarlock-exec"
+	ioPath   = "/usr/local/bin/oarlock-io"
+)
 
 var standardPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 
 // An image is what every container has besides this machine's files, whichever image it names.
 type image struct {
-	// volume is the content of every image volume: the helper, at helperPath.
+	// volume is the content of every image volume: the helpers.
 	volume string
 	path   string
 	mounts []sandbox.Mount
 	links  map[string]string
 }
 
-func newImage(dir, helper string) (*image, error) {
+func newImage(dir, binDir string) (*image, error) {
 	// The user's PATH comes first, so that a command means what it does in their shell.
 	var path []string
 	for _, entry := range slices.Concat(filepath.SplitList(os.Getenv("PATH")), standardPath) {
@@ -42,17 +46,32 @@ func newImage(dir, helper string) (*image, error) {
 		}
 	}
 
-	// A copy, which stays as it is when the helper is rebuilt.
-	installed := filepath.Join(dir, helperPath)
-	if err := os.MkdirAll(filepath.Dir(installed), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Join(dir, filepath.Dir(execPath)), 0o755); err != nil {
 		return nil, err
 	}
-	program, err := os.ReadFile(helper)
-	if errors.Is(err, fs.ErrNotExist) {
-		return i, nil // A step that needs it fails, naming it.
-	} else if err != nil {
-		return nil, err
+	for _, helper := range []string{execPath, ioPath} {
+		// A copy, which stays as it is when the helper is rebuilt.
+		installed := filepath.Join(dir, helper)
+		if err := copyProgram(installed, filepath.Join(binDir, filepath.Base(helper))); errors.Is(err, fs.ErrNotExist) {
+			continue // A step that needs it fails, naming it.
+		} else if err != nil {
+			return nil, err
+		}
+		i.mounts = append(i.mounts, sandbox.Mount{Source: installed, Target: helper, ReadOnly: true})
 	}
-	i.mounts = []sandbox.Mount{{Source: installed, Target: helperPath, ReadOnly: true}}
-	return i, os.WriteFile(installed, program, 0o755)
+	return i, nil
+}
+
+func copyProgram(to, from string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	file, err := os.OpenFile(to, os.O_CREATE|os.O_WRONLY, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, source)
+	return errors.Join(err, file.Close())
 }

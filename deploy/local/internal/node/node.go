@@ -5,14 +5,11 @@ package node
 import (
 	"context"
 	"fmt"
-	"io"
-	"log/slog"
 	"net"
 	"net/netip"
 	"path/filepath"
 	"runtime"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	kuberuntime "k8s.io/apimachinery/pkg/runtime"
@@ -22,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/deploy/local/internal/pki"
+	"oarlock.dev/oarlock/deploy/local/internal/rootfs"
 	"oarlock.dev/oarlock/deploy/local/internal/sandbox"
 )
 
@@ -34,6 +32,8 @@ const (
 	apiPort = 443
 
 	hostIP = "127.0.0.1"
+	// podSocket, in the scratch folder, leads into the pods' network.
+	podSocket = "pods.sock"
 )
 
 // Config is all that a node is told.
@@ -41,8 +41,12 @@ type Config struct {
 	Name string
 	// Dir holds logs and volumes.
 	Dir string
-	// Helper is the path of oarlock-exec, which may be missing.
-	Helper   string
+	// BinDir holds the helpers, which are all that HelperImage stands for. They may be missing.
+	BinDir, HelperImage string
+	// ImageDir, if set, is where other images are pulled to.
+	ImageDir string
+	// Secrets are in every namespace, by name.
+	Secrets  map[string]map[string][]byte
 	Gateway  netip.Prefix
 	Rootless bool
 
@@ -57,6 +61,7 @@ type node struct {
 	client kubernetes.Interface
 	host   *sandbox.Host
 	image  *image
+	images *rootfs.Cache
 	// capacity is what a container without limits may use.
 	capacity corev1.ResourceList
 
@@ -81,6 +86,7 @@ func Start(ctx context.Context, config Config) error {
 	n := &node{
 		Config:   config,
 		capacity: capacity(),
+		images:   &rootfs.Cache{Dir: config.ImageDir},
 		room:     make(chan struct{}, maxPods),
 		starts:   make(chan struct{}, startsPerCPU*runtime.GOMAXPROCS(0)),
 		workers:  map[types.UID]*worker{},
@@ -90,7 +96,7 @@ func Start(ctx context.Context, config Config) error {
 	if n.host, err = sandbox.NewHost(sandbox.Options{Scratch: n.scratch(), Gateway: n.Gateway, Rootless: n.Rootless}); err != nil {
 		return SetupError{err}
 	}
-	if n.image, err = newImage(n.scratch("image"), n.Helper); err != nil {
+	if n.image, err = newImage(n.scratch("image"), n.BinDir); err != nil {
 		return err
 	}
 	n.client, err = kubernetes.NewForConfig(&rest.Config{
@@ -109,7 +115,10 @@ func Start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	go n.forwardToAPIServer(fromPods)
+	go carry(fromPods, n.dialAPIServer)
+	if err := n.servePodNetwork(); err != nil {
+		return err
+	}
 	logPort, err := n.serveLogs()
 	if err != nil {
 		return err
@@ -128,27 +137,8 @@ func (n *node) scratch(names ...string) string {
 func (n *node) podDir(uid types.UID) string   { return filepath.Join(n.Dir, "pods", string(uid)) }
 func (n *node) claimDir(uid types.UID) string { return filepath.Join(n.Dir, "claims", string(uid)) }
 
-// forwardToAPIServer carries pods' connections out of their network. TLS passes through.
-func (n *node) forwardToAPIServer(listener net.Listener) {
-	for {
-		pod, err := listener.Accept()
-		if err != nil {
-			slog.Warn("Cannot accept a pod's connection", "error", err)
-			time.Sleep(time.Second)
-			continue
-		}
-		go func() {
-			defer pod.Close()
-			server, err := net.Dial("tcp", n.APIServer.String())
-			if err != nil {
-				return
-			}
-			// Either side's error means only that the connection has ended.
-			go func() {
-				defer server.Close()
-				_, _ = io.Copy(server, pod)
-			}()
-			_, _ = io.Copy(pod, server)
-		}()
-	}
+// dialAPIServer leads a pod's connection out of its network. TLS passes through.
+func (n *node) dialAPIServer(net.Conn) net.Conn {
+	server, _ := net.Dial("tcp", n.APIServer.String()) // The pod sees its connection close.
+	return server
 }

@@ -61,6 +61,9 @@ func (r *reader) read(ctx context.Context, ref reference) (map[string][]byte, er
 func (r *reader) get(ctx context.Context, ref reference) (map[string][]byte, error) {
 	core := r.node.client.CoreV1()
 	if ref.kind == kindSecret {
+		if data, own := r.node.Secrets[ref.name]; own {
+			return data, nil
+		}
 		secret, err := core.Secrets(r.namespace).Get(ctx, ref.name, metav1.GetOptions{})
 		return secret.Data, err
 	}

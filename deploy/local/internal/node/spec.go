@@ -16,6 +16,7 @@ import (
 
 	"oarlock.dev/oarlock/deploy/local/internal/launch"
 	"oarlock.dev/oarlock/deploy/local/internal/sandbox"
+	"oarlock.dev/oarlock/internal/podnet"
 )
 
 // sandboxSpec works out what a container runs and sees.
@@ -34,8 +35,18 @@ func (c *container) sandboxSpec(ctx context.Context) (sandbox.ContainerSpec, err
 		Dir:    c.spec.WorkingDir,
 		User:   user(pod.Spec.SecurityContext, c.spec.SecurityContext),
 		Mounts: slices.Concat(image.mounts, mounts),
-		Files:  c.run.networkFiles(),
+		Files:  c.run.networkFiles(c.inHostNetwork()),
 		Links:  image.links,
+
+		HostNetwork: c.inHostNetwork(),
+	}
+	if n := c.run.node; c.isTransfer() {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: n.scratch(podSocket), Target: podnet.Socket})
+		env.set(podnet.Env, n.Gateway.Masked().String())
+	} else if n.ImageDir != "" && c.spec.Image != n.HelperImage {
+		if err := c.useImage(ctx, &spec, env); err != nil {
+			return spec, err
+		}
 	}
 	if security := c.spec.SecurityContext; security != nil {
 		spec.ReadOnlyRoot = isTrue(security.ReadOnlyRootFilesystem)
@@ -112,11 +123,11 @@ func hostname(pod *corev1.Pod) string {
 }
 
 // networkFiles returns a pod's files in /etc. The pods' network has no DNS, so the API server's names are in hosts.
-func (r *run) networkFiles() map[string][]byte {
+func (r *run) networkFiles(hostNetwork bool) map[string][]byte {
 	name := hostname(r.pod)
 	hosts := []byte("# Kubernetes-managed hosts file.\n127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n")
 	var resolver []byte
-	if r.pod.Spec.HostNetwork {
+	if hostNetwork {
 		// A host may have neither.
 		hosts, _ = os.ReadFile("/etc/hosts")
 		resolver, _ = os.ReadFile("/etc/resolv.conf")

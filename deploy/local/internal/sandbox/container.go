@@ -33,6 +33,10 @@ type ContainerSpec struct {
 	// Files and Links are laid over the host's, by absolute path.
 	Files map[string][]byte
 	Links map[string]string
+	// Image, if set, is a folder that takes the place of the host's files. It is not written to.
+	Image string
+	// HostNetwork takes the container out of its pod's network.
+	HostNetwork bool
 }
 
 // A Container is a running command.
@@ -41,6 +45,7 @@ type Container struct {
 	process *os.Process
 	command launch.Spec
 	pod     *Pod
+	network *os.File // nil in the host's
 }
 
 // Start starts a container. If it returns no error, the container's program is running.
@@ -54,11 +59,18 @@ func (p *Pod) Start(spec ContainerSpec) (c *Container, err error) {
 			command.Path = filepath.SplitList(path)
 		}
 	}
-	err = inNetwork(p.network, func() error {
+	network, build := p.network, p.host.view.buildRoot
+	if spec.HostNetwork {
+		network = nil
+	}
+	if spec.Image != "" {
+		build = func(spec *ContainerSpec) error { return p.host.view.buildImageRoot(p.host.root, spec) }
+	}
+	err = inNetwork(network, func() error {
 		if err := enterNewRoot(p.host.root, unix.CLONE_NEWUTS); err != nil {
 			return err
 		}
-		if err := cmp.Or(unix.Sethostname([]byte(p.hostname)), p.host.view.buildRoot(&spec)); err != nil {
+		if err := cmp.Or(unix.Sethostname([]byte(p.hostname)), build(&spec)); err != nil {
 			return err
 		}
 		var newPIDs uintptr
@@ -67,7 +79,9 @@ func (p *Pod) Start(spec ContainerSpec) (c *Container, err error) {
 		} else if err := join(p.pause, unix.CLONE_NEWPID); err != nil {
 			return err
 		}
-		c, err = p.launch(command, newPIDs)
+		if c, err = p.launch(command, newPIDs); err == nil {
+			c.network = network
+		}
 		return err
 	})
 	return c, err
@@ -153,7 +167,7 @@ func (c *Container) Exec(ctx context.Context, args []string) error {
 	command := c.command
 	command.Args, command.MountProc = args, false
 	var guest *Container
-	err := inNetwork(c.pod.network, func() (err error) {
+	err := inNetwork(c.network, func() (err error) {
 		const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWPID
 		if err := cmp.Or(unix.Unshare(unix.CLONE_FS), join(c.process, namespaces)); err != nil {
 			return err

@@ -149,11 +149,19 @@ func (h *Host) Listen(port uint16) (listener net.Listener, err error) {
 }
 
 // Dial makes a TCP connection, as the pod's node would, to an address whose host is an IP or "localhost".
-func (p *Pod) Dial(ctx context.Context, address string) (conn net.Conn, err error) {
-	from := p.host.network.namespace
+func (p *Pod) Dial(ctx context.Context, address string) (net.Conn, error) {
 	if p.network == nil {
-		from = nil
+		return dialFrom(ctx, nil, address)
 	}
+	return p.host.Dial(ctx, address)
+}
+
+// Dial makes a TCP connection from the gateway of the pods' network.
+func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
+	return dialFrom(ctx, h.network.namespace, address)
+}
+
+func dialFrom(ctx context.Context, from *os.File, address string) (conn net.Conn, err error) {
 	err = inNetwork(from, func() error {
 		// With no fallback to race, the socket is made on this thread.
 		conn, err = (&net.Dialer{FallbackDelay: -1}).DialContext(ctx, "tcp", address)

@@ -70,7 +70,12 @@ func (v *view) buildRoot(spec *ContainerSpec) error {
 			return err
 		}
 	}
-	if spec.ReadOnlyRoot {
+	return b.finish(mounts, spec.ReadOnlyRoot)
+}
+
+// finish adds the mounts to a root whose files are complete.
+func (b rootBuilder) finish(mounts []Mount, readOnly bool) error {
+	if readOnly {
 		if err := makeReadOnly("."); err != nil {
 			return err
 		}
@@ -98,6 +103,10 @@ func (v *view) mounts(spec *ContainerSpec) []Mount {
 		mount.Target = resolve(mount.Target)
 		mounts = append(mounts, mount)
 	}
+	return outerFirst(mounts)
+}
+
+func outerFirst(mounts []Mount) []Mount {
 	slices.SortStableFunc(mounts, func(a, b Mount) int {
 		return cmp.Compare(strings.Count(a.Target, "/"), strings.Count(b.Target, "/"))
 	})

@@ -1,0 +1,172 @@
+package sweep
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/spec"
+)
+
+const (
+	// A batch's result must fit a termination message, and its job one variable.
+	maxBatch      = 200
+	maxBatchBytes = 96 << 10
+	// maxPrefix leaves room for the rest of a pod's name.
+	maxPrefix = 220
+)
+
+// batch is what one pod deletes. It follows from the workflow alone, whatever has been deleted so far.
+type batch struct {
+	name string
+	// identity has no strategy.
+	identity storage.GC
+	// artifacts are those that are left, with complete locations.
+	artifacts []storage.Artifact
+	// fault is why some location could not be completed.
+	fault error
+
+	size, bytes int
+}
+
+// run is a finished workflow, with what its spec says of artifacts.
+type run struct {
+	*api.Workflow
+	spec       *spec.Workflow
+	repository *storage.Location
+}
+
+func newRun(wf *api.Workflow) *run {
+	text := wf.Spec
+	if stored := wf.Status.StoredWorkflowTemplateSpec; len(stored) > 0 {
+		text = stored
+	}
+	r := &run{Workflow: wf, spec: &spec.Workflow{}}
+	_ = json.Unmarshal(text, r.spec) // What cannot be read asks for no deletion.
+	if ref := wf.Status.ArtifactRepositoryRef; ref != nil {
+		r.repository = ref.Repository.Location()
+	}
+	return r
+}
+
+// collectable returns the artifacts that the workflow's own pods stored, and that have a strategy.
+func (r *run) collectable() (all []storage.Artifact) {
+	for _, id := range slices.Sorted(maps.Keys(r.Status.Nodes)) {
+		n := r.Status.Nodes[id]
+		// What came from a cache is another workflow's.
+		if n.Type != api.TypePod || n.Outputs == nil || n.Memoization != nil && n.Memoization.Hit {
+			continue
+		}
+		for _, a := range n.Outputs.Artifacts {
+			if a.Key() != "" && r.spec.ArtifactGC.StrategyFor(a.GC) != "" {
+				all = append(all, a)
+			}
+		}
+	}
+	return all
+}
+
+// occasion returns the strategy that is due. Deletion also takes what could not be deleted on completion.
+func (r *run) occasion() storage.GCStrategy {
+	if r.DeletionTimestamp != nil {
+		return storage.OnWorkflowDeletion
+	}
+	return storage.OnWorkflowCompletion
+}
+
+// next returns the first batch that is due and has not been tried, or nil.
+func (r *run) next() *batch {
+	var batches []*batch
+	open := map[string]*batch{}
+	for _, a := range r.collectable() {
+		if r.DeletionTimestamp == nil && r.spec.ArtifactGC.StrategyFor(a.GC) != storage.OnWorkflowCompletion {
+			continue
+		}
+		identity := r.identityFor(a.GC)
+		who := encode(identity)
+		target, err := r.target(&a)
+		bytes := len(encode(target))
+		b := open[who]
+		if b == nil || b.size == maxBatch || b.bytes+bytes > maxBatchBytes {
+			b = &batch{name: r.podName(len(batches)), identity: identity}
+			open[who], batches = b, append(batches, b)
+		}
+		if b.size, b.bytes = b.size+1, b.bytes+bytes; !a.Deleted {
+			b.artifacts, b.fault = append(b.artifacts, target), cmp.Or(b.fault, err)
+		}
+	}
+	for _, b := range batches {
+		if len(b.artifacts) > 0 && !r.Status.ArtifactGCStatus.PodsRecouped[b.name] {
+			return b
+		}
+	}
+	return nil
+}
+
+// target returns all that a job needs to know of an artifact.
+func (r *run) target(a *storage.Artifact) (storage.Artifact, error) {
+	location, err := a.Within(r.repository)
+	return storage.Artifact{Location: location, Archive: a.Archive}, err
+}
+
+// identityFor lays an artifact's service account and metadata over the workflow's.
+func (r *run) identityFor(own *storage.GC) storage.GC {
+	identity := storage.GC{PodMetadata: &storage.PodMetadata{Labels: map[string]string{}, Annotations: map[string]string{}}}
+	for _, rule := range []*storage.GC{&cmp.Or(r.spec.ArtifactGC, &spec.ArtifactGC{}).GC, own} {
+		if rule == nil {
+			continue
+		}
+		identity.ServiceAccountName = cmp.Or(rule.ServiceAccountName, identity.ServiceAccountName)
+		if meta := rule.PodMetadata; meta != nil {
+			maps.Copy(identity.PodMetadata.Labels, meta.Labels)
+			maps.Copy(identity.PodMetadata.Annotations, meta.Annotations)
+		}
+	}
+	return identity
+}
+
+// podName differs for each time that the workflow finishes.
+func (r *run) podName(index int) string {
+	occasion := "wfcomp"
+	if r.DeletionTimestamp != nil {
+		occasion = "wfdel"
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %s %d", r.UID, r.Status.FinishedAt.Unix(), r.Annotations[api.AnnotationFinished], index))
+	return fmt.Sprintf("%s-artgc-%s-%s", strings.TrimRight(r.Name[:min(len(r.Name), maxPrefix)], ".-"), occasion, hex.EncodeToString(sum[:5]))
+}
+
+// markDeleted marks each output that lay at one of the places, in whichever node has passed it on.
+func (r *run) markDeleted(places map[string]bool) {
+	mark := func(outputs *api.Outputs) *api.Outputs {
+		marked := outputs
+		for i := range cmp.Or(outputs, &api.Outputs{}).Artifacts {
+			if target, _ := r.target(&outputs.Artifacts[i]); places[encode(target.Location)] {
+				if marked == outputs {
+					marked = new(*outputs)
+					marked.Artifacts = slices.Clone(outputs.Artifacts)
+				}
+				marked.Artifacts[i].Deleted = true
+			}
+		}
+		return marked
+	}
+	r.Status.Outputs = mark(r.Status.Outputs)
+	for id, n := range r.Status.Nodes {
+		if outputs := mark(n.Outputs); outputs != n.Outputs {
+			edited := *n
+			edited.Outputs, r.Status.Nodes[id] = outputs, &edited
+		}
+	}
+}
+
+func encode(v any) string {
+	text, _ := json.Marshal(v) // It was decoded from JSON.
+	return string(text)
+}

@@ -1,0 +1,218 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/job"
+	"oarlock.dev/oarlock/controller/internal/operator"
+	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+const (
+	// A pod is looked at less often as it ages.
+	firstPoll = 500 * time.Millisecond
+	lastPoll  = 30 * time.Second
+	// retryPause follows a request that failed.
+	retryPause = 5 * time.Second
+)
+
+// Sweeper deletes artifacts. Reconcile may be called concurrently, for different workflows.
+type Sweeper struct {
+	API      store.API
+	Offloads operator.Offloads
+	Config   func() *config.Config
+	Now      func() time.Time
+	Log      *slog.Logger
+}
+
+// Concerns reports whether a finished workflow needs a Reconcile. Its metadata is enough.
+func Concerns(wf *store.Object) bool {
+	// The garbage collector would take the pods away, so it goes first.
+	dissolving := wf.DeletionTimestamp != nil && slices.Contains(wf.Finalizers, metav1.FinalizerDeleteDependents)
+	return slices.Contains(wf.Finalizers, api.FinalizerArtifactGC) && wf.Labels[api.LabelCompleted] == "true" && !dissolving
+}
+
+// Reconcile takes a workflow one step on, and returns when to call it again; the zero time means on its next change.
+func (s *Sweeper) Reconcile(ctx context.Context, key store.Key) time.Time {
+	pause, err := s.reconcile(ctx, key)
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsNotFound(err), apierrors.IsAlreadyExists(err):
+		pause = firstPoll
+	case err != nil && ctx.Err() == nil:
+		s.Log.WarnContext(ctx, "Deleting artifacts will be tried again", "namespace", key.Namespace, "workflow", key.Name, "error", err)
+		pause = retryPause
+	case pause == 0:
+		return time.Time{}
+	}
+	return s.Now().Add(pause)
+}
+
+// pass is one Reconcile.
+type pass struct {
+	*Sweeper
+	*run
+	key       store.Key
+	doc       *store.Document
+	offloaded bool
+}
+
+func (s *Sweeper) reconcile(ctx context.Context, key store.Key) (time.Duration, error) {
+	object, err := s.API.Get(ctx, store.Workflows, key.Namespace, key.Name)
+	if apierrors.IsNotFound(err) || err == nil && (object.UID != key.UID || !Concerns(object)) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	p := &pass{Sweeper: s, key: key, doc: store.Decode(object)}
+	if version := p.doc.Workflow.Status.OffloadNodeStatusVersion; version != "" {
+		nodes, err := s.Offloads.LoadNodes(ctx, key, version)
+		if err != nil {
+			return 0, fmt.Errorf("reading offloaded nodes: %w", err)
+		}
+		p.offloaded = true
+		p.doc.Restore(nodes)
+	}
+	p.run = newRun(p.doc.Workflow)
+	status := cmp.Or(p.Status.ArtifactGCStatus, &storage.GCStatus{})
+	if p.Status.ArtifactGCStatus = status; status.PodsRecouped == nil {
+		status.PodsRecouped = map[string]bool{}
+	}
+	if p.doc.Damage != nil {
+		return 0, p.giveUp(ctx, fmt.Errorf("the workflow's status cannot be read: %w", p.doc.Damage))
+	}
+	if b := p.next(); b != nil {
+		return p.advance(ctx, b)
+	}
+	return 0, p.conclude(ctx)
+}
+
+// advance sees a batch's pod through its life. Each write of the workflow brings another Reconcile.
+func (p *pass) advance(ctx context.Context, b *batch) (time.Duration, error) {
+	current, err := p.API.GetPod(ctx, p.Namespace, b.name)
+	if apierrors.IsNotFound(err) {
+		var built *corev1.Pod
+		if err = b.fault; err == nil {
+			built, err = pod.Collector(p.Workflow, p.spec, p.Config(), b.name, b.identity, b.artifacts)
+		}
+		if err != nil {
+			return 0, p.record(ctx, b, job.Deletion{Error: err.Error()})
+		}
+		if current, err = p.API.CreatePod(ctx, built); apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+			return lastPoll, p.giveUp(ctx, fmt.Errorf("creating pod %s: %w", b.name, err))
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	if !metav1.IsControlledBy(current, p.Workflow) {
+		return 0, p.record(ctx, b, job.Deletion{Error: "the name " + b.name + " is taken by another pod"})
+	}
+	if result, ended := pod.Collected(current); ended {
+		if err := p.record(ctx, b, result); err != nil || result.Error != "" {
+			return 0, err // A pod that failed stays for its log.
+		}
+		return 0, p.API.DeletePod(ctx, current, metav1.DeleteOptions{})
+	}
+	if slices.Contains(current.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: api.SchedulingGate}) {
+		p.Status.ArtifactGCStatus.PodsRecouped[b.name] = false
+		if err = p.commit(ctx); err == nil {
+			_, err = p.API.PatchPod(ctx, current, store.PodChange{Ungate: true})
+		}
+	}
+	return min(max(p.Now().Sub(current.CreationTimestamp.Time)/5, firstPoll), lastPoll), err
+}
+
+// record commits what has come of a batch.
+func (p *pass) record(ctx context.Context, b *batch, result job.Deletion) error {
+	gone := map[string]bool{}
+	for i := range min(len(result.Done), len(b.artifacts)) {
+		if result.Done[i] == '1' {
+			gone[encode(b.artifacts[i].Location)] = true
+		}
+	}
+	p.markDeleted(gone)
+	if result.Error != "" {
+		p.setError(fmt.Sprintf("Artifact Garbage Collection failed for strategy %s, pod %s: %s", p.occasion(), b.name, result.Error))
+	}
+	p.Status.ArtifactGCStatus.PodsRecouped[b.name] = true
+	return p.commit(ctx)
+}
+
+// giveUp shows why nothing can be deleted for now. The workflow may still go if it asks to, or if its namespace is going.
+func (p *pass) giveUp(ctx context.Context, cause error) error {
+	changed := p.setError("Artifact Garbage Collection failed: " + cause.Error())
+	if p.DeletionTimestamp != nil && p.forced() || apierrors.HasStatusCause(cause, corev1.NamespaceTerminatingCause) {
+		changed = p.release()
+	}
+	if !changed {
+		return nil
+	}
+	return p.commit(ctx)
+}
+
+// conclude notes that all that was due has been tried, and lets the workflow go if nothing is left to keep it for.
+func (p *pass) conclude(ctx context.Context) error {
+	status := p.Status.ArtifactGCStatus
+	changed := !status.StrategiesProcessed[p.occasion()]
+	status.StrategiesProcessed = map[storage.GCStrategy]bool{storage.OnWorkflowCompletion: true, p.occasion(): true}
+	kept := slices.ContainsFunc(p.collectable(), func(a storage.Artifact) bool {
+		awaited := p.DeletionTimestamp == nil && p.spec.ArtifactGC.StrategyFor(a.GC) == storage.OnWorkflowDeletion
+		return !a.Deleted && (awaited || !p.forced())
+	})
+	if !kept {
+		changed = p.release()
+	}
+	if !changed {
+		return nil
+	}
+	return p.commit(ctx)
+}
+
+func (p *pass) forced() bool {
+	return cmp.Or(p.spec.ArtifactGC, &spec.ArtifactGC{}).ForceFinalizerRemoval
+}
+
+func (p *pass) release() (changed bool) {
+	p.Finalizers = slices.DeleteFunc(p.Finalizers, func(name string) bool { return name == api.FinalizerArtifactGC })
+	return true
+}
+
+func (p *pass) setError(message string) (changed bool) {
+	condition := api.Condition{Type: api.ConditionArtifactGCError, Status: metav1.ConditionTrue, Message: message}
+	if slices.Contains(p.Status.Conditions, condition) {
+		return false
+	}
+	others := slices.DeleteFunc(p.Status.Conditions, func(c api.Condition) bool { return c.Type == condition.Type })
+	p.Status.Conditions = append(others, condition)
+	return true
+}
+
+// commit writes the workflow, on the condition of the version that was read.
+func (p *pass) commit(ctx context.Context) error {
+	encoding, err := p.encode(ctx)
+	if err == nil {
+		_, err = p.API.PutWorkflow(ctx, p.key, encoding.JSON)
+	}
+	return err
+}
+
+func (p *pass) encode(ctx context.Context) (store.Encoding, error) {
+	if !p.offloaded || p.doc.Damage != nil {
+		return p.doc.Encode()
+	}
+	return p.doc.EncodeOffloaded(func(nodes []byte) (string, error) { return p.Offloads.SaveNodes(ctx, p.key, nodes) })
+}

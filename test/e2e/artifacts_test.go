@@ -1,0 +1,270 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/rig"
+	"oarlock.dev/oarlock/test/internal/witness"
+)
+
+// withStore starts a test whose namespace can use the cluster's default repository.
+func withStore(t *testing.T) *rig.Namespace {
+	t.Helper()
+	ns := sideBySide(t)
+	if !cluster.Embedded() {
+		putSecret(t, ns, "my-minio-cred", map[string]string{"accesskey": "admin", "secretkey": "password"})
+	}
+	return ns
+}
+
+func putSecret(t *testing.T, ns *rig.Namespace, name string, data map[string]string) {
+	t.Helper()
+	_, err := cluster.Kube.CoreV1().Secrets(ns.Name).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: data}, metav1.CreateOptions{})
+	rig.Check(t, err)
+}
+
+func putConfigMap(t *testing.T, ns *rig.Namespace, meta metav1.ObjectMeta, data map[string]string) {
+	t.Helper()
+	_, err := cluster.Kube.CoreV1().ConfigMaps(ns.Name).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: meta, Data: data}, metav1.CreateOptions{})
+	rig.Check(t, err)
+}
+
+func inputs(artifacts ...string) string {
+	return "inputs: {artifacts: [" + strings.Join(artifacts, ", ") + "]}"
+}
+func outputs(artifacts ...string) string {
+	return "outputs: {artifacts: [" + strings.Join(artifacts, ", ") + "]}"
+}
+func hands(artifacts ...string) string {
+	return "arguments: {artifacts: [" + strings.Join(artifacts, ", ") + "]}"
+}
+
+// from passes on a step's output under the same name.
+func from(step, name string) string {
+	return fmt.Sprintf("{name: %s, from: '{{@.%s.outputs.artifacts.%[1]s}}'}", name, step)
+}
+
+func artifact(n *api.Node, name string) *storage.Artifact {
+	if n.Outputs == nil {
+		return nil
+	}
+	return storage.Find(n.Outputs.Artifacts, name)
+}
+
+func TestArtifactsPassBetweenSteps(t *testing.T) {
+	for kind, chain := range chains {
+		t.Run(kind, func(t *testing.T) {
+			ns := withStore(t)
+			name := ns.Submit("pass", "",
+				chain("make", "use, "+hands(from("make", "file"), from("make", "tree"), from("make", "zipped"), from("make", "mounted"), from("make", "never"),
+					"{name: part, from: '{{@.make.outputs.artifacts.bare}}', subPath: sub/b}",
+					`{name: chosen, fromExpression: "1 > 2 ? @.make.outputs.artifacts.tree : @['make'].outputs.artifacts.file"}`,
+					"{name: global, from: '{{workflow.outputs.artifacts.shared}}'}")),
+				rig.Shell("make", "echo one >{{outputs.artifacts.file.path}}; mkdir -p /tmp/d/sub; echo two >/tmp/d/sub/b; ln -s sub/b /tmp/d/link; echo three >/marks/m",
+					outputs("{name: file, path: /tmp/f, globalName: shared}", "{name: tree, path: /tmp/d}", "{name: zipped, path: /tmp/d/sub, archive: {zip: {}}}",
+						"{name: bare, path: /tmp/d, archive: {none: {}}}", "{name: mounted, path: /marks/m}", "{name: never, path: /tmp/never, optional: true}")),
+				rig.Shell("use", `cd /in; test "$(cat {{inputs.artifacts.file.path}} tree/link zipped/b /marks/in/m part chosen global raw | xargs)" = "one two two three two one one four" && test -x raw -a ! -e never`,
+					inputs("{name: file, path: /in/file}", "{name: tree, path: /in/tree}", "{name: zipped, path: /in/zipped}", "{name: mounted, path: /marks/in/m}",
+						"{name: part, path: /in/part}", "{name: chosen, path: /in/chosen}", "{name: global, path: /in/global}",
+						"{name: never, path: /in/never, optional: true}", "{name: raw, path: /in/raw, mode: 493, raw: {data: four}}")))
+			wf := ns.Expect(name, api.Succeeded)
+			if a := artifact(wf.Node("make"), "file"); a == nil || a.Complete() || !strings.HasSuffix(a.Key(), "/file.tgz") {
+				t.Errorf("the output is recorded as %+v, want a bare key", a)
+			}
+			if ref := wf.Status.ArtifactRepositoryRef; ref == nil || !ref.Default || !ref.Repository.Location().Complete() {
+				t.Errorf("the repository is recorded as %+v", ref)
+			}
+		})
+	}
+}
+
+func TestArtifactsLeaveNestedTemplatesAndReachHooks(t *testing.T) {
+	ns := withStore(t)
+	check := rig.Shell("use", `test "$(cat /tmp/in)" = one`, inputs("{name: file, path: /tmp/in}"))
+	name := ns.Submit("nested", "arguments: {artifacts: [{name: seed, raw: {data: one}}]}",
+		"{name: main, "+inputs("{name: seed}")+", steps: [[{name: inner, template: inner, "+hands("{name: seed, from: '{{inputs.artifacts.seed}}'}")+
+			", hooks: {exit: {template: use, "+hands("{name: file, from: '{{steps.inner.outputs.artifacts.file}}'}")+"}}}]]}",
+		"{name: inner, "+inputs("{name: seed}")+", dag: {tasks: [{name: copy, template: copy, "+hands("{name: seed, from: '{{inputs.artifacts.seed}}'}")+
+			"}, {name: skipped, template: copy, when: 'false', "+hands("{name: seed, raw: {data: x}}")+"}]}, "+
+			outputs("{name: file, from: '{{tasks.copy.outputs.artifacts.file}}'}", "{name: none, from: '{{tasks.skipped.outputs.artifacts.file}}'}")+"}",
+		rig.Shell("copy", "cp /tmp/seed /tmp/file; "+rig.FailOnce, inputs("{name: seed, path: /tmp/seed}"), outputs("{name: file, path: /tmp/file}"), "retryStrategy: {limit: 1}"),
+		check)
+	wf := ns.Expect(name, api.Succeeded)
+	ns.ExpectRuns(name, rig.Runs{"copy": 2, "use": 1})
+	if hook := wf.Node("inner.onExit"); hook.Phase != api.Succeeded || artifact(wf.Node("inner"), "none") != nil {
+		t.Error(ns.Describe(name))
+	}
+}
+
+// A step that fails keeps its log too, and so does one of a namespace whose repository asks for every log.
+func TestArchivedLogs(t *testing.T) {
+	ns := withStore(t)
+	name := ns.Submit("logs", "archiveLogs: true", steps("talk, continueOn: {failed: true}", "read, "+hands(from("talk", "main-logs"))),
+		rig.Shell("talk", "echo out; echo err >&2; exit 3"),
+		rig.Shell("read", `test "$(sort /tmp/log | xargs)" = "err out"`, inputs("{name: main-logs, path: /tmp/log}"), "archiveLocation: {archiveLogs: false}"))
+	wf := ns.Expect(name, api.Succeeded)
+	expectText(t, "the message", wf.Node("talk").Message, "main: Error (exit code 3)")
+	if artifact(wf.Node("read"), "main-logs") != nil {
+		t.Error("the template's own archiveLogs did not win")
+	}
+
+	repository := *wf.Status.ArtifactRepositoryRef.Repository
+	repository.ArchiveLogs, repository.S3 = new(true), new(*repository.S3)
+	repository.S3.KeyFormat = ns.Name + "/own/{{workflow.name}}"
+	putConfigMap(t, ns, metav1.ObjectMeta{Name: storage.RepositoriesConfigMap, Annotations: map[string]string{storage.AnnotationDefaultRepository: "own"}},
+		map[string]string{"own": asJSON(t, repository)})
+	wf = ns.Expect(ns.Submit("own", "", rig.Shell("main", "echo >/tmp/f", outputs("{name: f, path: /tmp/f}"))), api.Succeeded)
+	if log := artifact(wf.Node("own"), "main-logs"); log == nil || log.Key() != ns.Name+"/own/own/main.log" {
+		t.Errorf("the log is recorded as %+v", log)
+	}
+	wf = ns.Expect(ns.Submit("unknown", "artifactRepositoryRef: {key: other}", instant), api.Error)
+	expectText(t, "the message", wf.Status.Message, "failed to resolve artifact repository")
+}
+
+func TestAStoreThatFailsEndsTheNodeInError(t *testing.T) {
+	const closed = "endpoint: '127.0.0.1:1', insecure: true, bucket: bucket, key: k, region: r"
+	keys := func(secret string) string {
+		return fmt.Sprintf("accessKeySecret: {name: %s, key: k}, secretKeySecret: {name: %[1]s, key: k}", secret)
+	}
+	impatient := func(container string) string {
+		list := map[string]string{"init": "initContainers", "wait": "containers"}[container]
+		return fmt.Sprintf(`podSpecPatch: '{%s: [{name: %s, env: [{name: EXECUTOR_RETRY_BACKOFF_STEPS, value: "1"}]}]}'`, list, container)
+	}
+	ns := withStore(t)
+	putSecret(t, ns, "keys", map[string]string{"k": "v"})
+	cases := map[string]struct{ fields, cause string }{
+		"down-out":  {outputs("{name: a, path: /tmp/a, s3: {"+closed+", "+keys("keys")+"}}") + ", " + impatient("wait"), "connection refused"},
+		"down-in":   {inputs("{name: a, path: /tmp/b, s3: {"+closed+", "+keys("keys")+"}}") + ", " + impatient("init"), "connection refused"},
+		"no-secret": {outputs("{name: a, path: /tmp/a, s3: {" + closed + ", " + keys("missing") + "}}"), "missing"},
+		"no-object": {inputs("{name: a, path: /tmp/b, s3: {key: no/such/key}}"), "artifact a failed to load"},
+		"no-file":   {outputs("{name: a, path: /tmp/none}"), "no such file or directory"},
+	}
+	for name, c := range cases {
+		ns.Submit(name, "", rig.Shell("main", "echo >/tmp/a", c.fields))
+	}
+	for name, c := range cases {
+		n := ns.Expect(name, api.Error).Node(name)
+		if expectText(t, name, n.Message, c.cause); artifact(n, "a") != nil {
+			t.Errorf("%s records an artifact that was not stored", name)
+		}
+	}
+}
+
+func TestArtifactGC(t *testing.T) {
+	ns := withStore(t)
+	stored := func(wf witness.Workflow) (names []string) {
+		for _, a := range wf.Node("make").Outputs.Artifacts {
+			if cluster.Embedded() && len(cluster.StoredKeys(t, a.Key())) > 0 || !cluster.Embedded() && !a.Deleted {
+				names = append(names, a.Name)
+			}
+		}
+		return names
+	}
+	gone := func(name string) {
+		rig.Await(t, "the deletion of "+name, func() bool {
+			_, err := ns.WorkflowAPI.Get(t.Context(), name, metav1.GetOptions{})
+			return err != nil
+		})
+	}
+	maker := rig.Shell("make", "mkdir /tmp/d; echo | tee /tmp/d/a /tmp/d/b /tmp/f", outputs(
+		"{name: early, path: /tmp/d, archive: {none: {}}, artifactGC: {strategy: OnWorkflowCompletion}}",
+		"{name: late, path: /tmp/f}", "{name: kept, path: /tmp/f, artifactGC: {strategy: Never}}"))
+	const onDeletion = "artifactGC: {strategy: OnWorkflowDeletion}"
+	ns.Submit("finished", onDeletion, steps("make"), maker)
+	ns.Submit("running", onDeletion, steps("make", "hold"), maker, rig.Shell("hold", rig.Sleep))
+	ns.Submit("refused", "artifactGC: {strategy: OnWorkflowCompletion, serviceAccountName: missing, forceFinalizerRemoval: true}", steps("make"), maker)
+
+	wf := ns.Await("finished", "the first deletion", func(wf witness.Workflow) bool {
+		return wf.Status.ArtifactGCStatus != nil && wf.Status.ArtifactGCStatus.StrategiesProcessed[storage.OnWorkflowCompletion]
+	})
+	if got := stored(wf); !slices.Equal(got, []string{"late", "kept"}) || !artifact(wf.Node("make"), "early").Deleted {
+		t.Errorf("after completion the store has %q", got)
+	}
+	awaitAlive(ns, "running", "hold")
+	for _, name := range []string{"finished", "running"} {
+		ns.Do(name, client.Action{Verb: client.Delete})
+	}
+	for _, name := range []string{"finished", "running"} {
+		if gone(name); cluster.Embedded() && !slices.Equal(stored(ns.Workflow(name)), []string{"kept"}) {
+			t.Errorf("after the deletion of %s the store has %q", name, stored(ns.Workflow(name)))
+		}
+	}
+	ns.Await("refused", "the condition", func(wf witness.Workflow) bool {
+		return slices.ContainsFunc(wf.Status.Conditions, func(c api.Condition) bool {
+			return c.Type == api.ConditionArtifactGCError && strings.Contains(c.Message, "missing")
+		})
+	})
+	ns.Do("refused", client.Action{Verb: client.Delete})
+	gone("refused")
+}
+
+// On a real kubelet the artifact is 1 GiB, and the kernel kills a helper that takes more than 64 MiB.
+func TestArgoServerServesALargeArtifactAndItsLog(t *testing.T) {
+	program(t, "OARLOCK_TEST_ARGO")
+	if cluster.Embedded() {
+		t.Skip("this needs a kubelet that enforces limits")
+	}
+	const size, limit = 1 << 30, "resources: {limits: {memory: 64Mi}}"
+	ns := withStore(t)
+	name := ns.Submit("large", "archiveLogs: true, podGC: {strategy: OnPodCompletion, deleteDelayDuration: 0s}, "+
+		"podSpecPatch: '{initContainers: [{name: init, "+limit+"}], containers: [{name: wait, "+limit+"}]}'",
+		steps("make", "use, "+hands(from("make", "big"))),
+		rig.Shell("make", fmt.Sprintf("echo hello; head -c %d /dev/urandom >/tmp/big; md5sum </tmp/big >/marks/sum", size), outputs("{name: big, path: /tmp/big, archive: {none: {}}}")),
+		rig.Shell("use", "md5sum </tmp/big | cmp - /marks/sum", inputs("{name: big, path: /tmp/big}")))
+	wf := ns.Expect(name, api.Succeeded)
+	awaitNoPods(ns, name)
+	for _, p := range ns.Pods(name) {
+		for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
+			t.Logf("%s of %s took %s", c.Name, p.Name, c.State.Terminated.FinishedAt.Sub(c.State.Terminated.StartedAt.Time))
+		}
+	}
+
+	address, token := argoServerAsAdmin(t, ns)
+	fetch := func(what string, into io.Writer) int64 {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet,
+			fmt.Sprintf("http://%s/artifact-files/%s/workflows/%s/%s/outputs/%s", address, ns.Name, name, wf.Node("make").ID, what), nil)
+		rig.Check(t, err)
+		request.Header.Set("Authorization", "Bearer "+token)
+		response, err := http.DefaultClient.Do(request)
+		rig.Check(t, err)
+		defer response.Body.Close()
+		n, err := io.Copy(into, response.Body)
+		rig.Check(t, err)
+		return n
+	}
+	var log strings.Builder
+	if fetch("main-logs", &log); log.String() != "hello\n" {
+		t.Errorf("the log is %q", &log)
+	}
+	if got := fetch("big", io.Discard); got != size {
+		t.Errorf("the artifact has %d bytes, want %d", got, size)
+	}
+}
+
+// argoServerAsAdmin starts Argo Server, and returns a token that may do anything in the namespace.
+func argoServerAsAdmin(t *testing.T, ns *rig.Namespace) (address, token string) {
+	address = strings.TrimPrefix(argoServer(t)[0], "ARGO_SERVER=")
+	empower(t, ns, "reader", "*")
+	reply, err := cluster.Kube.CoreV1().ServiceAccounts(ns.Name).CreateToken(t.Context(), "reader", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	rig.Check(t, err)
+	return address, reply.Status.Token
+}
+
+func asJSON(t *testing.T, v any) string {
+	text, err := json.Marshal(v)
+	rig.Check(t, err)
+	return string(text)
+}
