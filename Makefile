@@ -31,7 +31,7 @@ test: build
 FIRST := 0
 SEEDS := 100000
 simulate:
-	go test -count=1 -v -cpu 1 -timeout 0 -run TestSeeds ./test/simulation -first $(FIRST) -seeds $(SEEDS)
+	go test -count=1 -v -timeout 0 ./test/simulation -first $(FIRST) -seeds $(SEEDS) -replays 500
 
 # Removes each safeguard in turn, and prints the check that then fails.
 mutants:

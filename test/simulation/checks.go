@@ -195,6 +195,15 @@ func (w *world) checkLease(f *flight) {
 	}
 }
 
+// leaseChanged notes that a term has begun or ended. A replica's next one knows nothing of what it wrote before.
+func (w *world) leaseChanged(c kube.Change) {
+	for _, s := range w.stories {
+		if s.writer == c.User && strings.HasPrefix(c.Name, shardLeases) {
+			s.writer = ""
+		}
+	}
+}
+
 // checkConflict judges a refused write to a workflow.
 func (w *world) checkConflict(user, method string, key kube.Key) {
 	s := w.stories[w.api.Get(key).GetUID()]

@@ -134,7 +134,7 @@ func (w *world) strikeServers(incident Fault, victim *process) {
 		w.restartAPI()
 	case epochsForgotten:
 		for _, lease := range w.api.All(kube.Leases) {
-			if strings.HasPrefix(lease.GetName(), "oarlock-shard-") {
+			if strings.HasPrefix(lease.GetName(), shardLeases) {
 				w.must(nil, w.api.Delete(administrator, kube.KeyOf(kube.Leases, lease), metav1.DeleteOptions{}))
 			}
 		}

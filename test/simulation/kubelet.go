@@ -78,7 +78,7 @@ func (w *world) podChanged(c kube.Change) {
 		s := w.stories[p.OwnerReferences[0].UID]
 		l := &life{key: c.Key, pod: p, shard: p.Labels[api.LabelShard], story: s, retries: s.retries, result: generate.Predict(p.Spec.Containers[0].Env)}
 		w.lives[p.UID], s.lives = l, append(s.lives, l)
-		w.planMishap(l)
+		w.planMishap(l, podDeleted, podErased)
 	}
 	l := w.lives[p.UID]
 	was := l.pod
@@ -103,6 +103,7 @@ func (w *world) notice(l *life, p *corev1.Pod, removed bool) {
 	if l.generation = max(l.generation, p.Generation); l.admitted.IsZero() {
 		l.admitted = kube.Now()
 		w.after(w.kubeletLag(), func() { w.start(l) })
+		w.planMishap(l, podEvicted, podDrained, nodeLost)
 	}
 	if removed || p.DeletionTimestamp != nil {
 		l.deleted = true

@@ -12,16 +12,15 @@ import (
 	"oarlock.dev/oarlock/test/simulation/internal/kube"
 )
 
-// planMishap decides whether the cluster or a person will take a new pod away, and when.
-func (w *world) planMishap(l *life) {
-	faults := slices.DeleteFunc(slices.Clone(w.plan.Pods), func(f Fault) bool { return f == podCollected })
+// planMishap decides whether a person will take a new pod away or, once it is on a node, the cluster will.
+func (w *world) planMishap(l *life, kinds ...Fault) {
+	faults := slices.DeleteFunc(kinds, func(f Fault) bool { return !slices.Contains(w.plan.Pods, f) })
 	if len(faults) == 0 || !w.chance(mishapRate) {
 		return
 	}
 	fault := pick(w.dice, faults...)
 	w.after(w.between(w.plan.Latency/10, 2*w.plan.StepTime+10*w.plan.Latency), func() {
-		onNode := !l.admitted.IsZero() && !l.final
-		if !l.removed && (onNode || fault == podDeleted || fault == podErased) {
+		if !l.removed && (!l.final && !l.lost || fault == podDeleted || fault == podErased) {
 			w.noteFault(fault, l.key.Name)
 			l.story.disturbed[l.nodeID()] = true
 			w.strikePod(fault, l)

@@ -136,6 +136,9 @@ func (w *world) send(f *flight) {
 		f.travel()
 		return
 	}
+	if w.plan.neglects(f.what) {
+		return
+	}
 	w.checkLease(f)
 	wasAwake := !time.Now().Before(f.pausedUntil)
 	if !w.strikeIncident(f) {

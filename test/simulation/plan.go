@@ -2,7 +2,10 @@ package simulation
 
 import (
 	"slices"
+	"strings"
 	"time"
+
+	"oarlock.dev/oarlock/test/simulation/internal/kube"
 )
 
 // A Fault is one kind of thing that goes wrong.
@@ -93,20 +96,44 @@ type plan struct {
 	LargeOutputs bool
 	// RestartsPods turns failedPodRestart on.
 	RestartsPods bool
+	// Expires gives the workflows a time to live.
+	Expires bool
+	// Lean runs never answer the lists that have no bearing on their workload, which would be a third of their cost.
+	Lean bool
 }
 
 // How many runs in a hundred are of each special kind. The rest are of one small workflow: most
 // mistakes in a protocol show with two steps and two owners, at a fraction of the cost.
-const largeRuns, cronRuns, contestRuns = 6, 5, 12
+const largeRuns, cronRuns, contestRuns = 3, 4, 10
+
+// neglects reports whether a run leaves a replica's request unanswered for ever.
+func (p plan) neglects(what string) bool {
+	verb, rest, _ := strings.Cut(what, " ")
+	switch resource, selector, _ := strings.Cut(rest, " "); {
+	case !p.Lean:
+		return false
+	case verb == "WATCH":
+		return resource == "namespaces" || resource == kube.ConfigMaps
+	case verb != "LIST":
+		return false
+	case resource == kube.CronWorkflows:
+		return !p.Cron
+	case resource == kube.Workflows:
+		return selector == "" && !p.Cron && !p.Expires // The collection of finished ones begins with this.
+	default:
+		return strings.HasSuffix(resource, "workflowtemplates")
+	}
+}
 
 func newPlan(d dice) plan {
 	p := plan{
-		Replicas: pick(d, 1, 1, 2), Shards: 1, Users: 1, Steps: pick(d, 1, 2, 2), Whims: pick(d, 0, 0, 0, 1, 1),
+		Replicas: pick(d, 1, 1, 1, 2), Shards: 1, Users: 1, Steps: pick(d, 1, 2), Whims: pick(d, 0, 0, 0, 1, 1),
 		Latency:  pick(d, time.Millisecond, 5*time.Millisecond, 40*time.Millisecond),
 		StepTime: pick(d, 20*time.Millisecond, 300*time.Millisecond, 3*time.Second),
 		Requests: some(d, 25, requestFaults...), Watches: some(d, 30, watchFaults...), Pods: some(d, 15, podFaults...),
 		Rate: pick(d, 5, 15, 40), Budget: pick(d, 2, 5, 12),
 		Endless: d.chance(70), Mended: d.chance(60), LargeOutputs: d.chance(20), RestartsPods: d.chance(30),
+		Expires: d.chance(5), Lean: d.chance(95),
 	}
 	switch kind := d.IntN(100); {
 	case kind < cronRuns:

@@ -19,6 +19,8 @@ import (
 
 const (
 	argoConfigMap = "workflow-controller-configmap"
+	// shardLeases is how the names of the shards' Leases begin.
+	shardLeases = "oarlock-shard-"
 	// leaseSeconds is what the replicas ask of etcd.
 	leaseSeconds = 4
 )

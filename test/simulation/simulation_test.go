@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -16,12 +17,13 @@ import (
 )
 
 // fixedSeeds take about a minute.
-const fixedSeeds = 2000
+const fixedSeeds = 3000
 
 var (
 	first    = flag.Uint64("first", 0, "the first seed to run")
 	seeds    = flag.Uint64("seeds", fixedSeeds, "how many seeds to run")
 	failures = flag.Int("failures", 1, "after how many failures to stop")
+	replays  = flag.Uint64("replays", 0, "how many of the seeds to run twice, and compare")
 	trace    = flag.Bool("trace", false, "print each run's whole trace")
 )
 
@@ -33,6 +35,8 @@ func TestMain(m *testing.M) {
 	utilruntime.ErrorHandlers = nil
 	// Little outlives a run, so at the default setting a third of the time goes on collecting.
 	debug.SetGCPercent(1000)
+	// One thing happens at a time, so a second core would only be woken and put to sleep.
+	runtime.GOMAXPROCS(1)
 	os.Exit(m.Run())
 }
 
@@ -67,10 +71,27 @@ func TestSeeds(t *testing.T) {
 		summary = append(summary, fmt.Sprint(what, " ", counts[what]))
 	}
 	t.Logf("seeds %d to %d: %s", *first, *first+*seeds-1, strings.Join(summary, ", "))
+	if *seeds >= fixedSeeds {
+		expectCoverage(t, counts)
+	}
 }
 
+// expectCoverage fails if a fault never struck, or a check never had anything to judge.
+func expectCoverage(t *testing.T, counts map[string]int) {
+	judged := []Fault{stepsRun, permitsUsed, slotsStarted, workflowsCollected, haltsTimed}
+	for _, what := range slices.Concat(requestFaults, watchFaults, incidents, podFaults, judged) {
+		if counts[string(what)] == 0 {
+			t.Errorf("no seed had %q", what)
+		}
+	}
+}
+
+// The seeds prove the same whether or not they replay, so only a long run insists on it.
 func TestASeedReplaysExactly(t *testing.T) {
-	for seed := *first; seed < *first+max(1, *seeds/20); seed++ {
+	if *replays == 0 {
+		t.Skip("run `make simulate`, or give -replays")
+	}
+	for seed := *first; seed < *first+*replays; seed++ {
 		once, again := strings.Split(Run(t, seed).Trace.String(), "\n"), strings.Split(Run(t, seed).Trace.String(), "\n")
 		for i := range min(len(once), len(again)) {
 			if once[i] != again[i] {

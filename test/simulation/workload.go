@@ -63,7 +63,7 @@ func (w *world) podGC() string {
 }
 
 func (w *world) ttl() string {
-	if w.chance(95) {
+	if !w.plan.Expires {
 		return ""
 	}
 	return fmt.Sprintf(`"ttlStrategy":{"secondsAfterCompletion":%d},`, w.IntN(2))

@@ -165,6 +165,8 @@ func (w *world) changed(c kube.Change) {
 		w.cronChanged(c)
 	case kube.Pods:
 		w.podChanged(c)
+	case kube.Leases:
+		w.leaseChanged(c)
 	}
 	w.collectGarbage(c)
 	if c.Before == nil || c.After == nil {
