@@ -1,5 +1,5 @@
-// Package mutants shows that the checks can fail. It builds the simulation once for each
-// safeguard, with that safeguard edited out of a copy of the source, and expects a seed to fail.
+// Package mutants shows that the checks can fail. It builds the simulation from a copy of the source
+// in which each safeguard has a switch, turns them off one at a time, and expects a seed to fail.
 //
 // `make mutants` runs them. A plain test only makes sure that each edit still applies.
 package mutants

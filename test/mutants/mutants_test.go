@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	hunt  = flag.Bool("hunt", false, "build each mutant, and run the checks on it")
+	hunt  = flag.Bool("hunt", false, "run the checks on each mutant")
 	seeds = flag.String("seeds", "20000", "how many seeds may pass before a mutant counts as missed")
 )
 
@@ -26,64 +26,100 @@ type mutant struct {
 	test string
 }
 
-// An edit replaces the one occurrence of old in a file.
+// An edit replaces the one occurrence of old in a file. In new, SAME stands for old, and REMOVED
+// for whether the safeguard is. So one build serves for all.
 type edit struct{ file, old, new string }
+
+// switchVariable names the safeguard that is removed.
+const switchVariable = "OARLOCK_MUTANT"
 
 var brokenPromise = regexp.MustCompile(`seed (\d+) broke ([^:]+):`)
 
 func TestEachMutantIsCaught(t *testing.T) {
 	root, err := filepath.Abs("../..")
 	check(t, err)
+	b := &builder{root: root, folder: t.TempDir()}
+	b.writeOverlay(t)
+	if !*hunt {
+		return
+	}
 	for _, m := range mutants {
-		t.Run(m.safeguard, func(t *testing.T) {
-			overlay := m.overlay(t, root)
-			if *hunt {
-				fmt.Printf("%-42s %s\n", m.safeguard, m.catch(t, root, overlay))
-			}
-		})
+		t.Run(m.safeguard, func(t *testing.T) { fmt.Printf("%-42s %s\n", m.safeguard, b.catch(t, m)) })
 	}
 }
 
-// overlay writes the edited files, and returns the path of the list of them that the go command takes.
-func (m mutant) overlay(t *testing.T, root string) string {
-	folder, copies := t.TempDir(), map[string]string{}
-	for i, e := range m.edits {
-		original := filepath.Join(root, e.file)
-		text, err := os.ReadFile(cmp.Or(copies[original], original))
-		check(t, err)
-		if n := strings.Count(string(text), e.old); n != 1 {
-			t.Fatalf("%s has %q %d times, not once: bring this mutant up to date in catalogue_test.go", e.file, e.old, n)
+// A builder makes test programs, in its folder, from the edited source.
+type builder struct{ root, folder string }
+
+func (b *builder) overlay() string { return filepath.Join(b.folder, "overlay.json") }
+
+// writeOverlay writes the edited files, and the list of them that the go command takes.
+func (b *builder) writeOverlay(t *testing.T) {
+	texts := map[string]string{}
+	for _, m := range mutants {
+		for _, e := range m.edits {
+			path := filepath.Join(b.root, e.file)
+			original, err := os.ReadFile(path)
+			check(t, err)
+			text := cmp.Or(texts[path], string(original))
+			if n := strings.Count(text, e.old); n != 1 {
+				t.Fatalf("%s has %q %d times, not once: bring %q up to date in catalogue_test.go", e.file, e.old, n, m.safeguard)
+			}
+			switched := strings.NewReplacer("SAME", e.old, "REMOVED", fmt.Sprintf("(removedSafeguard == %q)", m.safeguard)).Replace(e.new)
+			texts[path] = strings.Replace(text, e.old, switched, 1)
+			folder := filepath.Dir(path)
+			texts[filepath.Join(folder, "mutant.go")] = fmt.Sprintf(`package %s; import "os"; var removedSafeguard = os.Getenv(%q)`, filepath.Base(folder), switchVariable)
 		}
-		copies[original] = filepath.Join(folder, fmt.Sprint(i, ".go"))
-		check(t, os.WriteFile(copies[original], []byte(strings.Replace(string(text), e.old, e.new, 1)), 0o600))
+	}
+	copies := map[string]string{}
+	for path, text := range texts {
+		copies[path] = filepath.Join(b.folder, fmt.Sprint(len(copies), ".go"))
+		check(t, os.WriteFile(copies[path], []byte(text), 0o600))
 	}
 	list, err := json.Marshal(struct{ Replace map[string]string }{copies})
 	check(t, err)
-	path := filepath.Join(folder, "overlay.json")
-	check(t, os.WriteFile(path, list, 0o600))
+	check(t, os.WriteFile(b.overlay(), list, 0o600))
+}
+
+// program returns a package's tests, which it builds the first time.
+func (b *builder) program(t *testing.T, folder string) string {
+	path := filepath.Join(b.folder, filepath.Base(folder)+".test")
+	if _, err := os.Stat(path); err != nil {
+		build := exec.CommandContext(t.Context(), "go", "test", "-C", b.root, "-c", "-vet=off", "-overlay", b.overlay(), "-o", path, folder)
+		if output, err := build.CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, output)
+		}
+	}
 	return path
 }
 
-// catch says which check the mutant fails. Failing to build, or crashing, does not count.
-func (m mutant) catch(t *testing.T, root, overlay string) string {
-	args := []string{"./test/simulation", "-run", "^TestSeeds$", "-cpu", "1", "-seeds", *seeds}
-	folder, test, byTest := strings.Cut(m.test, " ")
-	if byTest {
-		args = []string{folder, "-run", "^" + test + "$"}
+// catch says which check the mutant fails. Crashing does not count, nor does a check that fails with the safeguard too.
+func (b *builder) catch(t *testing.T, m mutant) string {
+	folder, test, _ := strings.Cut(cmp.Or(m.test, "./test/simulation TestSeeds"), " ")
+	run := func(removed string, args ...string) (string, error) {
+		command := exec.CommandContext(t.Context(), b.program(t, folder), append(args, "-test.run", "^"+test+"$")...)
+		command.Dir, command.Env = filepath.Join(b.root, folder), append(os.Environ(), switchVariable+"="+removed)
+		output, err := command.CombinedOutput()
+		return string(output), err
 	}
-	command := exec.CommandContext(t.Context(), "go", append([]string{"test", "-count=1", "-vet=off", "-timeout=0", "-overlay", overlay}, args...)...)
-	command.Dir = root
-	output, err := command.CombinedOutput()
-	switch found := brokenPromise.FindStringSubmatch(string(output)); {
+	var args []string
+	if m.test == "" {
+		args = []string{"-seeds", *seeds}
+	}
+	output, err := run(m.safeguard, args...)
+	verdict := test
+	switch found := brokenPromise.FindStringSubmatch(output); {
 	case err == nil:
 		t.Fatal("nothing catches it")
-	case byTest && strings.Contains(string(output), "--- FAIL: "+test):
-		return test
 	case found != nil && found[2] != "the simulation is at fault":
-		return fmt.Sprintf("%s (seed %s)", found[2], found[1])
+		verdict, args = fmt.Sprintf("%s (seed %s)", found[2], found[1]), []string{"-first", found[1], "-seeds", "1"}
+	case m.test == "" || !strings.Contains(output, "--- FAIL: "+test):
+		t.Fatalf("it failed, and not at a check:\n%s", output)
 	}
-	t.Fatalf("it failed, and not at a check:\n%s", output)
-	return ""
+	if output, err := run("", args...); err != nil {
+		t.Fatalf("the check fails with the safeguard too:\n%s", output)
+	}
+	return verdict
 }
 
 func check(t *testing.T, err error) {
