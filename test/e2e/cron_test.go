@@ -120,7 +120,7 @@ func (c *crons) awaitAll(what string, holds func(*unstructured.Unstructured) boo
 		rig.Check(c.t, err)
 		all = list.Items
 		if slices.ContainsFunc(all, func(cron unstructured.Unstructured) bool { return !holds(&cron) }) {
-			time.Sleep(time.Duration(len(all)) * time.Millisecond) // A long list is no light request.
+			time.Sleep(time.Duration(len(all)) * 3 * time.Millisecond) // A long list is no light request.
 			return false
 		}
 		return true
@@ -208,8 +208,10 @@ func TestCronBurst(t *testing.T) {
 func burst(t *testing.T, fleet *rig.Fleet, count int, dies bool) {
 	c := newCrons(t, cluster.Namespace(t))
 	// Until they are all taken in, they name a minute that is far off.
+	began := time.Now()
 	c.create(count, "schedules: ['0 0 29 2 *'], timezone: UTC", "")
-	minute := time.Now().UTC().Add(time.Minute + time.Duration(count)*15*time.Millisecond).Truncate(time.Minute)
+	// Changing them all is as much work again, and that takes as long as this machine needs.
+	minute := time.Now().UTC().Add(time.Minute + 10*time.Second + 5*time.Since(began)/2).Truncate(time.Minute)
 	schedule := minute.Format("4 15 2 1 *")
 	var group errgroup.Group
 	group.SetLimit(16)
