@@ -10,6 +10,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -137,11 +138,19 @@ func newServer(t testing.TB, kind string) *Server {
 		s.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 		s.check(os.Chown(dir, uid, gid))
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	s.check(err)
-	s.Port = free.Addr().(*net.TCPAddr).Port
-	s.check(free.Close())
+	s.Port = freePort()
 	return s
+}
+
+// freePort keeps below the ports that the system hands out, one of which another test could get while the server is down.
+func freePort() int {
+	for {
+		port := 20_000 + rand.IntN(10_000)
+		if free, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
+			free.Close()
+			return port
+		}
+	}
 }
 
 func (s *Server) file(name, text string) string {

@@ -13,7 +13,7 @@ func fromTemplate(ns *rig.Namespace, template, settings, seconds string) witness
 	wf := ns.Object("", settings, steps("first", "wait"), "{name: first, suspend: {duration: '0'}}", "{name: wait, suspend: {duration: '"+seconds+"'}}")
 	wf.SetGenerateName("w-")
 	wf.SetLabels(map[string]string{api.LabelWorkflowTemplate: template})
-	return ns.Expect(ns.Create(wf), api.Succeeded)
+	return ns.AwaitEnd(ns.Create(wf))
 }
 
 func secondsTaken(wf witness.Workflow) int64 {

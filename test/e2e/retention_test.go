@@ -172,9 +172,10 @@ func TestArchiveAndOffloading(t *testing.T) {
 	earlier := fromTemplate(ns, "t", atOnce, "1")
 	awaitDeletion(ns, earlier.Name)
 	execute(t, db, "update argo_archived_workflows_labels set value = 'unseen' where value = 't'")
-	if got := fromTemplate(ns, "unseen", "", "0").Status.EstimatedDuration; got != secondsTaken(earlier) {
-		t.Errorf("the estimate is %d s, want %d", got, secondsTaken(earlier))
-	}
+	// No workflow waits long for one. These fail, and so give none themselves.
+	rig.Await(t, "an estimate", func() bool {
+		return fromTemplate(ns, "unseen", "activeDeadlineSeconds: 0", "0").Status.EstimatedDuration == secondsTaken(earlier)
+	})
 
 	// A retry replaces what was archived.
 	flaky := ns.Submit("flaky", "", rig.Shell("main", rig.FailOnce))
