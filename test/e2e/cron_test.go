@@ -193,6 +193,8 @@ func TestCronBurst(t *testing.T) {
 	for _, dies := range []bool{false, true} {
 		t.Run(fmt.Sprint("replica dies: ", dies), func(t *testing.T) {
 			fleet := cluster.Fleet(t)
+			// As in a real cluster. The embedded etcd is in the API server's process, which the burst saturates.
+			fleet.OwnEtcd(t, 3)
 			silenceEvents(t)
 			burst(t, fleet, count, dies)
 		})
@@ -207,22 +209,10 @@ func TestCronBurst(t *testing.T) {
 
 func burst(t *testing.T, fleet *rig.Fleet, count int, dies bool) {
 	c := newCrons(t, cluster.Namespace(t))
-	// Until they are all taken in, they name a minute that is far off.
-	began := time.Now()
-	c.create(count, "schedules: ['0 0 29 2 *'], timezone: UTC", "")
-	// Changing them all is as much work again, and that takes as long as this machine needs.
-	minute := time.Now().UTC().Add(time.Minute + 10*time.Second + 5*time.Since(began)/2).Truncate(time.Minute)
+	minute := time.Now().UTC().Add(time.Minute + time.Duration(count)*15*time.Millisecond).Truncate(time.Minute)
 	schedule := minute.Format("4 15 2 1 *")
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i := range count {
-		group.Go(func() error {
-			_, err := c.api.Patch(t.Context(), fmt.Sprint("n", i), types.MergePatchType, fmt.Appendf(nil, `{"spec":{"schedules":[%q]}}`, schedule), metav1.PatchOptions{})
-			return err
-		})
-	}
-	rig.Check(t, group.Wait())
-	c.awaitAll("the new schedule to be seen", func(cron *unstructured.Unstructured) bool {
+	c.create(count, fmt.Sprintf("schedules: [%q], timezone: UTC", schedule), "")
+	c.awaitAll("each to be taken in", func(cron *unstructured.Unstructured) bool {
 		return cron.GetAnnotations()[api.AnnotationLastSchedule] == "CRON_TZ=UTC "+schedule
 	})
 	if time.Now().After(minute) {

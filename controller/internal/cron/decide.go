@@ -31,8 +31,8 @@ type decision struct {
 	fault    string
 	children family
 	now      time.Time
-	// since is when this owner took the shard.
-	since time.Time
+	// since is when this owner took the shard, and upSince when its replica started.
+	since, upSince time.Time
 
 	changed bool
 	outcome Outcome
@@ -174,7 +174,12 @@ func (d *decision) skipLapsed() {
 	}
 	latest := d.cron.Timetable.Latest(d.decided, d.now)
 	late := d.now.Sub(latest)
-	queued := latest.After(created) && latest.Add(grace).After(d.since) && late < maxBacklog
+	// A backlog is no outage, even if it changes hands. Only a deadline asks for more than that some replica was there.
+	attended := d.since
+	if d.deadline() == 0 {
+		attended = cmp.Or(d.upSince, d.since)
+	}
+	queued := latest.After(created) && latest.Add(grace).After(attended) && late < maxBacklog
 	if (queued || late < d.deadline()) && !latest.After(lapsed) {
 		lapsed = latest.Add(-time.Second)
 	}

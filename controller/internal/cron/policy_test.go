@@ -53,6 +53,17 @@ func TestLateSlots(t *testing.T) {
 	}
 }
 
+func TestABacklogOutlastsAHandOver(t *testing.T) {
+	for fields, want := range map[string][2]string{"": {"3", "1-2:Missed"}, "startingDeadlineSeconds: 10": {"", "1-3:Missed"}} {
+		w := newWorld(t, fields)
+		w.now = w.slot(3).Add(5 * time.Minute)
+		heir := w.newOwner()
+		heir.UpSince = w.zero
+		heir.at(3, 5*time.Minute)
+		w.expect(want[0], want[1])
+	}
+}
+
 func TestAHandOverLosesNoSlotOfAFastSchedule(t *testing.T) {
 	w := newWorld(t, "schedules: ['@every 2s']")
 	w.now = w.zero.Add(7 * time.Second)

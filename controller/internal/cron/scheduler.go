@@ -33,6 +33,8 @@ type Options struct {
 	Env   Environment
 	// Zone is for a CronWorkflow that names none.
 	Zone *time.Location
+	// UpSince is when the replica started.
+	UpSince time.Time
 	// Report is told of each commit, and must not wait.
 	Report func(context.Context, store.Key, Outcome)
 	Log    *slog.Logger

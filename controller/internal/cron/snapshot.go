@@ -35,7 +35,7 @@ func (p *pass) readCron(ctx context.Context) (snapshot *store.Object, err error)
 func (p *pass) prepare(ctx context.Context, snapshot *store.Object) (*decision, error) {
 	written, stored := decode(snapshot)
 	cron, faults := plan.ReadCron(&snapshot.ObjectMeta, written, p.Zone)
-	d := &decision{record: stored, cron: cron, children: p.children, now: p.Env.Now(), since: p.since}
+	d := &decision{record: stored, cron: cron, children: p.children, now: p.Env.Now(), since: p.since, upSince: p.UpSince}
 
 	var unread error
 	inner := cron.CheckWorkflow(p.Env.Config(), func(ref plan.Ref) (*api.WorkflowTemplate, bool) {

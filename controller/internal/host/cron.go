@@ -29,6 +29,7 @@ const cronWorkers = 32
 type crons struct {
 	cache     *cron.Cache
 	scheduler *scheduler
+	upSince   time.Time
 
 	mu sync.Mutex
 	// queues holds each shard's latest. One whose term has ended takes nothing.
@@ -36,7 +37,7 @@ type crons struct {
 }
 
 func newCrons() *crons {
-	return &crons{cache: cron.NewCache(), scheduler: newScheduler(metrics.CronQueue, cronWorkers), queues: map[int]*queue{}}
+	return &crons{cache: cron.NewCache(), scheduler: newScheduler(metrics.CronQueue, cronWorkers), upSince: time.Now(), queues: map[int]*queue{}}
 }
 
 // wakeCrons queues those of the CronWorkflows whose shards are this replica's.
@@ -90,7 +91,7 @@ func (h *Host) cronChildren() informer[*store.Object] {
 // runCrons makes passes over a shard's CronWorkflows under ctx, until accepting ends.
 func (h *Host) runCrons(ctx, accepting context.Context, n int, log *slog.Logger) {
 	scheduler := cron.New(cron.Options{
-		API: h.kube, Cache: h.crons.cache, Env: h.env, Zone: time.Local, Log: log,
+		API: h.kube, Cache: h.crons.cache, Env: h.env, Zone: time.Local, UpSince: h.crons.upSince, Log: log,
 		Report: func(ctx context.Context, key store.Key, outcome cron.Outcome) { h.reportCron(ctx, log, key, outcome) },
 	})
 	queue := h.crons.scheduler.newQueue()
