@@ -72,7 +72,8 @@ func argoServer(t *testing.T) []string {
 	rig.Check(t, err)
 	address := free.Addr().(*net.TCPAddr)
 	rig.Check(t, free.Close())
-	serve(t, nil, program(t, "OARLOCK_TEST_ARGO"), "server", "--auth-mode", "client", "--secure=false", "--port", fmt.Sprint(address.Port))
+	// It finds the cluster for its clients' requests by the variable alone.
+	serve(t, []string{"KUBECONFIG=" + cluster.Kubeconfig()}, program(t, "OARLOCK_TEST_ARGO"), "server", "--auth-mode", "client", "--secure=false", "--port", fmt.Sprint(address.Port))
 	rig.Await(t, "Argo Server", func() bool {
 		conn, err := net.Dial("tcp", address.String())
 		return err == nil && conn.Close() == nil

@@ -54,13 +54,18 @@ func TestLateSlots(t *testing.T) {
 }
 
 func TestABacklogOutlastsAHandOver(t *testing.T) {
-	for fields, want := range map[string][2]string{"": {"3", "1-2:Missed"}, "startingDeadlineSeconds: 10": {"", "1-3:Missed"}} {
-		w := newWorld(t, fields)
-		w.now = w.slot(3).Add(5 * time.Minute)
-		heir := w.newOwner()
-		heir.UpSince = w.zero
-		heir.at(3, 5*time.Minute)
-		w.expect(want[0], want[1])
+	for name, c := range map[string]struct{ fields, children, skips string }{
+		"with no deadline":  {"", "3", "1-2:Missed"},
+		"past the deadline": {"startingDeadlineSeconds: 10", "", "1-3:Missed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, c.fields)
+			w.now = w.slot(3).Add(5 * time.Minute)
+			heir := w.newOwner()
+			heir.UpSince = w.zero
+			heir.at(3, 5*time.Minute)
+			w.expect(c.children, c.skips)
+		})
 	}
 }
 
