@@ -43,9 +43,12 @@ func TestMain(m *testing.M) {
 // startArgo starts Argo's controller, with leader election, beside the replicas.
 func startArgo(t *testing.T, identity string) *exec.Cmd {
 	argo := cluster.Command(t, filepath.Join(argoFolder, "workflow-controller"), "--kubeconfig", cluster.Kubeconfig(),
-		"--namespace", local.Namespace, "--executor-image", "argoexec", "--qps", "200", "--burst", "400", "--loglevel", "error")
+		"--namespace", local.Namespace, "--executor-image", "argoexec", "--qps", "200", "--burst", "400", "--loglevel", "warn")
 	argo.Env = append(argo.Env, "LEADER_ELECTION_IDENTITY="+identity, "DEFAULT_REQUEUE_TIME=1s", "LEADER_ELECTION_RETRY_PERIOD=2s")
-	argo.Stderr = t.Output()
+	log, err := os.Create(filepath.Join(t.ArtifactDir(), identity+".log"))
+	rig.Check(t, err)
+	defer log.Close()
+	argo.Stderr = log
 	rig.Check(t, argo.Start())
 	t.Cleanup(func() { _ = argo.Wait() }) // It was killed.
 	return argo

@@ -57,6 +57,11 @@ func (w *Workflow) check(next *api.Workflow) (faults []string) {
 	}
 	for id, before := range w.Status.Nodes {
 		after := next.Status.Nodes[id]
+		if after != nil && after.Type != api.TypePod && runByArgo(next) {
+			// Argo's controller goes on adding what runs next to a finished node's use of resources.
+			summed := *after
+			summed.ResourcesDuration, after = before.ResourcesDuration, &summed
+		}
 		if before.Phase.Finished() && !sameResult(before, after) && !w.mayRewind(before, after) {
 			faults = append(faults, fmt.Sprintf("a finished node changed from\n%s to\n%s", show(before), show(after)))
 		}
@@ -78,6 +83,9 @@ func sameButForDeletions(before, after api.Status) bool {
 	}
 	return bare(before) == bare(after)
 }
+
+// runByArgo reports whether no replica has written a workflow, or it has been handed back.
+func runByArgo(wf *api.Workflow) bool { return wf.Annotations[api.AnnotationReplica] == "" }
 
 // mayRewind allows for the one exception: the commit that takes up a retried or memoized workflow brings
 // daemons back, with the nodes around them, and removes what is to be decided again, with the edges to it.
