@@ -41,12 +41,24 @@ mutants:
 faults: build
 	OARLOCK_TEST_EXACT_BOUNDS=1 go test -count=1 -v -run 'Killed|Frozen|JoinAndLeave|WritesDelivered|DelayedWatches|CutWrites|Bombs' ./test/e2e
 
-# Both need root. The first takes half an hour, and is the soak too; the second takes a minute.
+# Both need root. The first takes half an hour or more, and is the soak too; the second takes a few minutes.
 chaos: build
 	go test -count=1 -v -timeout 2h ./test/chaos -rounds 6 -workflows 10000 -rate 6 -long-faults 0.05 -rest 15s
 
 chaos-short: build
 	go test -count=1 -v -timeout 30m ./test/chaos -rounds 1
+
+# Needs root and a C compiler. The tests of what runs concurrently in a replica come first, and then replicas that are
+# built with the detector go through faults. `make build` brings the usual one back.
+RACE_TESTS := ./shard ./lease $(addprefix ./controller/internal/,host operator store locks replica cron gc)
+RACE_REPORTS := $(CURDIR)/bin/races
+race: build
+	CGO_ENABLED=1 go test -race -count=1 $(RACE_TESTS)
+	CGO_ENABLED=1 go build -race -o bin/oarlock-controller ./cmd/oarlock-controller
+	rm -rf $(RACE_REPORTS) && mkdir $(RACE_REPORTS)
+	GORACE=log_path=$(RACE_REPORTS)/race go test -count=1 -timeout 30m ./test/e2e -run 'RandomActions|WritesDelivered|Forgeries|NoSecret'
+	GORACE=log_path=$(RACE_REPORTS)/race go test -count=1 -timeout 30m ./test/chaos -rounds 1 -workflows 60 -rate 1
+	! grep -r '' $(RACE_REPORTS)
 
 # 500 workflows contend for three permits through faults, held to exact bounds. Run it on an idle machine.
 locks: build
