@@ -32,6 +32,9 @@ func NewLogger(w io.Writer, level, format string) (*slog.Logger, error) {
 	if !ok {
 		return nil, fmt.Errorf("log level %q: want debug, info, warn or error", level)
 	}
+	for _, label := range countedLevels {
+		logLines.Zero(label)
+	}
 	options := &slog.HandlerOptions{Level: least}
 	switch strings.ToLower(format) {
 	case "text":
@@ -44,12 +47,15 @@ func NewLogger(w io.Writer, level, format string) (*slog.Logger, error) {
 
 var logLines = tally.Default.Counter(ArgoPrefix+"log_messages", "Lines logged, by level.", "level")
 
+// countedLevels holds Argo's labels.
+var countedLevels = map[slog.Level]string{slog.LevelInfo: "info", slog.LevelWarn: "warning", slog.LevelError: "error"}
+
 // observed counts the lines that a handler writes.
 type observed struct{ slog.Handler }
 
 func (h observed) Handle(ctx context.Context, record slog.Record) error {
-	if record.Level >= slog.LevelInfo {
-		logLines.Inc(strings.ToLower(record.Level.String()))
+	if label, counted := countedLevels[record.Level]; counted {
+		logLines.Inc(label)
 	}
 	return h.Handler.Handle(ctx, record)
 }

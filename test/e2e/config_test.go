@@ -46,5 +46,7 @@ func TestArgosConfigMapIsReloaded(t *testing.T) {
 	setDefaults("metadata: [not YAML")
 	awaitTier("gold")
 	rig.Check(t, cluster.Kube.CoreV1().ConfigMaps(local.Namespace).Delete(t.Context(), argoConfigMap, metav1.DeleteOptions{}))
+	awaitTier("gold")
+	setConfig(t, nil)
 	awaitTier("")
 }

@@ -56,6 +56,8 @@ func TestControllerAndNamespaceParallelism(t *testing.T) {
 	}
 	expectText(t, "why", inspect(t, cluster.Kubeconfig(), "why", "low", "-n", ns.Name), "/namespaceParallelism is held by "+ns.Name+"/early; place 2 of 2")
 	expectText(t, "the list", inspect(t, cluster.Kubeconfig(), "locks", "-n", ns.Name), "parallelism: 1 of 3 held, 2 waiting")
+	// Ages are whole seconds, and the next must be younger.
+	time.Sleep(time.Until(ns.Workflow("low").CreationTimestamp.Add(time.Second)))
 	// A full namespace holds no other up, and a label raises one's limit as far as the controller's.
 	for _, name := range []string{"a", "b", "c"} {
 		other.Submit(name, "", blocks)

@@ -76,7 +76,8 @@ func (p *pass) start(ctx context.Context, d *decision, slot time.Time) error {
 		return err
 	}
 	made, err := p.API.CreateWorkflow(ctx, p.key.Namespace, body)
-	if store.Refused(err) || store.Permanent(err) {
+	// A refusal that may pass, such as a quota's, is tried again for as long as the slot may still start.
+	if store.Permanent(err) || store.Refused(err) && !d.now.Before(slot.Add(d.deadline())) {
 		d.skip(slot, slot, SubmissionError, "Failed to submit Workflow: "+store.Cause(err))
 		return nil
 	}

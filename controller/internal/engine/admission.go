@@ -40,7 +40,8 @@ func (p *pass) takeSlots() bool {
 	}
 	// A workflow that is under way counts against a new limit, and is never stopped by it.
 	record := p.ownRecord()
-	mark := permit.Mark{UID: record.UID, Slots: slots, Admitted: record.Admitted || slots == nil || p.wf.Status.Phase == api.Running}
+	underWay := p.wf.Status.Phase == api.Running || p.holds(permit.Workflow)
+	mark := permit.Mark{UID: record.UID, Slots: slots, Admitted: slots == nil || underWay || record.Admitted && len(record.Slots) > 0}
 	var verdict permit.Verdict
 	if !mark.Admitted {
 		verdict, _ = p.wish(permit.Admission, slots)

@@ -247,6 +247,11 @@ func TestControllerParallelism(t *testing.T) {
 	running := start(t, `entrypoint: pause`).settle().lockedOut(all)
 	running.cfg.Parallelism = 1
 	expectSlots(running.settle().expect(`* Running`), all)
+
+	// One that only waited for a lock was not under way, and queues for a new limit.
+	waiting := start(t, "steps: [[{name: a, template: pause}]]\n"+takesMutex).lockedOut(mutex).settle().lockedOut(all)
+	waiting.cfg.Parallelism = 1
+	expectSlots(waiting.settle().expect(`* Pending | * message ~ has been postponed`))
 }
 
 func TestTheCacheIsReadOnlyUnderTheLock(t *testing.T) {

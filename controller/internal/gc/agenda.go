@@ -37,6 +37,8 @@ type agenda struct {
 	tasks map[store.Key]*task
 	// horizon, unless it is zero, is when the first task that did not fit is due.
 	horizon time.Time
+	// blind says that a workflow did not fit whose TTL is not known, so that the horizon means nothing.
+	blind bool
 }
 
 // add returns the workflows that it took on or dropped.
@@ -53,12 +55,12 @@ func (a *agenda) add(t *task) (changed []store.Key) {
 	a.horizon = later[0].due
 	for _, t := range later {
 		delete(a.tasks, t.key)
-		changed = append(changed, t.key)
+		changed, a.blind = append(changed, t.key), a.blind || t.action == inspect
 	}
 	return changed
 }
 
 // exhausted reports whether it is time for what did not fit. A few tasks may never succeed.
 func (a *agenda) exhausted(now time.Time) bool {
-	return !a.horizon.IsZero() && !now.Before(a.horizon) && len(a.tasks) <= a.limit/10
+	return a.blind || !a.horizon.IsZero() && !now.Before(a.horizon) && len(a.tasks) <= a.limit/10
 }

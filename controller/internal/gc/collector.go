@@ -111,3 +111,11 @@ func (c *Collector) Exhausted() bool {
 	defer c.mu.Unlock()
 	return c.removals.exhausted(c.Now()) || c.archivals.exhausted(c.Now())
 }
+
+// Blind reports whether more workflows hid their TTL than it had room for. It is then exhausted,
+// and its successor must be told of them whole.
+func (c *Collector) Blind() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.removals.blind
+}

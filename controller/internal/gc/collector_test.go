@@ -51,6 +51,22 @@ func TestExpiry(t *testing.T) {
 	}
 }
 
+func TestTooManyEditedWorkflowsAreAskedForWhole(t *testing.T) {
+	for _, whole := range []bool{false, true} {
+		c := New(Options{Now: func() time.Time { return noon.Add(time.Hour) }})
+		c.removals.limit = 40
+		for n := range 100 {
+			wf := workflow(n, api.Succeeded, nil)
+			wf.Generation++
+			wf.JSON = fmt.Appendf(nil, `{"spec":{"ttlStrategy":{"secondsAfterSuccess":604800}},"status":{"phase":"Succeeded","finishedAt":%q}}`, noon.Format(time.RFC3339))
+			c.Seen(wf, whole)
+		}
+		if c.Blind() == whole || c.Exhausted() == whole {
+			t.Errorf("told of them whole: %t; blind: %t; exhausted: %t", whole, c.Blind(), c.Exhausted())
+		}
+	}
+}
+
 func TestRetentionKeepsTheNewestInAnyOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		keep := rapid.IntRange(0, 12).Draw(t, "keep")

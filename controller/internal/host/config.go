@@ -65,15 +65,15 @@ func (h *Host) succeed(old, cfg *config.Config, warnings []string) *config.Confi
 	return cfg
 }
 
-// configMap reloads the settings when they change. A bad edit leaves the last good ones in force.
+// configMap reloads the settings when they change. A bad edit leaves the last good ones in force. So does
+// a deletion, which is often half of a replacement: the defaults have no limits and no database.
 func (h *Host) configMap() informer[*corev1.ConfigMap] {
 	client := h.kube.Core().ConfigMaps(h.options.ArgoNamespace)
-	reload := func(data map[string]string) {
-		if err := h.configure(data); err != nil {
+	seen := func(configMap *corev1.ConfigMap) {
+		if err := h.configure(configMap.Data); err != nil {
 			h.options.Log.Error("Keeping the previous settings", "error", err)
 		}
 	}
-	seen := func(configMap *corev1.ConfigMap) { reload(configMap.Data) }
 	return informer[*corev1.ConfigMap]{
 		name: "configmap", fields: fields.OneTermEqualSelector(metav1.ObjectNameField, h.options.ConfigMap).String(),
 		watch: client.Watch,
@@ -81,11 +81,9 @@ func (h *Host) configMap() informer[*corev1.ConfigMap] {
 			return client.List(ctx, options)
 		},
 		seen: seen,
-		left: func(*corev1.ConfigMap) { reload(nil) },
+		left: func(*corev1.ConfigMap) { h.options.Log.Warn("Keeping the settings of a deleted ConfigMap") },
 		listed: func(all []*corev1.ConfigMap, _ store.Version) {
-			if len(all) == 0 {
-				reload(nil)
-			} else {
+			if len(all) > 0 {
 				seen(all[0])
 			}
 		},

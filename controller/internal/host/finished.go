@@ -39,7 +39,7 @@ func (h *Host) followFinished(ctx context.Context, group *sync.WaitGroup, collec
 			sweeps.add(toSweep(wf), backlog)
 		})
 	}
-	oursAt, err := list(api.LabelShard, false)
+	oursAt, err := list(api.LabelShard, h.listWhole.Load())
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -60,6 +61,9 @@ type Host struct {
 	baselines   *baselines
 	// namespace and instance are fixed by LoadConfig, since the watches are selected by them.
 	namespace, instance string
+
+	// listWhole says that the metadata of finished workflows has proved not to be enough for the janitor.
+	listWhole atomic.Bool
 
 	// publishing orders changes to the settings, which have two sources.
 	publishing sync.Mutex

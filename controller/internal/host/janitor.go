@@ -93,6 +93,9 @@ func (h *Host) cleanUp(ctx context.Context, desk *locks.Desk, log *slog.Logger) 
 		defer stop()
 		for pause(ctx, janitorPause) {
 			if collector.Exhausted() || outdated() {
+				if collector.Blind() {
+					h.listWhole.Store(true)
+				}
 				return
 			}
 		}

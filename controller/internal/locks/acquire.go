@@ -175,11 +175,23 @@ func (b *bid) needsLimits() bool {
 func (x *auction) readLimits(ctx context.Context) {
 	x.read, x.supplies = map[permit.Lock]int{}, map[permit.Lock]Supply{}
 	failures := map[permit.Lock]error{}
+	// A silent database may cost a pass one time-out, and not one for each lock.
+	var outage error
+	supply := func(lock permit.Lock) (Supply, error) {
+		if lock.InDatabase() && outage != nil {
+			return Supply{}, outage
+		}
+		s, err := x.supply(ctx, lock)
+		if _, lasting := errors.AsType[Fault](err); lock.InDatabase() && !lasting {
+			outage = err
+		}
+		return s, err
+	}
 	for _, b := range x.bids {
 		b.limits = make([]int, len(b.locks))
 		for i, lock := range b.locks {
 			if _, known := x.read[lock]; !known {
-				x.supplies[lock], failures[lock] = x.supply(ctx, lock)
+				x.supplies[lock], failures[lock] = supply(lock)
 				x.read[lock] = x.supplies[lock].left()
 			}
 			if b.limits[i] = x.supplies[lock].Limit; failures[lock] != nil && b.trouble == nil {
@@ -191,7 +203,11 @@ func (x *auction) readLimits(ctx context.Context) {
 
 func (x *auction) supply(ctx context.Context, lock permit.Lock) (Supply, error) {
 	if lock.InDatabase() {
-		return x.desk.Database.Supply(ctx, lock, permit.Rank{Priority: x.Priority, Created: x.Created.Unix()})
+		s, err := x.desk.Database.Supply(ctx, lock, permit.Rank{Priority: x.Priority, Created: x.Created.Unix()})
+		if x.old.holdsBesides([]permit.Lock{lock}) {
+			s.Ahead = 0 // They may be waiting for what this workflow holds.
+		}
+		return s, err
 	}
 	limit, err := x.Limit(ctx, lock)
 	return Supply{Limit: limit}, err
