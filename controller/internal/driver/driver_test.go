@@ -115,8 +115,8 @@ func exercise(t *testing.T, store Store) {
 }
 
 func TestS3(t *testing.T) {
-	address := serve(t, "OARLOCK_TEST_RCLONE", "serve", "s3", "--addr", "127.0.0.1:PORT", "--auth-key", "id,sesame", t.TempDir())
-	e := newEnv(t, "id", "id\n", "right", "sesame", "wrong", "barley")
+	address := serve(t, "OARLOCK_TEST_RCLONE", "serve", "s3", "--addr", "127.0.0.1:PORT", "--auth-key", "rower,sesame1234", t.TempDir())
+	e := newEnv(t, "id", "rower\n", "right", "sesame1234", "wrong", "barley")
 	const bucket = "s3: {endpoint: '%s', insecure: true, bucket: new, createBucketIfNotPresent: {}, accessKeySecret: {name: s, key: id}, secretKeySecret: {name: s, key: %s}}"
 	exercise(t, open(t, e, bucket, address, "right"))
 	if _, err := get(t, open(t, e, bucket, address, "wrong"), "dd"); err == nil || errors.Is(err, ErrNotFound) {
