@@ -89,6 +89,13 @@ func (h *helper) load(ctx context.Context, d *draft, f *job.File) (err error) {
 		return err
 	}
 	root, err := subRoot(d.volume, d.name)
+	// The step's user may be allowed to write only further down the volume.
+	for dir := path.Dir(f.Within); err != nil && dir != "."; dir = path.Dir(dir) {
+		d.name = path.Join(dir, path.Base(d.name))
+		if beside, errBeside := subRoot(d.volume, d.name); errBeside == nil {
+			root, err = beside, nil
+		}
+	}
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -224,11 +225,16 @@ func TestArgoServerServesALargeArtifactAndItsLog(t *testing.T) {
 		steps("make", "use, "+hands(from("make", "big"))),
 		rig.Shell("make", fmt.Sprintf("echo hello; head -c %d /dev/urandom >/tmp/big; md5sum </tmp/big >/marks/sum", size), outputs("{name: big, path: /tmp/big, archive: {none: {}}}")),
 		rig.Shell("use", "md5sum </tmp/big | cmp - /marks/sum", inputs("{name: big, path: /tmp/big}")))
+	for limit := time.Now().Add(15 * time.Minute); !ns.Workflow(name).Status.Phase.Finished() && time.Now().Before(limit); {
+		time.Sleep(time.Second) // A transfer shows no progress, which Expect would not wait for.
+	}
 	wf := ns.Expect(name, api.Succeeded)
 	awaitNoPods(ns, name)
 	for _, p := range ns.Pods(name) {
 		for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-			t.Logf("%s of %s took %s", c.Name, p.Name, c.State.Terminated.FinishedAt.Sub(c.State.Terminated.StartedAt.Time))
+			if end := c.State.Terminated; end != nil {
+				t.Logf("%s of %s took %s", c.Name, p.Name, end.FinishedAt.Sub(end.StartedAt.Time))
+			}
 		}
 	}
 
@@ -267,4 +273,15 @@ func asJSON(t *testing.T, v any) string {
 	text, err := json.Marshal(v)
 	rig.Check(t, err)
 	return string(text)
+}
+
+func TestArtifactsAcrossMounts(t *testing.T) {
+	ns := withStore(t)
+	name := ns.Submit("mounts", "", steps("make", "use, "+hands(from("make", "work"), from("make", "file"))),
+		`{name: make, volumes: [{name: outer, emptyDir: {}}, {name: inner, emptyDir: {}}],
+		initContainers: [{name: copy, image: busybox, command: [cp, /seed, /work/inner/copy], mirrorVolumeMounts: true}],
+		container: {image: busybox, command: ["true"], volumeMounts: [{name: outer, mountPath: /work}, {name: inner, mountPath: /work/inner}]}, `+
+			inputs("{name: seed, path: /seed, raw: {data: one}}")+", "+outputs("{name: work, path: /work}", "{name: file, path: /seed}")+"}",
+		rig.Shell("use", `test "$(cat /in/work/inner/copy /in/file)" = oneone`, inputs("{name: work, path: /in/work}", "{name: file, path: /in/file}")))
+	ns.Expect(name, api.Succeeded)
 }

@@ -107,7 +107,8 @@ func (s *s3) Get(ctx context.Context, key string, into *os.File) error {
 func (s *s3) Put(ctx context.Context, key string, content *io.SectionReader) error {
 	options := minio.PutObjectOptions{
 		ContentType: mime.TypeByExtension(path.Ext(key)), NumThreads: partsAtATime,
-		ServerSideEncryption: s.sealing, DisableContentSha256: s.unsigned,
+		// An empty body in signed chunks has no length, which some servers refuse.
+		ServerSideEncryption: s.sealing, DisableContentSha256: s.unsigned || content.Size() == 0,
 	}
 	if s.customerKey != "" {
 		options.ServerSideEncryption = s.unsealing(key)

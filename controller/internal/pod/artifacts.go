@@ -12,6 +12,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/job"
+	"oarlock.dev/oarlock/controller/internal/spec"
 	"oarlock.dev/oarlock/controller/internal/wire"
 )
 
@@ -78,9 +79,20 @@ func (b *builder) inputs() (*transfer, error) {
 	if len(mounts) > 0 {
 		b.addEmptyDir(inputsVolume)
 		lead.VolumeMounts = append(lead.VolumeMounts, mounts...)
+		b.mirrorInputs(mounts)
 		t.mounts = append(t.mounts, corev1.VolumeMount{Name: inputsVolume, MountPath: inputsDir})
 	}
 	return t, nil
+}
+
+// mirrorInputs shows the inputs to the init containers and sidecars that mirror the step's mounts.
+func (b *builder) mirrorInputs(mounts []corev1.VolumeMount) {
+	declared := slices.Concat(b.Template.InitContainers, b.Template.Sidecars)
+	for c := range allContainers(&b.pod.Spec) {
+		if slices.ContainsFunc(declared, func(d spec.UserContainer) bool { return d.Name == c.Name && isTrue(d.MirrorVolumeMounts) }) {
+			addMounts(c, mounts)
+		}
+	}
 }
 
 // outputs returns the work of storing the step's artifacts and logs, or nil, and what the step's container must stage for it.
@@ -97,7 +109,7 @@ func (b *builder) outputs() (t *transfer, staged []wire.Staging, err error) {
 		if err != nil {
 			return nil, nil, fmt.Errorf("output artifact %s: %w", a.Name, err)
 		}
-		if !t.mirror(b.lead(), &f) {
+		if spansMounts(b.lead(), a.Path) || !t.mirror(b.lead(), &f) {
 			format, level := job.Packing(&a)
 			staged = append(staged, wire.Staging{Name: a.Name, Path: a.Path, Format: format, Level: level, Optional: a.Optional})
 		}
@@ -113,6 +125,14 @@ func (b *builder) outputs() (t *transfer, staged []wire.Staging, err error) {
 		}
 	}
 	return t, staged, nil
+}
+
+// spansMounts reports whether a path has a mount below it, or may be a mounted file. Only its own container sees that whole.
+func spansMounts(c *corev1.Container, file string) bool {
+	return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool {
+		at := path.Clean(m.MountPath)
+		return strings.HasPrefix(at, file+"/") || at == file && m.SubPath != ""
+	})
 }
 
 // log returns where a container's log goes, or nil.

@@ -90,15 +90,21 @@ func userContainers(declared []spec.UserContainer, mirrored []corev1.VolumeMount
 	var containers []corev1.Container
 	for _, d := range declared {
 		c := d.DeepCopy()
-		for _, m := range mirrored {
-			taken := slices.ContainsFunc(c.VolumeMounts, func(own corev1.VolumeMount) bool { return own.MountPath == m.MountPath })
-			if isTrue(d.MirrorVolumeMounts) && !taken {
-				c.VolumeMounts = append(c.VolumeMounts, m)
-			}
+		if isTrue(d.MirrorVolumeMounts) {
+			addMounts(c, mirrored)
 		}
 		containers = append(containers, *c)
 	}
 	return containers
+}
+
+// addMounts passes over those whose path the container uses already.
+func addMounts(c *corev1.Container, mounts []corev1.VolumeMount) {
+	for _, m := range mounts {
+		if !slices.ContainsFunc(c.VolumeMounts, func(own corev1.VolumeMount) bool { return own.MountPath == m.MountPath }) {
+			c.VolumeMounts = append(c.VolumeMounts, m)
+		}
+	}
 }
 
 // addScript needs no container to write the file: the kubelet does.

@@ -37,7 +37,9 @@ func (b *builder) wrap() error {
 	}
 	if outputs != nil {
 		collection = cmp.Or(collection, &wire.Collection{})
-		collection.Stage = staged
+		if collection.Stage = staged; slices.ContainsFunc(staged, func(s wire.Staging) bool { return onVolume(b.lead(), s.Path) || spansMounts(b.lead(), s.Path) }) {
+			collection.After = b.otherMembers(b.layout.lead())
+		}
 	}
 	s, set := &b.pod.Spec, b.Template.ContainerSet
 	if collection == nil && len(s.Containers) == 1 && !pauses(s.Containers[0]) && (set == nil || set.RetryStrategy == nil) {

@@ -65,6 +65,10 @@ func (r *run) collectable() (all []storage.Artifact) {
 			continue
 		}
 		for _, a := range n.Outputs.Artifacts {
+			// Others may have written below a key too, unless it is the pod's own or its author calls it a folder.
+			if !strings.HasSuffix(a.Key(), "/") && !strings.Contains(a.Key()+"/", "/"+r.PodName(n)+"/") {
+				a.Archive = nil
+			}
 			if a.Key() != "" && r.spec.ArtifactGC.StrategyFor(a.GC) != "" {
 				all = append(all, a)
 			}
