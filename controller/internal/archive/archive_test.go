@@ -139,7 +139,7 @@ func workflowsAreKeptWhole(f *fixture) {
 	f.check(a.Put(f.Context(), f.workflow("ns", "compressed", compressed)))
 	f.check(a.Put(f.Context(), f.workflow("ns", "offloaded", offloaded)))
 
-	texts, err := a.column(f.Context(), "select workflow from argo_archived_workflows")
+	texts, err := a.db.Column(f.Context(), "select workflow from argo_archived_workflows")
 	if f.check(err); len(texts) != 2 {
 		f.Fatalf("%d rows", len(texts))
 	}
@@ -200,7 +200,7 @@ func onlyUnusedNodesAreSwept(f *fixture) {
 	save("busy", "2")
 	save("busy", "3")
 	busy, idle := save("busy", "4"), save("idle", "5")
-	f.check(a.exec(f.Context(), "update {nodes} set updatedat = '2020-01-01 00:00:00'"))
+	f.check(a.db.Run(f.Context(), "update {nodes} set updatedat = '2020-01-01 00:00:00'"))
 	// These are about to be committed.
 	save("busy", "3")
 	save("busy", "6")
