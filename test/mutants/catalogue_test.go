@@ -19,7 +19,11 @@ var mutants = []mutant{
 	{safeguard: "heeding a later owner's stamp", edits: []edit{{operator + "snapshot.go", `if !suspect`, `SAME || REMOVED`}}},
 	{safeguard: "the gate", edits: []edit{{operator + "start.go", `p.Finalizers = append(`, `if REMOVED { p.Spec.SchedulingGates = nil }; SAME`}}},
 	{safeguard: "the UID in a pod's patch", edits: []edit{{store + "patch.go", `p.Metadata.UID = uid`, `if !REMOVED { SAME }`}}},
-	{safeguard: "the UID in a pod's deletion", edits: []edit{{store + "kube.go", `options.Preconditions = &conditions`, `if REMOVED { conditions.UID = nil }; SAME`}}},
+	{
+		// It takes a late deletion that finds a retry's pod under the same name, which few seeds have.
+		safeguard: "the UID in a pod's deletion", test: "./controller/internal/operator TestNoOldResultOrWriteReachesANewPodOfTheSameName",
+		edits: []edit{{store + "kube.go", `options.Preconditions = &conditions`, `if REMOVED { conditions.UID = nil }; SAME`}},
+	},
 	{safeguard: "the finalizer", edits: []edit{
 		{operator + "start.go", `p.Finalizers = append(p.Finalizers, api.Finalizer)`, `if !REMOVED { SAME }`},
 		{operator + "start.go", `case !held(p)`, `SAME && !REMOVED`},
