@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller/internal/operator"
+	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/install"
 )
@@ -165,11 +166,15 @@ func (r *release) awaitPods(ctx context.Context) error {
 	reported := 0
 	return until(ctx, 0, func() (bool, error) {
 		pods, err := r.parting.Pods(ctx)
+		if err != nil {
+			return false, err
+		}
+		collectors, err := r.parting.Collectors(ctx)
+		pods = slices.DeleteFunc(pods, func(p *corev1.Pod) bool { return !r.awaits(p) })
+		collectors = slices.DeleteFunc(collectors, func(p *corev1.Pod) bool { return p.Spec.NodeName == "" || !pod.Live(p) })
 		var awaited []string
-		for _, p := range pods {
-			if r.awaits(p) {
-				awaited = append(awaited, p.Namespace+"/"+p.Name)
-			}
+		for _, p := range append(pods, collectors...) {
+			awaited = append(awaited, p.Namespace+"/"+p.Name)
 		}
 		if len(awaited) > 0 && len(awaited) != reported {
 			reported = len(awaited)
@@ -182,7 +187,12 @@ func (r *release) awaitPods(ctx context.Context) error {
 func (r *release) awaitResults(ctx context.Context) error {
 	return until(ctx, replicaPatience, func() (bool, error) {
 		pods, err := r.parting.Pods(ctx)
-		return !r.installed || !slices.ContainsFunc(pods, operator.Unsettled), err
+		if err != nil || !r.installed {
+			return true, err
+		}
+		collectors, err := r.parting.Collectors(ctx)
+		unrecorded := func(p *corev1.Pod) bool { return p.Status.Phase != corev1.PodFailed }
+		return !slices.ContainsFunc(pods, operator.Unsettled) && !slices.ContainsFunc(collectors, unrecorded), err
 	})
 }
 

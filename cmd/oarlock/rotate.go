@@ -47,8 +47,22 @@ the new credential is accepted, then used, and then is all that is accepted. If 
 }
 
 func rotate(ctx context.Context, in *installation, name string, plan func(install.SecretData) (install.Rotation, error), users ...workload) error {
+	// A replica that is released or drained is never ready, so no restart would be seen to end.
+	orders, err := install.ReadOrders(ctx, in.client, in.namespace)
+	if err == nil {
+		err = mustWork(&orders)
+	}
+	if err != nil {
+		return err
+	}
+	for _, name := range orders.Drained {
+		if _, err := in.client.Pods(in.namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
+			return badInput(fmt.Errorf("replica %q is drained: `oarlock drain --undo` comes first", name))
+		}
+	}
 	// A rotation that was cut short may have left a restart under way.
 	for _, user := range users {
+		fmt.Fprintf(in.log, "Waiting for every pod of %s to be ready\n", user.name)
 		if err := user.await(ctx); apierrors.IsNotFound(err) {
 			return badInput(fmt.Errorf("namespace %s has no %s, whose pods are to be restarted", in.namespace, user.name))
 		} else if err != nil {

@@ -39,6 +39,8 @@ const (
 	AnnotationAdmitted = "oarlock.dev/admitted"
 	// AnnotationReplica names the replica that last wrote a workflow. It is for people only.
 	AnnotationReplica = "oarlock.dev/replica"
+	// AnnotationCreator holds the UID of the resource step's pod that made an object, by which that pod knows it after a lost reply.
+	AnnotationCreator = "oarlock.dev/created-by"
 	// SchedulingGate holds a pod back until its node is committed.
 	SchedulingGate = "oarlock.dev/uncommitted"
 	// Finalizer keeps a pod until its result is committed.

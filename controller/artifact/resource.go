@@ -20,12 +20,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
 
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/job"
 	"oarlock.dev/oarlock/controller/internal/wire"
 )
-
-// annotationCreator holds the UID of the pod that made an object, by which that pod knows it after a lost reply.
-const annotationCreator = "oarlock.dev/created-by"
 
 // A generated name is a prefix and some random letters, as the API server would make it.
 const (
@@ -175,8 +173,8 @@ func (r *resource) create(ctx context.Context, o *object) error {
 	marked := o.written.DeepCopy()
 	marked.SetName(o.name)
 	// This leaves the other annotations as they are, for the API server to judge. It fails if there is no map to add to.
-	if unstructured.SetNestedField(marked.Object, r.podUID, "metadata", "annotations", annotationCreator) != nil {
-		marked.SetAnnotations(map[string]string{annotationCreator: r.podUID})
+	if unstructured.SetNestedField(marked.Object, r.podUID, "metadata", "annotations", api.AnnotationCreator) != nil {
+		marked.SetAnnotations(map[string]string{api.AnnotationCreator: r.podUID})
 	}
 	body, err := marked.MarshalJSON()
 	if err != nil {
@@ -196,7 +194,7 @@ func (r *resource) create(ctx context.Context, o *object) error {
 		if readErr != nil {
 			return fmt.Errorf("the reply to the creation of %s was lost, and it cannot be read: %w", o, readErr)
 		}
-		if gjson.GetBytes(found, "metadata.annotations."+gjson.Escape(annotationCreator)).String() == r.podUID {
+		if gjson.GetBytes(found, "metadata.annotations."+gjson.Escape(api.AnnotationCreator)).String() == r.podUID {
 			o.live = found
 			return nil
 		}

@@ -15,10 +15,12 @@ const (
 	Argo Scope = "argo"
 	// Uninstall is what a release needs besides, in the installation's namespace. Only Helm's hook has it.
 	Uninstall Scope = "uninstall"
+	// HandBack is the same for where workflows run.
+	HandBack Scope = "handBack"
 )
 
 // Scopes lists them all.
-var Scopes = []Scope{Managed, Cluster, Own, Argo, Uninstall}
+var Scopes = []Scope{Managed, Cluster, Own, Argo, Uninstall, HandBack}
 
 // A Right is one RBAC rule.
 type Right struct {
@@ -60,6 +62,8 @@ func Rights(scope Scope) []Right {
 			{Resource: "secrets", Verbs: []string{"create"}},
 			{Resource: "secrets", Verbs: []string{"get"}, Names: []string{GossipSecret, EtcdSecret}},
 		}
+	case HandBack:
+		return []Right{{Group: argo, Resource: "workflowtaskresults", Verbs: []string{"create", "patch"}}}
 	case Uninstall:
 		return []Right{
 			{Resource: "configmaps", Verbs: []string{"patch"}, Names: []string{ConfigMap}},

@@ -54,7 +54,8 @@ func (p *pass) step(ctx context.Context) error {
 		refusals: p.refusals, reports: p.reports,
 		answers: map[engine.Need]engine.Answer{}, made: map[string]*corev1.Pod{},
 	}
-	if !p.cfg.Finishing {
+	// A release waits for resource steps, and one may be waiting for the workflow that it made.
+	if !p.cfg.Finishing || f.wf.Annotations[api.AnnotationCreator] != "" {
 		f.openRoom()
 	}
 	p.recallBaseline(f)

@@ -80,6 +80,41 @@ func (h *Parting) Pods(ctx context.Context) (pods []*corev1.Pod, _ error) {
 	return pods, nil
 }
 
+// Collectors returns the pods that delete the installation's artifacts. One stays until its result is recorded, or if it failed.
+func (h *Parting) Collectors(ctx context.Context) (pods []*corev1.Pod, _ error) {
+	list, err := h.API.Core().Pods(h.Namespace).List(ctx, metav1.ListOptions{LabelSelector: pod.Collectors})
+	if err != nil {
+		return nil, fmt.Errorf("listing pods: %w", err)
+	}
+	for _, p := range list.Items {
+		wf, err := h.read(ctx, WorkflowOf(&p))
+		if err != nil {
+			return nil, err
+		}
+		if wf != nil && wf.Labels[api.LabelInstanceID] == h.InstanceID && p.DeletionTimestamp == nil {
+			pods = append(pods, &p)
+		}
+	}
+	return pods, nil
+}
+
+// tidy removes what is left once every workflow has been handed back.
+func (h *Parting) tidy(ctx context.Context) error {
+	collectors, err := h.Collectors(ctx)
+	if err != nil {
+		return err
+	}
+	for _, p := range collectors {
+		if gated(p) {
+			if err := h.API.DeletePod(ctx, p, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+	}
+	// Argo would lay these over the outputs that their nodes already have.
+	return h.API.DeleteTaskResultsWhere(ctx, h.Namespace, h.selector(api.LabelShard))
+}
+
 // HandBack makes one round of all that Oarlock has marked, but for the pods that are awaited. Call it until the round is clean.
 func (h *Parting) HandBack(ctx context.Context, awaited func(*corev1.Pod) bool, now time.Time) (Round, error) {
 	work := map[store.Key][]*corev1.Pod{}
@@ -97,8 +132,7 @@ func (h *Parting) HandBack(ctx context.Context, awaited func(*corev1.Pod) bool, 
 		work[WorkflowOf(p)] = append(work[WorkflowOf(p)], p)
 	}
 	if len(work) == 0 {
-		// Argo would lay them over the outputs that their nodes already have.
-		return Round{Clean: true}, h.API.DeleteTaskResultsWhere(ctx, h.Namespace, h.selector(api.LabelShard))
+		return Round{Clean: true}, h.tidy(ctx)
 	}
 
 	keys := slices.Collect(maps.Keys(work))

@@ -17,6 +17,9 @@ import (
 
 const labelComponent = "workflows.argoproj.io/component"
 
+// Collectors selects the pods that Collector makes. Argo's own bear their workflow's label.
+const Collectors = labelComponent + "=artifact-gc,!" + api.LabelWorkflow
+
 // Collector returns a gated pod that deletes artifacts. It lacks the workflow's label, so nothing takes it for a step.
 func Collector(wf *api.Workflow, s *spec.Workflow, cfg *config.Config, name string, as storage.GC, artifacts []storage.Artifact) (*corev1.Pod, error) {
 	patch := cmp.Or(s.ArtifactGC, &spec.ArtifactGC{}).PodSpecPatch

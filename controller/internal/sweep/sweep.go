@@ -104,6 +104,9 @@ func (s *Sweeper) reconcile(ctx context.Context, key store.Key) (time.Duration, 
 func (p *pass) advance(ctx context.Context, b *batch) (time.Duration, error) {
 	current, err := p.API.GetPod(ctx, p.Namespace, b.name)
 	if apierrors.IsNotFound(err) {
+		if p.Config().Finishing {
+			return lastPoll, nil // What has not begun is left to Argo.
+		}
 		var built *corev1.Pod
 		if err = b.fault; err == nil {
 			built, err = pod.Collector(p.Workflow, p.spec, p.Config(), b.name, b.identity, b.artifacts)
