@@ -4,7 +4,7 @@ package api
 // the locks that a pod runs under. docs/locks.md gives its formats.
 const AnnotationPermits = "oarlock.dev/permits"
 
-// LabelParallelismLimit, on a namespace, takes the place of the controller's namespaceParallelism.
+// LabelParallelismLimit is a namespace's own limit, in place of the controller's namespaceParallelism.
 const LabelParallelismLimit = "workflows.argoproj.io/parallelism-limit"
 
 // SynchronizationStatus lists the locks that a workflow holds and waits for.

@@ -16,6 +16,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -91,7 +92,7 @@ func MySQL(t testing.TB) *Server {
 	s.run(append(quick, "--initialize-insecure")...)
 	grant := fmt.Sprintf("create user if not exists %s identified by '%s';\ngrant all on *.* to %[1]s;\n", User, Password)
 	// Argo Server sorts whole rows to find a workflow by name, which the default buffer is too small for.
-	s.argv = append(quick, "--bind-address=127.0.0.1", "--port", strconv.Itoa(s.Port), "--socket", filepath.Join(s.dir, "socket"),
+	s.argv = append(slices.Clone(quick), "--bind-address=127.0.0.1", "--port", strconv.Itoa(s.Port), "--socket", filepath.Join(s.dir, "socket"),
 		"--sort-buffer-size=8M", "--mysqlx=OFF", "--skip-name-resolve", "--init-file", s.file("grant.sql", grant))
 	// Its log has every commit, and a clean shutdown is slow.
 	s.stopSignal, s.driver, s.system = syscall.SIGKILL, "mysql", "mysql"

@@ -50,12 +50,14 @@ type Listed[T, L any] interface {
 	Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error)
 }
 
-// The clients that are handed around.
-type (
-	ConfigMaps = Listed[*corev1.ConfigMap, *corev1.ConfigMapList]
-	Leases     = Listed[*coordinationv1.Lease, *coordinationv1.LeaseList]
-	Secrets    = Resource[*corev1.Secret]
-)
+// ConfigMaps is the client of one namespace's ConfigMaps.
+type ConfigMaps = Listed[*corev1.ConfigMap, *corev1.ConfigMapList]
+
+// Leases is the client of one namespace's Leases.
+type Leases = Listed[*coordinationv1.Lease, *coordinationv1.LeaseList]
+
+// Secrets is the client of one namespace's Secrets.
+type Secrets = Resource[*corev1.Secret]
 
 // Client talks protobuf to one API server.
 type Client struct {

@@ -16,7 +16,8 @@ import (
 
 const (
 	// Env is set to the pods' addresses, as a prefix, in a container that has Socket.
-	Env    = "OARLOCK_POD_NETWORK"
+	Env = "OARLOCK_POD_NETWORK"
+	// Socket is where such a container asks for a connection to a pod.
 	Socket = "/run/oarlock-pods.sock"
 
 	maxLine = 1024

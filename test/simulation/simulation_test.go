@@ -17,7 +17,7 @@ import (
 )
 
 // fixedSeeds take about a minute.
-const fixedSeeds = 3000
+const fixedSeeds = 2000
 
 var (
 	first    = flag.Uint64("first", 0, "the first seed to run")

@@ -170,7 +170,7 @@ func (w *world) changed(c kube.Change) {
 	}
 	w.collectGarbage(c)
 	if c.Before == nil || c.After == nil {
-		w.wakeLurkers(c.Key.String())
+		w.wakeLurkers(c.String())
 	}
 }
 

@@ -22,7 +22,7 @@ const (
 	SecretsDir = "/argo/secret"
 	// ScratchDir is a volume of the helper's own.
 	ScratchDir = "/argo/scratch"
-	// TokenFile, in a folder of wire.SharedDir named after a plugin's container, holds what the helper shows to that plugin.
+	// TokenFile holds what the helper shows to a plugin, in a folder of wire.SharedDir named after its container.
 	TokenFile = "token"
 )
 

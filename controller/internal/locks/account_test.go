@@ -111,7 +111,7 @@ func request(locks string) Request {
 	}
 }
 
-func holding(locks string) []permit.Permit { return permit.Wish{Locks: named(locks)}.Permits() }
+func holdingA() []permit.Permit { return permit.Wish{Locks: named("a")}.Permits() }
 
 func expectGrant(t *testing.T, a *Account, r Request, want bool) Reply {
 	t.Helper()
@@ -233,17 +233,17 @@ func TestAPermitStaysWhileItMayBeUsed(t *testing.T) {
 	a, _ := twoOwners(t)
 	x := a.account("x")
 	expectGrant(t, x, request("a"), true)
-	for _, s := range []Standing{{Unsure: true}, {InUse: holding("a")}, {Gated: holding("a")}} {
+	for _, s := range []Standing{{Unsure: true}, {InUse: holdingA()}, {Gated: holdingA()}} {
 		check(t, x.Settle(t.Context(), s))
 		if !a.sync().Concerns(x.key) {
 			t.Fatalf("it was released at %+v", s)
 		}
 	}
 	retried := request("a")
-	retried.Running = holding("a")
+	retried.Running = holdingA()
 	expectGrant(t, x, retried, false)
 	check(t, x.Settle(t.Context(), Standing{}))
-	check(t, x.Settle(t.Context(), Standing{Gated: holding("a")}))
+	check(t, x.Settle(t.Context(), Standing{Gated: holdingA()}))
 	if a.sync().Concerns(x.key) {
 		t.Error("a pod that never passed its gate got a permit back")
 	}
@@ -274,7 +274,7 @@ func TestAnEmptyEtcdGrantsNothingUntilEveryShardIsRestored(t *testing.T) {
 		t.Error("the wait is not named")
 	}
 
-	x, held := a.sync().account("x"), Standing{InUse: holding("a")}
+	x, held := a.sync().account("x"), Standing{InUse: holdingA()}
 	if !x.NeedsAudit(held) {
 		t.Error("an earlier owner's commit may still land")
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -104,7 +105,7 @@ func traceOf(t *testing.T, spans *tracetest.InMemoryExporter) map[trace.SpanID]s
 		}
 	}
 	maps.DeleteFunc(names, func(_ trace.SpanID, name string) bool {
-		return !strings.Contains(" workflow main [0] [1] a b ", " "+name+" ")
+		return !slices.Contains([]string{"workflow", "main", "[0]", "[1]", "a", "b"}, name)
 	})
 	spans.Reset()
 	return names

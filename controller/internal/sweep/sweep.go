@@ -199,8 +199,7 @@ func (p *pass) setError(message string) (changed bool) {
 	if slices.Contains(p.Status.Conditions, condition) {
 		return false
 	}
-	others := slices.DeleteFunc(p.Status.Conditions, func(c api.Condition) bool { return c.Type == condition.Type })
-	p.Status.Conditions = append(others, condition)
+	p.Status.Conditions = append(slices.DeleteFunc(p.Status.Conditions, func(c api.Condition) bool { return c.Type == condition.Type }), condition)
 	return true
 }
 
