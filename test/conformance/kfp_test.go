@@ -124,6 +124,8 @@ func kubeflowNamespace(t *testing.T, settings map[string]string) *rig.Namespace 
 	rig.Check(t, err)
 	_, err = core.ConfigMaps(ns.Name).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: stubSettings}, Data: settings}, create)
 	rig.Check(t, err)
+	_, err = core.ConfigMaps(ns.Name).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "test-configmap-name"}, Data: map[string]string{"test-configmap-key": ""}}, create)
+	rig.Check(t, err)
 	return ns
 }
 
