@@ -71,7 +71,7 @@ func TestStartUpNamesAllThatIsMissingAndKeepsTrying(t *testing.T) {
 	w.etcd.Stop()
 
 	a := w.start("a")
-	a.awaitWaiting("missing rights: create secrets in namespace oarlock, get secrets oarlock-gossip in namespace oarlock", "etcd at unix://", "no such file")
+	a.awaitWaiting("missing rights: create secrets in namespace oarlock", "etcd at unix://", "no such file")
 
 	role.Rules = granted
 	_, err = roles.Update(t.Context(), role, metav1.UpdateOptions{})
@@ -112,7 +112,7 @@ func TestATermEndsWhenTheNextBegins(t *testing.T) {
 
 func TestMissingCRDsAreNamed(t *testing.T) {
 	err := checkCRDs([]string{"workflowtemplates"}, Options{ManagedNamespace: "team"}.needs())
-	if want := "missing CRDs: workflows.argoproj.io, workflowtaskresults.argoproj.io"; err == nil || err.Error() != want {
+	if want := "missing CRDs: workflows.argoproj.io, cronworkflows.argoproj.io, workflowtaskresults.argoproj.io"; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }

@@ -200,7 +200,7 @@ func onlyUnusedNodesAreSwept(f *fixture) {
 	save("busy", "2")
 	save("busy", "3")
 	busy, idle := save("busy", "4"), save("idle", "5")
-	f.check(a.db.Run(f.Context(), "update {nodes} set updatedat = '2020-01-01 00:00:00'"))
+	f.check(a.db.Run(f.Context(), a.sql("update {nodes} set updatedat = '2020-01-01 00:00:00'")))
 	// These are about to be committed.
 	save("busy", "3")
 	save("busy", "6")
