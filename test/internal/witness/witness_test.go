@@ -55,6 +55,7 @@ func TestEachBrokenPromiseIsSeen(t *testing.T) {
 		w.seeWorkflow(watch.Modified, story.after, time.Now())
 		for _, uid := range story.pods {
 			p := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid, OwnerReferences: []metav1.OwnerReference{{UID: "w"}}}}
+			p.Annotations = map[string]string{api.AnnotationNodeName: "n"}
 			p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
 			w.seePod(watch.Added, p, time.Now())
 		}
