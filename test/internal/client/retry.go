@@ -71,7 +71,7 @@ func toRunAgain(wf *api.Workflow, parent nodeSet, selector string) (nodeSet, err
 	}
 	again := maps.Clone(selected)
 	for id, n := range wf.Status.Nodes {
-		if !n.Phase.Unsuccessful() || n.Type != api.TypePod && n.Type != api.TypeContainer {
+		if !n.Phase.Unsuccessful() || !n.Type.RunsPod() && n.Type != api.TypeContainer {
 			continue
 		}
 		judged := n
