@@ -37,7 +37,7 @@ var scenarios = []scenario{
 	{name: "backlog", summary: "many suspended workflows: memory, and the time to take a killed replica's over", form: load.Suspended,
 		adjust: func(o *Options) { o.Workflows, o.Steps, o.Replicas = 5000, nil, []int{install.DefaultReplicas} }},
 	{name: "scale-out", summary: "a burst on 1 and on 4 replicas, each held to a small share of a core",
-		adjust: func(o *Options) { o.Replicas, o.CPU = []int{1, 4}, 0.04 }},
+		adjust: func(o *Options) { o.Replicas, o.CPU = []int{1, 4}, 0.07 }},
 	{name: "fairness", summary: "one namespace's burst, and the waits of another's trickle beside it", floor: true, twoNamespaces: true,
 		adjust: func(o *Options) { o.Beside = 2 }},
 	{name: "bystander", summary: "a burst, with and without locks and limits in use in another namespace", twoNamespaces: true, bystander: true,
