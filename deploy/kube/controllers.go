@@ -42,7 +42,6 @@ type controllers struct {
 	client   kubernetes.Interface
 	metadata metadata.Interface
 	mapper   *restmapper.DeferredDiscoveryRESTMapper
-	typed    informers.SharedInformerFactory
 	failed   chan error
 }
 
@@ -62,23 +61,23 @@ func runControllers(ctx context.Context, config *rest.Config, rootCA string) err
 		client:   client,
 		metadata: metadataClient,
 		mapper:   restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery())),
-		typed:    informers.NewSharedInformerFactory(client, 0),
 		failed:   make(chan error),
 	}
 	if err := c.awaitAPIServer(ctx); err != nil {
 		return err
 	}
-	namespaces := c.typed.Core().V1().Namespaces().Informer()
+	typed := informers.NewSharedInformerFactory(client, 0)
+	namespaces := typed.Core().V1().Namespaces().Informer()
 	terminating := func(obj any) bool { return obj.(*corev1.Namespace).DeletionTimestamp != nil }
 	always := func(any) bool { return true }
 
 	c.start(ctx, func(ctx context.Context) error { return furnishNamespaces(ctx, client, namespaces, rootCA) })
 	c.start(ctx, c.collectGarbage)
 	c.startOnFirst(ctx, namespaces, terminating, c.deleteNamespaces)
-	c.startOnFirst(ctx, c.typed.Core().V1().ResourceQuotas().Informer(), always, c.countQuotas)
-	c.startOnFirst(ctx, c.typed.Policy().V1().PodDisruptionBudgets().Informer(), always, c.countDisruptions)
-	go clusterroleaggregation.NewClusterRoleAggregation(c.typed.Rbac().V1().ClusterRoles(), client.RbacV1()).Run(ctx, 1)
-	c.typed.Start(ctx.Done())
+	c.startOnFirst(ctx, typed.Core().V1().ResourceQuotas().Informer(), always, c.countQuotas)
+	c.startOnFirst(ctx, typed.Policy().V1().PodDisruptionBudgets().Informer(), always, c.countDisruptions)
+	go clusterroleaggregation.NewClusterRoleAggregation(typed.Rbac().V1().ClusterRoles(), client.RbacV1()).Run(ctx, 1)
+	typed.Start(ctx.Done())
 	return <-c.failed
 }
 
@@ -97,13 +96,19 @@ func (c *controllers) start(ctx context.Context, run func(context.Context) error
 	}()
 }
 
+// A lateController gets informers of its own, and starts them once it is built: Kubernetes' constructors add their
+// handlers before they set the fields that those read, so an informer that is already running would crash them.
+type lateController func(context.Context, informers.SharedInformerFactory) error
+
 // startOnFirst starts a controller when the informer first shows an object that needs it.
-func (c *controllers) startOnFirst(ctx context.Context, informer cache.SharedInformer, needed func(any) bool, run func(context.Context) error) {
+func (c *controllers) startOnFirst(ctx context.Context, informer cache.SharedInformer, needed func(any) bool, run lateController) {
 	var once sync.Once
 	c.start(ctx, func(ctx context.Context) error {
 		return onChange(informer, func(obj any) {
 			if needed(obj) {
-				once.Do(func() { c.start(ctx, run) })
+				once.Do(func() {
+					c.start(ctx, func(ctx context.Context) error { return run(ctx, informers.NewSharedInformerFactory(c.client, 0)) })
+				})
 			}
 		})
 	})
@@ -118,23 +123,25 @@ func onChange(informer cache.SharedInformer, handle func(any)) error {
 	return err
 }
 
-func (c *controllers) deleteNamespaces(ctx context.Context) error {
-	namespace.NewNamespaceController(ctx, c.client, c.metadata, c.client.Discovery().ServerPreferredNamespacedResources,
-		c.typed.Core().V1().Namespaces(), resyncPeriod, corev1.FinalizerKubernetes).Run(ctx, workers)
+func (c *controllers) deleteNamespaces(ctx context.Context, typed informers.SharedInformerFactory) error {
+	deleter := namespace.NewNamespaceController(ctx, c.client, c.metadata, c.client.Discovery().ServerPreferredNamespacedResources,
+		typed.Core().V1().Namespaces(), resyncPeriod, corev1.FinalizerKubernetes)
+	typed.Start(ctx.Done())
+	deleter.Run(ctx, workers)
 	return nil
 }
 
-func (c *controllers) countQuotas(ctx context.Context) error {
-	config, err := quotainstall.NewQuotaConfigurationForControllers(generic.ListerFuncForResourceFunc(c.typed.ForResource), c.typed)
+func (c *controllers) countQuotas(ctx context.Context, typed informers.SharedInformerFactory) error {
+	config, err := quotainstall.NewQuotaConfigurationForControllers(generic.ListerFuncForResourceFunc(typed.ForResource), typed)
 	if err != nil {
 		return err
 	}
-	factory := informerfactory.NewInformerFactory(c.typed, metadatainformer.NewSharedInformerFactory(c.metadata, 0))
+	factory := informerfactory.NewInformerFactory(typed, metadatainformer.NewSharedInformerFactory(c.metadata, 0))
 	discover := c.client.Discovery().ServerPreferredNamespacedResources
 	started := make(chan struct{})
 	quotas, err := resourcequota.NewController(ctx, &resourcequota.ControllerOptions{
 		QuotaClient:               c.client.CoreV1(),
-		ResourceQuotaInformer:     c.typed.Core().V1().ResourceQuotas(),
+		ResourceQuotaInformer:     typed.Core().V1().ResourceQuotas(),
 		ResyncPeriod:              controller.StaticResyncPeriodFunc(resyncPeriod),
 		ReplenishmentResyncPeriod: controller.NoResyncPeriodFunc,
 		InformerFactory:           factory,
@@ -155,17 +162,17 @@ func (c *controllers) countQuotas(ctx context.Context) error {
 }
 
 // countDisruptions keeps the status of disruption budgets, by which the API server allows or refuses an eviction.
-func (c *controllers) countDisruptions(ctx context.Context) error {
+func (c *controllers) countDisruptions(ctx context.Context, typed informers.SharedInformerFactory) error {
 	scales, err := scale.NewForConfig(rest.CopyConfig(c.config), c.mapper, dynamic.LegacyAPIPathResolverFunc,
 		scale.NewDiscoveryScaleKindResolver(c.client.Discovery()))
 	if err != nil {
 		return err
 	}
-	core, apps := c.typed.Core().V1(), c.typed.Apps().V1()
-	budgets := disruption.NewDisruptionController(ctx, core.Pods(), c.typed.Policy().V1().PodDisruptionBudgets(),
+	core, apps := typed.Core().V1(), typed.Apps().V1()
+	budgets := disruption.NewDisruptionController(ctx, core.Pods(), typed.Policy().V1().PodDisruptionBudgets(),
 		core.ReplicationControllers(), apps.ReplicaSets(), apps.Deployments(), apps.StatefulSets(),
 		c.client, c.mapper, scales, c.client.Discovery())
-	c.typed.Start(ctx.Done())
+	typed.Start(ctx.Done())
 	budgets.Run(ctx, workers)
 	return nil
 }

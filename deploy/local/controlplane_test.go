@@ -96,14 +96,28 @@ func (f fixture) tryCreate(name string) error {
 	return err
 }
 
-func TestQuotaIsEnforcedAndReplenished(t *testing.T) {
-	f := shared(t)
+func (f fixture) createQuota(pods int) {
 	quotas := f.CoreV1().ResourceQuotas(f.namespace)
-	f.ok(quotas.Create(t.Context(), parse[corev1.ResourceQuota](t, `{metadata: {name: q}, spec: {hard: {pods: 1}}}`), metav1.CreateOptions{}))
+	quota := parse[corev1.ResourceQuota](f, fmt.Sprintf(`{metadata: {name: q}, spec: {hard: {pods: %d}}}`, pods))
+	f.ok(quotas.Create(f.Context(), quota, metav1.CreateOptions{}))
 	f.eventually("the quota to be counted", func() bool {
-		quota, err := quotas.Get(t.Context(), "q", metav1.GetOptions{})
+		quota, err := quotas.Get(f.Context(), "q", metav1.GetOptions{})
 		return err == nil && len(quota.Status.Used) > 0
 	})
+}
+
+func (f fixture) createBudget(counted func(policyv1.PodDisruptionBudgetStatus) bool) {
+	budgets := f.PolicyV1().PodDisruptionBudgets(f.namespace)
+	f.ok(budgets.Create(f.Context(), parse[policyv1.PodDisruptionBudget](f, `{metadata: {name: b}, spec: {minAvailable: 1, selector: {}}}`), metav1.CreateOptions{}))
+	f.eventually("the budget to be counted", func() bool {
+		budget, err := budgets.Get(f.Context(), "b", metav1.GetOptions{})
+		return err == nil && counted(budget.Status)
+	})
+}
+
+func TestQuotaIsEnforcedAndReplenished(t *testing.T) {
+	f := shared(t)
+	f.createQuota(1)
 	f.eventually("room for the first pod", func() bool { return f.tryCreate("first") == nil })
 	f.await("first", "to be ready", isReady)
 	contains(t, f.tryCreate("second"), "exceeded quota")
@@ -117,17 +131,12 @@ func TestEvictionObeysBudgets(t *testing.T) {
 	pod.Finalizers = []string{"example.com/keep"}
 	f.submit(pod)
 	f.await("p", "to be ready", isReady)
-	budgets := f.PolicyV1().PodDisruptionBudgets(f.namespace)
-	f.ok(budgets.Create(t.Context(), parse[policyv1.PodDisruptionBudget](t, `{metadata: {name: b}, spec: {minAvailable: 1, selector: {}}}`), metav1.CreateOptions{}))
-	f.eventually("the budget to be counted", func() bool {
-		budget, err := budgets.Get(t.Context(), "b", metav1.GetOptions{})
-		return err == nil && budget.Status.CurrentHealthy == 1
-	})
+	f.createBudget(func(status policyv1.PodDisruptionBudgetStatus) bool { return status.CurrentHealthy == 1 })
 	evict := func() error {
 		return f.CoreV1().Pods(f.namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: "p"}})
 	}
 	contains(t, evict(), "would violate the pod's disruption budget")
-	must(t, budgets.Delete(t.Context(), "b", metav1.DeleteOptions{}))
+	must(t, f.PolicyV1().PodDisruptionBudgets(f.namespace).Delete(t.Context(), "b", metav1.DeleteOptions{}))
 	must(t, evict())
 	equal(t, "the cause", conditionOf(f.finished("p"), corev1.DisruptionTarget).Reason, "EvictionByEvictionAPI")
 }
@@ -152,4 +161,15 @@ func TestWebhooksAreCalled(t *testing.T) {
 	config.Webhooks[0].ClientConfig.CABundle = f.cluster.RESTConfig().CAData
 	f.ok(f.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), config, metav1.CreateOptions{}))
 	f.eventually("a refusal", func() bool { return strings.Contains(fmt.Sprint(f.tryCreate("p")), "not today") })
+}
+
+// The quota's controller has pods in hand by the time that the budget's is built.
+func TestControllersStartAfterOneAnother(t *testing.T) {
+	t.Parallel()
+	f := connect(t, start(t, local.Options{NoNode: true}))
+	for i := range 50 {
+		f.eventually("a pod", func() bool { return f.tryCreate(fmt.Sprint("p", i)) == nil })
+	}
+	f.createQuota(100)
+	f.createBudget(func(status policyv1.PodDisruptionBudgetStatus) bool { return status.ObservedGeneration == 1 })
 }

@@ -81,6 +81,7 @@ func exclusive(t testing.TB) fixture {
 	needPrograms(t, "oarlock-kube")
 	sharedOnce.Do(func() { sharedCluster, sharedErr = local.Start(context.Background(), local.Options{BinDir: binDir}) })
 	must(t, sharedErr)
+	t.Cleanup(func() { must(t, sharedCluster.Err()) })
 	f := connect(t, sharedCluster)
 	namespace, err := f.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
 	must(t, err)
@@ -126,6 +127,9 @@ func contains(t testing.TB, got any, want string) {
 func (f fixture) eventually(what string, holds func() bool) {
 	f.Helper()
 	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+		if f.cluster != nil {
+			must(f, f.cluster.Err())
+		}
 		if time.Now().After(deadline) {
 			f.Fatal("gave up waiting for", what)
 		}
