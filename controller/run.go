@@ -65,7 +65,7 @@ func (p *process) argoLease() *replica.ArgoLease {
 }
 
 func (p *process) runner(ordersStand func(context.Context) (bool, error)) *replica.Runner {
-	epochs := replica.Epochs{
+	epochs := &replica.Epochs{
 		Leases: p.clients.own.Leases(p.Namespace), Replica: p.Name, OrdersStand: ordersStand,
 		Remit: install.Remit{Namespace: p.host.Namespace(), InstanceID: p.instanceID, Shards: p.Shards},
 	}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -59,6 +60,24 @@ func TestAWipedEtcdCostsAPause(t *testing.T) {
 	}
 }
 
+type slowLeases struct{ http.RoundTripper }
+
+func (s slowLeases) WrappedRoundTripper() http.RoundTripper { return s.RoundTripper }
+
+func (s slowLeases) RoundTrip(r *http.Request) (*http.Response, error) {
+	if strings.Contains(r.URL.Path, "/leases") {
+		time.Sleep(1600 * time.Millisecond) // Two of these outlast a call's first time-out.
+	}
+	return s.RoundTripper.RoundTrip(r)
+}
+
+func TestShardsGetAnOwnerWhileTheAPIServerIsSlow(t *testing.T) {
+	w := newWorld(t)
+	w.awaitShares(w.start("a", func(o *Options) {
+		o.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return slowLeases{next} })
+	}))
+}
+
 func TestStartUpNamesAllThatIsMissingAndKeepsTrying(t *testing.T) {
 	w := newWorld(t)
 	roles := w.admin.RbacV1().Roles(install.DefaultNamespace)
@@ -83,8 +102,8 @@ func TestStartUpNamesAllThatIsMissingAndKeepsTrying(t *testing.T) {
 func TestATermEndsWhenTheNextBegins(t *testing.T) {
 	w := newWorld(t)
 	leases := w.admin.CoordinationV1().Leases(install.DefaultNamespace)
-	a, b := replica.Epochs{Leases: leases, Replica: "a"}, replica.Epochs{Leases: leases, Replica: "b"}
-	take := func(epochs replica.Epochs) replica.Term {
+	a, b := &replica.Epochs{Leases: leases, Replica: "a"}, &replica.Epochs{Leases: leases, Replica: "b"}
+	take := func(epochs *replica.Epochs) replica.Term {
 		term, err := epochs.Take(t.Context(), 3)
 		must(t, err)
 		return term

@@ -21,8 +21,9 @@ const (
 	// Start-up is tried again after firstRetry, doubling up to lastRetry.
 	firstRetry = 50 * time.Millisecond
 	lastRetry  = 2 * time.Second
-	// tryTimeout bounds one try.
+	// A try gets tryTimeout, and that much again for each that has run out of time, up to longestTry.
 	tryTimeout = 8 * time.Second
+	longestTry = time.Minute
 )
 
 // errWrongShards is the one thing missing that waiting would not mend.
@@ -34,6 +35,7 @@ type process struct {
 	clients clients
 	board   *board
 
+	extraTime  time.Duration
 	etcd       *clientv3.Client
 	host       *host.Host
 	instanceID string
@@ -63,7 +65,7 @@ func (p *process) start(ctx context.Context, try func(context.Context) error) er
 
 // tryStart looks at etcd and Kubernetes side by side, so that one try names all that is missing.
 func (p *process) tryStart(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, min(tryTimeout+p.extraTime, longestTry))
 	defer cancel()
 	var etcdErr error
 	var etcd sync.WaitGroup
@@ -71,6 +73,9 @@ func (p *process) tryStart(ctx context.Context) error {
 	err := p.prepareHost(ctx)
 	if err == nil && p.gossip == nil {
 		err = p.startGossip(ctx)
+	}
+	if ctx.Err() != nil {
+		p.extraTime += tryTimeout
 	}
 	etcd.Wait()
 	return errors.Join(err, etcdErr)

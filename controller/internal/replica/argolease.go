@@ -35,6 +35,7 @@ type ArgoLease struct {
 	// Another holder is timed by our clock, from when its latest write was first seen.
 	seenVersion string
 	seenAt      time.Time
+	patience    patience
 
 	mu        sync.Mutex
 	heldUntil time.Time
@@ -59,9 +60,10 @@ func (a *ArgoLease) holdUntil(t time.Time) {
 func (a *ArgoLease) Keep(ctx context.Context, report func(error)) {
 	var retry attempt
 	for ctx.Err() == nil {
-		err := a.try(ctx, time.Now())
+		start := time.Now()
+		err := a.try(ctx, start)
 		retry.finish(time.Now(), err)
-		wait := argoRenewEvery
+		wait := argoRenewEvery - time.Since(start)
 		if err != nil {
 			wait = retry.delay
 		}
@@ -79,12 +81,18 @@ func (a *ArgoLease) Keep(ctx context.Context, report func(error)) {
 }
 
 func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
-	timeout := leaseCallTimeout
+	ctx, done := a.patience.bound(ctx)
+	defer done()
 	if left := a.timeLeft(); left > 0 {
-		timeout = min(timeout, left)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, left)
+		defer cancel()
+		// The Lease is read only to learn why a renewal failed.
+		if a.renew(ctx, now) == nil {
+			a.holdUntil(now.Add(argoHoldFor))
+			return nil
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	lease, err := getOrNew(ctx, a.Leases, a.Name)
 	if err != nil {
 		return err

@@ -16,12 +16,8 @@ import (
 	"oarlock.dev/oarlock/internal/kube"
 )
 
-const (
-	// leaseCallTimeout bounds a read of a Lease and the write that follows, so that a lost one is soon made again.
-	leaseCallTimeout = 3 * time.Second
-	// vacateTimeout is short, since the next owner is waiting and a vacated Lease only informs people.
-	vacateTimeout = 300 * time.Millisecond
-)
+// vacateTimeout is short, since the next owner is waiting and a vacated Lease only informs people.
+const vacateTimeout = 300 * time.Millisecond
 
 // Epochs numbers the terms of each shard, in its coordination Lease. They are
 // kept in Kubernetes so that a rebuilt etcd cannot send them backwards.
@@ -33,11 +29,13 @@ type Epochs struct {
 	// OrdersStand, if set, reads whether the replica's orders are still in force. A term lasts no longer
 	// than they do: under others, its workflows may be another shard's, or Argo's.
 	OrdersStand func(context.Context) (bool, error)
+
+	patience patience
 }
 
 var errNewOrders = errors.New("the installation has new orders")
 
-func (e Epochs) ordersStand(ctx context.Context) (bool, error) {
+func (e *Epochs) ordersStand(ctx context.Context) (bool, error) {
 	if e.OrdersStand == nil {
 		return true, nil
 	}
@@ -45,9 +43,9 @@ func (e Epochs) ordersStand(ctx context.Context) (bool, error) {
 }
 
 // Take begins a term, by compare-and-swap. After an error, an epoch may have been used up.
-func (e Epochs) Take(ctx context.Context, shard int) (Term, error) {
-	ctx, cancel := context.WithTimeout(ctx, leaseCallTimeout)
-	defer cancel()
+func (e *Epochs) Take(ctx context.Context, shard int) (Term, error) {
+	ctx, done := e.patience.bound(ctx)
+	defer done()
 	lease, err := getOrNew(ctx, e.Leases, install.LeaseName(shard))
 	if err != nil {
 		return Term{}, err
@@ -68,9 +66,9 @@ func (e Epochs) Take(ctx context.Context, shard int) (Term, error) {
 }
 
 // Current reports whether no later term has begun, and the orders stand.
-func (e Epochs) Current(ctx context.Context, term Term) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, leaseCallTimeout)
-	defer cancel()
+func (e *Epochs) Current(ctx context.Context, term Term) (bool, error) {
+	ctx, done := e.patience.bound(ctx)
+	defer done()
 	lease, err := getOrNew(ctx, e.Leases, install.LeaseName(term.Shard))
 	if err != nil || lease.UID != term.LeaseUID || termOf(term.Shard, lease).Epoch != term.Epoch {
 		return false, err
@@ -79,7 +77,7 @@ func (e Epochs) Current(ctx context.Context, term Term) (bool, error) {
 }
 
 // Vacate marks the shard as unowned. It fails, changing nothing, if a later term has begun.
-func (e Epochs) Vacate(ctx context.Context, term Term) error {
+func (e *Epochs) Vacate(ctx context.Context, term Term) error {
 	ctx, cancel := context.WithTimeout(ctx, vacateTimeout)
 	defer cancel()
 	patch := fmt.Appendf(nil, `[

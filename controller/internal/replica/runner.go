@@ -21,7 +21,7 @@ type Runner struct {
 	Etcd   *clientv3.Client
 	// Prefix is the installation's, in etcd.
 	Prefix string
-	Epochs Epochs
+	Epochs *Epochs
 	Argo   *ArgoLease
 	Gossip peers.Gossip
 	// Work works a shard for one term. It calls working, if at all, before it
