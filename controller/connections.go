@@ -7,6 +7,8 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 // plainConnections is how many idle HTTP/1.1 connections client-go keeps. One more would cost a handshake each time.
@@ -26,9 +28,7 @@ func connect(config *rest.Config) (http.RoundTripper, error) {
 	if err != nil || config.Transport != nil || !rest.IsConfigTransportTLS(*config) {
 		return multiplexed, err
 	}
-	config = rest.CopyConfig(config)
-	config.NextProtos = []string{"http/1.1"}
-	plain, err := rest.TransportFor(config)
+	plain, err := kube.HTTP1TransportFor(config)
 	return &connections{plain: plain, multiplexed: multiplexed, busy: make(chan struct{}, plainConnections)}, err
 }
 

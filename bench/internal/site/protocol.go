@@ -4,6 +4,8 @@ import (
 	"net/http"
 
 	"k8s.io/client-go/rest"
+
+	"oarlock.dev/oarlock/internal/kube"
 )
 
 // sameProtocol passes each request on in the version of HTTP in which it came, since that changes what it costs the API server.
@@ -13,9 +15,7 @@ func newSameProtocol(config *rest.Config) (s sameProtocol, err error) {
 	if s.http2, err = rest.TransportFor(config); err != nil {
 		return s, err
 	}
-	config = rest.CopyConfig(config)
-	config.NextProtos = []string{"http/1.1"}
-	s.http1, err = rest.TransportFor(config)
+	s.http1, err = kube.HTTP1TransportFor(config)
 	return s, err
 }
 
