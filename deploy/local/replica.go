@@ -1,14 +1,10 @@
 package local
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"syscall"
@@ -109,47 +105,6 @@ func (r *Replica) LogPath() string { return r.process.logPath }
 // HTTPAddress returns the HOST:PORT of the replica's /healthz, /readyz and /metrics.
 func (r *Replica) HTTPAddress() string { return r.httpAddress }
 
-// WaitReady waits until every running replica is ready and every shard is worked by one of them.
-// It fails at once if no replica is running.
-func (c *Cluster) WaitReady(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
-	var fatal error
-	var suspect *process
-	err := poll(ctx, func() error {
-		running, last := c.runningReplicas()
-		if last == nil {
-			fatal = errors.New("no replica has been started")
-			return nil
-		}
-		if len(running) == 0 {
-			fatal = last.process.failure()
-			return nil
-		}
-		shards, worked := 0, map[int]bool{}
-		for _, replica := range running {
-			suspect = replica.process
-			status, err := replica.status(ctx)
-			if err != nil {
-				return fmt.Errorf("%s is not ready: %w", replica.Name(), err)
-			}
-			shards = status.Shards
-			for _, shard := range status.Working {
-				worked[shard] = true
-			}
-		}
-		if len(worked) < shards {
-			return fmt.Errorf("only %d of %d shards are being worked", len(worked), shards)
-		}
-		return nil
-	})
-	if err != nil {
-		err = suspect.explain(err)
-	}
-	return cmp.Or(c.Err(), fatal, err)
-}
-
 func (c *Cluster) runningReplicas() (running []*Replica, lastStarted *Replica) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -159,42 +114,6 @@ func (c *Cluster) runningReplicas() (running []*Replica, lastStarted *Replica) {
 		}
 	}
 	return running, lastStarted
-}
-
-type replicaStatus struct {
-	Shards  int   `json:"shards"`
-	Working []int `json:"working"`
-}
-
-// status fails unless the replica is ready.
-func (r *Replica) status(ctx context.Context) (status replicaStatus, err error) {
-	if _, err := r.get(ctx, "/readyz"); err != nil {
-		return status, err
-	}
-	body, err := r.get(ctx, "/status")
-	if err != nil {
-		return status, err
-	}
-	err = json.Unmarshal(body, &status)
-	return status, err
-}
-
-func (r *Replica) get(ctx context.Context, path string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.httpAddress+path, nil)
-	if err != nil {
-		return nil, err
-	}
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if response.StatusCode != http.StatusOK {
-		return nil, errors.New(string(bytes.TrimSpace(body)))
-	}
-	return body, err
 }
 
 func (c *Cluster) stopReplicas() {

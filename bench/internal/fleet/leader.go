@@ -2,71 +2,23 @@ package fleet
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
-	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
 	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/internal/install"
 )
-
-const (
-	levelTimeout = time.Minute
-	pollInterval = 50 * time.Millisecond
-)
-
-type status struct {
-	Leader  bool
-	Working []int
-}
-
-func statusOf(ctx context.Context, replica *local.Replica) (s status, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+replica.HTTPAddress()+"/status", nil)
-	if err != nil {
-		return s, err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return s, err
-	}
-	defer response.Body.Close()
-	err = json.NewDecoder(response.Body).Decode(&s)
-	return s, err
-}
-
-// awaitLevel waits until no shard is left to move, so that no hand-over falls into the measurement.
-func (f *Fleet) awaitLevel(ctx context.Context) error {
-	share := f.site.Shards / len(f.members)
-	err := wait.PollUntilContextTimeout(ctx, pollInterval, levelTimeout, true, func(ctx context.Context) (bool, error) {
-		total := 0
-		for _, replica := range f.members {
-			s, err := statusOf(ctx, replica)
-			if err != nil || len(s.Working) < share || len(s.Working) > share+1 {
-				return false, nil
-			}
-			total += len(s.Working)
-		}
-		return total == f.site.Shards, nil
-	})
-	if err != nil {
-		return fmt.Errorf("wait for the replicas to share the shards evenly: %w", err)
-	}
-	return nil
-}
 
 func (f *Fleet) leads(ctx context.Context, member *local.Replica) (bool, error) {
 	if f.options.Engine == Oarlock {
-		s, err := statusOf(ctx, member)
+		s, err := member.Status(ctx)
 		return s.Leader, err
 	}
-	name := strings.TrimSuffix("workflow-controller-"+f.site.InstanceID(), "-")
+	name := install.ArgoLeaseName(f.site.InstanceID())
 	lease, err := f.site.Client.CoordinationV1().Leases(f.site.Home()).Get(ctx, name, metav1.GetOptions{})
 	return err == nil && ptr.Deref(lease.Spec.HolderIdentity, "") == member.Name(), err
 }

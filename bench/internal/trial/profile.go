@@ -3,8 +3,6 @@ package trial
 import (
 	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"sync"
 
@@ -46,7 +44,7 @@ func (t *trial) startProfiles(ctx context.Context) (stop func()) {
 	if t.Fleet.Engine == fleet.Oarlock {
 		for i, replica := range t.fleet.Members() {
 			keep(fmt.Sprintf("replica%d", i), func() bool { return t.fleet.Failed(replica) }, func() ([]byte, error) {
-				return get(ctx, "http://"+replica.HTTPAddress()+profilePath+"?seconds="+profileSeconds)
+				return replica.Get(ctx, profilePath+"?seconds="+profileSeconds)
 			})
 		}
 	}
@@ -54,20 +52,4 @@ func (t *trial) startProfiles(ctx context.Context) (stop func()) {
 		enough()
 		profilers.Wait()
 	}
-}
-
-func get(ctx context.Context, url string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s: %s", url, response.Status)
-	}
-	return io.ReadAll(response.Body)
 }
