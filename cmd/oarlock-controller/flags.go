@@ -27,11 +27,6 @@ type settings struct {
 	warnings            []string
 }
 
-// ignored holds the flags of Argo's that change what Argo does, and why they change nothing here.
-var ignored = []struct{ flag, why string }{
-	{"executor-image", "pods use --helper-image"},
-}
-
 func parse(args []string, getenv func(string) string) (*settings, error) {
 	s := &settings{}
 	flags := pflag.NewFlagSet(program, pflag.ContinueOnError)
@@ -59,10 +54,8 @@ func parse(args []string, getenv func(string) string) (*settings, error) {
 		s.ManagedNamespace = ""
 		s.warnings = append(s.warnings, "--managed-namespace is ignored without --namespaced")
 	}
-	for _, i := range ignored {
-		if flag := argo.Lookup(i.flag); flag.Value.String() != flag.DefValue {
-			s.warnings = append(s.warnings, fmt.Sprintf("--%s is ignored: %s", i.flag, i.why))
-		}
+	if argo.Lookup("executor-image").Value.String() != "" {
+		s.warnings = append(s.warnings, "--executor-image is ignored: pods use --helper-image")
 	}
 	return s, nil
 }

@@ -1,22 +1,17 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
-	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-
-	"oarlock.dev/oarlock/cmd/internal/embedded"
-	"oarlock.dev/oarlock/cmd/internal/view"
-	"oarlock.dev/oarlock/internal/install"
 )
+
+// readTimeout keeps a cluster that does not answer from holding up a command that only reads.
+const readTimeout = time.Minute
 
 // clusterFlags choose a cluster and a namespace, as kubectl's do.
 type clusterFlags struct {
@@ -53,6 +48,19 @@ func (f *clusterFlags) load() (config *rest.Config, namespace string, err error)
 	return config, namespace, nil
 }
 
+// checkOptional is for the commands that start an embedded cluster unless --kubeconfig names another.
+func (f *clusterFlags) checkOptional(command *cobra.Command) error {
+	switch {
+	case f.kubeconfig != "":
+		return nil
+	case command.Flags().Changed("kubeconfig"):
+		return errors.New("--kubeconfig is empty")
+	case f.context != "":
+		return errors.New("--context needs --kubeconfig")
+	}
+	return nil
+}
+
 // outputFlag is -o, which takes "json" or "text".
 type outputFlag struct{ json bool }
 
@@ -76,54 +84,3 @@ func (f *outputFlag) String() string {
 }
 
 func (f *outputFlag) Type() string { return "format" }
-
-func printJSON(out io.Writer, value any) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
-}
-
-// replicasFlag is --replicas, for the embedded cluster.
-type replicasFlag int
-
-func (f *replicasFlag) register(command *cobra.Command) {
-	*f = 1
-	command.Flags().Var(f, "replicas", "how many controller replicas the embedded cluster has")
-}
-
-func (f *replicasFlag) Set(text string) error {
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > install.DefaultShards {
-		return fmt.Errorf("expected a number from 1 to %d, the number of shards", install.DefaultShards)
-	}
-	*f = replicasFlag(n)
-	return nil
-}
-
-func (f *replicasFlag) String() string { return strconv.Itoa(int(*f)) }
-
-func (f *replicasFlag) Type() string { return "number" }
-
-// imagesFlag is --images. dir is where pulled images are kept, and is empty if none are pulled.
-type imagesFlag struct{ dir string }
-
-func (f *imagesFlag) register(command *cobra.Command) {
-	command.Flags().Func("images", "`host` runs steps with this machine's programs, and pull runs them in their images (default host)", func(mode string) error {
-		if f.dir = ""; mode == "host" {
-			return nil
-		} else if mode != "pull" {
-			return errors.New("want host or pull")
-		}
-		cache, err := os.UserCacheDir()
-		f.dir = filepath.Join(cache, "oarlock", "images")
-		return err
-	})
-}
-
-func (f imagesFlag) caveat() string {
-	if f.dir == "" {
-		return embedded.Caveat
-	}
-	return "Images are pulled into " + view.Clean(f.dir) + ". Steps have no network beyond the cluster."
-}

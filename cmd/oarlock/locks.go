@@ -34,7 +34,7 @@ func newLocksCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if options.Namespace, config.Timeout = cluster.namespace, whyRequestTimeout; !everywhere {
+			if options.Namespace, config.Timeout = cluster.namespace, readTimeout; !everywhere {
 				options.Fallback = namespace
 			}
 			locks, partial, err := controller.Locks(command.Context(), config, options)

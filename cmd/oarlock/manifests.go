@@ -70,7 +70,7 @@ It asks no cluster, unless --kubeconfig or --context is given: it then leaves ou
 
 // values returns those of the files, and then those of the flags that were given.
 func (f *manifestsFlags) values(flags *pflag.FlagSet, stdin io.Reader) (layers []deploy.Values, _ error) {
-	in := lintInput{stdin: stdin, read: map[string]bool{}}
+	in := readFiles(stdin)
 	for _, file := range f.files {
 		for _, document := range in.readFile(file) {
 			values, err := valuesOf(document)

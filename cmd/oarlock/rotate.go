@@ -8,20 +8,10 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	apps "k8s.io/client-go/kubernetes/typed/apps/v1"
 
 	"oarlock.dev/oarlock/internal/install"
 )
-
-// A workload is a set of pods that read a Secret as they start.
-type workload struct {
-	name  string
-	patch func(context.Context, []byte) error
-	// rolledOut reports whether all its pods are of the latest template, and ready.
-	rolledOut func(context.Context) (bool, error)
-}
 
 func newRotateCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -91,52 +81,4 @@ func rotate(ctx context.Context, in *installation, name string, plan func(instal
 		}
 	}
 	return in.conclude(map[string]string{"secret": name}, "Secret %s is replaced.", name)
-}
-
-func (w workload) restart(ctx context.Context) error {
-	const patch = `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`
-	if err := w.patch(ctx, fmt.Appendf(nil, patch, time.Now().Format(time.RFC3339Nano))); err != nil {
-		return err
-	}
-	return w.await(ctx)
-}
-
-func (w workload) await(ctx context.Context) error {
-	return wait.PollUntilContextCancel(ctx, time.Second, true, w.rolledOut)
-}
-
-func deployment(client apps.DeploymentInterface, name string) workload {
-	return workload{
-		name: "Deployment " + name,
-		patch: func(ctx context.Context, patch []byte) error {
-			_, err := client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
-			return err
-		},
-		rolledOut: func(ctx context.Context) (bool, error) {
-			d, err := client.Get(ctx, name, metav1.GetOptions{})
-			if err != nil {
-				return false, err
-			}
-			s, want := d.Status, *d.Spec.Replicas
-			return s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == want && s.Replicas == want && s.AvailableReplicas == want, nil
-		},
-	}
-}
-
-func statefulSet(client apps.StatefulSetInterface, name string) workload {
-	return workload{
-		name: "StatefulSet " + name,
-		patch: func(ctx context.Context, patch []byte) error {
-			_, err := client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
-			return err
-		},
-		rolledOut: func(ctx context.Context) (bool, error) {
-			set, err := client.Get(ctx, name, metav1.GetOptions{})
-			if err != nil {
-				return false, err
-			}
-			s := set.Status
-			return s.ObservedGeneration >= set.Generation && s.CurrentRevision == s.UpdateRevision && s.AvailableReplicas == *set.Spec.Replicas, nil
-		},
-	}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -76,10 +75,7 @@ func (f *runFlags) run(command *cobra.Command, paths []string) error {
 		// The API server has its own limits, and a fan-out needs a request for each log.
 		remote.QPS = -1
 	}
-	in := lintInput{stdin: command.InOrStdin(), read: map[string]bool{}}
-	for _, path := range paths {
-		in.add(path)
-	}
+	in := readFiles(command.InOrStdin(), paths...)
 	if err := report(command.ErrOrStderr(), in.problems); err != nil {
 		return err
 	}
@@ -95,15 +91,13 @@ func (f *runFlags) run(command *cobra.Command, paths []string) error {
 }
 
 func (f *runFlags) check(command *cobra.Command) error {
-	remote := f.cluster.kubeconfig != ""
-	switch {
-	case f.timeout < 0:
+	if f.timeout < 0 {
 		return errors.New("--timeout is negative")
-	case !remote && command.Flags().Changed("kubeconfig"):
-		return errors.New("--kubeconfig is empty")
-	case !remote && f.cluster.context != "":
-		return errors.New("--context needs --kubeconfig")
 	}
+	if err := f.cluster.checkOptional(command); err != nil {
+		return err
+	}
+	remote := f.cluster.kubeconfig != ""
 	for _, flag := range []string{"replicas", "artifacts", "images"} {
 		if remote && command.Flags().Changed(flag) {
 			return fmt.Errorf("--%s is for the embedded cluster, and does not go with --kubeconfig", flag)
@@ -145,15 +139,4 @@ func (f *runFlags) options() (submission.Options, error) {
 		return options, fmt.Errorf("--stub: %w", err)
 	}
 	return options, nil
-}
-
-// report prints problems, and returns an error if any is more than a warning.
-func report(out io.Writer, problems manifest.Problems) error {
-	for _, problem := range problems {
-		fmt.Fprintln(out, problem)
-	}
-	if problems.Failed() {
-		return badInput(nil)
-	}
-	return nil
 }

@@ -21,9 +21,6 @@ import (
 	"oarlock.dev/oarlock/shard"
 )
 
-// whyRequestTimeout keeps a cluster that does not answer from holding the command up.
-const whyRequestTimeout = time.Minute
-
 // ownedExplanation adds the replica that holds the workflow's shard.
 type ownedExplanation struct {
 	controller.Explanation
@@ -52,7 +49,7 @@ func newWhyCommand() *cobra.Command {
 			if everywhere {
 				namespace = ""
 			}
-			config.Timeout = whyRequestTimeout
+			config.Timeout = readTimeout
 			explanations, err := controller.Explain(command.Context(), config, namespace, name)
 			if apierrors.IsNotFound(err) && name != "" {
 				return badInput(fmt.Errorf("namespace %s has no workflow %q", namespace, name))
