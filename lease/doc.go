@@ -10,7 +10,7 @@
 // pause between checking the deadline and acting. Callers need a fence as well.
 //
 // Every call has a deadline and is safe to repeat, since one that failed may
-// still have been carried out. Nothing stored here outlives its use, so etcd may be wiped.
+// still have been carried out. All that is stored here can be rebuilt, so etcd may be wiped.
 //
 // Session.Commit and Session.Mirror serve those who keep permits beside the claims. They must
 // be able to rebuild whatever they write.

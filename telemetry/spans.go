@@ -21,6 +21,7 @@ const (
 	batchDelay = time.Second
 	queueSize  = 32 << 10
 
+	// maxText bounds each piece of users' text in a span, in bytes.
 	maxText = 1024
 )
 

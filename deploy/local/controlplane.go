@@ -182,3 +182,10 @@ func (c *Cluster) writeKubeconfig(path string, access *rest.Config) error {
 	}
 	return c.folder.replace(path, text, false)
 }
+
+// slowHook sleeps for a second before it makes two priority classes, which no workflow needs at the start.
+const slowHook = "poststarthook/scheduling/bootstrap-system-priority-classes"
+
+func (c *Cluster) checkHealth(ctx context.Context, path string) error {
+	return c.client.Discovery().RESTClient().Get().AbsPath(path).Param("exclude", slowHook).MaxRetries(0).Do(ctx).Error()
+}

@@ -78,13 +78,6 @@ func (c *Cluster) resume(ctx context.Context) error {
 	return err
 }
 
-// slowHook sleeps for a second before it makes two priority classes, which no workflow needs at the start.
-const slowHook = "poststarthook/scheduling/bootstrap-system-priority-classes"
-
-func (c *Cluster) checkHealth(ctx context.Context, path string) error {
-	return c.client.Discovery().RESTClient().Get().AbsPath(path).Param("exclude", slowHook).MaxRetries(0).Do(ctx).Error()
-}
-
 func installation() ([]*unstructured.Unstructured, error) {
 	text, err := deploy.Manifests(deploy.Options{Values: []deploy.Values{{"flowSchema": false}}})
 	if err != nil {

@@ -22,7 +22,7 @@ const (
 
 var standardPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 
-// An image is what every container has besides this machine's files, whichever image it names.
+// An image is what a container has besides this machine's files. One that runs in a pulled image gets only the mounts.
 type image struct {
 	// volume is the content of every image volume: the helpers.
 	volume string
