@@ -103,8 +103,8 @@ func (p pipeline) executors(name string) (count int) {
 }
 
 // executorsRun counts the pods other than drivers that the node has really started.
-func executorsRun(ns *rig.Namespace, name string) (count int) {
-	for _, p := range ns.Pods(name) {
+func executorsRun(pods []witness.Pod) (count int) {
+	for _, p := range pods {
 		if !p.Started.IsZero() && !strings.Contains(p.Name, "-driver-") {
 			count++
 		}
@@ -142,7 +142,7 @@ func TestKubeflowPipelines(t *testing.T) {
 			name := ns.Create(p.Unstructured)
 			ns.Expect(name, api.Succeeded)
 			want := p.executors("entrypoint")
-			ns.Await(name, fmt.Sprintf("%d executors", want), func(witness.Workflow) bool { return executorsRun(ns, name) == want })
+			ns.Await(name, fmt.Sprintf("%d executors", want), func(witness.Workflow) bool { return executorsRun(ns.Pods(name)) == want })
 			total.Add(int64(want))
 		})
 	}
@@ -152,7 +152,7 @@ func TestKubeflowConditionsThatFailSkipTheirTasks(t *testing.T) {
 	p, ns := readPipeline(t, "pipeline_with_condition"), kubeflowNamespace(t, map[string]string{"CONDITION": "false"})
 	name := ns.Create(p.Unstructured)
 	ns.Expect(name, api.Succeeded)
-	if got := executorsRun(ns, name); got == 0 || got >= p.executors("entrypoint") {
+	if got := executorsRun(ns.LatestPods(name)); got == 0 || got >= p.executors("entrypoint") {
 		t.Errorf("%d executors ran in %s", got, ns.Describe(name))
 	}
 }
@@ -160,11 +160,11 @@ func TestKubeflowConditionsThatFailSkipTheirTasks(t *testing.T) {
 func TestKubeflowTerminatesAndRetries(t *testing.T) {
 	p, ns := readPipeline(t, "add_numbers"), kubeflowNamespace(t, map[string]string{"STEP": "sleep 1000"})
 	name := ns.Create(p.Unstructured)
-	ns.Await(name, "the executor", func(witness.Workflow) bool { return executorsRun(ns, name) == 1 })
+	ns.Await(name, "the executor", func(witness.Workflow) bool { return executorsRun(ns.Pods(name)) == 1 })
 	ns.Do(name, client.Action{Verb: client.KFPTerminate})
 	ns.Expect(name, api.Failed)
 	rig.Check(t, cluster.Kube.CoreV1().ConfigMaps(ns.Name).Delete(t.Context(), stubSettings, metav1.DeleteOptions{}))
 	ns.Do(name, client.Action{Verb: client.KFPRetry})
 	ns.Expect(name, api.Succeeded)
-	ns.Await(name, "one more executor", func(witness.Workflow) bool { return executorsRun(ns, name) == 2 })
+	ns.Await(name, "one more executor", func(witness.Workflow) bool { return executorsRun(ns.Pods(name)) == 2 })
 }

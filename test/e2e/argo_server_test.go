@@ -68,19 +68,17 @@ func argo(t *testing.T, ns *rig.Namespace, env []string, args ...string) []byte 
 
 // argoServer starts Argo Server, and returns the variables that send the CLI through it with the replicas' rights.
 func argoServer(t *testing.T) []string {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(t, err)
-	address := free.Addr().(*net.TCPAddr)
-	rig.Check(t, free.Close())
+	port := fmt.Sprint(rig.FreePort(t))
+	address := "127.0.0.1:" + port
 	// It finds the cluster for its clients' requests by the variable alone.
-	serve(t, []string{"KUBECONFIG=" + cluster.Kubeconfig()}, program(t, "OARLOCK_TEST_ARGO"), "server", "--auth-mode", "client", "--secure=false", "--port", fmt.Sprint(address.Port))
+	serve(t, []string{"KUBECONFIG=" + cluster.Kubeconfig()}, program(t, "OARLOCK_TEST_ARGO"), "server", "--auth-mode", "client", "--secure=false", "--port", port)
 	rig.Await(t, "Argo Server", func() bool {
-		conn, err := net.Dial("tcp", address.String())
+		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})
 	token, err := cluster.Kube.CoreV1().ServiceAccounts(local.Namespace).CreateToken(t.Context(), install.ServiceAccount, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	rig.Check(t, err)
-	return []string{"ARGO_SERVER=" + address.String(), "ARGO_SECURE=false", "ARGO_TOKEN=Bearer " + token.Status.Token}
+	return []string{"ARGO_SERVER=" + address, "ARGO_SECURE=false", "ARGO_TOKEN=Bearer " + token.Status.Token}
 }
 
 func TestArgoServerReadsWhatBothControllersWrote(t *testing.T) {

@@ -174,12 +174,6 @@ func TestArtifactGC(t *testing.T) {
 		}
 		return names
 	}
-	gone := func(name string) {
-		rig.Await(t, "the deletion of "+name, func() bool {
-			_, err := ns.WorkflowAPI.Get(t.Context(), name, metav1.GetOptions{})
-			return err != nil
-		})
-	}
 	maker := rig.Shell("make", "mkdir /tmp/d; echo | tee /tmp/d/a /tmp/d/b /tmp/f", outputs(
 		"{name: early, path: /tmp/d, archive: {none: {}}, artifactGC: {strategy: OnWorkflowCompletion}}",
 		"{name: late, path: /tmp/f}", "{name: kept, path: /tmp/f, artifactGC: {strategy: Never}}"))
@@ -199,8 +193,8 @@ func TestArtifactGC(t *testing.T) {
 		ns.Do(name, client.Action{Verb: client.Delete})
 	}
 	for _, name := range []string{"finished", "running"} {
-		if gone(name); cluster.Embedded() && !slices.Equal(stored(ns.Workflow(name)), []string{"kept"}) {
-			t.Errorf("after the deletion of %s the store has %q", name, stored(ns.Workflow(name)))
+		if wf := awaitDeletion(ns, name); cluster.Embedded() && !slices.Equal(stored(wf), []string{"kept"}) {
+			t.Errorf("after the deletion of %s the store has %q", name, stored(wf))
 		}
 	}
 	ns.Await("refused", "the condition", func(wf witness.Workflow) bool {
@@ -209,7 +203,7 @@ func TestArtifactGC(t *testing.T) {
 		})
 	})
 	ns.Do("refused", client.Action{Verb: client.Delete})
-	gone("refused")
+	awaitDeletion(ns, "refused")
 }
 
 // On a real kubelet the artifact is 1 GiB, and the kernel kills a helper that takes more than 64 MiB.

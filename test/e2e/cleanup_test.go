@@ -16,7 +16,7 @@ import (
 	"oarlock.dev/oarlock/test/internal/witness"
 )
 
-// expectKept waits until the pods of just these templates remain, all released, and checks that they stay.
+// expectKept waits until, of a workflow's two pods, those of just these templates remain, all released, and checks that they stay.
 func expectKept(t *testing.T, ns *rig.Namespace, name, want string) {
 	t.Helper()
 	kept := func(witness.Workflow) bool {
@@ -28,7 +28,7 @@ func expectKept(t *testing.T, ns *rig.Namespace, name, want string) {
 			}
 		}
 		slices.Sort(templates)
-		return strings.Join(templates, " ") == want
+		return len(ns.Pods(name)) >= 2 && strings.Join(templates, " ") == want
 	}
 	ns.Await(name, fmt.Sprintf("the pods to be %q", want), kept)
 	time.Sleep(time.Second / 2) // Time enough to go wrong.
@@ -73,8 +73,8 @@ func TestPodGCWaitsForItsDelay(t *testing.T) {
 	ns := sideBySide(t)
 	name := ns.Submit("delayed", fmt.Sprintf("podGC: {strategy: OnPodCompletion, deleteDelayDuration: %s}", delay), rig.Shell("main", ""))
 	p := ns.AwaitPod(name, "the pod's deletion", func(p witness.Pod) bool { return !p.Deleted.IsZero() })
-	// Kubernetes records times in whole seconds.
-	if life := p.Deleted.Sub(p.Created); life < delay-time.Second {
+	// The API server's time of creation does not depend on how late the watch is.
+	if life := p.Deleted.Sub(p.CreationTimestamp.Time); life < delay {
 		t.Errorf("the pod lived only %s", life)
 	}
 }

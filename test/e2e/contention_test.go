@@ -40,12 +40,14 @@ func TestContendedSemaphore(t *testing.T) {
 	silenceEvents(t)
 
 	setLimit(t, ns, 0)
+	// The first holders wait for each other, so that all permits are seen in use however slowly pods start.
+	gather := fmt.Sprintf("until [ $(grep -c ^in /marks/ledger) -ge %d ]; do sleep 0.05; done; ", permits)
 	names := make([]string, size)
 	for i := range names {
 		// Half hold the permit as a workflow, and half as a template.
 		locks := []string{takesSemaphore, ""}
 		names[i] = ns.Submit(fmt.Sprintf("w%04d", i), fmt.Sprintf("priority: %d, %s, %s", i*7%3, lightPods, locks[i%2]),
-			rig.Shell("main", rig.Visit("sleep 0.2"), locks[1-i%2]))
+			rig.Shell("main", rig.Visit(gather+"sleep 0.2"), locks[1-i%2]))
 	}
 	awaitQueued(ns, names...)
 	setLimit(t, ns, permits)

@@ -117,7 +117,7 @@ func TestFrozenReplica(t *testing.T) {
 func TestJoinAndLeave(t *testing.T) {
 	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
 	leaver := fleet.Leader(t)
-	l := startLoad(t, ns, loadSpan, "")
+	l := startLoad(t, ns, loadSpan, "sleep 0.5") // An empty step could end before its shard had moved.
 	l.warmUp()
 	joiner, err := fleet.Start(t.Context())
 	rig.Check(t, err)

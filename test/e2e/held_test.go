@@ -113,6 +113,7 @@ func (h *hostage) deliverAfterSuccessor(t *testing.T, ns *rig.Namespace, owner *
 	ns.AwaitPod(name, "the deletion of the first step's pod", func(p witness.Pod) bool {
 		return strings.HasPrefix(p.Name, name+"-one-") && !p.Started.IsZero() && !p.Deleted.IsZero()
 	})
+	ns.CatchUp(name)
 	if wf := ns.Workflow(name); writer(wf) == owner.Name() || ns.Runs(name, "one") != 1 {
 		t.Fatalf("the first step was not run once by a successor: %s", ns.Describe(name))
 	}

@@ -92,9 +92,9 @@ func (l *load) finish() (waits []witness.Wait) {
 		l.Expect(name, api.Succeeded)
 	}
 	for _, name := range l.names {
+		waits = append(waits, l.Waits(name)...)
 		awaitNoPods(l.Namespace, name)
 		l.ExpectRuns(name, rig.Runs{"one": 1, "two": 1})
-		waits = append(waits, l.Waits(name)...)
 	}
 	return waits
 }

@@ -51,7 +51,7 @@ func TestSidecarsEndWithMain(t *testing.T) {
 		name := ns.Submit("meshed", "", steps("plain", "wrapped"), rig.Shell("plain", "", fields), rig.Shell("wrapped", "echo made >/tmp/out", givesOut+", "+fields))
 		expectText(t, "the output", output(ns.Expect(name, api.Succeeded).Node("wrapped")), "made")
 		// That the pods end too is checked after every test.
-		for _, p := range ns.Pods(name) {
+		for _, p := range ns.LatestPods(name) {
 			if len(p.Spec.Containers)+len(p.Spec.InitContainers) < 2 {
 				t.Errorf("pod %s had no sidecar", p.Name)
 			}

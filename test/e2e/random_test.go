@@ -108,7 +108,7 @@ func expectOwnResults(t *testing.T, ns *rig.Namespace, wf witness.Workflow) {
 		t.Errorf("the controller gave up on %s", ns.Describe(wf.Name))
 	}
 	predicted := map[string]generate.Result{}
-	for _, p := range ns.Pods(wf.Name) {
+	for _, p := range ns.LatestPods(wf.Name) {
 		if main := slices.IndexFunc(p.Spec.Containers, func(c corev1.Container) bool { return c.Name == "main" }); ungated(p) {
 			predicted[p.Annotations[api.AnnotationNodeID]] = generate.Predict(p.Spec.Containers[main].Env)
 		}

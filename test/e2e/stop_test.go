@@ -93,6 +93,9 @@ func TestStopDuringAHandOver(t *testing.T) {
 	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
 	// Of this many, some replica owns one for each way.
 	names := startWork(ns, len(fleet.Running())*(len(ways)-1)+1, rig.Shell("work", rig.Sleep))
+	for _, name := range names {
+		ns.CatchUp(name)
+	}
 	for _, owner := range fleet.Running() {
 		owned := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return writer(ns.Workflow(name)) != owner.Name() })
 		if len(owned) >= len(ways) {

@@ -17,7 +17,7 @@ func TestSuspendStartsNothingUntilResume(t *testing.T) {
 	ns.Signal(name, "work", "go")
 	awaitPhase(ns, name, "work", api.Succeeded)
 	time.Sleep(time.Second) // Time enough to go wrong.
-	if ns.Workflow(name).Status.Phase != api.Running || len(ns.Pods(name)) != 1 {
+	if ns.Workflow(name).Status.Phase != api.Running || len(ns.LatestPods(name)) != 1 {
 		t.Errorf("it went on while suspended: %s", ns.Describe(name))
 	}
 	ns.Do(name, client.Action{Verb: client.Resume})

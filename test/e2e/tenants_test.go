@@ -36,9 +36,8 @@ func TestForgeriesStayInTheirNamespace(t *testing.T) {
 
 	// A namesake bears all its marks, and then the stamp of an owner to come.
 	namesake := forger.Object(name, "", templates...)
-	wf.Annotations = map[string]string{api.AnnotationFence: wf.Annotations[api.AnnotationFence], api.AnnotationStarting: string(pod.UID)}
 	namesake.SetLabels(map[string]string{api.LabelShard: wf.Labels[api.LabelShard]})
-	namesake.SetAnnotations(wf.Annotations)
+	namesake.SetAnnotations(map[string]string{api.AnnotationFence: wf.Annotations[api.AnnotationFence], api.AnnotationStarting: string(pod.UID)})
 	awaitAlive(forger, forger.Create(namesake), "work")
 	own := awaitPhase(forger, name, "work", api.Running)
 	lease, _, _ := strings.Cut(own.Annotations[api.AnnotationFence], "/")
@@ -90,7 +89,8 @@ func forgePod(t *testing.T, forger *rig.Namespace, like *corev1.Pod, owners []me
 
 // The flood's commits are held, so that it keeps every worker that it can get for as long as the test likes.
 func TestAFloodHoldsUpOnlyItsOwnNamespace(t *testing.T) {
-	const workers, flood = 32, 150
+	// UIDs are random. Of this many, a replica has too few for its workers about once in a million runs.
+	const workers, flood = 32, 210
 	fleet, ns, flooder := cluster.Fleet(t), cluster.Namespace(t), cluster.Namespace(t)
 	silenceEvents(t)
 	ebb := make(chan struct{})

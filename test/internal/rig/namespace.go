@@ -3,7 +3,7 @@ package rig
 import (
 	"context"
 	"os"
-	"strconv"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/dynamic"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -116,12 +117,47 @@ func (n *Namespace) CatchUp(name string) {
 	n.t.Helper()
 	live, err := n.WorkflowAPI.Get(n.t.Context(), name, metav1.GetOptions{})
 	Check(n.t, err)
-	wanted, err := strconv.ParseUint(live.GetResourceVersion(), 10, 64)
+	n.Await(name, "its latest version", func(wf witness.Workflow) bool { return hasReached(wf, live) })
+}
+
+// LatestPods is Pods, once the witness has seen the workflow's pods as they are now.
+// Pods have a watch of their own, which may lag behind that of workflows.
+func (n *Namespace) LatestPods(name string) (seen []witness.Pod) {
+	n.t.Helper()
+	live, err := n.PodAPI.List(n.t.Context(), metav1.ListOptions{LabelSelector: api.LabelWorkflow + "=" + name})
 	Check(n.t, err)
-	n.Await(name, "its latest version", func(wf witness.Workflow) bool {
-		seen, _ := strconv.ParseUint(wf.ResourceVersion, 10, 64)
-		return seen >= wanted
+	n.Await(name, "its pods' latest versions", func(witness.Workflow) bool {
+		seen = n.Pods(name)
+		return !slices.ContainsFunc(live.Items, func(now corev1.Pod) bool {
+			return !slices.ContainsFunc(seen, func(p witness.Pod) bool { return p.UID == now.UID && hasReached(p, &now) })
+		})
 	})
+	return seen
+}
+
+func hasReached(seen, live metav1.Object) bool {
+	order, err := resourceversion.CompareResourceVersion(seen.GetResourceVersion(), live.GetResourceVersion())
+	return err == nil && order >= 0
+}
+
+// Waits is the witness's, once that has seen the exit of each step that succeeded.
+func (n *Namespace) Waits(name string) []witness.Wait {
+	n.t.Helper()
+	n.Await(name, "its pods' exits", func(wf witness.Workflow) bool {
+		exited := map[string]bool{}
+		for _, p := range n.Pods(name) {
+			if !p.Exited.IsZero() {
+				exited[p.Annotations[api.AnnotationNodeID]] = true
+			}
+		}
+		for id, node := range wf.Status.Nodes {
+			if node.Type == api.TypePod && node.Phase == api.Succeeded && !exited[id] {
+				return false
+			}
+		}
+		return true
+	})
+	return n.Witness.Waits(name)
 }
 
 // Await returns the workflow once a condition holds of it. It waits longer for one that keeps moving.

@@ -1,9 +1,12 @@
 package rig
 
 import (
+	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -78,4 +81,16 @@ func (n *Namespace) ExpectReleased() {
 	for _, wf := range workflows.Items {
 		n.t.Errorf("workflow %s is still in a shard", wf.GetName())
 	}
+}
+
+// FreePort returns a port of loopback that nothing uses. It is below those that the system hands out
+// and those of dbtest, so nothing else comes by it before the caller's program listens.
+func FreePort(t *testing.T) (port int) {
+	t.Helper()
+	Await(t, "a free port", func() bool {
+		port = 10_000 + rand.IntN(10_000)
+		listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
+		return err == nil && listener.Close() == nil
+	})
+	return port
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -54,15 +53,6 @@ func (f *Fleet) Traced(t *testing.T, variables ...string) (spans func() []*trace
 		defer mu.Unlock()
 		return all
 	}
-}
-
-// FreePort returns a port of loopback that nothing used a moment ago.
-func FreePort(t *testing.T) int {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Check(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
 }
 
 // Program returns the path of a program from outside the repository. Without it, see Missing.
