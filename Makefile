@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec bin/oarlock-io
 
-.PHONY: build demo test simulate mutants faults locks chaos chaos-short race kfp stores cron-burst conformance cluster migration lint clean $(COMMANDS)
+.PHONY: build demo test test-long simulate mutants faults locks chaos chaos-short race kfp stores cron-burst conformance cluster migration lint clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
@@ -22,10 +22,21 @@ bin/oarlock-kube: $(shell find deploy/kube -type f)
 demo: build
 	bin/oarlock run --replicas 3 examples/word-count.yaml
 
-# Go's test cache cannot see the programs in bin/. The end-to-end tests measure waits, and so run alone.
+FAULTS := Killed|Frozen|JoinAndLeave|WritesDelivered|DelayedWatches|CutWrites|Bombs
+# `make test` skips just these, and `make test-long` runs just these.
+LONG_E2E := $(FAULTS)|Contended|ThoughAReplicaDies|RandomActions
+LONG_CLI := ^TestBench(MeasuresABurst|TimesTheTakeover|InAUsersCluster)
+
+# Go's test cache cannot see the programs in bin/, and `make lint` vets. The end-to-end tests measure waits, and so run alone.
+GO_TEST := go test -count=1 -vet=off -timeout 20m
 test: build
-	go test -count=1 $$(go list ./... | grep -v /test/e2e)
-	go test -count=1 -timeout 20m ./test/e2e
+	$(GO_TEST) -skip '$(LONG_CLI)' $$(go list ./... | grep -v /test/e2e)
+	$(GO_TEST) -skip '$(LONG_E2E)' ./test/e2e
+
+# Load through faults, random client actions, and whole runs of `oarlock bench`.
+test-long: build
+	$(GO_TEST) -run '$(LONG_CLI)' ./cmd/oarlock
+	$(GO_TEST) -run '$(LONG_E2E)' ./test/e2e
 
 # FIRST and SEEDS choose the seeds. A run uses one core, so give each core a range of its own.
 FIRST := 0
@@ -39,7 +50,7 @@ mutants:
 
 # The fault scenarios, held to their exact bounds. Run it on an idle machine.
 faults: build
-	OARLOCK_TEST_EXACT_BOUNDS=1 go test -count=1 -v -run 'Killed|Frozen|JoinAndLeave|WritesDelivered|DelayedWatches|CutWrites|Bombs' ./test/e2e
+	OARLOCK_TEST_EXACT_BOUNDS=1 go test -count=1 -v -run '$(FAULTS)' ./test/e2e
 
 # Both need root. The first takes half an hour or more, and is the soak too; the second takes a few minutes.
 chaos: build
