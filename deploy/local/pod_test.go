@@ -17,11 +17,6 @@ import (
 	"oarlock.dev/oarlock/deploy/local"
 )
 
-func (f fixture) patch(name, patch string) {
-	f.Helper()
-	f.ok(f.CoreV1().Pods(f.namespace).Patch(f.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
-}
-
 func TestNodeSchedules(t *testing.T) {
 	f := shared(t)
 	f.create("gated", shell("true")+"schedulingGates: [{name: example.com/wait}]")
@@ -92,15 +87,6 @@ func TestNodeEndsAPodThatIsDeletedByForce(t *testing.T) {
 	must(t, f.CoreV1().Pods(f.namespace).Delete(t.Context(), "p", *metav1.NewDeleteOptions(0)))
 	equal(t, "the output of its namesake", f.run("p", shell("echo second")), "second\n")
 	f.eventually("its process to end", func() bool { return !isRunning(marker) })
-}
-
-// isRunning reports whether some process's command line contains a text.
-func isRunning(text string) bool {
-	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	return slices.ContainsFunc(paths, func(path string) bool {
-		line, _ := os.ReadFile(path)
-		return strings.Contains(strings.ReplaceAll(string(line), "\x00", " "), text)
-	})
 }
 
 func TestNodeLeavesNoStrayProcess(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -74,8 +73,7 @@ func TestALockThatArgoGrantedStaysHeld(t *testing.T) {
 	program(t, "OARLOCK_TEST_ARGO_CONTROLLER")
 	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
 	for _, r := range fleet.Running() {
-		rig.Check(t, r.Signal(syscall.SIGKILL))
-		<-r.Done()
+		r.Kill()
 	}
 	stop := argoController(t, ns, map[string]string{})
 	awaitRunning(ns, ns.Submit("holder", "priority: -1, "+takesMutex, awaitsResume))

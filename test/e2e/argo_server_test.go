@@ -1,23 +1,18 @@
 package e2e
 
 import (
-	"database/sql"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
+	"net/http"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/deploy/local"
@@ -26,45 +21,6 @@ import (
 	"oarlock.dev/oarlock/test/internal/rig"
 	"oarlock.dev/oarlock/test/internal/witness"
 )
-
-// program returns one of Argo's programs, which a variable names.
-func program(t *testing.T, variable string) string {
-	path := os.Getenv(variable)
-	if path == "" {
-		t.Skipf("this needs Argo's own program, in %s", variable)
-	}
-	return path
-}
-
-// serve runs a program until the test ends, or stop is called.
-func serve(t *testing.T, env []string, argv ...string) (stop func()) {
-	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	rig.Check(t, err)
-	command := exec.Command(argv[0], append(argv[1:], "--kubeconfig", cluster.Kubeconfig(), "--namespace", local.Namespace)...)
-	command.Env, command.Stdout, command.Stderr = append(os.Environ(), env...), log, log
-	rig.Check(t, command.Start())
-	stop = sync.OnceFunc(func() { _, _, _ = command.Process.Kill(), command.Wait(), log.Close() })
-	t.Cleanup(func() {
-		if stop(); t.Failed() {
-			text, _ := os.ReadFile(log.Name())
-			t.Logf("%s said:\n%s", argv[0], text[max(0, len(text)-3000):])
-		}
-	})
-	return stop
-}
-
-// argo runs the CLI in a namespace, and returns what it prints.
-func argo(t *testing.T, ns *rig.Namespace, env []string, args ...string) []byte {
-	t.Helper()
-	command := exec.CommandContext(t.Context(), program(t, "OARLOCK_TEST_ARGO"), append(args, "--namespace", ns.Name)...)
-	var complaint strings.Builder
-	command.Env, command.Stderr = append(append(os.Environ(), "KUBECONFIG="+cluster.Kubeconfig()), env...), &complaint
-	output, err := command.Output()
-	if err != nil {
-		t.Fatalf("argo %s: %v\n%s", args, err, &complaint)
-	}
-	return output
-}
 
 // argoServer starts Argo Server, and returns the variables that send the CLI through it with the replicas' rights.
 func argoServer(t *testing.T) []string {
@@ -95,13 +51,12 @@ func takeOverFromArgo(t *testing.T, controller string, server *dbtest.Server) {
 	}
 	// A database that Oarlock sets up, to compare with Argo's.
 	ours := persist(t, server, "oarlock", "")
-	awaitDatabase(t, fleet, "oarlock")
+	awaitDefaultLabel(t, fleet, cluster.Namespace(t), "database", "oarlock")
 	awaitArchive(ns.Submit("in-another-database", "", instant))
 	rig.Check(t, ns.WorkflowAPI.Delete(t.Context(), "in-another-database", metav1.DeleteOptions{}))
 	replicas := fleet.Running()
 	for _, r := range replicas {
-		rig.Check(t, r.Signal(syscall.SIGKILL))
-		<-r.Done()
+		r.Kill()
 	}
 
 	theirs := persist(t, server, "argo", "")
@@ -151,53 +106,59 @@ func takeOverFromArgo(t *testing.T, controller string, server *dbtest.Server) {
 	}
 }
 
-// schemaOf describes a database's version, columns and indexes.
-func schemaOf(t *testing.T, server *dbtest.Server, db *sql.DB, history string) []string {
-	const columns = "select concat_ws(' ', table_name, column_name, data_type, character_maximum_length, is_nullable, column_default) from information_schema.columns where table_schema = "
-	queries := []string{columns + "'public'", "select indexdef from pg_indexes where schemaname = 'public'"}
-	if server.Kind == "mysql" {
-		queries = []string{
-			columns + "database()",
-			"select concat_ws(' ', table_name, index_name, seq_in_index, column_name, collation, non_unique) from information_schema.statistics where table_schema = database()",
+// On a real kubelet the artifact is 1 GiB, and the kernel kills a helper that takes more than 64 MiB.
+func TestArgoServerServesALargeArtifactAndItsLog(t *testing.T) {
+	program(t, "OARLOCK_TEST_ARGO")
+	if cluster.Embedded() {
+		t.Skip("this needs a kubelet that enforces limits")
+	}
+	const size, limit = 1 << 30, "resources: {limits: {memory: 64Mi}}"
+	ns := withStore(t)
+	name := ns.Submit("large", "archiveLogs: true, podGC: {strategy: OnPodCompletion, deleteDelayDuration: 0s}, "+
+		"podSpecPatch: '{initContainers: [{name: init, "+limit+"}], containers: [{name: wait, "+limit+"}]}'",
+		steps("make", "use, "+hands(from("make", "big"))),
+		rig.Shell("make", fmt.Sprintf("echo hello; head -c %d /dev/urandom >/tmp/big; md5sum </tmp/big >/marks/sum", size), outputs("{name: big, path: /tmp/big, archive: {none: {}}}")),
+		rig.Shell("use", "md5sum </tmp/big | cmp - /marks/sum", inputs("{name: big, path: /tmp/big}")))
+	for limit := time.Now().Add(15 * time.Minute); !ns.Workflow(name).Status.Phase.Finished() && time.Now().Before(limit); {
+		time.Sleep(time.Second) // A transfer shows no progress, which Expect would not wait for.
+	}
+	wf := ns.Expect(name, api.Succeeded)
+	awaitNoPods(ns, name)
+	for _, p := range ns.Pods(name) {
+		for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
+			if end := c.State.Terminated; end != nil {
+				t.Logf("%s of %s took %s", c.Name, p.Name, end.FinishedAt.Sub(end.StartedAt.Time))
+			}
 		}
 	}
-	all := slices.Concat(column(t, db, "select schema_version from "+history), column(t, db, queries[0]), column(t, db, queries[1]))
-	slices.Sort(all)
-	return all
+
+	address, token := argoServerAsAdmin(t, ns)
+	fetch := func(what string, into io.Writer) int64 {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet,
+			fmt.Sprintf("http://%s/artifact-files/%s/workflows/%s/%s/outputs/%s", address, ns.Name, name, wf.Node("make").ID, what), nil)
+		rig.Check(t, err)
+		request.Header.Set("Authorization", "Bearer "+token)
+		response, err := http.DefaultClient.Do(request)
+		rig.Check(t, err)
+		defer response.Body.Close()
+		n, err := io.Copy(into, response.Body)
+		rig.Check(t, err)
+		return n
+	}
+	var log strings.Builder
+	if fetch("main-logs", &log); log.String() != "hello\n" {
+		t.Errorf("the log is %q", &log)
+	}
+	if got := fetch("big", io.Discard); got != size {
+		t.Errorf("the artifact has %d bytes, want %d", got, size)
+	}
 }
 
-func TestArgoCron(t *testing.T) {
-	program(t, "OARLOCK_TEST_ARGO")
-	c := newCrons(t, sideBySide(t))
-	file := filepath.Join(t.TempDir(), "cron.yaml")
-	write := func(fields string) {
-		rig.Check(t, os.WriteFile(file, fmt.Appendf(nil, "apiVersion: %s\nkind: CronWorkflow\nmetadata: {name: tick}\n"+
-			"spec: {schedules: ['@every 2s'], workflowSpec: {entrypoint: main, templates: [%s]}, %s}", api.APIVersion, instant, fields), 0o600))
-	}
-	cron := func(args ...string) string {
-		return string(argo(t, c.Namespace, nil, append([]string{"cron"}, args...)...))
-	}
-
-	write("")
-	cron("lint", file)
-	cron("create", file)
-	c.awaitAll("a success", func(o *unstructured.Unstructured) bool { return succeeded(o) > 0 })
-	cron("suspend", "tick")
-	before := c.awaitAll("a skipped slot", func(o *unstructured.Unstructured) bool {
-		return strings.Contains(o.GetAnnotations()[api.AnnotationSkipped], "Suspended")
-	})
-	expectText(t, "argo cron get", cron("get", "tick"), "LastScheduledTime:")
-	expectText(t, "argo cron list", cron("list"), "tick")
-	cron("resume", "tick")
-	c.awaitAll("more successes", func(o *unstructured.Unstructured) bool { return succeeded(o) > succeeded(&before[0])+1 })
-
-	// Argo's update has no second try after a conflict, so the record is first brought to rest.
-	_, err := c.api.Patch(t.Context(), "tick", types.MergePatchType, []byte(`{"spec":{"stopStrategy":{"expression":"true"}}}`), metav1.PatchOptions{})
+// argoServerAsAdmin starts Argo Server, and returns a token that may do anything in the namespace.
+func argoServerAsAdmin(t *testing.T, ns *rig.Namespace) (address, token string) {
+	address = strings.TrimPrefix(argoServer(t)[0], "ARGO_SERVER=")
+	empower(t, ns, "reader", "*")
+	reply, err := cluster.Kube.CoreV1().ServiceAccounts(ns.Name).CreateToken(t.Context(), "reader", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	rig.Check(t, err)
-	c.awaitAll("the stop", stopped)
-	write("stopStrategy: {expression: cronworkflow.succeeded > 0}")
-	cron("update", file)
-	c.awaitAll("a new start, and its stop", func(o *unstructured.Unstructured) bool { return stopped(o) && succeeded(o) > 0 })
-	c.starts()
-	cron("delete", "tick")
+	return address, reply.Status.Token
 }

@@ -3,15 +3,10 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -29,18 +24,6 @@ func withStore(t *testing.T) *rig.Namespace {
 		putSecret(t, ns, "my-minio-cred", map[string]string{"accesskey": "admin", "secretkey": "password"})
 	}
 	return ns
-}
-
-func putSecret(t *testing.T, ns *rig.Namespace, name string, data map[string]string) {
-	t.Helper()
-	_, err := cluster.Kube.CoreV1().Secrets(ns.Name).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: data}, metav1.CreateOptions{})
-	rig.Check(t, err)
-}
-
-func putConfigMap(t *testing.T, ns *rig.Namespace, meta metav1.ObjectMeta, data map[string]string) {
-	t.Helper()
-	_, err := cluster.Kube.CoreV1().ConfigMaps(ns.Name).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: meta, Data: data}, metav1.CreateOptions{})
-	rig.Check(t, err)
 }
 
 func inputs(artifacts ...string) string {
@@ -66,6 +49,7 @@ func artifact(n *api.Node, name string) *storage.Artifact {
 }
 
 func TestArtifactsPassBetweenSteps(t *testing.T) {
+	t.Parallel()
 	for kind, chain := range chains {
 		t.Run(kind, func(t *testing.T) {
 			ns := withStore(t)
@@ -204,63 +188,6 @@ func TestArtifactGC(t *testing.T) {
 	})
 	ns.Do("refused", client.Action{Verb: client.Delete})
 	awaitDeletion(ns, "refused")
-}
-
-// On a real kubelet the artifact is 1 GiB, and the kernel kills a helper that takes more than 64 MiB.
-func TestArgoServerServesALargeArtifactAndItsLog(t *testing.T) {
-	program(t, "OARLOCK_TEST_ARGO")
-	if cluster.Embedded() {
-		t.Skip("this needs a kubelet that enforces limits")
-	}
-	const size, limit = 1 << 30, "resources: {limits: {memory: 64Mi}}"
-	ns := withStore(t)
-	name := ns.Submit("large", "archiveLogs: true, podGC: {strategy: OnPodCompletion, deleteDelayDuration: 0s}, "+
-		"podSpecPatch: '{initContainers: [{name: init, "+limit+"}], containers: [{name: wait, "+limit+"}]}'",
-		steps("make", "use, "+hands(from("make", "big"))),
-		rig.Shell("make", fmt.Sprintf("echo hello; head -c %d /dev/urandom >/tmp/big; md5sum </tmp/big >/marks/sum", size), outputs("{name: big, path: /tmp/big, archive: {none: {}}}")),
-		rig.Shell("use", "md5sum </tmp/big | cmp - /marks/sum", inputs("{name: big, path: /tmp/big}")))
-	for limit := time.Now().Add(15 * time.Minute); !ns.Workflow(name).Status.Phase.Finished() && time.Now().Before(limit); {
-		time.Sleep(time.Second) // A transfer shows no progress, which Expect would not wait for.
-	}
-	wf := ns.Expect(name, api.Succeeded)
-	awaitNoPods(ns, name)
-	for _, p := range ns.Pods(name) {
-		for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-			if end := c.State.Terminated; end != nil {
-				t.Logf("%s of %s took %s", c.Name, p.Name, end.FinishedAt.Sub(end.StartedAt.Time))
-			}
-		}
-	}
-
-	address, token := argoServerAsAdmin(t, ns)
-	fetch := func(what string, into io.Writer) int64 {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet,
-			fmt.Sprintf("http://%s/artifact-files/%s/workflows/%s/%s/outputs/%s", address, ns.Name, name, wf.Node("make").ID, what), nil)
-		rig.Check(t, err)
-		request.Header.Set("Authorization", "Bearer "+token)
-		response, err := http.DefaultClient.Do(request)
-		rig.Check(t, err)
-		defer response.Body.Close()
-		n, err := io.Copy(into, response.Body)
-		rig.Check(t, err)
-		return n
-	}
-	var log strings.Builder
-	if fetch("main-logs", &log); log.String() != "hello\n" {
-		t.Errorf("the log is %q", &log)
-	}
-	if got := fetch("big", io.Discard); got != size {
-		t.Errorf("the artifact has %d bytes, want %d", got, size)
-	}
-}
-
-// argoServerAsAdmin starts Argo Server, and returns a token that may do anything in the namespace.
-func argoServerAsAdmin(t *testing.T, ns *rig.Namespace) (address, token string) {
-	address = strings.TrimPrefix(argoServer(t)[0], "ARGO_SERVER=")
-	empower(t, ns, "reader", "*")
-	reply, err := cluster.Kube.CoreV1().ServiceAccounts(ns.Name).CreateToken(t.Context(), "reader", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	rig.Check(t, err)
-	return address, reply.Status.Token
 }
 
 func asJSON(t *testing.T, v any) string {

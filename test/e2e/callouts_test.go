@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -14,22 +12,6 @@ import (
 	"oarlock.dev/oarlock/test/internal/rig"
 	"oarlock.dev/oarlock/test/internal/witness"
 )
-
-// empower makes a service account that may do anything to some resources of its namespace.
-func empower(t *testing.T, ns *rig.Namespace, account string, resources ...string) {
-	t.Helper()
-	meta, create := metav1.ObjectMeta{Name: account}, metav1.CreateOptions{}
-	_, err := cluster.Kube.CoreV1().ServiceAccounts(ns.Name).Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: meta}, create)
-	rig.Check(t, err)
-	_, err = cluster.Kube.RbacV1().Roles(ns.Name).Create(t.Context(), &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
-		{APIGroups: []string{"*"}, Resources: append(resources, "workflowtaskresults"), Verbs: []string{"*"}},
-	}}, create)
-	rig.Check(t, err)
-	_, err = cluster.Kube.RbacV1().RoleBindings(ns.Name).Create(t.Context(), &rbacv1.RoleBinding{
-		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: account}, Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: account, Namespace: ns.Name}},
-	}, create)
-	rig.Check(t, err)
-}
 
 // ending is how a node must end: its phase, and part of its message or else of its first output.
 type ending struct {

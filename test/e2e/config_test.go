@@ -22,22 +22,38 @@ func setConfig(t *testing.T, data map[string]string) {
 	rig.Check(t, err)
 }
 
+// silenceEvents turns Events off for one test. They would be half of the API server's work.
+func silenceEvents(t *testing.T) {
+	setConfig(t, map[string]string{"nodeEvents": "enabled: false", "workflowEvents": "enabled: false"})
+	t.Cleanup(func() { setConfig(t, nil) })
+}
+
+// configure sets Argo's ConfigMap for one test, and returns once every replica goes by it.
+func configure(t *testing.T, fleet *rig.Fleet, ns *rig.Namespace, settings map[string]string) {
+	t.Helper()
+	settings["workflowDefaults"] = "metadata: {labels: {configured: " + ns.Name + "}}"
+	setConfig(t, settings)
+	t.Cleanup(func() { setConfig(t, nil) })
+	awaitDefaultLabel(t, fleet, ns, "configured", ns.Name)
+}
+
+// awaitDefaultLabel submits workflows until every replica has given one a label from workflowDefaults.
+func awaitDefaultLabel(t *testing.T, fleet *rig.Fleet, ns *rig.Namespace, key, value string) {
+	t.Helper()
+	probe, agreed := ns.Object("", "", instant), map[string]bool{}
+	probe.SetGenerateName("probe-")
+	rig.Await(t, fmt.Sprintf("every replica to label workflows %s=%s", key, value), func() bool {
+		if wf := ns.Expect(ns.Create(probe), api.Succeeded); wf.Labels[key] == value {
+			agreed[writer(wf)] = true
+		}
+		return len(agreed) == len(fleet.Running())
+	})
+}
+
 func TestArgosConfigMapIsReloaded(t *testing.T) {
 	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
 	setDefaults := func(text string) { setConfig(t, map[string]string{"workflowDefaults": text}) }
-	probes := 0
-	// awaitTier submits workflows until every replica gives them this label.
-	awaitTier := func(tier string) {
-		agreed := map[string]bool{}
-		rig.Await(t, fmt.Sprintf("every replica to label workflows %q", tier), func() bool {
-			probes++
-			wf := ns.Expect(ns.Submit(fmt.Sprint("probe-", probes), "", "{name: main, suspend: {duration: '0'}}"), api.Succeeded)
-			if wf.Labels["tier"] == tier {
-				agreed[writer(wf)] = true
-			}
-			return len(agreed) == len(fleet.Running())
-		})
-	}
+	awaitTier := func(tier string) { awaitDefaultLabel(t, fleet, ns, "tier", tier) }
 
 	setDefaults("metadata: {labels: {tier: silver}}")
 	awaitTier("silver")

@@ -2,25 +2,16 @@ package e2e
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"oarlock.dev/oarlock/internal/etcdtest"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/shard"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 const (
@@ -75,8 +66,7 @@ func TestContendedSemaphore(t *testing.T) {
 }
 
 func replaceReplica(t *testing.T, fleet *rig.Fleet, victim *rig.Replica) {
-	rig.Check(t, victim.Signal(syscall.SIGKILL))
-	<-victim.Done()
+	victim.Kill()
 	_, err := fleet.Start(t.Context())
 	rig.Check(t, err)
 }
@@ -120,106 +110,4 @@ func logReuse(t *testing.T, ns *rig.Namespace, stays []rig.Stay) {
 	}
 	expectFigure(t, "median from a pod's reported exit until the next is ungated", median(exits, ungates), permitReuse)
 	expectFigure(t, "median from a step's last line until the next step's first", median(outs, ins), permitReuse)
-}
-
-// etcdHistory is every change to the replicas' keys, with a list for each stretch between wipes.
-type etcdHistory struct {
-	t      *testing.T
-	server *etcdtest.Server
-	lives  [][]*clientv3.Event
-	// endLife adds the present life to lives.
-	endLife func()
-}
-
-func follow(t *testing.T, server *etcdtest.Server) *etcdHistory {
-	h := &etcdHistory{t: t, server: server}
-	h.beginLife()
-	return h
-}
-
-func (h *etcdHistory) beginLife() {
-	ctx, stop := context.WithCancel(h.t.Context())
-	changes, life := h.server.Client().Watch(ctx, etcdPrefix, clientv3.WithPrefix(), clientv3.WithRev(1)), make(chan []*clientv3.Event, 1)
-	go func() {
-		var events []*clientv3.Event
-		for batch := range changes {
-			events = append(events, batch.Events...)
-		}
-		life <- events
-	}()
-	h.endLife = func() { stop(); h.lives = append(h.lives, <-life) }
-}
-
-func (h *etcdHistory) wipe() {
-	h.server.Stop()
-	h.endLife()
-	h.server.StartEmpty()
-	h.beginLife()
-}
-
-// A grant is a workflow's coming to hold a permit, and what etcd held then.
-type grant struct {
-	workflow string
-	holders  map[string]bool
-	// owned are the shards that have had an owner since the grant before, which its taker is sure to have seen.
-	owned map[string]bool
-}
-
-func grantsIn(life []*clientv3.Event) (grants []grant) {
-	holders, owners, steady, restored := map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
-	for _, event := range life {
-		parts := strings.Split(strings.TrimPrefix(string(event.Kv.Key), etcdPrefix), "/")
-		var ticket struct{ Held []any }
-		switch folder := parts[1]; {
-		case folder == "owners" && event.Type == clientv3.EventTypePut:
-			owners[parts[2]] = true
-		case folder == "owners":
-			delete(owners, parts[2])
-			delete(steady, parts[2])
-		case folder == "restored" && !restored[parts[2]]:
-			restored[parts[2]], steady = true, maps.Clone(owners)
-		case folder != "tickets":
-		case json.Unmarshal(event.Kv.Value, &ticket) != nil || len(ticket.Held) == 0:
-			delete(holders, parts[3])
-		case !holders[parts[3]]:
-			if len(restored) == install.DefaultShards {
-				grants, steady = append(grants, grant{parts[3], maps.Clone(holders), steady}), maps.Clone(owners)
-			}
-			holders[parts[3]] = true
-		}
-	}
-	return grants
-}
-
-// checkOrder fails the test if a grant passed over more waiters than there were free permits
-// to spare, and returns how many grants there were. The waiters are those who were granted later.
-func (h *etcdHistory) checkOrder(ns *rig.Namespace) int {
-	h.endLife()
-	var grants []grant
-	for _, life := range h.lives {
-		grants = append(grants, grantsIn(life)...)
-	}
-	for i, g := range grants {
-		passed := map[string]bool{}
-		for _, later := range grants[i+1:] {
-			waiter := ns.Workflow(later.workflow)
-			owned := g.owned[strconv.Itoa(shard.Of(string(waiter.UID), install.DefaultShards))]
-			if owned && !g.holders[waiter.Name] && comesBefore(waiter, ns.Workflow(g.workflow)) {
-				passed[waiter.Name] = true
-			}
-		}
-		if len(g.holders)+len(passed) >= permits {
-			h.t.Errorf("%s was granted while %v held permits and %v came first", g.workflow, g.holders, passed)
-		}
-	}
-	if len(grants) < len(ns.Names())/2 {
-		h.t.Errorf("only %d grants were seen", len(grants))
-	}
-	return len(grants)
-}
-
-func comesBefore(a, b witness.Workflow) bool {
-	var first, second struct{ Priority int }
-	_, _ = json.Unmarshal(a.Spec, &first), json.Unmarshal(b.Spec, &second) // The test wrote them.
-	return cmp.Or(second.Priority-first.Priority, a.CreationTimestamp.Compare(b.CreationTimestamp.Time)) < 0
 }

@@ -30,14 +30,6 @@ func shareLocks(t *testing.T, fleet *rig.Fleet, server *dbtest.Server, db *sql.D
 	})
 }
 
-func execute(t *testing.T, db *sql.DB, statements ...string) {
-	t.Helper()
-	for _, statement := range statements {
-		_, err := db.Exec(statement)
-		rig.Check(t, err)
-	}
-}
-
 // The test plays another installation, by its rows.
 func TestDatabaseLocks(t *testing.T) {
 	fleet, server, ns := cluster.Fleet(t), dbtest.PostgreSQL(t), cluster.Namespace(t)

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,24 +14,6 @@ import (
 	"oarlock.dev/oarlock/test/internal/rig"
 	"oarlock.dev/oarlock/test/internal/witness"
 )
-
-const endsAtOnce = "{name: main, suspend: {duration: '0'}}"
-
-// configure sets Argo's ConfigMap for one test, and returns once every replica goes by it.
-func configure(t *testing.T, fleet *rig.Fleet, ns *rig.Namespace, settings map[string]string) {
-	t.Helper()
-	settings["workflowDefaults"] = "metadata: {labels: {configured: " + ns.Name + "}}"
-	setConfig(t, settings)
-	t.Cleanup(func() { setConfig(t, nil) })
-	agreed, probes := map[string]bool{}, 0
-	rig.Await(t, "every replica to have the settings", func() bool {
-		probes++
-		if wf := ns.Expect(ns.Submit(fmt.Sprint("probe-", probes), "", endsAtOnce), api.Succeeded); wf.Labels["configured"] == ns.Name {
-			agreed[writer(wf)] = true
-		}
-		return len(agreed) == len(fleet.Running())
-	})
-}
 
 // awaitTickets waits until so many workflows hold or await a permit in etcd.
 func awaitTickets(t *testing.T, etcd *clientv3.Client, want int64) {
@@ -54,8 +35,8 @@ func TestControllerAndNamespaceParallelism(t *testing.T) {
 	if status := ns.Workflow("low").Status; status.Phase != api.Pending || !status.StartedAt.IsZero() {
 		t.Errorf("a postponed workflow has %+v", status)
 	}
-	expectText(t, "why", inspect(t, cluster.Kubeconfig(), "why", "low", "-n", ns.Name), "/namespaceParallelism is held by "+ns.Name+"/early; place 2 of 2")
-	expectText(t, "the list", inspect(t, cluster.Kubeconfig(), "locks", "-n", ns.Name), "parallelism: 1 of 3 held, 2 waiting")
+	expectText(t, "why", cluster.Oarlock(t, "why", "low", "-n", ns.Name), "/namespaceParallelism is held by "+ns.Name+"/early; place 2 of 2")
+	expectText(t, "the list", cluster.Oarlock(t, "locks", "-n", ns.Name), "parallelism: 1 of 3 held, 2 waiting")
 	// Ages are whole seconds, and the next must be younger.
 	time.Sleep(time.Until(ns.Workflow("low").CreationTimestamp.Add(time.Second)))
 	// A full namespace holds no other up, and a label raises one's limit as far as the controller's.
@@ -96,9 +77,7 @@ func TestResourceRateLimitIsForAllShards(t *testing.T) {
 		ns.Expect(fmt.Sprint("w", i), api.Succeeded)
 	}
 	// A slow machine only makes pods later.
-	made := ns.Pods("")
-	slices.SortFunc(made, func(a, b witness.Pod) int { return a.Created.Compare(b.Created) })
-	for i, p := range made {
+	for i, p := range ns.Pods("") {
 		if earliest := time.Duration(i+1-burst) * time.Second / perSecond; p.Created.Sub(start) < earliest {
 			t.Errorf("pod number %d was made after %s, before its time of %s", i+1, p.Created.Sub(start), earliest)
 		}
@@ -109,7 +88,7 @@ func TestPlainWorkflowsCostNoEtcdWrite(t *testing.T) {
 	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
 	etcd := fleet.Etcd(t)
 	// Once a permit has come and gone, every shard has made the one write that it owes to a new etcd.
-	ns.Expect(ns.Submit("locked", takesMutex, endsAtOnce), api.Succeeded)
+	ns.Expect(ns.Submit("locked", takesMutex, instant), api.Succeeded)
 	awaitTickets(t, etcd, 0)
 	const last = etcdPrefix + "permits/end-of-test"
 	began, err := etcd.Delete(t.Context(), last)

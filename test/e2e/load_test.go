@@ -42,12 +42,6 @@ func allowance() time.Duration {
 	return 2 * time.Second
 }
 
-// silenceEvents turns Events off for one test. They would be half of the API server's work.
-func silenceEvents(t *testing.T) {
-	setConfig(t, map[string]string{"nodeEvents": "enabled: false", "workflowEvents": "enabled: false"})
-	t.Cleanup(func() { setConfig(t, nil) })
-}
-
 // load is a stream of two-step workflows.
 type load struct {
 	*rig.Namespace

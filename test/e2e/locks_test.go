@@ -164,6 +164,7 @@ func TestPermitReturnsOnceTheContainersHaveExited(t *testing.T) {
 }
 
 func TestRetriesAndCopiesQueueAgain(t *testing.T) {
+	t.Parallel()
 	for _, action := range []client.Action{{Verb: client.Retry}, {Verb: client.KFPRecreate}, {Verb: client.Resubmit, Memoized: true}} {
 		t.Run(string(action.Verb), func(t *testing.T) {
 			ns := sideBySide(t)

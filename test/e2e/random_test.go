@@ -71,7 +71,7 @@ func actAtRandom(t *testing.T, ns *rig.Namespace, name string, dice *rand.Rand) 
 		if deletes {
 			t.Log("delete", name)
 			ns.Do(name, client.Action{Verb: client.Delete, Force: lingers})
-			ns.Await(name, "the deletion", func(wf witness.Workflow) bool { return !wf.Deleted.IsZero() })
+			awaitDeletion(ns, name)
 			return
 		}
 		follow, err := ns.Client.Do(t.Context(), name, action)

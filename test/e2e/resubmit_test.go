@@ -11,7 +11,6 @@ import (
 	"oarlock.dev/oarlock/shard"
 	"oarlock.dev/oarlock/test/internal/client"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 func TestResubmitOfATerminatedWorkflow(t *testing.T) {
@@ -72,7 +71,7 @@ func TestDeleteLeavesNothing(t *testing.T) {
 			rig.Shell("done", ""), rig.Shell("work", rig.Sleep), rig.Shell("stuck", "", "nodeSelector: {hardware: absent}"))
 		awaitAlive(ns, name, "work")
 		ns.Do(name, client.Action{Verb: client.Delete, Force: force})
-		ns.Await(name, "the deletion", func(wf witness.Workflow) bool { return !wf.Deleted.IsZero() })
+		awaitDeletion(ns, name)
 		awaitDead(ns, name, "work")
 		awaitNoPods(ns, name)
 	}

@@ -90,20 +90,6 @@ func TestNoSecretReachesALogSpanOrStatus(t *testing.T) {
 	}
 }
 
-func (a *apart) page(path string) []byte {
-	response, err := http.Get("http://" + a.replica.HTTPAddress() + path)
-	rig.Check(a.t, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	rig.Check(a.t, err)
-	return text
-}
-
-func (a *apart) createSecret(namespace, name string, kind corev1.SecretType, data map[string]string) {
-	_, err := a.kube.CoreV1().Secrets(namespace).Create(a.t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Type: kind, StringData: data}, metav1.CreateOptions{})
-	rig.Check(a.t, err)
-}
-
 // useBrokenDatabase sets up an archive on a server that does not speak PostgreSQL's protocol.
 func (a *apart) useBrokenDatabase() {
 	server := httptest.NewUnstartedServer(nil)
@@ -135,16 +121,8 @@ func (a *apart) failAtRegistry() {
 	a.createSecret(namespace, "pull", corev1.SecretTypeDockerConfigJson, map[string]string{
 		corev1.DockerConfigJsonKey: fmt.Sprintf(`{"auths": {%q: {"username": "user", "password": %q}}}`, host, registryPassword),
 	})
-	reader := metav1.ObjectMeta{Name: "pull-secrets"}
-	_, err := a.kube.RbacV1().Roles(namespace).Create(t.Context(), &rbacv1.Role{
-		ObjectMeta: reader, Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}}},
-	}, metav1.CreateOptions{})
-	rig.Check(t, err)
-	_, err = a.kube.RbacV1().RoleBindings(namespace).Create(t.Context(), &rbacv1.RoleBinding{
-		ObjectMeta: reader, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: reader.Name},
-		Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: install.ServiceAccount, Namespace: local.Namespace}},
-	}, metav1.CreateOptions{})
-	rig.Check(t, err)
+	rig.Grant(t, a.kube, namespace, rbacv1.Subject{Kind: "ServiceAccount", Name: install.ServiceAccount, Namespace: local.Namespace},
+		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}})
 
 	// The right takes a moment to come into force.
 	tries := 0

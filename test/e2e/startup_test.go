@@ -20,14 +20,8 @@ import (
 )
 
 func TestStartUpSaysWhatIsMissingAndKeepsTrying(t *testing.T) {
-	if !cluster.Embedded() {
-		t.Skip("this breaks a cluster of its own")
-	}
-	t.Parallel()
-	broken, err := local.Start(t.Context(), local.Options{BinDir: rig.InRepository("bin"), NoNode: true})
-	rig.Check(t, err)
-	t.Cleanup(func() { rig.Check(t, broken.Stop()) })
-	admin := dynamic.NewForConfigOrDie(broken.RESTConfig())
+	a := newApart(t)
+	broken, admin := a.Cluster, a.dynamic
 
 	t.Run("CRDs", func(t *testing.T) {
 		crds := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}

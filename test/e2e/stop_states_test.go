@@ -128,8 +128,6 @@ func pulling(t *testing.T) string {
 		env: [{name: KEY, valueFrom: {secretKeyRef: {name: absent, key: key}}}]}}`, registry.Listener.Addr())
 }
 
-func ungated(p witness.Pod) bool { return !p.Ungated.IsZero() }
-
 func containerWaits(p witness.Pod) bool {
 	return slices.ContainsFunc(p.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil })
 }

@@ -69,8 +69,6 @@ func startWork(ns *rig.Namespace, count int, work string) (names []string) {
 	return names
 }
 
-const carryOn = "continueOn: {failed: true, error: true}"
-
 func TestStopIsPromptAndKeepsLogs(t *testing.T) {
 	ns := cluster.Namespace(t)
 	names := startWork(ns, len(ways), rig.Shell("work", "echo last words; "+rig.Sleep))

@@ -89,7 +89,7 @@ func forgePod(t *testing.T, forger *rig.Namespace, like *corev1.Pod, owners []me
 
 // The flood's commits are held, so that it keeps every worker that it can get for as long as the test likes.
 func TestAFloodHoldsUpOnlyItsOwnNamespace(t *testing.T) {
-	// UIDs are random. Of this many, a replica has too few for its workers about once in a million runs.
+	// UIDs are random. Of this many, a replica has too few for its workers less than once in a million runs.
 	const workers, flood = 32, 210
 	fleet, ns, flooder := cluster.Fleet(t), cluster.Namespace(t), cluster.Namespace(t)
 	silenceEvents(t)

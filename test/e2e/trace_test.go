@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
@@ -76,8 +75,7 @@ func expectWholeTraces(t *testing.T, ns *rig.Namespace, fleet *rig.Fleet, receiv
 	victim := running[slices.IndexFunc(running, func(r *rig.Replica) bool { return r.Name() == writer(wf) })]
 	ns.Signal(name, "late", "go")
 	awaitPhase(ns, name, "late", api.Succeeded)
-	rig.Check(t, victim.Signal(syscall.SIGKILL))
-	<-victim.Done()
+	victim.Kill()
 	ns.Signal(name, "hold", "go")
 	wf = ns.Expect(name, api.Succeeded)
 	rig.Await(t, "the workflow's span", func() bool { return len(spans().of(wf).named("workflow")) > 0 })

@@ -2,7 +2,6 @@ package rig
 
 import (
 	"context"
-	"syscall"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -32,8 +31,7 @@ func (f *Fleet) OwnEtcd(t *testing.T, replicas int) *etcdtest.Server {
 func (f *Fleet) replace(t *testing.T, args []string, replicas int) {
 	t.Helper()
 	for _, r := range f.Running() {
-		_ = r.Signal(syscall.SIGKILL) // It fails only if the replica has ended.
-		<-r.Done()
+		r.Kill()
 	}
 	f.args = args
 	for range replicas {

@@ -45,6 +45,12 @@ func (r *Replica) Status() (status Status) {
 	return status
 }
 
+// Kill ends the replica as a crash would, and waits until it is gone.
+func (r *Replica) Kill() {
+	_ = r.Signal(syscall.SIGKILL) // It fails only if the replica has ended.
+	<-r.Done()
+}
+
 func (r *Replica) ended() bool {
 	select {
 	case <-r.Done():
