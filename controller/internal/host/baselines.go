@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/lru"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -124,9 +123,7 @@ func (s *successes) informer(h *Host) informer[*store.Object] {
 			})
 			return &store.ObjectList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.FormatUint(uint64(at), 10)}, Items: slices.Collect(maps.Values(kept))}, err
 		},
-		watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return h.kube.WatchMetadata(ctx, store.Workflows, h.namespace, options)
-		},
+		watch: h.metadata(store.Workflows, "").watch,
 		listed: func(all []*store.Object, _ store.Version) {
 			newest := map[origin]success{}
 			for _, wf := range all {

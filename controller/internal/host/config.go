@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/metrics"
@@ -68,24 +66,56 @@ func (h *Host) succeed(old, cfg *config.Config, warnings []string) *config.Confi
 // configMap reloads the settings when they change. A bad edit leaves the last good ones in force. So does
 // a deletion, which is often half of a replacement: the defaults have no limits and no database.
 func (h *Host) configMap() informer[*corev1.ConfigMap] {
-	client := h.kube.Core().ConfigMaps(h.options.ArgoNamespace)
 	seen := func(configMap *corev1.ConfigMap) {
 		if err := h.configure(configMap.Data); err != nil {
 			h.options.Log.Error("Keeping the previous settings", "error", err)
 		}
 	}
-	return informer[*corev1.ConfigMap]{
-		name: "configmap", fields: fields.OneTermEqualSelector(metav1.ObjectNameField, h.options.ConfigMap).String(),
-		watch: client.Watch,
-		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return client.List(ctx, options)
-		},
-		seen: seen,
-		left: func(*corev1.ConfigMap) { h.options.Log.Warn("Keeping the settings of a deleted ConfigMap") },
-		listed: func(all []*corev1.ConfigMap, _ store.Version) {
-			if len(all) > 0 {
-				seen(all[0])
+	i := h.configMaps(h.options.ArgoNamespace, h.options.ConfigMap)
+	i.seen = seen
+	i.left = func(*corev1.ConfigMap) { h.options.Log.Warn("Keeping the settings of a deleted ConfigMap") }
+	i.listed = func(all []*corev1.ConfigMap, _ store.Version) {
+		if len(all) > 0 {
+			seen(all[0])
+		}
+	}
+	return i
+}
+
+// publish puts new settings in force: those that edit makes of the present ones, which may be nil.
+func (h *Host) publish(edit func(old *config.Config) *config.Config) {
+	h.publishing.Lock()
+	old := h.env.Config()
+	cfg := edit(old)
+	h.env.config.Store(cfg)
+	h.publishing.Unlock()
+
+	// Workflows that run must be counted against a new limit, and those that wait may be free to go.
+	if old != nil && (cfg.Parallelism != old.Parallelism || cfg.NamespaceParallelism != old.NamespaceParallelism ||
+		!maps.Equal(cfg.NamespaceOverrides, old.NamespaceOverrides)) {
+		for _, r := range h.running() {
+			var affected []store.Key
+			for _, key := range r.operator.Known() {
+				if cfg.Parallelism != old.Parallelism || cfg.ParallelismIn(key.Namespace) != old.ParallelismIn(key.Namespace) {
+					affected = append(affected, key)
+				}
 			}
-		},
+			r.wake(affected)
+		}
 	}
 }
+
+// amended returns settings in which one map is changed, or old itself if that makes no difference.
+func amended[V comparable](old *config.Config, field func(*config.Config) *map[string]V, change func(map[string]V)) *config.Config {
+	entries := map[string]V{}
+	maps.Copy(entries, *field(old))
+	if change(entries); maps.Equal(entries, *field(old)) {
+		return old
+	}
+	cfg := *old
+	*field(&cfg) = entries
+	return &cfg
+}
+
+// MetricsConfig returns Argo's setting of that name, once LoadConfig has succeeded.
+func (h *Host) MetricsConfig() config.Metrics { return h.env.Config().Metrics }

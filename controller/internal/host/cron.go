@@ -9,9 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/cron"
@@ -73,19 +70,12 @@ func (h *Host) watchCrons(ctx context.Context, group *sync.WaitGroup) {
 
 // cronChildren is not narrowed to this installation, as workflowMetadata may give a child to another.
 func (h *Host) cronChildren() informer[*store.Object] {
-	cache := h.crons.cache
-	return informer[*store.Object]{
-		name: "cron children", labels: api.LabelCronWorkflow,
-		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return h.kube.ListMetadata(ctx, store.Workflows, h.namespace, options)
-		},
-		watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return h.kube.WatchMetadata(ctx, store.Workflows, h.namespace, options)
-		},
-		seen:   func(wf *store.Object) { h.wakeCrons(cache.ChildSeen(wf)) },
-		left:   func(wf *store.Object) { h.wakeCrons(cache.ChildLeft(wf)) },
-		listed: func(all []*store.Object, at store.Version) { h.wakeCrons(cache.ChildrenListed(all, at)) },
-	}
+	cache, i := h.crons.cache, h.metadata(store.Workflows, api.LabelCronWorkflow)
+	i.name = "cron children"
+	i.seen = func(wf *store.Object) { h.wakeCrons(cache.ChildSeen(wf)) }
+	i.left = func(wf *store.Object) { h.wakeCrons(cache.ChildLeft(wf)) }
+	i.listed = func(all []*store.Object, at store.Version) { h.wakeCrons(cache.ChildrenListed(all, at)) }
+	return i
 }
 
 // runCrons makes passes over a shard's CronWorkflows under ctx, until accepting ends.

@@ -11,18 +11,15 @@ import (
 	"sync"
 	"sync/atomic"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/image"
+	"oarlock.dev/oarlock/controller/internal/memo"
 	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/operator"
 	"oarlock.dev/oarlock/controller/internal/store"
-	"oarlock.dev/oarlock/shard"
 )
 
 // Term is one replica's ownership of one shard.
@@ -65,7 +62,7 @@ type Host struct {
 	// listWhole says that the metadata of finished workflows has proved not to be enough for the janitor.
 	listWhole atomic.Bool
 
-	// publishing orders changes to the settings, which have two sources.
+	// publishing orders changes to the settings, which have several sources.
 	publishing sync.Mutex
 
 	mu     sync.Mutex
@@ -129,58 +126,18 @@ func (h *Host) Namespace() string { return h.namespace }
 
 const unfinished = api.LabelCompleted + "!=true"
 
-func notInShardsBelow(count int) string {
-	labels := make([]string, count)
-	for i := range labels {
-		labels[i] = strconv.Itoa(i)
-	}
-	return api.LabelShard + " notin (" + strings.Join(labels, ",") + ")"
-}
-
-// intake informs each shard of its workflows that have no valid shard label yet, and that no CronWorkflow holds.
-func (h *Host) intake() informer[*store.Object] {
-	i := h.objects(store.Workflows, h.namespace, h.selector(unfinished, "!"+api.LabelHeld, notInShardsBelow(h.options.Shards)))
-	i.seen = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowSeen, wf, arrival) }
-	i.left = func(wf *store.Object) { h.tell(h.shardOf(wf), (*operator.Operator).WorkflowLeft, wf, news) }
-	i.listed = func(all []*store.Object, at store.Version) {
-		for _, r := range h.running() {
-			h.takeIn(r, all, at)
-		}
-	}
-	return i
-}
-
-func (h *Host) takeIn(r *running, all []*store.Object, at store.Version) {
-	var own []*store.Object
-	for _, wf := range all {
-		if h.shardOf(wf) == r.operator.Term.Shard {
-			own = append(own, wf)
-		}
-	}
-	r.queue.add(r.operator.IntakeListed(own, at), arrival)
-}
-
-func (h *Host) shardOf(wf *store.Object) int { return shard.Of(string(wf.UID), h.options.Shards) }
-
 // reports informs each shard that a task result has changed, but not of what it holds.
 func (h *Host) reports() informer[*store.Object] {
-	return informer[*store.Object]{
-		name: string(store.TaskResults), labels: api.LabelShard,
-		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return h.kube.ListMetadata(ctx, store.TaskResults, h.namespace, options)
-		},
-		watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return h.kube.WatchMetadata(ctx, store.TaskResults, h.namespace, options)
-		},
-		seen: func(result *store.Object) {
-			if n, err := strconv.Atoi(result.Labels[api.LabelShard]); err == nil {
-				h.tell(n, (*operator.Operator).ReportSeen, result, news)
-			}
-		},
-		// Only progress rides on this watch, and the next report makes up for a missed one.
-		left:   func(*store.Object) {},
-		listed: func([]*store.Object, store.Version) {},
+	i := h.metadata(store.TaskResults, api.LabelShard)
+	i.seen = func(result *store.Object) {
+		if n, err := strconv.Atoi(result.Labels[api.LabelShard]); err == nil {
+			h.tell(n, (*operator.Operator).ReportSeen, result, news)
+		}
 	}
+	// Only progress rides on this watch, and the next report makes up for a missed one.
+	i.left = func(*store.Object) {}
+	i.listed = func([]*store.Object, store.Version) {}
+	return i
 }
 
 // tell hands an object to a shard's operator, if the shard is this replica's.
@@ -197,4 +154,8 @@ func (h *Host) running() []*running {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Collect(maps.Values(h.shards))
+}
+
+func (h *Host) memos() memo.Caches {
+	return memo.Caches{ConfigMaps: h.kube.Core().ConfigMaps(h.options.ArgoNamespace)}
 }

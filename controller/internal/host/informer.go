@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
@@ -93,5 +95,34 @@ func (h *Host) objects(resource store.Resource, namespace, labels string) inform
 		watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			return h.kube.Watch(ctx, resource, namespace, options)
 		},
+	}
+}
+
+// metadata is objects without their content, in the namespace that is served.
+func (h *Host) metadata(resource store.Resource, labels string) informer[*store.Object] {
+	return informer[*store.Object]{
+		name: string(resource), labels: labels,
+		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return h.kube.ListMetadata(ctx, resource, h.namespace, options)
+		},
+		watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return h.kube.WatchMetadata(ctx, resource, h.namespace, options)
+		},
+	}
+}
+
+// configMaps returns an informer of the ConfigMaps of one name, with no handlers yet.
+func (h *Host) configMaps(namespace, name string) informer[*corev1.ConfigMap] {
+	client := h.kube.Core().ConfigMaps(namespace)
+	return informer[*corev1.ConfigMap]{
+		name: name, fields: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String(),
+		list: untyped(client.List), watch: client.Watch,
+	}
+}
+
+// untyped makes a typed client's List fit an informer.
+func untyped[L runtime.Object](list func(context.Context, metav1.ListOptions) (L, error)) func(context.Context, metav1.ListOptions) (runtime.Object, error) {
+	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
 	}
 }

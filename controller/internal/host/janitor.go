@@ -3,15 +3,12 @@ package host
 import (
 	"context"
 	"log/slog"
-	"reflect"
 	"sync"
 	"time"
 
-	"oarlock.dev/oarlock/controller/internal/archive"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/gc"
 	"oarlock.dev/oarlock/controller/internal/locks"
-	"oarlock.dev/oarlock/controller/internal/memo"
 	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/controller/internal/sweep"
@@ -26,13 +23,7 @@ const (
 	janitorWorkers = 8
 	// janitorPause is how often changed settings are looked for, and how long a failure is rested on.
 	janitorPause = time.Second
-	// choreRetry is how soon a periodic clean-up that failed is tried again.
-	choreRetry = 10 * time.Second
 )
-
-func (h *Host) memos() memo.Caches {
-	return memo.Caches{ConfigMaps: h.kube.Core().ConfigMaps(h.options.ArgoNamespace)}
-}
 
 // runJanitor cleans up until ctx ends.
 func (h *Host) runJanitor(ctx context.Context, desk *locks.Desk, log *slog.Logger) {
@@ -46,91 +37,66 @@ func (h *Host) runJanitor(ctx context.Context, desk *locks.Desk, log *slog.Logge
 	}
 }
 
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
-// cleanUp works with one collector until that is exhausted, or the settings change.
+// cleanUp works with one collector until that is exhausted, or the settings of clean-up change.
 func (h *Host) cleanUp(ctx context.Context, desk *locks.Desk, log *slog.Logger) error {
 	cfg := h.env.Config()
-	options := gc.Options{API: h.kube, Retention: cfg.Retention, Now: time.Now, Log: log}
-	if cfg.Persistence != nil && cfg.Persistence.Archive {
-		options.Archive = h.persistence
-	}
-	collector, queue := gc.New(options), newScheduler(metrics.CleanUpQueue, janitorWorkers).newQueue()
-
+	policy, collector := newPolicy(cfg), h.newCollector(cfg, log)
 	ctx, stop := context.WithCancel(ctx)
-	var group sync.WaitGroup
-	defer group.Wait()
-	defer queue.close()
-	defer metrics.Report(queue.report)()
-	defer stop()
-	outdated := func() bool {
-		now := h.env.Config()
-		return now != cfg && !reflect.DeepEqual([]any{now.Retention, now.Persistence, now.Synchronization}, []any{cfg.Retention, cfg.Persistence, cfg.Synchronization})
-	}
-	queue.open(func(key store.Key) time.Time {
+	removals := janitorQueue(metrics.CleanUpQueue, func(key store.Key) time.Time {
 		// Nothing is deleted under a policy that has been lifted.
-		if outdated() {
+		if !policy.holdsIn(h.env.Config()) {
 			stop()
 			return time.Time{}
 		}
 		return collector.Reconcile(ctx, key)
 	})
-	sweeper := &sweep.Sweeper{API: h.kube, Offloads: h.persistence, Config: h.env.Config, Now: time.Now, Log: log}
-	sweeps := newScheduler(metrics.ArtifactQueue, janitorWorkers).newQueue()
+	sweeps := h.sweepArtifacts(ctx, log)
+	var group sync.WaitGroup
+	defer group.Wait()
+	defer removals.close()
+	defer metrics.Report(removals.report)()
 	defer sweeps.close()
 	defer stop()
-	sweeps.open(func(key store.Key) time.Time { return sweeper.Reconcile(ctx, key) })
+
 	h.startChores(ctx, &group, cfg, desk, log)
 	group.Go(func() {
 		defer stop()
-		for pause(ctx, janitorPause) {
-			if collector.Exhausted() || outdated() {
-				if collector.Blind() {
-					h.listWhole.Store(true)
-				}
-				return
-			}
-		}
+		h.outlast(ctx, collector, policy)
 	})
-	if err := h.followFinished(ctx, &group, collector, queue, sweeps); ctx.Err() == nil {
+	if err := h.followFinished(ctx, &group, collector, removals, sweeps); ctx.Err() == nil {
 		return err
 	}
 	return nil
 }
 
-// startChores starts what is done by the clock. Each is also done at once, since owners may change more often than it is due.
-func (h *Host) startChores(ctx context.Context, group *sync.WaitGroup, cfg *config.Config, desk *locks.Desk, log *slog.Logger) {
-	every := func(period time.Duration, what string, do func() error) {
-		group.Go(func() {
-			for rest := time.Duration(0); period > 0 && pause(ctx, rest); {
-				rest = period
-				if err := do(); err != nil && ctx.Err() == nil {
-					log.Warn("Clean-up will be tried again", "of", what, "error", err)
-					rest = min(period, choreRetry)
-				}
+func janitorQueue(name string, pass func(store.Key) time.Time) *queue {
+	q := newScheduler(name, janitorWorkers).newQueue()
+	q.open(pass)
+	return q
+}
+
+func (h *Host) newCollector(cfg *config.Config, log *slog.Logger) *gc.Collector {
+	options := gc.Options{API: h.kube, Retention: cfg.Retention, Now: time.Now, Log: log}
+	if cfg.Persistence != nil && cfg.Persistence.Archive {
+		options.Archive = h.persistence
+	}
+	return gc.New(options)
+}
+
+// sweepArtifacts returns the queue of the workflows whose artifacts are to be deleted.
+func (h *Host) sweepArtifacts(ctx context.Context, log *slog.Logger) *queue {
+	sweeper := &sweep.Sweeper{API: h.kube, Offloads: h.persistence, Config: h.env.Config, Now: time.Now, Log: log}
+	return janitorQueue(metrics.ArtifactQueue, func(key store.Key) time.Time { return sweeper.Reconcile(ctx, key) })
+}
+
+// outlast returns once the collector needs a successor, or ctx ends.
+func (h *Host) outlast(ctx context.Context, collector *gc.Collector, p *policy) {
+	for pause(ctx, janitorPause) {
+		if collector.Exhausted() || !p.holdsIn(h.env.Config()) {
+			if collector.Blind() {
+				h.listWhole.Store(true)
 			}
-		})
+			return
+		}
 	}
-	every(cfg.Upkeep.CachePeriod, "memoization caches", func() error { return h.memos().Sweep(ctx, time.Now().Add(-cfg.Upkeep.CacheIdle)) })
-	if cfg.Synchronization != nil && cfg.Synchronization.PostgreSQL != nil {
-		every(cfg.Synchronization.Period(), "database locks", func() error { return h.lockTables.tend(ctx, desk) })
-	}
-	if cfg.Persistence == nil {
-		return
-	}
-	every(cfg.Upkeep.ArchivePeriod, "the archive", func() error {
-		return h.persistence.use(func(a *archive.Archive) error { return a.Expire(ctx, time.Now()) })
-	})
-	// This also sets up the tables, which Argo Server needs before the first workflow ends.
-	every(cfg.Upkeep.OffloadPeriod, "offloaded nodes", func() error {
-		return h.persistence.use(func(a *archive.Archive) error { return a.SweepNodes(ctx, cfg.Upkeep.OffloadTTL, h.kube) })
-	})
 }

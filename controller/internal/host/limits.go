@@ -2,41 +2,16 @@ package host
 
 import (
 	"context"
-	"maps"
 	"strconv"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
-
-// publish puts new settings in force: those that edit makes of the present ones, which may be nil.
-func (h *Host) publish(edit func(old *config.Config) *config.Config) {
-	h.publishing.Lock()
-	old := h.env.Config()
-	cfg := edit(old)
-	h.env.config.Store(cfg)
-	h.publishing.Unlock()
-
-	// Workflows that run must be counted against a new limit, and those that wait may be free to go.
-	if old != nil && (cfg.Parallelism != old.Parallelism || cfg.NamespaceParallelism != old.NamespaceParallelism ||
-		!maps.Equal(cfg.NamespaceOverrides, old.NamespaceOverrides)) {
-		for _, r := range h.running() {
-			var affected []store.Key
-			for _, key := range r.operator.Known() {
-				if cfg.Parallelism != old.Parallelism || cfg.ParallelismIn(key.Namespace) != old.ParallelismIn(key.Namespace) {
-					affected = append(affected, key)
-				}
-			}
-			r.wake(affected)
-		}
-	}
-}
 
 // loadNamespaces reads the namespaces' own limits for the first time, before any workflow could pass one.
 func (h *Host) loadNamespaces(ctx context.Context) error {
@@ -47,7 +22,7 @@ func (h *Host) loadNamespaces(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	h.override(func(limits map[string]int) {
+	h.editLimits(func(limits map[string]int) {
 		for i := range list.Items {
 			h.readLimit(limits, &list.Items[i])
 		}
@@ -62,14 +37,11 @@ func (h *Host) watchNamespaces(ctx context.Context, group *sync.WaitGroup) {
 	}
 	client := h.kube.Core().Namespaces()
 	informer[*corev1.Namespace]{
-		name: "namespaces", labels: api.LabelParallelismLimit, watch: client.Watch,
-		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return client.List(ctx, options)
-		},
-		seen: func(ns *corev1.Namespace) { h.override(func(limits map[string]int) { h.readLimit(limits, ns) }) },
-		left: func(ns *corev1.Namespace) { h.override(func(limits map[string]int) { delete(limits, ns.Name) }) },
+		name: "namespaces", labels: api.LabelParallelismLimit, list: untyped(client.List), watch: client.Watch,
+		seen: func(ns *corev1.Namespace) { h.editLimits(func(limits map[string]int) { h.readLimit(limits, ns) }) },
+		left: func(ns *corev1.Namespace) { h.editLimits(func(limits map[string]int) { delete(limits, ns.Name) }) },
 		listed: func(all []*corev1.Namespace, _ store.Version) {
-			h.override(func(limits map[string]int) {
+			h.editLimits(func(limits map[string]int) {
 				clear(limits)
 				for _, ns := range all {
 					h.readLimit(limits, ns)
@@ -87,16 +59,7 @@ func (h *Host) readLimit(limits map[string]int, ns *corev1.Namespace) {
 	}
 }
 
-// override edits the namespaces' limits.
-func (h *Host) override(edit func(limits map[string]int)) {
-	h.publish(func(old *config.Config) *config.Config {
-		limits := map[string]int{}
-		maps.Copy(limits, old.NamespaceOverrides)
-		if edit(limits); maps.Equal(limits, old.NamespaceOverrides) {
-			return old
-		}
-		cfg := *old
-		cfg.NamespaceOverrides = limits
-		return &cfg
-	})
+func (h *Host) editLimits(change func(limits map[string]int)) {
+	field := func(cfg *config.Config) *map[string]int { return &cfg.NamespaceOverrides }
+	h.publish(func(old *config.Config) *config.Config { return amended(old, field, change) })
 }

@@ -6,7 +6,6 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/lockdb"
 	"oarlock.dev/oarlock/controller/internal/locks"
-	"oarlock.dev/oarlock/controller/internal/metrics"
 	"oarlock.dev/oarlock/controller/internal/permit"
 )
 
@@ -60,15 +59,4 @@ func (l *lockTables) tend(ctx context.Context, desk *locks.Desk) error {
 		return nil
 	}
 	return err
-}
-
-// reportLocks has the gauges of locks read until stop is called.
-func (h *Host) reportLocks() (stop func()) {
-	return metrics.Report(func(reading metrics.Reading) {
-		var desks []*locks.Desk
-		for _, r := range h.running() {
-			desks = append(desks, r.operator.Term.Permits)
-		}
-		locks.Report(reading, desks)
-	})
 }

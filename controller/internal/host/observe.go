@@ -1,27 +1,12 @@
 package host
 
 import (
-	"context"
-	"fmt"
-	"log/slog"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/metrics"
-	"oarlock.dev/oarlock/controller/internal/store"
 )
-
-// exportLag is longer than a span waits for its batch to be sent, with the SDK's default delay too.
-const exportLag = 10 * time.Second
-
-// MetricsConfig returns Argo's setting of that name, once LoadConfig has succeeded.
-func (h *Host) MetricsConfig() config.Metrics { return h.env.Config().Metrics }
 
 func (r *running) report(reading metrics.Reading) {
 	r.operator.Report(reading)
@@ -54,31 +39,13 @@ func (q *queue) measure(reading metrics.Reading) time.Duration {
 	return max(waited, longest)
 }
 
-// retrace sends once more the traces of the last workflows that the shard's previous owner
-// finished. It did not hand over, so their spans may have died with it.
-func (h *Host) retrace(ctx context.Context, r *running, log *slog.Logger) {
-	term := r.operator.Term
-	stamp := fmt.Sprintf("%s/%d/", term.LeaseUID, term.Epoch-1)
-	var last []*store.Object
-	var latest time.Time
-	old := func(wf *store.Object) bool { return latest.Sub(api.EndingOf(&wf.ObjectMeta).At) > exportLag }
-	selector := h.selector(api.LabelShard+"="+strconv.Itoa(term.Shard), api.LabelCompleted+"=true")
-	_, err := h.kube.EachWorkflow(ctx, h.namespace, selector, false, func(wf *store.Object) {
-		if !strings.HasPrefix(wf.Annotations[api.AnnotationFence], stamp) || old(wf) {
-			return
+// reportLocks has the gauges of locks read until stop is called.
+func (h *Host) reportLocks() (stop func()) {
+	return metrics.Report(func(reading metrics.Reading) {
+		var desks []*locks.Desk
+		for _, r := range h.running() {
+			desks = append(desks, r.operator.Term.Permits)
 		}
-		if at := api.EndingOf(&wf.ObjectMeta).At; at.After(latest) {
-			latest = at
-			last = slices.DeleteFunc(last, old)
-		}
-		last = append(last, wf)
+		locks.Report(reading, desks)
 	})
-	for _, wf := range last {
-		if failure := r.operator.Retrace(ctx, wf); failure != nil && !apierrors.IsNotFound(failure) {
-			err = failure
-		}
-	}
-	if err != nil && ctx.Err() == nil {
-		log.Warn("The last traces of the previous owner may be incomplete", "error", err)
-	}
 }

@@ -2,12 +2,9 @@ package host
 
 import (
 	"context"
-	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/config"
@@ -17,36 +14,23 @@ import (
 // repositories follows which namespaces have artifact repositories of their own. One may ask for
 // every log, and this spares the workflows of all other namespaces a request to find that out.
 func (h *Host) repositories() informer[*corev1.ConfigMap] {
-	client := h.kube.Core().ConfigMaps(h.namespace)
-	edit := func(change func(has map[string]bool)) {
-		h.publish(func(old *config.Config) *config.Config {
-			has := map[string]bool{}
-			maps.Copy(has, old.HasRepositories)
-			if change(has); maps.Equal(has, old.HasRepositories) {
-				return old
+	i := h.configMaps(h.namespace, storage.RepositoriesConfigMap)
+	i.seen = func(c *corev1.ConfigMap) { h.editRepositories(func(has map[string]bool) { has[c.Namespace] = true }) }
+	i.left = func(c *corev1.ConfigMap) { h.editRepositories(func(has map[string]bool) { delete(has, c.Namespace) }) }
+	i.listed = func(all []*corev1.ConfigMap, _ store.Version) {
+		h.editRepositories(func(has map[string]bool) {
+			clear(has)
+			for _, c := range all {
+				has[c.Namespace] = true
 			}
-			cfg := *old
-			cfg.HasRepositories = has
-			return &cfg
 		})
 	}
-	return informer[*corev1.ConfigMap]{
-		name: "repositories", fields: fields.OneTermEqualSelector(metav1.ObjectNameField, storage.RepositoriesConfigMap).String(),
-		watch: client.Watch,
-		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return client.List(ctx, options)
-		},
-		seen: func(c *corev1.ConfigMap) { edit(func(has map[string]bool) { has[c.Namespace] = true }) },
-		left: func(c *corev1.ConfigMap) { edit(func(has map[string]bool) { delete(has, c.Namespace) }) },
-		listed: func(all []*corev1.ConfigMap, _ store.Version) {
-			edit(func(has map[string]bool) {
-				clear(has)
-				for _, c := range all {
-					has[c.Namespace] = true
-				}
-			})
-		},
-	}
+	return i
+}
+
+func (h *Host) editRepositories(change func(has map[string]bool)) {
+	field := func(cfg *config.Config) *map[string]bool { return &cfg.HasRepositories }
+	h.publish(func(old *config.Config) *config.Config { return amended(old, field, change) })
 }
 
 // loadRepositories makes the first list, before any step could start without its log being kept.

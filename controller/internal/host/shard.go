@@ -9,9 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/metrics"
@@ -104,9 +101,7 @@ func (h *Host) fill(ctx context.Context, group *sync.WaitGroup, r *running, log 
 	label := api.LabelShard + "=" + strconv.Itoa(r.operator.Term.Shard)
 	workflows := h.objects(store.Workflows, h.namespace, h.selector(label, unfinished))
 	// Nearly every event is the echo of a commit. For the rest, the operator reads the workflow.
-	workflows.watch = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-		return h.kube.WatchMetadata(ctx, store.Workflows, h.namespace, options)
-	}
+	workflows.watch = h.metadata(store.Workflows, workflows.labels).watch
 	workflows.listed = func(all []*store.Object, at store.Version) { r.queue.add(r.operator.WorkflowsListed(all, at), backlog) }
 	workflows.seen = func(wf *store.Object) { r.wake(r.operator.WorkflowSeen(wf)) }
 	workflows.left = func(wf *store.Object) { r.wake(r.operator.WorkflowLeft(wf)) }
@@ -130,10 +125,7 @@ func (h *Host) pods(r *running, labels string) informer[*corev1.Pod] {
 	client := h.kube.Core().Pods(h.namespace)
 	trimmed := func(p *corev1.Pod) *corev1.Pod { pod.Trim(p); return p }
 	return informer[*corev1.Pod]{
-		name: "pods", labels: labels, watch: client.Watch,
-		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return client.List(ctx, options)
-		},
+		name: "pods", labels: labels, list: untyped(client.List), watch: client.Watch,
 		listed: func(all []*corev1.Pod, at store.Version) {
 			for _, p := range all {
 				pod.Trim(p)
@@ -142,27 +134,5 @@ func (h *Host) pods(r *running, labels string) informer[*corev1.Pod] {
 		},
 		seen: func(p *corev1.Pod) { r.wake(r.operator.PodSeen(trimmed(p))) },
 		left: func(p *corev1.Pod) { r.wake(r.operator.PodLeft(trimmed(p))) },
-	}
-}
-
-func (h *Host) listIntake(ctx context.Context, r *running, log *slog.Logger) {
-	options := metav1.ListOptions{LabelSelector: h.intake().labels}
-	_ = relistBackOff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		list, err := h.kube.List(ctx, store.Workflows, h.namespace, options)
-		if err == nil {
-			h.takeIn(r, list.Items, store.VersionOf(list.ResourceVersion))
-		} else if ctx.Err() == nil {
-			log.Warn("Cannot list new workflows", "error", err)
-		}
-		return err == nil, nil
-	})
-}
-
-func await(ctx context.Context, done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
