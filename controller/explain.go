@@ -37,7 +37,7 @@ type Wait struct {
 	// Node is the display name of the node that waits, or empty for the whole workflow.
 	Node   string `json:"node,omitempty"`
 	NodeID string `json:"nodeID,omitempty"`
-	// Kind is pod, timer, person, slot, lock, api or owner.
+	// Kind is pod, timer, person, slot, lock, api, owner or offloaded.
 	Kind  string    `json:"kind"`
 	Cause string    `json:"cause"`
 	Since time.Time `json:"since,omitzero"`
@@ -51,7 +51,7 @@ type Wait struct {
 // one in the namespace does. An empty namespace means all. It only reads, with the caller's
 // own rights, and asks no replica: so it also answers when none is running.
 func Explain(ctx context.Context, cluster *rest.Config, namespace, name string) ([]Explanation, error) {
-	kube, err := newReader(cluster)
+	kube, err := store.NewCommandKube(cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +126,7 @@ func explanation(wf *api.Workflow, waits []engine.Wait) Explanation {
 		e.Waits = append(e.Waits, w)
 	}
 	if len(waits) == 0 && !wf.Status.Phase.Finished() {
-		w := Wait{Kind: "owner", Cause: "its next move is its owner's", Until: "the replica that owns its shard looks at it"}
+		w := Wait{Kind: string(engine.WaitOwner), Cause: "its next move is its owner's", Until: "the replica that owns its shard looks at it"}
 		if wf.Status.Phase == "" {
 			w.Cause, w.Since = "no replica has taken it up yet", wf.CreationTimestamp.Time
 		}

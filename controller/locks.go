@@ -31,7 +31,7 @@ type LockOptions struct {
 // record them. Like Explain it only reads, with the caller's own rights. If those do not reach
 // all namespaces, partial says that holders and waiters in the others are missing.
 func Locks(ctx context.Context, cluster *rest.Config, o LockOptions) (locks []*Lock, partial bool, err error) {
-	kube, err := newReader(cluster)
+	kube, err := store.NewCommandKube(cluster)
 	if err != nil {
 		return nil, false, err
 	}
@@ -44,16 +44,6 @@ func Locks(ctx context.Context, cluster *rest.Config, o LockOptions) (locks []*L
 		l.Limit = limits.read(ctx, l.id)
 	}
 	return locks, s.partial, nil
-}
-
-func newReader(cluster *rest.Config) (*store.Kube, error) {
-	cluster = rest.CopyConfig(cluster)
-	cluster.QPS = -1 // Its requests are made one at a time.
-	client, err := rest.HTTPClientFor(cluster)
-	if err != nil {
-		return nil, err
-	}
-	return store.NewKube(cluster, client)
 }
 
 // surveyLocks reads all namespaces, since locks span them, or else the one that is given.

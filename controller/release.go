@@ -68,7 +68,7 @@ type Released struct {
 // The replicas start no more pods, and see those that run to their end. They then stop, which
 // deposes every owner, and only then is anything handed back. Argo's Lease is let go last.
 func Release(ctx context.Context, cluster *rest.Config, o ReleaseOptions) (Released, error) {
-	kube, err := newReader(cluster)
+	kube, err := store.NewCommandKube(cluster)
 	if err != nil {
 		return Released{}, err
 	}

@@ -56,10 +56,7 @@ func (p *process) start(ctx context.Context, try func(context.Context) error) er
 			return err
 		}
 		p.board.lack(strings.ReplaceAll(err.Error(), "\n", "; "))
-		select {
-		case <-ctx.Done():
-		case <-time.After(delay):
-		}
+		sleep(ctx, delay)
 	}
 }
 

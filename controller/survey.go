@@ -202,7 +202,7 @@ func (s *survey) addPlaces(wf *api.Workflow, waits []Wait) {
 	rank := permit.Rank{Priority: priorityOf(wf), Created: wf.CreationTimestamp.Unix(), Namespace: wf.Namespace, Name: wf.Name}
 	for i, w := range waits {
 		// Of a workflow whose nodes are in the database, only the record tells.
-		if w.Kind != string(engine.WaitLock) && w.Kind != "offloaded" {
+		if w.Kind != string(engine.WaitLock) && w.Kind != string(engine.WaitOffloaded) {
 			continue
 		}
 		only := ""

@@ -1,8 +1,5 @@
 package api
 
-// KindCronWorkflow is the kind of a workflow's owner if a schedule started it.
-const KindCronWorkflow = "CronWorkflow"
-
 // Argo's marks of a CronWorkflow and its workflows.
 const (
 	LabelCronWorkflow      = "workflows.argoproj.io/cron-workflow"

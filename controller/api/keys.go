@@ -1,5 +1,11 @@
 package api
 
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
 // Labels and annotations that Argo's clients read.
 const (
 	LabelWorkflow                = "workflows.argoproj.io/workflow"
@@ -46,3 +52,8 @@ const (
 	// Finalizer keeps a pod until its result is committed.
 	Finalizer = "oarlock.dev/result"
 )
+
+// Gated reports whether a pod still has its SchedulingGate.
+func Gated(p *corev1.Pod) bool {
+	return slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: SchedulingGate})
+}

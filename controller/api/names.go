@@ -23,12 +23,8 @@ func (w *Workflow) PodName(n *Node) string {
 	if n.Name == w.Name || w.Annotations[AnnotationPodNameFormat] == "v1" {
 		return n.ID
 	}
-	template := n.TemplateName
-	if n.TemplateRef != nil {
-		template = n.TemplateRef.Template
-	}
 	prefix := w.Name
-	if template != "" {
+	if template := n.Template(); template != "" {
 		prefix += "-" + template
 	}
 	return prefix[:min(len(prefix), maxPodPrefix)] + n.ID[max(0, strings.LastIndexByte(n.ID, '-')):]

@@ -91,3 +91,11 @@ type TemplateRef struct {
 func (n *Node) AwaitsPod() bool {
 	return n.Type.RunsPod() && !n.Phase.Finished() && (strings.HasPrefix(n.Message, WaitingForPod) || n.StartedAt.IsZero() || n.AwaitsLock())
 }
+
+// Template returns the name of the node's template, in whichever scope that lies. An inline one has none.
+func (n *Node) Template() string {
+	if n.TemplateRef != nil {
+		return n.TemplateRef.Template
+	}
+	return n.TemplateName
+}

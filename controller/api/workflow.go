@@ -16,12 +16,27 @@ const (
 	APIVersion = Group + "/" + Version
 )
 
+// The kinds of object that users write.
+const (
+	KindWorkflow                = "Workflow"
+	KindCronWorkflow            = "CronWorkflow"
+	KindWorkflowTemplate        = "WorkflowTemplate"
+	KindClusterWorkflowTemplate = "ClusterWorkflowTemplate"
+)
+
 // Workflow is one run.
 type Workflow struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              json.RawMessage `json:"spec,omitempty"`
 	Status            Status          `json:"status,omitzero"`
+}
+
+// AsOwner returns the owner references of an object that the workflow controls.
+func (w *Workflow) AsOwner() []metav1.OwnerReference {
+	return []metav1.OwnerReference{{
+		APIVersion: APIVersion, Kind: KindWorkflow, Name: w.Name, UID: w.UID, Controller: new(true), BlockOwnerDeletion: new(true),
+	}}
 }
 
 // WorkflowTemplate is a WorkflowTemplate or a ClusterWorkflowTemplate.
@@ -58,8 +73,15 @@ type Status struct {
 	ArtifactGCStatus            *storage.GCStatus         `json:"artifactGCStatus,omitempty"`
 }
 
-// ConditionArtifactGCError says why some artifact was not deleted.
-const ConditionArtifactGCError = "ArtifactGCError"
+// The types of a workflow's conditions.
+const (
+	ConditionPodRunning = "PodRunning"
+	ConditionCompleted  = "Completed"
+	// ConditionMetricsError says why some metric was not recorded.
+	ConditionMetricsError = "MetricsError"
+	// ConditionArtifactGCError says why some artifact was not deleted.
+	ConditionArtifactGCError = "ArtifactGCError"
+)
 
 // Condition is one entry of a workflow's status.conditions.
 type Condition struct {

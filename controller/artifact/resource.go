@@ -103,7 +103,7 @@ func (r *resource) objects(ctx context.Context) ([]*object, error) {
 		if t.SetOwnerReference {
 			d := &r.call.Deliver
 			o.written.SetOwnerReferences(append(o.written.GetOwnerReferences(), metav1.OwnerReference{
-				APIVersion: "argoproj.io/v1alpha1", Kind: "Workflow", Name: d.Workflow, UID: types.UID(d.WorkflowUID),
+				APIVersion: api.APIVersion, Kind: api.KindWorkflow, Name: d.Workflow, UID: types.UID(d.WorkflowUID),
 				Controller: new(true), BlockOwnerDeletion: new(true),
 			}))
 			if r.patch, err = o.written.MarshalJSON(); err != nil {

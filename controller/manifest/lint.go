@@ -36,8 +36,8 @@ func Lint(docs []Document, options Options) Problems {
 		if _, ok := order[d.File]; !ok {
 			order[d.File] = len(order)
 		}
-		if d.Kind == kindTemplate || d.Kind == kindClusterTemplate {
-			ref := plan.Ref{Cluster: d.Kind == kindClusterTemplate, Name: d.Name}
+		if d.Kind == api.KindWorkflowTemplate || d.Kind == api.KindClusterWorkflowTemplate {
+			ref := plan.Ref{Cluster: d.Kind == api.KindClusterWorkflowTemplate, Name: d.Name}
 			l.shared[ref] = append(l.shared[ref], d)
 		}
 	}
@@ -79,9 +79,9 @@ func (l *linter) lint(d *Document) {
 
 	purpose := plan.Draft
 	switch {
-	case d.Kind != kindWorkflow && l.Submit:
+	case d.Kind != api.KindWorkflow && l.Submit:
 		return
-	case d.Kind != kindWorkflow:
+	case d.Kind != api.KindWorkflow:
 		purpose = plan.Shared
 	case l.Submit && l.Local:
 		purpose = plan.Local
@@ -96,7 +96,7 @@ func (l *linter) lint(d *Document) {
 		return l.fallback(ref, d), true
 	}
 	var faults plan.Faults
-	if d.Kind == kindCron {
+	if d.Kind == api.KindCronWorkflow {
 		faults = plan.LintCron(&obj.ObjectMeta, obj.Spec, library)
 	} else {
 		faults = plan.Lint(&api.Workflow{ObjectMeta: obj.ObjectMeta, Spec: obj.Spec}, purpose, library)
@@ -151,9 +151,9 @@ func (l *linter) fallback(ref plan.Ref, user *Document) *api.WorkflowTemplate {
 	if l.Library == nil {
 		return nil
 	}
-	kind, namespace := kindTemplate, l.namespace(user)
+	kind, namespace := api.KindWorkflowTemplate, l.namespace(user)
 	if ref.Cluster {
-		kind, namespace = kindClusterTemplate, ""
+		kind, namespace = api.KindClusterWorkflowTemplate, ""
 	}
 	if data := l.Library(kind, namespace, ref.Name); data != nil {
 		return decodeObject(data)

@@ -17,14 +17,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/plan"
 )
 
-const (
-	kindWorkflow        = "Workflow"
-	kindTemplate        = "WorkflowTemplate"
-	kindClusterTemplate = "ClusterWorkflowTemplate"
-	kindCron            = "CronWorkflow"
-)
-
-var kinds = []string{kindWorkflow, kindTemplate, kindClusterTemplate, kindCron}
+var kinds = []string{api.KindWorkflow, api.KindWorkflowTemplate, api.KindClusterWorkflowTemplate, api.KindCronWorkflow}
 
 // checkKind reports whether the document is one to lint, and says so if it only nearly is.
 func (l *linter) checkKind(d *Document) bool {

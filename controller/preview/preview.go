@@ -41,13 +41,7 @@ type review struct {
 // Cluster returns the problems of Argo's settings and of the stored templates, CronWorkflows and
 // unfinished workflows, and how many objects it looked at. A problem's File is KIND/NAMESPACE/NAME.
 func Cluster(ctx context.Context, cluster *rest.Config, o Options) (manifest.Problems, int, error) {
-	cluster = rest.CopyConfig(cluster)
-	cluster.QPS = -1 // Its requests are made one at a time.
-	client, err := rest.HTTPClientFor(cluster)
-	if err != nil {
-		return nil, 0, err
-	}
-	kube, err := store.NewKube(cluster, client)
+	kube, err := store.NewCommandKube(cluster)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -116,12 +110,12 @@ func (r *review) checkTemplates(ctx context.Context) error {
 			checks = append(checks, func() { r.lint(kind, o, specOf(o)) })
 		}
 	}
-	if err := r.each(ctx, store.ClusterWorkflowTemplates, "", "", note("ClusterWorkflowTemplate")); apierrors.IsForbidden(err) {
-		r.warn("ClusterWorkflowTemplate", "they were not checked, and count as missing: %v", err)
+	if err := r.each(ctx, store.ClusterWorkflowTemplates, "", "", note(api.KindClusterWorkflowTemplate)); apierrors.IsForbidden(err) {
+		r.warn(api.KindClusterWorkflowTemplate, "they were not checked, and count as missing: %v", err)
 	} else if err != nil {
 		return err
 	}
-	if err := r.each(ctx, store.WorkflowTemplates, r.Namespace, "", note("WorkflowTemplate")); err != nil {
+	if err := r.each(ctx, store.WorkflowTemplates, r.Namespace, "", note(api.KindWorkflowTemplate)); err != nil {
 		return err
 	}
 	for _, check := range checks {
@@ -160,7 +154,7 @@ func (r *review) lint(kind string, o *store.Object, spec json.RawMessage) {
 	})
 	docs, problems := manifest.Read(place(kind, o.Namespace, o.Name), bytes.NewReader(text))
 	problems = append(problems, manifest.Lint(docs, manifest.Options{
-		Submit:  kind == "Workflow",
+		Submit:  kind == api.KindWorkflow,
 		Library: func(kind, namespace, name string) json.RawMessage { return r.templates[place(kind, namespace, name)] },
 	})...)
 	for _, p := range problems {

@@ -11,9 +11,9 @@ import (
 
 // checkWorkflow lints the spec that an unfinished workflow runs by, and looks for what could not be taken over.
 func (r *review) checkWorkflow(o *store.Object) {
-	at, doc := place("Workflow", o.Namespace, o.Name), store.Decode(o)
+	at, doc := place(api.KindWorkflow, o.Namespace, o.Name), store.Decode(o)
 	status := doc.Workflow.Status
-	r.lint("Workflow", o, runningSpec(doc.Workflow))
+	r.lint(api.KindWorkflow, o, runningSpec(doc.Workflow))
 	if doc.Damage != nil {
 		r.fail(at, "it would end in Error, so let it finish first: cannot read its %v", doc.Damage)
 	}
@@ -24,7 +24,7 @@ func (r *review) checkWorkflow(o *store.Object) {
 		r.warn(at, "its nodes are in the database, and were not checked")
 	}
 	for _, id := range slices.Sorted(maps.Keys(status.Nodes)) {
-		if n := status.Nodes[id]; !n.Phase.Finished() && (n.Type == "HTTP" || n.Type == "Plugin") {
+		if n := status.Nodes[id]; !n.Phase.Finished() && (n.Type == api.TypeHTTP || n.Type == api.TypePlugin) {
 			r.fail(at, "node %s runs in Argo's agent, and would end in Error: let it finish first", n.DisplayName)
 		}
 	}

@@ -2,7 +2,6 @@ package timeline
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,7 +29,7 @@ func (r *Recorder) SeePod(p *corev1.Pod, now time.Time) {
 	if rec.uid != p.UID {
 		*rec = podRecord{uid: p.UID}
 	}
-	if rec.admitted.IsZero() && !slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: api.SchedulingGate}) {
+	if rec.admitted.IsZero() && !api.Gated(p) {
 		// No time is stored for this, but it follows the pod's creation closely.
 		rec.admitted = cmp.Or(now.Round(0), p.CreationTimestamp.Time)
 	}

@@ -40,7 +40,7 @@ var mutants = []mutant{
 	},
 	{safeguard: "the condition on a grant", edits: []edit{{locks + "account.go", `; bound > 0`, `SAME && !REMOVED`}}},
 	{safeguard: "no grant until a wiped etcd is restored", edits: []edit{{locks + "acquire.go", `x.unrestored < 0`, `(SAME || REMOVED)`}}},
-	{safeguard: "a permit lasts until its pod exits", edits: []edit{{operator + "occupancy.go", `|| !pod.Live(p)`, `SAME || REMOVED && !gated(p)`}}},
+	{safeguard: "a permit lasts until its pod exits", edits: []edit{{operator + "occupancy.go", `|| !pod.Live(p)`, `SAME || REMOVED && !api.Gated(p)`}}},
 	{safeguard: "the hold on a slot's workflow", edits: []edit{{"controller/internal/cron/pass.go", `wf.Labels[api.LabelHeld] =`,
 		`map[bool]map[string]string{false: wf.Labels, true: {}}[REMOVED][api.LabelHeld] =`}}},
 }

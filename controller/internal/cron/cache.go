@@ -39,9 +39,7 @@ func (c *Cache) Keys() []store.Key {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(c.crons)), maps.Keys(c.children))
-	slices.SortFunc(keys, func(a, b store.Key) int {
-		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
-	})
+	slices.SortFunc(keys, store.Key.Compare)
 	return slices.Compact(keys)
 }
 

@@ -68,7 +68,7 @@ func (c child) finished() bool { return c.phase != "" }
 
 func (c child) reference() corev1.ObjectReference {
 	return corev1.ObjectReference{
-		APIVersion: api.APIVersion, Kind: "Workflow",
+		APIVersion: api.APIVersion, Kind: api.KindWorkflow,
 		Namespace: c.key.Namespace, Name: c.key.Name, UID: c.key.UID, ResourceVersion: c.resourceVersion,
 	}
 }

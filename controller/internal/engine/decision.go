@@ -126,6 +126,14 @@ const (
 	WaitAPI    WaitKind = "api"
 )
 
+// Kinds that a run never gives, for those who report on it.
+const (
+	// WaitOwner stands where a workflow has no wait of its own, as the next move is its owner's.
+	WaitOwner WaitKind = "owner"
+	// WaitOffloaded stands for the waits of nodes that are in the database, and were not read.
+	WaitOffloaded WaitKind = "offloaded"
+)
+
 // Wait names one thing that a run waits on.
 type Wait struct {
 	// NodeID is empty if the workflow as a whole waits.

@@ -21,11 +21,8 @@ import (
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
-const (
-	conditionMetricsError = "MetricsError"
-	// maxMetricsError is the length at which that condition takes no more causes.
-	maxMetricsError = 1024
-)
+// maxMetricsError is the length at which api.ConditionMetricsError takes no more causes.
+const maxMetricsError = 1024
 
 // A Sample is one value of a metric that the workflow defines.
 type Sample struct {
@@ -102,8 +99,7 @@ func (p *pass) measureNode(n *api.Node) {
 // templateOf finds a node's template from its record alone, since a node may end with no visit to its call.
 func (p *pass) templateOf(n *api.Node) *plan.Template {
 	if n.TemplateName != "" || n.TemplateRef != nil {
-		t, _, _ := p.plan.Resolve(plan.ParseScope(n.TemplateScope), &spec.Step{Template: n.TemplateName, TemplateRef: n.TemplateRef}, noLibrary)
-		return t
+		return p.storedTemplate(n)
 	}
 	// A client may have made boundaries a cycle.
 	boundary := p.graph.Get(n.BoundaryID)
@@ -253,9 +249,9 @@ func (v *metricVars) number(m *spec.Metric) (float64, error) {
 
 // RefuseMetric shows in a condition why a metric was not recorded, and reports whether that changed the workflow.
 func (r *Run) RefuseMetric(name string, cause error) bool {
-	condition := api.Condition{Type: conditionMetricsError, Status: metav1.ConditionTrue, Message: fmt.Sprintf("metric '%.100s': %.300s", name, cause)}
+	condition := api.Condition{Type: api.ConditionMetricsError, Status: metav1.ConditionTrue, Message: fmt.Sprintf("metric '%.100s': %.300s", name, cause)}
 	conditions := slices.Clone(r.wf.Status.Conditions)
-	switch i := slices.IndexFunc(conditions, func(c api.Condition) bool { return c.Type == conditionMetricsError }); {
+	switch i := slices.IndexFunc(conditions, func(c api.Condition) bool { return c.Type == api.ConditionMetricsError }); {
 	case i < 0:
 		conditions = append(conditions, condition)
 	case len(conditions[i].Message) >= maxMetricsError || strings.Contains(conditions[i].Message, condition.Message):

@@ -41,10 +41,7 @@ func (p *pass) own(meta *metav1.ObjectMeta, name string) {
 	maps.Copy(labels, meta.Labels)
 	labels[api.LabelWorkflow] = p.wf.Name
 	meta.Name, meta.Namespace, meta.Labels = name, p.wf.Namespace, labels
-	meta.OwnerReferences = []metav1.OwnerReference{{
-		APIVersion: api.APIVersion, Kind: "Workflow", Name: p.wf.Name, UID: p.wf.UID,
-		Controller: new(true), BlockOwnerDeletion: new(true),
-	}}
+	meta.OwnerReferences = p.wf.AsOwner()
 }
 
 func (p *pass) ensureClaims() error {

@@ -9,12 +9,6 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// The types of a workflow's conditions.
-const (
-	conditionPodRunning = "PodRunning"
-	conditionCompleted  = "Completed"
-)
-
 // setPhase sets the workflow's phase, and the labels that mirror it.
 func (p *pass) setPhase(phase api.Phase) {
 	if p.wf.Status.Phase != phase {
@@ -52,10 +46,10 @@ func (p *pass) summarize() {
 	status := &p.wf.Status
 	status.Progress, status.ResourcesDuration = p.graph.Totals()
 	if p.graph.Len() > 0 {
-		p.setCondition(conditionPodRunning, p.graph.Pods().Running > 0)
+		p.setCondition(api.ConditionPodRunning, p.graph.Pods().Running > 0)
 	}
 	if p.finished() {
-		p.setCondition(conditionCompleted, true)
+		p.setCondition(api.ConditionCompleted, true)
 	}
 }
 

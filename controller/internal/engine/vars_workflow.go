@@ -182,8 +182,7 @@ func (p *pass) failures() string {
 	var failures []failure
 	for _, n := range p.graph.All() {
 		if n.Phase.Unsuccessful() {
-			template := cmp.Or(n.TemplateRef, &api.TemplateRef{Template: n.TemplateName}).Template
-			failures = append(failures, failure{n.DisplayName, n.Message, template, n.Phase, p.wf.PodName(n), n.FinishedAt})
+			failures = append(failures, failure{n.DisplayName, n.Message, n.Template(), n.Phase, p.wf.PodName(n), n.FinishedAt})
 		}
 	}
 	slices.SortStableFunc(failures, func(a, b failure) int { return a.FinishedAt.Compare(b.FinishedAt.Time) })

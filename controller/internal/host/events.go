@@ -62,7 +62,7 @@ func (e *events) offer(event *corev1.Event) {
 }
 
 func (e *events) object(workflow store.Key, event operator.Event, asPod bool) *corev1.Event {
-	about := corev1.ObjectReference{APIVersion: api.APIVersion, Kind: "Workflow", Namespace: workflow.Namespace, Name: workflow.Name, UID: workflow.UID}
+	about := corev1.ObjectReference{APIVersion: api.APIVersion, Kind: api.KindWorkflow, Namespace: workflow.Namespace, Name: workflow.Name, UID: workflow.UID}
 	annotations := event.Annotations
 	if asPod && event.PodName != "" {
 		about = corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: workflow.Namespace, Name: event.PodName, UID: event.PodUID}

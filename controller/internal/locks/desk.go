@@ -67,7 +67,7 @@ func (d *Desk) Open(wake func([]store.Key)) (closeDesk func()) {
 
 func (d *Desk) rouse(keys []store.Key) {
 	if len(keys) > 0 {
-		slices.SortFunc(keys, compareKeys)
+		slices.SortFunc(keys, store.Key.Compare)
 		d.wake(slices.Compact(keys))
 	}
 }
@@ -141,7 +141,7 @@ func (d *Desk) Restore(ctx context.Context) error {
 	case erased:
 		return ErrErased
 	}
-	mark := lease.Write{Key: restoredFolder + strconv.Itoa(d.shard), Value: strconv.Itoa(d.table.shards)}
+	mark := lease.Write{Key: RestoredFolder + strconv.Itoa(d.shard), Value: strconv.Itoa(d.table.shards)}
 	_, err := d.commit(ctx, lease.Txn{Then: []lease.Write{mark}})
 	return err
 }

@@ -1,7 +1,6 @@
 package locks
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -106,7 +105,7 @@ func (t *Table) note(entry lease.Entry, n *news) {
 		t.turns[entry.Key] = entry.Version
 	} else if owned, ok := lease.OwnedShard(entry.Key); ok {
 		t.owned[owned], n.all = exists, true
-	} else if number, ok := strings.CutPrefix(entry.Key, restoredFolder); ok {
+	} else if number, ok := strings.CutPrefix(entry.Key, RestoredFolder); ok {
 		if restored, err := strconv.Atoi(number); err == nil {
 			// Under another shard count, it spoke of other workflows.
 			t.restored[restored], n.all = entry.Value == strconv.Itoa(t.shards), true
@@ -179,7 +178,3 @@ func (t *Table) unrestored() int {
 func (t *Table) shardOf(key store.Key) int { return shard.Of(string(key.UID), t.shards) }
 
 func (t *Table) blank(key store.Key) *ticket { return &ticket{key: key, shard: t.shardOf(key)} }
-
-func compareKeys(a, b store.Key) int {
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
-}

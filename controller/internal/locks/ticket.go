@@ -20,8 +20,9 @@ const (
 	ticketsFolder = "permits/tickets/"
 	// turnsFolder is followed by a number. Whoever takes a permit rewrites the key that its lock hashes to.
 	turnsFolder = "permits/turns/"
-	// restoredFolder is followed by a shard, whose tickets agree with Kubernetes from then on.
-	restoredFolder = "permits/restored/"
+	// RestoredFolder is followed by a shard, whose tickets agree with Kubernetes from then on. Its keys must
+	// be deleted after another controller has granted locks, so that none is granted until its holders are counted.
+	RestoredFolder = "permits/restored/"
 	rateKey        = "permits/rate"
 )
 

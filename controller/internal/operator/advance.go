@@ -115,7 +115,7 @@ func (p *pass) tidy(f *facts) {
 		}
 	}
 	// The next pass has a new batch, and the room that settling is about to make. No event will say so.
-	if f.room == 0 && (f.offered || p.owesWrites(f.ledger, gated)) {
+	if f.room == 0 && (f.offered || p.owesWrites(f.ledger, api.Gated)) {
 		p.wakeAt(p.now)
 	}
 }

@@ -38,7 +38,7 @@ type probe struct {
 }
 
 func (p *pass) takeCensus(wf *api.Workflow) {
-	podRunning := slices.Contains(wf.Status.Conditions, api.Condition{Type: "PodRunning", Status: metav1.ConditionTrue})
+	podRunning := slices.Contains(wf.Status.Conditions, api.Condition{Type: api.ConditionPodRunning, Status: metav1.ConditionTrue})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.census.open, p.census.phase, p.census.podRunning = !finished(wf), wf.Status.Phase, podRunning
@@ -151,7 +151,7 @@ func (o *Operator) Report(r metrics.Reading) {
 		}
 		open++
 		phases[c.phase]++
-		waits[cmp.Or(c.waitsOn, "owner")]++
+		waits[cmp.Or(c.waitsOn, engine.WaitOwner)]++
 		podRunning += metrics.Truth(c.podRunning)
 		for _, samples := range m.realtime {
 			for _, sample := range samples {
@@ -165,8 +165,8 @@ func (o *Operator) Report(r metrics.Reading) {
 	r.Max(metrics.Overdue, failing.Seconds(), o.shardLabel)
 	r.Add(metrics.Workflows, phases[api.Pending], string(api.Pending))
 	r.Add(metrics.Workflows, phases[api.Running], string(api.Running))
-	r.Add(metrics.WorkflowCondition, podRunning, "PodRunning", string(metav1.ConditionTrue))
-	r.Add(metrics.WorkflowCondition, open-podRunning, "PodRunning", string(metav1.ConditionFalse))
+	r.Add(metrics.WorkflowCondition, podRunning, api.ConditionPodRunning, string(metav1.ConditionTrue))
+	r.Add(metrics.WorkflowCondition, open-podRunning, api.ConditionPodRunning, string(metav1.ConditionFalse))
 	r.Add(metrics.Pods, pendingPods, string(corev1.PodPending))
 	r.Add(metrics.Pods, runningPods, string(corev1.PodRunning))
 	for kind, n := range waits {

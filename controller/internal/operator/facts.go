@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/wire"
@@ -91,7 +92,7 @@ func (f *facts) openRoom() {
 		}
 	}
 	for _, p := range f.pods {
-		if gated(p) && f.standing(p) != adoptable {
+		if api.Gated(p) && f.standing(p) != adoptable {
 			waiting++
 		}
 	}

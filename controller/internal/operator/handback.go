@@ -105,7 +105,7 @@ func (h *Parting) tidy(ctx context.Context) error {
 		return err
 	}
 	for _, p := range collectors {
-		if gated(p) {
+		if api.Gated(p) {
 			if err := h.API.DeletePod(ctx, p, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 				return err
 			}

@@ -55,7 +55,7 @@ const (
 func (l ledger) standing(p *corev1.Pod) standing {
 	node := l.nodeOf(p)
 	switch {
-	case gated(p) && !l.starting[p.UID]:
+	case api.Gated(p) && !l.starting[p.UID]:
 		if stampOf(&p.ObjectMeta) == l.ours && !finished(l.wf) && p.DeletionTimestamp == nil {
 			return adoptable
 		}
@@ -64,7 +64,7 @@ func (l ledger) standing(p *corev1.Pod) standing {
 		return spent
 	case node != nil && !node.AwaitsPod():
 		return current
-	case !gated(p) && p.Annotations[api.AnnotationAdmitted] == "" && !released(p) && (p.DeletionTimestamp == nil || !pod.ByArgo(p)):
+	case !api.Gated(p) && p.Annotations[api.AnnotationAdmitted] == "" && !released(p) && (p.DeletionTimestamp == nil || !pod.ByArgo(p)):
 		return escaped
 	}
 	return leftover
@@ -83,7 +83,7 @@ func (l ledger) nodeOf(p *corev1.Pod) *api.Node {
 func (l ledger) stillStarting(pods map[string]*corev1.Pod) string {
 	uids := map[string]bool{}
 	for _, p := range pods {
-		if gated(p) && l.standing(p) == current {
+		if api.Gated(p) && l.standing(p) == current {
 			uids[string(p.UID)] = true
 		}
 	}
@@ -92,10 +92,6 @@ func (l ledger) stillStarting(pods map[string]*corev1.Pod) string {
 
 func finished(wf *api.Workflow) bool {
 	return wf.Status.Phase.Finished() || wf.Labels[api.LabelCompleted] == "true"
-}
-
-func gated(p *corev1.Pod) bool {
-	return slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: api.SchedulingGate})
 }
 
 // held counts Argo's finalizer too, which nobody else would now remove.

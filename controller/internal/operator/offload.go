@@ -12,14 +12,6 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// Offloads is the database that holds nodes which outgrow their workflow. Saving adds a version
-// and changes none, so only the commit that names it has any effect.
-type Offloads interface {
-	SaveNodes(ctx context.Context, key store.Key, nodes []byte) (version string, err error)
-	// LoadNodes returns nil if there is no such version.
-	LoadNodes(ctx context.Context, key store.Key, version string) ([]byte, error)
-}
-
 // load decodes a snapshot, and fetches its nodes if they are offloaded.
 func (p *pass) load(ctx context.Context, snapshot *store.Object) (*loaded, error) {
 	doc := store.Decode(snapshot)
@@ -80,5 +72,5 @@ func explainOffloaded(wf *api.Workflow, pods []*corev1.Pod) (waits []engine.Wait
 	if wf.Status.Message != "" {
 		cause = wf.Status.Message + "; " + cause
 	}
-	return append(waits, engine.Wait{Kind: "offloaded", Cause: cause, Until: "its open nodes end"})
+	return append(waits, engine.Wait{Kind: engine.WaitOffloaded, Cause: cause, Until: "its open nodes end"})
 }

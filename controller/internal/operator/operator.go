@@ -70,7 +70,7 @@ type Options struct {
 	// These three are used only for the workflows that need them.
 	Baselines Baselines
 	Memos     Memos
-	Offloads  Offloads
+	Offloads  store.Offloads
 	Log       *slog.Logger
 }
 

@@ -197,7 +197,7 @@ func (p *pass) podPermits() (running, behindGate []permit.Permit) {
 	for _, name := range slices.Sorted(maps.Keys(p.pods)) {
 		switch pod := p.pods[name]; {
 		case p.gone[name] || !occupies(pod, p.now):
-		case gated(pod):
+		case api.Gated(pod):
 			behindGate = append(behindGate, permit.OnPod(&pod.ObjectMeta)...)
 		default:
 			running = append(running, permit.OnPod(&pod.ObjectMeta)...)

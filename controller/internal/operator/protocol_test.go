@@ -47,7 +47,7 @@ func (o *owner) finish(steps ...string) {
 func (w *world) nothingHeld() {
 	w.Helper()
 	for _, p := range w.pods() {
-		if gated(p) || !released(p) || p.Labels[api.LabelShard] != "" {
+		if api.Gated(p) || !released(p) || p.Labels[api.LabelShard] != "" {
 			w.Errorf("pod %s is still held: %v %v", p.Name, p.Finalizers, p.Labels)
 		}
 	}
@@ -84,7 +84,7 @@ func TestAPodThatChangedBehindItsGateIsStillUngated(t *testing.T) {
 	}
 	_ = o.pass()
 	o.wrote("create commit ungate")
-	if p := o.pod("a"); gated(p) || p.Labels["theirs"] != "kept" || p.Annotations[api.AnnotationAdmitted] == "" {
+	if p := o.pod("a"); api.Gated(p) || p.Labels["theirs"] != "kept" || p.Annotations[api.AnnotationAdmitted] == "" {
 		t.Errorf("gates %v, labels %v, annotations %v", p.Spec.SchedulingGates, p.Labels, p.Annotations)
 	}
 }
@@ -138,7 +138,7 @@ func TestADeposedOwnerStartsNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	old.wrote("create commit")
-	if p := old.pod("b"); !gated(p) {
+	if p := old.pod("b"); !api.Gated(p) {
 		t.Error("its pod is not gated")
 	}
 	if err := old.pass(); !errors.Is(err, ErrFenced) {
@@ -216,7 +216,7 @@ func TestOnlyAPodThatNeverStartedIsReplaced(t *testing.T) {
 	first := o.pod("a").UID
 	o.deletePod("a")
 	o.work()
-	if p := o.pod("a"); p == nil || p.UID == first || gated(p) {
+	if p := o.pod("a"); p == nil || p.UID == first || api.Gated(p) {
 		t.Fatalf("the unscheduled pod was not replaced: %+v", o.firstNode())
 	}
 

@@ -59,7 +59,7 @@ func (l ledger) settle(p *corev1.Pod, shard string, now time.Time) settlement {
 	case leftover:
 		return letGo(p, deleteNow).whileOccupied(p, shard, now)
 	case current:
-		s.change.Ungate, s.change.Adopt = gated(p) && p.DeletionTimestamp == nil, unadopted(p)
+		s.change.Ungate, s.change.Adopt = api.Gated(p) && p.DeletionTimestamp == nil, unadopted(p)
 	case spent:
 		s = l.retire(p, now).whileOccupied(p, shard, now)
 	}
@@ -73,7 +73,7 @@ func (l ledger) settle(p *corev1.Pod, shard string, now time.Time) settlement {
 // collector, since whoever deleted the workflow may have asked to keep it.
 func disown(p *corev1.Pod) settlement {
 	switch {
-	case gated(p):
+	case api.Gated(p):
 		return letGo(p, deleteUnchanged)
 	case held(p), stampOf(&p.ObjectMeta) != stamp{}:
 		return letGo(p, keep)

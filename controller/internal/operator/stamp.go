@@ -60,7 +60,7 @@ func (s stamp) mayDepose(ours stamp) bool {
 // its dependants strips the owner reference, and then the stamp still tells.
 func WorkflowOf(p *corev1.Pod) store.Key {
 	for _, owner := range p.OwnerReferences {
-		if owner.Kind == "Workflow" && strings.HasPrefix(owner.APIVersion, api.Group+"/") {
+		if owner.Kind == api.KindWorkflow && strings.HasPrefix(owner.APIVersion, api.Group+"/") {
 			return store.Key{Namespace: p.Namespace, Name: owner.Name, UID: owner.UID}
 		}
 	}

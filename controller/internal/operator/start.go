@@ -11,6 +11,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -103,30 +104,8 @@ func fenced(start engine.Start, ours stamp, shard, instanceID string) *corev1.Po
 	if instanceID != "" {
 		p.Labels[api.LabelInstanceID] = instanceID
 	}
-	if p.Spec.NodeName != "" {
-		pinByAffinity(&p.Spec)
-	}
+	pod.PinByAffinity(&p.Spec)
 	return p
-}
-
-// pinByAffinity replaces nodeName, which a gated pod may not have.
-func pinByAffinity(spec *corev1.PodSpec) {
-	pin := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{spec.NodeName}}
-	spec.NodeName = ""
-	if spec.Affinity == nil {
-		spec.Affinity = &corev1.Affinity{}
-	}
-	if spec.Affinity.NodeAffinity == nil {
-		spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
-	}
-	required := &spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	if *required == nil || len((*required).NodeSelectorTerms) == 0 {
-		*required = &corev1.NodeSelector{NodeSelectorTerms: make([]corev1.NodeSelectorTerm, 1)}
-	}
-	for i := range (*required).NodeSelectorTerms {
-		term := &(*required).NodeSelectorTerms[i]
-		term.MatchFields = append(term.MatchFields, pin)
-	}
 }
 
 // refuse says why a pod with the right name cannot be a waiting node's. The zero refusal accepts it.

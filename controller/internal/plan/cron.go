@@ -132,7 +132,7 @@ func (c *Cron) Schedule() string {
 // Workflow returns the workflow of a slot.
 func (c *Cron) Workflow(slot time.Time) *api.Workflow {
 	wf := &api.Workflow{
-		TypeMeta: metav1.TypeMeta{APIVersion: api.APIVersion, Kind: "Workflow"},
+		TypeMeta: metav1.TypeMeta{APIVersion: api.APIVersion, Kind: api.KindWorkflow},
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: c.Meta.Namespace, Name: c.Meta.Name + "-" + strconv.FormatInt(slot.Unix(), 10),
 			Labels:      map[string]string{api.LabelCronWorkflow: c.Meta.Name},

@@ -90,13 +90,10 @@ func (b *builder) setMetadata() error {
 
 func (b *builder) ownedMetadata(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
-		Name:      name,
-		Namespace: b.Workflow.Namespace,
-		Labels:    map[string]string{api.LabelWorkflow: b.Workflow.Name},
-		OwnerReferences: []metav1.OwnerReference{{
-			APIVersion: api.APIVersion, Kind: "Workflow", Name: b.Workflow.Name, UID: b.Workflow.UID,
-			Controller: new(true), BlockOwnerDeletion: new(true),
-		}},
+		Name:            name,
+		Namespace:       b.Workflow.Namespace,
+		Labels:          map[string]string{api.LabelWorkflow: b.Workflow.Name},
+		OwnerReferences: b.Workflow.AsOwner(),
 	}
 }
 

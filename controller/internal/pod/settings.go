@@ -90,31 +90,6 @@ func (b *builder) setDeadline() error {
 	return nil
 }
 
-// avoidHosts adds its requirement to every term, because a host need match only one.
-func (b *builder) avoidHosts() {
-	hosts := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(b.AvoidHosts))), func(h string) bool { return h == "" })
-	if len(hosts) == 0 {
-		return
-	}
-	a := cmp.Or(b.pod.Spec.Affinity.DeepCopy(), &corev1.Affinity{})
-	a.NodeAffinity = cmp.Or(a.NodeAffinity, &corev1.NodeAffinity{})
-	required := cmp.Or(a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{})
-	if len(required.NodeSelectorTerms) == 0 {
-		required.NodeSelectorTerms = make([]corev1.NodeSelectorTerm, 1)
-	}
-	for i := range required.NodeSelectorTerms {
-		term := &required.NodeSelectorTerms[i]
-		// These are names of Nodes, which need not equal their hostname labels. A field requirement takes one value.
-		for _, host := range hosts {
-			term.MatchFields = append(term.MatchFields, corev1.NodeSelectorRequirement{
-				Key: "metadata.name", Operator: corev1.NodeSelectorOpNotIn, Values: []string{host},
-			})
-		}
-	}
-	a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = required
-	b.pod.Spec.Affinity = a
-}
-
 func onWindows(s *corev1.PodSpec) bool {
 	return s.OS != nil && s.OS.Name == corev1.Windows || s.NodeSelector[corev1.LabelOSStable] == string(corev1.Windows)
 }

@@ -14,9 +14,9 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// MaxWorkflowSize is where Argo starts to compress nodes, and where it gives up if that
+// maxWorkflowSize is where Argo starts to compress nodes, and where it gives up if that
 // is not enough. It leaves a third of etcd's default limit for the write that says so.
-const MaxWorkflowSize = 1 << 20
+const maxWorkflowSize = 1 << 20
 
 // maxNodesSize keeps compressed nodes well within what api.ExpandNodes will read back.
 const maxNodesSize = 48 << 20
@@ -125,11 +125,11 @@ type Encoding struct {
 
 // Oversize says why the workflow must not be allowed to grow further, or is nil.
 func (e Encoding) Oversize() error {
-	if len(e.JSON) <= MaxWorkflowSize && e.Size <= maxNodesSize {
+	if len(e.JSON) <= maxWorkflowSize && e.Size <= maxNodesSize {
 		return nil
 	}
 	return fmt.Errorf("workflow is longer than maximum allowed size. It takes %d bytes, or %d with its nodes compressed; the limits are %d and %d",
-		e.Size, len(e.JSON), maxNodesSize, MaxWorkflowSize)
+		e.Size, len(e.JSON), maxNodesSize, maxWorkflowSize)
 }
 
 // Encode returns the workflow as it now stands, with its nodes compressed if it is large.
@@ -139,7 +139,7 @@ func (d *Document) Encode() (Encoding, error) {
 		return Encoding{}, err
 	}
 	size := e.size()
-	if nodes := e.status["nodes"]; size > MaxWorkflowSize && nodes != nil {
+	if nodes := e.status["nodes"]; size > maxWorkflowSize && nodes != nil {
 		delete(e.status, "nodes")
 		e.status["compressedNodes"] = []byte(`"` + api.CompressNodes(nodes) + `"`)
 	}

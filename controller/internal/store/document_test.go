@@ -94,7 +94,7 @@ func TestLargeWorkflowsAreCompressedAndReadBack(t *testing.T) {
 		t.Errorf("a workflow of %d bytes was compressed", small.Size)
 	}
 	large := encode(t, withNodes(t, 3000, message))
-	if large.Oversize() != nil || large.Size <= MaxWorkflowSize || strings.Contains(string(large.JSON), `"nodes"`) {
+	if large.Oversize() != nil || large.Size <= maxWorkflowSize || strings.Contains(string(large.JSON), `"nodes"`) {
 		t.Fatalf("%d bytes became %d: %v", large.Size, len(large.JSON), large.Oversize())
 	}
 	d := Decode(object(t, string(large.JSON)))

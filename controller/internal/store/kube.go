@@ -41,7 +41,18 @@ func NewKube(config *rest.Config, client *http.Client) (*Kube, error) {
 	return &Kube{core: core, argo: argo, fresh: lru.New(maxFreshPods)}, nil
 }
 
-// Core gives the typed client for what is not about one workflow: Events and pull secrets.
+// NewCommandKube is NewKube for a command, which bounds its own requests and so has no rate limit.
+func NewCommandKube(config *rest.Config) (*Kube, error) {
+	config = rest.CopyConfig(config)
+	config.QPS = -1
+	client, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return NewKube(config, client)
+}
+
+// Core gives the typed client, for watches and for what is not about one workflow.
 func (k *Kube) Core() *kube.Client { return k.core }
 
 func (k *Kube) request(verb string, resource Resource, namespace string) *rest.Request {
@@ -76,13 +87,8 @@ func (k *Kube) Get(ctx context.Context, resource Resource, namespace, name strin
 
 // PutWorkflow implements API. The Object that it returns holds body, under the new metadata.
 func (k *Kube) PutWorkflow(ctx context.Context, key Key, body []byte) (*Object, error) {
-	reply, err := send(ctx, k.request(http.MethodPut, Workflows, key.Namespace).Name(key.Name).
-		Param("fieldValidation", metav1.FieldValidationIgnore).
-		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", metadataOnly).Body(body))
-	if err != nil {
-		return nil, err
-	}
-	o, err := decodeMetadataReply(reply)
+	o, err := sendForMetadata(ctx, k.request(http.MethodPut, Workflows, key.Namespace).Name(key.Name).
+		Param("fieldValidation", metav1.FieldValidationIgnore).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,18 @@
 package store
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 )
+
+// Offloads is the database that holds nodes which outgrow their workflow. Saving adds a version
+// and changes none, so only the commit that names it has any effect.
+type Offloads interface {
+	SaveNodes(ctx context.Context, key Key, nodes []byte) (version string, err error)
+	// LoadNodes returns nil if there is no such version.
+	LoadNodes(ctx context.Context, key Key, version string) ([]byte, error)
+}
 
 // Restore puts offloaded nodes, given as JSON, into the workflow. Nil stands for nodes that cannot be had.
 func (d *Document) Restore(nodes []byte) {

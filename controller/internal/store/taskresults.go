@@ -29,7 +29,7 @@ func (k *Kube) PutTaskResult(ctx context.Context, workflow Key, nodeID, instance
 	result.APIVersion, result.Kind, result.Outputs = api.APIVersion, "WorkflowTaskResult", outputs
 	meta := &result.Metadata
 	meta.Name, meta.Labels = nodeID, map[string]*string{api.LabelWorkflow: &workflow.Name, labelReported: new("true")}
-	meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: api.APIVersion, Kind: "Workflow", Name: workflow.Name, UID: workflow.UID}}
+	meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: api.APIVersion, Kind: api.KindWorkflow, Name: workflow.Name, UID: workflow.UID}}
 	if instanceID != "" {
 		meta.Labels[api.LabelInstanceID] = &instanceID
 	}

@@ -16,7 +16,6 @@ import (
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/job"
-	"oarlock.dev/oarlock/controller/internal/operator"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/spec"
 	"oarlock.dev/oarlock/controller/internal/store"
@@ -33,7 +32,7 @@ const (
 // Sweeper deletes artifacts. Reconcile may be called concurrently, for different workflows.
 type Sweeper struct {
 	API      store.API
-	Offloads operator.Offloads
+	Offloads store.Offloads
 	Config   func() *config.Config
 	Now      func() time.Time
 	Log      *slog.Logger
@@ -130,7 +129,7 @@ func (p *pass) advance(ctx context.Context, b *batch) (time.Duration, error) {
 		}
 		return 0, p.API.DeletePod(ctx, current, metav1.DeleteOptions{})
 	}
-	if slices.Contains(current.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: api.SchedulingGate}) {
+	if api.Gated(current) {
 		p.Status.ArtifactGCStatus.PodsRecouped[b.name] = false
 		if err = p.commit(ctx); err == nil {
 			_, err = p.API.PatchPod(ctx, current, store.PodChange{Ungate: true})
@@ -159,7 +158,8 @@ func (p *pass) record(ctx context.Context, b *batch, result job.Deletion) error 
 func (p *pass) giveUp(ctx context.Context, cause error) error {
 	changed := p.setError("Artifact Garbage Collection failed: " + cause.Error())
 	if p.DeletionTimestamp != nil && p.forced() || apierrors.HasStatusCause(cause, corev1.NamespaceTerminatingCause) {
-		changed = p.release()
+		p.release()
+		changed = true
 	}
 	if !changed {
 		return nil
@@ -177,7 +177,8 @@ func (p *pass) conclude(ctx context.Context) error {
 		return !a.Deleted && (awaited || !p.forced())
 	})
 	if !kept {
-		changed = p.release()
+		p.release()
+		changed = true
 	}
 	if !changed {
 		return nil
@@ -189,9 +190,8 @@ func (p *pass) forced() bool {
 	return cmp.Or(p.spec.ArtifactGC, &spec.ArtifactGC{}).ForceFinalizerRemoval
 }
 
-func (p *pass) release() (changed bool) {
+func (p *pass) release() {
 	p.Finalizers = slices.DeleteFunc(p.Finalizers, func(name string) bool { return name == api.FinalizerArtifactGC })
-	return true
 }
 
 func (p *pass) setError(message string) (changed bool) {

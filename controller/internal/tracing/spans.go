@@ -96,7 +96,7 @@ func (w *Workflow) sendStage(parent trace.SpanContext, nodeID, part string, stag
 func spanName(wf *api.Workflow, n *api.Node) string {
 	name := n.DisplayName
 	if rest, isRoot := strings.CutPrefix(name, wf.Name); isRoot && n.BoundaryID == "" {
-		name = templateOf(n) + rest
+		name = n.Template() + rest
 	}
 	name, _, _ = strings.Cut(name, "(")
 	if n.Flag.Retried {
@@ -105,18 +105,11 @@ func spanName(wf *api.Workflow, n *api.Node) string {
 	return telemetry.Clip(cmp.Or(name, string(n.Type)))
 }
 
-func templateOf(n *api.Node) string {
-	if n.TemplateRef != nil {
-		return n.TemplateRef.Template
-	}
-	return n.TemplateName
-}
-
 func describe(wf *api.Workflow, n *api.Node) []attribute.KeyValue {
 	attributes := with(make([]attribute.KeyValue, 0, 9), "oarlock.node.id", n.ID)
 	attributes = with(attributes, "oarlock.node.name", n.Name)
 	attributes = with(attributes, "oarlock.node.type", string(n.Type))
-	attributes = with(attributes, "oarlock.node.template", templateOf(n))
+	attributes = with(attributes, "oarlock.node.template", n.Template())
 	if n.Type.RunsPod() && (n.Memoization == nil || !n.Memoization.Hit) {
 		attributes = with(with(attributes, "k8s.pod.name", wf.PodName(n)), "k8s.node.name", n.HostNodeName)
 	}

@@ -113,7 +113,7 @@ func ParseTaskResult(object []byte) (*Report, error) {
 		return parseArgos(object, &t)
 	}
 	r := &Report{PodUID: t.Metadata.Annotations[annotationPod], Progress: t.Progress}
-	r.Final = r.PodUID != "" && r.PodUID == t.Metadata.Annotations[annotationOutputsOf]
+	r.Final = r.PodUID == t.Metadata.Annotations[annotationOutputsOf]
 	if !r.Final {
 		return r, nil
 	}
