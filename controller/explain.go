@@ -47,6 +47,19 @@ type Wait struct {
 	Locks []Place `json:"locks,omitempty"`
 }
 
+// Place is where a workflow stands in the queue of one lock.
+type Place struct {
+	Lock string `json:"lock"`
+	// Holders names the first few of those that hold its Held permits.
+	Holders []string `json:"holders"`
+	Held    int      `json:"held"`
+	// Place counts from 1, among the Waiting workflows.
+	Place   int `json:"place"`
+	Waiting int `json:"waiting"`
+	// Partial says that there may be more of both, in namespaces or installations that were not read.
+	Partial bool `json:"partial,omitempty"`
+}
+
 // Explain returns what the named workflow waits on or, with no name, what every unfinished
 // one in the namespace does. An empty namespace means all. It only reads, with the caller's
 // own rights, and asks no replica: so it also answers when none is running.

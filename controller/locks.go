@@ -1,21 +1,66 @@
 package controller
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"strconv"
-	"strings"
+	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/permit"
-	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
+
+// Lock is a mutex, a semaphore or a limit on parallelism that is in use.
+type Lock struct {
+	Name string `json:"name"`
+	// Kind is mutex, semaphore or parallelism.
+	Kind string `json:"kind"`
+	// Database says that other installations may hold it and wait for it too. Theirs are not listed.
+	Database bool `json:"database,omitempty"`
+	// Limit is nil if it could not be read.
+	Limit   *int     `json:"limit,omitempty"`
+	Holders []Holder `json:"holders"`
+	// Queue is in the order in which it is served.
+	Queue []Waiter `json:"queue"`
+
+	id permit.Lock
+}
+
+// Holder has one of a lock's permits.
+type Holder struct {
+	Namespace string `json:"namespace"`
+	Workflow  string `json:"workflow"`
+	// Node is a display name. It and NodeID are empty if the whole workflow holds the permit.
+	Node   string `json:"node,omitempty"`
+	NodeID string `json:"nodeID,omitempty"`
+	// Stopping says that it has ended, and keeps the permit until its containers have exited.
+	Stopping bool `json:"stopping,omitempty"`
+}
+
+func (h Holder) String() string {
+	name := h.Namespace + "/" + h.Workflow
+	if node := cmp.Or(h.Node, h.NodeID); node != "" {
+		name += " (" + node + ")"
+	}
+	return name
+}
+
+// Waiter is a workflow in a lock's queue.
+type Waiter struct {
+	// Place counts from 1.
+	Place     int       `json:"place"`
+	Namespace string    `json:"namespace"`
+	Workflow  string    `json:"workflow"`
+	Priority  int32     `json:"priority"`
+	Created   time.Time `json:"created"`
+	// Nodes are the display names of those of its nodes that this lock keeps waiting.
+	Nodes []string `json:"nodes,omitempty"`
+}
+
+func (w Waiter) rank() permit.Rank {
+	return permit.Rank{Priority: w.Priority, Created: w.Created.Unix(), Namespace: w.Namespace, Name: w.Workflow}
+}
 
 // LockOptions say which locks to list.
 type LockOptions struct {
@@ -44,92 +89,4 @@ func Locks(ctx context.Context, cluster *rest.Config, o LockOptions) (locks []*L
 		l.Limit = limits.read(ctx, l.id)
 	}
 	return locks, s.partial, nil
-}
-
-// surveyLocks reads all namespaces, since locks span them, or else the one that is given.
-func surveyLocks(ctx context.Context, kube *store.Kube, fallback string) (*survey, error) {
-	s := newSurvey()
-	err := s.read(ctx, kube, "")
-	if apierrors.IsForbidden(err) && fallback != "" {
-		s = newSurvey()
-		s.partial, err = true, s.read(ctx, kube, fallback)
-	}
-	s.sort()
-	return s, err
-}
-
-func (s *survey) read(ctx context.Context, kube *store.Kube, namespace string) error {
-	_, err := kube.EachWorkflow(ctx, namespace, api.LabelCompleted+"!=true", true, func(o *store.Object) {
-		if o.Annotations[api.AnnotationPermits] != "" {
-			s.addWorkflow(store.Decode(o).Workflow)
-		}
-	})
-	if err != nil {
-		return fmt.Errorf("listing workflows: %w", err)
-	}
-	pods, err := podsToExplain(ctx, kube, namespace, "")
-	// They add only the holders that are on their way out.
-	if err != nil && !apierrors.IsForbidden(err) {
-		return fmt.Errorf("listing pods: %w", err)
-	}
-	for key, own := range pods {
-		for _, p := range own {
-			if pod.Live(p) && len(p.Spec.SchedulingGates) == 0 {
-				s.addPod(key, permit.OnPod(&p.ObjectMeta))
-			}
-		}
-	}
-	return nil
-}
-
-// limitReader reads each ConfigMap once.
-type limitReader struct {
-	kube       *store.Kube
-	options    LockOptions
-	configMaps map[[2]string]map[string]string
-}
-
-// read returns nil for a limit that is in a database, or that the caller may not read.
-func (r limitReader) read(ctx context.Context, lock permit.Lock) *int {
-	switch namespace, kind, name := lock.Parts(); {
-	case lock.IsMutex():
-		return new(1)
-	case kind == permit.Semaphore:
-		name, key, _ := strings.Cut(name, "/")
-		return count(r.configMap(ctx, namespace, name)[key])
-	case kind == permit.Parallelism:
-		if namespace != "" {
-			ns, err := r.kube.Core().Namespaces().Get(ctx, namespace, metav1.GetOptions{})
-			if err != nil {
-				return nil
-			}
-			if own := count(ns.Labels[api.LabelParallelismLimit]); own != nil {
-				return own
-			}
-		}
-		cfg, _, err := config.Parse(r.configMap(ctx, r.options.ArgoNamespace, r.options.ConfigMap), config.Settings{})
-		if err == nil && cfg.ParallelismIn(namespace) > 0 {
-			return new(cfg.ParallelismIn(namespace))
-		}
-	}
-	return nil
-}
-
-func (r limitReader) configMap(ctx context.Context, namespace, name string) map[string]string {
-	key := [2]string{namespace, name}
-	if _, read := r.configMaps[key]; !read {
-		r.configMaps[key] = nil
-		if configMap, err := r.kube.GetConfigMap(ctx, namespace, name); err == nil {
-			r.configMaps[key] = configMap.Data
-		}
-	}
-	return r.configMaps[key]
-}
-
-func count(text string) *int {
-	n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
-	if err != nil {
-		return nil
-	}
-	return new(int(n))
 }

@@ -2,83 +2,23 @@ package controller
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
-	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
 // maxHoldersExplained bounds the holders that each wait repeats.
 const maxHoldersExplained = 10
-
-// Lock is a mutex, a semaphore or a limit on parallelism that is in use.
-type Lock struct {
-	Name string `json:"name"`
-	// Kind is mutex, semaphore or parallelism.
-	Kind string `json:"kind"`
-	// Database says that other installations may hold it and wait for it too. Theirs are not listed.
-	Database bool `json:"database,omitempty"`
-	// Limit is nil if it could not be read.
-	Limit   *int     `json:"limit,omitempty"`
-	Holders []Holder `json:"holders"`
-	// Queue is in the order in which it is served.
-	Queue []Waiter `json:"queue"`
-
-	id permit.Lock
-}
-
-// Holder has one of a lock's permits.
-type Holder struct {
-	Namespace string `json:"namespace"`
-	Workflow  string `json:"workflow"`
-	// Node is a display name. It and NodeID are empty if the whole workflow holds the permit.
-	Node   string `json:"node,omitempty"`
-	NodeID string `json:"nodeID,omitempty"`
-	// Stopping says that it has ended, and keeps the permit until its containers have exited.
-	Stopping bool `json:"stopping,omitempty"`
-}
-
-func (h Holder) String() string {
-	name := h.Namespace + "/" + h.Workflow
-	if node := cmp.Or(h.Node, h.NodeID); node != "" {
-		name += " (" + node + ")"
-	}
-	return name
-}
-
-// Waiter is a workflow in a lock's queue.
-type Waiter struct {
-	// Place counts from 1.
-	Place     int       `json:"place"`
-	Namespace string    `json:"namespace"`
-	Workflow  string    `json:"workflow"`
-	Priority  int32     `json:"priority"`
-	Created   time.Time `json:"created"`
-	// Nodes are the display names of those of its nodes that this lock keeps waiting.
-	Nodes []string `json:"nodes,omitempty"`
-}
-
-func (w Waiter) rank() permit.Rank {
-	return permit.Rank{Priority: w.Priority, Created: w.Created.Unix(), Namespace: w.Namespace, Name: w.Workflow}
-}
-
-// Place is where a workflow stands in the queue of one lock.
-type Place struct {
-	Lock string `json:"lock"`
-	// Holders names the first few of those that hold its Held permits.
-	Holders []string `json:"holders"`
-	Held    int      `json:"held"`
-	// Place counts from 1, among the Waiting workflows.
-	Place   int `json:"place"`
-	Waiting int `json:"waiting"`
-	// Partial says that there may be more of both, in namespaces or installations that were not read.
-	Partial bool `json:"partial,omitempty"`
-}
 
 // A survey puts together what workflows and pods record of their permits.
 type survey struct {
@@ -96,6 +36,42 @@ type hold struct {
 
 func newSurvey() *survey {
 	return &survey{locks: map[permit.Lock]*Lock{}, held: map[hold]bool{}, waits: map[[2]string]map[permit.Lock][]string{}}
+}
+
+// surveyLocks reads all namespaces, since locks span them, or else the one that is given.
+func surveyLocks(ctx context.Context, kube *store.Kube, fallback string) (*survey, error) {
+	s := newSurvey()
+	err := s.read(ctx, kube, "")
+	if apierrors.IsForbidden(err) && fallback != "" {
+		s = newSurvey()
+		s.partial, err = true, s.read(ctx, kube, fallback)
+	}
+	s.sort()
+	return s, err
+}
+
+func (s *survey) read(ctx context.Context, kube *store.Kube, namespace string) error {
+	_, err := kube.EachWorkflow(ctx, namespace, api.LabelCompleted+"!=true", true, func(o *store.Object) {
+		if o.Annotations[api.AnnotationPermits] != "" {
+			s.addWorkflow(store.Decode(o).Workflow)
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("listing workflows: %w", err)
+	}
+	pods, err := podsToExplain(ctx, kube, namespace, "")
+	// They add only the holders that are on their way out.
+	if err != nil && !apierrors.IsForbidden(err) {
+		return fmt.Errorf("listing pods: %w", err)
+	}
+	for key, own := range pods {
+		for _, p := range own {
+			if pod.Live(p) && len(p.Spec.SchedulingGates) == 0 {
+				s.addPod(key, permit.OnPod(&p.ObjectMeta))
+			}
+		}
+	}
+	return nil
 }
 
 func (s *survey) lock(id permit.Lock) *Lock {

@@ -5,12 +5,9 @@ package artifact
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 	"time"
 
 	"oarlock.dev/oarlock/controller/executor"
@@ -82,35 +79,6 @@ func (h *helper) saveOwnLog(ctx context.Context, c *job.Call, log []byte, report
 func variables(typed map[string]any) expr.Env {
 	now := time.Now()
 	return expr.Env{Typed: typed, Now: now, Seed: uint64(now.UnixNano())}
-}
-
-func (h *helper) runData(ctx context.Context, d *job.Data, report *wire.Report) error {
-	source := d.Source.ArtifactPaths
-	store, err := h.open(ctx, &source.Location)
-	if err != nil {
-		return storeError{err}
-	}
-	keys, err := h.list(ctx, store, source.Key())
-	if err != nil {
-		return storeError{fmt.Errorf("listing artifact %s: %w", source.Name, err)}
-	}
-	if len(keys) == 0 && source.Key() != "" && !source.Optional {
-		return fmt.Errorf("no key found below %s", source.Key())
-	}
-	var data any = slices.DeleteFunc(append([]string{}, keys...), func(key string) bool { return strings.HasSuffix(key, "/") })
-	for i, step := range d.Transformation {
-		if step.Expression == "" {
-			continue
-		}
-		if data, err = expr.Eval(step.Expression, variables(map[string]any{"data": data})); err != nil {
-			return fmt.Errorf("transformation %d: %w", i, err)
-		}
-	}
-	result, err := json.Marshal(data)
-	if err == nil {
-		report.Result = new(string(result))
-	}
-	return err
 }
 
 // pause reports whether the time passed with the context still alive.

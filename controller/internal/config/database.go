@@ -3,10 +3,7 @@ package config
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
-	"strconv"
-	"strings"
-	"time"
+	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -84,24 +81,5 @@ func (d *Database) Check() error {
 	return nil
 }
 
-// Span is a duration that may also be written in days, as in 7d.
-type Span time.Duration
-
-// UnmarshalJSON takes the empty string for zero.
-func (s *Span) UnmarshalJSON(data []byte) error {
-	var text string
-	err := json.Unmarshal(data, &text)
-	var d time.Duration
-	if days, ok := strings.CutSuffix(text, "d"); ok {
-		var n uint64
-		n, err = strconv.ParseUint(days, 10, 16)
-		d = time.Duration(n) * 24 * time.Hour
-	} else if text != "" {
-		d, err = time.ParseDuration(text)
-	}
-	if err != nil || d < 0 {
-		return fmt.Errorf("%s is not a duration, such as 12h or 7d", data)
-	}
-	*s = Span(d)
-	return nil
-}
+// validTable keeps a table's name, which no statement can take as a parameter, from being anything else.
+var validTable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)

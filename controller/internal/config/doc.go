@@ -2,5 +2,5 @@
 //
 // Argo Server shares that ConfigMap and refuses keys that it does not know, so
 // Oarlock's own Settings come from flags instead. A Config is never edited once
-// Parse has returned it: a reload makes a new one.
+// it is in force: a reload makes a new one.
 package config

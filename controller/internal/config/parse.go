@@ -186,14 +186,3 @@ func (c *Config) setRestrictions(value json.RawMessage) error {
 	}
 	return nil
 }
-
-func setDuration(field *time.Duration, value json.RawMessage) error {
-	var d *metav1.Duration
-	if err := json.Unmarshal(value, &d); err != nil {
-		return fmt.Errorf("%s is not a duration, such as 30s", value)
-	}
-	if d != nil {
-		*field = d.Duration
-	}
-	return nil
-}

@@ -1,10 +1,8 @@
 package cron
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -176,14 +174,4 @@ func (c *Cache) view(key store.Key) (*store.Object, family) {
 	children := family{}
 	maps.Copy(children, c.children[key])
 	return c.crons[key], children
-}
-
-// family is the children of one CronWorkflow.
-type family map[types.UID]child
-
-// sorted returns them by name, which puts slots in order.
-func (f family) sorted() []child {
-	return slices.SortedFunc(maps.Values(f), func(a, b child) int {
-		return cmp.Or(strings.Compare(a.key.Name, b.key.Name), cmp.Compare(a.key.UID, b.key.UID))
-	})
 }

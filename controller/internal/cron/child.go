@@ -2,6 +2,8 @@ package cron
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -71,4 +73,14 @@ func (c child) reference() corev1.ObjectReference {
 		APIVersion: api.APIVersion, Kind: api.KindWorkflow,
 		Namespace: c.key.Namespace, Name: c.key.Name, UID: c.key.UID, ResourceVersion: c.resourceVersion,
 	}
+}
+
+// family is the children of one CronWorkflow.
+type family map[types.UID]child
+
+// sorted returns them by name, which puts slots in order.
+func (f family) sorted() []child {
+	return slices.SortedFunc(maps.Values(f), func(a, b child) int {
+		return cmp.Or(strings.Compare(a.key.Name, b.key.Name), cmp.Compare(a.key.UID, b.key.UID))
+	})
 }

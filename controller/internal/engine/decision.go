@@ -69,7 +69,7 @@ const (
 	DeleteReports NeedKind = "delete task results"
 )
 
-// Need names something in the workflow's namespace to read or write. It is comparable.
+// Need names something to read or write. It is comparable.
 type Need struct {
 	Kind NeedKind
 	Name string

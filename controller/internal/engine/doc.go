@@ -15,6 +15,7 @@
 //
 // Each feature is one layer. A call site goes through depends (dag.go), its loop
 // (loop.go), its condition (call.go) and its hooks (hooks.go); a template through
-// parallelism (parallelism.go), its inputs (inputs.go), retries (retry.go) and its body.
+// parallelism (parallelism.go), its inputs (inputs.go), locks (lock.go), its cache
+// (memoize.go), retries (retry.go) and its body.
 // scope.go says what the variables are, and why a value is never taken for a tag.
 package engine

@@ -52,7 +52,7 @@ func NewResolver(core *kube.Client) *Resolver {
 }
 
 // Lookup returns the image's entrypoint and command, which the caller must not
-// change. It may take 20 seconds. Permanent says whether an error is worth waiting out.
+// change. It may take 20 seconds. Permanent tells the errors that waiting would not mend.
 func (r *Resolver) Lookup(ctx context.Context, key pod.ImageKey) (config.Image, error) {
 	if known, ok := r.answers.Get(key); ok {
 		return known.(answer).image, known.(answer).err

@@ -3,7 +3,6 @@ package locks
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -45,16 +44,6 @@ type Fault string
 
 func (f Fault) Error() string { return string(f) }
 
-// A Reply answers a Request.
-type Reply struct {
-	// Verdicts are keyed by holder. A wish may have none.
-	Verdicts map[string]permit.Verdict
-	// Poll is how soon to ask again if the desk has not called, or 0.
-	Poll time.Duration
-	// Retry says that a write did not go through, so the request is to be made again soon.
-	Retry bool
-}
-
 // A bid is those of a request's wishes that are for the same locks.
 type bid struct {
 	key    string
@@ -89,10 +78,6 @@ func group(wishes []permit.Wish, t *ticket) []*bid {
 		byKey[key].wishes = append(byKey[key].wishes, w)
 	}
 	return bids
-}
-
-func (t *ticket) holdsAll(w permit.Wish) bool {
-	return !slices.ContainsFunc(w.Locks, func(l permit.Lock) bool { return !t.holds(permit.Permit{Holder: w.Holder, Lock: l}) })
 }
 
 // An auction is one call of Acquire.
@@ -277,19 +262,6 @@ func (x *auction) look() {
 	}
 }
 
-func (q *queues) holderNames(lock permit.Lock) []string {
-	var names []string
-	for t := range q.locks[lock].holders {
-		for _, p := range t.Held {
-			if p.Lock == lock {
-				names = append(names, permit.HolderName(t.key.Namespace, t.key.Name, p.Holder))
-			}
-		}
-	}
-	slices.Sort(names)
-	return names
-}
-
 // award decides how many of each bid's wishes to grant, and returns their sum.
 func (x *auction) award() (total int) {
 	for _, b := range x.bids {
@@ -336,46 +308,4 @@ func (x *auction) withdraw(ctx context.Context, cause error) {
 	if next := x.ticketAfter(); raced && next.value() != x.old.value() {
 		_ = x.write(ctx, x.old, next, nil, nil) // The request is made again either way.
 	}
-}
-
-func (x *auction) reply(failure error) Reply {
-	r := Reply{Verdicts: make(map[string]permit.Verdict, len(x.Wishes)), Retry: failure != nil}
-	for _, w := range x.reclaimed {
-		r.Verdicts[w.Holder] = permit.Verdict{Granted: true}
-	}
-	for _, b := range x.bids {
-		waiting := x.refusal(b, failure)
-		for i, w := range b.wishes {
-			if r.Verdicts[w.Holder] = waiting; i < b.granted {
-				r.Verdicts[w.Holder] = permit.Verdict{Granted: true}
-			}
-		}
-		if b.granted < len(b.wishes) && b.polls() {
-			r.Poll = pollInterval
-		}
-	}
-	return r
-}
-
-// polls reports whether the bid's line could move without any change in etcd or in the settings.
-func (b *bid) polls() bool {
-	unwatched := func(l permit.Lock) bool { return l.Kind() == permit.Semaphore || l.InDatabase() }
-	return (b.turn.first || b.turn.share > 0) && slices.ContainsFunc(b.locks, unwatched)
-}
-
-// refusal says why those of a bid's wishes that are not granted have to wait.
-func (x *auction) refusal(b *bid, failure error) permit.Verdict {
-	at := max(0, slices.Index(b.locks, b.turn.short))
-	v := permit.Verdict{Lock: b.locks[at], Limit: b.limits[at], Holders: x.holders}
-	switch {
-	case b.trouble != nil:
-		_, v.Permanent = errors.AsType[Fault](b.trouble)
-		v.Lock, v.Trouble = b.troubled, b.trouble.Error()
-	case failure != nil && !errors.Is(failure, ErrBehind):
-		v.Trouble = failure.Error()
-	case x.unrestored >= 0 && b.turn.first:
-		// Saying so for every waiter would cost each two commits.
-		v.Trouble = fmt.Sprintf("shard %d has yet to tell etcd which permits it holds", x.unrestored)
-	}
-	return v
 }

@@ -3,48 +3,11 @@ package locks
 import (
 	"cmp"
 	"encoding/json"
-	"hash/fnv"
 	"slices"
-	"strconv"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/internal/permit"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
-
-// The keys, under the installation's prefix.
-const (
-	// ticketsFolder is followed by NAMESPACE/NAME/UID.
-	ticketsFolder = "permits/tickets/"
-	// turnsFolder is followed by a number. Whoever takes a permit rewrites the key that its lock hashes to.
-	turnsFolder = "permits/turns/"
-	// RestoredFolder is followed by a shard, whose tickets agree with Kubernetes from then on. Its keys must
-	// be deleted after another controller has granted locks, so that none is granted until its holders are counted.
-	RestoredFolder = "permits/restored/"
-	rateKey        = "permits/rate"
-)
-
-// turnKeys is how many keys all locks share. One for each lock would outlive it.
-const turnKeys = 32
-
-func ticketKey(key store.Key) string { return ticketsFolder + key.String() + "/" + string(key.UID) }
-
-func workflowOf(key string) (store.Key, bool) {
-	rest, ok := strings.CutPrefix(key, ticketsFolder)
-	parts := strings.Split(rest, "/")
-	if !ok || len(parts) != 3 {
-		return store.Key{}, false
-	}
-	return store.Key{Namespace: parts[0], Name: parts[1], UID: types.UID(parts[2])}, true
-}
-
-func turnKey(lock permit.Lock) string {
-	hash := fnv.New32a()
-	hash.Write([]byte(lock))
-	return turnsFolder + strconv.Itoa(int(hash.Sum32()%turnKeys))
-}
 
 // A ticket is all that one workflow holds and waits for. It is never changed once it is shared.
 type ticket struct {
@@ -128,4 +91,8 @@ func union(lists ...[]permit.Permit) []permit.Permit {
 // without returns a new list of the permits that are not among the sorted others.
 func without(permits, others []permit.Permit) []permit.Permit {
 	return slices.DeleteFunc(slices.Clone(permits), func(p permit.Permit) bool { return contains(others, p) })
+}
+
+func (t *ticket) holdsAll(w permit.Wish) bool {
+	return !slices.ContainsFunc(w.Locks, func(l permit.Lock) bool { return !t.holds(permit.Permit{Holder: w.Holder, Lock: l}) })
 }

@@ -9,7 +9,10 @@
 //
 // Step 4 depends on nothing but what is stored, so any owner can finish another's pass.
 //
-// The package starts no goroutine, and reaches the world only through [store.API] and
-// [Environment]. Its methods may be called concurrently, but [Operator.Reconcile] only
-// once at a time for each workflow.
+// [Explain] and [Parting] serve commands, outside any term: the first steps the engine and
+// writes nothing, and the second hands workflows back to Argo's controller.
+//
+// The package starts no goroutine, and an [Operator] reaches the world only through its
+// [Options]. Its methods may be called concurrently, but [Operator.Reconcile] only once at a
+// time for each workflow.
 package operator

@@ -2,6 +2,8 @@ package operator
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/permit"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/controller/internal/wire"
 )
@@ -54,4 +57,36 @@ func Explain(ctx context.Context, reader store.Reader, snapshot *store.Object, p
 		}
 	}
 	return stored, nil
+}
+
+// underSlots returns settings under which a workflow is in the queues that its mark says.
+func underSlots(cfg *config.Config, wf *store.Object) *config.Config {
+	mark, _ := permit.MarkOf(&wf.ObjectMeta)
+	limited := *cfg
+	if slices.Contains(mark.Slots, permit.Slot("")) {
+		limited.Parallelism = 1
+	}
+	if slices.Contains(mark.Slots, permit.Slot(wf.Namespace)) {
+		limited.NamespaceParallelism = 1
+	}
+	return &limited
+}
+
+// explainOffloaded says what can be told without the nodes, since a person has no way to the database.
+func explainOffloaded(wf *api.Workflow, pods []*corev1.Pod) (waits []engine.Wait) {
+	for _, p := range pods {
+		if phase := p.Status.Phase; phase == corev1.PodPending || phase == corev1.PodRunning {
+			waits = append(waits, engine.Wait{
+				Kind: engine.WaitPod, Cause: fmt.Sprintf("pod %s is %s", p.Name, strings.ToLower(string(phase))), Since: p.CreationTimestamp.Time, Until: "it ends",
+			})
+		}
+	}
+	if len(waits) > 0 && wf.Status.Message == "" {
+		return waits
+	}
+	cause := "its nodes are in the database, where `argo get` through Argo Server reads them"
+	if wf.Status.Message != "" {
+		cause = wf.Status.Message + "; " + cause
+	}
+	return append(waits, engine.Wait{Kind: engine.WaitOffloaded, Cause: cause, Until: "its open nodes end"})
 }

@@ -1,21 +1,13 @@
 package operator
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
@@ -41,159 +33,6 @@ func Awaited(p *corev1.Pod, patient bool, now time.Time) bool {
 func Unsettled(p *corev1.Pod) bool { return hasOurFinalizer(p) && !pod.Live(p) }
 
 func hasOurFinalizer(p *corev1.Pod) bool { return slices.Contains(p.Finalizers, api.Finalizer) }
-
-// Parting hands an installation's workflows back to Argo's controller. No term may stand meanwhile.
-type Parting struct {
-	API *store.Kube
-	// Namespace is empty for all.
-	Namespace, InstanceID string
-	// Each is as in Environment.
-	Each func(n int, do func(i int))
-}
-
-// A Round is what one call of HandBack did.
-type Round struct {
-	Workflows, Pods int
-	// Clean says that nothing was left to do.
-	Clean bool
-}
-
-func (h *Parting) selector(requirements string) string {
-	return requirements + "," + store.OfInstance(h.InstanceID)
-}
-
-// Pods returns those that bear a shard's label or our finalizer.
-func (h *Parting) Pods(ctx context.Context) (pods []*corev1.Pod, _ error) {
-	// The second finds a pod whose label a webhook took.
-	for _, labels := range []string{api.LabelShard, "!" + api.LabelShard + "," + api.LabelCompleted + "=false"} {
-		list, err := h.API.Core().Pods(h.Namespace).List(ctx, metav1.ListOptions{LabelSelector: h.selector(labels)})
-		if err != nil {
-			return nil, fmt.Errorf("listing pods: %w", err)
-		}
-		for _, p := range list.Items {
-			if _, labelled := p.Labels[api.LabelShard]; labelled || hasOurFinalizer(&p) {
-				pod.Trim(&p)
-				pods = append(pods, &p)
-			}
-		}
-	}
-	return pods, nil
-}
-
-// Collectors returns the pods that delete the installation's artifacts. One stays until its result is recorded, or if it failed.
-func (h *Parting) Collectors(ctx context.Context) (pods []*corev1.Pod, _ error) {
-	list, err := h.API.Core().Pods(h.Namespace).List(ctx, metav1.ListOptions{LabelSelector: pod.Collectors})
-	if err != nil {
-		return nil, fmt.Errorf("listing pods: %w", err)
-	}
-	for _, p := range list.Items {
-		wf, err := h.read(ctx, WorkflowOf(&p))
-		if err != nil {
-			return nil, err
-		}
-		if wf != nil && wf.Labels[api.LabelInstanceID] == h.InstanceID && p.DeletionTimestamp == nil {
-			pods = append(pods, &p)
-		}
-	}
-	return pods, nil
-}
-
-// tidy removes what is left once every workflow has been handed back.
-func (h *Parting) tidy(ctx context.Context) error {
-	collectors, err := h.Collectors(ctx)
-	if err != nil {
-		return err
-	}
-	for _, p := range collectors {
-		if api.Gated(p) {
-			if err := h.API.DeletePod(ctx, p, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-				return err
-			}
-		}
-	}
-	// Argo would lay these over the outputs that their nodes already have.
-	return h.API.DeleteTaskResultsWhere(ctx, h.Namespace, h.selector(api.LabelShard))
-}
-
-// HandBack makes one round of all that Oarlock has marked, but for the pods that are awaited. Call it until the round is clean.
-func (h *Parting) HandBack(ctx context.Context, awaited func(*corev1.Pod) bool, now time.Time) (Round, error) {
-	work := map[store.Key][]*corev1.Pod{}
-	for _, label := range []string{api.LabelShard, api.LabelHeld} {
-		unfinished := h.selector(label + "," + api.LabelCompleted + "!=true")
-		if _, err := h.API.EachWorkflow(ctx, h.Namespace, unfinished, false, func(wf *store.Object) { work[wf.Key()] = nil }); err != nil {
-			return Round{}, fmt.Errorf("listing workflows: %w", err)
-		}
-	}
-	pods, err := h.Pods(ctx)
-	if err != nil {
-		return Round{}, err
-	}
-	for _, p := range pods {
-		work[WorkflowOf(p)] = append(work[WorkflowOf(p)], p)
-	}
-	if len(work) == 0 {
-		return Round{Clean: true}, h.tidy(ctx)
-	}
-
-	keys := slices.Collect(maps.Keys(work))
-	rounds, errs := make([]Round, len(keys)), make([]error, len(keys))
-	h.Each(len(keys), func(i int) {
-		var err error
-		rounds[i], err = h.handBack(ctx, keys[i], slices.DeleteFunc(work[keys[i]], awaited), now)
-		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			errs[i] = fmt.Errorf("workflow %s: %w", keys[i], err)
-		}
-	})
-	var sum Round
-	for _, round := range rounds {
-		sum.Workflows, sum.Pods = sum.Workflows+round.Workflows, sum.Pods+round.Pods
-	}
-	return sum, cmp.Or(errs...)
-}
-
-// handBack writes the workflow first, so that no commit still on its way can start one of its pods.
-func (h *Parting) handBack(ctx context.Context, key store.Key, pods []*corev1.Pod, now time.Time) (done Round, _ error) {
-	snapshot, err := h.read(ctx, key)
-	if err != nil {
-		return done, err
-	}
-	var doc *store.Document
-	if snapshot != nil {
-		doc = store.Decode(snapshot)
-		if snapshot.Labels[api.LabelCompleted] != "true" && (stampOf(&snapshot.ObjectMeta).lease != releasedLease || isMarked(snapshot)) {
-			if _, err := h.API.Patch(ctx, store.Workflows, key, unmarking(snapshot)); err != nil {
-				return done, err
-			}
-			done.Workflows++
-		}
-	}
-	var errs []error
-	for _, p := range pods {
-		s := part(doc, p, now)
-		if s.change.HandBack {
-			if err := h.forwardOutputs(ctx, key, p, now); err != nil {
-				return done, err
-			}
-			done.Pods++
-		}
-		if _, err := carryOut(ctx, h.API, p, s, nil); !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-			errs = append(errs, err)
-		}
-	}
-	return done, errors.Join(errs...)
-}
-
-// read returns nil for a workflow that is gone.
-func (h *Parting) read(ctx context.Context, key store.Key) (*store.Object, error) {
-	if key.Name == "" {
-		return nil, nil
-	}
-	snapshot, err := h.API.Get(ctx, store.Workflows, key.Namespace, key.Name)
-	if apierrors.IsNotFound(err) || err == nil && snapshot.UID != key.UID {
-		return nil, nil
-	}
-	return snapshot, err
-}
 
 func isMarked(wf *store.Object) bool {
 	_, sharded := wf.Labels[api.LabelShard]
@@ -244,26 +83,4 @@ func part(doc *store.Document, p *corev1.Pod, now time.Time) settlement {
 		last.deletion = deleteNow
 	}
 	return last
-}
-
-// forwardOutputs stores the outputs of a pod that has ended unrecorded where Argo looks for them.
-func (h *Parting) forwardOutputs(ctx context.Context, key store.Key, p *corev1.Pod, now time.Time) error {
-	if pod.ByArgo(p) || pod.IsPlain(p) {
-		return nil
-	}
-	id := p.Annotations[api.AnnotationNodeID]
-	outcome := pod.Assess(p, nil, now)
-	if outcome.NeedsReport {
-		r := read(ctx, h.API, key.Namespace, engine.Need{Kind: engine.NeedReport, Name: id})
-		if r.Err != "" {
-			return fmt.Errorf("reading the outputs of pod %s: %s", p.Name, r.Err)
-		}
-		if outcome = pod.Assess(p, r.report, now); outcome.NeedsReport {
-			outcome = pod.Assess(p, pod.LostReport(p), now)
-		}
-	}
-	if outcome.Outputs == nil {
-		return nil
-	}
-	return h.API.PutTaskResult(ctx, key, id, h.InstanceID, outcome.Outputs)
 }

@@ -1,6 +1,9 @@
 package operator
 
 import (
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/config"
@@ -76,4 +79,11 @@ func (o *Operator) forget(key store.Key) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	delete(o.memories, key)
+}
+
+// Known returns every workflow that has had a pass and is not forgotten.
+func (o *Operator) Known() []store.Key {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(o.memories), func(a, b store.Key) int { return strings.Compare(string(a.UID), string(b.UID)) })
 }

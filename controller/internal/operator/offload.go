@@ -3,12 +3,7 @@ package operator
 import (
 	"context"
 	"fmt"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -54,23 +49,4 @@ func (p *pass) encode(ctx context.Context) (store.Encoding, error) {
 		}
 		return version, nil
 	})
-}
-
-// explainOffloaded says what can be told without the nodes, since a person has no way to the database.
-func explainOffloaded(wf *api.Workflow, pods []*corev1.Pod) (waits []engine.Wait) {
-	for _, p := range pods {
-		if phase := p.Status.Phase; phase == corev1.PodPending || phase == corev1.PodRunning {
-			waits = append(waits, engine.Wait{
-				Kind: engine.WaitPod, Cause: fmt.Sprintf("pod %s is %s", p.Name, strings.ToLower(string(phase))), Since: p.CreationTimestamp.Time, Until: "it ends",
-			})
-		}
-	}
-	if len(waits) > 0 && wf.Status.Message == "" {
-		return waits
-	}
-	cause := "its nodes are in the database, where `argo get` through Argo Server reads them"
-	if wf.Status.Message != "" {
-		cause = wf.Status.Message + "; " + cause
-	}
-	return append(waits, engine.Wait{Kind: engine.WaitOffloaded, Cause: cause, Until: "its open nodes end"})
 }

@@ -3,9 +3,7 @@ package operator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -39,7 +37,7 @@ func (t Term) stamp(workflow types.UID) stamp {
 	return stamp{lease: t.LeaseUID, epoch: t.Epoch, workflow: workflow}
 }
 
-// Environment is all that an operator uses besides the API server.
+// Environment is what an operator takes from the process that it runs in.
 type Environment interface {
 	Now() time.Time
 	Config() *config.Config
@@ -138,28 +136,4 @@ const (
 
 func backOff(failures int) time.Duration {
 	return min(firstBackOff<<min(failures-1, 16), maxBackOff)
-}
-
-// panicError is a bug that one workflow ran into.
-type panicError struct {
-	value any
-	stack []byte
-}
-
-func (e *panicError) Error() string { return fmt.Sprint("internal error: ", e.value) }
-
-func guard(do func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = &panicError{value, debug.Stack()}
-		}
-	}()
-	return do()
-}
-
-// each runs do for every i below n, and returns all their errors.
-func (o *Operator) each(n int, do func(i int) error) error {
-	errs := make([]error, n)
-	o.Env.Each(n, func(i int) { errs[i] = guard(func() error { return do(i) }) })
-	return errors.Join(errs...)
 }

@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +8,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/permit"
@@ -208,48 +205,4 @@ func (p *pass) podPermits() (running, behindGate []permit.Permit) {
 
 func marked[T interface{ GetAnnotations() map[string]string }](object T) bool {
 	return object.GetAnnotations()[api.AnnotationPermits] != ""
-}
-
-// mayHoldPermits is for a workflow of the intake, which Argo's controller may have started.
-func (o *Operator) mayHoldPermits(wf *store.Object) bool {
-	cfg := o.Env.Config()
-	counted := wf.Labels[api.LabelPhase] == string(api.Running) && cfg.ParallelismIn("")+cfg.ParallelismIn(wf.Namespace) > 0
-	return counted || marked(wf) || bytes.Contains(wf.JSON, []byte(`"holding"`))
-}
-
-func keysWhere[T any](list []T, holds func(T) bool, workflowOf func(T) store.Key) (keys []store.Key) {
-	for _, object := range list {
-		if holds(object) {
-			keys = append(keys, workflowOf(object))
-		}
-	}
-	return keys
-}
-
-// expectLast tells the desk of one of the two lists that may come last, and returns the workflows that it then waits for.
-func (o *Operator) expectLast(listed *atomic.Bool, keys []store.Key) []store.Key {
-	awaited := o.Term.Permits.Expect(keys, false)
-	listed.Store(true)
-	o.Term.Permits.Expect(nil, o.podsListed.Load() && o.intakeListed.Load())
-	return awaited
-}
-
-// Known returns every workflow that has had a pass and is not forgotten.
-func (o *Operator) Known() []store.Key {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return slices.SortedFunc(maps.Keys(o.memories), func(a, b store.Key) int { return strings.Compare(string(a.UID), string(b.UID)) })
-}
-
-// underSlots returns settings under which a workflow is in the queues that its mark says.
-func underSlots(cfg *config.Config, wf *store.Object) *config.Config {
-	mark, _ := permit.MarkOf(&wf.ObjectMeta)
-	limited := *cfg
-	if slices.Contains(mark.Slots, permit.Slot("")) {
-		limited.Parallelism = 1
-	}
-	if slices.Contains(mark.Slots, permit.Slot(wf.Namespace)) {
-		limited.NamespaceParallelism = 1
-	}
-	return &limited
 }

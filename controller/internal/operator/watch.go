@@ -1,6 +1,9 @@
 package operator
 
 import (
+	"bytes"
+	"sync/atomic"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -101,4 +104,28 @@ func (o *Operator) ReportSeen(result *store.Object) (wake []store.Key) {
 		}
 	}
 	return wake
+}
+
+// mayHoldPermits is for a workflow of the intake, which Argo's controller may have started.
+func (o *Operator) mayHoldPermits(wf *store.Object) bool {
+	cfg := o.Env.Config()
+	counted := wf.Labels[api.LabelPhase] == string(api.Running) && cfg.ParallelismIn("")+cfg.ParallelismIn(wf.Namespace) > 0
+	return counted || marked(wf) || bytes.Contains(wf.JSON, []byte(`"holding"`))
+}
+
+func keysWhere[T any](list []T, holds func(T) bool, workflowOf func(T) store.Key) (keys []store.Key) {
+	for _, object := range list {
+		if holds(object) {
+			keys = append(keys, workflowOf(object))
+		}
+	}
+	return keys
+}
+
+// expectLast tells the desk of one of the two lists that may come last, and returns the workflows that it then waits for.
+func (o *Operator) expectLast(listed *atomic.Bool, keys []store.Key) []store.Key {
+	awaited := o.Term.Permits.Expect(keys, false)
+	listed.Store(true)
+	o.Term.Permits.Expect(nil, o.podsListed.Load() && o.intakeListed.Load())
+	return awaited
 }

@@ -28,7 +28,7 @@ const (
 	// Refused keeps the spec from being read at all: its workflowTemplateRef names
 	// nothing, or the controller's restrictions forbid it.
 	Refused
-	// Warning does not stop the workflow. Only Lint returns it.
+	// Warning does not stop the workflow. Compile never returns it.
 	Warning
 
 	kinds

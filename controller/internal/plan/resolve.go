@@ -149,3 +149,29 @@ func (e *notFoundError) Error() string {
 	}
 	return fmt.Sprintf("template reference %s.%s not found%s", resource, name, meant)
 }
+
+// inlined is a step's own template, which is made ready on first use.
+type inlined struct {
+	written *spec.Template
+	ready   *Template
+}
+
+// Inline returns the template that the step or task of that name holds itself, or nil.
+func (p *Plan) Inline(enclosing *Template, name string) *Template {
+	if enclosing.inline == nil {
+		enclosing.inline = map[string]*inlined{}
+		for step := range calls(enclosing.Template) {
+			if step.Inline != nil {
+				enclosing.inline[step.Name] = &inlined{written: step.Inline}
+			}
+		}
+	}
+	t := enclosing.inline[name]
+	if t == nil {
+		return nil
+	}
+	if t.ready == nil {
+		t.ready = p.newTemplate(t.written, enclosing.Scope, place{path: "inline"}, new(report), false)
+	}
+	return t.ready
+}

@@ -39,3 +39,11 @@ func (t *Template) UsesResult(name string) bool {
 	}
 	return t.results.any || t.results.steps[name]
 }
+
+// MeasuresResult reports whether the template's metrics read its standard output.
+func (t *Template) MeasuresResult() (reads bool) {
+	if t.Metrics != nil {
+		eachText(t.Metrics, func(text string) { reads = reads || strings.Contains(text, "outputs.result") })
+	}
+	return reads
+}

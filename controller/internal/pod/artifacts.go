@@ -199,16 +199,3 @@ func (b *builder) addSaver(t *transfer, progress bool) error {
 	s.Containers = slices.Insert(s.Containers, 0, saver)
 	return nil
 }
-
-// savedArtifacts returns the records of what the report says was stored. A missing optional one has no location.
-func (v *view) savedArtifacts(report *wire.Report) (saved []storage.Artifact) {
-	for _, a := range v.Artifacts {
-		if !slices.Contains(report.Artifacts, a.Name) {
-			if a.Location = (storage.Location{}); !a.Optional {
-				continue
-			}
-		}
-		saved = append(saved, a)
-	}
-	return saved
-}

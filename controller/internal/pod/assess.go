@@ -205,3 +205,15 @@ func explain(what, why string) string {
 	}
 	return what + ": " + why
 }
+
+// takeVerdict lets the helper's word stand for its exit code. A Pod node's message has the form of a container's.
+func (v *view) takeVerdict(o *Outcome, verdict *wire.Verdict) {
+	phase := api.Phase(verdict.Phase)
+	switch {
+	case !phase.Completed(), v.Call == api.TypePod && phase == api.Succeeded:
+	case v.Call == api.TypePod:
+		o.Phase, o.Message = phase, explain(exitSummary(mainName, v.exit(mainName)), verdict.Message)
+	default:
+		o.Phase, o.Message = phase, verdict.Message
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -147,26 +146,4 @@ func (b *builder) mountOwnToken(c *corev1.Container) {
 			}},
 		}},
 	}})
-}
-
-// takeVerdict lets the helper's word stand for its exit code. A Pod node's message has the form of a container's.
-func (v *view) takeVerdict(o *Outcome, verdict *wire.Verdict) {
-	phase := api.Phase(verdict.Phase)
-	switch {
-	case !phase.Completed(), v.Call == api.TypePod && phase == api.Succeeded:
-	case v.Call == api.TypePod:
-		o.Phase, o.Message = phase, explain(exitSummary(mainName, v.exit(mainName)), verdict.Message)
-	default:
-		o.Phase, o.Message = phase, verdict.Message
-	}
-}
-
-// undeclared returns the parameters that a plugin gave beyond those of its template.
-func (v *view) undeclared(report *wire.Report) (extra []api.Parameter) {
-	for _, name := range slices.Sorted(maps.Keys(report.Parameters)) {
-		if !slices.ContainsFunc(v.Outputs, func(p api.Parameter) bool { return p.Name == name }) {
-			extra = append(extra, api.Parameter{Name: name, Value: new(api.Text(report.Parameters[name]))})
-		}
-	}
-	return extra
 }

@@ -185,3 +185,14 @@ func (v *view) memberOutcomes(node Outcome) []ContainerOutcome {
 	}
 	return members
 }
+
+// Live reports whether a container of the pod runs or may yet run. Native
+// sidecars do not count, because the kubelet ends them.
+func Live(p *corev1.Pod) bool {
+	v := view{Pod: p}
+	if v.terminal() || p.DeletionTimestamp != nil && p.Spec.NodeName == "" {
+		return false
+	}
+	return len(p.Status.ContainerStatuses) == 0 ||
+		slices.ContainsFunc(p.Spec.Containers, func(c corev1.Container) bool { return v.exit(c.Name) == nil })
+}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/wire"
 )
 
@@ -112,37 +113,25 @@ func (v *view) finishedAt(ranToEnd bool) (last time.Time) {
 	return cmp.Or(last, v.now)
 }
 
-// units are the amounts of which one second counts as 1. For any other resource it is 1.
-var units = map[corev1.ResourceName]float64{
-	corev1.ResourceMemory:           100 << 20,
-	corev1.ResourceStorage:          10 << 30,
-	corev1.ResourceEphemeralStorage: 10 << 30,
+// savedArtifacts returns the records of what the report says was stored. A missing optional one has no location.
+func (v *view) savedArtifacts(report *wire.Report) (saved []storage.Artifact) {
+	for _, a := range v.Artifacts {
+		if !slices.Contains(report.Artifacts, a.Name) {
+			if a.Location = (storage.Location{}); !a.Optional {
+				continue
+			}
+		}
+		saved = append(saved, a)
+	}
+	return saved
 }
 
-func (v *view) resourcesDuration() api.ResourcesDuration {
-	seconds := map[string]int64{}
-	for _, c := range slices.Concat(v.Status.InitContainerStatuses, v.Status.ContainerStatuses) {
-		if start := startOf(c.State); !start.IsZero() && c.State.Terminated != nil {
-			seconds[c.Name] = max(0, c.State.Terminated.FinishedAt.Unix()-start.Unix())
+// undeclared returns the parameters that a plugin gave beyond those of its template.
+func (v *view) undeclared(report *wire.Report) (extra []api.Parameter) {
+	for _, name := range slices.Sorted(maps.Keys(report.Parameters)) {
+		if !slices.ContainsFunc(v.Outputs, func(p api.Parameter) bool { return p.Name == name }) {
+			extra = append(extra, api.Parameter{Name: name, Value: new(api.Text(report.Parameters[name]))})
 		}
 	}
-	total := api.ResourcesDuration{}
-	podLevel := v.Spec.Resources
-	for _, c := range slices.Concat(v.Spec.Containers, v.Spec.InitContainers) {
-		// The pod's own resources count once, for the first container that has none.
-		if podLevel != nil && len(c.Resources.Limits)+len(c.Resources.Requests) == 0 {
-			c.Resources, podLevel = *podLevel, nil
-		}
-		asked := corev1.ResourceList{}
-		maps.Copy(asked, c.Resources.Limits)
-		maps.Copy(asked, c.Resources.Requests)
-		milli := map[corev1.ResourceName]float64{corev1.ResourceCPU: 100, corev1.ResourceMemory: 1000 * units[corev1.ResourceMemory]}
-		for name, amount := range asked {
-			milli[name] = float64(amount.MilliValue())
-		}
-		for name, amount := range milli {
-			total[name] += int64(amount * float64(seconds[c.Name]) / (1000 * cmp.Or(units[name], 1)))
-		}
-	}
-	return total
+	return extra
 }

@@ -1,7 +1,7 @@
 // Package replica decides which shards one process works, and starts and stops them.
 //
 // All the deciding is in Machine: events and the time go in, actions come out.
-// It does no I/O and starts no goroutine, so a simulation can replay it. Runner
+// It does no I/O and starts no goroutine, so a test can replay it. Runner
 // carries its actions out, against etcd, the shards' Leases and the work itself.
 //
 // A term of ownership goes, in this order:

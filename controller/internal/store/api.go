@@ -14,6 +14,7 @@ type Resource string
 // The custom resources that are read.
 const (
 	Workflows                Resource = "workflows"
+	CronWorkflows            Resource = "cronworkflows"
 	WorkflowTemplates        Resource = "workflowtemplates"
 	ClusterWorkflowTemplates Resource = "clusterworkflowtemplates"
 	TaskResults              Resource = "workflowtaskresults"

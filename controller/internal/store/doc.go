@@ -1,8 +1,8 @@
-// Package store is the operator's only way to Kubernetes, and its memory of what is there.
+// Package store is the way to Kubernetes for all that acts on workflows, and a shard's memory of what is there.
 //
-// [API] lists every request that is made for a workflow, and [Kube] makes them. Each
-// write to a workflow is conditional on the version that it was decided from, and
-// each write to a pod names the pod's UID. Nothing here retries or merges.
+// [API] lists every request that runs a workflow, [Objects] those of schedules and clean-up,
+// and [Kube] makes them. Each write of a workflow's status is conditional on the version that
+// it was decided from, and each write to a pod names the pod's UID. Nothing here retries or merges.
 //
 // [Cache] holds the newest known version of a shard's objects, whether a watch or the
 // reply to a write brought it. It never goes back, and never takes absence from a

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 
@@ -10,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+
+	"oarlock.dev/oarlock/controller/api"
 )
 
 const metadataListOnly = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -56,4 +59,43 @@ func stream(ctx context.Context, request *rest.Request, events func(io.ReadClose
 	}
 	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
 	return watch.NewStreamWatcher(events(body), reporter), nil
+}
+
+// The sizes of a page, of whole workflows and of their metadata.
+const (
+	wholePage    = 50
+	metadataPage = 500
+)
+
+// EachWorkflow visits the workflows that labels selects, or only their metadata, with one page in memory
+// at a time. It returns the version that the list is of.
+func (k *Kube) EachWorkflow(ctx context.Context, namespace, labels string, whole bool, visit func(*Object)) (Version, error) {
+	list, options := k.ListMetadata, metav1.ListOptions{LabelSelector: labels, Limit: metadataPage}
+	if whole {
+		list, options.Limit = k.List, wholePage
+	}
+	for {
+		page, err := list(ctx, Workflows, namespace, options)
+		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Continue != "" {
+			// The list has outlasted its snapshot, and goes on in a newer one.
+			options.Continue = status.ErrStatus.Continue
+			continue
+		} else if err != nil {
+			return 0, err
+		}
+		for _, wf := range page.Items {
+			visit(wf)
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return VersionOf(page.ResourceVersion), nil
+		}
+	}
+}
+
+// OfInstance returns the label requirement that selects the objects of one instanceID, which may be empty.
+func OfInstance(instanceID string) string {
+	if instanceID == "" {
+		return "!" + api.LabelInstanceID
+	}
+	return api.LabelInstanceID + "=" + instanceID
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"fmt"
 	"io"
 
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/runtime/serializer/streaming"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 	restwatch "k8s.io/client-go/rest/watch"
 )
 
@@ -47,4 +49,12 @@ func decodeMetadataReply(body []byte) (*Object, error) {
 func metadataEvents(body io.ReadCloser) watch.Decoder {
 	frames := protobuf.LengthDelimitedFramer.NewFrameReader(body)
 	return restwatch.NewDecoder(streaming.NewDecoder(frames, protobuf.NewRawSerializer(metascheme.Scheme, metascheme.Scheme)), metadataDecoder{})
+}
+
+func sendForMetadata(ctx context.Context, request *rest.Request) (*Object, error) {
+	reply, err := send(ctx, request.SetHeader("Accept", metadataOnly))
+	if err != nil {
+		return nil, err
+	}
+	return decodeMetadataReply(reply)
 }

@@ -3,18 +3,12 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 )
-
-// CronWorkflows is the resource of schedules.
-const CronWorkflows Resource = "cronworkflows"
 
 // Objects is every request that starts workflows on a schedule, or clears finished ones away.
 // Of a workflow that they write, only the metadata comes back.
@@ -39,14 +33,6 @@ type Change struct {
 func (k *Kube) CreateWorkflow(ctx context.Context, namespace string, body []byte) (*Object, error) {
 	return sendForMetadata(ctx, k.request(http.MethodPost, Workflows, namespace).Param("fieldValidation", metav1.FieldValidationIgnore).
 		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
-}
-
-func sendForMetadata(ctx context.Context, request *rest.Request) (*Object, error) {
-	reply, err := send(ctx, request.SetHeader("Accept", metadataOnly))
-	if err != nil {
-		return nil, err
-	}
-	return decodeMetadataReply(reply)
 }
 
 // Patch implements Objects.
@@ -84,35 +70,4 @@ func (k *Kube) DeleteWorkflow(ctx context.Context, key Key, resourceVersion stri
 			SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
 	}
 	return err
-}
-
-// The sizes of a page, of whole workflows and of their metadata.
-const (
-	wholePage    = 50
-	metadataPage = 500
-)
-
-// EachWorkflow visits the workflows that labels selects, or only their metadata, with one page in memory
-// at a time. It returns the version that the list is of.
-func (k *Kube) EachWorkflow(ctx context.Context, namespace, labels string, whole bool, visit func(*Object)) (Version, error) {
-	list, options := k.ListMetadata, metav1.ListOptions{LabelSelector: labels, Limit: metadataPage}
-	if whole {
-		list, options.Limit = k.List, wholePage
-	}
-	for {
-		page, err := list(ctx, Workflows, namespace, options)
-		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Continue != "" {
-			// The list has outlasted its snapshot, and goes on in a newer one.
-			options.Continue = status.ErrStatus.Continue
-			continue
-		} else if err != nil {
-			return 0, err
-		}
-		for _, wf := range page.Items {
-			visit(wf)
-		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			return VersionOf(page.ResourceVersion), nil
-		}
-	}
 }

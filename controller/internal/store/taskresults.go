@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -61,4 +62,33 @@ func (k *Kube) DeleteTaskResultsWhere(ctx context.Context, namespace, labels str
 		}
 	}
 	return nil
+}
+
+// maxFailuresInARow is when a series of deletions is given up. Stopping at the first
+// would leave most of a long series to each further try.
+const maxFailuresInARow = 3
+
+// DeleteTaskResults implements API. It deletes them one by one, each by its UID, since a
+// request for the whole collection could land after a retry and take the new run's.
+func (k *Kube) DeleteTaskResults(ctx context.Context, workflow Key) error {
+	results, err := k.ListMetadata(ctx, TaskResults, workflow.Namespace, ofWorkflow(workflow))
+	if err != nil {
+		return err
+	}
+	var failure error
+	inARow := 0
+	for _, result := range results.Items {
+		if !ownedBy(result, workflow.UID) {
+			continue
+		}
+		options := fmt.Appendf(nil, `{"preconditions":{"uid":%q}}`, result.UID)
+		_, err := send(ctx, k.request(http.MethodDelete, TaskResults, workflow.Namespace).Name(result.Name).
+			SetHeader("Content-Type", "application/json").Body(options))
+		if ignoreNotFound(err) == nil {
+			inARow = 0
+		} else if failure, inARow = err, inARow+1; inARow == maxFailuresInARow {
+			break
+		}
+	}
+	return failure
 }

@@ -11,21 +11,7 @@ import (
 	"sync"
 
 	"k8s.io/client-go/util/cert"
-
-	"oarlock.dev/oarlock/controller/internal/metrics"
-	"oarlock.dev/oarlock/shard"
 )
-
-func (b *board) gauges(r metrics.Reading) {
-	current := b.read()
-	metrics.ReportVersion(r)
-	r.Add(metrics.Ready, metrics.Truth(current.State == shard.Ready))
-	r.Add(metrics.IsLeader, metrics.Truth(current.Leader))
-	r.Add(metrics.ShardsOwned, float64(len(current.Working)))
-	if current.Shards > 0 {
-		r.Add(metrics.Shards, float64(current.Shards))
-	}
-}
 
 // serveArgoMetrics serves the metrics a second time, where and how Argo's metricsConfig says.
 // Failing to is no reason to leave workflows unrun.

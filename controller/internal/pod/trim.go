@@ -1,10 +1,6 @@
 package pod
 
-import (
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-)
+import corev1 "k8s.io/api/core/v1"
 
 // Trim drops, in place, what neither Assess nor the operator reads. A trimmed pod
 // may be patched, but never sent as an update.
@@ -28,15 +24,4 @@ func Trim(p *corev1.Pod) {
 			}
 		}
 	}
-}
-
-// Live reports whether a container of the pod runs or may yet run. Native
-// sidecars do not count, because the kubelet ends them.
-func Live(p *corev1.Pod) bool {
-	v := view{Pod: p}
-	if v.terminal() || p.DeletionTimestamp != nil && p.Spec.NodeName == "" {
-		return false
-	}
-	return len(p.Status.ContainerStatuses) == 0 ||
-		slices.ContainsFunc(p.Spec.Containers, func(c corev1.Container) bool { return v.exit(c.Name) == nil })
 }
