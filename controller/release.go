@@ -162,6 +162,29 @@ func (r *release) awaits(p *corev1.Pod) bool {
 	return operator.Awaited(p, r.Patience == nil || time.Since(r.began) < *r.Patience, time.Now())
 }
 
+// stillRunning names the pods that the release waits for. Artifacts that are being deleted are seen
+// through however short the patience, since Argo could not read the result.
+func (r *release) stillRunning(steps, collectors []*corev1.Pod) (names []string) {
+	for _, p := range steps {
+		if r.awaits(p) {
+			names = append(names, p.Namespace+"/"+p.Name)
+		}
+	}
+	for _, p := range collectors {
+		if p.Spec.NodeName != "" && pod.Live(p) {
+			names = append(names, p.Namespace+"/"+p.Name)
+		}
+	}
+	return names
+}
+
+// recorded reports whether the replicas have no more results to record. A collector is deleted
+// once they have its result, unless it failed.
+func recorded(steps, collectors []*corev1.Pod) bool {
+	unrecorded := func(p *corev1.Pod) bool { return p.Status.Phase != corev1.PodFailed }
+	return !slices.ContainsFunc(steps, operator.Unsettled) && !slices.ContainsFunc(collectors, unrecorded)
+}
+
 func (r *release) awaitPods(ctx context.Context) error {
 	reported := 0
 	return until(ctx, 0, func() (bool, error) {
@@ -170,12 +193,7 @@ func (r *release) awaitPods(ctx context.Context) error {
 			return false, err
 		}
 		collectors, err := r.parting.Collectors(ctx)
-		pods = slices.DeleteFunc(pods, func(p *corev1.Pod) bool { return !r.awaits(p) })
-		collectors = slices.DeleteFunc(collectors, func(p *corev1.Pod) bool { return p.Spec.NodeName == "" || !pod.Live(p) })
-		var awaited []string
-		for _, p := range append(pods, collectors...) {
-			awaited = append(awaited, p.Namespace+"/"+p.Name)
-		}
+		awaited := r.stillRunning(pods, collectors)
 		if len(awaited) > 0 && len(awaited) != reported {
 			reported = len(awaited)
 			r.Report(fmt.Sprintf("Pods still running: %d, such as %s.", reported, strings.Join(awaited[:min(reported, podsNamed)], ", ")))
@@ -191,8 +209,7 @@ func (r *release) awaitResults(ctx context.Context) error {
 			return true, err
 		}
 		collectors, err := r.parting.Collectors(ctx)
-		unrecorded := func(p *corev1.Pod) bool { return p.Status.Phase != corev1.PodFailed }
-		return !slices.ContainsFunc(pods, operator.Unsettled) && !slices.ContainsFunc(collectors, unrecorded), err
+		return recorded(pods, collectors), err
 	})
 }
 

@@ -2,12 +2,15 @@ package cron
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"strings"
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/plan"
@@ -226,4 +229,25 @@ func TestAnotherWorkflowOfASlotsNameIsLeftAlone(t *testing.T) {
 	must(kube.CreateWorkflow(t.Context(), w.key.Namespace, must(json.Marshal(other))))
 	w.newOwner().at(1, 0)
 	w.expect("", "1-1:NameTaken")
+}
+
+func TestARefusalThatMayPassIsTriedAgainUntilTheDeadline(t *testing.T) {
+	w := newWorld(t, "startingDeadlineSeconds: 30")
+	o := w.newOwner()
+	quota := apierrors.NewForbidden(schema.GroupResource{Resource: "workflows"}, "", errors.New("exceeded quota"))
+
+	o.refusal = quota
+	if next := o.at(1, 0); next.IsZero() || next.Sub(w.now) > maxBackOff {
+		t.Errorf("refused at %s, it is tried again at %s", w.now, next)
+	}
+	w.expect("", "")
+	o.refusal = nil
+	o.at(1, 29*time.Second)
+	w.expect("1", "")
+
+	o.refusal = quota
+	o.at(2, 29*time.Second)
+	w.expect("1", "")
+	o.at(2, 30*time.Second)
+	w.expect("1", "2-2:SubmissionError")
 }

@@ -149,6 +149,8 @@ type owner struct {
 	// writes counts its writes. The one numbered cutAt gets no reply, and lands if landing is set.
 	writes, cutAt int
 	landing       bool
+	// refusal, if set, is the answer to each creation.
+	refusal error
 }
 
 func (w *world) newOwner() *owner {
@@ -193,6 +195,9 @@ func (o *owner) write(do func() (*store.Object, error)) (*store.Object, error) {
 }
 
 func (o *owner) CreateWorkflow(ctx context.Context, namespace string, body []byte) (*store.Object, error) {
+	if o.refusal != nil {
+		return nil, o.refusal
+	}
 	return o.write(func() (*store.Object, error) { return kube.CreateWorkflow(ctx, namespace, body) })
 }
 

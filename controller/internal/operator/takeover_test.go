@@ -178,3 +178,17 @@ func TestOutputsThatNoReplicaRecordedAreLeftWhereArgoReadsThem(t *testing.T) {
 		t.Errorf("the outputs are %+v, and the pod is %+v", result.Outputs, p.ObjectMeta)
 	}
 }
+
+func TestDuringAReleaseOnlyAResourceStepsWorkflowStartsPods(t *testing.T) {
+	for creator, want := range map[string]int{"": 0, "the-steps-pod": 1} {
+		w := submit(t)
+		w.cfg.Finishing = true
+		if creator != "" {
+			w.patch(fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, api.AnnotationCreator, creator))
+		}
+		w.claim().work()
+		if pods, phase := len(w.pods()), w.workflow().Status.Phase; pods != want || phase != api.Running {
+			t.Errorf("made by %q, it is %s with %d pods, want Running with %d", creator, phase, pods, want)
+		}
+	}
+}
