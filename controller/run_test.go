@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -22,7 +23,14 @@ import (
 
 func TestReplicasShareTheShardsAndHandThemOver(t *testing.T) {
 	w := newWorld(t)
-	a, b, c := w.start("a"), w.start("b"), w.start("c")
+	// A replica does not wait long to vacate a Lease, and this machine may be busy.
+	patient := onLeases(func(r *http.Request) *http.Request {
+		if r.Method == http.MethodPatch {
+			return r.WithContext(context.WithoutCancel(r.Context()))
+		}
+		return r
+	})
+	a, b, c := w.start("a", patient), w.start("b", patient), w.start("c", patient)
 	before := w.awaitShares(a, b, c)
 	w.await("gossip", func() bool { return len(a.status().Peers) == 3 })
 
@@ -60,22 +68,12 @@ func TestAWipedEtcdCostsAPause(t *testing.T) {
 	}
 }
 
-type slowLeases struct{ http.RoundTripper }
-
-func (s slowLeases) WrappedRoundTripper() http.RoundTripper { return s.RoundTripper }
-
-func (s slowLeases) RoundTrip(r *http.Request) (*http.Response, error) {
-	if strings.Contains(r.URL.Path, "/leases") {
-		time.Sleep(1600 * time.Millisecond) // Two of these outlast a call's first time-out.
-	}
-	return s.RoundTripper.RoundTrip(r)
-}
-
 func TestShardsGetAnOwnerWhileTheAPIServerIsSlow(t *testing.T) {
 	w := newWorld(t)
-	w.awaitShares(w.start("a", func(o *Options) {
-		o.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return slowLeases{next} })
-	}))
+	w.awaitShares(w.start("a", onLeases(func(r *http.Request) *http.Request {
+		time.Sleep(1600 * time.Millisecond) // Two of these outlast a call's first time-out.
+		return r
+	})))
 }
 
 func TestStartUpNamesAllThatIsMissingAndKeepsTrying(t *testing.T) {

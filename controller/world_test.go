@@ -189,3 +189,24 @@ func (w *world) mount(name string) (folder string) {
 	}
 	return folder
 }
+
+// onLeases has change see each of a replica's requests for a Lease before it is sent.
+func onLeases(change func(*http.Request) *http.Request) func(*Options) {
+	return func(o *Options) {
+		o.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return leaseTransport{next, change} })
+	}
+}
+
+type leaseTransport struct {
+	next   http.RoundTripper
+	change func(*http.Request) *http.Request
+}
+
+func (l leaseTransport) WrappedRoundTripper() http.RoundTripper { return l.next }
+
+func (l leaseTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	if strings.Contains(r.URL.Path, "/leases") {
+		r = l.change(r)
+	}
+	return l.next.RoundTrip(r)
+}

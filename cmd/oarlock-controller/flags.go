@@ -95,7 +95,7 @@ func (s *settings) addOwnFlags(flags *pflag.FlagSet, getenv func(string) string)
 // argoFlags returns the flags of Argo's workflow-controller.
 func (s *settings) argoFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("argo", pflag.ContinueOnError)
-	flags.StringVar(&s.ConfigMap, "configmap", "workflow-controller-configmap", "the name of Argo's ConfigMap")
+	flags.StringVar(&s.ConfigMap, "configmap", install.ArgoConfigMap, "the name of Argo's ConfigMap")
 	flags.BoolVar(&s.namespaced, "namespaced", false, "run the workflows of one namespace only")
 	flags.StringVar(&s.ManagedNamespace, "managed-namespace", "", "with --namespaced, that namespace (default --namespace)")
 	flags.StringVar(&s.Pods.HelperPullPolicy, "executor-image-pull-policy", "", "the pull policy of the helper image")

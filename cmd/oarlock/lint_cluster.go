@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"oarlock.dev/oarlock/controller/preview"
+	"oarlock.dev/oarlock/internal/install"
 )
 
 // lintClusterFlags are lint's flags for what is stored in a cluster.
@@ -22,7 +23,7 @@ func (f *lintClusterFlags) register(command *cobra.Command) {
 	flags.Lookup("namespace").Usage = "the namespace of the objects that name none; with --cluster, the only one to look in"
 	flags.BoolVar(&f.asked, "cluster", false, "check a cluster's templates, schedules, unfinished workflows and Argo's settings, in place of files")
 	flags.StringVar(&f.options.ArgoNamespace, "argo-namespace", "argo", "with --cluster, the `namespace` of Argo's ConfigMap and leader Lease")
-	flags.StringVar(&f.options.ConfigMap, "configmap", "workflow-controller-configmap", "with --cluster, the `name` of Argo's ConfigMap")
+	flags.StringVar(&f.options.ConfigMap, "configmap", install.ArgoConfigMap, "with --cluster, the `name` of Argo's ConfigMap")
 	command.Args = func(command *cobra.Command, paths []string) error {
 		if f.asked && len(paths) > 0 {
 			return errors.New("--cluster takes no file")

@@ -62,6 +62,6 @@ func newLocksCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVarP(&everywhere, "all-namespaces", "A", false, "fail unless every namespace can be read")
 	flags.StringVar(&options.ArgoNamespace, "argo-namespace", install.DefaultNamespace, "the `namespace` of Argo's ConfigMap, which has the limits on parallelism")
-	flags.StringVar(&options.ConfigMap, "configmap", "workflow-controller-configmap", "the `name` of Argo's ConfigMap")
+	flags.StringVar(&options.ConfigMap, "configmap", install.ArgoConfigMap, "the `name` of Argo's ConfigMap")
 	return command
 }

@@ -17,6 +17,9 @@ import (
 // LeaseName names the coordination Lease that records a shard's owner and epoch.
 func LeaseName(shard int) string { return "oarlock-shard-" + strconv.Itoa(shard) }
 
+// ArgoConfigMap is the usual name of Argo's ConfigMap.
+const ArgoConfigMap = "workflow-controller-configmap"
+
 // ArgoLeaseName names the leader Lease of Argo's controller, whose instanceID may be empty.
 func ArgoLeaseName(instanceID string) string {
 	return strings.TrimSuffix("workflow-controller-"+instanceID, "-")

@@ -47,7 +47,7 @@ func (s *Site) furnish(ctx context.Context) error {
 	enabled := fmt.Sprintf("{enabled: %t}", s.Events)
 	for _, settings := range []*corev1.ConfigMap{
 		{ObjectMeta: metav1.ObjectMeta{Name: install.ConfigMap}, Data: map[string]string{install.ShardsKey: strconv.Itoa(s.Shards)}},
-		{ObjectMeta: metav1.ObjectMeta{Name: "workflow-controller-configmap"}, Data: map[string]string{
+		{ObjectMeta: metav1.ObjectMeta{Name: install.ArgoConfigMap}, Data: map[string]string{
 			"instanceID": strconv.Quote(s.InstanceID()), "nodeEvents": enabled, "workflowEvents": enabled,
 			// Argo would serve its metrics on a fixed port of every interface.
 			"metricsConfig": "{enabled: false}",

@@ -47,7 +47,7 @@ func (n *node) register(ctx context.Context, logPort int) error {
 				Type:               corev1.NodeReady,
 				Status:             corev1.ConditionTrue,
 				Reason:             "KubeletReady",
-				Message:            "runs commands from this machine's programs, and pulls no images",
+				Message:            "runs containers as processes of this machine",
 				LastHeartbeatTime:  now,
 				LastTransitionTime: now,
 			}},
