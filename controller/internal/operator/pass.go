@@ -34,6 +34,9 @@ type pass struct {
 	pods map[string]*corev1.Pod
 	// gone names the pods that a live read did not find. pods may keep their last known state.
 	gone map[string]bool
+	// repliedPods and repliedWorkflow say what the pass's own requests have told the cache of.
+	repliedPods     []string
+	repliedWorkflow bool
 
 	// dirty says that the loaded workflow differs from the stored one.
 	dirty  bool
@@ -65,6 +68,7 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	p.takePodNews()
 	p.view = p.cache.View(p.key)
+	defer p.doubtOvertakenReplies()
 	p.pods, p.gone = make(map[string]*corev1.Pod, len(p.view.Pods)), map[string]bool{}
 	for name, cached := range p.view.Pods {
 		p.pods[name] = cached.Pod

@@ -229,6 +229,47 @@ func TestOnlyAPodThatNeverStartedIsReplaced(t *testing.T) {
 	}
 }
 
+// The watch has expired, so only the list could tell of the loss.
+func TestAListThatOvertakesAReplyStillCounts(t *testing.T) {
+	t.Run("of a pod", func(t *testing.T) {
+		o := submit(t).claim()
+		o.faults["ungate"] = func(send func() error) error {
+			err := send()
+			o.patchPod("a", `{"metadata":{"finalizers":null}}`)
+			o.deletePod("a")
+			o.seePods()
+			return err
+		}
+		o.passTwice()
+		if node := o.firstNode(); node.Phase != api.Error {
+			t.Errorf("the lost pod's node is %s", node.Phase)
+		}
+	})
+	t.Run("of a workflow", func(t *testing.T) {
+		o := submit(t).claim()
+		o.faults["commit"] = func(send func() error) error {
+			err := send()
+			o.request(http.MethodDelete, "application/json", "{}")
+			o.seeWorkflow()
+			return err
+		}
+		o.passTwice()
+		if p := o.pod("a"); p != nil && held(p) {
+			t.Errorf("the deleted workflow's pod is still held: %v", o.writes)
+		}
+	})
+}
+
+func (o *owner) passTwice() {
+	o.Helper()
+	for range 2 {
+		if err := o.pass(); err != nil {
+			o.Fatal(err)
+		}
+		o.skew += time.Second
+	}
+}
+
 func TestAPodThatOnlyLeftTheWatchIsNotGone(t *testing.T) {
 	o := submit(t).claim()
 	o.work()

@@ -39,6 +39,7 @@ func (p *pass) readWorkflow(ctx context.Context) (*store.Object, error) {
 
 func (p *pass) remember(wf *store.Object) {
 	p.cache.ConfirmWorkflow(wf)
+	p.repliedWorkflow = true
 	p.view.Version = max(p.view.Version, store.VersionOf(wf.ResourceVersion))
 }
 
@@ -163,9 +164,23 @@ func (p *pass) found(pod *corev1.Pod) bool {
 		return false
 	}
 	p.cache.ConfirmPod(p.key, pod)
-	p.pods[pod.Name] = pod
+	p.pods[pod.Name], p.repliedPods = pod, append(p.repliedPods, pod.Name)
 	delete(p.gone, pod.Name)
 	return true
+}
+
+// doubtOvertakenReplies has the next pass read again whatever a list may have overtaken in this one.
+func (p *pass) doubtOvertakenReplies() {
+	if !p.repliedWorkflow && len(p.repliedPods) == 0 || !p.cache.ListedSince(p.view) {
+		return
+	}
+	if p.repliedWorkflow {
+		p.cache.DoubtWorkflow(p.key)
+	}
+	for _, name := range p.repliedPods {
+		p.cache.DoubtPod(p.key, name)
+	}
+	p.wakeAt(p.now)
 }
 
 // checkFence returns ErrFenced if the workflow or one of its pods is a later owner's.

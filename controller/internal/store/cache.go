@@ -16,6 +16,8 @@ import (
 type Cache struct {
 	mu      sync.Mutex
 	entries map[Key]*entry
+	// lists counts those that have been taken.
+	lists int
 }
 
 type entry struct {
@@ -35,6 +37,8 @@ type View struct {
 	Version Version
 	Doubted bool
 	Pods    map[string]CachedPod
+
+	lists int
 }
 
 // CachedPod is the last known state of a pod.
@@ -67,12 +71,21 @@ func (c *Cache) add(key Key, change func(*entry) bool) bool {
 }
 
 // View returns a copy of what is known of a workflow.
-func (c *Cache) View(key Key) (v View) {
-	c.edit(key, func(e *entry) bool {
-		v = View{Workflow: e.workflow, Version: e.version, Doubted: e.doubted, Pods: maps.Clone(e.pods)}
-		return false
-	})
-	return v
+func (c *Cache) View(key Key) View {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[key]; e != nil {
+		return View{Workflow: e.workflow, Version: e.version, Doubted: e.doubted, Pods: maps.Clone(e.pods), lists: c.lists}
+	}
+	return View{lists: c.lists}
+}
+
+// ListedSince reports whether a list has been taken since the view was. A reply that was recorded
+// meanwhile may then be older than the list, and of an object whose leaving no watch will report.
+func (c *Cache) ListedSince(v View) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lists != v.lists
 }
 
 // Current reports whether o is still the newest known version of its workflow.
@@ -207,6 +220,7 @@ func (c *Cache) Forget(key Key) {
 func (c *Cache) DoubtUnlistedWorkflows(at Version, missing func(*Object) bool) (keys []Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.lists++
 	for key, e := range c.entries {
 		if e.workflow != nil && e.version <= at && missing(e.workflow) {
 			e.doubted = true
@@ -220,6 +234,7 @@ func (c *Cache) DoubtUnlistedWorkflows(at Version, missing func(*Object) bool) (
 func (c *Cache) DoubtUnlistedPods(at Version, missing func(*corev1.Pod) bool) (keys []Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.lists++
 	for key, e := range c.entries {
 		for name, p := range e.pods {
 			if e.podVersions[name] <= at && missing(p.Pod) {
