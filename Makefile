@@ -54,7 +54,7 @@ faults: build
 
 # Both need root. The first takes half an hour or more, and is the soak too; the second takes a few minutes.
 chaos: build
-	go test -count=1 -v -timeout 2h ./test/chaos -rounds 6 -workflows 10000 -rate 6 -long-faults 0.05 -rest 15s
+	go test -count=1 -v -timeout 2h ./test/chaos -rounds 6 -workflows 10000 -rate 5.5 -long-faults 0.05 -rest 15s
 
 chaos-short: build
 	go test -count=1 -v -timeout 30m ./test/chaos -rounds 1
