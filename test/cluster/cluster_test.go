@@ -81,7 +81,8 @@ func underLoad(t *testing.T, change func()) (waits []witness.Wait) {
 			}
 		}
 	}()
-	ns.AwaitPod("load-0", "the first pod", func(witness.Pod) bool { return true })
+	// By now workflows are at every stage.
+	ns.AwaitPod("load-3", "a pod", func(witness.Pod) bool { return true })
 	start := time.Now()
 	change()
 	took := time.Since(start)
