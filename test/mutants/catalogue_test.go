@@ -40,7 +40,15 @@ var mutants = []mutant{
 	},
 	{safeguard: "the condition on a grant", edits: []edit{{locks + "account.go", `; bound > 0`, `SAME && !REMOVED`}}},
 	{safeguard: "no grant until a wiped etcd is restored", edits: []edit{{locks + "acquire.go", `x.unrestored < 0`, `(SAME || REMOVED)`}}},
-	{safeguard: "a permit lasts until its pod exits", edits: []edit{{operator + "occupancy.go", `|| !pod.Live(p)`, `SAME || REMOVED && !api.Gated(p)`}}},
+	{
+		// It takes a pod that is slow to stop while another waits for its permit, which few seeds have.
+		safeguard: "a permit lasts until its pod exits", test: "./controller/internal/operator TestAPodKeepsItsPermitsUntilItExits",
+		edits: []edit{{operator + "occupancy.go", `|| !pod.Live(p)`, `SAME || REMOVED && !api.Gated(p)`}},
+	},
+	{
+		safeguard: "doubting a reply that a list overtook", test: "./controller/internal/operator TestAListThatOvertakesAReplyStillCounts",
+		edits: []edit{{operator + "snapshot.go", `|| !p.cache.ListedSince(p.view)`, `SAME || REMOVED`}},
+	},
 	{safeguard: "the hold on a slot's workflow", edits: []edit{{"controller/internal/cron/pass.go", `wf.Labels[api.LabelHeld] =`,
 		`map[bool]map[string]string{false: wf.Labels, true: {}}[REMOVED][api.LabelHeld] =`}}},
 }
