@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -30,6 +31,17 @@ func crowded(generation int64) (*pass, *facts) {
 	}
 	f.openRoom()
 	return p, f
+}
+
+// The term's other lists have yet to come, so the desk waits anew for each workflow that may hold a permit.
+func TestASecondListWakesWhatThePermitsWaitFor(t *testing.T) {
+	w := submit(t)
+	w.patch(`{"metadata":{"annotations":{"` + api.AnnotationPermits + `":"{}"}}}`)
+	o := w.claim()
+	list := must(kube.List(t.Context(), store.Workflows, w.key.Namespace, metav1.ListOptions{FieldSelector: "metadata.name=" + w.key.Name}))
+	if woken := o.operator.WorkflowsListed(list.Items, store.VersionOf(list.ResourceVersion)); !slices.Contains(woken, w.key) {
+		t.Errorf("the list woke %v", woken)
+	}
 }
 
 func TestAFullBatchWhoseCommitWasLostCanBeAdopted(t *testing.T) {

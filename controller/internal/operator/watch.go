@@ -36,10 +36,11 @@ func (o *Operator) WorkflowLeft(wf *store.Object) []store.Key {
 
 // WorkflowsListed takes a consistent list of the workflows that bear the shard's label.
 func (o *Operator) WorkflowsListed(list []*store.Object, at store.Version) []store.Key {
-	o.Term.Permits.Expect(keysWhere(list, marked, (*store.Object).Key), false)
+	// A second list may bring no news of a workflow that the desk now waits for again.
+	awaited := o.Term.Permits.Expect(keysWhere(list, marked, (*store.Object).Key), false)
 	o.firstList.CompareAndSwap(0, uint64(at))
 	o.noteWatched(at)
-	return o.listed(list, at, true)
+	return append(o.listed(list, at, true), awaited...)
 }
 
 // IntakeListed takes a consistent list of the shard's workflows that have no valid shard label.
