@@ -18,6 +18,7 @@ import (
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/plan"
+	"oarlock.dev/oarlock/internal/argoversion"
 	"oarlock.dev/oarlock/internal/install"
 )
 
@@ -37,6 +38,10 @@ type Options struct {
 	ManagedNamespace string
 	// Shards, if set, must be the count that was recorded at install.
 	Shards int
+	// ArgoVersion, such as "3.6", decides where versions of Argo conflict. It is 4.1 by default.
+	ArgoVersion string
+	// StrictFields fails a workflow for an unknown field, which is otherwise a warning.
+	StrictFields bool
 	// AllowedOverrides are more spec fields that a workflow may set where it must use a shared template.
 	AllowedOverrides []string
 	// Workers is how many workflows of each namespace may be in a pass at once.
@@ -62,6 +67,7 @@ type Options struct {
 	Log      *slog.Logger
 
 	upkeep config.Upkeep
+	argo   argoversion.Rules
 }
 
 // EtcdOptions say how to reach Oarlock's etcd.
@@ -105,6 +111,9 @@ func (o *Options) complete() error {
 	var err error
 	if o.upkeep, err = config.ReadUpkeep(o.Getenv); err != nil {
 		return err
+	}
+	if o.argo, err = argoversion.Parse(o.ArgoVersion); err != nil {
+		return fmt.Errorf("--argo-version %q: %w", o.ArgoVersion, err)
 	}
 	if o.Shards != 0 {
 		if err := install.CheckShards(o.Shards); err != nil {
@@ -154,6 +163,8 @@ func (o PodOptions) check() error {
 
 func (o *Options) settings() config.Settings {
 	return config.Settings{
+		Argo:                  o.argo,
+		StrictFields:          o.StrictFields,
 		HelperImage:           o.Pods.HelperImage,
 		HelperPullPolicy:      corev1.PullPolicy(o.Pods.HelperPullPolicy),
 		ImageVolumes:          o.Pods.ImageVolumes,

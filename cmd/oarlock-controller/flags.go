@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"oarlock.dev/oarlock/controller"
+	"oarlock.dev/oarlock/internal/argoversion"
 	"oarlock.dev/oarlock/internal/install"
 )
 
@@ -67,6 +68,8 @@ func (s *settings) addOwnFlags(flags *pflag.FlagSet, getenv func(string) string)
 	flags.StringVar(&s.Name, "name", cmp.Or(getenv("LEADER_ELECTION_IDENTITY"), hostname), "the replica's name")
 	flags.StringVarP(&s.Namespace, "namespace", "n", install.DefaultNamespace, "the installation's namespace")
 	flags.StringVar(&s.ArgoNamespace, "argo-namespace", "", "the namespace of Argo's ConfigMap and leader Lease (default --namespace)")
+	flags.StringVar(&s.ArgoVersion, "argo-version", argoversion.Default, "the `version` of Argo to follow where versions conflict")
+	flags.BoolVar(&s.StrictFields, "strict-fields", false, "fail a workflow that has an unknown field, rather than warn of it")
 	flags.IntVar(&s.Shards, "shards", 0, "refuse to start unless this is the recorded shard count")
 	flags.StringVar(&s.GossipAddress, "gossip-address", "127.0.0.1:0", "the `HOST:PORT`, for TCP and UDP, at which other replicas reach this one")
 	flags.StringVar(&s.HTTPAddress, "http-address", ":6060", "the `HOST:PORT` of /healthz, /readyz, /status and /metrics")

@@ -23,6 +23,7 @@ type manifestsFlags struct {
 	cluster                        clusterFlags
 	files, endpoints               []string
 	registry, image, argoNamespace string
+	argoVersion                    argoVersionFlag
 	replicas, shards               int
 	namespaced, skipCRDs           bool
 }
@@ -55,6 +56,7 @@ It asks no cluster, unless --kubeconfig or --context is given: it then leaves ou
 		},
 	}
 	f.cluster.register(command)
+	f.argoVersion.register(command)
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.files, "values", "f", nil, "a `file` of the chart's values; later files win, and flags over them")
 	flags.StringVar(&f.image, "image", "", "the image of the controller and the helpers (default "+install.Image+")")
@@ -89,6 +91,7 @@ func (f *manifestsFlags) values(flags *pflag.FlagSet, stdin io.Reader) (layers [
 		"image": {"image": f.image}, "registry": {"registry": f.registry}, "argo-namespace": {"argo": deploy.Values{"namespace": f.argoNamespace}},
 		"replicas": {"replicas": f.replicas}, "shards": {"shards": f.shards}, "namespaced": {"namespaced": f.namespaced},
 		"etcd-endpoints": {"etcd": deploy.Values{"endpoints": f.endpoints}}, "skip-crds": {"crds": !f.skipCRDs},
+		"argo-version": {"argo": deploy.Values{"version": string(f.argoVersion)}},
 	}
 	var faults []error
 	flags.Visit(func(flag *pflag.Flag) {

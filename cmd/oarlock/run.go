@@ -19,6 +19,7 @@ type runFlags struct {
 	cluster       clusterFlags
 	output        outputFlag
 	replicas      replicasFlag
+	argoVersion   argoVersionFlag
 	parameters    []string
 	parameterFile string
 	entrypoint    string
@@ -47,6 +48,7 @@ names another. The exit code is 0 if the workflow succeeds, 1 if it fails, 2 for
 	f.cluster.register(command)
 	f.output.register(command)
 	f.replicas.register(command)
+	f.argoVersion.register(command)
 	f.images.register(command)
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.parameters, "parameter", "p", nil, "set a workflow parameter, as `NAME=VALUE`")
@@ -98,7 +100,7 @@ func (f *runFlags) check(command *cobra.Command) error {
 		return err
 	}
 	remote := f.cluster.kubeconfig != ""
-	for _, flag := range []string{"replicas", "artifacts", "images"} {
+	for _, flag := range []string{"replicas", "artifacts", "images", "argo-version"} {
 		if remote && command.Flags().Changed(flag) {
 			return fmt.Errorf("--%s is for the embedded cluster, and does not go with --kubeconfig", flag)
 		}

@@ -24,6 +24,7 @@ Ctrl-C stops the cluster. Its state and logs stay in %s.
 func newUpCommand() *cobra.Command {
 	var dir string
 	var replicas replicasFlag
+	var argoVersion argoVersionFlag
 	var images imagesFlag
 	command := &cobra.Command{
 		Use:   "up --dir DIR",
@@ -37,11 +38,14 @@ DIR/kubeconfig once they are ready. Given the same folder again, it carries on w
 			}
 			ctx, stop := stoppable(command.Context())
 			defer stop(nil)
-			return up(ctx, command, embedded.Options{Options: local.Options{Dir: dir, Durable: true, ImageDir: images.dir}, Replicas: int(replicas)})
+			return up(ctx, command, embedded.Options{
+				Options: local.Options{Dir: dir, Durable: true, ImageDir: images.dir}, Replicas: int(replicas), ArgoVersion: string(argoVersion),
+			})
 		},
 	}
 	command.Flags().StringVar(&dir, "dir", "", "the `folder` that keeps the cluster's state")
 	replicas.register(command)
+	argoVersion.register(command)
 	images.register(command)
 	return command
 }

@@ -9,7 +9,9 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/plan"
+	"oarlock.dev/oarlock/internal/argoversion"
 )
 
 // Options say how Lint judges.
@@ -19,6 +21,10 @@ type Options struct {
 	Submit bool
 	// Local adds to Submit that the node pulls no images, so each container should have a command.
 	Local bool
+	// Lenient makes a warning of each fault that the controller would only warn of, such as an unknown field.
+	Lenient bool
+	// ArgoVersion, such as "3.6", decides where versions of Argo conflict. It is 4.1 by default.
+	ArgoVersion string
 	// Namespace is that of the objects that name none. If it is empty, they fit any.
 	Namespace string
 	// Library, if set, is asked for each WorkflowTemplate or ClusterWorkflowTemplate that is
@@ -30,6 +36,11 @@ type Options struct {
 // the documents, and passes over other kinds. Problems are in the order of the files, then by line.
 func Lint(docs []Document, options Options) Problems {
 	l := linter{Options: options, shared: map[plan.Ref][]*Document{}, decoded: map[*Document]*api.WorkflowTemplate{}, seen: map[Problem]bool{}}
+	rules, err := argoversion.Parse(options.ArgoVersion)
+	if err != nil {
+		return Problems{{Cause: fmt.Sprintf("Argo version %q: %v", options.ArgoVersion, err)}}
+	}
+	l.settings = config.Settings{Argo: rules, StrictFields: !options.Lenient}
 	order := map[string]int{}
 	for i := range docs {
 		d := &docs[i]
@@ -52,6 +63,7 @@ func Lint(docs []Document, options Options) Problems {
 
 type linter struct {
 	Options
+	settings config.Settings
 	shared   map[plan.Ref][]*Document
 	decoded  map[*Document]*api.WorkflowTemplate
 	problems Problems
@@ -97,9 +109,9 @@ func (l *linter) lint(d *Document) {
 	}
 	var faults plan.Faults
 	if d.Kind == api.KindCronWorkflow {
-		faults = plan.LintCron(&obj.ObjectMeta, obj.Spec, library)
+		faults = plan.LintCron(&obj.ObjectMeta, obj.Spec, l.settings, library)
 	} else {
-		faults = plan.Lint(&api.Workflow{ObjectMeta: obj.ObjectMeta, Spec: obj.Spec}, purpose, library)
+		faults = plan.Lint(&api.Workflow{ObjectMeta: obj.ObjectMeta, Spec: obj.Spec}, l.settings, purpose, library)
 	}
 	for _, f := range faults {
 		if source := sources[f.Source]; source != nil {

@@ -17,6 +17,8 @@ namespaced: false
 managedNamespace: ""
 
 argo:
+  # The version of Argo to follow where versions conflict, such as "3.6" or "3.7.10". By default 4.1.
+  version: ""
   # Where Argo's ConfigMap and leader Lease are. By default the installation's namespace.
   namespace: ""
   configMap: workflow-controller-configmap

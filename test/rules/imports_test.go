@@ -10,7 +10,7 @@ const module = "oarlock.dev/oarlock/"
 
 // layers lists the controller's packages in import order: each may import only those before it.
 var layers = []string{
-	"api", "wire", "job", "spec", "config", "permit", "expr", "timetable", "plan", "nodes", "pod", "engine",
+	"argoversion", "api", "wire", "job", "spec", "config", "permit", "expr", "timetable", "plan", "nodes", "pod", "engine",
 	"executor", "driver", "artifact", "image", "metrics", "tracing", "store", "locks", "database", "lockdb", "archive", "memo", "operator", "cron", "gc", "sweep", "host", "replica",
 }
 
@@ -51,7 +51,7 @@ func topFolder(dir string) string {
 // layer returns the layer that a folder belongs to, or "".
 func layer(dir string) string {
 	for _, name := range layers {
-		if under(dir, "controller/"+name, "controller/internal/"+name) {
+		if under(dir, "controller/"+name, "controller/internal/"+name, "internal/"+name) {
 			return name
 		}
 	}

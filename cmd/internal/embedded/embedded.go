@@ -25,12 +25,15 @@ const (
 type Options struct {
 	local.Options
 	Replicas int
+	// ArgoVersion, if set, is the replicas' --argo-version.
+	ArgoVersion string
 }
 
 // Cluster is a local cluster whose shards all have an owner.
 type Cluster struct {
 	*local.Cluster
 	replicas []*local.Replica
+	args     []string
 }
 
 // Start returns once a workflow would be taken up at once. The context bounds the start only.
@@ -40,8 +43,11 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{Cluster: started}
+	if options.ArgoVersion != "" {
+		c.args = []string{"--argo-version", options.ArgoVersion}
+	}
 	for range options.Replicas {
-		replica, err := c.StartReplica(ctx, local.ReplicaOptions{})
+		replica, err := c.StartReplica(ctx, local.ReplicaOptions{Args: c.args})
 		if err != nil {
 			return nil, errors.Join(err, c.Stop())
 		}
@@ -87,7 +93,7 @@ func (c *Cluster) keep(ctx context.Context, replica *local.Replica, say func(str
 		say(fmt.Sprintf("%s has stopped, and is started again. Its log is %s", replica.Name(), replica.LogPath()))
 		time.Sleep(restartDelay)
 		var err error
-		if replica, err = c.StartReplica(ctx, local.ReplicaOptions{Name: replica.Name()}); err != nil {
+		if replica, err = c.StartReplica(ctx, local.ReplicaOptions{Name: replica.Name(), Args: c.args}); err != nil {
 			return err
 		}
 	}

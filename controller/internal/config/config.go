@@ -7,10 +7,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/internal/argoversion"
 )
 
 // Settings come from the controller's flags and environment.
 type Settings struct {
+	// Argo holds the rules of the version that is followed where versions conflict.
+	Argo argoversion.Rules
+	// StrictFields fails a workflow for an unknown field, which is otherwise a warning.
+	StrictFields bool
 	// HelperImage has oarlock-exec and oarlock-io in /usr/local/bin.
 	HelperImage      string
 	HelperPullPolicy corev1.PullPolicy

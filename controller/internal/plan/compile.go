@@ -64,8 +64,8 @@ const (
 
 // Lint returns every fault of a workflow or shared template, and warnings.
 // lib must know all that it is asked.
-func Lint(wf *api.Workflow, purpose Purpose, lib Library) Faults {
-	_, _, faults := compile(wf, new(config.Config), lib, purpose)
+func Lint(wf *api.Workflow, settings config.Settings, purpose Purpose, lib Library) Faults {
+	_, _, faults := compile(wf, &config.Config{Settings: settings}, lib, purpose)
 	return faults
 }
 

@@ -110,7 +110,7 @@ func FuzzCompile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		wf := &api.Workflow{Spec: data}
 		lib := func(Ref) (*api.WorkflowTemplate, bool) { return &api.WorkflowTemplate{Spec: data}, true }
-		_ = Lint(wf, Shared, lib)
+		_ = Lint(wf, config.Settings{StrictFields: true}, Shared, lib)
 		p, _, faults := Compile(wf, &config.Config{WorkflowDefaults: []byte(`{"spec": {"templateDefaults": {"timeout": "1m"}}}`)}, lib)
 		if (p == nil) == (len(faults) == 0) {
 			t.Fatalf("plan %v with faults %v", p, faults)

@@ -156,9 +156,9 @@ func (c *Cron) Workflow(slot time.Time) *api.Workflow {
 }
 
 // LintCron returns every fault of a CronWorkflow, and warnings. lib must know all that it is asked.
-func LintCron(meta *metav1.ObjectMeta, data json.RawMessage, lib Library) Faults {
+func LintCron(meta *metav1.ObjectMeta, data json.RawMessage, settings config.Settings, lib Library) Faults {
 	c, faults := ReadCron(meta, data, time.UTC)
-	return append(faults, c.check(new(config.Config), lib, Submitted)...)
+	return append(faults, c.check(&config.Config{Settings: settings}, lib, Submitted)...)
 }
 
 // CheckWorkflow returns the faults of the workflowSpec. lib must know all that it is asked.

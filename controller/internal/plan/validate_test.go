@@ -68,7 +68,7 @@ func TestScenarios(t *testing.T) {
 					specs[name] = string(data)
 				}
 				wf, lib := s.workflow(t), library(t, specs)
-				linted := Lint(wf, Submitted, lib)
+				linted := Lint(wf, config.Settings{StrictFields: true}, Submitted, lib)
 				wantFaults(t, linted, s.Want...)
 
 				_, _, compiled := Compile(wf, new(config.Config), lib)
@@ -88,9 +88,9 @@ templates: [{name: a, container: {image: "{{workflow.parameters.elsewhere}}"}}]`
 		entrypoint = "spec: spec.entrypoint is required"
 		variable   = "spec.templates[0].container.image: failed to resolve {{workflow.parameters.elsewhere}}"
 	)
-	wantFaults(t, Lint(wf, Shared, nil))
-	wantFaults(t, Lint(wf, Draft, nil), entrypoint, variable, "warning: spec.arguments.parameters[0]: parameter 'later' has no value")
-	wantFaults(t, Lint(wf, Submitted, nil), entrypoint, variable, "spec.arguments.parameters[0]: later.value or later.valueFrom is required")
+	wantFaults(t, Lint(wf, config.Settings{StrictFields: true}, Shared, nil))
+	wantFaults(t, Lint(wf, config.Settings{StrictFields: true}, Draft, nil), entrypoint, variable, "warning: spec.arguments.parameters[0]: parameter 'later' has no value")
+	wantFaults(t, Lint(wf, config.Settings{StrictFields: true}, Submitted, nil), entrypoint, variable, "spec.arguments.parameters[0]: later.value or later.valueFrom is required")
 }
 
 func TestLocalRunsWarnOfMissingCommands(t *testing.T) {
@@ -101,10 +101,10 @@ templates:
   - {name: b, script: {image: i, source: x}}
   - {name: c, containerSet: {containers: [{name: main, image: i, command: [x]}, {name: m, image: i}]}}
   - {name: d, container: {image: i}, podSpecPatch: "containers: [{name: main, command: [x]}]"}`)
-	wantFaults(t, Lint(wf, Submitted, nil))
+	wantFaults(t, Lint(wf, config.Settings{StrictFields: true}, Submitted, nil))
 	var want []string
 	for _, at := range []string{"[0].container", "[0].sidecars[0]", "[0].initContainers[0]", "[1].script", "[2].containerSet.containers[1]"} {
 		want = append(want, "warning: spec.templates"+at+": set `command`")
 	}
-	wantFaults(t, Lint(wf, Local, nil), want...)
+	wantFaults(t, Lint(wf, config.Settings{StrictFields: true}, Local, nil), want...)
 }

@@ -33,6 +33,10 @@ spec:
             {{- with .Values.argo.namespace }}
             - --argo-namespace={{ . }}
             {{- end }}
+            {{- with .Values.argo.version }}
+            {{- /* YAML reads an unquoted 4.0 as the number 4. */}}
+            - --argo-version={{ . }}{{ if eq (toString .) "4" }}.0{{ end }}
+            {{- end }}
             - --configmap={{ .Values.argo.configMap }}
             {{- if .Values.namespaced }}
             - --namespaced

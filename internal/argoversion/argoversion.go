@@ -1,0 +1,61 @@
+// Package argoversion holds the few rules on which versions of Argo Workflows conflict.
+//
+// Oarlock accepts what any version from 3.4 to 4.1 accepts. Where two versions give the same input different
+// meanings, --argo-version chooses. Other packages ask for a rule, and never compare versions themselves.
+package argoversion
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+)
+
+// Default is the version that is followed unless another is named.
+const Default = "4.1"
+
+// Rules say how a version departs from the default one, whose Rules are the zero value.
+type Rules struct {
+	// SkippedOutputStaysText leaves a tag that names an output of a skipped step as it is written.
+	SkippedOutputStaysText bool
+}
+
+// release is a version of Argo.
+type release struct{ major, minor, patch int }
+
+// latest stands for the last patch of a minor version.
+const latest = math.MaxInt
+
+var supported = []string{"3.4", "3.5", "3.6", "3.7", "4.0", "4.1"}
+
+// rules is the table of conflicts.
+func (r release) rules() Rules {
+	return Rules{
+		SkippedOutputStaysText: r.before(3, 7, 11) || r.major == 4 && r.before(4, 0, 2),
+	}
+}
+
+func (r release) before(major, minor, patch int) bool {
+	return cmp.Or(cmp.Compare(r.major, major), cmp.Compare(r.minor, minor), cmp.Compare(r.patch, patch)) < 0
+}
+
+var form = regexp.MustCompile(`^v?((\d)\.(\d))(?:\.(\d{1,3}))?$`)
+
+// Parse returns the rules of a version such as 3.6, 3.7.10 or v3.7.10. A version with no patch number means its last patch.
+// The empty string means Default.
+func Parse(version string) (Rules, error) {
+	parts := form.FindStringSubmatch(cmp.Or(version, Default))
+	if parts == nil || !slices.Contains(supported, parts[1]) {
+		return Rules{}, fmt.Errorf("want a version of Argo from %s to %s, such as 3.6 or 3.7.10", supported[0], supported[len(supported)-1])
+	}
+	number := func(text string) int {
+		n, err := strconv.Atoi(text)
+		if err != nil {
+			return latest // Only the patch can be absent.
+		}
+		return n
+	}
+	return release{number(parts[2]), number(parts[3]), number(parts[4])}.rules(), nil
+}
