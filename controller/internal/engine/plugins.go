@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"oarlock.dev/oarlock/controller/internal/quantity"
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
@@ -38,7 +40,7 @@ func (p *pass) plugins() (plugins []spec.ExecutorPlugin, err error) {
 			var plugin spec.ExecutorPlugin
 			plugin.Name = strings.TrimSuffix(configMap.Name, "-executor-plugin")
 			plugin.Spec.Sidecar.AutomountServiceAccountToken = configMap.Data["sidecar.automountServiceAccountToken"] == "true"
-			if err := yaml.UnmarshalStrict([]byte(configMap.Data["sidecar.container"]), &plugin.Spec.Sidecar.Container); err != nil {
+			if err := decodeContainer([]byte(configMap.Data["sidecar.container"]), &plugin.Spec.Sidecar.Container); err != nil {
 				return nil, fmt.Errorf("sidecar.container of ConfigMap %s/%s: %w", namespace, configMap.Name, err)
 			}
 			if !slices.ContainsFunc(plugins, func(other spec.ExecutorPlugin) bool { return other.Name == plugin.Name }) {
@@ -47,4 +49,15 @@ func (p *pass) plugins() (plugins []spec.ExecutorPlugin, err error) {
 		}
 	}
 	return plugins, nil
+}
+
+func decodeContainer(text []byte, container *corev1.Container) error {
+	data, err := yaml.YAMLToJSON(text)
+	if err == nil {
+		err = quantity.Check[corev1.Container](data)
+	}
+	if err != nil {
+		return err
+	}
+	return yaml.UnmarshalStrict(text, container)
 }

@@ -12,6 +12,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/quantity"
 )
 
 // decode reads data into a new T, strictly and with case. It reports each part that T
@@ -22,8 +23,10 @@ func decode[T any](data []byte, at place, r *report) (v *T, damaged bool) {
 	if len(data) == 0 {
 		return v, false
 	}
-	if unknown, err := kjson.UnmarshalStrict(data, v, kjson.DisallowUnknownFields); err == nil && len(unknown) == 0 {
-		return v, false
+	if quantity.Check[T](data) == nil {
+		if unknown, err := kjson.UnmarshalStrict(data, v, kjson.DisallowUnknownFields); err == nil && len(unknown) == 0 {
+			return v, false
+		}
 	}
 	v = new(T)
 	s := sieve{report: r}
@@ -83,14 +86,17 @@ func (s *sieve) scalar(tree any, t reflect.Type, at place) any {
 		return tree
 	}
 	data := encode(tree)
-	err := json.Unmarshal(data, reflect.New(t).Interface())
+	err := quantity.CheckType(data, t)
+	if err == nil {
+		err = json.Unmarshal(data, reflect.New(t).Interface())
+	}
 	if err == nil {
 		return tree
 	}
 	_, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case !wrongType:
-		s.add(Invalid, at, "%s is invalid: %s", string(data), err.Error())
+		s.add(Invalid, at, "%s is invalid: %s", clip(string(data)), err.Error())
 	case t.Kind() == reflect.String && data[0] != '[' && data[0] != '{':
 		s.add(Invalid, at, "expected a string, found %s; put it in quotes", describeValue(tree))
 		return string(data)

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	strictjson "sigs.k8s.io/json"
+
+	"oarlock.dev/oarlock/controller/internal/quantity"
 )
 
 // argoHelpers are the containers that Argo adds, which a patch may therefore mention.
@@ -57,6 +59,9 @@ func patchSpec(s *corev1.PodSpec, text string) error {
 	if err != nil || string(patch) == "null" {
 		return err
 	}
+	if err := quantity.Check[corev1.PodSpec](patch); err != nil {
+		return err
+	}
 	// The merge would not name the field that has a value of the wrong type.
 	if err := strictjson.UnmarshalCaseSensitivePreserveInts(patch, &corev1.PodSpec{}); err != nil {
 		return err
@@ -90,6 +95,9 @@ func merge[T any](base T, patch []byte) (merged T, err error) {
 		return merged, err
 	}
 	if text, err = strategicpatch.StrategicMergePatch(text, patch, base); err != nil {
+		return merged, err
+	}
+	if err := quantity.Check[T](text); err != nil {
 		return merged, err
 	}
 	unknown, err := strictjson.UnmarshalStrict(text, &merged)

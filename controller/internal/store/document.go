@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/quantity"
 )
 
 // Document is a decoded workflow, with what is needed to write it back whole.
@@ -89,8 +90,11 @@ func (d *Document) decodeStatus() {
 		if raw == nil || name == "nodes" {
 			continue
 		}
-		next := *status
-		err := json.Unmarshal(fields{name: raw}.object(), &next)
+		next, text := *status, fields{name: raw}.object()
+		err := quantity.Check[api.Status](text)
+		if err == nil {
+			err = json.Unmarshal(text, &next)
+		}
 		if err == nil {
 			err = next.ExpandNodes()
 		}
