@@ -36,6 +36,7 @@ type Run struct {
 // Load takes ownership of wf, whose nodes are already expanded. Later calls edit its
 // status, labels, annotations and spec. A bad spec fails the workflow in Step.
 func Load(wf *api.Workflow, cfg *config.Config) *Run {
+	plan.DropSubmittedStatus(wf, cfg)
 	r := &Run{wf: wf, cfg: cfg, graph: nodes.New(wf), fetched: map[string]string{}, watches: map[string]*watch{}}
 	r.loadRecord()
 	return r

@@ -76,7 +76,8 @@ func compile(wf *api.Workflow, cfg *config.Config, lib Library, purpose Purpose)
 	if refusal := p.layers.checkRestrictions(); refusal != nil {
 		return nil, nil, refusal
 	}
-	started := wf.Status.Phase != ""
+	// Under a restriction, one that has no stored spec has never been validated, whatever its phase says.
+	started := wf.Status.Phase != "" && (cfg.TemplateReferencing == "" || len(wf.Status.StoredWorkflowTemplateSpec) > 0)
 	s, missing := p.layers.flatten(started, lib, &p.unsaved, &r)
 	if s == nil {
 		return nil, missing, r.faults

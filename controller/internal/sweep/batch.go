@@ -12,6 +12,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/plan"
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
@@ -44,12 +45,7 @@ type run struct {
 }
 
 func newRun(wf *api.Workflow) *run {
-	text := wf.Spec
-	if stored := wf.Status.StoredWorkflowTemplateSpec; len(stored) > 0 {
-		text = stored
-	}
-	r := &run{Workflow: wf, spec: &spec.Workflow{}}
-	_ = json.Unmarshal(text, r.spec) // What cannot be read asks for no deletion.
+	r := &run{Workflow: wf, spec: plan.StoredSpec(wf)}
 	if ref := wf.Status.ArtifactRepositoryRef; ref != nil {
 		r.repository = ref.Repository.Location()
 	}

@@ -35,12 +35,13 @@ func (p *pass) advance(ctx context.Context, b *batch) (time.Duration, error) {
 		if p.Config().Finishing {
 			return lastPoll, nil // What has not begun is left to Argo.
 		}
-		var built *corev1.Pod
-		if err = b.fault; err == nil {
-			built, err = pod.Collector(p.Workflow, p.spec, p.Config(), b.name, b.identity, b.artifacts)
+		approved, unread := approve(ctx, p.API, p.Config(), p.Workflow, b.identity)
+		if unread != nil {
+			return 0, unread
 		}
-		if err != nil {
-			return 0, p.record(ctx, b, job.Deletion{Error: err.Error()})
+		built, fault := pod.Collector(p.Workflow, approved.Spec, p.Config(), b.name, approved.Identity, b.artifacts)
+		if fault = cmp.Or(b.fault, fault); fault != nil {
+			return 0, p.record(ctx, b, job.Deletion{Error: fault.Error()})
 		}
 		if current, err = p.API.CreatePod(ctx, built); apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 			return lastPoll, p.giveUp(ctx, fmt.Errorf("creating pod %s: %w", b.name, err))
@@ -93,6 +94,14 @@ func (p *pass) giveUp(ctx context.Context, cause error) error {
 	if !changed {
 		return nil
 	}
+	return p.commit(ctx)
+}
+
+// decline lets go of a workflow that was created as finished under templateReferencing. Its submitter chose
+// the artifacts and the credentials that it lists, so they may be anybody's.
+func (p *pass) decline(ctx context.Context) error {
+	p.setError("Artifact Garbage Collection is refused: the workflow was created with its status, which templateReferencing does not trust")
+	p.release()
 	return p.commit(ctx)
 }
 

@@ -14,6 +14,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/plan"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -76,6 +77,9 @@ func (s *Sweeper) reconcile(ctx context.Context, key store.Key) (time.Duration, 
 	status := cmp.Or(p.Status.ArtifactGCStatus, &storage.GCStatus{})
 	if p.Status.ArtifactGCStatus = status; status.PodsRecouped == nil {
 		status.PodsRecouped = map[string]bool{}
+	}
+	if s.Config().TemplateReferencing != "" && plan.StatusIsSubmitted(p.Workflow) {
+		return 0, p.decline(ctx)
 	}
 	if p.doc.Damage != nil {
 		return 0, p.giveUp(ctx, fmt.Errorf("the workflow's status cannot be read: %w", p.doc.Damage))

@@ -1,0 +1,35 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
+)
+
+// StatusIsSubmitted reports whether a workflow's status is still the one that it was created with.
+// Workflows have no status subresource, so the API server counts each write of the status as a new generation.
+func StatusIsSubmitted(wf *api.Workflow) bool {
+	if wf.DeletionTimestamp != nil {
+		return wf.Generation == 2 // A deletion counts as one too.
+	}
+	return wf.Generation == 1
+}
+
+// DropSubmittedStatus keeps a submitter from getting round templateReferencing by way of the status. It removes
+// the parts that decide what pods run and mount, unless a controller wrote them. They are then made again from the templates.
+func DropSubmittedStatus(wf *api.Workflow, cfg *config.Config) {
+	status := &wf.Status
+	if cfg.TemplateReferencing == "" || status.Phase.Finished() {
+		return
+	}
+	if StatusIsSubmitted(wf) || status.Phase == "" {
+		status.StoredWorkflowTemplateSpec, status.StoredTemplates, status.ArtifactRepositoryRef = nil, nil, nil
+	}
+	status.PersistentVolumeClaims = slices.DeleteFunc(slices.Clone(status.PersistentVolumeClaims), func(v corev1.Volume) bool {
+		claim := v.PersistentVolumeClaim
+		return v.VolumeSource != corev1.VolumeSource{PersistentVolumeClaim: claim} || claim == nil || claim.ClaimName != wf.Name+"-"+v.Name
+	})
+}
