@@ -36,6 +36,7 @@ func TestInvalidObjectsFailWithTheCause(t *testing.T) {
 		"unknown-variable":  {"", []string{rig.Shell("main", "echo {{workflow.parameters.absent}}")}, "workflow.parameters.absent"},
 		"cycle":             {"", []string{"{name: main, dag: {tasks: [{name: a, template: work, depends: b}, {name: b, template: work, depends: a}]}}", work}, "cycle"},
 		"misspelt-field":    {"", []string{rig.Shell("main", "", "retryStrategie: {}")}, "retryStrategie"},
+		"costly-quantity":   {`podResources: {limits: {memory: "1e-999999999"}}`, []string{rig.Shell("main", "")}, "podResources.limits.memory"},
 		"wrong-type":        {"parallelism: [2]", []string{rig.Shell("main", "")}, "parallelism"},
 		"unsupported-field": {"", []string{steps("work", "later"), work, rig.Shell("later", "", "metrics: {prometheus: [{name: m}]}")}, "metrics"},
 	} {
@@ -58,6 +59,7 @@ func TestAnUndecodableStatusEndsThatWorkflowAlone(t *testing.T) {
 	ns := sideBySide(t)
 	for name, status := range map[string]string{
 		"wrong-type": `{"nodes": {"x": {"children": 7}}}`,
+		"quantity":   `{"persistentVolumeClaims": [{"name": "v", "emptyDir": {"sizeLimit": "1e-999999999"}}]}`,
 		"bad-time":   `{"startedAt": "yesterday"}`,
 		"bad-gzip":   `{"nodes": null, "compressedNodes": "bm90IGd6aXA="}`,
 	} {

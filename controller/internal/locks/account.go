@@ -97,7 +97,7 @@ func (s Standing) kept(t *ticket) []permit.Permit {
 	if s.Unsure {
 		return union(s.InUse, t.Held)
 	}
-	return union(s.InUse, without(t.Held, without(t.Held, union(s.Gated))))
+	return union(s.InUse, without(t.Held, without(t.Held, union(s.Gated, reservations(s.Gated)))))
 }
 
 // NeedsAudit reports whether s is not enough to go by, since an earlier owner may have
@@ -140,11 +140,7 @@ func (a *Account) Settle(ctx context.Context, s Standing) error {
 		}
 	}
 	if next.value() != old.value() || next.empty() && old.revision != 0 {
-		turns := map[string]int64{}
-		for _, restored := range without(next.Held, old.Held) {
-			turns[turnKey(restored.Lock)] = 0
-		}
-		if err := a.write(ctx, old, &next, turns, nil); err != nil {
+		if err := a.write(ctx, old, &next, restoredTurns(old, &next), nil); err != nil {
 			return err
 		}
 	}
@@ -153,4 +149,13 @@ func (a *Account) Settle(ctx context.Context, s Standing) error {
 		a.desk.settled(a.key)
 	}
 	return nil
+}
+
+// restoredTurns returns the turn keys to move on, with no bound, for the permits that next holds without a grant.
+func restoredTurns(old, next *ticket) map[string]int64 {
+	turns := map[string]int64{}
+	for _, restored := range without(next.Held, old.Held) {
+		turns[turnKey(restored.Lock)] = 0
+	}
+	return turns
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -291,6 +292,37 @@ func TestAnEmptyEtcdGrantsNothingUntilEveryShardIsRestored(t *testing.T) {
 	if check(t, err); !slices.Contains(a.sync().woken, Chore) || !errors.Is(a.Restore(t.Context()), ErrErased) {
 		t.Error("a term goes on after its permits were deleted")
 	}
+}
+
+func TestAWorkflowThatCannotBeAuditedHoldsUpOnlyItsOwnLocks(t *testing.T) {
+	t.Parallel()
+	client := etcdtest.Start(t).Client()
+	a, b := newOwner(t, client, 0), newOwner(t, client, 1)
+	b.Expect(nil, true)
+	check(t, b.Restore(t.Context()))
+	a.Expect([]store.Key{a.key("x")}, true)
+
+	x, forged := a.sync().account("x"), permit.Permit{Lock: permit.Lock(strings.Repeat("x", 2<<20))}
+	check(t, x.Reserve(t.Context(), []permit.Permit{forged}, holdingA()))
+	check(t, a.Restore(t.Context()))
+	expectGrant(t, b.sync().account("z"), request("b"), true)
+	y := b.account("y")
+	if trouble := expectGrant(t, y, request("a"), false).Verdicts[""].Trouble; !strings.Contains(trouble, "ns/x") {
+		t.Errorf("the wait is explained as %q", trouble)
+	}
+	a.sync()
+	expectGrant(t, x, request("a"), false)
+
+	if !x.NeedsAudit(Standing{}) {
+		t.Fatal("the reservation could be freed while an earlier owner's commit may land")
+	}
+	x.Audited()
+	check(t, x.Settle(t.Context(), Standing{Gated: holdingA()}))
+	b.sync()
+	expectGrant(t, y, request("a"), false)
+	check(t, x.Settle(t.Context(), Standing{}))
+	b.sync()
+	expectGrant(t, y, request("a"), true)
 }
 
 func TestShardsShareOneRateLimit(t *testing.T) {

@@ -57,6 +57,8 @@ type bid struct {
 	// trouble is why troubled cannot be had.
 	trouble  error
 	troubled permit.Lock
+	// reserver names a workflow for which the lock that it is short of is reserved. Only the head of a line looks.
+	reserver string
 }
 
 // group returns a bid for each list of locks that is wished for, and that the ticket does not hold.
@@ -251,6 +253,11 @@ func (x *auction) look() {
 		}
 		if len(open) == 0 {
 			break
+		}
+	}
+	for _, b := range x.bids {
+		if b.reserver = ""; b.turn.first && b.turn.short != "" {
+			b.reserver = table.reserver(b.turn.short)
 		}
 	}
 	x.unrestored, x.turns, x.holders = table.unrestored(), maps.Clone(table.turns), map[permit.Lock][]string{}

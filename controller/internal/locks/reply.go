@@ -57,6 +57,8 @@ func (x *auction) refusal(b *bid, failure error) permit.Verdict {
 	case x.unrestored >= 0 && b.turn.first:
 		// Saying so for every waiter would cost each two commits.
 		v.Trouble = fmt.Sprintf("shard %d has yet to tell etcd which permits it holds", x.unrestored)
+	case b.reserver != "":
+		v.Trouble = fmt.Sprintf("a permit is reserved for workflow %s, which the controller cannot update", b.reserver)
 	}
 	return v
 }

@@ -107,6 +107,9 @@ func (o *Operator) Workflows() int { return o.cache.Workflows() }
 func (o *Operator) Reconcile(ctx context.Context, key store.Key) (time.Time, error) {
 	p := &pass{Operator: o, memory: o.memoryOf(key), key: key, now: o.Env.Now(), cfg: o.Env.Config()}
 	err := guard(func() error { return p.run(ctx) })
+	if !errors.Is(err, ErrFenced) && !p.rested {
+		err = errors.Join(err, guard(func() error { return p.reserveIfOverdue(ctx) }))
+	}
 	p.observeEnd(err)
 	if err != nil {
 		if errors.Is(err, ErrFenced) {

@@ -25,6 +25,7 @@ type permitMemory struct {
 	// grantedAt is the version from which a pass was given a grant and then failed. Its commit
 	// may yet land, for as long as the workflow has that version.
 	grantedAt string
+	restoring restoring
 }
 
 // permitPass is what one pass knows of permits.
@@ -56,6 +57,9 @@ func isForPermits(r engine.Request) bool { return r.Kind == engine.NeedPermits }
 
 // acquire answers all the wishes of the latest Step at once.
 func (p *pass) acquire(ctx context.Context, f *facts) error {
+	if p.Term.Permits.Awaits(p.key) {
+		p.restoring.note(p.wishes)
+	}
 	running, _ := p.podPermits()
 	_, hasMark := permit.MarkOf(&p.loaded.snapshot.ObjectMeta)
 	request := locks.Request{

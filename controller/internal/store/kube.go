@@ -8,10 +8,12 @@ import (
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/lru"
 
@@ -82,6 +84,10 @@ func sendForObject(ctx context.Context, request *rest.Request) (*Object, error) 
 
 // Get implements Reader.
 func (k *Kube) Get(ctx context.Context, resource Resource, namespace, name string) (*Object, error) {
+	// A tenant can refer to a name that no object can have. The client's own error would be tried again for ever.
+	if len(rest.IsValidPathSegmentName(name)) > 0 {
+		return nil, apierrors.NewNotFound(schema.GroupResource{Group: api.Group, Resource: string(resource)}, name)
+	}
 	return sendForObject(ctx, k.request(http.MethodGet, resource, namespace).Name(name))
 }
 
@@ -124,6 +130,9 @@ func (k *Kube) GetPod(ctx context.Context, namespace, name string) (*corev1.Pod,
 
 // ListPods implements Reader.
 func (k *Kube) ListPods(ctx context.Context, workflow Key) ([]*corev1.Pod, error) {
+	if len(validation.IsValidLabelValue(workflow.Name)) > 0 {
+		return nil, nil // No pod can bear that label, and the API server would refuse the selector.
+	}
 	list, err := k.core.Pods(workflow.Namespace).List(ctx, ofWorkflow(workflow))
 	if err != nil {
 		return nil, err
