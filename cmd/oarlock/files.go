@@ -12,8 +12,12 @@ import (
 	"oarlock.dev/oarlock/controller/manifest"
 )
 
+// fileReader reads the documents of one file, as manifest.Read does.
+type fileReader func(name string, r io.Reader) ([]manifest.Document, manifest.Problems)
+
 // inputFiles gathers the documents that the command line names.
 type inputFiles struct {
+	reader   fileReader
 	stdin    io.Reader
 	docs     []manifest.Document
 	problems manifest.Problems
@@ -22,7 +26,11 @@ type inputFiles struct {
 
 // readFiles reads each file, folder or "-" once. What cannot be read is among the problems.
 func readFiles(stdin io.Reader, paths ...string) *inputFiles {
-	in := &inputFiles{stdin: stdin, problems: manifest.Problems{}, read: map[string]bool{}}
+	return readFilesWith(manifest.Read, stdin, paths...)
+}
+
+func readFilesWith(reader fileReader, stdin io.Reader, paths ...string) *inputFiles {
+	in := &inputFiles{reader: reader, stdin: stdin, problems: manifest.Problems{}, read: map[string]bool{}}
 	for _, path := range paths {
 		in.add(path)
 	}
@@ -100,7 +108,7 @@ func (in *inputFiles) readFile(path string) []manifest.Document {
 		defer file.Close()
 		name, r = path, file
 	}
-	docs, problems := manifest.Read(name, r)
+	docs, problems := in.reader(name, r)
 	in.problems = append(in.problems, problems...)
 	return docs
 }

@@ -1,34 +1,89 @@
 package main
 
 import (
+	"context"
+	"errors"
+
 	"github.com/spf13/cobra"
 
+	"oarlock.dev/oarlock/cmd/internal/submission"
 	"oarlock.dev/oarlock/controller/manifest"
 )
 
+type lintFlags struct {
+	cluster     clusterFlags
+	output      outputFlag
+	argoVersion argoVersionFlag
+	strict      bool
+	stored      lintClusterFlags
+}
+
 func newLintCommand() *cobra.Command {
-	var output outputFlag
-	var stored lintClusterFlags
+	var f lintFlags
 	command := &cobra.Command{
 		Use:   "lint FILE|DIR|-... | --cluster",
 		Short: "Check workflows without running them",
 		Long: `Lint validates Workflows, CronWorkflows, WorkflowTemplates and ClusterWorkflowTemplates,
-names the fields that Oarlock does not support, and warns where it differs from Argo on purpose.
+warns of likely mistakes, and warns where Oarlock differs from Argo on purpose.
 
-Templates that a workflow refers to are looked up among the files. A folder stands for
-all the .yaml, .yml and .json files below it, and - for standard input.
+Templates that a workflow refers to are looked up among the files, and then on the cluster
+if --kubeconfig or --context names one. A folder stands for all the .yaml, .yml and .json
+files below it, and - for standard input.
 With --cluster it says, before a move from Argo, what there would be refused or behave differently.
 The exit code is 2 if there is any error, and otherwise 0.`,
-		RunE: func(command *cobra.Command, paths []string) error {
-			if stored.asked {
-				return stored.run(command, output.json)
-			}
-			in := readFiles(command.InOrStdin(), paths...)
-			in.problems = append(in.problems, manifest.Lint(in.docs, manifest.Options{Namespace: stored.cluster.namespace})...)
-			return printProblems(command.OutOrStdout(), in.problems, countOf(len(in.read), "file"), output.json)
-		},
+		Args: f.check,
+		RunE: f.run,
 	}
-	output.register(command)
-	stored.register(command)
+	f.cluster.register(command)
+	f.output.register(command)
+	f.argoVersion.register(command)
+	f.stored.register(command)
+	flags := command.Flags()
+	flags.Lookup("namespace").Usage = "the namespace of the objects that name none; with --cluster, the only one to look in"
+	flags.BoolVar(&f.strict, "strict", true, "refuse what the controller would only warn of, such as an unknown field; off by default with --cluster")
 	return command
+}
+
+func (f *lintFlags) check(command *cobra.Command, paths []string) error {
+	switch {
+	case !f.stored.asked:
+		return cobra.MinimumNArgs(1)(command, paths)
+	case len(paths) > 0:
+		return errors.New("--cluster takes no file")
+	}
+	return nil
+}
+
+func (f *lintFlags) run(command *cobra.Command, paths []string) error {
+	if f.stored.asked {
+		return f.lintCluster(command)
+	}
+	reader := manifest.ReadLeniently
+	if f.strict {
+		reader = manifest.Read
+	}
+	in := readFilesWith(reader, command.InOrStdin(), paths...)
+	problems, err := f.lint(command.Context(), in.docs)
+	if err != nil {
+		return err
+	}
+	return printProblems(command.OutOrStdout(), append(in.problems, problems...), countOf(len(in.read), "file"), f.output.json)
+}
+
+// lint asks a cluster for templates only if a flag names one, so that $KUBECONFIG never changes its result.
+func (f *lintFlags) lint(ctx context.Context, docs []manifest.Document) (manifest.Problems, error) {
+	options := manifest.Options{Lenient: !f.strict, ArgoVersion: string(f.argoVersion), Namespace: f.cluster.namespace}
+	if f.cluster.kubeconfig == "" && f.cluster.context == "" {
+		return manifest.Lint(docs, options), nil
+	}
+	config, namespace, err := f.cluster.load()
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1 // The requests go one at a time.
+	cluster, err := submission.NewCluster(config)
+	if err != nil {
+		return nil, badInput(err)
+	}
+	return cluster.LintDocuments(ctx, docs, options, namespace)
 }

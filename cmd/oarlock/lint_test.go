@@ -26,12 +26,14 @@ func TestLintCommand(t *testing.T) {
 	const head = "apiVersion: argoproj.io/v1alpha1\nmetadata: {name: a}\n"
 	const user = head + "kind: Workflow\nspec:\n  workflowTemplateRef: {name: a}\n"
 	t.Chdir(t.TempDir())
+	t.Setenv("KUBECONFIG", "broken.yaml") // Only a flag makes lint ask a cluster.
 	for name, text := range map[string]string{
 		"good/user.yaml":         user,
 		"good/lib/shared.YML":    head + "kind: WorkflowTemplate\nspec: {entrypoint: t, templates: [{name: t, suspend: {}}]}\n",
 		"good/values.yaml":       "replicas: 3\n",
 		"good/README.md":         "a: b: c\n",
 		"good/.hidden/junk.yaml": "a: b: c\n",
+		"twice.yaml":             user + "kind: Workflow\n",
 		"empty/nothing.txt":      "",
 		"broken.yaml":            "a: 1\nb: c: d\n",
 	} {
@@ -54,6 +56,11 @@ func TestLintCommand(t *testing.T) {
 		{"-", exitBadInput, "stdin:5:25: spec.workflowTemplateRef.name: "},
 		{"broken.yaml good", exitBadInput, "broken.yaml:2:1: not valid YAML: "},
 		{"good/values.yaml", exitBadInput, "good/values.yaml:1:1: not a Kubernetes object"},
+		{"twice.yaml good/lib", exitBadInput, "twice.yaml:6:1: duplicate key"},
+		{"twice.yaml good/lib --strict=false", 0, "twice.yaml:6:1: warning: duplicate key"},
+		{"good --argo-version 3.6", 0, "3 files, 0 errors"},
+		{"good --argo-version 2.12", exitBadInput, "oarlock: invalid argument"},
+		{"good --kubeconfig gone", exitBadInput, "oarlock: kubeconfig: "},
 		{"gone.yaml", exitBadInput, "gone.yaml:1:1: no such file"},
 		{"empty", exitBadInput, "empty:1:1: it holds no Kubernetes object"},
 		{"empty/nothing.txt", exitBadInput, "empty/nothing.txt:1:1: it holds no Kubernetes object"},

@@ -77,14 +77,14 @@ func (f *runFlags) run(command *cobra.Command, paths []string) error {
 		// The API server has its own limits, and a fan-out needs a request for each log.
 		remote.QPS = -1
 	}
-	in := readFiles(command.InOrStdin(), paths...)
+	in := readFilesWith(manifest.ReadLeniently, command.InOrStdin(), paths...)
 	if err := report(command.ErrOrStderr(), in.problems); err != nil {
 		return err
 	}
 	s, err := submission.New(in.docs, options)
 	if err != nil {
 		// What lint finds, such as a misspelt kind, is the likelier cause.
-		if problems := manifest.Lint(in.docs, manifest.Options{}); problems.Failed() {
+		if problems := manifest.Lint(in.docs, manifest.Options{Lenient: true, ArgoVersion: options.ArgoVersion}); problems.Failed() {
 			_ = report(command.ErrOrStderr(), problems)
 		}
 		return badInput(err)
@@ -122,7 +122,7 @@ func (f *runFlags) check(command *cobra.Command) error {
 func (f *runFlags) options() (submission.Options, error) {
 	options := submission.Options{
 		Namespace: f.cluster.namespace, DefaultNamespace: metav1.NamespaceDefault, Entrypoint: f.entrypoint,
-		Parameters: map[string]string{}, Stubs: map[string]string{},
+		Parameters: map[string]string{}, Stubs: map[string]string{}, ArgoVersion: string(f.argoVersion),
 	}
 	if f.parameterFile != "" {
 		file, err := os.Open(f.parameterFile)

@@ -19,6 +19,7 @@ var (
 // converter writes the nodes of one file as JSON, within one budget.
 type converter struct {
 	file     string
+	lenient  bool
 	problems Problems
 	// values and size are what is spent of maxValues and maxExpandedSize.
 	values, size int
@@ -183,7 +184,11 @@ func (c *converter) reportRepeat(old, repeat entry) {
 	}
 	name := excerpt(old.name)
 	if !repeat.merged {
-		c.report(problemAt(c.file, repeat.key, fmt.Sprintf("duplicate key %q, first given on line %d", name, old.key.Line)))
+		p := problemAt(c.file, repeat.key, fmt.Sprintf("duplicate key %q, first given on line %d", name, old.key.Line))
+		if p.Warning = c.lenient; p.Warning {
+			p.Cause += "; the last one counts"
+		}
+		c.report(p)
 		return
 	}
 	p := problemAt(c.file, old.key, fmt.Sprintf("the << below replaces %q, as it does for kubectl; put the << first to keep this value", name))

@@ -35,7 +35,10 @@ type Options struct {
 // Lint validates the Workflows, CronWorkflows, WorkflowTemplates and ClusterWorkflowTemplates among
 // the documents, and passes over other kinds. Problems are in the order of the files, then by line.
 func Lint(docs []Document, options Options) Problems {
-	l := linter{Options: options, shared: map[plan.Ref][]*Document{}, decoded: map[*Document]*api.WorkflowTemplate{}, seen: map[Problem]bool{}}
+	l := linter{
+		Options: options, shared: map[plan.Ref][]*Document{}, decoded: map[*Document]*api.WorkflowTemplate{},
+		argoFiles: map[string]bool{}, seen: map[Problem]bool{},
+	}
 	rules, err := argoversion.Parse(options.ArgoVersion)
 	if err != nil {
 		return Problems{{Cause: fmt.Sprintf("Argo version %q: %v", options.ArgoVersion, err)}}
@@ -47,6 +50,7 @@ func Lint(docs []Document, options Options) Problems {
 		if _, ok := order[d.File]; !ok {
 			order[d.File] = len(order)
 		}
+		l.argoFiles[d.File] = l.argoFiles[d.File] || d.IsArgo()
 		if d.Kind == api.KindWorkflowTemplate || d.Kind == api.KindClusterWorkflowTemplate {
 			ref := plan.Ref{Cluster: d.Kind == api.KindClusterWorkflowTemplate, Name: d.Name}
 			l.shared[ref] = append(l.shared[ref], d)
@@ -66,7 +70,9 @@ type linter struct {
 	settings config.Settings
 	shared   map[plan.Ref][]*Document
 	decoded  map[*Document]*api.WorkflowTemplate
-	problems Problems
+	// argoFiles are the files that hold an object to lint.
+	argoFiles map[string]bool
+	problems  Problems
 	// seen holds each problem once, though every user of a shared template finds it.
 	seen map[Problem]bool
 }

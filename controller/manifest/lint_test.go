@@ -128,3 +128,36 @@ func TestProblemsCarryNoEscapes(t *testing.T) {
 	docs := read(t, "\x1b[1m", head+"kind: Workflow\nmetadata: {name: a}\n"+`spec: {entrypoint: "\e[2J\n\u009b\u202e"}`)
 	wantProblems(t, Lint(docs, Options{}), `\x1b[1m:4:8: spec.entrypoint: template name '\x1b[2J\n\u009b\u202e' undefined`)
 }
+
+func TestLenienceTakesWhatTheArgoCommandSubmits(t *testing.T) {
+	const (
+		body = "\nspec: {entrypoint: a, templates: [{name: a, suspend: {}}]}\n"
+		good = "kind: Workflow\nmetadata: {name: a}" + body
+	)
+	lint := func(text string, lenient bool) Problems {
+		docs, problems := readFile("f", strings.NewReader(text), lenient)
+		return append(problems, Lint(docs, Options{Submit: true, Lenient: lenient})...)
+	}
+	for text, want := range map[string]string{
+		head + "kind: Other\n" + good:                                       `f:3:1: warning: duplicate key "kind", first given on line 2; the last one counts`,
+		head + good + "labels: {a: b}":                                      `f:5:1: warning: labels: unknown field`,
+		head + "kind: Workflow\nmetadata: {name: a, description: b}" + body: `f:3:21: warning: metadata.description: unknown field`,
+		good:                          "f:1:1: warning: apiVersion: must be",
+		"apiVersion: v1\n" + good:     "f:1:1: warning: apiVersion: must be",
+		head + good + "---\nnotes: x": "f:6:1: warning: not a Kubernetes object",
+	} {
+		wantProblems(t, lint(text, true), want)
+		if !lint(text, false).Failed() {
+			t.Errorf("a strict lint accepts:\n%s", text)
+		}
+	}
+	for _, text := range []string{
+		"notes: x",
+		head + "kind: Workflow\nmetdata: {name: a}" + body,
+		head + "kind: Workflow\nmetadata: {name: a, labels: {version: 1}}" + body,
+	} {
+		if !lint(text, true).Failed() {
+			t.Errorf("a lenient lint accepts:\n%s", text)
+		}
+	}
+}

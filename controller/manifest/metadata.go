@@ -12,6 +12,7 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	kjson "sigs.k8s.io/json"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/plan"
@@ -19,17 +20,27 @@ import (
 
 var kinds = []string{api.KindWorkflow, api.KindWorkflowTemplate, api.KindClusterWorkflowTemplate, api.KindCronWorkflow}
 
+// IsArgo reports whether the document is a Workflow, CronWorkflow, WorkflowTemplate or ClusterWorkflowTemplate.
+// The argo command goes by the kind alone, so an apiVersion that is missing or misspelt does not rule one out.
+func (d Document) IsArgo() bool { return slices.Contains(kinds, d.Kind) && !d.isForeign() }
+
+// isForeign reports whether the apiVersion names another project's group.
+func (d Document) isForeign() bool {
+	group, _, hasGroup := strings.Cut(d.APIVersion, "/")
+	return hasGroup && group != api.Group && plan.Nearest(group, slices.Values([]string{api.Group})) == ""
+}
+
 // checkKind reports whether the document is one to lint, and says so if it only nearly is.
 func (l *linter) checkKind(d *Document) bool {
-	group, _, hasGroup := strings.Cut(d.APIVersion, "/")
-	isForeign := hasGroup && group != api.Group && plan.Nearest(group, slices.Values([]string{api.Group})) == ""
 	isOurs := slices.Contains(kinds, d.Kind)
+	// The argo command passes over what is no object, and submits the rest of the file.
+	passedOver := l.Lenient && l.argoFiles[d.File]
 	switch {
 	case !bytes.HasPrefix(d.JSON, []byte("{")):
-		l.report(d.problem("", "not a Kubernetes object: expected a mapping with apiVersion and kind", false))
+		l.report(d.problem("", "not a Kubernetes object: expected a mapping with apiVersion and kind", passedOver))
 	case d.Kind == "":
-		l.report(d.problem("", "not a Kubernetes object: kind is required", false))
-	case isForeign:
+		l.report(d.problem("", "not a Kubernetes object: kind is required", passedOver))
+	case d.isForeign():
 		if isOurs {
 			l.report(d.problem("apiVersion", "not checked, as Argo's apiVersion is "+api.APIVersion, true))
 		}
@@ -39,7 +50,7 @@ func (l *linter) checkKind(d *Document) bool {
 		}
 	default:
 		if d.APIVersion != api.APIVersion {
-			l.report(d.problem("apiVersion", "must be "+api.APIVersion, group == api.Group && !l.Submit))
+			l.report(d.problem("apiVersion", "must be "+api.APIVersion, l.Lenient || strings.HasPrefix(d.APIVersion+"/", api.Group+"/") && !l.Submit))
 		}
 		return true
 	}
@@ -57,8 +68,10 @@ type envelope struct {
 // checkMetadata reports what the API server would refuse or drop.
 func (l *linter) checkMetadata(d *Document, meta *metav1.ObjectMeta) {
 	faults := plan.CheckFields[envelope](d.JSON)
+	// If the object decodes, its only faults are unknown fields, which the API server drops.
+	tolerated := len(faults) == 0 || l.Lenient && kjson.UnmarshalCaseSensitivePreserveInts(d.JSON, new(envelope)) == nil
 	for _, f := range faults {
-		l.report(d.problem(f.Path, f.Cause, false))
+		l.report(d.problem(f.Path, f.Cause, tolerated || f.Kind == plan.Warning))
 	}
 	reported := 0
 	// Argo's lint passes a missing name and bad labels, as submitting may yet replace them.
@@ -73,7 +86,7 @@ func (l *linter) checkMetadata(d *Document, meta *metav1.ObjectMeta) {
 		check("metadata.name", meta.Name, apivalidation.NameIsDNSSubdomain(meta.Name, false))
 	case meta.GenerateName != "":
 		check("metadata.generateName", meta.GenerateName, apivalidation.NameIsDNSSubdomain(meta.GenerateName, true))
-	case len(faults) == 0:
+	case tolerated:
 		l.report(d.problem("metadata", "name or generateName is required", !l.Submit))
 	}
 	if meta.Namespace != "" {

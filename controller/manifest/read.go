@@ -24,6 +24,15 @@ type Document struct {
 // Read returns the objects in a YAML or JSON file, with the items of a List in its place.
 // name is used in Problems only. If any of those is more than a warning, documents may be missing.
 func Read(name string, r io.Reader) ([]Document, Problems) {
+	return readFile(name, r, false)
+}
+
+// ReadLeniently is Read, except that a duplicate key is only a warning. The last one counts, as it does for kubectl.
+func ReadLeniently(name string, r io.Reader) ([]Document, Problems) {
+	return readFile(name, r, true)
+}
+
+func readFile(name string, r io.Reader, lenient bool) ([]Document, Problems) {
 	refuse := func(format string, args ...any) ([]Document, Problems) {
 		return nil, Problems{problemAt(name, &yaml.Node{Line: 1, Column: 1}, fmt.Sprintf(format, args...))}
 	}
@@ -38,7 +47,7 @@ func Read(name string, r io.Reader) ([]Document, Problems) {
 	}
 
 	roots, syntax := parse(text)
-	c := converter{file: name}
+	c := converter{file: name, lenient: lenient}
 	var docs []Document
 	for _, root := range roots {
 		if root.ShortTag() != "!!null" {

@@ -15,6 +15,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/controller/manifest"
+	"oarlock.dev/oarlock/internal/argoversion"
 	"oarlock.dev/oarlock/internal/install"
 )
 
@@ -27,11 +28,15 @@ type Options struct {
 	Namespace string
 	// ArgoNamespace and ConfigMap name Argo's ConfigMap. Only the workflows of its instanceID count.
 	ArgoNamespace, ConfigMap string
+	// ArgoVersion and StrictFields are the controller's --argo-version and --strict-fields.
+	ArgoVersion  string
+	StrictFields bool
 }
 
 type review struct {
 	Options
 	kube     *store.Kube
+	settings config.Settings
 	problems manifest.Problems
 	objects  int
 	// templates holds the shared ones, by place.
@@ -41,11 +46,16 @@ type review struct {
 // Cluster returns the problems of Argo's settings and of the stored templates, CronWorkflows and
 // unfinished workflows, and how many objects it looked at. A problem's File is KIND/NAMESPACE/NAME.
 func Cluster(ctx context.Context, cluster *rest.Config, o Options) (manifest.Problems, int, error) {
+	rules, err := argoversion.Parse(o.ArgoVersion)
+	if err != nil {
+		return nil, 0, err
+	}
 	kube, err := store.NewCommandKube(cluster)
 	if err != nil {
 		return nil, 0, err
 	}
 	r := &review{Options: o, kube: kube, problems: manifest.Problems{}, templates: map[string]json.RawMessage{}}
+	r.settings = config.Settings{Argo: rules, StrictFields: o.StrictFields}
 	instanceID, err := r.checkSettings(ctx)
 	if err == nil {
 		err = r.checkTemplates(ctx)
@@ -83,7 +93,7 @@ func (r *review) checkSettings(ctx context.Context) (instanceID string, _ error)
 		return "", err
 	default:
 		r.objects++
-		cfg, warnings, err := config.Parse(configMap.Data, config.Settings{})
+		cfg, warnings, err := config.Parse(configMap.Data, r.settings)
 		if err != nil {
 			r.fail(at, "no replica would start: %v", err)
 			return "", nil
@@ -154,7 +164,7 @@ func (r *review) lint(kind string, o *store.Object, spec json.RawMessage) {
 	})
 	docs, problems := manifest.Read(place(kind, o.Namespace, o.Name), bytes.NewReader(text))
 	problems = append(problems, manifest.Lint(docs, manifest.Options{
-		Submit:  kind == api.KindWorkflow,
+		Submit: kind == api.KindWorkflow, Lenient: !r.StrictFields, ArgoVersion: r.ArgoVersion,
 		Library: func(kind, namespace, name string) json.RawMessage { return r.templates[place(kind, namespace, name)] },
 	})...)
 	for _, p := range problems {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
@@ -57,28 +57,6 @@ func NewCluster(config *rest.Config) (*Cluster, error) {
 	return &Cluster{client: client, mapper: restmapper.NewDeferredDiscoveryRESTMapperWithContext(memory.NewMemCacheClientWithContext(kinds))}, nil
 }
 
-// Lint checks a submission, looking on the cluster for the templates that its files lack.
-func (c *Cluster) Lint(ctx context.Context, s *Submission) (manifest.Problems, error) {
-	var failure error
-	library := func(kind, namespace, name string) json.RawMessage {
-		if failure != nil {
-			return nil
-		}
-		resource := schema.GroupVersionResource{Group: api.Group, Version: api.Version, Resource: strings.ToLower(kind) + "s"}
-		template, err := c.client.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-		var text []byte
-		if err == nil {
-			text, err = template.MarshalJSON()
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
-			failure = fmt.Errorf("reading %s %s: %w", kind, name, err)
-		}
-		return text
-	}
-	problems := manifest.Lint(s.docs, manifest.Options{Submit: true, Namespace: s.namespace, Library: library})
-	return problems, failure
-}
-
 // Apply creates or updates the other objects, then creates the Workflow and returns it.
 func (c *Cluster) Apply(ctx context.Context, s *Submission) (*unstructured.Unstructured, error) {
 	var namespaces, others []manifest.Document
@@ -86,7 +64,7 @@ func (c *Cluster) Apply(ctx context.Context, s *Submission) (*unstructured.Unstr
 		switch {
 		case d.Kind == "Namespace":
 			namespaces = append(namespaces, d)
-		case i != s.workflow:
+		case i != s.workflow && d.Kind != "": // Lint has warned of a document with no kind.
 			others = append(others, d)
 		}
 	}
@@ -123,8 +101,8 @@ func (c *Cluster) apply(ctx context.Context, d manifest.Document, namespace stri
 }
 
 func (c *Cluster) write(ctx context.Context, d manifest.Document, namespace string) (*unstructured.Unstructured, error) {
-	o := new(unstructured.Unstructured)
-	if err := o.UnmarshalJSON(d.JSON); err != nil {
+	o, err := objectOf(d)
+	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	kind := o.GroupVersionKind()
@@ -151,6 +129,25 @@ func (c *Cluster) write(ctx context.Context, d manifest.Document, namespace stri
 		}
 	}
 	return resource.Apply(ctx, o.GetName(), o, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+}
+
+// objectOf returns the object to send. Like the argo command, it sends one of Argo's under the right apiVersion,
+// and without the unknown fields around its spec, which the API server would refuse to apply.
+func objectOf(d manifest.Document) (*unstructured.Unstructured, error) {
+	data := []byte(d.JSON)
+	if d.IsArgo() {
+		var known api.WorkflowTemplate
+		err := kjson.Unmarshal(data, &known)
+		if err != nil {
+			return nil, err
+		}
+		known.APIVersion = api.APIVersion
+		if data, err = json.Marshal(known); err != nil {
+			return nil, err
+		}
+	}
+	o := new(unstructured.Unstructured)
+	return o, o.UnmarshalJSON(data)
 }
 
 // forgetLastCluster makes what `kubectl get` printed, or an earlier run, fit to be created.

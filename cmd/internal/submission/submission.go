@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/manifest"
 )
 
@@ -19,23 +18,26 @@ type Options struct {
 	Parameters                  map[string]string
 	// Stubs are shell commands, by the name of the template that each replaces.
 	Stubs map[string]string
+	// ArgoVersion is the one that the controller will follow.
+	ArgoVersion string
 }
 
 // Submission is one Workflow, and the objects that go before it.
 type Submission struct {
-	namespace string
-	docs      []manifest.Document
+	namespace   string
+	argoVersion string
+	docs        []manifest.Document
 	// workflow is an index into docs.
 	workflow int
 }
 
 func isArgo(d manifest.Document, kinds ...string) bool {
-	return strings.HasPrefix(d.APIVersion, api.Group+"/") && slices.Contains(kinds, d.Kind)
+	return d.IsArgo() && slices.Contains(kinds, d.Kind)
 }
 
 // New finds the one Workflow among the documents, and makes the changes.
 func New(docs []manifest.Document, options Options) (*Submission, error) {
-	s := &Submission{docs: slices.Clone(docs)}
+	s := &Submission{docs: slices.Clone(docs), argoVersion: options.ArgoVersion}
 	var files []string
 	for i, d := range docs {
 		if isArgo(d, "Workflow") {
@@ -59,10 +61,17 @@ func New(docs []manifest.Document, options Options) (*Submission, error) {
 
 // Lint checks the submission for the embedded cluster, which has no templates of its own and pulls no images.
 func (s *Submission) Lint() manifest.Problems {
-	return manifest.Lint(s.docs, manifest.Options{Submit: true, Local: true, Namespace: s.namespace})
+	options := s.lintOptions()
+	options.Local = true
+	return manifest.Lint(s.docs, options)
 }
 
 // LintForImages is Lint for an embedded cluster that does pull images.
 func (s *Submission) LintForImages() manifest.Problems {
-	return manifest.Lint(s.docs, manifest.Options{Submit: true, Namespace: s.namespace})
+	return manifest.Lint(s.docs, s.lintOptions())
+}
+
+// lintOptions refuse no more than the controller would.
+func (s *Submission) lintOptions() manifest.Options {
+	return manifest.Options{Submit: true, Lenient: true, ArgoVersion: s.argoVersion, Namespace: s.namespace}
 }

@@ -145,3 +145,18 @@ func TestMissingCommandIsPointedOutUnlessStubbed(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatLintOnlyWarnsOfIsNotSent(t *testing.T) {
+	s, err := submit(t, Options{}, "kind: Workflow\nnotes: x\nmetadata: {name: a, owner: b}\nspec: {priority: 9007199254740993}\n")
+	if err != nil {
+		t.Fatal(err)
+	}
+	o, err := objectOf(s.docs[s.workflow])
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := object{"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": object{"name": "a"}, "spec": object{"priority": int64(9007199254740993)}}
+	if diff := cmp.Diff(want, o.Object); diff != "" {
+		t.Error(diff)
+	}
+}
