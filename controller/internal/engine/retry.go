@@ -94,7 +94,12 @@ func (p *pass) newRetry(c *call, parent *api.Node) (*retry, error) {
 
 	var number int
 	var previous *api.Node
-	attempts := p.attempts(parent)
+	// Kubeflow Pipelines' retry removes a Retry node, but keeps those of its attempts that are DAGs.
+	// Finding them joins them to the new node.
+	for kept := 0; p.find(new(attemptSite(c, kept))) != nil; {
+		kept++
+	}
+	attempts := p.attempts(p.graph.Get(parent.ID))
 	for i, n := range attempts {
 		if number = numberOf(parent.Name, n); i < len(attempts)-1 {
 			p.finish(n.ID, api.Failed, "a later attempt took its place")
@@ -106,8 +111,12 @@ func (p *pass) newRetry(c *call, parent *api.Node) (*retry, error) {
 	return r, nil
 }
 
+func attemptSite(c *call, number int) site {
+	return site{name: c.name + "(" + strconv.Itoa(number) + ")", in: c.in, parents: childOf(c.frame.id)}
+}
+
 func (p *pass) newAttempt(c *call, number int, previous *api.Node, r *retry) *frame {
-	f := c.newFrame(site{name: c.name + "(" + strconv.Itoa(number) + ")", in: c.in, parents: childOf(c.frame.id)})
+	f := c.newFrame(attemptSite(c, number))
 	f.attempt = &attempt{number: number, previous: previous}
 	if previous == nil {
 		return f
