@@ -43,7 +43,7 @@ type Node struct {
 	BoundaryID    string       `json:"boundaryID,omitempty"`
 	Message       string       `json:"message,omitempty"`
 	StartedAt     metav1.Time  `json:"startedAt,omitzero"`
-	FinishedAt    metav1.Time  `json:"finishedAt,omitzero"`
+	FinishedAt    metav1.Time  `json:"finishedAt"` // Null until then, as Argo stores it.
 	// EstimatedDuration is in seconds.
 	EstimatedDuration int64             `json:"estimatedDuration,omitempty"`
 	Progress          string            `json:"progress,omitempty"`

@@ -58,6 +58,20 @@ func TestAWriteKeepsWhatIsNotOurs(t *testing.T) {
 	}
 }
 
+// Clients that read the object as a dictionary, as Metaflow does, tell an unfinished run by this null.
+func TestFinishedAtIsNullUntilTheEnd(t *testing.T) {
+	d := Decode(object(t, `{"metadata":{},"status":{"phase":"Running"}}`))
+	d.Workflow.Status.Nodes["a"] = &api.Node{ID: "a", Phase: api.Running}
+	if text := string(encode(t, d).JSON); strings.Count(text, `"finishedAt":null`) != 2 {
+		t.Errorf("want a null finishedAt in the status and in the node of %s", text)
+	}
+
+	d = Decode(object(t, `{"metadata":{},"status":{"phase":"Failed","finishedAt":"2030-01-02T03:04:05Z"}}`))
+	if text := string(encode(t, d).JSON); !strings.Contains(text, `"finishedAt":"2030-01-02T03:04:05Z"`) {
+		t.Errorf("the time is missing from %s", text)
+	}
+}
+
 func TestADamagedStatusIsNamedAndKept(t *testing.T) {
 	for field, status := range map[string]string{
 		"status.nodes":           `"nodes":[1]`,

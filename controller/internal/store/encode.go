@@ -91,7 +91,8 @@ func (d *Document) encodeStatus() (fields, error) {
 	if err != nil {
 		return nil, err
 	}
-	status := fields{}
+	// Argo stores null until the workflow ends, and Metaflow's commands fail if the key is missing.
+	status := fields{"finishedAt": []byte("null")}
 	maps.Copy(status, d.foreignStatus)
 	return status, json.Unmarshal(text, &status)
 }
