@@ -20,6 +20,8 @@ const Default = "4.1"
 type Rules struct {
 	// SkippedOutputStaysText leaves a tag that names an output of a skipped step as it is written.
 	SkippedOutputStaysText bool
+	// SkippedOutputIsEmpty gives such a tag empty text, if it names an output parameter.
+	SkippedOutputIsEmpty bool
 }
 
 // release is a version of Argo.
@@ -34,6 +36,7 @@ var supported = []string{"3.4", "3.5", "3.6", "3.7", "4.0", "4.1"}
 func (r release) rules() Rules {
 	return Rules{
 		SkippedOutputStaysText: r.before(3, 7, 11) || r.major == 4 && r.before(4, 0, 2),
+		SkippedOutputIsEmpty:   !r.before(3, 7, 13) && r.before(3, 7, 16) || !r.before(4, 0, 4) && r.before(4, 0, 7),
 	}
 }
 

@@ -57,7 +57,7 @@ func TestCauseOfAWaitIsShown(t *testing.T) {
 func TestPodsThatTheClusterRefusesOrTakes(t *testing.T) {
 	w := start(t, `entrypoint: ok`)
 	w.refuse = func(*corev1.Pod) engine.PodFact { return engine.PodFact{CreateError: "invalid", Permanent: true} }
-	w.settle().expect(`* Error | * message = invalid`)
+	w.settle().expect(`* Error | w message = invalid | * message = error in entry template execution: invalid`)
 
 	w = start(t, retrying(`{limit: 1, retryPolicy: OnError}`, "sleep 9")).reach("w(0)", api.Running)
 	w.pod("w(0)").lose(engine.PodFact{Gone: true, Cause: "preempted"})
@@ -152,6 +152,17 @@ func TestClaimsAndBudget(t *testing.T) {
 	w = start(t, "{"+resources+", entrypoint: ok}")
 	w.answers[need] = engine.Answer{Err: "owned by another", Permanent: true}
 	w.settle().expect(`* Error | * message = pvc create error: owned by another`)
+	if len(w.events) != 2 || w.events[0].Reason != "WorkflowRunning" || w.events[1].Reason != "WorkflowFailed" {
+		t.Errorf("the events are %v", w.events)
+	}
+}
+
+func TestAPodThatCannotBeBuiltIsNamedInTheResult(t *testing.T) {
+	const unbuildable = `templates: [{name: t, container: {image: i, command: [c], volumeMounts: [{name: none, mountPath: /m}]}}]`
+	runScenarios(t, map[string]scenario{
+		"entrypoint":   {`{entrypoint: t, ` + unbuildable + `}`, `* Error | * message ~ error in entry template execution: volume 'none'`},
+		"exit handler": {`{entrypoint: ok, onExit: t, ` + unbuildable + `}`, `* Error | * message ~ error in exit template execution : volume 'none'`},
+	})
 }
 
 func TestLargeOutputsAreCleanedUp(t *testing.T) {

@@ -80,7 +80,7 @@ func (s *scope) bindInput(f *frame, declared api.Parameter) (api.Parameter, erro
 	argument := caller.findArgument(declared.Name)
 	var value string
 	switch {
-	case argument == nil, caller.namesAbsent(argument) && (source != nil || input.ValueFrom != nil):
+	case argument == nil, (source != nil || input.ValueFrom != nil) && !s.p.cfg.Argo.SkippedOutputStaysText && caller.namesAbsent(argument):
 		if source != nil {
 			value, err = expr.Expand(string(*source), own.env(declared.Name))
 		}

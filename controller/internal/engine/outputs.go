@@ -72,7 +72,7 @@ func (s *scope) outputValue(name string, from *api.ValueFrom) (string, error) {
 	}
 	switch {
 	case from.Default == nil:
-		return s.require(reference, name)
+		return s.resolve(reference, name)
 	case s.namesAbsent(&api.Parameter{Value: new(api.Text(reference))}):
 		return "", errors.New("its step did not run")
 	}

@@ -58,7 +58,7 @@ func (p *pass) watchPod(n *api.Node, fact PodFact) {
 		p.replacePod(n, "the last one was removed before it started", 0)
 	case fact.Gone:
 		p.closeMembers(n.ID, api.Error, "container deleted")
-		p.finish(n.ID, api.Error, cmp.Or(fact.Cause, "pod deleted"))
+		p.finish(n.ID, api.Error, cmp.Or(fact.Cause, pod.Deleted))
 	case fact.Pod != nil:
 		p.takeOutcome(n, p.assess(n.ID, fact))
 	default:

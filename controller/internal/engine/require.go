@@ -2,20 +2,45 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/expr"
 )
 
-// require expands text in which every step, task and item that is named must exist, or have a stand-in.
+// require expands text of a step or task. Every step, task and item that it names must exist or have a stand-in,
+// unless the version of Argo that is followed leaves such a tag in place.
 func (s *scope) require(text, field string) (string, error) {
-	return withStandIns(s, func() (string, error) { return s.strictText(text, field) })
+	expanded, err := s.resolve(text, field)
+	if s.leavesTag(err) {
+		return expr.Expand(text, s.env(field))
+	}
+	return expanded, err
 }
 
 // requireTree is require for a typed tree.
 func requireTree[T any](s *scope, tree T, field string) (T, error) {
-	return withStandIns(s, func() (T, error) { return strictTree(s, tree, field) })
+	expanded, err := withStandIns(s, func() (T, error) { return strictTree(s, tree, field) })
+	if s.leavesTag(err) {
+		return expr.ExpandTree(tree, s.env(field))
+	}
+	return expanded, err
+}
+
+// resolve is require for a template's own output, in which no version of Argo leaves a tag.
+func (s *scope) resolve(text, field string) (string, error) {
+	return withStandIns(s, func() (string, error) { return s.strictText(text, field) })
+}
+
+// leavesTag reports whether the tag that caused an error is to stay as it is written. Older versions of Argo
+// do that with any tag of a step that they cannot resolve, and Metaflow's joins rely on it.
+func (s *scope) leavesTag(err error) bool {
+	if err == nil || s.fault != nil || !s.p.cfg.Argo.SkippedOutputStaysText {
+		return false
+	}
+	missing, ok := errors.AsType[*expr.MissingError](err)
+	return !ok || !strings.HasPrefix(missing.Name, "item.")
 }
 
 // withStandIns expands once more if a step's variable is missing. Stand-ins come second,
@@ -26,8 +51,13 @@ func withStandIns[T any](s *scope, expand func() (T, error)) (T, error) {
 		return expanded, err
 	}
 	s.standIns = true
-	defer func() { s.standIns = false }()
-	return expand()
+	expanded, err = expand()
+	s.standIns = false
+	if missing, ok := errors.AsType[*expr.MissingError](err); ok && s.Absent(missing.Name) {
+		// "Absent optional" is Argo's term, which alerts and its tests match.
+		err = fmt.Errorf("%w: it is an absent optional, as its step did not run and it has no default", err)
+	}
+	return expanded, err
 }
 
 // standIn returns what takes the place of a step's variable that has no value.

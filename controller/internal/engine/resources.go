@@ -28,6 +28,8 @@ func (p *pass) ensureResources() bool {
 	claims, budget := p.ensureClaims(), p.ensureBudget()
 	for _, err := range []error{claims, budget} {
 		if err != nil && !errors.Is(err, errNotYet) {
+			// Argo makes these after it has announced the start, and listeners expect both events.
+			p.announceStart()
 			p.abort(api.Error, err.Error())
 			return false
 		}

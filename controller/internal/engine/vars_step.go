@@ -121,7 +121,7 @@ func (s *scope) stepValue(variable string) (string, bool) {
 	case strings.HasPrefix(field, outputArtifactPrefix):
 		return s.artifactValue(variable, artifactsOf(n.Outputs), field[len(outputArtifactPrefix):])
 	case n.Outputs == nil && !result(n).Completed() && n.Phase.Finished():
-		return s.declaredDefault(src, field)
+		return s.skippedOutput(src, field)
 	}
 	return outputValue(outputsOf(n), field)
 }
@@ -175,7 +175,19 @@ func (s *scope) declaredOutputs(src source) []api.Parameter {
 	return template.Outputs.Parameters
 }
 
-// declaredDefault returns what an output is when its step did not run.
+// skippedOutput returns what an output is when its step did not run. Versions of Argo differ on that.
+func (s *scope) skippedOutput(src source, field string) (string, bool) {
+	switch rules := s.p.cfg.Argo; {
+	case rules.SkippedOutputStaysText:
+		return "", false
+	case rules.SkippedOutputIsEmpty:
+		name, isParameter := strings.CutPrefix(field, outputPrefix)
+		return "", isParameter && findParameter(s.declaredOutputs(src), name) != nil
+	}
+	return s.declaredDefault(src, field)
+}
+
+// declaredDefault returns the default of a step's output parameter.
 func (s *scope) declaredDefault(src source, field string) (string, bool) {
 	name, isParameter := strings.CutPrefix(field, outputPrefix)
 	if !isParameter {
@@ -204,8 +216,8 @@ func (s *scope) Absent(variable string) bool {
 		if !ok {
 			return false
 		}
-		_, hasDefault := at.declaredDefault(src, field)
-		return !hasDefault
+		_, hasValue := at.skippedOutput(src, field)
+		return !hasValue
 	}
 	return false
 }

@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"strings"
+
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
@@ -39,7 +42,7 @@ func (p *pass) verdict(root, handler *api.Node) (api.Phase, string) {
 	switch shutdown := p.plan.Spec.Shutdown; {
 	case root.Phase.Unsuccessful() && shutdown != "":
 		return root.Phase, stoppedMessage(shutdown)
-	case broken(root):
+	case broken(root), gotNoPod(root):
 		return api.Error, "error in entry template execution: " + root.Message
 	case root.Phase.Unsuccessful():
 		return root.Phase, root.Message
@@ -50,10 +53,15 @@ func (p *pass) verdict(root, handler *api.Node) (api.Phase, string) {
 	switch {
 	case handler == nil || !handler.Phase.Unsuccessful():
 		return api.Succeeded, ""
-	case broken(handler):
+	case broken(handler), gotNoPod(handler):
 		return api.Error, "error in exit template execution : " + handler.Message
 	}
 	return handler.Phase, handler.Message
+}
+
+// gotNoPod reports whether a Pod node ended because its pod could not be built, or was refused.
+func gotNoPod(n *api.Node) bool {
+	return n.Type == api.TypePod && n.Phase == api.Error && n.HostNodeName == "" && !strings.HasPrefix(n.Message, pod.Deleted)
 }
 
 // abort ends the workflow at once, with every node that is open.

@@ -16,6 +16,10 @@ const rateLimited = "resource creation rate-limit reached"
 func (p *pass) throttle(ctx context.Context, starts []engine.Start) []engine.Start {
 	limit := p.cfg.ResourceRateLimit
 	if limit == nil {
+		// As in Argo, the histogram counts every pod.
+		for range starts {
+			metrics.PodRateWait.Observe(0)
+		}
 		return starts
 	}
 	var due, unbooked []engine.Start

@@ -8,6 +8,9 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
+// Deleted starts the message of a node whose pod was taken away.
+const Deleted = "pod deleted"
+
 // teardown bounds the time from a container's exit to the kubelet's own, final deletion of its pod.
 const teardown = time.Minute
 
@@ -41,7 +44,7 @@ func (v *view) interruption(end time.Time, ended bool) (Outcome, bool) {
 
 // LossCause returns the message for the node of a pod that was deleted, from the pod's last known state.
 func LossCause(p *corev1.Pod) string {
-	return explain("pod deleted", (&view{Pod: p}).disruptionCause())
+	return explain(Deleted, (&view{Pod: p}).disruptionCause())
 }
 
 func (v *view) disruptionCause() string {
