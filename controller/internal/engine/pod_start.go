@@ -187,7 +187,7 @@ func podFields(w *spec.Workflow) spec.Workflow {
 	return spec.Workflow{
 		PodSettings: w.PodSettings, ImagePullSecrets: w.ImagePullSecrets, HostNetwork: w.HostNetwork,
 		DNSPolicy: w.DNSPolicy, DNSConfig: w.DNSConfig, PodPriorityClassName: w.PodPriorityClassName,
-		PodMetadata: w.PodMetadata, PodGC: w.PodGC,
+		PodPriority: w.PodPriority, PodMetadata: w.PodMetadata, PodGC: w.PodGC,
 	}
 }
 

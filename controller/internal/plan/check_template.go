@@ -27,7 +27,7 @@ func (v *validator) checkTemplate(f *frame) {
 		v.checkMetrics(t.Metrics, f.at.field("metrics"), v.fail)
 	}
 	if t.Synchronization != nil {
-		v.checkLocks(t.Synchronization, f.at.field("synchronization"))
+		v.checkLocks(t.Synchronization.AsLists(), f.at.field("synchronization"))
 	}
 	if t.PodResources != nil {
 		v.checkPodResources(t.PodResources, f.at.field("podResources"))

@@ -82,7 +82,7 @@ func compile(wf *api.Workflow, cfg *config.Config, lib Library, purpose Purpose)
 	if s == nil {
 		return nil, missing, r.faults
 	}
-	p.Spec = &s.Workflow
+	p.Spec = withLockLists(s.Workflow)
 	p.shelves = map[Scope]*shelf{{}: newShelf(s, p.layers.origin("templates"))}
 	if p.Spec.TemplateDefaults != nil {
 		p.templateDefaults = parseObject(encode(p.Spec.TemplateDefaults))

@@ -46,17 +46,18 @@ type Cron struct {
 func ReadCron(meta *metav1.ObjectMeta, data json.RawMessage, zone *time.Location) (*Cron, Faults) {
 	var r report
 	at := place{path: "spec"}
-	s, damaged := decode[struct {
-		spec.Cron
-		Schedule string `json:"schedule"`
-	}](data, at, &r)
-	c := &Cron{Cron: s.Cron, Meta: meta}
+	s, damaged := decode[spec.Cron](data, at, &r)
+	c := &Cron{Cron: *s, Meta: meta}
 	if len(meta.Name) > maxCronName {
 		r.add(Invalid, place{path: "metadata.name"}, "cron workflow name %q must not be more than %d characters long (currently %d)", meta.Name, maxCronName, len(meta.Name))
 	}
+	if s.Schedule != "" {
+		if len(s.Schedules) > 0 && !slices.Equal(s.Schedules, []string{s.Schedule}) {
+			r.add(Warning, at.field("schedules"), "schedules is ignored, because schedule is set too")
+		}
+		c.Schedules = []string{s.Schedule}
+	}
 	switch {
-	case s.Schedule != "":
-		r.add(Invalid, at.field("schedule"), "schedule was replaced by schedules in Argo 4; write schedules: [%q]", s.Schedule)
 	case len(c.Schedules) == 0 && !damaged:
 		r.add(Invalid, at.field("schedules"), "cron workflow must have at least one schedule")
 	case len(c.Schedules) > maxSchedules:
@@ -89,7 +90,7 @@ func (c *Cron) readSchedules(zone *time.Location, at place, r *report) (all time
 		zone = cmp.Or(named, zone)
 	}
 	for i, text := range c.Schedules {
-		at := at.field("schedules").index(i)
+		at := c.placeOfSchedule(at, i)
 		schedule, err := timetable.Parse(text, zone, c.Meta.CreationTimestamp.Time)
 		switch _, _, zoned := timetable.CutZone(text); {
 		case err != nil:
@@ -105,6 +106,14 @@ func (c *Cron) readSchedules(zone *time.Location, at place, r *report) (all time
 		return nil
 	}
 	return all
+}
+
+// placeOfSchedule returns where an entry of Schedules was written.
+func (c *Cron) placeOfSchedule(owner place, i int) place {
+	if c.Cron.Schedule != "" {
+		return owner.field("schedule")
+	}
+	return owner.field("schedules").index(i)
 }
 
 func (c *Cron) checkConditions(at place, r *report) {

@@ -127,6 +127,12 @@ func (s *sieve) structure(obj object, t reflect.Type, at place) {
 			}
 			continue
 		}
+		if slices.Contains(retired[t], key) {
+			if !asksForNothing(value) {
+				s.add(Warning, at.field(key), "this field is ignored: Argo 3 accepts it, and it has no effect there either")
+			}
+			continue
+		}
 		if s.full(Invalid) {
 			continue
 		}

@@ -79,23 +79,42 @@ func (p *Plan) load(id templateID, lib Library) (*Template, []Ref, error) {
 	}
 	t := p.decodeTemplate(data, id.scope, sh.at.index(i))
 	if isShared {
-		p.freeze(id, data, t)
+		p.freeze(id, data)
 	}
 	return t, nil, nil
 }
 
 // freeze keeps a shared template as it is now. Its inline templates get entries of
 // their own only because Argo Server looks for them there.
-func (p *Plan) freeze(id templateID, data json.RawMessage, t *Template) {
+func (p *Plan) freeze(id templateID, data json.RawMessage) {
 	if p.unsaved.frozen == nil {
 		p.unsaved.frozen = map[string]json.RawMessage{}
 	}
 	p.unsaved.frozen[id.key()] = data
-	for call := range calls(t.Template) {
-		if call.Inline != nil {
-			p.unsaved.frozen[templateID{id.scope, "inline/" + call.Name}.key()] = encode(call.Inline)
+	for name, inline := range inlineTemplates(data) {
+		p.unsaved.frozen[templateID{id.scope, "inline/" + name}.key()] = inline
+	}
+}
+
+// inlineTemplates returns the inline templates of a template's steps or tasks, by their names. They stay as they
+// were written, since the CRDs of Argo 3 require some fields that our types would leave out.
+func inlineTemplates(data json.RawMessage) map[string]json.RawMessage {
+	type call struct {
+		Name   string
+		Inline *json.RawMessage
+	}
+	var t struct {
+		Steps [][]call
+		DAG   struct{ Tasks []call }
+	}
+	_ = json.Unmarshal(data, &t) // Decoding the whole template reports what is wrong with it.
+	found := map[string]json.RawMessage{}
+	for _, c := range append(slices.Concat(t.Steps...), t.DAG.Tasks...) {
+		if c.Inline != nil {
+			found[c.Name] = *c.Inline
 		}
 	}
+	return found
 }
 
 func (p *Plan) decodeTemplate(data json.RawMessage, scope Scope, at place) *Template {

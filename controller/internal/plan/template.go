@@ -98,7 +98,7 @@ func (s *signature) addArtifacts(t *Template) {
 var bodyFields = []string{"container", "containerSet", "steps", "script", "dag", "suspend", "resource", "data", "http", "plugin"}
 
 func (p *Plan) newTemplate(written *spec.Template, scope Scope, at place, r *report, damaged bool) *Template {
-	t := &Template{Template: p.withDefaults(written), Scope: scope, written: written, at: at, damaged: damaged}
+	t := &Template{Template: templateWithLockLists(p.withDefaults(written)), Scope: scope, written: written, at: at, damaged: damaged}
 	bodies := count(t.Container != nil, t.ContainerSet != nil, t.Steps != nil, t.Script != nil, t.DAG != nil, t.Suspend != nil,
 		t.Resource != nil, t.Data != nil, t.HTTP != nil, t.Plugin != nil)
 	switch {

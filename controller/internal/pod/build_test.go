@@ -160,6 +160,7 @@ nodeSelector: {also: workflow}
 tolerations: [{key: workflow}]
 serviceAccountName: workflow
 podPriorityClassName: workflow
+podPriority: 7
 hostAliases: [{ip: 10.0.0.1}]
 podMetadata: {labels: {from: workflow, kept: "yes"}}`)
 	r.Boundary = decode[spec.Template](t, "{tolerations: [{key: boundary}], priorityClassName: boundary}")
@@ -167,6 +168,9 @@ podMetadata: {labels: {from: workflow, kept: "yes"}}`)
 	p := build(t, r).Pod
 	same(t, p.Spec.NodeSelector, map[string]string{"from": "template"})
 	same(t, []string{p.Spec.Tolerations[0].Key, p.Spec.ServiceAccountName, p.Spec.PriorityClassName}, []string{"boundary", "template", "workflow"})
+	same(t, p.Spec.Priority, new(int32(7)))
+	same(t, build(t, request(t, plain+"priority: 8", "{podPriority: 7, podPriorityClassName: c}")).Pod.Spec.Priority, new(int32(8)))
+	same(t, build(t, request(t, plain+"priority: 8", "{}")).Pod.Spec.Priority, (*int32)(nil))
 	same(t, p.Spec.HostAliases, []corev1.HostAlias{{IP: "10.0.0.1"}, {IP: "10.0.0.2"}})
 	same(t, p.Labels, map[string]string{
 		"from": "template", "kept": "yes", api.LabelWorkflow: "w", api.LabelCompleted: "false", api.LabelOnExit: "true", api.LabelInstanceID: "blue",

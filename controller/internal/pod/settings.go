@@ -36,6 +36,10 @@ func (b *builder) setPodFields() error {
 		HostNetwork:        isTrue(w.HostNetwork),
 		DNSConfig:          w.DNSConfig,
 	}
+	// Without a class the API server refuses a pod that states a priority, and Argo 3.7 and later run it with none.
+	if s.PriorityClassName != "" {
+		s.Priority = cmp.Or(t.Priority, w.PodPriority)
+	}
 	for _, selector := range []map[string]string{w.NodeSelector, boundary.NodeSelector, t.NodeSelector} {
 		if len(selector) > 0 {
 			s.NodeSelector = selector

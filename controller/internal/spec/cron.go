@@ -8,7 +8,10 @@ import (
 
 // Cron is the spec of a CronWorkflow.
 type Cron struct {
-	Schedules               []string          `json:"schedules"`
+	Schedules []string `json:"schedules"`
+	// Schedule is Argo 3's form. Package plan puts it in the place of Schedules.
+	Schedule string `json:"schedule,omitempty"`
+
 	Timezone                string            `json:"timezone,omitempty"`
 	Suspend                 bool              `json:"suspend,omitempty"`
 	When                    string            `json:"when,omitempty"`

@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -22,7 +21,12 @@ type Memoize struct {
 
 // MemoCache names a ConfigMap in the controller's namespace.
 type MemoCache struct {
-	ConfigMap corev1.LocalObjectReference `json:"configMap"`
+	ConfigMap MemoConfigMap `json:"configMap"`
+}
+
+// MemoConfigMap is the ConfigMap that holds a cache.
+type MemoConfigMap struct {
+	Name string `json:"name,omitempty"`
 }
 
 // CheckKey refuses a key, its tags expanded, that no cache can hold.

@@ -1,11 +1,36 @@
 package spec
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // Synchronization lists locks, which are taken together or not at all.
 type Synchronization struct {
 	Semaphores []Semaphore `json:"semaphores,omitempty"`
 	Mutexes    []Mutex     `json:"mutexes,omitempty"`
+
+	// Semaphore and Mutex are Argo 3's forms. Package plan moves them into the lists with AsLists.
+	Semaphore *Semaphore `json:"semaphore,omitempty"`
+	Mutex     *Mutex     `json:"mutex,omitempty"`
+}
+
+// AsLists returns the same locks with the singular ones added to the lists. It does not edit s, which may be nil.
+func (s *Synchronization) AsLists() *Synchronization {
+	if s == nil || s.Semaphore == nil && s.Mutex == nil {
+		return s
+	}
+	return &Synchronization{Semaphores: withLock(s.Semaphores, s.Semaphore), Mutexes: withLock(s.Mutexes, s.Mutex)}
+}
+
+// withLock adds a lock unless the list has it: a spec that serves both Argo 3.5 and Argo 4 names it in both forms.
+func withLock[T any](list []T, lock *T) []T {
+	if lock == nil || slices.ContainsFunc(list, func(listed T) bool { return reflect.DeepEqual(listed, *lock) }) {
+		return list
+	}
+	return append(slices.Clip(list), *lock)
 }
 
 // Asks reports whether there is any lock to take. s may be nil.

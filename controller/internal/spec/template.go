@@ -47,6 +47,7 @@ type Template struct {
 	InitContainers    []UserContainer   `json:"initContainers,omitempty"`
 	Sidecars          []UserContainer   `json:"sidecars,omitempty"`
 	PriorityClassName string            `json:"priorityClassName,omitempty"`
+	Priority          *int32            `json:"priority,omitempty"`
 }
 
 // NodeType returns the type of the node that runs the template's body, or "" if it has none.

@@ -35,6 +35,7 @@ type Workflow struct {
 	DNSPolicy            *corev1.DNSPolicy             `json:"dnsPolicy,omitempty"`
 	DNSConfig            *corev1.PodDNSConfig          `json:"dnsConfig,omitempty"`
 	PodPriorityClassName string                        `json:"podPriorityClassName,omitempty"`
+	PodPriority          *int32                        `json:"podPriority,omitempty"`
 	PodMetadata          *Metadata                     `json:"podMetadata,omitempty"`
 	TTLStrategy          *api.TTLStrategy              `json:"ttlStrategy,omitempty"`
 	PodGC                *PodGC                        `json:"podGC,omitempty"`
