@@ -97,7 +97,7 @@ func parse(t *testing.T, tree fs.FS) (files []source) {
 		switch {
 		case err != nil:
 			return err
-		case name == ".git" || entry.Name() == "testdata":
+		case entry.IsDir() && (name == ".git" || entry.Name() == "testdata"):
 			return fs.SkipDir
 		case path.Ext(name) != ".go":
 			return nil
