@@ -11,7 +11,7 @@ const module = "oarlock.dev/oarlock/"
 // layers lists the controller's packages in import order: each may import only those before it.
 var layers = []string{
 	"argoversion", "quantity", "api", "wire", "job", "spec", "config", "permit", "expr", "timetable", "plan", "nodes", "pod", "engine",
-	"executor", "driver", "artifact", "image", "metrics", "tracing", "store", "locks", "database", "lockdb", "archive", "memo", "operator", "cron", "gc", "sweep", "host", "replica",
+	"executor", "driver", "kubectl", "artifact", "image", "metrics", "tracing", "store", "locks", "database", "lockdb", "archive", "memo", "operator", "cron", "gc", "sweep", "host", "replica",
 }
 
 // pure packages decide and do nothing else.
@@ -72,7 +72,10 @@ func importFault(f source, path string) string {
 		if slices.Contains(pure, from) && under(path, impure...) {
 			return from + " is pure"
 		}
-		if under(path, "k8s.io/client-go/kubernetes") && under(f.dir, inReplica...) {
+		if under(path, "k8s.io/kubectl", "k8s.io/cli-runtime") && from != "kubectl" {
+			return "only oarlock-io links kubectl"
+		}
+		if under(path, "k8s.io/client-go/kubernetes") && under(f.dir, inReplica...) && from != "kubectl" {
 			return "a replica uses internal/kube, as the clientset would add a third to its size"
 		}
 		return ""
@@ -83,6 +86,8 @@ func importFault(f source, path string) string {
 		return fmt.Sprintf("%s may not import %s", top, topFolder(dir))
 	case (to == "driver" || to == "artifact") && from != "artifact" && f.dir != "cmd/oarlock-io":
 		return "only oarlock-io links the storage libraries"
+	case to == "kubectl" && from != "artifact" && from != "kubectl":
+		return "only oarlock-io links kubectl"
 	case slices.Contains(pure, from) && !slices.Contains(pure, to):
 		return from + " is pure"
 	case from != "" && slices.Index(layers, to) > slices.Index(layers, from):

@@ -34,6 +34,8 @@ func TestEachRuleCatchesABadSample(t *testing.T) {
 		{"controller/a.go", `import "oarlock.dev/oarlock/cmd/internal/tree"`, "controller may not import cmd"},
 		{"controller/internal/plan/a.go", `import "oarlock.dev/oarlock/controller/internal/engine"`, "plan comes before engine"},
 		{"controller/a.go", `import "oarlock.dev/oarlock/controller/internal/driver"`, "only oarlock-io links"},
+		{"controller/a.go", `import "oarlock.dev/oarlock/controller/internal/kubectl"`, "only oarlock-io links kubectl"},
+		{"cmd/oarlock/a.go", `import "k8s.io/kubectl/pkg/cmd/apply"`, "only oarlock-io links kubectl"},
 		{engine, `import "oarlock.dev/oarlock/telemetry"`, "engine is pure"},
 		{engine, `import "k8s.io/client-go/rest"`, "engine is pure"},
 		{"controller/a.go", `import "k8s.io/client-go/kubernetes/scheme"`, "uses internal/kube"},
