@@ -77,6 +77,8 @@ type Status struct {
 const (
 	ConditionPodRunning = "PodRunning"
 	ConditionCompleted  = "Completed"
+	// ConditionSpecWarning names the mistakes in a spec that do not keep it from running, such as unknown fields.
+	ConditionSpecWarning = "SpecWarning"
 	// ConditionMetricsError says why some metric was not recorded.
 	ConditionMetricsError = "MetricsError"
 	// ConditionArtifactGCError says why some artifact was not deleted.

@@ -18,6 +18,9 @@ const Default = "4.1"
 
 // Rules say how a version departs from the default one, whose Rules are the zero value.
 type Rules struct {
+	// SharedTemplatesGoUnchecked makes a warning of a fault in a template that a templateRef reaches.
+	// These versions did not validate one that had the name of a template they had seen already.
+	SharedTemplatesGoUnchecked bool
 	// SkippedOutputStaysText leaves a tag that names an output of a skipped step as it is written.
 	SkippedOutputStaysText bool
 	// SkippedOutputIsEmpty gives such a tag empty text, if it names an output parameter.
@@ -35,8 +38,9 @@ var supported = []string{"3.4", "3.5", "3.6", "3.7", "4.0", "4.1"}
 // rules is the table of conflicts.
 func (r release) rules() Rules {
 	return Rules{
-		SkippedOutputStaysText: r.before(3, 7, 11) || r.major == 4 && r.before(4, 0, 2),
-		SkippedOutputIsEmpty:   !r.before(3, 7, 13) && r.before(3, 7, 16) || !r.before(4, 0, 4) && r.before(4, 0, 7),
+		SharedTemplatesGoUnchecked: r.before(3, 5, 14),
+		SkippedOutputStaysText:     r.before(3, 7, 11) || r.major == 4 && r.before(4, 0, 2),
+		SkippedOutputIsEmpty:       !r.before(3, 7, 13) && r.before(3, 7, 16) || !r.before(4, 0, 4) && r.before(4, 0, 7),
 	}
 }
 

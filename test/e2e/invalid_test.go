@@ -35,7 +35,7 @@ func TestInvalidObjectsFailWithTheCause(t *testing.T) {
 		"missing-parameter": {"", []string{steps("work"), rig.Shell("work", "", takesIn)}, "inputs.parameters.in"},
 		"unknown-variable":  {"", []string{rig.Shell("main", "echo {{workflow.parameters.absent}}")}, "workflow.parameters.absent"},
 		"cycle":             {"", []string{"{name: main, dag: {tasks: [{name: a, template: work, depends: b}, {name: b, template: work, depends: a}]}}", work}, "cycle"},
-		"misspelt-field":    {"", []string{rig.Shell("main", "", "retryStrategie: {}")}, "retryStrategie"},
+		"misspelt-body":     {"", []string{"{name: main, contianer: {image: i}}"}, "contianer"},
 		"costly-quantity":   {`podResources: {limits: {memory: "1e-999999999"}}`, []string{rig.Shell("main", "")}, "podResources.limits.memory"},
 		"wrong-type":        {"parallelism: [2]", []string{rig.Shell("main", "")}, "parallelism"},
 		"unsupported-field": {"", []string{steps("work", "later"), work, rig.Shell("later", "", "metrics: {prometheus: [{name: m}]}")}, "metrics"},

@@ -27,10 +27,10 @@ const (
 type decision struct {
 	record
 	cron *plan.Cron
-	// fault is why the spec cannot run, or empty.
-	fault    string
-	children family
-	now      time.Time
+	// fault is why the spec cannot run, and warning what is wrong with one that can. Both may be empty.
+	fault, warning string
+	children       family
+	now            time.Time
 	// since is when this owner took the shard, and upSince when its replica started.
 	since, upSince time.Time
 
@@ -47,6 +47,8 @@ type Outcome struct {
 	Skipped  []Skip
 	// Fault is a new reason that the spec cannot run.
 	Fault string
+	// Warning is a new message of the SpecWarning condition.
+	Warning string
 }
 
 // review brings the record up to date with the spec and the children, and decides no slot.
@@ -64,6 +66,9 @@ func (d *decision) review() {
 	d.checkStop()
 	if d.setCondition(specError, d.fault) {
 		d.changed, d.outcome.Fault = true, d.fault
+	}
+	if d.setCondition(api.ConditionSpecWarning, d.warning) {
+		d.changed, d.outcome.Warning = true, d.warning
 	}
 	for _, c := range d.children {
 		// No slot will come by to rule this one out.

@@ -221,6 +221,20 @@ func TestFaultsAreConditionsUntilTheyAreMended(t *testing.T) {
 	}
 }
 
+func TestAnUnknownFieldIsAWarningUntilItIsMended(t *testing.T) {
+	w := newWorld(t, "retired: true")
+	o := w.newOwner()
+	o.at(1, 0)
+	if r := w.record(); len(r.Conditions) != 1 || r.Conditions[0].Type != api.ConditionSpecWarning || !strings.Contains(r.Conditions[0].Message, "spec.retired") {
+		t.Fatalf("%+v", r)
+	}
+	w.edit("retired: null")
+	o.at(2, 0)
+	if w.expect("1 2", ""); len(w.record().Conditions) > 0 {
+		t.Errorf("%+v", w.record())
+	}
+}
+
 func TestAnotherWorkflowOfASlotsNameIsLeftAlone(t *testing.T) {
 	w := newWorld(t, "")
 	cron := plan.Cron{Meta: &metav1.ObjectMeta{Name: w.key.Name}}

@@ -34,7 +34,7 @@ func (p *pass) readCron(ctx context.Context) (snapshot *store.Object, err error)
 // prepare gathers all that a decision is made from.
 func (p *pass) prepare(ctx context.Context, snapshot *store.Object) (*decision, error) {
 	written, stored := decode(snapshot)
-	cron, faults := plan.ReadCron(&snapshot.ObjectMeta, written, p.Zone)
+	cron, faults := plan.ReadCron(&snapshot.ObjectMeta, written, p.Zone, p.Env.Config().Settings)
 	d := &decision{record: stored, cron: cron, children: p.children, now: p.Env.Now(), since: p.since, upSince: p.UpSince}
 
 	var unread error
@@ -48,9 +48,11 @@ func (p *pass) prepare(ctx context.Context, snapshot *store.Object) (*decision, 
 	if unread != nil {
 		return nil, unread
 	}
-	faults = slices.DeleteFunc(append(faults, inner...), func(f plan.Fault) bool { return f.Kind == plan.Warning })
-	if len(faults) > 0 {
-		d.fault = faults.Error()
+	faults = append(faults, inner...)
+	if errs := faults.Errors(); len(errs) > 0 {
+		d.fault = errs.Error()
+	} else {
+		d.warning = plan.AddWarnings("", faults.Warnings())
 	}
 	return d, p.readChildren(ctx, d)
 }

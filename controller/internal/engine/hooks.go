@@ -113,8 +113,9 @@ func (p *pass) runHook(h *hook, mayFire bool) state {
 // and never for an output that did not come.
 func (p *pass) fires(h *hook) (bool, error) {
 	n := p.graph.Get(h.subject.id)
-	if h.expression == "" || h.refused == n {
-		return h.expression == "", nil
+	// Only an exit hook may do without an expression.
+	if always := h.expression == "" && h == h.subject.hooks.exit; always || h.refused == n {
+		return always, nil
 	}
 	s := p.callScope(h.call)
 	fires, err := s.condition(h.expression)

@@ -123,6 +123,7 @@ func (p *pass) offer(f *frame, n *api.Node) error {
 	if built.Pod == nil {
 		return nil
 	}
+	p.noteWarnings(built.Warnings)
 	permit.SetOnPod(&built.Pod.ObjectMeta, p.permitsAround(f))
 	p.holdForCollection(&request)
 	p.offered[n.ID] = true

@@ -31,6 +31,8 @@ type Run struct {
 	recordChanged bool
 	// measured says that the real-time gauges of what was running at Load have been sampled.
 	measured bool
+	// warnings are those of pods, which wait for a write that can carry them.
+	warnings []string
 }
 
 // Load takes ownership of wf, whose nodes are already expanded. Later calls edit its
@@ -60,7 +62,9 @@ func (r *Run) Step(now time.Time, facts Facts) Decision {
 	if r.plan != nil && r.plan.Persist(r.wf) {
 		p.out.Changed = true
 	}
-	return p.decide()
+	out := p.decide()
+	r.showWarnings(&out)
+	return out
 }
 
 // Abort finishes the workflow and every open node. It works however broken the workflow is.

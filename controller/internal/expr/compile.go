@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -40,13 +41,22 @@ func (e *evaluation) compile(source string) (*program, error) {
 	return p, nil
 }
 
+// malformedError is text that no Argo could evaluate either: it does not parse, or calls a function that does not exist.
+type malformedError struct{ error }
+
+// IsMalformed reports whether err is about text that is no expression for Argo either. As in Argo, such a tag stays as it is.
+func IsMalformed(err error) bool {
+	_, malformed := errors.AsType[malformedError](err)
+	return malformed
+}
+
 // build skips expr's checker, which would need every variable, and its
 // optimizer, which would evaluate constants outside the budget.
 func build(source string) (*program, error) {
 	config := conf.CreateNew()
 	tree, err := parser.ParseWithConfig(source, config)
 	if err != nil {
-		return nil, err
+		return nil, malformedError{brief(err)}
 	}
 	var r rewriter
 	if tree.Node = r.rewrite(tree.Node, required); r.err != nil {

@@ -46,10 +46,11 @@ func (d *Depends) Terms() []Term { return d.terms }
 // Eval reports whether the condition holds, given which terms do.
 func (d *Depends) Eval(has func(task string, result Result) bool) bool { return d.holds(has) }
 
-// ParseDepends reads terms joined by !, ==, !=, && and || (tightest first), and parentheses.
+// ParseDepends reads terms joined by !, == and !=, &&, || and ?: (tightest first), and parentheses.
+// That is all that Argo can use of expr-lang, as it takes every word for the name of a task.
 func ParseDepends(text string) (*Depends, error) {
 	p := dependsParser{rest: text}
-	holds := p.or()
+	holds := p.choice()
 	if p.skipSpace(); p.rest != "" {
 		p.expected("&& or ||")
 	}
@@ -89,6 +90,33 @@ func (p *dependsParser) take(token string) (found bool) {
 	return found
 }
 
+func (p *dependsParser) choice() condition {
+	test := p.or()
+	if !p.take("?") {
+		return test
+	}
+	defer p.descend()()
+	then := p.choice()
+	if !p.take(":") {
+		p.expected(`":"`)
+	}
+	otherwise := p.choice()
+	return func(has func(string, Result) bool) bool {
+		if test(has) {
+			return then(has)
+		}
+		return otherwise(has)
+	}
+}
+
+// descend counts a level of nesting, until the function that it returns is called.
+func (p *dependsParser) descend() (ascend func()) {
+	if p.depth++; p.depth > maxDepth {
+		p.fail(errTooDeep)
+	}
+	return func() { p.depth-- }
+}
+
 func (p *dependsParser) or() condition  { return p.chain("||", true, p.and) }
 func (p *dependsParser) and() condition { return p.chain("&&", false, p.comparison) }
 
@@ -117,22 +145,20 @@ func (p *dependsParser) comparison() condition {
 	if !equal && !p.take("!=") {
 		return left
 	}
-	right := p.operand()
+	// A chain of these has the same value however it is grouped.
+	defer p.descend()()
+	right := p.comparison()
 	return func(has func(string, Result) bool) bool { return (left(has) == right(has)) == equal }
 }
 
 func (p *dependsParser) operand() condition {
-	p.depth++
-	defer func() { p.depth-- }()
-	if p.depth > maxDepth {
-		p.fail(errTooDeep)
-	}
+	defer p.descend()()
 	switch {
 	case p.take("!"):
 		holds := p.operand()
 		return func(has func(string, Result) bool) bool { return !holds(has) }
 	case p.take("("):
-		holds := p.or()
+		holds := p.choice()
 		if !p.take(")") {
 			p.expected(`")"`)
 		}

@@ -12,14 +12,17 @@ func onlyA(task string, result Result) bool {
 
 func TestDepends(t *testing.T) {
 	for text, want := range map[string]bool{
-		"a":                       true,
-		"a.Failed":                false,
-		"a || b && c":             true,
-		"(a || b) && c":           false,
-		"!b&&!!a.Succeeded":       true,
-		" a\n&& !(b || 1-c)\n":    true,
-		"a.Failed == b.AllFailed": true,
-		"a != a":                  false,
+		"a":                        true,
+		"a.Failed":                 false,
+		"a || b && c":              true,
+		"(a || b) && c":            false,
+		"!b&&!!a.Succeeded":        true,
+		" a\n&& !(b || 1-c)\n":     true,
+		"a.Failed == b.AllFailed":  true,
+		"a == b != b":              false,
+		"b ? b : a":                true,
+		"a || b ? (a ? b : a) : a": false,
+		"a != a":                   false,
 
 		strings.Repeat("a && ", 50_000) + "a": true,
 	} {
@@ -41,10 +44,13 @@ func TestBadDepends(t *testing.T) {
 		"":          "expected a task's name at the end",
 		"a &&":      "expected a task's name at the end",
 		"a, b":      `expected && or || at ", b"`,
+		"a ? b":     `expected ":"`,
 		"(a":        `expected ")"`,
 		"a.Success": "task result 'Success' for task 'a' is invalid",
 
-		strings.Repeat("(", 1<<20): "levels of nesting",
+		strings.Repeat("(", 1<<20):    "levels of nesting",
+		strings.Repeat("a?a:", 1<<18): "levels of nesting",
+		strings.Repeat("a==", 1<<18):  "levels of nesting",
 	} {
 		if _, err := ParseDepends(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v; want %q", excerpt(text), err, want)

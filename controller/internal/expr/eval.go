@@ -111,6 +111,11 @@ func (e *evaluation) runText(p *program) (string, error) {
 
 // failure names the expression, and keeps the cause to one short line.
 func failure(source string, cause error) error {
+	return fmt.Errorf("failed to evaluate expression %q: %w", excerpt(source), brief(cause))
+}
+
+// brief takes the quoted source out of an error of expr-lang, and cuts a long message.
+func brief(cause error) error {
 	if located, ok := errors.AsType[*file.Error](cause); ok {
 		cause = located.Unwrap()
 		if cause == nil {
@@ -120,5 +125,5 @@ func failure(source string, cause error) error {
 	if text := cause.Error(); len(text) > 2*maxExcerpt {
 		cause = errors.New(excerpt(text))
 	}
-	return fmt.Errorf("failed to evaluate expression %q: %w", excerpt(source), cause)
+	return cause
 }

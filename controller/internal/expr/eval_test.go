@@ -87,12 +87,18 @@ func TestAgreesWithExprItself(t *testing.T) {
 	}
 }
 
+func TestAMalformedBareExpressionIsAnError(t *testing.T) {
+	for source, want := range map[string]string{`1 +`: "unexpected token", `nosuch(1)`: "no function nosuch"} {
+		if _, err := Eval(source, testEnv()); !IsMalformed(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v; want %q", source, err, want)
+		}
+	}
+}
+
 func TestErrorsNameTheCause(t *testing.T) {
 	for source, want := range map[string]string{
-		`1 +`:                        "unexpected token",
 		`nil`:                        "gives nil",
 		`asInt('x')`:                 "int(x)",
-		`nosuch(1)`:                  "no function nosuch",
 		`sprig.env('HOME')`:          "sprig.env is not available",
 		`sprig.getHostByName('x')`:   "sprig.getHostByName is not available",
 		`sprig.genPrivateKey('rsa')`: "sprig.genPrivateKey is not available",

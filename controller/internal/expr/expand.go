@@ -6,7 +6,7 @@ import (
 )
 
 // Expand replaces the tags of a text. A tag that names no variable stays as it is,
-// unless env is Strict and the name Reserved.
+// unless env is Strict and the name Reserved. So does a malformed expression, which may be another tool's.
 func Expand(text string, env Env) (string, error) {
 	if !strings.Contains(text, opening) {
 		return text, nil
@@ -73,6 +73,9 @@ func (e *evaluation) replacePartial(p piece) (string, error) {
 
 func (e *evaluation) replaceExpression(p piece) (string, error) {
 	compiled, err := e.compile(p.tag.Body)
+	if IsMalformed(err) {
+		return p.source, nil
+	}
 	if err != nil {
 		return "", err
 	}

@@ -60,10 +60,17 @@ func TestForeignTagsStay(t *testing.T) {
 	for _, text := range []string{
 		"{{$.inputs.parameters['x']}}", "{{ user.name | upper }}", "{{.Values.x}}", "{{retries}}", "{{=retries}}",
 		"{{}}", "{{", "}}", "}}{{", "{{{workflow.name}}}", "{{{{workflow.name}}}}", "{{=cronworkflow.name}}",
+		"{{=<% %>=}}", "{{=nosuch(workflow.name)}}", "{{=sprig.nosuch(1)}}",
 	} {
 		if got, err := Expand(text, testEnv()); got != text || err != nil {
 			t.Errorf("Expand(%q) = %q, %v", text, got, err)
 		}
+	}
+}
+
+func TestAFunctionThatArgoWouldRunIsNeverLeftAsText(t *testing.T) {
+	if got, err := Expand("{{=sprig.bcrypt('a')}}", Env{}); err == nil {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -74,7 +74,7 @@ func functionNamed(name string) (function, error) {
 	}
 	do := implementation(name)
 	if do == nil {
-		return nil, fmt.Errorf("there is no function %s", excerpt(name))
+		return nil, malformedError{fmt.Errorf("there is no function %s", excerpt(name))}
 	}
 	if slices.Contains(touchOneItem, name) {
 		return meteredLightly(do), nil

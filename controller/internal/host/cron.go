@@ -109,6 +109,9 @@ func (h *Host) reportCron(ctx context.Context, log *slog.Logger, key store.Key, 
 		log.WarnContext(ctx, "CronWorkflow cannot run", "error", outcome.Fault)
 		h.env.events.announce(about, corev1.EventTypeWarning, "Malformed", outcome.Fault)
 	}
+	if outcome.Warning != "" {
+		h.env.events.announce(about, corev1.EventTypeWarning, api.ConditionSpecWarning, outcome.Warning)
+	}
 	for _, skip := range outcome.Skipped {
 		slots, kind := "Slot "+skip.From.Format(time.RFC3339), corev1.EventTypeWarning
 		if skip.To.After(skip.From) {

@@ -20,14 +20,18 @@ func (v *validator) checkArtifacts(artifacts []storage.Artifact, at place, compu
 	for i := range artifacts {
 		a := &artifacts[i]
 		names[i].Name = a.Name
-		if a.From != "" && a.FromExpression != "" {
-			v.fail(at.index(i), "shouldn't have both `from` and `fromExpression`")
-		}
 		v.warnOfBareExpression(a.FromExpression, at.index(i).field("fromExpression"))
-		v.checkLocation(&a.Location, at.index(i))
 		v.checkStrategy(a.GC, at.index(i).field("artifactGC"))
 	}
 	v.checkParameterNames(names, at, computed)
+}
+
+// checkSource checks where an argument or an output comes from. Argo looks at less of those than of an input.
+func (v *validator) checkSource(a *storage.Artifact, at place, both Kind) {
+	if a.From != "" && a.FromExpression != "" {
+		v.add(both, at, "shouldn't have both `from` and `fromExpression`")
+	}
+	v.as(v.unchecked(), func() { v.checkLocation(&a.Location, at) })
 }
 
 func (v *validator) checkStrategy(gc *storage.GC, at place) {
@@ -51,6 +55,7 @@ func (v *validator) checkLocation(l *storage.Location, at place) {
 func (v *validator) checkArtifactArguments(artifacts []storage.Artifact, at place, optional bool) {
 	v.checkArtifacts(artifacts, at, true)
 	for i := range artifacts {
+		v.checkSource(&artifacts[i], at.index(i), v.kind)
 		if a := &artifacts[i]; !a.Refers() && !a.Given() && !optional {
 			v.fail(at.index(i), "%s.from, artifact location, or key is required", a.Name)
 		}
@@ -86,21 +91,27 @@ func (v *validator) checkInputArtifacts(f *frame) {
 	}
 	at := f.at.field("inputs.artifacts")
 	v.checkArtifacts(t.Inputs.Artifacts, at, false)
-	mounted := map[string]string{}
+	mounted, overlap := map[string]string{}, v.kind
+	if t.Container == nil {
+		overlap = v.unchecked()
+	}
 	for _, m := range ownMounts(t) {
 		mounted[m.MountPath] = "volumeMounts." + m.Name
 	}
 	for i := range t.Inputs.Artifacts {
 		a, at := &t.Inputs.Artifacts[i], at.index(i)
+		v.checkLocation(&a.Location, at)
 		if a.From != "" {
 			v.fail(at.field("from"), "from not valid in inputs")
 		}
 		if v.checkPath(f, a, at); mounted[a.Path] != "" && a.Path != "" {
-			v.fail(at.field("path"), "path '%s' already mounted in %s", a.Path, mounted[a.Path])
+			v.add(overlap, at.field("path"), "path '%s' already mounted in %s", a.Path, mounted[a.Path])
 		}
 		mounted[a.Path] = "inputs.artifacts." + a.Name
 		if f.NodeType().RunsPod() {
-			v.checkVariables(f, a, at, "name")
+			// Argo sees only the path's tags. Those in raw data are often another workflow's.
+			v.checkVariables(f, &a.Path, at.field("path"))
+			v.as(v.unchecked(), func() { v.checkVariables(f, a, at, "name", "path") })
 		}
 	}
 }
@@ -140,6 +151,7 @@ func (v *validator) checkOutputArtifacts(f *frame) {
 	}
 	for i := range t.Outputs.Artifacts {
 		a := &t.Outputs.Artifacts[i]
+		v.checkSource(a, at.index(i), v.unchecked())
 		v.checkPath(f, a, at.index(i))
 		v.export("artifacts.", a.GlobalName, at.index(i))
 	}

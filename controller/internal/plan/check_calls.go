@@ -25,7 +25,7 @@ func (v *validator) checkCalls(f *frame) {
 		if first := b.byName[s.Name]; first != s && f.DAG == nil && s.Name != "" {
 			v.fail(s.at.field("name"), "name '%s' is not unique", s.Name)
 		}
-		s.callee = v.checkTarget(f, s.Step, s.at, v.severity())
+		s.callee = v.checkTarget(f, s.Step, s.at, v.kind)
 	}
 	f.body = b
 	for _, s := range b.sites {
@@ -81,7 +81,7 @@ func (v *validator) checkCall(f *frame, s *site) {
 	v.checkVariables(f, s.Step, s.at, "inline")
 
 	if s.OnExit != "" {
-		v.hook(v.callee(f, &spec.Step{Template: s.OnExit}, s.at.field("onExit"), v.severity()))
+		v.hook(v.callee(f, &spec.Step{Template: s.OnExit}, s.at.field("onExit"), v.unchecked()))
 	}
 	if len(s.Hooks) > 0 {
 		v.checkHooks(f, s.Hooks, s.at.field("hooks"))
@@ -90,7 +90,7 @@ func (v *validator) checkCall(f *frame, s *site) {
 		return
 	}
 	if !f.damaged {
-		v.checkSupplied(s.callee, s.Arguments, s.at, v.severity())
+		v.checkSupplied(s.callee, s.Arguments, s.at, v.kind)
 	}
 	switch {
 	case s.Inline == nil:
@@ -99,18 +99,25 @@ func (v *validator) checkCall(f *frame, s *site) {
 		v.add(Invalid, s.callee.at, "inline templates are nested more than %d deep", maxInlineDepth)
 	default:
 		s.callee.damaged = f.damaged
+		// Argo remembers by name which templates it has checked, and so skips all inline ones but the first.
+		// It does see their tags, as a part of the step.
+		outer := v.kind
+		v.kind = v.unchecked()
 		v.checkTemplate(&frame{Template: s.callee, outer: f, depth: f.depth + 1})
+		v.kind = outer
 	}
 }
 
-// checkHooks checks the hooks of a step, or of the workflow if f is nil. What is wrong
-// with a hook that may never fire is only a warning.
+// checkHooks checks the hooks of a step, or of the workflow if f is nil. Argo looks for
+// a hook's template only when it fires, which it may never do.
 func (v *validator) checkHooks(f *frame, hooks map[string]spec.Hook, at place) {
 	for _, name := range slices.Sorted(maps.Keys(hooks)) {
-		hook, at, kind := hooks[name], at.key(name), Warning
+		hook, at, kind := hooks[name], at.key(name), Tolerated
 		switch {
 		case name == spec.ExitHook:
-			kind = v.severity()
+			kind = v.unchecked()
+		case hook.Expression == "" && f != nil && f.DAG != nil && !f.damaged:
+			v.tolerate(at, "%s Expression required", name)
 		case hook.Expression == "" && !f.isDamaged():
 			v.fail(at, "%s Expression required", name)
 		case v.warns():
@@ -119,8 +126,8 @@ func (v *validator) checkHooks(f *frame, hooks map[string]spec.Hook, at place) {
 		t := v.checkTarget(f, &spec.Step{Template: hook.Template, TemplateRef: hook.TemplateRef}, at, kind)
 		v.hook(t)
 		// An exit hook with no arguments of its own is given the workflow's.
-		if t != nil && v.warns() && (name != spec.ExitHook || len(hook.Arguments.Parameters)+len(hook.Arguments.Artifacts) > 0) {
-			v.checkSupplied(t, hook.Arguments, at, Warning)
+		if t != nil && (name != spec.ExitHook || len(hook.Arguments.Parameters)+len(hook.Arguments.Artifacts) > 0) {
+			v.checkSupplied(t, hook.Arguments, at, Tolerated)
 		}
 	}
 }

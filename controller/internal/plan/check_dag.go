@@ -64,7 +64,10 @@ func (v *validator) expandedGraph(f *frame) *Graph {
 	if !allKnown {
 		return nil
 	}
-	return buildGraph(&spec.DAG{Tasks: tasks}, f.at.field("dag.tasks"), v.report)
+	r := v.fresh()
+	graph := buildGraph(&spec.DAG{Tasks: tasks}, f.at.field("dag.tasks"), r)
+	v.adopt(r.faults)
+	return graph
 }
 
 // checkAncestry reports the variables of tasks that need not have run when they are read.

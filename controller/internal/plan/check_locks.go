@@ -6,10 +6,10 @@ import (
 )
 
 // checkLocks checks a synchronization. One with tags is checked when they have values.
-func (v *validator) checkLocks(s *spec.Synchronization, at place) {
+func (v *validator) checkLocks(s *spec.Synchronization, at place, kind Kind) {
 	tagged := false
 	eachText(s, func(text string) { tagged = tagged || hasTag(text) })
 	if _, err := permit.Locks(s, "NAMESPACE"); err != nil && !tagged {
-		v.fail(at, "%s", err.Error())
+		v.add(kind, at, "%s", err.Error())
 	}
 }

@@ -11,6 +11,11 @@ const parameterNameRule = "use letters, digits, '_' and '-'"
 
 // checkParameterNames checks a list's names. computed allows tags in them.
 func (v *validator) checkParameterNames(params []api.Parameter, at place, computed bool) {
+	v.checkNames(params, at, computed, v.kind)
+}
+
+// checkNames is checkParameterNames with a kind of fault for a repeated name.
+func (v *validator) checkNames(params []api.Parameter, at place, computed bool, repeated Kind) {
 	seen := make(map[string]bool, len(params))
 	for i, param := range params {
 		switch name := param.Name; {
@@ -19,7 +24,7 @@ func (v *validator) checkParameterNames(params []api.Parameter, at place, comput
 		case !isParameterName(name) && (!computed || !isParameterName(withoutTags(name))):
 			v.fail(at.index(i).field("name"), "name '%s' is invalid: "+parameterNameRule, name)
 		case seen[name]:
-			v.fail(at.index(i).field("name"), "name '%s' is not unique", name)
+			v.add(repeated, at.index(i).field("name"), "name '%s' is not unique", name)
 		}
 		seen[param.Name] = true
 	}
@@ -44,7 +49,7 @@ func (v *validator) checkArgument(param *api.Parameter, at place, optional bool)
 	switch {
 	case param.Enum == nil:
 	case len(param.Enum) == 0:
-		v.fail(at.field("enum"), "enum should contain at least one value")
+		v.tolerate(at.field("enum"), "enum should contain at least one value")
 	case param.Value == nil:
 		if from != nil && !optional {
 			v.fail(at, "%s.value is required with enum", param.Name)
@@ -97,13 +102,18 @@ func (v *validator) checkInputs(f *frame) {
 	at := f.at.field("inputs.parameters")
 	v.checkParameterNames(params, at, false)
 	// A default matters only to a caller that does not replace it, and only the entrypoint's caller is known.
-	lenient := v.lenient
 	for i := range params {
-		if v.lenient = f.constants == nil || v.globals.parameters[params[i].Name]; !v.lenient || v.warns() {
-			v.checkVariables(f, &params[i], at.index(i), "name", "description")
+		kind := v.kind
+		switch {
+		case f.constants == nil || v.globals.parameters[params[i].Name]:
+			kind = Warning
+		case f.Steps != nil || f.DAG != nil:
+			kind = v.unchecked() // Argo looks at it only where a step uses it.
+		}
+		if kind != Warning || v.warns() {
+			v.as(kind, func() { v.checkVariables(f, &params[i], at.index(i), "name", "description") })
 		}
 	}
-	v.lenient = lenient
 }
 
 func (v *validator) checkOutputs(f *frame) {

@@ -18,6 +18,7 @@ var retryPolicies = []spec.RetryPolicy{"", spec.RetryAlways, spec.RetryOnFailure
 // fields that its type has no use for.
 func (v *validator) checkTemplate(f *frame) {
 	t := f.written
+	v.adopt(f.faults)
 	v.checkInputs(f)
 	v.checkInputArtifacts(f)
 	v.checkOutputs(f)
@@ -27,7 +28,7 @@ func (v *validator) checkTemplate(f *frame) {
 		v.checkMetrics(t.Metrics, f.at.field("metrics"), v.fail)
 	}
 	if t.Synchronization != nil {
-		v.checkLocks(t.Synchronization.AsLists(), f.at.field("synchronization"))
+		v.checkLocks(t.Synchronization.AsLists(), f.at.field("synchronization"), v.unchecked())
 	}
 	if t.PodResources != nil {
 		v.checkPodResources(t.PodResources, f.at.field("podResources"))
@@ -77,20 +78,24 @@ func (v *validator) checkLeaf(f *frame) {
 }
 
 func (v *validator) checkPodless(f *frame) {
-	refuse := func(field string, isSet bool) {
+	check := func(kind Kind, field string, isSet bool) {
 		if isSet {
-			v.fail(f.at.field(field), "%s template doesn't support %s field", string(f.NodeType()), field)
+			v.add(kind, f.at.field(field), "%s template doesn't support %s field", string(f.NodeType()), field)
 		}
 	}
-	refuse("timeout", f.written.Timeout != "")
-	refuse("pendingTimeout", f.written.PendingTimeout != "")
-	refuse("resourceClaims", len(f.written.ResourceClaims) > 0)
+	check(v.kind, "timeout", f.written.Timeout != "")
+	// Before 4.1, Argo did not have these two, and so ignored them.
+	check(v.unchecked(), "pendingTimeout", f.written.PendingTimeout != "")
+	check(v.unchecked(), "resourceClaims", len(f.written.ResourceClaims) > 0)
 }
 
 func (v *validator) checkPod(f *frame) {
 	t := f.written
 	if _, err := strconv.Atoi(t.Timeout); err == nil {
 		v.fail(f.at.field("timeout"), "invalid duration format in timeout; give a unit, as in %ss", t.Timeout)
+	}
+	if t.Priority != nil {
+		v.checkPriority(*t.Priority, cmp.Or(f.PriorityClassName, v.plan.Spec.PodPriorityClassName), f.at.field("priority"))
 	}
 	for i := range t.Sidecars {
 		v.checkNotReserved(t.Sidecars[i].Name, f.at.field("sidecars").index(i))
@@ -113,6 +118,13 @@ func (v *validator) checkPod(f *frame) {
 	body, image := imageOf(f.Template.Template, t)
 	if _, other := imageOf(beside, t); cmp.Or(image, other) == "" && !f.damaged {
 		v.fail(f.at.field(body), "%s.image may not be empty", body)
+	}
+}
+
+// checkPriority warns of a pod's priority that has no class beside it. A shared template may leave the class to its workflows.
+func (v *validator) checkPriority(priority int32, class string, at place) {
+	if priority != 0 && class == "" && v.purpose != Shared {
+		v.add(Tolerated, at, "this is ignored for a pod with no priority class, since Kubernetes takes a pod's priority from its class")
 	}
 }
 
@@ -165,10 +177,14 @@ func hasMain(t *spec.Template) bool {
 	return t.NodeType().RunsPod() && t.Resource == nil
 }
 
-// checkNotReserved refuses the names by which Argo's clients know its own containers.
+// checkNotReserved checks for the names by which Argo's clients know its own containers. Before 4.1, Argo ran all but wait.
 func (v *validator) checkNotReserved(name string, at place) {
-	if name == "wait" || name == "supervisor" || strings.HasPrefix(name, "artifact-plugin-") {
-		v.fail(at.field("name"), "%q is a reserved Argo container name", name)
+	const message = "%q is a reserved Argo container name"
+	switch {
+	case name == "wait":
+		v.fail(at.field("name"), message, name)
+	case name == "supervisor" || strings.HasPrefix(name, "artifact-plugin-"):
+		v.tolerate(at.field("name"), message, name)
 	}
 }
 

@@ -24,7 +24,11 @@ func (v *validator) checkWorkflow(wf *api.Workflow) {
 	}
 
 	// Merging joins arguments of one name, so names are checked as they were written.
-	v.checkParameterNames(l.own.Arguments.Parameters, place{path: "spec.arguments.parameters"}, false)
+	repeated := v.kind
+	if s.WorkflowTemplateRef != nil {
+		repeated = v.unchecked()
+	}
+	v.checkNames(l.own.Arguments.Parameters, place{path: "spec.arguments.parameters"}, false, repeated)
 	origins := l.parameterOrigins()
 	for i := range s.Arguments.Parameters {
 		param := &s.Arguments.Parameters[i]
@@ -40,14 +44,22 @@ func (v *validator) checkWorkflow(wf *api.Workflow) {
 		at := l.origin("podGC")
 		strategies := []spec.GCStrategy{"", spec.OnPodCompletion, spec.OnPodSuccess, spec.OnWorkflowCompletion, spec.OnWorkflowSuccess}
 		if !slices.Contains(strategies, gc.Strategy) {
-			v.fail(at.field("strategy"), "unknown strategy '%s'; choose one of: %s", string(gc.Strategy), choices(strategies))
+			// Argo looks only at the workflow's own.
+			kind := v.kind
+			if l.own.PodGC == nil || l.own.PodGC.Strategy == "" {
+				kind = v.unchecked()
+			}
+			v.add(kind, at.field("strategy"), "unknown strategy '%s'; choose one of: %s", string(gc.Strategy), choices(strategies))
 		}
 		if _, err := metav1.LabelSelectorAsSelector(gc.LabelSelector); err != nil {
 			v.fail(at.field("labelSelector"), "invalid: %s", err.Error())
 		}
 	}
 	if s.Synchronization != nil {
-		v.checkLocks(s.Synchronization, l.origin("synchronization"))
+		v.checkLocks(s.Synchronization, l.origin("synchronization"), v.kind)
+	}
+	if s.PodPriority != nil {
+		v.checkPriority(*s.PodPriority, s.PodPriorityClassName, l.origin("podPriority"))
 	}
 	if s.Metrics != nil {
 		v.checkMetrics(s.Metrics, l.origin("metrics"), v.warn)

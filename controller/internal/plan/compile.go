@@ -24,6 +24,8 @@ type Plan struct {
 	// inherited counts the bytes that templates have taken from defaults.
 	inherited int
 	unsaved   changes
+	// warnings wait for TakeWarnings.
+	warnings Faults
 }
 
 // Compile prepares a workflow to run, and does not edit it. It returns a Plan, or else
@@ -35,12 +37,7 @@ func Compile(wf *api.Workflow, cfg *config.Config, lib Library) (p *Plan, missin
 	if len(missing) > 0 {
 		return nil, missing, nil
 	}
-	for _, f := range all {
-		if f.Kind != Warning {
-			faults = append(faults, f)
-		}
-	}
-	if len(faults) > 0 {
+	if faults = all.Errors(); len(faults) > 0 {
 		return nil, nil, faults
 	}
 	return p, nil, nil
@@ -62,15 +59,19 @@ const (
 	Shared
 )
 
-// Lint returns every fault of a workflow or shared template, and warnings.
+// Lint returns every fault of a workflow or shared template, and warnings. Its errors are
+// those for which a controller with the same settings refuses the workflow.
 // lib must know all that it is asked.
 func Lint(wf *api.Workflow, settings config.Settings, purpose Purpose, lib Library) Faults {
 	_, _, faults := compile(wf, &config.Config{Settings: settings}, lib, purpose)
-	return faults
+	return faults.forLint()
 }
 
+// newReport returns a report for the faults of one template.
+func (p *Plan) newReport() *report { return &report{strict: p.layers.cfg.StrictFields} }
+
 func compile(wf *api.Workflow, cfg *config.Config, lib Library, purpose Purpose) (*Plan, []Ref, Faults) {
-	var r report
+	r := report{strict: cfg.StrictFields}
 	p := &Plan{name: wf.Name, stored: wf.Status.StoredTemplates, resolved: map[templateID]*Template{}}
 	p.layers = readLayers(wf, cfg, &r)
 	if refusal := p.layers.checkRestrictions(); refusal != nil {
@@ -89,6 +90,7 @@ func compile(wf *api.Workflow, cfg *config.Config, lib Library, purpose Purpose)
 	}
 	if !started {
 		missing = validate(p, wf, lib, purpose, &r)
+		p.warnings = r.faults.tolerated()
 	}
 	return p, missing, r.faults
 }

@@ -43,8 +43,8 @@ type Cron struct {
 
 // ReadCron checks all of a CronWorkflow but its workflowSpec: CheckWorkflow does that.
 // zone is for a spec that names none.
-func ReadCron(meta *metav1.ObjectMeta, data json.RawMessage, zone *time.Location) (*Cron, Faults) {
-	var r report
+func ReadCron(meta *metav1.ObjectMeta, data json.RawMessage, zone *time.Location, settings config.Settings) (*Cron, Faults) {
+	r := report{strict: settings.StrictFields}
 	at := place{path: "spec"}
 	s, damaged := decode[spec.Cron](data, at, &r)
 	c := &Cron{Cron: *s, Meta: meta}
@@ -53,7 +53,7 @@ func ReadCron(meta *metav1.ObjectMeta, data json.RawMessage, zone *time.Location
 	}
 	if s.Schedule != "" {
 		if len(s.Schedules) > 0 && !slices.Equal(s.Schedules, []string{s.Schedule}) {
-			r.add(Warning, at.field("schedules"), "schedules is ignored, because schedule is set too")
+			r.add(Tolerated, at.field("schedules"), "schedules is ignored, because schedule is set too")
 		}
 		c.Schedules = []string{s.Schedule}
 	}
@@ -152,7 +152,7 @@ func (c *Cron) Workflow(slot time.Time) *api.Workflow {
 				Controller: new(true), BlockOwnerDeletion: new(true),
 			}},
 		},
-		Spec: c.WorkflowSpec,
+		Spec: readableSpec(c.WorkflowSpec),
 	}
 	for _, key := range inheritedLabels {
 		if value, ok := c.Meta.Labels[key]; ok {
@@ -166,8 +166,8 @@ func (c *Cron) Workflow(slot time.Time) *api.Workflow {
 
 // LintCron returns every fault of a CronWorkflow, and warnings. lib must know all that it is asked.
 func LintCron(meta *metav1.ObjectMeta, data json.RawMessage, settings config.Settings, lib Library) Faults {
-	c, faults := ReadCron(meta, data, time.UTC)
-	return append(faults, c.check(&config.Config{Settings: settings}, lib, Submitted)...)
+	c, faults := ReadCron(meta, data, time.UTC, settings)
+	return append(faults, c.check(&config.Config{Settings: settings}, lib, Submitted)...).forLint()
 }
 
 // CheckWorkflow returns the faults of the workflowSpec. lib must know all that it is asked.
@@ -178,7 +178,9 @@ func (c *Cron) CheckWorkflow(cfg *config.Config, lib Library) Faults {
 // check places the faults where they were written. It leaves out those of the workflow's
 // metadata, as ReadCron has reported their causes.
 func (c *Cron) check(cfg *config.Config, lib Library, purpose Purpose) (placed Faults) {
-	_, _, faults := compile(c.Workflow(time.Unix(0, 0)), cfg, lib, purpose)
+	wf := c.Workflow(time.Unix(0, 0))
+	wf.Spec = c.WorkflowSpec
+	_, _, faults := compile(wf, cfg, lib, purpose)
 	for _, f := range faults {
 		if rest, inSpec := strings.CutPrefix(f.Path, "spec"); f.Source == (Ref{}) && inSpec {
 			f.Path = "spec.workflowSpec" + rest

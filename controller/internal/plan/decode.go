@@ -15,18 +15,16 @@ import (
 	"oarlock.dev/oarlock/controller/internal/quantity"
 )
 
-// decode reads data into a new T, strictly and with case. It reports each part that T
-// cannot hold and leaves it out, so that validation can go on with the rest. damaged
-// says that validation may miss something which the user did write.
+// decode reads data into a new T. It reports each part that T cannot hold and leaves it out,
+// so that validation can go on with the rest. damaged says that validation may miss something
+// which the user did write.
 func decode[T any](data []byte, at place, r *report) (v *T, damaged bool) {
 	v = new(T)
 	if len(data) == 0 {
 		return v, false
 	}
-	if quantity.Check[T](data) == nil {
-		if unknown, err := kjson.UnmarshalStrict(data, v, kjson.DisallowUnknownFields); err == nil && len(unknown) == 0 {
-			return v, false
-		}
+	if decodeExactly(data, v) {
+		return v, false
 	}
 	v = new(T)
 	s := sieve{report: r}
@@ -40,17 +38,39 @@ func decode[T any](data []byte, at place, r *report) (v *T, damaged bool) {
 	return v, s.damaged || err != nil
 }
 
-// CheckFields reports the parts of a JSON document that do not fit T.
+// decodeExactly reports whether all of data fits into v, with case.
+func decodeExactly[T any](data []byte, v *T) bool {
+	if quantity.Check[T](data) != nil {
+		return false
+	}
+	unknown, err := kjson.UnmarshalStrict(data, v, kjson.DisallowUnknownFields)
+	return err == nil && len(unknown) == 0
+}
+
+// CheckFields reports the parts of a JSON document that do not fit T, strictly.
 func CheckFields[T any](data []byte) Faults {
-	var r report
+	r := report{strict: true}
 	decode[T](data, place{}, &r)
-	return r.faults
+	return r.faults.forLint()
+}
+
+// siftConfigured returns the part of data that fits T. It reads data as Argo reads its ConfigMap:
+// names match in any case, and a number or boolean may stand for a string.
+func siftConfigured[T any](data json.RawMessage, at place, r *report) json.RawMessage {
+	if len(data) == 0 || decodeExactly(data, new(T)) {
+		return data
+	}
+	tree, _ := parseTree(data) // It was cut from valid JSON.
+	s := sieve{report: r, anyCase: true, anyScalar: true}
+	return encode(s.sift(tree, reflect.TypeFor[T](), at))
 }
 
 // sieve takes out of a tree what a type cannot hold.
 type sieve struct {
 	*report
-	damaged bool
+	// anyCase matches fields' names in any case, and anyScalar takes a number or boolean for a string.
+	anyCase, anyScalar bool
+	damaged            bool
 }
 
 // sift returns what may stand in the tree's place. It edits the tree.
@@ -61,7 +81,7 @@ func (s *sieve) sift(tree any, t reflect.Type, at place) any {
 	switch {
 	case tree == nil, t == reflect.TypeFor[json.RawMessage]():
 	case t == reflect.TypeFor[api.Text]() && (isObject || isList):
-		s.add(Warning, at, "%s is read as an empty string, as in Argo; put it in quotes to pass it as text", describeValue(tree))
+		s.add(Tolerated, at, "%s is read as an empty string, as in Argo; put it in quotes to pass it as text", describeValue(tree))
 		return ""
 	case decodesItself(t):
 		return s.scalar(tree, t, at)
@@ -98,7 +118,9 @@ func (s *sieve) scalar(tree any, t reflect.Type, at place) any {
 	case !wrongType:
 		s.add(Invalid, at, "%s is invalid: %s", clip(string(data)), err.Error())
 	case t.Kind() == reflect.String && data[0] != '[' && data[0] != '{':
-		s.add(Invalid, at, "expected a string, found %s; put it in quotes", describeValue(tree))
+		if !s.anyScalar {
+			s.add(Invalid, at, "expected a string, found %s; put it in quotes", describeValue(tree))
+		}
 		return string(data)
 	default:
 		s.add(Invalid, at, "expected %s, found %s", describeType(t), describeValue(tree))
@@ -112,6 +134,12 @@ func (s *sieve) structure(obj object, t reflect.Type, at place) {
 		// Kubernetes' types declare nothing that validation would miss.
 		defer func(was bool) { s.damaged = was }(s.damaged)
 	}
+	anyCase := s.anyCase
+	if t == stepType && !s.strict {
+		// Argo reads what is inside a step in any case, but not the step's own fields, and nothing else of a workflow.
+		defer func(was bool) { s.anyCase = was }(s.anyCase)
+		anyCase, s.anyCase = s.anyScalar, true
+	}
 	known := fieldsOf(t)
 	for _, key := range slices.Sorted(maps.Keys(obj)) {
 		value := obj[key]
@@ -120,35 +148,57 @@ func (s *sieve) structure(obj object, t reflect.Type, at place) {
 			continue
 		}
 		delete(obj, key)
-		if slices.Contains(unsupported[t], key) {
+		switch name := known.inAnyCase(key); {
+		case anyCase && name != "" && obj[name] == nil:
+			obj[name] = s.sift(value, known[name].Type, at.key(key))
+		case slices.Contains(unsupported[t], key):
 			if !asksForNothing(value) {
 				s.add(Unsupported, at.field(key), "Argo has this field, but Oarlock does not support it yet")
 				s.damaged = true
 			}
-			continue
-		}
-		if slices.Contains(retired[t], key) {
+		case slices.Contains(retired[t], key):
 			if !asksForNothing(value) {
-				s.add(Warning, at.field(key), "this field is ignored: Argo 3 accepts it, and it has no effect there either")
+				s.add(Tolerated, at.field(key), "this field is ignored: Argo 3 accepts it, and it has no effect there either")
 			}
-			continue
-		}
-		if s.full(Invalid) {
-			continue
-		}
-		meant := Nearest(key, slices.Values(slices.AppendSeq(slices.Clone(unsupported[t]), maps.Keys(known))))
-		if meant == "" {
-			s.add(Invalid, at.key(key), "unknown field %q", key)
-		} else {
-			s.add(Invalid, at.key(key), "unknown field %q; did you mean %q?", key, meant)
-		}
-		// Going on as if it were spelled right spares the user faults that only follow from this one.
-		if f, ok := known[meant]; ok && obj[meant] == nil {
-			obj[meant] = s.sift(value, f.Type, at.key(key))
-		} else {
-			s.damaged = true
+		case s.full(s.lenient()):
+		case s.strict:
+			s.refuseField(obj, t, key, value, at.key(key))
+		default:
+			s.ignoreField(t, key, value, at.key(key))
 		}
 	}
+}
+
+// ignoreField warns of an unknown field, unless it asks for nothing.
+func (s *sieve) ignoreField(t reflect.Type, key string, value any, at place) {
+	if value == nil || value == "" {
+		return
+	}
+	// In a misspelt field, false and {} may well ask for something.
+	if meant := nearestField(t, key); meant != "" {
+		s.add(Tolerated, at, "unknown field %q is ignored; did you mean %q?", key, meant)
+	} else if !asksForNothing(value) {
+		s.add(Tolerated, at, "unknown field %q is ignored", key)
+	}
+}
+
+func (s *sieve) refuseField(owner object, t reflect.Type, key string, value any, at place) {
+	meant := nearestField(t, key)
+	if meant == "" {
+		s.add(Invalid, at, "unknown field %q", key)
+	} else {
+		s.add(Invalid, at, "unknown field %q; did you mean %q?", key, meant)
+	}
+	// Going on as if it were spelled right spares the user faults that only follow from this one.
+	if f, ok := fieldsOf(t)[meant]; ok && owner[meant] == nil {
+		owner[meant] = s.sift(value, f.Type, at)
+	} else {
+		s.damaged = true
+	}
+}
+
+func nearestField(t reflect.Type, key string) string {
+	return Nearest(key, slices.Values(slices.AppendSeq(slices.Clone(unsupported[t]), maps.Keys(fieldsOf(t)))))
 }
 
 func describeType(t reflect.Type) string {

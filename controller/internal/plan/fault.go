@@ -28,11 +28,17 @@ const (
 	// Refused keeps the spec from being read at all: its workflowTemplateRef names
 	// nothing, or the controller's restrictions forbid it.
 	Refused
-	// Warning does not stop the workflow. Compile never returns it.
+	// Warning is lint's advice. Compile never returns it.
 	Warning
+	// Tolerated is a mistake that Argo lets pass. The workflow runs, and its SpecWarning condition
+	// shows the fault. Lint returns it as a Warning.
+	Tolerated
 
 	kinds
 )
+
+// stops reports whether a fault of this kind keeps the workflow from running.
+func (k Kind) stops() bool { return k != Warning && k != Tolerated }
 
 // Fault is one thing wrong with a workflow.
 type Fault struct {
@@ -43,6 +49,9 @@ type Fault struct {
 	Path  string
 	Cause string
 	Kind  Kind
+
+	// late marks an Invalid fault that Argo finds only when it runs the template.
+	late bool
 }
 
 func (f Fault) String() string {
@@ -54,6 +63,37 @@ func (f Fault) String() string {
 
 // Faults are the reasons that a workflow cannot run.
 type Faults []Fault
+
+// Errors returns the faults that keep the workflow from running, or nil. The tolerated ones
+// follow them, since a misspelt field may well be their cause.
+func (fs Faults) Errors() Faults {
+	stopping := fs.filter(Kind.stops)
+	if len(stopping) == 0 {
+		return nil
+	}
+	return append(stopping, fs.tolerated()...)
+}
+
+func (fs Faults) tolerated() Faults { return fs.filter(func(k Kind) bool { return k == Tolerated }) }
+
+func (fs Faults) filter(keep func(Kind) bool) (kept Faults) {
+	for _, f := range fs {
+		if keep(f.Kind) {
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}
+
+// forLint makes a Warning of each tolerated fault. It edits fs.
+func (fs Faults) forLint() Faults {
+	for i := range fs {
+		if fs[i].Kind == Tolerated {
+			fs[i].Kind = Warning
+		}
+	}
+	return fs
+}
 
 // Phase returns the phase that the workflow ends in.
 func (fs Faults) Phase() api.Phase {
@@ -82,7 +122,20 @@ func (fs Faults) Error() string {
 type report struct {
 	faults Faults
 	counts [kinds]int
+	// strict is config.Settings.StrictFields.
+	strict bool
 }
+
+// lenient returns the kind of a mistake that Argo lets pass, and that plain lint refuses.
+func (r *report) lenient() Kind {
+	if r.strict {
+		return Invalid
+	}
+	return Tolerated
+}
+
+// fresh returns an empty report that is as strict as r.
+func (r *report) fresh() *report { return &report{strict: r.strict} }
 
 // ownText is a part of a message that is already of a bounded length.
 type ownText string

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -75,26 +76,67 @@ func hasFixedShape(dag *spec.DAG) bool {
 func buildGraph(dag *spec.DAG, at place, r *report) *Graph {
 	b := newGraphBuilder(len(dag.Tasks), func(i int) string { return dag.Tasks[i].Name }, at, r)
 	for i := range dag.Tasks {
-		task := &dag.Tasks[i]
-		if task.Depends == "" {
+		switch task := &dag.Tasks[i]; {
+		case task.Depends != "":
+			b.depend(dag, i, task.Depends, at.index(i).field("depends"))
+		case slices.ContainsFunc(task.Dependencies, b.isCondition):
+			// Argo joins the entries into a `depends`, so one that is a condition works.
+			at := at.index(i).field("dependencies")
+			r.add(r.lenient(), at, "an entry is not just a task's name; use depends for a condition")
+			b.depend(dag, i, "("+strings.Join(task.Dependencies, ") && (")+")", at)
+		default:
 			b.needAll(i, task.Dependencies)
-			continue
-		}
-		at := at.index(i).field("depends")
-		depends, err := expr.ParseDepends(task.Depends)
-		if err != nil {
-			b.fail(at, "%s", err.Error())
-			continue
-		}
-		b.Tasks[i].Depends = depends
-		for _, term := range depends.Terms() {
-			needed, ok := b.need(i, term.Task, at)
-			if ok && (term.Result == expr.AnySucceeded || term.Result == expr.AllFailed) && !dag.Tasks[needed].Loops() {
-				b.fail(at, "dependency '%s' uses an items-based condition such as .AnySucceeded or .AllFailed but does not contain any items", term.Task)
-			}
 		}
 	}
 	return b.finish()
+}
+
+// dependsTerm matches what Argo's validation takes for a task, or a task's result, in a `depends`.
+var dependsTerm = regexp.MustCompile(`[a-zA-Z0-9][-a-zA-Z0-9]*(?:\.[a-zA-Z]+)?`)
+
+// depend adds the edges of a task's `depends`.
+func (b *graphBuilder) depend(dag *spec.DAG, i int, text string, at place) {
+	depends, err := expr.ParseDepends(text)
+	if err != nil {
+		b.failed = true
+		b.report.include(Fault{Source: at.source, Path: at.String(), Cause: clip(err.Error()), late: b.namesOnlyTasks(text)})
+		return
+	}
+	b.Tasks[i].Depends = depends
+	lastBare := map[string]int{}
+	for n, term := range depends.Terms() {
+		if term.Result == expr.Bare {
+			lastBare[term.Task] = n
+		}
+	}
+	for n, term := range depends.Terms() {
+		needed, ok := b.need(i, term.Task, at)
+		if !ok || term.Result != expr.AnySucceeded && term.Result != expr.AllFailed || dag.Tasks[needed].Loops() {
+			continue
+		}
+		const message = "dependency '%s' uses an items-based condition such as .AnySucceeded or .AllFailed but does not contain any items"
+		if lastBare[term.Task] > n {
+			b.report.add(b.report.lenient(), at, message, term.Task) // Argo forgets the condition when it meets the bare name.
+		} else {
+			b.fail(at, message, term.Task)
+		}
+	}
+}
+
+// namesOnlyTasks reports whether each word of a text is a task or a task's result, which is all that Argo validates.
+func (b *graphBuilder) namesOnlyTasks(text string) bool {
+	return !slices.ContainsFunc(dependsTerm.FindAllString(text, -1), func(word string) bool {
+		name, _, _ := strings.Cut(word, ".")
+		_, defined := b.Index[name]
+		_, err := expr.ParseDepends(word)
+		return !defined || err != nil
+	})
+}
+
+// isCondition reports whether an entry of `dependencies` names tasks, and is more than one name.
+func (b *graphBuilder) isCondition(entry string) bool {
+	_, isTask := b.Index[entry]
+	return !isTask && dependsTerm.MatchString(entry) && !strings.Contains(entry, ".") && b.namesOnlyTasks(entry)
 }
 
 // graphBuilder serves a DAG's tasks and a containerSet's members alike.

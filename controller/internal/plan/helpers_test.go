@@ -65,7 +65,7 @@ func wantFaults(t *testing.T, got Faults, want ...string) {
 	var lines []string
 	for _, f := range got {
 		line := f.String()
-		if f.Kind == Warning {
+		if !f.Kind.stops() {
 			line = "warning: " + line
 		}
 		lines = append(lines, line)

@@ -50,11 +50,21 @@ func (l *layers) ref() Ref {
 	return Ref{Cluster: l.own.WorkflowTemplateRef.ClusterScope, Name: l.own.WorkflowTemplateRef.Name}
 }
 
-// defaults returns the controller's workflowDefaults, which package config has checked.
+// defaults returns the controller's workflowDefaults, whose outline package config has checked.
 func (l *layers) defaults() (meta metav1.ObjectMeta, data json.RawMessage) {
+	return l.readDefaults(&report{strict: l.cfg.StrictFields})
+}
+
+// readDefaults is defaults with a report of their faults.
+func (l *layers) readDefaults(r *report) (meta metav1.ObjectMeta, data json.RawMessage) {
 	var wf api.WorkflowTemplate
 	_ = json.Unmarshal(l.cfg.WorkflowDefaults, &wf)
-	return wf.ObjectMeta, wf.Spec
+	at := place{path: "workflowDefaults.spec"}
+	if r.strict {
+		l.decode(wf.Spec, at, r)
+		return wf.ObjectMeta, wf.Spec
+	}
+	return wf.ObjectMeta, siftConfigured[spec.Workflow](wf.Spec, at, r)
 }
 
 // flatten returns the spec that executes, and notes in unsaved what must be stored of it.
@@ -69,8 +79,7 @@ func (l *layers) flatten(started bool, lib Library, unsaved *changes, r *report)
 	}
 
 	var defaults json.RawMessage
-	unsaved.metadata, defaults = l.defaults()
-	l.decode(defaults, place{path: "workflowDefaults.spec"}, r)
+	unsaved.metadata, defaults = l.readDefaults(r)
 	if !hasRef {
 		own := parseObject(l.ownJSON)
 		merged := merge(own, parseObject(defaults), specType)
@@ -87,16 +96,18 @@ func (l *layers) flatten(started bool, lib Library, unsaved *changes, r *report)
 	}
 	l.shared = l.decode(shared.Spec, place{source: l.ref(), path: "spec"}, r)
 	l.stored = l.join(shared, defaults)
-	unsaved.storedSpec, unsaved.madeFrom = l.stored, l.ref()
+	unsaved.storedSpec, unsaved.madeFrom = readableSpec(l.stored), l.ref()
 	return l.decodeMerged(l.stored, r), nil
 }
 
 // decodeMerged does not repeat the faults that were reported in the layers that they came from.
 func (l *layers) decodeMerged(data json.RawMessage, r *report) *rawSpec {
-	if r.counts[Invalid]+r.counts[Unsupported] > 0 {
-		r = new(report)
+	own := r.fresh()
+	s := l.decode(data, place{path: "spec"}, own)
+	if r.counts[Invalid]+r.counts[Unsupported] == 0 {
+		r.include(own.faults.filter(Kind.stops)...)
 	}
-	return l.decode(data, place{path: "spec"}, r)
+	return s
 }
 
 func (l *layers) fetch(lib Library, r *report) (shared *api.WorkflowTemplate, missing []Ref) {
@@ -119,13 +130,35 @@ func (l *layers) fetch(lib Library, r *report) (shared *api.WorkflowTemplate, mi
 
 // join makes a storedWorkflowTemplateSpec.
 func (l *layers) join(shared *api.WorkflowTemplate, defaults json.RawMessage) json.RawMessage {
-	merged := merge(parseObject(l.ownJSON), parseObject(shared.Spec), specType)
+	own := parseObject(l.ownJSON)
+	dropRepeatedParameters(own)
+	merged := merge(own, parseObject(shared.Spec), specType)
 	merged = merge(merged, parseObject(defaults), specType)
 	// Resuming removes suspend from the workflow alone, so no other layer may set it.
 	if l.own.Suspend == nil {
 		delete(merged, "suspend")
 	}
 	return encode(merged)
+}
+
+// dropRepeatedParameters keeps the last argument of each name. Argo allows repeats beside a workflowTemplateRef.
+func dropRepeatedParameters(own object) {
+	arguments, _ := own["arguments"].(object)
+	parameters, _ := arguments["parameters"].([]any)
+	var kept []any
+	position := map[string]int{}
+	for _, item := range parameters {
+		parameter, _ := item.(object)
+		name, _ := parameter["name"].(string)
+		if i, repeated := position[name]; repeated {
+			kept[i] = item
+			continue
+		}
+		position[name], kept = len(kept), append(kept, item)
+	}
+	if len(kept) < len(parameters) {
+		arguments["parameters"] = kept
+	}
 }
 
 // fromStored lays over the stored spec the fields that clients edit in a running workflow.

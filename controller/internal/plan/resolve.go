@@ -27,7 +27,7 @@ func (p *Plan) Resolve(scope Scope, call *spec.Step, lib Library) (t *Template, 
 	if t == nil {
 		return nil, missing, err
 	}
-	if faults := slices.DeleteFunc(slices.Clone(t.faults), func(f Fault) bool { return f.Kind == Warning }); len(faults) > 0 {
+	if faults := t.faults.Errors(); len(faults) > 0 {
 		return nil, nil, faults
 	}
 	return t, nil, nil
@@ -36,7 +36,7 @@ func (p *Plan) Resolve(scope Scope, call *spec.Step, lib Library) (t *Template, 
 // find is Resolve for a template that may have faults. An inline one is taken to lie at inline.
 func (p *Plan) find(scope Scope, call *spec.Step, inline place, lib Library) (*Template, []Ref, error) {
 	if call.Inline != nil {
-		return p.newTemplate(call.Inline, scope, inline, new(report), false), nil, nil
+		return p.newTemplate(call.Inline, scope, inline, p.newReport(), false), nil, nil
 	}
 	id := templateID{scope, call.Template}
 	if ref := call.TemplateRef; ref != nil {
@@ -80,6 +80,7 @@ func (p *Plan) load(id templateID, lib Library) (*Template, []Ref, error) {
 	t := p.decodeTemplate(data, id.scope, sh.at.index(i))
 	if isShared {
 		p.freeze(id, data)
+		p.warnings = append(p.warnings, t.faults.tolerated()...)
 	}
 	return t, nil, nil
 }
@@ -90,6 +91,7 @@ func (p *Plan) freeze(id templateID, data json.RawMessage) {
 	if p.unsaved.frozen == nil {
 		p.unsaved.frozen = map[string]json.RawMessage{}
 	}
+	data = readableTemplate(data)
 	p.unsaved.frozen[id.key()] = data
 	for name, inline := range inlineTemplates(data) {
 		p.unsaved.frozen[templateID{id.scope, "inline/" + name}.key()] = inline
@@ -118,9 +120,9 @@ func inlineTemplates(data json.RawMessage) map[string]json.RawMessage {
 }
 
 func (p *Plan) decodeTemplate(data json.RawMessage, scope Scope, at place) *Template {
-	var r report
-	body, damaged := decode[spec.Template](data, at, &r)
-	return p.newTemplate(body, scope, at, &r, damaged)
+	r := p.newReport()
+	body, damaged := decode[spec.Template](data, at, r)
+	return p.newTemplate(body, scope, at, r, damaged)
 }
 
 var templateType = reflect.TypeFor[spec.Template]()
@@ -190,7 +192,7 @@ func (p *Plan) Inline(enclosing *Template, name string) *Template {
 		return nil
 	}
 	if t.ready == nil {
-		t.ready = p.newTemplate(t.written, enclosing.Scope, place{path: "inline"}, new(report), false)
+		t.ready = p.newTemplate(t.written, enclosing.Scope, place{path: "inline"}, p.newReport(), false)
 	}
 	return t.ready
 }

@@ -39,6 +39,16 @@ func encode(v any) json.RawMessage {
 // fields are a struct's fields by JSON name, with those of embedded structs.
 type fields map[string]reflect.StructField
 
+// inAnyCase returns the name of the field that key spells in any case, or "".
+func (fs fields) inAnyCase(key string) string {
+	for name := range fs {
+		if strings.EqualFold(name, key) {
+			return name
+		}
+	}
+	return ""
+}
+
 var fieldCache sync.Map // reflect.Type -> fields
 
 func fieldsOf(t reflect.Type) fields {

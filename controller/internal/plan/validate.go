@@ -18,14 +18,15 @@ type validator struct {
 	globals *globals
 
 	missing map[Ref]bool
-	// found templates have had their own faults reported, and seen ones have been queued.
-	found, seen map[*Template]bool
-	queue       []*frame
-	overgrown   bool
+	// seen templates have been queued.
+	seen      map[*Template]bool
+	queue     []*frame
+	overgrown bool
 	// hooked are templates that hooks call. Those that nothing else reaches are checked
 	// leniently: Argo never checks them, so its users may have faults there that do no harm.
-	hooked  []*Template
-	lenient bool
+	hooked []*Template
+	// kind is that of a mistake in what is being checked, and tagKind that of a tag there which names nothing.
+	kind, tagKind Kind
 	// volumes are the names of the workflow's, once a warning has needed them.
 	volumes map[string]bool
 }
@@ -34,7 +35,7 @@ type validator struct {
 // templates that it still needs to see.
 func validate(p *Plan, wf *api.Workflow, lib Library, purpose Purpose, r *report) []Ref {
 	v := &validator{report: r, plan: p, lib: lib, purpose: purpose}
-	v.missing, v.found, v.seen = map[Ref]bool{}, map[*Template]bool{}, map[*Template]bool{}
+	v.missing, v.seen = map[Ref]bool{}, map[*Template]bool{}
 	v.globals = newGlobals(p, wf, purpose)
 	v.checkWorkflow(wf)
 
@@ -46,7 +47,7 @@ func validate(p *Plan, wf *api.Workflow, lib Library, purpose Purpose, r *report
 	v.checkOwnTemplates()
 	v.drain()
 
-	v.lenient = true
+	v.kind, v.tagKind = Tolerated, Tolerated
 	for len(v.hooked) > 0 {
 		v.reach(v.hooked[0], nil)
 		v.hooked = v.hooked[1:]
@@ -56,16 +57,39 @@ func validate(p *Plan, wf *api.Workflow, lib Library, purpose Purpose, r *report
 	return slices.SortedFunc(maps.Keys(v.missing), compareRefs)
 }
 
-// fail reports a mistake.
+// fail reports a mistake that every Argo refuses, wherever it looks.
 func (v *validator) fail(at place, format string, args ...any) {
-	v.add(v.severity(), at, format, args...)
+	v.add(v.kind, at, format, args...)
 }
 
-func (v *validator) severity() Kind {
-	if v.lenient {
-		return Warning
+// tolerate reports a mistake that some Argo lets pass. It does no harm, or ends a node if the run comes to it.
+func (v *validator) tolerate(at place, format string, args ...any) {
+	v.add(v.unchecked(), at, format, args...)
+}
+
+// unchecked returns the kind of a mistake that some Argo does not look for.
+func (v *validator) unchecked() Kind {
+	if v.kind == Invalid {
+		return v.lenient()
 	}
-	return Invalid
+	return v.kind
+}
+
+// as runs a check whose mistakes are all of the given kind.
+func (v *validator) as(kind Kind, check func()) {
+	defer func(kind, tagKind Kind) { v.kind, v.tagKind = kind, tagKind }(v.kind, v.tagKind)
+	v.kind, v.tagKind = kind, kind
+	check()
+}
+
+// adopt reports faults that no run of a template can get past. Those that Argo would not find now are left to the run.
+func (v *validator) adopt(faults Faults) {
+	for _, f := range faults {
+		if f.Kind == Invalid && (f.late || v.kind != Invalid) {
+			f.Kind = v.lenient()
+		}
+		v.include(f)
+	}
 }
 
 // warns reports whether anyone will read warnings, so that the search for them is worthwhile.
@@ -89,7 +113,11 @@ func (v *validator) drain() {
 	for len(v.queue) > 0 {
 		f := v.queue[0]
 		v.queue = v.queue[1:]
-		v.checkTemplate(f)
+		kind := v.kind
+		if f.Scope != (Scope{}) && v.plan.layers.cfg.Argo.SharedTemplatesGoUnchecked {
+			kind = v.unchecked()
+		}
+		v.as(kind, func() { v.checkTemplate(f) })
 	}
 }
 
@@ -119,7 +147,7 @@ func (v *validator) namedCallee(f *frame, name string, at place) *Template {
 	if !known {
 		return nil
 	}
-	return v.find(f, &spec.Step{Template: name}, at, v.severity())
+	return v.find(f, &spec.Step{Template: name}, at, v.kind)
 }
 
 // find gives up once there are faults enough, which bounds the work on a hopeless spec.
@@ -128,10 +156,6 @@ func (v *validator) find(f *frame, call *spec.Step, at place, kind Kind) *Templa
 		return nil
 	}
 	t, missing, err := v.plan.find(f.scope(), call, at, v.lib)
-	if t != nil && !v.found[t] {
-		v.found[t] = true
-		v.include(t.faults...)
-	}
 	if v.overgrown = v.plan.inherited > maxInherited; v.overgrown {
 		v.add(Invalid, at, "templateDefaults and podMetadata, counted once for each template, pass the limit of %d MiB", maxInherited>>20)
 	}
@@ -164,7 +188,6 @@ func (v *validator) checkOwnTemplates() {
 		}
 		// No call finds it, but it may have more faults than its name.
 		t := v.plan.decodeTemplate(sh.Templates[i], Scope{}, at)
-		v.include(t.faults...)
 		if name != "" {
 			v.fail(at.field("name"), "name '%s' is not unique", name)
 		} else if t.Name == "" && !t.damaged {

@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"sigs.k8s.io/yaml"
@@ -24,6 +26,8 @@ type scenario struct {
 	Shared map[string]json.RawMessage `json:"shared"`
 	// Want holds the start of each fault and warning.
 	Want []string `json:"want"`
+	// Runs says that the controller only warns of what plain lint refuses here.
+	Runs bool `json:"runs"`
 }
 
 const stockTemplates = `
@@ -46,7 +50,7 @@ func (s *scenario) workflow(t *testing.T) *api.Workflow {
 	return &api.Workflow{Spec: encode(whole)}
 }
 
-// TestScenarios also holds that the controller refuses exactly what lint does.
+// TestScenarios also holds that the controller refuses exactly what lint does with the same settings.
 func TestScenarios(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.yaml")
 	if len(files) == 0 {
@@ -68,14 +72,46 @@ func TestScenarios(t *testing.T) {
 					specs[name] = string(data)
 				}
 				wf, lib := s.workflow(t), library(t, specs)
-				linted := Lint(wf, config.Settings{StrictFields: true}, Submitted, lib)
-				wantFaults(t, linted, s.Want...)
-
-				_, _, compiled := Compile(wf, new(config.Config), lib)
-				if errs := slices.DeleteFunc(linted, func(f Fault) bool { return f.Kind == Warning }); len(errs) != len(compiled) {
-					t.Errorf("Compile found %v, and Lint %v", []Fault(compiled), []Fault(errs))
+				wantFaults(t, Lint(wf, config.Settings{StrictFields: true}, Submitted, lib), s.Want...)
+				compileAsLinted(t, wf, config.Settings{StrictFields: true}, lib)
+				if p := compileAsLinted(t, wf, config.Settings{}, lib); s.Runs {
+					wantWarnings(t, p, s.Want)
 				}
 			})
+		}
+	}
+}
+
+func compileAsLinted(t *testing.T, wf *api.Workflow, settings config.Settings, lib Library) *Plan {
+	t.Helper()
+	p, _, compiled := Compile(wf, &config.Config{Settings: settings}, lib)
+	linted := Lint(wf, settings, Submitted, lib)
+	if !slices.Equal(compiled.filter(Kind.stops), linted.filter(Kind.stops)) {
+		t.Errorf("with %+v, Compile found %v, and Lint %v", settings, []Fault(compiled), []Fault(linted))
+	}
+	if p != nil {
+		for _, f := range p.warnings {
+			if f.Kind = Warning; !slices.Contains(linted, f) {
+				t.Errorf("Lint does not warn of %v", f)
+			}
+		}
+	}
+	return p
+}
+
+var placeInFault = regexp.MustCompile(`^.*?spec[^:]*:`)
+
+// wantWarnings checks that a workflow runs, with a warning at the place of each of lint's errors.
+func wantWarnings(t *testing.T, p *Plan, lintWants []string) {
+	t.Helper()
+	if p == nil {
+		t.Fatal("the controller refuses it")
+	}
+	warnings := p.TakeWarnings()
+	for _, want := range lintWants {
+		at := placeInFault.FindString(want)
+		if !strings.HasPrefix(want, "warning: ") && !slices.ContainsFunc(warnings, func(w string) bool { return strings.HasPrefix(w, at) }) {
+			t.Errorf("no warning at %s in %q", at, warnings)
 		}
 	}
 }

@@ -18,24 +18,55 @@ func (v *validator) checkVariables(f *frame, value any, at place, skip ...string
 		if !hasTag(text) {
 			return
 		}
+		// Argo does not check a tag that follows the open braces of another tool.
+		kind := v.tagKind
+		if kind == Invalid && hasNestedTag(text) {
+			kind = v.lenient()
+		}
 		for _, tag := range expr.Tags(text) {
 			switch {
 			case tag.Expression:
-				v.warnOfExpression(tag.Body, w.here)
+				v.checkExpressionTag(tag.Body, w.here)
 			case !tag.Partial && expr.Reserved(tag.Body):
-				v.checkVariable(f, use{name: tag.Body, text: text, walker: &w})
+				v.checkVariable(f, use{name: tag.Body, text: text, kind: kind, walker: &w})
 			}
 		}
 		if open := text[strings.LastIndex(text, "{{"):]; !strings.Contains(open, "}}") && expr.Reserved(strings.TrimSpace(open[2:])) {
-			v.fail(w.here(), "failed to resolve %s: the tag has no closing }}", strings.Fields(open)[0])
+			v.add(kind, w.here(), "failed to resolve %s: the tag has no closing }}", strings.Fields(open)[0])
 		}
 	}
 	w.walk(reflect.ValueOf(value))
 }
 
+// hasNestedTag reports whether text opens braces again before it has closed them.
+func hasNestedTag(text string) bool {
+	for stretch := range strings.SplitSeq(text, "}}") {
+		if strings.Count(stretch, "{{") > 1 {
+			return true
+		}
+	}
+	return false
+}
+
+// checkExpressionTag warns of an expression that can never give a value. Argo's validation looks at none.
+func (v *validator) checkExpressionTag(source string, at func() place) {
+	if hasTag(source) || v.full(Tolerated) {
+		return
+	}
+	switch _, err := expr.Variables(source); {
+	case err == nil:
+	case expr.IsMalformed(err):
+		v.add(Tolerated, at(), "the tag stays as text: %s", ownText(err.Error()))
+	default:
+		v.add(Tolerated, at(), "the workflow fails if it comes to this expression: %s", ownText(err.Error()))
+	}
+}
+
 // use is one tag's use of a variable.
 type use struct {
 	name string
+	// kind is that of the fault if there is no such variable.
+	kind Kind
 	// text is the whole string, and walker knows where it lies.
 	text   string
 	walker *textWalker
@@ -47,9 +78,19 @@ func (u use) within(field string) bool {
 	return len(trail) > 0 && trail[0].field != nil && trail[0].field.Name == field
 }
 
+// isArgument reports whether the text is the value of a step's parameter, or the `from` of its artifact.
+func (u use) isArgument() bool {
+	const depth = 4 // As in arguments.parameters[0].value.
+	trail := u.walker.trail
+	return u.within("Arguments") && len(trail) == depth && slices.Contains([]string{"Value", "From"}, trail[depth-1].field.Name)
+}
+
+// uncheckedPrefixes start the names that Argo's validation accepts whatever follows.
+var uncheckedPrefixes = []string{"steps.name", "tasks.name", "workflow.duration", "workflow.creationTimestamp", "workflow.scheduledTime"}
+
 func (v *validator) checkVariable(f *frame, u use) {
 	if name, ok := strings.CutPrefix(u.name, "workflow.outputs."); ok && strings.Contains(name, ".") {
-		v.globals.imports = append(v.globals.imports, importedOutput{name, u.walker.here(), v.severity()})
+		v.globals.imports = append(v.globals.imports, importedOutput{name, u.walker.here(), u.kind})
 		return
 	}
 	family, rest, _ := strings.Cut(u.name, ".")
@@ -62,8 +103,11 @@ func (v *validator) checkVariable(f *frame, u use) {
 			return
 		}
 	}
-	if !v.full(v.severity()) {
-		v.fail(u.walker.here(), "failed to resolve {{%s}}%s", u.name, ownText(v.explain(f, family, rest)))
+	if u.kind == Invalid && slices.ContainsFunc(uncheckedPrefixes, func(prefix string) bool { return strings.HasPrefix(u.name, prefix) }) {
+		u.kind = v.lenient()
+	}
+	if !v.full(u.kind) {
+		v.add(u.kind, u.walker.here(), "failed to resolve {{%s}}%s", u.name, ownText(v.explain(f, family, rest)))
 	}
 }
 
@@ -102,10 +146,13 @@ func (v *validator) siblingHas(b *body, name string, u use) bool {
 	case b.prefix == "steps":
 		return of.position < by.position || of == by && attribute == "status"
 	}
-	// Argo insists on the dependency only in these two cases. Elsewhere the task waits, or reads a tag as text.
+	// Argo insists on the dependency only in the first two cases. Elsewhere the task waits, or reads a tag as text.
 	kind := Warning
-	if u.within("Arguments") && strings.HasPrefix(u.text, "{{tasks."+step+".") || attribute == "status" && len(of.Hooks) == 0 {
-		kind = v.severity()
+	switch leads := strings.HasPrefix(u.text, "{{tasks."+step+"."); {
+	case leads && u.isArgument(), attribute == "status" && len(of.Hooks) == 0:
+		kind = u.kind
+	case leads && u.within("Arguments"):
+		kind = v.unchecked()
 	}
 	if kind != Warning || v.warns() {
 		b.reads = append(b.reads, taskRead{by: by, of: of, variable: u.name, at: u.walker.here(), kind: kind})

@@ -71,12 +71,12 @@ func TestSingularSchedule(t *testing.T) {
 		`schedule: "0 3 * * *", schedules: ["@hourly"]`:   {"warning: spec.schedules: schedules is ignored"},
 	} {
 		start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-		c, faults := ReadCron(&metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(start)}, toJSON(t, `{timezone: UTC, `+text+`}`), time.UTC)
+		c, faults := ReadCron(&metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(start)}, toJSON(t, `{timezone: UTC, `+text+`}`), time.UTC, config.Settings{})
 		wantFaults(t, faults, want...)
 		if next := c.Timetable.Next(start); !next.Equal(start.Add(3*time.Hour)) || c.Schedule() != "CRON_TZ=UTC 0 3 * * *" {
 			t.Errorf("%s: the next slot is %v, and the annotation %q", text, next, c.Schedule())
 		}
 	}
-	_, faults := ReadCron(&metav1.ObjectMeta{}, toJSON(t, `schedule: often`), time.UTC)
+	_, faults := ReadCron(&metav1.ObjectMeta{}, toJSON(t, `schedule: often`), time.UTC, config.Settings{})
 	wantFaults(t, faults, "spec.schedule: cron schedule often is malformed")
 }

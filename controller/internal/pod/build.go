@@ -24,8 +24,9 @@ type builder struct {
 	// helperPatches are what podSpecPatch says about Argo's init and wait containers, by name.
 	helperPatches map[string]corev1.Container
 	// values are too large for the pod, and go into its ConfigMap.
-	values  map[string]string
-	missing []ImageKey
+	values   map[string]string
+	missing  []ImageKey
+	warnings []string
 }
 
 // Build returns the pod for a template that runs one. An error
@@ -59,7 +60,7 @@ func Build(r Request) (Built, error) {
 	if b.pod.Annotations[annotationDefaultContainer] == "" && len(b.pod.Spec.Containers) > 1 {
 		b.pod.Annotations[annotationDefaultContainer] = b.layout.lead()
 	}
-	return Built{Pod: b.pod, ConfigMap: values}, nil
+	return Built{Pod: b.pod, ConfigMap: values, Warnings: b.warnings}, nil
 }
 
 // setMetadata lays the keys that identify the pod over the user's, because the operator finds the pod by them.

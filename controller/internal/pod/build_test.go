@@ -227,9 +227,21 @@ podSpecPatch: |
 	same(t, []string{install.Image, install.Resources.Limits.Cpu().String()}, []string{"helper", "2"})
 }
 
+func TestAnUnknownFieldInAPatchIsAWarning(t *testing.T) {
+	const want = `the template's podSpecPatch: unknown field "containers[0].resorces"`
+	r := request(t, plain+"podSpecPatch: 'containers: [{name: main, resorces: {}}]'", "podSpecPatch: 'HostName: h'")
+	built := build(t, r)
+	same(t, built.Warnings, []string{`the workflow's podSpecPatch: unknown field "HostName"`, want})
+	same(t, built.Pod.Spec.Hostname, "h")
+
+	r.Spec.PodSpecPatch, r.Config.StrictFields = "", true
+	if _, err := Build(r); err == nil || err.Error() != want {
+		t.Errorf("with strict fields: %v", err)
+	}
+}
+
 func TestFaultsNameTheField(t *testing.T) {
 	for template, want := range map[string]string{
-		plain + "podSpecPatch: 'containers: [{name: main, resorces: {}}]'":      `template's podSpecPatch: unknown field "containers[0].resorces"`,
 		plain + "podSpecPatch: 'nodeSelector: [a]'":                             "nodeSelector",
 		plain + "podSpecPatch: '{a'":                                            "podSpecPatch: yaml",
 		plain + "podSpecPatch: 'containers: [{name: mian}]'":                    `names container "mian"`,

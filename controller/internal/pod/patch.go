@@ -25,11 +25,11 @@ func (b *builder) applyPatches() error {
 	for c := range allContainers(s) {
 		declared[c.Name] = true
 	}
-	if err := patchSpec(s, b.Spec.PodSpecPatch); err != nil {
-		return fmt.Errorf("the workflow's podSpecPatch: %w", err)
+	if err := b.applyPatch("workflow", b.Spec.PodSpecPatch); err != nil {
+		return err
 	}
-	if err := patchSpec(s, b.Template.PodSpecPatch); err != nil {
-		return fmt.Errorf("the template's podSpecPatch: %w", err)
+	if err := b.applyPatch("template", b.Template.PodSpecPatch); err != nil {
+		return err
 	}
 	b.helperPatches = map[string]corev1.Container{}
 	setAside := func(c corev1.Container) bool {
@@ -54,23 +54,39 @@ func (b *builder) applyPatches() error {
 	return nil
 }
 
-func patchSpec(s *corev1.PodSpec, text string) error {
+// applyPatch applies the podSpecPatch of the workflow or of the template.
+func (b *builder) applyPatch(owner, text string) error {
+	unknown, err := patchSpec(&b.pod.Spec, text)
+	if err == nil && b.Config.StrictFields {
+		err = errors.Join(unknown...)
+	}
+	if err != nil {
+		return fmt.Errorf("the %s's podSpecPatch: %w", owner, err)
+	}
+	for _, field := range unknown {
+		b.warnings = append(b.warnings, fmt.Sprintf("the %s's podSpecPatch: %v", owner, field))
+	}
+	return nil
+}
+
+// patchSpec edits s, and returns an error for each field of the patch that a pod does not have.
+func patchSpec(s *corev1.PodSpec, text string) (unknown []error, err error) {
 	patch, err := patchJSON([]byte(text))
 	if err != nil || string(patch) == "null" {
-		return err
+		return nil, err
 	}
 	if err := quantity.Check[corev1.PodSpec](patch); err != nil {
-		return err
+		return nil, err
 	}
 	// The merge would not name the field that has a value of the wrong type.
 	if err := strictjson.UnmarshalCaseSensitivePreserveInts(patch, &corev1.PodSpec{}); err != nil {
-		return err
+		return nil, err
 	}
-	merged, err := merge(*s, patch)
+	merged, unknown, err := merge(*s, patch)
 	if err == nil {
 		*s = merged
 	}
-	return err
+	return unknown, err
 }
 
 // overlay merges one container over another, as a patch would.
@@ -79,11 +95,13 @@ func overlay(base, over corev1.Container) (corev1.Container, error) {
 	if err != nil {
 		return base, err
 	}
-	return merge(base, patch)
+	merged, _, err := merge(base, patch)
+	return merged, err
 }
 
-// merge applies a strategic merge patch, and refuses a field that T does not have.
-func merge[T any](base T, patch []byte) (merged T, err error) {
+// merge applies a strategic merge patch, and lists the fields that T does not have. As in Argo,
+// they are ignored, unless they differ from one of its fields only in case.
+func merge[T any](base T, patch []byte) (merged T, unknown []error, err error) {
 	defer func() {
 		// The library compares merge keys and directives without checking their types.
 		if cause := recover(); cause != nil {
@@ -92,14 +110,16 @@ func merge[T any](base T, patch []byte) (merged T, err error) {
 	}()
 	text, err := json.Marshal(base)
 	if err != nil {
-		return merged, err
+		return merged, nil, err
 	}
 	if text, err = strategicpatch.StrategicMergePatch(text, patch, base); err != nil {
-		return merged, err
+		return merged, nil, err
 	}
 	if err := quantity.Check[T](text); err != nil {
-		return merged, err
+		return merged, nil, err
 	}
-	unknown, err := strictjson.UnmarshalStrict(text, &merged)
-	return merged, errors.Join(append(unknown, err)...)
+	if unknown, err = strictjson.UnmarshalStrict(text, &merged); len(unknown) > 0 {
+		err = json.Unmarshal(text, &merged)
+	}
+	return merged, unknown, err
 }

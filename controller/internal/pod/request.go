@@ -49,6 +49,8 @@ type Built struct {
 	// before the pod starts. Its name follows from its content.
 	ConfigMap     *corev1.ConfigMap
 	MissingImages []ImageKey
+	// Warnings name the fields of a podSpecPatch that a pod does not have.
+	Warnings []string
 }
 
 // ImageKey names an image and the credentials with which a pod would pull it.

@@ -77,15 +77,18 @@ func (m *Metric) Value() (kind, text string) {
 	return "", ""
 }
 
-var validMetricName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`)
+var (
+	// validMetricName allows colons, as Argo did up to 3.5.
+	validMetricName = regexp.MustCompile(`^[a-zA-Z_:][a-zA-Z0-9_:]*$`)
+	validLabelKey   = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`)
+)
 
 // Check refuses what Argo's validation does. It lets a name pass if later says that it is not known yet.
 func (m *Metric) Check(later func(name string) bool) error {
-	invalid := func(name string) bool { return !later(name) && !validMetricName.MatchString(name) }
-	if invalid(m.Name) {
-		return errors.New("its name is invalid. Metric names must contain alphanumeric characters or '_'")
+	if !later(m.Name) && !validMetricName.MatchString(m.Name) {
+		return errors.New("its name is invalid. Metric names must contain alphanumeric characters, '_' or ':'")
 	}
-	if i := slices.IndexFunc(m.Labels, func(l MetricLabel) bool { return invalid(l.Key) }); i >= 0 {
+	if i := slices.IndexFunc(m.Labels, func(l MetricLabel) bool { return !later(l.Key) && !validLabelKey.MatchString(l.Key) }); i >= 0 {
 		return fmt.Errorf("metric label '%.64s' is invalid: keys may only contain alphanumeric characters or '_'", m.Labels[i].Key)
 	}
 	switch kind, value := m.Value(); {

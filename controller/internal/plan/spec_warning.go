@@ -1,0 +1,48 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+)
+
+const (
+	// maxWarningMessage bounds the message of a SpecWarning condition, and so how often it can change.
+	maxWarningMessage = 2048
+	// maxWarningRunes lets any one warning fit, at up to four bytes for each.
+	maxWarningRunes = 500
+	moreWarnings    = "; and more"
+)
+
+// Warnings returns the text of each tolerated fault.
+func (fs Faults) Warnings() (texts []string) {
+	for _, f := range fs.tolerated() {
+		texts = append(texts, f.String())
+	}
+	return texts
+}
+
+// TakeWarnings returns the tolerated faults that have been found since it was last called: those of a workflow
+// that has not started, and those of a shared template that is first used later.
+func (p *Plan) TakeWarnings() []string {
+	texts := p.warnings.Warnings()
+	p.warnings = nil
+	return texts
+}
+
+// AddWarnings returns the message of a SpecWarning condition with those warnings that it lacks, as far as they fit.
+func AddWarnings(message string, warnings []string) string {
+	for _, warning := range warnings {
+		switch warning = fmt.Sprintf("%.*s", maxWarningRunes, warning); {
+		case strings.HasSuffix(message, moreWarnings):
+			return message
+		case strings.Contains(message, warning):
+		case message == "":
+			message = warning
+		case len(message+"; "+warning+moreWarnings) > maxWarningMessage:
+			message += moreWarnings
+		default:
+			message += "; " + warning
+		}
+	}
+	return message
+}
