@@ -43,6 +43,8 @@ const (
 	AnnotationFinished = "oarlock.dev/finished"
 	// AnnotationAdmitted is set on a pod by the patch that ungates it, so it tells one that lost its gate in another way.
 	AnnotationAdmitted = "oarlock.dev/admitted"
+	// AnnotationExited lists a pod's main containers that have exited, separated by commas. The pod's wait container reads it.
+	AnnotationExited = "oarlock.dev/exited"
 	// AnnotationReplica names the replica that last wrote a workflow. It is for people only.
 	AnnotationReplica = "oarlock.dev/replica"
 	// AnnotationCreator holds the UID of the resource step's pod that made an object, by which that pod knows it after a lost reply.

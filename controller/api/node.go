@@ -30,6 +30,10 @@ func (t NodeType) RunsPod() bool { return t == TypePod || t == TypeHTTP || t == 
 // WaitingForPod starts the message of a Pod node that has no pod yet.
 const WaitingForPod = "Waiting to create pod:"
 
+// StoppingPod starts the message of a Pod node whose result is decided, and which stays open only until its pod has
+// stored its log and artifacts. The rest of the message is the one that the node will end with.
+const StoppingPod = "Stopping: "
+
 // Node is one entry of status.nodes.
 type Node struct {
 	ID            string       `json:"id"`
@@ -90,6 +94,11 @@ type TemplateRef struct {
 // A memoized resubmit leaves such nodes with no start time.
 func (n *Node) AwaitsPod() bool {
 	return n.Type.RunsPod() && !n.Phase.Finished() && (strings.HasPrefix(n.Message, WaitingForPod) || n.StartedAt.IsZero() || n.AwaitsLock())
+}
+
+// Stopping reports whether the node waits for its pod to stop. Its FinishedAt then says since when.
+func (n *Node) Stopping() bool {
+	return !n.FinishedAt.IsZero() && !n.Phase.Finished() && strings.HasPrefix(n.Message, StoppingPod)
 }
 
 // Template returns the name of the node's template, in whichever scope that lies. An inline one has none.

@@ -18,7 +18,9 @@ type Companion struct{ c *container }
 
 // NewCompanion returns one that can write its container's termination message at the given path, or the usual one.
 func NewCompanion(messagePath string) Companion {
-	return Companion{&container{sharedDir: wire.SharedDir, credentialsDir: wire.CredentialsDir, task: wire.Task{MessagePath: messagePath}}}
+	return Companion{&container{
+		sharedDir: wire.SharedDir, credentialsDir: wire.CredentialsDir, exitedFile: wire.ExitedFile, task: wire.Task{MessagePath: messagePath},
+	}}
 }
 
 // ReadTask takes the Task that says where a relayed report goes.
@@ -47,31 +49,10 @@ func (k Companion) Install() error {
 }
 
 // AwaitStep returns the step's report once its containers have ended. One that was killed leaves an empty report.
-// After stopping ends, only containers that have begun are waited for.
+// After stopping ends, only containers that have begun are waited for, and only for most of the grace period.
 func (k Companion) AwaitStep(stopping context.Context, containers []string) (*wire.Report, error) {
 	defer k.c.followProgress(stopping)()
-	await := func(path string) (string, error) {
-		f, err := awaitFile(stopping, path)
-		if err != nil {
-			return "", err
-		}
-		f.Close()
-		return awaitLatch(context.WithoutCancel(stopping), path)
-	}
-	frame, err := await(k.c.reportPath())
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range containers {
-		if _, err := await(k.c.fileOf(name, "exitcode")); err != nil && stopping.Err() == nil {
-			return nil, err
-		}
-	}
-	report, _, err := wire.ParseFrame(frame)
-	if report == nil {
-		report = &wire.Report{Final: true}
-	}
-	return report, err
+	return k.c.awaitStep(stopping, containers)
 }
 
 // Deliver hands the controller the final report. It gives up soon after stopping ends.

@@ -22,6 +22,7 @@ const defaultMessagePath = "/dev/termination-log"
 // container is the helper's view of the container that it runs in.
 type container struct {
 	sharedDir, credentialsDir string
+	exitedFile                string
 	task                      wire.Task
 	podUID, shard             string
 }
@@ -140,6 +141,9 @@ func (c *container) relay() error {
 
 func (c *container) messagePath() string { return cmp.Or(c.task.MessagePath, defaultMessagePath) }
 func (c *container) reportPath() string  { return filepath.Join(c.sharedDir, "report") }
+
+// exitLatch is held while a container's command runs, and then holds its exit code.
+func (c *container) exitLatch(name string) string { return c.fileOf(name, "running") }
 
 // fileOf returns the path of one of a container's own files, in the place where Argo keeps them.
 func (c *container) fileOf(name, file string) string {

@@ -27,7 +27,7 @@ const (
 // run does all of the task, and returns the container's exit code.
 func (c *container) run(command []string) (int, error) {
 	stopping, signals := watchSignals()
-	exit, err := holdLatch(c.fileOf(c.task.Container, "exitcode"))
+	exit, err := holdLatch(c.exitLatch(c.task.Container))
 	if err != nil {
 		return 0, err
 	}
@@ -44,6 +44,8 @@ func (c *container) run(command []string) (int, error) {
 		code = c.fail(err)
 	}
 	collector.endOutput()
+	// Sidecars that were written for Argo take this file's presence for the command's end, so it cannot be the latch.
+	_ = os.WriteFile(c.fileOf(c.task.Container, "exitcode"), []byte(strconv.Itoa(code)), 0o644)
 	if err := exit.release(strconv.Itoa(code)); err != nil {
 		warn(err) // The others take this container for killed, but its outputs are still good.
 	}
@@ -57,6 +59,11 @@ func (c *container) work(stopping context.Context, p *process) (int, error) {
 		code, err := c.awaitExit(stopping, name)
 		if err != nil {
 			return 0, err
+		}
+		if code == exitKilled {
+			// Argo stops such a container from outside, so its node is Failed and not Error.
+			c.fail(fmt.Errorf("dependency %q was killed", name))
+			return exitTerminated, nil
 		}
 		if code != 0 {
 			return 0, fmt.Errorf("dependency %q exited with non-zero code: %d", name, code)
@@ -106,7 +113,7 @@ func (c *container) watchOthers(ctx context.Context, dismiss func()) {
 
 // awaitExit returns another container's exit code, once its command has ended.
 func (c *container) awaitExit(ctx context.Context, name string) (int, error) {
-	text, err := awaitLatch(ctx, c.fileOf(name, "exitcode"))
+	text, err := awaitLatch(ctx, c.exitLatch(name))
 	if err != nil || text == "" {
 		return exitKilled, err
 	}

@@ -106,7 +106,7 @@ func TestDependenciesRunInOrder(t *testing.T) {
 	p := newPod(t)
 	main := p.sh(wire.Task{After: []string{"a"}}, "cat from-a")
 	held := p.sh(wire.Task{Container: "held", After: []string{"a", "bad"}}, "echo ran")
-	p.await("ctr/main/exitcode")
+	p.await("ctr/main/running")
 	p.sh(wire.Task{Container: "a"}, "echo a > from-a").wait()
 	p.sh(wire.Task{Container: "bad"}, "exit 2").wait()
 	same(t, main.wait(), ended{log: "a\n"})
@@ -116,7 +116,7 @@ func TestDependenciesRunInOrder(t *testing.T) {
 func TestWaitingMemberObeysAStop(t *testing.T) {
 	p := newPod(t)
 	s := p.sh(wire.Task{After: []string{"never"}}, "echo ran")
-	p.await("ctr/main/exitcode")
+	p.await("ctr/main/running")
 	s.signal(unix.SIGTERM)
 	same(t, s.wait(), ended{code: 143})
 }
@@ -150,7 +150,7 @@ func TestDebugPauses(t *testing.T) {
 	p := newPod(t)
 	p.env = []string{"ARGO_DEBUG_PAUSE_BEFORE=true", "ARGO_DEBUG_PAUSE_AFTER=true"}
 	s := p.sh(reporting(wire.Parameter{Name: "p", Path: "ctr/main/after"}), "ls ctr/main/before; touch ran")
-	p.await("ctr/main/exitcode")
+	p.await("ctr/main/running")
 	p.write("ctr/main/before", "")
 	p.await("ran")
 	must(t, os.Rename(p.write("edited", "by hand"), filepath.Join(p.dir, "ctr/main/after")))

@@ -118,6 +118,15 @@ func TestNodeSetsTheEnvironment(t *testing.T) {
 	equal(t, "output", f.succeeded("p"), "from-map $(C) $(MAP_A)|hush|p|2|unset|/new/place|box|"+pod.Status.PodIP+"\nbox\n10.1.2.3\tdb\n")
 }
 
+func TestNodeRefreshesDownwardAPIVolumes(t *testing.T) {
+	f := shared(t)
+	f.create("p", `{volumes: [{name: v, downwardAPI: {items: [{path: a, fieldRef: {fieldPath: "metadata.annotations['a']"}}]}}],
+		containers: [{name: main, volumeMounts: [{name: v, mountPath: /v}], command: [sh, -ec, "until [ -s /v/a ]; do sleep 0.05; done; cat /v/a"]}]}`)
+	f.await("p", "to run", func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
+	f.ok(f.CoreV1().Pods(f.namespace).Patch(t.Context(), "p", "application/merge-patch+json", []byte(`{"metadata":{"annotations":{"a":"new\n"}}}`), metav1.PatchOptions{}))
+	equal(t, "output", f.succeeded("p"), "new\n")
+}
+
 func TestNodeMountsVolumes(t *testing.T) {
 	f := shared(t)
 	host := t.TempDir()

@@ -29,6 +29,7 @@ var mutants = []mutant{
 		{operator + "start.go", `case !held(p)`, `SAME && !REMOVED`},
 		{operator + "settlement.go", `if held(p)`, `SAME && !REMOVED`},
 	}},
+	{safeguard: "waiting for a stopped pod's report", edits: []edit{{"controller/internal/engine/pod_stop.go", `!pod.StoresOutputs(fact.Pod)`, `SAME || REMOVED`}}},
 	{safeguard: "read-your-writes", edits: []edit{{operator + "commit.go", `p.remember(stored)`, `if !REMOVED { SAME }`}}},
 	{safeguard: "consistent lists", edits: []edit{{"controller/internal/host/informer.go", `metav1.ListOptions{LabelSelector: i.labels,`,
 		`SAME ResourceVersion: map[bool]string{true: "0"}[REMOVED],`}}},

@@ -29,6 +29,7 @@ const (
 	stopMeansNow     promise = "P5, stop means now"
 	retryResumes     promise = "P6, a retry resumes"
 
+	logsAreListed  promise = "a stored log is listed"
 	withinLimit    promise = "no holder too many"
 	oneForEachSlot promise = "one workflow for each slot"
 	onlyFinishedGo promise = "only finished workflows are collected"
@@ -47,6 +48,7 @@ const (
 	slotsStarted       = "slots started"
 	workflowsCollected = "workflows collected"
 	haltsTimed         = "halts timed"
+	stoppedLogs        = "logs of stopped steps listed"
 	daemonsTested      = "daemons reached after a retry"
 )
 
@@ -69,6 +71,7 @@ func (w *world) checkCommit(s *story, before *api.Workflow) {
 		n, was := wf.Status.Nodes[id], before.Status.Nodes[id]
 		if n.Type.RunsPod() && n.Phase.Finished() && (was == nil || !was.Phase.Finished()) {
 			w.checkResult(s, n)
+			w.checkLog(s, n)
 		}
 	}
 	if wf.Status.Phase.Finished() && !before.Status.Phase.Finished() {
@@ -91,6 +94,21 @@ func (w *world) checkResult(s *story, n *api.Node) {
 		w.fail(trueResults, "node %s ended in Error, though nobody touched its pod: %s", n.Name, n.Message)
 	case n.Phase == api.Failed && (l == nil || !l.ranToEnd || succeeded) && !s.controls.halted() && len(s.disturbed) == 0:
 		w.fail(trueResults, "node %s failed, and its pod did not: %s", n.Name, n.Message)
+	}
+}
+
+// checkLog checks that a node that has just finished lists a log if, and only if, its pod has stored one or yet will.
+func (w *world) checkLog(s *story, n *api.Node) {
+	l := s.attemptOf(n.ID).ran
+	listed := n.Outputs != nil && len(n.Outputs.Artifacts) > 0
+	switch {
+	case listed && (l == nil || l.exited.IsZero()):
+		w.fail(logsAreListed, "node %s lists a log that no pod of this attempt has stored", n.Name)
+	case l == nil || !l.archivesLog():
+	case listed && !l.ranToEnd:
+		w.Counts[stoppedLogs]++
+	case !listed && !s.disturbed[n.ID]:
+		w.fail(logsAreListed, "node %s finished without the log of its pod: %s", n.Name, n.Message)
 	}
 }
 

@@ -18,16 +18,20 @@ func (w *world) deliverOutputs(l *life) {
 		return
 	}
 	result, output := quote(l.result.Stdout), quote(l.result.Output)
+	framed, listed := "", ""
+	if l.archivesLog() {
+		framed, listed = `,"artifacts":["main-logs"]`, `,"artifacts":[{"name":"main-logs"}]`
+	}
 	if !w.plan.LargeOutputs {
-		l.message = fmt.Sprintf(`oarlock-report/1 {"result":%s,"parameters":{"out":%s}}`+"\n", result, output)
+		l.message = fmt.Sprintf(`oarlock-report/1 {"result":%s,"parameters":{"out":%s}%s}`+"\n", result, output, framed)
 		return
 	}
 	p, wf := l.pod, l.pod.OwnerReferences[0]
 	object := fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q,"labels":{%q:%q,%q:%q},`+
 		`"annotations":{"oarlock.dev/pod":%[7]q,"oarlock.dev/outputs-of":%[7]q},`+
 		`"ownerReferences":[{"apiVersion":%q,"kind":"Workflow","name":%[4]q,"uid":%[9]q}]},`+
-		`"message":"","outputs":{"result":%s,"parameters":[{"name":"out","value":%s}]}}`,
-		p.Namespace, l.nodeID(), api.LabelWorkflow, wf.Name, api.LabelShard, l.shard, p.UID, api.APIVersion, wf.UID, result, output)
+		`"message":"","outputs":{"result":%s,"parameters":[{"name":"out","value":%s}]%s}}`,
+		p.Namespace, l.nodeID(), api.LabelWorkflow, wf.Name, api.LabelShard, l.shard, p.UID, api.APIVersion, wf.UID, result, output, listed)
 	key := kube.Key{Resource: kube.TaskResults, Namespace: p.Namespace, Name: l.nodeID()}
 	if w.api.Get(key) == nil {
 		w.create(helper, kube.TaskResults, object)

@@ -58,8 +58,13 @@ func (l *life) running() bool { return !l.started.IsZero() && l.exited.IsZero() 
 
 func (l *life) nodeID() string { return l.pod.Annotations[api.AnnotationNodeID] }
 
+// mainOf returns the step's container. A wait container, if there is one, comes before it.
+func mainOf(p *corev1.Pod) corev1.Container { return p.Spec.Containers[len(p.Spec.Containers)-1] }
+
+func (l *life) archivesLog() bool { return len(l.pod.Spec.Containers) > 1 }
+
 func (l *life) variable(name string) string {
-	env := l.pod.Spec.Containers[0].Env
+	env := mainOf(l.pod).Env
 	if i := slices.IndexFunc(env, func(v corev1.EnvVar) bool { return v.Name == name }); i >= 0 {
 		return env[i].Value
 	}
@@ -76,7 +81,7 @@ func (w *world) podChanged(c kube.Change) {
 	p := cmp.Or(c.After, c.Before).(*corev1.Pod)
 	if c.Before == nil {
 		s := w.stories[p.OwnerReferences[0].UID]
-		l := &life{key: c.Key, pod: p, shard: p.Labels[api.LabelShard], story: s, retries: s.retries, result: generate.Predict(p.Spec.Containers[0].Env)}
+		l := &life{key: c.Key, pod: p, shard: p.Labels[api.LabelShard], story: s, retries: s.retries, result: generate.Predict(mainOf(p).Env)}
 		w.lives[p.UID], s.lives = l, append(s.lives, l)
 		w.planMishap(l, podDeleted, podErased)
 	}
@@ -198,7 +203,7 @@ func (w *world) remove(user string, l *life, grace *int64) {
 
 func (l *life) status() corev1.PodStatus {
 	s := corev1.PodStatus{Phase: corev1.PodPending, ObservedGeneration: l.generation, StartTime: new(l.admitted), PodIP: l.address}
-	main := corev1.ContainerStatus{Name: l.pod.Spec.Containers[0].Name}
+	main := corev1.ContainerStatus{Name: mainOf(l.pod).Name}
 	switch {
 	case l.started.IsZero():
 		main.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
@@ -210,6 +215,14 @@ func (l *life) status() corev1.PodStatus {
 		}
 	}
 	s.ContainerStatuses = []corev1.ContainerStatus{main}
+	if l.archivesLog() {
+		// The wait container ends along with the step's, and is the one that reports.
+		wait := *main.DeepCopy()
+		if wait.Name = l.pod.Spec.Containers[0].Name; wait.State.Terminated != nil {
+			wait.State.Terminated.ExitCode, main.State.Terminated.Message = 0, ""
+		}
+		s.ContainerStatuses = append(s.ContainerStatuses, wait)
+	}
 	if l.stopping && !l.exited.IsZero() {
 		s.Conditions = append(s.Conditions, corev1.PodCondition{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionFalse})
 	}

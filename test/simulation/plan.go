@@ -94,6 +94,8 @@ type plan struct {
 	Flaky, Mended bool
 	// LargeOutputs come in task results, not in termination messages.
 	LargeOutputs bool
+	// ArchivesLogs gives every pod a wait container, which stores its log however it ends.
+	ArchivesLogs bool
 	// RestartsPods turns failedPodRestart on.
 	RestartsPods bool
 	// Expires gives the workflows a time to live.
@@ -147,5 +149,6 @@ func newPlan(d dice) plan {
 	for range pick(d, 0, 1, 1, 1, 2, 3) {
 		p.Incidents = slices.Insert(p.Incidents, d.IntN(len(p.Incidents)+1), pick(d, incidents...))
 	}
+	p.ArchivesLogs = d.chance(30)
 	return p
 }

@@ -80,6 +80,9 @@ func (w *world) install() {
 	if c := w.plan.Contest; c.Limit > 0 && !c.isLock() {
 		settings[c.Kind] = strconv.Itoa(c.Limit)
 	}
+	if w.plan.ArchivesLogs {
+		settings["artifactRepository"] = "{archiveLogs: true, s3: {endpoint: store, bucket: logs}}"
+	}
 	w.must(w.api.Create(administrator, kube.ConfigMaps, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: argoConfigMap}, Data: settings}))
 }
 

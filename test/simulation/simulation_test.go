@@ -78,7 +78,7 @@ func TestSeeds(t *testing.T) {
 
 // expectCoverage fails if a fault never struck, or a check never had anything to judge.
 func expectCoverage(t *testing.T, counts map[string]int) {
-	judged := []Fault{stepsRun, permitsUsed, slotsStarted, workflowsCollected, haltsTimed}
+	judged := []Fault{stepsRun, permitsUsed, slotsStarted, workflowsCollected, haltsTimed, stoppedLogs}
 	for _, what := range slices.Concat(requestFaults, watchFaults, incidents, podFaults, judged) {
 		if counts[string(what)] == 0 {
 			t.Errorf("no seed had %q", what)

@@ -10,8 +10,8 @@
 // thrown away and a new one loaded. A Run holds nothing but caches: it always decides
 // as one freshly loaded from the last commit would.
 //
-// The engine never stops or deletes a pod. It finishes the pod's node, and the caller
-// acts on that once it is committed.
+// The engine never stops or deletes a pod. It finishes the pod's node, or marks it as
+// stopping (pod_stop.go), and the caller acts on that once it is committed.
 //
 // Each feature is one layer. A call site goes through depends (dag.go), its loop
 // (loop.go), its condition (call.go) and its hooks (hooks.go); a template through

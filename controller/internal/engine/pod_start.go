@@ -28,7 +28,7 @@ func (p *pass) runPod(f *frame) error {
 		}
 		return nil
 	})
-	if err != nil || n.Phase.Finished() {
+	if err != nil || n.Phase.Finished() || n.Stopping() {
 		return err
 	}
 	if n.StartedAt.IsZero() {
@@ -55,7 +55,7 @@ func (p *pass) timeOut(f *frame, n *api.Node) (ended bool, err error) {
 		}
 	}
 	if limit := earliest(f.pod.timeout, f.pod.pendingTimeout); !limit.IsZero() && p.stillPending(n) && p.due(limit) {
-		p.finish(n.ID, api.Failed, "timeout")
+		p.closeNode(n, api.Failed, "timeout")
 		return true, nil
 	}
 	return false, nil

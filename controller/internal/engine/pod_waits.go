@@ -23,6 +23,8 @@ func (p *pass) listPodWaits() {
 		}
 		w := Wait{NodeID: id, Kind: WaitPod, Cause: "its pod is running", Since: n.StartedAt.Time, Until: "the pod ends"}
 		switch {
+		case n.Stopping():
+			w.Cause, w.Since, w.Until = "its pod is being stopped", n.FinishedAt.Time, "the pod has stored its log and artifacts"
 		case n.AwaitsPod():
 			w.Cause, w.Until = n.Message, "the pod is created"
 		case phase == api.Pending:

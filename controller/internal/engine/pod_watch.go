@@ -24,6 +24,10 @@ type watch struct {
 func (p *pass) watchPods() {
 	halted := p.halt(false) != nil
 	for _, id := range p.graph.OpenPods() {
+		if n := p.graph.Get(id); n.Stopping() {
+			p.watchStopping(n, p.facts.Pod(id))
+			continue
+		}
 		p.watchPod(p.graph.Get(id), p.facts.Pod(id))
 		if n := p.graph.Get(id); halted && !n.Phase.Finished() {
 			if h := p.halt(p.inExitHandler(n)); h != nil {
@@ -73,15 +77,19 @@ func (p *pass) assess(id string, fact PodFact) *pod.Outcome {
 		w = &watch{pod: fact.Pod, report: fact.Report, outcome: pod.Assess(fact.Pod, fact.Report, p.now)}
 		p.watches[id] = w
 	}
-	if w.outcome.NeedsReport {
-		if _, answered := p.ask(Request{Need: Need{Kind: NeedReport, Name: id}}); answered {
-			w.outcome = pod.Assess(fact.Pod, pod.LostReport(fact.Pod), p.now)
-		}
+	if w.outcome.NeedsReport && p.reportIsLost(id) {
+		w.outcome = pod.Assess(fact.Pod, pod.LostReport(fact.Pod), p.now)
 	}
 	if !w.outcome.RecheckAt.IsZero() {
 		p.wakeAt(w.outcome.RecheckAt)
 	}
 	return &w.outcome
+}
+
+// reportIsLost asks for a task result that a node still lacks, and reports whether this pass has already looked for it.
+func (p *pass) reportIsLost(id string) bool {
+	_, answered := p.ask(Request{Need: Need{Kind: NeedReport, Name: id}})
+	return answered
 }
 
 func (p *pass) takeOutcome(n *api.Node, outcome *pod.Outcome) {

@@ -106,14 +106,6 @@ func (p *pass) closeMembers(boundaryID string, phase api.Phase, message string) 
 	}
 }
 
-// closeNode ends a node from outside. A daemon that was serving has done its job.
-func (p *pass) closeNode(n *api.Node, phase api.Phase, message string) {
-	if n.Daemoned {
-		phase, message = api.Succeeded, ""
-	}
-	p.finish(n.ID, phase, message)
-}
-
 func (p *pass) setMessage(n *api.Node, message string) {
 	if n.Message != message {
 		p.graph.Update(n.ID, func(n *api.Node) { n.Message = message })

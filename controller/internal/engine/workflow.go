@@ -30,8 +30,12 @@ func (p *pass) runWorkflow() {
 		handler = p.find(&p.exit.site)
 	}
 	phase, message := p.verdict(p.find(&p.entry.site), handler)
-	p.closeAll(api.Failed, abandoned)
-	if p.releaseResources(phase) {
+	// This also reaches the nodes that a client's retry has cut off from the root.
+	for _, n := range p.graph.Open() {
+		p.closeNode(n, api.Failed, abandoned)
+	}
+	// A pod that is still open is stopping, and the finished workflow must list what it stores.
+	if p.graph.Pods().Open == 0 && p.releaseResources(phase) {
 		p.end(phase, message)
 	}
 }
@@ -66,15 +70,11 @@ func gotNoPod(n *api.Node) bool {
 
 // abort ends the workflow at once, with every node that is open.
 func (p *pass) abort(phase api.Phase, message string) {
-	p.closeAll(phase, message)
-	p.end(phase, message)
-}
-
-// closeAll also reaches the nodes that a client's retry has cut off from the root.
-func (p *pass) closeAll(phase api.Phase, message string) {
 	for _, n := range p.graph.Open() {
-		p.closeNode(n, phase, message)
+		// Closing the node around it may have marked it as stopping.
+		p.closeNow(p.graph.Get(n.ID), phase, message)
 	}
+	p.end(phase, message)
 }
 
 func (p *pass) end(phase api.Phase, message string) {

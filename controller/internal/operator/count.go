@@ -202,7 +202,7 @@ func (p *pass) countPod(wf *api.Workflow, before, n *api.Node) {
 		metrics.PodRestarts.Inc(firstGroup(leadingReason, status.Reason), firstGroup(nodeCondition, status.Message), wf.Namespace)
 	case n.Phase != before.Phase && !n.AwaitsPod():
 		metrics.PodPhases.Inc(string(n.Phase), wf.Namespace)
-	case n.Phase == api.Pending && n.Message != before.Message:
+	case n.Phase == api.Pending && n.Message != before.Message && !n.Stopping():
 		if reason := firstGroup(leadingReason, n.Message); reason != "" && reason != "PodInitializing" && !strings.HasPrefix(before.Message, reason) {
 			metrics.PodsPending.Inc(reason, wf.Namespace)
 		}

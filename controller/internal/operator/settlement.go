@@ -59,7 +59,12 @@ func (l ledger) settle(p *corev1.Pod, shard string, now time.Time) settlement {
 	case leftover:
 		return letGo(p, deleteNow).whileOccupied(p, shard, now)
 	case current:
+		if node := l.nodeOf(p); node.Stopping() {
+			s = stopAndKeep(p, node.FinishedAt.Time, shard, now)
+			break
+		}
 		s.change.Ungate, s.change.Adopt = api.Gated(p) && p.DeletionTimestamp == nil, unadopted(p)
+		s.change.Exited, s.recheckAt = pod.UntoldExits(p, now)
 	case spent:
 		s = l.retire(p, now).whileOccupied(p, shard, now)
 	}
@@ -141,6 +146,19 @@ func stop(p *corev1.Pod, since, now time.Time) settlement {
 		return letGo(p, deleteNow)
 	}
 	return settlement{change: store.PodChange{Stop: !stopped}, recheckAt: giveUpAt}
+}
+
+// stopAndKeep is stop for a pod whose node is waiting for its outputs. Even a pod that must be deleted keeps its finalizer.
+func stopAndKeep(p *corev1.Pod, since time.Time, shard string, now time.Time) settlement {
+	if p.DeletionTimestamp != nil || !pod.Live(p) {
+		return settlement{}
+	}
+	s := stop(p, since, now)
+	if s.deletion != keep {
+		// The patch changes nothing. Its reply shows the deletion, which is then not sent again.
+		return settlement{deletion: s.deletion, change: store.PodChange{Shard: shard}}
+	}
+	return s
 }
 
 func hasLogs(p *corev1.Pod) bool {

@@ -66,6 +66,44 @@ func TestWhatIsOwedToThePodOfAFinishedNode(t *testing.T) {
 	}
 }
 
+func TestThePodOfAStoppingNodeIsStoppedAndKept(t *testing.T) {
+	since := time.Unix(1000, 0)
+	deleted := settlement{deletion: deleteNow, change: store.PodChange{Shard: "3"}}
+	for name, c := range map[string]struct {
+		edit  func(*corev1.Pod)
+		after time.Duration
+		want  settlement
+	}{
+		"running":       {func(*corev1.Pod) {}, 0, settlement{change: store.PodChange{Stop: true}, recheckAt: since.Add(40 * time.Second)}},
+		"will not stop": {func(p *corev1.Pod) { p.Spec.ActiveDeadlineSeconds = new(int64(1)) }, time.Minute, deleted},
+		"gated": {func(p *corev1.Pod) {
+			p.Spec.NodeName, p.Spec.SchedulingGates = "", []corev1.PodSchedulingGate{{Name: api.SchedulingGate}}
+		}, 0, deleted},
+		"being deleted": {func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{Time: since} }, time.Minute, settlement{}},
+		"ended":         {func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed }, time.Minute, settlement{}},
+	} {
+		at := metav1.NewTime(since)
+		wf := &api.Workflow{
+			ObjectMeta: metav1.ObjectMeta{Name: "w", Annotations: map[string]string{api.AnnotationStarting: "uid"}},
+			Status: api.Status{Nodes: map[string]*api.Node{
+				"w": {ID: "w", Name: "w", Type: api.TypePod, Phase: api.Running, Message: api.StoppingPod + "timeout", StartedAt: at, FinishedAt: at},
+			}},
+		}
+		p := &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Name: "w", UID: "uid", Finalizers: []string{api.Finalizer}, Labels: map[string]string{api.LabelShard: "3"},
+				Annotations: map[string]string{api.AnnotationNodeID: "w"},
+			},
+			Spec:   corev1.PodSpec{NodeName: "host"},
+			Status: corev1.PodStatus{Phase: corev1.PodRunning},
+		}
+		c.edit(p)
+		if got := newLedger(wf, Term{}).settle(p, "3", since.Add(c.after)); !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%s: %+v, want %+v", name, got, c.want)
+		}
+	}
+}
+
 func TestAWorkflowCannotOverrideTheMarksOrBypassTheGate(t *testing.T) {
 	p := fenced(engine.Start{NodeID: "n", Pod: &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{

@@ -47,10 +47,11 @@ func Assess(p *corev1.Pod, report *wire.Report, now time.Time) Outcome {
 	report = cmp.Or(v.framedReport(), report)
 
 	o, ranToEnd := v.verdict()
-	if ranToEnd && v.Reporter != "" && v.exit(v.Reporter) != nil {
+	// A step that the cluster cut short has no use for its parameters, but what it stored must be listed.
+	if (ranToEnd || o.Phase.Finished() && len(v.Artifacts) > 0 && !v.neverStarted()) && v.lacksReport(report) {
+		o = Outcome{Phase: api.Running, NeedsReport: true}
+	} else if ranToEnd && v.Reporter != "" && v.exit(v.Reporter) != nil {
 		switch {
-		case report == nil || !report.Final:
-			o = Outcome{Phase: api.Running, NeedsReport: true}
 		case v.Call != "" && report.Verdict != nil:
 			v.takeVerdict(&o, report.Verdict)
 		case report.Error != "" && o.Phase == api.Succeeded:
@@ -59,6 +60,11 @@ func Assess(p *corev1.Pod, report *wire.Report, now time.Time) Outcome {
 		}
 	}
 	return v.describe(o, report, ranToEnd)
+}
+
+// lacksReport reports whether the container that delivers the report has exited, and its final report is not at hand.
+func (v *view) lacksReport(report *wire.Report) bool {
+	return v.Reporter != "" && v.exit(v.Reporter) != nil && (report == nil || !report.Final)
 }
 
 // describe adds to a verdict all else that the pod says.

@@ -85,6 +85,7 @@ func (b *builder) setMetadata() error {
 	p.Annotations[api.AnnotationNodeName] = abridged(b.Node.Name)
 	p.Annotations[api.AnnotationNodeID] = b.Node.ID
 	delete(p.Annotations, annotationLayout)
+	delete(p.Annotations, api.AnnotationExited)
 	delete(p.Annotations, api.AnnotationPodGCStrategy)
 	return b.markForCollection()
 }

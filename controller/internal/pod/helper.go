@@ -61,8 +61,11 @@ func (b *builder) addRelay(progress bool) error {
 
 // makeReporter has the wait container deliver the report.
 func (b *builder) makeReporter(c *corev1.Container, progress bool) {
-	task := wire.Task{Container: waitName, MessagePath: c.TerminationMessagePath}
+	task := wire.Task{Container: waitName, MessagePath: c.TerminationMessagePath, Grace: gracePeriod(b.pod)}
 	b.deliverFrom(c, &task, progress)
+	if c.Command[0] == ioPath {
+		showExits(&b.pod.Spec, c)
+	}
 	c.Env = append(c.Env, corev1.EnvVar{Name: wire.EnvTask, Value: task.Encode()})
 	if account := b.executorAccount(); account != "" {
 		b.mountToken(c, tokenVolume, account)

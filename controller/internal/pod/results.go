@@ -52,7 +52,7 @@ func (v *view) outputs(report *wire.Report) *api.Outputs {
 	if t := v.state(mainName).Terminated; t != nil && (v.Call == "" || v.Call == api.TypePod) {
 		out.ExitCode = new(strconv.Itoa(int(t.ExitCode)))
 	}
-	if v.Status.Phase == corev1.PodSucceeded || v.state(v.lead()).Terminated != nil {
+	if v.Status.Phase == corev1.PodSucceeded || v.state(v.lead()).Terminated != nil || report != nil && len(report.Artifacts) > 0 {
 		report = cmp.Or(report, &wire.Report{})
 		out.Result, out.Parameters, out.Artifacts = report.Result, v.Outputs, v.savedArtifacts(report)
 		for i, p := range out.Parameters {

@@ -15,6 +15,8 @@ type PodChange struct {
 	Ungate bool
 	// Stop has the kubelet end the pod's containers, which keeps their logs.
 	Stop bool
+	// Exited, if not empty, becomes the pod's api.AnnotationExited.
+	Exited string
 	// Release removes the finalizer and labels the pod completed.
 	Release bool
 	// Adopt gives a pod that we did not start the finalizer, and marks it as admitted.
@@ -52,18 +54,21 @@ type listDeletion struct {
 func (c PodChange) patch(uid types.UID) ([]byte, error) {
 	var p podPatch
 	p.Metadata.UID = uid
-	p.Metadata.Labels = map[string]*string{}
+	p.Metadata.Labels, p.Metadata.Annotations = map[string]*string{}, map[string]string{}
 	if c.Ungate {
 		p.Spec.SchedulingGates = []listDeletion{{api.SchedulingGate, "delete"}}
-		p.Metadata.Annotations = map[string]string{api.AnnotationAdmitted: "true"}
+		p.Metadata.Annotations[api.AnnotationAdmitted] = "true"
 		// With field tracking off, every later write to the pod costs the API server far less.
 		p.Metadata.ManagedFields = []struct{}{{}}
 	}
 	if c.Stop {
 		p.Spec.ActiveDeadlineSeconds = 1
 	}
+	if c.Exited != "" {
+		p.Metadata.Annotations[api.AnnotationExited] = c.Exited
+	}
 	if c.Adopt {
-		p.Metadata.AddFinalizers, p.Metadata.Annotations = []string{api.Finalizer}, map[string]string{api.AnnotationAdmitted: "true"}
+		p.Metadata.AddFinalizers, p.Metadata.Annotations[api.AnnotationAdmitted] = []string{api.Finalizer}, "true"
 	}
 	if c.HandBack {
 		p.Metadata.RemoveFinalizers = []string{api.Finalizer}

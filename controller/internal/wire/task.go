@@ -33,6 +33,9 @@ const (
 	SharedDir = "/var/run/argo"
 	// ProgressFile is the file in SharedDir to which a step appends "done/total".
 	ProgressFile = "progress"
+	// ExitedFile shows the wait container which main containers the kubelet has seen exit, separated by commas.
+	// It stays empty unless the wait container outlasts them by some seconds.
+	ExitedFile = "/oarlock/exited/containers"
 	// Program is the name of the helper, in its image and in SharedDir.
 	Program = "oarlock-exec"
 	// CredentialsDir holds the token with which a task result is written.
@@ -65,7 +68,7 @@ type Task struct {
 	Peers []string `json:"peers,omitempty"`
 	// Serves are the containers of which this is a sidecar. It stops when all have ended.
 	Serves []string `json:"serves,omitempty"`
-	// Grace is how long a command that is stopped has between SIGTERM and SIGKILL.
+	// Grace is how long a command that is stopped has between SIGTERM and SIGKILL. For the wait container it is its own.
 	Grace time.Duration `json:"grace,omitempty"`
 	// Attempts is how often a failing command is run, RetryDelay apart. Zero means once.
 	Attempts   int           `json:"attempts,omitempty"`

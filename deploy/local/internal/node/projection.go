@@ -44,7 +44,7 @@ func asProjection(v corev1.VolumeSource) *corev1.ProjectedVolumeSource {
 	return &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{source}, DefaultMode: mode}
 }
 
-// project writes a volume's files. They are not brought up to date afterwards.
+// project writes a volume's files. Only refreshDownwardAPI brings any up to date afterwards.
 func (r *run) project(ctx context.Context, objects *reader, projection *corev1.ProjectedVolumeSource, dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -56,6 +56,38 @@ func (r *run) project(ctx context.Context, objects *reader, projection *corev1.P
 		}
 		for _, file := range files {
 			if err := r.writeProjected(filepath.Join(dir, file.path), file.data, fs.FileMode(*cmp.Or(file.mode, projection.DefaultMode))); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// refreshDownwardAPI rewrites the files of downward API volumes whose labels or annotations have changed.
+func (r *run) refreshDownwardAPI(pod *corev1.Pod) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	// Before and after that time, the volumes are being made or removed.
+	if !r.state.initialized || r.state.done {
+		return nil
+	}
+	for _, spec := range pod.Spec.Volumes {
+		made, mounted := r.volumes[spec.Name]
+		if !mounted || spec.DownwardAPI == nil {
+			continue
+		}
+		for _, item := range spec.DownwardAPI.Items {
+			if item.FieldRef == nil {
+				continue
+			}
+			path := filepath.Join(made.path, item.Path)
+			value, err := podField(pod, "", item.FieldRef.FieldPath)
+			if old, _ := os.ReadFile(path); err != nil || string(old) == value {
+				continue
+			}
+			// As on a kubelet, a reader sees either version whole, and a subPath mount keeps the old one.
+			mode := fs.FileMode(*cmp.Or(item.Mode, spec.DownwardAPI.DefaultMode))
+			if err := cmp.Or(r.writeProjected(path+".new", []byte(value), mode), os.Rename(path+".new", path)); err != nil {
 				return err
 			}
 		}

@@ -124,6 +124,9 @@ func (w *worker) execute() {
 		select {
 		case <-w.updated:
 			r.obey(w.pod())
+			if err := r.refreshDownwardAPI(w.pod()); err != nil {
+				w.log.Warn("A downward API volume is out of date", "error", err)
+			}
 		case <-gone:
 			gone = nil
 			r.stop(minimumGrace)
