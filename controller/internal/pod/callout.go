@@ -31,6 +31,30 @@ func (b *builder) stripForCall() {
 	b.Template, b.Spec = &t, &w
 }
 
+// wrapCall is wrap for a template that calls out.
+func (b *builder) wrapCall() error {
+	if err := b.addCall(); err != nil {
+		return err
+	}
+	inputs, err := b.resourceInputs()
+	if err == nil && len(b.pod.Spec.Containers) > 1 {
+		err = b.wrapCommands(nil, inputs, nil, false)
+	}
+	if err != nil || inputs == nil {
+		return err
+	}
+	return b.addLoader(inputs)
+}
+
+// resourceInputs puts a resource template's input artifacts at their paths, where its flags and KUBECONFIG can name them.
+// A manifest that is the only input needs no init container, since the step fetches it.
+func (b *builder) resourceInputs() (*transfer, error) {
+	if r := b.Template.Resource; r == nil || r.ManifestFrom != nil && len(b.Template.Inputs.Artifacts) == 1 {
+		return nil, nil
+	}
+	return b.inputs()
+}
+
 // addCall makes oarlock-io the main container of a resource, HTTP, data or plugin template.
 func (b *builder) addCall() error {
 	call, err := b.call()
@@ -87,9 +111,6 @@ func (b *builder) located(a storage.Artifact) (_ *storage.Artifact, err error) {
 
 func (b *builder) resourceCall() (*job.ResourceCall, error) {
 	call := &job.ResourceCall{Resource: *b.Template.Resource}
-	if _, err := call.Command(); err != nil {
-		return nil, err
-	}
 	for _, p := range b.Template.Outputs.Parameters {
 		if from := p.ValueFrom; from != nil && from.JSONPath+from.JQFilter != "" {
 			call.Outputs = append(call.Outputs, job.Query{Name: p.Name, JSONPath: from.JSONPath, JQFilter: from.JQFilter, Default: string(*cmp.Or(from.Default, new(api.Text)))})

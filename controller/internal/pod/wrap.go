@@ -22,10 +22,7 @@ const envProgressFile = "ARGO_PROGRESS_FILE"
 // wrap adds the helpers that the step needs.
 func (b *builder) wrap() error {
 	if b.Template.CallsOut() {
-		if err := b.addCall(); err != nil || len(b.pod.Spec.Containers) == 1 {
-			return err
-		}
-		return b.wrapCommands(nil, nil, nil, false)
+		return b.wrapCall()
 	}
 	progress := b.reportsProgress()
 	collection, errCollection := b.collection(progress)
