@@ -83,6 +83,10 @@ func (s *session) copyObject(root *os.Root, name, key string) error {
 		return err
 	}
 	defer object.Close()
+	// An empty object whose key ends in a slash marks a folder.
+	if info, err := object.Stat(); err == nil && info.Size() == 0 && strings.HasSuffix(key, "/") {
+		return root.MkdirAll(name, 0o755)
+	}
 	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
 		return err
 	}

@@ -7,8 +7,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
+	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/driver"
 	"oarlock.dev/oarlock/controller/internal/expr"
 	"oarlock.dev/oarlock/controller/internal/job"
 	"oarlock.dev/oarlock/controller/internal/wire"
@@ -20,14 +21,14 @@ func (h *helper) runData(ctx context.Context, d *job.Data, report *wire.Report) 
 	if err != nil {
 		return storeError{err}
 	}
-	keys, err := h.list(ctx, store, source.Key())
+	keys, found, err := h.listPaths(ctx, store, &source.Location)
 	if err != nil {
 		return storeError{fmt.Errorf("listing artifact %s: %w", source.Name, err)}
 	}
-	if len(keys) == 0 && source.Key() != "" && !source.Optional {
+	if !found && source.Key() != "" && !source.Optional {
 		return fmt.Errorf("no key found below %s", source.Key())
 	}
-	var data any = slices.DeleteFunc(append([]string{}, keys...), func(key string) bool { return strings.HasSuffix(key, "/") })
+	var data any = slices.DeleteFunc(append([]string{}, keys...), isMarker)
 	for i, step := range d.Transformation {
 		if step.Expression == "" {
 			continue
@@ -41,4 +42,22 @@ func (h *helper) runData(ctx context.Context, d *job.Data, report *wire.Report) 
 		report.Result = new(string(result))
 	}
 	return err
+}
+
+// listPaths lists as Argo does in each kind of store. Only a folder can be missing: a prefix just matches no key.
+func (h *helper) listPaths(ctx context.Context, store driver.Store, l *storage.Location) (keys []string, found bool, err error) {
+	key := l.Key()
+	if listsByPrefix(l) {
+		_, keys, err = h.list(ctx, store, key)
+		if l.GCS != nil && !isMarker(key) && slices.Contains(keys, key) {
+			keys = []string{key}
+		}
+		return keys, true, err
+	}
+	if _, keys, err = h.list(ctx, store, folderPrefixes(l)...); err != nil || len(keys) > 0 || l.S3 == nil {
+		return keys, len(keys) > 0, err
+	}
+	// An object is a folder with nothing in it.
+	_, keys, err = h.list(ctx, store, key)
+	return nil, slices.Contains(keys, key), err
 }

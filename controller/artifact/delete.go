@@ -30,6 +30,7 @@ func (h *helper) delete(ctx context.Context, artifacts []storage.Artifact) job.D
 	var d job.Deletion
 	for i, err := range errs {
 		if err == nil {
+			h.say("deleted artifact %s from %s", artifacts[i].Name, describe(&artifacts[i].Location))
 			d.Done += "1"
 			continue
 		}
@@ -48,17 +49,17 @@ func (h *helper) deleteOne(ctx context.Context, a *storage.Artifact) error {
 	if err != nil {
 		return err
 	}
-	if strings.Trim(a.Key(), "/") == "" {
+	if strings.Trim(cleaned(a.Key()), "/") == "" {
 		return errors.New("it has no key of its own")
 	}
 	var keys []string
 	if a.Unpacked() {
-		if keys, err = h.list(ctx, store, a.Key()); err != nil {
+		if _, keys, err = h.list(ctx, store, folderPrefixes(&a.Location)...); err != nil {
 			return err
 		}
 	}
 	if len(keys) == 0 {
-		keys = []string{a.Key()}
+		keys = objectKeys(&a.Location)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(filesAtATime)

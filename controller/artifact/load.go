@@ -13,6 +13,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -100,13 +101,19 @@ func (h *helper) load(ctx context.Context, d *draft, f *job.File) (err error) {
 		return err
 	}
 	defer root.Close()
-	top, err := h.fetch(ctx, &f.Artifact, root)
-	if f.Optional && errors.Is(err, driver.ErrNotFound) {
+	h.say("loading artifact %s from %s", f.Name, describe(&f.Location))
+	moved := newMeter()
+	top, err := h.fetch(ctx, &f.Artifact, root, moved)
+	switch {
+	case f.Optional && errors.Is(err, driver.ErrNotFound):
 		h.say("optional artifact %s is missing: %v", f.Name, err)
 		return nil
+	case err != nil:
+		return err
 	}
+	h.say("loaded artifact %s: %s", f.Name, moved)
 	d.top = top
-	return err
+	return nil
 }
 
 func subRoot(parent *os.Root, name string) (*os.Root, error) {
@@ -117,9 +124,10 @@ func subRoot(parent *os.Root, name string) (*os.Root, error) {
 }
 
 // fetch brings an artifact into an empty folder, unpacked, and returns its path there.
-func (h *helper) fetch(ctx context.Context, a *storage.Artifact, root *os.Root) (top string, err error) {
+func (h *helper) fetch(ctx context.Context, a *storage.Artifact, root *os.Root, moved *meter) (top string, err error) {
 	switch {
 	case a.Raw != nil:
+		moved.add(int64(len(a.Raw.Data)))
 		return fetchedName, root.WriteFile(fetchedName, []byte(a.Raw.Data), 0o644)
 	case a.Git != nil:
 		return fetchedName, h.Retry(ctx, func() error {
@@ -133,31 +141,62 @@ func (h *helper) fetch(ctx context.Context, a *storage.Artifact, root *os.Root) 
 	if err != nil {
 		return "", err
 	}
-	key := a.Key()
-	if err = driver.ErrNotFound; a.HTTP != nil || a.Artifactory != nil || !strings.HasSuffix(key, "/") {
-		err = h.get(ctx, store, key, root, fetchedName)
-	}
-	if err == nil {
+	return h.fetchStored(ctx, metered{store, moved}, a, root)
+}
+
+// fetchStored takes the artifact's key for that of one object, and otherwise for that of a folder.
+func (h *helper) fetchStored(ctx context.Context, store driver.Store, a *storage.Artifact, root *os.Root) (top string, err error) {
+	if isURL(&a.Location) {
+		if err := h.get(ctx, store, a.Key(), root, fetchedName); err != nil {
+			return "", err
+		}
 		return unpack(a, root)
 	}
-	if !errors.Is(err, driver.ErrNotFound) {
+	keys := objectKeys(&a.Location)
+	found, err := h.getObject(ctx, store, keys, root)
+	if err != nil {
 		return "", err
+	} else if found {
+		return unpack(a, root)
 	}
-	keys, listErr := h.list(ctx, store, key)
+	prefix, below, err := h.list(ctx, store, inputPrefixes(&a.Location)...)
 	switch {
-	case errors.Is(listErr, errors.ErrUnsupported):
+	case err != nil:
 		return "", err
-	case listErr != nil:
-		return "", listErr
-	case len(keys) == 0:
-		return "", fmt.Errorf("key %s: %w", key, driver.ErrNotFound)
+	case len(below) == 0:
+		return "", fmt.Errorf("key %s: %w", a.Key(), driver.ErrNotFound)
+	case slices.Equal(below, []string{prefix}) && !slices.Contains(keys, prefix):
+		// What looks like an empty folder may be a file that was stored with a slash after this key.
+		if found, err := h.getObject(ctx, store, below, root); err != nil {
+			return "", err
+		} else if found {
+			return unpack(a, root)
+		}
 	}
-	return unpackedName, h.getFolder(ctx, store, folder(key), keys, root)
+	return unpackedName, h.getFolder(ctx, store, prefix, below, root)
+}
+
+// getObject fetches the first of the keys that has an object, other than a folder's marker.
+func (h *helper) getObject(ctx context.Context, store driver.Store, keys []string, root *os.Root) (found bool, err error) {
+	for _, key := range keys {
+		if key == "" {
+			continue
+		}
+		if err := h.get(ctx, store, key, root, fetchedName); errors.Is(err, driver.ErrNotFound) {
+			continue
+		} else if err != nil {
+			return false, err
+		}
+		if info, err := root.Stat(fetchedName); err != nil || info.Size() > 0 || !isMarker(key) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
 func (h *helper) get(ctx context.Context, store driver.Store, key string, root *os.Root, name string) error {
 	return h.Retry(ctx, func() error {
-		file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+		file, err := root.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o644)
 		if err != nil {
 			return err
 		}
@@ -177,8 +216,7 @@ func (h *helper) getFolder(ctx context.Context, store driver.Store, prefix strin
 		group.Go(func() error {
 			name := "./" + strings.TrimPrefix(key, prefix)
 			err := root.MkdirAll(path.Dir(name), 0o755)
-			// A key that ends in a slash only marks a folder.
-			if err == nil && !strings.HasSuffix(name, "/") {
+			if err == nil && !isMarker(name) {
 				err = h.get(ctx, store, key, root, name)
 			}
 			if errors.Is(err, driver.ErrNotFound) {

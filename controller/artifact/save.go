@@ -12,6 +12,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -36,7 +37,9 @@ func (h *helper) saveAll(ctx context.Context, s *job.Save) (saved []string, firs
 		switch f := &files[i]; {
 		case err == nil:
 			saved = append(saved, f.Name)
-		case !f.Optional || !errors.Is(err, errAbsent):
+		case f.Optional && errors.Is(err, errAbsent):
+			h.say("optional artifact %s is missing: %v", f.Name, err)
+		default:
 			err = fmt.Errorf("output artifact %s: %w", f.Name, err)
 			h.say("%v", err)
 			first = cmp.Or(first, err)
@@ -60,20 +63,26 @@ func (h *helper) save(ctx context.Context, f *job.File) error {
 	} else if err != nil {
 		return err
 	}
-	store, err := h.open(ctx, &f.Location)
+	h.say("saving artifact %s to %s", f.Name, describe(&f.Location))
+	moved := newMeter()
+	opened, err := h.open(ctx, &f.Location)
 	if err != nil {
 		return err
 	}
+	store := metered{opened, moved}
 	switch {
 	case f.Volume == "":
 		err = h.putStaged(ctx, store, &f.Artifact, root, within)
 	case f.Unpacked():
-		err = h.putEach(ctx, store, f.Key(), func(visit func(pack.Member) error) error { return pack.Files(root.FS(), within, visit) })
+		err = h.putEach(ctx, store, &f.Location, func(visit func(pack.Member) error) error { return pack.Files(root.FS(), within, visit) })
 	default:
 		err = h.putPacked(ctx, store, &f.Artifact, root.FS(), within)
 	}
-	if finisher, ok := store.(driver.Finisher); ok && err == nil {
-		return h.Retry(ctx, func() error { return finisher.Finish(ctx, f.Key()) })
+	if finisher, ok := opened.(driver.Finisher); ok && err == nil {
+		err = h.Retry(ctx, func() error { return finisher.Finish(ctx, f.Key()) })
+	}
+	if err == nil {
+		h.say("saved artifact %s: %s", f.Name, moved)
 	}
 	return err
 }
@@ -91,30 +100,45 @@ func (h *helper) putStaged(ctx context.Context, store driver.Store, a *storage.A
 	// The pod's storage is freed now, and not only when the pod is deleted.
 	defer func() { _ = shared.Remove(name) }()
 	if !a.Unpacked() {
-		return h.put(ctx, store, a.Key(), archive)
+		return h.put(ctx, store, objectKey(&a.Location), archive)
 	}
-	return h.putEach(ctx, store, a.Key(), func(visit func(pack.Member) error) error { return pack.Members(archive, visit) })
+	return h.putEach(ctx, store, &a.Location, func(visit func(pack.Member) error) error { return pack.Members(archive, visit) })
 }
 
-// putEach stores a file under the key, or each file of a folder below it.
-func (h *helper) putEach(ctx context.Context, store driver.Store, key string, members func(visit func(pack.Member) error) error) error {
+// putEach stores a file under the location's key, or each file of a folder below it.
+func (h *helper) putEach(ctx context.Context, store driver.Store, l *storage.Location, members func(visit func(pack.Member) error) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(filesAtATime)
 	err := members(func(m pack.Member) error {
 		group.Go(func() error {
+			if m.EmptyFolder {
+				h.putMarker(ctx, store, l, m.Name)
+				return nil
+			}
 			content, done, err := m.Open()
 			if err != nil {
 				return err
 			}
 			defer done()
 			if m.Name == "" {
-				return h.put(ctx, store, key, content)
+				return h.put(ctx, store, objectKey(l), content)
 			}
-			return h.put(ctx, store, path.Join(key, m.Name), content)
+			return h.put(ctx, store, path.Join(l.Key(), m.Name), content)
 		})
 		return ctx.Err()
 	})
 	return cmp.Or(group.Wait(), err)
+}
+
+// putMarker keeps an empty folder. Not every store accepts a marker, and Argo stores none, so a failure is only logged.
+func (h *helper) putMarker(ctx context.Context, store driver.Store, l *storage.Location, name string) {
+	if isURL(l) {
+		return
+	}
+	key := folder(path.Join(l.Key(), name))
+	if err := h.put(ctx, store, key, io.NewSectionReader(strings.NewReader(""), 0, 0)); err != nil {
+		h.say("the empty folder %q is not kept: %v", key, err)
+	}
 }
 
 // putPacked packs into a file first, so that the upload can be sent in parts, and sent again.
@@ -132,5 +156,5 @@ func (h *helper) putPacked(ctx context.Context, store driver.Store, a *storage.A
 	if err != nil {
 		return err
 	}
-	return h.put(ctx, store, a.Key(), io.NewSectionReader(spool, 0, size))
+	return h.put(ctx, store, objectKey(&a.Location), io.NewSectionReader(spool, 0, size))
 }

@@ -5,7 +5,6 @@ package artifact
 import (
 	"context"
 	"encoding/json"
-	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -28,7 +27,7 @@ type stores struct {
 
 func (h *helper) open(ctx context.Context, l *storage.Location) (driver.Store, error) {
 	identity := *l
-	if l.HTTP == nil && l.Artifactory == nil {
+	if !isURL(l) {
 		identity, _ = l.At("") // Open refuses a location that has no keys.
 	}
 	name, err := json.Marshal(identity)
@@ -51,17 +50,15 @@ func (h *helper) open(ctx context.Context, l *storage.Location) (driver.Store, e
 	return open()
 }
 
-// folder returns the prefix of the keys below one.
-func folder(key string) string {
-	if key == "" {
-		return ""
+// list returns the first of the prefixes that any key starts with, and those keys.
+func (h *helper) list(ctx context.Context, store driver.Store, prefixes ...string) (prefix string, keys []string, err error) {
+	for _, prefix = range prefixes {
+		err = h.Retry(ctx, func() (err error) { keys, err = store.List(ctx, prefix); return err })
+		if err != nil || len(keys) > 0 {
+			break
+		}
 	}
-	return strings.TrimSuffix(key, "/") + "/"
-}
-
-func (h *helper) list(ctx context.Context, store driver.Store, key string) (keys []string, err error) {
-	err = h.Retry(ctx, func() (err error) { keys, err = store.List(ctx, folder(key)); return err })
-	return keys, err
+	return prefix, keys, err
 }
 
 // eachOf calls do for every i below n, a few at a time, and returns each one's error.
