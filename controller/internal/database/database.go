@@ -64,12 +64,19 @@ func address(s config.Server) string {
 	return net.JoinHostPort(strings.Trim(s.Host, "[]"), strconv.Itoa(s.Port))
 }
 
+// sslMode uses TLS wherever the server offers it, unless the settings say otherwise. Without ssl, Argo 3.5 to 4.0 do
+// the same and Argo 4.1 uses plain text, so this reaches every server that either does. None of them then
+// enforces a stricter sslMode.
+func sslMode(s *config.PostgreSQL) string {
+	if s.SSL && s.SSLMode != "" || s.SSLMode == "disable" {
+		return s.SSLMode
+	}
+	return "prefer"
+}
+
 func postgreSQL(s *config.PostgreSQL) (login, error) {
 	// Statements are not prepared under a name, which a pooler such as PgBouncer would lose.
-	query := url.Values{"sslmode": {"disable"}, "default_query_exec_mode": {"cache_describe"}}
-	if s.SSL {
-		query.Set("sslmode", cmp.Or(s.SSLMode, "prefer"))
-	}
+	query := url.Values{"sslmode": {sslMode(s)}, "default_query_exec_mode": {"cache_describe"}}
 	settings, err := pgx.ParseConfig((&url.URL{Scheme: "postgres", Host: address(s.Server), Path: s.Database, RawQuery: query.Encode()}).String())
 	return func(user, password string) (driver.Connector, error) {
 		own := settings.Copy()

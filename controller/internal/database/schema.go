@@ -28,25 +28,38 @@ type Schema struct {
 	Steps []string
 }
 
-// migrate brings the tables up to the schema's last version, and leaves a later one alone.
-func (db *DB) migrate(ctx context.Context, schema *Schema) (err error) {
+// migrate brings the tables up to the schema's last version, and leaves a later one alone. Each step is committed
+// by itself, so a table is locked for one step at a time, and a restart loses at most that step.
+func (db *DB) migrate(ctx context.Context, schema *Schema) error {
+	for {
+		done, err := db.migrateOnce(ctx, schema)
+		if err != nil {
+			return fmt.Errorf("setting up the tables: %w", err)
+		} else if done {
+			return nil
+		}
+	}
+}
+
+// migrateOnce takes the next step in a transaction, while no other replica does.
+func (db *DB) migrateOnce(ctx context.Context, schema *Schema) (done bool, err error) {
 	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer tx.Rollback() //nolint:errcheck // It fails only once the transaction is over.
 	m := migration{schema, tx}
+	if err := m.run(ctx, fmt.Sprintf(db.Either("select pg_advisory_xact_lock(%d)", "do get_lock('%d', 86400)"), lockID)); err != nil {
+		return false, err
+	}
 	// MySQL's lock outlasts a transaction. If releasing it fails, the connection is closed, which does so too.
-	err = m.run(ctx, fmt.Sprintf(db.Either("select pg_advisory_xact_lock(%d)", "do get_lock('%d', 86400)"), lockID))
-	if err == nil {
-		if err = m.upgrade(ctx); db.MySQL {
-			err = errors.Join(err, m.run(ctx, "commit", fmt.Sprintf("do release_lock('%d')", lockID)))
-		}
+	if done, err = m.step(ctx); db.MySQL {
+		err = errors.Join(err, m.run(ctx, "commit", fmt.Sprintf("do release_lock('%d')", lockID)))
 	}
 	if err != nil {
-		return fmt.Errorf("setting up the tables: %w", err)
+		return false, err
 	}
-	return tx.Commit()
+	return done, tx.Commit()
 }
 
 type migration struct {
@@ -64,21 +77,21 @@ func (m migration) run(ctx context.Context, statements ...string) error {
 	return nil
 }
 
-func (m migration) upgrade(ctx context.Context) error {
-	err := m.run(ctx, "create table if not exists "+m.History+" (schema_version int not null, primary key (schema_version))")
-	if err != nil {
-		return err
+// step makes the tables, or takes them to their next version. It is done if they have the last.
+func (m migration) step(ctx context.Context) (done bool, err error) {
+	if err := m.run(ctx, "create table if not exists "+m.History+" (schema_version int not null, primary key (schema_version))"); err != nil {
+		return false, err
 	}
 	var version int
-	switch err = m.tx.QueryRowContext(ctx, "select schema_version from "+m.History).Scan(&version); {
+	switch err := m.tx.QueryRowContext(ctx, "select schema_version from "+m.History).Scan(&version); {
 	case errors.Is(err, sql.ErrNoRows):
-		version = m.BaseVersion
-		err = m.run(ctx, append(slices.Clone(m.Base), fmt.Sprintf("insert into %s values (%d)", m.History, version))...)
-	case err == nil && version < m.BaseVersion:
-		err = fmt.Errorf("%s is at version %d, and %d is the oldest that can be taken over; run Argo's controller on it once", m.History, version, m.BaseVersion)
+		return false, m.run(ctx, append(slices.Clone(m.Base), fmt.Sprintf("insert into %s values (%d)", m.History, m.BaseVersion))...)
+	case err != nil:
+		return false, err
+	case version < m.BaseVersion:
+		return false, fmt.Errorf("%s is at version %d, and %d is the oldest that can be taken over; run Argo's controller on it once", m.History, version, m.BaseVersion)
+	case version-m.BaseVersion >= len(m.Steps):
+		return true, nil
 	}
-	for ; err == nil && version-m.BaseVersion < len(m.Steps); version++ {
-		err = m.run(ctx, m.Steps[version-m.BaseVersion], fmt.Sprintf("update %s set schema_version = %d", m.History, version+1))
-	}
-	return err
+	return false, m.run(ctx, m.Steps[version-m.BaseVersion], fmt.Sprintf("update %s set schema_version = %d", m.History, version+1))
 }

@@ -3,10 +3,14 @@ package database
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // DB is a pool of connections to PostgreSQL, or else to MySQL.
@@ -84,6 +88,16 @@ func (db *DB) Transact(ctx context.Context, level sql.IsolationLevel, do func(co
 		}
 		return tx.Commit()
 	})
+}
+
+// Conflicted reports whether the server undid a transaction because it met another, so that it may be tried again.
+func Conflicted(err error) bool {
+	const class = "40" // Of SQLSTATE: transaction rollback.
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return strings.HasPrefix(refusal.Code, class)
+	}
+	refusal, ok := errors.AsType[*mysql.MySQLError](err)
+	return ok && string(refusal.SQLState[:len(class)]) == class
 }
 
 // SQL returns a statement, in which each ? is a parameter, as the server wants it.
