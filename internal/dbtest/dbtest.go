@@ -1,8 +1,8 @@
 //go:build unix
 
-// Package dbtest starts real PostgreSQL and MySQL servers for tests, on loopback.
+// Package dbtest starts real PostgreSQL, MySQL and MariaDB servers for tests, on loopback.
 //
-// It looks for their programs on PATH, where Debian puts PostgreSQL's, and in /opt/mysql/bin.
+// It looks for their programs on PATH, where Debian puts PostgreSQL's and MariaDB's, and in /opt/mysql/bin.
 // A test that needs one that is missing skips, or fails if CI=true.
 package dbtest
 
@@ -90,17 +90,35 @@ func MySQL(t testing.TB) *Server {
 		"--innodb-flush-method=nosync", "--innodb-doublewrite=OFF", "--innodb-use-native-aio=OFF", "--innodb-redo-log-capacity=16M",
 	}
 	s.run(append(quick, "--initialize-insecure")...)
-	grant := fmt.Sprintf("create user if not exists %s identified by '%s';\ngrant all on *.* to %[1]s;\n", User, Password)
 	// Argo Server sorts whole rows to find a workflow by name, which the default buffer is too small for.
-	s.argv = append(slices.Clone(quick), "--bind-address=127.0.0.1", "--port", strconv.Itoa(s.Port), "--socket", filepath.Join(s.dir, "socket"),
-		"--sort-buffer-size=8M", "--mysqlx=OFF", "--skip-name-resolve", "--init-file", s.file("grant.sql", grant))
+	s.startMySQL(append(quick, "--sort-buffer-size=8M", "--mysqlx=OFF"))
+	return s
+}
+
+// MariaDB starts a MariaDB server, which Argo's settings take for MySQL.
+func MariaDB(t testing.TB) *Server {
+	t.Helper()
+	mariadbd, install := find(t, "/usr/sbin/mariadbd", "mariadbd"), find(t, "/usr/bin/mariadb-install-db", "mariadb-install-db")
+	s := newServer(t, "mysql")
+	quick := []string{
+		"--no-defaults", "--datadir=" + filepath.Join(s.dir, "data"), "--character-set-server=utf8mb4",
+		"--innodb-flush-method=nosync", "--innodb-doublewrite=OFF", "--innodb-use-native-aio=OFF", "--innodb-log-file-size=16M",
+	}
+	s.run(slices.Concat([]string{install}, quick, []string{"--skip-test-db", "--skip-name-resolve"})...)
+	s.startMySQL(append([]string{mariadbd}, quick...))
+	return s
+}
+
+func (s *Server) startMySQL(argv []string) {
+	grant := fmt.Sprintf("create user if not exists %s identified by '%s';\ngrant all on *.* to %[1]s;\n", User, Password)
+	s.argv = append(slices.Clone(argv), "--bind-address=127.0.0.1", "--port", strconv.Itoa(s.Port), "--socket", filepath.Join(s.dir, "socket"),
+		"--skip-name-resolve", "--init-file", s.file("grant.sql", grant))
 	// Its log has every commit, and a clean shutdown is slow.
 	s.stopSignal, s.driver, s.system = syscall.SIGKILL, "mysql", "mysql"
 	s.source = func(database string) string {
 		return fmt.Sprintf("%s:%s@tcp(127.0.0.1:%d)/%s?parseTime=true", User, Password, s.Port, database)
 	}
 	s.Start()
-	return s
 }
 
 func find(t testing.TB, pattern, name string) string {

@@ -26,7 +26,7 @@ const lastVersion = "68"
 var noon = time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
 
 func TestOnRealServers(t *testing.T) {
-	for kind, start := range map[string]func(testing.TB) *dbtest.Server{"postgresql": dbtest.PostgreSQL, "mysql": dbtest.MySQL} {
+	for kind, start := range map[string]func(testing.TB) *dbtest.Server{"postgresql": dbtest.PostgreSQL, "mysql": dbtest.MySQL, "mariadb": dbtest.MariaDB} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			server := start(t)

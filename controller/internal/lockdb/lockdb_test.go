@@ -30,19 +30,31 @@ func settings(t *testing.T, text string) *config.Synchronization {
 	return cfg.Synchronization
 }
 
+// noon is a Unix time.
+const noon = 1_777_636_800
+
 func confirmed() error { return nil }
 
 func claim(lock permit.Lock, key string) locks.Change {
 	return locks.Change{Claim: []locks.Row{{Lock: lock, Key: key, Held: true}}}
 }
 
-func TestOnPostgreSQL(t *testing.T) {
-	server := dbtest.PostgreSQL(t)
+func TestOnRealServers(t *testing.T) {
+	for kind, start := range map[string]func(testing.TB) *dbtest.Server{"postgresql": dbtest.PostgreSQL, "mysql": dbtest.MySQL, "mariadb": dbtest.MariaDB} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			onServer(t, start(t))
+		})
+	}
+}
+
+func onServer(t *testing.T, server *dbtest.Server) {
 	db := server.Create("locks")
+	schema := map[string]string{"postgresql": "public", "mysql": "locks"}[server.Kind]
 	var all []*Tables
 	var setUp errgroup.Group
 	for i := range 4 {
-		tables, err := Open(settings(t, fmt.Sprintf("{controllerName: c%d, stateTableName: public.state, %s}", i, server.Settings("locks", "login"))), dbtest.Login{})
+		tables, err := Open(settings(t, fmt.Sprintf("{controllerName: c%d, stateTableName: %s.state, %s}", i, schema, server.Settings("locks", "login"))), dbtest.Login{})
 		check(t, err)
 		t.Cleanup(tables.Close)
 		setUp.Go(func() error { return tables.Beat(t.Context()) })
@@ -56,22 +68,32 @@ func TestOnPostgreSQL(t *testing.T) {
 	t.Run("a change that is not confirmed is undone", func(t *testing.T) { unconfirmedChange(t, all[0], all[1]) })
 	t.Run("waiters count while their controller lives", func(t *testing.T) {
 		mutex, change := permit.NewLock("ns", permit.DatabaseMutex, "queue"), locks.Change{}
-		for i, rank := range []permit.Rank{{Priority: 1, Created: 200}, {Created: 99}, {Created: 100}, {Priority: -1}} {
+		for i, rank := range []permit.Rank{{Priority: 1, Created: noon + 1}, {Created: noon - 1}, {Created: noon}, {Priority: -1}} {
 			change.Add = append(change.Add, locks.Row{Lock: mutex, Key: fmt.Sprint(i), Priority: rank.Priority, Created: rank.Created})
 		}
 		check(t, all[0].Write(t.Context(), change, confirmed))
 		expectAhead := func(tables *Tables, want int) {
 			t.Helper()
-			if supply, err := tables.Supply(t.Context(), mutex, permit.Rank{Created: 100}); err != nil || supply.Ahead != want {
+			if supply, err := tables.Supply(t.Context(), mutex, permit.Rank{Created: noon}); err != nil || supply.Ahead != want {
 				t.Errorf("got %+v, %v, want %d ahead", supply, err, want)
 			}
 		}
 		expectAhead(all[0], 0)
 		expectAhead(all[1], 2)
-		_, err := db.Exec("update sync_controller set time = time - interval '601 s'")
+		_, err := db.Exec("update sync_controller set time = time - interval '601' second")
 		check(t, err)
 		expectAhead(all[1], 0)
 	})
+	t.Run("what the supply offers can be claimed, in any case of letters", func(t *testing.T) {
+		check(t, all[0].Write(t.Context(), claim(permit.NewLock("ns", permit.DatabaseMutex, "case"), "ns/lower"), confirmed))
+		upper := permit.NewLock("ns", permit.DatabaseMutex, "CASE")
+		supply, err := all[0].Supply(t.Context(), upper, permit.Rank{})
+		check(t, err)
+		if err := all[0].Write(t.Context(), claim(upper, "ns/upper"), confirmed); (err == nil) != (len(supply.Holders) == 0) {
+			t.Errorf("with the holders %q, a claim gives %v", supply.Holders, err)
+		}
+	})
+	t.Run("a frozen replica loses its claim", func(t *testing.T) { frozenClaim(t, all[0], all[1]) })
 	t.Run("faults", func(t *testing.T) {
 		for name, fault := range map[string]bool{"none": true, "nul\x00": true, strings.Repeat("é", 250): true, "null": false} {
 			supply, err := all[0].Supply(t.Context(), permit.NewLock("ns", permit.DatabaseSemaphore, name), permit.Rank{})
@@ -80,6 +102,21 @@ func TestOnPostgreSQL(t *testing.T) {
 			}
 		}
 	})
+}
+
+func frozenClaim(t *testing.T, frozen, other *Tables) {
+	mutex := permit.NewLock("ns", permit.DatabaseMutex, "frozen")
+	err := frozen.Write(t.Context(), claim(mutex, "ns/w"), func() error {
+		// MySQL has this wait until the server has ended the frozen transaction.
+		check(t, other.Write(t.Context(), claim(mutex, "ns/w"), confirmed))
+		return nil
+	})
+	if err == nil {
+		t.Error("both hold the mutex")
+	}
+	if supply, err := frozen.Supply(t.Context(), mutex, permit.Rank{}); err != nil || !slices.Equal(supply.Holders, []string{"ns/w@c1"}) {
+		t.Errorf("afterwards the supply is %+v, %v", supply, err)
+	}
 }
 
 func raceForThree(t *testing.T, all []*Tables) {
@@ -147,7 +184,7 @@ func TestSettingsThatCannotBeUsedAreFaults(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                      "need synchronization.postgresql",
 		"semaphoreLimitCacheSeconds: 60":        "need synchronization.postgresql",
-		"mysql: {host: h}":                      "need synchronization.postgresql",
+		"mysql: {host: h}":                      "passwordSecret",
 		"postgresql: {host: h, database: argo}": "passwordSecret",
 	} {
 		_, err := Open(settings(t, text), dbtest.Login{})
