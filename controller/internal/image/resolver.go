@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -13,7 +14,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"golang.org/x/sync/singleflight"
-	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/utils/lru"
 
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/pod"
@@ -21,11 +22,13 @@ import (
 )
 
 const (
-	// cacheSize and maxCommand together bound the cache at 64 MiB; it usually holds a thousandth of that.
+	// cacheSize and maxCommand together bound each of the two caches at 64 MiB. They usually hold a thousandth of that.
 	cacheSize  = 1024
 	maxCommand = 64 << 10
-	// keepImage is how long a tag is trusted not to move, which spares a registry's rate limit.
-	keepImage = 10 * time.Minute
+	// keepTag is how long a tag is trusted not to move. A digest is trusted for ever.
+	keepTag = 10 * time.Minute
+	// keepStale is how long an old answer is used, while its registry fails, before the registry is asked again.
+	keepStale = time.Minute
 	// keepFailure stops a fan-out from repeating a failed look-up for each of its steps.
 	keepFailure   = 2 * time.Second
 	lookupTimeout = 20 * time.Second
@@ -36,39 +39,47 @@ type Resolver struct {
 	// credentials returns the logins that the key's pod could pull with.
 	credentials func(context.Context, pod.ImageKey) ([]login, error)
 	transport   http.RoundTripper
+	now         func() time.Time
 	// answers is keyed by the whole ImageKey, so one namespace never learns of another's private image.
-	answers *cache.LRUExpireCache
-	flights singleflight.Group
+	answers *lru.Cache
+	// commands holds a config.Image for each REPOSITORY@DIGEST. An entry is given out only
+	// after the registry has shown that digest to the asker's own login.
+	commands *lru.Cache
+	flights  singleflight.Group
 }
 
 type answer struct {
 	image config.Image
 	err   error
+	// until is when the registry must be asked again, or zero for never.
+	until time.Time
 }
 
 // NewResolver returns a Resolver that reads pull secrets through the client, where it has the right to.
 func NewResolver(core *kube.Client) *Resolver {
-	return &Resolver{credentials: secretReader{core}.logins, transport: newTransport(), answers: cache.NewLRUExpireCache(cacheSize)}
+	return &Resolver{
+		credentials: secretReader{core}.logins, transport: newTransport(), now: time.Now,
+		answers: lru.New(cacheSize), commands: lru.New(cacheSize),
+	}
 }
 
 // Lookup returns the image's entrypoint and command, which the caller must not
 // change. It may take 20 seconds. Permanent tells the errors that waiting would not mend.
 func (r *Resolver) Lookup(ctx context.Context, key pod.ImageKey) (config.Image, error) {
+	var last *answer
 	if known, ok := r.answers.Get(key); ok {
-		return known.(answer).image, known.(answer).err
+		if last = known.(*answer); last.until.IsZero() || r.now().Before(last.until) {
+			return last.image, last.err
+		}
 	}
 	flight := r.flights.DoChan(fmt.Sprintf("%q", key), func() (any, error) {
 		// Others may be waiting for this answer, so it does not end with its first caller.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookupTimeout)
 		defer cancel()
 		image, err := r.fetch(ctx, key)
-		keep := keepImage
-		if err != nil {
-			keep = keepFailure
-			err = fmt.Errorf("failed to look-up entrypoint/cmd for image %q; give the container a command, or list the image under `images` in the controller's ConfigMap: %w", key.Image, err)
-		}
-		r.answers.Add(key, answer{image, err}, keep)
-		return image, err
+		next := nextAnswer(key.Image, last, image, err, r.now())
+		r.answers.Add(key, &next)
+		return next.image, next.err
 	})
 	select {
 	case <-ctx.Done():
@@ -76,6 +87,20 @@ func (r *Resolver) Lookup(ctx context.Context, key pod.ImageKey) (config.Image, 
 	case result := <-flight:
 		return result.Val.(config.Image), result.Err
 	}
+}
+
+// nextAnswer says what to remember of a look-up, and for how long. The last answer may be nil.
+func nextAnswer(reference string, last *answer, image config.Image, err error, now time.Time) answer {
+	switch {
+	case err == nil && strings.Contains(reference, "@"):
+		return answer{image: image}
+	case err == nil:
+		return answer{image: image, until: now.Add(keepTag)}
+	case last != nil && last.err == nil && !Permanent(err):
+		return answer{image: last.image, until: now.Add(keepStale)}
+	}
+	err = fmt.Errorf("failed to look-up entrypoint/cmd for image %q; give the container a command, or list the image under `images` in the controller's ConfigMap: %w", reference, err)
+	return answer{err: err, until: now.Add(keepFailure)}
 }
 
 // fetch tries each login that suits the image, as the kubelet does, and then none.
@@ -104,13 +129,33 @@ func (r *Resolver) fetch(ctx context.Context, key pod.ImageKey) (config.Image, e
 	return config.Image{}, first
 }
 
+// read gets a manifest only if its digest is new. Docker Hub counts each GET of one against its rate limit, but no HEAD.
 func (r *Resolver) read(ctx context.Context, ref name.Reference, auth authn.Authenticator) (config.Image, error) {
 	// The operator retries, with its own back-off.
-	found, err := remote.Get(ref, remote.WithContext(ctx), remote.WithAuth(auth), remote.WithTransport(r.transport),
+	puller, err := remote.NewPuller(remote.WithAuth(auth), remote.WithTransport(r.transport),
 		remote.WithRetryBackoff(remote.Backoff{Steps: 1}), remote.WithRetryStatusCodes(), remote.WithUserAgent("oarlock"))
 	if err != nil {
 		return config.Image{}, err
 	}
+	pinned := func(digest v1.Hash) string { return ref.Context().Digest(digest.String()).Name() }
+	// Not every registry answers a HEAD as it should, so it is for the GET to fail.
+	if head, err := puller.Head(ctx, ref); err == nil {
+		if known, ok := r.commands.Get(pinned(head.Digest)); ok {
+			return known.(config.Image), nil
+		}
+	}
+	found, err := puller.Get(ctx, ref)
+	if err != nil {
+		return config.Image{}, err
+	}
+	image, err := commandOf(found)
+	if err == nil {
+		r.commands.Add(pinned(found.Digest), image)
+	}
+	return image, err
+}
+
+func commandOf(found *remote.Descriptor) (config.Image, error) {
 	image, err := linuxImage(found)
 	if err != nil {
 		return config.Image{}, err

@@ -2,6 +2,7 @@ package image
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -94,6 +96,65 @@ func TestPrivateImageIsCachedForItsOwnerAlone(t *testing.T) {
 			t.Errorf("%s: another namespace gets %v", tag, err)
 		}
 	}
+}
+
+func TestARegistrysAllowanceIsSpared(t *testing.T) {
+	var requests, pulls, refusal atomic.Int64
+	inner := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	host := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if requests.Add(1); r.Method == http.MethodGet && strings.Contains(r.URL.Path, "/manifests/") {
+			pulls.Add(1)
+		}
+		if code := refusal.Load(); code != 0 {
+			w.WriteHeader(int(code))
+			return
+		}
+		inner.ServeHTTP(w, r)
+	})
+	tag := host + "/app:1"
+	push := func(command string) (pinned string) {
+		image, _ := mutate.Config(empty.Image, v1.Config{Cmd: []string{command}})
+		ref, _ := name.ParseReference(tag)
+		digest, err := image.Digest()
+		if err := errors.Join(err, remote.Write(ref, image)); err != nil {
+			t.Fatal(err)
+		}
+		return host + "/app@" + digest.String()
+	}
+	r, now := resolverFor(""), time.Now()
+	r.now = func() time.Time { return now }
+	expect := func(what, image, namespace, command string, wantPulls int64) {
+		t.Helper()
+		pulls.Store(0)
+		got, err := r.Lookup(t.Context(), pod.ImageKey{Image: image, Namespace: namespace})
+		if strings.Join(got.Cmd, "") != command || (err != nil) != (command == "") || pulls.Load() != wantPulls {
+			t.Errorf("%s gives %q and %v after %d pulls, want %q after %d", what, got.Cmd, err, pulls.Load(), command, wantPulls)
+		}
+	}
+	first := push("one")
+	expect("the first look-up", tag, "a", "one", 1)
+	expect("another namespace", tag, "b", "one", 0)
+	expect("the digest", first, "a", "one", 0)
+	now = now.Add(keepTag)
+	expect("a tag that has not moved", tag, "a", "one", 0)
+	push("two")
+	now = now.Add(keepTag)
+	expect("a tag that has moved", tag, "a", "two", 1)
+
+	now = now.Add(1000 * time.Hour)
+	before := requests.Load()
+	if expect("an old digest", first, "a", "one", 0); requests.Load() != before {
+		t.Error("the registry was asked about a digest again")
+	}
+	for _, code := range []int64{http.StatusTooManyRequests, http.StatusBadGateway} {
+		refusal.Store(code)
+		now = now.Add(keepStale)
+		expect("a registry that fails", tag, "a", "two", 0)
+		expect("a newcomer to it", tag, "c", "", 0)
+	}
+	refusal.Store(http.StatusForbidden)
+	now = now.Add(keepStale)
+	expect("a registry that refuses", tag, "a", "", 0)
 }
 
 func TestErrorsAreSortedAndQuoteNoServer(t *testing.T) {
