@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"flag"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -27,7 +28,7 @@ func everything(t *testing.T) (values Values) {
 	must(t, yaml.Unmarshal([]byte(`{
   replicas: 5, shards: 32, registry: "example.com:5000/team/", imagePullPolicy: Always, imagePullSecrets: [{name: pull}],
   namespaced: true, managedNamespace: "123", argo: {namespace: "yes", configMap: settings, config: {instanceID: blue, parallelism: 9}},
-  networkPolicy: false, autoscaler: {enabled: true, maxReplicas: 6, cpuPercent: 50},
+  readPullSecrets: {names: [registry]}, networkPolicy: false, autoscaler: {enabled: true, maxReplicas: 6, cpuPercent: 50},
   args: ["--loglevel=debug"], env: [{name: NOTE, value: "a\n---\nb: {{ c }}"}], resources: {limits: {memory: 1Gi}, requests: {cpu: null}},
   nodeSelector: {pool: system}, tolerations: [{operator: Exists}], affinity: {nodeAffinity: {}}, priorityClassName: high,
   podLabels: {team: a}, podAnnotations: {note: "1"}, serviceAccountAnnotations: {role: b},
@@ -92,6 +93,28 @@ func TestValuesReachTheObjects(t *testing.T) {
 		switch kind, _, _ := strings.Cut(name, " "); kind {
 		case "ClusterRole", "ClusterRoleBinding", "FlowSchema", "StatefulSet", "NetworkPolicy":
 			t.Errorf("a namespaced installation with its own etcd has %s", name)
+		}
+	}
+}
+
+func TestPullSecretsAreReadOnlyOnRequest(t *testing.T) {
+	for values, want := range map[string]string{
+		"{}":                                 "",
+		"readPullSecrets: {names: [a, '1']}": "[get] [a 1]",
+		"readPullSecrets: {all: true, names: [a]}": "[get] []",
+	} {
+		var parsed Values
+		must(t, yaml.Unmarshal([]byte(values), &parsed))
+		var got string
+		for _, role := range objects[*rbacv1.ClusterRole](t, Options{Values: []Values{parsed}}) {
+			for _, rule := range role.Rules {
+				if slices.Contains(rule.Resources, "secrets") {
+					got += fmt.Sprint(rule.Verbs, rule.ResourceNames)
+				}
+			}
+		}
+		if got != want {
+			t.Errorf("%s grants %q, want %q", values, got, want)
 		}
 	}
 }

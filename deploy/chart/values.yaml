@@ -16,6 +16,12 @@ namespaced: false
 # That namespace. By default the installation's.
 managedNamespace: ""
 
+# The pull secrets that the controller may read, wherever workflows run, to look up the command of a private image.
+readPullSecrets:
+  names: []
+  # Every Secret, whatever its name or type.
+  all: false
+
 argo:
   # The version of Argo to follow where versions conflict, such as "3.6" or "3.7.10". By default 4.1.
   version: ""

@@ -13,6 +13,8 @@ const (
 	Own Scope = "own"
 	// Argo is the namespace of Argo's ConfigMap and leader Lease.
 	Argo Scope = "argo"
+	// PullSecrets lets a replica look up the command of a private image, wherever workflows run. It is granted only on request.
+	PullSecrets Scope = "pullSecrets"
 	// Uninstall is what a release needs besides, in the installation's namespace. Only Helm's hook has it.
 	Uninstall Scope = "uninstall"
 	// HandBack is the same for where workflows run.
@@ -20,7 +22,7 @@ const (
 )
 
 // Scopes lists them all.
-var Scopes = []Scope{Managed, Cluster, Own, Argo, Uninstall, HandBack}
+var Scopes = []Scope{Managed, Cluster, Own, Argo, PullSecrets, Uninstall, HandBack}
 
 // A Right is one RBAC rule.
 type Right struct {
@@ -62,6 +64,8 @@ func Rights(scope Scope) []Right {
 			{Resource: "secrets", Verbs: []string{"create"}},
 			{Resource: "secrets", Verbs: []string{"get"}, Names: []string{GossipSecret, EtcdSecret}},
 		}
+	case PullSecrets:
+		return []Right{{Resource: "secrets", Verbs: []string{"get"}}}
 	case HandBack:
 		return []Right{{Group: argo, Resource: "workflowtaskresults", Verbs: []string{"create", "patch"}}}
 	case Uninstall:

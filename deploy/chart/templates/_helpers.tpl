@@ -81,7 +81,7 @@ spec:
 
 {{/*
 A Role, or with no namespace a ClusterRole, and its binding to the replicas' service account.
-It takes the root, a name, a namespace, scopes of rights.json and, if any, annotations.
+It takes the root, a name, a namespace, scopes of rights.json and, if any, annotations and the names that the rules are limited to.
 */}}
 {{- define "oarlock.role" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
@@ -96,6 +96,7 @@ metadata:
 rules:
   {{- range $scope := .scopes }}
   {{- range index $rights $scope }}
+  {{- if $.names }}{{ $_ := set . "resourceNames" $.names }}{{ end }}
   - {{ toJson . }}
   {{- end }}
   {{- end }}

@@ -19,3 +19,11 @@ metadata:
 {{ include "oarlock.role" (dict "root" . "name" "oarlock-controller" "namespace" .Release.Namespace "scopes" (list "own")) }}
 ---
 {{ include "oarlock.role" (dict "root" . "name" (print $outer "-argo") "namespace" (include "oarlock.argoNamespace" .) "scopes" (list "argo")) }}
+{{- $read := .Values.readPullSecrets | default dict }}
+{{- if or $read.all $read.names }}
+{{- $role := dict "root" . "name" (print $outer "-pull-secrets") "scopes" (list "pullSecrets") }}
+{{- if .Values.namespaced }}{{ $_ := set $role "namespace" (.Values.managedNamespace | default .Release.Namespace) }}{{ end }}
+{{- if not $read.all }}{{ $_ := set $role "names" $read.names }}{{ end }}
+---
+{{ include "oarlock.role" $role }}
+{{- end }}
