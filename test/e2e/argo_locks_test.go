@@ -33,7 +33,12 @@ func awaitRunning(ns *rig.Namespace, name string) { awaitPhase(ns, name, name, a
 
 func TestArgoAndOarlockShareADatabaseLock(t *testing.T) {
 	program(t, "OARLOCK_TEST_ARGO_CONTROLLER")
-	fleet, server, ours, theirs := cluster.Fleet(t), dbtest.PostgreSQL(t), cluster.Namespace(t), cluster.Namespace(t)
+	t.Run("postgresql", func(t *testing.T) { shareWithArgo(t, dbtest.PostgreSQL(t)) })
+	t.Run("mysql", func(t *testing.T) { shareWithArgo(t, dbtest.MySQL(t)) })
+}
+
+func shareWithArgo(t *testing.T, server *dbtest.Server) {
+	fleet, ours, theirs := cluster.Fleet(t), cluster.Namespace(t), cluster.Namespace(t)
 	theirs.Client = client.Replay{Workflows: theirs.WorkflowAPI, Pods: theirs.PodAPI} // The CLI would need the instance ID.
 	fresh, db := server.Create("fresh"), server.Create("locks")
 	shareLocks(t, fleet, server, fresh, "fresh")
