@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/plan"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
@@ -99,7 +100,7 @@ func TestArgosRecordIsCarriedOn(t *testing.T) {
 	}))
 	// Argo had made the next workflow, and not yet recorded it.
 	written, _ := decode(w.cron())
-	cron, _ := plan.ReadCron(&w.cron().ObjectMeta, written, time.UTC)
+	cron, _ := plan.ReadCron(&w.cron().ObjectMeta, written, time.UTC, config.Settings{})
 	must(kube.CreateWorkflow(t.Context(), w.key.Namespace, must(json.Marshal(cron.Workflow(w.slot(2))))))
 	o := w.newOwner()
 	o.at(2, 5*time.Minute)

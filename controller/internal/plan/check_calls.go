@@ -21,9 +21,10 @@ type site struct {
 func (v *validator) checkCalls(f *frame) {
 	b := newBody(f)
 	for _, s := range b.sites {
-		v.checkName(withoutTags(s.Name), s.at)
+		// Of two steps with one name only one would run, so names count in an inline template too.
+		v.as(v.outerKind, func() { v.checkName(withoutTags(s.Name), s.at) })
 		if first := b.byName[s.Name]; first != s && f.DAG == nil && s.Name != "" {
-			v.fail(s.at.field("name"), "name '%s' is not unique", s.Name)
+			v.add(v.outerKind, s.at.field("name"), "name '%s' is not unique", s.Name)
 		}
 		s.callee = v.checkTarget(f, s.Step, s.at, v.kind)
 	}

@@ -15,10 +15,11 @@ import (
 	"oarlock.dev/oarlock/internal/argoversion"
 )
 
-func TestWhatEveryArgoRefusesIsRefused(t *testing.T) {
+func TestWhatArgoRefusesIsRefused(t *testing.T) {
 	for main, want := range map[string]string{
 		`container: {image: i, args: [10]}`: "expected a string",
-		`contianer: {image: i}`:             `unknown field "contianer" is ignored; did you mean "container"?`,
+		`steps: [[{name: s, inline: {steps: [[{name: t, template: b}, {name: t, template: b}]]}}]]`: "name 't' is not unique",
+		`contianer: {image: i}`: `unknown field "contianer" is ignored; did you mean "container"?`,
 		`container: {image: i}, inputs: {artifacts: [{name: a, path: "{{item.x}}", raw: {}}]}`:                  "failed to resolve {{item.x}}",
 		`steps: [[{name: s, inline: {suspend: {duration: "{{workflow.x}}"}}}]]`:                                 "failed to resolve {{workflow.x}}",
 		`steps: [[{name: s, template: b, hooks: {h: {template: b}}}]]`:                                          "Expression required",

@@ -25,8 +25,9 @@ type validator struct {
 	// hooked are templates that hooks call. Those that nothing else reaches are checked
 	// leniently: Argo never checks them, so its users may have faults there that do no harm.
 	hooked []*Template
-	// kind is that of a mistake in what is being checked, and tagKind that of a tag there which names nothing.
-	kind, tagKind Kind
+	// kind is that of a mistake in what is being checked. In an inline template, where most mistakes are
+	// tolerated, outerKind is the kind in the template around it. Elsewhere the two are the same.
+	kind, outerKind Kind
 	// volumes are the names of the workflow's, once a warning has needed them.
 	volumes map[string]bool
 }
@@ -47,7 +48,7 @@ func validate(p *Plan, wf *api.Workflow, lib Library, purpose Purpose, r *report
 	v.checkOwnTemplates()
 	v.drain()
 
-	v.kind, v.tagKind = Tolerated, Tolerated
+	v.kind, v.outerKind = Tolerated, Tolerated
 	for len(v.hooked) > 0 {
 		v.reach(v.hooked[0], nil)
 		v.hooked = v.hooked[1:]
@@ -77,8 +78,8 @@ func (v *validator) unchecked() Kind {
 
 // as runs a check whose mistakes are all of the given kind.
 func (v *validator) as(kind Kind, check func()) {
-	defer func(kind, tagKind Kind) { v.kind, v.tagKind = kind, tagKind }(v.kind, v.tagKind)
-	v.kind, v.tagKind = kind, kind
+	defer func(kind, outerKind Kind) { v.kind, v.outerKind = kind, outerKind }(v.kind, v.outerKind)
+	v.kind, v.outerKind = kind, kind
 	check()
 }
 

@@ -19,7 +19,7 @@ func (v *validator) checkVariables(f *frame, value any, at place, skip ...string
 			return
 		}
 		// Argo does not check a tag that follows the open braces of another tool.
-		kind := v.tagKind
+		kind := v.outerKind
 		if kind == Invalid && hasNestedTag(text) {
 			kind = v.lenient()
 		}
