@@ -83,14 +83,14 @@ cron-burst: build
 kfp: build
 	go test -count=1 -v -timeout 1h -run Kubeflow ./test/conformance -every-pipeline
 
-# The drivers, against rclone's S3 server and emulators of Azure and GCS. Needs micromamba.
+# The drivers, against MinIO, rclone's S3 server and emulators of Azure and GCS. Needs micromamba.
 STORES := $(CURDIR)/bin/tools/stores
 stores: $(STORES)
-	PATH=$</bin:$$PATH OARLOCK_TEST_RCLONE=rclone OARLOCK_TEST_AZURITE=azurite-blob OARLOCK_TEST_FAKE_GCS=fake-gcs-server \
+	PATH=$</bin:$$PATH OARLOCK_TEST_MINIO=minio OARLOCK_TEST_RCLONE=rclone OARLOCK_TEST_AZURITE=azurite-blob OARLOCK_TEST_FAKE_GCS=fake-gcs-server \
 		go test -count=1 -v ./controller/internal/driver
 
 $(STORES):
-	micromamba create -qy -p $@ -c conda-forge rclone nodejs
+	micromamba create -qy -p $@ -c conda-forge minio-server rclone nodejs
 	PATH=$@/bin:$$PATH npm install --global --prefix $@ azurite
 	GOBIN=$@/bin go install github.com/fsouza/fake-gcs-server@v1.52.3
 

@@ -30,7 +30,7 @@ func (h *helper) delete(ctx context.Context, artifacts []storage.Artifact) job.D
 	var d job.Deletion
 	for i, err := range errs {
 		if err == nil {
-			h.say("deleted artifact %s from %s", artifacts[i].Name, describe(&artifacts[i].Location))
+			h.say("deleted %s", describe(&artifacts[i].Location))
 			d.Done += "1"
 			continue
 		}

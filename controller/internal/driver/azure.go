@@ -20,7 +20,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
-	"golang.org/x/sync/errgroup"
 
 	"oarlock.dev/oarlock/controller/api/storage"
 )
@@ -115,39 +114,23 @@ func isAzureFolder(metadata map[string]*string) bool {
 	return false
 }
 
-// Put makes a missing container, as Argo does.
 func (a *azure) Put(ctx context.Context, key string, content *io.SectionReader) error {
-	err := a.put(ctx, key, content)
-	if bloberror.HasCode(err, bloberror.ContainerNotFound) {
-		if _, err = a.client.Create(ctx, nil); err == nil || bloberror.HasCode(err, bloberror.ContainerAlreadyExists) {
-			err = a.put(ctx, key, content)
-		}
-	}
-	return concise(err)
-}
-
-func (a *azure) put(ctx context.Context, key string, content *io.SectionReader) error {
-	object, size := a.client.NewBlockBlobClient(key), content.Size()
-	if size <= partSize {
+	object, parts := a.client.NewBlockBlobClient(key), split(content, partSize, maxBlocks)
+	if len(parts) <= 1 {
 		_, err := object.Upload(ctx, streaming.NopCloser(rewound(content)), nil)
+		return concise(err)
+	}
+	blocks := make([]string, len(parts))
+	err := a.env.putParts(ctx, parts, partsAtATime, func(ctx context.Context, i int, part *io.SectionReader) error {
+		blocks[i] = base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%06d", i))
+		_, err := object.StageBlock(ctx, blocks[i], streaming.NopCloser(part), nil)
+		return concise(err)
+	})
+	if err != nil {
 		return err
 	}
-	var blocks []string
-	group, sending := errgroup.WithContext(ctx)
-	group.SetLimit(partsAtATime)
-	for start, step := int64(0), max(partSize, size/maxBlocks+1); start < size; start += step {
-		id := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%06d", len(blocks)))
-		blocks = append(blocks, id)
-		group.Go(func() error {
-			_, err := object.StageBlock(sending, id, streaming.NopCloser(io.NewSectionReader(content, start, min(step, size-start))), nil)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	_, err := object.CommitBlockList(ctx, blocks, nil)
-	return err
+	_, err = object.CommitBlockList(ctx, blocks, nil)
+	return concise(err)
 }
 
 func (a *azure) List(ctx context.Context, prefix string) (keys []string, err error) {

@@ -3,6 +3,7 @@ package driver
 import (
 	"bytes"
 	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/minio/minio-go/v7"
 	"sigs.k8s.io/yaml"
 
 	"oarlock.dev/oarlock/controller/api/storage"
@@ -114,6 +116,42 @@ func exercise(t *testing.T, store Store) {
 	}
 }
 
+// keepsSlashes checks that a store has markers for folders, and lists by any prefix.
+func keepsSlashes(t *testing.T, store Store) {
+	check(t, put(t, store, "m/empty/", nil), put(t, store, "mm", nil))
+	if got, err := get(t, store, "m/empty/"); err != nil || len(got) > 0 {
+		t.Errorf("a marker comes back as %q, with error %v", got, err)
+	}
+	keys, err := store.List(t.Context(), "m")
+	if slices.Sort(keys); err != nil || !slices.Equal(keys, []string{"m/empty/", "mm"}) {
+		t.Errorf("the list is %q, with error %v", keys, err)
+	}
+	check(t, store.Delete(t.Context(), "m/empty/"))
+}
+
+func TestMinIOWithObjectLockAndEncryption(t *testing.T) {
+	for name, value := range map[string]string{
+		"MINIO_ROOT_USER": "rower", "MINIO_ROOT_PASSWORD": "sesame1234", "MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "HOME": t.TempDir(),
+		"MINIO_KMS_SECRET_KEY": "key:" + base64.StdEncoding.EncodeToString(make([]byte, 32)),
+	} {
+		t.Setenv(name, value)
+	}
+	address := serve(t, "OARLOCK_TEST_MINIO", "server", "--quiet", "--address", "127.0.0.1:PORT", t.TempDir())
+	e := newEnv(t, "id", "rower", "secret", "sesame1234")
+	store := open(t, e, "s3: {endpoint: '%s', insecure: true, bucket: locked, createBucketIfNotPresent: {objectLocking: true}, "+
+		"encryptionOptions: {enableEncryption: true, kmsKeyId: key}, accessKeySecret: {name: s, key: id}, secretKeySecret: {name: s, key: secret}}", address)
+	// It listens before it is ready.
+	patient := Env{Tries: 12, BackOff: 50 * time.Millisecond}
+	check(t, patient.Retry(t.Context(), func() error { return put(t, store, "first", nil) }))
+	client := store.(*s3).client
+	if got, err := client.GetBucketEncryption(t.Context(), "locked"); err != nil || got.Rules[0].Apply.KmsMasterKeyID != "key" {
+		t.Errorf("the new bucket's encryption is %+v, with error %v", got, err)
+	}
+	keepsSlashes(t, store)
+	check(t, client.SetObjectLockConfig(t.Context(), "locked", new(minio.Governance), new(uint(1)), new(minio.Days)))
+	exercise(t, store)
+}
+
 func TestS3(t *testing.T) {
 	address := serve(t, "OARLOCK_TEST_RCLONE", "serve", "s3", "--addr", "127.0.0.1:PORT", "--auth-key", "rower,sesame1234", t.TempDir())
 	e := newEnv(t, "id", "rower\n", "right", "sesame1234", "wrong", "barley")
@@ -128,14 +166,26 @@ func TestAzure(t *testing.T) {
 	const key = "c2VzYW1l"
 	t.Setenv("AZURITE_ACCOUNTS", "account:"+key)
 	address := serve(t, "OARLOCK_TEST_AZURITE", "--blobHost", "127.0.0.1", "--blobPort", "PORT", "--location", t.TempDir(), "--skipApiVersionCheck", "--disableTelemetry", "--silent")
-	exercise(t, open(t, newEnv(t, "key", key), "azure: {endpoint: 'http://%s/account', container: new, accountKeySecret: {name: s, key: key}}", address))
+	store := open(t, newEnv(t, "key", key), "azure: {endpoint: 'http://%s/account', container: new, accountKeySecret: {name: s, key: key}}", address)
+	if err := put(t, store, "k", nil); err == nil || err.Error() != "ContainerNotFound" {
+		t.Errorf("a missing container gives %v", err)
+	}
+	_, err := store.(*azure).client.Create(t.Context(), nil)
+	check(t, err)
+	exercise(t, store)
+	keepsSlashes(t, store)
 }
 
 func TestGCS(t *testing.T) {
 	data := t.TempDir()
 	check(t, os.Mkdir(data+"/bucket", 0o700))
 	t.Setenv("STORAGE_EMULATOR_HOST", serve(t, "OARLOCK_TEST_FAKE_GCS", "-scheme", "http", "-host", "127.0.0.1", "-port", "PORT", "-backend", "memory", "-data", data))
-	exercise(t, open(t, newEnv(t), "gcs: {bucket: bucket}"))
+	store := open(t, newEnv(t), "gcs: {bucket: bucket}")
+	exercise(t, store)
+	keepsSlashes(t, store)
+	if _, err := open(t, newEnv(t), "gcs: {bucket: misspelt}").List(t.Context(), ""); err == nil || errors.Is(err, ErrNotFound) {
+		t.Errorf("a missing bucket gives %v, so an optional input in it would be passed over", err)
+	}
 }
 
 func TestHTTP(t *testing.T) {

@@ -36,11 +36,15 @@ type Env struct {
 	Tries   int
 	BackOff time.Duration
 
+	// s3PartSize and s3PartsAtATime shape an upload to S3. Zero stands for partSize and partsAtATime.
+	s3PartSize     int64
+	s3PartsAtATime int
+
 	// pods is set on the embedded cluster, where the helper is in the host's network and reaches pods through a socket.
 	pods netip.Prefix
 }
 
-// NewEnv reads the container's variables. Those of retries are Argo's.
+// NewEnv reads the container's variables. Those of retries and uploads are Argo's.
 func NewEnv() (*Env, error) {
 	e := &Env{SecretsDir: job.SecretsDir, Ambient: true, Tries: defaultTries, BackOff: defaultBackOff}
 	var errs []error
@@ -53,6 +57,13 @@ func NewEnv() (*Env, error) {
 	}
 	read("EXECUTOR_RETRY_BACKOFF_STEPS", func(text string) (err error) { e.Tries, err = strconv.Atoi(text); return err })
 	read("EXECUTOR_RETRY_BACKOFF_DURATION", func(text string) (err error) { e.BackOff, err = time.ParseDuration(text); return err })
+	// As in Argo, a value that S3 could not use means the default.
+	if threads, err := strconv.Atoi(os.Getenv("ARTIFACT_S3_UPLOAD_THREADS")); err == nil && threads > 0 {
+		e.s3PartsAtATime = threads
+	}
+	if mib, err := strconv.ParseInt(os.Getenv("ARTIFACT_S3_UPLOAD_PART_SIZE_MIB"), 10, 64); err == nil && mib >= s3MinPartSizeMiB && mib <= s3MaxPartSizeMiB {
+		e.s3PartSize = mib << 20
+	}
 	read(podnet.Env, func(text string) (err error) {
 		// The machine's own cloud identity is not a workflow's.
 		e.Ambient = false
@@ -102,6 +113,13 @@ func (e *Env) Transport(config *tls.Config) *http.Transport {
 func (e *Env) transfers(config *tls.Config) *http.Transport {
 	t := e.Transport(config)
 	t.DialContext, t.DisableCompression, t.MaxIdleConnsPerHost = e.dialWatched, true, 4*partsAtATime
+	return t
+}
+
+// decodingTransfers is like transfers, but unpacks a whole object that is served with Content-Encoding: gzip.
+func (e *Env) decodingTransfers(config *tls.Config) *http.Transport {
+	t := e.transfers(config)
+	t.DisableCompression = false
 	return t
 }
 

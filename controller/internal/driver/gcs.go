@@ -3,27 +3,40 @@ package driver
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
-	"mime"
 	"net/http"
-	"net/url"
 	"os"
-	"path"
 	"strings"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/api/googleapi"
+	"google.golang.org/api/option"
+	gcsapi "google.golang.org/api/storage/v1"
 
 	"oarlock.dev/oarlock/controller/api/storage"
 )
 
-const gcsScope = "https://www.googleapis.com/auth/devstorage.read_write"
+const (
+	// gcsChunk is how much of a large upload is sent at once, and so how much a broken connection costs.
+	gcsChunk = 8 << 20
+	// gcsChunksAtATime bounds the large uploads under way, since the client holds a chunk of each in memory.
+	gcsChunksAtATime = 2
+)
 
-// gcs speaks the JSON API. Google's own client would more than double the helper's size.
+// errCorrupt is a download that does not match its checksum. Another try may.
+var errCorrupt = errors.New("what arrived does not have the object's CRC32C checksum")
+
+// gcs uses Google's client for the JSON API. Its other client, cloud.google.com/go/storage, is several times as large.
 type gcs struct {
-	client           *http.Client
-	objects, uploads string
+	env     *Env
+	objects *gcsapi.ObjectsService
+	bucket  string
+	chunks  *semaphore.Weighted
 }
 
 func (e *Env) openGCS(ctx context.Context, b *storage.GCSBucket) (Store, error) {
@@ -31,9 +44,9 @@ func (e *Env) openGCS(ctx context.Context, b *storage.GCSBucket) (Store, error) 
 	if err != nil {
 		return nil, err
 	}
-	g := &gcs{client: &http.Client{Transport: e.transfers(nil)}}
+	client := &http.Client{Transport: e.decodingTransfers(nil)}
 	// The tokens outlive this call.
-	ctx = context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, g.client)
+	ctx = context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, client)
 	host, emulator := "https://storage.googleapis.com", os.Getenv("STORAGE_EMULATOR_HOST")
 	if emulator != "" {
 		if host = emulator; !strings.Contains(host, "://") {
@@ -45,17 +58,19 @@ func (e *Env) openGCS(ctx context.Context, b *storage.GCSBucket) (Store, error) 
 	case key != "":
 		identity, err = googleIdentity(ctx, []byte(key))
 	case e.Ambient && emulator == "":
-		identity, err = google.FindDefaultCredentials(ctx, gcsScope)
+		identity, err = google.FindDefaultCredentials(ctx, gcsapi.DevstorageReadWriteScope)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading Google's credentials: %w", err)
 	}
 	if identity != nil {
-		g.client = oauth2.NewClient(ctx, identity.TokenSource)
+		client = oauth2.NewClient(ctx, identity.TokenSource)
 	}
-	objects := "/storage/v1/b/" + url.PathEscape(b.Bucket) + "/o"
-	g.objects, g.uploads = host+objects, host+"/upload"+objects
-	return g, nil
+	service, err := gcsapi.NewService(ctx, option.WithHTTPClient(client), option.WithEndpoint(host+"/storage/v1/"))
+	if err != nil {
+		return nil, err
+	}
+	return &gcs{env: e, objects: service.Objects, bucket: b.Bucket, chunks: semaphore.NewWeighted(gcsChunksAtATime)}, nil
 }
 
 // googleIdentity takes a file of any type, since it is the workflow's own and is used in the workflow's pod.
@@ -64,51 +79,97 @@ func googleIdentity(ctx context.Context, key []byte) (*google.Credentials, error
 	if err := json.Unmarshal(key, &file); err != nil {
 		return nil, err
 	}
-	return google.CredentialsFromJSONWithType(ctx, key, file.Type, gcsScope)
+	return google.CredentialsFromJSONWithType(ctx, key, file.Type, gcsapi.DevstorageReadWriteScope)
 }
 
-func (g *gcs) call(ctx context.Context, method, address string, read func(io.Reader) error) error {
-	request, err := http.NewRequestWithContext(ctx, method, address, nil)
-	if err != nil {
-		return err
-	}
-	return exchange(g.client, request, read)
+// gcsNotFound reports whether the store, and not a token server, answered 404.
+func gcsNotFound(err error) bool {
+	refusal, ok := errors.AsType[*googleapi.Error](err)
+	return ok && refusal.Code == http.StatusNotFound
+}
+
+func crc32c(content *io.SectionReader) (string, error) {
+	return checksum(crc32.New(crc32.MakeTable(crc32.Castagnoli)), content)
 }
 
 func (g *gcs) Get(ctx context.Context, key string, into *os.File) error {
-	return g.call(ctx, http.MethodGet, g.objects+"/"+url.PathEscape(key)+"?alt=media", copyInto(into))
+	object, err := g.objects.Get(g.bucket, key).Context(ctx).Do()
+	if gcsNotFound(err) {
+		return ErrNotFound
+	} else if err != nil {
+		return err
+	}
+	// An object with this encoding arrives unpacked, so neither its size nor its checksum applies.
+	if object.ContentEncoding == "gzip" {
+		whole, err := g.download(ctx, object, "")
+		if err != nil {
+			return err
+		}
+		defer whole.Close()
+		return copyInto(into)(whole)
+	}
+	size := int64(object.Size)
+	err = g.env.getParts(ctx, size, into, func(ctx context.Context, start, length int64) (io.ReadCloser, error) {
+		return g.download(ctx, object, byteRange(start, length))
+	})
+	if err != nil || object.Crc32c == "" {
+		return err
+	}
+	sum, err := crc32c(io.NewSectionReader(into, 0, size))
+	if err == nil && sum != object.Crc32c {
+		return errCorrupt
+	}
+	return err
 }
 
+// download opens a range of one generation of an object, or all of it.
+func (g *gcs) download(ctx context.Context, object *gcsapi.Object, byteRange string) (io.ReadCloser, error) {
+	call := g.objects.Get(g.bucket, object.Name).Generation(object.Generation).Context(ctx)
+	if byteRange != "" {
+		call.Header().Set("Range", byteRange)
+	}
+	response, err := call.Download()
+	if gcsNotFound(err) {
+		return nil, errChanged
+	} else if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// Put sends the checksum first, so that the store keeps nothing that differs from it.
 func (g *gcs) Put(ctx context.Context, key string, content *io.SectionReader) error {
-	request, err := upload(ctx, http.MethodPost, g.uploads+"?"+url.Values{"uploadType": {"media"}, "name": {key}}.Encode(), content)
+	sum, err := crc32c(content)
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Content-Type", "application/octet-stream")
-	if kind := mime.TypeByExtension(path.Ext(key)); kind != "" {
-		request.Header.Set("Content-Type", kind)
+	chunk := 0 // One request, with no buffer.
+	if content.Size() > gcsChunk {
+		if err := g.chunks.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer g.chunks.Release(1)
+		chunk = gcsChunk
 	}
-	return exchange(g.client, request, nil)
+	object := &gcsapi.Object{Name: key, ContentType: contentType(key), Crc32c: sum}
+	_, err = g.objects.Insert(g.bucket, object).Media(rewound(content), googleapi.ChunkSize(chunk)).Context(ctx).Do()
+	return err
 }
 
 func (g *gcs) List(ctx context.Context, prefix string) (keys []string, err error) {
-	for query := (url.Values{"prefix": {prefix}, "fields": {"items/name,nextPageToken"}}); ; {
-		var page struct {
-			Items         []struct{ Name string }
-			NextPageToken string
+	err = g.objects.List(g.bucket).Prefix(prefix).Fields("items/name", "nextPageToken").Pages(ctx, func(page *gcsapi.Objects) error {
+		for _, object := range page.Items {
+			keys = append(keys, object.Name)
 		}
-		if err := g.call(ctx, http.MethodGet, g.objects+"?"+query.Encode(), func(r io.Reader) error { return json.NewDecoder(r).Decode(&page) }); err != nil {
-			return nil, err
-		}
-		for _, item := range page.Items {
-			keys = append(keys, item.Name)
-		}
-		if query.Set("pageToken", page.NextPageToken); page.NextPageToken == "" {
-			return keys, nil
-		}
-	}
+		return nil
+	})
+	return keys, err
 }
 
 func (g *gcs) Delete(ctx context.Context, key string) error {
-	return g.call(ctx, http.MethodDelete, g.objects+"/"+url.PathEscape(key), nil)
+	err := g.objects.Delete(g.bucket, key).Context(ctx).Do()
+	if gcsNotFound(err) {
+		return ErrNotFound
+	}
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -27,7 +28,7 @@ import (
 // cloning is held for each clone, since the library keeps its transports in globals. It bounds memory too.
 var cloning sync.Mutex
 
-// Clone makes a work tree in an empty folder. It tries once.
+// Clone makes a work tree in an empty folder, beside which it may write a temporary file. It tries once.
 func (e *Env) Clone(ctx context.Context, g *storage.Git, dir string) error {
 	auth, err := e.gitAuth(g)
 	if err != nil {
@@ -36,7 +37,14 @@ func (e *Env) Clone(ctx context.Context, g *storage.Git, dir string) error {
 	cloning.Lock()
 	defer cloning.Unlock()
 	defer e.prepareGit(g)()
-	err = clone(ctx, g, auth, dir)
+	if _, checksHosts := auth.(checkedLogin); checksHosts {
+		undo, err := trustPublishedHosts(filepath.Dir(dir))
+		defer undo()
+		if err != nil {
+			return err
+		}
+	}
+	err = explainUnknownHost(clone(ctx, g, auth, dir))
 	// The library hides the cause of a failed request.
 	if hidden, ok := errors.AsType[*plumbing.UnexpectedError](err); ok {
 		if answer, ok := errors.AsType[*githttp.Err](hidden.Err); ok {
@@ -75,9 +83,10 @@ func (e *Env) gitAuth(g *storage.Git) (transport.AuthMethod, error) {
 		if err != nil {
 			return nil, fmt.Errorf("git.sshPrivateKeySecret: %w", err)
 		}
-		if g.InsecureIgnoreHostKey {
-			keys.HostKeyCallback = ssh.InsecureIgnoreHostKey()
+		if !g.InsecureIgnoreHostKey {
+			return checkedLogin{keys}, nil
 		}
+		keys.HostKeyCallback = ssh.InsecureIgnoreHostKey()
 		return keys, nil
 	case user != "" || password != "":
 		return &githttp.BasicAuth{Username: user, Password: password}, nil

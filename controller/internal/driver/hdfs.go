@@ -88,6 +88,9 @@ func (h *hadoop) Get(_ context.Context, key string, into *os.File) error {
 
 // Put writes under another name first, since a file in HDFS shows as soon as it is begun.
 func (h *hadoop) Put(ctx context.Context, key string, content *io.SectionReader) error {
+	if strings.HasSuffix(key, "/") {
+		return h.client.MkdirAll(path.Clean(key), 0o755)
+	}
 	if _, err := h.client.Stat(key); err == nil && !h.force {
 		return fmt.Errorf("%s exists, and hdfs.force is not set", key)
 	}
@@ -117,12 +120,23 @@ func (h *hadoop) Put(ctx context.Context, key string, content *io.SectionReader)
 	return err
 }
 
+// List takes only the prefix of a folder. It gives an empty folder the key of a marker.
 func (h *hadoop) List(_ context.Context, prefix string) (keys []string, err error) {
 	err = h.client.Walk(strings.TrimSuffix(prefix, "/"), func(name string, info fs.FileInfo, err error) error {
-		if err == nil && !info.IsDir() && strings.HasPrefix(name, prefix) {
+		if err != nil {
+			return err
+		}
+		// A folder is visited just before what it holds.
+		if last := len(keys) - 1; last >= 0 && keys[last] == path.Dir(name)+"/" {
+			keys = keys[:last]
+		}
+		if info.IsDir() {
+			name += "/"
+		}
+		if strings.HasPrefix(name, prefix) {
 			keys = append(keys, name)
 		}
-		return err
+		return nil
 	})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -131,7 +145,7 @@ func (h *hadoop) List(_ context.Context, prefix string) (keys []string, err erro
 }
 
 func (h *hadoop) Delete(_ context.Context, key string) error {
-	if err := h.client.Remove(key); !errors.Is(err, fs.ErrNotExist) {
+	if err := h.client.Remove(path.Clean(key)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

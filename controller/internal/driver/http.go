@@ -51,7 +51,7 @@ func (e *Env) openHTTP(ctx context.Context, h *storage.HTTP) (Store, error) {
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
-	w.client = &http.Client{Transport: e.transfers(config)}
+	w.client = &http.Client{Transport: e.decodingTransfers(config)}
 	if grant.TokenURL != "" {
 		for _, param := range auth.OAuth2.EndpointParams {
 			grant.EndpointParams.Add(param.Key, param.Value)

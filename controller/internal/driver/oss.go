@@ -20,6 +20,9 @@ import (
 	"oarlock.dev/oarlock/controller/api/storage"
 )
 
+// maxRules is how many lifecycle rules a bucket may have.
+const maxRules = 1000
+
 // oss speaks to the store's S3-compatible interface.
 type oss struct {
 	*s3
@@ -89,7 +92,7 @@ func (o *oss) Finish(ctx context.Context, key string) error {
 	if o.aging == nil || *o.aging == (storage.OSSLifecycle{}) {
 		return nil
 	}
-	rule := lifecycle.Rule{ID: fmt.Sprintf("%x", sha256.Sum256([]byte(key))), Prefix: key, Status: "Enabled"}
+	rule := lifecycle.Rule{ID: ruleID(key), Prefix: key, Status: "Enabled"}
 	rule.Expiration.Days = lifecycle.ExpirationDays(o.aging.MarkDeletionAfterDays)
 	if days := o.aging.MarkInfrequentAccessAfterDays; days > 0 {
 		rule.Transition = lifecycle.Transition{Days: lifecycle.ExpirationDays(days), StorageClass: "STANDARD_IA"}
@@ -101,11 +104,26 @@ func (o *oss) Finish(ctx context.Context, key string) error {
 		config, err = lifecycle.NewConfiguration(), nil
 	}
 	if err == nil {
-		config.Rules = append(slices.DeleteFunc(config.Rules, func(r lifecycle.Rule) bool { return r.ID == rule.ID }), rule)
+		config.Rules = withRule(config.Rules, rule)
 		err = o.client.SetBucketLifecycle(ctx, o.bucket, config)
 	}
 	if err != nil {
 		return fmt.Errorf("setting the lifecycle rule: %w", err)
 	}
 	return nil
+}
+
+// ruleID names the rule of an artifact as Argo does.
+func ruleID(key string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(key))) }
+
+// withRule adds or replaces an artifact's rule. In a full bucket it takes the place of the first rule that was made
+// for another artifact, and never of one that the bucket's owner wrote.
+func withRule(rules []lifecycle.Rule, rule lifecycle.Rule) []lifecycle.Rule {
+	rules = slices.DeleteFunc(rules, func(r lifecycle.Rule) bool { return r.ID == rule.ID })
+	if len(rules) >= maxRules {
+		if i := slices.IndexFunc(rules, func(r lifecycle.Rule) bool { return r.ID == ruleID(r.Prefix+r.RuleFilter.Prefix) }); i >= 0 {
+			rules = slices.Delete(rules, i, i+1)
+		}
+	}
+	return append(rules, rule)
 }

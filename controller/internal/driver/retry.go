@@ -8,12 +8,16 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
+	"cloud.google.com/go/compute/metadata"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/aws/smithy-go"
 	"github.com/minio/minio-go/v7"
 	"golang.org/x/oauth2"
+	"google.golang.org/api/googleapi"
 )
 
 const longestBackOff = 30 * time.Second
@@ -56,26 +60,55 @@ func Down(err error) bool {
 	return ok && passing(final.error)
 }
 
+// passingCodes are the errors of S3, OSS and STS that may pass, whatever HTTP status they come with.
+var passingCodes = []string{
+	"RequestError", "RequestTimeout", "RequestLimitExceeded", "RequestThrottled", "Throttling", "ThrottlingException", "SlowDown",
+	"InternalError", "ServiceUnavailable", "ServiceBusy", "BadDigest",
+	// STS gives these when it cannot reach the cluster's identity provider.
+	"IDPCommunicationError", "InvalidIdentityToken",
+}
+
+// passingTexts stand for errors that package net/http and the S3 client do not export.
+var passingTexts = []string{"http2: ", "stream error", "TLS handshake timeout", "server closed idle connection", "Connection closed by foreign host"}
+
 // passing reports whether the same request may yet succeed.
 func passing(err error) bool {
 	if is[finalError](err) {
 		return false
 	}
-	if code := statusOf(err); code != 0 {
-		return code >= http.StatusInternalServerError && code != http.StatusNotImplemented ||
-			code == http.StatusTooManyRequests || code == http.StatusRequestTimeout
+	if slices.Contains(passingCodes, codeOf(err)) || errors.Is(err, errCorrupt) || is[loginError](err) && errors.Is(err, context.DeadlineExceeded) {
+		return true
+	}
+	if status := statusOf(err); status != 0 {
+		return passingStatus(status)
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return op.Op != "remote error" // That is TLS refusing.
 	}
-	// Package net/http does not export the errors of its HTTP/2.
-	text := err.Error()
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		strings.Contains(text, "http2: ") || strings.Contains(text, "stream error") || strings.Contains(text, "TLS handshake timeout") ||
-		strings.Contains(text, "Connection closed by foreign host")
+		slices.ContainsFunc(passingTexts, func(text string) bool { return strings.Contains(err.Error(), text) })
 }
 
-// statusOf returns the HTTP status that a store answered with, or 0.
+func passingStatus(status int) bool {
+	return status >= http.StatusInternalServerError && status != http.StatusNotImplemented ||
+		status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+}
+
+// codeOf returns the name that S3 or a service of AWS gave to an error, or "".
+func codeOf(err error) string {
+	if e, ok := errors.AsType[smithy.APIError](err); ok {
+		return e.ErrorCode()
+	}
+	return s3Code(err)
+}
+
+// awsAnswer is any error of the AWS SDK that has an HTTP status.
+type awsAnswer interface {
+	error
+	HTTPStatusCode() int
+}
+
+// statusOf returns the HTTP status that a store or a source of credentials answered with, or 0.
 func statusOf(err error) int {
 	if e, ok := errors.AsType[*statusError](err); ok {
 		return e.code
@@ -83,8 +116,17 @@ func statusOf(err error) int {
 	if e, ok := errors.AsType[minio.ErrorResponse](err); ok {
 		return e.StatusCode
 	}
+	if e, ok := errors.AsType[awsAnswer](err); ok {
+		return e.HTTPStatusCode()
+	}
 	if e, ok := errors.AsType[*azcore.ResponseError](err); ok {
 		return e.StatusCode
+	}
+	if e, ok := errors.AsType[*googleapi.Error](err); ok {
+		return e.Code
+	}
+	if e, ok := errors.AsType[*metadata.Error](err); ok {
+		return e.Code
 	}
 	if e, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		return e.Response.StatusCode

@@ -3,20 +3,22 @@ package driver
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"net/http"
 	"os"
-	"path"
+	"strings"
 
 	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/encrypt"
+	"github.com/minio/minio-go/v7/pkg/sse"
 
 	"oarlock.dev/oarlock/controller/api/storage"
 )
 
-// requestTries lets one part of an upload fail without the whole being sent again.
+// requestTries is how often a vendor's client sends a request before Env.Retry hears of a failure.
 const requestTries = 2
 
 var lookups = map[storage.AddressingStyle]minio.BucketLookupType{
@@ -26,9 +28,12 @@ var lookups = map[storage.AddressingStyle]minio.BucketLookupType{
 type s3 struct {
 	env    *Env
 	client *minio.Client
-	bucket string
-	// create is nil unless a missing bucket is to be made.
-	create *minio.MakeBucketOptions
+	// identity is nil if the credentials come from Secrets.
+	identity *awsIdentity
+	bucket   string
+	// create is nil unless a missing bucket is to be made. It then gets bucketSealing as its default encryption, if that is set.
+	create        *minio.MakeBucketOptions
+	bucketSealing *sse.Configuration
 	// customerKey must come with every request, and sealing only with an upload.
 	customerKey string
 	sealing     encrypt.ServerSide
@@ -36,14 +41,15 @@ type s3 struct {
 	unsigned bool
 }
 
-func (e *Env) openS3(b *storage.S3Bucket) (*s3, error) {
+func (e *Env) openS3(ctx context.Context, b *storage.S3Bucket) (*s3, error) {
 	read := secrets{env: e}
 	s := &s3{env: e, bucket: b.Bucket}
-	creds := e.s3Credentials(b, &read)
+	id, secret := strings.TrimSpace(read.exact(b.AccessKeySecret)), strings.TrimSpace(read.exact(b.SecretKeySecret))
+	creds := credentials.NewStaticV4(id, secret, read.word(b.SessionTokenSecret))
 	config, err := Trusting(read.exact(b.CASecret))
 	if o := b.EncryptionOptions; o != nil && o.EnableEncryption && err == nil {
 		s.customerKey = read.exact(o.ServerSideCustomerKeySecret)
-		s.sealing, err = sealing(o)
+		s.sealing, s.bucketSealing, err = sealing(o)
 	}
 	lookup, known := lookups[b.AddressingStyle]
 	switch {
@@ -53,6 +59,12 @@ func (e *Env) openS3(b *storage.S3Bucket) (*s3, error) {
 		return nil, err
 	case !known:
 		return nil, fmt.Errorf("s3.addressingStyle is %q, and must be %s or %s", b.AddressingStyle, storage.InPath, storage.InHost)
+	}
+	if id == "" || secret == "" {
+		if s.identity, err = e.newAWSIdentity(ctx, b); err != nil {
+			return nil, err
+		}
+		creds = credentials.New(s.identity)
 	}
 	if o := b.CreateBucketIfNotPresent; o != nil {
 		s.create = &minio.MakeBucketOptions{Region: b.Region, ObjectLocking: o.ObjectLocking}
@@ -64,14 +76,17 @@ func (e *Env) openS3(b *storage.S3Bucket) (*s3, error) {
 	return s, err
 }
 
-func sealing(o *storage.S3Encryption) (encrypt.ServerSide, error) {
-	switch {
-	case o.KMSKeyID == "":
-		return encrypt.NewSSE(), nil
-	case o.KMSEncryptionContext == "":
-		return encrypt.NewSSEKMS(o.KMSKeyID, nil)
+// sealing returns the encryption of an object, and the default encryption of a new bucket.
+func sealing(o *storage.S3Encryption) (object encrypt.ServerSide, bucket *sse.Configuration, err error) {
+	if o.KMSKeyID == "" {
+		return encrypt.NewSSE(), sse.NewConfigurationSSES3(), nil
 	}
-	return encrypt.NewSSEKMS(o.KMSKeyID, json.RawMessage(o.KMSEncryptionContext))
+	var kmsContext any
+	if o.KMSEncryptionContext != "" {
+		kmsContext = json.RawMessage(o.KMSEncryptionContext)
+	}
+	object, err = encrypt.NewSSEKMS(o.KMSKeyID, kmsContext)
+	return object, sse.NewConfigurationSSEKMS(o.KMSKeyID), err
 }
 
 // unsealing derives an object's key as Argo does, so that Argo Server can read it.
@@ -82,52 +97,61 @@ func (s *s3) unsealing(key string) encrypt.ServerSide {
 	return encrypt.DefaultPBKDF([]byte(s.customerKey), []byte(s.bucket+key))
 }
 
+// s3Code returns the code of an S3 store's refusal, or "".
+func s3Code(err error) string {
+	refusal, _ := errors.AsType[minio.ErrorResponse](err)
+	return refusal.Code
+}
+
 func (s *s3) Get(ctx context.Context, key string, into *os.File) error {
 	secret := s.unsealing(key)
 	info, err := s.client.StatObject(ctx, s.bucket, key, minio.StatObjectOptions{ServerSideEncryption: secret})
-	if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
+	if s3Code(err) == minio.NoSuchKey {
 		return ErrNotFound
 	} else if err != nil {
-		return err
+		return s.identity.explain(err)
 	}
 	return s.env.getParts(ctx, info.Size, into, func(ctx context.Context, start, length int64) (io.ReadCloser, error) {
 		options := minio.GetObjectOptions{ServerSideEncryption: secret}
 		if length < info.Size {
-			options.Set("Range", fmt.Sprintf("bytes=%d-%d", start, start+length-1))
+			options.Set("Range", byteRange(start, length))
 		}
 		part, got, _, err := minio.Core{Client: s.client}.GetObject(ctx, s.bucket, key, options)
 		if err == nil && (got.ETag != info.ETag || got.Size >= 0 && got.Size != length) {
 			part.Close()
-			return nil, &statusError{http.StatusPreconditionFailed, "the object changed while it was being read"}
+			return nil, errChanged
 		}
 		return part, err
 	})
 }
 
 func (s *s3) Put(ctx context.Context, key string, content *io.SectionReader) error {
-	options := minio.PutObjectOptions{
-		ContentType: mime.TypeByExtension(path.Ext(key)), NumThreads: partsAtATime,
-		// An empty body in signed chunks has no length, which some servers refuse.
-		ServerSideEncryption: s.sealing, DisableContentSha256: s.unsigned || content.Size() == 0,
+	err := s.upload(ctx, key, content)
+	if s.create != nil && s3Code(err) == minio.NoSuchBucket {
+		if err = s.createBucket(ctx); err == nil {
+			err = s.upload(ctx, key, content)
+		}
 	}
-	if s.customerKey != "" {
-		options.ServerSideEncryption = s.unsealing(key)
+	return s.identity.explain(err)
+}
+
+func (s *s3) createBucket(ctx context.Context) error {
+	err := s.client.MakeBucket(ctx, s.bucket, *s.create)
+	if err == nil && s.bucketSealing != nil {
+		// This is tried again here, since a second Put would find the bucket and not come back.
+		err = s.env.Retry(ctx, func() error { return s.client.SetBucketEncryption(ctx, s.bucket, s.bucketSealing) })
 	}
-	_, err := s.client.PutObject(ctx, s.bucket, key, rewound(content), content.Size(), options)
-	if s.create == nil || minio.ToErrorResponse(err).Code != minio.NoSuchBucket {
-		return err
-	}
-	if err := s.client.MakeBucket(ctx, s.bucket, *s.create); err != nil && statusOf(err) != http.StatusConflict {
+	// A conflict means that another step has just made it.
+	if err != nil && statusOf(err) != http.StatusConflict {
 		return fmt.Errorf("creating bucket %s: %w", s.bucket, err)
 	}
-	_, err = s.client.PutObject(ctx, s.bucket, key, rewound(content), content.Size(), options)
-	return err
+	return nil
 }
 
 func (s *s3) List(ctx context.Context, prefix string) (keys []string, err error) {
 	for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: prefix, Recursive: true}) {
 		if object.Err != nil {
-			return nil, object.Err
+			return nil, s.identity.explain(object.Err)
 		}
 		keys = append(keys, object.Key)
 	}
@@ -136,5 +160,5 @@ func (s *s3) List(ctx context.Context, prefix string) (keys []string, err error)
 }
 
 func (s *s3) Delete(ctx context.Context, key string) error {
-	return s.client.RemoveObject(ctx, s.bucket, key, minio.RemoveObjectOptions{})
+	return s.identity.explain(s.client.RemoveObject(ctx, s.bucket, key, minio.RemoveObjectOptions{}))
 }

@@ -14,11 +14,11 @@ var ErrNotFound = errors.New("not found")
 
 // Store is one bucket, or its like. Its methods may be called concurrently.
 type Store interface {
-	// Get writes an object into an empty file.
+	// Get writes an object into an empty file, which is open for reading too.
 	Get(ctx context.Context, key string, into *os.File) error
-	// Put stores an object, whole or not at all.
+	// Put stores an object, whole or not at all. An empty one whose key ends in a slash marks a folder.
 	Put(ctx context.Context, key string, content *io.SectionReader) error
-	// List returns every key that starts with prefix, which is empty or ends in a slash. It may be errors.ErrUnsupported.
+	// List returns every key that starts with prefix. It may be errors.ErrUnsupported, and is never ErrNotFound.
 	List(ctx context.Context, prefix string) ([]string, error)
 	// Delete may or may not report ErrNotFound.
 	Delete(ctx context.Context, key string) error
@@ -28,7 +28,7 @@ type Store interface {
 func (e *Env) Open(ctx context.Context, l *storage.Location) (Store, error) {
 	switch {
 	case l.S3 != nil:
-		return e.openS3(&l.S3.S3Bucket)
+		return e.openS3(ctx, &l.S3.S3Bucket)
 	case l.OSS != nil:
 		return e.openOSS(&l.OSS.OSSBucket)
 	case l.GCS != nil:
