@@ -55,7 +55,7 @@ type Options struct {
 	Etcd                       EtcdOptions
 	GossipAddress, HTTPAddress string
 	Pods                       PodOptions
-	// Getenv, if set, gives Argo's variables for clean-up. docs/retention.md lists them.
+	// Getenv, if set, gives Argo's environment variables. docs/configuration.md lists them.
 	Getenv func(name string) string
 
 	// Metrics is served at /metrics.
@@ -66,8 +66,9 @@ type Options struct {
 	Profiles bool
 	Log      *slog.Logger
 
-	upkeep config.Upkeep
-	argo   argoversion.Rules
+	upkeep   config.Upkeep
+	switches config.Switches
+	argo     argoversion.Rules
 }
 
 // EtcdOptions say how to reach Oarlock's etcd.
@@ -108,7 +109,13 @@ func (o *Options) complete() error {
 	if err := plan.CheckOverrides(o.AllowedOverrides); err != nil {
 		return fmt.Errorf("WORKFLOW_USER_OVERRIDE_ALLOWLIST: %w", err)
 	}
+	if o.Getenv == nil {
+		o.Getenv = func(string) string { return "" }
+	}
 	var err error
+	if o.switches, err = config.ReadSwitches(o.Getenv); err != nil {
+		return err
+	}
 	if o.upkeep, err = config.ReadUpkeep(o.Getenv); err != nil {
 		return err
 	}
@@ -176,5 +183,6 @@ func (o *Options) settings() config.Settings {
 		WorkflowPlugins:       o.Pods.WorkflowPlugins,
 		FallbackRepository:    o.Pods.Repository,
 		Upkeep:                o.upkeep,
+		Switches:              o.switches,
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/host"
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/metrics"
@@ -21,6 +22,9 @@ import (
 func Run(ctx context.Context, o Options) error {
 	if err := o.complete(); err != nil {
 		return err
+	}
+	for _, warning := range config.VariableWarnings(o.Getenv) {
+		o.Log.Warn(warning)
 	}
 	clients, err := newClients(o)
 	if err != nil {

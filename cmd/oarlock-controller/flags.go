@@ -28,6 +28,18 @@ type settings struct {
 	warnings            []string
 }
 
+const fixedPool = "that pool has a fixed size"
+
+// ignoredFlags are accepted, so that a command line can be copied from any version of Argo.
+var ignoredFlags = []struct{ name, reason string }{
+	{"executor-image", "pods use --helper-image"},
+	{"container-runtime-executor", "there is only one executor"},
+	{"pod-cleanup-workers", "--workflow-workers also clean up pods"},
+	{"workflow-ttl-workers", fixedPool},
+	{"cron-workflow-workers", fixedPool},
+	{"workflow-archive-workers", fixedPool},
+}
+
 func parse(args []string, getenv func(string) string) (*settings, error) {
 	s := &settings{}
 	flags := pflag.NewFlagSet(program, pflag.ContinueOnError)
@@ -55,8 +67,10 @@ func parse(args []string, getenv func(string) string) (*settings, error) {
 		s.ManagedNamespace = ""
 		s.warnings = append(s.warnings, "--managed-namespace is ignored without --namespaced")
 	}
-	if argo.Lookup("executor-image").Value.String() != "" {
-		s.warnings = append(s.warnings, "--executor-image is ignored: pods use --helper-image")
+	for _, flag := range ignoredFlags {
+		if argo.Lookup(flag.name).Value.String() != "" {
+			s.warnings = append(s.warnings, "--"+flag.name+" is ignored: "+flag.reason)
+		}
 	}
 	return s, nil
 }
@@ -112,10 +126,8 @@ func (s *settings) argoFlags() *pflag.FlagSet {
 	flags.Float64Var(&s.QPS, "qps", 2000, "the most requests a second to the API server")
 	flags.IntVar(&s.Burst, "burst", 4000, "the most requests at once above --qps")
 
-	const unused = "accepted for Argo's sake, and ignored"
-	flags.String("executor-image", "", unused)
-	for _, pool := range []string{"workflow-ttl", "pod-cleanup", "cron-workflow", "workflow-archive"} {
-		flags.Int(pool+"-workers", 0, unused)
+	for _, flag := range ignoredFlags {
+		flags.String(flag.name, "", "accepted for Argo's sake, and ignored")
 	}
 	return flags
 }

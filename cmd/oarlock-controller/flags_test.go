@@ -24,13 +24,18 @@ func TestArgosCommandLineIsAccepted(t *testing.T) {
 	s := mustParse(t, strings.Fields(`--configmap c --executor-image argoexec --executor-image-pull-policy Never
 		--namespaced --managed-namespace team --loglevel warn --gloglevel 2 --log-format json --qps 20.5 --burst 30
 		--workflow-workers 8 --workflow-ttl-workers 4 --pod-cleanup-workers 4 --cron-workflow-workers 8 --workflow-archive-workers 8
-		--executor-plugins=false --workflow-level-executor-plugins --context x --request-timeout 0 -n argo`), nil)
+		--container-runtime-executor emissary --executor-plugins=false --workflow-level-executor-plugins --context x --request-timeout 0 -n argo`), nil)
 	if s.ConfigMap != "c" || s.ManagedNamespace != "team" || s.Namespace != "argo" || s.QPS != 20.5 || s.Pods.HelperPullPolicy != "Never" ||
 		s.Pods.Plugins || !s.Pods.WorkflowPlugins {
 		t.Errorf("got %+v", s.Options)
 	}
 	want := []string{
 		"--executor-image is ignored: pods use --helper-image",
+		"--container-runtime-executor is ignored: there is only one executor",
+		"--pod-cleanup-workers is ignored: --workflow-workers also clean up pods",
+		"--workflow-ttl-workers is ignored: that pool has a fixed size",
+		"--cron-workflow-workers is ignored: that pool has a fixed size",
+		"--workflow-archive-workers is ignored: that pool has a fixed size",
 	}
 	if !slices.Equal(s.warnings, want) {
 		t.Errorf("warnings: %q", s.warnings)

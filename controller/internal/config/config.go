@@ -36,6 +36,7 @@ type Settings struct {
 	// FallbackRepository, if set, serves where the ConfigMap names no store.
 	FallbackRepository *storage.Repository
 	Upkeep             Upkeep
+	Switches           Switches
 }
 
 // Config is all that an operator has set.

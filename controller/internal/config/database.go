@@ -68,13 +68,15 @@ func (d *Database) Server() *Server {
 	return nil
 }
 
+var errCloudToken = errors.New("azureToken and awsRDSToken are not supported; use passwordSecret")
+
 // Check refuses settings with which no connection could be made.
 func (d *Database) Check() error {
 	switch server := d.Server(); {
 	case server == nil:
 		return errors.New("one of postgresql and mysql is required")
 	case d.PostgreSQL != nil && (d.PostgreSQL.AzureToken.Enabled || d.PostgreSQL.AWSRDSToken.Enabled):
-		return errors.New("azureToken and awsRDSToken are not supported; use passwordSecret")
+		return errCloudToken
 	case server.UserNameSecret.Name == "" || server.PasswordSecret.Name == "":
 		return errors.New("userNameSecret and passwordSecret are required")
 	}

@@ -66,9 +66,11 @@ func (l *Limits) setRateLimit(value json.RawMessage) error {
 	return nil
 }
 
+// setCount takes a negative number for no bound, as Argo does.
 func setCount(field *int, value json.RawMessage) error {
-	if err := json.Unmarshal(value, field); err != nil || *field < 0 {
-		return fmt.Errorf("%s is not a whole number of 0 or more", value)
+	if err := json.Unmarshal(value, field); err != nil {
+		return fmt.Errorf("%s is not a whole number", value)
 	}
+	*field = max(*field, 0)
 	return nil
 }

@@ -25,25 +25,9 @@ const (
 // wholeKey holds every setting, in the ConfigMap's older form.
 const wholeKey = "config"
 
-// tolerated keys ask nothing of this controller. They are Argo Server's, or
-// matter only to features that a workflow is refused for by name, or tune parts
-// of Argo's pods that ours do not have.
-var tolerated = []string{
-	"links", "columns", "navColor", "sso",
-	"artifactDrivers", "disableAgentPodCreation",
-	"initlessPod",
-	// Argo itself ignores this one.
-	"telemetryConfig",
-}
-
-// notCarriedOut keys would change what Argo does, so each gives a warning.
-var notCarriedOut = []string{
-	"kubeConfig", "podSpecLogStrategy",
-}
-
-// Parse reads the ConfigMap's data, which is nil if there is no ConfigMap. Like
-// Argo it refuses a key or field that it does not know. Each warning names a key
-// that is set and not carried out.
+// Parse reads the ConfigMap's data, which is nil if there is no ConfigMap. It refuses
+// a key or field that no version of Argo knows. Each warning names a setting that
+// is not carried out.
 func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, err error) {
 	values, err := split(data)
 	if err != nil {
@@ -58,16 +42,15 @@ func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, 
 		PodGCDeleteDelay: defaultPodGCDeleteDelay,
 	}
 	var faults []error
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		value := values[key]
-		switch {
-		case slices.Contains(notCarriedOut, key):
-			if !slices.Contains([]string{"null", "0", "{}"}, string(value)) {
-				warnings = append(warnings, key+" is set, but Oarlock does not carry it out")
-			}
-		case !slices.Contains(tolerated, key):
+	for _, written := range slices.Sorted(maps.Keys(values)) {
+		key, value := spelling(written), values[written]
+		switch reason, ignored := ignoredKeys[key]; {
+		case ignored && isSet(value):
+			warnings = append(warnings, key+" is ignored: "+reason)
+		case ignored, slices.Contains(tolerated, key):
+		default:
 			if err := cfg.set(key, value); err != nil {
-				faults = append(faults, fmt.Errorf("%s: %w", key, err))
+				faults = append(faults, fmt.Errorf("%s: %w", written, err))
 			}
 		}
 	}
@@ -75,7 +58,7 @@ func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, 
 		return nil, nil, errors.Join(faults...)
 	}
 	cfg.fallBack()
-	return cfg, warnings, nil
+	return cfg, slices.Concat(warnings, executorWarnings(cfg.Executor), cfg.Persistence.warnings()), nil
 }
 
 // split returns each setting as JSON, from either form of the ConfigMap.
@@ -92,7 +75,7 @@ func split(data map[string]string) (map[string]json.RawMessage, error) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		value, err := yaml.YAMLToJSONStrict([]byte(data[key]))
-		if err != nil && !slices.Contains(tolerated, key) {
+		if err != nil && !slices.Contains(tolerated, spelling(key)) {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}
 		values[key] = value
@@ -107,50 +90,6 @@ func (c *Config) fallBack() {
 		c.ArtifactRepository = new(*c.FallbackRepository)
 		c.ArtifactRepository.ArchiveLogs = cmp.Or(own.ArchiveLogs, c.FallbackRepository.ArchiveLogs)
 	}
-}
-
-func (c *Config) set(key string, value json.RawMessage) error {
-	switch key {
-	case "workflowDefaults":
-		return c.setWorkflowDefaults(value)
-	case "workflowRestrictions":
-		return c.setRestrictions(value)
-	case "retentionPolicy":
-		return c.setRetention(value)
-	case "metricsConfig":
-		return c.setMetrics(value)
-	case "persistence":
-		return c.setPersistence(value)
-	case "synchronization":
-		return c.setSynchronization(value)
-	case "parallelism":
-		return setCount(&c.Parallelism, value)
-	case "namespaceParallelism":
-		return setCount(&c.NamespaceParallelism, value)
-	case "resourceRateLimit":
-		return c.setRateLimit(value)
-	case "initialDelay":
-		return setDuration(&c.InitialDelay, value)
-	case "podGCDeleteDelayDuration":
-		return setDuration(&c.PodGCDeleteDelay, value)
-	}
-	field, ok := map[string]any{
-		"instanceID":              &c.InstanceID,
-		"namespace":               &c.Namespace,
-		"executor":                &c.Executor,
-		"mainContainer":           &c.MainContainer,
-		"artifactRepository":      &c.ArtifactRepository,
-		"images":                  &c.Images,
-		"nodeEvents":              &c.NodeEvents,
-		"workflowEvents":          &c.WorkflowEvents,
-		"failedPodRestart":        &c.FailedPodRestart,
-		"podGCGracePeriodSeconds": &c.PodGCGracePeriodSeconds,
-	}[key]
-	if !ok {
-		return errors.New("there is no such setting")
-	}
-	// Read as YAML, a number is accepted where text is wanted, as in Argo.
-	return yaml.UnmarshalStrict(value, field)
 }
 
 // setWorkflowDefaults checks only the outline: the spec is validated with each workflow.

@@ -64,21 +64,37 @@ func TestDefaults(t *testing.T) {
 	}
 }
 
-func TestWarningsNameTheKey(t *testing.T) {
-	_, got, err := Parse(map[string]string{"podSpecLogStrategy": "failedPod: true", "kubeConfig": "secretName: s", "artifactRepository": "archiveLogs: true"}, Settings{})
-	if err != nil || len(got) != 2 {
-		t.Fatalf("warnings %q, error %v", got, err)
-	}
-	for i, key := range []string{"kubeConfig", "podSpecLogStrategy"} {
-		if !strings.HasPrefix(got[i], key+" ") {
-			t.Errorf("%q does not name %s", got[i], key)
+func TestWhatIsNotCarriedOutIsNamedAndStopsNoReplica(t *testing.T) {
+	const token = "{archive: true, postgresql: {tableName: t, userNameSecret: {name: s}, awsRDSToken: {enabled: true}}}"
+	for want, data := range map[string]map[string]string{
+		"podSpecLogStrategy ":                      {"podSpecLogStrategy": "failedPod: true"},
+		"kubeConfig ":                              {"kubeConfig": "secretName: s"},
+		"telemetryConfig ":                         {"telemetryConfig": "port: 8081"},
+		"disableAgentPodCreation ":                 {"disableAgentPodCreation": "true"},
+		"initlessPod ":                             {"initlessPod": "enabled: true"},
+		"containerRuntimeExecutor ":                {"containerRuntimeExecutor": "emissary"},
+		"containerRuntimeExecutors ":               {"config": "containerRuntimeExecutors: [{name: pns}]"},
+		"kubeletPort ":                             {"kubeletPort": "10250", "kubeletInsecure": "false"},
+		"executor.image ":                          {"executor": "image: argoexec"},
+		"executor.args ":                           {"executor": "args: [--loglevel, debug]"},
+		"persistence: azureToken and awsRDSToken ": {"persistence": token},
+	} {
+		if _, got, err := Parse(data, Settings{}); err != nil || len(got) != 1 || !strings.HasPrefix(got[0], want) {
+			t.Errorf("%q gives %q, %v; want one warning of %s", data, got, err, want)
 		}
+	}
+}
+
+func TestWhatArgoLetsPassIsAccepted(t *testing.T) {
+	cfg, warnings, err := Parse(map[string]string{"instanceId": "a", "NamespaceParallelism": "2", "parallelism": "-1", "SSO": "{"}, Settings{})
+	if err != nil || len(warnings) > 0 || cfg.InstanceID != "a" || cfg.NamespaceParallelism != 2 || cfg.Parallelism != 0 {
+		t.Errorf("got %+v, %q, %v", cfg, warnings, err)
 	}
 }
 
 func TestFaultsNameTheKey(t *testing.T) {
 	for want, data := range map[string]map[string]string{
-		"instanceId: there is no such setting":      {"instanceId": "a"},
+		"instance: there is no such setting":        {"instance": "a"},
 		"config: this key holds every setting":      {"config": "", "instanceID": "a"},
 		"config: ":                                  {"config": "- a list"},
 		`unknown field "resource"`:                  {"executor": "resource: {}"},

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,12 +33,21 @@ func (p *Persistence) Archives(workflow labels.Set) bool {
 // Offloads reports whether nodes may be kept in the database. p may be nil.
 func (p *Persistence) Offloads() bool { return p != nil && p.NodeStatusOffLoad }
 
+// warnings names a login that Argo supports and Oarlock does not. It stops no replica, since only
+// the archive and offloaded workflows have to wait for the database. p may be nil.
+func (p *Persistence) warnings() []string {
+	if p == nil || p.Check() == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("persistence: %v", p.Check())}
+}
+
 func (c *Config) setPersistence(value json.RawMessage) error {
 	var p *Persistence
 	if err := yaml.UnmarshalStrict(value, &p); err != nil || p == nil || !p.Archive && !p.NodeStatusOffLoad {
 		return err
 	}
-	if err := p.Check(); err != nil {
+	if err := p.Check(); err != nil && !errors.Is(err, errCloudToken) {
 		return err
 	}
 	if table := p.Server().TableName; !validTable.MatchString(table) {

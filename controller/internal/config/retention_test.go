@@ -32,7 +32,6 @@ func TestFaultsOfPersistence(t *testing.T) {
 		"archiveTTL: a week":           "not a duration",
 		"archiveTTL: -1h":              "not a duration",
 		"mysql: " + server + ", x: y}": `unknown field "x"`,
-		"postgresql: " + server + ", awsRDSToken: {enabled: true}}":                                     "awsRDSToken are not supported",
 		"mysql: " + strings.Replace(server, "argo_workflows", "'t; drop table t'", 1) + "}":             "tableName",
 		"mysql: " + server + "}, archiveLabelSelector: {matchExpressions: [{key: a, operator: Maybe}]}": "archiveLabelSelector",
 	} {

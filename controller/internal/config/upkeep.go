@@ -17,11 +17,8 @@ type Upkeep struct {
 	SkipEstimates             bool
 }
 
-// ReadUpkeep reads those variables. With a nil getenv, it gives the defaults.
+// ReadUpkeep reads those variables.
 func ReadUpkeep(getenv func(string) string) (Upkeep, error) {
-	if getenv == nil {
-		getenv = func(string) string { return "" }
-	}
 	var faults []error
 	duration := func(name string, otherwise time.Duration) time.Duration {
 		d, err := time.ParseDuration(cmp.Or(getenv(name), otherwise.String()))

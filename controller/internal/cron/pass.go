@@ -123,7 +123,7 @@ func (p *pass) carryOut(ctx context.Context, s settlement) error {
 	}
 	for _, c := range s.delete {
 		// A conflict means that it has been released or retried, which the watch will tell.
-		switch err := p.API.DeleteWorkflow(ctx, c.key, c.resourceVersion); {
+		switch err := p.API.DeleteWorkflow(ctx, c.key, c.resourceVersion, ""); {
 		case err == nil || apierrors.IsNotFound(err):
 			p.Cache.childGone(c.key.UID)
 		case !apierrors.IsConflict(err):

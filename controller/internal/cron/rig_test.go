@@ -121,7 +121,7 @@ func (w *world) finish(n int, phase api.Phase) {
 
 func (w *world) delete(n int) {
 	wf := w.child(n)
-	if err := kube.DeleteWorkflow(w.Context(), wf.Key(), wf.ResourceVersion); err != nil {
+	if err := kube.DeleteWorkflow(w.Context(), wf.Key(), wf.ResourceVersion, ""); err != nil {
 		w.Fatal(err)
 	}
 }

@@ -89,7 +89,7 @@ func (p *pass) resolve(c *call) error {
 	if c.template != nil {
 		return nil
 	}
-	if c.frame.depth >= maxDepth {
+	if c.frame.depth >= maxDepth && !p.cfg.Switches.AnyDepth {
 		p.tooDeep++
 		return errTooDeep
 	}

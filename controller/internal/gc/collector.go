@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/store"
@@ -28,8 +30,10 @@ type Options struct {
 	// Archive and Retention may be nil. With no archive, a workflow that awaits one is left alone.
 	Archive   Archive
 	Retention *config.Retention
-	Now       func() time.Time
-	Log       *slog.Logger
+	// Propagation is that of each deletion: Background by default.
+	Propagation metav1.DeletionPropagation
+	Now         func() time.Time
+	Log         *slog.Logger
 }
 
 // Collector follows an installation's finished workflows. Its methods may be called concurrently,

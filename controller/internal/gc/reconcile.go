@@ -64,7 +64,7 @@ func (c *Collector) perform(ctx context.Context, t *task) (*task, error) {
 		if uncounted, err := c.awaitsCount(ctx, t); err != nil || uncounted {
 			return t, err
 		}
-		return nil, c.API.DeleteWorkflow(ctx, t.key, t.resourceVersion)
+		return nil, c.API.DeleteWorkflow(ctx, t.key, t.resourceVersion, c.Propagation)
 	}
 	if t.action == archive && !c.archiveIsUp(ctx) {
 		return t, nil

@@ -76,7 +76,7 @@ func janitorQueue(name string, pass func(store.Key) time.Time) *queue {
 }
 
 func (h *Host) newCollector(cfg *config.Config, log *slog.Logger) *gc.Collector {
-	options := gc.Options{API: h.kube, Retention: cfg.Retention, Now: time.Now, Log: log}
+	options := gc.Options{API: h.kube, Retention: cfg.Retention, Propagation: cfg.Switches.DeletePropagation, Now: time.Now, Log: log}
 	if cfg.Persistence != nil && cfg.Persistence.Archive {
 		options.Archive = h.persistence
 	}

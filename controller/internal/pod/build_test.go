@@ -313,6 +313,10 @@ func TestFailedHostsAreAvoidedInEveryTerm(t *testing.T) {
 	r.AvoidHosts = []string{"h", "", "h"}
 	term := decode[corev1.NodeSelectorTerm](t, "matchFields: [{key: metadata.name, operator: NotIn, values: [h]}]")
 	same(t, build(t, r).Pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, []corev1.NodeSelectorTerm{*term, *term})
+
+	r.Config.Switches.HostLabel = "example.com/host"
+	term = decode[corev1.NodeSelectorTerm](t, "matchExpressions: [{key: example.com/host, operator: NotIn, values: [h]}]")
+	same(t, build(t, r).Pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, []corev1.NodeSelectorTerm{*term, *term})
 }
 
 func TestLargeValuesGoIntoFiles(t *testing.T) {

@@ -52,7 +52,7 @@ type API interface {
 	EnsureClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error
 	EnsureBudget(ctx context.Context, budget *policyv1.PodDisruptionBudget) error
 	// The Delete methods succeed if the workflow has no such object afterwards.
-	DeleteClaim(ctx context.Context, workflow Key, name string) error
+	DeleteClaim(ctx context.Context, workflow Key, name string, keepProtection bool) error
 	DeleteBudget(ctx context.Context, workflow Key, name string) error
 	DeleteTaskResults(ctx context.Context, workflow Key) error
 }

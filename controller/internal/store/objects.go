@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -18,7 +19,8 @@ type Objects interface {
 	// Patch changes an object, on the condition of its UID.
 	Patch(ctx context.Context, resource Resource, key Key, change Change) (*Object, error)
 	// DeleteWorkflow deletes one version of a workflow, and fails with a conflict for any other.
-	DeleteWorkflow(ctx context.Context, key Key, resourceVersion string) error
+	// An empty policy means Background.
+	DeleteWorkflow(ctx context.Context, key Key, resourceVersion string, policy metav1.DeletionPropagation) error
 }
 
 // Change is a merge patch. A label or annotation that is nil is removed.
@@ -60,10 +62,10 @@ func (k *Kube) Patch(ctx context.Context, resource Resource, key Key, change Cha
 }
 
 // DeleteWorkflow implements Objects.
-func (k *Kube) DeleteWorkflow(ctx context.Context, key Key, resourceVersion string) error {
+func (k *Kube) DeleteWorkflow(ctx context.Context, key Key, resourceVersion string, policy metav1.DeletionPropagation) error {
 	body, err := json.Marshal(metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: &key.UID, ResourceVersion: &resourceVersion},
-		PropagationPolicy: new(metav1.DeletePropagationBackground),
+		PropagationPolicy: new(cmp.Or(policy, metav1.DeletePropagationBackground)),
 	})
 	if err == nil {
 		_, err = send(ctx, k.request(http.MethodDelete, Workflows, key.Namespace).Name(key.Name).

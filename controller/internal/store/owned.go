@@ -84,10 +84,10 @@ func (k *Kube) EnsureBudget(ctx context.Context, budget *policyv1.PodDisruptionB
 const claimProtection = "kubernetes.io/pvc-protection"
 
 // DeleteClaim implements API.
-func (k *Kube) DeleteClaim(ctx context.Context, workflow Key, name string) error {
+func (k *Kube) DeleteClaim(ctx context.Context, workflow Key, name string, keepProtection bool) error {
 	claims := k.core.Claims(workflow.Namespace)
 	claim, err := deleteOwned(ctx, claims, workflow, name)
-	if err != nil || claim == nil || !slices.Contains(claim.GetFinalizers(), claimProtection) {
+	if err != nil || claim == nil || keepProtection || !slices.Contains(claim.GetFinalizers(), claimProtection) {
 		return err
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":[%q]}}`, claim.GetUID(), claimProtection)

@@ -1,0 +1,43 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Switches hold Argo's environment variables that change how workflows run. The zero value has their defaults.
+type Switches struct {
+	// AnyDepth lifts the limit on how deep templates may nest.
+	AnyDepth bool
+	// HostLabel, if set, is the label of a Node by which a retry avoids a host. Otherwise the Node's name is used.
+	HostLabel string
+	// KeepClaimProtection leaves a deleted volume claim in place until its pods are deleted too.
+	KeepClaimProtection bool
+	// DeletePropagation, if set, replaces Background where a workflow is deleted for its TTL or by retentionPolicy.
+	DeletePropagation metav1.DeletionPropagation
+}
+
+// ReadSwitches reads those variables.
+func ReadSwitches(getenv func(string) string) (Switches, error) {
+	s := Switches{
+		AnyDepth:            getenv("DISABLE_MAX_RECURSION") == "true",
+		KeepClaimProtection: getenv("ARGO_REMOVE_PVC_PROTECTION_FINALIZER") == "false",
+		DeletePropagation:   metav1.DeletionPropagation(getenv("WF_DEL_PROPAGATION_POLICY")),
+	}
+	policies := []metav1.DeletionPropagation{"", metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan}
+	if !slices.Contains(policies, s.DeletePropagation) {
+		return s, fmt.Errorf("WF_DEL_PROPAGATION_POLICY: %q is not Background, Foreground or Orphan", s.DeletePropagation)
+	}
+	// Argo's default stands in for the Node's name, which is exact.
+	if label := getenv("RETRY_HOST_NAME_LABEL_KEY"); label != "" && label != corev1.LabelHostname {
+		if faults := content.IsLabelKey(label); len(faults) > 0 {
+			return s, fmt.Errorf("RETRY_HOST_NAME_LABEL_KEY: %q is not the key of a label: %s", label, faults[0])
+		}
+		s.HostLabel = label
+	}
+	return s, nil
+}
