@@ -25,6 +25,13 @@ type Rules struct {
 	SkippedOutputStaysText bool
 	// SkippedOutputIsEmpty gives such a tag empty text, if it names an output parameter.
 	SkippedOutputIsEmpty bool
+
+	// BareLockHolders says that Argo reads a lock's holder only as a workflow's name or a node's ID, with no namespace.
+	BareLockHolders bool
+	// WorkflowGaugeByStatus labels the metric argo_workflows_gauge with status in place of phase.
+	WorkflowGaugeByStatus bool
+	// OldMetrics serves the metrics that Argo 3.6 renamed under their old names too, and without TLS by default.
+	OldMetrics bool
 }
 
 // release is a version of Argo.
@@ -41,6 +48,10 @@ func (r release) rules() Rules {
 		SharedTemplatesGoUnchecked: r.before(3, 5, 14),
 		SkippedOutputStaysText:     r.before(3, 7, 11) || r.major == 4 && r.before(4, 0, 2),
 		SkippedOutputIsEmpty:       !r.before(3, 7, 13) && r.before(3, 7, 16) || !r.before(4, 0, 4) && r.before(4, 0, 7),
+
+		BareLockHolders:       r.before(3, 5, 11),
+		WorkflowGaugeByStatus: r.major == 3 && !r.before(3, 6, 0),
+		OldMetrics:            r.before(3, 6, 0),
 	}
 }
 

@@ -1,12 +1,14 @@
 package tally
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 )
@@ -50,11 +52,34 @@ func (p Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 			all = maps.Clone(all)
 			maps.Copy(all, shown)
 		}
-		if len(all) > 0 {
-			scope.Metrics = append(scope.Metrics, metricdata.Metrics{Name: strings.TrimPrefix(name, p.TrimPrefix), Description: f.Help, Data: c.data(f, all)})
+		if len(all) == 0 {
+			continue
+		}
+		data, views := c.data(f, all), r.settings.Views[name]
+		if views == nil {
+			views = []View{{Name: name}}
+		}
+		for _, view := range views {
+			scope.Metrics = append(scope.Metrics, metricdata.Metrics{Name: strings.TrimPrefix(view.Name, p.TrimPrefix), Description: f.Help, Data: view.relabel(data)})
 		}
 	}
 	return []metricdata.ScopeMetrics{scope}, nil
+}
+
+func (v View) relabel(data metricdata.Aggregation) metricdata.Aggregation {
+	gauge, ok := data.(metricdata.Gauge[float64])
+	if !ok || len(v.RenamedLabels) == 0 {
+		return data
+	}
+	points := slices.Clone(gauge.DataPoints)
+	for i := range points {
+		labels := points[i].Attributes.ToSlice()
+		for j, label := range labels {
+			labels[j].Key = cmp.Or(attribute.Key(v.RenamedLabels[string(label.Key)]), label.Key)
+		}
+		points[i].Attributes = attribute.NewSet(labels...)
+	}
+	return metricdata.Gauge[float64]{DataPoints: points}
 }
 
 type collection struct {

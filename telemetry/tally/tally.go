@@ -34,6 +34,15 @@ type Settings struct {
 	TTL time.Duration
 	// Delta has a pushing producer give only what has been counted since its last call.
 	Delta bool
+	// Views are keyed by the metric's name. A metric that has any is exported as each of them, and in no other way.
+	Views map[string][]View
+}
+
+// A View is one form in which a metric is exported.
+type View struct {
+	Name string
+	// RenamedLabels gives new names to labels of a gauge.
+	RenamedLabels map[string]string
 }
 
 // A Modifier makes one metric cheaper, or finer.
@@ -113,6 +122,13 @@ func (r *Registry) Configure(settings Settings) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.settings = settings
+	for _, views := range settings.Views {
+		for _, view := range views {
+			if r.families[view.Name] == nil {
+				r.add(Definition{Name: view.Name}, nil) // It has no series, and keeps a custom metric from taking the name.
+			}
+		}
+	}
 	for name, f := range r.families {
 		if next := settings.Modifiers[name]; !reflect.DeepEqual(next, f.modifier) {
 			f.modifier = next

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"oarlock.dev/oarlock/internal/argoversion"
 )
 
 func TestMetricsConfig(t *testing.T) {
@@ -21,6 +23,15 @@ func TestMetricsConfig(t *testing.T) {
 	} {
 		if _, _, err := Parse(map[string]string{"metricsConfig": text}, Settings{}); err == nil || !strings.Contains(err.Error(), fault) {
 			t.Errorf("%s: got %v, want %q", text, err, fault)
+		}
+	}
+}
+
+func TestMetricsHaveNoTLSByDefaultBefore36(t *testing.T) {
+	for text, want := range map[string]bool{"port: 9090": false, "secure: true": true} {
+		cfg, _, err := Parse(map[string]string{"metricsConfig": text}, Settings{Argo: argoversion.Rules{OldMetrics: true}})
+		if err != nil || cfg.Metrics.Secure != want {
+			t.Errorf("%s: got %+v, %v", text, cfg, err)
 		}
 	}
 }

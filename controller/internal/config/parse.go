@@ -41,6 +41,7 @@ func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, 
 		Metrics:          defaultMetrics,
 		PodGCDeleteDelay: defaultPodGCDeleteDelay,
 	}
+	cfg.Metrics.Secure = !s.Argo.OldMetrics
 	var faults []error
 	for _, written := range slices.Sorted(maps.Keys(values)) {
 		key, value := spelling(written), values[written]

@@ -39,7 +39,7 @@ func (h *Host) configure(data map[string]string) error {
 	if err != nil {
 		return fmt.Errorf("ConfigMap %s/%s: %w", h.options.ArgoNamespace, h.options.ConfigMap, err)
 	}
-	metrics.Configure(cfg.Metrics)
+	metrics.Configure(cfg.Metrics, cfg.Argo)
 	h.publish(func(old *config.Config) *config.Config { return h.succeed(old, cfg, warnings) })
 	return nil
 }

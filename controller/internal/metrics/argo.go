@@ -46,6 +46,7 @@ var (
 // Argo's metrics of the controller itself.
 var (
 	Operations  = histogram(argo+"operation_duration_seconds", "How long each pass over a workflow took.", operationBuckets)
+	Processed   = counter(argo+"workflows_processed_count", "Passes over a workflow.")
 	LimiterWait = histogram(argo+"client_rate_limiter_latency", "How long requests waited for --qps.", limiterBuckets)
 	PodRateWait = histogram(argo+"resource_rate_limiter_latency", "How long resourceRateLimit held each pod back.", delayBuckets)
 	Errors      = counter(argo+"error_count", "Errors, by cause.", "cause")

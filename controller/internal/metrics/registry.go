@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/internal/argoversion"
 	"oarlock.dev/oarlock/telemetry/tally"
 )
 
@@ -30,14 +31,14 @@ func Truth(holds bool) float64 {
 	return 0
 }
 
-// Configure carries out Argo's metricsConfig, but for what it says of the endpoint.
-func Configure(c config.Metrics) {
+// Configure carries out Argo's metricsConfig, but for what it says of the endpoint, and names the metrics as the given version does.
+func Configure(c config.Metrics, version argoversion.Rules) {
 	modifiers := map[string]tally.Modifier{}
 	for name, modifier := range c.Modifiers {
 		// Argo's metrics are named without their prefix there.
 		modifiers[name], modifiers[argo+name] = tally.Modifier(modifier), tally.Modifier(modifier)
 	}
-	tally.Default.Configure(tally.Settings{Modifiers: modifiers, TTL: time.Duration(c.TTL), Delta: c.Temporality == config.Delta})
+	tally.Default.Configure(tally.Settings{Modifiers: modifiers, TTL: time.Duration(c.TTL), Delta: c.Temporality == config.Delta, Views: views(version)})
 
 	// Alerts look for a rise, which a series that starts at 1 does not show.
 	Stuck.Zero()

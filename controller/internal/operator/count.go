@@ -227,6 +227,7 @@ func (p *pass) observeEnd(err error) {
 		return
 	}
 	metrics.Operations.Observe(p.Env.Now().Sub(p.now))
+	metrics.Processed.Inc()
 	if _, panicked := errors.AsType[*panicError](err); panicked {
 		metrics.Errors.Inc(metrics.OperationPanic)
 	}
