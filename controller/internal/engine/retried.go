@@ -18,12 +18,18 @@ func (p *pass) wasRetried() bool {
 // takeUp turns what a client's retry or resubmit has left into a graph that can run on.
 // It is the only time that finished nodes change.
 func (p *pass) takeUp() {
+	byOldArgo := retriedByOldArgo(p.wf)
 	p.wf.Annotations = maps.Clone(p.wf.Annotations)
 	delete(p.wf.Annotations, api.AnnotationFinished)
 	p.wf.Status.FinishedAt, p.out.Changed = metav1.Time{}, true
+	// What Argo noted of the earlier run's pods would be taken to describe the new ones.
+	p.wf.Status.TaskResultsCompletionStatus = nil
 	if p.wf.Status.Phase != "" {
 		// Its claims and disruption budget may have gone.
 		p.setPhase(api.Pending)
+	}
+	if byOldArgo {
+		reopenAroundRestarts(p.graph, p.wf.Name)
 	}
 	p.graph.Rewind(nil, p.undecided())
 
@@ -36,6 +42,14 @@ func (p *pass) takeUp() {
 	}
 	p.graph.Rewind(reopened, nil)
 	p.graph.Rewind(p.neededDaemons(), nil)
+	if p.wf.Status.Outputs == nil {
+		// A memoized resubmit copies the nodes, but not the global outputs that they had set.
+		for _, n := range inRunOrder(p.graph, p.wf.Name) {
+			if n.Phase.Finished() {
+				p.exportOutputs(n)
+			}
+		}
+	}
 }
 
 // adoptStrays joins to the graph whatever a client's retry cut loose and the run never came
@@ -62,8 +76,8 @@ func (p *pass) willRun(id string) bool {
 }
 
 // undecided returns the nodes to be made anew: those that a memoized resubmit has reset
-// to Pending, the containers of a removed pod, and tasks omitted on account of one that
-// now runs again.
+// to Pending, those that an old client has reset in place, the containers of a removed pod,
+// and tasks omitted on account of one that now runs again.
 func (p *pass) undecided() []string {
 	var ids []string
 	var reopened []*api.Node
@@ -72,6 +86,8 @@ func (p *pass) undecided() []string {
 		case n.Type == api.TypeContainer && p.graph.Get(n.BoundaryID) == nil:
 			ids = append(ids, n.ID)
 		case n.Phase.Finished():
+		case n.Type == api.TypeSuspend, n.Type == api.TypeHTTP, n.Type == api.TypePlugin:
+			ids = append(ids, n.ID)
 		case n.Type == api.TypeSkipped, leaf(n) && (n.StartedAt.IsZero() || !n.FinishedAt.IsZero()):
 			ids = append(ids, n.ID)
 		default:

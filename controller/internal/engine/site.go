@@ -97,7 +97,7 @@ func (p *pass) finish(id string, phase api.Phase, message string, edits ...func(
 	default:
 		p.closeMembers(id, api.Failed, message)
 	}
-	p.exportOutputs(n)
+	p.exportOutputs(withoutSupersededGlobals(p.graph, n))
 }
 
 func (p *pass) closeMembers(boundaryID string, phase api.Phase, message string) {

@@ -56,6 +56,7 @@ func (g *Graph) index() {
 			delete(all, id)
 		}
 	}
+	restoreFlags(g.wf)
 	g.entries = make(map[string]*entry, len(all))
 	g.displaced = map[string]string{}
 	g.pods, g.total, g.bytes = podIndex{}, tally{}, 0

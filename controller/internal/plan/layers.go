@@ -19,6 +19,8 @@ type layers struct {
 	// own is decoded from ownJSON. stored is status.storedWorkflowTemplateSpec.
 	own             *rawSpec
 	ownJSON, stored json.RawMessage
+	// reopened says that a client's retry may have edited stored.
+	reopened bool
 	// shared is nil unless this compilation read it.
 	shared *rawSpec
 	// damaged says that decoding lost a part of some layer.
@@ -31,6 +33,8 @@ var specType = reflect.TypeFor[spec.Workflow]()
 
 func readLayers(wf *api.Workflow, cfg *config.Config, r *report) *layers {
 	l := &layers{cfg: cfg, ownJSON: wf.Spec, stored: wf.Status.StoredWorkflowTemplateSpec}
+	_, marked := wf.Annotations[api.AnnotationFinished]
+	l.reopened = marked || wf.Status.Phase == ""
 	l.own = l.decode(wf.Spec, place{path: "spec"}, r)
 	return l
 }
@@ -72,6 +76,9 @@ func (l *layers) readDefaults(r *report) (meta metav1.ObjectMeta, data json.RawM
 func (l *layers) flatten(started bool, lib Library, unsaved *changes, r *report) (*rawSpec, []Ref) {
 	hasRef := l.own.WorkflowTemplateRef != nil
 	if hasRef && len(l.stored) > 0 {
+		if missing := l.restoreParameters(lib, unsaved); missing != nil {
+			return nil, missing
+		}
 		return l.fromStored(unsaved, r), nil
 	}
 	if !hasRef && (started || len(l.cfg.WorkflowDefaults) == 0) {

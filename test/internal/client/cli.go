@@ -52,7 +52,7 @@ func arguments(name string, a Action) []string {
 	for flag, wanted := range map[string]bool{
 		"--node-field-selector=" + a.Selector: a.Selector != "",
 		"--restart-successful":                a.Selector != "" && a.Verb == Retry,
-		"--parameter=" + a.Parameter:          a.Parameter != "" && a.Verb == Retry,
+		"--parameter=" + a.Parameter:          a.Parameter != "" && a.Verb != NodeSet,
 		"--output-parameter=" + a.Parameter:   a.Parameter != "" && a.Verb == NodeSet,
 		"--message=" + a.Message:              a.Message != "",
 		"--memoized":                          a.Memoized,

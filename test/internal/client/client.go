@@ -37,7 +37,7 @@ type Action struct {
 	Verb Verb
 	// Selector is a node field selector. With Retry it implies --restart-successful.
 	Selector string
-	// Parameter is NAME=VALUE: a workflow parameter for Retry, an output for NodeSet.
+	// Parameter is NAME=VALUE: a workflow parameter for Retry and Resubmit, an output for NodeSet.
 	Parameter string
 	// Message is what Stop writes on the selected nodes.
 	Message string

@@ -35,7 +35,7 @@ func (r Replay) Do(ctx context.Context, name string, action Action) (string, err
 		if action.Verb != Resubmit {
 			return r.act(ctx, wf, action)
 		}
-		if err := resubmit(wf, action.Memoized); err != nil {
+		if err := resubmit(wf, action); err != nil {
 			return err
 		}
 		follow, err = create(ctx, r.Workflows, wf)

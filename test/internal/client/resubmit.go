@@ -10,17 +10,18 @@ import (
 )
 
 // resubmit turns wf into the copy that `argo resubmit` creates. It keeps the old annotations and most labels.
-func resubmit(wf *api.Workflow, memoized bool) error {
-	if memoized && !wf.Status.Phase.Unsuccessful() {
+func resubmit(wf *api.Workflow, action Action) error {
+	if action.Memoized && !wf.Status.Phase.Unsuccessful() {
 		return ErrRefused
 	}
 	name, status := wf.Name+"-"+rand.String(5), api.Status{}
-	if memoized {
+	if action.Memoized {
 		status.Nodes, status.StoredTemplates = memoize(wf, name), wf.Status.StoredTemplates
 		status.Conditions = []api.Condition{{Type: "Completed", Status: metav1.ConditionFalse}}
 	}
 	editSpec(&wf.Spec, rawSpec.clearShutdown)
 	editSpec(&wf.Spec, rawSpec.clearZeroDeadline)
+	editSpec(&wf.Spec, func(s rawSpec) { s.override(action.Parameter) })
 	delete(wf.Labels, api.LabelPhase)
 	delete(wf.Labels, api.LabelCompleted)
 	metav1.SetMetaDataLabel(&wf.ObjectMeta, "workflows.argoproj.io/resubmitted-from-workflow", wf.Name)

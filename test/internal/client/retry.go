@@ -51,9 +51,13 @@ func argoRetry(wf *api.Workflow, action Action) (nodeSet, error) {
 
 	reopenWorkflow(wf, "")
 	wf.Status.StartedAt, wf.Status.PersistentVolumeClaims = metav1.Now(), nil
-	edit := func(s rawSpec) { s.clearShutdown(); s.override(action.Parameter) }
-	editSpec(&wf.Spec, edit)
-	editSpec(&wf.Status.StoredWorkflowTemplateSpec, edit)
+	var own rawSpec
+	editSpec(&wf.Spec, func(s rawSpec) { s.clearShutdown(); s.override(action.Parameter); own = s })
+	editSpec(&wf.Status.StoredWorkflowTemplateSpec, func(s rawSpec) {
+		if s.clearShutdown(); action.Parameter != "" {
+			s.takeParameters(own)
+		}
+	})
 	return dropped, nil
 }
 

@@ -40,6 +40,14 @@ func (s rawSpec) override(parameter string) {
 	s["arguments"] = mustMarshal(arguments)
 }
 
+// takeParameters replaces all the workflow parameters with another spec's.
+func (s rawSpec) takeParameters(from rawSpec) {
+	var arguments, other api.Inputs
+	_, _ = json.Unmarshal(s["arguments"], &arguments), json.Unmarshal(from["arguments"], &other) // There may be none.
+	arguments.Parameters = other.Parameters
+	s["arguments"] = mustMarshal(arguments)
+}
+
 // mustMarshal is for values that were JSON a moment ago.
 func mustMarshal(v any) json.RawMessage {
 	data, err := json.Marshal(v)
