@@ -120,7 +120,7 @@ func (r *release) begin(ctx context.Context) error {
 	case remit.Shards == 0:
 		return fmt.Errorf("namespace %s has %w", r.Namespace, ErrNoInstallation)
 	}
-	r.parting = &operator.Parting{API: r.kube, Namespace: remit.Namespace, InstanceID: remit.InstanceID, Each: sideBySide}
+	r.parting = &operator.Parting{API: r.kube, Namespace: remit.Namespace, InstanceID: remit.InstanceID, BareLockHolders: remit.BareLockHolders, Each: sideBySide}
 	return nil
 }
 

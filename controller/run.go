@@ -71,7 +71,7 @@ func (p *process) argoLease() *replica.ArgoLease {
 func (p *process) runner(ordersStand func(context.Context) (bool, error)) *replica.Runner {
 	epochs := &replica.Epochs{
 		Leases: p.clients.own.Leases(p.Namespace), Replica: p.Name, OrdersStand: ordersStand,
-		Remit: install.Remit{Namespace: p.host.Namespace(), InstanceID: p.instanceID, Shards: p.Shards},
+		Remit: install.Remit{Namespace: p.host.Namespace(), InstanceID: p.instanceID, Shards: p.Shards, BareLockHolders: p.argo.BareLockHolders},
 	}
 	return &replica.Runner{
 		Name:   p.Name,

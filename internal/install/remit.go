@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	annotationManaged  = "oarlock.dev/managed-namespace"
-	annotationInstance = "oarlock.dev/instance-id"
+	annotationManaged     = "oarlock.dev/managed-namespace"
+	annotationInstance    = "oarlock.dev/instance-id"
+	annotationBareHolders = "oarlock.dev/bare-lock-holders"
 )
 
 // A Remit says which workflows an installation runs, and how it divides them. Each term
@@ -22,6 +23,8 @@ type Remit struct {
 	// Namespace is empty for all.
 	Namespace, InstanceID string
 	Shards                int
+	// BareLockHolders is that rule of the version of Argo that is followed, which a release needs.
+	BareLockHolders bool
 }
 
 // Record writes the remit into a shard's Lease.
@@ -29,12 +32,16 @@ func (r Remit) Record(lease *coordinationv1.Lease) {
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationManaged, r.Namespace)
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationInstance, r.InstanceID)
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationShards, strconv.Itoa(r.Shards))
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationBareHolders, strconv.FormatBool(r.BareLockHolders))
 }
 
 // remitOf returns the zero Remit for a Lease that records none.
 func remitOf(lease *coordinationv1.Lease) Remit {
 	shards, _ := strconv.Atoi(lease.Annotations[annotationShards])
-	return Remit{Namespace: lease.Annotations[annotationManaged], InstanceID: lease.Annotations[annotationInstance], Shards: shards}
+	return Remit{
+		Namespace: lease.Annotations[annotationManaged], InstanceID: lease.Annotations[annotationInstance], Shards: shards,
+		BareLockHolders: lease.Annotations[annotationBareHolders] == "true",
+	}
 }
 
 // LastRemit returns that of the latest term in a namespace, or the zero Remit if there has been none.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/permit"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
@@ -40,9 +41,9 @@ func isMarked(wf *store.Object) bool {
 	return sharded || held
 }
 
-// unmarking leaves the status alone: it is Argo's format already, locks included.
-func unmarking(wf *store.Object) store.Change {
-	return store.Change{
+// unmarking removes Oarlock's marks. The status is in Argo's format already, unless that Argo wants bare names of lock holders.
+func unmarking(wf *api.Workflow, bareLockHolders bool) store.Change {
+	change := store.Change{
 		ResourceVersion: wf.ResourceVersion,
 		Labels:          map[string]*string{api.LabelShard: nil, api.LabelHeld: nil},
 		Annotations: map[string]*string{
@@ -50,6 +51,10 @@ func unmarking(wf *store.Object) store.Change {
 			api.AnnotationStarting: nil, api.AnnotationReplica: nil, api.AnnotationPermits: nil,
 		},
 	}
+	if bareLockHolders && wf.Status.Synchronization != nil {
+		change.Status = api.Status{Synchronization: permit.WithBareHolders(wf)}
+	}
+	return change
 }
 
 // part decides what becomes of a pod whose workflow, which is nil if it is gone, is no longer Oarlock's.

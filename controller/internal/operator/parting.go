@@ -24,6 +24,8 @@ type Parting struct {
 	API *store.Kube
 	// Namespace is empty for all.
 	Namespace, InstanceID string
+	// BareLockHolders names the holders of locks as Argo did before 3.5.11.
+	BareLockHolders bool
 	// Each is as in Environment.
 	Each func(n int, do func(i int))
 }
@@ -138,7 +140,7 @@ func (h *Parting) handBack(ctx context.Context, key store.Key, pods []*corev1.Po
 	if snapshot != nil {
 		doc = store.Decode(snapshot)
 		if snapshot.Labels[api.LabelCompleted] != "true" && (stampOf(&snapshot.ObjectMeta).lease != releasedLease || isMarked(snapshot)) {
-			if _, err := h.API.Patch(ctx, store.Workflows, key, unmarking(snapshot)); err != nil {
+			if _, err := h.API.Patch(ctx, store.Workflows, key, unmarking(doc.Workflow, h.BareLockHolders)); err != nil {
 				return done, err
 			}
 			done.Workflows++

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
@@ -27,7 +29,7 @@ func inherited(wf *api.Workflow) bool {
 		return true
 	}
 	for _, n := range wf.Status.Nodes {
-		if awaitsArgo(n) {
+		if awaitsArgo(wf, n) || takenUp(wf, n) {
 			return true
 		}
 	}
@@ -39,8 +41,43 @@ func unstamped(wf *api.Workflow) bool {
 }
 
 // awaitsArgo reports whether Argo's controller made a node, and had more to do for it.
-func awaitsArgo(n *api.Node) bool {
-	return n.TaskResultSynced != nil && (!*n.TaskResultSynced || !n.Phase.Finished())
+func awaitsArgo(wf *api.Workflow, n *api.Node) bool {
+	synced, known := resultSynced(wf, n)
+	return known && (!synced || !n.Phase.Finished())
+}
+
+// resultSynced reports whether Argo's controller has a node's outputs. It says so on the node since 3.7.1,
+// in the workflow's status since 3.5.3, and nowhere before that.
+func resultSynced(wf *api.Workflow, n *api.Node) (synced, known bool) {
+	if n.TaskResultSynced != nil {
+		return *n.TaskResultSynced, true
+	}
+	synced, known = wf.Status.TaskResultsCompletionStatus[n.ID]
+	return synced, known
+}
+
+// takenUp reports whether a node shows that Argo's controller has gone on from a retry of a workflow that Oarlock
+// had finished. No client leaves a Pod node running, and Oarlock removes the mark before it starts one.
+func takenUp(wf *api.Workflow, n *api.Node) bool {
+	_, marked := wf.Annotations[api.AnnotationFinished]
+	return marked && n.Type == api.TypePod && !n.Phase.Finished() && !n.StartedAt.IsZero() && n.FinishedAt.IsZero()
+}
+
+// justRetried reports whether a client of Argo 3.4 or 3.5 has retried a workflow that Argo had finished, and no controller has
+// gone on from there. Such a client leaves the phase at Running, and only its condition tells the workflow from one that never ended.
+func justRetried(wf *api.Workflow) bool {
+	reopened := func(c api.Condition) bool {
+		return c.Type == api.ConditionCompleted && c.Status == metav1.ConditionFalse
+	}
+	if wf.Annotations[api.AnnotationFence] != "" || wf.Status.Synchronization != nil || !slices.ContainsFunc(wf.Status.Conditions, reopened) {
+		return false
+	}
+	for _, n := range wf.Status.Nodes {
+		if !n.Phase.Finished() && (n.Type.RunsPod() || n.Type == api.TypeSuspend) {
+			return false
+		}
+	}
+	return true
 }
 
 // takeOver brings an inherited workflow's pods into the shard's view, and then edits the
@@ -61,10 +98,10 @@ func (p *pass) takeOver(ctx context.Context, l *loaded) error {
 		}
 	}
 	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return WorkflowOf(pod) != p.key })
-	committed, exists := newLedger(wf, p.Term), map[string]bool{}
+	committed, byNode := newLedger(wf, p.Term), map[string]*corev1.Pod{}
 	var claims []*effect
 	for _, pod := range pods {
-		exists[pod.Name] = true
+		byNode[pod.Annotations[api.AnnotationNodeID]] = pod
 		if change := committed.claim(pod, p.shardLabel, p.now); change != (store.PodChange{}) {
 			claims = append(claims, &effect{settlement: settlement{change: change}, pod: pod})
 		}
@@ -72,11 +109,11 @@ func (p *pass) takeOver(ctx context.Context, l *loaded) error {
 	if err := p.apply(ctx, claims); err != nil {
 		return err
 	}
-	late, err := p.lateOutputs(ctx, wf)
+	late, err := p.lateOutputs(ctx, wf, byNode)
 	if err != nil {
 		return err
 	}
-	convert(wf, exists, late)
+	convert(wf, byNode, late)
 	l.engine, p.dirty = engine.Load(wf, l.cfg), true
 	p.log(ctx, slog.LevelInfo, "Taking a workflow over", "pods", len(claims))
 	return nil
@@ -99,47 +136,67 @@ func unadopted(p *corev1.Pod) bool {
 	return p.Annotations[api.AnnotationAdmitted] == "" && p.DeletionTimestamp == nil && pod.ByArgo(p)
 }
 
-// lateOutputs reads, by node ID, the outputs of the nodes that Argo ended before it had them.
-func (p *pass) lateOutputs(ctx context.Context, wf *api.Workflow) (map[string]*api.Outputs, error) {
+// mayLackOutputs reports whether Argo may have ended a node before it had the outputs. Where Argo kept no record
+// of that, it can be so only for a pod that nothing has followed yet.
+func mayLackOutputs(wf *api.Workflow, n *api.Node) bool {
+	if synced, known := resultSynced(wf, n); known {
+		return !synced && n.Phase.Finished()
+	}
+	bare := n.Outputs == nil || n.Outputs.Result == nil && len(n.Outputs.Parameters)+len(n.Outputs.Artifacts) == 0
+	return bare && n.Type == api.TypePod && n.Phase.Finished() && len(n.Children) == 0
+}
+
+// lateOutputs reads, by node ID, the outputs of the nodes that Argo ended before it had them. pods is keyed likewise.
+func (p *pass) lateOutputs(ctx context.Context, wf *api.Workflow, pods map[string]*corev1.Pod) (map[string]*api.Outputs, error) {
 	late := map[string]*api.Outputs{}
 	for _, id := range slices.Sorted(maps.Keys(wf.Status.Nodes)) {
-		if n := wf.Status.Nodes[id]; n.Phase.Finished() && awaitsArgo(n) {
-			r := read(ctx, p.API, p.key.Namespace, engine.Need{Kind: engine.NeedReport, Name: id})
-			if r.Err != "" && !r.Permanent {
-				return nil, errors.New("reading a task result: " + r.Err)
-			}
+		n := wf.Status.Nodes[id]
+		if !mayLackOutputs(wf, n) || pods[id] != nil && !pod.ByArgo(pods[id]) {
+			continue
+		}
+		r := read(ctx, p.API, p.key.Namespace, engine.Need{Kind: engine.NeedReport, Name: id})
+		if r.Err != "" && !r.Permanent {
+			return nil, errors.New("reading a task result: " + r.Err)
+		}
+		if pods[id] != nil {
+			r.report = cmp.Or(pod.AnnotatedReport(pods[id]), r.report)
+		}
+		if r.report != nil {
 			late[id] = pod.ArgoOutputs(r.report, n.Outputs)
 		}
 	}
 	return late, nil
 }
 
-// convert edits an inherited workflow so that the engine goes on as Argo would have. exists names its pods.
-func convert(wf *api.Workflow, exists map[string]bool, late map[string]*api.Outputs) {
+// convert edits an inherited workflow so that the engine goes on as Argo would have. pods and late are keyed by node ID.
+func convert(wf *api.Workflow, pods map[string]*corev1.Pod, late map[string]*api.Outputs) {
 	status := &wf.Status
 	// Argo puts a workflow in its queue before it has validated it or merged in the defaults.
 	if status.Phase == api.Pending && len(status.Nodes) == 0 && len(permit.RecordOf(wf).Held()) == 0 && len(status.PersistentVolumeClaims) == 0 {
 		status.Phase, status.Message = "", ""
 	}
-	status.TaskResultsCompletionStatus = nil
+	if justRetried(wf) {
+		metav1.SetMetaDataAnnotation(&wf.ObjectMeta, api.AnnotationFinished, api.Ending{At: status.StartedAt.Time}.String())
+	}
+	wentOn := false
 	for id, old := range status.Nodes {
+		argos := awaitsArgo(wf, old) || takenUp(wf, old)
+		wentOn = wentOn || argos && !old.Phase.Finished()
 		// Argo makes a pod for a pending node that has none, where we would know it lost.
-		podless := old.Type == api.TypePod && old.Phase == api.Pending && !old.AwaitsPod() && !exists[wf.PodName(old)] && (unstamped(wf) || awaitsArgo(old))
-		if !podless && !awaitsArgo(old) {
+		podless := old.Type == api.TypePod && old.Phase == api.Pending && !old.AwaitsPod() && pods[id] == nil && (unstamped(wf) || argos)
+		if !podless && !argos && late[id] == nil {
 			continue
 		}
 		n := *old
 		if podless {
 			n.Message = api.WaitingForPod + " queued"
 		}
-		if outputs, found := late[id]; found {
-			n.Outputs = outputs
-		}
-		if !n.Phase.Finished() {
-			// Argo has taken up whatever retry this told of.
-			delete(wf.Annotations, api.AnnotationFinished)
-		}
+		n.Outputs = cmp.Or(late[id], n.Outputs)
 		// Clients take a node for unfinished while this is false, and nothing else would set it.
 		n.TaskResultSynced, status.Nodes[id] = nil, &n
+	}
+	if status.TaskResultsCompletionStatus = nil; wentOn {
+		// Argo has taken up whatever retry this told of.
+		delete(wf.Annotations, api.AnnotationFinished)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"testing"
@@ -127,6 +128,77 @@ func TestANodeThatArgoEndedGetsItsLateOutputs(t *testing.T) {
 	w.argoReports("so far")
 	w.claim().work()
 	w.expectResult(api.Failed, "so far")
+}
+
+// olderArgoBegins is argoBegins for a version before 3.7.1. completion is its status.taskResultsCompletionStatus for step a.
+func (w *world) olderArgoBegins(phase api.Phase, completion string) {
+	w.argoBegins(phase)
+	w.patch(fmt.Sprintf(`{"status":{"nodes":{%q:{"taskResultSynced":null}},"taskResultsCompletionStatus":{%[1]q:%s}}}`, w.nodeID("a"), completion))
+}
+
+func TestOutputsOfOlderArgosAreTakenOver(t *testing.T) {
+	reports := map[string]func(*world){
+		"an unlabelled task result": func(w *world) {
+			w.argoReports("42")
+			result := must(kube.Get(w.Context(), store.TaskResults, w.key.Namespace, w.nodeID("a")))
+			must(kube.Patch(w.Context(), store.TaskResults, result.Key(), store.Change{Labels: map[string]*string{"workflows.argoproj.io/report-outputs-completed": nil}}))
+		},
+		"an annotation": func(w *world) {
+			w.patchPod("a", `{"metadata":{"annotations":{"workflows.argoproj.io/outputs":"{\"result\":\"42\"}"}}}`)
+		},
+	}
+	for name, report := range reports {
+		for _, completion := range []string{"null", "false"} {
+			// Argo may have ended the node before it had read the outputs.
+			for _, phase := range []api.Phase{api.Running, api.Succeeded} {
+				t.Run(fmt.Sprint(name, ", ", completion, ", ", phase), func(t *testing.T) {
+					w := submit(t)
+					w.argoCreatesPod()
+					w.olderArgoBegins(phase, completion)
+					report(w)
+					w.argoPodEnds()
+					w.claim().work()
+					w.expectResult(api.Succeeded, "42")
+				})
+			}
+		}
+	}
+}
+
+func TestOnlyARetryThatArgoHasNotGoneOnFromIsTakenUp(t *testing.T) {
+	ours := map[string]string{api.AnnotationFence: "an earlier run's", api.AnnotationFinished: "1/1"}
+	running := map[string]*api.Node{"a": {ID: "a", Type: api.TypePod, Phase: api.Running, StartedAt: metav1.Now()}}
+	for name, c := range map[string]struct {
+		annotations map[string]string
+		nodes       map[string]*api.Node
+		want        bool
+	}{
+		"Oarlock had finished it":                {ours, nil, true},
+		"Oarlock had finished it, Argo went on":  {ours, running, false},
+		"Argo had finished it":                   {nil, nil, true},
+		"Argo had finished it, and went on, too": {nil, running, false},
+	} {
+		wf := &api.Workflow{ObjectMeta: metav1.ObjectMeta{Annotations: maps.Clone(c.annotations)}, Status: api.Status{
+			Phase: api.Running, Nodes: maps.Clone(c.nodes), Conditions: []api.Condition{{Type: api.ConditionCompleted, Status: metav1.ConditionFalse}},
+		}}
+		if inherited(wf) {
+			convert(wf, nil, nil)
+		}
+		if _, marked := wf.Annotations[api.AnnotationFinished]; marked != c.want {
+			t.Errorf("%s: its being marked as retried is %t", name, marked)
+		}
+	}
+}
+
+func TestLocksAreHandedBackAsAnOlderArgoReadsThem(t *testing.T) {
+	w := submit(t)
+	w.patch(fmt.Sprintf(`{"spec":{"synchronization":{"mutexes":[{"name":"m"}]}},"metadata":{"labels":{%q:"0"}},
+		"status":{"phase":"Running","synchronization":{"mutex":{"holding":[{"mutex":"%s/Mutex/m","holder":"%[2]s/%s"}]}}}}`, api.LabelShard, w.key.Namespace, w.key.Name))
+	parting := Parting{API: kube, Namespace: w.key.Namespace, BareLockHolders: true, Each: w.Each}
+	must(parting.HandBack(w.Context(), func(*corev1.Pod) bool { return false }, w.Now()))
+	if status := w.workflow().Status; status.Phase != api.Running || status.Synchronization.Mutex.Holding[0].Holder != w.key.Name {
+		t.Errorf("the status is %s", must(json.Marshal(status)))
+	}
 }
 
 // handBack releases all workflows of the test's cluster, and so deposes their owners.

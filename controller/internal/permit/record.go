@@ -54,13 +54,13 @@ func RecordOf(wf *api.Workflow) Record {
 	if r.Mark, marked = MarkOf(&wf.ObjectMeta); status == nil || !marked && wf.Annotations[api.AnnotationPermits] != "" {
 		return r
 	}
+	holderNamed := holderReader(wf)
 	hold := func(lock Lock, names ...string) {
 		if lock.IsSlot() {
 			return // Only a forged status names one.
 		}
 		for _, name := range names {
-			if rest, own := strings.CutPrefix(name+"/", HolderName(wf.Namespace, wf.Name, Workflow)+"/"); own {
-				holder := strings.TrimSuffix(rest, "/")
+			if holder, own := holderNamed(lock, name); own {
 				r.Holding[holder] = append(r.Holding[holder], lock)
 			}
 		}

@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"cmp"
 	"encoding/json"
 	"path"
 	"slices"
@@ -11,10 +12,15 @@ import (
 	"oarlock.dev/oarlock/controller/internal/wire"
 )
 
+// annotationArgoOutputs is where, up to Argo 3.5, an executor that may not write a task result puts its outputs.
+const annotationArgoOutputs = "workflows.argoproj.io/outputs"
+
 // argoLayout is the part of a layout that only a pod of Argo's controller has.
 type argoLayout struct {
 	// Silent says that the step has no outputs, so a missing task result loses nothing.
 	Silent bool `json:"silent,omitempty"`
+	// LogsOnly says that a resource step has nothing to report but its log. Argo 3.4 stores none for it, and writes no task result.
+	LogsOnly bool `json:"logsOnly,omitempty"`
 }
 
 // argoTemplate is what matters here of the template that Argo puts in a pod.
@@ -26,6 +32,7 @@ type argoTemplate struct {
 	Outputs         struct{ Parameters, Artifacts []struct{} } `json:"outputs"`
 	ArchiveLocation struct{ ArchiveLogs bool }                 `json:"archiveLocation"`
 	Data            *struct{}                                  `json:"data"`
+	Resource        *struct{}                                  `json:"resource"`
 }
 
 // ByArgo reports whether Argo's controller made a pod.
@@ -86,8 +93,11 @@ func layoutByArgo(p *corev1.Pod) (l layout) {
 	if !known && find(p.Spec.Containers, mainName) == nil {
 		l.Members = wrapped
 	}
-	outputs := len(t.Outputs.Parameters)+len(t.Outputs.Artifacts) > 0 || t.ArchiveLocation.ArchiveLogs || t.Data != nil
-	l.Daemon, l.Argo = t.Daemon, &argoLayout{Silent: known && !outputs && variable(p, "ARGO_INCLUDE_SCRIPT_OUTPUT") != "true"}
+	declared := len(t.Outputs.Parameters)+len(t.Outputs.Artifacts) > 0 || t.Data != nil
+	l.Daemon, l.Argo = t.Daemon, &argoLayout{
+		Silent:   known && !declared && !t.ArchiveLocation.ArchiveLogs && variable(p, "ARGO_INCLUDE_SCRIPT_OUTPUT") != "true",
+		LogsOnly: !declared && t.Resource != nil,
+	}
 	return l
 }
 
@@ -129,8 +139,21 @@ func ArgoOutputs(report *wire.Report, known *api.Outputs) *api.Outputs {
 	return outputs
 }
 
+// AnnotatedReport returns the outputs that Argo's executor left on its pod, or nil.
+func AnnotatedReport(p *corev1.Pod) *wire.Report {
+	outputs := json.RawMessage(p.Annotations[annotationArgoOutputs])
+	switch {
+	case len(outputs) == 0:
+		return nil
+	case json.Unmarshal(outputs, new(api.Outputs)) != nil:
+		return &wire.Report{Final: true, Error: "the pod's annotation " + annotationArgoOutputs + " is damaged"}
+	}
+	return &wire.Report{Final: true, ArgoOutputs: outputs}
+}
+
 // assessArgos is Assess for a pod of Argo's.
 func (v *view) assessArgos(report *wire.Report) Outcome {
+	report = cmp.Or(AnnotatedReport(v.Pod), report)
 	o, ranToEnd := v.verdict()
 	// The executor is given all the time that it needs to store artifacts.
 	if _, ended := v.workEnded(); ended && !v.terminal() && v.exit(v.Reporter) == nil && (ranToEnd || v.DeletionTimestamp == nil) {
@@ -139,7 +162,7 @@ func (v *view) assessArgos(report *wire.Report) Outcome {
 		switch {
 		case report == nil || !report.Final:
 			o = Outcome{Phase: api.Running, NeedsReport: true}
-		case report.Error != "" && o.Phase == api.Succeeded:
+		case report.Error != "" && o.Phase == api.Succeeded && !v.Argo.LogsOnly:
 			o = Outcome{Phase: api.Error, Message: report.Error}
 		}
 	}

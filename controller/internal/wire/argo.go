@@ -8,5 +8,8 @@ func parseArgos(object []byte, t *taskResult) (*Report, error) {
 		Outputs json.RawMessage `json:"outputs"`
 	}
 	err := json.Unmarshal(object, &whole)
-	return &Report{Final: t.Metadata.Labels[labelCompleted] == "true", Progress: t.Progress, ArgoOutputs: whole.Outputs}, err
+	completed, labelled := t.Metadata.Labels[labelCompleted]
+	// Before 3.5.2 there is no label. The executor then writes all outputs at once, as the last thing that it does.
+	final := completed == "true" || !labelled && t.Outputs != nil
+	return &Report{Final: final, Progress: t.Progress, ArgoOutputs: whole.Outputs}, err
 }
