@@ -31,7 +31,8 @@ const (
 // errCorrupt is a download that does not match its checksum. Another try may.
 var errCorrupt = errors.New("what arrived does not have the object's CRC32C checksum")
 
-// gcs uses Google's client for the JSON API. Its other client, cloud.google.com/go/storage, is several times as large.
+// gcs uses Google's client for the JSON API. Its other client, cloud.google.com/go/storage, would also link
+// gRPC's service mesh support and a monitoring exporter into a program that every pod with artifacts starts.
 type gcs struct {
 	env     *Env
 	objects *gcsapi.ObjectsService
