@@ -141,7 +141,7 @@ func TestMinIOWithObjectLockAndEncryption(t *testing.T) {
 	store := open(t, e, "s3: {endpoint: '%s', insecure: true, bucket: locked, createBucketIfNotPresent: {objectLocking: true}, "+
 		"encryptionOptions: {enableEncryption: true, kmsKeyId: key}, accessKeySecret: {name: s, key: id}, secretKeySecret: {name: s, key: secret}}", address)
 	// It listens before it is ready.
-	patient := Env{Tries: 12, BackOff: 50 * time.Millisecond}
+	patient := Env{Tries: 12, BackOff: 50 * time.Millisecond, factor: 2}
 	check(t, patient.Retry(t.Context(), func() error { return put(t, store, "first", nil) }))
 	client := store.(*s3).client
 	if got, err := client.GetBucketEncryption(t.Context(), "locked"); err != nil || got.Rules[0].Apply.KmsMasterKeyID != "key" {

@@ -25,6 +25,8 @@ const (
 	// These come to 15 s of waiting.
 	defaultTries   = 6
 	defaultBackOff = 500 * time.Millisecond
+	defaultFactor  = 2
+	defaultJitter  = 0.5
 )
 
 // Env is what the drivers take from the pod.
@@ -32,9 +34,10 @@ type Env struct {
 	SecretsDir string
 	// Ambient allows the identity of the pod or its host, for a location that names no credentials.
 	Ambient bool
-	// Tries and BackOff shape Retry.
-	Tries   int
-	BackOff time.Duration
+	// Tries and BackOff shape Retry. Each pause is factor times the last, and varies over a range of jitter times itself.
+	Tries          int
+	BackOff        time.Duration
+	factor, jitter float64
 
 	// s3PartSize and s3PartsAtATime shape an upload to S3. Zero stands for partSize and partsAtATime.
 	s3PartSize     int64
@@ -46,7 +49,7 @@ type Env struct {
 
 // NewEnv reads the container's variables. Those of retries and uploads are Argo's.
 func NewEnv() (*Env, error) {
-	e := &Env{SecretsDir: job.SecretsDir, Ambient: true, Tries: defaultTries, BackOff: defaultBackOff}
+	e := &Env{SecretsDir: job.SecretsDir, Ambient: true, Tries: defaultTries, BackOff: defaultBackOff, factor: defaultFactor, jitter: defaultJitter}
 	var errs []error
 	read := func(name string, set func(string) error) {
 		if text := os.Getenv(name); text != "" {
@@ -57,6 +60,8 @@ func NewEnv() (*Env, error) {
 	}
 	read("EXECUTOR_RETRY_BACKOFF_STEPS", func(text string) (err error) { e.Tries, err = strconv.Atoi(text); return err })
 	read("EXECUTOR_RETRY_BACKOFF_DURATION", func(text string) (err error) { e.BackOff, err = time.ParseDuration(text); return err })
+	read("EXECUTOR_RETRY_BACKOFF_FACTOR", func(text string) (err error) { e.factor, err = strconv.ParseFloat(text, 64); return err })
+	read("EXECUTOR_RETRY_BACKOFF_JITTER", func(text string) (err error) { e.jitter, err = strconv.ParseFloat(text, 64); return err })
 	// As in Argo, a value that S3 could not use means the default.
 	if threads, err := strconv.Atoi(os.Getenv("ARTIFACT_S3_UPLOAD_THREADS")); err == nil && threads > 0 {
 		e.s3PartsAtATime = threads

@@ -152,3 +152,25 @@ func TestLifecycleRulesNeverOutgrowABucket(t *testing.T) {
 		t.Errorf("there are %d rules, which start with %+v", len(rules), rules[:2])
 	}
 }
+
+func TestArgosVariablesShapeRetriesAndUploads(t *testing.T) {
+	pauses := func() (all []time.Duration, e *Env) {
+		e, err := NewEnv()
+		check(t, err)
+		for try := 1; try < e.Tries; try++ {
+			all = append(all, e.pause(try, 1))
+		}
+		return all, e
+	}
+	if got, _ := pauses(); fmt.Sprint(got) != "[625ms 1.25s 2.5s 5s 10s]" {
+		t.Errorf("by default the longest pauses are %s", got)
+	}
+	for name, value := range map[string]string{"STEPS": "4", "DURATION": "4s", "FACTOR": "3", "JITTER": "0"} {
+		t.Setenv("EXECUTOR_RETRY_BACKOFF_"+name, value)
+	}
+	t.Setenv("ARTIFACT_S3_UPLOAD_THREADS", "7")
+	t.Setenv("ARTIFACT_S3_UPLOAD_PART_SIZE_MIB", "4") // S3 refuses parts so small.
+	if got, e := pauses(); fmt.Sprint(got) != "[4s 12s 30s]" || e.s3PartsAtATime != 7 || e.s3PartSize != 0 {
+		t.Errorf("the pauses are %s, and the settings %+v", got, e)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -24,7 +25,7 @@ const longestBackOff = 30 * time.Second
 
 // Retry calls do until it succeeds, fails for good, or has had its tries. Nested calls do not multiply.
 func (e *Env) Retry(ctx context.Context, do func() error) error {
-	for try, pause := 1, e.BackOff; ; try, pause = try+1, min(2*pause, longestBackOff) {
+	for try := 1; ; try++ {
 		err := do()
 		if err == nil {
 			return nil
@@ -35,9 +36,15 @@ func (e *Env) Retry(ctx context.Context, do func() error) error {
 		select {
 		case <-ctx.Done():
 			return finalError{err}
-		case <-time.After(pause*3/4 + rand.N(pause/2+1)):
+		case <-time.After(e.pause(try, rand.Float64())):
 		}
 	}
+}
+
+// pause returns how long to wait after a try, given a random number from 0 to 1.
+func (e *Env) pause(try int, random float64) time.Duration {
+	grown := float64(e.BackOff) * math.Pow(max(e.factor, 1), float64(try-1))
+	return time.Duration(min(grown, float64(max(longestBackOff, e.BackOff))) * (1 + e.jitter*(random-0.5)))
 }
 
 // finalError is not tried again. Its text goes into a node's message.
