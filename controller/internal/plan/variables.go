@@ -3,6 +3,7 @@ package plan
 import (
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -88,7 +89,13 @@ func (u use) isArgument() bool {
 // uncheckedPrefixes start the names that Argo's validation accepts whatever follows.
 var uncheckedPrefixes = []string{"steps.name", "tasks.name", "workflow.duration", "workflow.creationTimestamp", "workflow.scheduledTime"}
 
+// callerVariable matches the variables that a shared template can get from the workflow that calls it.
+var callerVariable = regexp.MustCompile(`^workflow\.((labels|annotations|outputs)\.|priority$)`)
+
 func (v *validator) checkVariable(f *frame, u use) {
+	if u.kind == Invalid && v.purpose == Shared && callerVariable.MatchString(u.name) {
+		u.kind = v.lenient()
+	}
 	if name, ok := strings.CutPrefix(u.name, "workflow.outputs."); ok && strings.Contains(name, ".") {
 		v.globals.imports = append(v.globals.imports, importedOutput{name, u.walker.here(), u.kind})
 		return

@@ -38,6 +38,9 @@ func (v *validator) warnOfWorkflow() {
 	}
 	v.warnOfPatch(nil, s.PodSpecPatch, l.origin("podSpecPatch"))
 	v.warnOfTagsInArguments()
+	v.warnOfNearMissesInSpec()
+	v.warnOfHookArguments(nil, s.Hooks, l.origin("hooks"))
+	v.warnOfHostKeys(nil, s.Arguments.Artifacts, nil, l.origin("arguments").field("artifacts"))
 }
 
 func (v *validator) warnOfTemplate(f *frame) {
@@ -58,10 +61,18 @@ func (v *validator) warnOfTemplate(f *frame) {
 	if t.NodeType() == api.TypePod {
 		v.warnOfPod(f)
 	}
+	v.warnOfNearMisses(f, nil, t, f.at, "steps", "dag")
+	v.warnOfHostKeys(f, t.Inputs.Artifacts, f.Template, f.at.field("inputs.artifacts"))
 	if f.body == nil {
 		return
 	}
+	v.warnOfSkippedOutputs(f)
 	for _, s := range f.body.sites {
+		v.warnOfUnusedArguments(s.callee, s.Arguments, s.at)
+		v.warnOfNearMisses(f, s, s.Step, s.at, "inline")
+		v.warnOfWhen(s.When, s.at.field("when"))
+		v.warnOfHookArguments(f, s.Hooks, s.at.field("hooks"))
+		v.warnOfHostKeys(f, s.Arguments.Artifacts, s.callee, s.at.field("arguments.artifacts"))
 		v.warnOfCall(f, s)
 		if f.Graph != nil && f.written.DAG != nil {
 			v.warnOfTask(f, s)
