@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +15,7 @@ type lintFlags struct {
 	cluster     clusterFlags
 	output      outputFlag
 	argoVersion argoVersionFlag
-	strict      bool
+	strict, fix bool
 	stored      lintClusterFlags
 }
 
@@ -41,6 +42,7 @@ The exit code is 2 if there is any error, and otherwise 0.`,
 	flags := command.Flags()
 	flags.Lookup("namespace").Usage = "the namespace of the objects that name none; with --cluster, the only one to look in"
 	flags.BoolVar(&f.strict, "strict", true, "refuse what the controller would only warn of, such as an unknown field; off by default with --cluster")
+	flags.BoolVar(&f.fix, "fix", false, "rewrite the fields that Argo 4 has dropped, in place; standard input is written to standard output")
 	return command
 }
 
@@ -50,6 +52,8 @@ func (f *lintFlags) check(command *cobra.Command, paths []string) error {
 		return cobra.MinimumNArgs(1)(command, paths)
 	case len(paths) > 0:
 		return errors.New("--cluster takes no file")
+	case f.fix:
+		return errors.New("--fix rewrites files, and does not go with --cluster")
 	}
 	return nil
 }
@@ -62,12 +66,23 @@ func (f *lintFlags) run(command *cobra.Command, paths []string) error {
 	if f.strict {
 		reader = manifest.Read
 	}
+	out := command.OutOrStdout()
+	if f.fix {
+		if slices.Contains(paths, "-") {
+			out = command.ErrOrStderr()
+		}
+		fix := &fixer{next: reader, stdin: command.InOrStdin(), stdout: command.OutOrStdout(), log: out}
+		if f.output.json {
+			fix.log = command.ErrOrStderr()
+		}
+		reader = fix.read
+	}
 	in := readFilesWith(reader, command.InOrStdin(), paths...)
 	problems, err := f.lint(command.Context(), in.docs)
 	if err != nil {
 		return err
 	}
-	return printProblems(command.OutOrStdout(), append(in.problems, problems...), countOf(len(in.read), "file"), f.output.json)
+	return printProblems(out, append(in.problems, problems...), countOf(len(in.read), "file"), f.output.json)
 }
 
 // lint asks a cluster for templates only if a flag names one, so that $KUBECONFIG never changes its result.

@@ -11,7 +11,7 @@ func TestCronWorkflows(t *testing.T) {
 	for text, want := range map[string][]string{
 		daily + "timezone: Europe/Berlin" + body:                                     nil,
 		"  suspend: true" + body:                                                     {"f:4:1: spec.schedules: cron workflow must have at least one schedule"},
-		"  schedule: '@daily'" + body:                                                nil,
+		"  schedule: '@daily'" + body:                                                {"f:5:3: warning: spec.schedule: Argo 4 has dropped schedule"},
 		"  schedules: ['@daily', '61 * * * *']" + body:                               {"f:5:25: spec.schedules[1]: cron schedule 61 * * * * is malformed"},
 		"  schedules: ['0 0 30 2 *']" + body:                                         {"f:5:15: warning: spec.schedules[0]: cron schedule 0 0 30 2 * matches no date"},
 		daily + "timezone: Mars/Olympus" + body:                                      {"f:6:3: spec.timezone: invalid timezone"},

@@ -25,6 +25,8 @@ type Options struct {
 	Lenient bool
 	// ArgoVersion, such as "3.6", decides where versions of Argo conflict. It is 4.1 by default.
 	ArgoVersion string
+	// Stored is for objects that come from a cluster, where there is no file for Fix to rewrite.
+	Stored bool
 	// Namespace is that of the objects that name none. If it is empty, they fit any.
 	Namespace string
 	// Library, if set, is asked for each WorkflowTemplate or ClusterWorkflowTemplate that is
@@ -37,7 +39,7 @@ type Options struct {
 func Lint(docs []Document, options Options) Problems {
 	l := linter{
 		Options: options, shared: map[plan.Ref][]*Document{}, decoded: map[*Document]*api.WorkflowTemplate{},
-		argoFiles: map[string]bool{}, seen: map[Problem]bool{},
+		argoFiles: map[string]bool{}, called: map[*Document]bool{}, seen: map[Problem]bool{},
 	}
 	rules, err := argoversion.Parse(options.ArgoVersion)
 	if err != nil {
@@ -59,6 +61,7 @@ func Lint(docs []Document, options Options) Problems {
 	for i := range docs {
 		l.lint(&docs[i])
 	}
+	l.reportSharedErrors()
 	slices.SortStableFunc(l.problems, func(a, b Problem) int {
 		return cmp.Or(order[a.File]-order[b.File], a.Line-b.Line, a.Column-b.Column)
 	})
@@ -72,7 +75,10 @@ type linter struct {
 	decoded  map[*Document]*api.WorkflowTemplate
 	// argoFiles are the files that hold an object to lint.
 	argoFiles map[string]bool
-	problems  Problems
+	// called are the shared templates that another document refers to.
+	called       map[*Document]bool
+	sharedErrors []sharedError
+	problems     Problems
 	// seen holds each problem once, though every user of a shared template finds it.
 	seen map[Problem]bool
 }
@@ -94,6 +100,9 @@ func (l *linter) lint(d *Document) {
 	}
 	obj := l.decode(d)
 	l.checkMetadata(d, &obj.ObjectMeta)
+	if !l.Submit && !l.Stored && !l.settings.Argo.HasSingularFields {
+		l.warnOfOldForms(d)
+	}
 
 	purpose := plan.Draft
 	switch {
@@ -119,11 +128,44 @@ func (l *linter) lint(d *Document) {
 	} else {
 		faults = plan.Lint(&api.Workflow{ObjectMeta: obj.ObjectMeta, Spec: obj.Spec}, l.settings, purpose, library)
 	}
+	for _, source := range sources {
+		l.called[source] = l.called[source] || source != d
+	}
 	for _, f := range faults {
+		p := d.problem("", f.String(), f.Kind == plan.Warning)
 		if source := sources[f.Source]; source != nil {
-			l.report(source.problem(f.Path, f.Cause, f.Kind == plan.Warning))
+			p = source.problem(f.Path, f.Cause, f.Kind == plan.Warning)
+		}
+		if l.Lenient && purpose == plan.Shared && !p.Warning {
+			l.sharedErrors = append(l.sharedErrors, sharedError{p, d})
 		} else {
-			l.report(d.problem("", f.String(), f.Kind == plan.Warning))
+			l.report(p)
+		}
+	}
+}
+
+// sharedError is an error that was found in checking a shared template as a whole.
+type sharedError struct {
+	Problem
+	checked *Document
+}
+
+// reportSharedErrors is for a lenient lint. The controller checks a shared template only as far as a workflow reaches
+// into it, so one that serves as a library runs whatever its entrypoint and its other templates hold.
+// Its callers have reported, as errors, the faults that they do reach.
+func (l *linter) reportSharedErrors() {
+	var unreached []Problem
+	for _, e := range l.sharedErrors {
+		if l.called[e.checked] || e.Path == "spec.entrypoint" {
+			unreached = append(unreached, e.Problem)
+		} else {
+			l.report(e.Problem)
+		}
+	}
+	for _, p := range unreached {
+		if !l.seen[p] {
+			p.Warning, p.Cause = true, p.Cause+"; a workflow that reaches this is refused"
+			l.report(p)
 		}
 	}
 }

@@ -161,3 +161,22 @@ func TestLenienceTakesWhatTheArgoCommandSubmits(t *testing.T) {
 		}
 	}
 }
+
+func TestLenienceTakesWhatALaterStepCanMend(t *testing.T) {
+	library := read(t, "lib", head+"kind: WorkflowTemplate\nmetadata: {name: lib}\nspec: {entrypoint: gone, templates: [{name: t, suspend: {}}]}")
+	wantProblems(t, Lint(library, Options{}), "lib:4:8: spec.entrypoint: ")
+	wantProblems(t, Lint(library, Options{Lenient: true}), "lib:4:8: warning: spec.entrypoint: ")
+
+	user := append(read(t, "w", head+"kind: Workflow\nmetadata: {name: a-}\nspec: {workflowTemplateRef: {name: lib}}"), library...)
+	wantProblems(t, Lint(user, Options{Lenient: true}), "w:3:12: warning: metadata.name: ", "lib:4:8: spec.entrypoint: ")
+	wantProblems(t, Lint(user, Options{Lenient: true, Submit: true}), "w:3:12: metadata.name: ", "lib:4:8: spec.entrypoint: ")
+}
+
+func TestLenienceJudgesALibraryByWhatItsCallersReach(t *testing.T) {
+	library := read(t, "lib.yaml", sharedTemplate)
+	const unreached, reached = "spec.templates[0].plugin: ", "lib.yaml:12:30: spec.templates[1].metrics"
+	wantProblems(t, Lint(library, Options{Lenient: true}), "lib.yaml:9:7: "+unreached, reached)
+
+	caller := read(t, "f", head+"kind: WorkflowTemplate\nmetadata: {name: a}\nspec: {templates: [{name: a, steps: [[{name: s, templateRef: {name: lib, template: t}}]]}]}")
+	wantProblems(t, Lint(append(library, caller...), Options{Lenient: true}), "lib.yaml:9:7: warning: "+unreached, reached)
+}

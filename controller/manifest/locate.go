@@ -56,17 +56,28 @@ func cutStep(path string) (step string, isIndex bool, rest string) {
 	return step, true, rest
 }
 
-// child returns the member of a mapping that counts, or nils. The mapping must have been
-// converted, which shows that its merge keys come to an end.
+// child returns the key and the value of the member of a mapping that counts, or nils.
 func child(mapping *yaml.Node, name string) (key, value *yaml.Node) {
+	if m := findMember(mapping, name); m.key != nil {
+		return m.key, dealias(m.value)
+	}
+	return nil, nil
+}
+
+// member is a key and its value, which may be an alias, in the mapping where they are written.
+type member struct{ mapping, key, value *yaml.Node }
+
+// findMember returns the member of a mapping that counts, or a zero one. The mapping must have been
+// converted, which shows that its merge keys come to an end.
+func findMember(mapping *yaml.Node, name string) member {
 	if mapping = dealias(mapping); mapping.Kind != yaml.MappingNode {
-		return nil, nil
+		return member{}
 	}
 	for i := len(mapping.Content) - 2; i >= 0; i -= 2 {
 		key, value := mapping.Content[i], mapping.Content[i+1]
 		if key.Tag != "!!merge" {
 			if text, _ := keyText(key); text == name {
-				return key, dealias(value)
+				return member{mapping, key, value}
 			}
 			continue
 		}
@@ -75,10 +86,10 @@ func child(mapping *yaml.Node, name string) (key, value *yaml.Node) {
 			sources = value.Content
 		}
 		for _, source := range sources {
-			if key, value := child(source, name); key != nil {
-				return key, value
+			if m := findMember(source, name); m.key != nil {
+				return m
 			}
 		}
 	}
-	return nil, nil
+	return member{}
 }

@@ -74,11 +74,11 @@ func (l *linter) checkMetadata(d *Document, meta *metav1.ObjectMeta) {
 		l.report(d.problem(f.Path, f.Cause, tolerated || f.Kind == plan.Warning))
 	}
 	reported := 0
-	// Argo's lint passes a missing name and bad labels, as submitting may yet replace them.
+	// Argo's lint passes all of these, as submitting may yet replace them. A strict lint passes only a missing name and bad labels.
 	check := func(path, value string, reasons []string) {
 		if len(reasons) > 0 && reported < maxProblems {
 			reported++
-			l.report(d.problem(path, fmt.Sprintf("%q is invalid: %s", excerpt(value), reasons[0]), strings.HasPrefix(path, "metadata.labels") && !l.Submit))
+			l.report(d.problem(path, fmt.Sprintf("%q is invalid: %s", excerpt(value), reasons[0]), !l.Submit && (l.Lenient || strings.HasPrefix(path, "metadata.labels"))))
 		}
 	}
 	switch {

@@ -34,6 +34,9 @@ func parse(text []byte) ([]*yaml.Node, *syntaxError) {
 	if roots, notYAML := parseYAML(text); notYAML == nil {
 		return roots, nil
 	}
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{{")) {
+		notJSON.cause = "not valid YAML or JSON: it starts with {{, so if it is a template of Helm's, lint what `helm template` prints"
+	}
 	return nil, notJSON
 }
 
@@ -110,7 +113,7 @@ func (p *jsonParser) value(depth int) (*yaml.Node, error) {
 	case nil:
 		n.Value = "null"
 	case json.Delim:
-		n.Kind = yaml.SequenceNode
+		n.Kind, n.Style = yaml.SequenceNode, yaml.FlowStyle
 		if token == '{' {
 			n.Kind = yaml.MappingNode
 		}

@@ -107,6 +107,7 @@ func TestBadFiles(t *testing.T) {
 		"a: 1\nb: 2\na: 3\n":                       `f:3:1: duplicate key "a", first given on line 1`,
 		"{\"a\": 1,\n \"a\": 2}":                   `f:2:2: duplicate key "a", first given on line 1`,
 		"a: {{inputs.parameters.x}}":               "f:1:5: a key must be plain text; if this is a {{tag}}, put the whole value in quotes",
+		"{{- if .Values.on }}\na: 1":               "f:1:2: not valid YAML or JSON: it starts with {{",
 		"a: .inf":                                  "f:1:4: JSON has no number .inf",
 		"a: {<<: 1}":                               "f:1:9: << takes a mapping",
 		"a: &a {b: 1}\nc: {b: 2, <<: *a}":          `f:2:5: warning: the << below replaces "b"`,

@@ -164,7 +164,7 @@ func (r *review) lint(kind string, o *store.Object, spec json.RawMessage) {
 	})
 	docs, problems := manifest.Read(place(kind, o.Namespace, o.Name), bytes.NewReader(text))
 	problems = append(problems, manifest.Lint(docs, manifest.Options{
-		Submit: kind == api.KindWorkflow, Lenient: !r.StrictFields, ArgoVersion: r.ArgoVersion,
+		Submit: kind == api.KindWorkflow, Stored: true, Lenient: !r.StrictFields, ArgoVersion: r.ArgoVersion,
 		Library: func(kind, namespace, name string) json.RawMessage { return r.templates[place(kind, namespace, name)] },
 	})...)
 	for _, p := range problems {

@@ -32,6 +32,9 @@ type Rules struct {
 	WorkflowGaugeByStatus bool
 	// OldMetrics serves the metrics that Argo 3.6 renamed under their old names too, and without TLS by default.
 	OldMetrics bool
+
+	// HasSingularFields says that Argo still reads schedule, mutex and semaphore, so lint does not warn of them.
+	HasSingularFields bool
 }
 
 // release is a version of Argo.
@@ -52,6 +55,8 @@ func (r release) rules() Rules {
 		BareLockHolders:       r.before(3, 5, 11),
 		WorkflowGaugeByStatus: r.major == 3 && !r.before(3, 6, 0),
 		OldMetrics:            r.before(3, 6, 0),
+
+		HasSingularFields: r.major == 3,
 	}
 }
 

@@ -34,10 +34,10 @@ func TestLintSaysWhatInAClusterWouldNotMove(t *testing.T) {
 	out, _ := lint.CombinedOutput()
 	for _, want := range []string{
 		"ConfigMap/argo/workflow-controller-configmap: warning: Argo's settings were not checked",
-		"WorkflowTemplate/" + ns.Name + "/misspelt: spec.paralelism: ",
+		"WorkflowTemplate/" + ns.Name + "/misspelt: warning: spec.paralelism: ",
 		"WorkflowTemplate/" + ns.Name + "/different: warning: spec.templates[0].steps[0][0].continueOn: can fail where Argo succeeds",
 		"Workflow/" + ns.Name + "/running: node call runs in Argo's agent",
-		" objects, 2 errors, ",
+		" objects, 1 error, ",
 	} {
 		if !strings.Contains(string(out), want) {
 			t.Errorf("%q is missing from\n%s", want, out)
@@ -45,5 +45,14 @@ func TestLintSaysWhatInAClusterWouldNotMove(t *testing.T) {
 	}
 	if strings.Contains(string(out), "/sound: ") || lint.ProcessState.ExitCode() != 2 {
 		t.Errorf("got %v, and\n%s", lint.ProcessState, out)
+	}
+
+	// A file finds the cluster's templates only if a flag names the cluster.
+	for flag, want := range map[string]string{"--kubeconfig=" + cluster.Kubeconfig(): "1 file, 0 errors", "--strict": `"sound" not found`} {
+		lint := cluster.Command(t, rig.InRepository("bin/oarlock"), "lint", flag, "-n", ns.Name, "-")
+		lint.Stdin = strings.NewReader("{apiVersion: argoproj.io/v1alpha1, kind: Workflow, metadata: {name: a}, spec: {workflowTemplateRef: {name: sound}}}")
+		if out, _ := lint.CombinedOutput(); !strings.Contains(string(out), want) {
+			t.Errorf("with %s, %q is missing from\n%s", flag, want, out)
+		}
 	}
 }
