@@ -109,7 +109,7 @@ func (v *validator) warnOfPatch(f *frame, patch string, at place) {
 	for _, fault := range CheckFields[corev1.PodSpec](data) {
 		// Keys that start with $ are directives of the merge.
 		if !strings.Contains(fault.Path, `["$`) {
-			v.mayTurnRed(at, "the patch is read strictly: %s", ownText(strings.TrimPrefix(fault.String(), ": ")))
+			v.warn(at, "the patch does not fit a pod: %s", ownText(strings.TrimPrefix(fault.String(), ": ")))
 		}
 	}
 }

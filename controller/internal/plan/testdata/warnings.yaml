@@ -48,7 +48,7 @@
   want:
     - 'warning: spec.templates[0].script.source: can fail where Argo succeeds'
     - 'warning: spec.templates[0].script.args[0]: can fail where Argo succeeds'
-    - 'warning: spec.templates[0].podSpecPatch: can fail where Argo succeeds: the patch is read strictly: containers[0].Image'
+    - 'warning: spec.templates[0].podSpecPatch: the patch does not fit a pod: containers[0].Image'
     - "warning: spec.templates[0].script.volumeMounts[1]: the step fails if it runs: volume 'date' not found"
     - 'warning: spec.templates[0]: the step fails if it runs: with automountServiceAccountToken'
     - "warning: spec.volumeClaimGC.strategy: unknown strategy 'Never'"
