@@ -86,3 +86,15 @@ func TestDatabaseLocks(t *testing.T) {
 	awaitRows()
 	expectOrder(t, expectVisits(t, ns, 2), "urgent", "a", "b")
 }
+
+func TestADatabaseLockOnMariaDB(t *testing.T) {
+	fleet, server, ns := cluster.Fleet(t), dbtest.MariaDB(t), cluster.Namespace(t)
+	db := server.Create("locks")
+	shareLocks(t, fleet, server, db, "locks")
+	execute(t, db, "insert into sync_limit values ('shared/s', 1)",
+		"insert into sync_state values ('sem/shared/s', 'ns/holder', 'there', true, 0, '2020-01-01'), ('mtx/shared/m', 'ns/gone', 'here', true, 0, '2020-01-01')")
+	awaitQueued(ns, ns.Submit("a", takesShared, instant))
+	execute(t, db, "delete from sync_state where controller = 'there'")
+	ns.Expect("a", api.Succeeded)
+	rig.Await(t, "every row to go", func() bool { return len(column(t, db, "select name from sync_state")) == 0 })
+}

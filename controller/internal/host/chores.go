@@ -28,7 +28,7 @@ func (h *Host) startChores(ctx context.Context, group *sync.WaitGroup, cfg *conf
 		})
 	}
 	every(cfg.Upkeep.CachePeriod, "memoization caches", func() error { return h.memos().Sweep(ctx, time.Now().Add(-cfg.Upkeep.CacheIdle)) })
-	if cfg.Synchronization != nil && cfg.Synchronization.PostgreSQL != nil {
+	if cfg.Synchronization != nil {
 		every(cfg.Synchronization.Period(), "database locks", func() error { return h.lockTables.tend(ctx, desk) })
 	}
 	if cfg.Persistence == nil {
