@@ -174,3 +174,13 @@ func TestArgosVariablesShapeRetriesAndUploads(t *testing.T) {
 		t.Errorf("the pauses are %s, and the settings %+v", got, e)
 	}
 }
+
+func TestAnErrorQuotesNoSecretOfAURL(t *testing.T) {
+	address := mock(t, http.NotFound).Listener.Addr()
+	e := newEnv(t)
+	store := open(t, e, "http: {url: 'http://sesame@%s/f?sig=sesame'}", address)
+	err := e.Retry(t.Context(), func() error { return put(t, store, "/f", nil) })
+	if err == nil || !strings.Contains(err.Error(), fmt.Sprintf("http://...@%s/f?... 404", address)) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -50,10 +50,16 @@ func (e *Env) pause(try int, random float64) time.Duration {
 // finalError is not tried again. Its text goes into a node's message.
 type finalError struct{ error }
 
-// query matches that of a URL, which may be a signature.
-var query = regexp.MustCompile(`(://[^\s"?]*)\?[^\s"]+`)
+// Either of these parts of a URL may let someone in.
+var (
+	query    = regexp.MustCompile(`(://[^\s"?]*)\?[^\s"]+`)
+	userInfo = regexp.MustCompile(`(https?://)[^\s"/]*@`)
+)
 
-func (e finalError) Error() string { return query.ReplaceAllString(e.error.Error(), "$1?...") }
+func (e finalError) Error() string {
+	return userInfo.ReplaceAllString(query.ReplaceAllString(e.error.Error(), "$1?..."), "$1...@")
+}
+
 func (e finalError) Unwrap() error { return e.error }
 
 func is[T error](err error) bool {
