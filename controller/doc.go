@@ -20,7 +20,7 @@
 //	store, locks, memo, image   Kubernetes, permits in etcd, caches of results, registries
 //	archive, lockdb, database   Argo's tables in SQL
 //	metrics, tracing            what a replica tells of its work
-//	driver                      the stores of artifacts, for oarlock-io alone
+//	driver, kubectl             for oarlock-io alone: the stores of artifacts; resource templates
 //	engine, nodes, pod          pure: what a workflow does next, its graph, its pods
 //	plan, expr, timetable       pure: validation, tags and expressions, schedules
 //	spec, config, permit        pure: the workflow language, the settings, the record of locks

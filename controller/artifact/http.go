@@ -5,19 +5,17 @@ package artifact
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/driver"
 	"oarlock.dev/oarlock/controller/internal/expr"
 	"oarlock.dev/oarlock/controller/internal/job"
+	"oarlock.dev/oarlock/controller/internal/kubectl"
 	"oarlock.dev/oarlock/controller/internal/wire"
 )
 
@@ -95,22 +93,15 @@ func (h *helper) newRequest(ctx context.Context, c *job.Call) (*http.Request, er
 
 // readSecret asks the API server, so that it is the service account's rights that decide.
 func readSecret(ctx context.Context, namespace string, s *storage.Selector) (string, error) {
-	k, err := newKube()
+	secret, err := kubectl.GetSecret(ctx, namespace, s.Name)
 	if err != nil {
 		return "", err
 	}
-	text, err := k.send(ctx, func() *rest.Request {
-		return k.Get().AbsPath("/api/v1").Namespace(namespace).Resource("secrets").Name(s.Name)
-	})
-	var secret struct{ Data map[string][]byte }
-	if err == nil {
-		err = json.Unmarshal(text, &secret)
-	}
 	value, found := secret.Data[s.Key]
-	if err == nil && !found {
-		err = fmt.Errorf("secret '%s' does not have the key '%s'", s.Name, s.Key)
+	if !found {
+		return "", fmt.Errorf("secret '%s' does not have the key '%s'", s.Name, s.Key)
 	}
-	return strings.TrimRight(string(value), "\r\n"), err
+	return strings.TrimRight(string(value), "\r\n"), nil
 }
 
 func judge(t *job.HTTP, response *http.Response, body []byte) error {

@@ -53,7 +53,7 @@ func TestResourceTemplates(t *testing.T) {
 		return fmt.Sprintf("{name: %s, resource: {action: %s, manifest: '"+object+"', %s}, outputs: {parameters: [{name: out, valueFrom: {%s}}]}}", name, action, state, more, output)
 	}
 	const state = "jsonPath: '{.data.state}'"
-	name := ns.Submit("resources", "serviceAccountName: maker", together("create denied", "await patch again", "apply", "doomed", "delete"),
+	name := ns.Submit("resources", "serviceAccountName: maker", together("create denied", "await patch again", "apply", "doomed", "delete elsewhere"),
 		resource("create", "create", "new", "setOwnerReference: true", "jqFilter: '.metadata.ownerReferences[0].kind'"),
 		resource("await", "get", "", "successCondition: data.state == ready", state),
 		resource("patch", "patch", "ready", "mergeStrategy: merge", state),
@@ -61,10 +61,13 @@ func TestResourceTemplates(t *testing.T) {
 		"{name: apply, "+inputs("{name: m, path: /tmp/m, raw: {data: '"+fmt.Sprintf(object, "broken")+"'}}")+", resource: {action: apply, manifestFrom: {artifact: {name: m}}}}",
 		resource("doomed", "get", "", "successCondition: data.state == ready, failureCondition: data.state == broken", state),
 		"{name: delete, resource: {action: delete, flags: [configmap, made]}}",
+		"{name: elsewhere, "+inputs("{name: k, path: /tmp/k, raw: {data: '{current-context: c, contexts: [{name: c, context: {namespace: kube-public}}]}'}}")+
+			`, podSpecPatch: '{"containers": [{"name": "main", "env": [{"name": "KUBECONFIG", "value": "/tmp/k"}]}]}', resource: {action: get, flags: [cm/made]}}`,
 		"{name: denied, resource: {action: create, manifest: '{apiVersion: v1, kind: Secret, metadata: {name: s}}'}}")
 	expectEndings(t, ns.Expect(name, api.Succeeded), api.TypePod, map[string]ending{
 		"create": {api.Succeeded, "Workflow"}, "await": {api.Succeeded, "ready"}, "patch": {api.Succeeded, "ready"}, "apply": {api.Succeeded, ""},
 		"again": {api.Failed, "already exists"}, "doomed": {api.Failed, "failure condition"}, "denied": {api.Failed, "forbidden"}, "delete": {api.Succeeded, ""},
+		"elsewhere": {api.Failed, `in the namespace "kube-public"`},
 	})
 	if _, err := cluster.Kube.CoreV1().ConfigMaps(ns.Name).Get(t.Context(), "made", metav1.GetOptions{}); err == nil {
 		t.Error("the object was not deleted")

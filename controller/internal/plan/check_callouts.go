@@ -2,7 +2,8 @@ package plan
 
 import (
 	"slices"
-	"strings"
+
+	"oarlock.dev/oarlock/controller/internal/job"
 )
 
 // checkCallOut checks a resource, HTTP, data or plugin template.
@@ -32,16 +33,24 @@ func (v *validator) checkResource(f *frame) {
 		v.fail(at.field("action"), "%s", ownText(err.Error()))
 		return
 	}
+	// Argo's validation does not look at the manifest of a get or a delete.
+	report := v.fail
+	if r.Action == job.Get || r.Action == job.Delete {
+		report = v.warn
+	}
 	switch from := r.ManifestFrom; {
 	case r.Manifest != "" && from != nil:
-		v.fail(at, "shouldn't have both `manifest` and `manifestFrom` specified")
-	case from != nil && (from.Artifact == nil || !f.parameters().inputArtifacts[from.Artifact.Name]):
-		v.fail(at.field("manifestFrom"), "the artifact is not in inputs.artifacts")
-	case r.Manifest == "" && from == nil && !slices.Contains([]string{"get", "delete", "patch"}, r.Action):
+		report(at, "shouldn't have both `manifest` and `manifestFrom` specified")
+	case from != nil && from.Artifact == nil:
+		v.warn(at.field("manifestFrom"), "the step fails if it runs: no artifact is named")
+	case from != nil && !f.parameters().inputArtifacts[from.Artifact.Name]:
+		report(at.field("manifestFrom"), "the artifact is not in inputs.artifacts")
+	case r.Manifest == "" && from == nil && !slices.Contains([]string{job.Get, job.Delete, job.Patch}, r.Action):
 		v.fail(at, "either manifest or manifestFrom must be specified")
 	}
-	if !hasTag(strings.Join(r.Flags, "") + r.MergeStrategy + r.SuccessCondition + r.FailureCondition) {
-		if _, err := r.Command(); err != nil {
+	if !hasTag(r.SuccessCondition + r.FailureCondition) {
+		call := job.ResourceCall{Resource: r, Outputs: make([]job.Query, len(f.Outputs.Parameters))}
+		if _, err := call.Conditions(); err != nil {
 			v.warn(at, "the step fails if it runs: %s", ownText(err.Error()))
 		}
 	}

@@ -68,11 +68,11 @@
     - "spec.templates[1].inputs.artifacts[0]: artifact 'in': its path contains '..'"
     - "spec.templates[1].outputs.artifacts[0]: artifact 'out': it did not specify a path"
 - name: templates that call out
-  main: {resource: {action: get, flags: [--watch]}, outputs: {parameters: [{name: p, valueFrom: {path: /p}}]}}
+  main: {resource: {action: delete, flags: [--kubeconfig, /k, pods, --all]}, outputs: {parameters: [{name: p, valueFrom: {path: /p}}]}}
   templates: [{name: two, plugin: {a: {}, b: {}}}, {name: bare, resource: {action: create}}]
   want:
     - 'spec.templates[0].outputs.parameters[0]: valueFrom.jqFilter or jsonPath must be specified'
-    - 'warning: spec.templates[0].resource: the step fails if it runs: flags: unknown flag: --watch'
+    - 'warning: spec.templates[0].resource: the step fails if it runs: successCondition, failureCondition and outputs are not supported for delete action'
     - 'spec.templates[1].plugin: expected exactly one key'
     - 'spec.templates[2].resource: either manifest or manifestFrom must be specified'
 - name: inline templates and defaults are strict too

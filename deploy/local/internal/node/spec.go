@@ -53,7 +53,8 @@ func (c *container) sandboxSpec(ctx context.Context) (sandbox.ContainerSpec, err
 	}
 	// A runtime adds these, so $(NAME) does not see them.
 	home := "/root"
-	if spec.User != nil && spec.User.UID != 0 {
+	// A resource template must not find this machine's ~/.kube/config, which names other clusters.
+	if spec.User != nil && spec.User.UID != 0 || c.isTransfer() {
 		home = "/"
 	}
 	env.setDefault("PATH", image.path)

@@ -1,6 +1,4 @@
-//go:build linux
-
-package artifact
+package kubectl
 
 import (
 	"context"
@@ -10,45 +8,48 @@ import (
 	"strings"
 
 	"github.com/itchyny/gojq"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/jsonpath"
 
 	"oarlock.dev/oarlock/controller/internal/job"
 )
 
-// answer takes the outputs from the one object, or from a List of them all.
-func answer(ctx context.Context, queries []job.Query, objects []*object, isList bool) (map[string]string, error) {
-	items := make([]any, len(objects))
-	for i, o := range objects {
-		var u unstructured.Unstructured
-		if err := u.UnmarshalJSON(o.live); err != nil {
-			return nil, err
-		}
-		u.SetManagedFields(nil)
-		items[i] = u.Object
-	}
-	var subject any
-	if isList {
-		subject = map[string]any{"apiVersion": "v1", "kind": "List", "items": items}
-	} else if len(items) > 0 {
-		subject = items[0]
-	}
+// maxFilterOutput ends a jqFilter that would never stop.
+const maxFilterOutput = 16 << 20
+
+// takeOutputs answers each query from the one object, or from a List of them all.
+// As with kubectl get, a jsonPath sees managedFields and the JSON that a jqFilter reads has none.
+func takeOutputs(ctx context.Context, queries []job.Query, from output) (map[string]string, error) {
 	values := map[string]string{}
 	for _, q := range queries {
 		var err error
 		switch {
-		case subject == nil:
+		case !from.isList && len(from.objects) == 0:
 			values[q.Name] = q.Default
 		case q.JSONPath != "":
-			values[q.Name], err = byJSONPath(q.JSONPath, subject)
+			values[q.Name], err = byJSONPath(q.JSONPath, from.subject(true))
 		default:
-			values[q.Name], err = byJQ(ctx, q.JQFilter, subject)
+			values[q.Name], err = byJQ(ctx, q.JQFilter, from.subject(false))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("output parameter %s: %w", q.Name, err)
 		}
 	}
 	return values, nil
+}
+
+// subject returns a copy, because gojq converts numbers in place.
+func (out output) subject(managedFields bool) any {
+	items := make([]any, len(out.objects))
+	for i, o := range out.objects {
+		if o = o.DeepCopy(); !managedFields {
+			o.SetManagedFields(nil)
+		}
+		items[i] = o.Object
+	}
+	if !out.isList {
+		return items[0]
+	}
+	return map[string]any{"apiVersion": "v1", "kind": "List", "items": items}
 }
 
 func byJSONPath(template string, subject any) (string, error) {
@@ -68,7 +69,7 @@ func byJQ(ctx context.Context, filter string, subject any) (string, error) {
 		return "", err
 	}
 	var out strings.Builder
-	for results := query.RunWithContext(ctx, subject); out.Len() <= maxReply; out.WriteByte('\n') {
+	for results := query.RunWithContext(ctx, subject); out.Len() <= maxFilterOutput; out.WriteByte('\n') {
 		switch result, more := results.Next(); result := result.(type) {
 		case error:
 			return "", result
