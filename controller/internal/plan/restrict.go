@@ -15,7 +15,7 @@ import (
 // overridable are the fields that a workflow may set when it must use a shared template.
 // None of them decides what a pod runs, or with which rights.
 var overridable = []string{
-	"activeDeadlineSeconds", "archiveLogs", "arguments", "artifactGC", "entrypoint", "podGC", "priority", "shutdown", "suspend",
+	"activeDeadlineSeconds", "archiveLogs", "arguments", "artifactGC", "entrypoint", "metrics", "podGC", "priority", "shutdown", "suspend",
 	"ttlStrategy", "volumeClaimGC", "workflowMetadata", "workflowTemplateRef",
 }
 
