@@ -59,7 +59,6 @@ func TestAnUndecodableStatusEndsThatWorkflowAlone(t *testing.T) {
 	ns := sideBySide(t)
 	for name, status := range map[string]string{
 		"wrong-type": `{"nodes": {"x": {"children": 7}}}`,
-		"quantity":   `{"persistentVolumeClaims": [{"name": "v", "emptyDir": {"sizeLimit": "1e-999999999"}}]}`,
 		"bad-time":   `{"startedAt": "yesterday"}`,
 		"bad-gzip":   `{"nodes": null, "compressedNodes": "bm90IGd6aXA="}`,
 	} {

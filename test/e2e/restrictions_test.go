@@ -1,13 +1,11 @@
 package e2e
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
@@ -29,11 +27,14 @@ func awaitEveryReplica(t *testing.T, fleet *rig.Fleet, ns *rig.Namespace, phase 
 
 func TestRestrictionsHoldForArtifactGC(t *testing.T) {
 	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
+	maker := rig.Shell("main", "echo >/tmp/f", outputs("{name: f, path: /tmp/f}"))
+	// No pod can be made with this account, so the deletion of its artifact will show that the account was not used.
+	earlier := ns.Expect(ns.Submit("earlier", "artifactGC: {strategy: OnWorkflowDeletion, serviceAccountName: missing}", maker), api.Succeeded)
 	setConfig(t, map[string]string{"workflowRestrictions": "templateReferencing: Secure"})
 	t.Cleanup(func() { setConfig(t, nil) })
 	awaitEveryReplica(t, fleet, ns, api.Error)
 
-	template := ns.Object("approved", "artifactGC: {strategy: OnWorkflowDeletion}", rig.Shell("main", "echo >/tmp/f", outputs("{name: f, path: /tmp/f}")))
+	template := ns.Object("approved", "artifactGC: {strategy: OnWorkflowDeletion}", maker)
 	template.SetKind(api.KindWorkflowTemplate)
 	_, err := cluster.Dynamic.Resource(client.Resource("workflowtemplates")).Namespace(ns.Name).Create(t.Context(), template, metav1.CreateOptions{})
 	rig.Check(t, err)
@@ -48,15 +49,12 @@ func TestRestrictionsHoldForArtifactGC(t *testing.T) {
 		})
 	})
 
-	// No pod could be made with this account or this patch, so the deletion shows that neither was used.
-	const forged = `{"artifactGC": {"serviceAccountName": "missing", "podSpecPatch": "[]"}}`
-	_, err = ns.WorkflowAPI.Patch(t.Context(), "honest", types.MergePatchType,
-		fmt.Appendf(nil, `{"status": {"storedWorkflowTemplateSpec": %s}}`, forged), metav1.PatchOptions{})
-	rig.Check(t, err)
-	ns.Do("honest", client.Action{Verb: client.Delete})
-	awaitDeletion(ns, "honest")
-	if keys := cluster.StoredKeys(t, artifact(honest.Node("honest"), "f").Key()); len(keys) > 0 {
-		t.Errorf("the store still has %q", keys)
+	for _, wf := range []witness.Workflow{honest, earlier} {
+		ns.Do(wf.Name, client.Action{Verb: client.Delete})
+		awaitDeletion(ns, wf.Name)
+		if keys := cluster.StoredKeys(t, artifact(wf.Node(wf.Name), "f").Key()); len(keys) > 0 {
+			t.Errorf("the store still has %q", keys)
+		}
 	}
 	// The next test's workflows must not meet a replica that is still restricted.
 	setConfig(t, nil)

@@ -74,10 +74,11 @@ func TestFinishedAtIsNullUntilTheEnd(t *testing.T) {
 
 func TestADamagedStatusIsNamedAndKept(t *testing.T) {
 	for field, status := range map[string]string{
-		"status.nodes":           `"nodes":[1]`,
-		"status.nodes.a":         `"a":{"children":7}`,
-		"status.startedAt":       `"startedAt":"yesterday"`,
-		"status.compressedNodes": `"compressedNodes":"AAAA"`,
+		"status.nodes":                  `"nodes":[1]`,
+		"status.nodes.a":                `"a":{"children":7}`,
+		"status.startedAt":              `"startedAt":"yesterday"`,
+		"status.compressedNodes":        `"compressedNodes":"AAAA"`,
+		"status.persistentVolumeClaims": `"persistentVolumeClaims":[{"emptyDir":{"sizeLimit":"1e-999999999"}}]`,
 	} {
 		content := status
 		if field == "status.nodes.a" {
