@@ -18,9 +18,20 @@ func TestCronWorkflows(t *testing.T) {
 		daily + "concurrencyPolicy: forbid" + body:                                   {"f:6:3: spec.concurrencyPolicy: 'forbid' is not a valid concurrencyPolicy"},
 		daily + "startingDeadlineSeconds: -1" + body:                                 {"f:6:3: spec.startingDeadlineSeconds: "},
 		daily + "when: '{{= 1 + }}'" + body:                                          {"f:6:3: spec.when: "},
+		daily + "when: '{{cronworkflow.failed}} = 0'" + body:                         {"f:6:3: warning: spec.when: no workflow is ever started"},
 		daily + "stopStrategy: {expression: ''}" + body:                              {"f:6:18: spec.stopStrategy.expression: "},
 		daily + "workflowSpec: {entrypoint: b, templates: [{name: a, suspend: {}}]}": {"f:6:18: spec.workflowSpec.entrypoint: "},
 	} {
 		wantProblems(t, Lint(read(t, "f", start+text), Options{}), want...)
 	}
+}
+
+func TestACronWorkflowMayRelyOnTheDefaults(t *testing.T) {
+	docs := read(t, "f", head+`kind: CronWorkflow
+metadata: {name: c}
+spec: {schedules: ['@daily'], workflowSpec: {entrypoint: a, templates: [{name: a, suspend: {duration: '{{workflow.parameters.p}}'}}]}}`)
+	if !Lint(docs, Options{}).Failed() {
+		t.Error("a parameter that is given nowhere was accepted")
+	}
+	wantProblems(t, Lint(docs, Options{CronDefaults: []byte(`{"spec": {"arguments": {"parameters": [{"name": "p", "value": "1"}]}}}`)}))
 }

@@ -27,6 +27,8 @@ type Options struct {
 	ArgoVersion string
 	// Stored is for objects that come from a cluster, where there is no file for Fix to rewrite.
 	Stored bool
+	// CronDefaults are the controller's workflowDefaults, if they are known. They are laid under each CronWorkflow's workflowSpec.
+	CronDefaults json.RawMessage
 	// Namespace is that of the objects that name none. If it is empty, they fit any.
 	Namespace string
 	// Library, if set, is asked for each WorkflowTemplate or ClusterWorkflowTemplate that is
@@ -124,7 +126,7 @@ func (l *linter) lint(d *Document) {
 	}
 	var faults plan.Faults
 	if d.Kind == api.KindCronWorkflow {
-		faults = plan.LintCron(&obj.ObjectMeta, obj.Spec, l.settings, library)
+		faults = plan.LintCron(&obj.ObjectMeta, obj.Spec, &config.Config{Settings: l.settings, WorkflowDefaults: l.CronDefaults}, library)
 	} else {
 		faults = plan.Lint(&api.Workflow{ObjectMeta: obj.ObjectMeta, Spec: obj.Spec}, l.settings, purpose, library)
 	}

@@ -37,6 +37,8 @@ type review struct {
 	Options
 	kube     *store.Kube
 	settings config.Settings
+	// defaults are the ConfigMap's workflowDefaults. A workflow that has started has them in its spec already.
+	defaults json.RawMessage
 	problems manifest.Problems
 	objects  int
 	// templates holds the shared ones, by place.
@@ -101,6 +103,7 @@ func (r *review) checkSettings(ctx context.Context) (instanceID string, _ error)
 		for _, warning := range warnings {
 			r.warn(at, "%s", warning)
 		}
+		r.defaults = cfg.WorkflowDefaults
 		if instanceID = cfg.InstanceID; r.Namespace == "" {
 			r.Namespace = cfg.Namespace
 		}
@@ -164,7 +167,7 @@ func (r *review) lint(kind string, o *store.Object, spec json.RawMessage) {
 	})
 	docs, problems := manifest.Read(place(kind, o.Namespace, o.Name), bytes.NewReader(text))
 	problems = append(problems, manifest.Lint(docs, manifest.Options{
-		Submit: kind == api.KindWorkflow, Stored: true, Lenient: !r.StrictFields, ArgoVersion: r.ArgoVersion,
+		Submit: kind == api.KindWorkflow, Stored: true, Lenient: !r.StrictFields, ArgoVersion: r.ArgoVersion, CronDefaults: r.defaults,
 		Library: func(kind, namespace, name string) json.RawMessage { return r.templates[place(kind, namespace, name)] },
 	})...)
 	for _, p := range problems {

@@ -165,9 +165,12 @@ func (c *Cron) Workflow(slot time.Time) *api.Workflow {
 }
 
 // LintCron returns every fault of a CronWorkflow, and warnings. lib must know all that it is asked.
-func LintCron(meta *metav1.ObjectMeta, data json.RawMessage, settings config.Settings, lib Library) Faults {
-	c, faults := ReadCron(meta, data, time.UTC, settings)
-	return append(faults, c.check(&config.Config{Settings: settings}, lib, Submitted)...).forLint()
+func LintCron(meta *metav1.ObjectMeta, data json.RawMessage, cfg *config.Config, lib Library) Faults {
+	c, faults := ReadCron(meta, data, time.UTC, cfg.Settings)
+	if err := checkWhen(c.When); err != nil {
+		faults = append(faults, Fault{Path: "spec.when", Cause: "no workflow is ever started: " + err.Error(), Kind: Warning})
+	}
+	return append(faults, c.check(cfg, lib, Submitted)...).forLint()
 }
 
 // CheckWorkflow returns the faults of the workflowSpec. lib must know all that it is asked.

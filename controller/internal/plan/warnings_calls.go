@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -57,11 +58,20 @@ var (
 	sampleValues = []string{"1", "x", "true", "2000-01-01", "(1, 2)"}
 )
 
-// warnOfWhen finds a condition that fails whatever its tags turn out to be.
 func (v *validator) warnOfWhen(when string, at place) {
-	tags := anyTag.FindAllString(when, -1)
-	if when == "" || !v.warns() || slices.ContainsFunc(tags, func(tag string) bool { return strings.Contains(tag[1:], "{{") }) {
+	if !v.warns() {
 		return
+	}
+	if err := checkWhen(when); err != nil {
+		v.warn(at, "the step ends in Error if it comes to this condition: %s", ownText(err.Error()))
+	}
+}
+
+// checkWhen returns an error for a condition that fails whatever its tags turn out to be.
+func checkWhen(when string) error {
+	tags := anyTag.FindAllString(when, -1)
+	if when == "" || slices.ContainsFunc(tags, func(tag string) bool { return strings.Contains(tag[1:], "{{") }) {
+		return nil
 	}
 	// Several tags may need values of different types, so then only the syntax is checked.
 	check := expr.CheckWhenSyntax
@@ -71,13 +81,12 @@ func (v *validator) warnOfWhen(when string, at place) {
 			return err
 		}
 	}
+	if len(tags) == 0 {
+		return check(when)
+	}
 	fill := func(value string) string { return anyTag.ReplaceAllLiteralString(when, value) }
 	if slices.ContainsFunc(sampleValues, func(value string) bool { return check(fill(value)) == nil }) {
-		return
+		return nil
 	}
-	if len(tags) == 0 {
-		v.warn(at, "the step ends in Error if it comes to this condition: %s", ownText(check(when).Error()))
-		return
-	}
-	v.warn(at, "the step ends in Error if it comes to this condition, as with x for each tag: %s", ownText(check(fill("x")).Error()))
+	return fmt.Errorf("with x for each tag, %w", check(fill("x")))
 }
