@@ -135,6 +135,9 @@ func (b *builder) addPlugins() (plugins []job.Plugin, err error) {
 	}
 	s := &b.pod.Spec
 	s.AutomountServiceAccountToken, s.TerminationGracePeriodSeconds = new(false), new(pluginGrace)
+	if b.Spec.SecurityContext == nil {
+		s.SecurityContext = withPluginUser(s.SecurityContext)
+	}
 	prepare := &job.Prepare{}
 	for i, plugin := range b.Plugins {
 		c := plugin.Spec.Sidecar.Container.DeepCopy()
@@ -154,6 +157,16 @@ func (b *builder) addPlugins() (plugins []job.Plugin, err error) {
 	issuer, err := b.ioContainer(initName, &transfer{Job: job.Job{Prepare: prepare}}, b.restricted())
 	s.InitContainers = slices.Insert(s.InitContainers, 0, issuer)
 	return plugins, err
+}
+
+// withPluginUser fills in the settings of Argo's agent pod, on which a plugin that names no user relies.
+func withPluginUser(own *corev1.PodSecurityContext) *corev1.PodSecurityContext {
+	context := *cmp.Or(own, &corev1.PodSecurityContext{})
+	if context.RunAsUser == nil {
+		context.RunAsUser, context.RunAsNonRoot = new(helperUser), cmp.Or(context.RunAsNonRoot, new(true))
+	}
+	context.SeccompProfile = cmp.Or(context.SeccompProfile, &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault})
+	return &context
 }
 
 // mountOwnToken gives one container what the API server would have given them all.
