@@ -47,6 +47,8 @@ func describe(l *storage.Location) string {
 		return fmt.Sprintf("git %q", withoutSecrets(l.Git.Repo))
 	case l.Raw != nil:
 		return "raw data"
+	case l.Plugin != nil:
+		return fmt.Sprintf("plugin %q, key %q", l.Plugin.Name, l.Key())
 	}
 	return fmt.Sprintf("key %q", l.Key())
 }

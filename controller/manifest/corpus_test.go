@@ -43,7 +43,7 @@ func lintShared(t *testing.T, folder string) (files fs.FS, problems Problems) {
 	return files, append(problems, Lint(docs, Options{})...)
 }
 
-func TestCorpusIsRefusedOnlyForArtifactPlugins(t *testing.T) {
+func TestCorpusIsRefusedOnlyWhereArgoRefusesIt(t *testing.T) {
 	files, problems := lintShared(t, "corpus")
 	list, err := fs.ReadFile(files, "argo-outcomes/refused.txt")
 	if err != nil {
@@ -53,7 +53,7 @@ func TestCorpusIsRefusedOnlyForArtifactPlugins(t *testing.T) {
 	refusedByArgo := append(strings.Fields(string(list)), "argo-examples/k8s-patch-json-workflow.yaml")
 	refused := map[string]bool{}
 	for _, p := range problems {
-		if p.Warning || strings.Contains(p.String(), "].plugin: Argo has this field") || strings.Contains(p.String(), "archiveLocation.plugin: Argo has") {
+		if p.Warning {
 			continue
 		}
 		if refused[p.File] = true; !slices.Contains(refusedByArgo, p.File) {

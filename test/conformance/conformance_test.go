@@ -66,9 +66,6 @@ func run(t *testing.T, ns *rig.Namespace, path string, judgeArgs ...string) stri
 		rig.Check(t, err)
 	}
 	wf := ns.AwaitEnd(ns.Create(workflow))
-	if refusedByName(t, ns, workflow, wf) {
-		return ""
-	}
 
 	text, err := json.Marshal(wf.Workflow)
 	rig.Check(t, err)

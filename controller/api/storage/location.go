@@ -19,6 +19,7 @@ type Location struct {
 	OSS         *OSS         `json:"oss,omitempty"`
 	GCS         *GCS         `json:"gcs,omitempty"`
 	Azure       *Azure       `json:"azure,omitempty"`
+	Plugin      *Plugin      `json:"plugin,omitempty"`
 }
 
 // ErrNoRepository is why a location that is not complete cannot be used.
@@ -45,8 +46,23 @@ func (l *Location) Complete() bool {
 		return l.HTTP.URL != ""
 	case l.Git != nil:
 		return l.Git.Repo != ""
+	case l.Raw != nil:
+		return true
+	case l.Plugin != nil:
+		return l.Plugin.Name != "" && l.Plugin.Configuration != "" && l.Plugin.Key != ""
 	}
-	return l.Raw != nil
+	return false
+}
+
+// HasStore reports whether the location can serve as a repository. l may be nil.
+// A plugin can do so without a configuration, although an artifact that has none is key-only.
+func (l *Location) HasStore() bool {
+	return l.Complete() || l != nil && l.Plugin != nil && l.Plugin.Name != ""
+}
+
+// ByPlugin reports whether a plugin reaches the location. As in Argo, any other store that is set comes first.
+func (l *Location) ByPlugin() bool {
+	return l.Plugin != nil && *l == Location{ArchiveLogs: l.ArchiveLogs, Plugin: l.Plugin}
 }
 
 // Given reports whether the location is complete, or at least has a key.
@@ -69,6 +85,8 @@ func (l *Location) Key() string {
 		return pathOf(l.Artifactory.URL)
 	case l.HTTP != nil:
 		return pathOf(l.HTTP.URL)
+	case l.Plugin != nil:
+		return l.Plugin.Key
 	}
 	return ""
 }
@@ -100,6 +118,9 @@ func (l *Location) At(key string) (at Location, err error) {
 	case l.HTTP != nil:
 		at.HTTP = new(*l.HTTP)
 		at.HTTP.URL, err = withPath(l.HTTP.URL, key)
+	case l.Plugin != nil:
+		at.Plugin = new(*l.Plugin)
+		at.Plugin.Key = key
 	default:
 		err = errors.New("git and raw artifacts have no key")
 	}
@@ -130,6 +151,8 @@ func (l *Location) KeyOnly() Location {
 		return Location{HDFS: &HDFS{Path: key}}
 	case l.Artifactory != nil:
 		return Location{Artifactory: &Artifactory{URL: (&url.URL{Path: key}).String()}}
+	case l.Plugin != nil:
+		return Location{Plugin: &Plugin{Key: key}}
 	}
 	return *l
 }
@@ -139,7 +162,7 @@ func (l *Location) Within(base *Location) (Location, error) {
 	switch {
 	case l.Complete():
 		return *l, nil
-	case !base.Complete():
+	case !base.HasStore():
 		return Location{}, ErrNoRepository
 	}
 	return base.At(l.Key())

@@ -41,7 +41,7 @@ type Repository struct {
 		RepoURL   string `json:"repoURL,omitempty"`
 		KeyFormat string `json:"keyFormat,omitempty"`
 	} `json:"artifactory,omitempty"`
-	// Plugin is kept only so that a step that needs such a repository can be refused by name.
+	// Plugin is an object with a name, a configuration and a keyFormat.
 	Plugin json.RawMessage `json:"plugin,omitempty"`
 }
 
@@ -65,8 +65,23 @@ func (r *Repository) Location() *Location {
 	case r.Artifactory != nil:
 		address := strings.TrimSuffix(r.Artifactory.RepoURL, "/") + "/" + cmp.Or(r.Artifactory.KeyFormat, defaultKeyFormat)
 		return &Location{Artifactory: &Artifactory{address, r.Artifactory.Login}}
+	case r.Plugin != nil:
+		return pluginLocation(r.Plugin)
 	}
 	return nil
+}
+
+// pluginLocation returns nil if the repository's plugin has no name, or a field that is not text.
+func pluginLocation(text json.RawMessage) *Location {
+	var p struct {
+		Name          string `json:"name"`
+		Configuration string `json:"configuration"`
+		KeyFormat     string `json:"keyFormat"`
+	}
+	if json.Unmarshal(text, &p) != nil || p.Name == "" {
+		return nil
+	}
+	return &Location{Plugin: &Plugin{Name: p.Name, Configuration: p.Configuration, Key: cmp.Or(p.KeyFormat, defaultKeyFormat)}}
 }
 
 // Where a namespace keeps its repositories, and the annotation there that names the default key.

@@ -182,6 +182,17 @@ type EndpointParam struct {
 	Value string `json:"value,omitempty"`
 }
 
+// Plugin is a file or folder in a store that an artifact plugin reaches.
+type Plugin struct {
+	// Name is that of one of the controller's artifactDrivers.
+	Name string `json:"name,omitempty"`
+	// Configuration is for the plugin to read.
+	Configuration string `json:"configuration,omitempty"`
+	// ConnectionTimeoutSeconds, unless zero, takes the place of the driver's.
+	ConnectionTimeoutSeconds int32  `json:"connectionTimeoutSeconds,omitempty"`
+	Key                      string `json:"key"`
+}
+
 // Git is a clone of a repository. It can only be an input.
 type Git struct {
 	Repo                  string   `json:"repo"`

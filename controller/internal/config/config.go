@@ -61,6 +61,8 @@ type Config struct {
 
 	// ArtifactRepository is the default one, or nil.
 	ArtifactRepository *storage.Repository
+	// ArtifactDrivers are the artifact plugins that workflows may name.
+	ArtifactDrivers ArtifactDrivers
 	// HasRepositories holds the namespaces that have a ConfigMap of their own repositories.
 	HasRepositories map[string]bool
 

@@ -11,12 +11,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// tolerated keys ask nothing of this controller. They are Argo Server's, or
-// matter only to features that a workflow is refused for by name.
-var tolerated = []string{
-	"links", "columns", "navColor", "sso",
-	"artifactDrivers",
-}
+// tolerated keys ask nothing of this controller. They are Argo Server's.
+var tolerated = []string{"links", "columns", "navColor", "sso"}
 
 const oneExecutor = "it is for executors that Argo 3.4 removed"
 
@@ -59,6 +55,7 @@ func (c *Config) setters() map[string]setter {
 		"executor":                 into(&c.Executor),
 		"mainContainer":            into(&c.MainContainer),
 		"artifactRepository":       into(&c.ArtifactRepository),
+		"artifactDrivers":          into(&c.ArtifactDrivers),
 		"images":                   into(&c.Images),
 		"nodeEvents":               into(&c.NodeEvents),
 		"workflowEvents":           into(&c.WorkflowEvents),

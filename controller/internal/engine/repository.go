@@ -36,10 +36,11 @@ func (s *scope) setStore(r *pod.Request) error {
 		return err
 	}
 	r.ArchiveLogs = r.ArchiveLogs || hasLog && repository.ArchivesLogs()
-	if repository.Plugin != nil && (r.ArchiveLogs || needsRepository(t)) {
-		return errors.New("the artifact repository is an artifact plugin, which Oarlock does not support")
+	folder := repository.Location()
+	if folder == nil && repository.Plugin != nil && (r.ArchiveLogs || needsRepository(t)) {
+		return errors.New("the artifact repository's plugin must have a name, and its configuration and keyFormat must be text")
 	}
-	r.Store, err = expr.ExpandTree(repository.Location(), s.env("artifactRepository"))
+	r.Store, err = expr.ExpandTree(folder, s.env("artifactRepository"))
 	return err
 }
 

@@ -35,7 +35,7 @@ func ConfigMapPath(s *storage.Selector) string { return path.Join("_configmaps",
 // TrustedCAs is where an installation keeps further authorities for HTTP templates, if it has any.
 var TrustedCAs = &storage.Selector{Name: "argo-workflows-agent-ca-certificates", Key: "ca-certificates.crt", Optional: new(true)}
 
-// Job is the work of one container. One of its fields is set.
+// Job is the work of one container. One of Prepare, Save, Call and Delete is set.
 type Job struct {
 	// Prepare runs before the step, and Save beside it.
 	Prepare *Prepare `json:"prepare,omitempty"`
@@ -44,6 +44,9 @@ type Job struct {
 	Call *Call `json:"call,omitempty"`
 	// Delete removes a finished workflow's artifacts.
 	Delete []storage.Artifact `json:"delete,omitempty"`
+
+	// ConnectionTimeouts has the seconds that artifactDrivers sets for an artifact plugin, by its name.
+	ConnectionTimeouts map[string]int32 `json:"connectionTimeouts,omitempty"`
 }
 
 // Prepare is what must be in place before the step starts.

@@ -48,6 +48,23 @@ func (v *validator) checkLocation(l *storage.Location, at place) {
 		v.fail(at.field("hdfs"), "hdfs.path is required")
 	case l.HDFS != nil && !path.IsAbs(l.HDFS.Path) && !hasTag(l.HDFS.Path):
 		v.fail(at.field("hdfs.path"), "hdfs.path must be an absolute file path")
+	case l.ByPlugin():
+		v.checkArtifactPlugin(l, at.field("plugin"))
+	}
+}
+
+func (v *validator) checkArtifactPlugin(l *storage.Location, at place) {
+	switch name := l.Plugin.Name; {
+	case name != "" && l.Plugin.Configuration == "":
+		v.warn(at, "without a configuration the name '%s' is ignored, and the artifact repository is used", name)
+	case v.purpose == running && l.Complete() && !hasTag(name): // Only the controller knows its drivers.
+		kind := Invalid
+		if v.pastEntrypoint {
+			kind = v.lenient()
+		}
+		if _, err := v.plan.layers.cfg.ArtifactDrivers.Find(name); err != nil {
+			v.add(kind, at.field("name"), "%s", err.Error())
+		}
 	}
 }
 

@@ -46,10 +46,10 @@ func TestDefaultsRewriteASpecOnlyToChangeIt(t *testing.T) {
 	}
 }
 
-func TestUnsupportedDefaultsAreNamed(t *testing.T) {
-	cfg := &config.Config{WorkflowDefaults: toJSON(t, `spec: {templateDefaults: {archiveLocation: {plugin: {name: p}}}}`)}
+func TestFaultyDefaultsAreNamed(t *testing.T) {
+	cfg := &config.Config{WorkflowDefaults: toJSON(t, `spec: {templateDefaults: {archiveLocation: {plugin: p}}}`)}
 	_, _, faults := Compile(workflow(t, `{`+onePod+`}`), cfg, nil)
-	wantFaults(t, faults, "workflowDefaults.spec.templateDefaults.archiveLocation.plugin: Argo has this field")
+	wantFaults(t, faults, "workflowDefaults.spec.templateDefaults.archiveLocation.plugin: expected")
 }
 
 func TestWorkflowTemplateRef(t *testing.T) {
@@ -133,7 +133,7 @@ templates:
 - {name: outer, steps: [[{name: s, template: inner}, {name: t, inline: {suspend: {}}}]]}
 - {name: inner, container: {image: first}, metadata: {labels: {a: own}}}
 - {name: spare, container: {image: first}}
-- {name: unsupported, suspend: {}, archiveLocation: {plugin: {name: p}}}`}
+- {name: faulty, suspend: {}, archiveLocation: {plugin: p}}`}
 	lib, cfg, scope := library(t, specs), new(config.Config), Scope{Name: "lib"}
 	wf := workflow(t, `{entrypoint: a, templates: [{name: a, steps: [[
 		{name: s, templateRef: {name: lib, template: outer}}, {name: t, templateRef: {name: lib, template: inner}}]]}]}`)
@@ -153,7 +153,7 @@ templates:
 	if spare.Container.Image != "second" || spare.Scope != scope || !p.Persist(wf) || wf.Status.StoredTemplates["namespaced/lib/spare"] == nil {
 		t.Errorf("a template first used at run time: %s in %v, stored %s", encode(spare.Template), spare.Scope, wf.Status.StoredTemplates)
 	}
-	if _, _, err := p.Resolve(scope, &spec.Step{Template: "unsupported"}, lib); err == nil || !strings.Contains(err.Error(), "spec.templates[3].archiveLocation.plugin") {
+	if _, _, err := p.Resolve(scope, &spec.Step{Template: "faulty"}, lib); err == nil || !strings.Contains(err.Error(), "spec.templates[3].archiveLocation.plugin") {
 		t.Errorf("error = %v", err)
 	}
 	for _, scope := range []Scope{{}, scope, {Cluster: true, Name: "c"}} {

@@ -151,11 +151,6 @@ func (s *sieve) structure(obj object, t reflect.Type, at place) {
 		switch name := known.inAnyCase(key); {
 		case anyCase && name != "" && obj[name] == nil:
 			obj[name] = s.sift(value, known[name].Type, at.key(key))
-		case slices.Contains(unsupported[t], key):
-			if !asksForNothing(value) {
-				s.add(Unsupported, at.field(key), "Argo has this field, but Oarlock does not support it yet")
-				s.damaged = true
-			}
 		case slices.Contains(retired[t], key):
 			if !asksForNothing(value) {
 				s.add(Tolerated, at.field(key), "this field is ignored: Argo 3 accepts it, and it has no effect there either")
@@ -198,7 +193,7 @@ func (s *sieve) refuseField(owner object, t reflect.Type, key string, value any,
 }
 
 func nearestField(t reflect.Type, key string) string {
-	return Nearest(key, slices.Values(slices.AppendSeq(slices.Clone(unsupported[t]), maps.Keys(fieldsOf(t)))))
+	return Nearest(key, maps.Keys(fieldsOf(t)))
 }
 
 func describeType(t reflect.Type) string {
@@ -231,4 +226,21 @@ func describeValue(tree any) string {
 		return "the boolean " + string(encode(tree))
 	}
 	return "the number " + string(encode(tree))
+}
+
+// asksForNothing reports whether a value is empty or false all the way down. Zero is
+// not, as it may well be a limit.
+func asksForNothing(tree any) bool {
+	switch v := tree.(type) {
+	case object:
+		for _, value := range v {
+			if !asksForNothing(value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		return len(v) == 0
+	}
+	return tree == nil || tree == false || tree == ""
 }

@@ -23,8 +23,6 @@ type Kind int
 const (
 	// Invalid is a mistake in the spec.
 	Invalid Kind = iota
-	// Unsupported is a field that Argo carries out and Oarlock does not.
-	Unsupported
 	// Refused keeps the spec from being read at all: its workflowTemplateRef names
 	// nothing, or the controller's restrictions forbid it.
 	Refused

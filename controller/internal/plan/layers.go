@@ -111,7 +111,7 @@ func (l *layers) flatten(started bool, lib Library, unsaved *changes, r *report)
 func (l *layers) decodeMerged(data json.RawMessage, r *report) *rawSpec {
 	own := r.fresh()
 	s := l.decode(data, place{path: "spec"}, own)
-	if r.counts[Invalid]+r.counts[Unsupported] == 0 {
+	if r.counts[Invalid] == 0 {
 		r.include(own.faults.filter(Kind.stops)...)
 	}
 	return s

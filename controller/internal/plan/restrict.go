@@ -23,7 +23,7 @@ var overridable = []string{
 func CheckOverrides(names []string) error {
 	t := reflect.TypeFor[rawSpec]()
 	for _, name := range names {
-		if _, known := fieldsOf(t)[name]; !known && !slices.Contains(unsupported[t], name) {
+		if _, known := fieldsOf(t)[name]; !known {
 			return fmt.Errorf("%q is not a field of a workflow's spec", name)
 		}
 	}

@@ -28,6 +28,8 @@ type validator struct {
 	// kind is that of a mistake in what is being checked. In an inline template, where most mistakes are
 	// tolerated, outerKind is the kind in the template around it. Elsewhere the two are the same.
 	kind, outerKind Kind
+	// pastEntrypoint says that all which the entrypoint calls has been checked. The rest may never run.
+	pastEntrypoint bool
 	// volumes are the names of the workflow's, once a warning has needed them.
 	volumes map[string]bool
 }
@@ -42,6 +44,7 @@ func validate(p *Plan, wf *api.Workflow, lib Library, purpose Purpose, r *report
 
 	v.checkEntrypoint()
 	v.drain()
+	v.pastEntrypoint = true
 
 	v.globals.failures = v.globals.failures || p.Spec.OnExit != "" || len(p.Spec.Hooks)+len(v.hooked) > 0
 	v.checkWorkflowHooks()

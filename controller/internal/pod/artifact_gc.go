@@ -50,14 +50,20 @@ func Collector(wf *api.Workflow, s *spec.Workflow, cfg *config.Config, name stri
 	p.Spec.SchedulingGates = append(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: api.SchedulingGate})
 	lead := b.lead()
 	lead.Image, lead.Command, lead.Args = cfg.HelperImage, []string{ioPath}, nil
-	return p, b.giveJob(lead, job.Job{Delete: artifacts})
+	deletion := job.Job{Delete: artifacts}
+	if err := b.addArtifactPlugins(deletion); err != nil {
+		return nil, err
+	}
+	return p, b.giveJob(lead, deletion)
 }
 
 // Collected returns what a Collector's pod has done, once it has ended.
 func Collected(p *corev1.Pod) (result job.Deletion, ended bool) {
 	v := &view{Pod: p}
 	exit := v.exit(mainName)
-	switch {
+	switch cause := v.crashedPlugin(); {
+	case cause != "":
+		return job.Deletion{Error: cause}, true
 	case exit == nil:
 		return job.Deletion{Error: explain("the pod failed", p.Status.Message)}, v.terminal()
 	case json.Unmarshal([]byte(exit.Message), &result) != nil:

@@ -82,7 +82,7 @@ func (b *builder) inputs() (*transfer, error) {
 		b.mirrorInputs(mounts)
 		t.mounts = append(t.mounts, corev1.VolumeMount{Name: inputsVolume, MountPath: inputsDir})
 	}
-	return t, nil
+	return t, b.addArtifactPlugins(t.Job)
 }
 
 // mirrorInputs shows the inputs to the init containers and sidecars that mirror the step's mounts.
@@ -124,7 +124,7 @@ func (b *builder) outputs() (t *transfer, staged []wire.Staging, err error) {
 			t.Save.Logs = append(t.Save.Logs, *log)
 		}
 	}
-	return t, staged, nil
+	return t, staged, b.addArtifactPlugins(t.Job)
 }
 
 // spansMounts reports whether a path has a mount below it, or may be a mounted file. Only its own container sees that whole.
@@ -155,7 +155,7 @@ func (b *builder) place(a storage.Artifact, fileName string) (_ storage.Artifact
 		return a, errors.New("git and raw artifacts cannot be outputs")
 	case a.Given():
 		a.Location, err = a.Within(b.Store)
-	case !b.Store.Complete():
+	case !b.Store.HasStore():
 		return a, storage.ErrNoRepository
 	default:
 		a.Location, err = b.Store.At(path.Join(b.Store.Key(), fileName))
@@ -170,17 +170,18 @@ func (b *builder) place(a storage.Artifact, fileName string) (_ storage.Artifact
 	return a, err
 }
 
-// addLoader makes the first init container fetch the inputs.
+// addLoader adds the init container that fetches the inputs. Only the artifact plugins start before it.
 func (b *builder) addLoader(t *transfer) error {
 	loader, err := b.ioContainer(initName, t, b.fileOwner())
-	b.pod.Spec.InitContainers = slices.Insert(b.pod.Spec.InitContainers, 0, loader)
+	s := &b.pod.Spec
+	s.InitContainers = slices.Insert(s.InitContainers, len(b.artifactPlugins), loader)
 	return err
 }
 
 // addSaver adds the container that stores the outputs and delivers the report.
 func (b *builder) addSaver(t *transfer, progress bool) error {
 	context := b.restricted()
-	if len(t.mounts) > 0 {
+	if len(t.mounts) > 0 || len(t.Plugins()) > 0 {
 		context = b.fileOwner()
 	}
 	saver, err := b.ioContainer(waitName, t, context)

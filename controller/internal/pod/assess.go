@@ -95,6 +95,9 @@ func (v *view) verdict() (o Outcome, ranToEnd bool) {
 	if cause := v.lackedHelper(); cause != "" {
 		return Outcome{Phase: api.Error, Message: cause, Unequipped: true}, false
 	}
+	if cause := v.crashedPlugin(); cause != "" {
+		return Outcome{Phase: api.Error, Message: cause}, false
+	}
 	if !v.terminal() {
 		if !ended {
 			return v.underWay(), false

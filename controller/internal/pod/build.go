@@ -23,6 +23,8 @@ type builder struct {
 	layout layout
 	// helperPatches are what podSpecPatch says about Argo's init and wait containers, by name.
 	helperPatches map[string]corev1.Container
+	// artifactPlugins are the names of those that have a container.
+	artifactPlugins []string
 	// values are too large for the pod, and go into its ConfigMap.
 	values   map[string]string
 	missing  []ImageKey

@@ -69,6 +69,9 @@ func (b *builder) addCall() error {
 			return err
 		}
 	}
+	if err := b.addArtifactPlugins(job.Job{Call: call}); err != nil {
+		return err
+	}
 	if b.executorAccount() != "" {
 		b.mountToken(main, tokenVolume, b.executorAccount())
 	} else if call.Plugin != nil {

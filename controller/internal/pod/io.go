@@ -38,6 +38,7 @@ func (b *builder) giveJob(c *corev1.Container, j job.Job) error {
 		return errors.New("artifacts, archived logs, and resource, HTTP, data and plugin templates need oarlock-io, which does not run on Windows")
 	}
 	b.addEmptyDir(scratchVolume)
+	j.ConnectionTimeouts = b.connectPlugins(c, j.Plugins())
 	c.Env = append(c.Env, corev1.EnvVar{Name: job.Env, Value: j.Encode()})
 	c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: scratchVolume, MountPath: job.ScratchDir})
 	if sources := keysOf(j); len(sources) > 0 {

@@ -33,7 +33,7 @@ func (b *builder) applyPatches() error {
 	}
 	b.helperPatches = map[string]corev1.Container{}
 	setAside := func(c corev1.Container) bool {
-		if declared[c.Name] || !slices.Contains(argoHelpers, c.Name) {
+		if declared[c.Name] || !slices.Contains(argoHelpers, c.Name) && !namesArtifactPlugin(c.Name) {
 			return false
 		}
 		b.helperPatches[c.Name] = c

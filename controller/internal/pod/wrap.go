@@ -39,7 +39,8 @@ func (b *builder) wrap() error {
 		}
 	}
 	s, set := &b.pod.Spec, b.Template.ContainerSet
-	if collection == nil && len(s.Containers) == 1 && !pauses(s.Containers[0]) && (set == nil || set.RetryStrategy == nil) {
+	// A plain pod shares its processes, which would show the step an artifact plugin's credentials.
+	if collection == nil && len(s.Containers) == 1 && len(b.artifactPlugins) == 0 && !pauses(s.Containers[0]) && (set == nil || set.RetryStrategy == nil) {
 		b.leavePlain()
 	} else {
 		err = b.wrapCommands(collection, inputs, outputs, progress)

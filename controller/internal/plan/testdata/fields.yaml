@@ -43,14 +43,9 @@
 - name: a mapping as a value is empty, as in Argo
   spec: {arguments: {parameters: [{name: a, value: {b: c}}]}}
   want: ['warning: spec.arguments.parameters[0].value: a mapping is read as an empty string']
-- name: an empty unsupported field asks for nothing
-  main: {container: {image: i}, archiveLocation: {plugin: {name: ""}}}
-- name: zero asks for something
-  main: {container: {image: i}, archiveLocation: {plugin: {connectionTimeoutSeconds: 0}}}
-  want: ['spec.templates[0].archiveLocation.plugin: Argo has this field, but Oarlock does not support it yet']
-- name: an artifact plugin is refused once
+- name: an artifact plugin without a configuration is not used
   main: {inputs: {artifacts: [{name: a, path: /a, plugin: {name: p, key: k}}]}, container: {image: i, args: ["{{inputs.artifacts.a.path}}"]}}
-  want: ['spec.templates[0].inputs.artifacts[0].plugin: Argo has this field']
+  want: ["warning: spec.templates[0].inputs.artifacts[0].plugin: without a configuration the name 'p' is ignored"]
 - name: artifacts are named, placed and supplied
   main:
     steps:
@@ -77,7 +72,7 @@
     - 'spec.templates[2].resource: either manifest or manifestFrom must be specified'
 - name: inline templates and defaults are strict too
   main: {dag: {tasks: [{name: a, inline: {container: {image: i}, metrics: {prometheus: [{}]}}}]}}
-  spec: {templateDefaults: {archiveLocation: {plugin: {name: p}}}}
+  spec: {templateDefaults: {archiveLocation: {plugin: {nome: p}}}}
   want:
     - 'spec.templates[0].dag.tasks[0].inline.metrics.prometheus[0]: metric'
-    - 'spec.templateDefaults.archiveLocation.plugin: Argo has this field'
+    - 'spec.templateDefaults.archiveLocation.plugin.nome: unknown field'

@@ -1,0 +1,133 @@
+package pod
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/internal/job"
+)
+
+// Argo runs an artifact plugin in two containers, whose names have these prefixes: one stores, and one loads.
+// Here one native sidecar does both. The kubelet starts it before the helpers, and stops it only after them.
+const (
+	pluginPrefix     = "artifact-plugin-"
+	pluginInitPrefix = "init-artifact-"
+)
+
+// namesArtifactPlugin reports whether a container's name is one that Argo gives to an artifact plugin.
+func namesArtifactPlugin(container string) bool {
+	return strings.HasPrefix(container, pluginPrefix) || strings.HasPrefix(container, pluginInitPrefix)
+}
+
+func pluginMount(name string) corev1.VolumeMount {
+	return corev1.VolumeMount{Name: pluginPrefix + name, MountPath: path.Join(job.PluginsDir, name)}
+}
+
+// addArtifactPlugins gives a container to each plugin that the job needs, unless it has one.
+func (b *builder) addArtifactPlugins(j job.Job) error {
+	for _, name := range j.Plugins() {
+		if slices.Contains(b.artifactPlugins, name) {
+			continue
+		}
+		c, err := b.pluginContainer(name)
+		if err != nil {
+			return err
+		}
+		s := &b.pod.Spec
+		// Without the pod's token, a plugin could not read the Secrets that its configuration names.
+		if mount := s.AutomountServiceAccountToken; mount != nil && !*mount && b.executorAccount() != "" {
+			b.mountToken(&c, fmt.Sprintf("artifact-token-%d", len(b.artifactPlugins)), b.executorAccount())
+		}
+		b.addEmptyDir(pluginMount(name).Name)
+		s.InitContainers = slices.Insert(s.InitContainers, len(b.artifactPlugins), c)
+		b.artifactPlugins = append(b.artifactPlugins, name)
+	}
+	return nil
+}
+
+// pluginContainer leaves the command to the image, so no registry is asked for it.
+func (b *builder) pluginContainer(name string) (corev1.Container, error) {
+	c := b.helperDefaults(nil)
+	driver, err := b.Config.ArtifactDrivers.Find(name)
+	if err != nil {
+		return c, err
+	}
+	c.Name, c.Image = pluginPrefix+name, driver.Image
+	if !b.Template.CallsOut() { // There the step is a helper, whose mounts are its own.
+		c.VolumeMounts = mirroredForPlugin(b.lead())
+	}
+	c.VolumeMounts = append(c.VolumeMounts, pluginMount(name))
+	c.Env = append([]corev1.EnvVar{
+		fromField("ARGO_POD_NAME", "metadata.name"), fromField("ARGO_POD_UID", "metadata.uid"),
+		{Name: "ARGO_WORKFLOW_NAME", Value: b.Workflow.Name}, {Name: "ARGO_WORKFLOW_UID", Value: string(b.Workflow.UID)},
+		{Name: "ARGO_CONTAINER_NAME", Value: c.Name},
+	}, c.Env...)
+	for _, patched := range []string{pluginInitPrefix + name, pluginPrefix + name} {
+		if patch, ok := b.helperPatches[patched]; ok {
+			patch.Name = c.Name
+			if c, err = overlay(c, patch); err != nil {
+				return c, fmt.Errorf("podSpecPatch of container %q: %w", patched, err)
+			}
+		}
+	}
+	c.Command = slices.Clone(b.Config.Images[c.Image].Entrypoint)
+	c.Args = []string{path.Join(pluginMount(name).MountPath, job.PluginSocket)}
+	c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	return c, nil
+}
+
+// mirroredForPlugin returns the step's mounts where Argo shows them to a plugin, which may find its credentials there.
+// It leaves out those with a subPath: the plugin starts first, and the kubelet would make a folder of one that is yet to be written.
+func mirroredForPlugin(step *corev1.Container) (mounts []corev1.VolumeMount) {
+	for _, m := range step.VolumeMounts {
+		if m.SubPath+m.SubPathExpr == "" && m.Name != scriptVolume {
+			mounts = append(mounts, corev1.VolumeMount{Name: m.Name, MountPath: path.Join(mirrorDir, m.MountPath), ReadOnly: m.ReadOnly})
+		}
+	}
+	return mounts
+}
+
+// connectPlugins lets a helper reach the sockets of plugins that have their containers, and returns their drivers' time-outs.
+func (b *builder) connectPlugins(helper *corev1.Container, names []string) map[string]int32 {
+	timeouts := map[string]int32{}
+	for _, name := range names {
+		helper.VolumeMounts = append(helper.VolumeMounts, pluginMount(name))
+		shareUser(find(b.pod.Spec.InitContainers, pluginPrefix+name), helper.SecurityContext)
+		if driver, _ := b.Config.ArtifactDrivers.Find(name); driver.ConnectionTimeoutSeconds != 0 {
+			timeouts[name] = driver.ConnectionTimeoutSeconds
+		}
+	}
+	return timeouts
+}
+
+// shareUser runs a plugin as the helper's user, because only root and the owner of a socket can connect to it.
+// Beside a helper that is root, the plugin keeps the user of its image.
+func shareUser(plugin *corev1.Container, helper *corev1.SecurityContext) {
+	if helper == nil || helper.RunAsUser == nil || *helper.RunAsUser == 0 {
+		return
+	}
+	restricted := *helper
+	restricted.ReadOnlyRootFilesystem = nil // A plugin may write to its /tmp.
+	context := *cmp.Or(plugin.SecurityContext, &restricted)
+	context.RunAsUser = cmp.Or(context.RunAsUser, helper.RunAsUser)
+	plugin.SecurityContext = &context
+}
+
+// crashedPlugin says how an artifact plugin ended that keeps the pod from starting, or returns "".
+// The kubelet would restart it for ever. Once the step runs, the helper's own call to the plugin fails instead.
+func (v *view) crashedPlugin() string {
+	if v.Status.Phase != corev1.PodPending || v.DeletionTimestamp != nil || !v.neverStarted() {
+		return ""
+	}
+	for _, c := range v.Status.InitContainerStatuses {
+		if exit := c.LastTerminationState.Terminated; exit != nil && c.State.Waiting != nil && strings.HasPrefix(c.Name, pluginPrefix) {
+			return v.exitMessage(c.Name, exit)
+		}
+	}
+	return ""
+}
