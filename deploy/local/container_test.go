@@ -96,6 +96,9 @@ func TestNodeProvidesTheHelperAndPython(t *testing.T) {
 	if _, err := exec.LookPath("python3"); err == nil {
 		equal(t, "output", f.run("python", `containers: [{name: main, command: [python, -c, "print(6*7)"]}]`), "42\n")
 	}
+	if _, err := exec.LookPath("/usr/bin/python3"); err == nil {
+		equal(t, "output", f.run("other-user", `containers: [{name: main, securityContext: {runAsUser: 8737}, command: [python, -c, "print(6*7)"]}]`), "42\n")
+	}
 }
 
 func TestNodeSetsTheEnvironment(t *testing.T) {

@@ -18,6 +18,8 @@ import (
 const (
 	execPath = "/usr/local/bin/oarlock-exec"
 	ioPath   = "/usr/local/bin/oarlock-io"
+	// lastResort ends a container's PATH.
+	lastResort = "/usr/local/libexec/oarlock"
 )
 
 var standardPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
@@ -39,12 +41,7 @@ func newImage(dir, binDir string) (*image, error) {
 			path = append(path, entry)
 		}
 	}
-	i := &image{volume: dir, path: strings.Join(path, ":")}
-	if _, err := exec.LookPath("python"); err != nil {
-		if python3, err := exec.LookPath("python3"); err == nil {
-			i.links = map[string]string{"/usr/local/bin/python": python3}
-		}
-	}
+	i := &image{volume: dir, path: strings.Join(append(path, lastResort), ":"), links: pythonLinks()}
 
 	if err := os.MkdirAll(filepath.Join(dir, filepath.Dir(execPath)), 0o755); err != nil {
 		return nil, err
@@ -60,6 +57,18 @@ func newImage(dir, binDir string) (*image, error) {
 		i.mounts = append(i.mounts, sandbox.Mount{Source: installed, Target: helper, ReadOnly: true})
 	}
 	return i, nil
+}
+
+// pythonLinks lets the name python run Python 3, as it does in most images.
+func pythonLinks() map[string]string {
+	// The one on the PATH may lie in a home folder, which a container of another user cannot enter.
+	links := map[string]string{lastResort + "/python": "/usr/bin/python3"}
+	if _, err := exec.LookPath("python"); err != nil {
+		if python3, err := exec.LookPath("python3"); err == nil {
+			links["/usr/local/bin/python"] = python3
+		}
+	}
+	return links
 }
 
 func copyProgram(to, from string) error {
