@@ -103,9 +103,10 @@ cluster: build
 	$(MAKE) images ARCHES=$$(go env GOHOSTARCH) REGISTRY=
 	test/cluster/run.sh dist/oarlock_$(VERSION)_image.tar
 
-# ARGO_BIN is a folder with Argo's workflow-controller and argoexec.
+# ARGO_BIN is a folder with Argo's argo, workflow-controller and argoexec. ARGO_VERSION and ARGO_CRDS, a folder, are optional.
 migration: build
-	OARLOCK_TEST_ARGO_BIN=$(abspath $(or $(ARGO_BIN),$(error Set ARGO_BIN))) go test -count=1 -v -timeout 30m ./test/migration
+	OARLOCK_TEST_ARGO_BIN=$(abspath $(or $(ARGO_BIN),$(error Set ARGO_BIN))) OARLOCK_TEST_ARGO_VERSION=$(ARGO_VERSION) OARLOCK_TEST_ARGO_CRDS=$(abspath $(ARGO_CRDS)) \
+		go test -count=1 -v -timeout 30m ./test/migration
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...

@@ -1,3 +1,4 @@
-// Package migration moves running workflows from Argo's own controller to Oarlock, and back.
+// Package migration tests Oarlock with the real programs of one version of Argo. It acts on workflows through
+// that version's CLI, and moves running workflows from its controller to Oarlock, and back.
 // `make migration` runs it, and docs/migration.md says what it needs.
 package migration

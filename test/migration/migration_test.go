@@ -3,15 +3,11 @@ package migration
 import (
 	"flag"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -22,37 +18,7 @@ import (
 	"oarlock.dev/oarlock/test/internal/witness"
 )
 
-var (
-	cluster *rig.Cluster
-	size    = flag.Int("workflows", 50, "how many workflows are in flight")
-	// argoFolder holds Argo's workflow-controller and argoexec.
-	argoFolder = os.Getenv("OARLOCK_TEST_ARGO_BIN")
-)
-
-func TestMain(m *testing.M) {
-	local.Init()
-	if argoFolder == "" {
-		m.Run()
-		return
-	}
-	// The local node runs what is on the PATH.
-	os.Setenv("PATH", argoFolder+string(os.PathListSeparator)+os.Getenv("PATH"))
-	rig.Main(m, &cluster)
-}
-
-// startArgo starts Argo's controller, with leader election, beside the replicas.
-func startArgo(t *testing.T, identity string) *exec.Cmd {
-	argo := cluster.Command(t, filepath.Join(argoFolder, "workflow-controller"), "--kubeconfig", cluster.Kubeconfig(),
-		"--namespace", local.Namespace, "--executor-image", "argoexec", "--qps", "200", "--burst", "400", "--loglevel", "warn")
-	argo.Env = append(argo.Env, "LEADER_ELECTION_IDENTITY="+identity, "DEFAULT_REQUEUE_TIME=1s", "LEADER_ELECTION_RETRY_PERIOD=2s")
-	log, err := os.Create(filepath.Join(t.ArtifactDir(), identity+".log"))
-	rig.Check(t, err)
-	defer log.Close()
-	argo.Stderr = log
-	rig.Check(t, argo.Start())
-	t.Cleanup(func() { _ = argo.Wait() }) // It was killed.
-	return argo
-}
+var size = flag.Int("workflows", 50, "how many workflows are in flight")
 
 func awaitLeader(t *testing.T, identity string) {
 	t.Helper()
@@ -62,13 +28,7 @@ func awaitLeader(t *testing.T, identity string) {
 	})
 }
 
-func configure(t *testing.T, namespace, name string, data map[string]string) {
-	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}
-	_, err := cluster.Kube.CoreV1().ConfigMaps(namespace).Create(t.Context(), configMap, metav1.CreateOptions{})
-	rig.Check(t, err)
-}
-
-// flight is the workflows of the test. The queued ones wait for the semaphore until the end.
+// flight is the workflows of the test. The queued ones wait for a lock until the end.
 type flight struct {
 	*rig.Namespace
 	t               *testing.T
@@ -77,15 +37,15 @@ type flight struct {
 }
 
 func (f *flight) submit() {
-	all := shapes()
+	all := shapes(argo3(f.t))
 	for i := range *size {
 		s := all[i%len(all)]
 		name := f.Submit(fmt.Sprintf("%s-%d", s.name, i), s.settings, s.templates...)
-		if f.shapes[name] = s; s.name == "locked" && i/len(all) >= permits {
+		if f.shapes[name] = s; s.permits > 0 && i/len(all) >= s.permits {
 			f.queued = append(f.queued, name)
 			continue
 		}
-		if f.running = append(f.running, name); s.name == "locked" {
+		if f.running = append(f.running, name); s.permits > 0 {
 			f.awaitStep(name, "first") // So it is these that hold the permits.
 		}
 	}
@@ -95,11 +55,33 @@ func (f *flight) awaitStep(name, step string) {
 	f.Await(name, "the start of "+step, func(witness.Workflow) bool { return f.Alive(name, step) })
 }
 
+func (f *flight) podOf(name, step string) witness.Pod {
+	return f.AwaitPod(name, "the pod of "+step, func(p witness.Pod) bool { return strings.Contains(p.Name, "-"+step+"-") })
+}
+
+// expectLocksHeld checks that no workflow got past a lock that another held, under any of the controllers.
+func (f *flight) expectLocksHeld() {
+	f.t.Helper()
+	for _, stay := range f.Stays() {
+		if stay.Company > permits {
+			f.t.Errorf("%s ran as holder %d of a semaphore of %d", stay.Workflow, stay.Company, permits)
+		}
+	}
+	for _, holder := range f.running {
+		for _, waiter := range f.queued {
+			s := f.shapes[holder]
+			if s.permits == 1 && s.name == f.shapes[waiter].name && !f.podOf(waiter, "first").Started.After(f.podOf(holder, "third").Started) {
+				f.t.Errorf("%s started while %s held their mutex", waiter, holder)
+			}
+		}
+	}
+}
+
 // expectMakers checks who made the pods of a step.
 func (f *flight) expectMakers(step string, byOarlock bool) {
 	f.t.Helper()
 	for _, name := range f.running {
-		p := f.AwaitPod(name, "the pod of "+step, func(p witness.Pod) bool { return strings.Contains(p.Name, "-"+step+"-") })
+		p := f.podOf(name, step)
 		if made := p.Annotations[api.AnnotationFence] != ""; made != byOarlock {
 			f.t.Errorf("pod %s: its being made by Oarlock is %t", p.Name, made)
 		}
@@ -107,19 +89,19 @@ func (f *flight) expectMakers(step string, byOarlock bool) {
 }
 
 func TestWorkflowsInFlightMoveInAndOut(t *testing.T) {
-	if argoFolder == "" {
-		t.Skip("OARLOCK_TEST_ARGO_BIN names no folder with Argo's workflow-controller and argoexec")
-	}
-	configure(t, local.Namespace, "workflow-controller-configmap", map[string]string{
-		"metricsConfig": "{enabled: false}", "nodeEvents": "{enabled: false}", "workflowEvents": "{enabled: false}",
-	})
+	prepare(t, nil)
 	f := &flight{Namespace: cluster.Namespace(t), t: t, shapes: map[string]shape{}}
 	configure(t, f.Name, "limits", map[string]string{"all": strconv.Itoa(permits)})
 
 	t.Log("Argo leads, and the replicas wait beside it.")
 	cluster.Oarlock(t, "release")
+	archive := newArchive(t)
+	configure(t, local.Namespace, install.ArgoConfigMap, map[string]string{
+		"metricsConfig": "{enabled: false}", "nodeEvents": "{enabled: false}", "workflowEvents": "{enabled: false}", "persistence": archive.settings,
+	})
 	argo := startArgo(t, "argo-0")
 	awaitLeader(t, "argo-0")
+	archive.add("argo-before")
 	cluster.Oarlock(t, "release", "--undo")
 	f.submit()
 	for _, name := range f.running {
@@ -149,6 +131,9 @@ func TestWorkflowsInFlightMoveInAndOut(t *testing.T) {
 		f.awaitStep(name, "second")
 	}
 	f.expectMakers("second", true)
+	if wf := archive.add("oarlock"); len(wf.Terms) == 0 || wf.Status.EstimatedDuration == 0 {
+		t.Errorf("Oarlock took no estimate from the row that Argo wrote: %+v", wf.Status)
+	}
 
 	t.Log("Oarlock is released, and the Argo that waited beside it carries on.")
 	release := cluster.Command(t, rig.InRepository("bin/oarlock"), "release")
@@ -174,9 +159,7 @@ func TestWorkflowsInFlightMoveInAndOut(t *testing.T) {
 		f.Signal(name, "server", "go")
 	}
 	f.expectMakers("third", false)
-	for _, stay := range f.Stays() {
-		if stay.Company > permits {
-			t.Errorf("%s ran as holder %d of a semaphore of %d", stay.Workflow, stay.Company, permits)
-		}
-	}
+	f.expectLocksHeld()
+	archive.add("argo-after")
+	archive.expectServed()
 }

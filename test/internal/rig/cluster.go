@@ -80,6 +80,12 @@ func (c *Cluster) StoredKeys(t *testing.T, prefix string) []string {
 	return keys
 }
 
+// RestartReplicas replaces the embedded cluster's replicas with ones that have these flags.
+func (c *Cluster) RestartReplicas(t *testing.T, args ...string) {
+	t.Helper()
+	c.fleet.replace(t, args, replicaCount)
+}
+
 // Fleet returns the replicas, for a test that has them to itself and so must not be parallel.
 // Afterwards there are three sound ones again. On somebody else's cluster the test is skipped.
 func (c *Cluster) Fleet(t *testing.T) *Fleet {
