@@ -49,8 +49,8 @@ func (a *archive) add(name string) witness.Workflow {
 }
 
 // expectServed checks that Argo Server lists and returns every workflow that was added.
-func (a *archive) expectServed() {
-	t, port := a.t, fmt.Sprint(rig.FreePort(a.t))
+func (a *archive) expectServed(t *testing.T) {
+	port := fmt.Sprint(rig.FreePort(t))
 	serve(t, "server", nil, "argo", "server", "--auth-mode", "client", "--secure=false", "--port", port)
 	rig.Await(t, "Argo Server", func() bool {
 		conn, err := net.Dial("tcp", "127.0.0.1:"+port)

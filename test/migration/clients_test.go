@@ -68,7 +68,7 @@ func newUser(t *testing.T, p pipeline) user {
 	u := user{Namespace: cluster.Namespace(t), t: t}
 	u.Client = client.CLI{Binary: program(t, "argo"), Kubeconfig: cluster.Kubeconfig(), Namespace: u.Name}
 	settings := fmt.Sprintf("%s, onExit: last, %s, templateDefaults: {container: {env: [{name: SHARED, value: set}]}, %s}",
-		parameters, lock("mutex", "name: '{{workflow.name}}'", argo3(t)), p.templateDefaults)
+		parameters, lock("mutex", "name: '{{workflow.name}}'", argo3(t, "argo")), p.templateDefaults)
 	object := u.Object("pipeline", settings, append([]string{p.main}, leafTemplates...)...)
 	if u.source = []string{"--from", "workflowtemplate/pipeline"}; p.shared {
 		object.SetKind(api.KindWorkflowTemplate)
@@ -226,7 +226,7 @@ func TestCronActions(t *testing.T) {
 	prepare(t, map[string]string{"workflowDefaults": defaults})
 	u := newUser(t, pipelines()["steps from a template"])
 	schedule := `"schedules": ["@every 5s"]`
-	if argo3(t) {
+	if argo3(t, "argo") {
 		schedule = `"schedule": "@every 5s"`
 	}
 	var object unstructured.Unstructured

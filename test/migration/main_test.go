@@ -80,9 +80,9 @@ func program(t *testing.T, name string) string {
 	return path
 }
 
-// argo3 reports whether the programs are of Argo 3, and so have the singular forms of locks and schedules.
-func argo3(t *testing.T) bool {
-	info, err := buildinfo.ReadFile(program(t, "argo"))
+// argo3 reports whether a program is of Argo 3, and so has the singular forms of locks and schedules.
+func argo3(t *testing.T, name string) bool {
+	info, err := buildinfo.ReadFile(program(t, name))
 	rig.Check(t, err)
 	return strings.HasSuffix(info.Main.Path, "/v3")
 }

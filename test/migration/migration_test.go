@@ -37,7 +37,7 @@ type flight struct {
 }
 
 func (f *flight) submit() {
-	all := shapes(argo3(f.t))
+	all := shapes(argo3(f.t, "workflow-controller"))
 	for i := range *size {
 		s := all[i%len(all)]
 		name := f.Submit(fmt.Sprintf("%s-%d", s.name, i), s.settings, s.templates...)
@@ -161,5 +161,5 @@ func TestWorkflowsInFlightMoveInAndOut(t *testing.T) {
 	f.expectMakers("third", false)
 	f.expectLocksHeld()
 	archive.add("argo-after")
-	archive.expectServed()
+	t.Run("Argo Server reads the archive", archive.expectServed)
 }
