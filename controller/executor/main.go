@@ -90,6 +90,10 @@ func (c *container) identify() {
 // TakeVariable returns a variable that the controller set, from its file if it was too large, and hides it from any command.
 func TakeVariable(name string) (string, error) {
 	defer os.Unsetenv(name)
+	return readVariable(name)
+}
+
+func readVariable(name string) (string, error) {
 	file, large := strings.CutPrefix(os.Getenv(name), wire.FilePrefix)
 	if !large {
 		return file, nil

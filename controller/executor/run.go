@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"time"
 
@@ -31,6 +32,9 @@ func (c *container) run(command []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	if err := c.keepTemplate(); err != nil {
+		warn(err) // The command may well not read it.
+	}
 	collector, err := c.startCollecting(stopping)
 	if err != nil {
 		return 0, err
@@ -52,6 +56,19 @@ func (c *container) run(command []string) (int, error) {
 	lingering, cancel := outlive(stopping)
 	defer cancel()
 	return code, collector.finish(lingering, code != 0)
+}
+
+// keepTemplate leaves the step's template where Argo does. Every container of the pod does so, and none sees half a file.
+func (c *container) keepTemplate() error {
+	template, err := readVariable(wire.EnvTemplate)
+	if template == "" {
+		return err
+	}
+	own := c.fileOf(c.task.Container, wire.TemplateFile)
+	if err := os.WriteFile(own, []byte(template), 0o644); err != nil {
+		return err
+	}
+	return os.Rename(own, filepath.Join(c.sharedDir, wire.TemplateFile))
 }
 
 func (c *container) work(stopping context.Context, p *process) (int, error) {

@@ -25,6 +25,8 @@ type Rules struct {
 	SkippedOutputStaysText bool
 	// SkippedOutputIsEmpty gives such a tag empty text, if it names an output parameter.
 	SkippedOutputIsEmpty bool
+	// TemplateInEveryContainer sets ARGO_TEMPLATE in each container of every step.
+	TemplateInEveryContainer bool
 
 	// BareLockHolders says that Argo reads a lock's holder only as a workflow's name or a node's ID, with no namespace.
 	BareLockHolders bool
@@ -51,6 +53,7 @@ func (r release) rules() Rules {
 		SharedTemplatesGoUnchecked: r.before(3, 5, 14),
 		SkippedOutputStaysText:     r.before(3, 7, 11) || r.major == 4 && r.before(4, 0, 2),
 		SkippedOutputIsEmpty:       !r.before(3, 7, 13) && r.before(3, 7, 16) || !r.before(4, 0, 4) && r.before(4, 0, 7),
+		TemplateInEveryContainer:   r.before(3, 6, 0),
 
 		BareLockHolders:       r.before(3, 5, 11),
 		WorkflowGaugeByStatus: r.major == 3 && !r.before(3, 6, 0),

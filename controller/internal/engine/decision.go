@@ -52,6 +52,7 @@ const (
 	NeedTemplate        NeedKind = "WorkflowTemplate"
 	NeedClusterTemplate NeedKind = "ClusterWorkflowTemplate"
 	NeedConfigMap       NeedKind = "ConfigMap"
+	NeedServiceAccount  NeedKind = "ServiceAccount"
 	NeedImage           NeedKind = "image"
 	// NeedReport asks for the task result of the node with ID Name. It arrives as
 	// PodFact.Report; the answer says only whether there is one.

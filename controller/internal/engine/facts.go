@@ -42,6 +42,7 @@ type PodFact struct {
 type Answer struct {
 	Template  *api.WorkflowTemplate
 	ConfigMap *corev1.ConfigMap
+	Account   *corev1.ServiceAccount
 	// ConfigMaps answers NeedPlugins.
 	ConfigMaps []corev1.ConfigMap
 	Image      config.Image

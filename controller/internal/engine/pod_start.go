@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/expr"
@@ -105,6 +107,13 @@ func (p *pass) offer(f *frame, n *api.Node) error {
 			return err
 		}
 	}
+	lacksAccount := false
+	request.ServiceAccount = func(name string) *corev1.ServiceAccount {
+		// An account that can never be read has its token under the usual name.
+		answer, ok := p.ask(Request{Need: Need{Kind: NeedServiceAccount, Name: name}})
+		lacksAccount = lacksAccount || !ok
+		return answer.Account
+	}
 	built, err := pod.Build(request)
 	if err != nil {
 		return err
@@ -120,7 +129,7 @@ func (p *pass) offer(f *frame, n *api.Node) error {
 			p.setMessage(n, fmt.Sprintf("%s %v", api.WaitingForPod, need.failure(answer)))
 		}
 	}
-	if built.Pod == nil {
+	if built.Pod == nil || lacksAccount {
 		return nil
 	}
 	p.noteWarnings(built.Warnings)

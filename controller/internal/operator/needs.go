@@ -111,6 +111,15 @@ func read(ctx context.Context, reader store.Reader, namespace string, need engin
 			return unread(err)
 		}
 		return reply{Answer: engine.Answer{ConfigMap: configMap}}
+	case engine.NeedServiceAccount:
+		account, err := reader.GetServiceAccount(ctx, namespace, need.Name)
+		if err != nil {
+			r := unread(err)
+			// Most pods do well without it, so a missing right must not hold them up.
+			r.Permanent = r.Permanent || apierrors.IsForbidden(err)
+			return r
+		}
+		return reply{Answer: engine.Answer{Account: account}}
 	case engine.NeedReport:
 		result, err := reader.Get(ctx, store.TaskResults, namespace, need.Name)
 		if err != nil {

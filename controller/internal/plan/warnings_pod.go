@@ -10,17 +10,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
-
-	"oarlock.dev/oarlock/controller/api"
 )
 
 // maxPatchChecked keeps the search for warnings cheap. Real patches are a few lines long.
 const maxPatchChecked = 64 << 10
 
-var (
-	executorFolder = regexp.MustCompile(`/var/run/argo($|[^\w.-])`)
-	executorFile   = regexp.MustCompile(`/var/run/argo/(template|argoexec|ctr|outputs)($|[^\w.-])`)
-)
+// executorFile matches the files of Argo's executor that Oarlock's pods do not have.
+var executorFile = regexp.MustCompile(`/var/run/argo/(argoexec|outputs|ctr/[^/\s]+/(stdout|signal))($|[^\w.-])`)
 
 // warnOfPod warns of what will go wrong when the template's pod is built, or inside it.
 func (v *validator) warnOfPod(f *frame) {
@@ -29,19 +25,10 @@ func (v *validator) warnOfPod(f *frame) {
 	if t.Script != nil && (strings.Contains(t.Script.Source, "$$") || strings.Contains(t.Script.Source, "$(ARGO_")) {
 		v.mayTurnRed(f.at.field("script.source"), "the script runs as written; Argo lets Kubernetes turn $$ into $ and expand $(ARGO_...) in it")
 	}
-	// A step with file outputs has the folder, and may keep files of its own there.
-	hasFolder := len(t.Outputs.Artifacts) > 0 || slices.ContainsFunc(t.Outputs.Parameters, func(p api.Parameter) bool {
-		return p.ValueFrom != nil && p.ValueFrom.Path != ""
-	})
 	w := textWalker{root: f.at, skip: []string{"annotations", "metadata"}}
 	w.visit = func(text string) {
-		switch {
-		case strings.Contains(text, "ARGO_TEMPLATE"):
-			v.mayTurnRed(w.here(), "ARGO_TEMPLATE is not set in Oarlock's pods")
-		case executorFile.MatchString(text):
-			v.mayTurnRed(w.here(), "Oarlock's pods lack the files that Argo's executor keeps in /var/run/argo")
-		case !hasFolder && executorFolder.MatchString(text):
-			v.mayTurnRed(w.here(), "a step with no file outputs may have no /var/run/argo")
+		if executorFile.MatchString(text) {
+			v.mayTurnRed(w.here(), "Oarlock's pods lack this file of Argo's executor")
 		}
 	}
 	w.walk(reflect.ValueOf(t))

@@ -25,6 +25,8 @@ type builder struct {
 	helperPatches map[string]corev1.Container
 	// artifactPlugins are the names of those that have a container.
 	artifactPlugins []string
+	// usesArgoFolder says that the step, as its author wrote it, mentions wire.SharedDir.
+	usesArgoFolder bool
 	// values are too large for the pod, and go into its ConfigMap.
 	values   map[string]string
 	missing  []ImageKey
@@ -42,7 +44,7 @@ func Build(r Request) (Built, error) {
 	// The order is Argo's: a patch sees the user's containers, and none of the wrapping.
 	for _, stage := range []func() error{
 		b.setMetadata, b.setPodFields, b.addContainers, b.addVolumes, b.setDeadline, b.applyPatches,
-		b.wrap,
+		b.wrap, b.finishVolumes,
 	} {
 		if err := stage(); err != nil {
 			return Built{}, err

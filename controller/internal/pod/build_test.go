@@ -145,7 +145,9 @@ func TestScriptStaysText(t *testing.T) {
 	p := build(t, request(t, "script: {image: app, command: [sh], args: [-e], source: 'echo $$ $(HOME)'}", "")).Pod
 	same(t, p.Annotations[annotationScript], "echo $$ $(HOME)")
 	same(t, p.Spec.Containers[0].Args, []string{"-e", "/argo/staging/script"})
-	same(t, p.Spec.Containers[0].VolumeMounts, []corev1.VolumeMount{{Name: "argo-staging", MountPath: "/argo/staging"}})
+	same(t, p.Spec.Containers[0].VolumeMounts, []corev1.VolumeMount{
+		{Name: "argo-staging", MountPath: "/argo/staging"}, {Name: "oarlock-script", MountPath: "/argo/staging/script", SubPath: "script"},
+	})
 	same(t, p.Spec.Volumes[0].DownwardAPI, decode[corev1.DownwardAPIVolumeSource](t,
 		`items: [{path: script, mode: 0755, fieldRef: {fieldPath: "metadata.annotations['oarlock.dev/script']"}}]`))
 }
@@ -331,8 +333,8 @@ func TestLargeValuesGoIntoFiles(t *testing.T) {
 	same(t, main.Args, []string{". " + file, "@" + file, large[1:], "$$(A)", scriptPath})
 	same(t, env(main, "A"), "@"+file)
 	same(t, built.ConfigMap.Data, map[string]string{digest(large): large})
-	for _, v := range built.Pod.Spec.Volumes {
-		same(t, v.ConfigMap.Name, built.ConfigMap.Name)
+	for _, name := range []string{scriptVolume, valuesVolume} {
+		same(t, volume(&built.Pod.Spec, name).ConfigMap.Name, built.ConfigMap.Name)
 	}
 
 	script.Source += "y"

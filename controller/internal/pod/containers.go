@@ -7,18 +7,19 @@ import (
 	"iter"
 	"path"
 	"slices"
-	"strconv"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/wire"
 )
 
 const (
-	scriptVolume = "argo-staging"
-	scriptPath   = "/argo/staging/script"
-	scriptMode   = int32(0o755)
+	// stagingVolume is the script's folder, and scriptVolume holds the file itself.
+	stagingVolume = "argo-staging"
+	scriptVolume  = "oarlock-script"
+	scriptPath    = "/argo/staging/script"
+	scriptMode    = int32(0o755)
 )
 
 // addContainers adds the template's containers. Later stages append to their
@@ -45,15 +46,8 @@ func (b *builder) addContainers() error {
 	}
 	s.InitContainers = userContainers(b.Template.InitContainers, mirrored)
 	s.Containers = append(s.Containers, userContainers(b.Template.Sidecars, mirrored)...)
-	for c := range allContainers(s) {
-		c.Env = append(c.Env,
-			corev1.EnvVar{Name: "ARGO_CONTAINER_NAME", Value: c.Name},
-			corev1.EnvVar{Name: "ARGO_NODE_ID", Value: b.Node.ID},
-			corev1.EnvVar{Name: "ARGO_INCLUDE_SCRIPT_OUTPUT", Value: strconv.FormatBool(b.CaptureResult)},
-			corev1.EnvVar{Name: "ARGO_DEADLINE", Value: b.Deadline.UTC().Format(time.RFC3339)},
-			corev1.EnvVar{Name: "ARGO_WORKFLOW_NAME", Value: b.Workflow.Name},
-		)
-	}
+	b.usesArgoFolder = !b.Template.CallsOut() && b.mentions(wire.SharedDir)
+	b.addVariables()
 	return nil
 }
 
@@ -117,13 +111,18 @@ func (b *builder) addScript(main *corev1.Container, source string) {
 		}
 	} else {
 		b.pod.Annotations[annotationScript] = source
-		volume.DownwardAPI = &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{{
-			Path: file, Mode: new(scriptMode),
-			FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + annotationScript + "']"},
-		}}}
+		item := annotationFile(annotationScript, file)
+		item.Mode = new(scriptMode)
+		volume.DownwardAPI = &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{item}}
 	}
 	b.pod.Spec.Volumes = append(b.pod.Spec.Volumes, volume)
-	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: scriptVolume, MountPath: path.Clean(dir)})
+	if onWindows(&b.pod.Spec) {
+		// Not every runtime there can mount a single file.
+		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: scriptVolume, MountPath: path.Clean(dir)})
+		return
+	}
+	// The kubelet's volume is read-only, and scripts write beside themselves, as npm and compilers do.
+	addMounts(main, []corev1.VolumeMount{{Name: stagingVolume, MountPath: path.Clean(dir)}, {Name: scriptVolume, MountPath: scriptPath, SubPath: file}})
 }
 
 // addVolumes adds all of the template's volumes, and those of the workflow's that a container uses.
@@ -140,17 +139,19 @@ func (b *builder) addVolumes() error {
 			used = append(used, d.Name)
 		}
 		for _, name := range used {
-			named := func(v corev1.Volume) bool { return v.Name == name }
-			if slices.ContainsFunc(s.Volumes, named) {
+			if hasVolume(s, name) {
 				continue
 			}
-			i := slices.IndexFunc(offered, named)
-			if i < 0 {
+			if i := slices.IndexFunc(offered, func(v corev1.Volume) bool { return v.Name == name }); i >= 0 {
+				s.Volumes = append(s.Volumes, offered[i])
+			} else if v, ok := b.argoVolume(name); ok {
+				s.Volumes = append(s.Volumes, v)
+			} else {
 				return fmt.Errorf("volume '%s' not found in workflow spec", name)
 			}
-			s.Volumes = append(s.Volumes, offered[i])
 		}
 	}
+	b.showArgoVolumesToPatches()
 	return nil
 }
 

@@ -21,6 +21,9 @@ const (
 	imageVolume  = "oarlock-helper"
 	imageMount   = "/oarlock-helper"
 	tokenVolume  = "exec-sa-token"
+
+	// annotationTokenName, on a service account, names the Secret that holds its token.
+	annotationTokenName = "workflows.argoproj.io/service-account-token.name"
 )
 
 var sharedMount = corev1.VolumeMount{Name: sharedVolume, MountPath: wire.SharedDir}
@@ -75,11 +78,23 @@ func (b *builder) makeReporter(c *corev1.Container, progress bool) {
 
 // mountToken gives a container the token of another service account than the pod's.
 func (b *builder) mountToken(c *corev1.Container, volume, account string) {
-	c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: wire.CredentialsDir, ReadOnly: true})
-	b.pod.Spec.Volumes = append(b.pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{
-		// Small outputs need no token, and for large ones an error is better than a pod that never starts.
-		Secret: &corev1.SecretVolumeSource{SecretName: account + ".service-account-token", Optional: new(true)},
-	}})
+	addMounts(c, []corev1.VolumeMount{{Name: volume, MountPath: wire.CredentialsDir, ReadOnly: true}})
+	if s := &b.pod.Spec; !hasVolume(s, volume) {
+		s.Volumes = append(s.Volumes, b.tokenSecretVolume(volume, account))
+	}
+}
+
+func (b *builder) tokenSecretVolume(volume, account string) corev1.Volume {
+	secret := account + ".service-account-token"
+	if b.ServiceAccount != nil {
+		if found := b.ServiceAccount(account); found != nil && len(found.Secrets) > 0 {
+			secret = found.Secrets[0].Name
+		} else if found != nil {
+			secret = cmp.Or(found.Annotations[annotationTokenName], secret)
+		}
+	}
+	// Small outputs need no token, and for large ones an error is better than a pod that never starts.
+	return corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret, Optional: new(true)}}}
 }
 
 // helperDefaults takes what it can from the executor setting.

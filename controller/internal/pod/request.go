@@ -39,6 +39,8 @@ type Request struct {
 	Config     *config.Config
 	// Images returns what an image runs, if that is known yet. It may be nil.
 	Images func(ImageKey) (config.Image, bool)
+	// ServiceAccount returns an account whose token the pod mounts, or nil if it is not known. It may be nil.
+	ServiceAccount func(name string) *corev1.ServiceAccount
 }
 
 // Built is a pod, or else the images to look up before asking again.

@@ -40,7 +40,7 @@ func (b *builder) wrap() error {
 	}
 	s, set := &b.pod.Spec, b.Template.ContainerSet
 	// A plain pod shares its processes, which would show the step an artifact plugin's credentials.
-	if collection == nil && len(s.Containers) == 1 && len(b.artifactPlugins) == 0 && !pauses(s.Containers[0]) && (set == nil || set.RetryStrategy == nil) {
+	if collection == nil && len(s.Containers) == 1 && len(b.artifactPlugins) == 0 && !pauses(s.Containers[0]) && (set == nil || set.RetryStrategy == nil) && !b.gainsFromWrapper() {
 		b.leavePlain()
 	} else {
 		err = b.wrapCommands(collection, inputs, outputs, progress)
@@ -76,7 +76,7 @@ func (b *builder) wrapCommands(collection *wire.Collection, inputs, outputs *tra
 		}
 		b.resolveCommand(c)
 		c.Command = append([]string{program, wire.CommandRun}, c.Command...)
-		c.VolumeMounts = append(c.VolumeMounts, mounts...)
+		addMounts(c, mounts)
 		c.Env = append(c.Env,
 			corev1.EnvVar{Name: envProgressFile, Value: path.Join(wire.SharedDir, wire.ProgressFile)},
 			corev1.EnvVar{Name: wire.EnvTask, Value: task.Encode()},
@@ -164,16 +164,8 @@ func pauses(c corev1.Container) bool {
 
 // reportsProgress reports whether the step shows any sign of using the progress file.
 func (b *builder) reportsProgress() bool {
-	mentions := func(text string) bool {
-		return strings.Contains(text, envProgressFile) || strings.Contains(text, wire.SharedDir+"/"+wire.ProgressFile)
-	}
-	if _, ok := b.pod.Annotations[api.AnnotationProgress]; ok || b.Template.Script != nil && mentions(b.Template.Script.Source) {
-		return true
-	}
-	return slices.ContainsFunc(b.pod.Spec.Containers, func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.Command, mentions) || slices.ContainsFunc(c.Args, mentions) ||
-			slices.ContainsFunc(c.Env, func(e corev1.EnvVar) bool { return mentions(e.Value) })
-	})
+	_, annotated := b.pod.Annotations[api.AnnotationProgress]
+	return annotated || b.mentions(envProgressFile, wire.SharedDir+"/"+wire.ProgressFile)
 }
 
 // resolveCommand gives a container its image's command, which the wrapper is about to displace.

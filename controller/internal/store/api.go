@@ -27,6 +27,7 @@ type Reader interface {
 	// ListPods returns the pods that bear a workflow's name in their label.
 	ListPods(ctx context.Context, workflow Key) ([]*corev1.Pod, error)
 	GetConfigMap(ctx context.Context, namespace, name string) (*corev1.ConfigMap, error)
+	GetServiceAccount(ctx context.Context, namespace, name string) (*corev1.ServiceAccount, error)
 	// ListPlugins returns a namespace's ConfigMaps that are labelled as executor plugins.
 	ListPlugins(ctx context.Context, namespace string) ([]corev1.ConfigMap, error)
 }

@@ -198,3 +198,8 @@ func (k *Kube) ListPlugins(ctx context.Context, namespace string) ([]corev1.Conf
 func (k *Kube) GetConfigMap(ctx context.Context, namespace, name string) (*corev1.ConfigMap, error) {
 	return k.core.ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
 }
+
+// GetServiceAccount implements Reader.
+func (k *Kube) GetServiceAccount(ctx context.Context, namespace, name string) (*corev1.ServiceAccount, error) {
+	return k.core.ServiceAccounts(namespace).Get(ctx, name, metav1.GetOptions{})
+}

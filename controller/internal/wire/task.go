@@ -25,6 +25,9 @@ const (
 	EnvPauseAfter  = "ARGO_DEBUG_PAUSE_AFTER"
 )
 
+// EnvTemplate is Argo's variable for the step's template, as JSON. If it is set, oarlock-exec copies it to TemplateFile.
+const EnvTemplate = "ARGO_TEMPLATE"
+
 // FilePrefix marks an argument or variable whose value was too large, and is in the file that it names.
 const FilePrefix = "@"
 
@@ -33,6 +36,8 @@ const (
 	SharedDir = "/var/run/argo"
 	// ProgressFile is the file in SharedDir to which a step appends "done/total".
 	ProgressFile = "progress"
+	// TemplateFile is the file in SharedDir in which Argo keeps the step's template.
+	TemplateFile = "template"
 	// ExitedFile shows the wait container which main containers the kubelet has seen exit, separated by commas.
 	// It stays empty unless the wait container outlasts them by some seconds.
 	ExitedFile = "/oarlock/exited/containers"

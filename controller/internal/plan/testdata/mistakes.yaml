@@ -122,7 +122,7 @@
     - 'warning: spec.templates[0].inputs.artifacts[1].git.repo: the clone fails'
 - name: files in the executor's folder
   main:
-    container: {image: i, args: ["echo 1 > /var/run/argo/output.a", "cat /var/run/argo/template"]}
+    container: {image: i, args: ["cat /var/run/argo/template > /var/run/argo/output.a", "cat /var/run/argo/ctr/main/stdout"]}
     outputs: {parameters: [{name: a, valueFrom: {path: /var/run/argo/output.a}}]}
   templates: [{name: t, container: {image: i, args: [/var/run/argocd/x]}}]
   want: ['warning: spec.templates[0].container.args[1]: can fail where Argo succeeds']

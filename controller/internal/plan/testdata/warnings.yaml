@@ -41,7 +41,7 @@
   want: ['warning: spec.hooks.h: differs from Argo', 'warning: spec.hooks.h.arguments.parameters[0]: differs from Argo']
 - name: pods
   main:
-    script: {image: i, source: echo $$, args: [/var/run/argo/x], volumeMounts: [{name: data, mountPath: /a}, {name: date, mountPath: /b}]}
+    script: {image: i, source: echo $$, args: [/var/run/argo/argoexec], volumeMounts: [{name: data, mountPath: /a}, {name: date, mountPath: /b}]}
     podSpecPatch: '{"containers": [{"name": "main", "$patch": "merge", "Image": "i"}]}'
     automountServiceAccountToken: false
   spec: {volumeClaimTemplates: [{metadata: {name: data}}], volumeClaimGC: {strategy: Never}}
