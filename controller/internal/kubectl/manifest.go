@@ -13,22 +13,27 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/job"
 )
 
-// manifest returns the text that kubectl reads. It is the author's own unless an owner must be added.
+// manifest returns the text that kubectl reads. It is the author's own where it can be.
 func (s Step) manifest() ([]byte, error) {
-	if !s.SetOwnerReference {
-		return []byte(s.Manifest), nil
+	switch {
+	case s.SetOwnerReference:
+		return toJSON(s.Manifest, &metav1.OwnerReference{
+			APIVersion: api.APIVersion, Kind: api.KindWorkflow, Name: s.Workflow, UID: types.UID(s.WorkflowUID),
+			Controller: new(true), BlockOwnerDeletion: new(true),
+		})
+	case s.Action == job.Patch:
+		// kubectl takes any patch that starts with a brace for JSON, though it may be YAML.
+		return toJSON(s.Manifest, nil)
 	}
-	return addOwner(s.Manifest, metav1.OwnerReference{
-		APIVersion: api.APIVersion, Kind: api.KindWorkflow, Name: s.Workflow, UID: types.UID(s.WorkflowUID),
-		Controller: new(true), BlockOwnerDeletion: new(true),
-	})
+	return []byte(s.Manifest), nil
 }
 
-// addOwner gives each object of a manifest the owner, and returns the documents as a stream of JSON.
+// toJSON returns the documents of a manifest as a stream of JSON, and gives each object the owner, if there is one.
 // A document that is no object, such as a JSON patch, is left for kubectl to judge.
-func addOwner(manifest string, owner metav1.OwnerReference) (stream []byte, err error) {
+func toJSON(manifest string, owner *metav1.OwnerReference) (stream []byte, err error) {
 	manifest = strings.TrimPrefix(manifest, "\uFEFF")
 	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(manifest), len(manifest)+1)
 	for {
@@ -41,9 +46,9 @@ func addOwner(manifest string, owner metav1.OwnerReference) (stream []byte, err 
 		if len(document) == 0 || string(document) == "null" {
 			continue
 		}
-		if objects, whole, err := decode(document); err == nil {
+		if objects, whole, err := decode(document); err == nil && owner != nil {
 			for _, o := range objects {
-				o.SetOwnerReferences(append(o.GetOwnerReferences(), owner))
+				o.SetOwnerReferences(append(o.GetOwnerReferences(), *owner))
 			}
 			if document, err = json.Marshal(whole); err != nil {
 				return nil, err

@@ -30,7 +30,7 @@ func TestTranslationsAreNotLoaded(t *testing.T) { check(t, english.Err) }
 
 func TestApplyIsKubectlsOwn(t *testing.T) {
 	w := newWorld(t)
-	w.gives("default override", "action: apply, "+byPath("{.spec.template.spec.containers[0].env[*].value}"), "---\n"+deployment)
+	w.gives("default override", "action: apply, "+byPath("{.spec.template.spec.containers[0].env[*].value}"), deployment)
 	w.gives(`{"a":"1","b":"2"}`, "action: apply, "+byFilter(".data"), configMap("m", "a: '1', b: '2'"))
 	w.gives(`{"b":"2"}`, "action: apply, "+byFilter(".data"), configMap("m", "b: '2'"))
 	w.gives("exported", "action: apply, "+byPath("{.metadata.name}"), `apiVersion: v1
@@ -54,7 +54,7 @@ func TestEachAction(t *testing.T) {
 	w.gives("new", "action: create, "+state, "\uFEFF"+strings.ReplaceAll(configMap("m", "state: new"), "\n", "\r\n"))
 	w.fails(`no more retries Error from server (AlreadyExists)`, "action: create", configMap("m", ""))
 	w.gives("a", "action: patch, "+state, configMap("m", "state: a"))
-	w.gives("b", "action: patch, mergeStrategy: merge, flags: [cm, m], "+state, "data: {state: b}")
+	w.gives("b", "action: patch, mergeStrategy: merge, flags: [cm, m], "+state, "{data: {state: b}}")
 	w.gives("c", "action: patch, flags: [cm/m], "+state, configMap("m", "state: c"))
 	w.gives("d", "action: patch, mergeStrategy: json, flags: [cm, m], "+state, "- {op: add, path: /data/state, value: d}")
 	w.gives("$(e) `e`", "action: patch, flags: [cm, m, -p, 'data: {state: $(e) `e`}'], "+state, "")
@@ -135,7 +135,7 @@ func TestConditions(t *testing.T) {
 
 func TestAConditionOnASubresource(t *testing.T) {
 	w := newWorld(t)
-	w.gives("", "action: create", "---\n"+deployment)
+	w.gives("", "action: create", deployment)
 	s := w.step("action: get, flags: [deploy, d, --subresource, scale], successCondition: spec.replicas == 3, "+byPath("{.kind}"), "")
 	s.Log = onWait(func() {
 		if _, err := admin.AppsV1().Deployments(w.namespace).Patch(t.Context(), "d", types.MergePatchType, []byte(`{"spec": {"replicas": 3}}`), metav1.PatchOptions{}); err != nil {
@@ -209,7 +209,7 @@ func TestALostReplyRepeatsNoWork(t *testing.T) {
 	w.gives("b", "action: patch, "+byPath("{.data.a}"), configMap("m", "a: b"))
 
 	const appends = "[{op: add, path: /spec/template/spec/containers/0/env/-, value: {name: B}}]"
-	w.gives("", "action: create", "---\n"+deployment)
+	w.gives("", "action: create", deployment)
 	loseNext(proxy.Fate{CutAfter: true})
 	w.fails("EOF", "action: patch, mergeStrategy: json, flags: [deploy/d]", appends)
 	w.gives("A A B", "action: get, flags: [deploy/d], "+byPath("{..env[*].name}"), "")
@@ -264,7 +264,7 @@ func FuzzManifestAndOutput(f *testing.F) {
 	f.Add(configMap("m", "") + "---\n[1]")
 	f.Add("deleted\n" + `{"kind": "List", "apiVersion": "v1", "items": [{"kind": "A", "metadata": 1}]}`)
 	f.Fuzz(func(_ *testing.T, text string) {
-		_, _ = addOwner(text, metav1.OwnerReference{Name: "w"})
+		_, _ = toJSON(text, &metav1.OwnerReference{Name: "w"})
 		_, _ = parseOutput([]byte(text))
 	})
 }
