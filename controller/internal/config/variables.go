@@ -23,6 +23,8 @@ type variableGroup struct {
 	names []string
 	// readIn is zero for variables that are honoured nowhere.
 	readIn place
+	// alsoIn is a second place where they are honoured, or zero.
+	alsoIn place
 	// reason ends the warning for a variable that is set in any other place.
 	reason string
 }
@@ -34,11 +36,12 @@ var variables = []variableGroup{
 		"ALWAYS_OFFLOAD_NODE_STATUS", "ARCHIVED_WORKFLOW_GC_PERIOD", "ARGO_PPROF", "ARGO_REMOVE_PVC_PROTECTION_FINALIZER",
 		"CACHE_GC_AFTER_NOT_HIT_DURATION", "CACHE_GC_PERIOD", "DISABLE_MAX_RECURSION", "LEADER_ELECTION_IDENTITY",
 		"OFFLOAD_NODE_STATUS_TTL", "POD_NAMES", "RETRY_HOST_NAME_LABEL_KEY", "SKIP_WORKFLOW_DURATION_ESTIMATION",
-		"TRANSIENT_ERROR_PATTERN", "WF_DEL_PROPAGATION_POLICY", "WORKFLOW_GC_PERIOD", "WORKFLOW_USER_OVERRIDE_ALLOWLIST",
+		"WF_DEL_PROPAGATION_POLICY", "WORKFLOW_GC_PERIOD", "WORKFLOW_USER_OVERRIDE_ALLOWLIST",
 	}},
+	{readIn: inReplica, alsoIn: inHelper, reason: "it belongs in the replicas' environment or in executor.env", names: []string{"TRANSIENT_ERROR_PATTERN"}},
 	{readIn: inHelper, reason: "it belongs in the ConfigMap's executor.env", names: []string{
 		"ARTIFACT_S3_UPLOAD_PART_SIZE_MIB", "ARTIFACT_S3_UPLOAD_THREADS", "EXECUTOR_RETRY_BACKOFF_DURATION", "EXECUTOR_RETRY_BACKOFF_FACTOR",
-		"EXECUTOR_RETRY_BACKOFF_JITTER", "EXECUTOR_RETRY_BACKOFF_STEPS",
+		"EXECUTOR_RETRY_BACKOFF_JITTER", "EXECUTOR_RETRY_BACKOFF_STEPS", "RESOURCE_STATE_CHECK_INTERVAL",
 	}},
 	{readIn: inStep, reason: "it belongs in the env of a step's container", names: []string{
 		"ARGO_DEBUG_PAUSE_AFTER", "ARGO_DEBUG_PAUSE_BEFORE",
@@ -72,7 +75,7 @@ var variables = []variableGroup{
 		"RETRY_BACKOFF_FACTOR", "RETRY_BACKOFF_STEPS", "SEMAPHORE_NOTIFY_DELAY", "WORKFLOW_ESTIMATION_DB_QUERY_TIMEOUT_SECONDS",
 	}},
 	{reason: "it tunes a part of Argo's executor that works differently here", names: []string{
-		"REMOVE_LOCAL_ART_PATH", "RESOURCE_STATE_CHECK_INTERVAL", "WAIT_CONTAINER_STATUS_CHECK_INTERVAL",
+		"REMOVE_LOCAL_ART_PATH", "WAIT_CONTAINER_STATUS_CHECK_INTERVAL",
 	}},
 }
 
@@ -90,7 +93,7 @@ func executorVariableWarnings(env []corev1.EnvVar) []string {
 func unread(at place, prefix string, isSet func(name string) bool) (warnings []string) {
 	for _, group := range variables {
 		for _, name := range group.names {
-			if group.readIn != at && isSet(name) {
+			if group.readIn != at && group.alsoIn != at && isSet(name) {
 				warnings = append(warnings, prefix+name+" is ignored: "+group.reason)
 			}
 		}

@@ -21,7 +21,7 @@ func TestAVariableIsNamedWhereverItHasNoEffect(t *testing.T) {
 			}
 			for at, warnings := range map[place][]string{inReplica: VariableWarnings(only(name, "x")), inHelper: inConfigMap} {
 				named := len(warnings) == 1 && strings.Contains(warnings[0], name+" is ignored: ")
-				if group.readIn == at && len(warnings) > 0 || group.readIn != at && !named {
+				if read := group.readIn == at || group.alsoIn == at; read && len(warnings) > 0 || !read && !named {
 					t.Errorf("%s in place %d gives %q", name, at, warnings)
 				}
 			}
