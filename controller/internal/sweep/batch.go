@@ -113,7 +113,11 @@ func (r *run) next() *batch {
 // target returns all that a job needs to know of an artifact.
 func (r *run) target(a *storage.Artifact) (storage.Artifact, error) {
 	location, err := a.Within(r.repository)
-	return storage.Artifact{Location: location, Archive: a.Archive}, err
+	target := storage.Artifact{Location: location, Archive: a.Archive}
+	if location.ByPlugin() {
+		target.Name, target.Path = a.Name, a.Path // A plugin was given these when it stored the artifact.
+	}
+	return target, err
 }
 
 // identityFor lays an artifact's service account and metadata over the workflow's.
