@@ -35,6 +35,9 @@ type Rules struct {
 	// OldMetrics serves the metrics that Argo 3.6 renamed under their old names too, and without TLS by default.
 	OldMetrics bool
 
+	// AgentGoesUnpatched keeps the workflow's podSpecPatch from HTTP and plugin templates.
+	AgentGoesUnpatched bool
+
 	// HasSingularFields says that Argo still reads schedule, mutex and semaphore, so lint does not warn of them.
 	HasSingularFields bool
 }
@@ -58,6 +61,8 @@ func (r release) rules() Rules {
 		BareLockHolders:       r.before(3, 5, 11),
 		WorkflowGaugeByStatus: r.major == 3 && !r.before(3, 6, 0),
 		OldMetrics:            r.before(3, 6, 0),
+
+		AgentGoesUnpatched: r.before(3, 5, 3),
 
 		HasSingularFields: r.major == 3,
 	}

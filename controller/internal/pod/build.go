@@ -37,7 +37,7 @@ type builder struct {
 // is permanent: the same request will never give a pod.
 func Build(r Request) (Built, error) {
 	b := &builder{Request: r, pod: &corev1.Pod{}}
-	if r.Template.HTTP != nil || r.Template.Plugin != nil {
+	if b.runsInAgent() {
 		b.stripForCall()
 	}
 	b.layout.Daemon = isTrue(b.Template.Daemon)

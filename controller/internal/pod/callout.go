@@ -22,13 +22,37 @@ const (
 	pluginGrace = int64(2)
 )
 
-// stripForCall drops what Argo does not apply to HTTP and plugin templates, which there have no pod of their own.
+// runsInAgent reports whether Argo gives the template no pod of its own, and runs it in the workflow's agent pod.
+func (b *builder) runsInAgent() bool { return b.Template.HTTP != nil || b.Template.Plugin != nil }
+
+// stripForCall drops what Argo does not apply to its agent pod.
 func (b *builder) stripForCall() {
 	t, w := *b.Template, *b.Spec
 	t.InitContainers, t.Sidecars, t.Volumes, t.Daemon = nil, nil, nil, nil
 	t.PodSpecPatch, t.PodResources, t.ResourceClaims = "", nil, nil
-	w.PodSpecPatch, w.PodResources, w.ResourceClaims = "", nil, nil
+	w.PodResources, w.ResourceClaims = nil, nil
+	if b.Config.Argo.AgentGoesUnpatched {
+		w.PodSpecPatch = ""
+	}
 	b.Template, b.Spec = &t, &w
+}
+
+// placeAgentPatches deals with the containers that the workflow's podSpecPatch names beside main, in the pod of an HTTP or plugin template.
+// One that has an image and is no plugin is a new sidecar. Any other is a patch for a plugin, which this pod may not have.
+func (b *builder) placeAgentPatches() {
+	s := &b.pod.Spec
+	for _, c := range s.Containers {
+		isPlugin := slices.ContainsFunc(b.Plugins, func(p spec.ExecutorPlugin) bool { return p.Spec.Sidecar.Container.Name == c.Name })
+		switch {
+		case c.Name == mainName:
+		case isPlugin || c.Image == "":
+			b.helperPatches[c.Name] = c
+		default:
+			c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+			s.InitContainers = append(s.InitContainers, c)
+		}
+	}
+	s.Containers = slices.DeleteFunc(s.Containers, func(c corev1.Container) bool { return c.Name != mainName })
 }
 
 // wrapCall is wrap for a template that calls out.
@@ -144,6 +168,11 @@ func (b *builder) addPlugins() (plugins []job.Plugin, err error) {
 	prepare := &job.Prepare{}
 	for i, plugin := range b.Plugins {
 		c := plugin.Spec.Sidecar.Container.DeepCopy()
+		if patch, ok := b.helperPatches[c.Name]; ok {
+			if *c, err = overlay(*c, patch); err != nil {
+				return nil, fmt.Errorf("podSpecPatch of container %q: %w", patch.Name, err)
+			}
+		}
 		if len(c.Ports) == 0 || c.Name == mainName || c.Name == initName {
 			return nil, fmt.Errorf("the container of plugin %s needs a port, and a name other than main and init", plugin.Name)
 		}

@@ -41,6 +41,9 @@ func (b *builder) applyPatches() error {
 	}
 	s.InitContainers = slices.DeleteFunc(s.InitContainers, setAside)
 	s.Containers = slices.DeleteFunc(s.Containers, setAside)
+	if b.runsInAgent() {
+		b.placeAgentPatches()
+	}
 	for _, name := range b.layout.mains() {
 		if find(s.Containers, name) == nil {
 			return fmt.Errorf("podSpecPatch removes container %q", name)
