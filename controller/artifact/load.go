@@ -46,23 +46,27 @@ type draft struct {
 // loadAll fetches side by side, and places in order, since one input may lie inside another.
 func (h *helper) loadAll(ctx context.Context, inputs []job.File) error {
 	drafts := make([]draft, len(inputs))
-	failure := func(i int, err error) error { return fmt.Errorf("artifact %s failed to load: %w", inputs[i].Name, err) }
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(artifactsAtATime)
-	for i := range inputs {
-		d := &drafts[i]
-		defer d.discard()
-		group.Go(func() error {
-			if err := h.load(ctx, d, &inputs[i]); err != nil {
-				return failure(i, err)
-			}
-			return nil
-		})
+	for i := range drafts {
+		drafts[i].File = &inputs[i]
+		defer drafts[i].discard()
 	}
-	if err := group.Wait(); err != nil {
+	// The inputs whose absence costs another pod go first, so that the others are not fetched twice.
+	if err := h.loadSome(ctx, drafts, func(f *job.File) bool { return f.MountedOptional }); err != nil {
 		return err
 	}
-	for i, d := range drafts {
+	var missing job.MissingInputs
+	for _, d := range drafts {
+		if d.MountedOptional && d.top == "" {
+			missing = append(missing, d.Name)
+		}
+	}
+	if len(missing) > 0 {
+		return missing
+	}
+	if err := h.loadSome(ctx, drafts, func(f *job.File) bool { return !f.MountedOptional }); err != nil {
+		return err
+	}
+	for _, d := range drafts {
 		if d.top == "" {
 			continue
 		}
@@ -71,10 +75,31 @@ func (h *helper) loadAll(ctx context.Context, inputs []job.File) error {
 			err = setMode(d.volume, d.Within, fs.FileMode(*d.Mode).Perm(), d.RecurseMode)
 		}
 		if err != nil {
-			return failure(i, err)
+			return d.failure(err)
 		}
 	}
 	return nil
+}
+
+// loadSome fetches the chosen inputs side by side.
+func (h *helper) loadSome(ctx context.Context, drafts []draft, chosen func(*job.File) bool) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(artifactsAtATime)
+	for i := range drafts {
+		if d := &drafts[i]; chosen(d.File) {
+			group.Go(func() error {
+				if err := h.load(ctx, d); err != nil {
+					return d.failure(err)
+				}
+				return nil
+			})
+		}
+	}
+	return group.Wait()
+}
+
+func (d *draft) failure(err error) error {
+	return fmt.Errorf("artifact %s failed to load: %w", d.Name, err)
 }
 
 func (d *draft) discard() {
@@ -84,8 +109,9 @@ func (d *draft) discard() {
 	}
 }
 
-func (h *helper) load(ctx context.Context, d *draft, f *job.File) (err error) {
-	d.File, d.name = f, ".oarlock-"+rand.Text()
+func (h *helper) load(ctx context.Context, d *draft) (err error) {
+	f := d.File
+	d.name = ".oarlock-" + rand.Text()
 	if d.volume, err = os.OpenRoot(f.Volume); err != nil {
 		return err
 	}

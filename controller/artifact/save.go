@@ -135,9 +135,17 @@ func (h *helper) putMarker(ctx context.Context, store driver.Store, l *storage.L
 	if isURL(l) {
 		return
 	}
-	key := folder(path.Join(l.Key(), name))
-	if err := h.put(ctx, store, key, io.NewSectionReader(strings.NewReader(""), 0, 0)); err != nil {
-		h.say("the empty folder %q is not kept: %v", key, err)
+	bare := path.Join(l.Key(), name)
+	marker := folder(bare)
+	err := h.put(ctx, store, marker, io.NewSectionReader(strings.NewReader(""), 0, 0))
+	if err == nil {
+		// A store that is a file system underneath may drop the slash, and so make an empty file.
+		if _, keys, _ := h.list(ctx, store, bare); slices.Contains(keys, bare) && !slices.Contains(keys, marker) {
+			err = errors.Join(errors.New("the store has no markers"), store.Delete(ctx, marker))
+		}
+	}
+	if err != nil {
+		h.say("the empty folder %q is not kept: %v", marker, err)
 	}
 }
 

@@ -189,6 +189,41 @@ func TestAFileStoredWithASlashIsNoEmptyFolder(t *testing.T) {
 	}
 }
 
+// slashless is a store that drops the slash at a key's end, as rclone's S3 server does.
+type slashless struct{ *objects }
+
+func (s slashless) Put(ctx context.Context, key string, content *io.SectionReader) error {
+	return s.objects.Put(ctx, path.Clean(key), content)
+}
+
+func (s slashless) Delete(ctx context.Context, key string) error {
+	return s.objects.Delete(ctx, path.Clean(key))
+}
+
+func TestAnEmptyFolderNeverBecomesAFile(t *testing.T) {
+	h, store := withObjects(t)
+	f := fileAt(t, "", "s3: {key: k}")
+	if h.putMarker(t.Context(), slashless{store}, &f.Location, "empty"); len(store.content) > 0 {
+		t.Errorf("the store has %q", store.content)
+	}
+}
+
+func TestMissingInputsThatAreMountedAreNamed(t *testing.T) {
+	h, _ := withObjects(t, "here")
+	var inputs []job.File
+	for _, name := range []string{"a", "here", "on-a-volume", "b"} {
+		f := fileAt(t, t.TempDir(), "optional: true, s3: {key: "+name+"}")
+		f.Name, f.MountedOptional = name, name != "on-a-volume"
+		inputs = append(inputs, f)
+	}
+	if err := h.loadAll(t.Context(), inputs); err == nil || !slices.Equal(job.ParseMissingInputs(err.Error()), []string{"a", "b"}) {
+		t.Errorf("got %v", err)
+	}
+	if err := h.loadAll(t.Context(), inputs[1:3]); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestWhatADataTemplateLists(t *testing.T) {
 	h, store := withObjects(t, "d/f", "d/g", "dd", "ddd")
 	for fields, want := range map[string]string{

@@ -206,3 +206,15 @@ func TestArtifactsAcrossMounts(t *testing.T) {
 		rig.Shell("use", `test "$(cat /in/work/inner/copy /in/file)" = oneone`, inputs("{name: work, path: /in/work}", "{name: file, path: /in/file}")))
 	ns.Expect(name, api.Succeeded)
 }
+
+func TestEmptyFoldersAreKeptAndMissingInputsLeaveNothing(t *testing.T) {
+	ns := withStore(t)
+	name := ns.Submit("gaps", "", steps("make", "use, "+hands(from("make", "bare"), from("make", "slashed"))),
+		rig.Shell("make", "mkdir -p /tmp/d/empty; echo one >/tmp/d/f",
+			outputs("{name: bare, path: /tmp/d, archive: {none: {}}}", "{name: slashed, path: /tmp/d, s3: {key: '{{workflow.uid}}/'}}")),
+		rig.Shell("use", "test -d /in/bare/empty -a -f /in/slashed/f -a ! -e /in/a -a ! -e /in/b -a ! -e /marks/c",
+			inputs("{name: bare, path: /in/bare, optional: true}", "{name: slashed, path: /in/slashed}", "{name: a, path: /in/a, optional: true, s3: {key: no/a}}",
+				"{name: b, path: /in/b, optional: true, s3: {key: no/b}}", "{name: c, path: /marks/c, optional: true, s3: {key: no/c}}")))
+	ns.Expect(name, api.Succeeded)
+	ns.ExpectRuns(name, rig.Runs{"make": 1, "use": 1})
+}

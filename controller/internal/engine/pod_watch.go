@@ -99,6 +99,8 @@ func (p *pass) takeOutcome(n *api.Node, outcome *pod.Outcome) {
 		p.replacePod(n, "restarting after: "+outcome.Message, 1)
 	case outcome.Unequipped:
 		p.replacePod(n, "restarting after: "+outcome.Message, 1)
+	case outcome.Phase == api.Error && p.dropMissingInputs(n):
+		p.replacePod(n, "the last one found that optional inputs are missing", 0)
 	case outcome.Phase.Finished():
 		if outcome = p.memorizePod(n, outcome); outcome == nil {
 			return
@@ -116,6 +118,15 @@ func (p *pass) takeOutcome(n *api.Node, outcome *pod.Outcome) {
 	case p.hasNews(n, outcome):
 		p.quiet = append(p.quiet, n.ID)
 	}
+}
+
+// dropMissingInputs records the optional inputs that a node's pod could not find as not supplied, and reports whether there were any.
+func (p *pass) dropMissingInputs(n *api.Node) bool {
+	rest := pod.WithoutMissingInputs(n.Inputs, p.watches[n.ID].pod)
+	if rest != nil {
+		p.graph.Update(n.ID, func(n *api.Node) { n.Inputs = rest })
+	}
+	return rest != nil
 }
 
 // replacePod gives up a pod whose step never began.

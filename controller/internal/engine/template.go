@@ -185,6 +185,10 @@ func (p *pass) enterNode(f *frame, kind api.NodeType, prepare func(*api.Node) er
 func (p *pass) reenter(f *frame, n *api.Node, kind api.NodeType) (*api.Node, error) {
 	switch {
 	case f.bound:
+		// The node's pod may since have found an optional artifact missing.
+		if n.Inputs != nil {
+			f.artifacts = n.Inputs.Artifacts
+		}
 		return n, nil
 	case n.Type != kind:
 		return nil, fmt.Errorf("the template has changed from %s to %s while it ran", n.Type, kind)

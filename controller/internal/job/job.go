@@ -64,6 +64,8 @@ type File struct {
 	storage.Artifact `json:",inline"`
 	Volume           string `json:"volume,omitempty"`
 	Within           string `json:"within,omitempty"`
+	// MountedOptional marks an optional input that the step's container mounts at its path. See MissingInputs.
+	MountedOptional bool `json:"mountedOptional,omitempty"`
 }
 
 // Packing returns the pack.Format of an output, and its gzip level. The default level is the fastest, as gzip's own would

@@ -68,7 +68,7 @@ func (b *builder) inputs() (*transfer, error) {
 			return nil, fmt.Errorf("input artifact %s: %w", a.Name, err)
 		}
 		if !t.mirror(lead, &f) {
-			f.Volume, f.Within = inputsDir, a.Name
+			f.Volume, f.Within, f.MountedOptional = inputsDir, a.Name, a.Optional
 			mounts = append(mounts, corev1.VolumeMount{Name: inputsVolume, MountPath: f.Path, SubPath: a.Name})
 		}
 		t.Prepare.Inputs = append(t.Prepare.Inputs, f)
