@@ -64,9 +64,12 @@ func (h *helper) call(stopping context.Context, c *job.Call) int {
 }
 
 func (h *helper) saveOwnLog(ctx context.Context, c *job.Call, log []byte, report *wire.Report) {
-	store, err := h.open(ctx, &c.Log.Location)
+	store, err := h.storeOf(ctx, c.Log)
 	if err == nil {
 		err = h.put(ctx, store, c.Log.Key(), io.NewSectionReader(bytes.NewReader(log), 0, int64(len(log))))
+	}
+	if err == nil {
+		err = h.finish(ctx, store, c.Log.Key())
 	}
 	if err == nil {
 		report.Artifacts = []string{c.Log.Name}

@@ -17,7 +17,7 @@ import (
 
 func (h *helper) runData(ctx context.Context, d *job.Data, report *wire.Report) error {
 	source := d.Source.ArtifactPaths
-	store, err := h.open(ctx, &source.Location)
+	store, err := h.storeOf(ctx, source)
 	if err != nil {
 		return storeError{err}
 	}
@@ -47,7 +47,7 @@ func (h *helper) runData(ctx context.Context, d *job.Data, report *wire.Report) 
 // listPaths lists as Argo does in each kind of store. Only a folder can be missing: a prefix just matches no key.
 func (h *helper) listPaths(ctx context.Context, store driver.Store, l *storage.Location) (keys []string, found bool, err error) {
 	key := l.Key()
-	if listsByPrefix(l) {
+	if listsByPrefix(l) || l.ByPlugin() {
 		_, keys, err = h.list(ctx, store, key)
 		if l.GCS != nil && !isMarker(key) && slices.Contains(keys, key) {
 			keys = []string{key}

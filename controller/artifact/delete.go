@@ -43,9 +43,9 @@ func (h *helper) delete(ctx context.Context, artifacts []storage.Artifact) job.D
 	return d
 }
 
-// deleteOne takes the keys below an artifact's only if it may be a folder.
+// deleteOne takes the keys below an artifact's only if it may be a folder. A plugin sees to its own folders.
 func (h *helper) deleteOne(ctx context.Context, a *storage.Artifact) error {
-	store, err := h.open(ctx, &a.Location)
+	store, err := h.storeOf(ctx, a)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (h *helper) deleteOne(ctx context.Context, a *storage.Artifact) error {
 		return errors.New("it has no key of its own")
 	}
 	var keys []string
-	if a.Unpacked() {
+	if a.Unpacked() && !a.ByPlugin() {
 		if _, keys, err = h.list(ctx, store, folderPrefixes(&a.Location)...); err != nil {
 			return err
 		}

@@ -155,6 +155,8 @@ func (h *helper) fetch(ctx context.Context, a *storage.Artifact, root *os.Root, 
 	case a.Raw != nil:
 		moved.add(int64(len(a.Raw.Data)))
 		return fetchedName, root.WriteFile(fetchedName, []byte(a.Raw.Data), 0o644)
+	case a.ByPlugin():
+		return h.fetchFromPlugin(ctx, a, root)
 	case a.Git != nil:
 		return fetchedName, h.Retry(ctx, func() error {
 			if err := root.RemoveAll(fetchedName); err != nil {

@@ -30,8 +30,9 @@ type helper struct {
 	companion             executor.Companion
 	sharedDir, scratchDir string
 	// log is what `argo logs` shows.
-	log    io.Writer
-	stores stores
+	log     io.Writer
+	stores  stores
+	plugins *driver.Plugins
 }
 
 // Main runs the helper with the arguments after the program's name, and returns its exit code.
@@ -63,6 +64,7 @@ func (h *helper) run(stopping context.Context) (code int, err error) {
 	if h.Env, err = driver.NewEnv(); err != nil {
 		return 0, err
 	}
+	h.plugins = driver.NewPlugins(j.ConnectionTimeouts)
 	switch {
 	case j.Prepare != nil:
 		return 0, h.prepare(stopping, j.Prepare)

@@ -65,7 +65,7 @@ func (h *helper) save(ctx context.Context, f *job.File) error {
 	}
 	h.say("saving artifact %s to %s", f.Name, describe(&f.Location))
 	moved := newMeter()
-	opened, err := h.open(ctx, &f.Location)
+	opened, err := h.storeOf(ctx, &f.Artifact)
 	if err != nil {
 		return err
 	}
@@ -78,13 +78,20 @@ func (h *helper) save(ctx context.Context, f *job.File) error {
 	default:
 		err = h.putPacked(ctx, store, &f.Artifact, root.FS(), within)
 	}
-	if finisher, ok := opened.(driver.Finisher); ok && err == nil {
-		err = h.Retry(ctx, func() error { return finisher.Finish(ctx, f.Key()) })
+	if err == nil {
+		err = h.finish(ctx, opened, f.Key())
 	}
 	if err == nil {
 		h.say("saved artifact %s: %s", f.Name, moved)
 	}
 	return err
+}
+
+func (h *helper) finish(ctx context.Context, store driver.Store, key string) error {
+	if finisher, ok := store.(driver.Finisher); ok {
+		return h.Retry(ctx, func() error { return finisher.Finish(ctx, key) })
+	}
+	return nil
 }
 
 func (h *helper) put(ctx context.Context, store driver.Store, key string, content *io.SectionReader) error {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"testing"
 
 	"oarlock.dev/oarlock/test/internal/rig"
@@ -8,7 +9,13 @@ import (
 
 var cluster *rig.Cluster
 
-func TestMain(m *testing.M) { rig.Main(m, &cluster) }
+func TestMain(m *testing.M) {
+	if os.Args[0] == pluginProgram {
+		serveAsPlugin(os.Args[1])
+		return
+	}
+	rig.Main(m, &cluster)
+}
 
 // sideBySide starts a test that shares the replicas with others.
 func sideBySide(t *testing.T) *rig.Namespace {
