@@ -97,6 +97,10 @@ func (w *Workflow) mayRewind(before, after *api.Node) bool {
 	if before.PodIP != "" || slices.Contains(around, before.Type) || before.Phase == api.Omitted {
 		return true
 	}
+	// A client of Argo 3.4 or 3.5 keeps a phase, and leaves templates finished around the step that it restarts.
+	if w.Status.Phase != "" && before.Phase == api.Succeeded && (before.Type == api.TypeSteps || before.Type == api.TypeDAG) {
+		return true
+	}
 	pruned := *before
 	pruned.Children = slices.DeleteFunc(slices.Clone(before.Children), func(id string) bool {
 		child := w.Status.Nodes[id]
