@@ -113,6 +113,10 @@ func (w *world) halt(way int) *world {
 
 func TestRandomClientsAndLosses(t *testing.T) {
 	eachSeed(t, func(w *world, random *rand.Rand) {
+		// With a log to store, the nodes of halted steps and of daemons stay open for a while.
+		if random.IntN(3) == 0 {
+			parse(w.t, `{archiveLogs: true, s3: {endpoint: e, bucket: b}}`, &w.cfg.ArtifactRepository)
+		}
 		for range 3 {
 			for range 3 {
 				w.runSome(random.IntN(6))
