@@ -97,7 +97,7 @@ func TestWorkflowsInFlightMoveInAndOut(t *testing.T) {
 	cluster.Oarlock(t, "release")
 	archive := newArchive(t)
 	configure(t, local.Namespace, install.ArgoConfigMap, map[string]string{
-		"metricsConfig": "{enabled: false}", "nodeEvents": "{enabled: false}", "workflowEvents": "{enabled: false}", "persistence": archive.settings,
+		"metricsConfig": "{enabled: false}", "nodeEvents": "{enabled: false}", "persistence": archive.settings,
 	})
 	argo := startArgo(t, "argo-0")
 	awaitLeader(t, "argo-0")
