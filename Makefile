@@ -79,7 +79,7 @@ locks: build
 cron-burst: build
 	OARLOCK_TEST_CRONS=2000 go test -count=1 -v -timeout 30m -run CronBurst ./test/e2e
 
-# Every Kubeflow pipeline in ../shared, with stubs for Kubeflow's programs.
+# Every Kubeflow pipeline in ../shared, with stubs for Kubeflow's programs, without and with its templateDefaults.
 kfp: build
 	go test -count=1 -v -timeout 1h -run Kubeflow ./test/conformance -every-pipeline
 

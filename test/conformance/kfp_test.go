@@ -23,8 +23,9 @@ var everyPipeline = flag.Bool("every-pipeline", false, "run every Kubeflow pipel
 // iterations is the length of every loop.
 const iterations = 2
 
-// driverStub answers as Kubeflow's driver does, with no cache hit. The executor that it patches in fails on a first
-// attempt. Otherwise it runs $STEP, which like $CONDITION comes from a ConfigMap that Kubeflow's pods read anyway.
+// driverStub answers as Kubeflow's driver does, with no cache hit. The executor that it patches in runs
+// $FIRST_ATTEMPT, which fails by default, if it is a first attempt, and then $STEP. These, like $CONDITION, come from a
+// ConfigMap that Kubeflow's pods read anyway.
 var driverStub = fmt.Sprintf(`mkdir -p /tmp/outputs; index=-1
 while [ $# -gt 0 ]; do case $1 in
 --task) task=$2;;
@@ -34,7 +35,7 @@ while [ $# -gt 0 ]; do case $1 in
 --condition_path) echo ${CONDITION:-true} >$2;;
 --iteration_count_path) case $index$task in -1*Iterator\"*) echo %d >$2;; esac;;
 --pod_spec_patch_path) cat >$2 <<'END'
-{"containers": [{"name": "main", "image": "busybox", "command": ["sh", "-c", "[ -e /kfp-launcher/launch ] && [ \"${NODE%%(0)}\" = \"$NODE\" ] && ${STEP:-true}"],
+{"containers": [{"name": "main", "image": "busybox", "command": ["sh", "-c", "[ -e /kfp-launcher/launch ] && { [ \"${NODE%%(0)}\" = \"$NODE\" ] || ${FIRST_ATTEMPT:-false}; } && ${STEP:-true}"],
 "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.annotations['workflows.argoproj.io/node-name']"}}}]}]}
 END
 esac; shift; done`, iterations)
@@ -44,14 +45,22 @@ const (
 	stubSettings = "metadata-grpc-configmap"
 )
 
+// templateDefaults are those that Kubeflow Pipelines 2.17 sets in Argo's ConfigMap. They put a Retry node over every
+// pod and DAG. Their policy also reaches a task's own retry strategy, which then no longer retries a failure.
+func templateDefaults() map[string]any {
+	return map[string]any{"retryStrategy": map[string]any{"limit": "2", "retryPolicy": "OnError"}}
+}
+
 // pipeline is a compiled pipeline, with nothing changed but the programs of Kubeflow's two images.
 type pipeline struct {
 	*unstructured.Unstructured
 	templates map[string]map[string]any
+	// hasDefaults says that the pipeline has templateDefaults, and that first attempts succeed.
+	hasDefaults bool
 }
 
 func readPipeline(t *testing.T, name string) pipeline {
-	p := pipeline{read(t, filepath.Join(shared(t, "corpus/kfp"), name+".yaml"))[0], map[string]map[string]any{}}
+	p := pipeline{Unstructured: read(t, filepath.Join(shared(t, "corpus/kfp"), name+".yaml"))[0], templates: map[string]map[string]any{}}
 	for _, template := range objects(p.Object, "spec", "templates") {
 		p.templates[template["name"].(string)] = template
 		containers := objects(template, "initContainers")
@@ -66,6 +75,13 @@ func readPipeline(t *testing.T, name string) pipeline {
 			}
 		}
 	}
+	return p
+}
+
+// withDefaults sets templateDefaults in the spec, where the controller would merge them: the ConfigMap is shared with other tests.
+func (p pipeline) withDefaults(t *testing.T) pipeline {
+	rig.Check(t, unstructured.SetNestedMap(p.Object, templateDefaults(), "spec", "templateDefaults"))
+	p.hasDefaults = true
 	return p
 }
 
@@ -84,7 +100,7 @@ func (p pipeline) executors(name string) (count int) {
 	switch {
 	case strings.HasSuffix(name, "-driver"):
 		return 0
-	case template["retryStrategy"] != nil:
+	case template["retryStrategy"] != nil && !p.hasDefaults:
 		return 2
 	case template["container"] != nil:
 		return 1
@@ -130,7 +146,21 @@ func kubeflowNamespace(t *testing.T, settings map[string]string) *rig.Namespace 
 }
 
 func TestKubeflowPipelines(t *testing.T) {
-	files := []string{"local_execution_pipeline_with_retry", "local_execution_pipeline_with_exit_handler", "pipeline_with_condition", "loop_consume_upstream"}
+	runPipelines(t, []string{"local_execution_pipeline_with_retry", "local_execution_pipeline_with_exit_handler", "pipeline_with_condition", "loop_consume_upstream"},
+		func(t *testing.T, file string) (pipeline, *rig.Namespace) {
+			return readPipeline(t, file), kubeflowNamespace(t, nil)
+		})
+}
+
+func TestKubeflowPipelinesWithTemplateDefaults(t *testing.T) {
+	runPipelines(t, []string{"local_execution_pipeline_with_exit_handler"},
+		func(t *testing.T, file string) (pipeline, *rig.Namespace) {
+			return readPipeline(t, file).withDefaults(t), kubeflowNamespace(t, map[string]string{"FIRST_ATTEMPT": "true"})
+		})
+}
+
+// runPipelines runs the given files, or with -every-pipeline the whole corpus.
+func runPipelines(t *testing.T, files []string, prepare func(t *testing.T, file string) (pipeline, *rig.Namespace)) {
 	if *everyPipeline {
 		files = find(t, shared(t, "corpus/kfp"), ".yaml")
 	}
@@ -138,9 +168,12 @@ func TestKubeflowPipelines(t *testing.T) {
 	t.Cleanup(func() { t.Logf("%d pipelines ran %d executors", len(files), total.Load()) })
 	for _, file := range files {
 		t.Run(file, func(t *testing.T) {
-			p, ns := readPipeline(t, file), kubeflowNamespace(t, nil)
+			p, ns := prepare(t, file)
 			name := ns.Create(p.Unstructured)
-			ns.Expect(name, api.Succeeded)
+			root := ns.Expect(name, api.Succeeded).Status.Nodes[name]
+			if p.hasDefaults && root.Type != api.TypeRetry {
+				t.Errorf("templateDefaults had no effect on %s", ns.Describe(name))
+			}
 			want := p.executors("entrypoint")
 			ns.Await(name, fmt.Sprintf("%d executors", want), func(witness.Workflow) bool { return executorsRun(ns.Pods(name)) == want })
 			total.Add(int64(want))
@@ -158,12 +191,24 @@ func TestKubeflowConditionsThatFailSkipTheirTasks(t *testing.T) {
 }
 
 func TestKubeflowTerminatesAndRetries(t *testing.T) {
-	p, ns := readPipeline(t, "add_numbers"), kubeflowNamespace(t, map[string]string{"STEP": "sleep 1000"})
+	t.Parallel()
+	for name, p := range map[string]pipeline{
+		"plain":            readPipeline(t, "add_numbers"),
+		"templateDefaults": readPipeline(t, "add_numbers").withDefaults(t),
+	} {
+		t.Run(name, func(t *testing.T) { terminateAndRetry(t, p) })
+	}
+}
+
+func terminateAndRetry(t *testing.T, p pipeline) {
+	ns := kubeflowNamespace(t, map[string]string{"FIRST_ATTEMPT": "true", "STEP": "sleep 1000"})
 	name := ns.Create(p.Unstructured)
 	ns.Await(name, "the executor", func(witness.Workflow) bool { return executorsRun(ns.Pods(name)) == 1 })
 	ns.Do(name, client.Action{Verb: client.KFPTerminate})
 	ns.Expect(name, api.Failed)
-	rig.Check(t, cluster.Kube.CoreV1().ConfigMaps(ns.Name).Delete(t.Context(), stubSettings, metav1.DeleteOptions{}))
+	quick := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: stubSettings}, Data: map[string]string{"FIRST_ATTEMPT": "true"}}
+	_, err := cluster.Kube.CoreV1().ConfigMaps(ns.Name).Update(t.Context(), quick, metav1.UpdateOptions{})
+	rig.Check(t, err)
 	ns.Do(name, client.Action{Verb: client.KFPRetry})
 	ns.Expect(name, api.Succeeded)
 	ns.Await(name, "one more executor", func(witness.Workflow) bool { return executorsRun(ns.Pods(name)) == 2 })
