@@ -14,7 +14,7 @@ import (
 var levels = map[string]slog.Level{
 	"trace": slog.LevelDebug, "debug": slog.LevelDebug,
 	"info": slog.LevelInfo, "print": slog.LevelInfo,
-	"warn":  slog.LevelWarn,
+	"warn": slog.LevelWarn, "warning": slog.LevelWarn,
 	"error": slog.LevelError, "fatal": slog.LevelError, "panic": slog.LevelError,
 }
 

@@ -48,6 +48,12 @@ func TestLibraryLogsAreRoutedAndQuiet(t *testing.T) {
 	}
 }
 
+func TestArgo3sSpellingOfWarnIsAccepted(t *testing.T) {
+	if _, err := NewLogger(&bytes.Buffer{}, "warning", "text"); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestUnknownLevelOrFormat(t *testing.T) {
 	for _, c := range [][2]string{{"loud", "text"}, {"info", "xml"}} {
 		if _, err := NewLogger(&bytes.Buffer{}, c[0], c[1]); err == nil {
