@@ -1,0 +1,47 @@
+package operator
+
+import (
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestADeletedClaimMayKeepItsProtection(t *testing.T) {
+	w := submit(t)
+	claim := &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: w.key.Namespace, Name: "data", OwnerReferences: w.workflow().AsOwner(),
+			Finalizers: []string{"kubernetes.io/pvc-protection"}, // The embedded API server does not add it.
+		},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")}},
+		},
+	}
+	if err := kube.EnsureClaim(t.Context(), claim); err != nil {
+		t.Fatal(err)
+	}
+	for _, keep := range []bool{true, false} {
+		if err := kube.DeleteClaim(t.Context(), w.key, claim.Name, keep); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := kube.Core().Claims(claim.Namespace).Get(t.Context(), claim.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) == keep {
+			t.Errorf("with its protection kept: %t, reading it gives %v", keep, err)
+		}
+	}
+}
+
+func TestAWorkflowMayBeDeletedInTheForeground(t *testing.T) {
+	w := submit(t)
+	w.claim().work() // Its pod has a finalizer, and so holds the deletion up.
+	if err := kube.DeleteWorkflow(t.Context(), w.key, w.workflow().ResourceVersion, metav1.DeletePropagationForeground); err != nil {
+		t.Fatal(err)
+	}
+	if got := w.workflow().Finalizers; !slices.Contains(got, metav1.FinalizerDeleteDependents) {
+		t.Errorf("its finalizers are %v", got)
+	}
+}
