@@ -125,7 +125,12 @@ func (v *view) crashedPlugin() string {
 		return ""
 	}
 	for _, c := range v.Status.InitContainerStatuses {
-		if exit := c.LastTerminationState.Terminated; exit != nil && c.State.Waiting != nil && strings.HasPrefix(c.Name, pluginPrefix) {
+		// A kubelet that backs off shows the container as waiting, or as terminated. A first exit may be its own doing.
+		exit := c.LastTerminationState.Terminated
+		if c.RestartCount > 0 {
+			exit = cmp.Or(c.State.Terminated, exit)
+		}
+		if exit != nil && c.State.Running == nil && strings.HasPrefix(c.Name, pluginPrefix) {
 			return v.exitMessage(c.Name, exit)
 		}
 	}

@@ -115,17 +115,19 @@ func TestAnArtifactPluginThatCrashesEndsAPodThatCannotStart(t *testing.T) {
 	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: at(0)}}
 	for name, c := range map[string]struct {
 		state, last corev1.ContainerState
+		restarts    int32
 		step        event
 		want        api.Phase
 	}{
-		"it is backing off":       {backOff, crash, phase(corev1.PodPending), api.Error},
-		"it has come back":        {running, crash, phase(corev1.PodPending), api.Pending},
-		"the kubelet is stopping": {crash, corev1.ContainerState{}, phase(corev1.PodPending), api.Pending},
-		"the step has begun":      {backOff, crash, runs(mainName), api.Running},
+		"it is backing off":         {backOff, crash, 1, phase(corev1.PodPending), api.Error},
+		"it is shown as terminated": {crash, corev1.ContainerState{}, 1, phase(corev1.PodPending), api.Error},
+		"it has come back":          {running, crash, 1, phase(corev1.PodPending), api.Pending},
+		"the kubelet is stopping":   {crash, corev1.ContainerState{}, 0, phase(corev1.PodPending), api.Pending},
+		"the step has begun":        {backOff, crash, 1, runs(mainName), api.Running},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := build(t, pluginRequest(t, plain+vaultOutput, "")).Pod
-			p.Status = corev1.PodStatus{Phase: corev1.PodRunning, InitContainerStatuses: []corev1.ContainerStatus{{Name: vault, State: c.state, LastTerminationState: c.last}}}
+			p.Status = corev1.PodStatus{Phase: corev1.PodRunning, InitContainerStatuses: []corev1.ContainerStatus{{Name: vault, State: c.state, LastTerminationState: c.last, RestartCount: c.restarts}}}
 			c.step(p)
 			Trim(p)
 			o := Assess(p, nil, at(20).Time)
