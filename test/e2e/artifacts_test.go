@@ -173,6 +173,7 @@ func TestArtifactGC(t *testing.T) {
 		t.Errorf("after completion the store has %q", got)
 	}
 	awaitAlive(ns, "running", "hold")
+	ns.Await("running", "artifactGCStatus, which comes with the finalizer", func(wf witness.Workflow) bool { return wf.Status.ArtifactGCStatus != nil })
 	for _, name := range []string{"finished", "running"} {
 		ns.Do(name, client.Action{Verb: client.Delete})
 	}

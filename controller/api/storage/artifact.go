@@ -106,7 +106,8 @@ type PodMetadata struct {
 // GCStatus is a workflow's status.artifactGCStatus.
 type GCStatus struct {
 	StrategiesProcessed map[GCStrategy]bool `json:"strategiesProcessed,omitempty"`
-	// PodsRecouped has false for a pod that may start, and true for one whose result is recorded.
+	// PodsRecouped has true for each pod whose result is recorded. Clients count its entries.
+	// An earlier release also wrote false, for a pod that might start.
 	PodsRecouped map[string]bool `json:"podsRecouped,omitempty"`
 	NotSpecified bool            `json:"notSpecified,omitempty"`
 }

@@ -60,7 +60,7 @@ func (p *pass) advance(ctx context.Context, b *batch) (time.Duration, error) {
 		return 0, p.API.DeletePod(ctx, current, metav1.DeleteOptions{})
 	}
 	if api.Gated(current) {
-		p.Status.ArtifactGCStatus.PodsRecouped[b.name] = false
+		// This write need not change anything. It fails if the workflow is no longer the version that was read.
 		if err = p.commit(ctx); err == nil {
 			_, err = p.API.PatchPod(ctx, current, store.PodChange{Ungate: true})
 		}
