@@ -82,7 +82,7 @@ const (
 	wrap
 	// remove drops a field that adds nothing.
 	remove
-	// replaceList is wrap where there is a list already, which had no effect and is dropped.
+	// replaceList is wrap where there is an empty list already, which is dropped.
 	replaceList
 	// prepend moves the value to the front of the list.
 	prepend
@@ -109,7 +109,7 @@ func (r *rewrite) describe() string {
 	case remove:
 		return "removed, as it had no effect"
 	case replaceList:
-		text += ", in place of the " + r.list + " that had no effect beside it"
+		text += ", in place of the empty " + r.list + " beside it"
 	case prepend:
 		text = "moved into " + r.list
 	}
@@ -179,8 +179,8 @@ func planRewrites(docs []Document) (rewrites []*rewrite, expected []any, refusal
 	return rewrites, expected, refusals
 }
 
-// modernise rewrites a field of a mapping by Argo 3.7's rules: a single lock is taken as well as those of the list,
-// and a single schedule takes the list's place.
+// modernise rewrites a field of a mapping by Argo 3.7's rule that a single lock is taken as well as those of the list.
+// No such rule holds for a schedule, so listObstacle refuses to add one to a list.
 func modernise(owner tree, field oldField) action {
 	value := owner[field.name]
 	delete(owner, field.name)
@@ -198,7 +198,7 @@ func modernise(owner tree, field oldField) action {
 		return wrap
 	case value == nil, value == "", isListed && (field != scheduleField || len(list) == 1):
 		return remove
-	case field == scheduleField, len(list) == 0:
+	case len(list) == 0:
 		owner[field.list] = []any{value}
 		return replaceList
 	}
@@ -215,6 +215,8 @@ func (r *rewrite) listObstacle() string {
 	switch kind := dealias(list).Kind; {
 	case kind != yaml.SequenceNode && !isNull(list):
 		return r.list + " is not a list"
+	case r.action == prepend && r.oldField == scheduleField:
+		return "it differs from schedules, and Argo 3.4 and 3.5 follow only schedule, while Argo 4 follows only schedules"
 	case r.listMember.mapping != r.mapping:
 		return fmt.Sprintf("a merge key brings %s and %s together from different places", r.name, r.list)
 	case r.action == prepend && (list.Kind == yaml.AliasNode || list.Anchor != ""):

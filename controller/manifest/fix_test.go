@@ -34,9 +34,9 @@ var fixCases = map[string][2]string{
 		cronHead + "  schedule: >-\n    0 0\n    * * *\n",
 		cronHead + "  schedules:\n    - >-\n      0 0\n      * * *\n",
 	},
-	"a schedule takes the list's place": {
-		cronHead + "  schedules:\n  - '@hourly' # Old.\n  schedule: '@daily'\n",
-		cronHead + "  # Old.\n  schedules:\n  - '@daily'\n",
+	"a schedule takes an empty list's place": {
+		cronHead + "  schedules: [] # Old.\n  schedule: '@daily'\n",
+		cronHead + "  # Old.\n  schedules:\n    - '@daily'\n",
 	},
 	"an empty schedule does not": {
 		cronHead + "  schedule: ''\n  schedules: ['@hourly']\n",
@@ -124,6 +124,16 @@ func TestFixRefusesWhatWouldChangeTheMeaning(t *testing.T) {
 		fixed, problems := Fix("f", strings.NewReader(text))
 		if wantProblems(t, problems, want); len(fixed.Changes) > 0 || string(fixed.Content) != text {
 			t.Errorf("%s became:\n%s", spec, fixed.Content)
+		}
+	}
+}
+
+func TestFixDropsNoScheduleThatSomeArgoFollows(t *testing.T) {
+	for _, list := range []string{"['@hourly']", "['@daily', '@hourly']"} {
+		text := cronHead + "  schedule: '@daily'\n  schedules: " + list
+		fixed, problems := Fix("f", strings.NewReader(text))
+		if len(problems) != 1 || !strings.Contains(problems[0].Cause, "it differs from schedules") || string(fixed.Content) != text {
+			t.Errorf("beside %s: %v\n%s", list, problems, fixed.Content)
 		}
 	}
 }
@@ -253,7 +263,7 @@ func TestFixKeepsMeaningAndCommentsInAnyStyle(t *testing.T) {
 		}
 		old := tree{"schedule": "0 0,12 * * *", "workflowSpec": specOf(oldLocks)}
 		if w.IntN(3) == 0 {
-			old["schedules"] = []any{"1 1 * * *"}
+			old["schedules"] = []any{old["schedule"]}
 		}
 		const before, after = "kind: CronWorkflow\nspec:", "---\nkind:   Other # Untouched.\n"
 		text := before + w.block(old, 0) + after

@@ -47,6 +47,8 @@ func (l *linter) warnOfOldForms(d *Document) {
 		}
 		seen[f.key] = true
 		switch {
+		case f.oldField == scheduleField && len(located{node: f.owner}.field(f.list).items()) > 0:
+			// Argo 4 reads the list, and validation warns if the two differ.
 		case f.list != "":
 			l.report(f.problem(d.File, fmt.Sprintf("Argo 4 has dropped %s, though Oarlock honours it; lint --fix rewrites it as %s", f.name, f.list), true))
 		case f.successor != "":

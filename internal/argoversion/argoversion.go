@@ -38,7 +38,8 @@ type Rules struct {
 	// AgentGoesUnpatched keeps the workflow's podSpecPatch from HTTP and plugin templates.
 	AgentGoesUnpatched bool
 
-	// HasSingularFields says that Argo still reads schedule, mutex and semaphore, so lint does not warn of them.
+	// HasSingularFields says that Argo still reads schedule, mutex and semaphore, so lint does not warn of them,
+	// and a CronWorkflow that has both schedule and schedules follows the first.
 	HasSingularFields bool
 }
 

@@ -51,12 +51,7 @@ func ReadCron(meta *metav1.ObjectMeta, data json.RawMessage, zone *time.Location
 	if len(meta.Name) > maxCronName {
 		r.add(Invalid, place{path: "metadata.name"}, "cron workflow name %q must not be more than %d characters long (currently %d)", meta.Name, maxCronName, len(meta.Name))
 	}
-	if s.Schedule != "" {
-		if len(s.Schedules) > 0 && !slices.Equal(s.Schedules, []string{s.Schedule}) {
-			r.add(Tolerated, at.field("schedules"), "schedules is ignored, because schedule is set too")
-		}
-		c.Schedules = []string{s.Schedule}
-	}
+	c.chooseSchedules(settings.Argo.HasSingularFields, at, &r)
 	switch {
 	case len(c.Schedules) == 0 && !damaged:
 		r.add(Invalid, at.field("schedules"), "cron workflow must have at least one schedule")
@@ -106,6 +101,23 @@ func (c *Cron) readSchedules(zone *time.Location, at place, r *report) (all time
 		return nil
 	}
 	return all
+}
+
+// chooseSchedules leaves in Schedules those that count. Where both forms are set, Argo 3.4 and 3.5 read only
+// schedule and Argo 4 only schedules. The versions between them refuse such a spec.
+func (c *Cron) chooseSchedules(singularWins bool, at place, r *report) {
+	single := []string{c.Cron.Schedule}
+	switch {
+	case c.Cron.Schedule == "":
+	case len(c.Schedules) == 0, slices.Equal(c.Schedules, single):
+		c.Schedules = single
+	case singularWins:
+		r.add(Tolerated, at.field("schedules"), "schedules is ignored, because schedule is set too and Argo 3 is followed")
+		c.Schedules = single
+	default:
+		r.add(Tolerated, at.field("schedule"), "schedule is ignored, as in Argo 4, because schedules is set too")
+		c.Cron.Schedule = ""
+	}
 }
 
 // placeOfSchedule returns where an entry of Schedules was written.

@@ -68,7 +68,7 @@ func TestSingularSchedule(t *testing.T) {
 		`schedule: "0 3 * * *"`:                           nil,
 		`schedule: "0 3 * * *", schedules: ["0 3 * * *"]`: nil,
 		`schedule: "", schedules: ["0 3 * * *"]`:          nil,
-		`schedule: "0 3 * * *", schedules: ["@hourly"]`:   {"warning: spec.schedules: schedules is ignored"},
+		`schedule: "@hourly", schedules: ["0 3 * * *"]`:   {"warning: spec.schedule: schedule is ignored"},
 	} {
 		start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 		c, faults := ReadCron(&metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(start)}, toJSON(t, `{timezone: UTC, `+text+`}`), time.UTC, config.Settings{})
@@ -79,4 +79,12 @@ func TestSingularSchedule(t *testing.T) {
 	}
 	_, faults := ReadCron(&metav1.ObjectMeta{}, toJSON(t, `schedule: often`), time.UTC, config.Settings{})
 	wantFaults(t, faults, "spec.schedule: cron schedule often is malformed")
+}
+
+func TestArgo3FollowsScheduleWhereBothFormsAreSet(t *testing.T) {
+	var settings config.Settings
+	settings.Argo.HasSingularFields = true
+	c, faults := ReadCron(&metav1.ObjectMeta{}, toJSON(t, `{schedule: "0 3 * * *", schedules: ["@hourly"]}`), time.UTC, settings)
+	wantFaults(t, faults, "warning: spec.schedules: schedules is ignored")
+	wantJSON(t, c.Schedules, `["0 3 * * *"]`)
 }

@@ -9,7 +9,7 @@ import (
 // Cron is the spec of a CronWorkflow.
 type Cron struct {
 	Schedules []string `json:"schedules"`
-	// Schedule is Argo 3's form. Package plan puts it in the place of Schedules.
+	// Schedule is Argo 3's form. Package plan moves it into Schedules, if it counts.
 	Schedule string `json:"schedule,omitempty"`
 
 	Timezone                string            `json:"timezone,omitempty"`
