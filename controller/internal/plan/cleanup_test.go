@@ -85,7 +85,11 @@ func TestRestrictionsTrustNoSubmittedStatus(t *testing.T) {
 				t.Errorf("%s: the image is %q", name, got)
 			}
 		}
-		if volumes := wf.Status.PersistentVolumeClaims; len(volumes) != 1 || volumes[0].Name != "own" {
+		var want []corev1.Volume
+		if c.image == "stored" {
+			want = []corev1.Volume{{Name: "own", VolumeSource: claim("w-own")}}
+		}
+		if volumes := wf.Status.PersistentVolumeClaims; !reflect.DeepEqual(volumes, want) {
 			t.Errorf("%s: the volumes are %v", name, volumes)
 		}
 	}

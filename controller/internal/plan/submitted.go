@@ -27,6 +27,8 @@ func DropSubmittedStatus(wf *api.Workflow, cfg *config.Config) {
 	}
 	if StatusIsSubmitted(wf) || status.Phase == "" {
 		status.StoredWorkflowTemplateSpec, status.StoredTemplates, status.ArtifactRepositoryRef = nil, nil, nil
+		// A submitter chooses the workflow's name, so a claim that is named after it may still be another's.
+		status.PersistentVolumeClaims = nil
 	}
 	status.PersistentVolumeClaims = slices.DeleteFunc(slices.Clone(status.PersistentVolumeClaims), func(v corev1.Volume) bool {
 		claim := v.PersistentVolumeClaim
