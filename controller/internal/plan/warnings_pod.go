@@ -10,6 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
+
+	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
 // maxPatchChecked keeps the search for warnings cheap. Real patches are a few lines long.
@@ -103,6 +105,10 @@ func (v *validator) warnOfPatch(f *frame, patch string, at place) {
 
 func (v *validator) warnOfVolumes(f *frame) {
 	own := volumeNames(f.Volumes, nil)
+	hasToken := namesAccount(f.Executor) || namesAccount(v.plan.Spec.Executor)
+	for _, name := range spec.ArgoVolumes {
+		own[name] = own[name] || name != spec.TokenVolume || hasToken
+	}
 	if v.volumes == nil {
 		v.volumes = volumeNames(v.plan.Spec.Volumes, v.plan.Spec.VolumeClaimTemplates)
 	}
@@ -126,6 +132,8 @@ func (v *validator) warnOfVolumes(f *frame) {
 		check(t.ContainerSet.VolumeMounts, f.at.field("containerSet"))
 	}
 }
+
+func namesAccount(e *spec.Executor) bool { return e != nil && e.ServiceAccountName != "" }
 
 func volumeNames(volumes []corev1.Volume, claims []corev1.PersistentVolumeClaim) map[string]bool {
 	names := map[string]bool{}

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
 // Argo adds volumes of its own to a pod, and workflows mount them, or resize them with podSpecPatch.
@@ -15,13 +16,10 @@ import (
 // tmpVolume is the temporary folder of Argo's helpers.
 const tmpVolume = "tmp-dir-argo"
 
-// argoVolumes are the names of those volumes. All but the token are empty folders here.
-var argoVolumes = []string{sharedVolume, tmpVolume, inputsVolume, stagingVolume, tokenVolume, "argo-env-config", "argoexec-bin"}
-
-// argoVolume returns the volume that Argo would have under a name.
+// argoVolume returns the volume that Argo would have under a name. All but the token are empty folders here.
 func (b *builder) argoVolume(name string) (corev1.Volume, bool) {
 	if name != tokenVolume {
-		return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}, slices.Contains(argoVolumes, name)
+		return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}, slices.Contains(spec.ArgoVolumes, name)
 	}
 	if account := b.executorAccount(); account != "" {
 		return b.tokenSecretVolume(name, account), true
@@ -32,7 +30,7 @@ func (b *builder) argoVolume(name string) (corev1.Volume, bool) {
 // showArgoVolumesToPatches adds the volumes that a patch names, so that it has something to merge with.
 func (b *builder) showArgoVolumesToPatches() {
 	s := &b.pod.Spec
-	for _, name := range argoVolumes {
+	for _, name := range spec.ArgoVolumes {
 		if !strings.Contains(b.Spec.PodSpecPatch, name) && !strings.Contains(b.Template.PodSpecPatch, name) || hasVolume(s, name) {
 			continue
 		}
@@ -58,7 +56,7 @@ func (b *builder) finishVolumes() error {
 		}
 	}
 	s.Volumes = slices.DeleteFunc(s.Volumes, func(v corev1.Volume) bool {
-		return !mounted[v.Name] && (v.Name == scratchVolume || slices.Contains(argoVolumes, v.Name))
+		return !mounted[v.Name] && (v.Name == scratchVolume || slices.Contains(spec.ArgoVolumes, v.Name))
 	})
 	// Argo names a volume after each Secret that the step's artifacts use.
 	for _, secret := range b.artifactSecrets() {

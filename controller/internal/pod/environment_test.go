@@ -52,7 +52,7 @@ func volume(s *corev1.PodSpec, name string) corev1.Volume {
 }
 
 func TestArgosVolumesCanBeMountedAndPatched(t *testing.T) {
-	for _, name := range argoVolumes {
+	for _, name := range spec.ArgoVolumes {
 		source := "emptyDir: {sizeLimit: 1Gi}"
 		if name == tokenVolume {
 			source = "secret: {defaultMode: 256}"

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"oarlock.dev/oarlock/controller/internal/spec"
 	"oarlock.dev/oarlock/controller/internal/wire"
 )
 
@@ -20,7 +21,7 @@ const (
 	sharedVolume = "var-run-argo"
 	imageVolume  = "oarlock-helper"
 	imageMount   = "/oarlock-helper"
-	tokenVolume  = "exec-sa-token"
+	tokenVolume  = spec.TokenVolume
 
 	// annotationTokenName, on a service account, names the Secret that holds its token.
 	annotationTokenName = "workflows.argoproj.io/service-account-token.name"

@@ -52,6 +52,13 @@
     - "warning: spec.templates[0].script.volumeMounts[1]: the step fails if it runs: volume 'date' not found"
     - 'warning: spec.templates[0]: the step fails if it runs: with automountServiceAccountToken'
     - "warning: spec.volumeClaimGC.strategy: unknown strategy 'Never'"
+- name: Argo's own volumes
+  main:
+    container: {image: i, volumeMounts: [{name: var-run-argo, mountPath: /a}, {name: tmp-dir-argo, mountPath: /b}, {name: exec-sa-token, mountPath: /c}]}
+  want: ["warning: spec.templates[0].container.volumeMounts[2]: the step fails if it runs: volume 'exec-sa-token' not found"]
+- name: the executor's token
+  main: {container: {image: i, volumeMounts: [{name: exec-sa-token, mountPath: /c}]}}
+  spec: {executor: {serviceAccountName: e}}
 - name: continueOn of a named target
   main:
     dag:
