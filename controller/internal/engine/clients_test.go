@@ -146,6 +146,7 @@ func (w *world) kfpRetry() *world {
 		}
 		pruneEdges(wf)
 		wf.Status.Phase = api.Running
+		metav1.SetMetaDataLabel(&wf.ObjectMeta, "pipeline/runid", "run")
 	})
 }
 

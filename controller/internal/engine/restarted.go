@@ -7,10 +7,21 @@ import (
 	"oarlock.dev/oarlock/controller/internal/nodes"
 )
 
+// labelKubeflowRun is on every workflow that Kubeflow Pipelines runs.
+const labelKubeflowRun = "pipeline/runid"
+
 // retriedByOldArgo reports whether a retry was made by a client of Argo 3.4 or 3.5. Later ones clear
 // the phase, and Kubeflow Pipelines keeps the start time.
 func retriedByOldArgo(wf *api.Workflow) bool {
-	return wf.Status.Phase != "" && !wf.Status.StartedAt.Time.Before(api.EndingOf(&wf.ObjectMeta).At)
+	if wf.Status.Phase == "" {
+		return false
+	}
+	started, ended := wf.Status.StartedAt.Time, api.EndingOf(&wf.ObjectMeta).At
+	if started.Equal(ended) {
+		// Times are whole seconds, so this may be a prompt retry or the start of a brief run.
+		return wf.Labels[labelKubeflowRun] == ""
+	}
+	return started.After(ended)
 }
 
 // reopenAroundRestarts completes what such a client does for --restart-successful. It removes the chosen steps and all

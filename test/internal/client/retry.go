@@ -124,6 +124,8 @@ func enclose(nodes, parent nodeSet, n *api.Node, reopened nodeSet) {
 	}
 }
 
+const labelKFPRun = "pipeline/runid"
+
 // kfpRetry edits wf as KFP does, and returns the nodes that it dropped.
 func kfpRetry(wf *api.Workflow, _ Action) (nodeSet, error) {
 	if !wf.Status.Phase.Unsuccessful() {
@@ -146,5 +148,7 @@ func kfpRetry(wf *api.Workflow, _ Action) (nodeSet, error) {
 	drop(wf, dropped)
 	reopenWorkflow(wf, api.Running)
 	wf.Labels[api.LabelPhase] = string(api.Running)
+	// KFP retries only its own runs, which have had this label from the start.
+	wf.Labels[labelKFPRun] = cmp.Or(wf.Labels[labelKFPRun], "run")
 	return dropped, nil
 }

@@ -97,8 +97,8 @@ func (w *Workflow) mayRewind(before, after *api.Node) bool {
 	if before.PodIP != "" || slices.Contains(around, before.Type) || before.Phase == api.Omitted {
 		return true
 	}
-	// A client of Argo 3.4 or 3.5 keeps a phase, and leaves templates finished around the step that it restarts.
-	if w.Status.Phase != "" && before.Phase == api.Succeeded && (before.Type == api.TypeSteps || before.Type == api.TypeDAG) {
+	// A client of Argo 3.4 or 3.5 leaves templates finished around the step that it restarts.
+	if retriedByOldArgo(w.Workflow) && after != nil && before.Phase == api.Succeeded && (before.Type == api.TypeSteps || before.Type == api.TypeDAG) {
 		return true
 	}
 	pruned := *before
@@ -107,6 +107,12 @@ func (w *Workflow) mayRewind(before, after *api.Node) bool {
 		return child == nil || !child.Phase.Finished() || child.Phase == api.Omitted
 	})
 	return sameResult(&pruned, after)
+}
+
+// retriedByOldArgo reports whether a retry has kept a phase and renewed the start time. No test has
+// such a client retry a run of Kubeflow Pipelines, so those never count, however brief they were.
+func retriedByOldArgo(wf *api.Workflow) bool {
+	return wf.Status.Phase != "" && wf.Labels["pipeline/runid"] == "" && !wf.Status.StartedAt.Time.Before(api.EndingOf(&wf.ObjectMeta).At)
 }
 
 // sameResult compares two versions of a node. What runs next may add edges to it, and so to its progress.

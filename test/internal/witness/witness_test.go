@@ -64,3 +64,26 @@ func TestEachBrokenPromiseIsSeen(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAnOldClientsRetryMayReopenATemplate(t *testing.T) {
+	ended := time.Unix(1000, 0)
+	for name, c := range map[string]struct {
+		phase   api.Phase
+		started time.Time
+		run     string
+		allowed bool
+	}{
+		"Argo 3.5":                 {api.Running, ended, "", true},
+		"Argo 4.1":                 {"", ended, "", false},
+		"a kept start time":        {api.Running, ended.Add(-time.Second), "", false},
+		"Kubeflow, on a brief run": {api.Running, ended, "run", false},
+	} {
+		before, after := version(c.phase, "", api.Node{Phase: api.Succeeded}), version(api.Running, "false", api.Node{Phase: api.Running})
+		before.Status.Nodes["n"].Type, after.Status.Nodes["n"].Type = api.TypeDAG, api.TypeDAG
+		before.Annotations = map[string]string{api.AnnotationFinished: api.Ending{At: ended}.String()}
+		before.Status.StartedAt, before.Labels["pipeline/runid"] = metav1.NewTime(c.started), c.run
+		if faults := Broken(before, after); (len(faults) == 0) != c.allowed {
+			t.Errorf("%s: got faults %q", name, faults)
+		}
+	}
+}
