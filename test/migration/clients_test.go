@@ -134,6 +134,15 @@ func (u user) expect(name string, phase api.Phase, runs rig.Runs) witness.Workfl
 	return wf
 }
 
+// restart runs a step of a workflow that has succeeded again, with all that follows it.
+func (u user) restart(name, step string) {
+	u.t.Helper()
+	if strings.HasPrefix(argoVersion, "3.4") {
+		u.t.Skip("the CLI of Argo 3.4 retries no workflow that has succeeded")
+	}
+	u.Do(name, client.Action{Verb: client.Retry, Selector: "displayName=" + step})
+}
+
 func (u user) answer(name, value string) {
 	u.t.Helper()
 	u.Do(name, client.Action{Verb: client.NodeSet, Selector: "templateName=ask", Parameter: "answer=" + value})
@@ -154,7 +163,7 @@ var actions = map[string]func(u user){
 	},
 	"restart a success": func(u user) {
 		u.Expect(u.submit("restarted"), api.Succeeded)
-		u.Do("restarted", client.Action{Verb: client.Retry, Selector: "displayName=gate"})
+		u.restart("restarted", "gate")
 		u.expect("restarted", api.Succeeded, rig.Runs{"make": 1, "item": 2, "gate": 2, "use": 2, "last": 2})
 	},
 	"resubmit": func(u user) {
@@ -184,7 +193,8 @@ var actions = map[string]func(u user){
 	},
 	"node set, and ask again": func(u user) {
 		u.answer(u.submitAsking("answered"), "first")
-		u.awaitQuestion(u.Do("answered", client.Action{Verb: client.Retry, Selector: "displayName=ask"}))
+		u.restart("answered", "ask")
+		u.awaitQuestion("answered")
 		u.answer("answered", "second")
 		u.ExpectRuns("answered", rig.Runs{"gate": 1, "use": 2})
 	},

@@ -13,6 +13,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/internal/argoversion"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/test/internal/rig"
 	"oarlock.dev/oarlock/test/internal/witness"
@@ -38,6 +39,11 @@ type flight struct {
 
 func (f *flight) submit() {
 	all := shapes(argo3(f.t, "workflow-controller"))
+	rules, err := argoversion.Parse(argoVersion)
+	if rig.Check(f.t, err); rules.BareLockHolders {
+		// After any start, such an Argo takes the entrypoint's lock for the workflow's, and waits for it for ever.
+		all = slices.DeleteFunc(all, func(s shape) bool { return s.name == "root" })
+	}
 	for i := range *size {
 		s := all[i%len(all)]
 		name := f.Submit(fmt.Sprintf("%s-%d", s.name, i), s.settings, s.templates...)

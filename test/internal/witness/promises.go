@@ -122,6 +122,9 @@ func sameResult(before, after *api.Node) bool {
 	}
 	masked := *after
 	masked.Children, masked.Progress = before.Children, before.Progress
+	if before.Flag == (api.NodeFlag{}) || after.Flag == (api.NodeFlag{}) {
+		masked.Flag = before.Flag // Argo 3.4 drops the flags, and Oarlock restores them.
+	}
 	return reflect.DeepEqual(before, &masked)
 }
 
