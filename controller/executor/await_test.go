@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"oarlock.dev/oarlock/controller/internal/wire"
 )
 
@@ -51,7 +49,7 @@ func TestAStepThatIgnoresAStopIsNotWaitedForToTheEnd(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(p.dir, "ctr/main/exitcode")); err == nil {
 		t.Error("the exit code's file exists while the command runs")
 	}
-	main.signal(unix.SIGTERM)
+	main.terminate()
 	main.wait()
 	p.await("ctr/main/exitcode")
 }

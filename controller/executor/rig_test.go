@@ -80,7 +80,7 @@ func (p *testPod) start(task wire.Task, args ...string) *started {
 	return s
 }
 
-func (s *started) signal(signal syscall.Signal) { must(s.T, s.cmd.Process.Signal(signal)) }
+func (s *started) terminate() { must(s.T, s.cmd.Process.Signal(syscall.SIGTERM)) }
 
 func (s *started) wait() ended {
 	s.Helper()

@@ -49,7 +49,7 @@ func TestSignalsReachTheWholeGroupAndOutputsSurvive(t *testing.T) {
 	p := newPod(t)
 	s := p.sh(reporting(), `trap 'echo stopped; exit 5' TERM; sh -c 'touch ready; exec sleep 600'`)
 	p.await("ready")
-	s.signal(unix.SIGTERM)
+	s.terminate()
 	e := s.wait()
 	same(t, []any{e.code, *e.report.Result}, []any{5, "stopped"})
 }
@@ -58,7 +58,7 @@ func TestStoppedCommandIsNoSuccess(t *testing.T) {
 	p := newPod(t)
 	s := p.sh(wire.Task{}, "trap 'exit 0' TERM; touch ready; "+untilGone)
 	p.await("ready")
-	s.signal(unix.SIGTERM)
+	s.terminate()
 	same(t, s.wait().code, 143)
 }
 
@@ -117,7 +117,7 @@ func TestWaitingMemberObeysAStop(t *testing.T) {
 	p := newPod(t)
 	s := p.sh(wire.Task{After: []string{"never"}}, "echo ran")
 	p.await("ctr/main/running")
-	s.signal(unix.SIGTERM)
+	s.terminate()
 	same(t, s.wait(), ended{code: 143})
 }
 

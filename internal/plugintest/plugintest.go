@@ -47,9 +47,11 @@ func answer(method string, request []byte) ([]byte, error) {
 		}
 		return success, copyAll(filepath.Join(dir, key), string(field(request, 2)))
 	case "/artifact.ArtifactService/Save":
-		return success, copyAll(string(field(request, 1)), filepath.Join(locate(field(request, 2))))
+		dir, key := locate(field(request, 2))
+		return success, copyAll(string(field(request, 1)), filepath.Join(dir, key))
 	case "/artifact.ArtifactService/Delete":
-		return success, os.RemoveAll(filepath.Join(locate(field(request, 1))))
+		dir, key := locate(field(request, 1))
+		return success, os.RemoveAll(filepath.Join(dir, key))
 	case "/artifact.ArtifactService/ListObjects":
 		var keys []byte
 		dir, key := locate(field(request, 1))

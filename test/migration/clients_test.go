@@ -79,9 +79,9 @@ func newUser(t *testing.T, p pipeline) user {
 	return u
 }
 
-func (u user) argo(args ...string) string {
+func (u user) argo(args ...string) {
 	u.t.Helper()
-	return runArgo(u.t, u.Name, nil, args...)
+	runArgo(u.t, u.Name, nil, args...)
 }
 
 func (u user) file(object *unstructured.Unstructured) string {
@@ -127,11 +127,10 @@ func (u user) awaitQuestion(name string) {
 	})
 }
 
-func (u user) expect(name string, phase api.Phase, runs rig.Runs) witness.Workflow {
+func (u user) expect(name string, phase api.Phase, runs rig.Runs) {
 	u.t.Helper()
-	wf := u.Expect(name, phase)
+	u.Expect(name, phase)
 	u.ExpectRuns(name, runs)
-	return wf
 }
 
 // restart runs a step of a workflow that has succeeded again, with all that follows it.

@@ -116,10 +116,10 @@ func TestAnUploadToGCSHasAChecksumAndResumes(t *testing.T) {
 	store, server := mockGCS(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		sent := r.Header.Get("Content-Range")
-		switch kind := r.URL.Query().Get("uploadType"); {
-		case kind == "multipart":
+		switch r.URL.Query().Get("uploadType") {
+		case "multipart":
 			small = body
-		case kind == "resumable":
+		case "resumable":
 			w.Header().Set("Location", "http://"+r.Host+"/session")
 		default:
 			if ranges = append(ranges, strings.FieldsFunc(sent, func(r rune) bool { return r == ' ' || r == '-' })[1]); len(ranges) == 2 {

@@ -39,8 +39,8 @@ func (r *Run) showWarnings(out *Decision) {
 	if message == shown {
 		return
 	}
-	others := slices.DeleteFunc(slices.Clone(r.wf.Status.Conditions), isWarning)
-	r.wf.Status.Conditions = append(others, api.Condition{Type: api.ConditionSpecWarning, Status: metav1.ConditionTrue, Message: message})
+	condition := api.Condition{Type: api.ConditionSpecWarning, Status: metav1.ConditionTrue, Message: message}
+	r.wf.Status.Conditions = append(slices.DeleteFunc(slices.Clone(r.wf.Status.Conditions), isWarning), condition)
 	if r.cfg.WorkflowEvents.Enabled {
 		out.Events = append(out.Events, Event{Type: corev1.EventTypeWarning, Reason: api.ConditionSpecWarning, Message: message})
 	}

@@ -14,9 +14,9 @@ import (
 
 var stillRunning = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(epoch)}}
 
-func exitedWith(code int32, message string) corev1.ContainerState {
+func exitedWith(code int32) corev1.ContainerState {
 	at := metav1.NewTime(epoch)
-	return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, Message: message, StartedAt: at, FinishedAt: at}}
+	return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, StartedAt: at, FinishedAt: at}}
 }
 
 // loggingPod is a pod on a host whose wait container archives the step's log.
@@ -44,7 +44,7 @@ func TestAStoppedPodIsWaitedForOnlySoLong(t *testing.T) {
 }
 
 func TestAStepThatIsCutShortListsWhatItStored(t *testing.T) {
-	p := loggingPod(exitedWith(0, ""), exitedWith(exitTerminated, ""))
+	p := loggingPod(exitedWith(0), exitedWith(exitTerminated))
 	p.Status.Phase, p.Status.Message = corev1.PodFailed, "evicted"
 	for name, assess := range map[string]func(*wire.Report) Outcome{
 		"by the cluster": func(r *wire.Report) Outcome { return Assess(p, r, epoch) },
@@ -69,10 +69,10 @@ func TestTheWaitContainerIsToldOfExitsOnce(t *testing.T) {
 		return a
 	}
 	same(t, ask(loggingPod(stillRunning, stillRunning), time.Hour), answer{})
-	same(t, ask(loggingPod(exitedWith(0, ""), exitedWith(1, "")), time.Hour), answer{})
-	same(t, ask(loggingPod(stillRunning, exitedWith(0, "")), tellAfterFailure), answer{RecheckAt: epoch.Add(tellAfterSuccess)})
+	same(t, ask(loggingPod(exitedWith(0), exitedWith(1)), time.Hour), answer{})
+	same(t, ask(loggingPod(stillRunning, exitedWith(0)), tellAfterFailure), answer{RecheckAt: epoch.Add(tellAfterSuccess)})
 
-	p := loggingPod(stillRunning, exitedWith(1, ""))
+	p := loggingPod(stillRunning, exitedWith(1))
 	same(t, ask(p, 0), answer{RecheckAt: epoch.Add(tellAfterFailure)})
 	same(t, ask(p, tellAfterFailure), answer{Exited: mainName})
 	p.Annotations[api.AnnotationExited] = mainName
