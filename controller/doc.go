@@ -24,5 +24,7 @@
 //	engine, nodes, pod          pure: what a workflow does next, its graph, its pods
 //	plan, expr, timetable       pure: validation, tags and expressions, schedules
 //	spec, config, permit        pure: the workflow language, the settings, the record of locks
+//	quantity                    pure: the bound on resource quantities
 //	wire, job                   pure: what the controller and the helpers say to each other
+//	sleep                       a wait that a context can end
 package controller

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/replica"
+	"oarlock.dev/oarlock/controller/internal/sleep"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/shard"
 )
@@ -76,7 +77,7 @@ func (p *process) perform(ctx context.Context) {
 	defer reader.Wait()
 	defer end()
 	reader.Go(func() {
-		for sleep(ctx, ordersEvery) {
+		for sleep.For(ctx, ordersEvery) {
 			_, _ = stands(ctx) // The last orders hold until others are read.
 		}
 	})
@@ -99,14 +100,4 @@ func (p *process) perform(ctx context.Context) {
 func (p *process) idle(why string) {
 	p.gossip.SetState(shard.Leaving)
 	p.board.post(replica.Status{State: shard.Leaving, Working: []int{}, Waiting: why})
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

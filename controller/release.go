@@ -15,6 +15,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/operator"
 	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/sleep"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/install"
 )
@@ -152,7 +153,7 @@ func until(ctx context.Context, limit time.Duration, done func() (bool, error)) 
 		if ok, err := done(); ok || err != nil || limit > 0 && time.Since(start) > limit {
 			return err
 		}
-		if !sleep(ctx, releaseEvery) {
+		if !sleep.For(ctx, releaseEvery) {
 			return context.Cause(ctx)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"oarlock.dev/oarlock/controller/internal/host"
+	"oarlock.dev/oarlock/controller/internal/sleep"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/peers"
 	"oarlock.dev/oarlock/shard"
@@ -56,7 +57,7 @@ func (p *process) start(ctx context.Context, try func(context.Context) error) er
 			return err
 		}
 		p.board.lack(strings.ReplaceAll(err.Error(), "\n", "; "))
-		sleep(ctx, delay)
+		sleep.For(ctx, delay)
 	}
 }
 

@@ -83,15 +83,3 @@ func variables(typed map[string]any) expr.Env {
 	now := time.Now()
 	return expr.Env{Typed: typed, Now: now, Seed: uint64(now.UnixNano())}
 }
-
-// pause reports whether the time passed with the context still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return false
-	case <-timer.C:
-		return true
-	}
-}

@@ -19,6 +19,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/executor"
 	"oarlock.dev/oarlock/controller/internal/job"
+	"oarlock.dev/oarlock/controller/internal/sleep"
 	"oarlock.dev/oarlock/controller/internal/wire"
 )
 
@@ -87,7 +88,7 @@ func (h *helper) follow(ctx context.Context, plugin job.Plugin, args []byte) (*p
 			h.say("%s: %s", reply.Node.Phase, reply.Node.Message)
 			wait, answered = reply.Requeue.Duration, time.Now().Add(reply.Requeue.Duration)
 		}
-		if !pause(ctx, wait) {
+		if !sleep.For(ctx, wait) {
 			return nil, ctx.Err()
 		}
 	}

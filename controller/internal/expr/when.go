@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -14,15 +15,10 @@ func When(text string) (holds bool, err error) {
 	if text == "" {
 		return true, nil
 	}
-	defer func() {
-		// govaluate panics on some malformed text, such as a final backslash.
-		if recover() != nil {
-			err = fmt.Errorf("invalid 'when' expression '%s': it is malformed", excerpt(text))
-		}
-	}()
+	defer recoverMalformed(text, &err)
 	condition, err := parseWhen(text)
 	if err != nil {
-		return false, fmt.Errorf("invalid 'when' expression '%s': %w", excerpt(text), err)
+		return false, invalidWhen(text, err)
 	}
 	result, err := condition.Evaluate(nil)
 	if err != nil {
@@ -33,6 +29,26 @@ func When(text string) (holds bool, err error) {
 		return false, fmt.Errorf("'when' expression '%s' gives %s, not true or false", excerpt(text), excerpt(fmt.Sprint(result)))
 	}
 	return holds, nil
+}
+
+// CheckWhenSyntax returns the error that When gives for a text that does not parse. It evaluates nothing.
+func CheckWhenSyntax(text string) (err error) {
+	defer recoverMalformed(text, &err)
+	if _, err := parseWhen(text); err != nil {
+		return invalidWhen(text, err)
+	}
+	return nil
+}
+
+// recoverMalformed must be deferred. govaluate panics on some malformed text, such as a final backslash.
+func recoverMalformed(text string, err *error) {
+	if recover() != nil {
+		*err = invalidWhen(text, errors.New("it is malformed"))
+	}
+}
+
+func invalidWhen(text string, cause error) error {
+	return fmt.Errorf("invalid 'when' expression '%s': %w", excerpt(text), cause)
 }
 
 func parseWhen(text string) (*govaluate.EvaluableExpression, error) {

@@ -9,6 +9,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/archive"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/locks"
+	"oarlock.dev/oarlock/controller/internal/sleep"
 )
 
 // choreRetry is how soon a periodic clean-up that failed is tried again.
@@ -18,7 +19,7 @@ const choreRetry = 10 * time.Second
 func (h *Host) startChores(ctx context.Context, group *sync.WaitGroup, cfg *config.Config, desk *locks.Desk, log *slog.Logger) {
 	every := func(period time.Duration, what string, do func() error) {
 		group.Go(func() {
-			for rest := time.Duration(0); period > 0 && pause(ctx, rest); {
+			for rest := time.Duration(0); period > 0 && sleep.For(ctx, rest); {
 				rest = period
 				if err := do(); err != nil && ctx.Err() == nil {
 					log.Warn("Clean-up will be tried again", "of", what, "error", err)

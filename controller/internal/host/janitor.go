@@ -10,6 +10,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/gc"
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/metrics"
+	"oarlock.dev/oarlock/controller/internal/sleep"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/controller/internal/sweep"
 )
@@ -31,7 +32,7 @@ func (h *Host) runJanitor(ctx context.Context, desk *locks.Desk, log *slog.Logge
 		if err := h.cleanUp(ctx, desk, log); err != nil && ctx.Err() == nil {
 			log.Warn("Finished workflows will be listed again", "error", err)
 		}
-		if !pause(ctx, janitorPause) {
+		if !sleep.For(ctx, janitorPause) {
 			return
 		}
 	}
@@ -91,7 +92,7 @@ func (h *Host) sweepArtifacts(ctx context.Context, log *slog.Logger) *queue {
 
 // outlast returns once the collector needs a successor, or ctx ends.
 func (h *Host) outlast(ctx context.Context, collector *gc.Collector, p *policy) {
-	for pause(ctx, janitorPause) {
+	for sleep.For(ctx, janitorPause) {
 		if collector.Exhausted() || !p.holdsIn(h.env.Config()) {
 			if collector.Blind() {
 				h.listWhole.Store(true)

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/internal/sleep"
 )
 
 const (
@@ -83,7 +85,7 @@ func (r *retrier) send(x exchange, repeatable bool) (last reply, lostReply bool)
 		if waited := time.Since(start); waited > retryLimit || waited > firstContactLimit && !r.known.Load() {
 			r.gaveUp.Store(true)
 		}
-		if r.gaveUp.Load() || !pause(r.stop, backOff) || x.request.Context().Err() != nil {
+		if r.gaveUp.Load() || !sleep.For(r.stop, backOff) || x.request.Context().Err() != nil {
 			return last, lostReply
 		}
 	}
@@ -178,14 +180,4 @@ func classify(request *http.Request, r reply) result {
 		}
 	}
 	return final
-}
-
-// pause reports whether the time passed with the context still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"oarlock.dev/oarlock/controller/internal/job"
+	"oarlock.dev/oarlock/controller/internal/sleep"
 )
 
 // The first poll comes soon, for what is quick, and the interval then grows. Polling needs only the right to get.
@@ -39,7 +40,7 @@ func await(ctx context.Context, s Step, c job.Conditions, objects []*unstructure
 	s.say("waiting for %s to meet %q", describe(open[0]), s.SuccessCondition)
 	longest, lastAuthorized := longestInterval(s), time.Now()
 	for interval := min(firstInterval, longest); err == nil && len(open) > 0; interval = min(interval*3/2, longest) {
-		if !pause(ctx, interval) {
+		if !sleep.For(ctx, interval) {
 			return ctx.Err()
 		}
 		for _, o := range open {

@@ -43,21 +43,10 @@ func writtenLocks(wf *api.Workflow) (locks []Lock) {
 		text = wf.Spec
 	}
 	var written struct {
-		Synchronization struct {
-			Mutex      *spec.Mutex      `json:"mutex"`
-			Semaphore  *spec.Semaphore  `json:"semaphore"`
-			Mutexes    []spec.Mutex     `json:"mutexes"`
-			Semaphores []spec.Semaphore `json:"semaphores"`
-		} `json:"synchronization"`
+		Synchronization spec.Synchronization `json:"synchronization"`
 	}
 	_ = json.Unmarshal(text, &written) // A spec that cannot be read fails its workflow.
-	s := written.Synchronization
-	if s.Mutex != nil {
-		s.Mutexes = append(s.Mutexes, *s.Mutex)
-	}
-	if s.Semaphore != nil {
-		s.Semaphores = append(s.Semaphores, *s.Semaphore)
-	}
+	s := written.Synchronization.AsLists()
 	for _, mutex := range s.Mutexes {
 		locks = append(locks, NewLock("", Mutex, mutex.Name))
 	}

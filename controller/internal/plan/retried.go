@@ -28,6 +28,5 @@ func (l *layers) restoreParameters(lib Library, unsaved *changes) (missing []Ref
 
 // onlyParameters returns a spec without anything but arguments.parameters.
 func onlyParameters(spec json.RawMessage) object {
-	arguments, _ := parseObject(spec)["arguments"].(object)
-	return object{"arguments": object{"parameters": arguments["parameters"]}}
+	return object{"arguments": object{"parameters": childOf(parseObject(spec)["arguments"], "parameters")}}
 }
