@@ -151,6 +151,8 @@ func (s *sieve) structure(obj object, t reflect.Type, at place) {
 		switch name := known.inAnyCase(key); {
 		case anyCase && name != "" && obj[name] == nil:
 			obj[name] = s.sift(value, known[name].Type, at.key(key))
+		case nestsDeeperThan(value, maxIgnoredDepth):
+			s.add(Invalid, at.key(key), "unknown field %q nests more than %d levels, which is the limit", key, maxIgnoredDepth)
 		case slices.Contains(retired[t], key):
 			if !asksForNothing(value) {
 				s.add(Tolerated, at.field(key), "this field is ignored: Argo 3 accepts it, and it has no effect there either")

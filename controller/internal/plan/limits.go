@@ -1,6 +1,10 @@
 package plan
 
-import "fmt"
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
 
 // docs/limits.md lists these.
 const (
@@ -12,6 +16,9 @@ const (
 	maxInherited = 8 << 20
 	// maxInlineDepth is as deep as calls may nest when the workflow runs.
 	maxInlineDepth = 100
+	// maxIgnoredDepth bounds a field that is ignored. It is still copied into the status, where it lies deeper
+	// than it was written, and so could pass what the API server parses.
+	maxIgnoredDepth = 512
 	// maxNameLength is Argo's limit for a template, step or task.
 	maxNameLength = 128
 	// maxObjectName is what fits in the label that names a workflow on its pods.
@@ -37,4 +44,15 @@ func hasTooManyValues(data []byte) bool {
 		}
 	}
 	return values > maxSpecValues
+}
+
+// nestsDeeperThan reports whether a tree has more levels of mappings and lists than limit.
+func nestsDeeperThan(tree any, limit int) bool {
+	inner, isList := tree.([]any)
+	if obj, isObject := tree.(object); isObject {
+		inner = slices.Collect(maps.Values(obj))
+	} else if !isList {
+		return false
+	}
+	return limit == 0 || slices.ContainsFunc(inner, func(value any) bool { return nestsDeeperThan(value, limit-1) })
 }
