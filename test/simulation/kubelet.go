@@ -17,6 +17,7 @@ import (
 
 const (
 	scheduler, kubelet = "scheduler", "kubelet"
+	waitContainer      = "wait"
 	// slowestKubelet bounds the time that a kubelet takes to notice or report something.
 	slowestKubelet = 500 * time.Millisecond
 	exitTerminated = 143
@@ -58,8 +59,10 @@ func (l *life) running() bool { return !l.started.IsZero() && l.exited.IsZero() 
 
 func (l *life) nodeID() string { return l.pod.Annotations[api.AnnotationNodeID] }
 
-// mainOf returns the step's container. A wait container, if there is one, comes before it.
-func mainOf(p *corev1.Pod) corev1.Container { return p.Spec.Containers[len(p.Spec.Containers)-1] }
+// mainOf returns the step's container, which may come before or after a wait container.
+func mainOf(p *corev1.Pod) corev1.Container {
+	return p.Spec.Containers[slices.IndexFunc(p.Spec.Containers, func(c corev1.Container) bool { return c.Name != waitContainer })]
+}
 
 func (l *life) archivesLog() bool { return len(l.pod.Spec.Containers) > 1 }
 
@@ -218,7 +221,7 @@ func (l *life) status() corev1.PodStatus {
 	if l.archivesLog() {
 		// The wait container ends along with the step's, and is the one that reports.
 		wait := *main.DeepCopy()
-		if wait.Name = l.pod.Spec.Containers[0].Name; wait.State.Terminated != nil {
+		if wait.Name = waitContainer; wait.State.Terminated != nil {
 			wait.State.Terminated.ExitCode, main.State.Terminated.Message = 0, ""
 		}
 		s.ContainerStatuses = append(s.ContainerStatuses, wait)

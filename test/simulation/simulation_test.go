@@ -24,7 +24,7 @@ var (
 	seeds    = flag.Uint64("seeds", fixedSeeds, "how many seeds to run")
 	failures = flag.Int("failures", 1, "after how many failures to stop")
 	replays  = flag.Uint64("replays", 0, "how many of the seeds to run twice, and compare")
-	trace    = flag.Bool("trace", false, "print each run's whole trace")
+	trace    = flag.Bool("whole-trace", false, "print each run's whole trace")
 )
 
 func TestMain(m *testing.M) {
@@ -47,7 +47,7 @@ func check(t *testing.T, seed uint64) Result {
 		fmt.Print(result.Trace)
 	}
 	if result.Failure != "" {
-		t.Errorf("seed %d broke %s\n%s\nReplay it with: go test ./test/simulation -run TestSeeds -first %[1]d -seeds 1 -trace",
+		t.Errorf("seed %d broke %s\n%s\nReplay it with: go test ./test/simulation -run TestSeeds -first %[1]d -seeds 1 -whole-trace",
 			seed, result.Failure, result.Trace.Short())
 	}
 	return result
