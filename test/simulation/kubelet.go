@@ -233,6 +233,8 @@ func (l *life) status() corev1.PodStatus {
 		s.Conditions = append(s.Conditions, *l.disruption)
 	}
 	switch {
+	case !l.final && !l.exited.IsZero():
+		s.Phase = l.pod.Status.Phase // It stays as it was, even Pending, until the pod has been torn down.
 	case !l.final:
 	case l.reason != "":
 		s.Phase, s.Reason, s.Message = corev1.PodFailed, l.reason, "The kubelet ended the pod: "+l.reason

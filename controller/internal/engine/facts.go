@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -17,6 +19,8 @@ type Facts interface {
 	Answer(Need) (Answer, bool)
 	// Room says how many pods one Step may offer in Decision.Start.
 	Room() int
+	// PhasesDue says until when to wait for pods that have exited and are still Pending. It is zero if there is none.
+	PhasesDue() time.Time
 }
 
 // PodFact is what is known of one node's pod. The zero value means nothing yet.

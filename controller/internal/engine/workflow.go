@@ -35,9 +35,19 @@ func (p *pass) runWorkflow() {
 		p.closeNode(n, api.Failed, abandoned)
 	}
 	// A pod that is still open is stopping, and the finished workflow must list what it stores.
-	if p.graph.Pods().Open == 0 && p.releaseResources(phase) {
+	if p.graph.Pods().Open == 0 && p.phasesReported() && p.releaseResources(phase) {
 		p.end(phase, message)
 	}
+}
+
+// phasesReported reports whether a client that follows the logs has had its cue for every pod. A halt does not wait for that.
+func (p *pass) phasesReported() bool {
+	due := p.facts.PhasesDue()
+	if p.halt(false) != nil || p.due(due) {
+		return true
+	}
+	p.wait(Wait{Kind: WaitTimer, Cause: "a pod that has exited is still Pending", Until: "its kubelet reports its phase, or " + timestamp(due)})
+	return false
 }
 
 // verdict gives the workflow's result. A hook or exit handler can spoil a success,

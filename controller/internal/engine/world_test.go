@@ -108,6 +108,8 @@ type turn struct {
 
 func (t *turn) Room() int { return t.room - len(t.created) }
 
+func (t *turn) PhasesDue() time.Time { return time.Time{} }
+
 func (t *turn) Answer(need engine.Need) (engine.Answer, bool) {
 	if need.Kind == engine.NeedPermits {
 		verdict, ok := t.verdicts[need.Name]

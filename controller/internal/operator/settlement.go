@@ -111,6 +111,9 @@ func (l ledger) retire(p *corev1.Pod, now time.Time) settlement {
 	case pod.Live(p):
 		return stop(p, endedAt, now)
 	}
+	if due := phaseDue(p, now); !due.IsZero() && !finished(l.wf) {
+		return settlement{recheckAt: due}
+	}
 
 	strategy, delay := collection(p)
 	switch strategy {
