@@ -19,6 +19,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/job"
+	"oarlock.dev/oarlock/controller/internal/sleep"
 )
 
 const (
@@ -75,10 +76,8 @@ func awaitSocket(ctx context.Context, socket string, timeout time.Duration) erro
 		if _, err := os.Stat(socket); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, pluginPoll) {
 			return context.Cause(ctx)
-		case <-time.After(pluginPoll):
 		}
 	}
 }

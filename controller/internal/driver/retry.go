@@ -19,6 +19,8 @@ import (
 	"github.com/minio/minio-go/v7"
 	"golang.org/x/oauth2"
 	"google.golang.org/api/googleapi"
+
+	"oarlock.dev/oarlock/controller/internal/sleep"
 )
 
 const longestBackOff = 30 * time.Second
@@ -33,10 +35,8 @@ func (e *Env) Retry(ctx context.Context, do func() error) error {
 		if try >= e.Tries || !passing(err) {
 			return finalError{err}
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, e.pause(try, rand.Float64())) {
 			return finalError{err}
-		case <-time.After(e.pause(try, rand.Float64())):
 		}
 	}
 }

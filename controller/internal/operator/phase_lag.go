@@ -14,15 +14,11 @@ import (
 const maxPhaseLag = 5 * time.Second
 
 // phaseDue returns until when a pod's phase is waited for. It is zero if there is no such wait.
-func phaseDue(p *corev1.Pod, now time.Time) (due time.Time) {
+func phaseDue(p *corev1.Pod, now time.Time) time.Time {
 	if p.Status.Phase != corev1.PodPending || p.DeletionTimestamp != nil || pod.Live(p) {
 		return time.Time{}
 	}
-	for _, c := range p.Status.ContainerStatuses {
-		if t := c.State.Terminated; t != nil && t.FinishedAt.Add(maxPhaseLag).After(due) {
-			due = t.FinishedAt.Add(maxPhaseLag)
-		}
-	}
+	due := pod.LastExit(p.Status.ContainerStatuses).Add(maxPhaseLag)
 	// The exit time is by the node's clock, which must not prolong the wait by running far ahead.
 	if !now.Before(due) || due.Sub(now) > 2*maxPhaseLag {
 		return time.Time{}

@@ -101,16 +101,21 @@ func (v *view) neverStarted() bool {
 	})
 }
 
-func (v *view) finishedAt(ranToEnd bool) (last time.Time) {
+func (v *view) finishedAt(ranToEnd bool) time.Time {
 	if !ranToEnd {
 		return v.now
 	}
-	for _, c := range slices.Concat(v.Status.InitContainerStatuses, v.Status.ContainerStatuses) {
+	return cmp.Or(LastExit(slices.Concat(v.Status.InitContainerStatuses, v.Status.ContainerStatuses)), v.now)
+}
+
+// LastExit returns when the last of some containers exited. It is zero if none has.
+func LastExit(containers []corev1.ContainerStatus) (last time.Time) {
+	for _, c := range containers {
 		if t := c.State.Terminated; t != nil && t.FinishedAt.After(last) {
 			last = t.FinishedAt.Time
 		}
 	}
-	return cmp.Or(last, v.now)
+	return last
 }
 
 // savedArtifacts returns the records of what the report says was stored. A missing optional one has no location.

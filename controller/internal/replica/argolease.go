@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"oarlock.dev/oarlock/controller/internal/sleep"
 	"oarlock.dev/oarlock/internal/kube"
 )
 
@@ -73,10 +74,7 @@ func (a *ArgoLease) Keep(ctx context.Context, report func(error)) {
 			err, wait = fmt.Errorf("the renewal of Lease %s came too late", a.Name), 0
 		}
 		report(err)
-		select {
-		case <-ctx.Done():
-		case <-time.After(wait):
-		}
+		sleep.For(ctx, wait)
 	}
 }
 
