@@ -25,7 +25,7 @@ import (
 // maxNameLength keeps a replica's name within what gossip can carry.
 const maxNameLength = 253
 
-// Options configure a replica. docs/configuration.md describes the flags that they come from.
+// Options configure a replica. docs/reference/configuration.md describes the flags that they come from.
 type Options struct {
 	REST *rest.Config
 	// Name is shown as the owner of the replica's shards.
@@ -58,7 +58,7 @@ type Options struct {
 	Etcd                       EtcdOptions
 	GossipAddress, HTTPAddress string
 	Pods                       PodOptions
-	// Getenv, if set, gives Argo's environment variables. docs/configuration.md lists them.
+	// Getenv, if set, gives Argo's environment variables. docs/reference/configuration.md lists them.
 	Getenv func(name string) string
 	// LookupEnv, if set, tells a variable that is empty from one that is not set.
 	LookupEnv func(name string) (value string, set bool)

@@ -1,4 +1,4 @@
-// Command oarlock-controller is one replica of the workflow controller. See docs/configuration.md.
+// Command oarlock-controller is one replica of the workflow controller. See docs/reference/configuration.md.
 package main
 
 import (

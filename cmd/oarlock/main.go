@@ -1,4 +1,4 @@
-// Command oarlock runs, checks and inspects Argo workflows. See docs/cli.md.
+// Command oarlock runs, checks and inspects Argo workflows. See docs/reference/cli.md.
 package main
 
 import (

@@ -7,7 +7,7 @@ const (
 	AnnotationLastSchedule = "cronworkflows.argoproj.io/last-used-schedule"
 )
 
-// Oarlock's own. docs/cron.md gives their formats.
+// Oarlock's own. docs/reference/cron.md gives their formats.
 const (
 	// LabelHeld keeps a new workflow from running until the CronWorkflow with this UID has recorded it.
 	LabelHeld = "oarlock.dev/held"

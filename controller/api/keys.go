@@ -31,7 +31,7 @@ const (
 	FinalizerArtifactGC = "workflows.argoproj.io/artifact-gc"
 )
 
-// Oarlock's own marks. docs/protocol.md gives their formats.
+// Oarlock's own marks. docs/design/fence.md gives their formats.
 const (
 	// LabelShard puts a workflow or pod in one shard's view.
 	LabelShard = "oarlock.dev/shard"

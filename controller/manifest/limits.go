@@ -2,7 +2,7 @@ package manifest
 
 import "fmt"
 
-// These keep the worst file under a second and 256 MiB. docs/limits.md lists them.
+// These keep the worst file under a second and 256 MiB. docs/reference/limits.md lists them.
 const (
 	maxFileSize = 8 << 20
 	// maxMarks bounds the parser's tree before it is built. See countMarks.

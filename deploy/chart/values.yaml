@@ -1,4 +1,4 @@
-# docs/configuration.md describes these values. `oarlock manifests --values` takes the same.
+# docs/reference/configuration.md describes these values. `oarlock manifests --values` takes the same.
 
 replicas: 3
 # The count to start with. It cannot be changed here afterwards: use `oarlock reshard`.

@@ -7,5 +7,5 @@
 // are blocked again, and takes the requests that came of it in a fixed order. So the order in
 // which Go ran the goroutines does not show, and a seed replays exactly.
 //
-// docs/testing.md lists the faults and the checks.
+// docs/design/testing.md lists the faults and the checks.
 package simulation

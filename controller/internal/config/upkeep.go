@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Upkeep holds Argo's environment variables for what is kept, and how long. docs/retention.md names them.
+// Upkeep holds Argo's environment variables for what is kept, and how long. docs/reference/retention.md names them.
 type Upkeep struct {
 	// CachePeriod is zero if the caches of memoized templates are never cleaned.
 	CachePeriod, CacheIdle    time.Duration

@@ -30,7 +30,7 @@ type variableGroup struct {
 }
 
 // variables has every variable that Argo 3.4 to 4.1 documents for its controller or executor.
-// docs/configuration.md has the same table, for users.
+// docs/reference/configuration.md has the same table, for users.
 var variables = []variableGroup{
 	{readIn: inReplica, reason: "it belongs in the replicas' environment", names: []string{
 		"ALWAYS_OFFLOAD_NODE_STATUS", "ARCHIVED_WORKFLOW_GC_PERIOD", "ARGO_ARTIFACT_GC_ENABLED", "ARGO_PPROF", "ARGO_REMOVE_PVC_PROTECTION_FINALIZER",

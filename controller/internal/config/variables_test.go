@@ -51,7 +51,7 @@ func TestTheVariablesOfAReplicaAreThoseThatItReads(t *testing.T) {
 }
 
 func TestTheManualListsEachVariableOnTheRightSide(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/configuration.md")
+	page, err := os.ReadFile("../../../docs/reference/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -30,7 +30,7 @@ const maxSkips = 20
 // Reason says why a slot started no workflow.
 type Reason string
 
-// The reasons. docs/cron.md explains them.
+// The reasons. docs/reference/cron.md explains them.
 const (
 	Missed          Reason = "Missed"
 	Suspended       Reason = "Suspended"

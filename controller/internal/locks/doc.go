@@ -1,5 +1,5 @@
 // Package locks hands out permits across shards, from queues that are kept in etcd.
-// docs/locks.md gives the protocol and says why it is safe.
+// docs/reference/locks.md gives the protocol and says why it is safe.
 //
 // Each workflow that holds or awaits a permit has one key, its ticket. A session keeps a
 // [Table], which is a copy of them all. Each term of a shard has a [Desk] at that table, and

@@ -1,6 +1,6 @@
 // Package operator runs one shard's workflows for one term of ownership.
 //
-// A pass over a workflow goes in this order, and docs/protocol.md says why:
+// A pass over a workflow goes in this order, and docs/design/fence.md says why:
 //
 //  1. Take a snapshot: the cache, with a live read of whatever it doubts.
 //  2. Step the engine, creating the pods that it asks for behind a scheduling gate.

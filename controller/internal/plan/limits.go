@@ -8,7 +8,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/jsonsize"
 )
 
-// docs/limits.md lists these.
+// docs/reference/limits.md lists these.
 const (
 	// MaxItems bounds the length of one loop.
 	MaxItems = 50_000
