@@ -73,7 +73,7 @@ chaos-short: build
 
 # Needs root and a C compiler. The tests of what runs concurrently in a replica come first, and then replicas that are
 # built with the detector go through faults. `make build` brings the usual one back.
-RACE_TESTS := ./shard ./lease $(addprefix ./controller/internal/,host operator store locks replica cron gc)
+RACE_TESTS := ./shard ./lease $(addprefix ./controller/internal/,replica replica/host reconciler store locks cron cleanup/ttl)
 RACE_REPORTS := $(CURDIR)/bin/races
 race: build
 	CGO_ENABLED=1 go test -race -count=1 $(RACE_TESTS)
@@ -99,7 +99,7 @@ kfp: build
 STORES := $(CURDIR)/bin/tools/stores
 stores: $(STORES)
 	PATH=$</bin:$$PATH OARLOCK_TEST_MINIO=minio OARLOCK_TEST_RCLONE=rclone OARLOCK_TEST_AZURITE=azurite-blob OARLOCK_TEST_FAKE_GCS=fake-gcs-server \
-		go test -count=1 -v ./controller/internal/driver
+		go test -count=1 -v ./controller/internal/inpod/driver
 
 $(STORES):
 	micromamba create -qy -p $@ -c conda-forge minio-server rclone nodejs

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"oarlock.dev/oarlock/bench/internal/environment"
 	"oarlock.dev/oarlock/bench/internal/fleet"
 	"oarlock.dev/oarlock/bench/internal/load"
 	"oarlock.dev/oarlock/bench/internal/report"
-	"oarlock.dev/oarlock/bench/internal/site"
 	"oarlock.dev/oarlock/bench/internal/track"
 	"oarlock.dev/oarlock/bench/internal/trial"
 	"oarlock.dev/oarlock/internal/install"
@@ -106,7 +106,7 @@ func ratios(rows []*report.Row) []report.Ratio {
 func (o Options) plan(s scenario, row *report.Row) trial.Plan {
 	workflow, objects := splitDocuments(o.Documents)
 	p := trial.Plan{
-		Site: site.Options{
+		Site: environment.Options{
 			Remote: o.Cluster, BinDir: o.BinDir, RealPods: o.RealPods, Events: o.Events, NamespaceCount: 1, Shards: cmp.Or(row.Shards, o.Shards[0]),
 		},
 		Fleet: fleet.Options{Engine: fleet.Engine(row.Engine), Replicas: row.Replicas, HelperImage: o.HelperImage, Args: o.ReplicaArgs, Env: o.ReplicaEnv},

@@ -4,7 +4,7 @@ import (
 	"log/slog"
 	"sync"
 
-	"oarlock.dev/oarlock/controller/internal/metrics"
+	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/replica"
 	"oarlock.dev/oarlock/shard"
 )

@@ -7,7 +7,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller/internal/replica"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 	"oarlock.dev/oarlock/telemetry"
 )
 
@@ -18,7 +18,7 @@ type clients struct {
 	work *http.Client
 	// own is for the replica's few requests of its own. It has no limit, so
 	// that a busy replica cannot keep itself from renewing a Lease.
-	own *kube.Client
+	own *kubeclient.Client
 }
 
 func newClients(o Options) (clients, error) {
@@ -36,6 +36,6 @@ func newClients(o Options) (clients, error) {
 		limited.Limiter = rate.NewLimiter(rate.Limit(o.QPS), o.Burst)
 	}
 	c.work = &http.Client{Transport: &limited}
-	c.own, err = kube.New(c.rest, &http.Client{Transport: &unlimited})
+	c.own, err = kubeclient.New(c.rest, &http.Client{Transport: &unlimited})
 	return c, err
 }

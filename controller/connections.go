@@ -8,7 +8,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // plainConnections is how many idle HTTP/1.1 connections client-go keeps. One more would cost a handshake each time.
@@ -28,7 +28,7 @@ func connect(config *rest.Config) (http.RoundTripper, error) {
 	if err != nil || config.Transport != nil || !rest.IsConfigTransportTLS(*config) {
 		return multiplexed, err
 	}
-	plain, err := kube.HTTP1TransportFor(config)
+	plain, err := kubeclient.HTTP1TransportFor(config)
 	return &connections{plain: plain, multiplexed: multiplexed, busy: make(chan struct{}, plainConnections)}, err
 }
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/replica"
-	"oarlock.dev/oarlock/controller/internal/sleep"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/sleep"
 	"oarlock.dev/oarlock/shard"
 )
 

@@ -14,7 +14,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
-	"oarlock.dev/oarlock/controller/internal/operator"
+	"oarlock.dev/oarlock/controller/internal/reconciler"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -86,8 +86,8 @@ func Explain(ctx context.Context, cluster *rest.Config, namespace, name string) 
 	explanations := make([]Explanation, len(workflows))
 	locks := sync.OnceValues(func() (*survey, error) { return surveyLocks(ctx, kube, namespace) })
 	for i, snapshot := range workflows {
-		wf, waits := operator.Explain(ctx, kube, snapshot, pods[snapshot.Key()], cfg, time.Now())
-		refusals := operator.ExplainRefusals(snapshot, pods[snapshot.Key()], events[snapshot.Key()], waits, time.Now())
+		wf, waits := reconciler.Explain(ctx, kube, snapshot, pods[snapshot.Key()], cfg, time.Now())
+		refusals := reconciler.ExplainRefusals(snapshot, pods[snapshot.Key()], events[snapshot.Key()], waits, time.Now())
 		explanations[i] = explanation(wf, append(refusals, waits...))
 		if !awaitsPermits(wf) {
 			continue
@@ -123,7 +123,7 @@ func podsToExplain(ctx context.Context, kube *store.Kube, namespace, name string
 	}
 	pods := map[store.Key][]*corev1.Pod{}
 	for i := range list.Items {
-		key := operator.WorkflowOf(&list.Items[i])
+		key := reconciler.WorkflowOf(&list.Items[i])
 		pods[key] = append(pods[key], &list.Items[i])
 	}
 	return pods, nil

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 

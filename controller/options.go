@@ -17,7 +17,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/config"
-	"oarlock.dev/oarlock/controller/internal/plan"
+	"oarlock.dev/oarlock/controller/internal/language/plan"
 	"oarlock.dev/oarlock/internal/argoversion"
 	"oarlock.dev/oarlock/internal/install"
 )

@@ -15,7 +15,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // maxReviews bounds the questions about rights that are in flight at once.
@@ -54,7 +54,7 @@ func (o Options) needs() []need {
 }
 
 // servedResources returns the names of the workflow resources that the API server has.
-func servedResources(ctx context.Context, client *kube.Client) ([]string, error) {
+func servedResources(ctx context.Context, client *kubeclient.Client) ([]string, error) {
 	text, err := client.Core.Get().AbsPath("/apis", api.APIVersion).SetHeader("Accept", "application/json").DoRaw(ctx)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
@@ -83,7 +83,7 @@ func checkCRDs(served []string, needs []need) error {
 	return nil
 }
 
-func checkRights(ctx context.Context, client *kube.Client, needs []need) error {
+func checkRights(ctx context.Context, client *kubeclient.Client, needs []need) error {
 	denied := make([]string, len(needs))
 	var reviews errgroup.Group
 	reviews.SetLimit(maxReviews)

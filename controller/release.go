@@ -13,11 +13,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"oarlock.dev/oarlock/controller/internal/operator"
 	"oarlock.dev/oarlock/controller/internal/pod"
-	"oarlock.dev/oarlock/controller/internal/sleep"
+	"oarlock.dev/oarlock/controller/internal/reconciler"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -100,7 +100,7 @@ type release struct {
 	installed bool
 	stage     install.Stage
 	// parting is nil if no replica ever worked.
-	parting  *operator.Parting
+	parting  *reconciler.Parting
 	released Released
 	// failure says what could not be handed back.
 	failure error
@@ -128,7 +128,7 @@ func (r *release) begin(ctx context.Context) error {
 	case remit.Shards == 0:
 		return fmt.Errorf("namespace %s has %w", r.Namespace, ErrNoInstallation)
 	}
-	r.parting = &operator.Parting{
+	r.parting = &reconciler.Parting{
 		API: r.kube, Namespace: remit.Namespace, InstanceID: remit.InstanceID, BareLockHolders: remit.BareLockHolders,
 		ArgoMayHaveRun: !r.installed || orders.Release == install.Released, Each: sideBySide,
 	}
@@ -170,7 +170,7 @@ func until(ctx context.Context, limit time.Duration, done func() (bool, error)) 
 }
 
 func (r *release) awaits(p *corev1.Pod) bool {
-	return operator.Awaited(p, r.Patience == nil || time.Since(r.began) < *r.Patience, time.Now())
+	return reconciler.Awaited(p, r.Patience == nil || time.Since(r.began) < *r.Patience, time.Now())
 }
 
 // stillRunning names the pods that the release waits for. Artifacts that are being deleted are seen
@@ -193,7 +193,7 @@ func (r *release) stillRunning(steps, collectors []*corev1.Pod) (names []string)
 // once they have its result, unless it failed.
 func recorded(steps, collectors []*corev1.Pod) bool {
 	unrecorded := func(p *corev1.Pod) bool { return p.Status.Phase != corev1.PodFailed }
-	return !slices.ContainsFunc(steps, operator.Unsettled) && !slices.ContainsFunc(collectors, unrecorded)
+	return !slices.ContainsFunc(steps, reconciler.Unsettled) && !slices.ContainsFunc(collectors, unrecorded)
 }
 
 func (r *release) awaitPods(ctx context.Context) error {

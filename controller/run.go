@@ -10,11 +10,11 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"oarlock.dev/oarlock/controller/internal/config"
-	"oarlock.dev/oarlock/controller/internal/host"
 	"oarlock.dev/oarlock/controller/internal/locks"
-	"oarlock.dev/oarlock/controller/internal/metrics"
+	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/replica"
-	"oarlock.dev/oarlock/controller/internal/watchdog"
+	"oarlock.dev/oarlock/controller/internal/replica/host"
+	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
 	"oarlock.dev/oarlock/internal/install"
 )
 

@@ -14,11 +14,11 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // ensureSecret returns a Secret's data. Of replicas that start together, the first to create it decides.
-func ensureSecret(ctx context.Context, secrets kube.Secrets, name string, generate func() (install.SecretData, error)) (install.SecretData, error) {
+func ensureSecret(ctx context.Context, secrets kubeclient.Secrets, name string, generate func() (install.SecretData, error)) (install.SecretData, error) {
 	secret, err := secrets.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}
@@ -36,7 +36,7 @@ func ensureSecret(ctx context.Context, secrets kube.Secrets, name string, genera
 }
 
 // gossipKeys returns the keys of the gossip Secret, the primary one first.
-func gossipKeys(ctx context.Context, secrets kube.Secrets) ([][]byte, error) {
+func gossipKeys(ctx context.Context, secrets kubeclient.Secrets) ([][]byte, error) {
 	data, err := ensureSecret(ctx, secrets, install.GossipSecret, install.NewGossipKey)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func gossipKeys(ctx context.Context, secrets kube.Secrets) ([][]byte, error) {
 }
 
 // etcdIdentity returns the TLS settings of the etcd Secret, which etcd mounts too.
-func etcdIdentity(ctx context.Context, secrets kube.Secrets, endpoints []string) (*tls.Config, error) {
+func etcdIdentity(ctx context.Context, secrets kubeclient.Secrets, endpoints []string) (*tls.Config, error) {
 	data, err := ensureSecret(ctx, secrets, install.EtcdSecret, func() (install.SecretData, error) { return newIdentity(endpoints) })
 	if err != nil {
 		return nil, err

@@ -11,11 +11,11 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"oarlock.dev/oarlock/controller/internal/host"
-	"oarlock.dev/oarlock/controller/internal/sleep"
-	"oarlock.dev/oarlock/controller/internal/watchdog"
+	"oarlock.dev/oarlock/controller/internal/replica/host"
+	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/peers"
+	"oarlock.dev/oarlock/internal/sleep"
 	"oarlock.dev/oarlock/shard"
 )
 

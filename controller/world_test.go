@@ -21,7 +21,7 @@ import (
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/etcdtest"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 const (
@@ -153,7 +153,7 @@ func (w *world) await(what string, done func() bool) {
 }
 
 func (w *world) owners() []install.Owner {
-	client, err := kube.New(cluster.RESTConfig(), nil)
+	client, err := kubeclient.New(cluster.RESTConfig(), nil)
 	must(w.t, err)
 	owners, err := install.Owners(w.t.Context(), client, install.DefaultNamespace)
 	must(w.t, err)

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // installationEvery paces the looks at an installation that is changing.
@@ -31,7 +31,7 @@ type installationFlags struct {
 // An installation is the one that such a command works on.
 type installation struct {
 	config    *rest.Config
-	client    *kube.Client
+	client    *kubeclient.Client
 	namespace string
 	// out takes the result, and log the progress.
 	out, log io.Writer
@@ -53,7 +53,7 @@ func (f *installationFlags) run(command *cobra.Command, timeout time.Duration, d
 			return err
 		}
 		in.config.QPS = -1 // Each wait sets its own pace.
-		if in.client, err = kube.New(in.config, nil); err != nil {
+		if in.client, err = kubeclient.New(in.config, nil); err != nil {
 			return badInput(err)
 		}
 		ctx := command.Context()

@@ -15,7 +15,7 @@ import (
 	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
-	"oarlock.dev/oarlock/internal/pack"
+	"oarlock.dev/oarlock/internal/tarball"
 )
 
 var unfitForFolder = regexp.MustCompile(`[^\w-]+`)
@@ -114,11 +114,11 @@ func (s *session) unpackObject(root *os.Root, name string, a *storage.Artifact) 
 		return err
 	}
 	defer into.Close()
-	format := pack.TarGz
+	format := tarball.TarGz
 	if a.Zipped() {
-		format = pack.Zip
+		format = tarball.Zip
 	}
-	top, err := pack.Unpack(into, io.NewSectionReader(object, 0, size), format, pack.Limit(size))
+	top, err := tarball.Unpack(into, io.NewSectionReader(object, 0, size), format, tarball.Limit(size))
 	if err == nil {
 		err = root.Rename(path.Join(draft, top), name)
 	}

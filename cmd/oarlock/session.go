@@ -12,10 +12,10 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"oarlock.dev/oarlock/cmd/internal/chart"
 	"oarlock.dev/oarlock/cmd/internal/console"
 	"oarlock.dev/oarlock/cmd/internal/embedded"
 	"oarlock.dev/oarlock/cmd/internal/follow"
+	"oarlock.dev/oarlock/cmd/internal/gantt"
 	"oarlock.dev/oarlock/cmd/internal/submission"
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/deploy/local"
@@ -111,7 +111,7 @@ func (s *session) submit(target *submission.Cluster, config *rest.Config, kubeco
 		return err
 	}
 	if s.flags.trace != "" {
-		run.Chart = &chart.Chart{}
+		run.Chart = &gantt.Chart{}
 	}
 	last, err := s.follow(run, kubeconfig)
 	if run.Chart != nil {

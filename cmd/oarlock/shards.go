@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 func newShardsCommand() *cobra.Command {
@@ -29,7 +29,7 @@ func newShardsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			client, err := kube.New(config, nil)
+			client, err := kubeclient.New(config, nil)
 			if err != nil {
 				return badInput(err)
 			}

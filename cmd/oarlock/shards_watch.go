@@ -18,7 +18,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 	"oarlock.dev/oarlock/shard"
 )
 
@@ -38,7 +38,7 @@ type shardLoad struct {
 
 // shardWatch shows the shards until it is stopped. It asks no replica, so it also works when none runs.
 type shardWatch struct {
-	client    *kube.Client
+	client    *kubeclient.Client
 	namespace string
 	// workflows and pods hold the metadata of the unfinished ones, or are nil.
 	workflows, pods cache.Store

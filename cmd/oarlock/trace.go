@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"oarlock.dev/oarlock/cmd/internal/chart"
+	"oarlock.dev/oarlock/cmd/internal/gantt"
 )
 
 // checkTraceFile finds out before the run, and not after it, that its page cannot be written. It leaves no mark.
@@ -25,7 +25,7 @@ func checkTraceFile(path string) error {
 }
 
 // writeTrace also draws a run that failed or was cut short.
-func (s *session) writeTrace(run *chart.Chart) error {
+func (s *session) writeTrace(run *gantt.Chart) error {
 	file, err := os.Create(s.flags.trace)
 	if err == nil {
 		out := bufio.NewWriter(file)

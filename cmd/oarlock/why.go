@@ -17,7 +17,7 @@ import (
 	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/controller"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 	"oarlock.dev/oarlock/shard"
 )
 
@@ -73,7 +73,7 @@ func newWhyCommand() *cobra.Command {
 
 // readOwners returns nil if it cannot: a workflow's user often has no rights in Oarlock's namespace.
 func readOwners(ctx context.Context, config *rest.Config, namespace string) []install.Owner {
-	client, err := kube.New(config, nil)
+	client, err := kubeclient.New(config, nil)
 	if err != nil {
 		return nil
 	}

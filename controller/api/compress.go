@@ -9,7 +9,7 @@ import (
 	"io"
 	"strings"
 
-	"oarlock.dev/oarlock/controller/internal/jsonsize"
+	"oarlock.dev/oarlock/controller/internal/parse/jsonsize"
 )
 
 // These bound what a crafted compressedNodes can make a reader allocate. Real node maps shrink

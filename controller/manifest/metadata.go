@@ -15,7 +15,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/plan"
+	"oarlock.dev/oarlock/controller/internal/language/plan"
 )
 
 var kinds = []string{api.KindWorkflow, api.KindWorkflowTemplate, api.KindClusterWorkflowTemplate, api.KindCronWorkflow}

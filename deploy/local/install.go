@@ -19,7 +19,7 @@ import (
 
 	"oarlock.dev/oarlock/deploy"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // workloadKinds are the parts of an installation that child processes stand in for.
@@ -68,7 +68,7 @@ func (c *Cluster) resume(ctx context.Context) error {
 	if c.options.Dir == "" {
 		return nil
 	}
-	client, err := kube.New(c.RESTConfig(), nil)
+	client, err := kubeclient.New(c.RESTConfig(), nil)
 	if err == nil {
 		_, err = install.ChangeOrders(ctx, client, Namespace, func(orders *install.Orders) error {
 			orders.Release, orders.Drained = install.Working, nil

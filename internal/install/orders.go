@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // Orders are annotations of the installation's ConfigMap, so that applying the manifests
@@ -48,12 +48,12 @@ type Orders struct {
 }
 
 // ReadOrders reads the orders in force.
-func ReadOrders(ctx context.Context, client *kube.Client, namespace string) (Orders, error) {
+func ReadOrders(ctx context.Context, client *kubeclient.Client, namespace string) (Orders, error) {
 	orders, _, err := readOrders(ctx, client, namespace)
 	return orders, err
 }
 
-func readOrders(ctx context.Context, client *kube.Client, namespace string) (Orders, *corev1.ConfigMap, error) {
+func readOrders(ctx context.Context, client *kubeclient.Client, namespace string) (Orders, *corev1.ConfigMap, error) {
 	record, err := client.ConfigMaps(namespace).Get(ctx, ConfigMap, metav1.GetOptions{})
 	if err != nil {
 		return Orders{}, nil, fmt.Errorf("reading the shard count in namespace %s, where `oarlock manifests` records it: %w", namespace, err)
@@ -69,13 +69,13 @@ func readOrders(ctx context.Context, client *kube.Client, namespace string) (Ord
 }
 
 // Shards reads the shard count.
-func Shards(ctx context.Context, client *kube.Client, namespace string) (int, error) {
+func Shards(ctx context.Context, client *kubeclient.Client, namespace string) (int, error) {
 	orders, err := ReadOrders(ctx, client, namespace)
 	return orders.Shards, err
 }
 
 // ChangeOrders edits the orders by compare-and-swap, and returns them. An error from edit changes nothing.
-func ChangeOrders(ctx context.Context, client *kube.Client, namespace string, edit func(*Orders) error) (Orders, error) {
+func ChangeOrders(ctx context.Context, client *kubeclient.Client, namespace string, edit func(*Orders) error) (Orders, error) {
 	for {
 		orders, record, err := readOrders(ctx, client, namespace)
 		if err == nil {

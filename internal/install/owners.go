@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // LeaseName names the coordination Lease that records a shard's owner and epoch.
@@ -54,7 +54,7 @@ func OwnerOf(shard int, lease *coordinationv1.Lease) Owner {
 }
 
 // Owners returns the owner of every shard, indexed by shard.
-func Owners(ctx context.Context, client *kube.Client, namespace string) ([]Owner, error) {
+func Owners(ctx context.Context, client *kubeclient.Client, namespace string) ([]Owner, error) {
 	count, err := Shards(ctx, client, namespace)
 	if err != nil {
 		return nil, err

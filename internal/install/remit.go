@@ -8,7 +8,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 const (
@@ -45,7 +45,7 @@ func remitOf(lease *coordinationv1.Lease) Remit {
 }
 
 // LastRemit returns that of the latest term in a namespace, or the zero Remit if there has been none.
-func LastRemit(ctx context.Context, client *kube.Client, namespace string) (Remit, error) {
+func LastRemit(ctx context.Context, client *kubeclient.Client, namespace string) (Remit, error) {
 	list, err := client.Leases(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return Remit{}, fmt.Errorf("reading the shards' Leases: %w", err)

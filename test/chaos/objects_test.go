@@ -25,7 +25,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/shard"
-	"oarlock.dev/oarlock/test/internal/witness"
+	"oarlock.dev/oarlock/test/internal/invariants"
 )
 
 // Where Kubernetes keeps what the run follows.
@@ -39,7 +39,7 @@ const (
 // objects is the record of Kubernetes' own etcd.
 type objects struct {
 	recorder
-	*witness.Witness
+	*invariants.Witness
 
 	mu sync.Mutex
 	// live holds the latest version of each object that exists, by key.
@@ -67,7 +67,7 @@ func (b *bed) recordObjects() (*objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &objects{Witness: witness.New(), live: map[string]version{}, pods: map[string]int{}}
+	o := &objects{Witness: invariants.New(), live: map[string]version{}, pods: map[string]int{}}
 	o.start(b, client, func(event *clientv3.Event) {
 		if err := o.see(event); err != nil {
 			b.failf("%s at revision %d: %w", event.Kv.Key, event.Kv.ModRevision, err)

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 var (
@@ -59,7 +59,7 @@ func helm(t *testing.T, replicas int, tag string) {
 }
 
 // underLoad makes a change while two-step workflows arrive, checks that each step ran once, and returns the waits, longest last.
-func underLoad(t *testing.T, change func()) (waits []witness.Wait) {
+func underLoad(t *testing.T, change func()) (waits []invariants.Wait) {
 	ns := cluster.Namespace(t)
 	object := ns.Object("load", "podGC: {strategy: OnPodCompletion, deleteDelayDuration: 0s}",
 		"{name: main, steps: [[{name: one, template: one}], [{name: two, template: two}]]}", rig.Shell("one", "sleep 1"), rig.Shell("two", ""))
@@ -82,7 +82,7 @@ func underLoad(t *testing.T, change func()) (waits []witness.Wait) {
 		}
 	}()
 	// By now workflows are at every stage.
-	ns.AwaitPod("load-3", "a pod", func(witness.Pod) bool { return true })
+	ns.AwaitPod("load-3", "a pod", func(invariants.Pod) bool { return true })
 	start := time.Now()
 	change()
 	took := time.Since(start)
@@ -93,7 +93,7 @@ func underLoad(t *testing.T, change func()) (waits []witness.Wait) {
 		ns.ExpectRuns(name, rig.Runs{"one": 1, "two": 1})
 		waits = append(waits, ns.Waits(name)...)
 	}
-	slices.SortFunc(waits, func(a, b witness.Wait) int { return cmp.Compare(a.Length(), b.Length()) })
+	slices.SortFunc(waits, func(a, b invariants.Wait) int { return cmp.Compare(a.Length(), b.Length()) })
 	t.Logf("it took %s; %d workflows, median wait %s, longest %s", took.Round(time.Second), len(names),
 		waits[len(waits)/2].Length().Round(time.Millisecond), waits[len(waits)-1].Length().Round(time.Millisecond))
 	return waits
@@ -177,7 +177,7 @@ func runExamples(t *testing.T) {
 func uninstall(t *testing.T) {
 	ns := cluster.Namespace(t)
 	name := ns.Submit("left", "", "{name: main, steps: [[{name: one, template: one}], [{name: two, template: two}]]}", rig.Shell("one", rig.Block), rig.Shell("two", ""))
-	ns.Await(name, "its first step", func(witness.Workflow) bool { return ns.Alive(name, "one") })
+	ns.Await(name, "its first step", func(invariants.Workflow) bool { return ns.Alive(name, "one") })
 	owners := cluster.Owners(t)
 	helm := cluster.Command(t, "helm", "uninstall", "oarlock", "--namespace", "oarlock")
 	helm.Stderr = t.Output()

@@ -14,8 +14,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 var everyPipeline = flag.Bool("every-pipeline", false, "run every Kubeflow pipeline of the corpus")
@@ -119,7 +119,7 @@ func (p pipeline) executors(name string) (count int) {
 }
 
 // executorsRun counts the pods other than drivers that the node has really started.
-func executorsRun(pods []witness.Pod) (count int) {
+func executorsRun(pods []invariants.Pod) (count int) {
 	for _, p := range pods {
 		if !p.Started.IsZero() && !strings.Contains(p.Name, "-driver-") {
 			count++
@@ -175,7 +175,7 @@ func runPipelines(t *testing.T, files []string, prepare func(t *testing.T, file 
 				t.Errorf("templateDefaults had no effect on %s", ns.Describe(name))
 			}
 			want := p.executors("entrypoint")
-			ns.Await(name, fmt.Sprintf("%d executors", want), func(witness.Workflow) bool { return executorsRun(ns.Pods(name)) == want })
+			ns.Await(name, fmt.Sprintf("%d executors", want), func(invariants.Workflow) bool { return executorsRun(ns.Pods(name)) == want })
 			total.Add(int64(want))
 		})
 	}
@@ -203,7 +203,7 @@ func TestKubeflowTerminatesAndRetries(t *testing.T) {
 func terminateAndRetry(t *testing.T, p pipeline) {
 	ns := kubeflowNamespace(t, map[string]string{"FIRST_ATTEMPT": "true", "STEP": "sleep 1000"})
 	name := ns.Create(p.Unstructured)
-	ns.Await(name, "the executor", func(witness.Workflow) bool { return executorsRun(ns.Pods(name)) == 1 })
+	ns.Await(name, "the executor", func(invariants.Workflow) bool { return executorsRun(ns.Pods(name)) == 1 })
 	ns.Do(name, client.Action{Verb: client.KFPTerminate})
 	ns.Expect(name, api.Failed)
 	quick := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: stubSettings}, Data: map[string]string{"FIRST_ATTEMPT": "true"}}
@@ -211,5 +211,5 @@ func terminateAndRetry(t *testing.T, p pipeline) {
 	rig.Check(t, err)
 	ns.Do(name, client.Action{Verb: client.KFPRetry})
 	ns.Expect(name, api.Succeeded)
-	ns.Await(name, "one more executor", func(witness.Workflow) bool { return executorsRun(ns.Pods(name)) == 2 })
+	ns.Await(name, "one more executor", func(invariants.Workflow) bool { return executorsRun(ns.Pods(name)) == 2 })
 }

@@ -13,8 +13,8 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/dbtest"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // persist points Argo's settings at a new database, and returns a connection to it. fields are more of the settings.
@@ -94,7 +94,7 @@ func TestArchiveAndOffloading(t *testing.T) {
 	// A retry replaces what was archived.
 	flaky := ns.Submit("flaky", "", rig.Shell("main", rig.FailOnce))
 	for _, phase := range []api.Phase{api.Failed, api.Succeeded} {
-		ns.Await(flaky, "the archive", func(wf witness.Workflow) bool {
+		ns.Await(flaky, "the archive", func(wf invariants.Workflow) bool {
 			return wf.Status.Phase == phase && wf.Labels[api.LabelArchiving] == api.ArchiveDone
 		})
 		if got := archived(flaky).Status.Phase; got != phase {

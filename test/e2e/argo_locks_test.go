@@ -13,8 +13,8 @@ import (
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/dbtest"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 const awaitsResume = "{name: main, suspend: {}}"
@@ -93,7 +93,7 @@ func TestALockThatArgoGrantedStaysHeld(t *testing.T) {
 	last := ns.Submit("last", "synchronization: {mutexes: [{name: other}]}", instant)
 	ns.Expect(last, api.Succeeded) // So granting has begun.
 	for _, name := range waiters {
-		if wf := ns.Await(name, "a replica's write", func(wf witness.Workflow) bool { return writer(wf) != "" }); wf.Status.Phase != api.Pending {
+		if wf := ns.Await(name, "a replica's write", func(wf invariants.Workflow) bool { return writer(wf) != "" }); wf.Status.Phase != api.Pending {
 			t.Errorf("%s is %s while the mutex is held", name, wf.Status.Phase)
 		}
 	}

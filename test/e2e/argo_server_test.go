@@ -18,8 +18,8 @@ import (
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/dbtest"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // argoServer starts Argo Server, and returns the variables that send the CLI through it with the replicas' rights.
@@ -47,7 +47,7 @@ func TestArgoServerReadsWhatBothControllersWrote(t *testing.T) {
 func takeOverFromArgo(t *testing.T, controller string, server *dbtest.Server) {
 	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
 	awaitArchive := func(name string) {
-		ns.Await(name, "the archive", func(wf witness.Workflow) bool { return wf.Labels[api.LabelArchiving] == api.ArchiveDone })
+		ns.Await(name, "the archive", func(wf invariants.Workflow) bool { return wf.Labels[api.LabelArchiving] == api.ArchiveDone })
 	}
 	// A database that Oarlock sets up, to compare with Argo's.
 	ours := persist(t, server, "oarlock", "")
@@ -64,7 +64,7 @@ func takeOverFromArgo(t *testing.T, controller string, server *dbtest.Server) {
 		controller, "--namespaced", "--managed-namespace", ns.Name, "--executor-image", "unused")
 	awaitArchive(ns.Submit("by-argo", "", instant))
 	ns.Submit("by-both", "", steps("first", "approve"), "{name: first, suspend: {duration: '0'}}", "{name: approve, suspend: {}}")
-	ns.Await("by-both", "its first step's end", func(wf witness.Workflow) bool {
+	ns.Await("by-both", "its first step's end", func(wf invariants.Workflow) bool {
 		return wf.Status.Progress == "1/2" && wf.Status.OffloadNodeStatusVersion != ""
 	})
 	stop()
@@ -81,7 +81,7 @@ func takeOverFromArgo(t *testing.T, controller string, server *dbtest.Server) {
 		rig.Check(t, json.Unmarshal(argo(t, ns, through, append(args, "-o", "json")...), &wf))
 		return wf
 	}
-	ns.Await("by-both", "a replica's write", func(wf witness.Workflow) bool { return writer(wf) != "" })
+	ns.Await("by-both", "a replica's write", func(wf invariants.Workflow) bool { return writer(wf) != "" })
 	argo(t, ns, through, "resume", "by-both")
 	awaitAlive(ns, oversize(ns, "large", atOnce), "hold")
 	if wf := get("get", "large"); len(wf.Status.Nodes) != oversizeNodes || ns.Workflow("large").Status.OffloadNodeStatusVersion == "" {

@@ -12,8 +12,8 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // withStore starts a test whose namespace can use the cluster's default repository.
@@ -150,7 +150,7 @@ func TestAStoreThatFailsEndsTheNodeInError(t *testing.T) {
 
 func TestArtifactGC(t *testing.T) {
 	ns := withStore(t)
-	stored := func(wf witness.Workflow) (names []string) {
+	stored := func(wf invariants.Workflow) (names []string) {
 		for _, a := range wf.Node("make").Outputs.Artifacts {
 			if cluster.Embedded() && len(cluster.StoredKeys(t, a.Key())) > 0 || !cluster.Embedded() && !a.Deleted {
 				names = append(names, a.Name)
@@ -166,14 +166,14 @@ func TestArtifactGC(t *testing.T) {
 	ns.Submit("running", onDeletion, steps("make", "hold"), maker, rig.Shell("hold", rig.Sleep))
 	ns.Submit("refused", "artifactGC: {strategy: OnWorkflowCompletion, serviceAccountName: missing, forceFinalizerRemoval: true}", steps("make"), maker)
 
-	wf := ns.Await("finished", "the first deletion", func(wf witness.Workflow) bool {
+	wf := ns.Await("finished", "the first deletion", func(wf invariants.Workflow) bool {
 		return wf.Status.ArtifactGCStatus != nil && wf.Status.ArtifactGCStatus.StrategiesProcessed[storage.OnWorkflowCompletion]
 	})
 	if got := stored(wf); !slices.Equal(got, []string{"late", "kept"}) || !artifact(wf.Node("make"), "early").Deleted {
 		t.Errorf("after completion the store has %q", got)
 	}
 	awaitAlive(ns, "running", "hold")
-	ns.Await("running", "artifactGCStatus, which comes with the finalizer", func(wf witness.Workflow) bool { return wf.Status.ArtifactGCStatus != nil })
+	ns.Await("running", "artifactGCStatus, which comes with the finalizer", func(wf invariants.Workflow) bool { return wf.Status.ArtifactGCStatus != nil })
 	for _, name := range []string{"finished", "running"} {
 		ns.Do(name, client.Action{Verb: client.Delete})
 	}
@@ -182,7 +182,7 @@ func TestArtifactGC(t *testing.T) {
 			t.Errorf("after the deletion of %s the store has %q", name, stored(wf))
 		}
 	}
-	ns.Await("refused", "the condition", func(wf witness.Workflow) bool {
+	ns.Await("refused", "the condition", func(wf invariants.Workflow) bool {
 		return slices.ContainsFunc(wf.Status.Conditions, func(c api.Condition) bool {
 			return c.Type == api.ConditionArtifactGCError && strings.Contains(c.Message, "missing")
 		})

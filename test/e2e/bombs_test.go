@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 func TestLimitBombsDelayNobody(t *testing.T) {
@@ -37,7 +37,7 @@ func TestLimitBombsDelayNobody(t *testing.T) {
 		peaks[r] = peakMemory(t, r)
 	}
 
-	var small, refusals []witness.Wait
+	var small, refusals []invariants.Wait
 	for i, bomb := range bombs {
 		name := ns.Create(bomb)
 		var others []string
@@ -48,7 +48,7 @@ func TestLimitBombsDelayNobody(t *testing.T) {
 		if !wf.Status.Phase.Unsuccessful() || len(ns.Pods(name)) > 0 {
 			t.Errorf("it was not refused: %s", ns.Describe(name))
 		}
-		refusals = append(refusals, witness.Wait{Workflow: name, For: "its refusal", From: wf.Created, To: wf.Finished})
+		refusals = append(refusals, invariants.Wait{Workflow: name, For: "its refusal", From: wf.Created, To: wf.Finished})
 		for _, other := range others {
 			ns.Expect(other, api.Succeeded)
 			small = append(small, ns.Waits(other)...)

@@ -9,8 +9,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // ending is how a node must end: its phase, and part of its message or else of its first output.
@@ -19,7 +19,7 @@ type ending struct {
 	text  string
 }
 
-func expectEndings(t *testing.T, wf witness.Workflow, kind api.NodeType, endings map[string]ending) {
+func expectEndings(t *testing.T, wf invariants.Workflow, kind api.NodeType, endings map[string]ending) {
 	t.Helper()
 	for name, want := range endings {
 		n := wf.Node(name)

@@ -12,14 +12,14 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // expectKept waits until, of a workflow's two pods, those of just these templates remain, all released, and checks that they stay.
 func expectKept(t *testing.T, ns *rig.Namespace, name, want string) {
 	t.Helper()
-	kept := func(witness.Workflow) bool {
+	kept := func(invariants.Workflow) bool {
 		var templates []string
 		for _, p := range remaining(ns, name) {
 			templates = append(templates, strings.Split(p.Name, "-")[1])
@@ -72,7 +72,7 @@ func TestPodGCWaitsForItsDelay(t *testing.T) {
 	const delay = 3 * time.Second
 	ns := sideBySide(t)
 	name := ns.Submit("delayed", fmt.Sprintf("podGC: {strategy: OnPodCompletion, deleteDelayDuration: %s}", delay), rig.Shell("main", ""))
-	p := ns.AwaitPod(name, "the pod's deletion", func(p witness.Pod) bool { return !p.Deleted.IsZero() })
+	p := ns.AwaitPod(name, "the pod's deletion", func(p invariants.Pod) bool { return !p.Deleted.IsZero() })
 	// The API server's time of creation does not depend on how late the watch is.
 	if life := p.Deleted.Sub(p.CreationTimestamp.Time); life < delay {
 		t.Errorf("the pod lived only %s", life)

@@ -10,8 +10,8 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/dbtest"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 const takesShared = "synchronization: {semaphores: [{database: {key: s}, namespace: shared}]}"
@@ -64,7 +64,7 @@ func TestDatabaseLocks(t *testing.T) {
 	server.Stop()
 	ns.Signal("urgent", "main", "go")
 	ns.Expect("urgent", api.Succeeded)
-	ns.Await("a", "the cause", func(wf witness.Workflow) bool { return strings.Contains(wf.Status.Message, "lock: ") })
+	ns.Await("a", "the cause", func(wf invariants.Workflow) bool { return strings.Contains(wf.Status.Message, "lock: ") })
 	server.Start()
 	awaitAlive(ns, "a", "main")
 	awaitRows("a true", "b false")
@@ -78,7 +78,7 @@ func TestDatabaseLocks(t *testing.T) {
 	ns.Do("twin", client.Action{Verb: client.Delete})
 	awaitDeletion(ns, "twin")
 	ns.Submit("twin", takesShared, instant)
-	ns.Await("twin", "its namesake", func(wf witness.Workflow) bool { return strings.Contains(wf.Status.Message, "of the same name") })
+	ns.Await("twin", "its namesake", func(wf invariants.Workflow) bool { return strings.Contains(wf.Status.Message, "of the same name") })
 	for _, name := range []string{"a", "b", "twin"} {
 		ns.Signal(name, "main", "go")
 		ns.Expect(name, api.Succeeded)

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/internal/proxy"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // takeOver bounds the time from a replica's death until its shards work again.
@@ -40,7 +40,7 @@ func strike(t *testing.T, victim *rig.Replica, signal syscall.Signal) time.Time 
 // expectTakeOver judges a load during which the owner of some shards fell silent.
 func expectTakeOver(t *testing.T, l *load, lost []int, at time.Time) {
 	t.Helper()
-	var touched, untouched []witness.Wait
+	var touched, untouched []invariants.Wait
 	for _, wait := range l.finish() {
 		if slices.Contains(lost, l.shardOf(wait.Workflow)) {
 			touched = append(touched, wait)
@@ -57,9 +57,9 @@ func expectTakeOver(t *testing.T, l *load, lost []int, at time.Time) {
 }
 
 // firstWrites returns, for each lost shard that had work waiting, the wait for its successor's first write.
-func firstWrites(l *load, lost []int, at time.Time) (waits []witness.Wait) {
+func firstWrites(l *load, lost []int, at time.Time) (waits []invariants.Wait) {
 	for _, number := range lost {
-		var first *witness.Wait
+		var first *invariants.Wait
 		for _, name := range l.names {
 			wf := l.Workflow(name)
 			if l.shardOf(name) != number || wf.Created.After(at.Add(takeOver-noPause)) {
@@ -68,7 +68,7 @@ func firstWrites(l *load, lost []int, at time.Time) (waits []witness.Wait) {
 			for _, term := range wf.Terms {
 				// What the victim had sent already may land just after the fault. No lease ends that soon.
 				if term.From.After(at.Add(noPause)) && (first == nil || term.From.Before(first.To)) {
-					first = &witness.Wait{Workflow: name, For: "a new owner", From: at, To: term.From}
+					first = &invariants.Wait{Workflow: name, For: "a new owner", From: at, To: term.From}
 				}
 			}
 		}

@@ -14,8 +14,8 @@ import (
 	"oarlock.dev/oarlock/internal/etcdtest"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/shard"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // etcdHistory is every change to the replicas' keys, with a list for each stretch between wipes.
@@ -114,7 +114,7 @@ func (h *etcdHistory) checkOrder(ns *rig.Namespace) int {
 	return len(grants)
 }
 
-func comesBefore(a, b witness.Workflow) bool {
+func comesBefore(a, b invariants.Workflow) bool {
 	var first, second struct{ Priority int }
 	_, _ = json.Unmarshal(a.Spec, &first), json.Unmarshal(b.Spec, &second) // The test wrote them.
 	return cmp.Or(second.Priority-first.Priority, a.CreationTimestamp.Compare(b.CreationTimestamp.Time)) < 0

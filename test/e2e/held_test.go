@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"oarlock.dev/oarlock/internal/proxy"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 var (
@@ -110,7 +110,7 @@ func (h *hostage) deliverAfterSuccessor(t *testing.T, ns *rig.Namespace, owner *
 	} else {
 		awaitAlive(ns, name, "two")
 	}
-	ns.AwaitPod(name, "the deletion of the first step's pod", func(p witness.Pod) bool {
+	ns.AwaitPod(name, "the deletion of the first step's pod", func(p invariants.Pod) bool {
 		return strings.HasPrefix(p.Name, name+"-one-") && !p.Started.IsZero() && !p.Deleted.IsZero()
 	})
 	ns.CatchUp(name)
@@ -127,6 +127,6 @@ func (h *hostage) deliverAfterSuccessor(t *testing.T, ns *rig.Namespace, owner *
 	if got := h.answer.Load(); got != want {
 		t.Errorf("the held %s of %s was answered with %d, want %d", h.kind, name, got, want)
 	} else if h.kind == create {
-		ns.Await(name, "the late pod", func(witness.Workflow) bool { return len(ns.Pods(name)) > before })
+		ns.Await(name, "the late pod", func(invariants.Workflow) bool { return len(ns.Pods(name)) > before })
 	}
 }

@@ -8,8 +8,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // injectSidecar adds to each pod a container that runs a script.
@@ -28,7 +28,7 @@ func TestAnInjectedSidecarGetsTimeToEnd(t *testing.T) {
 	injectSidecar(ns, "until [ -e /marks/reports.main ]; do sleep 0.2; done; sleep 3")
 	name := ns.Submit("reports", "", rig.Shell("main", ""))
 	ns.Expect(name, api.Succeeded)
-	ended := func(p witness.Pod) bool {
+	ended := func(p invariants.Pod) bool {
 		return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
 	}
 	if p := ns.AwaitPod(name, "the pod's end", ended); p.Status.Phase != corev1.PodSucceeded {
@@ -43,7 +43,7 @@ func TestATerminateDoesNotWaitForAnInjectedSidecar(t *testing.T) {
 	exited := awaitPhase(ns, name, "first", api.Succeeded).Node("first").FinishedAt
 	ns.Do(name, client.Action{Verb: client.Terminate})
 	ended := ns.Expect(name, api.Failed).Status.FinishedAt
-	p := ns.AwaitPod(name, "the pod's stop", func(p witness.Pod) bool { return p.Spec.ActiveDeadlineSeconds != nil })
+	p := ns.AwaitPod(name, "the pod's stop", func(p invariants.Pod) bool { return p.Spec.ActiveDeadlineSeconds != nil })
 	// Both times are the replica's, and of one pass or the next.
 	var stoppedAt int64
 	if _, err := fmt.Sscan(p.Annotations["oarlock.dev/stopped-at"], &stoppedAt); err != nil || stoppedAt > ended.Add(stopBound).Unix() {

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // awaitTickets waits until so many workflows hold or await a permit in etcd.
@@ -42,7 +42,7 @@ func TestControllerAndNamespaceParallelism(t *testing.T) {
 	// A full namespace holds no other up, and a label raises one's limit as far as the controller's.
 	for _, name := range []string{"a", "b", "c"} {
 		other.Submit(name, "", blocks)
-		other.Await(name, "a phase", func(wf witness.Workflow) bool { return wf.Status.Phase == api.Running || wf.Status.Message != "" })
+		other.Await(name, "a phase", func(wf invariants.Workflow) bool { return wf.Status.Phase == api.Running || wf.Status.Message != "" })
 	}
 	awaitAlive(other, "a", "main")
 	awaitQueued(other, "b", "c")

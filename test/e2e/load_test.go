@@ -14,8 +14,8 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/shard"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 const (
@@ -79,7 +79,7 @@ func startLoad(t *testing.T, ns *rig.Namespace, span time.Duration, secondScript
 func (l *load) warmUp() { l.AwaitEnd(l.names[len(l.names)/10]) }
 
 // finish checks that every workflow succeeded, every step ran once and every pod was collected. It returns all waits.
-func (l *load) finish() (waits []witness.Wait) {
+func (l *load) finish() (waits []invariants.Wait) {
 	l.t.Helper()
 	rig.Check(l.t, <-l.submitted)
 	for _, name := range l.names {
@@ -108,12 +108,12 @@ func (l *load) handedOver() (count int) {
 }
 
 // expectWithin logs the spread of some waits, and fails the test if any is over the bound.
-func expectWithin(t *testing.T, what string, waits []witness.Wait, bound time.Duration) {
+func expectWithin(t *testing.T, what string, waits []invariants.Wait, bound time.Duration) {
 	t.Helper()
 	if len(waits) == 0 {
 		t.Fatalf("%s: nothing was measured", what)
 	}
-	slices.SortFunc(waits, func(a, b witness.Wait) int { return cmp.Compare(a.Length(), b.Length()) })
+	slices.SortFunc(waits, func(a, b invariants.Wait) int { return cmp.Compare(a.Length(), b.Length()) })
 	median, worst := waits[len(waits)/2], waits[len(waits)-1]
 	t.Logf("%s: %d waits, median %s, longest %s", what, len(waits), median.Length().Round(time.Millisecond), worst.Length().Round(time.Millisecond))
 	if worst.Length() > bound+allowance() {

@@ -12,8 +12,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 const (
@@ -34,7 +34,7 @@ func setLimit(t *testing.T, ns *rig.Namespace, limit int) {
 
 func awaitQueued(ns *rig.Namespace, names ...string) {
 	for _, name := range names {
-		ns.Await(name, "its place in a queue", func(wf witness.Workflow) bool {
+		ns.Await(name, "its place in a queue", func(wf invariants.Workflow) bool {
 			return strings.Contains(wf.Status.Message, "Lock status") || strings.Contains(wf.Status.Message, "postponed")
 		})
 	}

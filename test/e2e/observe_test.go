@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // input returns the value of a node's first input.
@@ -34,36 +34,36 @@ func firstValue(parameters []api.Parameter) string {
 }
 
 // writer names the replica that last wrote a workflow.
-func writer(wf witness.Workflow) string { return wf.Annotations[api.AnnotationReplica] }
+func writer(wf invariants.Workflow) string { return wf.Annotations[api.AnnotationReplica] }
 
 func awaitAlive(ns *rig.Namespace, name, template string) {
-	ns.Await(name, "the start of "+template, func(witness.Workflow) bool { return ns.Alive(name, template) })
+	ns.Await(name, "the start of "+template, func(invariants.Workflow) bool { return ns.Alive(name, template) })
 }
 
 func awaitDead(ns *rig.Namespace, name, template string) {
-	ns.Await(name, "the death of "+template, func(witness.Workflow) bool { return !ns.Alive(name, template) })
+	ns.Await(name, "the death of "+template, func(invariants.Workflow) bool { return !ns.Alive(name, template) })
 }
 
-func awaitPhase(ns *rig.Namespace, name, node string, phase api.Phase) witness.Workflow {
-	return ns.Await(name, fmt.Sprintf("node %s to be %s", node, phase), func(wf witness.Workflow) bool { return wf.Node(node).Phase == phase })
+func awaitPhase(ns *rig.Namespace, name, node string, phase api.Phase) invariants.Workflow {
+	return ns.Await(name, fmt.Sprintf("node %s to be %s", node, phase), func(wf invariants.Workflow) bool { return wf.Node(node).Phase == phase })
 }
 
-func awaitMessage(ns *rig.Namespace, name, node, part string) witness.Workflow {
-	return ns.Await(name, fmt.Sprintf("node %s to say %q", node, part), func(wf witness.Workflow) bool {
+func awaitMessage(ns *rig.Namespace, name, node, part string) invariants.Workflow {
+	return ns.Await(name, fmt.Sprintf("node %s to say %q", node, part), func(wf invariants.Workflow) bool {
 		return strings.Contains(wf.Node(node).Message, part)
 	})
 }
 
-func awaitDeletion(ns *rig.Namespace, name string) witness.Workflow {
-	return ns.Await(name, "the deletion", func(wf witness.Workflow) bool { return !wf.Deleted.IsZero() })
+func awaitDeletion(ns *rig.Namespace, name string) invariants.Workflow {
+	return ns.Await(name, "the deletion", func(wf invariants.Workflow) bool { return !wf.Deleted.IsZero() })
 }
 
 func awaitNoPods(ns *rig.Namespace, name string) {
-	ns.Await(name, "the deletion of all pods", func(witness.Workflow) bool { return len(remaining(ns, name)) == 0 })
+	ns.Await(name, "the deletion of all pods", func(invariants.Workflow) bool { return len(remaining(ns, name)) == 0 })
 }
 
 // remaining returns the workflow's pods that exist.
-func remaining(ns *rig.Namespace, name string) (pods []witness.Pod) {
+func remaining(ns *rig.Namespace, name string) (pods []invariants.Pod) {
 	for _, p := range ns.Pods(name) {
 		if p.Deleted.IsZero() {
 			pods = append(pods, p)
@@ -72,7 +72,7 @@ func remaining(ns *rig.Namespace, name string) (pods []witness.Pod) {
 	return pods
 }
 
-func ungated(p witness.Pod) bool { return !p.Ungated.IsZero() }
+func ungated(p invariants.Pod) bool { return !p.Ungated.IsZero() }
 
 func expectText(t *testing.T, what, got, part string) {
 	t.Helper()

@@ -11,8 +11,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/shard"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // afterwards gives an order when the test has ended, however it ends.
@@ -51,7 +51,7 @@ func TestReshardingWithStepsInFlight(t *testing.T) {
 	}{{32, "second"}, {2, "third"}} {
 		expectText(t, "the output", cluster.Oarlock(t, "reshard", strconv.Itoa(change.shards)), fmt.Sprint(change.shards, " shards"))
 		for _, name := range names {
-			ns.Await(name, "its new shard", func(wf witness.Workflow) bool {
+			ns.Await(name, "its new shard", func(wf invariants.Workflow) bool {
 				return wf.Labels[api.LabelShard] == strconv.Itoa(shard.Of(string(wf.UID), change.shards))
 			})
 			ns.Signal(name, change.step, "go")

@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 func TestANodeNameNeedsNoTolerationThatAPolicyForbids(t *testing.T) {
@@ -19,7 +19,7 @@ func TestANodeNameNeedsNoTolerationThatAPolicyForbids(t *testing.T) {
 		return rig.Verdict{}
 	})
 	name := ns.Submit("pinned", "podSpecPatch: 'nodeName: chosen'", rig.Shell("main", ""))
-	if p := ns.AwaitPod(name, "the pod", func(witness.Pod) bool { return true }); p.Spec.Affinity == nil {
+	if p := ns.AwaitPod(name, "the pod", func(invariants.Pod) bool { return true }); p.Spec.Affinity == nil {
 		t.Errorf("the pod may run on any host: %s", asJSON(t, p.Spec))
 	}
 }

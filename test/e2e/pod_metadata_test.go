@@ -10,8 +10,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // Log shippers copy a pod's metadata into every line.
@@ -69,7 +69,7 @@ func TestAPodWhoseAnnotationsAreFullRunsAndStops(t *testing.T) {
 	name := ns.Submit("full", "", rig.Shell("main", rig.Sleep))
 	awaitPhase(ns, name, name, api.Running)
 	ns.Do(name, client.Action{Verb: client.Terminate})
-	if p := ns.AwaitPod(name, "the pod's end", func(p witness.Pod) bool { return !p.Exited.IsZero() || !p.Deleted.IsZero() }); p.DeletionTimestamp != nil {
+	if p := ns.AwaitPod(name, "the pod's end", func(p invariants.Pod) bool { return !p.Exited.IsZero() || !p.Deleted.IsZero() }); p.DeletionTimestamp != nil {
 		t.Error("the pod was deleted, with its log")
 	}
 	ns.Expect("told", api.Failed)

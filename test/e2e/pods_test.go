@@ -11,8 +11,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // patchNewPods has a webhook apply a JSON patch to each pod as it is created.
@@ -37,7 +37,7 @@ func TestAWebhookThatDropsAMark(t *testing.T) {
 			patchNewPods(ns, fmt.Sprintf(`[{"op": "remove", "path": %q}]`, path))
 			name := ns.Submit("tampered", "", rig.Shell("main", rig.Sleep))
 			expectText(t, "the message", ns.Expect(name, api.Error).Node(name).Message, mark)
-			ns.AwaitPod(name, "the pod's end", func(p witness.Pod) bool { return !p.Exited.IsZero() || !p.Deleted.IsZero() })
+			ns.AwaitPod(name, "the pod's end", func(p invariants.Pod) bool { return !p.Exited.IsZero() || !p.Deleted.IsZero() })
 			awaitDead(ns, name, "main")
 			if len(ns.Pods(name)) != 1 {
 				t.Errorf("the pod was replaced: %s", ns.Describe(name))

@@ -18,8 +18,8 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/generate"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 const (
@@ -85,8 +85,8 @@ func actAtRandom(t *testing.T, ns *rig.Namespace, name string, dice *rand.Rand) 
 }
 
 // resumeToTheEnd plays the person that a workflow may wait for.
-func resumeToTheEnd(ns *rig.Namespace, name string) witness.Workflow {
-	return ns.Await(name, "the end", func(wf witness.Workflow) bool {
+func resumeToTheEnd(ns *rig.Namespace, name string) invariants.Workflow {
+	return ns.Await(name, "the end", func(wf invariants.Workflow) bool {
 		if wf.Status.Phase.Finished() || !wf.Deleted.IsZero() {
 			return true
 		}
@@ -103,7 +103,7 @@ func resumeToTheEnd(ns *rig.Namespace, name string) witness.Workflow {
 
 // expectOwnResults checks that the controller did not give up on a workflow, and that
 // each step that succeeded shows the result of the last pod that ran for it.
-func expectOwnResults(t *testing.T, ns *rig.Namespace, wf witness.Workflow) {
+func expectOwnResults(t *testing.T, ns *rig.Namespace, wf invariants.Workflow) {
 	if strings.Contains(wf.Status.Message, "a bug in the controller") {
 		t.Errorf("the controller gave up on %s", ns.Describe(wf.Name))
 	}

@@ -13,8 +13,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 const policy = "only the team may edit this"
@@ -141,7 +141,7 @@ func TestAnotherControllersGateIsNamed(t *testing.T) {
 	name := ns.Submit("queued", "", rig.Shell("main", ""))
 	awaitMessage(ns, name, name, gate)
 	awaitWhy(t, ns, name, true, gate)
-	ns.AwaitPod(name, "our gate to come off", func(p witness.Pod) bool { return !api.Gated(p.Pod) })
+	ns.AwaitPod(name, "our gate to come off", func(p invariants.Pod) bool { return !api.Gated(p.Pod) })
 	_, err := ns.PodAPI.Patch(t.Context(), name, types.MergePatchType, []byte(`{"spec": {"schedulingGates": null}}`), metav1.PatchOptions{})
 	rig.Check(t, err)
 	ns.Expect(name, api.Succeeded)

@@ -11,9 +11,9 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 func TestAReleasePassesWhatCannotBeWritten(t *testing.T) {
@@ -37,7 +37,7 @@ func TestAReleasePassesWhatCannotBeWritten(t *testing.T) {
 	// The replicas must not record the result, as they could not if they were in that namespace.
 	config, err := clientcmd.BuildConfigFromFlags("", cluster.Kubeconfig())
 	rig.Check(t, err)
-	client, err := kube.New(config, nil)
+	client, err := kubeclient.New(config, nil)
 	rig.Check(t, err)
 	orders := func(edit func(*install.Orders)) install.Orders {
 		now, err := install.ChangeOrders(t.Context(), client, install.DefaultNamespace, func(o *install.Orders) error { edit(o); return nil })
@@ -49,7 +49,7 @@ func TestAReleasePassesWhatCannotBeWritten(t *testing.T) {
 		return !slices.ContainsFunc(cluster.Owners(t), func(o install.Owner) bool { return o.Replica != "" })
 	})
 	rig.Check(t, cluster.Kube.CoreV1().Namespaces().Delete(t.Context(), doomed.Name, metav1.DeleteOptions{}))
-	doomed.AwaitPod("reporting", "the step's end", func(p witness.Pod) bool { return !p.Exited.IsZero() })
+	doomed.AwaitPod("reporting", "the step's end", func(p invariants.Pod) bool { return !p.Exited.IsZero() })
 
 	out, err := cluster.Command(t, rig.InRepository("bin/oarlock"), "release", "--patience", "0s").CombinedOutput()
 	expectText(t, "the output", string(out), "workflow "+guarded.Name+"/refused: pod refused: ")
@@ -57,8 +57,8 @@ func TestAReleasePassesWhatCannotBeWritten(t *testing.T) {
 	if stage := orders(func(*install.Orders) {}).Release; err == nil || stage != install.Released || strings.Contains(string(out), "reporting") {
 		t.Errorf("the release reached %q, and gave %v:\n%s", stage, err, out)
 	}
-	doomed.AwaitPod("reporting", "the pod's removal", func(p witness.Pod) bool { return !p.Deleted.IsZero() })
-	guarded.AwaitPod("other", "the pod's release", func(p witness.Pod) bool { return len(p.Finalizers) == 0 })
+	doomed.AwaitPod("reporting", "the pod's removal", func(p invariants.Pod) bool { return !p.Deleted.IsZero() })
+	guarded.AwaitPod("other", "the pod's release", func(p invariants.Pod) bool { return len(p.Finalizers) == 0 })
 
 	cluster.Oarlock(t, "release", "--undo")
 	for _, name := range []string{"refused", "other"} {

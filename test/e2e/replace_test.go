@@ -12,8 +12,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // threeSteps has a step b that waits for its signal, and then gives c an output.
@@ -118,7 +118,7 @@ func TestAWorkflowThatIsCreatedBesideItsOrphansAdoptsThem(t *testing.T) {
 				return apierrors.IsNotFound(err)
 			})
 			ns.CatchUp(ns.Create(again))
-			ns.Await(name, "its first commit", func(wf witness.Workflow) bool { return wf.Generation > 1 })
+			ns.Await(name, "its first commit", func(wf invariants.Workflow) bool { return wf.Generation > 1 })
 			finishThreeSteps(ns, name)
 		})
 	}
@@ -129,7 +129,7 @@ func TestAWorkflowThatIsDeletedAndCreatedAtOnceRunsAfresh(t *testing.T) {
 	name := startThreeSteps(ns, "")
 	ns.Do(name, client.Action{Verb: client.Delete})
 	ns.CatchUp(ns.Submit(name, "", threeSteps...))
-	ns.Await(name, "a second run of b", func(witness.Workflow) bool { return ns.Runs(name, "b") == 2 })
+	ns.Await(name, "a second run of b", func(invariants.Workflow) bool { return ns.Runs(name, "b") == 2 })
 	ns.Signal(name, "b", "go")
 	ns.Expect(name, api.Succeeded)
 	ns.ExpectRuns(name, rig.Runs{"a": 2, "b": 2})

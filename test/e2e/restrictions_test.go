@@ -9,8 +9,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // awaitEveryReplica submits workflows with templates of their own, until each replica has ended one in the given phase.
@@ -43,13 +43,13 @@ func TestRestrictionsHoldForArtifactGC(t *testing.T) {
 
 	// Its submitter lists another's artifact as this one's.
 	ns.Create(object(user, api.APIVersion, "copy", api.FinalizerArtifactGC, asJSON(t, honest.Status)))
-	ns.Await("copy", "the refusal", func(wf witness.Workflow) bool {
+	ns.Await("copy", "the refusal", func(wf invariants.Workflow) bool {
 		return len(wf.Finalizers) == 0 && slices.ContainsFunc(wf.Status.Conditions, func(c api.Condition) bool {
 			return c.Type == api.ConditionArtifactGCError && strings.Contains(c.Message, "templateReferencing")
 		})
 	})
 
-	for _, wf := range []witness.Workflow{honest, earlier} {
+	for _, wf := range []invariants.Workflow{honest, earlier} {
 		ns.Do(wf.Name, client.Action{Verb: client.Delete})
 		awaitDeletion(ns, wf.Name)
 		if keys := cluster.StoredKeys(t, artifact(wf.Node(wf.Name), "f").Key()); len(keys) > 0 {

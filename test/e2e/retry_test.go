@@ -11,8 +11,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 var retries = []client.Verb{client.Retry, client.KFPRetry, client.KFPRecreate}
@@ -76,7 +76,7 @@ func TestRetryTakesNoResultFromAnOldPodOfTheSameName(t *testing.T) {
 	eachRetry(t, func(t *testing.T, ns *rig.Namespace, chain chain, retry client.Action) {
 		name := ns.Submit("reused", "", chain("work"), rig.Shell("work", "echo run $(wc -l <$MARK) >/tmp/out; "+rig.FailOnce, givesOut))
 		ns.Expect(name, api.Failed)
-		old := ns.AwaitPod(name, "the pod's release", func(p witness.Pod) bool { return len(p.Finalizers) == 0 })
+		old := ns.AwaitPod(name, "the pod's release", func(p invariants.Pod) bool { return len(p.Finalizers) == 0 })
 		setFinalizers := func(list string) {
 			_, err := ns.PodAPI.Patch(t.Context(), old.Name, types.JSONPatchType,
 				[]byte(`[{"op": "add", "path": "/metadata/finalizers", "value": `+list+`}]`), metav1.PatchOptions{})

@@ -15,8 +15,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 func scrape(t *testing.T, r *rig.Replica) string {
@@ -29,7 +29,7 @@ func scrape(t *testing.T, r *rig.Replica) string {
 	return string(page)
 }
 
-func metricsError(wf witness.Workflow) string {
+func metricsError(wf invariants.Workflow) string {
 	if i := slices.IndexFunc(wf.Status.Conditions, func(c api.Condition) bool { return c.Type == api.ConditionMetricsError }); i >= 0 {
 		return wf.Status.Conditions[i].Message
 	}
@@ -68,7 +68,7 @@ func TestUnwritableWorkflowsHoldUpOnlyTheLocksThatTheyName(t *testing.T) {
 	}
 	// It has yet to ask for the lock, which an earlier owner may have granted it a moment ago.
 	culprit := bad.Submit("culprit", "", steps("pause", "locked"), "{name: pause, suspend: {}}", "{name: locked, suspend: {duration: '0'}, "+takes("named")+"}")
-	bad.Await(culprit, "its start", func(wf witness.Workflow) bool { return wf.Status.Phase == api.Running })
+	bad.Await(culprit, "its start", func(wf invariants.Workflow) bool { return wf.Status.Phase == api.Running })
 	var queued []string
 	for i := range 8 {
 		queued = append(queued, bad.Submit(fmt.Sprint("queued-", i), "", instant))
@@ -81,7 +81,7 @@ func TestUnwritableWorkflowsHoldUpOnlyTheLocksThatTheyName(t *testing.T) {
 
 	good.Expect(good.Submit("free", takes("free"), instant), api.Succeeded)
 	blame := "reserved for workflow " + bad.Name + "/" + culprit
-	good.Await(good.Submit("waiter", takes("named"), instant), "the culprit's name", func(wf witness.Workflow) bool { return strings.Contains(wf.Status.Message, blame) })
+	good.Await(good.Submit("waiter", takes("named"), instant), "the culprit's name", func(wf invariants.Workflow) bool { return strings.Contains(wf.Status.Message, blame) })
 	expectText(t, "why", cluster.Oarlock(t, "why", "waiter", "-n", good.Name), blame)
 	expectText(t, "the list", cluster.Oarlock(t, "locks", "-n", good.Name), bad.Name+"/"+culprit+", reserved until")
 	if !slices.ContainsFunc(fleet.Running(), func(r *rig.Replica) bool {

@@ -15,8 +15,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // state is a moment in a workflow's life at which it is stopped.
@@ -46,8 +46,8 @@ func stopFrom(ns *rig.Namespace, s state) {
 	}
 	for _, way := range ways {
 		ns.Expect(way.name, api.Failed)
-		ns.Await(way.name, "every pod's end", func(witness.Workflow) bool {
-			return !slices.ContainsFunc(remaining(ns, way.name), func(p witness.Pod) bool {
+		ns.Await(way.name, "every pod's end", func(invariants.Workflow) bool {
+			return !slices.ContainsFunc(remaining(ns, way.name), func(p invariants.Pod) bool {
 				return p.Status.Phase != corev1.PodFailed && p.Status.Phase != corev1.PodSucceeded
 			})
 		})
@@ -64,7 +64,7 @@ func whenAlive(template string) reach {
 	return func(ns *rig.Namespace, name string) func() { awaitAlive(ns, name, template); return nil }
 }
 
-func whenPod(what string, holds func(witness.Pod) bool) reach {
+func whenPod(what string, holds func(invariants.Pod) bool) reach {
 	return func(ns *rig.Namespace, name string) func() { ns.AwaitPod(name, what, holds); return nil }
 }
 
@@ -90,7 +90,7 @@ func whenCreating(t *testing.T, ns *rig.Namespace) reach {
 		return rig.Verdict{}
 	})
 	return func(ns *rig.Namespace, name string) func() {
-		ns.Await(name, "the first pod's creation", func(witness.Workflow) bool { _, ok := arrived.Load(name); return ok })
+		ns.Await(name, "the first pod's creation", func(invariants.Workflow) bool { _, ok := arrived.Load(name); return ok })
 		return func() { close(release[name]) }
 	}
 }
@@ -107,7 +107,7 @@ func whenGated(_ *testing.T, ns *rig.Namespace) reach {
 		return rig.Verdict{Refusal: "not now", Code: http.StatusServiceUnavailable}
 	})
 	return func(ns *rig.Namespace, name string) func() {
-		ns.Await(name, "a try at the gate", func(witness.Workflow) bool { _, ok := refused.Load(name); return ok })
+		ns.Await(name, "a try at the gate", func(invariants.Workflow) bool { _, ok := refused.Load(name); return ok })
 		return nil
 	}
 }
@@ -128,7 +128,7 @@ func pulling(t *testing.T) string {
 		env: [{name: KEY, valueFrom: {secretKeyRef: {name: absent, key: key}}}]}}`, registry.Listener.Addr())
 }
 
-func containerWaits(p witness.Pod) bool {
+func containerWaits(p invariants.Pod) bool {
 	return slices.ContainsFunc(p.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil })
 }
 
@@ -155,7 +155,7 @@ func TestStopFromEveryState(t *testing.T) {
 		},
 		"at a suspend step": {templates: []string{main, "{name: work, suspend: {}}"}, reach: whenNode("work", api.Running)},
 		"suspended": {settings: "suspend: true", templates: []string{main, sleeps}, reach: func(ns *rig.Namespace, name string) func() {
-			ns.Await(name, "a phase", func(wf witness.Workflow) bool { return wf.Status.Phase != "" })
+			ns.Await(name, "a phase", func(wf invariants.Workflow) bool { return wf.Status.Phase != "" })
 			return nil
 		}},
 		"inside a hook": {

@@ -11,8 +11,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // stopBound is the time from a stop until the step is dead and the workflow Failed.
@@ -74,7 +74,7 @@ func TestStopIsPromptAndKeepsLogs(t *testing.T) {
 	names := startWork(ns, len(ways), rig.Shell("work", "echo last words; "+rig.Sleep))
 	stopAll(t, ns, names, stopBound)
 	for _, name := range names {
-		p := ns.AwaitPod(name, "the pod's end", func(p witness.Pod) bool { return p.Status.Phase == corev1.PodFailed })
+		p := ns.AwaitPod(name, "the pod's end", func(p invariants.Pod) bool { return p.Status.Phase == corev1.PodFailed })
 		logs, err := ns.PodAPI.GetLogs(p.Name, &corev1.PodLogOptions{Container: "main"}).DoRaw(t.Context())
 		rig.Check(t, err)
 		expectText(t, "the log of "+p.Name, string(logs), "last words")

@@ -7,8 +7,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 func TestStepsThatAreCutShortListWhatTheyStored(t *testing.T) {
@@ -27,7 +27,7 @@ func TestStepsThatAreCutShortListWhatTheyStored(t *testing.T) {
 
 	ns.Do("stopped", client.Action{Verb: client.Stop})
 	ns.Do("stubborn", client.Action{Verb: client.Terminate})
-	victim := ns.AwaitPod("deleted", "its pod", func(witness.Pod) bool { return true })
+	victim := ns.AwaitPod("deleted", "its pod", func(invariants.Pod) bool { return true })
 	rig.Check(t, ns.PodAPI.Delete(t.Context(), victim.Name, metav1.DeleteOptions{}))
 	for name, phase := range map[string]api.Phase{"stopped": api.Failed, "stubborn": api.Failed, "deleted": api.Error, "daemon": api.Succeeded} {
 		n := ns.AwaitEnd(name).Node("work")

@@ -15,8 +15,8 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/proxy"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 func TestForgeriesStayInTheirNamespace(t *testing.T) {
@@ -25,7 +25,7 @@ func TestForgeriesStayInTheirNamespace(t *testing.T) {
 	name := ns.Submit("target", "", templates...)
 	awaitAlive(ns, name, "work")
 	wf := awaitPhase(ns, name, "work", api.Running)
-	pod := ns.AwaitPod(name, "its pod", func(witness.Pod) bool { return true }).Pod
+	pod := ns.AwaitPod(name, "its pod", func(invariants.Pod) bool { return true }).Pod
 
 	forgeResult(t, forger, pod)
 	for _, owners := range [][]metav1.OwnerReference{pod.OwnerReferences, nil} {
@@ -113,7 +113,7 @@ func TestAFloodHoldsUpOnlyItsOwnNamespace(t *testing.T) {
 		return count >= workers*len(fleet.Running())
 	})
 
-	var waits []witness.Wait
+	var waits []invariants.Wait
 	for i := range 12 {
 		name := ns.Submit(fmt.Sprint("sound-", i), "", instant)
 		ns.Expect(name, api.Succeeded)

@@ -11,8 +11,8 @@ import (
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // spanSet is what a collector holds.
@@ -30,7 +30,7 @@ func (s spanSet) with(key, value string) spanSet {
 	return s.where(func(span *tracepb.Span) bool { return attribute(span, key) == value })
 }
 
-func (s spanSet) of(wf witness.Workflow) spanSet {
+func (s spanSet) of(wf invariants.Workflow) spanSet {
 	return s.where(func(span *tracepb.Span) bool {
 		return hex.EncodeToString(span.TraceId) == wf.Annotations["workflows.argoproj.io/trace-id"]
 	})
@@ -108,7 +108,7 @@ func expectWholeTraces(t *testing.T, ns *rig.Namespace, fleet *rig.Fleet, receiv
 	expectPassesAndClaims(t, spans, roots[0], wf)
 }
 
-func expectPassesAndClaims(t *testing.T, spans func() spanSet, root *tracepb.Span, wf witness.Workflow) {
+func expectPassesAndClaims(t *testing.T, spans func() spanSet, root *tracepb.Span, wf invariants.Workflow) {
 	shard := wf.Labels[api.LabelShard]
 	passes := spans().named("pass").with("oarlock.shard", shard).where(func(s *tracepb.Span) bool {
 		return len(s.Links) == 1 && slices.Equal(s.Links[0].SpanId, root.SpanId)

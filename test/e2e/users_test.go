@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 const assignedUser = 1000620000
@@ -113,7 +113,7 @@ func TestHelpersRunAsTheClusterAllows(t *testing.T) {
 				"{name: list, data: {source: {artifactPaths: {name: all, s3: {"+key+"}}}, transformation: [{expression: data}]}}",
 				step("use", "cp /in /tmp/out", inputs(fmt.Sprintf("{name: f, path: /in, mode: %d}", c.mode))+", "+givesOut))
 			expectText(t, "the output", output(ns.Expect(name, api.Succeeded).Node("use")), "made")
-			ns.Await(name, "the artifact's deletion", func(wf witness.Workflow) bool { return artifact(wf.Node("make"), "f").Deleted })
+			ns.Await(name, "the artifact's deletion", func(wf invariants.Workflow) bool { return artifact(wf.Node("make"), "f").Deleted })
 			for _, p := range ns.LatestPods(name) {
 				for _, container := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
 					if context := container.SecurityContext; context != nil && context.RunAsUser != nil && !slices.Contains(c.named, *context.RunAsUser) {

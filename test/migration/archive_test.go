@@ -14,8 +14,8 @@ import (
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/dbtest"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // archive is a PostgreSQL database that Argo sets up, and that each controller writes to in its turn.
@@ -25,7 +25,7 @@ type archive struct {
 	ns *rig.Namespace
 	// settings are the ConfigMap's persistence.
 	settings string
-	added    []witness.Workflow
+	added    []invariants.Workflow
 }
 
 func newArchive(t *testing.T) *archive {
@@ -38,11 +38,11 @@ func newArchive(t *testing.T) *archive {
 }
 
 // add runs a workflow, and deletes it once it is archived. They all count as runs of one template, so each is the next one's estimate.
-func (a *archive) add(name string) witness.Workflow {
+func (a *archive) add(name string) invariants.Workflow {
 	a.t.Helper()
 	object := a.ns.Object(name, "", "{name: main, steps: [[{name: pause, template: pause}]]}", "{name: pause, suspend: {duration: '2'}}")
 	object.SetLabels(map[string]string{api.LabelWorkflowTemplate: "archived"})
-	wf := a.ns.Await(a.ns.Create(object), "the archive", func(wf witness.Workflow) bool { return wf.Labels[api.LabelArchiving] == api.ArchiveDone })
+	wf := a.ns.Await(a.ns.Create(object), "the archive", func(wf invariants.Workflow) bool { return wf.Labels[api.LabelArchiving] == api.ArchiveDone })
 	rig.Check(a.t, a.ns.WorkflowAPI.Delete(a.t.Context(), name, metav1.DeleteOptions{}))
 	a.added = append(a.added, wf)
 	return wf

@@ -12,8 +12,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // The pipeline runs make, two items, gate, perhaps ask, and use, and then its exit handler. Its last step succeeds only if it
@@ -105,7 +105,7 @@ func (u user) submit(name string, parameters ...string) string {
 // submitHeld returns once the workflow waits in its step gate.
 func (u user) submitHeld(name string) string {
 	u.t.Helper()
-	u.Await(u.submit(name, "hold=1"), "its gate", func(witness.Workflow) bool { return u.Alive(name, "gate") })
+	u.Await(u.submit(name, "hold=1"), "its gate", func(invariants.Workflow) bool { return u.Alive(name, "gate") })
 	return name
 }
 
@@ -117,7 +117,7 @@ func (u user) submitAsking(name string) string {
 
 func (u user) awaitQuestion(name string) {
 	u.t.Helper()
-	u.Await(name, "its question", func(wf witness.Workflow) bool {
+	u.Await(name, "its question", func(wf invariants.Workflow) bool {
 		for _, n := range wf.Status.Nodes {
 			if n.Type == api.TypeSuspend && n.Phase == api.Running && wf.Annotations[api.AnnotationFinished] == "" {
 				return true
@@ -184,7 +184,7 @@ var actions = map[string]func(u user){
 	"suspend and resume": func(u user) {
 		name := u.Do(u.submitHeld("suspended"), client.Action{Verb: client.Suspend})
 		u.Signal(name, "gate", "go")
-		wf := u.Await(name, "the end of its gate", func(wf witness.Workflow) bool { return wf.Status.Progress == "4/4" })
+		wf := u.Await(name, "the end of its gate", func(wf invariants.Workflow) bool { return wf.Status.Progress == "4/4" })
 		if u.ExpectRuns(name, rig.Runs{"use": 0}); wf.Status.Synchronization == nil || len(wf.Status.Synchronization.Mutex.Holding) != 1 {
 			u.t.Errorf("it has lost its mutex: %+v", wf.Status.Synchronization)
 		}

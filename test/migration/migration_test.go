@@ -15,8 +15,8 @@ import (
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/argoversion"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 var size = flag.Int("workflows", 50, "how many workflows are in flight")
@@ -58,11 +58,11 @@ func (f *flight) submit() {
 }
 
 func (f *flight) awaitStep(name, step string) {
-	f.Await(name, "the start of "+step, func(witness.Workflow) bool { return f.Alive(name, step) })
+	f.Await(name, "the start of "+step, func(invariants.Workflow) bool { return f.Alive(name, step) })
 }
 
-func (f *flight) podOf(name, step string) witness.Pod {
-	return f.AwaitPod(name, "the pod of "+step, func(p witness.Pod) bool { return strings.Contains(p.Name, "-"+step+"-") })
+func (f *flight) podOf(name, step string) invariants.Pod {
+	return f.AwaitPod(name, "the pod of "+step, func(p invariants.Pod) bool { return strings.Contains(p.Name, "-"+step+"-") })
 }
 
 // expectLocksHeld checks that no workflow got past a lock that another held, under any of the controllers.
@@ -130,7 +130,7 @@ func TestWorkflowsInFlightMoveInAndOut(t *testing.T) {
 	awaitLeader(t, "oarlock/"+local.Namespace)
 	startArgo(t, "argo-1")
 	for _, name := range f.running[half:] {
-		f.Await(name, "its take-over", func(wf witness.Workflow) bool { return len(wf.Terms) > 0 })
+		f.Await(name, "its take-over", func(wf invariants.Workflow) bool { return len(wf.Terms) > 0 })
 		f.Signal(name, "first", "go")
 	}
 	for _, name := range f.running {

@@ -80,7 +80,7 @@ func (b *builder) writeOverlay(t *testing.T) {
 			check(t, err)
 			text := cmp.Or(texts[path], string(original))
 			if n := strings.Count(text, e.old); n != 1 {
-				t.Fatalf("%s has %q %d times, not once: bring %q up to date in catalogue_test.go", e.file, e.old, n, m.safeguard)
+				t.Fatalf("%s has %q %d times, not once: bring %q up to date", e.file, e.old, n, m.safeguard)
 			}
 			switched := strings.NewReplacer("SAME", e.old, "REMOVED", fmt.Sprintf("(removedSafeguard == %q)", m.safeguard)).Replace(e.new)
 			texts[path] = strings.Replace(text, e.old, switched, 1)

@@ -13,9 +13,9 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
-	"oarlock.dev/oarlock/test/nodes/internal/cluster"
+	"oarlock.dev/oarlock/test/nodes/internal/multinode"
 )
 
 const (
@@ -32,22 +32,22 @@ const (
 func takes(mutex string) string { return "synchronization: {mutexes: [{name: " + mutex + "}]}" }
 
 // prefers is an affinity, for a template or a workflow, that outweighs the scheduler's wish to spread pods.
-func prefers(n *cluster.Node) string {
+func prefers(n *multinode.Node) string {
 	return fmt.Sprintf(`affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [
 		{weight: 100, preference: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}}]}}`, n.Name)
 }
 
 // aim submits a workflow of one step whose first attempt runs on a node. Later ones may run anywhere.
-func (tr *trial) aim(n *cluster.Node, name, settings, script string, fields ...string) string {
+func (tr *trial) aim(n *multinode.Node, name, settings, script string, fields ...string) string {
 	tr.Helper()
 	return tr.submit(name, settings, step("main", script, append(fields, prefers(n), shortGrace)...))
 }
 
 // awaitRunningOn waits until some workflows each have a step running on a node, by their own record and by their status.
-func (tr *trial) awaitRunningOn(n *cluster.Node, names ...string) {
+func (tr *trial) awaitRunningOn(n *multinode.Node, names ...string) {
 	tr.Helper()
 	for _, name := range names {
-		tr.until(name, "a step to run on "+n.Name, func(wf witness.Workflow) bool {
+		tr.until(name, "a step to run on "+n.Name, func(wf invariants.Workflow) bool {
 			return slices.ContainsFunc(tr.runningOn(n, name), func(r *run) bool {
 				node := wf.Status.Nodes[r.nodeID]
 				return node != nil && node.Phase == api.Running
@@ -56,12 +56,12 @@ func (tr *trial) awaitRunningOn(n *cluster.Node, names ...string) {
 	}
 }
 
-func (tr *trial) runningOn(n *cluster.Node, workflow string) []*run {
+func (tr *trial) runningOn(n *multinode.Node, workflow string) []*run {
 	return running(tr.record.runs(workflow), func(r *run) bool { return r.host == n.Name })
 }
 
 // awaitLoadOn waits until a node runs a step besides those that were aimed at it, and returns how many it runs.
-func (tr *trial) awaitLoadOn(n *cluster.Node, aimed []string) (steps int) {
+func (tr *trial) awaitLoadOn(n *multinode.Node, aimed []string) (steps int) {
 	tr.Helper()
 	tr.awaitRunningOn(n, aimed...)
 	await(tr.T, func() error {
@@ -77,7 +77,7 @@ func (tr *trial) awaitLoadOn(n *cluster.Node, aimed []string) (steps int) {
 func (tr *trial) contend(name, mutex string) string {
 	tr.Helper()
 	tr.submit(name, "", step("main", holding(mutex, "true"), takes(mutex)))
-	tr.until(name, "its wait", func(wf witness.Workflow) bool { return wf.Node(name).AwaitsLock() })
+	tr.until(name, "its wait", func(wf invariants.Workflow) bool { return wf.Node(name).AwaitsLock() })
 	return name
 }
 
@@ -97,7 +97,7 @@ func (tr *trial) retryOnEveryNode() {
 }
 
 // partition cuts a node off until Kubernetes has given its pods up, and then lets it come back. Its steps run on meanwhile.
-func (tr *trial) partition(n *cluster.Node) {
+func (tr *trial) partition(n *multinode.Node) {
 	const mutex = "across-the-cut"
 	retried := tr.aim(n, "cut-retried", "", blockFirst, elsewhere)
 	holder := tr.aim(n, "cut-holder", "", holding(mutex, blockFirst), elsewhere, takes(mutex))
@@ -126,7 +126,7 @@ func (tr *trial) partition(n *cluster.Node) {
 }
 
 // silence strikes a node that has steps, a replica and a member of etcd, and returns once the other replicas have its shards.
-func (tr *trial) silence(n *cluster.Node, what string, aimed []string, strike func() error) {
+func (tr *trial) silence(n *multinode.Node, what string, aimed []string, strike func() error) {
 	tr.Helper()
 	victims, before := tr.expectOn(n), tr.admin.Owners(tr.T)
 	steps, struck := tr.awaitLoadOn(n, aimed), time.Now()
@@ -144,14 +144,14 @@ func (tr *trial) silence(n *cluster.Node, what string, aimed []string, strike fu
 func (tr *trial) outlastEviction(name string) {
 	tr.Helper()
 	const margin = 15 * time.Second
-	tr.until(name, "its pod's eviction", func(witness.Workflow) bool {
+	tr.until(name, "its pod's eviction", func(invariants.Workflow) bool {
 		due := tr.ns.Pods(name)[0].DeletionTimestamp
 		return due != nil && time.Since(due.Time) > margin
 	})
 }
 
 // loseAndDrain has a node lose power, and drains another while the first is still silent. Then both come back.
-func (tr *trial) loseAndDrain(lost, drained *cluster.Node) {
+func (tr *trial) loseAndDrain(lost, drained *multinode.Node) {
 	const mutex = "on-the-lost-node"
 	plain := tr.aim(lost, "lost-plain", "", reporting+block)
 	retried := tr.aim(lost, "lost-retried", "", reporting+blockFirst, elsewhere)
@@ -159,7 +159,7 @@ func (tr *trial) loseAndDrain(lost, drained *cluster.Node) {
 	patient := tr.aim(lost, "lost-patient", "", block, staysPut)
 	tr.awaitRunningOn(lost, terminated)
 	waiter := tr.contend("lost-waiter", mutex)
-	tr.until(plain, "its progress", func(wf witness.Workflow) bool { return wf.Node(plain).Progress == "1/2" })
+	tr.until(plain, "its progress", func(wf invariants.Workflow) bool { return wf.Node(plain).Progress == "1/2" })
 	tr.silence(lost, "lost power", []string{plain, retried, terminated, patient}, lost.PowerOff)
 	tr.record.notePowerLoss(lost.Name)
 
@@ -192,7 +192,7 @@ func (tr *trial) loseAndDrain(lost, drained *cluster.Node) {
 }
 
 // drain starts `kubectl drain`, and returns once that has evicted the steps that it may. The rest waits for etcd's disruption budget.
-func (tr *trial) drain(n *cluster.Node) (awaitDrained func()) {
+func (tr *trial) drain(n *multinode.Node) (awaitDrained func()) {
 	plain := tr.aim(n, "drained-plain", "", block)
 	retried := tr.aim(n, "drained-retried", "", blockFirst, elsewhere)
 	guarded := tr.aim(n, "drained-guarded", "podDisruptionBudget: {minAvailable: 9999}", block)

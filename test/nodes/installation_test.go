@@ -22,7 +22,7 @@ import (
 
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/nodes/internal/cluster"
+	"oarlock.dev/oarlock/test/nodes/internal/multinode"
 )
 
 // The names of the chart's two kinds of pod. It makes three of each.
@@ -35,19 +35,19 @@ const (
 // An installation is Oarlock on a cluster.
 type installation struct {
 	t       *testing.T
-	cluster *cluster.Cluster
+	cluster *multinode.Cluster
 	admin   *rig.Cluster
 }
 
 // installOn returns once each node has a replica and a member of etcd.
-func installOn(t *testing.T, c *cluster.Cluster) installation {
+func installOn(t *testing.T, c *multinode.Cluster) installation {
 	in := installation{t, c, rig.Connect(t, c.Kubeconfig())}
 	rig.Check(t, c.Load(*archive))
 	for range copies {
 		in.addVolume()
 	}
 	in.admin.Run(t, "helm", "install", "oarlock", rig.InRepository("deploy/chart"), "--namespace", install.DefaultNamespace, "--create-namespace",
-		"--set", "image="+*image, "--set", "etcd.image="+cluster.Etcd)
+		"--set", "image="+*image, "--set", "etcd.image="+multinode.Etcd)
 	in.awaitWhole()
 	for _, n := range c.Nodes {
 		in.expectOn(n)
@@ -86,7 +86,7 @@ func (in installation) ready(kind string) []corev1.Pod {
 }
 
 // readyOn returns the names of such pods on a node.
-func (in installation) readyOn(n *cluster.Node, kind string) (names []string) {
+func (in installation) readyOn(n *multinode.Node, kind string) (names []string) {
 	for _, p := range in.ready(kind) {
 		if p.Spec.NodeName == n.Name {
 			names = append(names, p.Name)
@@ -120,7 +120,7 @@ func (in installation) shardsByOwner() map[string]int {
 }
 
 // expectOn ends the test unless a node has one member of etcd, and replicas that own shards. It returns the replicas' names.
-func (in installation) expectOn(n *cluster.Node) []string {
+func (in installation) expectOn(n *multinode.Node) []string {
 	in.t.Helper()
 	working, owned := in.readyOn(n, replicas), in.shardsByOwner()
 	if len(working) == 0 || owned[working[0]] == 0 || len(in.readyOn(n, members)) != 1 {
@@ -166,7 +166,7 @@ func (in installation) askEtcd(member corev1.Pod, ask func(context.Context, *cli
 }
 
 // etcdLeadersNode returns the node that has etcd's leader. If that is the one to spare, it has another member take over.
-func (in installation) etcdLeadersNode(spare *cluster.Node) (found *cluster.Node) {
+func (in installation) etcdLeadersNode(spare *multinode.Node) (found *multinode.Node) {
 	in.t.Helper()
 	await(in.t, func() error {
 		var follower uint64
@@ -188,7 +188,7 @@ func (in installation) etcdLeadersNode(spare *cluster.Node) (found *cluster.Node
 		if leader == nil {
 			return errors.New("etcd has no leader")
 		}
-		found = in.cluster.Nodes[slices.IndexFunc(in.cluster.Nodes, func(n *cluster.Node) bool { return n.Name == leader.Spec.NodeName })]
+		found = in.cluster.Nodes[slices.IndexFunc(in.cluster.Nodes, func(n *multinode.Node) bool { return n.Name == leader.Spec.NodeName })]
 		if found != spare {
 			return nil
 		}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/nodes/internal/cluster"
+	"oarlock.dev/oarlock/test/nodes/internal/multinode"
 )
 
 var (
@@ -21,22 +21,22 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	cluster.Init()
+	multinode.Init()
 	flag.Parse()
-	if cluster.Isolated() || *archive == "" || len(missing()) > 0 {
+	if multinode.Isolated() || *archive == "" || len(missing()) > 0 {
 		m.Run()
-	} else if err := cluster.Isolate(); err != nil {
+	} else if err := multinode.Isolate(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func missing() []string { return cluster.Missing("helm") }
+func missing() []string { return multinode.Missing("helm") }
 
 func TestNodesAreLostAndDrained(t *testing.T) {
 	if *archive == "" {
 		t.Skip("run `make nodes`")
 	}
-	if !cluster.Isolated() {
+	if !multinode.Isolated() {
 		rig.Missing(t, strings.Join(missing(), ", "))
 	}
 	tr := newTrial(t)
@@ -47,7 +47,7 @@ func TestNodesAreLostAndDrained(t *testing.T) {
 	cut := tr.etcdLeadersNode(nil)
 	tr.partition(cut)
 	lost := tr.etcdLeadersNode(cut)
-	drained := tr.cluster.Nodes[slices.IndexFunc(tr.cluster.Nodes, func(n *cluster.Node) bool { return n != cut && n != lost })]
+	drained := tr.cluster.Nodes[slices.IndexFunc(tr.cluster.Nodes, func(n *multinode.Node) bool { return n != cut && n != lost })]
 	tr.loseAndDrain(lost, drained)
 
 	stopLoad()

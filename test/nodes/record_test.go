@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/nodes/internal/cluster"
+	"oarlock.dev/oarlock/test/nodes/internal/multinode"
 )
 
 // Scripts for step.
@@ -32,7 +32,7 @@ func step(name, script string, fields ...string) string {
 	return fmt.Sprintf(`{name: %s, volumes: [{name: record, hostPath: {path: "{{workflow.parameters.record}}"}}],
 		container: {image: %q, command: [sh, -c, %q], volumeMounts: [{name: record, mountPath: /record}],
 			env: [{name: HOST, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]}, %s}`,
-		name, cluster.Busybox, prologue+script, strings.Join(fields, ", "))
+		name, multinode.Busybox, prologue+script, strings.Join(fields, ", "))
 }
 
 // holding returns a script that records that it has a lock, until it ends.

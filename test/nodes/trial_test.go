@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
-	"oarlock.dev/oarlock/test/nodes/internal/cluster"
+	"oarlock.dev/oarlock/test/nodes/internal/multinode"
 )
 
 const (
@@ -34,7 +34,7 @@ type trial struct {
 
 func newTrial(t *testing.T) *trial {
 	began := time.Now()
-	c, err := cluster.Start(3)
+	c, err := multinode.Start(3)
 	rig.Check(t, err)
 	tr := &trial{T: t, installation: installOn(t, c), silenced: map[string]bool{}, drained: map[string]bool{}}
 	tr.ns, tr.record = tr.admin.Namespace(t), record{t, t.TempDir()}
@@ -62,7 +62,7 @@ func await(t *testing.T, check func() error) {
 }
 
 // until returns a workflow once a condition holds of it.
-func (tr *trial) until(name, what string, holds func(witness.Workflow) bool) (wf witness.Workflow) {
+func (tr *trial) until(name, what string, holds func(invariants.Workflow) bool) (wf invariants.Workflow) {
 	tr.Helper()
 	await(tr.T, func() error {
 		if wf = tr.ns.Workflow(name); !holds(wf) {
@@ -73,9 +73,9 @@ func (tr *trial) until(name, what string, holds func(witness.Workflow) bool) (wf
 	return wf
 }
 
-func (tr *trial) awaitEnd(name string) witness.Workflow {
+func (tr *trial) awaitEnd(name string) invariants.Workflow {
 	tr.Helper()
-	return tr.until(name, "the end", func(wf witness.Workflow) bool { return wf.Status.Phase.Finished() })
+	return tr.until(name, "the end", func(wf invariants.Workflow) bool { return wf.Status.Phase.Finished() })
 }
 
 // expect fails the test unless the workflows end in a phase.

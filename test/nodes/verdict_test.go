@@ -17,15 +17,15 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/test/internal/client"
+	"oarlock.dev/oarlock/test/internal/invariants"
 	"oarlock.dev/oarlock/test/internal/rig"
-	"oarlock.dev/oarlock/test/internal/witness"
 )
 
 // An attempt is what is known of one Pod node from outside its workflow's status.
 type attempt struct {
 	// run is empty if the step never started.
 	run
-	pod witness.Pod
+	pod invariants.Pod
 }
 
 // An ending is one way for a step to end.
@@ -75,7 +75,7 @@ func (tr *trial) judgeWorkflows() {
 }
 
 // attemptsOf returns a workflow's attempts by the IDs of their nodes.
-func (tr *trial) attemptsOf(wf witness.Workflow) (attempts map[string]attempt, err error) {
+func (tr *trial) attemptsOf(wf invariants.Workflow) (attempts map[string]attempt, err error) {
 	attempts = map[string]attempt{}
 	for _, p := range tr.ns.LatestPods(wf.Name) {
 		if id := p.Annotations[api.AnnotationNodeID]; p.Spec.NodeName != "" {
@@ -96,7 +96,7 @@ func (tr *trial) attemptsOf(wf witness.Workflow) (attempts map[string]attempt, e
 }
 
 // judgeSteps checks that each step's result is true, and that the workflow failed only if a fault ended a step. It counts the endings.
-func (tr *trial) judgeSteps(wf witness.Workflow, attempts map[string]attempt, counts map[string]int) (err error) {
+func (tr *trial) judgeSteps(wf invariants.Workflow, attempts map[string]attempt, counts map[string]int) (err error) {
 	endings, excused := tr.endings(), false
 	for id, n := range wf.Status.Nodes {
 		if n.Type != api.TypePod {
@@ -118,7 +118,7 @@ func (tr *trial) judgeSteps(wf witness.Workflow, attempts map[string]attempt, co
 }
 
 // judgeRetries checks that each attempt had a node of its own, and that none was left untried.
-func judgeRetries(wf witness.Workflow, attempts map[string]attempt) (err error) {
+func judgeRetries(wf invariants.Workflow, attempts map[string]attempt) (err error) {
 	for _, n := range wf.Status.Nodes {
 		if n.Type != api.TypeRetry {
 			continue

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"go/ast"
 	"regexp"
-	"slices"
 )
 
 // ambient matches, for each package, the names that read the clock, a random source or the network.
@@ -21,28 +20,25 @@ var ambient = map[string]*regexp.Regexp{
 
 var unseeded = regexp.MustCompile(`^(N$|Int|Uint|Float|Perm|Shuffle|Read|NormFloat|ExpFloat)`)
 
-// sequential packages start no goroutine, so that a simulation can replay them.
-var sequential = append(slices.Clone(pure), "store", "locks", "operator", "cron", "gc", "sweep")
-
 func callFaults(f source) (faults []string) {
-	from := layer(f.dir)
-	if f.test || !slices.Contains(sequential, from) {
+	from, _ := layerOf(f.dir)
+	if f.test || from.rule == unrestricted {
 		return nil
 	}
 	forbidden := map[string]*regexp.Regexp{}
 	for _, imported := range f.imports() {
-		if names := ambient[imported.path]; names != nil && slices.Contains(pure, from) {
+		if names := ambient[imported.path]; names != nil && from.rule == pure {
 			forbidden[imported.name] = names
 		}
 	}
 	ast.Inspect(f.syntax, func(n ast.Node) bool {
 		switch n := n.(type) {
 		case *ast.GoStmt:
-			faults = append(faults, fmt.Sprintf("%s has a go statement: %s starts no goroutine", f.path, from))
+			faults = append(faults, fmt.Sprintf("%s has a go statement: %s starts no goroutine", f.path, from.name))
 		case *ast.SelectorExpr:
 			// An identifier that resolves within the file is a variable that shadows the import.
 			if x, ok := n.X.(*ast.Ident); ok && x.Obj == nil && forbidden[x.Name] != nil && forbidden[x.Name].MatchString(n.Sel.Name) {
-				faults = append(faults, fmt.Sprintf("%s uses %s.%s: %s is pure", f.path, x.Name, n.Sel.Name, from))
+				faults = append(faults, fmt.Sprintf("%s uses %s.%s: %s is pure", f.path, x.Name, n.Sel.Name, from.name))
 			}
 		}
 		return true

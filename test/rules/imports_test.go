@@ -8,15 +8,6 @@ import (
 
 const module = "oarlock.dev/oarlock/"
 
-// layers lists the controller's packages in import order: each may import only those before it.
-var layers = []string{
-	"argoversion", "jsonsize", "quantity", "timezone", "yamltext", "api", "wire", "job", "spec", "config", "permit", "expr", "timetable", "plan", "nodes", "pod", "engine",
-	"executor", "driver", "kubectl", "artifact", "image", "metrics", "tracing", "store", "locks", "database", "lockdb", "archive", "memo", "operator", "cron", "gc", "sweep", "host", "replica",
-}
-
-// pure packages decide and do nothing else.
-var pure = layers[:slices.Index(layers, "engine")+1]
-
 // mayImport says which other top-level folders each one may import.
 var mayImport = map[string][]string{
 	"shard":      nil,
@@ -31,7 +22,15 @@ var mayImport = map[string][]string{
 }
 
 // inReplica lists the folders that a replica is built from, and that use Kubernetes.
-var inReplica = []string{"cmd/oarlock-controller", "controller", "internal/install", "internal/kube"}
+var inReplica = []string{"cmd/oarlock-controller", "controller", "internal/install", "internal/kubeclient"}
+
+const (
+	kubectlFolder    = "controller/internal/inpod/kubectl"
+	execHelperFolder = "controller/internal/inpod/exechelper"
+)
+
+// ioHelperOnly lists the folders whose libraries would double the size of any other program.
+var ioHelperOnly = []string{"controller/artifact", "controller/internal/inpod/iohelper", "controller/internal/inpod/driver", kubectlFolder}
 
 // impure imports give a package a client, I/O, the environment or randomness.
 var impure = []string{
@@ -48,16 +47,6 @@ func topFolder(dir string) string {
 	return top
 }
 
-// layer returns the layer that a folder belongs to, or "".
-func layer(dir string) string {
-	for _, name := range layers {
-		if under(dir, "controller/"+name, "controller/internal/"+name, "internal/"+name) {
-			return name
-		}
-	}
-	return ""
-}
-
 // importFault says why a file may not import a path, or "".
 func importFault(f source, path string) string {
 	if under(path, "github.com/argoproj", "github.com/argoproj-labs") {
@@ -66,32 +55,34 @@ func importFault(f source, path string) string {
 	if f.test {
 		return ""
 	}
-	from := layer(f.dir)
+	from, fromPosition := layerOf(f.dir)
+	inKubectl := under(f.dir, kubectlFolder)
 	dir, ours := strings.CutPrefix(path, module)
 	if !ours {
-		if slices.Contains(pure, from) && under(path, impure...) {
-			return from + " is pure"
+		if from.rule == pure && under(path, impure...) {
+			return from.name + " is pure"
 		}
-		if under(path, "k8s.io/kubectl", "k8s.io/cli-runtime") && from != "kubectl" {
+		if under(path, "k8s.io/kubectl", "k8s.io/cli-runtime") && !inKubectl {
 			return "only oarlock-io links kubectl"
 		}
-		if under(path, "k8s.io/client-go/kubernetes") && under(f.dir, inReplica...) && from != "kubectl" {
-			return "a replica uses internal/kube, as the clientset would add a third to its size"
+		if under(path, "k8s.io/client-go/kubernetes") && under(f.dir, inReplica...) && !inKubectl {
+			return "a replica uses internal/kubeclient, as the clientset would add a third to its size"
 		}
 		return ""
 	}
-	top, to := topFolder(f.dir), layer(dir)
+	top := topFolder(f.dir)
+	to, toPosition := layerOf(dir)
 	switch {
 	case top != topFolder(dir) && !slices.Contains(mayImport[top], topFolder(dir)):
 		return fmt.Sprintf("%s may not import %s", top, topFolder(dir))
-	case (to == "driver" || to == "artifact") && from != "artifact" && f.dir != "cmd/oarlock-io":
-		return "only oarlock-io links the storage libraries"
-	case to == "kubectl" && from != "artifact" && from != "kubectl":
-		return "only oarlock-io links kubectl"
-	case slices.Contains(pure, from) && !slices.Contains(pure, to):
-		return from + " is pure"
-	case from != "" && slices.Index(layers, to) > slices.Index(layers, from):
-		return fmt.Sprintf("%s comes before %s", from, to)
+	case under(dir, ioHelperOnly...) && !under(f.dir, ioHelperOnly...) && f.dir != "cmd/oarlock-io":
+		return "only oarlock-io links kubectl and the storage libraries"
+	case under(dir, execHelperFolder) && !under(f.dir, "controller/internal/inpod", "controller/executor"):
+		return "a replica links none of the code that runs in pods"
+	case from.rule == pure && to.rule != pure:
+		return from.name + " is pure"
+	case fromPosition >= 0 && toPosition > fromPosition:
+		return fmt.Sprintf("%s comes before %s", from.name, to.name)
 	}
 	return ""
 }

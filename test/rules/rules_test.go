@@ -16,9 +16,9 @@ import (
 
 func TestTheRepositoryKeepsItsRules(t *testing.T) {
 	files := parse(t, os.DirFS("../.."))
-	for _, name := range layers {
-		if !slices.ContainsFunc(files, func(f source) bool { return layer(f.dir) == name }) {
-			t.Errorf("the rules name a package %s, which does not exist", name)
+	for _, l := range layers {
+		if !slices.ContainsFunc(files, func(f source) bool { return f.dir == l.dir() }) {
+			t.Errorf("the rules name a package %s, which does not exist", l.name)
 		}
 	}
 	for _, fault := range faults(files) {
@@ -32,19 +32,21 @@ func TestEachRuleCatchesABadSample(t *testing.T) {
 		{"cmd/oarlock/a_test.go", `import "github.com/argoproj/argo-workflows/v4/util"`, "nothing may import Argo"},
 		{"shard/a.go", `import "oarlock.dev/oarlock/controller/api"`, "shard may not import controller"},
 		{"controller/a.go", `import "oarlock.dev/oarlock/cmd/internal/tree"`, "controller may not import cmd"},
-		{"controller/internal/plan/a.go", `import "oarlock.dev/oarlock/controller/internal/engine"`, "plan comes before engine"},
-		{"controller/a.go", `import "oarlock.dev/oarlock/controller/internal/driver"`, "only oarlock-io links"},
-		{"controller/a.go", `import "oarlock.dev/oarlock/controller/internal/kubectl"`, "only oarlock-io links kubectl"},
+		{"controller/internal/language/plan/a.go", `import "oarlock.dev/oarlock/controller/internal/engine"`, "plan comes before engine"},
+		{"controller/a.go", `import "oarlock.dev/oarlock/controller/internal/inpod/driver"`, "only oarlock-io links"},
+		{"controller/a.go", `import "oarlock.dev/oarlock/controller/internal/inpod/kubectl"`, "only oarlock-io links kubectl"},
 		{"cmd/oarlock/a.go", `import "k8s.io/kubectl/pkg/cmd/apply"`, "only oarlock-io links kubectl"},
 		{engine, `import "oarlock.dev/oarlock/telemetry"`, "engine is pure"},
 		{engine, `import "k8s.io/client-go/rest"`, "engine is pure"},
-		{"controller/a.go", `import "k8s.io/client-go/kubernetes/scheme"`, "uses internal/kube"},
+		{"controller/a.go", `import "k8s.io/client-go/kubernetes/scheme"`, "uses internal/kubeclient"},
 		{engine, `import "os"; var _ = os.Getenv("A")`, "imports os"},
 		{engine, `import clock "time"; var _ = clock.Now`, "uses clock.Now"},
 		{engine, `import "math/rand/v2"; var _ = rand.IntN(2)`, "uses rand.IntN"},
 		{engine, `import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"; var _ = metav1.Now()`, "uses metav1.Now"},
-		{"controller/internal/operator/a.go", `func f() { go f() }`, "operator starts no goroutine"},
+		{"controller/internal/reconciler/a.go", `func f() { go f() }`, "reconciler starts no goroutine"},
 		{"controller/internal/store/a.go", `func f() { go f() }`, "store starts no goroutine"},
+		{"controller/a.go", `import "oarlock.dev/oarlock/controller/internal/inpod/exechelper"`, "none of the code that runs in pods"},
+		{"controller/internal/new/a.go", ``, "not among the layers"},
 		{"controller/executor/a.go", `import "github.com/spf13/cobra"`, "only the standard library"},
 		{"controller/executor/a.go", `import ("os"; "golang.org/x/sys/unix")`, ""},
 		{engine, `import "math/rand/v2"; var _ = rand.New(rand.NewPCG(1, 2)).IntN(2)`, ""},
@@ -60,7 +62,7 @@ func TestEachRuleCatchesABadSample(t *testing.T) {
 }
 
 func faults(files []source) []string {
-	found := helperFaults(files)
+	found := slices.Concat(helperFaults(files), layoutFaults(files))
 	for _, f := range files {
 		for _, imported := range f.imports() {
 			if why := importFault(f, imported.path); why != "" {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 	argoLife = time.Second
 )
 
-var argoLease = kube.Key{Resource: kube.Leases, Namespace: home, Name: "workflow-controller"}
+var argoLease = apimodel.Key{Resource: apimodel.Leases, Namespace: home, Name: "workflow-controller"}
 
 // argo is a controller of Argo's in its last second. It leaves small workflows as it would at some point of their run.
 type argo struct {
@@ -35,7 +35,7 @@ func (w *world) startArgo() {
 	// Argo's own 15 s are dear to simulate.
 	lasts := pick[time.Duration](w.dice, 2, 2, 2, 2, 15) * time.Second
 	w.argo.leasedUntil = time.Now().Add(w.troubleFor(argoLife + lasts))
-	w.must(w.api.Create(argoController, kube.Leases, &coordinationv1.Lease{
+	w.must(w.api.Create(argoController, apimodel.Leases, &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: argoLease.Name},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new(argoController), LeaseDurationSeconds: new(int32(lasts.Seconds()))},
 	}))
@@ -45,7 +45,7 @@ func (w *world) startArgo() {
 }
 
 // checkArgoIsGone judges any write.
-func (w *world) checkArgoIsGone(c kube.Change) {
+func (w *world) checkArgoIsGone(c apimodel.Change) {
 	if time.Now().Before(w.argo.leasedUntil) && w.replica(c.User) != nil {
 		w.fail(oneController, "%s wrote %s while Argo held its Lease", c.User, c.Key)
 	}
@@ -66,7 +66,7 @@ func (w *world) argoBegins(s *story) {
 	// Argo creates a pod before it writes the node. A pod whose creation failed leaves a pending node.
 	hasPod, isWritten := w.chance(85), limit > 0 || step.DisplayName != "a" || w.chance(75)
 	if hasPod {
-		w.must(w.api.Create(argoController, kube.Pods, w.argosPod(s.wf, step)))
+		w.must(w.api.Create(argoController, apimodel.Pods, w.argosPod(s.wf, step)))
 	}
 	if !isWritten {
 		return
@@ -81,7 +81,7 @@ func (w *world) argoBegins(s *story) {
 }
 
 func (w *world) argoWrites(s *story, status api.Status) {
-	text, err := kube.JSON.Marshal(status)
+	text, err := apimodel.JSON.Marshal(status)
 	w.must(nil, err)
 	w.must(w.api.Patch(argoController, s.key(), types.MergePatchType, fmt.Appendf(nil,
 		`{"metadata":{"labels":{%q:%q,%q:"false"},"annotations":{%q:"v2"}},"status":%s}`,
@@ -90,12 +90,12 @@ func (w *world) argoWrites(s *story, status api.Status) {
 
 // argosStatus returns the status of a workflow that has reached so many of its steps, and the node of the last, which is Pending.
 func argosStatus(workflow string, steps int) (api.Status, *api.Node) {
-	status := api.Status{Phase: api.Running, StartedAt: kube.Now(), Nodes: map[string]*api.Node{}}
+	status := api.Status{Phase: api.Running, StartedAt: apimodel.Now(), Nodes: map[string]*api.Node{}}
 	var last *api.Node
 	add := func(name, displayName string, kind api.NodeType, template string) *api.Node {
 		n := &api.Node{
 			ID: api.NodeID(workflow, name), Name: name, DisplayName: displayName, Type: kind, TemplateName: template,
-			TemplateScope: "local/" + workflow, Phase: api.Running, StartedAt: kube.Now(),
+			TemplateScope: "local/" + workflow, Phase: api.Running, StartedAt: apimodel.Now(),
 		}
 		if last != nil {
 			n.BoundaryID, last.Children = workflow, []string{n.ID}
@@ -111,7 +111,7 @@ func argosStatus(workflow string, steps int) (api.Status, *api.Node) {
 		done := i < steps-1
 		step.Phase, step.TaskResultSynced = api.Pending, &done
 		if done {
-			step.Phase, step.FinishedAt, group.Phase, group.FinishedAt = api.Succeeded, kube.Now(), api.Succeeded, kube.Now()
+			step.Phase, step.FinishedAt, group.Phase, group.FinishedAt = api.Succeeded, apimodel.Now(), api.Succeeded, apimodel.Now()
 		}
 	}
 	return status, last

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/internal/witness"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/internal/invariants"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // A promise is the name under which a check fails.
@@ -76,10 +76,10 @@ const (
 func (w *world) checkCommit(s *story, before *api.Workflow) {
 	wf := s.wf
 	w.checkSuccession(wf.Name, stampOf(before), stampOf(wf))
-	if replaced := s.isScheduled() && s.controls.halted(); !replaced && !kube.SameJSON(before.Spec, wf.Spec) {
+	if replaced := s.isScheduled() && s.controls.halted(); !replaced && !apimodel.SameJSON(before.Spec, wf.Spec) {
 		w.fail(noOverwrite, "a replica changed the spec of %s from\n%s to\n%s", wf.Name, before.Spec, wf.Spec)
 	}
-	if broken := witness.Broken(before, wf); len(broken) > 0 {
+	if broken := invariants.Broken(before, wf); len(broken) > 0 {
 		w.fail(nothingBackwards, "%s: %s", wf.Name, slices.Min(broken))
 	}
 	if before.Status.Phase.Finished() && wf.Labels[api.LabelCompleted] != "true" {
@@ -192,7 +192,7 @@ func (w *world) checkPod(l *life, was *corev1.Pod, user string) {
 	if s := l.story; w.replica(user) != nil && needsStamp(was, l) && !s.stampedBy[user] && !s.over() && s.retries == 0 && !l.handedBack {
 		w.fail(stampFirst, "%s changed pod %s before it had stamped %s", user, l.key.Name, s.wf.Name)
 	}
-	if l.pod.DeletionTimestamp != nil && was.DeletionTimestamp == nil && w.replica(user) == nil && user != releaser && !kube.Ended(was) {
+	if l.pod.DeletionTimestamp != nil && was.DeletionTimestamp == nil && w.replica(user) == nil && user != releaser && !apimodel.Ended(was) {
 		l.story.disturbed[l.nodeID] = true
 	}
 }
@@ -280,7 +280,7 @@ func (w *world) checkLease(f *flight) {
 }
 
 // checkConflict judges a refused write to a workflow.
-func (w *world) checkConflict(user, method string, key kube.Key) {
+func (w *world) checkConflict(user, method string, key apimodel.Key) {
 	s := w.storyAt(key)
 	// The operator is not told of what its replica writes for a CronWorkflow.
 	if p := w.replica(user); p != nil && !p.unsure && method == http.MethodPut && s.writer == user && !s.isScheduled() {
@@ -290,7 +290,7 @@ func (w *world) checkConflict(user, method string, key kube.Key) {
 
 // outstanding names something in a namespace that is yet to be finished or cleared away, or is empty.
 func (w *world) outstanding(in string) string {
-	for _, o := range w.api.All(kube.Workflows) {
+	for _, o := range w.api.All(apimodel.Workflows) {
 		switch s := w.stories[o.GetUID()]; {
 		case o.GetNamespace() != in:
 		case !s.over() || o.GetLabels()[api.LabelCompleted] != "true":
@@ -299,12 +299,12 @@ func (w *world) outstanding(in string) string {
 			return "workflow " + s.wf.Name + " has outlived its time"
 		}
 	}
-	for _, o := range w.api.All(kube.Pods) {
+	for _, o := range w.api.All(apimodel.Pods) {
 		l := w.lives[o.GetUID()]
 		strategy, _, _ := strings.Cut(l.pod.Annotations[api.AnnotationPodGCStrategy], "/")
 		collected := l.story.removed || strings.HasSuffix(strategy, "Completion") && !l.handedBack
 		// A pod with no owner is the business of whoever orphaned it.
-		owed := len(o.GetOwnerReferences()) > 0 && (!kube.Ended(l.pod) || collected)
+		owed := len(o.GetOwnerReferences()) > 0 && (!apimodel.Ended(l.pod) || collected)
 		if o.GetNamespace() == in && (gated(l.pod) || len(l.pod.Finalizers) > 0 || owed) {
 			return "this pod is left: " + podChange{l.pod}.String()
 		}

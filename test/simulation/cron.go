@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (
@@ -43,10 +43,10 @@ func (w *world) planCron() {
 	text := fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q},"spec":{"schedules":["@every %s"],"concurrencyPolicy":%q,`+
 		`"successfulJobsHistoryLimit":%d,"failedJobsHistoryLimit":%[5]d,"workflowSpec":%s}}`,
 		namespace, cronName, cronPeriod, w.cron.policy, history, oneStep)
-	w.after(w.between(time.Millisecond, time.Second), func() { w.create(administrator, kube.CronWorkflows, text) })
+	w.after(w.between(time.Millisecond, time.Second), func() { w.create(administrator, apimodel.CronWorkflows, text) })
 }
 
-func (w *world) cronChanged(c kube.Change) {
+func (w *world) cronChanged(c apimodel.Change) {
 	t := w.cron
 	if t.removed = c.After == nil; t.removed {
 		return
@@ -71,7 +71,7 @@ func (w *world) cronChanged(c kube.Change) {
 	}
 }
 
-func (w *world) closeCron(key kube.Key) {
+func (w *world) closeCron(key apimodel.Key) {
 	if w.chance(20) {
 		w.must(nil, w.api.Delete(administrator, key, metav1.DeleteOptions{}))
 	} else {

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // What a person may do with kubectl, in good faith, to a workflow that is running.
@@ -23,7 +23,7 @@ const (
 
 var edits = []Fault{workflowReplaced, workflowRestored, annotationsCleared, parameterEdited}
 
-var parameters = kube.Key{Resource: kube.ConfigMaps, Namespace: namespace, Name: "parameters"}
+var parameters = apimodel.Key{Resource: apimodel.ConfigMaps, Namespace: namespace, Name: "parameters"}
 
 func (p *plan) addEdit(d dice) {
 	p.Edit, p.Steps = pick(d, edits...), max(p.Steps, 2)
@@ -34,7 +34,7 @@ func (p *plan) addEdit(d dice) {
 
 // planParameter submits two steps in turn that read one parameter from a ConfigMap.
 func (w *world) planParameter() {
-	w.must(w.api.Create(administrator, kube.ConfigMaps, &corev1.ConfigMap{
+	w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: parameters.Name, Labels: map[string]string{"workflows.argoproj.io/configmap-type": "Parameter"}},
 		Data:       map[string]string{"p": "old"},
 	}))
@@ -95,13 +95,13 @@ func (w *world) considerEdit(s *story) {
 
 // replace is `kubectl replace` with the file that the workflow was created from. The status goes, and all that was added to the metadata.
 func (w *world) replace(s *story) {
-	manifest := s.manifest.DeepCopyObject().(*kube.Custom)
+	manifest := s.manifest.DeepCopyObject().(*apimodel.Custom)
 	manifest.ResourceVersion = s.wf.ResourceVersion
 	s.rewrite()
 	for _, l := range s.lives {
 		l.replacedEarly = s.wf.Generation <= 2
 	}
-	w.must(w.api.Update(editor, kube.Workflows, manifest))
+	w.must(w.api.Update(editor, apimodel.Workflows, manifest))
 }
 
 // leftNoTrace reports whether nothing but an owner's memory tells that the pod ran. With one commit and its pod gone,
@@ -124,7 +124,7 @@ func (w *world) clearAnnotations(l *life) {
 // restore saves a workflow, deletes it with `--cascade=orphan`, and creates it from what was saved. A backup may leave the status out.
 func (w *world) restore(s *story) {
 	key := s.key()
-	saved := w.api.Get(key).DeepCopyObject().(*kube.Custom)
+	saved := w.api.Get(key).DeepCopyObject().(*apimodel.Custom)
 	if saved.ResourceVersion = ""; w.chance(20) {
 		delete(saved.Fields, "status")
 	}
@@ -139,7 +139,7 @@ func (w *world) restore(s *story) {
 		w.after(w.between(w.plan.Latency/10, time.Second), func() {
 			if w.api.Get(key) == nil {
 				w.restoring = s
-				w.must(w.api.Create(editor, kube.Workflows, saved))
+				w.must(w.api.Create(editor, apimodel.Workflows, saved))
 				// The copy lacks a halt that came after it was saved.
 				for _, l := range s.lives {
 					if l.overdue {
@@ -153,10 +153,10 @@ func (w *world) restore(s *story) {
 
 // orphanDependents does what the garbage collector does for its finalizer.
 func (w *world) orphanDependents(s *story) {
-	for _, resource := range []string{kube.Pods, kube.TaskResults} {
+	for _, resource := range []string{apimodel.Pods, apimodel.TaskResults} {
 		for _, o := range w.api.All(resource) {
 			if slices.ContainsFunc(o.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == s.wf.UID }) {
-				w.must(w.api.Patch(garbageCollector, kube.KeyOf(resource, o), types.MergePatchType, []byte(`{"metadata":{"ownerReferences":null}}`)))
+				w.must(w.api.Patch(garbageCollector, apimodel.KeyOf(resource, o), types.MergePatchType, []byte(`{"metadata":{"ownerReferences":null}}`)))
 			}
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const helper = "oarlock-exec"
@@ -39,16 +39,16 @@ func (w *world) deliverOutputs(l *life) {
 }
 
 func (w *world) putTaskResult(l *life, object []byte) {
-	key := kube.Key{Resource: kube.TaskResults, Namespace: l.key.Namespace, Name: l.nodeID}
+	key := apimodel.Key{Resource: apimodel.TaskResults, Namespace: l.key.Namespace, Name: l.nodeID}
 	if w.api.Get(key) == nil {
-		w.create(helper, kube.TaskResults, object)
+		w.create(helper, apimodel.TaskResults, object)
 	} else {
 		w.must(w.api.Patch(helper, key, types.MergePatchType, object))
 	}
 }
 
 func (w *world) create(user, resource string, text []byte) {
-	object, err := kube.ParseCustom(text)
+	object, err := apimodel.ParseCustom(text)
 	if err != nil {
 		w.must(nil, err)
 		return

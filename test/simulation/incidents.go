@@ -7,7 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (
@@ -147,9 +147,9 @@ func (w *world) strikeServers(incident Fault, victim *process) {
 	case apiRestart:
 		w.restartAPI()
 	case epochsForgotten:
-		for _, lease := range w.api.All(kube.Leases) {
+		for _, lease := range w.api.All(apimodel.Leases) {
 			if strings.HasPrefix(lease.GetName(), shardLeases) {
-				w.must(nil, w.api.Delete(administrator, kube.KeyOf(kube.Leases, lease), metav1.DeleteOptions{}))
+				w.must(nil, w.api.Delete(administrator, apimodel.KeyOf(apimodel.Leases, lease), metav1.DeleteOptions{}))
 			}
 		}
 		w.revoke(victim)

@@ -12,7 +12,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/generate"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 
 // A life is what truly becomes of one pod, whatever the API server says of it.
 type life struct {
-	key kube.Key
+	key apimodel.Key
 	// pod is its latest version, even once it is removed.
 	pod     *corev1.Pod
 	removed bool
@@ -94,7 +94,7 @@ func (w *world) kubeletLag() time.Duration {
 	return w.between(time.Millisecond, min(w.plan.StepTime, slowestKubelet))
 }
 
-func (w *world) podChanged(c kube.Change) {
+func (w *world) podChanged(c apimodel.Change) {
 	p := cmp.Or(c.After, c.Before).(*corev1.Pod)
 	if c.Before == nil {
 		w.podCreated(c, p)
@@ -118,7 +118,7 @@ func (w *world) podChanged(c kube.Change) {
 	}
 }
 
-func (w *world) podCreated(c kube.Change, p *corev1.Pod) {
+func (w *world) podCreated(c apimodel.Change, p *corev1.Pod) {
 	s := w.stories[p.OwnerReferences[0].UID]
 	l := &life{
 		key: c.Key, pod: p, owner: p.OwnerReferences[0], story: s, retries: s.retries, result: generate.Predict(mainOf(p).Env),
@@ -160,7 +160,7 @@ func (l *life) noteGuard(was *corev1.Pod, user string) {
 // notice shows the kubelet a version of a pod.
 func (w *world) notice(l *life, p *corev1.Pod, removed bool) {
 	if l.generation = max(l.generation, p.Generation); l.admitted.IsZero() {
-		l.admitted = kube.Now()
+		l.admitted = apimodel.Now()
 		w.after(w.kubeletLag(), func() { w.start(l) })
 		w.planMishap(l, podEvicted, podDrained, nodeLost)
 	}
@@ -176,7 +176,7 @@ func (w *world) start(l *life) {
 	if l.stopping || l.lost {
 		return
 	}
-	l.started, l.address = kube.Now(), fmt.Sprintf("10.0.0.%d", w.Counts[stepsRun])
+	l.started, l.address = apimodel.Now(), fmt.Sprintf("10.0.0.%d", w.Counts[stepsRun])
 	if w.plan.Mended && l.story.retries > 0 {
 		l.result.ExitCode = 0
 	} else if w.plan.Flaky && l.story.retries == 0 && !l.result.Daemon && w.chance(50) {
@@ -230,7 +230,7 @@ func (w *world) terminate(l *life, reason string) {
 }
 
 func (w *world) exit(l *life, code int) {
-	l.exited, l.exitCode = kube.Now(), code
+	l.exited, l.exitCode = apimodel.Now(), code
 	w.Trace.note(ordinary, "  pod %s exits with %d", l.key.Name, code)
 	w.deliverOutputs(l)
 }
@@ -241,7 +241,7 @@ func (w *world) report(l *life) {
 		if l.lost || l.removed {
 			return
 		}
-		wasEnded := kube.Ended(l.pod)
+		wasEnded := apimodel.Ended(l.pod)
 		if !wasEnded {
 			w.must(nil, w.api.SetStatus(kubelet, l.key, l.pod.UID, l.status()))
 		}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // planMishap decides whether a person will take a new pod away or, once it is on a node, the cluster will.
@@ -33,7 +33,7 @@ const mishapRate = 30
 
 func disruption(reason string) *corev1.PodCondition {
 	return &corev1.PodCondition{
-		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason, Message: "disrupted", LastTransitionTime: kube.Now(),
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason, Message: "disrupted", LastTransitionTime: apimodel.Now(),
 	}
 }
 
@@ -83,14 +83,14 @@ func (w *world) planCollection(l *life) {
 const garbageCollector = "garbage collector"
 
 // collectGarbage deletes what has lost its owner, or never had one.
-func (w *world) collectGarbage(c kube.Change) {
+func (w *world) collectGarbage(c apimodel.Change) {
 	gainedOwner := c.After != nil && (c.Before == nil || len(c.Before.GetOwnerReferences()) == 0)
-	if (c.Resource == kube.Workflows || c.Resource == kube.CronWorkflows) && c.After == nil || gainedOwner && w.isOrphan(c.After) {
+	if (c.Resource == apimodel.Workflows || c.Resource == apimodel.CronWorkflows) && c.After == nil || gainedOwner && w.isOrphan(c.After) {
 		w.after(w.between(time.Millisecond, time.Second), func() {
-			for _, resource := range []string{kube.Workflows, kube.Pods, kube.TaskResults} {
+			for _, resource := range []string{apimodel.Workflows, apimodel.Pods, apimodel.TaskResults} {
 				for _, o := range w.api.All(resource) {
 					if w.isOrphan(o) {
-						w.must(nil, w.api.Delete(garbageCollector, kube.KeyOf(resource, o), metav1.DeleteOptions{}))
+						w.must(nil, w.api.Delete(garbageCollector, apimodel.KeyOf(resource, o), metav1.DeleteOptions{}))
 					}
 				}
 			}
@@ -98,7 +98,7 @@ func (w *world) collectGarbage(c kube.Change) {
 	}
 }
 
-func (w *world) isOrphan(o kube.Object) bool {
+func (w *world) isOrphan(o apimodel.Object) bool {
 	owners := o.GetOwnerReferences()
 	switch {
 	case len(owners) == 0:

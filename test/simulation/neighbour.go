@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // What a tenant may do to a workflow of its own.
@@ -99,7 +99,7 @@ func (w *world) forgery(wf *api.Workflow, fault Fault) string {
 	switch fault {
 	case forgedStamp:
 		leases := []string{releasedLease, "unknown"}
-		for _, lease := range w.api.All(kube.Leases) {
+		for _, lease := range w.api.All(apimodel.Leases) {
 			leases = append(leases, string(lease.GetUID()))
 		}
 		return annotate(api.AnnotationFence, fmt.Sprintf("%s/%s/%s", pick(w.dice, leases...), pick(w.dice, "0", "2", "9223372036854775807", "-1", "x"), wf.UID))
@@ -135,7 +135,7 @@ func (w *world) calmNeighbour() {
 	w.stir(time.Now())
 	// Waking a goroutine is a step of its own.
 	w.after(0, func() {
-		s := w.storyAt(kube.Key{Resource: kube.Workflows, Namespace: nextDoor, Name: "w0"})
+		s := w.storyAt(apimodel.Key{Resource: apimodel.Workflows, Namespace: nextDoor, Name: "w0"})
 		switch {
 		case w.plan.Forgeries == nil:
 			w.endWebhook()

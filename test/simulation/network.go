@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 	"oarlock.dev/oarlock/test/simulation/internal/link"
 )
 
@@ -265,7 +265,7 @@ func (f *flight) serve() []reply {
 
 func (f *flight) fail(after time.Duration, err error) {
 	f.unsure = true
-	f.world.webhook.eventLost = f.world.webhook.eventLost || strings.HasPrefix(f.what, "POST "+kube.Events)
+	f.world.webhook.eventLost = f.world.webhook.eventLost || strings.HasPrefix(f.what, "POST "+apimodel.Events)
 	f.answer(f.world.troubleFor(after), slices.Repeat([]reply{{err: err}}, len(f.calls)))
 }
 

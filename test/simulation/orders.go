@@ -11,14 +11,14 @@ import (
 	"oarlock.dev/oarlock/controller"
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
-	kubeclient "oarlock.dev/oarlock/internal/kube"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	kubeclient "oarlock.dev/oarlock/internal/kubeclient"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (
 	releaser = "oarlock release"
 	// readOrders is the request that a replica makes every second.
-	readOrders = "GET " + kube.ConfigMaps + "/" + home + "/" + install.ConfigMap
+	readOrders = "GET " + apimodel.ConfigMaps + "/" + home + "/" + install.ConfigMap
 	// longestRelease is when the administrator gives up on one. It waits for pods, and some never end.
 	longestRelease = 30 * time.Second
 )
@@ -108,12 +108,12 @@ func (w *world) checkReleased(err error, began time.Time) {
 	if w.troubleEnds.After(began) || w.Counts[string(epochsForgotten)] > 0 {
 		return
 	}
-	for _, o := range w.api.All(kube.Pods) {
+	for _, o := range w.api.All(apimodel.Pods) {
 		if p := w.lives[o.GetUID()].pod; gated(p) || held(p) {
 			w.fail(allHandedBack, "this pod is left: %s", podChange{p})
 		}
 	}
-	for _, o := range w.api.All(kube.Workflows) {
+	for _, o := range w.api.All(apimodel.Workflows) {
 		if s := w.stories[o.GetUID()]; !s.over() && !s.forged && s.retries == 0 && s.writer != s.wf.Labels[labelUser] && o.GetLabels()[api.LabelShard] != "" {
 			w.fail(allHandedBack, "%s still has its shard label", s.key())
 		}

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // A contest is the one limit that all of a run's workflows are under. The zero contest is none.
@@ -40,7 +40,7 @@ func (w *world) planContest() {
 		lock = `"synchronization":{"mutexes":[{"name":"m"}]},`
 	case "semaphore":
 		lock = `"synchronization":{"semaphores":[{"configMapKeyRef":{"name":"limits","key":"s"}}]},`
-		w.must(w.api.Create(administrator, kube.ConfigMaps, &corev1.ConfigMap{
+		w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "limits"}, Data: map[string]string{"s": strconv.Itoa(c.Limit)},
 		}))
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // A Fault is one kind of thing that goes wrong.
@@ -139,12 +139,12 @@ func (p plan) neglects(what string) bool {
 	case !p.Lean:
 		return false
 	case verb == "WATCH":
-		return resource == "namespaces" || resource == kube.ConfigMaps
+		return resource == "namespaces" || resource == apimodel.ConfigMaps
 	case verb != "LIST":
 		return false
-	case resource == kube.CronWorkflows:
+	case resource == apimodel.CronWorkflows:
 		return !p.Cron
-	case resource == kube.Workflows:
+	case resource == apimodel.Workflows:
 		return selector == "" && !p.Cron && !p.Expires // The collection of finished ones begins with this.
 	default:
 		return strings.HasSuffix(resource, "workflowtemplates")

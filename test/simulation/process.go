@@ -15,7 +15,7 @@ import (
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/peers"
 	"oarlock.dev/oarlock/shard"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (
@@ -95,17 +95,17 @@ func (w *world) install() {
 	if c := w.plan.Contest; c.Limit > 0 && !c.isLock() {
 		settings[c.Kind] = strconv.Itoa(c.Limit)
 	}
-	w.must(w.api.Create(administrator, kube.ConfigMaps, &corev1.ConfigMap{
+	w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: install.ConfigMap}, Data: map[string]string{install.ShardsKey: strconv.Itoa(w.plan.Shards)},
 	}))
 	w.orders.counts = []int{w.plan.Shards}
 	if w.plan.ArchivesLogs {
 		settings["artifactRepository"] = "{archiveLogs: true, s3: {endpoint: store, bucket: logs}}"
 	}
-	w.must(w.api.Create(administrator, kube.ConfigMaps, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: argoConfigMap}, Data: settings}))
+	w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: argoConfigMap}, Data: settings}))
 }
 
-func (w *world) must(_ kube.Object, err error) {
+func (w *world) must(_ apimodel.Object, err error) {
 	if err != nil {
 		w.fail(soundModel, "%v", err)
 	}

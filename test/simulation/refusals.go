@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // tellWithin is how long a write may be refused before its user must have been told.
@@ -57,7 +57,7 @@ func (s *story) shows(words string) bool {
 	return slices.ContainsFunc(messages, func(message string) bool { return strings.Contains(message, words) })
 }
 
-func (w *world) eventSent(c kube.Change) {
+func (w *world) eventSent(c apimodel.Change) {
 	event := c.After.(*corev1.Event)
 	if s := w.stories[event.InvolvedObject.UID]; s != nil && event.Namespace == s.wf.Namespace {
 		s.events = append(s.events, event.Message)

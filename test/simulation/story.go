@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // A story is all that has happened to one workflow.
@@ -39,7 +39,7 @@ type story struct {
 	// rewritten says that it was replaced by its manifest, or is either side of a restore.
 	rewritten bool
 	// manifest is its first version.
-	manifest *kube.Custom
+	manifest *apimodel.Custom
 	// events holds the messages of the Events about it.
 	events []string
 }
@@ -67,10 +67,10 @@ func (s *story) halts(l *life) bool {
 	return s.controls.Shutdown == "Terminate" || s.controls.halted() && !strings.Contains(l.nodeName, ".onExit")
 }
 
-func (s *story) key() kube.Key { return kube.KeyOf(kube.Workflows, s.wf) }
+func (s *story) key() apimodel.Key { return apimodel.KeyOf(apimodel.Workflows, s.wf) }
 
 // storyAt returns that of the workflow that now has a key, or nil.
-func (w *world) storyAt(key kube.Key) *story {
+func (w *world) storyAt(key apimodel.Key) *story {
 	if o := w.api.Get(key); o != nil {
 		return w.stories[o.GetUID()]
 	}
@@ -89,8 +89,8 @@ func (s *story) attemptOf(nodeID string) *attempt {
 	return s.attempts[nodeID]
 }
 
-func (w *world) workflowChanged(c kube.Change) {
-	object := cmp.Or(c.After, c.Before).(*kube.Custom)
+func (w *world) workflowChanged(c apimodel.Change) {
+	object := cmp.Or(c.After, c.Before).(*apimodel.Custom)
 	if c.Before == nil {
 		w.stories[object.UID] = &story{wf: &api.Workflow{}, manifest: object, attempts: map[string]*attempt{}, disturbed: map[string]bool{}, stampedBy: map[string]bool{}}
 		w.Counts[workflowsRun]++
@@ -156,17 +156,17 @@ func (s *story) handBack() {
 }
 
 // read takes in a new version.
-func (s *story) read(object *kube.Custom) error {
+func (s *story) read(object *apimodel.Custom) error {
 	before := s.wf
 	s.wf = &api.Workflow{ObjectMeta: object.ObjectMeta, Spec: object.Fields["spec"]}
 	if !bytes.Equal(before.Spec, s.wf.Spec) {
 		s.controls = controls{}
-		if err := kube.JSON.Unmarshal(s.wf.Spec, &s.controls); err != nil {
+		if err := apimodel.JSON.Unmarshal(s.wf.Spec, &s.controls); err != nil {
 			return err
 		}
 	}
 	if status := object.Fields["status"]; status != nil {
-		return kube.JSON.Unmarshal(status, &s.wf.Status)
+		return apimodel.JSON.Unmarshal(status, &s.wf.Status)
 	}
 	return nil
 }

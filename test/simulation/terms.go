@@ -7,7 +7,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // releasedLease stands for the Lease in the stamp that a release writes.
@@ -24,7 +24,7 @@ type term struct {
 }
 
 // leaseChanged notes that a term has begun or ended. A replica's next one knows nothing of what it did before.
-func (w *world) leaseChanged(c kube.Change) {
+func (w *world) leaseChanged(c apimodel.Change) {
 	if !strings.HasPrefix(c.Name, shardLeases) {
 		return
 	}

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // shortTrace is how many of its last lines a failure shows, besides the faults and the clients' actions.
@@ -109,16 +109,16 @@ func (c workflowChange) String() string {
 	return strings.Join(words, "; ")
 }
 
-func (t *Trace) noteChange(c kube.Change) {
+func (t *Trace) noteChange(c apimodel.Change) {
 	switch p, isPod := c.After.(*corev1.Pod); {
-	case c.Resource == kube.Leases:
+	case c.Resource == apimodel.Leases:
 	case c.After == nil:
 		t.note(ordinary, "  %s removes %s", c.User, c.Key)
 	case isPod:
 		t.note(ordinary, "  %s writes pod %s", c.User, podChange{p})
-	case c.Resource == kube.Events:
+	case c.Resource == apimodel.Events:
 		t.note(ordinary, "  %s sends the Event %q", c.User, c.After.(*corev1.Event).Message)
-	case c.Resource != kube.Workflows: // Those are noted once they are decoded.
+	case c.Resource != apimodel.Workflows: // Those are noted once they are decoded.
 		t.note(ordinary, "  %s writes %s", c.User, c.Key)
 	}
 }

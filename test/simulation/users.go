@@ -15,7 +15,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 var (
@@ -64,7 +64,7 @@ func (w *world) prompt(s *story) {
 // consider plans a user's next action, if one is called for.
 func (w *world) consider(u *user) {
 	for _, name := range u.following {
-		o := w.api.Get(kube.Key{Resource: kube.Workflows, Namespace: u.namespace, Name: name})
+		o := w.api.Get(apimodel.Key{Resource: apimodel.Workflows, Namespace: u.namespace, Name: name})
 		if o == nil || u.busy {
 			continue
 		}
@@ -111,7 +111,7 @@ func (w *world) act(u *user, name string, action client.Action) {
 		u.process = w.newProcess(u.name)
 		config := w.api.Config(u.name, u.process.api)
 		u.client = &client.Replay{
-			Workflows: dynamic.NewForConfigOrDie(config).Resource(client.Resource(kube.Workflows)).Namespace(u.namespace),
+			Workflows: dynamic.NewForConfigOrDie(config).Resource(client.Resource(apimodel.Workflows)).Namespace(u.namespace),
 			Pods:      typedcore.NewForConfigOrDie(config).Pods(u.namespace),
 		}
 	}

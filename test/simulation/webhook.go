@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // A write is one of the kinds that a replica makes for a workflow.
@@ -137,8 +137,8 @@ func (w *world) stepStarted(l *life) {
 }
 
 // admit is the API server's admission.
-func (w *world) admit(user string, key kube.Key, old, next kube.Object) error {
-	if key.Resource == kube.Events {
+func (w *world) admit(user string, key apimodel.Key, old, next apimodel.Object) error {
+	if key.Resource == apimodel.Events {
 		// An Event is named for its nanosecond, and on a virtual clock many share one.
 		next.SetName(key.Name + "." + strconv.Itoa(len(w.Trace.lines)))
 	}
@@ -160,7 +160,7 @@ func (w *world) admit(user string, key kube.Key, old, next kube.Object) error {
 	switch plan.Does {
 	case refuses:
 		w.noteRefusal(s, user, webhookWords)
-		return kube.Denied("policy.example.com", webhookWords)
+		return apimodel.Denied("policy.example.com", webhookWords)
 	case delays:
 		if !h.timedOut {
 			return errWebhookHangs
@@ -177,13 +177,13 @@ func (w *world) admit(user string, key kube.Key, old, next kube.Object) error {
 }
 
 // classify says which kind a write is, and for which workflow.
-func (w *world) classify(key kube.Key, old, next kube.Object) (write, *story) {
+func (w *world) classify(key apimodel.Key, old, next apimodel.Object) (write, *story) {
 	was, _ := old.(*corev1.Pod)
 	is, _ := next.(*corev1.Pod)
 	switch {
-	case key.Resource == kube.Workflows && old != nil && next != nil:
+	case key.Resource == apimodel.Workflows && old != nil && next != nil:
 		return commit, w.stories[old.GetUID()]
-	case key.Resource != kube.Pods:
+	case key.Resource != apimodel.Pods:
 		return "", nil
 	case was == nil:
 		return podCreation, w.stories[is.OwnerReferences[0].UID]
@@ -192,7 +192,7 @@ func (w *world) classify(key kube.Key, old, next kube.Object) (write, *story) {
 }
 
 // webhookStrikes notes the first write that it meddles with. Next door it goes on until the other tenant's work is done.
-func (w *world) webhookStrikes(key kube.Key) {
+func (w *world) webhookStrikes(key apimodel.Key) {
 	w.webhook.struck = true
 	w.noteFault(w.plan.Webhook.fault(), key.String())
 	switch does := w.plan.Webhook.Does; {
@@ -244,7 +244,7 @@ func (w *world) holdsUpHalt(s *story) bool {
 	return w.meddles(s, plan.Write) && (plan.Does == delays || plan.Write == podDeletion)
 }
 
-func (w *world) mutate(o kube.Object, kind write) {
+func (w *world) mutate(o apimodel.Object, kind write) {
 	annotations := map[string]string{}
 	maps.Copy(annotations, o.GetAnnotations())
 	annotations["example.com/seen"] = strconv.Itoa(len(w.Trace.lines))

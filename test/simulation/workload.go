@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/test/generate"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (
@@ -75,16 +75,16 @@ func (w *world) submit(u *user, name, spec string, then func(*story)) {
 	}
 	w.after(delay, func() {
 		w.Trace.note(routine, "%s submits %s", u.name, spec)
-		w.create(u.name, kube.Workflows, fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q,"labels":{%q:%q}},"spec":%s}`, u.namespace, name, labelUser, u.name, spec))
+		w.create(u.name, apimodel.Workflows, fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q,"labels":{%q:%q}},"spec":%s}`, u.namespace, name, labelUser, u.name, spec))
 		if then != nil {
-			then(w.storyAt(kube.Key{Resource: kube.Workflows, Namespace: u.namespace, Name: name}))
+			then(w.storyAt(apimodel.Key{Resource: apimodel.Workflows, Namespace: u.namespace, Name: name}))
 		}
 	})
 }
 
 func (w *world) randomSpec() string {
 	options := generate.Options{MaxPods: w.plan.Steps, Daemons: w.chance(25), Suspends: w.chance(20)}
-	wf, err := kube.ParseCustom(generate.Workflow(w.Uint64(), options))
+	wf, err := apimodel.ParseCustom(generate.Workflow(w.Uint64(), options))
 	w.must(nil, err)
 	return string(wf.Fields["spec"])
 }

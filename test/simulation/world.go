@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kuberand "k8s.io/apimachinery/pkg/util/rand"
 
-	"oarlock.dev/oarlock/test/simulation/internal/etcd"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
+	"oarlock.dev/oarlock/test/simulation/internal/etcdmodel"
 )
 
 const (
@@ -46,8 +46,8 @@ type world struct {
 	agenda
 	plan plan
 
-	api     *kube.Server
-	etcd    *etcd.Server
+	api     *apimodel.Server
+	etcd    *etcdmodel.Server
 	outbox  outbox
 	streams []*stream
 	// lurking holds the late requests for each object.
@@ -104,7 +104,7 @@ func newWorld(seed uint64) *world {
 	time.Sleep(time.Duration(d.Int64N(int64(time.Second))))
 	w := &world{
 		Result: Result{Trace: &Trace{began: time.Now()}, Counts: map[string]int{}},
-		dice:   d, plan: plan, api: kube.NewServer(d.Rand), etcd: etcd.NewServer(),
+		dice:   d, plan: plan, api: apimodel.NewServer(d.Rand), etcd: etcdmodel.NewServer(),
 		outbox:  outbox{filled: make(chan struct{}, 1)},
 		stories: map[types.UID]*story{}, lives: map[types.UID]*life{}, users: map[string]*user{},
 		lurking: map[string][]func(){}, terms: terms{}, lastStir: time.Now(),
@@ -188,19 +188,19 @@ func (w *world) stir(at time.Time) {
 }
 
 // changed shows a write to the checks, and to all that would react to it.
-func (w *world) changed(c kube.Change) {
+func (w *world) changed(c apimodel.Change) {
 	w.Trace.noteChange(c)
 	w.checkArgoIsGone(c)
 	switch c.Resource {
-	case kube.Workflows:
+	case apimodel.Workflows:
 		w.workflowChanged(c)
-	case kube.CronWorkflows:
+	case apimodel.CronWorkflows:
 		w.cronChanged(c)
-	case kube.Pods:
+	case apimodel.Pods:
 		w.podChanged(c)
-	case kube.Leases:
+	case apimodel.Leases:
 		w.leaseChanged(c)
-	case kube.Events:
+	case apimodel.Events:
 		w.eventSent(c)
 	}
 	w.collectGarbage(c)
@@ -209,12 +209,12 @@ func (w *world) changed(c kube.Change) {
 	}
 }
 
-func (w *world) refused(user, method string, key kube.Key, err error) {
+func (w *world) refused(user, method string, key apimodel.Key, err error) {
 	switch {
-	case apierrors.ReasonForError(err) == kube.ReasonUnmodelled:
+	case apierrors.ReasonForError(err) == apimodel.ReasonUnmodelled:
 		w.fail(soundModel, "%s: %v", user, err)
 	case strings.Contains(err.Error(), "UID in precondition"): // It was meant for an earlier object of that name.
-	case apierrors.IsConflict(err) && key.Resource == kube.Workflows:
+	case apierrors.IsConflict(err) && key.Resource == apimodel.Workflows:
 		w.checkConflict(user, method, key)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"oarlock.dev/oarlock/bench/internal/site"
+	"oarlock.dev/oarlock/bench/internal/environment"
 	"oarlock.dev/oarlock/deploy/local"
 )
 
@@ -42,7 +42,7 @@ type Options struct {
 // Fleet is the running controllers of one site, which stops them as it closes. Its methods may be called concurrently.
 type Fleet struct {
 	options Options
-	site    *site.Site
+	site    *environment.Site
 	members []*local.Replica
 	cgroups []*cgroup
 
@@ -55,7 +55,7 @@ type Fleet struct {
 
 // Start starts the controllers, and calls fail if one ends unless it was made to.
 // Oarlock's have shared the shards out when it returns. The floor has none.
-func Start(ctx context.Context, s *site.Site, options Options, fail func(error)) (*Fleet, error) {
+func Start(ctx context.Context, s *environment.Site, options Options, fail func(error)) (*Fleet, error) {
 	f := &Fleet{options: options, site: s, used: make([]Usage, options.Replicas)}
 	for i := range options.Replicas {
 		member, err := f.startMember(ctx, fmt.Sprintf("%s-%d", options.Engine, i))

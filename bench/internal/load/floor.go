@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"oarlock.dev/oarlock/bench/internal/node"
-	"oarlock.dev/oarlock/bench/internal/site"
+	"oarlock.dev/oarlock/bench/internal/environment"
+	"oarlock.dev/oarlock/bench/internal/fakekubelet"
 	"oarlock.dev/oarlock/bench/internal/track"
 	"oarlock.dev/oarlock/controller/api"
 )
@@ -22,7 +22,7 @@ const maxFloorCreates = 32
 
 // Floor runs chains and fan-outs with one write for each step, and stores no workflow. No engine can do less.
 type Floor struct {
-	site   *site.Site
+	site   *environment.Site
 	ledger *track.Ledger
 	fail   func(error)
 
@@ -36,7 +36,7 @@ type floorRun struct {
 }
 
 // NewFloor returns a floor that tells the ledger of its workflows, and calls fail if it cannot create a pod.
-func NewFloor(s *site.Site, ledger *track.Ledger, fail func(error)) *Floor {
+func NewFloor(s *environment.Site, ledger *track.Ledger, fail func(error)) *Floor {
 	return &Floor{site: s, ledger: ledger, fail: fail, runs: map[types.NamespacedName]*floorRun{}}
 }
 
@@ -92,9 +92,9 @@ func (f *Floor) create(ctx context.Context, workflow types.NamespacedName, shape
 	// It needs no clean-up.
 	p.Labels[api.LabelWorkflow], p.Labels[api.LabelCompleted] = workflow.Name, "true"
 	if !f.site.RealPods {
-		p.Spec.SchedulerName = node.SchedulerName
+		p.Spec.SchedulerName = fakekubelet.SchedulerName
 	}
-	if _, err := site.Send(ctx, f.site.Metered.CoreV1().RESTClient().Post().Namespace(workflow.Namespace).Resource("pods").Body(p)); err != nil {
+	if _, err := environment.Send(ctx, f.site.Metered.CoreV1().RESTClient().Post().Namespace(workflow.Namespace).Resource("pods").Body(p)); err != nil {
 		return fmt.Errorf("create pod %s: %w", name, err)
 	}
 	return nil

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"oarlock.dev/oarlock/bench/internal/site"
+	"oarlock.dev/oarlock/bench/internal/environment"
 	"oarlock.dev/oarlock/controller/api"
 )
 
@@ -30,7 +30,7 @@ const maxEvent = 6 << 20
 
 // Watcher feeds a ledger.
 type Watcher struct {
-	site    *site.Site
+	site    *environment.Site
 	ledger  *Ledger
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -48,7 +48,7 @@ type Handlers struct {
 }
 
 // Watch follows what happens in the site's namespaces from now on, until Stop.
-func Watch(ctx context.Context, s *site.Site, ledger *Ledger, handlers Handlers) (_ *Watcher, err error) {
+func Watch(ctx context.Context, s *environment.Site, ledger *Ledger, handlers Handlers) (_ *Watcher, err error) {
 	w := &Watcher{site: s, ledger: ledger}
 	if w.spool, err = os.CreateTemp(s.Cluster.Dir(), "workflows-"); err != nil {
 		return nil, err
@@ -115,7 +115,7 @@ func (w *Watcher) followPods(pods watch.Interface, handle func(*corev1.Pod, bool
 }
 
 func (w *Watcher) workflowVersion(ctx context.Context, namespace string) (string, error) {
-	text, err := site.Send(ctx, w.site.Workflows(http.MethodGet, namespace).Param("limit", "1"))
+	text, err := environment.Send(ctx, w.site.Workflows(http.MethodGet, namespace).Param("limit", "1"))
 	if err != nil {
 		return "", err
 	}

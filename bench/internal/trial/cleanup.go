@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 
-	"oarlock.dev/oarlock/bench/internal/site"
+	"oarlock.dev/oarlock/bench/internal/environment"
 	"oarlock.dev/oarlock/controller/api"
 )
 
@@ -52,7 +52,7 @@ func (t *trial) labelForPeer(ctx context.Context) error {
 	patches.SetLimit(maxLabellings)
 	for _, name := range t.ledger.UntidyPods() {
 		patches.Go(func() error {
-			_, err := site.Send(ctx, t.site.Metered.CoreV1().RESTClient().Patch(types.MergePatchType).
+			_, err := environment.Send(ctx, t.site.Metered.CoreV1().RESTClient().Patch(types.MergePatchType).
 				Namespace(name.Namespace).Resource("pods").Name(name.Name).Body(patch))
 			return ignoreGone(err)
 		})

@@ -6,8 +6,8 @@ import (
 	"os"
 	"sync"
 
+	"oarlock.dev/oarlock/bench/internal/environment"
 	"oarlock.dev/oarlock/bench/internal/fleet"
-	"oarlock.dev/oarlock/bench/internal/site"
 )
 
 const (
@@ -38,7 +38,7 @@ func (t *trial) startProfiles(ctx context.Context) (stop func()) {
 	}
 	if t.Site.Remote == nil {
 		keep("apiserver", func() bool { return false }, func() ([]byte, error) {
-			return site.Send(ctx, t.site.Client.Discovery().RESTClient().Get().AbsPath(profilePath).Param("seconds", profileSeconds))
+			return environment.Send(ctx, t.site.Client.Discovery().RESTClient().Get().AbsPath(profilePath).Param("seconds", profileSeconds))
 		})
 	}
 	if t.Fleet.Engine == fleet.Oarlock {

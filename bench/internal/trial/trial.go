@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"oarlock.dev/oarlock/bench/internal/environment"
+	"oarlock.dev/oarlock/bench/internal/fakekubelet"
 	"oarlock.dev/oarlock/bench/internal/fleet"
 	"oarlock.dev/oarlock/bench/internal/load"
-	"oarlock.dev/oarlock/bench/internal/node"
 	"oarlock.dev/oarlock/bench/internal/report"
-	"oarlock.dev/oarlock/bench/internal/site"
 	"oarlock.dev/oarlock/bench/internal/track"
 	"oarlock.dev/oarlock/controller/manifest"
 	"oarlock.dev/oarlock/internal/proxy"
@@ -22,7 +22,7 @@ import (
 
 // Plan describes a trial.
 type Plan struct {
-	Site  site.Options
+	Site  environment.Options
 	Fleet fleet.Options
 	// Main goes to the site's first namespace. Beside, if it has a rate, goes to the last until Main has finished.
 	Main, Beside load.Stream
@@ -54,7 +54,7 @@ type trial struct {
 	Plan
 	// fail ends the trial, because it can no longer be trusted.
 	fail   context.CancelCauseFunc
-	site   *site.Site
+	site   *environment.Site
 	fleet  *fleet.Fleet
 	ledger *track.Ledger
 	floor  *load.Floor
@@ -75,7 +75,7 @@ func Run(ctx context.Context, plan Plan) (run report.Run, err error) {
 	defer fail(nil)
 	t := &trial{Plan: plan, fail: fail, ledger: track.NewLedger(plan.Main.Collected)}
 	t.Progress("starting", "")
-	if t.site, err = site.Open(ctx, plan.Site); err != nil {
+	if t.site, err = environment.Open(ctx, plan.Site); err != nil {
 		return run, cmp.Or(context.Cause(ctx), err)
 	}
 	go func() {
@@ -148,11 +148,11 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 
 // watch starts the ledger's watches, and the node and the floor, which work from them.
 func (t *trial) watch(ctx context.Context) (*track.Watcher, error) {
-	kubelet := node.New(t.site, node.Options{StepTime: t.StepTime, Output: t.StepOutput, Ending: t.ledger.Ending, Fail: t.fail})
+	kubelet := fakekubelet.New(t.site, fakekubelet.Options{StepTime: t.StepTime, Output: t.StepOutput, Ending: t.ledger.Ending, Fail: t.fail})
 	t.floor = load.NewFloor(t.site, t.ledger, t.fail)
 	return track.Watch(ctx, t.site, t.ledger, track.Handlers{Fail: t.fail, Pod: func(p *corev1.Pod, started bool) {
 		// A pod that names another scheduler is, in the user's cluster, that scheduler's.
-		if started && !t.Site.RealPods && (t.Site.Remote == nil || p.Spec.SchedulerName == node.SchedulerName) {
+		if started && !t.Site.RealPods && (t.Site.Remote == nil || p.Spec.SchedulerName == fakekubelet.SchedulerName) {
 			kubelet.Start(ctx, p)
 		}
 		t.floor.See(ctx, p)

@@ -17,7 +17,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"oarlock.dev/oarlock/cmd/internal/chart"
+	"oarlock.dev/oarlock/cmd/internal/gantt"
 	"oarlock.dev/oarlock/controller/api"
 )
 
@@ -70,7 +70,7 @@ func snapshotOf(object *unstructured.Unstructured) (Snapshot, error) {
 // Run is one workflow on a cluster.
 type Run struct {
 	// Chart, if set before Wait, is shown the workflow and its pods.
-	Chart *chart.Chart
+	Chart *gantt.Chart
 
 	name      string
 	uid       types.UID

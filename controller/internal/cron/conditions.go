@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
 )
 
 func (d *decision) stopHolds() (bool, error) {

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/expr"
-	"oarlock.dev/oarlock/controller/internal/plan"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
+	"oarlock.dev/oarlock/controller/internal/language/plan"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 // state is how far a call has come, with its hooks.

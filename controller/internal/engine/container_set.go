@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 	"oarlock.dev/oarlock/controller/internal/pod"
-	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
 // addContainers gives each member of a container set a node, unless it has one.

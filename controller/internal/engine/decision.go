@@ -9,7 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/pod"
 )
 

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/nodes"
+	"oarlock.dev/oarlock/controller/internal/engine/graph"
 )
 
 // Annotations of an event about a node.
@@ -35,7 +35,7 @@ func (p *pass) announceEnd() {
 
 // announceNode reports a node that has begun to run or has completed. Listeners count
 // on both, so one that was never seen running is announced as running first.
-func (p *pass) announceNode(change nodes.Change) {
+func (p *pass) announceNode(change graph.Change) {
 	n := change.After
 	var before api.Phase
 	if change.Before != nil {

@@ -4,11 +4,11 @@ import (
 	"slices"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/nodes"
+	"oarlock.dev/oarlock/controller/internal/engine/graph"
 )
 
 // inRunOrder returns a node and all that its edges lead to, each after the nodes that it runs after.
-func inRunOrder(g *nodes.Graph, fromID string) (order []*api.Node) {
+func inRunOrder(g *graph.Graph, fromID string) (order []*api.Node) {
 	seen := map[string]bool{}
 	var visit func(n *api.Node)
 	visit = func(n *api.Node) {
@@ -28,7 +28,7 @@ func inRunOrder(g *nodes.Graph, fromID string) (order []*api.Node) {
 
 // withoutSupersededGlobals returns a Steps or DAG node without the global outputs that a step after it has set already.
 // Only after a retry or a memoized resubmit can such a node end later than the steps that follow it.
-func withoutSupersededGlobals(g *nodes.Graph, n *api.Node) *api.Node {
+func withoutSupersededGlobals(g *graph.Graph, n *api.Node) *api.Node {
 	if n.Type != api.TypeSteps && n.Type != api.TypeDAG || len(globalNames(n)) == 0 {
 		return n
 	}
@@ -73,7 +73,7 @@ func globalNames(n *api.Node) (names []string) {
 	return names
 }
 
-func isInside(g *nodes.Graph, n, outer *api.Node) bool {
+func isInside(g *graph.Graph, n, outer *api.Node) bool {
 	for owner := range g.Owners(n) {
 		if owner.ID == outer.ID {
 			return true

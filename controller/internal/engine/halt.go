@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 // halt is why work may not go on: a shutdown, the workflow's deadline, or its size.

@@ -13,10 +13,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"oarlock.dev/oarlock/controller/internal/expr"
-	"oarlock.dev/oarlock/controller/internal/jsonsize"
-	"oarlock.dev/oarlock/controller/internal/plan"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
+	"oarlock.dev/oarlock/controller/internal/language/plan"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
+	"oarlock.dev/oarlock/controller/internal/parse/jsonsize"
 )
 
 // item is one element of a loop's list.

@@ -9,7 +9,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 )
 
 // submittedAs gives the workflow a status, as if it had been created with that.

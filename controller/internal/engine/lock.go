@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/expr"
-	"oarlock.dev/oarlock/controller/internal/permit"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 )
 
 // waitingForLock starts the message of a workflow or node that waits for a lock.

@@ -15,10 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/expr"
-	"oarlock.dev/oarlock/controller/internal/nodes"
-	"oarlock.dev/oarlock/controller/internal/plan"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/engine/graph"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
+	"oarlock.dev/oarlock/controller/internal/language/plan"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 // maxMetricsError is the length at which api.ConditionMetricsError takes no more causes.
@@ -42,7 +42,7 @@ type Sample struct {
 }
 
 // measure samples the metrics of what has ended, and the real-time gauges of what runs and is new to this Run.
-func (p *pass) measure(changes []nodes.Change) {
+func (p *pass) measure(changes []graph.Change) {
 	if p.plan == nil || p.wf.Status.StartedAt.IsZero() {
 		return
 	}

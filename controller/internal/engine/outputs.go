@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
 )
 
 // succeed ends a Steps or DAG node whose work is done, with the outputs that it promised.

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/expr"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 // parameterConfigMap is the value of api.LabelConfigMapType that opens a ConfigMap to parameters.

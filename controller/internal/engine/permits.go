@@ -4,7 +4,7 @@ import (
 	"maps"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 )
 
 // wishes is what one walk has asked for and not been granted.

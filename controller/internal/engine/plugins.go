@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"oarlock.dev/oarlock/controller/internal/quantity"
-	"oarlock.dev/oarlock/controller/internal/spec"
-	"oarlock.dev/oarlock/controller/internal/yamltext"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
+	"oarlock.dev/oarlock/controller/internal/parse/quantity"
+	"oarlock.dev/oarlock/controller/internal/parse/yamltext"
 )
 
 // NeedPlugins asks for the ConfigMaps of the Need's Namespace that are labelled as executor plugins.

@@ -9,10 +9,10 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
-	"oarlock.dev/oarlock/controller/internal/expr"
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/pod"
-	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
 // queued is the message of a node whose pod is about to be created.

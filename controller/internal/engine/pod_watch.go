@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 	"oarlock.dev/oarlock/controller/internal/pod"
-	"oarlock.dev/oarlock/controller/internal/wire"
 )
 
 // watch is a pod and what it was found to say.

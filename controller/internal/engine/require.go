@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
 )
 
 // require expands text of a step or task. Every step, task and item that it names must exist or have a stand-in,

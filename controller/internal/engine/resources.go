@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/expr"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 // smallOutputs is a size of outputs that surely fitted in a termination message.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/nodes"
+	"oarlock.dev/oarlock/controller/internal/engine/graph"
 )
 
 // labelKubeflowRun is on every workflow that Kubeflow Pipelines runs.
@@ -27,7 +27,7 @@ func retriedByOldArgo(wf *api.Workflow) bool {
 // reopenAroundRestarts completes what such a client does for --restart-successful. It removes the chosen steps and all
 // that follows them, and reopens the Steps and DAG nodes around them. But it leaves the root, groups and Retry nodes finished.
 // One that is reopened here with nothing to do just ends again.
-func reopenAroundRestarts(g *nodes.Graph, rootID string) {
+func reopenAroundRestarts(g *graph.Graph, rootID string) {
 	reopened := map[string]*api.Node{}
 	mayReopen := func(n *api.Node) bool {
 		return n != nil && n.Phase == api.Succeeded && !leaf(n) && reopened[n.ID] == nil
@@ -55,7 +55,7 @@ func reopenAroundRestarts(g *nodes.Graph, rootID string) {
 }
 
 // mayLackSteps reports whether a node is a group that nothing follows, and so one from which a step may have been removed.
-func mayLackSteps(g *nodes.Graph, group *api.Node) bool {
+func mayLackSteps(g *graph.Graph, group *api.Node) bool {
 	if group.Type != api.TypeStepGroup && group.Type != api.TypeTaskGroup {
 		return false
 	}

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/plan"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/language/plan"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 // neededDaemons returns the daemons of a retried workflow that its remaining steps may use, with the Retry nodes and

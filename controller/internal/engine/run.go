@@ -7,9 +7,9 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
-	"oarlock.dev/oarlock/controller/internal/nodes"
-	"oarlock.dev/oarlock/controller/internal/permit"
-	"oarlock.dev/oarlock/controller/internal/plan"
+	"oarlock.dev/oarlock/controller/internal/engine/graph"
+	"oarlock.dev/oarlock/controller/internal/language/plan"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/pod"
 )
 
@@ -17,7 +17,7 @@ import (
 type Run struct {
 	wf    *api.Workflow
 	cfg   *config.Config
-	graph *nodes.Graph
+	graph *graph.Graph
 
 	// plan is nil until the workflow's shared templates have arrived.
 	plan *plan.Plan
@@ -42,7 +42,7 @@ type Run struct {
 // status, labels, annotations and spec. A bad spec fails the workflow in Step.
 func Load(wf *api.Workflow, cfg *config.Config) *Run {
 	plan.DropSubmittedStatus(wf, cfg)
-	r := &Run{wf: wf, cfg: cfg, graph: nodes.New(wf), fetched: map[string]string{}, watches: map[string]*watch{}}
+	r := &Run{wf: wf, cfg: cfg, graph: graph.New(wf), fetched: map[string]string{}, watches: map[string]*watch{}}
 	r.loadRecord()
 	if _, retried := wf.Annotations[api.AnnotationFinished]; retried || wf.Status.Phase == "" {
 		r.clearOversize()

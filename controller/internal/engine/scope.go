@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api/storage"
-	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
 )
 
 // scope is the variables that one piece of an author's text can see. It is an expr.Vars,

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/plan"
+	"oarlock.dev/oarlock/controller/internal/language/plan"
 )
 
 // errNotYet says that something has been asked for, or is waited on.

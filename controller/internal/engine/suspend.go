@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/expr"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
 )
 
 // runSuspend waits for a client to finish the node, or for its duration. The node has

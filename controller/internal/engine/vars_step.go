@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/expr"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 // stepFields are the variables that every step or task may have, besides its output parameters.

@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 	"oarlock.dev/oarlock/controller/internal/pod"
-	"oarlock.dev/oarlock/controller/internal/spec"
 )
 
 // runWorkflow runs the entrypoint with its hooks, then the exit handler, and then ends the workflow.

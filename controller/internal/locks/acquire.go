@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 )
 
 const (

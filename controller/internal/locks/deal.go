@@ -4,7 +4,7 @@ import (
 	"container/heap"
 	"iter"
 
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 )
 
 // A turn is what one waiter comes to when the free permits are dealt out in order.

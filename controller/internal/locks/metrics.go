@@ -1,8 +1,8 @@
 package locks
 
 import (
-	"oarlock.dev/oarlock/controller/internal/metrics"
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
+	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 )
 
 // series holds the labels of Argo's metrics of one lock.

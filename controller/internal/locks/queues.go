@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 )
 
 // A Reply answers a Request.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 

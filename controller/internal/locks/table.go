@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/lease"
 	"oarlock.dev/oarlock/shard"

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"oarlock.dev/oarlock/controller/internal/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/etcdtest"
 )

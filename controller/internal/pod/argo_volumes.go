@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api/storage"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 // Argo adds volumes of its own to a pod, and workflows mount them, or resize them with podSpecPatch.

@@ -11,8 +11,8 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/config"
-	"oarlock.dev/oarlock/controller/internal/job"
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/inpod/job"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 const labelComponent = "workflows.argoproj.io/component"

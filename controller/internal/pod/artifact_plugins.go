@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"oarlock.dev/oarlock/controller/internal/job"
+	"oarlock.dev/oarlock/controller/internal/inpod/job"
 )
 
 // Argo runs an artifact plugin in two containers, whose names have these prefixes: one stores, and one loads.

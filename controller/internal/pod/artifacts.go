@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api/storage"
-	"oarlock.dev/oarlock/controller/internal/job"
-	"oarlock.dev/oarlock/controller/internal/spec"
-	"oarlock.dev/oarlock/controller/internal/wire"
+	"oarlock.dev/oarlock/controller/internal/inpod/job"
+	"oarlock.dev/oarlock/controller/internal/inpod/wire"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 const (

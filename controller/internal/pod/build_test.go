@@ -14,8 +14,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
-	"oarlock.dev/oarlock/controller/internal/spec"
-	"oarlock.dev/oarlock/controller/internal/wire"
+	"oarlock.dev/oarlock/controller/internal/inpod/wire"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 const (

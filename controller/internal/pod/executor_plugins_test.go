@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"oarlock.dev/oarlock/controller/internal/spec"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 const helloPlugin = "[{spec: {sidecar: {container: {name: hello, image: hello, ports: [{containerPort: 4355}]}}}}]"

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/wire"
+	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
 // The wait container learns from oarlock-exec that the step has ended. If a container exits before oarlock-exec has run

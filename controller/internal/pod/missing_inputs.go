@@ -7,7 +7,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
-	"oarlock.dev/oarlock/controller/internal/job"
+	"oarlock.dev/oarlock/controller/internal/inpod/job"
 )
 
 // WithoutMissingInputs returns a node's inputs with no location for the optional artifacts that its pod's init container

@@ -9,8 +9,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
-	"oarlock.dev/oarlock/controller/internal/job"
-	"oarlock.dev/oarlock/controller/internal/wire"
+	"oarlock.dev/oarlock/controller/internal/inpod/job"
+	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
 func TestOnlyMissingOptionalInputsLoseTheirLocation(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	strictjson "sigs.k8s.io/json"
 
-	"oarlock.dev/oarlock/controller/internal/quantity"
-	"oarlock.dev/oarlock/controller/internal/yamltext"
+	"oarlock.dev/oarlock/controller/internal/parse/quantity"
+	"oarlock.dev/oarlock/controller/internal/parse/yamltext"
 )
 
 // argoHelpers are the containers that Argo adds, which a patch may therefore mention.

@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"oarlock.dev/oarlock/controller/internal/wire"
+	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
 func TestHowAScriptReachesItsFile(t *testing.T) {

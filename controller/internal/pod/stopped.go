@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"oarlock.dev/oarlock/controller/internal/wire"
+	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
 // undeletedPatience is how long past its grace period a stopped pod is waited for if nothing has deleted it. The

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"oarlock.dev/oarlock/controller/internal/locks"
-	"oarlock.dev/oarlock/controller/internal/metrics"
+	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/lease"
 )
 

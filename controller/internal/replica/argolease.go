@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"oarlock.dev/oarlock/controller/internal/sleep"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 // only its own renewals, so one that is cut off from the API server also gives
 // its shards up.
 type ArgoLease struct {
-	Leases         kube.Leases
+	Leases         kubeclient.Leases
 	Name, Identity string
 	// BeforeTaking, if set, must succeed before the Lease is taken from another holder.
 	BeforeTaking func(context.Context) error

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // vacateTimeout is short, since the next owner is waiting and a vacated Lease only informs people.
@@ -22,7 +22,7 @@ const vacateTimeout = 300 * time.Millisecond
 // Epochs numbers the terms of each shard, in its coordination Lease. They are
 // kept in Kubernetes so that a rebuilt etcd cannot send them backwards.
 type Epochs struct {
-	Leases  kube.Leases
+	Leases  kubeclient.Leases
 	Replica string
 	// Remit is recorded with each term.
 	Remit install.Remit
@@ -93,7 +93,7 @@ func termOf(shard int, lease *coordinationv1.Lease) Term {
 }
 
 // getOrNew returns the Lease, or one that is yet to be created.
-func getOrNew(ctx context.Context, leases kube.Leases, name string) (*coordinationv1.Lease, error) {
+func getOrNew(ctx context.Context, leases kubeclient.Leases, name string) (*coordinationv1.Lease, error) {
 	lease, err := leases.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}}, nil
@@ -102,7 +102,7 @@ func getOrNew(ctx context.Context, leases kube.Leases, name string) (*coordinati
 }
 
 // acquire counts one more transition, to holder, unless the Lease has changed since it was read.
-func acquire(ctx context.Context, leases kube.Leases, lease *coordinationv1.Lease, holder string) (*coordinationv1.Lease, error) {
+func acquire(ctx context.Context, leases kubeclient.Leases, lease *coordinationv1.Lease, holder string) (*coordinationv1.Lease, error) {
 	transitions := int32(1)
 	if lease.Spec.LeaseTransitions != nil {
 		transitions += *lease.Spec.LeaseTransitions

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"oarlock.dev/oarlock/controller/internal/metrics"
-	"oarlock.dev/oarlock/controller/internal/watchdog"
+	"oarlock.dev/oarlock/controller/internal/observe/metrics"
+	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
 )
 
 // errTermOver is what a write gets if the term that it was made for may have ended.

@@ -9,8 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"oarlock.dev/oarlock/controller/internal/sleep"
-	"oarlock.dev/oarlock/controller/internal/watchdog"
+	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 // slowServer answers every request after so long.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/quantity"
+	"oarlock.dev/oarlock/controller/internal/parse/quantity"
 )
 
 // Document is a decoded workflow, with what is needed to write it back whole.

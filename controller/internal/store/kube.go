@@ -20,12 +20,12 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/pod"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // Kube is the API of a real cluster.
 type Kube struct {
-	core *kube.Client
+	core *kubeclient.Client
 	argo rest.Interface
 	// fresh holds the replies to recent creates, by freshPod.
 	fresh *lru.Cache
@@ -35,11 +35,11 @@ type Kube struct {
 
 // NewKube returns a client that sends all its requests through client.
 func NewKube(config *rest.Config, client *http.Client) (*Kube, error) {
-	core, err := kube.New(config, client)
+	core, err := kubeclient.New(config, client)
 	if err != nil {
 		return nil, err
 	}
-	argo, err := kube.ForGroup(config, client, schema.GroupVersion{Group: api.Group, Version: api.Version}, runtime.ContentTypeJSON)
+	argo, err := kubeclient.ForGroup(config, client, schema.GroupVersion{Group: api.Group, Version: api.Version}, runtime.ContentTypeJSON)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func NewCommandKube(config *rest.Config) (*Kube, error) {
 }
 
 // Core gives the typed client, for watches and for what is not about one workflow.
-func (k *Kube) Core() *kube.Client { return k.core }
+func (k *Kube) Core() *kubeclient.Client { return k.core }
 
 func (k *Kube) request(verb string, resource Resource, namespace string) *rest.Request {
 	return k.argo.Verb(verb).NamespaceIfScoped(namespace, namespace != "").Resource(string(resource))

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/internal/witness"
+	"oarlock.dev/oarlock/test/internal/invariants"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // audit judges what a test leaves behind, and removes it.
 func (n *Namespace) audit(ctx context.Context) {
 	if !n.t.Failed() {
-		n.awaitNoPod("is still held or running after its workflow's end", func(p witness.Pod) bool {
+		n.awaitNoPod("is still held or running after its workflow's end", func(p invariants.Pod) bool {
 			wf := n.Workflow(p.Labels[api.LabelWorkflow])
 			return wf.Status.Phase.Finished() && !settled(p.Pod)
 		})
@@ -36,7 +36,7 @@ func (n *Namespace) audit(ctx context.Context) {
 		}
 	}
 	if !n.t.Failed() {
-		n.awaitNoPod("outlived its workflow", func(witness.Pod) bool { return true })
+		n.awaitNoPod("outlived its workflow", func(invariants.Pod) bool { return true })
 	}
 	faults := n.Faults()
 	for _, fault := range faults[:min(len(faults), maxReports)] {
@@ -52,10 +52,10 @@ func settled(p *corev1.Pod) bool {
 	return ended && len(p.Spec.SchedulingGates) == 0 && len(p.Finalizers) == 0
 }
 
-func (n *Namespace) awaitNoPod(complaint string, unwanted func(witness.Pod) bool) {
-	var left []witness.Pod
+func (n *Namespace) awaitNoPod(complaint string, unwanted func(invariants.Pod) bool) {
+	var left []invariants.Pod
 	eventually(func() bool {
-		left = slices.DeleteFunc(n.Pods(""), func(p witness.Pod) bool { return !p.Deleted.IsZero() || !unwanted(p) })
+		left = slices.DeleteFunc(n.Pods(""), func(p invariants.Pod) bool { return !p.Deleted.IsZero() || !unwanted(p) })
 		return len(left) == 0
 	})
 	for _, p := range left[:min(len(left), maxReports)] {
@@ -89,7 +89,7 @@ func (n *Namespace) Describe(name string) string {
 	return strings.Join(lines, "\n")
 }
 
-func describePod(p witness.Pod) string {
+func describePod(p invariants.Pod) string {
 	return fmt.Sprintf("pod %s (%s, gates %v, finalizers %v, started %t, deleting %t, gone %t)",
 		p.Name, p.Status.Phase, p.Spec.SchedulingGates, p.Finalizers, !p.Started.IsZero(), p.DeletionTimestamp != nil, !p.Deleted.IsZero())
 }

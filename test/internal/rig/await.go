@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/internal/witness"
+	"oarlock.dev/oarlock/test/internal/invariants"
 )
 
 // CatchUp waits until the witness has seen the workflow as it is now.
@@ -17,19 +17,19 @@ func (n *Namespace) CatchUp(name string) {
 	n.t.Helper()
 	live, err := n.WorkflowAPI.Get(n.t.Context(), name, metav1.GetOptions{})
 	Check(n.t, err)
-	n.Await(name, "its latest version", func(wf witness.Workflow) bool { return hasReached(wf, live) })
+	n.Await(name, "its latest version", func(wf invariants.Workflow) bool { return hasReached(wf, live) })
 }
 
 // LatestPods is Pods, once the witness has seen the workflow's pods as they are now.
 // Pods have a watch of their own, which may lag behind that of workflows.
-func (n *Namespace) LatestPods(name string) (seen []witness.Pod) {
+func (n *Namespace) LatestPods(name string) (seen []invariants.Pod) {
 	n.t.Helper()
 	live, err := n.PodAPI.List(n.t.Context(), metav1.ListOptions{LabelSelector: api.LabelWorkflow + "=" + name})
 	Check(n.t, err)
-	n.Await(name, "its pods' latest versions", func(witness.Workflow) bool {
+	n.Await(name, "its pods' latest versions", func(invariants.Workflow) bool {
 		seen = n.Pods(name)
 		return !slices.ContainsFunc(live.Items, func(now corev1.Pod) bool {
-			return !slices.ContainsFunc(seen, func(p witness.Pod) bool { return p.UID == now.UID && hasReached(p, &now) })
+			return !slices.ContainsFunc(seen, func(p invariants.Pod) bool { return p.UID == now.UID && hasReached(p, &now) })
 		})
 	})
 	return seen
@@ -41,9 +41,9 @@ func hasReached(seen, live metav1.Object) bool {
 }
 
 // Waits is the witness's, once that has seen the exit of each step that succeeded.
-func (n *Namespace) Waits(name string) []witness.Wait {
+func (n *Namespace) Waits(name string) []invariants.Wait {
 	n.t.Helper()
-	n.Await(name, "its pods' exits", func(wf witness.Workflow) bool {
+	n.Await(name, "its pods' exits", func(wf invariants.Workflow) bool {
 		exited := map[string]bool{}
 		for _, p := range n.Pods(name) {
 			if !p.Exited.IsZero() {
@@ -61,7 +61,7 @@ func (n *Namespace) Waits(name string) []witness.Wait {
 }
 
 // Await returns the workflow once a condition holds of it. It waits longer for one that keeps moving.
-func (n *Namespace) Await(name, what string, holds func(witness.Workflow) bool) (wf witness.Workflow) {
+func (n *Namespace) Await(name, what string, holds func(invariants.Workflow) bool) (wf invariants.Workflow) {
 	n.t.Helper()
 	start := time.Now()
 	for range maxExtensions {
@@ -78,13 +78,13 @@ func (n *Namespace) Await(name, what string, holds func(witness.Workflow) bool) 
 }
 
 // AwaitEnd returns the workflow once it has finished.
-func (n *Namespace) AwaitEnd(name string) witness.Workflow {
+func (n *Namespace) AwaitEnd(name string) invariants.Workflow {
 	n.t.Helper()
-	return n.Await(name, "the end", func(wf witness.Workflow) bool { return wf.Status.Phase.Finished() })
+	return n.Await(name, "the end", func(wf invariants.Workflow) bool { return wf.Status.Phase.Finished() })
 }
 
 // Expect returns the workflow once it has finished, and ends the test unless that is in the given phase.
-func (n *Namespace) Expect(name string, phase api.Phase) witness.Workflow {
+func (n *Namespace) Expect(name string, phase api.Phase) invariants.Workflow {
 	n.t.Helper()
 	wf := n.AwaitEnd(name)
 	if wf.Status.Phase != phase {
@@ -94,9 +94,9 @@ func (n *Namespace) Expect(name string, phase api.Phase) witness.Workflow {
 }
 
 // AwaitPod returns the workflow's oldest pod of which a condition holds, once there is one.
-func (n *Namespace) AwaitPod(name, what string, holds func(witness.Pod) bool) (found witness.Pod) {
+func (n *Namespace) AwaitPod(name, what string, holds func(invariants.Pod) bool) (found invariants.Pod) {
 	n.t.Helper()
-	n.Await(name, what, func(witness.Workflow) bool {
+	n.Await(name, what, func(invariants.Workflow) bool {
 		for _, found = range n.Pods(name) {
 			if holds(found) {
 				return true

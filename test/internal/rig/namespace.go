@@ -15,13 +15,13 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
-	"oarlock.dev/oarlock/test/internal/witness"
+	"oarlock.dev/oarlock/test/internal/invariants"
 )
 
 // Namespace is one test's place in the cluster. When the test ends, it fails if the witness
 // saw a promise broken, or if a pod, gate or finalizer is left.
 type Namespace struct {
-	*witness.Witness
+	*invariants.Witness
 	Name        string
 	WorkflowAPI dynamic.ResourceInterface
 	PodAPI      typedcore.PodInterface
@@ -80,7 +80,7 @@ func (c *Cluster) Existing(t *testing.T, name string) *Namespace {
 	ctx, stopWatching := context.WithCancel(context.Background())
 	t.Cleanup(stopWatching)
 	var err error
-	n.Witness, err = witness.Start(ctx, n.WorkflowAPI, n.PodAPI)
+	n.Witness, err = invariants.Start(ctx, n.WorkflowAPI, n.PodAPI)
 	Check(t, err)
 	t.Cleanup(func() { n.audit(ctx) })
 	return n

@@ -10,7 +10,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/kube"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // ownersEvery paces the reads of the shards' Leases.
@@ -21,7 +21,7 @@ func (c *Cluster) Owners(t *testing.T) []install.Owner {
 	t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", c.kubeconfig)
 	Check(t, err)
-	client, err := kube.New(config, nil)
+	client, err := kubeclient.New(config, nil)
 	Check(t, err)
 	owners, err := install.Owners(t.Context(), client, install.DefaultNamespace)
 	Check(t, err)

@@ -15,7 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"oarlock.dev/oarlock/internal/etcdtest"
-	"oarlock.dev/oarlock/test/simulation/internal/etcd"
+	"oarlock.dev/oarlock/test/simulation/internal/etcdmodel"
 )
 
 // An etcdServer is the model or the real one.
@@ -25,7 +25,7 @@ type etcdServer struct {
 }
 
 func etcdServers(t *testing.T) (model, actual etcdServer) {
-	state, via := etcd.NewServer(), &direct{}
+	state, via := etcdmodel.NewServer(), &direct{}
 	go func() {
 		for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
 			via.do(state.Expire)

@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/deploy/local"
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (
@@ -38,9 +38,9 @@ func TestMain(m *testing.M) {
 	realAPI = cluster.RESTConfig()
 	realAPI.QPS = -1
 
-	model := kube.NewServer(rand.New(rand.NewPCG(0, 0)))
+	model := apimodel.NewServer(rand.New(rand.NewPCG(0, 0)))
 	// A real server's history, too, begins after its first revision.
-	must(model.Create("", kube.Workflows, &kube.Custom{ObjectMeta: metav1.ObjectMeta{Namespace: "elsewhere", Name: "first"}}))
+	must(model.Create("", apimodel.Workflows, &apimodel.Custom{ObjectMeta: metav1.ObjectMeta{Namespace: "elsewhere", Name: "first"}}))
 	model.Compact()
 	modelAPI = model.Config("test", &direct{})
 	stopWebhook := startWebhook(model)

@@ -19,7 +19,7 @@ import (
 	typedregistration "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"k8s.io/client-go/rest"
 
-	"oarlock.dev/oarlock/test/simulation/internal/kube"
+	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // Both servers have one webhook, which goes by an object's policyLabel.
@@ -38,8 +38,8 @@ func judge(old, next map[string]string, isDeletion bool) (refused, mutates bool)
 	return old[policyLabel] == refuse && (isDeletion || next[policyLabel] == refuse), next[policyLabel] == mutate
 }
 
-func admitToModel(_ string, _ kube.Key, old, next kube.Object) error {
-	labels := func(o kube.Object) map[string]string {
+func admitToModel(_ string, _ apimodel.Key, old, next apimodel.Object) error {
+	labels := func(o apimodel.Object) map[string]string {
 		if o == nil {
 			return nil
 		}
@@ -47,7 +47,7 @@ func admitToModel(_ string, _ kube.Key, old, next kube.Object) error {
 	}
 	refused, mutates := judge(labels(old), labels(next), next == nil)
 	if refused {
-		return kube.Denied(webhookName, refusal)
+		return apimodel.Denied(webhookName, refusal)
 	}
 	if mutates {
 		next.GetLabels()[policyLabel] = mutated
@@ -74,7 +74,7 @@ func admitToReal(w http.ResponseWriter, r *http.Request) {
 }
 
 // startWebhook returns once the webhook is in force on both servers.
-func startWebhook(model *kube.Server) (stop func()) {
+func startWebhook(model *apimodel.Server) (stop func()) {
 	model.Admit = admitToModel
 	ctx, server := context.Background(), httptest.NewTLSServer(http.HandlerFunc(admitToReal))
 	must(typedregistration.NewForConfigOrDie(realAPI).MutatingWebhookConfigurations().Create(ctx, &registration.MutatingWebhookConfiguration{

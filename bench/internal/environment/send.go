@@ -1,0 +1,40 @@
+package environment
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+)
+
+// retries allows a cluster about a minute to recover.
+var retries = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 10}
+
+// Send repeats a request while its failure may pass, as one of an overloaded API server does, so that a moment's
+// trouble does not cost a long measurement. A create that had landed after all succeeds. The body must be bytes or an object.
+func Send(ctx context.Context, request *rest.Request) (reply []byte, err error) {
+	for backoff, again := retries, false; ; again = true {
+		result := request.Do(ctx)
+		reply, _ = result.Raw() // Error says more.
+		switch err = result.Error(); {
+		case again && apierrors.IsAlreadyExists(err):
+			return nil, nil
+		case err == nil || !mayPass(err) || backoff.Steps == 0:
+			return reply, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(backoff.Step()):
+		}
+	}
+}
+
+func mayPass(err error) bool {
+	answer, answered := errors.AsType[*apierrors.StatusError](err)
+	return !answered || answer.Status().Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err)
+}

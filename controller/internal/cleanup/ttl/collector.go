@@ -1,0 +1,125 @@
+package ttl
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// maxTasks bounds the workflows that are remembered for deletion, and again those for the
+// archive, at about half a kilobyte each.
+const maxTasks = 50_000
+
+// Archive is where finished workflows are kept.
+type Archive interface {
+	// Ready fails while the database cannot be used.
+	Ready(ctx context.Context) error
+	Put(ctx context.Context, wf *store.Object) error
+}
+
+// Options say what a Collector works with.
+type Options struct {
+	API store.Objects
+	// Archive and Retention may be nil. With no archive, a workflow that awaits one is left alone.
+	Archive   Archive
+	Retention *config.Retention
+	// Propagation is that of each deletion: Background by default.
+	Propagation metav1.DeletionPropagation
+	// Refused, unless nil, is told of a lasting refusal to clean up that version of a workflow. It must not wait.
+	Refused func(key store.Key, resourceVersion, words string)
+	Now     func() time.Time
+	Log     *slog.Logger
+}
+
+// Collector follows an installation's finished workflows. Its methods may be called concurrently,
+// but Reconcile only once at a time for each workflow.
+type Collector struct {
+	Options
+
+	mu sync.Mutex
+	// These are apart, so that a database that is down holds up no deletion.
+	removals, archivals agenda
+	shelves             map[api.Phase]*shelf
+	// archiveAt is when to try a database that was down again.
+	archiveAt time.Time
+}
+
+// New returns a collector that knows of no workflow yet.
+func New(options Options) *Collector {
+	c := &Collector{Options: options, removals: newAgenda(), archivals: newAgenda()}
+	if r := options.Retention; r != nil {
+		c.shelves = map[api.Phase]*shelf{api.Succeeded: newShelf(r.Completed), api.Failed: newShelf(r.Failed), api.Error: newShelf(r.Errored)}
+	}
+	return c
+}
+
+// Seen takes a finished workflow, which is only metadata unless whole. It returns the workflows that need a Reconcile.
+func (c *Collector) Seen(wf *store.Object, whole bool) []store.Key {
+	next := expiry(wf, whole)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	wake := c.forget(wf.Key())
+	switch {
+	case awaitsArchive(wf) && c.Archive != nil:
+		return append(wake, c.archivals.add(&task{key: wf.Key(), resourceVersion: wf.ResourceVersion, action: archive, due: wf.CreationTimestamp.Time})...)
+	case awaitsArchive(wf) || wf.DeletionTimestamp != nil:
+		return wake
+	case next != nil:
+		wake = append(wake, c.removals.add(next)...)
+	}
+	if shelf := c.shelves[api.Phase(wf.Labels[api.LabelPhase])]; shelf != nil {
+		if surplus := shelf.add(removal(wf, wf.CreationTimestamp.Time)); surplus != nil {
+			wake = append(wake, c.removals.add(surplus)...)
+		}
+	}
+	return wake
+}
+
+// Left takes a workflow that was deleted or retried.
+func (c *Collector) Left(wf *store.Object) []store.Key {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.forget(wf.Key())
+}
+
+func (c *Collector) forget(key store.Key) (wake []store.Key) {
+	if c.task(key) != nil {
+		wake = append(wake, key)
+	}
+	delete(c.removals.tasks, key)
+	delete(c.archivals.tasks, key)
+	for _, shelf := range c.shelves {
+		shelf.remove(key)
+	}
+	return wake
+}
+
+func (c *Collector) task(key store.Key) *task {
+	if t := c.archivals.tasks[key]; t != nil {
+		return t
+	}
+	return c.removals.tasks[key]
+}
+
+// Exhausted reports whether workflows that it had no room for are now due. A new
+// Collector must then take its place, and be told of them all again.
+func (c *Collector) Exhausted() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.removals.exhausted(c.Now()) || c.archivals.exhausted(c.Now())
+}
+
+// Blind reports whether more workflows hid their TTL than it had room for. It is then exhausted,
+// and its successor must be told of them whole.
+func (c *Collector) Blind() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.removals.blind
+}

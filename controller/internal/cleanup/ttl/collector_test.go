@@ -1,0 +1,142 @@
+package ttl
+
+import (
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+var noon = time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
+
+// workflow returns one that was created, and ended, n seconds after noon.
+func workflow(n int, phase api.Phase, ttl *int32) *store.Object {
+	at := noon.Add(time.Duration(n) * time.Second)
+	return &store.Object{ObjectMeta: metav1.ObjectMeta{
+		Name: fmt.Sprint(n), UID: types.UID(fmt.Sprint(n)), Generation: 2, CreationTimestamp: metav1.NewTime(at),
+		Labels:      map[string]string{api.LabelCompleted: "true", api.LabelPhase: string(phase)},
+		Annotations: map[string]string{api.AnnotationFinished: api.Ending{At: at, Generation: 2, TTL: ttl}.String()},
+	}}
+}
+
+func TestExpiry(t *testing.T) {
+	wf := workflow(0, api.Succeeded, new(int32(60)))
+	if got := expiry(wf, false); got.action != remove || !got.due.Equal(noon.Add(61*time.Second)) {
+		t.Errorf("from metadata: %+v", got)
+	}
+	wf.Generation++
+	if got := expiry(wf, false); got.action != inspect {
+		t.Errorf("after an edit: %+v", got)
+	}
+	for spec, want := range map[string]time.Duration{
+		`{"ttlStrategy":{"secondsAfterSuccess":5}}`: 6 * time.Second,
+		`{}`: 10 * time.Second,
+		`{"ttlStrategy":{"secondsAfterFailure":5}}`: 0,
+	} {
+		wf.JSON = fmt.Appendf(nil, `{"spec":%s,"status":{"phase":"Succeeded","finishedAt":%q,
+			"storedWorkflowTemplateSpec":{"ttlStrategy":{"secondsAfterCompletion":9}}}}`, spec, noon.Format(time.RFC3339))
+		if got := expiry(wf, true); (got == nil) != (want == 0) || got != nil && got.due.Sub(noon) != want {
+			t.Errorf("%s: %+v", spec, got)
+		}
+	}
+}
+
+func TestTooManyEditedWorkflowsAreAskedForWhole(t *testing.T) {
+	for _, whole := range []bool{false, true} {
+		c := New(Options{Now: func() time.Time { return noon.Add(time.Hour) }})
+		c.removals.limit = 40
+		for n := range 100 {
+			wf := workflow(n, api.Succeeded, nil)
+			wf.Generation++
+			wf.JSON = fmt.Appendf(nil, `{"spec":{"ttlStrategy":{"secondsAfterSuccess":604800}},"status":{"phase":"Succeeded","finishedAt":%q}}`, noon.Format(time.RFC3339))
+			c.Seen(wf, whole)
+		}
+		if c.Blind() == whole || c.Exhausted() == whole {
+			t.Errorf("told of them whole: %t; blind: %t; exhausted: %t", whole, c.Blind(), c.Exhausted())
+		}
+	}
+}
+
+func TestRetentionKeepsTheNewestInAnyOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		keep := rapid.IntRange(0, 12).Draw(t, "keep")
+		c := New(Options{Retention: &config.Retention{Completed: keep, Failed: 1}})
+		c.Seen(workflow(-1, api.Failed, nil), false)
+		// Neither counts: one was deleted, and the other awaits the archive.
+		c.Seen(workflow(98, api.Succeeded, nil), false)
+		c.Left(workflow(98, api.Succeeded, nil))
+		pending := workflow(99, api.Succeeded, new(int32))
+		pending.Labels[api.LabelArchiving] = api.ArchivePending
+		c.Seen(pending, false)
+
+		all := []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}
+		for _, n := range rapid.Permutation(slices.Repeat(all, 2)).Draw(t, "order") {
+			c.Seen(workflow(n, api.Succeeded, nil), false)
+		}
+		var doomed []int
+		for task := range maps.Values(c.removals.tasks) {
+			doomed = append(doomed, int(task.due.Sub(noon).Seconds()))
+		}
+		if slices.Sort(doomed); !slices.Equal(doomed, all[:max(0, len(all)-keep)]) {
+			t.Fatalf("%v are to be deleted", doomed)
+		}
+	})
+}
+
+func TestMemoryIsBoundedAndNothingIsForgotten(t *testing.T) {
+	const count, limit = 1000, 40
+	left, now := map[store.Key]*store.Object{}, noon
+	for n := range count {
+		wf := workflow(n/3, api.Succeeded, new(int32(60)))
+		wf.UID = types.UID(fmt.Sprint(n))
+		left[wf.Key()] = wf
+	}
+	var c *Collector
+	for ; len(left) > 0; now = now.Add(time.Second) {
+		if c == nil || c.Exhausted() {
+			c = New(Options{Now: func() time.Time { return now }})
+			c.removals.limit = limit
+			for _, wf := range left {
+				if c.Seen(wf, false); len(c.removals.tasks) > limit {
+					t.Fatalf("it holds %d", len(c.removals.tasks))
+				}
+			}
+		}
+		for key, wf := range left {
+			if task := c.task(key); task != nil && !now.Before(task.due) {
+				c.Left(wf)
+				delete(left, key)
+			} else if late := now.Sub(expiry(wf, false).due); late > time.Second {
+				t.Fatalf("%s is %s late", wf.UID, late)
+			}
+		}
+	}
+}
+
+// BenchmarkAMillionFinishedWorkflows reports what a collector holds once it has seen them, each with a TTL.
+func BenchmarkAMillionFinishedWorkflows(b *testing.B) {
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc) / (1 << 20)
+	}
+	for b.Loop() {
+		before, c := heap(), New(Options{})
+		for n := range 1_000_000 {
+			c.Seen(workflow(n*7919%1_000_003, api.Succeeded, new(int32(86400))), false)
+		}
+		b.ReportMetric(heap()-before, "MiB")
+		b.ReportMetric(float64(len(c.removals.tasks)), "tasks")
+	}
+}

@@ -1,0 +1,129 @@
+package ttl
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+const (
+	// A task that fails is tried again soon, then ever more slowly.
+	firstBackOff = 100 * time.Millisecond
+	maxBackOff   = time.Minute
+	// recheck is how often a database that is down, or a CronWorkflow that has yet to count, is looked at.
+	recheck = 2 * time.Second
+)
+
+// Reconcile does what a workflow needs now, and returns when to call it again; the zero time means never.
+func (c *Collector) Reconcile(ctx context.Context, key store.Key) time.Time {
+	c.mu.Lock()
+	t := c.task(key)
+	c.mu.Unlock()
+	if t == nil {
+		return time.Time{}
+	}
+	if t.action == remove && c.Now().Before(t.due) {
+		return t.due
+	}
+	next, err := c.perform(ctx, t)
+	// After these the watch tells what has become of the workflow.
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		if t.failures.Add(err, c.Now()) && c.Refused != nil {
+			c.Refused(key, t.resourceVersion, "cleaning up the workflow: "+err.Error())
+		}
+		if ctx.Err() == nil {
+			c.Log.WarnContext(ctx, "Clean-up will be tried again", "namespace", key.Namespace, "workflow", key.Name, "error", err, "failures", t.failures.Count)
+		}
+		return c.Now().Add(min(firstBackOff<<min(t.failures.Count-1, 16), maxBackOff))
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.task(key) != t:
+		return time.Time{} // Whatever replaced it has asked for a call of its own.
+	case next == nil:
+		delete(c.removals.tasks, key)
+		delete(c.archivals.tasks, key)
+		return time.Time{}
+	case next == t:
+		return c.Now().Add(recheck)
+	}
+	c.removals.tasks[key] = next
+	return next.due
+}
+
+// perform returns what the workflow needs next: nothing, t again later, or its removal.
+func (c *Collector) perform(ctx context.Context, t *task) (*task, error) {
+	if t.action == remove {
+		if uncounted, err := c.awaitsCount(ctx, t); err != nil || uncounted {
+			return t, err
+		}
+		return nil, c.API.DeleteWorkflow(ctx, t.key, t.resourceVersion, c.Propagation)
+	}
+	if t.action == archive && !c.archiveIsUp(ctx) {
+		return t, nil
+	}
+	wf, err := c.API.Get(ctx, store.Workflows, t.key.Namespace, t.key.Name)
+	switch {
+	case err != nil:
+		return nil, err
+	case wf.UID != t.key.UID || !finished(wf) || awaitsArchive(wf) != (t.action == archive):
+		return nil, nil
+	case t.action == inspect:
+		return expiry(wf, true), nil
+	}
+	if err := c.Archive.Put(ctx, wf); err != nil {
+		return nil, fmt.Errorf("archiving: %w", err)
+	}
+	_, err = c.API.Patch(ctx, store.Workflows, t.key, store.Change{
+		ResourceVersion: wf.ResourceVersion, Labels: map[string]*string{api.LabelArchiving: new(api.ArchiveDone)},
+	})
+	return nil, err
+}
+
+// archiveIsUp spares the API server a read of every waiting workflow while the database is down.
+func (c *Collector) archiveIsUp(ctx context.Context) bool {
+	c.mu.Lock()
+	resting := c.Now().Before(c.archiveAt)
+	c.mu.Unlock()
+	if resting {
+		return false
+	}
+	err := c.Archive.Ready(ctx)
+	if err != nil && ctx.Err() == nil {
+		c.mu.Lock()
+		c.archiveAt = c.Now().Add(recheck)
+		waiting := len(c.archivals.tasks)
+		c.mu.Unlock()
+		c.Log.WarnContext(ctx, "The archive cannot be reached, so finished workflows are kept", "error", err, "waiting", waiting)
+	}
+	return err == nil
+}
+
+// awaitsCount reports whether the workflow's CronWorkflow still lists it as active. Deleting
+// it now would hide its result from the counts, and so from a stopStrategy.
+func (c *Collector) awaitsCount(ctx context.Context, t *task) (bool, error) {
+	if !c.Now().Before(t.countBy) {
+		return false, nil
+	}
+	owner, err := c.API.Get(ctx, store.CronWorkflows, t.cron.Namespace, t.cron.Name)
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	var cron struct {
+		Status struct{ Active []corev1.ObjectReference }
+	}
+	_ = json.Unmarshal(owner.JSON, &cron) // A list that cannot be read names nothing.
+	return slices.ContainsFunc(cron.Status.Active, func(ref corev1.ObjectReference) bool { return ref.UID == t.key.UID }), nil
+}

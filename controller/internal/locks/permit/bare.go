@@ -1,0 +1,70 @@
+package permit
+
+import (
+	"encoding/json"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
+)
+
+// Argo names a holder NAMESPACE/WORKFLOW[/NODE-ID]. Before 3.5.11 it wrote only the last of those parts, the bare name.
+
+// holderReader returns a function that gives the part of a workflow that either form of name means, if it is this workflow's.
+func holderReader(wf *api.Workflow) func(lock Lock, name string) (holder string, own bool) {
+	asked := sync.OnceValue(func() []Lock { return writtenLocks(wf) })
+	return func(lock Lock, name string) (string, bool) {
+		switch {
+		case strings.Contains(name, "/"):
+			rest, own := strings.CutPrefix(name+"/", HolderName(wf.Namespace, wf.Name, Workflow)+"/")
+			return strings.TrimSuffix(rest, "/"), own
+		// The root node's ID is the workflow's name, so only the spec tells the two apart.
+		case name == wf.Name && slices.ContainsFunc(asked(), lock.mayBe):
+			return Workflow, true
+		}
+		return name, name != ""
+	}
+}
+
+// mayBe reports whether a lock as it is written in a spec could mean this one. A name with a tag may stand for any.
+func (l Lock) mayBe(written Lock) bool {
+	_, kind, name := l.Parts()
+	_, writtenKind, writtenName := written.Parts()
+	return kind == writtenKind && (name == writtenName || strings.Contains(writtenName, "{{"))
+}
+
+// writtenLocks returns those of a workflow's own spec.synchronization, with their tags.
+func writtenLocks(wf *api.Workflow) []Lock {
+	var written struct {
+		Synchronization spec.Synchronization `json:"synchronization"`
+	}
+	_ = json.Unmarshal(runningSpec(wf), &written) // A spec that cannot be read fails its workflow.
+	return asWritten(&written.Synchronization)
+}
+
+func runningSpec(wf *api.Workflow) json.RawMessage {
+	if stored := wf.Status.StoredWorkflowTemplateSpec; len(stored) > 0 {
+		return stored
+	}
+	return wf.Spec
+}
+
+// WithBareHolders returns a copy of a workflow's status.synchronization, which must be set, with the bare name of each holder.
+func WithBareHolders(wf *api.Workflow) *api.SynchronizationStatus {
+	status := *wf.Status.Synchronization
+	status.Semaphore.Holding, status.Mutex.Holding = slices.Clone(status.Semaphore.Holding), slices.Clone(status.Mutex.Holding)
+	for i, entry := range status.Semaphore.Holding {
+		bare := make([]string, len(entry.Holders))
+		for j, holder := range entry.Holders {
+			bare[j] = path.Base(holder)
+		}
+		status.Semaphore.Holding[i].Holders = bare
+	}
+	for i, entry := range status.Mutex.Holding {
+		status.Mutex.Holding[i].Holder = path.Base(entry.Holder)
+	}
+	return &status
+}

@@ -1,0 +1,234 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/locks"
+	"oarlock.dev/oarlock/controller/internal/replica"
+	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/internal/etcdtest"
+	"oarlock.dev/oarlock/lease"
+)
+
+// patience is reached only by a test that fails.
+const patience = 90 * time.Second
+
+// startCluster starts the one API server of these tests, which has no node, when the first needs it.
+var (
+	cluster      *local.Cluster
+	startCluster = sync.OnceValue(func() (err error) {
+		cluster, err = local.Start(context.Background(), local.Options{BinDir: "../../../../bin", NoNode: true})
+		return err
+	})
+)
+
+func TestMain(m *testing.M) {
+	local.Init()
+	code := m.Run()
+	if cluster != nil {
+		_ = cluster.Stop() // The tests' verdict stands either way.
+	}
+	os.Exit(code)
+}
+
+// A bench is a namespace of its own, in which a test starts hosts.
+type bench struct {
+	*testing.T
+	namespace string
+	config    *rest.Config
+	admin     kubernetes.Interface
+	kube      *store.Kube
+	// intercept, if set, sees each request of a host first. An error takes the place of the reply.
+	intercept func(*http.Request) error
+	session   *lease.Session
+	permits   *locks.Table
+	epoch     int64
+
+	mu  sync.Mutex
+	log strings.Builder
+}
+
+var namespaces atomic.Int32
+
+func newBench(t *testing.T) *bench {
+	t.Parallel()
+	b := &bench{T: t}
+	b.check(startCluster())
+	b.config = cluster.RESTConfig()
+	b.config.QPS = -1
+	b.admin = kubernetes.NewForConfigOrDie(b.config)
+	var err error
+	b.kube, err = store.NewCommandKube(b.config)
+	b.check(err)
+	b.namespace = b.newNamespace()
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(b.logged())
+		}
+	})
+	return b
+}
+
+func (b *bench) check(err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+func (b *bench) newNamespace() string {
+	name := fmt.Sprint("test-", namespaces.Add(1))
+	_, err := b.admin.CoreV1().Namespaces().Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	b.check(err)
+	return name
+}
+
+func (b *bench) await(what string, done func() bool) {
+	b.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(25 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// Write takes the hosts' log.
+func (b *bench) Write(record []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.log.Write(record)
+}
+
+func (b *bench) logged() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.log.String()
+}
+
+type intercepting struct {
+	*bench
+	next http.RoundTripper
+}
+
+func (i intercepting) RoundTrip(request *http.Request) (*http.Response, error) {
+	if i.intercept != nil {
+		if err := i.intercept(request); err != nil {
+			return nil, err
+		}
+	}
+	return i.next.RoundTrip(request)
+}
+
+// start runs a host of the bench's namespace, with one shard and one worker, until the test ends.
+func (b *bench) start(change func(*Options)) *Host {
+	authenticated, err := rest.TransportFor(b.config)
+	b.check(err)
+	transport := &replica.Transport{Next: authenticated, Timeouts: replica.NewWriteTimeouts(patience, 0)}
+	options := Options{
+		REST: b.config, HTTP: &http.Client{Transport: intercepting{b, transport}}, Replica: "test", Shards: 1, Workers: 1,
+		Namespace: b.namespace, ArgoNamespace: b.namespace, ConfigMap: "settings", Log: slog.New(slog.NewTextHandler(b, nil)),
+	}
+	change(&options)
+	h, err := New(options)
+	b.check(err)
+	_, err = h.LoadConfig(b.Context())
+	b.check(err)
+	var run sync.WaitGroup
+	run.Go(func() { h.Run(b.Context()) })
+	b.Cleanup(run.Wait)
+	return h
+}
+
+// inTerm is a key in the context of each request that is made for a term.
+type inTerm struct{}
+
+// work begins a term of a shard. The function that it returns aborts the term, and waits for its end.
+func (b *bench) work(h *Host, shard int) (abort func()) {
+	if b.session == nil {
+		var err error
+		client := etcdtest.Start(b).Client()
+		b.await("a session", func() bool {
+			b.session, err = lease.Open(b.Context(), client, "/test", time.Hour, lease.Profile{Name: "test"})
+			return err == nil
+		})
+		b.permits = locks.NewTable(b.session, h.options.Shards)
+		go b.session.Mirror(b.permits.Apply)
+		b.Cleanup(func() { _ = b.session.Close() }) // Its etcd stops next.
+	}
+	var claim lease.Claim
+	b.await("a claim", func() (ok bool) {
+		var err error
+		claim, err = b.session.Claim(b.Context(), shard)
+		return err == nil
+	})
+	b.epoch++
+	term := Term{
+		Shard: shard, Epoch: b.epoch, LeaseUID: "lease", Permits: b.permits.Desk(shard, claim),
+		Current: func(context.Context) (bool, error) { return true, nil },
+	}
+	ctx, cancel := context.WithCancel(context.WithValue(b.Context(), inTerm{}, true))
+	var ended atomic.Bool
+	go func() {
+		_ = h.RunShard(ctx, term, nil, func() {}) // It is only ever cancelled.
+		ended.Store(true)
+	}()
+	abort = func() {
+		cancel()
+		b.await("the end of the term", ended.Load)
+	}
+	b.Cleanup(abort)
+	return abort
+}
+
+// create makes an object from its other fields, as JSON. Marks are more of its metadata, after a comma.
+func (b *bench) create(kind, name, marks, fields string) {
+	b.Helper()
+	body := fmt.Appendf(nil, `{"apiVersion": %q, "kind": %q, "metadata": {"name": %q %s}, %s}`, api.APIVersion, kind, name, marks, fields)
+	b.check(b.admin.CoreV1().RESTClient().Post().AbsPath("/apis", api.APIVersion, "namespaces", b.namespace, strings.ToLower(kind)+"s").
+		SetHeader("Content-Type", "application/json").Body(body).Do(b.Context()).Error())
+}
+
+func (b *bench) get(resource store.Resource, name string) *store.Object {
+	b.Helper()
+	o, err := b.kube.Get(b.Context(), resource, b.namespace, name)
+	b.check(err)
+	return o
+}
+
+func (b *bench) awaitPhase(name string, phase api.Phase) {
+	b.Helper()
+	b.await(name+" to be "+string(phase), func() bool { return b.get(store.Workflows, name).Labels[api.LabelPhase] == string(phase) })
+}
+
+// events returns a namespace's Events of one reason.
+func (b *bench) events(namespace, reason string) []corev1.Event {
+	list, err := b.admin.CoreV1().Events(namespace).List(b.Context(), metav1.ListOptions{})
+	b.check(err)
+	return slices.DeleteFunc(list.Items, func(e corev1.Event) bool { return e.Reason != reason })
+}
+
+const instantSpec = `"entrypoint": "main", "templates": [{"name": "main", "suspend": {"duration": "0"}}]`
+
+// expectService waits for a new workflow to succeed.
+func (b *bench) expectService(name string) {
+	b.Helper()
+	b.create("Workflow", name, "", `"spec": {`+instantSpec+"}")
+	b.awaitPhase(name, api.Succeeded)
+}

@@ -1,0 +1,94 @@
+package apimodel
+
+import (
+	"cmp"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// A selection is the scope of a list or a watch. An empty namespace or selector leaves nothing out.
+type selection struct {
+	resource, namespace string
+	labels              labels.Selector
+	fields              fields.Selector
+}
+
+func (s selection) holds(key Key, v *version) bool {
+	return v != nil && key.Resource == s.resource && (s.namespace == "" || key.Namespace == s.namespace) &&
+		(s.labels == nil || s.labels.Matches(labels.Set(v.GetLabels()))) &&
+		(s.fields == nil || s.fields.Matches(fields.Set{"metadata.name": key.Name, "metadata.namespace": key.Namespace}))
+}
+
+func (s selection) from(objects map[Key]*version) (selected []*version) {
+	for key, v := range objects {
+		if s.holds(key, v) {
+			selected = append(selected, v)
+		}
+	}
+	slices.SortFunc(selected, func(a, b *version) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return selected
+}
+
+// An event is a change, as the history keeps it.
+type event struct {
+	key           Key
+	revision      string
+	before, after *version
+	left          *version
+}
+
+// parting is what a watcher is shown of an object that leaves its sight: the old content under the new version.
+func (e *event) parting() *version {
+	if e.left == nil {
+		e.left = &version{Object: clone(e.before.Object)}
+		e.left.SetResourceVersion(e.revision)
+	}
+	return e.left
+}
+
+type watcher struct {
+	selection
+	format format
+	send   func(any)
+}
+
+func (w *watcher) offer(e *event) {
+	switch was, is := w.holds(e.key, e.before), w.holds(e.key, e.after); {
+	case was && is:
+		w.show(watch.Modified, e.after)
+	case is:
+		w.show(watch.Added, e.after)
+	case was:
+		w.show(watch.Deleted, e.parting())
+	}
+}
+
+func (w *watcher) show(kind watch.EventType, v *version) {
+	w.send(frame(kind, v.encode(w.format), w.format))
+}
+
+// watch sends every change after a revision. From zero, it begins with the objects that there are.
+func (s *Server) watch(w *watcher, after int64) (stop func()) {
+	switch {
+	case after == 0:
+		for _, v := range w.from(s.objects) {
+			w.show(watch.Added, v)
+		}
+	case after < s.compacted:
+		w.send(frame(watch.Error, encodeStatus(apierrors.NewResourceExpired("too old resource version").Status(), w.format), w.format))
+		w.send(nil)
+		return func() {}
+	default:
+		for _, e := range s.history[after-s.compacted:] {
+			w.offer(e)
+		}
+	}
+	s.watchers = append(s.watchers, w)
+	return func() { s.watchers = slices.DeleteFunc(s.watchers, func(other *watcher) bool { return other == w }) }
+}
