@@ -29,7 +29,7 @@ type duty struct {
 func (p *process) readDuty(ctx context.Context) (duty, error) {
 	ctx, cancel := context.WithTimeout(ctx, ordersTimeout)
 	defer cancel()
-	orders, err := install.ReadOrders(ctx, p.clients.own, p.Namespace)
+	orders, err := install.ReadDesiredState(ctx, p.clients.own, p.Namespace)
 	return duty{orders.Shards, orders.Release, slices.Contains(orders.Drained, p.Name)}, err
 }
 

@@ -27,8 +27,8 @@ type need = authorizationv1.ResourceAttributes
 // needs spells out the installation's rights.
 func (o Options) needs() []need {
 	var needs []need
-	add := func(scope install.Scope, namespace string) {
-		for _, right := range install.Rights(scope) {
+	add := func(scope install.RuleScope, namespace string) {
+		for _, right := range install.Rules(scope) {
 			resource, subresource, _ := strings.Cut(right.Resource, "/")
 			names := right.Names
 			if len(names) == 0 {

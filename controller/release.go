@@ -53,7 +53,7 @@ type ReleaseOptions struct {
 	// Namespace is the installation's.
 	Namespace string
 	// Remit, if set, says which workflows were its own if nothing is left in Namespace to tell.
-	Remit *install.Remit
+	Remit *install.Scope
 	// Patience, if set, is how long to wait for the pods that Argo could see to their end itself.
 	Patience *time.Duration
 	// Report is told of each stage, and of the pods that are waited for whenever their number changes.
@@ -107,7 +107,7 @@ type release struct {
 }
 
 func (r *release) begin(ctx context.Context) error {
-	orders, err := install.ReadOrders(ctx, r.kube.Core(), r.Namespace)
+	orders, err := install.ReadDesiredState(ctx, r.kube.Core(), r.Namespace)
 	if r.installed = err == nil; err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
@@ -117,7 +117,7 @@ func (r *release) begin(ctx context.Context) error {
 		}
 	}
 	// Read after the order, this misses no term that could start a pod.
-	remit, err := install.LastRemit(ctx, r.kube.Core(), r.Namespace)
+	remit, err := install.LastScope(ctx, r.kube.Core(), r.Namespace)
 	switch {
 	case err != nil:
 		return err
@@ -139,7 +139,7 @@ func (r *release) begin(ctx context.Context) error {
 func (r *release) reach(ctx context.Context, stage install.Stage) error {
 	if r.installed {
 		order := []install.Stage{install.Working, install.Finishing, install.Stopped, install.Released}
-		_, err := install.ChangeOrders(ctx, r.kube.Core(), r.Namespace, func(orders *install.Orders) error {
+		_, err := install.ChangeDesiredState(ctx, r.kube.Core(), r.Namespace, func(orders *install.DesiredState) error {
 			if r.stage != install.Working && orders.Release == install.Working {
 				return errUndone
 			}

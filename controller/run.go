@@ -37,7 +37,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	p := &process{Options: o, clients: clients, board: newBoard(o.Name, o.Log), watchdog: watchdog.New(o.HangTimeout)}
 	defer p.board.serve(listener, o.Metrics, o.Profiles)()
-	defer metrics.Report(p.board.gauges)()
+	defer metrics.RegisterCollector(p.board.gauges)()
 	defer p.close()
 
 	if err := p.start(ctx, p.tryStart); err != nil || ctx.Err() != nil {
@@ -71,7 +71,7 @@ func (p *process) argoLease() *replica.ArgoLease {
 func (p *process) runner(ordersStand func(context.Context) (bool, error)) *replica.Runner {
 	epochs := &replica.Epochs{
 		Leases: p.clients.own.Leases(p.Namespace), Replica: p.Name, OrdersStand: ordersStand,
-		Remit: install.Remit{Namespace: p.host.Namespace(), InstanceID: p.instanceID, Shards: p.Shards, BareLockHolders: p.argo.BareLockHolders},
+		Remit: install.Scope{Namespace: p.host.Namespace(), InstanceID: p.instanceID, Shards: p.Shards, BareLockHolders: p.argo.BareLockHolders},
 	}
 	return &replica.Runner{
 		Name:   p.Name,
@@ -83,7 +83,7 @@ func (p *process) runner(ordersStand func(context.Context) (bool, error)) *repli
 		Gossip: p.gossip,
 		Report: p.board.post,
 		Log:    p.Log,
-		Work: func(ctx context.Context, term replica.Term, permits *locks.Desk, drain <-chan struct{}, working func()) error {
+		Work: func(ctx context.Context, term replica.Term, permits *locks.ShardLocks, drain <-chan struct{}, working func()) error {
 			current := func(ctx context.Context) (bool, error) { return epochs.Current(ctx, term) }
 			return p.host.RunShard(ctx, host.Term{Shard: term.Shard, Epoch: term.Epoch, LeaseUID: term.LeaseUID, Abandoned: term.Abandoned, Current: current, Permits: permits}, drain, working)
 		},

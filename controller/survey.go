@@ -82,7 +82,7 @@ func (s *survey) lock(id permit.Lock) *Lock {
 		kind := "semaphore"
 		if id.IsMutex() {
 			kind = "mutex"
-		} else if id.IsSlot() {
+		} else if id.IsParallelism() {
 			kind = "parallelism"
 		}
 		s.locks[id] = &Lock{id: id, Name: id.Name(), Kind: kind, Database: id.InDatabase(), Holders: []Holder{}, Queue: []Waiter{}}
@@ -111,7 +111,7 @@ func (s *survey) addWorkflow(wf *api.Workflow) {
 		s.addHolder(store.Key{Namespace: wf.Namespace, Name: wf.Name, UID: wf.UID}, p, h)
 	}
 	if !record.Admitted {
-		for _, slot := range record.Slots {
+		for _, slot := range record.Parallelism {
 			record.Waiting[slot] = nil
 		}
 	}
@@ -190,7 +190,7 @@ func (s *survey) locksOf(namespace string) []*Lock {
 
 func awaitsPermits(wf *api.Workflow) bool {
 	record := permit.RecordOf(wf)
-	return len(record.Waiting) > 0 || len(record.Slots) > 0 && !record.Admitted
+	return len(record.Waiting) > 0 || len(record.Parallelism) > 0 && !record.Admitted
 }
 
 // addPlaces fills in the Locks of a workflow's waits.

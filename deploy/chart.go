@@ -45,9 +45,9 @@ const rightsFile = "rights.json"
 // rightsJSON returns the RBAC rules of each scope, one to a line.
 func rightsJSON() string {
 	var scopes []string
-	for _, scope := range install.Scopes {
+	for _, scope := range install.RuleScopes {
 		var rules []string
-		for _, right := range install.Rights(scope) {
+		for _, right := range install.Rules(scope) {
 			rule := rbacv1.PolicyRule{APIGroups: []string{right.Group}, Resources: []string{right.Resource}, ResourceNames: right.Names, Verbs: right.Verbs}
 			text, _ := json.Marshal(rule) // It holds only strings.
 			rules = append(rules, string(text))

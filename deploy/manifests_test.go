@@ -86,7 +86,7 @@ func TestValuesReachTheObjects(t *testing.T) {
 	if argo := configMaps[1]; argo.Namespace != "yes" || argo.Data["config"] != "instanceID: blue\nparallelism: 9" {
 		t.Errorf("Argo's ConfigMap is %+v", argo)
 	}
-	if role := objects[*rbacv1.Role](t, o)[0]; role.Namespace != "123" || len(role.Rules) != len(install.Rights(install.Managed)) {
+	if role := objects[*rbacv1.Role](t, o)[0]; role.Namespace != "123" || len(role.Rules) != len(install.Rules(install.Managed)) {
 		t.Errorf("the workflows' Role is %+v", role)
 	}
 	for name := range rendered(t, o) {

@@ -35,7 +35,7 @@ func drain(ctx context.Context, in *installation, name string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = install.ChangeOrders(ctx, in.client, in.namespace, func(orders *install.Orders) error {
+	if _, err = install.ChangeDesiredState(ctx, in.client, in.namespace, func(orders *install.DesiredState) error {
 		known := slices.Contains(orders.Drained, name) || slices.ContainsFunc(owners, func(o install.Owner) bool { return o.Replica == name })
 		orders.Drained = append(orders.Drained, name)
 		switch {
@@ -57,7 +57,7 @@ func drain(ctx context.Context, in *installation, name string) error {
 }
 
 func undrain(ctx context.Context, in *installation, name string) error {
-	orders, err := install.ChangeOrders(ctx, in.client, in.namespace, func(orders *install.Orders) error {
+	orders, err := install.ChangeDesiredState(ctx, in.client, in.namespace, func(orders *install.DesiredState) error {
 		if !slices.Contains(orders.Drained, name) {
 			return badInput(fmt.Errorf("%q is not among the drained replicas, %q", name, orders.Drained))
 		}

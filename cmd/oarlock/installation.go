@@ -93,7 +93,7 @@ func (in *installation) conclude(value any, format string, args ...any) error {
 }
 
 // mustWork refuses orders that no replica would follow.
-func mustWork(orders *install.Orders) error {
+func mustWork(orders *install.DesiredState) error {
 	if orders.Release != install.Working {
 		return badInput(errors.New("the installation is released, or being released: `oarlock release --undo` comes first"))
 	}

@@ -15,7 +15,7 @@ import (
 func newReleaseCommand() *cobra.Command {
 	var undo, uninstalled bool
 	var patience time.Duration
-	var remit install.Remit
+	var remit install.Scope
 	command := &cobra.Command{
 		Use:   "release",
 		Short: "Hand every workflow back to Argo, leaving no finalizer or gate",
@@ -40,7 +40,7 @@ It is safe to interrupt and to run again, and works with no replica running.`,
 			return undoRelease(ctx, in)
 		case uninstalled:
 			options.Remit = &remit
-		case remit != install.Remit{}:
+		case remit != install.Scope{}:
 			return badInput(errors.New("--managed-namespace and --instance-id go with --uninstalled"))
 		}
 		if flags.Changed("patience") {
@@ -58,7 +58,7 @@ It is safe to interrupt and to run again, and works with no replica running.`,
 }
 
 func undoRelease(ctx context.Context, in *installation) error {
-	orders, err := install.ChangeOrders(ctx, in.client, in.namespace, func(orders *install.Orders) error {
+	orders, err := install.ChangeDesiredState(ctx, in.client, in.namespace, func(orders *install.DesiredState) error {
 		orders.Release = install.Working
 		return nil
 	})

@@ -27,13 +27,13 @@ Workflows pause for a moment, and running pods carry on. No replica needs a rest
 		if err := install.CheckShards(count); err != nil {
 			return badInput(fmt.Errorf("the number of shards: %w", err))
 		}
-		if _, err = install.ChangeOrders(ctx, in.client, in.namespace, func(orders *install.Orders) error {
+		if _, err = install.ChangeDesiredState(ctx, in.client, in.namespace, func(orders *install.DesiredState) error {
 			orders.Shards = count
 			return mustWork(orders)
 		}); err != nil {
 			return err
 		}
-		owners, err := in.awaitOwners(ctx, func(o install.Owner) bool { return o.Replica != "" && o.Remit.Shards == count })
+		owners, err := in.awaitOwners(ctx, func(o install.Owner) bool { return o.Replica != "" && o.Scope.Shards == count })
 		if err != nil {
 			return err
 		}

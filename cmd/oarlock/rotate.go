@@ -38,7 +38,7 @@ the new credential is accepted, then used, and then is all that is accepted. If 
 
 func rotate(ctx context.Context, in *installation, name string, plan func(install.SecretData) (install.Rotation, error), users ...workload) error {
 	// A replica that is released or drained is never ready, so no restart would be seen to end.
-	orders, err := install.ReadOrders(ctx, in.client, in.namespace)
+	orders, err := install.ReadDesiredState(ctx, in.client, in.namespace)
 	if err == nil {
 		err = mustWork(&orders)
 	}

@@ -70,7 +70,7 @@ func (c *Cluster) resume(ctx context.Context) error {
 	}
 	client, err := kubeclient.New(c.RESTConfig(), nil)
 	if err == nil {
-		_, err = install.ChangeOrders(ctx, client, Namespace, func(orders *install.Orders) error {
+		_, err = install.ChangeDesiredState(ctx, client, Namespace, func(orders *install.DesiredState) error {
 			orders.Release, orders.Drained = install.Working, nil
 			return nil
 		})

@@ -35,8 +35,8 @@ type Owner struct {
 	Epoch int64 `json:"epoch"`
 	// Since is when Replica's term began.
 	Since time.Time `json:"since,omitzero"`
-	// Remit is that of the latest term.
-	Remit Remit `json:"-"`
+	// RuleScope is that of the latest term.
+	Scope Scope `json:"-"`
 }
 
 // OwnerOf reads a shard's Lease.
@@ -45,7 +45,7 @@ func OwnerOf(shard int, lease *coordinationv1.Lease) Owner {
 		Shard:   shard,
 		Replica: ptr.Deref(lease.Spec.HolderIdentity, ""),
 		Epoch:   int64(ptr.Deref(lease.Spec.LeaseTransitions, 0)),
-		Remit:   remitOf(lease),
+		Scope:   scopeOf(lease),
 	}
 	if owner.Replica != "" && lease.Spec.AcquireTime != nil {
 		owner.Since = lease.Spec.AcquireTime.UTC()

@@ -145,13 +145,13 @@ func (c *Client) ServiceAccounts(namespace string) Resource[*corev1.ServiceAccou
 	return single[corev1.ServiceAccount](c.Core, "serviceaccounts", namespace)
 }
 
-// Claims is like Pods.
-func (c *Client) Claims(namespace string) Resource[*corev1.PersistentVolumeClaim] {
+// PVCs is like Pods.
+func (c *Client) PVCs(namespace string) Resource[*corev1.PersistentVolumeClaim] {
 	return single[corev1.PersistentVolumeClaim](c.Core, "persistentvolumeclaims", namespace)
 }
 
-// Budgets is like Pods.
-func (c *Client) Budgets(namespace string) Resource[*policyv1.PodDisruptionBudget] {
+// PDBs is like Pods.
+func (c *Client) PDBs(namespace string) Resource[*policyv1.PodDisruptionBudget] {
 	return single[policyv1.PodDisruptionBudget](c.policy, "poddisruptionbudgets", namespace)
 }
 

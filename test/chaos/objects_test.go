@@ -39,7 +39,7 @@ const (
 // objects is the record of Kubernetes' own etcd.
 type objects struct {
 	recorder
-	*invariants.Witness
+	*invariants.Checker
 
 	mu sync.Mutex
 	// live holds the latest version of each object that exists, by key.
@@ -67,7 +67,7 @@ func (b *bed) recordObjects() (*objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &objects{Witness: invariants.New(), live: map[string]version{}, pods: map[string]int{}}
+	o := &objects{Checker: invariants.New(), live: map[string]version{}, pods: map[string]int{}}
 	o.start(b, client, func(event *clientv3.Event) {
 		if err := o.see(event); err != nil {
 			b.failf("%s at revision %d: %w", event.Kv.Key, event.Kv.ModRevision, err)

@@ -32,7 +32,7 @@ type orders struct {
 }
 
 // order edits the orders as the commands do.
-func (w *world) order(edit func(*install.Orders)) {
+func (w *world) order(edit func(*install.DesiredState)) {
 	p := w.newProcess(administrator + "#" + strconv.Itoa(len(w.everyone)))
 	config := w.api.Config(administrator, p.api)
 	w.spawn(p, func(ctx context.Context) error {
@@ -42,7 +42,7 @@ func (w *world) order(edit func(*install.Orders)) {
 		}
 		client, err := kubeclient.New(config, connection)
 		if err == nil {
-			_, err = install.ChangeOrders(ctx, client, home, func(o *install.Orders) error { edit(o); return nil })
+			_, err = install.ChangeDesiredState(ctx, client, home, func(o *install.DesiredState) error { edit(o); return nil })
 		}
 		return err
 	}, func(err error) {
@@ -56,13 +56,13 @@ func (w *world) reshard() {
 	count := pick(w.dice, slices.DeleteFunc([]int{1, 2, 2, 4}, func(n int) bool { return n == present })...)
 	w.orders.counts = append(w.orders.counts, count)
 	w.Trace.note(notable, "the shard count becomes %d", count)
-	w.order(func(o *install.Orders) { o.Shards = count })
+	w.order(func(o *install.DesiredState) { o.Shards = count })
 }
 
 func (w *world) drain(name string) {
-	w.order(func(o *install.Orders) { o.Drained = append(o.Drained, name) })
+	w.order(func(o *install.DesiredState) { o.Drained = append(o.Drained, name) })
 	w.unlessOver(w.spell()+w.orderTime(), func() {
-		w.order(func(o *install.Orders) {
+		w.order(func(o *install.DesiredState) {
 			o.Drained = slices.DeleteFunc(o.Drained, func(drained string) bool { return drained == name })
 		})
 	})
@@ -94,7 +94,7 @@ func (w *world) release() {
 			w.Trace.note(notable, "the release is undone")
 			w.orders.releasing = false
 			w.troubleFor(w.orderTime())
-			w.order(func(o *install.Orders) { o.Release = install.Working })
+			w.order(func(o *install.DesiredState) { o.Release = install.Working })
 		})
 	})
 }

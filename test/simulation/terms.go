@@ -31,7 +31,7 @@ func (w *world) leaseChanged(c apimodel.Change) {
 	if lease, ok := c.After.(*coordinationv1.Lease); ok {
 		owner := install.OwnerOf(0, lease)
 		if name := (stamp{string(lease.UID), int(owner.Epoch)}); w.terms[name] == (term{}) {
-			w.terms[name] = term{number: len(w.terms), shards: owner.Remit.Shards}
+			w.terms[name] = term{number: len(w.terms), shards: owner.Scope.Shards}
 		}
 	}
 	for _, s := range w.stories {

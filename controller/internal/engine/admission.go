@@ -33,7 +33,7 @@ func (p *pass) takeSlots() bool {
 	var slots []permit.Lock
 	for _, namespace := range [...]string{"", p.wf.Namespace} {
 		if p.cfg.ParallelismIn(namespace) > 0 {
-			slots = append(slots, permit.Slot(namespace))
+			slots = append(slots, permit.ParallelismLock(namespace))
 		}
 	}
 	if slots == nil && p.record == nil {
@@ -42,23 +42,23 @@ func (p *pass) takeSlots() bool {
 	// A workflow that is under way counts against a new limit, and is never stopped by it.
 	// A phase that it was created with, or was given while it queued, does not show that it is.
 	record := p.ownRecord()
-	queued := plan.StatusIsSubmitted(p.wf) || len(record.Slots) > 0 && !record.Admitted
+	queued := plan.StatusIsSubmitted(p.wf) || len(record.Parallelism) > 0 && !record.Admitted
 	underWay := p.wf.Status.Phase == api.Running && !queued || p.holds(permit.Workflow)
-	mark := permit.Mark{UID: record.UID, Slots: slots, Admitted: slots == nil || underWay || record.Admitted && len(record.Slots) > 0}
+	mark := permit.Mark{UID: record.UID, Parallelism: slots, Admitted: slots == nil || underWay || record.Admitted && len(record.Parallelism) > 0}
 	var verdict permit.Verdict
 	if !mark.Admitted {
 		verdict, _ = p.wish(permit.Admission, slots)
 		mark.Admitted = verdict.Granted
 	}
-	if mark.Admitted != record.Admitted || !slices.Equal(slots, record.Slots) {
+	if mark.Admitted != record.Admitted || !slices.Equal(slots, record.Parallelism) {
 		record.Mark, p.recordChanged = mark, true
 	}
 	if mark.Admitted {
 		return true
 	}
 	message := postponed
-	if verdict.Trouble != "" {
-		message += "; " + verdict.Trouble
+	if verdict.Obstacle != "" {
+		message += "; " + verdict.Obstacle
 	} else if verdict.Lock == "" && strings.HasPrefix(p.wf.Status.Message, postponed) {
 		message = p.wf.Status.Message
 	}
@@ -80,7 +80,7 @@ func (p *pass) takeWorkflowLocks() bool {
 	case verdict.Granted:
 		return true
 	case verdict.Permanent && !strings.HasPrefix(before, waitingForLock):
-		p.abort(api.Failed, lockFailure+verdict.Trouble)
+		p.abort(api.Failed, lockFailure+verdict.Obstacle)
 	default:
 		p.waitInQueue(waitMessage(verdict, locks[0], before), locks)
 	}

@@ -144,7 +144,7 @@ func TestClaimsAndBudget(t *testing.T) {
 			t.Errorf("%s: got %s", spec, got)
 		}
 	}
-	need := engine.Need{Kind: engine.EnsureClaim, Name: "w-v"}
+	need := engine.Need{Kind: engine.EnsurePVC, Name: "w-v"}
 	w := start(t, "{"+resources+", entrypoint: ok}")
 	w.answers[need] = engine.Answer{Err: "exceeded quota"}
 	w.settle().expect(`* Pending | * message ~ exceeded quota`).halt(stop).settle().expect(`* Failed | * pods =`)

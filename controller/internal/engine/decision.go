@@ -27,9 +27,9 @@ type Decision struct {
 	Samples []Sample
 	// Waits names what the run waits on.
 	Waits []Wait
-	// Wishes lists all the locks that it waits for, in the order in which to grant them. Priority is theirs.
-	Wishes   []permit.Wish
-	Priority int32
+	// LockRequests lists all the locks that it waits for, in the order in which to grant them. Priority is theirs.
+	LockRequests []permit.Request
+	Priority     int32
 	// WakeAt is when to step again if nothing else happens. Zero means never.
 	WakeAt time.Time
 	// Stuck says that the run waited on nothing and was ended for it, which is a bug.
@@ -63,10 +63,10 @@ const (
 
 // Writes, all idempotent. Before a deletion the caller commits what has changed.
 const (
-	EnsureClaim   NeedKind = "create claim"
-	EnsureBudget  NeedKind = "create disruption budget"
-	DeleteClaim   NeedKind = "delete claim"
-	DeleteBudget  NeedKind = "delete disruption budget"
+	EnsurePVC     NeedKind = "create claim"
+	EnsurePDB     NeedKind = "create disruption budget"
+	DeletePVC     NeedKind = "delete claim"
+	DeletePDB     NeedKind = "delete disruption budget"
 	DeleteReports NeedKind = "delete task results"
 )
 
@@ -98,9 +98,9 @@ func (n Need) failure(answer Answer) error {
 // Request is a [Need], with the object to create if it has one.
 type Request struct {
 	Need
-	Claim  *corev1.PersistentVolumeClaim
-	Budget *policyv1.PodDisruptionBudget
-	Memo   *Memo
+	PVC  *corev1.PersistentVolumeClaim
+	PDB  *policyv1.PodDisruptionBudget
+	Memo *Memo
 }
 
 // Event is a Kubernetes Event about the workflow.
@@ -119,12 +119,12 @@ type WaitKind string
 
 // The kinds of wait.
 const (
-	WaitPod    WaitKind = "pod"
-	WaitTimer  WaitKind = "timer"
-	WaitPerson WaitKind = "person"
-	WaitSlot   WaitKind = "slot"
-	WaitLock   WaitKind = "lock"
-	WaitAPI    WaitKind = "api"
+	WaitPod         WaitKind = "pod"
+	WaitTimer       WaitKind = "timer"
+	WaitPerson      WaitKind = "person"
+	WaitParallelism WaitKind = "slot"
+	WaitLock        WaitKind = "lock"
+	WaitAPI         WaitKind = "api"
 )
 
 // Kinds that a run never gives, for those who report on it.

@@ -1,6 +1,6 @@
 // Package engine decides what a workflow does next.
 //
-// [Load] turns a workflow into a [Run], and [Run.Step] moves it on as far as the
+// [Load] turns a workflow into a [Run], and [Run.Decide] moves it on as far as the
 // given [Facts] allow. Step edits the workflow in memory and returns every effect as
 // data; the package does no I/O and reads no clock.
 //

@@ -194,7 +194,7 @@ func (r *fuzzRun) pass() bool {
 	if doc.Damage != nil {
 		run.Abort(r.now, api.Error, doc.Damage.Error())
 	}
-	for round := 0; round < 32 && r.carryOut(run.Step(r.now, r)) && allocated() < r.enough; {
+	for round := 0; round < 32 && r.carryOut(run.Decide(r.now, r)) && allocated() < r.enough; {
 		round++
 	}
 	commit, err := doc.Encode()

@@ -41,7 +41,7 @@ func TestASubmittedStatusWaitsItsTurn(t *testing.T) {
 	w.settle().expect(`* message = ` + waitsForMutex + ` | * pods =`)
 
 	w = start(t, `entrypoint: ok`).submittedAs(`{phase: Running}`)
-	w.cfg.Parallelism, w.locks.taken = 1, permit.Slot("")
+	w.cfg.Parallelism, w.locks.taken = 1, permit.ParallelismLock("")
 	w.settle().edit(func(wf *api.Workflow) { wf.Generation++ })
 	w.settle().expect(`* message ~ postponed | * pods =`)
 }
@@ -110,7 +110,7 @@ func TestAStepBuildsOnlySoManyLargePods(t *testing.T) {
 	w.unchecked = true
 	w.refuse = func(*corev1.Pod) engine.PodFact { return engine.PodFact{CreateError: "exceeded quota"} }
 	w.settle()
-	if d := w.run.Step(w.now, &turn{world: w}); len(d.Start) == 0 || len(d.Start) > 20 || !d.WakeAt.Equal(w.now) {
+	if d := w.run.Decide(w.now, &turn{world: w}); len(d.Start) == 0 || len(d.Start) > 20 || !d.WakeAt.Equal(w.now) {
 		t.Errorf("%d pods were offered, and it wakes at %v", len(d.Start), d.WakeAt)
 	}
 }

@@ -119,7 +119,7 @@ func (p *pass) lockNode(f *frame, n *api.Node) error {
 	}
 	// A ConfigMap that is deleted and made again must not fail all who wait.
 	if verdict.Permanent && n.Message == "" {
-		return errors.New(verdict.Trouble)
+		return errors.New(verdict.Obstacle)
 	}
 	if !answered {
 		return errNotYet
@@ -157,8 +157,8 @@ func waitMessage(v permit.Verdict, first permit.Lock, before string) string {
 		return before
 	case v.Lock == "":
 		return waitingForLock + first.Name() + " lock"
-	case v.Trouble != "":
-		return name + ": " + v.Trouble
+	case v.Obstacle != "":
+		return name + ": " + v.Obstacle
 	case v.Lock.InDatabase():
 		return fmt.Sprintf("%s (%s). Lock status: %d/%d", name, v.Lock.Row(), v.Limit, v.Limit)
 	}
@@ -187,10 +187,10 @@ func (p *pass) permitsAround(f *frame) []permit.Permit {
 	if p.record == nil {
 		return nil
 	}
-	permits := permit.Wish{Holder: permit.Workflow, Locks: p.record.Holding[permit.Workflow]}.Permits()
+	permits := permit.Request{Holder: permit.Workflow, Locks: p.record.Holding[permit.Workflow]}.Permits()
 	for ; f != nil; f = f.in {
 		if id := f.call.frame.id; id != "" {
-			permits = append(permits, permit.Wish{Holder: id, Locks: p.record.Holding[id]}.Permits()...)
+			permits = append(permits, permit.Request{Holder: id, Locks: p.record.Holding[id]}.Permits()...)
 		}
 	}
 	return permits

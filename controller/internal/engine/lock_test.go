@@ -20,7 +20,7 @@ type lockTable struct {
 	taken, broken permit.Lock
 }
 
-func (l lockTable) judge(wf *api.Workflow, wishes []permit.Wish) map[string]permit.Verdict {
+func (l lockTable) judge(wf *api.Workflow, wishes []permit.Request) map[string]permit.Verdict {
 	if len(wishes) == 0 {
 		return nil
 	}
@@ -32,7 +32,7 @@ func (l lockTable) judge(wf *api.Workflow, wishes []permit.Wish) map[string]perm
 		full := slices.IndexFunc(wish.Locks, func(lock permit.Lock) bool { return used[lock] >= cmp.Or(l.limits[lock], 1) })
 		switch {
 		case slices.Contains(wish.Locks, l.broken):
-			verdicts[wish.Holder] = permit.Verdict{Lock: l.broken, Trouble: "no such ConfigMap", Permanent: true}
+			verdicts[wish.Holder] = permit.Verdict{Lock: l.broken, Obstacle: "no such ConfigMap", Permanent: true}
 		case full >= 0:
 			lock := wish.Locks[full]
 			verdicts[wish.Holder] = permit.Verdict{Lock: lock, Limit: cmp.Or(l.limits[lock], 1), Holders: map[permit.Lock][]string{l.taken: {"ns/other"}}}
@@ -229,10 +229,10 @@ func TestLocksThatArgoGrantedStayHeld(t *testing.T) {
 }
 
 func TestControllerParallelism(t *testing.T) {
-	all, own := permit.Slot(""), permit.Slot("ns")
+	all, own := permit.ParallelismLock(""), permit.ParallelismLock("ns")
 	expectSlots := func(w *world, want ...permit.Lock) {
 		t.Helper()
-		if got := permit.RecordOf(w.wf()).Held(); !slices.Equal(got, permit.Wish{Holder: permit.Admission, Locks: want}.Permits()) {
+		if got := permit.RecordOf(w.wf()).Held(); !slices.Equal(got, permit.Request{Holder: permit.Admission, Locks: want}.Permits()) {
 			t.Errorf("it holds %v, want %v", got, want)
 		}
 	}

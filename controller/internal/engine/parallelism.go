@@ -19,7 +19,7 @@ func (p *pass) admit(c *call, attempt bool) bool {
 		return false
 	}
 	if p.graph.Pods().Awaiting >= p.facts.Room() {
-		p.waitOnce(Wait{Kind: WaitSlot, Cause: "too many pods are being started at once", Until: "some of them have started"})
+		p.waitOnce(Wait{Kind: WaitParallelism, Cause: "too many pods are being started at once", Until: "some of them have started"})
 		return false
 	}
 	return p.hasSlot(c, attempt)
@@ -62,7 +62,7 @@ func (p *pass) hold(boundaryID string, limit int64) bool {
 	}
 	if n := len(p.held); n == 0 || p.held[n-1].NodeID != boundaryID {
 		p.held = append(p.held, Wait{
-			NodeID: boundaryID, Kind: WaitSlot,
+			NodeID: boundaryID, Kind: WaitParallelism,
 			Cause: fmt.Sprintf("parallelism of %d is reached", limit), Until: "a running step ends",
 		})
 	}

@@ -9,7 +9,7 @@ import (
 
 // wishes is what one walk has asked for and not been granted.
 type wishes struct {
-	wished []permit.Wish
+	wished []permit.Request
 	// wishers counts them by permit.SetKey.
 	wishers map[string]int
 	// holders names the holders of the locks among them, where a verdict has.
@@ -56,7 +56,7 @@ func (p *pass) wish(holder string, locks []permit.Lock) (_ permit.Verdict, answe
 	if p.wishers == nil {
 		p.wishers, p.holders = map[string]int{}, map[permit.Lock][]string{}
 	}
-	p.wished = append(p.wished, permit.Wish{Holder: holder, Locks: locks})
+	p.wished = append(p.wished, permit.Request{Holder: holder, Locks: locks})
 	p.wishers[permit.SetKey(locks)]++
 	for _, lock := range locks {
 		if names, known := answer.Verdict.Holders[lock]; known {
@@ -98,10 +98,10 @@ func (p *pass) recordPermits() {
 func (p *pass) listWishes() {
 	for _, w := range p.wished {
 		if n := p.graph.Get(w.Holder); n == nil || !n.Phase.Finished() {
-			p.out.Wishes = append(p.out.Wishes, w)
+			p.out.LockRequests = append(p.out.LockRequests, w)
 		}
 	}
-	if len(p.out.Wishes) > 0 && p.plan.Spec.Priority != nil {
+	if len(p.out.LockRequests) > 0 && p.plan.Spec.Priority != nil {
 		p.out.Priority = *p.plan.Spec.Priority
 	}
 }
@@ -113,13 +113,13 @@ func (p *pass) recordWaiting() {
 		return
 	}
 	waiting := map[permit.Lock][]string{}
-	for _, w := range p.out.Wishes {
+	for _, w := range p.out.LockRequests {
 		for _, lock := range w.Locks {
 			names, known := p.holders[lock]
 			if !known {
 				names = p.record.Waiting[lock]
 			}
-			if !lock.IsSlot() {
+			if !lock.IsParallelism() {
 				waiting[lock] = names
 			}
 		}

@@ -57,7 +57,7 @@ func (p *pass) ensureClaims() error {
 			continue
 		}
 		p.own(&claim.ObjectMeta, p.wf.Name+"-"+claim.Name)
-		answer, ok := p.ask(Request{Need: Need{Kind: EnsureClaim, Name: claim.Name}, Claim: &claim})
+		answer, ok := p.ask(Request{Need: Need{Kind: EnsurePVC, Name: claim.Name}, PVC: &claim})
 		switch {
 		case !ok:
 			err = errNotYet
@@ -83,8 +83,8 @@ func (p *pass) ensureBudget() error {
 	budget := &policyv1.PodDisruptionBudget{Spec: budgetSpec}
 	p.own(&budget.ObjectMeta, p.wf.Name)
 	budget.Spec.Selector = cmp.Or(budget.Spec.Selector, &metav1.LabelSelector{MatchLabels: budget.Labels})
-	need := Need{Kind: EnsureBudget, Name: p.wf.Name}
-	answer, ok := p.ask(Request{Need: need, Budget: budget})
+	need := Need{Kind: EnsurePDB, Name: p.wf.Name}
+	answer, ok := p.ask(Request{Need: need, PDB: budget})
 	if !ok {
 		return errNotYet
 	}
@@ -103,14 +103,14 @@ func (p *pass) releaseResources(phase api.Phase) bool {
 	if gc := p.plan.Spec.VolumeClaimGC; phase == api.Succeeded || gc != nil && gc.Strategy == spec.OnWorkflowCompletion {
 		claims := p.wf.Status.PersistentVolumeClaims
 		left := slices.DeleteFunc(slices.Clone(claims), func(v corev1.Volume) bool {
-			return v.PersistentVolumeClaim == nil || release(DeleteClaim, v.PersistentVolumeClaim.ClaimName)
+			return v.PersistentVolumeClaim == nil || release(DeletePVC, v.PersistentVolumeClaim.ClaimName)
 		})
 		if len(left) < len(claims) {
 			p.wf.Status.PersistentVolumeClaims, p.out.Changed = left, true
 		}
 	}
 	if p.plan.Spec.PodDisruptionBudget != nil {
-		release(DeleteBudget, p.wf.Name)
+		release(DeletePDB, p.wf.Name)
 	}
 	if p.mayHaveReports() {
 		release(DeleteReports, p.wf.Name)

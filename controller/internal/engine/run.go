@@ -56,8 +56,8 @@ func (r *Run) Workflow() *api.Workflow { return r.wf }
 // OpenPods returns the IDs of the unfinished Pod nodes.
 func (r *Run) OpenPods() []string { return r.graph.OpenPods() }
 
-// Step moves the workflow on as far as the facts allow.
-func (r *Run) Step(now time.Time, facts Facts) Decision {
+// Decide moves the workflow on as far as the facts allow.
+func (r *Run) Decide(now time.Time, facts Facts) Decision {
 	if r.wf.Status.Phase.Finished() {
 		return Decision{}
 	}

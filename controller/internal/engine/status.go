@@ -34,7 +34,7 @@ func (p *pass) setKey(m *map[string]string, key, value string) {
 }
 
 // showCause keeps the message of an unfinished workflow at the cause of its wait. A
-// Step that asks for something may yet run into the same cause, so it changes nothing.
+// Decide that asks for something may yet run into the same cause, so it changes nothing.
 func (p *pass) showCause() {
 	if len(p.out.Needs) == 0 && len(p.out.Start) == 0 && p.wf.Status.Message != p.cause {
 		p.wf.Status.Message, p.out.Changed = p.cause, true

@@ -11,35 +11,35 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
-// StoredHalt says which pods a workflow wants stopped. It rests on no node, template or
+// StoredShutdown says which pods a workflow wants stopped. It rests on no node, template or
 // setting, so it can be had of a workflow that cannot be loaded or written.
-type StoredHalt struct {
+type StoredShutdown struct {
 	// Steps covers the pods that are not part of an exit handler, and ExitHandlers the rest.
 	Steps, ExitHandlers bool
 	// Deadline is when the steps will be covered, or zero.
 	Deadline time.Time
 }
 
-// HaltOf reads a workflow's terminate, stop, deadline and deletion, and the label that says that a pass over it hung.
-func HaltOf(wf *api.Workflow, now time.Time) StoredHalt {
+// ShutdownOf reads a workflow's terminate, stop, deadline and deletion, and the label that says that a pass over it hung.
+func ShutdownOf(wf *api.Workflow, now time.Time) StoredShutdown {
 	c := writtenControls(wf)
 	if awaitsOnlyCollection(wf) || c.Shutdown == spec.Terminate || api.Marked(&wf.ObjectMeta, api.LabelHung) {
-		return StoredHalt{Steps: true, ExitHandlers: true}
+		return StoredShutdown{Steps: true, ExitHandlers: true}
 	}
 	if c.Shutdown != "" || c.ActiveDeadlineSeconds != nil && *c.ActiveDeadlineSeconds <= 0 {
-		return StoredHalt{Steps: true}
+		return StoredShutdown{Steps: true}
 	}
 	if c.ActiveDeadlineSeconds == nil || wf.Status.StartedAt.IsZero() {
-		return StoredHalt{}
+		return StoredShutdown{}
 	}
 	if deadline := wf.Status.StartedAt.Add(seconds(*c.ActiveDeadlineSeconds)); now.Before(deadline) {
-		return StoredHalt{Deadline: deadline}
+		return StoredShutdown{Deadline: deadline}
 	}
-	return StoredHalt{Steps: true}
+	return StoredShutdown{Steps: true}
 }
 
 // Covers reports whether one of the workflow's pods is to be stopped.
-func (h StoredHalt) Covers(p *corev1.Pod) bool {
+func (h StoredShutdown) Covers(p *corev1.Pod) bool {
 	return h.ExitHandlers || h.Steps && p.Labels[api.LabelOnExit] != "true"
 }
 

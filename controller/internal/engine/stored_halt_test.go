@@ -11,11 +11,11 @@ import (
 )
 
 func TestHaltOf(t *testing.T) {
-	steps, all := engine.StoredHalt{Steps: true}, engine.StoredHalt{Steps: true, ExitHandlers: true}
+	steps, all := engine.StoredShutdown{Steps: true}, engine.StoredShutdown{Steps: true, ExitHandlers: true}
 	for _, c := range []struct {
 		spec, stored string
 		finalizers   []string
-		want         engine.StoredHalt
+		want         engine.StoredShutdown
 	}{
 		{spec: `{}`},
 		{spec: `"broken"`},
@@ -23,7 +23,7 @@ func TestHaltOf(t *testing.T) {
 		{spec: `{"shutdown": "Stop"}`, want: steps},
 		{spec: `{"activeDeadlineSeconds": 0}`, stored: `{"activeDeadlineSeconds": 600}`, want: steps},
 		{spec: `{}`, stored: `{"activeDeadlineSeconds": 60}`, want: steps},
-		{spec: `{"activeDeadlineSeconds": 61}`, stored: `{"activeDeadlineSeconds": 1}`, want: engine.StoredHalt{Deadline: epoch.Add(time.Second)}},
+		{spec: `{"activeDeadlineSeconds": 61}`, stored: `{"activeDeadlineSeconds": 1}`, want: engine.StoredShutdown{Deadline: epoch.Add(time.Second)}},
 		{spec: `{}`, finalizers: []string{api.FinalizerArtifactGC}, want: all},
 		{spec: `{}`, finalizers: []string{"example.com/awaits-its-end"}},
 	} {
@@ -31,7 +31,7 @@ func TestHaltOf(t *testing.T) {
 		if wf.Finalizers = c.finalizers; c.finalizers != nil {
 			wf.DeletionTimestamp = &wf.Status.StartedAt
 		}
-		if got := engine.HaltOf(wf, epoch); got != c.want {
+		if got := engine.ShutdownOf(wf, epoch); got != c.want {
 			t.Errorf("%s over %s, with the finalizers %v: got %+v, want %+v", c.spec, c.stored, c.finalizers, got, c.want)
 		}
 	}

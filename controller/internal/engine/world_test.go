@@ -135,7 +135,7 @@ func (t *turn) Pod(id string) engine.PodFact {
 func (w *world) takeTurn(run *engine.Run) *turn {
 	t := &turn{world: w, created: map[string]*fakePod{}, refused: map[string]engine.PodFact{}, answered: map[engine.Need]bool{}}
 	for range 1000 {
-		d := run.Step(w.now, t)
+		d := run.Decide(w.now, t)
 		sum := &t.decision
 		sum.Changed, sum.Stuck, sum.Waits, sum.WakeAt = sum.Changed || d.Changed, d.Stuck, d.Waits, d.WakeAt
 		sum.Start, sum.Needs, sum.Events = append(sum.Start, d.Start...), append(sum.Needs, d.Needs...), append(sum.Events, d.Events...)
@@ -143,7 +143,7 @@ func (w *world) takeTurn(run *engine.Run) *turn {
 		if len(d.Start)+len(d.Needs) == 0 {
 			return t
 		}
-		t.verdicts = w.locks.judge(run.Workflow(), d.Wishes)
+		t.verdicts = w.locks.judge(run.Workflow(), d.LockRequests)
 		for _, need := range d.Needs {
 			t.answered[need.Need] = true
 		}

@@ -11,8 +11,8 @@ import (
 )
 
 // An Account is one workflow's dealings with a desk. It is used by one pass at a time.
-type Account struct {
-	desk *Desk
+type WorkflowLocks struct {
+	desk *ShardLocks
 	key  store.Key
 	// last is the ticket as it was written at lastAt, which the table may not have reached.
 	last   *ticket
@@ -24,12 +24,14 @@ type Account struct {
 	outsidePass bool
 }
 
-// Account returns a workflow's account, which is to be kept for as long as the workflow is.
-func (d *Desk) Account(key store.Key) *Account { return &Account{desk: d, key: key} }
+// WorkflowLocks returns a workflow's account, which is to be kept for as long as the workflow is.
+func (d *ShardLocks) ForWorkflow(key store.Key) *WorkflowLocks {
+	return &WorkflowLocks{desk: d, key: key}
+}
 
 // ticket returns the workflow's ticket, or nil if the table is too far behind to tell. The
 // workflow is then woken when it has caught up.
-func (a *Account) ticket() *ticket {
+func (a *WorkflowLocks) ticket() *ticket {
 	d, table := a.desk, a.desk.table
 	table.mu.Lock()
 	defer table.mu.Unlock()
@@ -53,7 +55,7 @@ func (a *Account) ticket() *ticket {
 
 // writeTicket replaces the ticket, unless it has changed or a turn key has reached its bound. It
 // moves on the turn keys that are given; one with a bound of 0 has none.
-func (a *Account) writeTicket(ctx context.Context, old, next *ticket, turns map[string]int64) error {
+func (a *WorkflowLocks) writeTicket(ctx context.Context, old, next *ticket, turns map[string]int64) error {
 	d, key, value := a.desk, ticketKey(a.key), next.value()
 	txn := lease.Txn{If: []lease.Condition{{Key: key, Revision: old.revision}}, Then: []lease.Write{{Key: key, Value: value}}}
 	for _, turn := range slices.Sorted(maps.Keys(turns)) {
@@ -85,7 +87,7 @@ func (a *Account) writeTicket(ctx context.Context, old, next *ticket, turns map[
 }
 
 // A Standing is what Kubernetes says of a workflow's permits, once a pass has committed.
-type Standing struct {
+type Usage struct {
 	// InUse lists the permits of its record and of its pods that may be running. A tenant can write
 	// both, so those that etcd lacks are added only as far as they are credible.
 	InUse []permit.Permit
@@ -93,12 +95,12 @@ type Standing struct {
 	Gated []permit.Permit
 	// Unsure says that a commit which takes up a grant may yet land.
 	Unsure bool
-	// Wishes are what it still waits for.
-	Wishes []permit.Wish
+	// Requests are what it still waits for.
+	Requests []permit.Request
 }
 
 // kept returns what a ticket must hold for s.
-func (s Standing) kept(t *ticket) []permit.Permit {
+func (s Usage) kept(t *ticket) []permit.Permit {
 	if s.Unsure {
 		return union(s.InUse, t.Held)
 	}
@@ -109,7 +111,7 @@ func (s Standing) kept(t *ticket) []permit.Permit {
 //
 // Another namespace's lock is had only by a grant, so etcd can lack such a permit only while it is being restored.
 // The rest may also come from Argo's controller or from a new limit, and cost only the workflow's own namespace.
-func (a *Account) credible(t *ticket, permits []permit.Permit) []permit.Permit {
+func (a *WorkflowLocks) credible(t *ticket, permits []permit.Permit) []permit.Permit {
 	if len(permits) == 0 || !hasTicketKey(a.key) {
 		return nil
 	}
@@ -122,12 +124,12 @@ func (a *Account) credible(t *ticket, permits []permit.Permit) []permit.Permit {
 	}
 	return fitting(slices.DeleteFunc(permits, func(p permit.Permit) bool {
 		namespace, _, _ := p.Lock.Parts()
-		return !restoring && namespace != a.key.Namespace && !p.Lock.IsSlot() && !reserved[p.Lock]
+		return !restoring && namespace != a.key.Namespace && !p.Lock.IsParallelism() && !reserved[p.Lock]
 	}), room)
 }
 
 // checkQuota lets a workflow's permits be restored, whatever its namespace has written.
-func (a *Account) checkQuota(old, next *ticket) error {
+func (a *WorkflowLocks) checkQuota(old, next *ticket) error {
 	a.desk.table.mu.Lock()
 	defer a.desk.table.mu.Unlock()
 	if a.desk.expected[a.key] && len(next.Held) > len(old.Held) {
@@ -139,7 +141,7 @@ func (a *Account) checkQuota(old, next *ticket) error {
 // NeedsAudit reports whether s is not enough to go by, since an earlier owner may have
 // committed more, or may yet. The caller must then stamp the workflow, list its pods from
 // the API server, and say Audited.
-func (a *Account) NeedsAudit(s Standing) bool {
+func (a *WorkflowLocks) NeedsAudit(s Usage) bool {
 	t := a.ticket()
 	if t == nil || !a.inherited {
 		return false
@@ -150,11 +152,11 @@ func (a *Account) NeedsAudit(s Standing) bool {
 }
 
 // Audited notes that no earlier owner can have done, or do, anything unknown with the workflow.
-func (a *Account) Audited() { a.inherited = false }
+func (a *WorkflowLocks) Audited() { a.inherited = false }
 
-// Settle makes the ticket agree with s: it releases what is no longer held, restores what
+// Sync makes the ticket agree with s: it releases what is no longer held, restores what
 // etcd has lost, and leaves the queues that are no longer waited in.
-func (a *Account) Settle(ctx context.Context, s Standing) error {
+func (a *WorkflowLocks) Sync(ctx context.Context, s Usage) error {
 	old := a.ticket()
 	switch {
 	case old == nil:
@@ -167,7 +169,7 @@ func (a *Account) Settle(ctx context.Context, s Standing) error {
 	ungranted := without(kept, old.Held)
 	next.Held, next.Waiting = union(without(kept, ungranted), a.credible(old, slices.Clone(ungranted))), nil
 	limits := old.limits()
-	for _, g := range group(s.Wishes, &next) {
+	for _, g := range group(s.Requests, &next) {
 		// Only Acquire joins a queue. A grant that was not taken up goes back to its place in it.
 		known := limits[g.key]
 		if known == nil && old.holdsAll(g.wishes[0]) {

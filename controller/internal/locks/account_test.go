@@ -26,7 +26,7 @@ const testShards = 2
 
 // owner is one term of one shard, on a real etcd. Its table learns nothing until it is told to catch up.
 type owner struct {
-	*Desk
+	*ShardLocks
 	t       *testing.T
 	client  *clientv3.Client
 	session *lease.Session
@@ -58,7 +58,7 @@ func newOwnerAmong(t *testing.T, client *clientv3.Client, number, shards int) *o
 	var mirror sync.WaitGroup
 	mirror.Go(func() { session.Mirror(func(c lease.Changes) { o.changes <- c }) })
 	t.Cleanup(func() { _ = session.Close(); mirror.Wait() })
-	o.Desk = NewTable(o, shards).Desk(number, claim)
+	o.ShardLocks = NewCache(o, shards).ForShard(number, claim)
 	t.Cleanup(o.Open(func(keys []store.Key) { o.woken = append(o.woken, keys...) }))
 	return o.sync()
 }
@@ -108,18 +108,18 @@ func (o *owner) key(name string) store.Key {
 	}
 }
 
-func (o *owner) account(name string) *Account { return o.Account(o.key(name)) }
+func (o *owner) account(name string) *WorkflowLocks { return o.ForWorkflow(o.key(name)) }
 
 func request(locks string) Request {
 	return Request{
-		Wishes: []permit.Wish{{Locks: named(locks)}}, Marked: true,
+		Requests: []permit.Request{{Locks: named(locks)}}, Marked: true,
 		Limit: func(_ context.Context, lock permit.Lock) (int, error) { return limitOf(lock), nil },
 	}
 }
 
-func holdingA() []permit.Permit { return permit.Wish{Locks: named("a")}.Permits() }
+func holdingA() []permit.Permit { return permit.Request{Locks: named("a")}.Permits() }
 
-func expectGrant(t *testing.T, a *Account, r Request, want bool) Reply {
+func expectGrant(t *testing.T, a *WorkflowLocks, r Request, want bool) Reply {
 	t.Helper()
 	reply, err := a.Acquire(t.Context(), r)
 	check(t, err)
@@ -140,7 +140,7 @@ func TestAReleaseCallsTheNextInAnotherShard(t *testing.T) {
 		t.Errorf("the head of the line is told %+v", reply)
 	}
 	b.sync()
-	check(t, x.Settle(t.Context(), Standing{}))
+	check(t, x.Sync(t.Context(), Usage{}))
 	if !slices.Equal(b.sync().woken, []store.Key{y.key}) {
 		t.Errorf("the release woke %v", b.woken)
 	}
@@ -208,19 +208,19 @@ func TestADeposedOwnerChangesNothing(t *testing.T) {
 		t.Errorf("the new owner is not told of the holder: %v", heir.woken)
 	}
 	expectGrant(t, old.account("w"), request("b"), false)
-	if err := x.Settle(t.Context(), Standing{}); !errors.Is(err, ErrBehind) {
+	if err := x.Sync(t.Context(), Usage{}); !errors.Is(err, ErrBehind) {
 		t.Errorf("its release got %v", err)
 	}
 
 	// The old owner's commit could still take the grant up.
 	inherited := heir.account("x")
-	if !inherited.NeedsAudit(Standing{}) || inherited.Settle(t.Context(), Standing{}) == nil {
+	if !inherited.NeedsAudit(Usage{}) || inherited.Sync(t.Context(), Usage{}) == nil {
 		t.Fatal("an inherited grant is released with no audit")
 	}
 	y := b.sync().account("y")
 	expectGrant(t, y, request("a"), false)
 	inherited.Audited()
-	check(t, inherited.Settle(t.Context(), Standing{}))
+	check(t, inherited.Sync(t.Context(), Usage{}))
 	b.sync()
 	expectGrant(t, y, request("a"), true)
 }
@@ -238,7 +238,7 @@ func TestWritesThatLandLate(t *testing.T) {
 	if !expectGrant(t, x, request("a"), false).Retry || !land() || !slices.Contains(a.sync().woken, x.key) {
 		t.Fatal("a late grant goes unnoticed")
 	}
-	if x.Settle(t.Context(), Standing{}) == nil {
+	if x.Sync(t.Context(), Usage{}) == nil {
 		t.Fatal("the release was to be lost")
 	}
 	a.lose = nil
@@ -251,8 +251,8 @@ func TestAPermitStaysWhileItMayBeUsed(t *testing.T) {
 	a, _ := twoOwners(t)
 	x := a.account("x")
 	expectGrant(t, x, request("a"), true)
-	for _, s := range []Standing{{Unsure: true}, {InUse: holdingA()}, {Gated: holdingA()}} {
-		check(t, x.Settle(t.Context(), s))
+	for _, s := range []Usage{{Unsure: true}, {InUse: holdingA()}, {Gated: holdingA()}} {
+		check(t, x.Sync(t.Context(), s))
 		if !a.sync().Concerns(x.key) {
 			t.Fatalf("it was released at %+v", s)
 		}
@@ -260,8 +260,8 @@ func TestAPermitStaysWhileItMayBeUsed(t *testing.T) {
 	retried := request("a")
 	retried.Running = holdingA()
 	expectGrant(t, x, retried, false)
-	check(t, x.Settle(t.Context(), Standing{}))
-	check(t, x.Settle(t.Context(), Standing{Gated: holdingA()}))
+	check(t, x.Sync(t.Context(), Usage{}))
+	check(t, x.Sync(t.Context(), Usage{Gated: holdingA()}))
 	if a.sync().Concerns(x.key) {
 		t.Error("a pod that never passed its gate got a permit back")
 	}
@@ -273,7 +273,7 @@ func TestAGrantThatIsNotTakenUpKeepsItsPlace(t *testing.T) {
 	expectGrant(t, x, r, true)
 	a.sync()
 	expectGrant(t, y, r, false)
-	check(t, x.Settle(t.Context(), Standing{Wishes: r.Wishes}))
+	check(t, x.Sync(t.Context(), Usage{Requests: r.Requests}))
 	a.sync()
 	expectGrant(t, y, r, false)
 	expectGrant(t, x, r, true)
@@ -288,16 +288,16 @@ func TestAnEmptyEtcdGrantsNothingUntilEveryShardIsRestored(t *testing.T) {
 	a.Expect([]store.Key{a.key("x")}, true)
 	check(t, a.Restore(t.Context()))
 	y := b.sync().account("y")
-	if reply := expectGrant(t, y, request("a"), false); reply.Verdicts[""].Trouble == "" {
+	if reply := expectGrant(t, y, request("a"), false); reply.Verdicts[""].Obstacle == "" {
 		t.Error("the wait is not named")
 	}
 
-	x, held := a.sync().account("x"), Standing{InUse: holdingA()}
+	x, held := a.sync().account("x"), Usage{InUse: holdingA()}
 	if !x.NeedsAudit(held) {
 		t.Error("an earlier owner's commit may still land")
 	}
 	x.Audited()
-	if check(t, x.Settle(t.Context(), held)); !slices.Contains(a.woken, Chore) {
+	if check(t, x.Sync(t.Context(), held)); !slices.Contains(a.woken, RestoreKey) {
 		t.Fatal("the shard is not asked to say that it is restored")
 	}
 	check(t, a.Restore(t.Context()))
@@ -306,7 +306,7 @@ func TestAnEmptyEtcdGrantsNothingUntilEveryShardIsRestored(t *testing.T) {
 	expectGrant(t, b.account("z"), request("b"), true)
 
 	_, err := client.Delete(t.Context(), "/test/permits/", clientv3.WithPrefix())
-	if check(t, err); !slices.Contains(a.sync().woken, Chore) || !errors.Is(a.Restore(t.Context()), ErrErased) {
+	if check(t, err); !slices.Contains(a.sync().woken, RestoreKey) || !errors.Is(a.Restore(t.Context()), ErrErased) {
 		t.Error("a term goes on after its permits were deleted")
 	}
 }
@@ -318,20 +318,20 @@ func TestAWorkflowThatCannotBeAuditedHoldsUpOnlyItsOwnLocks(t *testing.T) {
 	check(t, a.Restore(t.Context()))
 	expectGrant(t, b.sync().account("z"), request("b"), true)
 	y := b.account("y")
-	if trouble := expectGrant(t, y, request("a"), false).Verdicts[""].Trouble; !strings.Contains(trouble, "ns/x") {
+	if trouble := expectGrant(t, y, request("a"), false).Verdicts[""].Obstacle; !strings.Contains(trouble, "ns/x") {
 		t.Errorf("the wait is explained as %q", trouble)
 	}
 	a.sync()
 	expectGrant(t, x, request("a"), false)
 
-	if !x.NeedsAudit(Standing{}) {
+	if !x.NeedsAudit(Usage{}) {
 		t.Fatal("the reservation could be freed while an earlier owner's commit may land")
 	}
 	x.Audited()
-	check(t, x.Settle(t.Context(), Standing{Gated: holdingA()}))
+	check(t, x.Sync(t.Context(), Usage{Gated: holdingA()}))
 	b.sync()
 	expectGrant(t, y, request("a"), false)
-	check(t, x.Settle(t.Context(), Standing{}))
+	check(t, x.Sync(t.Context(), Usage{}))
 	b.sync()
 	expectGrant(t, y, request("a"), true)
 }

@@ -28,8 +28,8 @@ var ErrUnmarked = errors.New("the workflow has yet to be marked")
 type Request struct {
 	Priority int32
 	Created  time.Time
-	// Wishes are served in their order.
-	Wishes []permit.Wish
+	// Requests are served in their order.
+	Requests []permit.Request
 	// Marked says that the stored workflow bears its permit.Mark.
 	Marked bool
 	// Running lists the permits of its pods that may be running. An earlier run of a node that
@@ -48,7 +48,7 @@ func (f Fault) Error() string { return string(f) }
 type bid struct {
 	key    string
 	locks  []permit.Lock
-	wishes []permit.Wish
+	wishes []permit.Request
 	limits []int
 	// turn is what the first of them came to. It is zero, but for short, if their line is stopped further up.
 	turn turn
@@ -62,7 +62,7 @@ type bid struct {
 }
 
 // group returns a bid for each list of locks that is wished for, and that the ticket does not hold.
-func group(wishes []permit.Wish, t *ticket) []*bid {
+func group(wishes []permit.Request, t *ticket) []*bid {
 	var bids []*bid
 	byKey, bytes := map[string]*bid{}, 0
 	for _, w := range wishes {
@@ -85,12 +85,12 @@ func group(wishes []permit.Wish, t *ticket) []*bid {
 
 // An auction is one call of Acquire.
 type auction struct {
-	*Account
+	*WorkflowLocks
 	Request
 	old  *ticket
 	bids []*bid
 	// reclaimed are the wishes that the ticket holds already, from a grant that was never committed.
-	reclaimed []permit.Wish
+	reclaimed []permit.Request
 	// read holds the limits that were read afresh, less what other installations have of them.
 	// Nothing is granted on any other.
 	read map[permit.Lock]int
@@ -105,8 +105,8 @@ type auction struct {
 
 // Acquire puts a workflow's wishes in their queues, and grants those whose turn has come. A
 // grant stands until Settle finds that the workflow has not taken it up. The only error is ErrUnmarked.
-func (a *Account) Acquire(ctx context.Context, r Request) (Reply, error) {
-	x := &auction{Account: a, Request: r, old: a.ticket()}
+func (a *WorkflowLocks) Acquire(ctx context.Context, r Request) (Reply, error) {
+	x := &auction{WorkflowLocks: a, Request: r, old: a.ticket()}
 	if x.old == nil {
 		return Reply{}, nil
 	}
@@ -141,7 +141,7 @@ func (x *auction) sort() (newcomer bool) {
 	for _, p := range x.Running {
 		running[p.Holder] = true
 	}
-	wishes := slices.DeleteFunc(slices.Clone(x.Wishes), func(w permit.Wish) bool { return running[w.Holder] })
+	wishes := slices.DeleteFunc(slices.Clone(x.Requests), func(w permit.Request) bool { return running[w.Holder] })
 	for _, w := range wishes {
 		if x.old.holdsAll(w) {
 			x.reclaimed = append(x.reclaimed, w)
@@ -202,7 +202,7 @@ func (x *auction) supply(ctx context.Context, lock permit.Lock) (Supply, error) 
 }
 
 // granted returns the permits of the wishes that are being granted, and of some more.
-func (x *auction) granted(more []permit.Wish) (permits []permit.Permit) {
+func (x *auction) granted(more []permit.Request) (permits []permit.Permit) {
 	wishes := slices.Clone(more)
 	for _, b := range x.bids {
 		wishes = append(wishes, b.wishes[:b.granted]...)
@@ -263,7 +263,7 @@ func (x *auction) look() {
 	}
 	x.unrestored, x.turns, x.holders = table.unrestored(), maps.Clone(table.turns), map[permit.Lock][]string{}
 	for _, lock := range locks {
-		if !lock.IsSlot() && x.holders[lock] == nil {
+		if !lock.IsParallelism() && x.holders[lock] == nil {
 			names := append(table.holderNames(lock), x.supplies[lock].Holders...)
 			x.holders[lock] = slices.Clone(names[:min(len(names), maxHoldersNamed)])
 		}
@@ -308,7 +308,7 @@ func (x *auction) bounds() map[string]int64 {
 			unseen := b.turn.spare
 			if lock.InDatabase() {
 				unseen = 0 // One of them could be a namesake's.
-			} else if !lock.IsSlot() {
+			} else if !lock.IsParallelism() {
 				unseen /= maxGrants
 			}
 			key := turnKey(lock)

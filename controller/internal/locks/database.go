@@ -52,8 +52,8 @@ func (r Row) identity() Row { return Row{Lock: r.Lock, Key: r.Key, Held: r.Held}
 // A Change is made in the order of its fields.
 type Change struct {
 	Remove []Row
-	// Claim adds holders if their locks have room for them, and Add whether they have or not.
-	Claim, Add []Row
+	// AddIfRoom adds holders if their locks have room for them, and Add whether they have or not.
+	AddIfRoom, Add []Row
 }
 
 func (t *ticket) row(lock permit.Lock, holder string, held bool) Row {
@@ -82,14 +82,14 @@ func (t *ticket) waitingRows() (rows []Row) {
 
 // write replaces the ticket, and its rows along with it. Only a grant needs the database: any other
 // change goes ahead without it, and the next Sweep brings the rows into line.
-func (a *Account) write(ctx context.Context, old, next *ticket, turns map[string]int64, granted []permit.Permit) error {
+func (a *WorkflowLocks) write(ctx context.Context, old, next *ticket, turns map[string]int64, granted []permit.Permit) error {
 	if err := a.checkQuota(old, next); err != nil {
 		return err
 	}
 	change := Change{
-		Remove: old.heldRows(without(old.Held, next.Held)),
-		Claim:  next.heldRows(granted),
-		Add:    next.heldRows(without(without(next.Held, old.Held), union(granted))),
+		Remove:    old.heldRows(without(old.Held, next.Held)),
+		AddIfRoom: next.heldRows(granted),
+		Add:       next.heldRows(without(without(next.Held, old.Held), union(granted))),
 	}
 	if before, after := old.waitingRows(), next.waitingRows(); !slices.Equal(before, after) {
 		change.Remove, change.Add = append(change.Remove, before...), append(change.Add, after...)
@@ -102,7 +102,7 @@ func (a *Account) write(ctx context.Context, old, next *ticket, turns map[string
 		}
 		return failure
 	}
-	if len(change.Claim) > 0 {
+	if len(change.AddIfRoom) > 0 {
 		return a.desk.Database.Write(ctx, change, confirm)
 	}
 	if len(change.Remove)+len(change.Add) > 0 {
@@ -126,10 +126,10 @@ func (q *queues) heldByNamesake(key store.Key, locks []permit.Lock) (permit.Lock
 	return "", false
 }
 
-// Sweep removes the installation's rows that no ticket accounts for, and adds those that waiters lack:
+// SyncDatabase removes the installation's rows that no ticket accounts for, and adds those that waiters lack:
 // the database may have been down, and Argo's controllers drop the waiters that they do not know.
 // If it fails with ErrBehind, a permit was granted meanwhile, and nothing has changed.
-func (d *Desk) Sweep(ctx context.Context) error {
+func (d *ShardLocks) SyncDatabase(ctx context.Context) error {
 	rows, err := d.Database.Rows(ctx)
 	if err != nil {
 		return err
@@ -144,7 +144,7 @@ func (d *Desk) Sweep(ctx context.Context) error {
 	})
 }
 
-func (d *Desk) strays(rows []Row) (change Change, noGrantSince []lease.Condition) {
+func (d *ShardLocks) strays(rows []Row) (change Change, noGrantSince []lease.Condition) {
 	t := d.table
 	t.mu.Lock()
 	defer t.mu.Unlock()

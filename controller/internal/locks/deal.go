@@ -81,7 +81,7 @@ func (t *turn) take(free, aside map[permit.Lock]int) {
 		t.short = scarcest
 	}
 	for _, name := range t.want.Locks {
-		if free[name] -= t.share; t.short != "" && !name.IsSlot() {
+		if free[name] -= t.share; t.short != "" && !name.IsParallelism() {
 			aside[name]++
 		}
 	}

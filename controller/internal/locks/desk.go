@@ -10,8 +10,8 @@ import (
 	"oarlock.dev/oarlock/lease"
 )
 
-// Chore is the key with which a desk asks for [Desk.Restore] to be called, or for a look at [Desk.Awaited]. It is no workflow's.
-var Chore = store.Key{}
+// RestoreKey is the key with which a desk asks for [ShardLocks.Restore] to be called, or for a look at [ShardLocks.Awaited]. It is no workflow's.
+var RestoreKey = store.Key{}
 
 var (
 	// ErrBehind says that etcd has moved on from what a write was decided from. Try again soon.
@@ -21,11 +21,11 @@ var (
 )
 
 // A Desk is one term of one shard at a table. Its methods may be called concurrently.
-type Desk struct {
+type ShardLocks struct {
 	// Database must be set before any account is used.
 	Database Database
 
-	table *Table
+	table *Cache
 	shard int
 	claim lease.Claim
 	wake  func([]store.Key)
@@ -44,13 +44,13 @@ type Desk struct {
 	written map[store.Key][]string
 }
 
-// Desk returns the desk of a term that rests on the given claim.
-func (t *Table) Desk(shard int, claim lease.Claim) *Desk {
-	return &Desk{table: t, shard: shard, claim: claim, expected: map[store.Key]bool{}, reserved: map[store.Key]bool{}, written: map[store.Key][]string{}}
+// ShardLocks returns the desk of a term that rests on the given claim.
+func (t *Cache) ForShard(shard int, claim lease.Claim) *ShardLocks {
+	return &ShardLocks{table: t, shard: shard, claim: claim, expected: map[store.Key]bool{}, reserved: map[store.Key]bool{}, written: map[store.Key][]string{}}
 }
 
 // Open has wake called, until the desk is closed, with the workflows that need a pass.
-func (d *Desk) Open(wake func([]store.Key)) (closeDesk func()) {
+func (d *ShardLocks) Open(wake func([]store.Key)) (closeDesk func()) {
 	t := d.table
 	t.mu.Lock()
 	d.wake, t.desks[d.shard] = wake, d
@@ -66,7 +66,7 @@ func (d *Desk) Open(wake func([]store.Key)) (closeDesk func()) {
 	}
 }
 
-func (d *Desk) rouse(keys []store.Key) {
+func (d *ShardLocks) rouse(keys []store.Key) {
 	if len(keys) > 0 {
 		slices.SortFunc(keys, store.Key.Compare)
 		d.wake(slices.Compact(keys))
@@ -74,7 +74,7 @@ func (d *Desk) rouse(keys []store.Key) {
 }
 
 // catchUp returns, once the table has seen the claim, every workflow that it may concern.
-func (d *Desk) catchUp() []store.Key {
+func (d *ShardLocks) catchUp() []store.Key {
 	t := d.table
 	if d.current = t.revision >= d.claim.Revision; !d.current {
 		return nil
@@ -97,7 +97,7 @@ func (d *Desk) catchUp() []store.Key {
 // It returns those that the shard now waits for, each of which needs a pass.
 //
 // After a reshard some are another shard's, which does not list them until they are relabelled. Those can only be reserved.
-func (d *Desk) Expect(keys []store.Key, last bool) (awaited []store.Key) {
+func (d *ShardLocks) Expect(keys []store.Key, last bool) (awaited []store.Key) {
 	t := d.table
 	t.mu.Lock()
 	var chore []store.Key
@@ -114,11 +114,11 @@ func (d *Desk) Expect(keys []store.Key, last bool) (awaited []store.Key) {
 }
 
 // settled notes that a workflow's ticket agrees with Kubernetes.
-func (d *Desk) settled(key store.Key) {
+func (d *ShardLocks) settled(key store.Key) {
 	d.table.mu.Lock()
 	var chore []store.Key
 	if d.expected[key] && len(d.expected) == 1 {
-		chore = []store.Key{Chore}
+		chore = []store.Key{RestoreKey}
 	}
 	delete(d.expected, key)
 	delete(d.reserved, key)
@@ -127,25 +127,25 @@ func (d *Desk) settled(key store.Key) {
 }
 
 // isRestoring reports whether the shard is not restored, and knows all the workflows that it waits for.
-func (d *Desk) isRestoring() bool {
+func (d *ShardLocks) isRestoring() bool {
 	return d.current && d.listed && !d.restored && !d.table.isRestored(d.shard)
 }
 
 // owesMark reports whether the shard is restored, or was, and etcd does not say so.
-func (d *Desk) owesMark() bool {
+func (d *ShardLocks) owesMark() bool {
 	t := d.table
 	return d.current && !t.restored.marks(d.shard, t.shards) && (d.restored || t.isRestored(d.shard) || d.listed && len(d.expected) == 0)
 }
 
-func (d *Desk) chore() []store.Key {
+func (d *ShardLocks) chore() []store.Key {
 	if d.isRestoring() || d.owesMark() {
-		return []store.Key{Chore}
+		return []store.Key{RestoreKey}
 	}
 	return nil
 }
 
 // Restore tells the other shards that etcd has all of this one's holders, if that is so and is news.
-func (d *Desk) Restore(ctx context.Context) error {
+func (d *ShardLocks) Restore(ctx context.Context) error {
 	t := d.table
 	t.mu.Lock()
 	due, erased, mark := d.owesMark(), d.restored && !t.isRestored(d.shard), t.restored.markOf(d.shard, t.shards)
@@ -161,16 +161,16 @@ func (d *Desk) Restore(ctx context.Context) error {
 }
 
 // unconfirmed reports whether etcd may lack some of a workflow's permits.
-func (d *Desk) unconfirmed(key store.Key) bool { return d.expected[key] || d.reserved[key] }
+func (d *ShardLocks) unconfirmed(key store.Key) bool { return d.expected[key] || d.reserved[key] }
 
 // Concerns reports whether a workflow has a ticket, or may need one restored.
-func (d *Desk) Concerns(key store.Key) bool {
+func (d *ShardLocks) Concerns(key store.Key) bool {
 	d.table.mu.Lock()
 	defer d.table.mu.Unlock()
 	return (d.table.tickets[key] != nil || d.unconfirmed(key)) && d.table.shardOf(key) == d.shard
 }
 
-func (d *Desk) commit(ctx context.Context, txn lease.Txn) (lease.Outcome, error) {
+func (d *ShardLocks) commit(ctx context.Context, txn lease.Txn) (lease.Outcome, error) {
 	txn.Shard, txn.Claim = d.shard, d.claim
 	outcome, err := d.table.etcd.Commit(ctx, txn)
 	if err == nil && !outcome.Written {

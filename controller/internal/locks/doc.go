@@ -2,8 +2,8 @@
 // docs/reference/locks.md gives the protocol and says why it is safe.
 //
 // Each workflow that holds or awaits a permit has one key, its ticket. A session keeps a
-// [Table], which is a copy of them all. Each term of a shard has a [Desk] at that table, and
-// each of the shard's workflows an [Account] at that desk, through which alone its ticket is
+// [Cache], which is a copy of them all. Each term of a shard has a [ShardLocks] at that table, and
+// each of the shard's workflows an [WorkflowLocks] at that desk, through which alone its ticket is
 // written. Nobody grants for another: an owner works out from the table whose turn it is,
 // and takes the permit in a transaction that fails if the table was too far behind.
 //
@@ -11,5 +11,5 @@
 //
 // Each namespace has a quota of etcd's space and of writes, and only that reads the clock.
 // The package starts no goroutine. It reaches etcd through [Etcd] and
-// [Table.Apply], and holds no mutex across a request.
+// [Cache.Apply], and holds no mutex across a request.
 package locks

@@ -24,20 +24,20 @@ func (s series) values() []string { return []string{s.kind, s.storage, s.name, s
 // countTaken charges the series to the workflow's namespace, as the lock may lie in any.
 func countTaken(namespace string, permits []permit.Permit) {
 	for _, p := range permits {
-		if !p.Lock.IsSlot() {
+		if !p.Lock.IsParallelism() {
 			metrics.LocksTaken.IncFor(namespace, seriesOf(p.Lock).values()...)
 		}
 	}
 }
 
-// Report sets metrics.LocksHeld and metrics.LocksPending, for the workflows of the desks' shards.
-func Report(r metrics.Reading, desks []*Desk) {
+// CollectGauges sets metrics.LocksHeld and metrics.LocksPending, for the workflows of the desks' shards.
+func CollectGauges(r metrics.Reading, desks []*ShardLocks) {
 	uses := map[use]counts{}
 	for _, d := range desks {
 		d.count(uses)
 	}
 	for u, n := range uses {
-		if !u.lock.IsSlot() {
+		if !u.lock.IsParallelism() {
 			r.AddFor(u.namespace, metrics.LocksHeld, float64(n.held), seriesOf(u.lock).values()...)
 			r.AddFor(u.namespace, metrics.LocksPending, float64(n.pending), seriesOf(u.lock).values()...)
 		}
@@ -52,7 +52,7 @@ type use struct {
 
 type counts struct{ held, pending int }
 
-func (d *Desk) count(uses map[use]counts) {
+func (d *ShardLocks) count(uses map[use]counts) {
 	d.table.mu.Lock()
 	defer d.table.mu.Unlock()
 	for _, t := range d.table.tickets {

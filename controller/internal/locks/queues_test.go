@@ -41,7 +41,7 @@ func parseTicket(text string, created int) *ticket {
 		number, _ := strconv.Atoi(words[i+1])
 		switch words[i] {
 		case "holds":
-			t.Held = union(permit.Wish{Locks: named(words[i+1])}.Permits())
+			t.Held = union(permit.Request{Locks: named(words[i+1])}.Permits())
 		case "wants":
 			w := want{Locks: named(words[i+1]), Count: 1}
 			for _, lock := range w.Locks {

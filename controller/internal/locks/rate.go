@@ -52,7 +52,7 @@ type booking struct {
 // when each is due. It returns fewer if the rest would lie past the Horizon.
 //
 // A replica's passes would only fail each other's transactions, so one books for all that wait.
-func (d *Desk) Book(ctx context.Context, now time.Time, limit config.RateLimit, n int) ([]time.Time, error) {
+func (d *ShardLocks) Book(ctx context.Context, now time.Time, limit config.RateLimit, n int) ([]time.Time, error) {
 	t, own := d.table, &booking{n: n}
 	t.mu.Lock()
 	t.bookings = append(t.bookings, own)
@@ -82,7 +82,7 @@ func (d *Desk) Book(ctx context.Context, now time.Time, limit config.RateLimit, 
 	return own.times, own.err
 }
 
-func (d *Desk) takeTokens(ctx context.Context, now time.Time, limit config.RateLimit, n int) ([]time.Time, error) {
+func (d *ShardLocks) takeTokens(ctx context.Context, now time.Time, limit config.RateLimit, n int) ([]time.Time, error) {
 	t := d.table
 	for try := 1; ; try++ {
 		t.mu.Lock()
@@ -121,7 +121,7 @@ func (d *Desk) takeTokens(ctx context.Context, now time.Time, limit config.RateL
 }
 
 // noteRate keeps the later of what the watch and the replies bring.
-func (t *Table) noteRate(entry lease.Entry) {
+func (t *Cache) noteRate(entry lease.Entry) {
 	if entry.Revision > t.rate.Revision {
 		t.rate = entry
 	}

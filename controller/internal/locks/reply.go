@@ -20,7 +20,7 @@ type Reply struct {
 }
 
 func (x *auction) reply(failure error) Reply {
-	r := Reply{Verdicts: make(map[string]permit.Verdict, len(x.Wishes)), Retry: failure != nil}
+	r := Reply{Verdicts: make(map[string]permit.Verdict, len(x.Requests)), Retry: failure != nil}
 	for _, w := range x.reclaimed {
 		r.Verdicts[w.Holder] = permit.Verdict{Granted: true}
 	}
@@ -51,14 +51,14 @@ func (x *auction) refusal(b *bid, failure error) permit.Verdict {
 	switch {
 	case b.trouble != nil:
 		_, v.Permanent = errors.AsType[Fault](b.trouble)
-		v.Lock, v.Trouble = b.troubled, b.trouble.Error()
+		v.Lock, v.Obstacle = b.troubled, b.trouble.Error()
 	case failure != nil && !errors.Is(failure, ErrBehind):
-		v.Trouble = failure.Error()
+		v.Obstacle = failure.Error()
 	case x.unrestored >= 0 && b.turn.first:
 		// Saying so for every waiter would cost each two commits.
-		v.Trouble = fmt.Sprintf("shard %d has yet to tell etcd which permits it holds", x.unrestored)
+		v.Obstacle = fmt.Sprintf("shard %d has yet to tell etcd which permits it holds", x.unrestored)
 	case b.reserver != "":
-		v.Trouble = permit.Reservation(v.Lock, b.reserver)
+		v.Obstacle = permit.Reservation(v.Lock, b.reserver)
 	}
 	return v
 }

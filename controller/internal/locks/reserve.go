@@ -31,7 +31,7 @@ func reservations(permits []permit.Permit) []permit.Permit {
 }
 
 // Awaited returns the workflows that must be settled or reserved before the shard counts as restored. It is empty until they are all known.
-func (d *Desk) Awaited() []store.Key {
+func (d *ShardLocks) Awaited() []store.Key {
 	d.table.mu.Lock()
 	defer d.table.mu.Unlock()
 	if !d.isRestoring() {
@@ -41,7 +41,7 @@ func (d *Desk) Awaited() []store.Key {
 }
 
 // Awaits reports whether a workflow is one of those, even before the rest are known.
-func (d *Desk) Awaits(key store.Key) bool {
+func (d *ShardLocks) Awaits(key store.Key) bool {
 	d.table.mu.Lock()
 	defer d.table.mu.Unlock()
 	return d.current && d.expected[key] && !d.table.isRestored(d.shard)
@@ -58,8 +58,8 @@ type Reservation struct {
 // Reserve is for an awaited workflow that is not being settled, as when the API server refuses its stamp. It keeps all that
 // the ticket holds, and adds the reservation. The shard then waits for the workflow no longer, so it holds up only those locks.
 // It may be called during a pass over the workflow. A later Settle frees what proves unused.
-func (d *Desk) Reserve(ctx context.Context, key store.Key, r Reservation) error {
-	a := &Account{desk: d, key: key, outsidePass: true}
+func (d *ShardLocks) Reserve(ctx context.Context, key store.Key, r Reservation) error {
+	a := &WorkflowLocks{desk: d, key: key, outsidePass: true}
 	old := a.ticket()
 	if old == nil {
 		return ErrBehind
@@ -85,8 +85,8 @@ func (d *Desk) Reserve(ctx context.Context, key store.Key, r Reservation) error 
 
 // withinNamespaceLimit leaves the controller's slot out of the possible permits once a namespace has as many as it could
 // have been granted. Its whole queue would otherwise take one each. The bounds keep the count from being overtaken.
-func (t *Table) withinNamespaceLimit(namespace string, possible []permit.Permit, limit int) (_ []permit.Permit, bounds map[string]int64) {
-	shared, own := permit.Permit{Holder: permit.Admission, Lock: permit.Slot("")}, permit.Slot(namespace)
+func (t *Cache) withinNamespaceLimit(namespace string, possible []permit.Permit, limit int) (_ []permit.Permit, bounds map[string]int64) {
+	shared, own := permit.Permit{Holder: permit.Admission, Lock: permit.ParallelismLock("")}, permit.ParallelismLock(namespace)
 	if limit == 0 || !slices.Contains(possible, shared) {
 		return possible, nil
 	}
@@ -101,7 +101,7 @@ func (t *Table) withinNamespaceLimit(namespace string, possible []permit.Permit,
 }
 
 // noteReserved wakes the workflow too, which has yet to settle even if nothing was written.
-func (d *Desk) noteReserved(key store.Key) {
+func (d *ShardLocks) noteReserved(key store.Key) {
 	d.table.mu.Lock()
 	if d.expected[key] {
 		delete(d.expected, key)

@@ -24,7 +24,7 @@ type Etcd interface {
 }
 
 // A Table is one session's copy of all tickets. Its methods may be called concurrently.
-type Table struct {
+type Cache struct {
 	etcd   Etcd
 	shards int
 
@@ -37,21 +37,21 @@ type Table struct {
 	// turns holds the version of each turn key.
 	turns map[string]int64
 	rate  lease.Entry
-	desks map[int]*Desk
+	desks map[int]*ShardLocks
 	// bookings wait for whoever next holds the one place in booker.
 	bookings []*booking
 	booker   chan struct{}
 }
 
-// NewTable returns a table that knows nothing until it is given a whole set of changes.
-func NewTable(etcd Etcd, shards int) *Table {
-	t := &Table{etcd: etcd, shards: shards, desks: map[int]*Desk{}, booker: make(chan struct{}, 1)}
+// NewCache returns a table that knows nothing until it is given a whole set of changes.
+func NewCache(etcd Etcd, shards int) *Cache {
+	t := &Cache{etcd: etcd, shards: shards, desks: map[int]*ShardLocks{}, booker: make(chan struct{}, 1)}
 	t.quotas = quotas{now: time.Now, paidOff: map[string]time.Time{}}
 	t.reset()
 	return t
 }
 
-func (t *Table) reset() {
+func (t *Cache) reset() {
 	t.queues, t.restored, t.turns, t.rate = newQueues(), restoration{}, map[string]int64{}, lease.Entry{}
 	t.quotas.stored = map[string]int{}
 }
@@ -63,18 +63,18 @@ type news struct {
 	all   bool
 	// reopened says that granting has begun or ceased.
 	reopened bool
-	wake     map[*Desk][]store.Key
+	wake     map[*ShardLocks][]store.Key
 }
 
-func (n *news) call(d *Desk, keys ...store.Key) {
+func (n *news) call(d *ShardLocks, keys ...store.Key) {
 	if d != nil {
 		n.wake[d] = append(n.wake[d], keys...)
 	}
 }
 
 // Apply takes in what etcd says, and wakes the workflows that have something to do about it.
-func (t *Table) Apply(changes lease.Changes) {
-	n := &news{all: changes.Whole, wake: map[*Desk][]store.Key{}}
+func (t *Cache) Apply(changes lease.Changes) {
+	n := &news{all: changes.Whole, wake: map[*ShardLocks][]store.Key{}}
 	t.mu.Lock()
 	wasOpen := t.unrestored() < 0
 	if changes.Whole {
@@ -98,12 +98,12 @@ func (t *Table) Apply(changes lease.Changes) {
 	t.callWaiters(n)
 	t.mu.Unlock()
 
-	for _, d := range slices.SortedFunc(maps.Keys(n.wake), func(a, b *Desk) int { return a.shard - b.shard }) {
+	for _, d := range slices.SortedFunc(maps.Keys(n.wake), func(a, b *ShardLocks) int { return a.shard - b.shard }) {
 		d.rouse(n.wake[d])
 	}
 }
 
-func (t *Table) note(entry lease.Entry, n *news) {
+func (t *Cache) note(entry lease.Entry, n *news) {
 	exists := entry.Version > 0
 	if key, ok := workflowOf(entry.Key); ok {
 		t.noteTicket(key, entry, n)
@@ -121,7 +121,7 @@ func (t *Table) note(entry lease.Entry, n *news) {
 	}
 }
 
-func (t *Table) noteTicket(key store.Key, entry lease.Entry, n *news) {
+func (t *Cache) noteTicket(key store.Key, entry lease.Entry, n *news) {
 	var next *ticket
 	if entry.Version > 0 {
 		next = t.blank(key)
@@ -162,7 +162,7 @@ func (t *Table) noteTicket(key store.Key, entry lease.Entry, n *news) {
 
 // callWaiters wakes the waiters whose turn has come, and those that have come to head a line:
 // it is they who watch for a limit to rise.
-func (t *Table) callWaiters(n *news) {
+func (t *Cache) callWaiters(n *news) {
 	if n.all {
 		n.locks = slices.Collect(maps.Keys(t.locks))
 	}
@@ -184,17 +184,17 @@ func (t *Table) callWaiters(n *news) {
 }
 
 // unrestored returns a shard whose holders may be missing from etcd, or -1. Until there is none, nothing is granted.
-func (t *Table) unrestored() int {
+func (t *Cache) unrestored() int {
 	if _, complete := t.restored.proof(); complete {
 		return -1
 	}
 	return t.restored.firstUnmarked(t.shards)
 }
 
-func (t *Table) isRestored(shard int) bool {
+func (t *Cache) isRestored(shard int) bool {
 	return t.restored.marks(shard, t.shards) || t.unrestored() < 0
 }
 
-func (t *Table) shardOf(key store.Key) int { return shard.Of(string(key.UID), t.shards) }
+func (t *Cache) shardOf(key store.Key) int { return shard.Of(string(key.UID), t.shards) }
 
-func (t *Table) blank(key store.Key) *ticket { return &ticket{key: key, shard: t.shardOf(key)} }
+func (t *Cache) blank(key store.Key) *ticket { return &ticket{key: key, shard: t.shardOf(key)} }

@@ -15,10 +15,10 @@ import (
 )
 
 // in returns the account of a workflow of another namespace.
-func (o *owner) in(namespace, name string) *Account {
+func (o *owner) in(namespace, name string) *WorkflowLocks {
 	key := o.key(name)
 	key.Namespace = namespace
-	return o.Account(key)
+	return o.ForWorkflow(key)
 }
 
 // claimed returns permits of about a kilobyte each.
@@ -47,34 +47,34 @@ func restoringOwners(t *testing.T, awaited ...string) (a, b *owner) {
 
 func TestAForgedRecordTakesNoLockOfAnotherNamespace(t *testing.T) {
 	a, b := twoOwners(t)
-	check(t, a.in("bad", "forger").Settle(t.Context(), Standing{InUse: holdingA()}))
+	check(t, a.in("bad", "forger").Sync(t.Context(), Usage{InUse: holdingA()}))
 	expectGrant(t, b.sync().account("honest"), request("a"), true)
 }
 
 func TestWhatOneWorkflowClaimsIsBounded(t *testing.T) {
 	a, _ := twoOwners(t)
 	forger := a.account("forger")
-	check(t, forger.Settle(t.Context(), Standing{InUse: claimed("", 1200)}))
+	check(t, forger.Sync(t.Context(), Usage{InUse: claimed("", 1200)}))
 	if size := a.sync().table.tickets[forger.key].size; size > maxHeldBytes+1<<10 {
 		t.Errorf("a forged record takes %d bytes", size)
 	}
 	long := request("a")
-	long.Wishes[0].Locks = []permit.Lock{claimed("more", 1)[0].Lock}
-	if v := expectGrant(t, forger, long, false).Verdicts[""]; v.Trouble != errTicketFull.Error() {
-		t.Errorf("a full ticket is told %q", v.Trouble)
+	long.Requests[0].Locks = []permit.Lock{claimed("more", 1)[0].Lock}
+	if v := expectGrant(t, forger, long, false).Verdicts[""]; v.Obstacle != errTicketFull.Error() {
+		t.Errorf("a full ticket is told %q", v.Obstacle)
 	}
 
 	// A pod can name any owner.
-	stray := a.Account(store.Key{Namespace: "ns", Name: "a/b", UID: forger.key.UID})
-	check(t, stray.Settle(t.Context(), Standing{InUse: holdingA()}))
+	stray := a.ForWorkflow(store.Key{Namespace: "ns", Name: "a/b", UID: forger.key.UID})
+	check(t, stray.Sync(t.Context(), Usage{InUse: holdingA()}))
 	if reply, err := a.client.Get(t.Context(), "/test/"+ticketKey(stray.key)); err != nil || reply.Count > 0 {
 		t.Errorf("a key that cannot be read back was written: %v", err)
 	}
 
 	waiter, many := a.account("waiter"), request("a")
-	many.Wishes = nil
+	many.Requests = nil
 	for i, p := range claimed("", maxWants) {
-		many.Wishes = append(many.Wishes, permit.Wish{Holder: strconv.Itoa(i), Locks: []permit.Lock{p.Lock}})
+		many.Requests = append(many.Requests, permit.Request{Holder: strconv.Itoa(i), Locks: []permit.Lock{p.Lock}})
 	}
 	expectGrant(t, waiter, many, false)
 	if size := a.sync().table.tickets[waiter.key].size; size > 2*maxWantedBytes {
@@ -87,9 +87,9 @@ func TestANamespaceOverItsQuotaHoldsUpOnlyItself(t *testing.T) {
 	a, _ := twoOwners(t)
 	now, quotas := time.Unix(1e9, 0), &a.table.quotas
 	quotas.now = func() time.Time { return now }
-	expectTrouble := func(x *Account, lock string, want error) {
+	expectTrouble := func(x *WorkflowLocks, lock string, want error) {
 		t.Helper()
-		if reply := expectGrant(t, x, request(lock), false); reply.Verdicts[""].Trouble != want.Error() || !reply.Retry {
+		if reply := expectGrant(t, x, request(lock), false); reply.Verdicts[""].Obstacle != want.Error() || !reply.Retry {
 			t.Errorf("%s is told %+v, want %q", x.key, reply, want)
 		}
 	}
@@ -108,10 +108,10 @@ func TestANamespaceOverItsQuotaHoldsUpOnlyItself(t *testing.T) {
 	a.sync()
 	quotas.countWrite("ns", writeBurst)
 	expectTrouble(a.account("late"), "d", errTooManyWrites)
-	if err := a.account("churn").Settle(t.Context(), Standing{InUse: claimed("", 1)}); !errors.Is(err, errTooManyWrites) {
+	if err := a.account("churn").Sync(t.Context(), Usage{InUse: claimed("", 1)}); !errors.Is(err, errTooManyWrites) {
 		t.Errorf("a forged record is written: %v", err)
 	}
-	check(t, holder.Settle(t.Context(), Standing{}))
+	check(t, holder.Sync(t.Context(), Usage{}))
 	expectGrant(t, a.sync().in("good", "y"), request("a"), true)
 	now = now.Add(time.Second)
 	expectGrant(t, a.sync().account("late"), request("d"), true)
@@ -145,17 +145,17 @@ func TestAReservationKeepsAllThatATemplateCouldTake(t *testing.T) {
 	check(t, a.Restore(t.Context()))
 	expectGrant(t, b.sync().account("other"), request("u3"), true)
 	for _, lock := range []string{"s3", "t3"} {
-		trouble := expectGrant(t, b.sync().account(lock), request(lock), false).Verdicts[""].Trouble
+		trouble := expectGrant(t, b.sync().account(lock), request(lock), false).Verdicts[""].Obstacle
 		if _, name, _ := permit.ReservedFor(named(lock)[0], trouble); name != "x" {
 			t.Errorf("the wait for %s is explained as %q", lock, trouble)
 		}
 	}
 	b.sync()
-	if a.sync(); !x.NeedsAudit(Standing{}) {
+	if a.sync(); !x.NeedsAudit(Usage{}) {
 		t.Fatal("the reservation could be freed while an earlier owner's commit may land")
 	}
 	x.Audited()
-	check(t, x.Settle(t.Context(), Standing{}))
+	check(t, x.Sync(t.Context(), Usage{}))
 	if !slices.Contains(b.sync().woken, b.key("t3")) {
 		t.Errorf("its end woke %v", b.woken)
 	}
@@ -166,20 +166,20 @@ func TestAPassThatMissesAReservationIsFollowedByAnother(t *testing.T) {
 	a, b := restoringOwners(t, "x")
 	x := a.account("x")
 	check(t, a.Reserve(t.Context(), x.key, Reservation{Possible: holdingA()}))
-	x.NeedsAudit(Standing{})
+	x.NeedsAudit(Usage{})
 	x.Audited()
-	check(t, x.Settle(t.Context(), Standing{}))
+	check(t, x.Sync(t.Context(), Usage{}))
 	if !slices.Contains(a.sync().woken, x.key) {
 		t.Fatal("the reservation has reached the table, and nothing will free it")
 	}
-	check(t, errors.Join(x.Settle(t.Context(), Standing{}), a.Restore(t.Context())))
+	check(t, errors.Join(x.Sync(t.Context(), Usage{}), a.Restore(t.Context())))
 	expectGrant(t, b.sync().account("next"), request("a"), true)
 }
 
 func TestAQueueThatCannotBeWrittenReservesNoMoreSlotsThanItsNamespaceHas(t *testing.T) {
 	names := strings.Fields("a b c d e")
 	a, _ := restoringOwners(t, names...)
-	slots := permit.Wish{Holder: permit.Admission, Locks: []permit.Lock{permit.Slot(""), permit.Slot("ns")}}.Permits()
+	slots := permit.Request{Holder: permit.Admission, Locks: []permit.Lock{permit.ParallelismLock(""), permit.ParallelismLock("ns")}}.Permits()
 	for len(a.sync().Awaited()) > 0 {
 		for _, key := range a.Awaited() {
 			if err := a.Reserve(t.Context(), key, Reservation{Possible: slots, NamespaceParallelism: 2}); !errors.Is(err, ErrBehind) {
@@ -187,7 +187,7 @@ func TestAQueueThatCannotBeWrittenReservesNoMoreSlotsThanItsNamespaceHas(t *test
 			}
 		}
 	}
-	if held := a.table.locks[permit.Slot("")].held; held != 2 {
+	if held := a.table.locks[permit.ParallelismLock("")].held; held != 2 {
 		t.Errorf("%d of the controller's slots are reserved, want 2", held)
 	}
 }

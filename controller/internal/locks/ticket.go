@@ -66,7 +66,7 @@ func (t *ticket) holds(p permit.Permit) bool { return contains(t.Held, p) }
 
 // holdsBesides reports whether the workflow holds some lock other than these.
 func (t *ticket) holdsBesides(locks []permit.Lock) bool {
-	return slices.ContainsFunc(t.Held, func(p permit.Permit) bool { return !p.Lock.IsSlot() && !slices.Contains(locks, p.Lock) })
+	return slices.ContainsFunc(t.Held, func(p permit.Permit) bool { return !p.Lock.IsParallelism() && !slices.Contains(locks, p.Lock) })
 }
 
 // limits returns the limits that the ticket gives for each list of locks, by permit.SetKey.
@@ -95,6 +95,6 @@ func without(permits, others []permit.Permit) []permit.Permit {
 	return slices.DeleteFunc(slices.Clone(permits), func(p permit.Permit) bool { return contains(others, p) })
 }
 
-func (t *ticket) holdsAll(w permit.Wish) bool {
+func (t *ticket) holdsAll(w permit.Request) bool {
 	return !slices.ContainsFunc(w.Locks, func(l permit.Lock) bool { return !t.holds(permit.Permit{Holder: w.Holder, Lock: l}) })
 }

@@ -33,7 +33,7 @@ func (p *pass) advance(ctx context.Context) error {
 		}
 		// It was made or restored as finished. Without the label it would be watched for ever.
 		// The snapshot is out of date afterwards, whether the write lands or meets a conflict.
-		defer p.cache.DoubtWorkflow(p.key)
+		defer p.cache.MarkWorkflowStale(p.key)
 		return p.label(ctx, p.loaded.snapshot, api.LabelCompleted, "true")
 	}
 
@@ -70,7 +70,7 @@ func (p *pass) step(ctx context.Context) error {
 	p.recallBaseline(f)
 	p.readNewReports(ctx, f)
 	for round := 1; ; round++ {
-		decision := p.loaded.engine.Step(p.now, f)
+		decision := p.loaded.engine.Decide(p.now, f)
 		p.note(ctx, decision)
 		if len(decision.Start) == 0 && len(decision.Needs) == 0 {
 			p.wakeAt(decision.WakeAt)
@@ -104,7 +104,7 @@ func (p *pass) newFacts() *facts {
 
 func (p *pass) note(ctx context.Context, decision engine.Decision) {
 	p.dirty = p.dirty || decision.Changed
-	p.wishes, p.priority = decision.Wishes, decision.Priority
+	p.wishes, p.priority = decision.LockRequests, decision.Priority
 	p.observeDecision(decision)
 	for _, event := range decision.Events {
 		noted := Event{Event: event}

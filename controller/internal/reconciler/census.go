@@ -76,7 +76,7 @@ func (p *pass) finishCensus(failed bool) {
 }
 
 // notePodNews starts the wait of the step that may follow.
-func (o *Operator) notePodNews(key store.Key) {
+func (o *Reconciler) notePodNews(key store.Key) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if m := o.memories[key]; m != nil && m.podNewsAt.IsZero() {
@@ -90,8 +90,8 @@ func (p *pass) takePodNews() {
 	p.podNewsOf, p.podNewsAt = p.podNewsAt, time.Time{}
 }
 
-// Report adds the shard's part to the gauges.
-func (o *Operator) Report(r metrics.Reading) {
+// CollectGauges adds the shard's part to the gauges.
+func (o *Reconciler) CollectGauges(r metrics.Reading) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	now := o.Env.Now()

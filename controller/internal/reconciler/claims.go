@@ -37,7 +37,7 @@ func (p *pass) unprotectClaims(ctx context.Context, effects []*effect) {
 	}
 	slices.Sort(claims)
 	for _, claim := range slices.DeleteFunc(slices.Compact(claims), p.claimInUse) {
-		if err := p.API.UnprotectClaim(ctx, p.key, claim); err != nil {
+		if err := p.API.UnprotectPVC(ctx, p.key, claim); err != nil {
 			p.log(ctx, slog.LevelWarn, "A deleted claim stays until its pods are deleted", "claim", claim, "error", err)
 		}
 	}

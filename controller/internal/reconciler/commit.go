@@ -89,7 +89,7 @@ func (p *pass) stamped(ctx context.Context, l ledger) (store.Encoding, error) {
 func (p *pass) put(ctx context.Context, encoding store.Encoding) error {
 	stored, err := p.API.PutWorkflow(ctx, p.key, encoding.JSON)
 	if err != nil {
-		p.cache.DoubtWorkflow(p.key)
+		p.cache.MarkWorkflowStale(p.key)
 		p.refused.add(refusedWrite{kind: writeWorkflow, version: p.loaded.snapshot.ResourceVersion}, err)
 		p.observeCommit(nil, err)
 		return fmt.Errorf("writing the workflow: %w", err)

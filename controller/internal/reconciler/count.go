@@ -46,7 +46,7 @@ type observed struct {
 	// traced is that version, for as long as its trace is open.
 	traced *store.Object
 
-	// Operator.mu guards these. podNewsAt is when a pod first changed since the last full pass.
+	// Reconciler.mu guards these. podNewsAt is when a pod first changed since the last full pass.
 	podNewsAt time.Time
 	census    census
 	realtime  map[string][]metrics.Custom

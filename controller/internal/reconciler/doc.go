@@ -12,7 +12,7 @@
 // [Explain] and [Parting] serve commands, outside any term: the first steps the engine and
 // writes nothing, and the second hands workflows back to Argo's controller.
 //
-// The package starts no goroutine, and an [Operator] reaches the world only through its
-// [Options]. Its methods may be called concurrently, but [Operator.Reconcile] only once at a
+// The package starts no goroutine, and an [Reconciler] reaches the world only through its
+// [Options]. Its methods may be called concurrently, but [Reconciler.Reconcile] only once at a
 // time for each workflow.
 package reconciler

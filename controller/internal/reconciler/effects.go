@@ -45,7 +45,7 @@ func (p *pass) settle(ctx context.Context) error {
 	due := cmp.Or(p.releasesDue, p.now.Add(releaseDelay))
 	p.releasesDue = time.Time{}
 	overlaps := l.overlapWaits(p.pods, p.gone, p.now)
-	halt := sync.OnceValue(func() engine.StoredHalt { return engine.HaltOf(l.wf, p.now) })
+	halt := sync.OnceValue(func() engine.StoredShutdown { return engine.ShutdownOf(l.wf, p.now) })
 	return p.settlePods(ctx, func(pod *corev1.Pod) settlement {
 		s := l.settle(pod, p.shardLabel, p.now).unlessHalted(halt, pod, p.now)
 		if p.gone[pod.Name] {
@@ -146,7 +146,7 @@ func (p *pass) record(e *effect) {
 	switch {
 	case e.err != nil:
 		p.refused.add(refusedWrite{kind: e.kind(), pod: e.pod}, e.err)
-		p.cache.DoubtPod(p.key, e.pod.Name)
+		p.cache.MarkPodStale(p.key, e.pod.Name)
 	case e.done:
 		if e.after == nil {
 			e.after = e.pod
@@ -154,10 +154,10 @@ func (p *pass) record(e *effect) {
 		p.cache.DropPod(p.key, e.after)
 		delete(p.pods, e.pod.Name)
 	case e.after == nil:
-		p.cache.DoubtPod(p.key, e.pod.Name)
+		p.cache.MarkPodStale(p.key, e.pod.Name)
 		p.wakeAt(p.now)
 	case e.after.Labels[api.LabelShard] != p.shardLabel:
-		p.cache.DoubtPod(p.key, e.pod.Name)
+		p.cache.MarkPodStale(p.key, e.pod.Name)
 		p.wakeAt(p.now.Add(pollInterval))
 	case e.writes():
 		p.found(e.after)

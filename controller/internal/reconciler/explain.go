@@ -43,7 +43,7 @@ func Explain(ctx context.Context, reader store.Reader, snapshot *store.Object, p
 	}
 	f.openRoom()
 	for range maxRounds {
-		decision := l.engine.Step(now, f)
+		decision := l.engine.Decide(now, f)
 		if len(decision.Needs) == 0 {
 			return stored, decision.Waits
 		}
@@ -63,10 +63,10 @@ func Explain(ctx context.Context, reader store.Reader, snapshot *store.Object, p
 func underSlots(cfg *config.Config, wf *store.Object) *config.Config {
 	mark, _ := permit.MarkOf(&wf.ObjectMeta)
 	limited := *cfg
-	if slices.Contains(mark.Slots, permit.Slot("")) {
+	if slices.Contains(mark.Parallelism, permit.ParallelismLock("")) {
 		limited.Parallelism = 1
 	}
-	if slices.Contains(mark.Slots, permit.Slot(wf.Namespace)) {
+	if slices.Contains(mark.Parallelism, permit.ParallelismLock(wf.Namespace)) {
 		limited.NamespaceParallelism = 1
 	}
 	return &limited

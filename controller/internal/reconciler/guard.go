@@ -29,7 +29,7 @@ func guard(do func() error) (err error) {
 }
 
 // each runs do for every i below n, and returns all their errors.
-func (o *Operator) each(n int, do func(i int) error) error {
+func (o *Reconciler) each(n int, do func(i int) error) error {
 	errs := make([]error, n)
 	o.Env.Each(n, func(i int) { errs[i] = guard(func() error { return do(i) }) })
 	return errors.Join(errs...)
@@ -37,14 +37,14 @@ func (o *Operator) each(n int, do func(i int) error) error {
 
 // Abandon leaves what is kept of a workflow to a pass that has hung, and whose context has ended.
 // Reconcile may then be called again, and starts afresh.
-func (o *Operator) Abandon(key store.Key) {
+func (o *Reconciler) Abandon(key store.Key) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	delete(o.memories, key)
 }
 
 // decode is store.Decode. It takes a workflow that has hung in this process as labelled, since the label may have been refused.
-func (o *Operator) decode(snapshot *store.Object) *store.Document {
+func (o *Reconciler) decode(snapshot *store.Object) *store.Document {
 	if o.Hung != nil && o.Hung(snapshot.Key()) {
 		snapshot = &store.Object{ObjectMeta: *snapshot.DeepCopy(), JSON: snapshot.JSON}
 		metav1.SetMetaDataLabel(&snapshot.ObjectMeta, api.LabelHung, string(snapshot.UID))

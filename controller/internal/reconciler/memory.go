@@ -68,7 +68,7 @@ type refusal struct {
 
 func (r refusal) standsAt(now time.Time) bool { return r.permanent || now.Before(r.retryAt) }
 
-func (o *Operator) memoryOf(key store.Key) *memory {
+func (o *Reconciler) memoryOf(key store.Key) *memory {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	m := o.memories[key]
@@ -79,7 +79,7 @@ func (o *Operator) memoryOf(key store.Key) *memory {
 	return m
 }
 
-func (o *Operator) forget(key store.Key) {
+func (o *Reconciler) forget(key store.Key) {
 	o.cache.Forget(key)
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -87,7 +87,7 @@ func (o *Operator) forget(key store.Key) {
 }
 
 // Known returns every workflow that has had a pass and is not forgotten.
-func (o *Operator) Known() []store.Key {
+func (o *Reconciler) Known() []store.Key {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return slices.SortedFunc(maps.Keys(o.memories), func(a, b store.Key) int { return strings.Compare(string(a.UID), string(b.UID)) })

@@ -29,7 +29,7 @@ type reply struct {
 }
 
 func destroys(request engine.Request) bool {
-	return request.Kind == engine.DeleteClaim || request.Kind == engine.DeleteBudget || request.Kind == engine.DeleteReports
+	return request.Kind == engine.DeletePVC || request.Kind == engine.DeletePDB || request.Kind == engine.DeleteReports
 }
 
 // answer fetches or does what the engine needs.
@@ -79,14 +79,14 @@ func (p *pass) fulfil(ctx context.Context, request engine.Request) reply {
 		if watched := p.Env.Template(templateResources[request.Kind], p.key.Namespace, request.Name); watched != nil {
 			return templateReply(watched)
 		}
-	case engine.EnsureClaim:
-		return written(p.API.EnsureClaim(ctx, request.Claim))
-	case engine.EnsureBudget:
-		return written(p.API.EnsureBudget(ctx, request.Budget))
-	case engine.DeleteClaim:
-		return written(p.API.DeleteClaim(ctx, p.key, request.Name, p.cfg.Switches.KeepClaimProtection || p.claimInUse(request.Name)))
-	case engine.DeleteBudget:
-		return written(p.API.DeleteBudget(ctx, p.key, request.Name))
+	case engine.EnsurePVC:
+		return written(p.API.EnsurePVC(ctx, request.PVC))
+	case engine.EnsurePDB:
+		return written(p.API.EnsurePDB(ctx, request.PDB))
+	case engine.DeletePVC:
+		return written(p.API.DeletePVC(ctx, p.key, request.Name, p.cfg.Switches.KeepClaimProtection || p.claimInUse(request.Name)))
+	case engine.DeletePDB:
+		return written(p.API.DeletePDB(ctx, p.key, request.Name))
 	case engine.DeleteReports:
 		return written(p.API.DeleteTaskResults(ctx, p.key))
 	}

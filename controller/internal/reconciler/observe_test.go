@@ -65,7 +65,7 @@ func TestACommitCountsOnceWhateverBecomesOfIt(t *testing.T) {
 
 func TestTheGaugesShowAnUnwellShard(t *testing.T) {
 	o := submit(t).claim()
-	defer metrics.Report(o.operator.Report)()
+	defer metrics.RegisterCollector(o.operator.CollectGauges)()
 	o.patch(`{"spec": {"metrics": {"prometheus": [
 		{"name": "age", "help": "h", "gauge": {"realtime": true, "value": "{{workflow.duration}}"}},
 		{"name": "gauge", "help": "h", "gauge": {"realtime": true, "value": "{{workflow.duration}}"}}]}}}`)

@@ -154,7 +154,7 @@ func (p *pass) repairPods(ctx context.Context, l ledger) {
 	for _, own := range damaged {
 		// No watch may bring news of one that is still damaged.
 		if !repair(p.pods[own.Name]).Empty() {
-			p.cache.DoubtPod(p.key, own.Name)
+			p.cache.MarkPodStale(p.key, own.Name)
 			p.unanswered = true
 		}
 	}
@@ -180,7 +180,7 @@ func (p *pass) checkNotDeleted(ctx context.Context) error {
 		err = errors.New("it is being deleted")
 	}
 	if err != nil {
-		p.cache.DoubtWorkflow(p.key)
+		p.cache.MarkWorkflowStale(p.key)
 		return fmt.Errorf("reading the workflow: %w", err)
 	}
 	return nil
@@ -205,7 +205,7 @@ func (p *pass) markPods(ctx context.Context, pods []*corev1.Pod, marksOf func(*c
 			continue
 		}
 		p.refused.add(refusedWrite{kind: updatePod, pod: pod}, errs[i])
-		p.cache.DoubtPod(p.key, pod.Name)
+		p.cache.MarkPodStale(p.key, pod.Name)
 		p.unanswered = true
 	}
 	return marked, err

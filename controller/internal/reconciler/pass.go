@@ -23,7 +23,7 @@ const linger = time.Minute
 
 // pass is one visit to one workflow.
 type pass struct {
-	*Operator
+	*Reconciler
 	*memory
 	key store.Key
 	now time.Time
@@ -57,7 +57,7 @@ func (p *pass) wakeAt(t time.Time) {
 }
 
 func (p *pass) run(ctx context.Context) (failure error) {
-	if p.key == locks.Chore {
+	if p.key == locks.RestoreKey {
 		return p.restorePermits(ctx)
 	}
 	// Only a client's write, such as a terminate, cuts a rest short.

@@ -22,7 +22,7 @@ import (
 
 // permitMemory is what is kept between passes of a workflow that has to do with permits.
 type permitMemory struct {
-	account *locks.Account
+	account *locks.WorkflowLocks
 	// grantedAt is the version from which a pass was given a grant and then failed. Its commit
 	// may yet land, for as long as the workflow has that version.
 	grantedAt string
@@ -33,15 +33,15 @@ type permitMemory struct {
 // permitPass is what one pass knows of permits.
 type permitPass struct {
 	// wishes and priority are those of the latest Step.
-	wishes   []permit.Wish
+	wishes   []permit.Request
 	priority int32
 	// firstGrant says that it was this pass that set grantedAt.
 	firstGrant bool
 }
 
-func (p *pass) openAccount() *locks.Account {
+func (p *pass) openAccount() *locks.WorkflowLocks {
 	if p.account == nil {
-		p.account = p.Term.Permits.Account(p.key)
+		p.account = p.Term.Permits.ForWorkflow(p.key)
 	}
 	return p.account
 }
@@ -53,7 +53,7 @@ func (p *pass) acquire(ctx context.Context, f *facts) error {
 	running, _ := p.podPermits()
 	_, hasMark := permit.MarkOf(&p.loaded.snapshot.ObjectMeta)
 	request := locks.Request{
-		Priority: p.priority, Created: f.wf.CreationTimestamp.Time, Wishes: p.wishes,
+		Priority: p.priority, Created: f.wf.CreationTimestamp.Time, Requests: p.wishes,
 		Marked: hasMark, Running: running, Limit: p.limitReader(),
 	}
 	reply, err := p.openAccount().Acquire(ctx, request)
@@ -139,19 +139,19 @@ func (p *pass) settlePermits(ctx context.Context) error {
 		}
 		standing = p.permitStanding()
 	}
-	err := p.account.Settle(ctx, standing)
+	err := p.account.Sync(ctx, standing)
 	if _, overQuota := errors.AsType[locks.QuotaError](err); overQuota || errors.Is(err, locks.ErrBehind) {
 		p.unanswered, err = true, nil
 	}
 	return err
 }
 
-func (p *pass) permitStanding() locks.Standing {
-	var s locks.Standing
+func (p *pass) permitStanding() locks.Usage {
+	var s locks.Usage
 	s.InUse, s.Gated = p.podPermits()
 	if p.loaded != nil && !finished(p.loaded.doc.Workflow) {
 		s.InUse = append(s.InUse, permit.RecordOf(p.loaded.doc.Workflow).Held()...)
-		s.Wishes, s.Unsure = p.wishes, p.grantedAt == p.loaded.snapshot.ResourceVersion
+		s.Requests, s.Unsure = p.wishes, p.grantedAt == p.loaded.snapshot.ResourceVersion
 	}
 	return s
 }

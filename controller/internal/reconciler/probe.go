@@ -30,7 +30,7 @@ func (p *pass) probeWatch(stored *store.Object) {
 }
 
 // noteWatched takes how far the shard's watch of workflows has come.
-func (o *Operator) noteWatched(version store.Version) {
+func (o *Reconciler) noteWatched(version store.Version) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.probe.watched < o.probe.awaited && version >= o.probe.awaited {

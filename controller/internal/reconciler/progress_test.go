@@ -24,7 +24,7 @@ import (
 // uncommitted pods that were decided from the given generation.
 func crowded(generation int64) (*pass, *facts) {
 	term := Term{LeaseUID: "lease", Epoch: 1}
-	p := &pass{Operator: New(Options{Term: term}), memory: &memory{}, now: time.Unix(1000, 0), pods: map[string]*corev1.Pod{}}
+	p := &pass{Reconciler: New(Options{Term: term}), memory: &memory{}, now: time.Unix(1000, 0), pods: map[string]*corev1.Pod{}}
 	f := &facts{ledger: newLedger(&api.Workflow{ObjectMeta: metav1.ObjectMeta{UID: "w", Generation: 2}}, term), now: p.now, pods: p.pods}
 	for i := range maxStarting {
 		p.pods[strconv.Itoa(i)] = fenced(engine.Start{Pod: &corev1.Pod{}}, stamp{"lease", 1, "w", generation}, "0", "")

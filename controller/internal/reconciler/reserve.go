@@ -75,7 +75,7 @@ func (p *pass) reserveIfOverdue(ctx context.Context) error {
 }
 
 // reserve keeps for a workflow all that it may hold, so that other locks can be granted.
-func (o *Operator) reserve(ctx context.Context, key store.Key, now time.Time) error {
+func (o *Reconciler) reserve(ctx context.Context, key store.Key, now time.Time) error {
 	view, cfg := o.cache.View(key), o.Env.ConfigIn(key.Namespace)
 	wf, err := o.readForReserving(ctx, key, view.Workflow)
 	if err != nil {
@@ -102,7 +102,7 @@ func (o *Operator) reserve(ctx context.Context, key store.Key, now time.Time) er
 }
 
 // readForReserving returns a workflow without its nodes, or nil if it is gone. Any version since the term's first list will do.
-func (o *Operator) readForReserving(ctx context.Context, key store.Key, object *store.Object) (*api.Workflow, error) {
+func (o *Reconciler) readForReserving(ctx context.Context, key store.Key, object *store.Object) (*api.Workflow, error) {
 	if object == nil || object.JSON == nil {
 		// A tenant's pod may name anything as its owner.
 		if len(validation.IsDNS1123Subdomain(key.Name)) > 0 {
@@ -143,7 +143,7 @@ func possiblePermits(wf *api.Workflow, cfg *config.Config, term Term) (possible 
 	// One that Argo's controller started will count as admitted.
 	for _, namespace := range []string{"", wf.Namespace} {
 		if !marked && wf.Status.Phase == api.Running && cfg.ParallelismIn(namespace) > 0 {
-			possible = append(possible, permit.Permit{Holder: permit.Admission, Lock: permit.Slot(namespace)})
+			possible = append(possible, permit.Permit{Holder: permit.Admission, Lock: permit.ParallelismLock(namespace)})
 		}
 	}
 	return possible

@@ -32,9 +32,9 @@ func TestAReservationHeedsItsNamespacesOwnLimit(t *testing.T) {
 	w.patch(`{"metadata": {"labels": {"` + api.LabelPhase + `": "Running"}}, "status": {"phase": "Running"}}`)
 	session := must(lease.Open(t.Context(), client, "/test", time.Hour, lease.Profile{Name: "r"}))
 	defer session.Close()
-	table := locks.NewTable(session, 1)
+	table := locks.NewCache(session, 1)
 	go session.Mirror(table.Apply)
-	desk := table.Desk(0, must(session.Claim(t.Context(), 0)))
+	desk := table.ForShard(0, must(session.Claim(t.Context(), 0)))
 	defer desk.Open(func([]store.Key) {})()
 
 	o := w.claim()
@@ -50,12 +50,12 @@ func TestAReservationHeedsItsNamespacesOwnLimit(t *testing.T) {
 	}
 	// The workflow gets no pass, as if its namespace's workers were all busy.
 	for range 2 {
-		must(o.operator.Reconcile(t.Context(), locks.Chore))
+		must(o.operator.Reconcile(t.Context(), locks.RestoreKey))
 		w.skew += restoreTimeout
 	}
 	stored := must(client.Get(t.Context(), "/test/permits/", clientv3.WithPrefix())).Kvs
 	for _, entry := range stored {
-		if strings.Contains(string(entry.Value), `"`+string(permit.Slot(w.key.Namespace))+`"`) {
+		if strings.Contains(string(entry.Value), `"`+string(permit.ParallelismLock(w.key.Namespace))+`"`) {
 			return
 		}
 	}

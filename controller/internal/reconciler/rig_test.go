@@ -182,7 +182,7 @@ func (w *world) Image(context.Context, pod.ImageKey) engine.Answer {
 type owner struct {
 	store.API
 	*world
-	operator *Operator
+	operator *Reconciler
 	writes   []string
 	// faults holds, by kind of write, what is done instead of the next one.
 	faults map[string]func(send func() error) error
@@ -194,7 +194,7 @@ func (w *world) claim() *owner {
 	epoch := w.epoch
 	o := &owner{API: kube, world: w, faults: map[string]func(func() error) error{}}
 	o.operator = New(Options{
-		Term:   Term{Permits: locks.NewTable(nil, 1).Desk(0, lease.Claim{}), Epoch: epoch, LeaseUID: "lease", Current: func(context.Context) (bool, error) { return w.epoch == epoch, nil }},
+		Term:   Term{Permits: locks.NewCache(nil, 1).ForShard(0, lease.Claim{}), Epoch: epoch, LeaseUID: "lease", Current: func(context.Context) (bool, error) { return w.epoch == epoch, nil }},
 		Shards: 1, Replica: "r" + strconv.FormatInt(epoch, 10), API: o, Env: w, Log: slog.New(slog.DiscardHandler),
 	})
 	o.seeWorkflow().seePods()

@@ -143,7 +143,7 @@ func (l ledger) retire(p *corev1.Pod, now time.Time) settlement {
 }
 
 // unlessHalted returns s, unless that waits for the sidecars of a pod that a halt covers. The halt is read only then, as that is costly.
-func (s settlement) unlessHalted(halt func() engine.StoredHalt, p *corev1.Pod, now time.Time) settlement {
+func (s settlement) unlessHalted(halt func() engine.StoredShutdown, p *corev1.Pod, now time.Time) settlement {
 	if !s.awaitsSidecars {
 		return s
 	}

@@ -156,10 +156,10 @@ func TestAnInjectedSidecarIsAwaitedWithoutItsPermits(t *testing.T) {
 	if s.writes() || s.done || occupies(p, now) {
 		t.Errorf("the settlement is %+v, and its holding permits is %t", s, occupies(p, now))
 	}
-	halted := func(h engine.StoredHalt) settlement {
-		return s.unlessHalted(func() engine.StoredHalt { return h }, p, now)
+	halted := func(h engine.StoredShutdown) settlement {
+		return s.unlessHalted(func() engine.StoredShutdown { return h }, p, now)
 	}
-	if deadline := now.Add(time.Second); !halted(engine.StoredHalt{Steps: true}).change.Stop || !halted(engine.StoredHalt{Deadline: deadline}).recheckAt.Equal(deadline) {
+	if deadline := now.Add(time.Second); !halted(engine.StoredShutdown{Steps: true}).change.Stop || !halted(engine.StoredShutdown{Deadline: deadline}).recheckAt.Equal(deadline) {
 		t.Error("a halt waits for the sidecar")
 	}
 }

@@ -196,10 +196,10 @@ func (p *pass) doubtOvertakenReplies() {
 		return
 	}
 	if p.repliedWorkflow {
-		p.cache.DoubtWorkflow(p.key)
+		p.cache.MarkWorkflowStale(p.key)
 	}
 	for _, name := range p.repliedPods {
-		p.cache.DoubtPod(p.key, name)
+		p.cache.MarkPodStale(p.key, name)
 	}
 	p.wakeAt(p.now)
 }

@@ -22,14 +22,14 @@ func TestADeletedClaimMayKeepItsProtection(t *testing.T) {
 			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")}},
 		},
 	}
-	if err := kube.EnsureClaim(t.Context(), claim); err != nil {
+	if err := kube.EnsurePVC(t.Context(), claim); err != nil {
 		t.Fatal(err)
 	}
 	for _, keep := range []bool{true, false} {
-		if err := kube.DeleteClaim(t.Context(), w.key, claim.Name, keep); err != nil {
+		if err := kube.DeletePVC(t.Context(), w.key, claim.Name, keep); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := kube.Core().Claims(claim.Namespace).Get(t.Context(), claim.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) == keep {
+		if _, err := kube.Core().PVCs(claim.Namespace).Get(t.Context(), claim.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) == keep {
 			t.Errorf("with its protection kept: %t, reading it gives %v", keep, err)
 		}
 	}
@@ -42,7 +42,7 @@ func withClaim(t *testing.T, w *world) func() (*corev1.PersistentVolumeClaim, er
 		"templates":[{"name":"main","steps":[[{"name":"a","template":"say"}]]},
 			{"name":"say","container":{"image":"busybox","command":["true"],"volumeMounts":[{"name":"data","mountPath":"/data"}]}}]}}`)
 	return func() (*corev1.PersistentVolumeClaim, error) {
-		return kube.Core().Claims(w.key.Namespace).Get(t.Context(), w.key.Name+"-data", metav1.GetOptions{})
+		return kube.Core().PVCs(w.key.Namespace).Get(t.Context(), w.key.Name+"-data", metav1.GetOptions{})
 	}
 }
 

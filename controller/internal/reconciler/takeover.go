@@ -90,7 +90,7 @@ func justRetried(wf *api.Workflow) bool {
 func (p *pass) takeOver(ctx context.Context, l *loaded) error {
 	wf := l.doc.Workflow
 	// Argo creates its first pod before it writes any status. Making that step's pod would find it, but a halted workflow makes none.
-	haltedAtStart := wf.Status.Phase == "" && unstamped(wf) && !finished(wf) && engine.HaltOf(wf, p.now).Steps
+	haltedAtStart := wf.Status.Phase == "" && unstamped(wf) && !finished(wf) && engine.ShutdownOf(wf, p.now).Steps
 	if l.doc.Damage != nil || !inherited(wf) && !haltedAtStart {
 		return nil
 	}

@@ -46,7 +46,7 @@ func (p *pass) traceGone(ctx context.Context) {
 }
 
 // Retrace sends the whole trace of a finished workflow, whose owner may have died before it could.
-func (o *Operator) Retrace(ctx context.Context, wf *store.Object) error {
+func (o *Reconciler) Retrace(ctx context.Context, wf *store.Object) error {
 	trace := tracing.Follow(nil, &wf.ObjectMeta)
 	if !trace.Sampled() {
 		return nil
@@ -56,7 +56,7 @@ func (o *Operator) Retrace(ctx context.Context, wf *store.Object) error {
 		if err != nil || live.UID != wf.UID {
 			return err
 		}
-		stored, err := (&pass{Operator: o, key: wf.Key(), cfg: o.Env.Config()}).load(ctx, live)
+		stored, err := (&pass{Reconciler: o, key: wf.Key(), cfg: o.Env.Config()}).load(ctx, live)
 		if err == nil && finished(stored.doc.Workflow) {
 			trace.End(stored.doc.Workflow, o.Env.Now())
 		}

@@ -50,7 +50,7 @@ func (p *pass) stopHalted(ctx context.Context, snapshot *store.Object) error {
 }
 
 func (p *pass) halting(wf *store.Object) func(*corev1.Pod) settlement {
-	halt := engine.HaltOf(p.decode(wf).Workflow, p.now)
+	halt := engine.ShutdownOf(p.decode(wf).Workflow, p.now)
 	p.wakeAt(halt.Deadline)
 	if !halt.Steps {
 		p.haltedAt = time.Time{}

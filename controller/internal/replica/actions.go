@@ -19,7 +19,7 @@ type liveSession struct {
 	ctx     context.Context
 	watcher sync.WaitGroup
 	terms   map[int]liveTerm // the latest of each shard
-	permits *locks.Table
+	permits *locks.Cache
 }
 
 type liveTerm struct {
@@ -34,7 +34,7 @@ func (r *Runner) follow(session *lease.Session) *liveSession {
 		Session: session,
 		ctx:     withLease(session.Context(), func() bool { return session.Live() && r.Argo.Held() }),
 		terms:   map[int]liveTerm{},
-		permits: locks.NewTable(session, r.Shards),
+		permits: locks.NewCache(session, r.Shards),
 	}
 	s.watcher.Go(func() { session.Mirror(s.permits.Apply) })
 	s.watcher.Go(func() {
@@ -64,7 +64,7 @@ func (r *Runner) do(ctx context.Context, action Action) {
 		ctx, abort := context.WithCancelCause(r.traced(s.ctx, action))
 		term := liveTerm{drain: make(chan struct{}), abort: abort}
 		s.terms[shard] = term
-		permits := s.permits.Desk(shard, lease.Claim{Member: s.ID(), Revision: action.Revision})
+		permits := s.permits.ForShard(shard, lease.Claim{Member: s.ID(), Revision: action.Revision})
 		go func() {
 			err := r.work(ctx, action.Term, permits, term.drain)
 			abort(nil)
@@ -117,7 +117,7 @@ func (r *Runner) call(ctx context.Context, s *liveSession, action Action) Answer
 }
 
 // work runs one term. It returns an error only if the term ended unasked.
-func (r *Runner) work(ctx context.Context, term Term, permits *locks.Desk, drain <-chan struct{}) error {
+func (r *Runner) work(ctx context.Context, term Term, permits *locks.ShardLocks, drain <-chan struct{}) error {
 	log := r.Log.With("shard", term.Shard, "epoch", term.Epoch)
 	err := r.Work(ctx, term, permits, drain, func() {
 		log.Info("Working a shard")

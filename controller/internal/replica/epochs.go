@@ -25,7 +25,7 @@ type Epochs struct {
 	Leases  kubeclient.Leases
 	Replica string
 	// Remit is recorded with each term.
-	Remit install.Remit
+	Remit install.Scope
 	// OrdersStand, if set, reads whether the replica's orders are still in force. A term lasts no longer
 	// than they do: under others, its workflows may be another shard's, or Argo's.
 	OrdersStand func(context.Context) (bool, error)

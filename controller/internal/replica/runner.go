@@ -27,7 +27,7 @@ type Runner struct {
 	// Work works a shard for one term. It calls working, if at all, before it
 	// returns, and returns soon after drain is closed, or at once when ctx ends. Transport
 	// refuses the writes that it makes with ctx once the lease has run out.
-	Work func(ctx context.Context, term Term, permits *locks.Desk, drain <-chan struct{}, working func()) error
+	Work func(ctx context.Context, term Term, permits *locks.ShardLocks, drain <-chan struct{}, working func()) error
 	// Report is given the status after each event.
 	Report func(Status)
 	Log    *slog.Logger

@@ -54,12 +54,12 @@ type API interface {
 
 	// The Ensure methods create an object, unless its owner has one of that name already.
 	EnsureConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error
-	EnsureClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error
-	EnsureBudget(ctx context.Context, budget *policyv1.PodDisruptionBudget) error
+	EnsurePVC(ctx context.Context, claim *corev1.PersistentVolumeClaim) error
+	EnsurePDB(ctx context.Context, budget *policyv1.PodDisruptionBudget) error
 	// The Delete methods succeed if the workflow has no such object afterwards.
-	DeleteClaim(ctx context.Context, workflow Key, name string, keepProtection bool) error
-	DeleteBudget(ctx context.Context, workflow Key, name string) error
+	DeletePVC(ctx context.Context, workflow Key, name string, keepProtection bool) error
+	DeletePDB(ctx context.Context, workflow Key, name string) error
 	DeleteTaskResults(ctx context.Context, workflow Key) error
-	// UnprotectClaim lets a claim go that DeleteClaim left protected. It leaves any other alone.
-	UnprotectClaim(ctx context.Context, workflow Key, name string) error
+	// UnprotectPVC lets a claim go that DeletePVC left protected. It leaves any other alone.
+	UnprotectPVC(ctx context.Context, workflow Key, name string) error
 }

@@ -150,8 +150,8 @@ func (c *Cache) WorkflowLeft(key Key, at Version) bool {
 	})
 }
 
-// DoubtWorkflow asks for a live read, after a write that was refused or not answered.
-func (c *Cache) DoubtWorkflow(key Key) {
+// MarkWorkflowStale asks for a live read, after a write that was refused or not answered.
+func (c *Cache) MarkWorkflowStale(key Key) {
 	c.edit(key, func(e *entry) bool { e.doubted = true; return false })
 }
 
@@ -211,9 +211,9 @@ func (c *Cache) dropHolder(uid types.UID, key Key) {
 	}
 }
 
-// DoubtElsewhere takes a pod that now names the workflow key. It doubts the pod in any other
+// MarkStaleElsewhere takes a pod that now names the workflow key. It doubts the pod in any other
 // workflow that holds it, which would hear no more of it, and returns their keys.
-func (c *Cache) DoubtElsewhere(key Key, p *corev1.Pod) (others []Key) {
+func (c *Cache) MarkStaleElsewhere(key Key, p *corev1.Pod) (others []Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, other := range c.holders[p.UID] {
@@ -243,8 +243,8 @@ func (c *Cache) PodLeft(key Key, p *corev1.Pod) bool {
 	})
 }
 
-// DoubtPod asks for a live read of a pod that the cache holds.
-func (c *Cache) DoubtPod(key Key, name string) {
+// MarkPodStale asks for a live read of a pod that the cache holds.
+func (c *Cache) MarkPodStale(key Key, name string) {
 	c.edit(key, func(e *entry) bool {
 		if p, held := e.pods[name]; held {
 			e.pods[name] = CachedPod{Pod: p.Pod, Doubted: true}
@@ -278,9 +278,9 @@ func (c *Cache) Forget(key Key) {
 	})
 }
 
-// DoubtUnlistedWorkflows takes a fresh list, made at the given version. It doubts each
+// MarkUnlistedWorkflowsStale takes a fresh list, made at the given version. It doubts each
 // older workflow that the list should have held and did not, and returns their keys.
-func (c *Cache) DoubtUnlistedWorkflows(at Version, missing func(*Object) bool) (keys []Key) {
+func (c *Cache) MarkUnlistedWorkflowsStale(at Version, missing func(*Object) bool) (keys []Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lists++
@@ -293,8 +293,8 @@ func (c *Cache) DoubtUnlistedWorkflows(at Version, missing func(*Object) bool) (
 	return keys
 }
 
-// DoubtUnlistedPods is DoubtUnlistedWorkflows for pods.
-func (c *Cache) DoubtUnlistedPods(at Version, missing func(*corev1.Pod) bool) (keys []Key) {
+// MarkUnlistedPodsStale is MarkUnlistedWorkflowsStale for pods.
+func (c *Cache) MarkUnlistedPodsStale(at Version, missing func(*corev1.Pod) bool) (keys []Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lists++

@@ -93,8 +93,8 @@ func TestAListDoubtsOnlyWhatItShouldHaveHeld(t *testing.T) {
 	c.ConfirmWorkflow(workflowAt(10))
 	c.ConfirmPod(key, podAt("a", 10))
 	doubted := func(at Version) int {
-		return len(c.DoubtUnlistedWorkflows(at, func(*Object) bool { return true })) +
-			len(c.DoubtUnlistedPods(at, func(*corev1.Pod) bool { return true }))
+		return len(c.MarkUnlistedWorkflowsStale(at, func(*Object) bool { return true })) +
+			len(c.MarkUnlistedPodsStale(at, func(*corev1.Pod) bool { return true }))
 	}
 	if doubted(9) != 0 {
 		t.Error("writes newer than the list were doubted")

@@ -70,31 +70,31 @@ func (k *Kube) EnsureConfigMap(ctx context.Context, configMap *corev1.ConfigMap)
 	return ensure(ctx, k.core.ConfigMaps(configMap.Namespace), configMap)
 }
 
-// EnsureClaim implements API.
-func (k *Kube) EnsureClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	return ensure(ctx, k.core.Claims(claim.Namespace), claim)
+// EnsurePVC implements API.
+func (k *Kube) EnsurePVC(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	return ensure(ctx, k.core.PVCs(claim.Namespace), claim)
 }
 
-// EnsureBudget implements API.
-func (k *Kube) EnsureBudget(ctx context.Context, budget *policyv1.PodDisruptionBudget) error {
-	return ensure(ctx, k.core.Budgets(budget.Namespace), budget)
+// EnsurePDB implements API.
+func (k *Kube) EnsurePDB(ctx context.Context, budget *policyv1.PodDisruptionBudget) error {
+	return ensure(ctx, k.core.PDBs(budget.Namespace), budget)
 }
 
 // claimProtection holds a claim for as long as any pod names it, finished pods included.
 const claimProtection = "kubernetes.io/pvc-protection"
 
-// DeleteClaim implements API.
-func (k *Kube) DeleteClaim(ctx context.Context, workflow Key, name string, keepProtection bool) error {
-	claim, err := deleteOwned(ctx, k.core.Claims(workflow.Namespace), workflow, name)
+// DeletePVC implements API.
+func (k *Kube) DeletePVC(ctx context.Context, workflow Key, name string, keepProtection bool) error {
+	claim, err := deleteOwned(ctx, k.core.PVCs(workflow.Namespace), workflow, name)
 	if err != nil || claim == nil || keepProtection {
 		return err
 	}
 	return k.unprotect(ctx, claim)
 }
 
-// UnprotectClaim implements API.
-func (k *Kube) UnprotectClaim(ctx context.Context, workflow Key, name string) error {
-	claim, err := k.core.Claims(workflow.Namespace).Get(ctx, name, metav1.GetOptions{})
+// UnprotectPVC implements API.
+func (k *Kube) UnprotectPVC(ctx context.Context, workflow Key, name string) error {
+	claim, err := k.core.PVCs(workflow.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil || claim.DeletionTimestamp == nil || !ownedBy(claim, workflow.UID) {
 		return ignoreNotFound(err)
 	}
@@ -106,12 +106,12 @@ func (k *Kube) unprotect(ctx context.Context, claim metav1.Object) error {
 		return nil
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":[%q]}}`, claim.GetUID(), claimProtection)
-	_, err := k.core.Claims(claim.GetNamespace()).Patch(ctx, claim.GetName(), types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+	_, err := k.core.PVCs(claim.GetNamespace()).Patch(ctx, claim.GetName(), types.StrategicMergePatchType, patch, metav1.PatchOptions{})
 	return ignoreNotFound(err)
 }
 
-// DeleteBudget implements API.
-func (k *Kube) DeleteBudget(ctx context.Context, workflow Key, name string) error {
-	_, err := deleteOwned(ctx, k.core.Budgets(workflow.Namespace), workflow, name)
+// DeletePDB implements API.
+func (k *Kube) DeletePDB(ctx context.Context, workflow Key, name string) error {
+	_, err := deleteOwned(ctx, k.core.PDBs(workflow.Namespace), workflow, name)
 	return err
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // Faults returns every broken promise seen so far.
-func (w *Witness) Faults() []string {
+func (w *Checker) Faults() []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	type node struct {

@@ -15,7 +15,7 @@ func (w Wait) Length() time.Duration { return w.To.Sub(w.From) }
 
 // Waits returns the waits of a finished workflow whose pods run one after another: from its creation,
 // and from each pod's exit, until the next pod is ungated or the workflow finishes. The node's time is left out.
-func (w *Witness) Waits(name string) (waits []Wait) {
+func (w *Checker) Waits(name string) (waits []Wait) {
 	wf := w.Workflow(name)
 	from := wf.Created
 	for _, p := range w.Pods(name) {

@@ -52,8 +52,8 @@ type Pod struct {
 	Created, Ungated, Started, Exited, Deleted time.Time
 }
 
-// Witness holds the stories of the objects made since it started.
-type Witness struct {
+// Checker holds the stories of the objects made since it started.
+type Checker struct {
 	mu        sync.Mutex
 	workflows map[types.UID]*Workflow
 	newest    map[string]*Workflow // by name
@@ -62,12 +62,12 @@ type Witness struct {
 }
 
 // New returns a witness that sees only what is passed to See.
-func New() *Witness {
-	return &Witness{workflows: map[types.UID]*Workflow{}, newest: map[string]*Workflow{}, pods: map[types.UID]*Pod{}}
+func New() *Checker {
+	return &Checker{workflows: map[types.UID]*Workflow{}, newest: map[string]*Workflow{}, pods: map[types.UID]*Pod{}}
 }
 
 // Start watches until ctx ends.
-func Start(ctx context.Context, workflows dynamic.ResourceInterface, pods typedcore.PodInterface) (*Witness, error) {
+func Start(ctx context.Context, workflows dynamic.ResourceInterface, pods typedcore.PodInterface) (*Checker, error) {
 	w := New()
 	workflowList, err := workflows.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
@@ -84,7 +84,7 @@ func Start(ctx context.Context, workflows dynamic.ResourceInterface, pods typedc
 }
 
 // follow uses no informer, which may skip versions.
-func (w *Witness) follow(ctx context.Context, version string, open cache.WatchFuncWithContext) error {
+func (w *Checker) follow(ctx context.Context, version string, open cache.WatchFuncWithContext) error {
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, version, &cache.ListWatch{WatchFuncWithContext: open})
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (w *Witness) follow(ctx context.Context, version string, open cache.WatchFu
 }
 
 // See takes the next version of a pod, or of a workflow in unstructured form.
-func (w *Witness) See(event watch.Event, now time.Time) {
+func (w *Checker) See(event watch.Event, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch object := event.Object.(type) {
@@ -118,7 +118,7 @@ func note(moment *time.Time, happened bool, now time.Time) {
 	}
 }
 
-func (w *Witness) seeWorkflow(kind watch.EventType, wf *api.Workflow, now time.Time) {
+func (w *Checker) seeWorkflow(kind watch.EventType, wf *api.Workflow, now time.Time) {
 	if kind == watch.Added {
 		story := &Workflow{Workflow: wf, Created: now}
 		w.workflows[wf.UID], w.newest[wf.Name] = story, story
@@ -141,7 +141,7 @@ func (w *Witness) seeWorkflow(kind watch.EventType, wf *api.Workflow, now time.T
 	note(&story.Deleted, kind == watch.Deleted, now)
 }
 
-func (w *Witness) seePod(kind watch.EventType, p *corev1.Pod, now time.Time) {
+func (w *Checker) seePod(kind watch.EventType, p *corev1.Pod, now time.Time) {
 	if kind == watch.Added {
 		w.pods[p.UID] = &Pod{Created: now}
 	}
@@ -160,7 +160,7 @@ func (w *Witness) seePod(kind watch.EventType, p *corev1.Pod, now time.Time) {
 }
 
 // Workflow returns the newest workflow of this name, or an empty one if none has been seen.
-func (w *Witness) Workflow(name string) Workflow {
+func (w *Checker) Workflow(name string) Workflow {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if story := w.newest[name]; story != nil {
@@ -170,14 +170,14 @@ func (w *Witness) Workflow(name string) Workflow {
 }
 
 // Names returns the name of every workflow seen, sorted.
-func (w *Witness) Names() []string {
+func (w *Checker) Names() []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.Sorted(maps.Keys(w.newest))
 }
 
 // Pods returns the pods of the workflows of this name, or of all if it is empty, oldest first.
-func (w *Witness) Pods(workflow string) (pods []Pod) {
+func (w *Checker) Pods(workflow string) (pods []Pod) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, p := range w.pods {

@@ -57,7 +57,7 @@ func (n *Namespace) Waits(name string) []invariants.Wait {
 		}
 		return true
 	})
-	return n.Witness.Waits(name)
+	return n.Checker.Waits(name)
 }
 
 // Await returns the workflow once a condition holds of it. It waits longer for one that keeps moving.

@@ -21,7 +21,7 @@ import (
 // Namespace is one test's place in the cluster. When the test ends, it fails if the witness
 // saw a promise broken, or if a pod, gate or finalizer is left.
 type Namespace struct {
-	*invariants.Witness
+	*invariants.Checker
 	Name        string
 	WorkflowAPI dynamic.ResourceInterface
 	PodAPI      typedcore.PodInterface
@@ -80,7 +80,7 @@ func (c *Cluster) Existing(t *testing.T, name string) *Namespace {
 	ctx, stopWatching := context.WithCancel(context.Background())
 	t.Cleanup(stopWatching)
 	var err error
-	n.Witness, err = invariants.Start(ctx, n.WorkflowAPI, n.PodAPI)
+	n.Checker, err = invariants.Start(ctx, n.WorkflowAPI, n.PodAPI)
 	Check(t, err)
 	t.Cleanup(func() { n.audit(ctx) })
 	return n

@@ -30,7 +30,7 @@ var numbered = regexp.MustCompile(`\S*\d\S*`)
 
 // pass is one Reconcile.
 type pass struct {
-	*Sweeper
+	*Controller
 	*run
 	key       store.Key
 	doc       *store.Document
@@ -39,13 +39,13 @@ type pass struct {
 	stuck bool
 }
 
-func (s *Sweeper) newPass(object *store.Object) *pass {
+func (s *Controller) newPass(object *store.Object) *pass {
 	doc := store.Decode(object)
 	status := &doc.Workflow.Status
 	if status.ArtifactGCStatus = cmp.Or(status.ArtifactGCStatus, &storage.GCStatus{}); status.ArtifactGCStatus.PodsRecouped == nil {
 		status.ArtifactGCStatus.PodsRecouped = map[string]bool{}
 	}
-	return &pass{Sweeper: s, run: newRun(doc.Workflow), key: object.Key(), doc: doc}
+	return &pass{Controller: s, run: newRun(doc.Workflow), key: object.Key(), doc: doc}
 }
 
 // advance returns how long to pause, or 0 to wait for the workflow's next change. Each write of the workflow is one.

@@ -60,7 +60,7 @@ func must[T any](value T, err error) T {
 // world is one finished workflow, named w, in a namespace of its own.
 type world struct {
 	*testing.T
-	sweeper *Sweeper
+	sweeper *Controller
 	cfg     *config.Config
 	key     store.Key
 	podAPI  typedcore.PodInterface
@@ -96,7 +96,7 @@ func inNamespace(t *testing.T) *world {
 	namespace := must(admin.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})).Name
 	w := &world{T: t, key: store.Key{Namespace: namespace}, podAPI: admin.CoreV1().Pods(namespace)}
 	w.cfg, _, _ = config.Parse(nil, config.Settings{HelperImage: "helper"})
-	w.sweeper = &Sweeper{
+	w.sweeper = &Controller{
 		API: kube, Log: slog.New(slog.DiscardHandler),
 		Config: func() *config.Config { return w.cfg },
 		Now:    func() time.Time { return time.Now().Add(w.skew) },

@@ -30,8 +30,8 @@ const (
 // reasonFailed is that of the Event for a failure that cannot be written in the workflow.
 const reasonFailed = "ArtifactGCFailed"
 
-// Sweeper deletes artifacts. Reconcile may be called concurrently, for different workflows.
-type Sweeper struct {
+// Controller deletes artifacts. Reconcile may be called concurrently, for different workflows.
+type Controller struct {
 	API      store.API
 	Offloads store.Offloads
 	Config   func() *config.Config
@@ -51,7 +51,7 @@ func Concerns(wf *store.Object) bool {
 }
 
 // Reconcile takes a workflow one step on, and returns when to call it again; the zero time means on its next change.
-func (s *Sweeper) Reconcile(ctx context.Context, key store.Key) time.Time {
+func (s *Controller) Reconcile(ctx context.Context, key store.Key) time.Time {
 	if s.Config().Switches.KeepArtifacts {
 		return time.Time{}
 	}
@@ -89,23 +89,23 @@ func lostRace(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)
 }
 
-func (s *Sweeper) namespaceTerminating(ctx context.Context, key store.Key) bool {
+func (s *Controller) namespaceTerminating(ctx context.Context, key store.Key) bool {
 	terminating, _ := s.API.NamespaceTerminating(ctx, key.Namespace) // If that cannot be told now, it is asked again.
 	return terminating
 }
 
 // pauseAfter returns a pause that grows with the time since a moment.
-func (s *Sweeper) pauseAfter(moment time.Time, least, most time.Duration) time.Duration {
+func (s *Controller) pauseAfter(moment time.Time, least, most time.Duration) time.Duration {
 	return min(max(s.Now().Sub(moment)/agePerPause, least), most)
 }
 
-func (s *Sweeper) logFailure(ctx context.Context, key store.Key, err error) {
+func (s *Controller) logFailure(ctx context.Context, key store.Key, err error) {
 	if ctx.Err() == nil {
 		s.Log.WarnContext(ctx, "Deleting artifacts will be tried again", "namespace", key.Namespace, "workflow", key.Name, "error", err)
 	}
 }
 
-func (s *Sweeper) announce(ctx context.Context, key store.Key, err error) {
+func (s *Controller) announce(ctx context.Context, key store.Key, err error) {
 	if ctx.Err() == nil && s.Announce != nil {
 		about := corev1.ObjectReference{APIVersion: api.APIVersion, Kind: api.KindWorkflow, Namespace: key.Namespace, Name: key.Name, UID: key.UID}
 		s.Announce(about, corev1.EventTypeWarning, reasonFailed, failedPrefix+store.Cause(err))

@@ -20,7 +20,7 @@ func TestDeletionsThatNeverSucceedCrowdOutOnlyTheirOwnNamespace(t *testing.T) {
 	for n := range 100 {
 		add("bad", 100-n)
 	}
-	if c.task(early.key) == nil || add("good", 600) == nil || c.Exhausted() {
+	if c.task(early.key) == nil || add("good", 600) == nil || c.NeedsRelist() {
 		t.Errorf("another namespace's deletion was dropped, or all are listed again for nothing: %v", c.removals.horizons)
 	}
 }

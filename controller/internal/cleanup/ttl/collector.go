@@ -38,9 +38,9 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// Collector follows an installation's finished workflows. Its methods may be called concurrently,
+// Controller follows an installation's finished workflows. Its methods may be called concurrently,
 // but Reconcile only once at a time for each workflow.
-type Collector struct {
+type Controller struct {
 	Options
 
 	mu sync.Mutex
@@ -52,8 +52,8 @@ type Collector struct {
 }
 
 // New returns a collector that knows of no workflow yet.
-func New(options Options) *Collector {
-	c := &Collector{Options: options, removals: newAgenda(), archivals: newAgenda()}
+func New(options Options) *Controller {
+	c := &Controller{Options: options, removals: newAgenda(), archivals: newAgenda()}
 	if r := options.Retention; r != nil {
 		c.shelves = map[api.Phase]*shelf{api.Succeeded: newShelf(r.Completed), api.Failed: newShelf(r.Failed), api.Error: newShelf(r.Errored)}
 	}
@@ -61,7 +61,7 @@ func New(options Options) *Collector {
 }
 
 // Seen takes a finished workflow, which is only metadata unless whole. It returns the workflows that need a Reconcile.
-func (c *Collector) Seen(wf *store.Object, whole bool) []store.Key {
+func (c *Controller) Seen(wf *store.Object, whole bool) []store.Key {
 	next := expiry(wf, whole)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -83,13 +83,13 @@ func (c *Collector) Seen(wf *store.Object, whole bool) []store.Key {
 }
 
 // Left takes a workflow that was deleted or retried.
-func (c *Collector) Left(wf *store.Object) []store.Key {
+func (c *Controller) Left(wf *store.Object) []store.Key {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.forget(wf.Key())
 }
 
-func (c *Collector) forget(key store.Key) (wake []store.Key) {
+func (c *Controller) forget(key store.Key) (wake []store.Key) {
 	if c.task(key) != nil {
 		wake = append(wake, key)
 	}
@@ -101,24 +101,24 @@ func (c *Collector) forget(key store.Key) (wake []store.Key) {
 	return wake
 }
 
-func (c *Collector) task(key store.Key) *task {
+func (c *Controller) task(key store.Key) *task {
 	if t := c.archivals.tasks[key]; t != nil {
 		return t
 	}
 	return c.removals.tasks[key]
 }
 
-// Exhausted reports whether workflows that it had no room for are now due. A new
-// Collector must then take its place, and be told of them all again.
-func (c *Collector) Exhausted() bool {
+// NeedsRelist reports whether workflows that it had no room for are now due. A new
+// Controller must then take its place, and be told of them all again.
+func (c *Controller) NeedsRelist() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.removals.exhausted(c.Now()) || c.archivals.exhausted(c.Now())
 }
 
-// Blind reports whether more workflows hid their TTL than it had room for. It is then exhausted,
+// Overflowed reports whether more workflows hid their TTL than it had room for. It is then exhausted,
 // and its successor must be told of them whole.
-func (c *Collector) Blind() bool {
+func (c *Controller) Overflowed() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.removals.blind

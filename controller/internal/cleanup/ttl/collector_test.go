@@ -61,8 +61,8 @@ func TestTooManyEditedWorkflowsAreAskedForWhole(t *testing.T) {
 			wf.JSON = fmt.Appendf(nil, `{"spec":{"ttlStrategy":{"secondsAfterSuccess":604800}},"status":{"phase":"Succeeded","finishedAt":%q}}`, noon.Format(time.RFC3339))
 			c.Seen(wf, whole)
 		}
-		if c.Blind() == whole || c.Exhausted() == whole {
-			t.Errorf("told of them whole: %t; blind: %t; exhausted: %t", whole, c.Blind(), c.Exhausted())
+		if c.Overflowed() == whole || c.NeedsRelist() == whole {
+			t.Errorf("told of them whole: %t; blind: %t; exhausted: %t", whole, c.Overflowed(), c.NeedsRelist())
 		}
 	}
 }
@@ -101,9 +101,9 @@ func TestMemoryIsBoundedAndNothingIsForgotten(t *testing.T) {
 		wf.UID = types.UID(fmt.Sprint(n))
 		left[wf.Key()] = wf
 	}
-	var c *Collector
+	var c *Controller
 	for ; len(left) > 0; now = now.Add(time.Second) {
-		if c == nil || c.Exhausted() {
+		if c == nil || c.NeedsRelist() {
 			c = New(Options{Now: func() time.Time { return now }})
 			c.removals.limit = limit
 			for _, wf := range left {

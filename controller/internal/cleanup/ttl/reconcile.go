@@ -23,7 +23,7 @@ const (
 )
 
 // Reconcile does what a workflow needs now, and returns when to call it again; the zero time means never.
-func (c *Collector) Reconcile(ctx context.Context, key store.Key) time.Time {
+func (c *Controller) Reconcile(ctx context.Context, key store.Key) time.Time {
 	c.mu.Lock()
 	t := c.task(key)
 	c.mu.Unlock()
@@ -62,7 +62,7 @@ func (c *Collector) Reconcile(ctx context.Context, key store.Key) time.Time {
 }
 
 // perform returns what the workflow needs next: nothing, t again later, or its removal.
-func (c *Collector) perform(ctx context.Context, t *task) (*task, error) {
+func (c *Controller) perform(ctx context.Context, t *task) (*task, error) {
 	if t.action == remove {
 		if uncounted, err := c.awaitsCount(ctx, t); err != nil || uncounted {
 			return t, err
@@ -91,7 +91,7 @@ func (c *Collector) perform(ctx context.Context, t *task) (*task, error) {
 }
 
 // archiveIsUp spares the API server a read of every waiting workflow while the database is down.
-func (c *Collector) archiveIsUp(ctx context.Context) bool {
+func (c *Controller) archiveIsUp(ctx context.Context) bool {
 	c.mu.Lock()
 	resting := c.Now().Before(c.archiveAt)
 	c.mu.Unlock()
@@ -111,7 +111,7 @@ func (c *Collector) archiveIsUp(ctx context.Context) bool {
 
 // awaitsCount reports whether the workflow's CronWorkflow still lists it as active. Deleting
 // it now would hide its result from the counts, and so from a stopStrategy.
-func (c *Collector) awaitsCount(ctx context.Context, t *task) (bool, error) {
+func (c *Controller) awaitsCount(ctx context.Context, t *task) (bool, error) {
 	if !c.Now().Before(t.countBy) {
 		return false, nil
 	}

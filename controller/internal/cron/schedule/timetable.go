@@ -57,11 +57,11 @@ func CutZone(text string) (zone, rest string, found bool) {
 	return zone, strings.TrimSpace(rest), found
 }
 
-// Timetable is several schedules. A moment that more than one of them names is one slot.
-type Timetable []Schedule
+// Set is several schedules. A moment that more than one of them names is one slot.
+type Set []Schedule
 
 // Next returns the first slot after t, or the zero time if there is none.
-func (tt Timetable) Next(t time.Time) (first time.Time) {
+func (tt Set) Next(t time.Time) (first time.Time) {
 	for _, s := range tt {
 		if slot := s.next(t); !slot.IsZero() && (first.IsZero() || slot.Before(first)) {
 			first = slot
@@ -72,7 +72,7 @@ func (tt Timetable) Next(t time.Time) (first time.Time) {
 
 // Latest returns the last slot that is after from and not after to, or the zero time.
 // Its cost does not depend on how many lie between.
-func (tt Timetable) Latest(from, to time.Time) (last time.Time) {
+func (tt Set) Latest(from, to time.Time) (last time.Time) {
 	// last is the latest slot found so far, and none lies after high.
 	for low, high := from.Unix(), to.Unix(); low < high; {
 		middle := low + (high-low)/2

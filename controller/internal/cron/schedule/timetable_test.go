@@ -19,7 +19,7 @@ func at(text string) time.Time {
 	return t
 }
 
-func table(zoneName string, texts ...string) (tt Timetable) {
+func table(zoneName string, texts ...string) (tt Set) {
 	zone, err := time.LoadLocation(zoneName)
 	for _, text := range texts {
 		var s Schedule
@@ -37,7 +37,7 @@ func table(zoneName string, texts ...string) (tt Timetable) {
 func TestSlots(t *testing.T) {
 	const losAngeles = "America/Los_Angeles"
 	for name, c := range map[string]struct {
-		tt   Timetable
+		tt   Set
 		from string
 		want []string
 	}{

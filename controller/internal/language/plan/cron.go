@@ -39,7 +39,7 @@ type Cron struct {
 	spec.Cron
 	Meta *metav1.ObjectMeta
 	// Timetable is empty if any schedule is at fault.
-	Timetable schedule.Timetable
+	Timetable schedule.Set
 }
 
 // ReadCron checks all of a CronWorkflow but its workflowSpec: CheckWorkflow does that.
@@ -76,7 +76,7 @@ func ReadCron(meta *metav1.ObjectMeta, data json.RawMessage, zone *time.Location
 	return c, r.faults
 }
 
-func (c *Cron) readSchedules(zone *time.Location, at place, r *report) (all schedule.Timetable) {
+func (c *Cron) readSchedules(zone *time.Location, at place, r *report) (all schedule.Set) {
 	before := r.counts[Invalid]
 	if c.Timezone != "" {
 		named, err := timezone.Load(c.Timezone)
@@ -93,7 +93,7 @@ func (c *Cron) readSchedules(zone *time.Location, at place, r *report) (all sche
 			r.add(Invalid, at, "cron schedule %s is malformed: %s", text, err.Error())
 		case zoned && c.Timezone != "":
 			r.add(Invalid, at, "cron schedule %s names a time zone, and so does spec.timezone", text)
-		case (schedule.Timetable{parsed}).Next(c.Meta.CreationTimestamp.Time).IsZero():
+		case (schedule.Set{parsed}).Next(c.Meta.CreationTimestamp.Time).IsZero():
 			r.add(Warning, at, "cron schedule %s matches no date", text)
 		}
 		all = append(all, parsed)

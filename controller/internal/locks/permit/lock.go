@@ -37,8 +37,8 @@ func NewLock(namespace string, kind Kind, name string) Lock {
 	return Lock(namespace + "/" + string(kind) + "/" + name)
 }
 
-// Slot returns the limit on a namespace's workflows or, with no namespace, on all.
-func Slot(namespace string) Lock { return NewLock(namespace, Parallelism, "") }
+// ParallelismLock returns the limit on a namespace's workflows or, with no namespace, on all.
+func ParallelismLock(namespace string) Lock { return NewLock(namespace, Parallelism, "") }
 
 // Parts undoes NewLock.
 func (l Lock) Parts() (namespace string, kind Kind, name string) {
@@ -53,8 +53,8 @@ func (l Lock) Kind() Kind {
 	return kind
 }
 
-// IsSlot reports whether the lock is a limit on workflows, which none of them asks for by name.
-func (l Lock) IsSlot() bool { return l.Kind() == Parallelism }
+// IsParallelism reports whether the lock is a limit on workflows, which none of them asks for by name.
+func (l Lock) IsParallelism() bool { return l.Kind() == Parallelism }
 
 // IsMutex reports whether the lock's limit is always 1.
 func (l Lock) IsMutex() bool { return l.Kind() == Mutex || l.Kind() == DatabaseMutex }

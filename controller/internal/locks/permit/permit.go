@@ -41,13 +41,13 @@ func HolderName(namespace, workflow, holder string) string {
 }
 
 // A Wish is a holder's request for all of some locks, which are sorted.
-type Wish struct {
+type Request struct {
 	Holder string
 	Locks  []Lock
 }
 
 // Permits returns what the wish would hold.
-func (w Wish) Permits() []Permit {
+func (w Request) Permits() []Permit {
 	permits := make([]Permit, len(w.Locks))
 	for i, lock := range w.Locks {
 		permits[i] = Permit{w.Holder, lock}
@@ -76,9 +76,9 @@ type Verdict struct {
 	Limit int
 	// Holders names some holders of each lock that was wished for.
 	Holders map[Lock][]string
-	// Trouble is what keeps it waiting, if that is not other holders. If it is Permanent,
+	// Obstacle is what keeps it waiting, if that is not other holders. If it is Permanent,
 	// someone has to act.
-	Trouble   string
+	Obstacle  string
 	Permanent bool
 }
 

@@ -29,7 +29,7 @@ var synchronizationKey = regexp.MustCompile(`(?i)"synchronization"\s*:`)
 // hold up all of another's locks. Elsewhere such a lock is known only once the workflow waits for it.
 func Possible(wf *api.Workflow) []Permit {
 	record := RecordOf(wf)
-	possible := Wish{Admission, record.Slots}.Permits()
+	possible := Request{Admission, record.Parallelism}.Permits()
 	var written struct {
 		Synchronization  spec.Synchronization `json:"synchronization"`
 		Templates        json.RawMessage      `json:"templates"`

@@ -12,7 +12,7 @@ import (
 )
 
 func marked(spec string) *api.Workflow {
-	mark := Mark{UID: "uid", Slots: []Lock{Slot("own")}}
+	mark := Mark{UID: "uid", Parallelism: []Lock{ParallelismLock("own")}}
 	return &api.Workflow{Spec: []byte(spec), ObjectMeta: metav1.ObjectMeta{
 		Namespace: "own", Name: "w", UID: "uid", Annotations: map[string]string{api.AnnotationPermits: mark.String()},
 	}}
@@ -28,7 +28,7 @@ func TestPossiblePermitsIncludeThoseThatComeAfterTheNextGrant(t *testing.T) {
 	wf.Status.Synchronization.Mutex.Waiting = []api.MutexHolding{{Mutex: "third/Mutex/awaited"}}
 	want := []Permit{
 		{AnyNode, "other/ConfigMap/c/k"}, {AnyNode, "own/DatabaseMutex/d"}, {AnyName, "own/Mutex/gpu-"},
-		{Workflow, "own/Mutex/whole"}, {Admission, Slot("own")}, {Workflow, "third/Mutex/awaited"},
+		{Workflow, "own/Mutex/whole"}, {Admission, ParallelismLock("own")}, {Workflow, "third/Mutex/awaited"},
 	}
 	if got := Possible(wf); !slices.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)

@@ -17,9 +17,9 @@ import (
 type Mark struct {
 	// UID tells a workflow's own record from one that it was copied with.
 	UID types.UID `json:"uid"`
-	// Slots are the parallelism limits that it is under. It holds them if it is Admitted.
-	Slots    []Lock `json:"slots,omitempty"`
-	Admitted bool   `json:"admitted,omitempty"`
+	// Parallelism are the parallelism limits that it is under. It holds them if it is Admitted.
+	Parallelism []Lock `json:"slots,omitempty"`
+	Admitted    bool   `json:"admitted,omitempty"`
 }
 
 // MarkOf returns a workflow's own mark, if it has one.
@@ -29,7 +29,7 @@ func MarkOf(wf *metav1.ObjectMeta) (Mark, bool) {
 		return Mark{}, false
 	}
 	// Its author can write a mark, and must not take another namespace's slots with it.
-	mark.Slots = slices.DeleteFunc(mark.Slots, func(l Lock) bool { return l != Slot("") && l != Slot(wf.Namespace) })
+	mark.Parallelism = slices.DeleteFunc(mark.Parallelism, func(l Lock) bool { return l != ParallelismLock("") && l != ParallelismLock(wf.Namespace) })
 	return mark, true
 }
 
@@ -94,10 +94,10 @@ func mutexNamed(name string) Lock {
 func (r Record) Held() []Permit {
 	var held []Permit
 	if r.Admitted {
-		held = Wish{Admission, r.Slots}.Permits()
+		held = Request{Admission, r.Parallelism}.Permits()
 	}
 	for holder, locks := range r.Holding {
-		held = append(held, Wish{holder, locks}.Permits()...)
+		held = append(held, Request{holder, locks}.Permits()...)
 	}
 	slices.SortFunc(held, Compare)
 	return slices.Compact(held)
@@ -110,7 +110,7 @@ func (r Record) Status(namespace, name string) *api.SynchronizationStatus {
 	}
 	holding := map[Lock][]string{}
 	for _, p := range r.Held() {
-		if !p.Lock.IsSlot() {
+		if !p.Lock.IsParallelism() {
 			holding[p.Lock] = append(holding[p.Lock], HolderName(namespace, name, p.Holder))
 		}
 	}

@@ -36,7 +36,7 @@ const noon = 1_777_636_800
 func confirmed() error { return nil }
 
 func claim(lock permit.Lock, key string) locks.Change {
-	return locks.Change{Claim: []locks.Row{{Lock: lock, Key: key, Held: true}}}
+	return locks.Change{AddIfRoom: []locks.Row{{Lock: lock, Key: key, Held: true}}}
 }
 
 func TestOnRealServers(t *testing.T) {
@@ -163,20 +163,20 @@ func unconfirmedChange(t *testing.T, ours, theirs *Tables) {
 		{held, nil, []string{"ns/w@c0"}},
 		{held, nil, []string{"ns/w@c0"}},
 		{locks.Change{Add: []locks.Row{{Lock: mutex, Key: "ns/w"}}}, nil, []string{"ns/w@c0"}},
-		{locks.Change{Remove: held.Claim}, deposed, []string{"ns/w@c0"}},
+		{locks.Change{Remove: held.AddIfRoom}, deposed, []string{"ns/w@c0"}},
 	} {
 		if err := ours.Write(t.Context(), step.change, func() error { return step.refusal }); !errors.Is(err, step.refusal) {
 			t.Fatalf("%+v gives %v", step.change, err)
 		}
 		expectHolders(step.holders...)
 	}
-	if rows, err := ours.Rows(t.Context()); err != nil || !slices.Contains(rows, held.Claim[0]) {
+	if rows, err := ours.Rows(t.Context()); err != nil || !slices.Contains(rows, held.AddIfRoom[0]) {
 		t.Errorf("its rows are %+v, %v", rows, err)
 	}
 	if err := theirs.Write(t.Context(), held, confirmed); !errors.Is(err, locks.ErrBehind) {
 		t.Errorf("another installation's workflow of the same name got %v", err)
 	}
-	check(t, ours.Write(t.Context(), locks.Change{Remove: held.Claim}, confirmed))
+	check(t, ours.Write(t.Context(), locks.Change{Remove: held.AddIfRoom}, confirmed))
 	expectHolders()
 }
 

@@ -15,7 +15,7 @@ const maxIdleSeconds = "5"
 // Write implements locks.Database.
 func (t *Tables) Write(ctx context.Context, change locks.Change, confirm func() error) error {
 	level := sql.LevelReadCommitted
-	if len(change.Claim) > 0 {
+	if len(change.AddIfRoom) > 0 {
 		level = sql.LevelSerializable
 	}
 	err := t.db.Transact(ctx, level, func(ctx context.Context, tx *sql.Tx) error {
@@ -44,7 +44,7 @@ func (t transaction) apply(ctx context.Context, change locks.Change) error {
 	for _, part := range []struct {
 		rows []locks.Row
 		do   func(context.Context, locks.Row) error
-	}{{change.Remove, t.remove}, {change.Claim, t.claim}, {change.Add, t.add}} {
+	}{{change.Remove, t.remove}, {change.AddIfRoom, t.claim}, {change.Add, t.add}} {
 		for _, row := range part.rows {
 			if err := part.do(ctx, row); err != nil {
 				return err

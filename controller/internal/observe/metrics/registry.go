@@ -20,8 +20,8 @@ var (
 // A Reading takes the gauges' values during one collection.
 type Reading = tally.Reading
 
-// Report calls read, which must not block, at every collection until stop is called.
-func Report(read func(Reading)) (stop func()) { return tally.Default.Report(read) }
+// RegisterCollector calls read, which must not block, at every collection until stop is called.
+func RegisterCollector(read func(Reading)) (stop func()) { return tally.Default.Report(read) }
 
 // Truth is a condition as a gauge's value.
 func Truth(holds bool) float64 {

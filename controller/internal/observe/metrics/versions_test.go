@@ -23,7 +23,7 @@ func TestEachVersionGetsItsOwnNamesAndLabels(t *testing.T) {
 		t.Fatal(err)
 	}
 	PodsMissing.Zero("Running", "true")
-	defer Report(func(r Reading) {
+	defer RegisterCollector(func(r Reading) {
 		r.Add(Workflows, 2, "Running")
 		r.Add(Pods, 3, "Pending")
 		r.Add(QueueDepth, 4, WorkflowQueue)

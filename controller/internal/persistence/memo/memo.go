@@ -145,9 +145,9 @@ func lostRace(err error) bool {
 	return apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || apierrors.IsConflict(err)
 }
 
-// Sweep removes the entries that were last hit before a time, and the caches that this leaves empty.
+// DeleteExpired removes the entries that were last hit before a time, and the caches that this leaves empty.
 // A cache that changes meanwhile is left for the next sweep.
-func (c Caches) Sweep(ctx context.Context, before time.Time) error {
+func (c Caches) DeleteExpired(ctx context.Context, before time.Time) error {
 	caches, err := c.ConfigMaps.List(ctx, metav1.ListOptions{LabelSelector: api.LabelConfigMapType + "=" + cacheType})
 	if err != nil {
 		return err

@@ -157,7 +157,7 @@ func TestReplicasSaveToOneNewCacheAtOnce(t *testing.T) {
 func TestASaveOutlastsTheRemovalOfItsCache(t *testing.T) {
 	in := newInstallation(t)
 	in.create("cache", cacheType, map[string]string{"idle": argos})
-	in.check(in.overtakenBy(func() { in.check(in.Sweep(t.Context(), now)) }).Save(t.Context(), "cache", entry("k", "r")))
+	in.check(in.overtakenBy(func() { in.check(in.DeleteExpired(t.Context(), now)) }).Save(t.Context(), "cache", entry("k", "r")))
 	in.expectKeys("cache", "k")
 }
 
@@ -179,7 +179,7 @@ func TestOtherConfigMapsAreLeftAlone(t *testing.T) {
 		before := in.stored(name)
 		_, loadErr := in.Load(t.Context(), name, []string{"k"}, now)
 		saveErr := in.Save(t.Context(), name, entry("config", "r"))
-		in.check(in.Sweep(t.Context(), now))
+		in.check(in.DeleteExpired(t.Context(), now))
 		if after := in.stored(name); !store.Permanent(loadErr) || !store.Permanent(saveErr) || !maps.Equal(before, after) {
 			t.Errorf("%s: the load gives %v, the save gives %v, and they leave %v", name, loadErr, saveErr, after)
 		}
@@ -191,7 +191,7 @@ func TestSweepRemovesIdleEntriesAndEmptyCaches(t *testing.T) {
 	in.create("cache", cacheType, map[string]string{"hit": argos, "idle": argos, "damaged": "{"})
 	in.create("unused", cacheType, map[string]string{"idle": argos})
 	in.load(in.Caches, "hit")
-	in.check(in.Sweep(t.Context(), now.Add(-time.Minute)))
+	in.check(in.DeleteExpired(t.Context(), now.Add(-time.Minute)))
 	in.expectKeys("cache", "damaged", "hit")
 	if _, err := in.ConfigMaps.Get(t.Context(), "unused", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		t.Errorf("reading the unused cache gives %v", err)
@@ -205,7 +205,7 @@ func TestSweepSparesWhatIsSavedMeanwhile(t *testing.T) {
 	in.check(in.overtakenBy(func() {
 		in.check(in.Save(t.Context(), "emptied", entry("k", "newer")))
 		in.check(in.Save(t.Context(), "thinned", entry("k", "newer")))
-	}).Sweep(t.Context(), now.Add(-time.Minute)))
+	}).DeleteExpired(t.Context(), now.Add(-time.Minute)))
 	in.expectKeys("emptied", "k")
 	in.expectKeys("thinned", "damaged", "k")
 }

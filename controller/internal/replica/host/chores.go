@@ -16,7 +16,7 @@ import (
 const choreRetry = 10 * time.Second
 
 // startChores starts what is done by the clock. Each is also done at once, since owners may change more often than it is due.
-func (h *Host) startChores(ctx context.Context, group *sync.WaitGroup, cfg *config.Config, desk *locks.Desk, log *slog.Logger) {
+func (h *Host) startChores(ctx context.Context, group *sync.WaitGroup, cfg *config.Config, desk *locks.ShardLocks, log *slog.Logger) {
 	every := func(period time.Duration, what string, do func() error) {
 		group.Go(func() {
 			for rest := time.Duration(0); period > 0 && sleep.For(ctx, rest); {
@@ -28,7 +28,7 @@ func (h *Host) startChores(ctx context.Context, group *sync.WaitGroup, cfg *conf
 			}
 		})
 	}
-	every(cfg.Upkeep.CachePeriod, "memoization caches", func() error { return h.memos().Sweep(ctx, time.Now().Add(-cfg.Upkeep.CacheIdle)) })
+	every(cfg.Upkeep.CachePeriod, "memoization caches", func() error { return h.memos().DeleteExpired(ctx, time.Now().Add(-cfg.Upkeep.CacheIdle)) })
 	if cfg.Synchronization != nil {
 		every(cfg.Synchronization.Period(), "database locks", func() error { return h.lockTables.tend(ctx, desk) })
 	}

@@ -120,7 +120,7 @@ func (h *Host) runCrons(ctx, accepting context.Context, n int, log *slog.Logger)
 	})
 	queue := h.crons.scheduler.newQueue()
 	defer queue.close()
-	defer metrics.Report(queue.report)()
+	defer metrics.RegisterCollector(queue.report)()
 	h.crons.mu.Lock()
 	h.crons.queues[n] = queue
 	h.crons.mu.Unlock()

@@ -24,7 +24,7 @@ const maxUnread = 20_000
 
 // followFinished tells the collector of every finished workflow, and then of every change.
 // An informer would hold them all in memory for its list.
-func (h *Host) followFinished(ctx context.Context, group *sync.WaitGroup, collector *ttl.Collector, queue, sweeps *queue) error {
+func (h *Host) followFinished(ctx context.Context, group *sync.WaitGroup, collector *ttl.Controller, queue, sweeps *queue) error {
 	const finished = api.LabelCompleted + "=true"
 	// The watch comes first, as the API server may forget where a long list began.
 	events, err := h.watchFromNow(ctx, group, h.selector(finished))
@@ -55,7 +55,7 @@ func (h *Host) followFinished(ctx context.Context, group *sync.WaitGroup, collec
 	if err != nil {
 		return err
 	}
-	defer metrics.Report(counts.report)()
+	defer metrics.RegisterCollector(counts.report)()
 
 	for event := range events {
 		if event.Type == watch.Error {

@@ -140,7 +140,7 @@ func (h *Host) reports() informer[*store.Object] {
 	i := h.metadata(store.TaskResults, api.LabelShard)
 	i.seen = func(result *store.Object) {
 		if n, err := strconv.Atoi(result.Labels[api.LabelShard]); err == nil {
-			h.tell(n, (*reconciler.Operator).ReportSeen, result, news)
+			h.tell(n, (*reconciler.Reconciler).ReportSeen, result, news)
 		}
 	}
 	// Only progress rides on this watch, and the next report makes up for a missed one.
@@ -154,7 +154,7 @@ func (h *Host) reports() informer[*store.Object] {
 }
 
 // tell hands an object to a shard's operator, if the shard is this replica's.
-func (h *Host) tell(shard int, take func(*reconciler.Operator, *store.Object) []store.Key, o *store.Object, why urgency) {
+func (h *Host) tell(shard int, take func(*reconciler.Reconciler, *store.Object) []store.Key, o *store.Object, why urgency) {
 	h.mu.Lock()
 	r := h.shards[shard]
 	h.mu.Unlock()

@@ -25,8 +25,8 @@ func notInShardsBelow(count int) string {
 // intake informs each shard of its workflows that have no valid shard label yet, and that no CronWorkflow holds.
 func (h *Host) intake() informer[*store.Object] {
 	i := h.objects(store.Workflows, h.namespace, h.selector(unfinished, "!"+api.LabelHeld, notInShardsBelow(h.options.Shards)))
-	i.seen = func(wf *store.Object) { h.tell(h.shardOf(wf), (*reconciler.Operator).WorkflowSeen, wf, arrival) }
-	i.left = func(wf *store.Object) { h.tell(h.shardOf(wf), (*reconciler.Operator).WorkflowLeft, wf, news) }
+	i.seen = func(wf *store.Object) { h.tell(h.shardOf(wf), (*reconciler.Reconciler).WorkflowSeen, wf, arrival) }
+	i.left = func(wf *store.Object) { h.tell(h.shardOf(wf), (*reconciler.Reconciler).WorkflowLeft, wf, news) }
 	i.listed = func(all []*store.Object, at store.Version) {
 		for _, r := range h.running() {
 			h.takeIn(r, all, at)

@@ -32,7 +32,7 @@ const (
 )
 
 // runJanitor cleans up until ctx ends.
-func (h *Host) runJanitor(ctx context.Context, desk *locks.Desk, log *slog.Logger) {
+func (h *Host) runJanitor(ctx context.Context, desk *locks.ShardLocks, log *slog.Logger) {
 	for {
 		if err := h.cleanUp(ctx, desk, log); err != nil && ctx.Err() == nil {
 			log.Warn("Finished workflows will be listed again", "error", err)
@@ -44,7 +44,7 @@ func (h *Host) runJanitor(ctx context.Context, desk *locks.Desk, log *slog.Logge
 }
 
 // cleanUp works with one collector until that is exhausted, or the settings of clean-up change.
-func (h *Host) cleanUp(ctx context.Context, desk *locks.Desk, log *slog.Logger) error {
+func (h *Host) cleanUp(ctx context.Context, desk *locks.ShardLocks, log *slog.Logger) error {
 	cfg := h.env.Config()
 	policy, collector := newPolicy(cfg), h.newCollector(cfg, log)
 	ctx, stop := context.WithCancel(ctx)
@@ -60,7 +60,7 @@ func (h *Host) cleanUp(ctx context.Context, desk *locks.Desk, log *slog.Logger) 
 	var group sync.WaitGroup
 	defer group.Wait()
 	defer removals.close()
-	defer metrics.Report(removals.report)()
+	defer metrics.RegisterCollector(removals.report)()
 	defer sweeps.close()
 	defer stop()
 
@@ -84,7 +84,7 @@ func janitorQueue(ctx context.Context, passes supervisor, pass func(context.Cont
 	return q
 }
 
-func (h *Host) newCollector(cfg *config.Config, log *slog.Logger) *ttl.Collector {
+func (h *Host) newCollector(cfg *config.Config, log *slog.Logger) *ttl.Controller {
 	options := ttl.Options{API: h.kube, Retention: cfg.Retention, Propagation: cfg.Switches.DeletePropagation, Refused: h.reportRefusal, Now: time.Now, Log: log}
 	if cfg.Persistence != nil && cfg.Persistence.Archive {
 		options.Archive = h.persistence
@@ -101,15 +101,15 @@ func (h *Host) reportRefusal(workflow store.Key, resourceVersion, words string) 
 
 // sweepArtifacts returns the queue of the workflows whose artifacts are to be deleted.
 func (h *Host) sweepArtifacts(ctx context.Context, log *slog.Logger) *queue {
-	sweeper := &artifactgc.Sweeper{API: h.kube, Offloads: h.persistence, Config: h.env.Config, Announce: h.env.events.announce, Now: time.Now, Log: log}
+	sweeper := &artifactgc.Controller{API: h.kube, Offloads: h.persistence, Config: h.env.Config, Announce: h.env.events.announce, Now: time.Now, Log: log}
 	return janitorQueue(ctx, h.supervise(artifactPasses, log), sweeper.Reconcile)
 }
 
 // outlast returns once the collector needs a successor, or ctx ends.
-func (h *Host) outlast(ctx context.Context, collector *ttl.Collector, p *policy) {
+func (h *Host) outlast(ctx context.Context, collector *ttl.Controller, p *policy) {
 	for sleep.For(ctx, janitorPause) {
-		if collector.Exhausted() || !p.holdsIn(h.env.Config()) {
-			if collector.Blind() {
+		if collector.NeedsRelist() || !p.holdsIn(h.env.Config()) {
+			if collector.Overflowed() {
 				h.listWhole.Store(true)
 			}
 			return

@@ -47,13 +47,13 @@ func (l *lockTables) Write(ctx context.Context, change locks.Change, confirm fun
 }
 
 // tend shows that the installation is alive, and sweeps its rows.
-func (l *lockTables) tend(ctx context.Context, desk *locks.Desk) error {
+func (l *lockTables) tend(ctx context.Context, desk *locks.ShardLocks) error {
 	tables, err := l.open()
 	if err == nil {
 		err = tables.Beat(ctx)
 	}
 	if err == nil {
-		err = desk.Sweep(ctx)
+		err = desk.SyncDatabase(ctx)
 	}
 	if errors.Is(err, locks.ErrBehind) {
 		return nil

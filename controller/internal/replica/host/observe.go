@@ -9,7 +9,7 @@ import (
 )
 
 func (r *running) report(reading metrics.Reading) {
-	r.operator.Report(reading)
+	r.operator.CollectGauges(reading)
 	reading.Max(metrics.Overdue, r.queue.measure(reading).Seconds(), strconv.Itoa(r.operator.Term.Shard))
 }
 
@@ -41,11 +41,11 @@ func (q *queue) measure(reading metrics.Reading) time.Duration {
 
 // reportLocks has the gauges of locks read until stop is called.
 func (h *Host) reportLocks() (stop func()) {
-	return metrics.Report(func(reading metrics.Reading) {
-		var desks []*locks.Desk
+	return metrics.RegisterCollector(func(reading metrics.Reading) {
+		var desks []*locks.ShardLocks
 		for _, r := range h.running() {
 			desks = append(desks, r.operator.Term.Permits)
 		}
-		locks.Report(reading, desks)
+		locks.CollectGauges(reading, desks)
 	})
 }

@@ -58,7 +58,7 @@ type bench struct {
 	// intercept, if set, sees each request of a host first. An error takes the place of the reply.
 	intercept func(*http.Request) error
 	session   *lease.Session
-	permits   *locks.Table
+	permits   *locks.Cache
 	epoch     int64
 
 	mu  sync.Mutex
@@ -168,7 +168,7 @@ func (b *bench) work(h *Host, shard int) (abort func()) {
 			b.session, err = lease.Open(b.Context(), client, "/test", time.Hour, lease.Profile{Name: "test"})
 			return err == nil
 		})
-		b.permits = locks.NewTable(b.session, h.options.Shards)
+		b.permits = locks.NewCache(b.session, h.options.Shards)
 		go b.session.Mirror(b.permits.Apply)
 		b.Cleanup(func() { _ = b.session.Close() }) // Its etcd stops next.
 	}
@@ -180,7 +180,7 @@ func (b *bench) work(h *Host, shard int) (abort func()) {
 	})
 	b.epoch++
 	term := Term{
-		Shard: shard, Epoch: b.epoch, LeaseUID: "lease", Permits: b.permits.Desk(shard, claim),
+		Shard: shard, Epoch: b.epoch, LeaseUID: "lease", Permits: b.permits.ForShard(shard, claim),
 		Current: func(context.Context) (bool, error) { return true, nil },
 	}
 	ctx, cancel := context.WithCancel(context.WithValue(b.Context(), inTerm{}, true))

@@ -21,7 +21,7 @@ import (
 
 // running is one term of one shard.
 type running struct {
-	operator *reconciler.Operator
+	operator *reconciler.Reconciler
 	queue    *queue
 	// intakeListed says that the operator has had a list of the intake that began during the term.
 	intakeListed atomic.Bool
@@ -42,7 +42,7 @@ func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, w
 	})}
 	term.Permits.Database = h.lockTables
 	defer h.register(r)()
-	defer metrics.Report(r.report)()
+	defer metrics.RegisterCollector(r.report)()
 	defer term.Permits.Open(r.wake)()
 
 	// Writes in flight go on under passCtx while a drain ends all that is under watchCtx.

@@ -1,43 +1,43 @@
 package install
 
-// Scope says where a right is needed.
-type Scope string
+// RuleScope says where a right is needed.
+type RuleScope string
 
 // The scopes.
 const (
 	// Managed is wherever workflows run: the whole cluster, or one namespace.
-	Managed Scope = "managed"
+	Managed RuleScope = "managed"
 	// Cluster is for objects outside any namespace. A namespaced installation does without them.
-	Cluster Scope = "cluster"
+	Cluster RuleScope = "cluster"
 	// Own is the installation's namespace.
-	Own Scope = "own"
+	Own RuleScope = "own"
 	// Argo is the namespace of Argo's ConfigMap and leader Lease.
-	Argo Scope = "argo"
+	Argo RuleScope = "argo"
 	// PullSecrets lets a replica look up the command of a private image, wherever workflows run. It is granted only on request.
-	PullSecrets Scope = "pullSecrets"
+	PullSecrets RuleScope = "pullSecrets"
 	// Uninstall is what a release needs besides, in the installation's namespace. Only Helm's hook has it.
-	Uninstall Scope = "uninstall"
+	Uninstall RuleScope = "uninstall"
 	// HandBack is the same for where workflows run.
-	HandBack Scope = "handBack"
+	HandBack RuleScope = "handBack"
 )
 
-// Scopes lists them all.
-var Scopes = []Scope{Managed, Cluster, Own, Argo, PullSecrets, Uninstall, HandBack}
+// RuleScopes lists them all.
+var RuleScopes = []RuleScope{Managed, Cluster, Own, Argo, PullSecrets, Uninstall, HandBack}
 
 // A Right is one RBAC rule.
-type Right struct {
+type Rule struct {
 	Group, Resource string
 	Verbs           []string
 	// Names, if any, limit the rule to those objects.
 	Names []string
 }
 
-// Rights returns all that a replica needs in a scope. After a change, run `make manifests`.
-func Rights(scope Scope) []Right {
+// Rules returns all that a replica needs in a scope. After a change, run `make manifests`.
+func Rules(scope RuleScope) []Rule {
 	const argo, coordination = "argoproj.io", "coordination.k8s.io"
 	switch scope {
 	case Managed:
-		return []Right{
+		return []Rule{
 			{Group: argo, Resource: "workflows", Verbs: []string{"get", "list", "watch", "create", "update", "patch", "delete"}},
 			{Group: argo, Resource: "workflows/finalizers", Verbs: []string{"update"}},
 			{Group: argo, Resource: "cronworkflows", Verbs: []string{"get", "list", "watch", "patch"}},
@@ -52,12 +52,12 @@ func Rights(scope Scope) []Right {
 			{Resource: "serviceaccounts", Verbs: []string{"get"}},
 		}
 	case Cluster:
-		return []Right{
+		return []Rule{
 			{Group: argo, Resource: "clusterworkflowtemplates", Verbs: []string{"get", "list", "watch"}},
 			{Resource: "namespaces", Verbs: []string{"list", "watch"}},
 		}
 	case Own:
-		return []Right{
+		return []Rule{
 			{Group: coordination, Resource: "leases", Verbs: []string{"create", "get", "update", "patch"}},
 			{Resource: "configmaps", Verbs: []string{"get"}, Names: []string{ConfigMap}},
 			// RBAC cannot limit a create to a name.
@@ -65,16 +65,16 @@ func Rights(scope Scope) []Right {
 			{Resource: "secrets", Verbs: []string{"get"}, Names: []string{GossipSecret, EtcdSecret}},
 		}
 	case PullSecrets:
-		return []Right{{Resource: "secrets", Verbs: []string{"get"}}}
+		return []Rule{{Resource: "secrets", Verbs: []string{"get"}}}
 	case HandBack:
-		return []Right{{Group: argo, Resource: "workflowtaskresults", Verbs: []string{"create", "patch"}}}
+		return []Rule{{Group: argo, Resource: "workflowtaskresults", Verbs: []string{"create", "patch"}}}
 	case Uninstall:
-		return []Right{
+		return []Rule{
 			{Resource: "configmaps", Verbs: []string{"patch"}, Names: []string{ConfigMap}},
 			{Group: coordination, Resource: "leases", Verbs: []string{"list"}},
 		}
 	case Argo:
-		return []Right{
+		return []Rule{
 			{Group: coordination, Resource: "leases", Verbs: []string{"create", "get", "update", "patch"}},
 			// Memoized templates keep their caches here, and a database its credentials, under names that users choose.
 			{Resource: "configmaps", Verbs: []string{"get", "list", "watch", "create", "patch", "delete"}},

@@ -17,7 +17,7 @@ import (
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
-// Orders are annotations of the installation's ConfigMap, so that applying the manifests
+// DesiredState are annotations of the installation's ConfigMap, so that applying the manifests
 // again leaves them alone, and uninstalling takes them away.
 const (
 	annotationShards  = "oarlock.dev/shards"
@@ -39,45 +39,45 @@ const (
 	Released Stage = "released"
 )
 
-// Orders are what every replica of an installation follows.
-type Orders struct {
+// DesiredState are what every replica of an installation follows.
+type DesiredState struct {
 	Shards  int   `json:"shards"`
 	Release Stage `json:"release,omitempty"`
 	// Drained names the replicas that are to own no shard.
 	Drained []string `json:"drained,omitempty"`
 }
 
-// ReadOrders reads the orders in force.
-func ReadOrders(ctx context.Context, client *kubeclient.Client, namespace string) (Orders, error) {
-	orders, _, err := readOrders(ctx, client, namespace)
+// ReadDesiredState reads the orders in force.
+func ReadDesiredState(ctx context.Context, client *kubeclient.Client, namespace string) (DesiredState, error) {
+	orders, _, err := readDesiredState(ctx, client, namespace)
 	return orders, err
 }
 
-func readOrders(ctx context.Context, client *kubeclient.Client, namespace string) (Orders, *corev1.ConfigMap, error) {
+func readDesiredState(ctx context.Context, client *kubeclient.Client, namespace string) (DesiredState, *corev1.ConfigMap, error) {
 	record, err := client.ConfigMaps(namespace).Get(ctx, ConfigMap, metav1.GetOptions{})
 	if err != nil {
-		return Orders{}, nil, fmt.Errorf("reading the shard count in namespace %s, where `oarlock manifests` records it: %w", namespace, err)
+		return DesiredState{}, nil, fmt.Errorf("reading the shard count in namespace %s, where `oarlock manifests` records it: %w", namespace, err)
 	}
-	orders := Orders{Release: Stage(record.Annotations[annotationRelease]), Drained: strings.Fields(record.Annotations[annotationDrained])}
+	orders := DesiredState{Release: Stage(record.Annotations[annotationRelease]), Drained: strings.Fields(record.Annotations[annotationDrained])}
 	if orders.Shards, err = strconv.Atoi(cmp.Or(record.Annotations[annotationShards], record.Data[ShardsKey])); err == nil {
 		err = CheckShards(orders.Shards)
 	}
 	if err != nil {
-		return Orders{}, nil, fmt.Errorf("the shard count in ConfigMap %s/%s: %w", namespace, ConfigMap, err)
+		return DesiredState{}, nil, fmt.Errorf("the shard count in ConfigMap %s/%s: %w", namespace, ConfigMap, err)
 	}
 	return orders, record, nil
 }
 
 // Shards reads the shard count.
 func Shards(ctx context.Context, client *kubeclient.Client, namespace string) (int, error) {
-	orders, err := ReadOrders(ctx, client, namespace)
+	orders, err := ReadDesiredState(ctx, client, namespace)
 	return orders.Shards, err
 }
 
-// ChangeOrders edits the orders by compare-and-swap, and returns them. An error from edit changes nothing.
-func ChangeOrders(ctx context.Context, client *kubeclient.Client, namespace string, edit func(*Orders) error) (Orders, error) {
+// ChangeDesiredState edits the orders by compare-and-swap, and returns them. An error from edit changes nothing.
+func ChangeDesiredState(ctx context.Context, client *kubeclient.Client, namespace string, edit func(*DesiredState) error) (DesiredState, error) {
 	for {
-		orders, record, err := readOrders(ctx, client, namespace)
+		orders, record, err := readDesiredState(ctx, client, namespace)
 		if err == nil {
 			err = edit(&orders)
 		}

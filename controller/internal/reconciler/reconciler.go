@@ -30,7 +30,7 @@ type Term struct {
 	Abandoned bool
 	// Current reads the shard's Lease, and reports whether it is still this term's.
 	Current func(context.Context) (bool, error)
-	Permits *locks.Desk
+	Permits *locks.ShardLocks
 }
 
 func (t Term) stamp(workflow types.UID) stamp {
@@ -76,8 +76,8 @@ type Options struct {
 	Log  *slog.Logger
 }
 
-// Operator runs one shard's workflows for one term.
-type Operator struct {
+// Reconciler runs one shard's workflows for one term.
+type Reconciler struct {
 	Options
 	shardLabel string
 	cache      *store.Cache
@@ -93,8 +93,8 @@ type Operator struct {
 
 // New returns an operator that knows nothing yet. Give it a list of the shard's
 // workflows, then one of its pods, and only then call Reconcile.
-func New(options Options) *Operator {
-	return &Operator{
+func New(options Options) *Reconciler {
+	return &Reconciler{
 		Options:    options,
 		shardLabel: strconv.Itoa(options.Term.Shard),
 		cache:      store.NewCache(),
@@ -103,13 +103,13 @@ func New(options Options) *Operator {
 }
 
 // Workflows returns how many workflows the operator holds.
-func (o *Operator) Workflows() int { return o.cache.Workflows() }
+func (o *Reconciler) Workflows() int { return o.cache.Workflows() }
 
 // Reconcile makes one pass over a workflow, and returns when the next is due if no event
 // comes first; the zero time means never. Its only error is ErrFenced: any other is
 // tried again, or ends the node or workflow that it is about.
-func (o *Operator) Reconcile(ctx context.Context, key store.Key) (time.Time, error) {
-	p := &pass{Operator: o, memory: o.memoryOf(key), key: key, now: o.Env.Now(), cfg: o.Env.ConfigIn(key.Namespace)}
+func (o *Reconciler) Reconcile(ctx context.Context, key store.Key) (time.Time, error) {
+	p := &pass{Reconciler: o, memory: o.memoryOf(key), key: key, now: o.Env.Now(), cfg: o.Env.ConfigIn(key.Namespace)}
 	err := guard(func() error { return p.run(ctx) })
 	if !errors.Is(err, ErrFenced) && !p.rested {
 		err = errors.Join(err, guard(func() error { return p.reserveIfOverdue(ctx) }))
