@@ -11,13 +11,13 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/reconciler"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -159,14 +159,15 @@ func (r *release) reach(ctx context.Context, stage install.Stage) error {
 
 // until looks until done holds, or limit has passed unless it is zero.
 func until(ctx context.Context, limit time.Duration, done func() (bool, error)) error {
-	for start := time.Now(); ; {
-		if ok, err := done(); ok || err != nil || limit > 0 && time.Since(start) > limit {
-			return err
-		}
-		if !sleep.For(ctx, releaseEvery) {
-			return context.Cause(ctx)
-		}
+	start := time.Now()
+	err := wait.PollUntilContextCancel(ctx, releaseEvery, true, func(context.Context) (bool, error) {
+		ok, err := done()
+		return ok || limit > 0 && time.Since(start) > limit, err
+	})
+	if err != nil && err == ctx.Err() { //nolint:errorlint // The poll returns that very error.
+		return context.Cause(ctx)
 	}
+	return err
 }
 
 func (r *release) awaits(p *corev1.Pod) bool {

@@ -13,16 +13,16 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/replica/host"
 	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
+	"oarlock.dev/oarlock/internal/backoff"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/peers"
 	"oarlock.dev/oarlock/internal/sleep"
 	"oarlock.dev/oarlock/shard"
 )
 
+var startBackoff = backoff.Exponential{First: 50 * time.Millisecond, Max: 2 * time.Second}
+
 const (
-	// Start-up is tried again after firstRetry, doubling up to lastRetry.
-	firstRetry = 50 * time.Millisecond
-	lastRetry  = 2 * time.Second
 	// A try gets tryTimeout, and that much again for each that has run out of time, up to longestTry.
 	tryTimeout = 8 * time.Second
 	longestTry = time.Minute
@@ -52,7 +52,8 @@ type process struct {
 
 // start returns once a try finds all that the replica needs, or ctx ends.
 func (p *process) start(ctx context.Context, try func(context.Context) error) error {
-	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
+	delays := startBackoff.Start()
+	for {
 		err := try(ctx)
 		switch {
 		case err == nil || ctx.Err() != nil:
@@ -61,7 +62,7 @@ func (p *process) start(ctx context.Context, try func(context.Context) error) er
 			return err
 		}
 		p.board.lack(strings.ReplaceAll(err.Error(), "\n", "; "))
-		sleep.For(ctx, delay)
+		sleep.For(ctx, delays.Step())
 	}
 }
 

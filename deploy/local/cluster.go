@@ -18,6 +18,7 @@ import (
 
 	"oarlock.dev/oarlock/deploy/local/internal/bucket"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -239,10 +240,8 @@ func poll(ctx context.Context, check func() error) error {
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, pollInterval) {
 			return fmt.Errorf("%w (%w)", last, ctx.Err())
-		case <-time.After(pollInterval):
 		}
 	}
 }

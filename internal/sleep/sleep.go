@@ -1,4 +1,5 @@
-// Package sleep waits for a while, unless a context ends first.
+// Package sleep waits for a while, unless a context ends first. It is for a wait whose length varies, and for
+// oarlock-exec, which links no library. To poll, use package wait of k8s.io/apimachinery.
 package sleep
 
 import (
@@ -10,8 +11,7 @@ import (
 func For(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
-		return false
 	case <-time.After(d):
-		return true
 	}
+	return ctx.Err() == nil
 }

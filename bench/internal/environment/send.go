@@ -9,6 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
+
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 // retries allows a cluster about a minute to recover.
@@ -26,10 +28,8 @@ func Send(ctx context.Context, request *rest.Request) (reply []byte, err error) 
 		case err == nil || !mayPass(err) || backoff.Steps == 0:
 			return reply, err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, backoff.Step()) {
 			return nil, err
-		case <-time.After(backoff.Step()):
 		}
 	}
 }

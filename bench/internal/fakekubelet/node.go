@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/bench/internal/environment"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 // SchedulerName keeps a real cluster's scheduler away from the pods that name it.
@@ -69,10 +70,8 @@ func (n *Node) run(ctx context.Context, p *corev1.Pod) error {
 		if err := n.inTurn(func() error { return n.report(ctx, p, running(p, started)) }); err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, time.Until(started.Add(n.StepTime))) {
 			return ctx.Err()
-		case <-time.After(time.Until(started.Add(n.StepTime))):
 		}
 	}
 	return n.inTurn(func() error {

@@ -13,6 +13,7 @@ import (
 	"oarlock.dev/oarlock/bench/internal/load"
 	"oarlock.dev/oarlock/bench/internal/report"
 	"oarlock.dev/oarlock/bench/internal/track"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -34,8 +35,8 @@ func (t *trial) warmUp(ctx context.Context) error {
 	}
 	var before fleet.Usage
 	for range maxSettle / tick {
-		if err := sleep(ctx, tick); err != nil {
-			return err
+		if !sleep.For(ctx, tick) {
+			return context.Cause(ctx)
 		}
 		now, err := fleet.UsageOf(t.site.Cluster.ControlPlanePid())
 		if err != nil || time.Since(t.site.Opened) > settleFor && now.CPU-before.CPU < tick/10 {
@@ -72,8 +73,8 @@ func (t *trial) await(ctx context.Context, stage string, done func() bool) error
 	}
 	var last state
 	for moved := time.Now(); !done() && time.Since(moved) < t.Patience+t.StepTime; {
-		if err := sleep(ctx, tick); err != nil {
-			return err
+		if !sleep.For(ctx, tick) {
+			return context.Cause(ctx)
 		}
 		// Small workflows go on for as long as the others do, so their progress would hide that those are stuck.
 		now := state{main: t.ledger.Counts(track.Main)}
@@ -97,15 +98,6 @@ func (t *trial) sample(stage string, main track.Counts) {
 	elapsed, steps := time.Since(t.began), t.stepsOf(main)
 	t.timeline = append(t.timeline, report.Sample{Seconds: elapsed.Seconds(), Steps: float64(steps), MemoryMiB: mib(memory)})
 	t.Progress(stage, fmt.Sprintf("%.0f s, %d steps, %d of %d workflows finished", elapsed.Seconds(), steps, main.Finished, t.Main.Count))
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(duration):
-		return nil
-	}
 }
 
 // ignoreGone allows for a workflow that asks to be deleted when it ends.

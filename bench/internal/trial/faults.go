@@ -6,24 +6,25 @@ import (
 
 	"oarlock.dev/oarlock/bench/internal/load"
 	"oarlock.dev/oarlock/bench/internal/track"
+	"oarlock.dev/oarlock/internal/sleep"
 	"oarlock.dev/oarlock/shard"
 )
 
 // failLeader acts when a fifth of the workflows are due, which leaves the rest to show what follows.
 func (t *trial) failLeader(ctx context.Context) error {
-	if err := sleep(ctx, t.Main.Due(t.Main.Count/5)); err != nil {
-		return err
+	if !sleep.For(ctx, t.Main.Due(t.Main.Count/5)) {
+		return context.Cause(ctx)
 	}
 	if t.Freeze == 0 {
 		return t.killLeader(ctx)
 	}
 	thaw, err := t.fleet.FreezeLeader(ctx)
 	t.failed = time.Now()
-	if err == nil {
-		err = sleep(ctx, t.Freeze)
-	}
 	if err != nil {
 		return err
+	}
+	if !sleep.For(ctx, t.Freeze) {
+		return context.Cause(ctx)
 	}
 	return thaw()
 }

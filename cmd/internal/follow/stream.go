@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 // stream is one container's log.
@@ -33,7 +35,7 @@ func (s *stream) read(ctx context.Context) error {
 		if s.shown > before {
 			attempt = 0
 		}
-		if err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || attempt == maxAttempts || !pause(ctx) {
+		if err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || attempt == maxAttempts || !sleep.For(ctx, retryDelay) {
 			return err
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -34,7 +36,7 @@ func list[L runtime.Object](ctx context.Context, from source[L], options metav1.
 		if err == nil || apierrors.IsForbidden(err) {
 			return objects, err
 		}
-		if !pause(attempts) {
+		if !sleep.For(attempts, retryDelay) {
 			return objects, fmt.Errorf("the cluster has not answered for %s: %w", patience, err)
 		}
 	}
@@ -54,7 +56,7 @@ func keepUp[L runtime.Object](ctx context.Context, from source[L], options metav
 		if err != nil && ctx.Err() == nil {
 			return err
 		}
-		if !pause(ctx) {
+		if !sleep.For(ctx, retryDelay) {
 			return context.Cause(ctx)
 		}
 	}
@@ -77,14 +79,4 @@ func watchFrom[L runtime.Object](ctx context.Context, from source[L], options me
 		}
 	}
 	return nil
-}
-
-// pause reports whether the context outlasted one retryDelay.
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(retryDelay):
-		return true
-	}
 }

@@ -252,7 +252,7 @@ func TestARefusalThatMayPassIsTriedAgainUntilTheDeadline(t *testing.T) {
 	quota := apierrors.NewForbidden(schema.GroupResource{Resource: "workflows"}, "", errors.New("exceeded quota"))
 
 	o.refusal = quota
-	if next := o.at(1, 0); next.IsZero() || next.Sub(w.now) > maxBackOff {
+	if next := o.at(1, 0); next.IsZero() || next.Sub(w.now) > retryBackoff.Max {
 		t.Errorf("refused at %s, it is tried again at %s", w.now, next)
 	}
 	w.expect("", "")

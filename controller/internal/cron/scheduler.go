@@ -10,13 +10,11 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/backoff"
 )
 
 // A failed pass is tried again at once, then ever more slowly.
-const (
-	firstBackOff = 10 * time.Millisecond
-	maxBackOff   = 5 * time.Second
-)
+var retryBackoff = backoff.Exponential{First: 10 * time.Millisecond, Max: 5 * time.Second}
 
 // Environment is all that a Scheduler uses besides the API server.
 type Environment interface {
@@ -80,5 +78,5 @@ func (s *Scheduler) Reconcile(ctx context.Context, key store.Key) time.Time {
 		level = slog.LevelDebug
 	}
 	s.Log.Log(ctx, level, "CronWorkflow will be tried again", "namespace", key.Namespace, "cronWorkflow", key.Name, "error", err, "failures", failures.Count)
-	return s.Env.Now().Add(min(firstBackOff<<min(failures.Count-1, 16), maxBackOff))
+	return s.Env.Now().Add(retryBackoff.After(failures.Count))
 }

@@ -163,7 +163,7 @@ func (p *pass) record(e *effect) {
 		p.found(e.after)
 		// A reply can hold changes that the watch has yet to bring, and will now seem old.
 		if !e.change.Ungate || e.after.DeletionTimestamp != nil || e.after.Spec.NodeName != "" {
-			p.wakeAt(p.now.Add(firstBackOff))
+			p.wakeAt(p.now.Add(retryBackoff.First))
 		}
 	}
 }

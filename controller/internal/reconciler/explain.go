@@ -38,7 +38,7 @@ func Explain(ctx context.Context, reader store.Reader, snapshot *store.Object, p
 	// Only the owner can try to create a pod, and the message says how that last went.
 	for id, node := range stored.Status.Nodes {
 		if cause := strings.TrimSpace(strings.TrimPrefix(node.Message, api.WaitingForPod)); node.AwaitsPod() && !node.AwaitsLock() && cause != "" {
-			f.refusals[id] = refusal{cause: cause, retryAt: now.Add(maxBackOff)}
+			f.refusals[id] = refusal{cause: cause, retryAt: now.Add(retryBackoff.Max)}
 		}
 	}
 	f.openRoom()

@@ -16,6 +16,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/backoff"
 )
 
 // ErrFenced says that the shard has a later owner. The operator must not be used again.
@@ -127,7 +128,7 @@ func (o *Reconciler) Reconcile(ctx context.Context, key store.Key) (time.Time, e
 			// What the pass wanted to do at once would fail at once.
 			p.next = time.Time{}
 		}
-		p.wakeAt(o.Env.Now().Add(backOff(p.failures)))
+		p.wakeAt(o.Env.Now().Add(retryBackoff.After(p.failures)))
 		p.refused.backOff(p.view.Version, p.next)
 	} else if !p.rested {
 		p.failures = 0
@@ -137,11 +138,4 @@ func (o *Reconciler) Reconcile(ctx context.Context, key store.Key) (time.Time, e
 
 // Failed requests are tried again at once, then ever more slowly, but never more
 // slowly than a step should wait once the trouble has passed.
-const (
-	firstBackOff = 10 * time.Millisecond
-	maxBackOff   = 5 * time.Second
-)
-
-func backOff(failures int) time.Duration {
-	return min(firstBackOff<<min(failures-1, 16), maxBackOff)
-}
+var retryBackoff = backoff.Exponential{First: 10 * time.Millisecond, Max: 5 * time.Second}

@@ -237,11 +237,11 @@ func TestAnUnwritableWorkflowIsTriedOnlyWhenDueOrEdited(t *testing.T) {
 		return len(o.writes)
 	}
 	for range 12 {
-		o.skew += maxBackOff
+		o.skew += retryBackoff.Max
 		try()
 	}
 	// The clock stands still from here on, however slow the machine is.
-	o.operator.Env = stoppedClock{o.world, o.Now().Add(maxBackOff)}
+	o.operator.Env = stoppedClock{o.world, o.Now().Add(retryBackoff.Max)}
 	if first, second := try(), try(); first == 0 || second > 0 {
 		t.Errorf("the try that was due made %d writes, and one right after it %d", first, second)
 	}

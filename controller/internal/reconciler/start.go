@@ -77,7 +77,7 @@ func (p *pass) start(ctx context.Context, f *facts, starts []engine.Start) error
 			continue
 		}
 		r.tries = p.refusals[start.NodeID].tries + 1
-		wait := backOff(r.tries)
+		wait := retryBackoff.After(r.tries)
 		if errs[i] == nil {
 			wait = min(wait, maxNameWait)
 		}

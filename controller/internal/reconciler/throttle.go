@@ -42,7 +42,7 @@ func (p *pass) throttle(ctx context.Context, starts []engine.Start) []engine.Sta
 		}
 		switch {
 		case err != nil:
-			r.cause, r.retryAt = "resourceRateLimit: "+err.Error(), now.Add(backOff(r.tries))
+			r.cause, r.retryAt = "resourceRateLimit: "+err.Error(), now.Add(retryBackoff.After(r.tries))
 		case i >= len(times):
 			r.retryAt = now.Add(p.rebookAfter())
 		case times[i].After(now):

@@ -66,7 +66,7 @@ func (a *ArgoLease) Keep(ctx context.Context, report func(error)) {
 		retry.finish(time.Now(), err)
 		wait := argoRenewEvery - time.Since(start)
 		if err != nil {
-			wait = retry.delay
+			wait = retryBackoff.After(retry.failures)
 		}
 		if a.Held() {
 			err, wait = nil, min(wait, a.timeLeft())

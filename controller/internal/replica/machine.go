@@ -3,14 +3,12 @@ package replica
 import (
 	"time"
 
+	"oarlock.dev/oarlock/internal/backoff"
 	"oarlock.dev/oarlock/lease"
 )
 
-const (
-	// A failed action is tried again after firstRetry, doubling up to lastRetry.
-	firstRetry = 20 * time.Millisecond
-	lastRetry  = time.Second
-)
+// retryBackoff paces a failed action. It has no jitter, so that the same events always give the same decisions.
+var retryBackoff = backoff.Exponential{First: 20 * time.Millisecond, Max: time.Second, NoJitter: true}
 
 // A Machine is one replica's logic.
 type Machine struct {
@@ -173,20 +171,20 @@ func (m *Machine) begin(a *attempt) bool {
 // An attempt paces an action that is made one at a time, and may fail.
 type attempt struct {
 	inFlight  bool
-	delay     time.Duration
+	failures  int
 	notBefore time.Time
 }
 
 func (a *attempt) finish(now time.Time, err error) {
 	a.inFlight = false
 	if err == nil {
-		a.delay = 0
+		a.failures = 0
 		return
 	}
 	a.backOff(now)
 }
 
 func (a *attempt) backOff(now time.Time) {
-	a.delay = min(max(2*a.delay, firstRetry), lastRetry)
-	a.notBefore = now.Add(a.delay)
+	a.failures++
+	a.notBefore = now.Add(retryBackoff.After(a.failures))
 }

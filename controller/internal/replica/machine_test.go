@@ -170,7 +170,7 @@ func TestAnyHistoryEndsLevelAndQuiet(t *testing.T) {
 			for _, r := range w.replicas {
 				w.tell(r, Permitted{Held: true})
 			}
-			w.run(leaseTTL + 3*lastRetry)
+			w.run(leaseTTL + 3*retryBackoff.Max)
 
 			live := slices.DeleteFunc(slices.Clone(w.replicas), func(r *simulated) bool { return r.dead || r.done })
 			want := make([]int, len(live))

@@ -53,7 +53,7 @@ func (s *session) count(first, last stage) int {
 
 func (s *slot) markWorking() {
 	if s.stage == starting {
-		s.stage, s.retry.delay = working, 0
+		s.stage, s.retry.failures = working, 0
 	}
 }
 

@@ -12,15 +12,14 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/backoff"
 )
 
-const (
-	// A task that fails is tried again soon, then ever more slowly.
-	firstBackOff = 100 * time.Millisecond
-	maxBackOff   = time.Minute
-	// recheck is how often a database that is down, or a CronWorkflow that has yet to count, is looked at.
-	recheck = 2 * time.Second
-)
+// A task that fails is tried again soon, then ever more slowly.
+var retryBackoff = backoff.Exponential{First: 100 * time.Millisecond, Max: time.Minute}
+
+// recheck is how often a database that is down, or a CronWorkflow that has yet to count, is looked at.
+const recheck = 2 * time.Second
 
 // Reconcile does what a workflow needs now, and returns when to call it again; the zero time means never.
 func (c *Controller) Reconcile(ctx context.Context, key store.Key) time.Time {
@@ -42,7 +41,7 @@ func (c *Controller) Reconcile(ctx context.Context, key store.Key) time.Time {
 		if ctx.Err() == nil {
 			c.Log.WarnContext(ctx, "Clean-up will be tried again", "namespace", key.Namespace, "workflow", key.Name, "error", err, "failures", t.failures.Count)
 		}
-		return c.Now().Add(min(firstBackOff<<min(t.failures.Count-1, 16), maxBackOff))
+		return c.Now().Add(retryBackoff.After(t.failures.Count))
 	}
 
 	c.mu.Lock()

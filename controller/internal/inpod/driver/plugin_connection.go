@@ -16,10 +16,10 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/inpod/job"
-	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -72,14 +72,17 @@ func (p *Plugins) Open(ctx context.Context, a storage.Artifact) (*PluginStore, e
 func awaitSocket(ctx context.Context, socket string, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it did not listen on %s within %s; see its container's log", socket, timeout))
 	defer cancel()
-	for {
-		if _, err := os.Stat(socket); !errors.Is(err, fs.ErrNotExist) {
-			return err
+	err := wait.PollUntilContextCancel(ctx, pluginPoll, true, func(context.Context) (bool, error) {
+		_, err := os.Stat(socket)
+		if errors.Is(err, fs.ErrNotExist) {
+			return false, nil
 		}
-		if !sleep.For(ctx, pluginPoll) {
-			return context.Cause(ctx)
-		}
+		return true, err
+	})
+	if wait.Interrupted(err) {
+		return context.Cause(ctx)
 	}
+	return err
 }
 
 // connectTo returns a connection that is ready. gRPC keeps trying until the time-out.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -60,7 +61,7 @@ func (c *container) awaitStep(stopping context.Context, containers []string) (*w
 // followExits stands in for oarlock-exec in the containers that exited before it ran. Each gets a latch that is already
 // released, so that all who wait for it take it for killed.
 func (c *container) followExits(ctx context.Context) {
-	for sleep(ctx, exitedPoll) {
+	for sleep.For(ctx, exitedPoll) {
 		names, _ := os.ReadFile(c.exitedFile) // The pods of earlier versions have no such file.
 		for name := range strings.SplitSeq(string(names), ",") {
 			if name == "" {

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -77,7 +78,7 @@ func (c *container) storeTaskResult(ctx context.Context, report *wire.Report) (e
 	defer cancel()
 	for backoff := firstBackoff; ; backoff = min(2*backoff, longestBackoff) {
 		err := c.createOrPatch(ctx, client, body)
-		if err == nil || !worthRetrying(err) || !sleep(ctx, backoff/2+rand.N(backoff)) {
+		if err == nil || !worthRetrying(err) || !sleep.For(ctx, backoff/2+rand.N(backoff)) {
 			return err
 		}
 	}

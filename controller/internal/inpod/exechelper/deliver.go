@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -86,7 +87,7 @@ func (c *container) followProgress(ctx context.Context) (stop func()) {
 	go func() {
 		defer close(done)
 		last := ""
-		for pause := firstProgressPause; sleep(ctx, pause); {
+		for pause := firstProgressPause; sleep.For(ctx, pause); {
 			now := c.progress()
 			if now == "" || now == last {
 				continue

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 // filePoll is how often to look for a file. Hosts allow few inotify instances, and share them between pods.
@@ -70,7 +72,7 @@ func awaitFile(ctx context.Context, path string) (*os.File, error) {
 		if f, err := os.Open(path); !errors.Is(err, fs.ErrNotExist) {
 			return f, err
 		}
-		if !sleep(ctx, filePoll) {
+		if !sleep.For(ctx, filePoll) {
 			return nil, ctx.Err()
 		}
 	}

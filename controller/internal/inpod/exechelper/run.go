@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -102,7 +103,7 @@ func (c *container) work(stopping context.Context, p *process) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		if code == 0 || attempt >= c.task.Attempts || !sleep(stopping, c.task.RetryDelay) || dismissed.Err() != nil {
+		if code == 0 || attempt >= c.task.Attempts || !sleep.For(stopping, c.task.RetryDelay) || dismissed.Err() != nil {
 			// The command has run, so its code stands even if the pause is cut short.
 			_ = c.pause(stopping, wire.EnvPauseAfter, "after")
 			return code, nil
@@ -154,13 +155,4 @@ func (c *container) pause(ctx context.Context, variable, marker string) error {
 		return err
 	}
 	return f.Close()
-}
-
-// sleep reports whether the time passed with the context still alive.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

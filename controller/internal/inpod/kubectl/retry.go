@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"oarlock.dev/oarlock/internal/backoff"
 	"oarlock.dev/oarlock/internal/sleep"
 )
 
@@ -24,10 +25,9 @@ const (
 	firstContactLimit = 3 * time.Second
 	// tryTimeout is a little more than the API server gives a request.
 	tryTimeout = 70 * time.Second
-
-	firstBackOff   = 100 * time.Millisecond
-	longestBackOff = 5 * time.Second
 )
+
+var retryBackoff = backoff.Exponential{First: 100 * time.Millisecond, Max: 5 * time.Second}
 
 // retrier repeats the requests of one step. It works below kubectl, so a command
 // that fails half-way through a manifest never starts again from the top.
@@ -71,7 +71,8 @@ func (r *retrier) wrap(next http.RoundTripper) http.RoundTripper {
 // send repeats a request while its failure is transient. After a failure that may have
 // done the work, it goes on only if the request is repeatable, and then reports lostReply.
 func (r *retrier) send(x exchange, repeatable bool) (last reply, lostReply bool) {
-	for start, backOff := time.Now(), firstBackOff; ; backOff = min(2*backOff, longestBackOff) {
+	start, delays := time.Now(), retryBackoff.Start()
+	for {
 		last = x.try()
 		result := classify(x.request, last)
 		if result == final && last.err == nil {
@@ -85,7 +86,7 @@ func (r *retrier) send(x exchange, repeatable bool) (last reply, lostReply bool)
 		if waited := time.Since(start); waited > retryLimit || waited > firstContactLimit && !r.known.Load() {
 			r.gaveUp.Store(true)
 		}
-		if r.gaveUp.Load() || !sleep.For(r.stop, backOff) || x.request.Context().Err() != nil {
+		if r.gaveUp.Load() || !sleep.For(r.stop, delays.Step()) || x.request.Context().Err() != nil {
 			return last, lostReply
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"net/url"
 	"os"
@@ -14,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"oarlock.dev/oarlock/controller/internal/inpod/job"
 	"oarlock.dev/oarlock/internal/sleep"
@@ -39,8 +41,9 @@ func await(ctx context.Context, s Step, c job.Conditions, objects []*unstructure
 	}
 	s.say("waiting for %s to meet %q", describe(open[0]), s.SuccessCondition)
 	longest, lastAuthorized := longestInterval(s), time.Now()
-	for interval := min(firstInterval, longest); err == nil && len(open) > 0; interval = min(interval*3/2, longest) {
-		if !sleep.For(ctx, interval) {
+	intervals := wait.Backoff{Duration: min(firstInterval, longest), Factor: 1.5, Cap: longest, Steps: math.MaxInt32}
+	for err == nil && len(open) > 0 {
+		if !sleep.For(ctx, intervals.Step()) {
 			return ctx.Err()
 		}
 		for _, o := range open {

@@ -2,7 +2,6 @@ package host
 
 import (
 	"context"
-	"math"
 	"sync"
 	"time"
 
@@ -10,15 +9,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/backoff"
 )
 
 // relistBackOff replaces client-go's, which would leave a shard blind for up to a minute.
-var relistBackOff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt32, Cap: 3 * time.Second}
+var relistBackOff = backoff.Exponential{First: 150 * time.Millisecond, Max: 4 * time.Second}.Start()
 
 // informer is client-go's reflector, feeding handlers directly. A shared informer would keep
 // a second copy of every object beside the operator's cache, and would hide the version of

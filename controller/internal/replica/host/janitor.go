@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/cleanup/artifactgc"
@@ -17,7 +18,6 @@ import (
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/reconciler"
 	"oarlock.dev/oarlock/controller/internal/store"
-	"oarlock.dev/oarlock/internal/sleep"
 )
 
 // janitorShard is the shard whose owner cleans up for the whole installation. Retention counts
@@ -33,14 +33,11 @@ const (
 
 // runJanitor cleans up until ctx ends.
 func (h *Host) runJanitor(ctx context.Context, desk *locks.ShardLocks, log *slog.Logger) {
-	for {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if err := h.cleanUp(ctx, desk, log); err != nil && ctx.Err() == nil {
 			log.Warn("Finished workflows will be listed again", "error", err)
 		}
-		if !sleep.For(ctx, janitorPause) {
-			return
-		}
-	}
+	}, janitorPause)
 }
 
 // cleanUp works with one collector until that is exhausted, or the settings of clean-up change.
@@ -107,12 +104,10 @@ func (h *Host) sweepArtifacts(ctx context.Context, log *slog.Logger) *queue {
 
 // outlast returns once the collector needs a successor, or ctx ends.
 func (h *Host) outlast(ctx context.Context, collector *ttl.Controller, p *policy) {
-	for sleep.For(ctx, janitorPause) {
-		if collector.NeedsRelist() || !p.holdsIn(h.env.Config()) {
-			if collector.Overflowed() {
-				h.listWhole.Store(true)
-			}
-			return
-		}
+	err := wait.PollUntilContextCancel(ctx, janitorPause, false, func(context.Context) (bool, error) {
+		return collector.NeedsRelist() || !p.holdsIn(h.env.Config()), nil
+	})
+	if err == nil && collector.Overflowed() {
+		h.listWhole.Store(true)
 	}
 }

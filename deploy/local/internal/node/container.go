@@ -16,13 +16,12 @@ import (
 
 	"oarlock.dev/oarlock/deploy/local/internal/podlog"
 	"oarlock.dev/oarlock/deploy/local/internal/sandbox"
+	"oarlock.dev/oarlock/internal/backoff"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 // A container is restarted at once the first time, and then as a kubelet backs off.
-const (
-	firstRestartDelay = 10 * time.Second
-	maxRestartDelay   = 5 * time.Minute
-)
+var restartBackoff = backoff.Exponential{First: 10 * time.Second, Max: 5 * time.Minute, NoJitter: true}
 
 var errNoCommand = errors.New("the container has no command, and the local node pulls no image to take one from: set `command`")
 
@@ -70,10 +69,10 @@ func (c *container) supervise(ctx context.Context) {
 			}
 		})
 		call(c.onTried)
-		if !again || !sleep(ctx, delay) {
+		if !again || !sleep.For(ctx, delay) {
 			return
 		}
-		delay = min(max(2*delay, firstRestartDelay), maxRestartDelay)
+		delay = restartBackoff.After(int(attempt) + 1)
 	}
 }
 

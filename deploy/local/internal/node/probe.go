@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"oarlock.dev/oarlock/deploy/local/internal/sandbox"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 // probe keeps a container's Started and Ready up to date, until the context ends or the container is found unhealthy.
@@ -78,7 +79,7 @@ func (c *container) verdicts(ctx context.Context, process *sandbox.Container, pr
 	return func(yield func(bool) bool) {
 		var last bool
 		var streak int32
-		for delay := probe.InitialDelaySeconds; sleep(ctx, seconds(delay)); delay = probe.PeriodSeconds {
+		for delay := probe.InitialDelaySeconds; sleep.For(ctx, seconds(delay)); delay = probe.PeriodSeconds {
 			attempt, cancel := context.WithTimeout(ctx, seconds(probe.TimeoutSeconds))
 			passed := c.check(attempt, process, probe.ProbeHandler) == nil
 			cancel()
@@ -99,7 +100,7 @@ func (c *container) verdicts(ctx context.Context, process *sandbox.Container, pr
 
 func (c *container) runHook(ctx context.Context, process *sandbox.Container, hook *corev1.LifecycleHandler) error {
 	if hook.Sleep != nil {
-		sleep(ctx, seconds(hook.Sleep.Seconds))
+		sleep.For(ctx, seconds(hook.Sleep.Seconds))
 		return nil
 	}
 	return c.check(ctx, process, corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet, TCPSocket: hook.TCPSocket})
