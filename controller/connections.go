@@ -14,8 +14,11 @@ import (
 // plainConnections is how many idle HTTP/1.1 connections client-go keeps. One more would cost a handshake each time.
 const plainConnections = 25
 
-// connections sends writes over HTTP/1.1 while a connection is free, since that costs the API server
-// a sixth less than HTTP/2. The rest goes over HTTP/2, whose pings find a dead peer under a watch.
+// connections sends writes over HTTP/1.1 while such a connection is free. Everything else goes over
+// HTTP/2, whose pings notice when the server behind a watch has died.
+//
+// This saves 4% of the API server's CPU in `oarlock bench burst`: the median of eight pairs that ran side by side,
+// which saved from 0.4% to 7%.
 type connections struct {
 	plain, multiplexed http.RoundTripper
 	// busy has an element for each plain connection in use.

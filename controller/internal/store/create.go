@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"net/http"
 	"strings"
 	"time"
 
@@ -79,13 +78,7 @@ func refusedAsWritten(err error) bool {
 }
 
 func (k *Kube) createPod(ctx context.Context, p *corev1.Pod) (*corev1.Pod, error) {
-	result, created := k.pods(http.MethodPost, p.Namespace).Body(p).Do(ctx), &corev1.Pod{}
-	if err := result.Into(created); err != nil {
-		return nil, err
-	}
-	reply, err := result.Raw()
-	k.keepFresh(created, reply)
-	return trimmed(created, err)
+	return trimmed(k.core.Pods(p.Namespace).Create(ctx, p, metav1.CreateOptions{}))
 }
 
 // DryRunPod returns a pod as admission would leave it, whole, and creates nothing.

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 
@@ -16,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/lru"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/pod"
@@ -27,8 +25,6 @@ import (
 type Kube struct {
 	core *kubeclient.Client
 	argo rest.Interface
-	// fresh holds the replies to recent creates, by freshPod.
-	fresh *lru.Cache
 	// openAccounts holds an openAccount for each service account whose pods the cluster assigns no user.
 	openAccounts *cache.LRUExpireCache
 }
@@ -43,7 +39,7 @@ func NewKube(config *rest.Config, client *http.Client) (*Kube, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Kube{core: core, argo: argo, fresh: lru.New(maxFreshPods), openAccounts: cache.NewLRUExpireCache(maxOpenAccounts)}, nil
+	return &Kube{core: core, argo: argo, openAccounts: cache.NewLRUExpireCache(maxOpenAccounts)}, nil
 }
 
 // NewCommandKube is NewKube for a command, which bounds its own requests and so has no rate limit.
@@ -154,11 +150,6 @@ func ofWorkflow(workflow Key) metav1.ListOptions {
 
 // PatchPod implements API.
 func (k *Kube) PatchPod(ctx context.Context, p *corev1.Pod, change PodChange) (*corev1.Pod, error) {
-	if change == (PodChange{Ungate: true}) {
-		if after, err := k.ungateFresh(ctx, p); !errors.Is(err, errNotFresh) {
-			return trimmed(after, err)
-		}
-	}
 	patch, err := change.patch(p)
 	if err != nil {
 		return nil, err
