@@ -1,9 +1,9 @@
 package api
 
 import (
-	"strings"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // NodeType says what a node stands for.
@@ -28,11 +28,15 @@ const (
 func (t NodeType) RunsPod() bool { return t == TypePod || t == TypeHTTP || t == TypePlugin }
 
 // WaitingForPod starts the message of a Pod node that has no pod yet.
-const WaitingForPod = "Waiting to create pod:"
+//
+// Deprecated: Ask [Node.AwaitsPod] instead of reading the message.
+const WaitingForPod = statustext.WaitingForPodText
 
 // StoppingPod starts the message of a Pod node whose result is decided, and which stays open only until its pod has
 // stored its log and artifacts. The rest of the message is the one that the node will end with.
-const StoppingPod = "Stopping: "
+//
+// Deprecated: Ask [Node.Stopping] instead of reading the message.
+const StoppingPod = statustext.StoppingText
 
 // Node is one entry of status.nodes.
 type Node struct {
@@ -93,12 +97,15 @@ type TemplateRef struct {
 // AwaitsPod reports whether the node has no pod yet, and so accepts no pod's result.
 // A memoized resubmit leaves such nodes with no start time.
 func (n *Node) AwaitsPod() bool {
-	return n.Type.RunsPod() && !n.Phase.Finished() && (strings.HasPrefix(n.Message, WaitingForPod) || n.StartedAt.IsZero() || n.AwaitsLock())
+	if !n.Type.RunsPod() || n.Phase.Finished() {
+		return false
+	}
+	return statustext.WaitingForPod.Is(n.Message) || n.StartedAt.IsZero() || n.AwaitsLock()
 }
 
 // Stopping reports whether the node waits for its pod to stop. Its FinishedAt then says since when.
 func (n *Node) Stopping() bool {
-	return !n.FinishedAt.IsZero() && !n.Phase.Finished() && strings.HasPrefix(n.Message, StoppingPod)
+	return !n.FinishedAt.IsZero() && !n.Phase.Finished() && statustext.Stopping.Is(n.Message)
 }
 
 // Template returns the name of the node's template, in whichever scope that lies. An inline one has none.
