@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -17,9 +15,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/clustertest"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/store"
-	"oarlock.dev/oarlock/deploy/local"
 )
 
 // These tests drive schedulers by hand, on a clock of their own, against a real API server
@@ -30,14 +28,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	local.Init()
-	cluster := must(local.Start(context.Background(), local.Options{BinDir: must(filepath.Abs("../../../bin")), NoNode: true}))
-	access := cluster.RESTConfig()
-	access.QPS = -1
+	access := clustertest.SharedConfig()
 	kube, admin = must(store.NewKube(access, must(rest.HTTPClientFor(access)))), kubernetes.NewForConfigOrDie(access).RESTClient()
-	code := m.Run()
-	_ = cluster.Stop() // The tests' verdict stands either way.
-	os.Exit(code)
+	clustertest.Run(m)
 }
 
 func must[T any](value T, err error) T {

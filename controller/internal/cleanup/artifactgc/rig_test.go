@@ -1,13 +1,10 @@
 package artifactgc
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
-	"log"
 	"log/slog"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -24,10 +21,10 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/clustertest"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/inpod/job"
 	"oarlock.dev/oarlock/controller/internal/store"
-	"oarlock.dev/oarlock/deploy/local"
 )
 
 // These tests drive a Sweeper by hand against a real API server with no node. They play the kubelet,
@@ -38,16 +35,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	local.Init()
-	cluster, err := local.Start(context.Background(), local.Options{BinDir: must(filepath.Abs("../../../../bin")), NoNode: true})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer cluster.Stop() //nolint:errcheck // The tests' verdict stands either way.
-	access := cluster.RESTConfig()
-	access.QPS = -1
+	access := clustertest.SharedConfig()
 	kube, admin = must(store.NewKube(access, must(rest.HTTPClientFor(access)))), kubernetes.NewForConfigOrDie(access)
-	m.Run()
+	clustertest.Run(m)
 }
 
 func must[T any](value T, err error) T {

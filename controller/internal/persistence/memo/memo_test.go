@@ -3,7 +3,6 @@ package memo
 import (
 	"context"
 	"fmt"
-	"log"
 	"maps"
 	"slices"
 	"strings"
@@ -18,9 +17,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/clustertest"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/store"
-	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
@@ -33,16 +32,8 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	local.Init()
-	cluster, err := local.Start(context.Background(), local.Options{BinDir: "../../../../bin", NoNode: true})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer cluster.Stop() //nolint:errcheck // The tests' verdict stands either way.
-	access := cluster.RESTConfig()
-	access.QPS = -1
-	admin = kubernetes.NewForConfigOrDie(access)
-	m.Run()
+	admin = kubernetes.NewForConfigOrDie(clustertest.SharedConfig())
+	clustertest.Run(m)
 }
 
 // installation has a namespace of its own on a real API server.
