@@ -38,6 +38,7 @@ type ShardLocks struct {
 	// restored. listed says that Expect has named them all.
 	expected map[store.Key]bool
 	listed   bool
+	lists    List
 	// reserved holds those that are expected no longer, and have yet to settle.
 	reserved map[store.Key]bool
 	// written holds the values of each ticket that are on their way to the table, oldest first.

@@ -20,7 +20,6 @@ const (
 	// RestoredFolder is followed by a shard, whose tickets agree with Kubernetes from then on. Its keys must
 	// be deleted after another controller has granted locks, so that none is granted until its holders are counted.
 	RestoredFolder = "permits/restored/"
-	rateKey        = "permits/rate"
 )
 
 // maxKeyLength is room for the longest namespace, name and UID.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/ratelimit"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/lease"
 	"oarlock.dev/oarlock/shard"
@@ -35,24 +36,22 @@ type Cache struct {
 	restored restoration
 	quotas   quotas
 	// turns holds the version of each turn key.
-	turns map[string]int64
-	rate  lease.Entry
-	desks map[int]*ShardLocks
-	// bookings wait for whoever next holds the one place in booker.
-	bookings []*booking
-	booker   chan struct{}
+	turns   map[string]int64
+	limiter *ratelimit.Limiter
+	desks   map[int]*ShardLocks
 }
 
 // NewCache returns a table that knows nothing until it is given a whole set of changes.
 func NewCache(etcd Etcd, shards int) *Cache {
-	t := &Cache{etcd: etcd, shards: shards, desks: map[int]*ShardLocks{}, booker: make(chan struct{}, 1)}
+	t := &Cache{etcd: etcd, shards: shards, desks: map[int]*ShardLocks{}, limiter: ratelimit.New()}
 	t.quotas = quotas{now: time.Now, paidOff: map[string]time.Time{}}
 	t.reset()
 	return t
 }
 
 func (t *Cache) reset() {
-	t.queues, t.restored, t.turns, t.rate = newQueues(), restoration{}, map[string]int64{}, lease.Entry{}
+	t.queues, t.restored, t.turns = newQueues(), restoration{}, map[string]int64{}
+	t.limiter.Forget()
 	t.quotas.stored = map[string]int{}
 }
 
@@ -116,8 +115,8 @@ func (t *Cache) note(entry lease.Entry, n *news) {
 		if !exists {
 			delete(t.restored, entry.Key)
 		}
-	} else if entry.Key == rateKey {
-		t.noteRate(entry)
+	} else if entry.Key == ratelimit.Key {
+		t.limiter.Observe(entry)
 	}
 }
 
