@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec bin/oarlock-io
 
-.PHONY: build demo test test-long simulate replays mutants fuzz faults locks chaos chaos-short race kfp stores cron-burst conformance cluster nodes migration lint clean $(COMMANDS)
+.PHONY: build demo test test-long simulate replays mutants fuzz faults locks chaos chaos-short race kfp stores cron-burst conformance cluster nodes migration lint api clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
@@ -140,6 +140,23 @@ lint: $(GOLANGCI_LINT)
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv $(@D)/golangci-lint $@
+
+# Fails if a program that was written against the released commit's Go API would no longer compile.
+RELEASED := 9cc22ef
+APIDIFF_VERSION := v0.0.0-20261113113407-e3970619a1a4
+APIDIFF := $(CURDIR)/bin/tools/apidiff-$(APIDIFF_VERSION)
+RELEASED_API := $(CURDIR)/bin/tools/api-$(RELEASED)
+api: $(RELEASED_API)
+	$(APIDIFF) -m -incompatible $< $$(go list -m) >bin/api-changes
+	! grep -vFxf test/rules/api_exceptions.txt bin/api-changes
+
+$(RELEASED_API): $(APIDIFF)
+	source=$$(mktemp -d) && trap 'rm -rf $$source' EXIT && git archive -o $$source/tree.tar $(RELEASED) && \
+		cd $$source && tar -xf tree.tar && $(APIDIFF) -m -w $@ $$(go list -m)
+
+$(APIDIFF):
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+	mv $(@D)/apidiff $@
 
 clean:
 	rm -rf bin dist
