@@ -190,7 +190,7 @@ func (o Options) checkSettings() error {
 	case min(o.StepTime, o.WatchDelay, o.Freeze) < 0:
 		return errors.New("--step-time, --watch-delay and --freeze cannot be negative")
 	case o.Patience <= 0:
-		return errors.New("--patience must be more than 0")
+		return errors.New("--stall-timeout must be more than 0")
 	case o.RealPods && o.StepTime > 0:
 		return errors.New("--step-time is for pods that do not really run: give --step-time 0 with --real-pods")
 	case o.Image == "":

@@ -21,7 +21,8 @@ func (f *benchFlags) register(command *cobra.Command) {
 	flags.SortFlags = false
 	burst, _ := bench.Defaults("burst") // That one exists.
 	f.given = bench.Options{
-		Shards: burst.Shards, Runs: burst.Runs, Image: burst.Image, PeerImage: burst.PeerImage, StepOutput: burst.StepOutput, Patience: burst.Patience,
+		Shards: burst.Shards, Runs: burst.Runs, Patience: burst.Patience,
+		Image: burst.Image, PeerImage: burst.PeerImage, StepOutput: burst.StepOutput,
 	}
 	bindBenchOptions(flags, &f.given)
 	flags.StringArrayVarP(&f.parameters, "parameter", "p", nil, "set a parameter of your own workflow, as `NAME=VALUE`")
@@ -46,7 +47,8 @@ func bindBenchOptions(flags *pflag.FlagSet, o *bench.Options) {
 	flags.Float64Var(&o.CPU, "cpu", o.CPU, "hold each controller to this share of a core, in a cgroup; 0 is no limit")
 	flags.DurationVar(&o.WatchDelay, "watch-delay", o.WatchDelay, "deliver every watch event to the controllers this late")
 	flags.DurationVar(&o.Freeze, "freeze", o.Freeze, "in failover, freeze the leader for this long instead of killing it")
-	flags.DurationVar(&o.Patience, "patience", o.Patience, "count workflows as stuck after this long without progress")
+	flags.DurationVar(&o.Patience, "stall-timeout", o.Patience, "count workflows as stuck after this long without progress")
+	addDeprecatedName(flags, "patience", "stall-timeout")
 	flags.BoolVar(&o.Events, "events", o.Events, "leave node and workflow Events on")
 	flags.BoolVar(&o.Traced, "traced", o.Traced, "repeat each of Oarlock's rows with everything traced, to a collector of the harness's own")
 

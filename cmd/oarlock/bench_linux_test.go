@@ -136,11 +136,13 @@ func TestBenchInAUsersCluster(t *testing.T) {
 				t.Errorf("got %v", row)
 			}
 		})
-		t.Run("stuck", func(t *testing.T) {
-			t.Parallel()
-			suspended := workflowHead + "  entrypoint: main\n  templates: [{name: main, suspend: {}}]\n"
-			run(t, suspended, "-", "--workflows", "2", "--patience", "1s").ends(exitFailed, "workflows stuck: 2")
-		})
+		for _, flag := range []string{"--stall-timeout", "--patience"} {
+			t.Run("stuck, with "+flag, func(t *testing.T) {
+				t.Parallel()
+				suspended := workflowHead + "  entrypoint: main\n  templates: [{name: main, suspend: {}}]\n"
+				run(t, suspended, "-", "--workflows", "2", flag, "1s").ends(exitFailed, "workflows stuck: 2")
+			})
+		}
 		t.Run("interrupted with pods in flight", func(t *testing.T) {
 			t.Parallel()
 			p := run(t, "", "fanout", "--steps", "3", "--rows", "oarlock", "--step-time", "1h")

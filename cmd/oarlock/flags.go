@@ -6,12 +6,18 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
 
 // readTimeout keeps a cluster that does not answer from holding up a command that only reads.
 const readTimeout = time.Minute
+
+// addDeprecatedName keeps a flag's old name working. The old name is left out of the help, and using it prints a notice on stderr.
+func addDeprecatedName(flags *pflag.FlagSet, old, current string) {
+	flags.AddFlag(&pflag.Flag{Name: old, Value: flags.Lookup(current).Value, Hidden: true, Deprecated: "use --" + current})
+}
 
 // clusterFlags choose a cluster and a namespace, as kubectl's do.
 type clusterFlags struct {

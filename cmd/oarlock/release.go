@@ -14,37 +14,40 @@ import (
 
 func newReleaseCommand() *cobra.Command {
 	var undo, uninstalled bool
-	var patience time.Duration
-	var remit install.Scope
+	var gracePeriod time.Duration
+	var scope install.Scope
 	command := &cobra.Command{
 		Use:   "release",
 		Short: "Hand every workflow back to Argo, leaving no finalizer or gate",
-		Long: `Release has the replicas start no more pods, waits for Oarlock's running pods to end, and then hands all
-workflows back, for Argo's controller to carry on with. The replicas stay idle until --undo.
+		Long: `Release tells the replicas to start no more pods, and waits for the running ones to end. It then hands every
+workflow back, so that Argo's controller can carry on with it. The replicas stay idle until you run release --undo.
 
 It is safe to interrupt and to run again, and works with no replica running.`,
 		Args: cobra.NoArgs,
 	}
 	flags := command.Flags()
-	flags.BoolVar(&undo, "undo", false, "have the replicas work again, once Argo's controller has stopped")
-	flags.DurationVar(&patience, "patience", 0, "after this long, hand back running the pods that have no outputs (default: wait for all)")
+	flags.BoolVar(&undo, "undo", false, "let the replicas work again, once Argo's controller has stopped")
+	flags.DurationVar(&gracePeriod, "grace-period", 0,
+		"after this long, hand back the pods that have no outputs while they still run (default: wait for every pod)")
+	addDeprecatedName(flags, "patience", "grace-period")
 	flags.BoolVar(&uninstalled, "uninstalled", false, "clean up after an installation whose namespace is gone")
-	flags.StringVar(&remit.Namespace, "managed-namespace", "", "with --uninstalled, the only `namespace` that it served")
-	flags.StringVar(&remit.InstanceID, "instance-id", "", "with --uninstalled, the instanceID that it had")
+	flags.StringVar(&scope.Namespace, "managed-namespace", "", "with --uninstalled, the only `namespace` that it served")
+	flags.StringVar(&scope.InstanceID, "instance-id", "", "with --uninstalled, the instanceID that it had")
 	new(installationFlags).run(command, 0, func(ctx context.Context, in *installation, _ []string) error {
 		options := controller.ReleaseOptions{Namespace: in.namespace, Report: func(progress string) { fmt.Fprintln(in.log, progress) }}
+		hasGracePeriod := flags.Changed("grace-period") || flags.Changed("patience")
 		switch {
-		case undo && (uninstalled || flags.Changed("patience")):
-			return badInput(errors.New("--undo goes with neither --uninstalled nor --patience"))
+		case undo && (uninstalled || hasGracePeriod):
+			return badInput(errors.New("--undo goes with neither --uninstalled nor --grace-period"))
 		case undo:
 			return undoRelease(ctx, in)
 		case uninstalled:
-			options.Remit = &remit
-		case remit != install.Scope{}:
+			options.Remit = &scope
+		case scope != install.Scope{}:
 			return badInput(errors.New("--managed-namespace and --instance-id go with --uninstalled"))
 		}
-		if flags.Changed("patience") {
-			options.Patience = &patience
+		if hasGracePeriod {
+			options.Patience = &gracePeriod
 		}
 		released, err := controller.Release(ctx, in.config, options)
 		if errors.Is(err, controller.ErrNoInstallation) {

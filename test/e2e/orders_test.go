@@ -93,7 +93,7 @@ func TestAReleaseLetsPodsFinishAndCanBeUndone(t *testing.T) {
 	awaitAlive(ns, plain, "first")
 
 	before := cluster.Owners(t)
-	release := cluster.Command(t, rig.InRepository("bin/oarlock"), "release", "--patience", "0s", "--timeout", "2m")
+	release := cluster.Command(t, rig.InRepository("bin/oarlock"), "release", "--grace-period", "0s", "--timeout", "2m")
 	progress, err := release.StderrPipe()
 	rig.Check(t, err)
 	rig.Check(t, release.Start())

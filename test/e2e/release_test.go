@@ -51,7 +51,7 @@ func TestAReleasePassesWhatCannotBeWritten(t *testing.T) {
 	rig.Check(t, cluster.Kube.CoreV1().Namespaces().Delete(t.Context(), doomed.Name, metav1.DeleteOptions{}))
 	doomed.AwaitPod("reporting", "the step's end", func(p invariants.Pod) bool { return !p.Exited.IsZero() })
 
-	out, err := cluster.Command(t, rig.InRepository("bin/oarlock"), "release", "--patience", "0s").CombinedOutput()
+	out, err := cluster.Command(t, rig.InRepository("bin/oarlock"), "release", "--grace-period", "0s").CombinedOutput()
 	expectText(t, "the output", string(out), "workflow "+guarded.Name+"/refused: pod refused: ")
 	expectText(t, "the output", string(out), "this label must stay")
 	if stage := orders(func(*install.DesiredState) {}).Release; err == nil || stage != install.Released || strings.Contains(string(out), "reporting") {
