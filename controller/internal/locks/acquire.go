@@ -11,17 +11,15 @@ import (
 )
 
 const (
-	// maxGrants bounds the wishes that one transaction grants, and so what a turn can have taken.
+	// maxGrants bounds the requests that one transaction grants. Other replicas rely on it: see turnBounds.
 	maxGrants = 32
-	// maxWants bounds the queues that one workflow waits in at once, and so the size of its ticket.
-	maxWants = 500
+	// maxQueues bounds the queues that one workflow waits in at once, and so the size of its ticket.
+	maxQueues = 500
 	// maxHoldersNamed bounds the holders that each waiter's status repeats.
 	maxHoldersNamed = 10
-	// pollInterval is how often the head of a line reads a limit that no watch covers.
-	pollInterval = time.Second
 )
 
-// ErrUnmarked says that there is something to grant, once the workflow's mark is committed.
+// ErrUnmarked says that there is something to grant, but the workflow's permit.Mark must be committed first.
 var ErrUnmarked = errors.New("the workflow has yet to be marked")
 
 // A Request is all that a workflow waits for.
@@ -32,287 +30,296 @@ type Request struct {
 	Requests []permit.Request
 	// Marked says that the stored workflow bears its permit.Mark.
 	Marked bool
-	// Running lists the permits of its pods that may be running. An earlier run of a node that
-	// is being retried may be among them, and then the new one waits for it.
+	// Running lists the permits of the workflow's pods that may be running. If a node is being
+	// retried and its earlier run is among them, the new run waits for that to end.
 	Running []permit.Permit
-	// Limit reads afresh the limit of a lock that is not in the database. Waiting does not mend an error that is a [Fault].
+	// Limit reads afresh the limit of a lock that is not in the database. It may return a [PermanentError].
 	Limit func(context.Context, permit.Lock) (int, error)
 }
 
-// A Fault is a reason why a lock cannot be used until someone acts.
-type Fault string
+// A PermanentError says why a lock cannot be used until someone acts. Waiting does not mend it.
+type PermanentError string
 
-func (f Fault) Error() string { return string(f) }
+func (e PermanentError) Error() string { return string(e) }
 
-// A bid is those of a request's wishes that are for the same locks.
-type bid struct {
-	key    string
-	locks  []permit.Lock
-	wishes []permit.Request
+// A requestGroup is those of a workflow's requests that are for the same locks. They share one place in one queue.
+type requestGroup struct {
+	// key is the permit.SetKey of the locks.
+	key      string
+	locks    []permit.Lock
+	requests []permit.Request
+	// limits has the limit of each lock. It is nil while the group is new to its queue.
 	limits []int
-	// turn is what the first of them came to. It is zero, but for short, if their line is stopped further up.
-	turn turn
-	// granted is how many of the wishes, from the first, are being granted.
+
+	// allocation is what the group can have. If a waiter ahead of it is blocked, only blockedOn is set.
+	allocation
+	// granted is how many of the requests, from the first, are being granted.
 	granted int
-	// trouble is why troubled cannot be had.
-	trouble  error
-	troubled permit.Lock
-	// reserver names a workflow for which the lock that it is short of is reserved. Only the head of a line looks.
-	reserver string
+	// err is why the group can have nothing, whatever its allocation. errLock is the lock that it is about.
+	err     error
+	errLock permit.Lock
+	// reservedFor names a workflow for which the lock blockedOn is reserved. It is set only at the head of a queue.
+	reservedFor string
 }
 
-// group returns a bid for each list of locks that is wished for, and that the ticket does not hold.
-func group(wishes []permit.Request, t *ticket) []*bid {
-	var bids []*bid
-	byKey, bytes := map[string]*bid{}, 0
-	for _, w := range wishes {
-		if t.holdsAll(w) {
+// groupRequests groups the requests that the ticket does not hold. It leaves out groups for which a ticket has no room.
+func groupRequests(requests []permit.Request, t *ticket) (groups []*requestGroup) {
+	byKey, bytes := map[string]*requestGroup{}, 0
+	for _, r := range requests {
+		if t.holdsAll(r) {
 			continue
 		}
-		key := permit.SetKey(w.Locks)
+		key := permit.SetKey(r.Locks)
 		if byKey[key] == nil {
-			if len(bids) == maxWants || bytes+len(key) > maxWantedBytes {
+			if len(groups) == maxQueues || bytes+len(key) > maxWaitingBytes {
 				continue
 			}
 			bytes += len(key)
-			byKey[key] = &bid{key: key, locks: w.Locks}
-			bids = append(bids, byKey[key])
+			byKey[key] = &requestGroup{key: key, locks: r.Locks}
+			groups = append(groups, byKey[key])
 		}
-		byKey[key].wishes = append(byKey[key].wishes, w)
+		byKey[key].requests = append(byKey[key].requests, r)
 	}
-	return bids
+	return groups
 }
 
-// An auction is one call of Acquire.
-type auction struct {
-	*WorkflowLocks
+// isNext reports whether the group heads its queue or can be granted something.
+func (g *requestGroup) isNext() bool { return g.first || g.grantable > 0 }
+
+// needsLimits reports whether the group must read its limits afresh. A limit of 0 may stand for a read that failed.
+func (g *requestGroup) needsLimits() bool { return g.isNext() || slices.Contains(g.limits, 0) }
+
+// An acquisition is the working state of one call of Acquire.
+type acquisition struct {
 	Request
-	old  *ticket
-	bids []*bid
-	// reclaimed are the wishes that the ticket holds already, from a grant that was never committed.
-	reclaimed []permit.Request
-	// read holds the limits that were read afresh, less what other installations have of them.
-	// Nothing is granted on any other.
-	read map[permit.Lock]int
-	// supplies holds all that was read.
+	// old is the workflow's ticket before the call.
+	old    *ticket
+	groups []*requestGroup
+	// regranted are the requests that the ticket holds already, from a grant that the workflow never committed.
+	regranted []permit.Request
+	// supplies has what was read afresh of each lock. Nothing is granted on an older limit.
 	supplies map[permit.Lock]Supply
 
-	// These are the table's, as of the last look.
-	unrestored int
-	turns      map[string]int64
-	holders    map[permit.Lock][]string
+	// These are copied from the cache together with the allocations, so that they belong to the same revision.
+	unrestoredShard int
+	turns           map[string]int64
+	holders         map[permit.Lock][]string
 }
 
-// Acquire puts a workflow's wishes in their queues, and grants those whose turn has come. A
-// grant stands until Settle finds that the workflow has not taken it up. The only error is ErrUnmarked.
-func (a *WorkflowLocks) Acquire(ctx context.Context, r Request) (Reply, error) {
-	x := &auction{WorkflowLocks: a, Request: r, old: a.ticket()}
-	if x.old == nil {
+// Acquire puts a workflow's requests in their queues, and grants those whose turn has come. A grant
+// stands until Sync finds that the workflow is not using it. The only error is ErrUnmarked.
+func (w *WorkflowLocks) Acquire(ctx context.Context, r Request) (Reply, error) {
+	old := w.ticket()
+	if old == nil {
 		return Reply{}, nil
 	}
-	newcomer := x.sort()
-	if !newcomer {
-		x.look()
+	a := newAcquisition(r, old)
+
+	// A workflow that is far back in all its queues reads no limit: those on its ticket show that it has to wait.
+	joining := slices.ContainsFunc(a.groups, func(g *requestGroup) bool { return g.limits == nil })
+	if !joining {
+		a.allocate(w.cache)
 	}
-	if newcomer || slices.ContainsFunc(x.bids, (*bid).needsLimits) {
-		x.readLimits(ctx)
-		x.look()
+	if joining || slices.ContainsFunc(a.groups, (*requestGroup).needsLimits) {
+		a.readLimits(ctx, w.shard.options.Database)
+		a.allocate(w.cache)
 	}
-	granting := x.award() > 0 || len(x.reclaimed) > 0
+	granting := a.chooseGrants() > 0 || len(a.regranted) > 0
 	if granting && !r.Marked {
 		return Reply{}, ErrUnmarked
 	}
 
+	// A regrant leaves the ticket as it is, and is written all the same. The new revision voids a release that may be on its way.
 	var err error
-	// Rewriting the ticket for a reclaimed grant voids a release of it that may be on its way.
-	if next := x.ticketAfter(); granting || next.value() != x.old.value() {
-		err = a.write(ctx, x.old, next, x.bounds(), x.granted(x.reclaimed))
+	if next := a.nextTicket(); granting || next.value() != old.value() {
+		err = w.write(ctx, old, next, a.turnBounds(), a.granted(a.regranted))
 	}
 	if err != nil {
-		x.withdraw(ctx, err)
+		lostRace := errors.Is(err, ErrBehind) && len(a.turnBounds()) > 0
+		a.cancelGrants()
+		// If another replica's grant came first, the requests still join their queues.
+		if next := a.nextTicket(); lostRace && next.value() != old.value() {
+			_ = w.write(ctx, old, next, nil, nil) // The reply asks for another try either way.
+		}
 	}
-	countTaken(a.key.Namespace, x.granted(nil))
-	return x.reply(err), nil
+	countTaken(w.key.Namespace, a.granted(nil))
+	return a.reply(err), nil
 }
 
-// sort makes bids of the wishes, and reports whether any is new to its queue.
-func (x *auction) sort() (newcomer bool) {
+func newAcquisition(r Request, old *ticket) *acquisition {
+	a := &acquisition{Request: r, old: old}
 	running := map[string]bool{}
-	for _, p := range x.Running {
+	for _, p := range r.Running {
 		running[p.Holder] = true
 	}
-	wishes := slices.DeleteFunc(slices.Clone(x.Requests), func(w permit.Request) bool { return running[w.Holder] })
-	for _, w := range wishes {
-		if x.old.holdsAll(w) {
-			x.reclaimed = append(x.reclaimed, w)
+	requests := slices.DeleteFunc(slices.Clone(r.Requests), func(r permit.Request) bool { return running[r.Holder] })
+	for _, request := range requests {
+		if old.holdsAll(request) {
+			a.regranted = append(a.regranted, request)
 		}
 	}
-	x.bids = group(wishes, x.old)
-	limits := x.old.limits()
-	for _, b := range x.bids {
-		b.limits = limits[b.key]
-		newcomer = newcomer || b.limits == nil
+	a.groups = groupRequests(requests, old)
+	limits := old.limits()
+	for _, g := range a.groups {
+		g.limits = limits[g.key]
 	}
-	return newcomer
+	return a
 }
 
-func (b *bid) needsLimits() bool {
-	return b.turn.first || b.turn.share > 0 || slices.Contains(b.limits, 0)
-}
-
-func (x *auction) readLimits(ctx context.Context) {
-	x.read, x.supplies = map[permit.Lock]int{}, map[permit.Lock]Supply{}
+// readLimits reads the limit of each lock once. A group of which one lock cannot be read gets an error.
+func (a *acquisition) readLimits(ctx context.Context, db Database) {
+	a.supplies = map[permit.Lock]Supply{}
 	failures := map[permit.Lock]error{}
-	// A silent database may cost a pass one time-out, and not one for each lock.
+	// A database that does not answer may cost a reconcile one time-out, but not one for each lock.
 	var outage error
-	supply := func(lock permit.Lock) (Supply, error) {
-		if lock.InDatabase() && outage != nil {
-			return Supply{}, outage
+	read := func(lock permit.Lock) (s Supply, err error) {
+		switch {
+		case !lock.InDatabase():
+			s.Limit, err = a.Limit(ctx, lock)
+			return s, err
+		case outage != nil:
+			return s, outage
 		}
-		s, err := x.supply(ctx, lock)
-		if _, lasting := errors.AsType[Fault](err); lock.InDatabase() && !lasting {
+		s, err = db.Supply(ctx, lock, permit.Rank{Priority: a.Priority, Created: a.Created.Unix()})
+		if _, permanent := errors.AsType[PermanentError](err); !permanent {
 			outage = err
 		}
-		return s, err
-	}
-	for _, b := range x.bids {
-		b.limits = make([]int, len(b.locks))
-		for i, lock := range b.locks {
-			if _, known := x.read[lock]; !known {
-				x.supplies[lock], failures[lock] = supply(lock)
-				x.read[lock] = x.supplies[lock].left()
-			}
-			if b.limits[i] = x.supplies[lock].Limit; failures[lock] != nil && b.trouble == nil {
-				b.trouble, b.troubled = failures[lock], lock
-			}
-		}
-	}
-}
-
-func (x *auction) supply(ctx context.Context, lock permit.Lock) (Supply, error) {
-	if lock.InDatabase() {
-		s, err := x.desk.Database.Supply(ctx, lock, permit.Rank{Priority: x.Priority, Created: x.Created.Unix()})
-		if x.old.holdsBesides([]permit.Lock{lock}) {
-			s.Ahead = 0 // They may be waiting for what this workflow holds.
+		if a.old.holdsBesides([]permit.Lock{lock}) {
+			s.Ahead = 0 // Those waiters may need what this workflow holds, and giving way to them would be a deadlock.
 		}
 		return s, err
 	}
-	limit, err := x.Limit(ctx, lock)
-	return Supply{Limit: limit}, err
-}
-
-// granted returns the permits of the wishes that are being granted, and of some more.
-func (x *auction) granted(more []permit.Request) (permits []permit.Permit) {
-	wishes := slices.Clone(more)
-	for _, b := range x.bids {
-		wishes = append(wishes, b.wishes[:b.granted]...)
-	}
-	for _, w := range wishes {
-		permits = append(permits, w.Permits()...)
-	}
-	return permits
-}
-
-// ticketAfter returns the ticket with the bids in it, as granted so far.
-func (x *auction) ticketAfter() *ticket {
-	next := *x.old
-	next.Priority, next.Created, next.Waiting = x.Priority, x.Created.Unix(), nil
-	for _, b := range x.bids {
-		if left := len(b.wishes) - b.granted; left > 0 {
-			next.Waiting = append(next.Waiting, want{Locks: b.locks, Limits: b.limits, Count: left})
+	for _, g := range a.groups {
+		g.limits = make([]int, len(g.locks))
+		for i, lock := range g.locks {
+			if _, done := a.supplies[lock]; !done {
+				a.supplies[lock], failures[lock] = read(lock)
+			}
+			g.limits[i] = a.supplies[lock].Limit
+			if failures[lock] != nil && g.err == nil {
+				g.err, g.errLock = failures[lock], lock
+			}
 		}
 	}
-	next.Held = union(x.old.Held, x.granted(nil))
-	return &next
 }
 
-// look finds each bid's turn, by dealing with the bids in the table.
-func (x *auction) look() {
-	table, own := x.desk.table, x.ticketAfter()
-	table.mu.Lock()
-	defer table.mu.Unlock()
-	defer table.swap(x.key, table.swap(x.key, own))
+// allocate finds what each group can have, by allocating among all waiters in the cache.
+func (a *acquisition) allocate(c *Cache) {
+	own := a.nextTicket()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// The groups have to stand in their queues for this. So the ticket as it would be takes
+	// the place of the stored one, which is put back before anybody else can look.
+	stored := c.replace(own.key, own)
+	defer c.replace(own.key, stored)
 
-	open := map[*line]*bid{}
+	undecided := map[*queue]*requestGroup{}
 	var locks []permit.Lock
-	for i, b := range x.bids {
-		b.turn, open[table.lines[own.lineKey(&own.Waiting[i])]] = turn{}, b
-		locks = append(locks, b.locks...)
-		if lock, taken := table.heldByNamesake(x.key, b.locks); taken && b.trouble == nil {
-			b.trouble, b.troubled = errNamesake, lock
+	for i, g := range a.groups {
+		g.allocation, g.reservedFor = allocation{}, ""
+		undecided[c.queues[own.queueKey(&own.Waiting[i])]] = g
+		locks = append(locks, g.locks...)
+		if lock, taken := c.heldByNamesake(own.key, g.locks); taken && g.err == nil {
+			g.err, g.errLock = errNamesake, lock
 		}
 	}
-	for t := range table.deal(table.rivals(map[permit.Lock]bool{}, locks...), x.read) {
-		switch b := open[t.line]; {
-		case b == nil:
-		case t.ticket == own:
-			b.turn = t
-			delete(open, t.line)
-		case t.short != "":
-			b.turn.short = t.short
-			delete(open, t.line)
+	for next := range c.allocate(c.competing(map[permit.Lock]bool{}, locks...), a.supplies) {
+		switch g := undecided[next.queue]; {
+		case g == nil:
+		case next.ticket == own:
+			g.allocation = next
+			if g.first && g.blockedOn != "" {
+				g.reservedFor = c.reservedFor(g.blockedOn)
+			}
+			delete(undecided, next.queue)
+		case next.blockedOn != "": // A waiter ahead has to wait, so this one does too.
+			g.blockedOn = next.blockedOn
+			delete(undecided, next.queue)
 		}
-		if len(open) == 0 {
+		if len(undecided) == 0 {
 			break
 		}
 	}
-	for _, b := range x.bids {
-		if b.reserver = ""; b.turn.first && b.turn.short != "" {
-			b.reserver = table.reserver(b.turn.short)
-		}
-	}
-	x.unrestored, x.turns, x.holders = table.unrestored(), maps.Clone(table.turns), map[permit.Lock][]string{}
+	a.unrestoredShard, a.turns = c.unrestoredShard(), maps.Clone(c.turns)
+	a.holders = map[permit.Lock][]string{}
 	for _, lock := range locks {
-		if !lock.IsParallelism() && x.holders[lock] == nil {
-			names := append(table.holderNames(lock), x.supplies[lock].Holders...)
-			x.holders[lock] = slices.Clone(names[:min(len(names), maxHoldersNamed)])
+		if !lock.IsParallelism() && a.holders[lock] == nil {
+			names := append(c.holderNames(lock), a.supplies[lock].Holders...)
+			a.holders[lock] = slices.Clone(names[:min(len(names), maxHoldersNamed)])
 		}
 	}
 }
 
-// award decides how many of each bid's wishes to grant, and returns their sum.
-func (x *auction) award() (total int) {
-	room := maxHeldBytes - sizeOf(x.old.Held)
-	for _, b := range x.bids {
-		if x.unrestored < 0 && b.trouble == nil {
-			b.granted = min(b.turn.share, maxGrants-total)
-			room = b.fit(room)
-			total += b.granted
+// chooseGrants decides how many of each group's requests to grant, and returns their sum.
+// That is the group's allocation, as far as maxGrants and the room on the ticket allow.
+func (a *acquisition) chooseGrants() (total int) {
+	room := maxHeldBytes - sizeOf(a.old.Held)
+	for _, g := range a.groups {
+		if a.unrestoredShard >= 0 || g.err != nil {
+			continue
 		}
+		for _, r := range g.requests[:min(g.grantable, maxGrants-total)] {
+			size := sizeOf(r.Permits())
+			if size > room {
+				g.err, g.errLock = errTicketFull, g.locks[0]
+				break
+			}
+			room -= size
+			g.granted++
+		}
+		total += g.granted
 	}
 	return total
 }
 
-// fit takes back the grants for which the ticket has no room, and returns what room is left.
-func (b *bid) fit(room int) int {
-	for i, w := range b.wishes[:b.granted] {
-		size := sizeOf(w.Permits())
-		if size > room {
-			b.granted, b.trouble, b.troubled = i, errTicketFull, b.locks[0]
-			break
-		}
-		room -= size
+func (a *acquisition) cancelGrants() {
+	a.regranted = nil
+	for _, g := range a.groups {
+		g.granted = 0
 	}
-	return room
 }
 
-// bounds returns, for the turn key of each lock that is being granted, the version from which
-// the grant could be one too many. With permits to spare, grants need not wait to see each other.
-func (x *auction) bounds() map[string]int64 {
-	bounds := map[string]int64{}
-	for _, b := range x.bids {
-		if b.granted == 0 {
+// granted returns the permits of some other requests, followed by those of the requests that are being granted.
+func (a *acquisition) granted(others []permit.Request) (permits []permit.Permit) {
+	requests := slices.Clone(others)
+	for _, g := range a.groups {
+		requests = append(requests, g.requests[:g.granted]...)
+	}
+	for _, r := range requests {
+		permits = append(permits, r.Permits()...)
+	}
+	return permits
+}
+
+// nextTicket returns the ticket on which the requests that are granted so far are held, and the rest wait.
+func (a *acquisition) nextTicket() *ticket {
+	next := *a.old
+	next.Priority, next.Created, next.Waiting = a.Priority, a.Created.Unix(), nil
+	for _, g := range a.groups {
+		if left := len(g.requests) - g.granted; left > 0 {
+			next.Waiting = append(next.Waiting, waitEntry{Locks: g.locks, Limits: g.limits, Count: left})
+		}
+	}
+	next.Held = union(a.old.Held, a.granted(nil))
+	return &next
+}
+
+// turnBounds returns the conditions under which the grants keep every limit, however far behind the cache is.
+//
+// Each version of a turn key beyond the cache's is one grant that the allocation did not count. The bound lets
+// through as many of those as the spare permits are sure to cover. With the cache at version 7 and room for
+// two unseen grants, it is 10: versions 7, 8 and 9 are safe. The package's doc works through that example.
+func (a *acquisition) turnBounds() turnBounds {
+	bounds := turnBounds{}
+	for _, g := range a.groups {
+		if g.granted == 0 {
 			continue
 		}
-		for _, lock := range b.locks {
-			unseen := b.turn.spare
-			if lock.InDatabase() {
-				unseen = 0 // One of them could be a namesake's.
-			} else if !lock.IsParallelism() {
-				unseen /= maxGrants
-			}
+		for _, lock := range g.locks {
 			key := turnKey(lock)
-			if bound := x.turns[key] + int64(unseen) + 1; bounds[key] == 0 || bound < bounds[key] {
+			bound := a.turns[key] + int64(safeUnseenGrants(lock, g.spare)) + 1
+			// Where locks share a turn key, the strictest bound holds.
+			if other, shared := bounds[key]; !shared || bound < other {
 				bounds[key] = bound
 			}
 		}
@@ -320,15 +327,13 @@ func (x *auction) bounds() map[string]int64 {
 	return bounds
 }
 
-// withdraw takes back the grants of a write that failed. If another's grant came first, the
-// wishes still join their queues.
-func (x *auction) withdraw(ctx context.Context, cause error) {
-	raced := errors.Is(cause, ErrBehind) && len(x.bounds()) > 0
-	x.reclaimed = nil
-	for _, b := range x.bids {
-		b.granted = 0
+// safeUnseenGrants returns how many transactions of other workflows the spare permits of a lock are sure to cover.
+func safeUnseenGrants(lock permit.Lock, spare int) int {
+	switch {
+	case lock.InDatabase():
+		return 0 // Even one could be for a workflow of the same name, whose row would be this one's too.
+	case lock.IsParallelism():
+		return spare // A workflow takes one permit.
 	}
-	if next := x.ticketAfter(); raced && next.value() != x.old.value() {
-		_ = x.write(ctx, x.old, next, nil, nil) // The request is made again either way.
-	}
+	return spare / maxGrants
 }

@@ -11,31 +11,33 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// The keys, under the installation's prefix.
+// The keys in etcd, under the installation's prefix.
 const (
 	// ticketsFolder is followed by NAMESPACE/NAME/UID.
 	ticketsFolder = "permits/tickets/"
-	// turnsFolder is followed by a number. Whoever takes a permit rewrites the key that its lock hashes to.
+	// turnsFolder is followed by the number of a turn key. Every grant rewrites the one that its lock hashes to.
 	turnsFolder = "permits/turns/"
-	// RestoredFolder is followed by a shard, whose tickets agree with Kubernetes from then on. Its keys must
-	// be deleted after another controller has granted locks, so that none is granted until its holders are counted.
+	// RestoredFolder is followed by a shard, and the key says that the shard's tickets are complete. After another
+	// controller has granted locks, these keys must be deleted, so that nothing is granted until its holders have tickets.
 	RestoredFolder = "permits/restored/"
 )
 
 // maxKeyLength is room for the longest namespace, name and UID.
 const maxKeyLength = 512
 
-// turnKeys is how many keys all locks share. One for each lock would outlive it.
+// turnKeys is how many turn keys all locks share. If each lock had its own, the keys of unused locks would pile up.
 const turnKeys = 32
 
 func ticketKey(key store.Key) string { return ticketsFolder + key.String() + "/" + string(key.UID) }
 
-// hasTicketKey is false of what only a tenant's own pod could name as its workflow. Its ticket could not be read back, and so never deleted.
+// hasTicketKey reports whether a workflow can have a ticket. Every real one can, but a tenant's own pod may name
+// anything as its owner. The key of such a ticket could not be parsed, so nobody would ever delete it.
 func hasTicketKey(key store.Key) bool {
 	parsed, ok := workflowOf(ticketKey(key))
 	return ok && parsed == key && len(ticketKey(key)) <= maxKeyLength
 }
 
+// workflowOf undoes ticketKey.
 func workflowOf(key string) (store.Key, bool) {
 	rest, ok := strings.CutPrefix(key, ticketsFolder)
 	parts := strings.Split(rest, "/")

@@ -11,14 +11,15 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// What one workflow's ticket may list.
+// These bound the ticket of one workflow.
 const (
+	// maxHeldBytes is for the permits that it holds, as JSON.
 	maxHeldBytes = 512 << 10
-	// maxWantedBytes is for the names of the locks that it waits for.
-	maxWantedBytes = 64 << 10
+	// maxWaitingBytes is for the names of the locks that it waits for.
+	maxWaitingBytes = 64 << 10
 )
 
-// What one namespace may take of etcd. The chart gives etcd 512 MiB, and it keeps every version of a key
+// These bound what one namespace takes of etcd. The chart gives etcd 512 MiB, and etcd keeps every version of a key
 // for 10 to 20 minutes. In that time a namespace can write about 180 MiB.
 const (
 	// Above maxQueuedBytes only tickets that hold a permit may grow, so that a full queue still drains.
@@ -39,19 +40,24 @@ type QuotaError string
 func (e QuotaError) Error() string { return string(e) }
 
 var (
-	errTicketFull    = QuotaError(fmt.Sprintf("the workflow's permits take %d KiB, which is the limit", maxHeldBytes>>10))
-	errNamespaceFull = QuotaError(fmt.Sprintf("the namespace's holders and waiters take %d MiB or more of etcd, which is the limit", maxQueuedBytes>>20))
-	errTooManyWrites = QuotaError(fmt.Sprintf("the namespace's holders and waiters change by more than %d KiB a second, which is the limit", writtenPerSecond>>10))
+	errTicketFull    = overQuota("the workflow's permits take %d KiB", maxHeldBytes>>10)
+	errNamespaceFull = overQuota("the namespace's holders and waiters take %d MiB or more of etcd", maxQueuedBytes>>20)
+	errTooManyWrites = overQuota("the namespace's holders and waiters change by more than %d KiB a second", writtenPerSecond>>10)
 )
+
+func overQuota(format string, limit int) error {
+	return QuotaError(fmt.Sprintf(format, limit) + ", which is the limit")
+}
 
 // quotas measures each namespace's use of etcd. Every replica sees every write, so all come to the same figures.
 type quotas struct {
-	now    func() time.Time
+	now func() time.Time
+	// stored is the size of each namespace's tickets, in bytes.
 	stored map[string]int
-	// paidOff is when a namespace's writes so far would have ended, had they been made at the rate that is allowed.
-	paidOff map[string]time.Time
-	// tidied is when paidOff last lost the times that have passed.
-	tidied time.Time
+	// fullAt is a token bucket of written bytes for each namespace, kept as the time at which the bucket is full again.
+	fullAt map[string]time.Time
+	// pruned is when the buckets that are full were last dropped from fullAt.
+	pruned time.Time
 }
 
 func storedSize(key store.Key, value string) int {
@@ -63,33 +69,35 @@ func timeToWrite(bytes int) time.Duration {
 }
 
 func (q *quotas) resize(namespace string, by int) {
-	if q.stored[namespace] += by; q.stored[namespace] == 0 {
+	q.stored[namespace] += by
+	if q.stored[namespace] == 0 {
 		delete(q.stored, namespace)
 	}
 }
 
 func (q *quotas) countWrite(namespace string, size int) {
 	now := q.now()
-	if now.Sub(q.tidied) > time.Minute {
-		maps.DeleteFunc(q.paidOff, func(_ string, at time.Time) bool { return at.Before(now) })
-		q.tidied = now
+	if now.Sub(q.pruned) > time.Minute {
+		maps.DeleteFunc(q.fullAt, func(_ string, at time.Time) bool { return at.Before(now) })
+		q.pruned = now
 	}
-	q.paidOff[namespace] = now.Add(max(q.paidOff[namespace].Sub(now), 0) + timeToWrite(size))
+	q.fullAt[namespace] = now.Add(max(q.fullAt[namespace].Sub(now), 0) + timeToWrite(size))
 }
 
-// check returns why a ticket may not take another's place now, or nil. One that is empty always may.
+// check returns a QuotaError if next may not replace old now. Deleting a ticket is always allowed.
 func (q *quotas) check(old, next *ticket) error {
 	if next.empty() {
 		return nil
 	}
-	namespace, size, limit := old.key.Namespace, storedSize(old.key, next.value()), maxStoredBytes
+	namespace, size := old.key.Namespace, storedSize(old.key, next.value())
+	limit := maxStoredBytes
 	if len(next.Held) == 0 {
 		limit = maxQueuedBytes
 	}
 	switch {
 	case size > old.size && q.stored[namespace]+size-old.size > limit:
 		return errNamespaceFull
-	case q.paidOff[namespace].Sub(q.now()) > timeToWrite(writeBurst-min(headroom*size, writeBurst/2)):
+	case q.fullAt[namespace].Sub(q.now()) > timeToWrite(writeBurst-min(headroom*size, writeBurst/2)):
 		return errTooManyWrites
 	}
 	return nil

@@ -9,56 +9,56 @@ import (
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
 )
 
+// pollInterval is how often the head of a queue reads a limit that no watch covers.
+const pollInterval = time.Second
+
 // A Reply answers a Request.
 type Reply struct {
-	// Verdicts are keyed by holder. A wish may have none.
+	// Verdicts are keyed by holder. A request that has none waits as it did before.
 	Verdicts map[string]permit.Verdict
-	// Poll is how soon to ask again if the desk has not called, or 0.
+	// Poll is how soon to ask again if the workflow is not woken first, or 0 to wait until it is.
 	Poll time.Duration
-	// Retry says that a write did not go through, so the request is to be made again soon.
+	// Retry says that a write did not go through, so the caller should ask again soon.
 	Retry bool
 }
 
-func (x *auction) reply(failure error) Reply {
-	r := Reply{Verdicts: make(map[string]permit.Verdict, len(x.Requests)), Retry: failure != nil}
-	for _, w := range x.reclaimed {
-		r.Verdicts[w.Holder] = permit.Verdict{Granted: true}
-	}
-	for _, b := range x.bids {
-		waiting := x.refusal(b, failure)
-		for i, w := range b.wishes {
-			if r.Verdicts[w.Holder] = waiting; i < b.granted {
-				r.Verdicts[w.Holder] = permit.Verdict{Granted: true}
-			}
-		}
-		if b.granted < len(b.wishes) && b.polls() {
-			r.Poll = pollInterval
+// reply returns the verdicts, given how the write of the ticket went.
+func (a *acquisition) reply(writeErr error) Reply {
+	reply := Reply{Verdicts: make(map[string]permit.Verdict, len(a.Requests)), Retry: writeErr != nil}
+	give := func(requests []permit.Request, v permit.Verdict) {
+		for _, r := range requests {
+			reply.Verdicts[r.Holder] = v
 		}
 	}
-	return r
+	give(a.regranted, permit.Verdict{Granted: true})
+	for _, g := range a.groups {
+		give(g.requests[:g.granted], permit.Verdict{Granted: true})
+		give(g.requests[g.granted:], a.whyWaiting(g, writeErr))
+		if g.granted < len(g.requests) && g.isNext() && slices.ContainsFunc(g.locks, unwatched) {
+			reply.Poll = pollInterval
+		}
+	}
+	return reply
 }
 
-// polls reports whether the bid's line could move without any change in etcd or in the settings.
-func (b *bid) polls() bool {
-	unwatched := func(l permit.Lock) bool { return l.Kind() == permit.Semaphore || l.InDatabase() }
-	return (b.turn.first || b.turn.share > 0) && slices.ContainsFunc(b.locks, unwatched)
-}
+// unwatched reports whether a lock can gain a free permit without any change in etcd or in the settings.
+func unwatched(l permit.Lock) bool { return l.Kind() == permit.Semaphore || l.InDatabase() }
 
-// refusal says why those of a bid's wishes that are not granted have to wait.
-func (x *auction) refusal(b *bid, failure error) permit.Verdict {
-	at := max(0, slices.Index(b.locks, b.turn.short))
-	v := permit.Verdict{Lock: b.locks[at], Limit: b.limits[at], Holders: x.holders}
+// whyWaiting returns the verdict on those of a group's requests that are not granted.
+func (a *acquisition) whyWaiting(g *requestGroup, writeErr error) permit.Verdict {
+	i := max(0, slices.Index(g.locks, g.blockedOn))
+	v := permit.Verdict{Lock: g.locks[i], Limit: g.limits[i], Holders: a.holders}
 	switch {
-	case b.trouble != nil:
-		_, v.Permanent = errors.AsType[Fault](b.trouble)
-		v.Lock, v.Obstacle = b.troubled, b.trouble.Error()
-	case failure != nil && !errors.Is(failure, ErrBehind):
-		v.Obstacle = failure.Error()
-	case x.unrestored >= 0 && b.turn.first:
-		// Saying so for every waiter would cost each two commits.
-		v.Obstacle = fmt.Sprintf("shard %d has yet to tell etcd which permits it holds", x.unrestored)
-	case b.reserver != "":
-		v.Obstacle = permit.Reservation(v.Lock, b.reserver)
+	case g.err != nil:
+		_, v.Permanent = errors.AsType[PermanentError](g.err)
+		v.Lock, v.Obstacle = g.errLock, g.err.Error()
+	case writeErr != nil && !errors.Is(writeErr, ErrBehind):
+		v.Obstacle = writeErr.Error()
+	case a.unrestoredShard >= 0 && g.first:
+		// Only the head of the queue is told. Each workflow that is told costs two commits: one to say it, one to take it back.
+		v.Obstacle = fmt.Sprintf("shard %d has yet to tell etcd which permits it holds", a.unrestoredShard)
+	case g.reservedFor != "":
+		v.Obstacle = permit.Reservation(v.Lock, g.reservedFor)
 	}
 	return v
 }

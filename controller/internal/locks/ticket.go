@@ -9,11 +9,12 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// A ticket is all that one workflow holds and waits for. It is never changed once it is shared.
+// A ticket is all that one workflow holds and waits for. Its exported fields are the value of its key in etcd.
+// A ticket that is in the index is never changed: a write makes a new one.
 type ticket struct {
 	key   store.Key
 	shard int
-	// revision is that of its key, or 0 if there is none.
+	// revision is the one at which its key last changed, or 0 if there is no key.
 	revision int64
 	// size is what it takes of its namespace's quota, once it is stored.
 	size int
@@ -22,13 +23,14 @@ type ticket struct {
 	Created  int64 `json:"created,omitempty"`
 	// Held is sorted.
 	Held    []permit.Permit `json:"held,omitempty"`
-	Waiting []want          `json:"waiting,omitempty"`
+	Waiting []waitEntry     `json:"waiting,omitempty"`
 }
 
-// A want is those of a workflow's wishes that are for the same locks.
-type want struct {
+// A waitEntry says that Count of a workflow's requests wait for the same locks.
+type waitEntry struct {
 	Locks []permit.Lock `json:"locks"`
-	// Limits are the locks' as last read by the workflow's owner, and 0 where that failed.
+	// Limits has each lock's limit as the workflow's owner last read it, or 0 if the read failed.
+	// Other replicas allocate by these, and so need not read a limit to see whose turn it is.
 	Limits []int `json:"limits"`
 	Count  int   `json:"count"`
 }
@@ -44,27 +46,26 @@ func (t *ticket) value() string {
 	return string(text)
 }
 
-// parse passes over whatever it does not understand, which a newer version may have written.
+// parse ignores whatever it does not understand, which a newer version may have written.
 func (t *ticket) parse(value string) {
 	_ = json.Unmarshal([]byte(value), t)
-	t.Waiting = slices.DeleteFunc(t.Waiting, func(w want) bool { return len(w.Locks) == 0 || len(w.Locks) != len(w.Limits) })
+	t.Waiting = slices.DeleteFunc(t.Waiting, func(w waitEntry) bool { return len(w.Locks) == 0 || len(w.Locks) != len(w.Limits) })
 	slices.SortFunc(t.Held, permit.Compare)
 }
 
+// compare is negative if t is served before other.
 func (t *ticket) compare(other *ticket) int {
-	if order := t.rank().Compare(other.rank()); order != 0 {
-		return order
-	}
-	return cmp.Compare(t.key.UID, other.key.UID)
+	return cmp.Or(t.rank().Compare(other.rank()), cmp.Compare(t.key.UID, other.key.UID))
 }
 
 func (t *ticket) rank() permit.Rank {
 	return permit.Rank{Priority: t.Priority, Created: t.Created, Namespace: t.key.Namespace, Name: t.key.Name}
 }
 
-func (t *ticket) holds(p permit.Permit) bool { return contains(t.Held, p) }
+// holdsAll reports whether the ticket has every permit that a request asks for.
+func (t *ticket) holdsAll(r permit.Request) bool { return len(without(r.Permits(), t.Held)) == 0 }
 
-// holdsBesides reports whether the workflow holds some lock other than these.
+// holdsBesides reports whether the workflow holds a mutex or semaphore other than these. Parallelism does not count.
 func (t *ticket) holdsBesides(locks []permit.Lock) bool {
 	return slices.ContainsFunc(t.Held, func(p permit.Permit) bool { return !p.Lock.IsParallelism() && !slices.Contains(locks, p.Lock) })
 }
@@ -78,23 +79,17 @@ func (t *ticket) limits() map[string][]int {
 	return limits
 }
 
-func contains(sorted []permit.Permit, p permit.Permit) bool {
-	_, found := slices.BinarySearchFunc(sorted, p, permit.Compare)
-	return found
-}
-
-// union returns a new, sorted list.
+// union returns a new, sorted list of the permits that are in any of the lists.
 func union(lists ...[]permit.Permit) []permit.Permit {
 	all := slices.Concat(lists...)
 	slices.SortFunc(all, permit.Compare)
 	return slices.Compact(all)
 }
 
-// without returns a new list of the permits that are not among the sorted others.
+// without returns a new list of the permits that are not among the others, which must be sorted.
 func without(permits, others []permit.Permit) []permit.Permit {
-	return slices.DeleteFunc(slices.Clone(permits), func(p permit.Permit) bool { return contains(others, p) })
-}
-
-func (t *ticket) holdsAll(w permit.Request) bool {
-	return !slices.ContainsFunc(w.Locks, func(l permit.Lock) bool { return !t.holds(permit.Permit{Holder: w.Holder, Lock: l}) })
+	return slices.DeleteFunc(slices.Clone(permits), func(p permit.Permit) bool {
+		_, found := slices.BinarySearchFunc(others, p, permit.Compare)
+		return found
+	})
 }

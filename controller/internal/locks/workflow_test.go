@@ -24,14 +24,16 @@ import (
 
 const testShards = 2
 
-// owner is one term of one shard, on a real etcd. Its table learns nothing until it is told to catch up.
+// owner is one term of one shard, on a real etcd. Its cache learns nothing until it is told to catch up.
 type owner struct {
 	*ShardLocks
 	t       *testing.T
 	client  *clientv3.Client
 	session *lease.Session
 	changes chan lease.Changes
-	woken   []store.Key
+	// woken and restoreWoken are the wake-ups since the last sync began.
+	woken        []store.Key
+	restoreWoken bool
 	// lose, if set, takes each transaction in place of etcd.
 	lose func(lease.Txn)
 }
@@ -59,7 +61,10 @@ func newOwnerAmong(t *testing.T, client *clientv3.Client, number, shards int) *o
 	mirror.Go(func() { session.Mirror(func(c lease.Changes) { o.changes <- c }) })
 	t.Cleanup(func() { _ = session.Close(); mirror.Wait() })
 	o.ShardLocks = NewCache(o, shards).ForShard(number, claim)
-	t.Cleanup(o.Open(func(keys []store.Key) { o.woken = append(o.woken, keys...) }))
+	t.Cleanup(o.Start(Options{
+		Wake:        func(keys []store.Key) { o.woken = append(o.woken, keys...) },
+		WakeRestore: func() { o.restoreWoken = true },
+	}))
 	return o.sync()
 }
 
@@ -69,8 +74,8 @@ func twoOwners(t *testing.T) (a, b *owner) {
 	client := etcdtest.Start(t).Client()
 	a, b = newOwner(t, client, 0), newOwner(t, client, 1)
 	for _, o := range []*owner{a, b} {
-		o.Expect(nil, true)
-		check(t, o.Restore(t.Context()))
+		o.ExpectFrom(allLists, nil)
+		check(t, o.MarkRestored(t.Context()))
 	}
 	return a.sync(), b.sync()
 }
@@ -85,13 +90,13 @@ func (o *owner) Commit(ctx context.Context, txn lease.Txn) (lease.Outcome, error
 
 func (o *owner) sync() *owner {
 	o.t.Helper()
-	o.woken = nil
+	o.woken, o.restoreWoken = nil, false
 	put, err := o.client.Put(o.t.Context(), "/test/probe", "")
 	check(o.t, err)
-	for o.table.revision < put.Header.Revision {
+	for o.cache.revision < put.Header.Revision {
 		select {
 		case changes := <-o.changes:
-			o.table.Apply(changes)
+			o.cache.Apply(changes)
 		case <-time.After(time.Minute):
 			o.t.Fatal("the mirror does not catch up")
 		}
@@ -102,13 +107,13 @@ func (o *owner) sync() *owner {
 // key returns a workflow of the owner's shard.
 func (o *owner) key(name string) store.Key {
 	for i := 0; ; i++ {
-		if uid := fmt.Sprint(i, name); shard.Of(uid, o.table.shards) == o.shard {
+		if uid := fmt.Sprint(i, name); shard.Of(uid, o.cache.shards) == o.shard {
 			return store.Key{Namespace: "ns", Name: name, UID: types.UID(uid)}
 		}
 	}
 }
 
-func (o *owner) account(name string) *WorkflowLocks { return o.ForWorkflow(o.key(name)) }
+func (o *owner) workflow(name string) *WorkflowLocks { return o.ForWorkflow(o.key(name)) }
 
 func request(locks string) Request {
 	return Request{
@@ -129,53 +134,53 @@ func expectGrant(t *testing.T, a *WorkflowLocks, r Request, want bool) Reply {
 	return reply
 }
 
-func TestAReleaseCallsTheNextInAnotherShard(t *testing.T) {
+func TestAReleaseWakesTheNextInAnotherShard(t *testing.T) {
 	a, b := twoOwners(t)
-	x, y, z := a.account("x"), b.account("y"), b.account("z")
+	x, y, z := a.workflow("x"), b.workflow("y"), b.workflow("z")
 	expectGrant(t, x, request("a"), true)
 	b.sync()
 	expectGrant(t, z, request("a"), false)
 	b.sync()
 	if reply := expectGrant(t, y, request("a"), false); !slices.Equal(reply.Verdicts[""].Holders[named("a")[0]], []string{"ns/x"}) || reply.Poll == 0 {
-		t.Errorf("the head of the line is told %+v", reply)
+		t.Errorf("the head of the queue is told %+v", reply)
 	}
 	b.sync()
 	check(t, x.Sync(t.Context(), Usage{}))
-	if !slices.Equal(b.sync().woken, []store.Key{y.key}) {
+	if !slices.Equal(b.sync().woken, []store.Key{y.key}) || b.restoreWoken {
 		t.Errorf("the release woke %v", b.woken)
 	}
 	expectGrant(t, z, request("a"), false)
 	expectGrant(t, y, request("a"), true)
 }
 
-// A workflow whose commits are refused takes its grants up again in every pass, and must not wake itself by that.
+// A workflow whose commits are refused is granted the same again in every reconcile, and must not wake itself by that.
 func TestAnOwnersOwnWritesWakeNobody(t *testing.T) {
 	a, _ := twoOwners(t)
-	x := a.account("x")
+	x := a.workflow("x")
 	for range 3 {
 		expectGrant(t, x, request("a"), true)
 	}
-	if woken := a.sync().woken; len(woken) > 0 {
-		t.Errorf("they woke %v", woken)
+	if a.sync(); len(a.woken) > 0 || a.restoreWoken {
+		t.Errorf("they woke %v, and the restore task: %t", a.woken, a.restoreWoken)
 	}
 }
 
-func TestATableThatIsBehindGrantsNoneTooMany(t *testing.T) {
+func TestACacheThatIsBehindGrantsNoneTooMany(t *testing.T) {
 	for _, lock := range []string{"a", "s3", "p5"} {
 		t.Run(lock, func(t *testing.T) {
 			a, b := twoOwners(t)
 			granted := 0
 			for i := range 10 {
-				reply, err := []*owner{a, b}[i%2].account(strconv.Itoa(i)).Acquire(t.Context(), request(lock))
+				reply, err := []*owner{a, b}[i%2].workflow(strconv.Itoa(i)).Acquire(t.Context(), request(lock))
 				if check(t, err); reply.Verdicts[""].Granted {
 					granted++
 				}
 			}
-			// Slots are taken one at a time, so those to spare are granted unseen.
+			// Parallelism permits are taken one at a time, so those to spare are granted unseen.
 			if want := map[string]int{"a": 1, "s3": 1, "p5": 5}[lock]; granted != want {
 				t.Errorf("%d were granted, want %d", granted, want)
 			}
-			if got := len(a.sync().table.tickets); got != 10 {
+			if got := len(a.sync().cache.tickets); got != 10 {
 				t.Errorf("%d of 10 hold or wait", got)
 			}
 		})
@@ -184,7 +189,7 @@ func TestATableThatIsBehindGrantsNoneTooMany(t *testing.T) {
 
 func TestNothingIsGrantedUnmarkedOrOnAnOldLimit(t *testing.T) {
 	a, _ := twoOwners(t)
-	x, y, r := a.account("x"), a.account("y"), request("s3")
+	x, y, r := a.workflow("x"), a.workflow("y"), request("s3")
 	r.Marked = false
 	if _, err := x.Acquire(t.Context(), r); !errors.Is(err, ErrUnmarked) {
 		t.Fatalf("an unmarked workflow got %v", err)
@@ -200,26 +205,26 @@ func TestNothingIsGrantedUnmarkedOrOnAnOldLimit(t *testing.T) {
 
 func TestADeposedOwnerChangesNothing(t *testing.T) {
 	old, b := twoOwners(t)
-	x := old.account("x")
+	x := old.workflow("x")
 	expectGrant(t, x, request("a"), true)
 	check(t, old.session.Release(t.Context(), 0, old.claim.Revision))
 	heir := newOwner(t, old.client, 0)
 	if !slices.Contains(heir.woken, x.key) {
 		t.Errorf("the new owner is not told of the holder: %v", heir.woken)
 	}
-	expectGrant(t, old.account("w"), request("b"), false)
+	expectGrant(t, old.workflow("w"), request("b"), false)
 	if err := x.Sync(t.Context(), Usage{}); !errors.Is(err, ErrBehind) {
 		t.Errorf("its release got %v", err)
 	}
 
 	// The old owner's commit could still take the grant up.
-	inherited := heir.account("x")
-	if !inherited.NeedsAudit(Usage{}) || inherited.Sync(t.Context(), Usage{}) == nil {
-		t.Fatal("an inherited grant is released with no audit")
+	inherited := heir.workflow("x")
+	if !inherited.NeedsVerifying(Usage{}) || inherited.Sync(t.Context(), Usage{}) == nil {
+		t.Fatal("an inherited grant is released unverified")
 	}
-	y := b.sync().account("y")
+	y := b.sync().workflow("y")
 	expectGrant(t, y, request("a"), false)
-	inherited.Audited()
+	inherited.MarkVerified()
 	check(t, inherited.Sync(t.Context(), Usage{}))
 	b.sync()
 	expectGrant(t, y, request("a"), true)
@@ -227,7 +232,7 @@ func TestADeposedOwnerChangesNothing(t *testing.T) {
 
 func TestWritesThatLandLate(t *testing.T) {
 	a, _ := twoOwners(t)
-	x := a.account("x")
+	x := a.workflow("x")
 	var late lease.Txn
 	a.lose = func(txn lease.Txn) { late = txn }
 	land := func() bool {
@@ -249,11 +254,11 @@ func TestWritesThatLandLate(t *testing.T) {
 
 func TestAPermitStaysWhileItMayBeUsed(t *testing.T) {
 	a, _ := twoOwners(t)
-	x := a.account("x")
+	x := a.workflow("x")
 	expectGrant(t, x, request("a"), true)
 	for _, s := range []Usage{{Unsure: true}, {InUse: holdingA()}, {Gated: holdingA()}} {
 		check(t, x.Sync(t.Context(), s))
-		if !a.sync().Concerns(x.key) {
+		if !a.sync().NeedsSync(x.key) {
 			t.Fatalf("it was released at %+v", s)
 		}
 	}
@@ -262,14 +267,14 @@ func TestAPermitStaysWhileItMayBeUsed(t *testing.T) {
 	expectGrant(t, x, retried, false)
 	check(t, x.Sync(t.Context(), Usage{}))
 	check(t, x.Sync(t.Context(), Usage{Gated: holdingA()}))
-	if a.sync().Concerns(x.key) {
+	if a.sync().NeedsSync(x.key) {
 		t.Error("a pod that never passed its gate got a permit back")
 	}
 }
 
-func TestAGrantThatIsNotTakenUpKeepsItsPlace(t *testing.T) {
+func TestAGrantThatIsNotUsedKeepsItsPlace(t *testing.T) {
 	a, _ := twoOwners(t)
-	x, y, r := a.account("x"), a.account("y"), request("a")
+	x, y, r := a.workflow("x"), a.workflow("y"), request("a")
 	expectGrant(t, x, r, true)
 	a.sync()
 	expectGrant(t, y, r, false)
@@ -283,51 +288,51 @@ func TestAnEmptyEtcdGrantsNothingUntilEveryShardIsRestored(t *testing.T) {
 	t.Parallel()
 	client := etcdtest.Start(t).Client()
 	a, b := newOwner(t, client, 0), newOwner(t, client, 1)
-	b.Expect(nil, true)
-	check(t, b.Restore(t.Context()))
-	a.Expect([]store.Key{a.key("x")}, true)
-	check(t, a.Restore(t.Context()))
-	y := b.sync().account("y")
+	b.ExpectFrom(allLists, nil)
+	check(t, b.MarkRestored(t.Context()))
+	a.ExpectFrom(allLists, []store.Key{a.key("x")})
+	check(t, a.MarkRestored(t.Context()))
+	y := b.sync().workflow("y")
 	if reply := expectGrant(t, y, request("a"), false); reply.Verdicts[""].Obstacle == "" {
 		t.Error("the wait is not named")
 	}
 
-	x, held := a.sync().account("x"), Usage{InUse: holdingA()}
-	if !x.NeedsAudit(held) {
+	x, held := a.sync().workflow("x"), Usage{InUse: holdingA()}
+	if !x.NeedsVerifying(held) {
 		t.Error("an earlier owner's commit may still land")
 	}
-	x.Audited()
-	if check(t, x.Sync(t.Context(), held)); !slices.Contains(a.woken, RestoreKey) {
+	x.MarkVerified()
+	if check(t, x.Sync(t.Context(), held)); !a.restoreWoken {
 		t.Fatal("the shard is not asked to say that it is restored")
 	}
-	check(t, a.Restore(t.Context()))
+	check(t, a.MarkRestored(t.Context()))
 	b.sync()
 	expectGrant(t, y, request("a"), false)
-	expectGrant(t, b.account("z"), request("b"), true)
+	expectGrant(t, b.workflow("z"), request("b"), true)
 
 	_, err := client.Delete(t.Context(), "/test/permits/", clientv3.WithPrefix())
-	if check(t, err); !slices.Contains(a.sync().woken, RestoreKey) || !errors.Is(a.Restore(t.Context()), ErrErased) {
+	if check(t, err); !a.sync().restoreWoken || !errors.Is(a.MarkRestored(t.Context()), ErrErased) {
 		t.Error("a term goes on after its permits were deleted")
 	}
 }
 
-func TestAWorkflowThatCannotBeAuditedHoldsUpOnlyItsOwnLocks(t *testing.T) {
+func TestAWorkflowThatCannotBeVerifiedHoldsUpOnlyItsOwnLocks(t *testing.T) {
 	a, b := restoringOwners(t, "x")
-	x, forged := a.sync().account("x"), permit.Permit{Lock: permit.Lock(strings.Repeat("x", 2<<20))}
+	x, forged := a.sync().workflow("x"), permit.Permit{Lock: permit.Lock(strings.Repeat("x", 2<<20))}
 	check(t, a.Reserve(t.Context(), x.key, Reservation{InUse: []permit.Permit{forged}, Possible: holdingA()}))
-	check(t, a.Restore(t.Context()))
-	expectGrant(t, b.sync().account("z"), request("b"), true)
-	y := b.account("y")
-	if trouble := expectGrant(t, y, request("a"), false).Verdicts[""].Obstacle; !strings.Contains(trouble, "ns/x") {
-		t.Errorf("the wait is explained as %q", trouble)
+	check(t, a.MarkRestored(t.Context()))
+	expectGrant(t, b.sync().workflow("z"), request("b"), true)
+	y := b.workflow("y")
+	if obstacle := expectGrant(t, y, request("a"), false).Verdicts[""].Obstacle; !strings.Contains(obstacle, "ns/x") {
+		t.Errorf("the wait is explained as %q", obstacle)
 	}
 	a.sync()
 	expectGrant(t, x, request("a"), false)
 
-	if !x.NeedsAudit(Usage{}) {
+	if !x.NeedsVerifying(Usage{}) {
 		t.Fatal("the reservation could be freed while an earlier owner's commit may land")
 	}
-	x.Audited()
+	x.MarkVerified()
 	check(t, x.Sync(t.Context(), Usage{Gated: holdingA()}))
 	b.sync()
 	expectGrant(t, y, request("a"), false)
@@ -358,9 +363,9 @@ func TestShardsShareOneRateLimit(t *testing.T) {
 func TestAReplicasBookingsDoNotFailEachOther(t *testing.T) {
 	a, _ := twoOwners(t)
 	now, times := time.Unix(1e9, 0), make([]time.Time, 200)
-	var passes sync.WaitGroup
+	var reconciles sync.WaitGroup
 	for i := range times {
-		passes.Go(func() {
+		reconciles.Go(func() {
 			if booked, err := a.Book(t.Context(), now, config.RateLimit{Limit: 100, Burst: 1}, 1); len(booked) == 1 {
 				times[i] = booked[0]
 			} else {
@@ -368,11 +373,33 @@ func TestAReplicasBookingsDoNotFailEachOther(t *testing.T) {
 			}
 		})
 	}
-	passes.Wait()
+	reconciles.Wait()
 	slices.SortFunc(times, time.Time.Compare)
 	for i, at := range times {
 		if want := time.Duration(i) * 10 * time.Millisecond; at.Sub(now) != want {
 			t.Fatalf("pod %d is due after %s, want %s", i, at.Sub(now), want)
 		}
+	}
+}
+
+// This is the example in the package's doc: 30 of 100 are held, and a grant of 4 leaves room for two unseen grants of 32.
+func TestSparePermitsCoverUnseenGrants(t *testing.T) {
+	for unseen, want := range []bool{true, true, true, false} {
+		t.Run(strconv.Itoa(unseen), func(t *testing.T) {
+			a, b := twoOwners(t)
+			steps := func(count int) Request {
+				r := request("s100")
+				for i := 1; i < count; i++ {
+					r.Requests = append(r.Requests, permit.Request{Holder: strconv.Itoa(i), Locks: named("s100")})
+				}
+				return r
+			}
+			expectGrant(t, b.workflow("earlier"), steps(30), true)
+			a.sync()
+			for i := range unseen {
+				expectGrant(t, b.sync().workflow(strconv.Itoa(i)), steps(maxGrants), true)
+			}
+			expectGrant(t, a.workflow("train"), steps(4), want)
+		})
 	}
 }

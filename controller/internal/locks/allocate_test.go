@@ -21,7 +21,7 @@ func limitOf(lock permit.Lock) int {
 	return 1
 }
 
-// named reads "a+b". Names that start with p are slots.
+// named reads "a+b". Names that start with p are parallelism limits.
 func named(text string) (locks []permit.Lock) {
 	for name := range strings.SplitSeq(text, "+") {
 		kind := permit.Semaphore
@@ -43,7 +43,7 @@ func parseTicket(text string, created int) *ticket {
 		case "holds":
 			t.Held = union(permit.Request{Locks: named(words[i+1])}.Permits())
 		case "wants":
-			w := want{Locks: named(words[i+1]), Count: 1}
+			w := waitEntry{Locks: named(words[i+1]), Count: 1}
 			for _, lock := range w.Locks {
 				w.Limits = append(w.Limits, limitOf(lock))
 			}
@@ -65,53 +65,53 @@ func TestWhoseTurnItIs(t *testing.T) {
 		"priority before age":          {"x wants a, y wants a priority 1, z wants a priority 1", "y"},
 		"up to the limit":              {"h holds s3, x wants s3, y wants s3, z wants s3", "x y"},
 		"over a lowered limit":         {"g holds a, h holds a, x wants a", ""},
-		"one workflow's many wishes":   {"x wants s3 times 2, y wants s3 times 2, z wants s3", "x x y"},
+		"one workflow's many requests": {"x wants s3 times 2, y wants s3 times 2, z wants s3", "x x y"},
 		"not a shard with no owner":    {"x wants a shard 1, y wants a", "y"},
 		"an ownerless holder counts":   {"h holds a shard 1, x wants a", ""},
 		"all locks or none":            {"h holds b, x wants a+b", ""},
 		"several are not starved":      {"h holds b, x wants a+b, y wants a", ""},
-		"only one permit is put by":    {"h holds b, x wants b+s3, y wants s3 times 3", "y y"},
+		"only one permit is set aside": {"h holds b, x wants b+s3, y wants s3 times 3", "y y"},
 		"a holder passes its waiter":   {"x wants a+b, h holds a wants b", "h"},
 		"a holder does not jump":       {"x wants b, h holds a wants b", "x"},
 		"a ring of waiters moves":      {"x wants a+b, y wants b+c, z wants a+c", "x"},
 		"a full namespace stalls none": {"h holds p2+pa, x wants p2+pa, y wants p2+pb, z wants p2+pc", "y"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			q := newQueues()
-			q.owned[0] = true
+			x := newIndex()
+			x.hasOwner[0] = true
 			for i, text := range strings.Split(c.tickets, ",") {
-				q.add(parseTicket(text, i))
+				x.add(parseTicket(text, i))
 			}
 			var got []string
-			for turn := range q.deal(q.rivals(map[permit.Lock]bool{}, named("a+b+s3+p2")...), nil) {
-				for range turn.share {
-					got = append(got, turn.key.Name)
+			for a := range x.allocate(x.competing(map[permit.Lock]bool{}, named("a+b+s3+p2")...), nil) {
+				for range a.grantable {
+					got = append(got, a.key.Name)
 				}
 			}
 			if strings.Join(got, " ") != c.want {
-				t.Errorf("granted to %q, want %q", got, c.want)
+				t.Errorf("granted to %x, want %x", got, c.want)
 			}
-			for key := range q.tickets {
-				q.swap(key, nil)
+			for key := range x.tickets {
+				x.replace(key, nil)
 			}
-			if len(q.locks)+len(q.lines) > 0 {
-				t.Errorf("%d locks and %d lines outlive their tickets", len(q.locks), len(q.lines))
+			if len(x.locks)+len(x.queues) > 0 {
+				t.Errorf("%d locks and %d queues outlive their tickets", len(x.locks), len(x.queues))
 			}
 		})
 	}
 }
 
 func TestALongQueueIsNotWalked(t *testing.T) {
-	q := newQueues()
-	q.owned[0] = true
+	x := newIndex()
+	x.hasOwner[0] = true
 	for i := range 1000 {
-		q.add(parseTicket(fmt.Sprint("w", i, " wants s3"), i))
+		x.add(parseTicket(fmt.Sprint("w", i, " wants s3"), i))
 	}
-	turns := 0
-	for range q.deal(q.rivals(map[permit.Lock]bool{}, named("s3")...), nil) {
-		turns++
+	lookedAt := 0
+	for range x.allocate(x.competing(map[permit.Lock]bool{}, named("s3")...), nil) {
+		lookedAt++
 	}
-	if turns != 4 {
-		t.Errorf("%d waiters were looked at, want the 3 that are granted and the next", turns)
+	if lookedAt != 4 {
+		t.Errorf("%d waiters were looked at, want the 3 that are granted and the next", lookedAt)
 	}
 }
