@@ -1,4 +1,4 @@
-# Prometheus alerts for Oarlock. Each has an entry of its name in the runbook, in docs/how-to/monitor.md.
+# Prometheus alerts for Oarlock. Each has an entry of its name in the runbook, in docs/reference/alerts.md.
 # They take one job to be one installation.
 groups:
   - name: oarlock

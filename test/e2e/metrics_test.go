@@ -148,7 +148,7 @@ func TestEachAlertFiresAndClearsAndIsInTheRunbook(t *testing.T) {
 		return slices.Compact(found)
 	}
 	alerts := names("deploy/monitoring/alerts.yaml", `alert: (\w+)`)
-	fired, explained := names("deploy/monitoring/alerts_test.yaml", `- alertname: (\w+)`), names("docs/how-to/monitor.md", `### (Oarlock\w+)`)
+	fired, explained := names("deploy/monitoring/alerts_test.yaml", `- alertname: (\w+)`), names("docs/reference/alerts.md", `### (Oarlock\w+)`)
 	if len(alerts) == 0 || !slices.Equal(alerts, fired) || !slices.Equal(alerts, explained) {
 		t.Errorf("the alerts are %v, the tests fire %v, and the runbook has %v", alerts, fired, explained)
 	}
