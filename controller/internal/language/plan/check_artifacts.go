@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"path"
 	"slices"
 
@@ -9,130 +8,137 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 var artifactStrategies = []storage.GCStrategy{"", storage.OnWorkflowCompletion, storage.OnWorkflowDeletion, storage.Never}
 
-// checkArtifacts checks what holds for every list of artifacts. computed allows tags in their names.
-func (v *validator) checkArtifacts(artifacts []storage.Artifact, at place, computed bool) {
-	names := make([]api.Parameter, len(artifacts))
+// artifactChecker checks the artifacts of arguments, inputs and outputs.
+type artifactChecker struct {
+	// drivers are the artifact plugins that the controller is configured with.
+	drivers config.ArtifactDrivers
+	// unknownDriver is the kind of the fault for an artifact that names any other plugin.
+	unknownDriver Kind
+}
+
+// checkArguments checks the artifacts that a step or the workflow passes. If sourceOptional is set, an artifact need
+// not say yet where it comes from.
+func (c artifactChecker) checkArguments(r recorder, artifacts []storage.Artifact, at fieldPath, sourceOptional bool) {
+	checkArtifactList(r, artifacts, at, isParameterNameWithTags)
 	for i := range artifacts {
 		a := &artifacts[i]
-		names[i].Name = a.Name
-		v.warnOfBareExpression(a.FromExpression, at.index(i).field("fromExpression"))
-		v.checkStrategy(a.GC, at.index(i).field("artifactGC"))
-	}
-	v.checkParameterNames(names, at, computed)
-}
-
-// checkSource checks where an argument or an output comes from. Argo looks at less of those than of an input.
-func (v *validator) checkSource(a *storage.Artifact, at place, both Kind) {
-	if a.From != "" && a.FromExpression != "" {
-		v.add(both, at, "shouldn't have both `from` and `fromExpression`")
-	}
-	v.as(v.unchecked(), func() { v.checkLocation(&a.Location, at) })
-}
-
-func (v *validator) checkStrategy(gc *storage.GC, at place) {
-	if gc != nil && !slices.Contains(artifactStrategies, gc.Strategy) && !hasTag(string(gc.Strategy)) {
-		v.warn(at.field("strategy"), "unknown strategy '%s' deletes nothing; choose one of: %s", string(gc.Strategy), choices(artifactStrategies))
-	}
-}
-
-func (v *validator) checkLocation(l *storage.Location, at place) {
-	switch {
-	case l.Git != nil && l.Git.Repo == "":
-		v.fail(at.field("git"), "git.repo is required")
-	case l.HDFS != nil && l.HDFS.Path == "":
-		v.fail(at.field("hdfs"), "hdfs.path is required")
-	case l.HDFS != nil && !path.IsAbs(l.HDFS.Path) && !hasTag(l.HDFS.Path):
-		v.fail(at.field("hdfs.path"), "hdfs.path must be an absolute file path")
-	case l.ByPlugin():
-		v.checkArtifactPlugin(l, at.field("plugin"))
-	}
-}
-
-func (v *validator) checkArtifactPlugin(l *storage.Location, at place) {
-	switch name := l.Plugin.Name; {
-	case name != "" && l.Plugin.Configuration == "":
-		v.warn(at, "without a configuration the name '%s' is ignored, and the artifact repository is used", name)
-	case v.purpose == running && l.Complete() && !hasTag(name): // Only the controller knows its drivers.
-		kind := Invalid
-		if v.pastEntrypoint {
-			kind = v.lenient()
-		}
-		if _, err := v.plan.layers.cfg.ArtifactDrivers.Find(name); err != nil {
-			v.add(kind, at.field("name"), "%s", err.Error())
+		c.checkSource(r, a, at.index(i))
+		if !a.Refers() && !a.Given() && !sourceOptional {
+			r.fail(at.index(i), "%s.from, artifact location, or key is required", a.Name)
 		}
 	}
 }
 
-// checkArtifactArguments checks what a step, or the workflow, passes. optional allows an artifact to have no place yet.
-func (v *validator) checkArtifactArguments(artifacts []storage.Artifact, at place, optional bool) {
-	v.checkArtifacts(artifacts, at, true)
-	for i := range artifacts {
-		v.checkSource(&artifacts[i], at.index(i), v.kind)
-		if a := &artifacts[i]; !a.Refers() && !a.Given() && !optional {
-			v.fail(at.index(i), "%s.from, artifact location, or key is required", a.Name)
-		}
-	}
-}
-
-// checkArtifactsSupplied reports each input that has no place of its own, and none in args.
-func (v *validator) checkArtifactsSupplied(t *Template, args spec.Arguments, at place, kind Kind) {
-	if len(t.parameters().requiredArtifacts) == 0 {
-		return
-	}
-	given := make(map[string]bool, len(args.Artifacts))
-	for i := range args.Artifacts {
-		if hasTag(args.Artifacts[i].Name) {
-			return
-		}
-		given[args.Artifacts[i].Name] = true
-	}
-	for _, name := range t.parameters().requiredArtifacts {
-		if v.full(kind) {
-			return
-		}
-		if !given[name] {
-			v.add(kind, at, "inputs.artifacts.%s was not supplied", name)
-		}
-	}
-}
-
-func (v *validator) checkInputArtifacts(f *frame) {
-	t := f.written
-	if len(t.Inputs.Artifacts) == 0 {
-		return
-	}
-	at := f.at.field("inputs.artifacts")
-	v.checkArtifacts(t.Inputs.Artifacts, at, false)
-	mounted, overlap := map[string]string{}, v.kind
+func (c artifactChecker) checkInputs(r recorder, f *frame) {
+	t, list := f.written, f.at.field("inputs.artifacts")
+	checkArtifactList(r, t.Inputs.Artifacts, list, isParameterName)
+	// Argo refuses overlapping paths only in a container template.
+	mounted, ofOverlap := map[string]string{}, r
 	if t.Container == nil {
-		overlap = v.unchecked()
+		ofOverlap = r.lax()
 	}
 	for _, m := range ownMounts(t) {
 		mounted[m.MountPath] = "volumeMounts." + m.Name
 	}
 	for i := range t.Inputs.Artifacts {
-		a, at := &t.Inputs.Artifacts[i], at.index(i)
-		v.checkLocation(&a.Location, at)
+		a, at := &t.Inputs.Artifacts[i], list.index(i)
+		c.checkLocation(r, &a.Location, at)
 		if a.From != "" {
-			v.fail(at.field("from"), "from not valid in inputs")
+			r.fail(at.field("from"), "from not valid in inputs")
 		}
-		if v.checkPath(f, a, at); mounted[a.Path] != "" && a.Path != "" {
-			v.add(overlap, at.field("path"), "path '%s' already mounted in %s", a.Path, mounted[a.Path])
+		checkPath(r, f.Template, a, at)
+		if mounted[a.Path] != "" && a.Path != "" {
+			ofOverlap.fail(at.field("path"), "path '%s' already mounted in %s", a.Path, mounted[a.Path])
 		}
 		mounted[a.Path] = "inputs.artifacts." + a.Name
 		if f.NodeType().RunsPod() {
-			// Argo sees only the path's tags. Those in raw data are often another workflow's.
-			v.checkVariables(f, &a.Path, at.field("path"))
-			v.as(v.unchecked(), func() { v.checkVariables(f, a, at, "name", "path") })
+			// Argo checks only the tags in the path. Those in raw data often belong to another workflow.
+			f.checkVariables(r, &a.Path, at.field("path"))
+			f.checkVariables(r.lax(), a, at, "name", "path")
 		}
 	}
 }
 
+func (c artifactChecker) checkOutputs(r recorder, f *frame) {
+	t, at := f.written, f.at.field("outputs.artifacts")
+	if t.ArchiveLocation != nil {
+		c.checkLocation(r, t.ArchiveLocation, f.at.field("archiveLocation"))
+	}
+	checkArtifactList(r, t.Outputs.Artifacts, at, isParameterNameWithTags)
+	if t.CallsOut() && len(t.Outputs.Artifacts) > 0 {
+		r.differs(at, "this kind of template leaves no files, so these artifacts are not stored")
+	}
+	for i := range t.Outputs.Artifacts {
+		a := &t.Outputs.Artifacts[i]
+		c.checkSource(r.lax(), a, at.index(i))
+		checkPath(r, f.Template, a, at.index(i))
+		f.globals.export(r, "artifacts.", a.GlobalName, at.index(i))
+	}
+}
+
+// checkSource checks where an argument or an output comes from. Argo checks a location only in an input.
+func (c artifactChecker) checkSource(r recorder, a *storage.Artifact, at fieldPath) {
+	if a.From != "" && a.FromExpression != "" {
+		r.fail(at, "shouldn't have both `from` and `fromExpression`")
+	}
+	c.checkLocation(r.lax(), &a.Location, at)
+}
+
+func (c artifactChecker) checkLocation(r recorder, l *storage.Location, at fieldPath) {
+	switch {
+	case l.Git != nil && l.Git.Repo == "":
+		r.fail(at.field("git"), "git.repo is required")
+	case l.HDFS != nil && l.HDFS.Path == "":
+		r.fail(at.field("hdfs"), "hdfs.path is required")
+	case l.HDFS != nil && !path.IsAbs(l.HDFS.Path) && !hasTag(l.HDFS.Path):
+		r.fail(at.field("hdfs.path"), "hdfs.path must be an absolute file path")
+	case l.ByPlugin() && l.Plugin.Name != "" && l.Plugin.Configuration == "":
+		r.warn(at.field("plugin"), "without a configuration the name '%s' is ignored, and the artifact repository is used", l.Plugin.Name)
+	case l.ByPlugin() && r.purpose == running && l.Complete() && !hasTag(l.Plugin.Name): // Lint does not know the drivers.
+		if _, err := c.drivers.Find(l.Plugin.Name); err != nil {
+			r.add(c.unknownDriver, at.field("plugin.name"), "%s", err.Error())
+		}
+	}
+}
+
+// checkArtifactList checks what holds for arguments, inputs and outputs alike.
+func checkArtifactList(r recorder, artifacts []storage.Artifact, at fieldPath, validName func(string) bool) {
+	names := make([]api.Parameter, len(artifacts))
+	for i := range artifacts {
+		a := &artifacts[i]
+		names[i].Name = a.Name
+		warnOfExpression(r, a.FromExpression, at.index(i).field("fromExpression"))
+		checkGCStrategy(r, a.GC, at.index(i).field("artifactGC"))
+	}
+	checkNames(r, r, names, at, validName)
+}
+
+func checkGCStrategy(r recorder, gc *storage.GC, at fieldPath) {
+	if gc != nil && !slices.Contains(artifactStrategies, gc.Strategy) && !hasTag(string(gc.Strategy)) {
+		const message = "unknown strategy '%s' deletes nothing; choose one of: %s"
+		r.warn(at.field("strategy"), message, string(gc.Strategy), choices(artifactStrategies))
+	}
+}
+
+// checkArtifactsSupplied fails on each required input artifact of a template that is not among args.
+func checkArtifactsSupplied(r recorder, t *Template, args []storage.Artifact, at fieldPath) {
+	given := make(map[string]bool, len(args))
+	for i := range args {
+		if hasTag(args[i].Name) {
+			return // It may turn out to supply any input.
+		}
+		given[args[i].Name] = true
+	}
+	checkRequired(r, "artifacts", t.signature().requiredArtifacts, given, at)
+}
+
+// ownMounts returns the mounts that an input artifact's path may not overlap.
 func ownMounts(t *spec.Template) []corev1.VolumeMount {
 	switch {
 	case t.Container != nil:
@@ -143,50 +149,13 @@ func ownMounts(t *spec.Template) []corev1.VolumeMount {
 	return nil
 }
 
-func (v *validator) checkPath(f *frame, a *storage.Artifact, at place) {
-	switch _, err := a.CleanPath(); {
-	case f.damaged:
-	case f.NodeType().RunsPod() && err != nil:
-		v.fail(at, "artifact '%s': %s", a.Name, err.Error())
-	case !f.NodeType().RunsPod() && a.Path != "":
-		v.fail(at.field("path"), "path only valid in container/script templates")
-	}
-}
-
-func (v *validator) checkOutputArtifacts(f *frame) {
-	t := f.written
-	if t.ArchiveLocation != nil {
-		v.checkLocation(t.ArchiveLocation, f.at.field("archiveLocation"))
-	}
-	if len(t.Outputs.Artifacts) == 0 {
-		return
-	}
-	at := f.at.field("outputs.artifacts")
-	v.checkArtifacts(t.Outputs.Artifacts, at, true)
-	if t.CallsOut() {
-		v.differs(at, "this kind of template leaves no files, so these artifacts are not stored")
-	}
-	for i := range t.Outputs.Artifacts {
-		a := &t.Outputs.Artifacts[i]
-		v.checkSource(a, at.index(i), v.unchecked())
-		v.checkPath(f, a, at.index(i))
-		v.export("artifacts.", a.GlobalName, at.index(i))
-	}
-}
-
-// checkStorage checks the workflow's own settings for artifacts and plugins.
-func (v *validator) checkStorage() {
-	s, l := v.plan.Spec, v.plan.layers
-	if len(s.Arguments.Artifacts) > 0 {
-		v.checkArtifactArguments(s.Arguments.Artifacts, l.origin("arguments").field("artifacts"), v.purpose == Draft || v.purpose == Shared || l.damaged)
-	}
-	if s.ArtifactGC != nil {
-		v.checkStrategy(&s.ArtifactGC.GC, l.origin("artifactGC"))
-	}
-	for i := range s.ExecutorPlugins {
-		plugin := &s.ExecutorPlugins[i]
-		if len(plugin.Spec.Sidecar.Container.Ports) == 0 {
-			v.warn(l.origin("executorPlugins").index(i), "plugin templates fail if they run: plugin '%s' has no port", cmp.Or(plugin.Name, "?"))
-		}
+func checkPath(r recorder, t *Template, a *storage.Artifact, at fieldPath) {
+	_, err := a.CleanPath()
+	switch {
+	case t.damaged:
+	case t.NodeType().RunsPod() && err != nil:
+		r.fail(at, "artifact '%s': %s", a.Name, err.Error())
+	case !t.NodeType().RunsPod() && a.Path != "":
+		r.fail(at.field("path"), "path only valid in container/script templates")
 	}
 }

@@ -1,199 +1,162 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 )
 
 var retryPolicies = []spec.RetryPolicy{"", spec.RetryAlways, spec.RetryOnFailure, spec.RetryOnError, spec.RetryOnTransientError}
 
-// checkTemplate checks a template as it was written: templateDefaults may well give it
-// fields that its type has no use for.
-func (v *validator) checkTemplate(f *frame) {
+// checkTemplate checks a template as it was written, because templateDefaults may give it fields that its type has
+// no use for.
+func (v *validator) checkTemplate(r recorder, f *frame) {
 	t := f.written
-	v.adopt(f.faults)
-	v.checkInputs(f)
-	v.checkInputArtifacts(f)
-	v.checkOutputs(f)
-	v.checkOutputArtifacts(f)
-	v.checkMemoize(f)
-	if t.Metrics != nil {
-		v.checkMetrics(t.Metrics, f.at.field("metrics"), v.fail)
-	}
-	if t.Synchronization != nil {
-		v.checkLocks(t.Synchronization.AsLists(), f.at.field("synchronization"), v.unchecked())
-	}
-	if t.PodResources != nil {
-		v.checkPodResources(t.PodResources, f.at.field("podResources"))
-	}
-	if t.RetryStrategy != nil && !slices.Contains(retryPolicies, t.RetryStrategy.RetryPolicy) {
-		v.fail(f.at.field("retryStrategy.retryPolicy"), "%s is not a valid RetryPolicy; choose one of: %s",
-			string(t.RetryStrategy.RetryPolicy), choices(retryPolicies))
+	r.adopt(f.faults)
+	checkInputParameters(r, f)
+	v.artifacts.checkInputs(r, f)
+	checkOutputParameters(r, f)
+	v.artifacts.checkOutputs(r, f)
+	checkMemoize(r, t.Memoize, f.at.field("memoize"))
+	checkMetrics(r, t.Metrics, f.at.field("metrics"))
+	checkLocks(r.lax(), t.Synchronization.AsLists(), f.at.field("synchronization"))
+	checkPodResources(r, t.PodResources, f.at.field("podResources"))
+	if retry := t.RetryStrategy; retry != nil && !slices.Contains(retryPolicies, retry.RetryPolicy) {
+		r.fail(f.at.field("retryStrategy.retryPolicy"), unknownRetryPolicy, string(retry.RetryPolicy), choices(retryPolicies))
 	}
 	for i := range t.InitContainers {
 		if t.InitContainers[i].Name == "" {
-			v.fail(f.at.field("initContainers").index(i), "initContainers must all have container name")
+			r.fail(f.at.field("initContainers").index(i), "initContainers must all have container name")
 		}
 	}
+	if t.NodeType().RunsPod() {
+		checkLeaf(r, f)
+		checkPod(r, f.Template, v.plan.Spec.PodPriorityClassName)
+	}
+	v.checkByType(r, f)
+	if r.warns() {
+		v.advisor.warnOfTemplate(f)
+	}
+}
 
-	switch kind := t.NodeType(); kind {
-	case api.TypePod, api.TypeHTTP, api.TypePlugin:
-		v.checkLeaf(f)
-		v.checkPod(f)
-	case api.TypeSuspend:
-		v.checkLeaf(f)
-		v.checkPodless(f)
-	case api.TypeSteps, api.TypeDAG:
-		v.checkPodless(f)
-		if t.ActiveDeadlineSeconds != nil {
-			v.fail(f.at.field("activeDeadlineSeconds"), "activeDeadlineSeconds is only valid for leaf templates")
+// checkByType checks what is particular to the template's type. It has a case for each of spec.TemplateTypes.
+func (v *validator) checkByType(r recorder, f *frame) {
+	switch t := f.written; {
+	case t.CallsOut() && f.damaged: // The checks below would complain of what decoding has lost.
+	case t.Resource != nil:
+		checkResource(r, f)
+	case t.HTTP != nil:
+		warnOfExpression(r, t.HTTP.SuccessCondition, f.at.field("http.successCondition"))
+	case t.Data != nil:
+		for i, step := range t.Data.Transformation {
+			warnOfExpression(r, step.Expression, f.at.field("data.transformation").index(i).field("expression"))
 		}
-		v.checkCalls(f)
-	}
-	if v.warns() {
-		v.warnOfTemplate(f)
+	case t.Plugin != nil:
+		if len(parseObject(*t.Plugin)) != 1 {
+			r.fail(f.at.field("plugin"), "expected exactly one key, the plugin's name")
+		}
+	case t.ContainerSet != nil:
+		checkContainerSet(r, f.Template)
+	case t.Container != nil:
+		checkMounts(r, t.Container.VolumeMounts, f.at.field("container"))
+		checkImage(r, f.Template, v.plan.templateSets[f.Scope], "container")
+	case t.Script != nil:
+		checkImage(r, f.Template, v.plan.templateSets[f.Scope], "script")
+	case t.Steps != nil, t.DAG != nil:
+		checkPodless(r, f.Template)
+		if t.ActiveDeadlineSeconds != nil {
+			r.fail(f.at.field("activeDeadlineSeconds"), "activeDeadlineSeconds is only valid for leaf templates")
+		}
+		v.checkCalls(r, f)
+	case t.Suspend != nil:
+		checkLeaf(r, f)
+		checkPodless(r, f.Template)
 	}
 }
 
 // checkLeaf checks a template that calls no others.
-func (v *validator) checkLeaf(f *frame) {
+func checkLeaf(r recorder, f *frame) {
 	t := f.written
-	v.checkVariables(f, t, f.at, "inputs")
+	f.checkVariables(r, t, f.at, "inputs")
 	if t.Parallelism != nil {
-		v.fail(f.at.field("parallelism"), "parallelism is only valid for steps and dag templates")
+		r.fail(f.at.field("parallelism"), "parallelism is only valid for steps and dag templates")
 	}
 	if t.ActiveDeadlineSeconds != nil {
-		text, fixed := v.constant(f, t.ActiveDeadlineSeconds.String())
-		if n, err := strconv.Atoi(text); fixed && (err != nil || n < 0) {
-			v.fail(f.at.field("activeDeadlineSeconds"), "activeDeadlineSeconds must be a positive integer > 0 or an argo variable")
+		text, known := f.constant(t.ActiveDeadlineSeconds.String())
+		if n, err := strconv.Atoi(text); known && (err != nil || n < 0) {
+			r.fail(f.at.field("activeDeadlineSeconds"), "activeDeadlineSeconds must be a positive integer > 0 or an argo variable")
 		}
 	}
 }
 
-func (v *validator) checkPodless(f *frame) {
-	check := func(kind Kind, field string, isSet bool) {
+// checkPodless refuses the fields that need a pod, in a template that has none.
+func checkPodless(r recorder, t *Template) {
+	refuseIf := func(isSet bool, r recorder, field string) {
 		if isSet {
-			v.add(kind, f.at.field(field), "%s template doesn't support %s field", string(f.NodeType()), field)
+			r.fail(t.at.field(field), "%s template doesn't support %s field", string(t.NodeType()), field)
 		}
 	}
-	check(v.kind, "timeout", f.written.Timeout != "")
-	// Before 4.1, Argo did not have these two, and so ignored them.
-	check(v.unchecked(), "pendingTimeout", f.written.PendingTimeout != "")
-	check(v.unchecked(), "resourceClaims", len(f.written.ResourceClaims) > 0)
+	refuseIf(t.written.Timeout != "", r, "timeout")
+	// Before 4.1, Argo did not have these two fields, and so ignored them.
+	refuseIf(t.written.PendingTimeout != "", r.lax(), "pendingTimeout")
+	refuseIf(len(t.written.ResourceClaims) > 0, r.lax(), "resourceClaims")
 }
 
-func (v *validator) checkPod(f *frame) {
-	t := f.written
-	if _, err := strconv.Atoi(t.Timeout); err == nil {
-		v.fail(f.at.field("timeout"), "invalid duration format in timeout; give a unit, as in %ss", t.Timeout)
-	}
-	if t.Priority != nil {
-		v.checkPriority(*t.Priority, cmp.Or(f.PriorityClassName, v.plan.Spec.PodPriorityClassName), f.at.field("priority"))
-	}
-	for i := range t.Sidecars {
-		v.checkNotReserved(t.Sidecars[i].Name, f.at.field("sidecars").index(i))
-	}
+// checkName checks the name of the template, step, task or container that lies at owner.
+func checkName(r recorder, name string, owner fieldPath) {
 	switch {
-	case t.CallsOut():
-		v.checkCallOut(f)
-		return
-	case t.ContainerSet != nil:
-		v.checkContainerSet(f)
-		return
-	case t.Container != nil:
-		v.checkMounts(t.Container.VolumeMounts, f.at.field("container"))
-	}
-	// Argo counts the image in the templateDefaults beside a shared template, though it never applies them.
-	var beside *spec.Template
-	if sh := v.plan.shelves[f.Scope]; sh != nil {
-		beside = sh.TemplateDefaults
-	}
-	body, image := imageOf(f.Template.Template, t)
-	if _, other := imageOf(beside, t); cmp.Or(image, other) == "" && !f.damaged {
-		v.fail(f.at.field(body), "%s.image may not be empty", body)
+	case name == "":
+		r.fail(owner, "name is required")
+	case len(name) > maxNameLength:
+		r.fail(owner.field("name"), "name '%s' is invalid: must be no more than %d characters", name, maxNameLength)
+	case !isName(name):
+		r.fail(owner.field("name"), "name '%s' is invalid: use letters, digits and '-', and start with a letter or digit", name)
 	}
 }
 
-// checkPriority warns of a pod's priority that has no class beside it. A shared template may leave the class to its workflows.
-func (v *validator) checkPriority(priority int32, class string, at place) {
-	if priority != 0 && class == "" && v.purpose != Shared {
-		v.add(Tolerated, at, "this is ignored for a pod with no priority class, since Kubernetes takes a pod's priority from its class")
+// checkLocks checks a synchronization, which may be nil. If it has tags, the engine checks it once they have values.
+func checkLocks(r recorder, s *spec.Synchronization, at fieldPath) {
+	if s == nil {
+		return
+	}
+	if _, err := permit.Locks(s, "NAMESPACE"); err != nil && !anyText(s, hasTag) {
+		r.fail(at, "%s", err.Error())
 	}
 }
 
-// imageOf returns t's image for the kind of body that like has. t may be nil.
-func imageOf(t, like *spec.Template) (body, image string) {
-	if like.Container != nil {
-		if t != nil && t.Container != nil {
-			image = t.Container.Image
+// checkMemoize checks a memoize, which may be nil. It only warns: as in Argo, these mistakes end a node when the run
+// reaches it, and the run may never do so.
+func checkMemoize(r recorder, m *spec.Memoize, at fieldPath) {
+	if m == nil {
+		return
+	}
+	check := func(field, text string, err error) {
+		if err != nil && !hasTag(text) {
+			r.warn(at.field(field), "%s", ownText(err.Error()))
 		}
-		return "container", image
 	}
-	if t != nil && t.Script != nil {
-		image = t.Script.Image
-	}
-	return "script", image
+	_, err := m.Age()
+	check("maxAge", m.MaxAge, err)
+	check("key", m.Key, m.CheckKey())
+	check("cache.configMap.name", m.Cache.ConfigMap.Name, m.CheckCache())
 }
 
-func (v *validator) checkContainerSet(f *frame) {
-	set, at := f.written.ContainerSet, f.at.field("containerSet")
-	members := at.field("containers")
-	if len(set.Containers) == 0 && !f.damaged {
-		v.fail(members, "containers must have at least one container")
-	}
-	v.checkMounts(set.VolumeMounts, at)
-	fixed := true
-	for i := range set.Containers {
-		member := &set.Containers[i]
-		v.checkName(withoutTags(member.Name), members.index(i))
-		v.checkNotReserved(member.Name, members.index(i))
-		fixed = fixed && !hasTag(member.Name) && !slices.ContainsFunc(member.Dependencies, hasTag)
-	}
-	if !fixed {
+// checkMetrics checks custom metrics, which may be nil. It fails on what Argo's validation refuses in a template.
+// Any other mistake only sets a condition on the running workflow, and so is a warning.
+func checkMetrics(r recorder, metrics *spec.Metrics, owner fieldPath) {
+	if metrics == nil {
 		return
 	}
-	b := newGraphBuilder(len(set.Containers), func(i int) string { return set.Containers[i].Name }, members, v.report)
-	for i := range set.Containers {
-		b.needAll(i, set.Containers[i].Dependencies)
-	}
-	b.finish()
-	if t := f.written; len(t.Outputs.Parameters)+len(t.Outputs.Artifacts)+len(t.Inputs.Artifacts) > 0 && !hasMain(t) {
-		v.fail(members, `containers must have a container named "main" for input or output`)
-	}
-}
-
-// hasMain reports whether a template has a main container, and so a result and an exit code.
-func hasMain(t *spec.Template) bool {
-	if t.ContainerSet != nil {
-		return slices.ContainsFunc(t.ContainerSet.Containers, func(m spec.SetMember) bool { return m.Name == "main" })
-	}
-	return t.NodeType().RunsPod() && t.Resource == nil
-}
-
-// checkNotReserved checks for the names by which Argo's clients know its own containers. Before 4.1, Argo ran all but wait.
-func (v *validator) checkNotReserved(name string, at place) {
-	const message = "%q is a reserved Argo container name"
-	switch {
-	case name == "wait":
-		v.fail(at.field("name"), message, name)
-	case name == "supervisor" || strings.HasPrefix(name, "artifact-plugin-"):
-		v.tolerate(at.field("name"), message, name)
-	}
-}
-
-func (v *validator) checkMounts(mounts []corev1.VolumeMount, owner place) {
-	volumes := make(map[string]string, len(mounts))
-	for i, mount := range mounts {
-		if other, taken := volumes[mount.MountPath]; taken {
-			v.fail(owner.field("volumeMounts").index(i).field("mountPath"), "mountPath '%s' already mounted in volumeMounts.%s", mount.MountPath, other)
+	for i := range metrics.Prometheus {
+		m, at := &metrics.Prometheus[i], owner.field("prometheus").index(i)
+		if err := m.Check(hasTag); err != nil {
+			r.fail(at, "metric '%s': %s", m.Name, ownText(err.Error()))
+		} else if kind, _ := m.Value(); kind == "" {
+			r.warn(at, "metric '%s': %s", m.Name, ownText(spec.ErrNoMetricType.Error()))
+		} else if _, err := m.Clock(); m.IsRealtime() && err != nil {
+			r.warn(at, "metric '%s': %s", m.Name, ownText(err.Error()))
 		}
-		volumes[mount.MountPath] = mount.Name
 	}
 }

@@ -1,153 +1,120 @@
 package plan
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/language/expr"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
+var podGCStrategies = []spec.GCStrategy{"", spec.OnPodCompletion, spec.OnPodSuccess, spec.OnWorkflowCompletion, spec.OnWorkflowSuccess}
+
 // checkWorkflow checks what lies outside the templates.
-func (v *validator) checkWorkflow(wf *api.Workflow) {
+func (v *validator) checkWorkflow(r recorder, name string) {
 	s, l := v.plan.Spec, v.plan.layers
-	if len(wf.Name) > maxObjectName {
-		v.fail(place{path: "metadata.name"}, "name %q must not be more than %d characters long (currently %d)", wf.Name, maxObjectName, len(wf.Name))
+	if len(name) > maxObjectName {
+		r.fail(newPath("metadata.name"), "name %q must not be more than %d characters long (currently %d)", name, maxObjectName, len(name))
 	}
 	if s.WorkflowTemplateRef != nil && len(l.own.Templates) > 0 {
-		v.fail(place{path: "spec.templates"}, "templates cannot be used together with workflowTemplateRef")
+		r.fail(newPath("spec.templates"), "templates cannot be used together with workflowTemplateRef")
 	}
-
-	// Merging joins arguments of one name, so names are checked as they were written.
-	repeated := v.kind
+	// Merging joins the arguments of one name, so names are checked as they were written.
+	// Argo allows a repeated name beside a workflowTemplateRef.
+	parameters, repeated := newPath("spec.arguments.parameters"), r
 	if s.WorkflowTemplateRef != nil {
-		repeated = v.unchecked()
+		repeated = r.lax()
 	}
-	v.checkNames(l.own.Arguments.Parameters, place{path: "spec.arguments.parameters"}, false, repeated)
+	checkNames(r, repeated, l.own.Arguments.Parameters, parameters, isParameterName)
 	origins := l.parameterOrigins()
+	valuesOptional := r.purpose == Draft || r.purpose == Shared || l.damaged
 	for i := range s.Arguments.Parameters {
 		param := &s.Arguments.Parameters[i]
-		at, ok := origins[param.Name]
-		if !ok {
-			at = place{path: "spec.arguments.parameters"}.index(i)
-		}
-		v.checkArgument(param, at, v.purpose == Draft || v.purpose == Shared || l.damaged)
+		checkArgument(r, param, cmp.Or(origins[param.Name], parameters.index(i)), valuesOptional)
 	}
-
-	v.checkStorage()
-	if gc := s.PodGC; gc != nil {
-		at := l.origin("podGC")
-		strategies := []spec.GCStrategy{"", spec.OnPodCompletion, spec.OnPodSuccess, spec.OnWorkflowCompletion, spec.OnWorkflowSuccess}
-		if !slices.Contains(strategies, gc.Strategy) {
-			// Argo looks only at the workflow's own.
-			kind := v.kind
-			if l.own.PodGC == nil || l.own.PodGC.Strategy == "" {
-				kind = v.unchecked()
-			}
-			v.add(kind, at.field("strategy"), "unknown strategy '%s'; choose one of: %s", string(gc.Strategy), choices(strategies))
-		}
-		if _, err := metav1.LabelSelectorAsSelector(gc.LabelSelector); err != nil {
-			v.fail(at.field("labelSelector"), "invalid: %s", err.Error())
+	v.artifacts.checkArguments(r, s.Arguments.Artifacts, l.origin("arguments").field("artifacts"), valuesOptional)
+	if s.ArtifactGC != nil {
+		checkGCStrategy(r, &s.ArtifactGC.GC, l.origin("artifactGC"))
+	}
+	for i, plugin := range s.ExecutorPlugins {
+		if len(plugin.Spec.Sidecar.Container.Ports) == 0 {
+			r.warn(l.origin("executorPlugins").index(i), "plugin templates fail if they run: plugin '%s' has no port", cmp.Or(plugin.Name, "?"))
 		}
 	}
-	if s.Synchronization != nil {
-		v.checkLocks(s.Synchronization, l.origin("synchronization"), v.kind)
-	}
-	if s.PodPriority != nil {
-		v.checkPriority(*s.PodPriority, s.PodPriorityClassName, l.origin("podPriority"))
-	}
-	if s.Metrics != nil {
-		v.checkMetrics(s.Metrics, l.origin("metrics"), v.warn)
-	}
-	if s.PodResources != nil {
-		v.checkPodResources(s.PodResources, l.origin("podResources"))
-	}
-	if v.warns() {
-		v.warnOfWorkflow()
+	checkPodGC(r, s.PodGC, l.own.PodGC, l.origin("podGC"))
+	checkLocks(r, s.Synchronization, l.origin("synchronization"))
+	checkPriority(r, s.PodPriority, s.PodPriorityClassName, l.origin("podPriority"))
+	checkMetrics(r.as(Warning), s.Metrics, l.origin("metrics"))
+	checkPodResources(r, s.PodResources, l.origin("podResources"))
+	if r.warns() {
+		v.advisor.warnOfWorkflow(v.workflow)
 	}
 }
 
-// choices lists the values of an enumeration, less the empty one.
+// checkPodGC checks the podGC that is in force. own is the one that the workflow itself sets. Both may be nil.
+func checkPodGC(r recorder, gc, own *spec.PodGC, at fieldPath) {
+	if gc == nil {
+		return
+	}
+	if !slices.Contains(podGCStrategies, gc.Strategy) {
+		r := r
+		if own == nil || own.Strategy == "" {
+			r = r.lax() // Argo looks only at the workflow's own strategy.
+		}
+		r.fail(at.field("strategy"), unknownStrategy, string(gc.Strategy), choices(podGCStrategies))
+	}
+	if _, err := metav1.LabelSelectorAsSelector(gc.LabelSelector); err != nil {
+		r.fail(at.field("labelSelector"), "invalid: %s", err.Error())
+	}
+}
+
+// These messages are each used for several fields.
+const (
+	unknownStrategy    = "unknown strategy '%s'; choose one of: %s"
+	unknownRetryPolicy = "%s is not a valid RetryPolicy; choose one of: %s"
+)
+
+// choices lists the values of an enumeration, whose first value is the empty one.
 func choices[T ~string](values []T) string {
 	var names []string
-	for _, value := range values {
-		if value != "" {
-			names = append(names, string(value))
-		}
+	for _, value := range values[1:] {
+		names = append(names, string(value))
 	}
 	return strings.Join(names, ", ")
 }
 
-func (v *validator) checkEntrypoint() {
-	s := v.plan.Spec
+func (v *validator) checkEntrypoint(r recorder) {
+	s, l := v.plan.Spec, v.plan.layers
 	if s.Entrypoint == "" {
-		if v.purpose != Shared && !v.plan.layers.damaged {
-			v.fail(place{path: "spec"}, "spec.entrypoint is required")
+		if r.purpose != Shared && !l.damaged {
+			r.fail(newPath("spec"), "spec.entrypoint is required")
 		}
 		return
 	}
-	at := v.plan.layers.origin("entrypoint")
-	t := v.namedCallee(nil, s.Entrypoint, at)
-	if t == nil {
+	t := v.checkWorkflowCall(r, s.Entrypoint, l.origin("entrypoint"))
+	if t == nil || r.purpose == Shared {
+		v.enqueue(t, nil)
 		return
 	}
-	if v.purpose == Shared {
-		v.reach(t, nil)
-		return
-	}
-	if !v.plan.layers.damaged {
-		v.checkSupplied(t, s.Arguments, at, Invalid)
-	}
-	inputs := expr.Map{}
-	for _, param := range t.Inputs.Parameters {
-		value, given := v.globals.values["workflow.parameters."+param.Name]
-		switch {
-		case given:
-			inputs["inputs.parameters."+param.Name] = value
-		case v.globals.parameters[param.Name]:
-		case param.Value != nil:
-			inputs["inputs.parameters."+param.Name] = string(*param.Value)
-		case param.Default != nil:
-			inputs["inputs.parameters."+param.Name] = string(*param.Default)
-		}
-	}
-	v.reach(t, inputs)
+	v.enqueue(t, v.workflow.globals.entrypointInputs(t))
 }
 
-func (v *validator) checkWorkflowHooks() {
+func (v *validator) checkWorkflowHooks(r recorder) {
 	s, l := v.plan.Spec, v.plan.layers
 	if s.OnExit != "" {
-		at := l.origin("onExit")
-		if t := v.namedCallee(nil, s.OnExit, at); t != nil {
-			if v.purpose != Shared && !l.damaged {
-				v.checkSupplied(t, s.Arguments, at, Invalid)
-			}
-			v.reach(t, nil)
-		}
+		v.enqueue(v.checkWorkflowCall(r, s.OnExit, l.origin("onExit")), nil)
 	}
-	if len(s.Hooks) > 0 {
-		v.checkHooks(nil, s.Hooks, l.origin("hooks"))
-	}
+	v.checkHooks(r, v.workflow, s.Hooks, l.origin("hooks"))
 }
 
-// checkPodResources holds pod-level resources to what Kubernetes allows there, which
-// would otherwise be found out only halfway through the workflow.
-func (v *validator) checkPodResources(r *corev1.ResourceRequirements, at place) {
-	if len(r.Claims) > 0 {
-		v.fail(at.field("claims"), "claims is not supported for pod-level resources")
+// checkWorkflowCall returns the entrypoint or the exit handler, and checks that the workflow's arguments supply its
+// inputs. A shared template may leave the arguments to its workflows.
+func (v *validator) checkWorkflowCall(r recorder, name string, at fieldPath) *Template {
+	t := v.callees.byFixedName(r, v.workflow, name, at)
+	if t != nil && r.purpose != Shared && !v.plan.layers.damaged {
+		checkSupplied(r, t, v.plan.Spec.Arguments, at)
 	}
-	check := func(list corev1.ResourceList, at place) {
-		for _, name := range slices.Sorted(maps.Keys(list)) {
-			if name != corev1.ResourceCPU && name != corev1.ResourceMemory && !strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
-				v.fail(at.key(string(name)), "%q is not a valid pod-level resource; use cpu, memory or hugepages-*", string(name))
-			}
-		}
-	}
-	check(r.Limits, at.field("limits"))
-	check(r.Requests, at.field("requests"))
+	return t
 }

@@ -23,13 +23,14 @@ import (
 const (
 	// maxCronName leaves room for a dash and ten digits in a workflow's name, which has to fit a label.
 	maxCronName = 52
-	// maxSchedules bounds the work of finding a slot.
+	// maxSchedules bounds the work of finding the next scheduled time.
 	maxSchedules = 100
 )
 
-// inheritedLabels go from a CronWorkflow to its workflows.
+// inheritedLabels are copied from a CronWorkflow to its workflows.
 var inheritedLabels = []string{
-	api.LabelInstanceID, "workflows.argoproj.io/creator", "workflows.argoproj.io/creator-email", "workflows.argoproj.io/creator-preferred-username",
+	api.LabelInstanceID,
+	"workflows.argoproj.io/creator", "workflows.argoproj.io/creator-email", "workflows.argoproj.io/creator-preferred-username",
 }
 
 var concurrencyPolicies = []spec.ConcurrencyPolicy{"", spec.Allow, spec.Forbid, spec.Replace}
@@ -42,15 +43,16 @@ type Cron struct {
 	Timetable schedule.Set
 }
 
-// ReadCron checks all of a CronWorkflow but its workflowSpec: CheckWorkflow does that.
-// zone is for a spec that names none.
+// ReadCron reads a CronWorkflow and checks all of it except its workflowSpec, which CheckWorkflow checks. zone is the
+// time zone to use if the spec names none.
 func ReadCron(meta *metav1.ObjectMeta, data json.RawMessage, zone *time.Location, settings config.Settings) (*Cron, Faults) {
-	r := report{strict: settings.StrictFields}
-	at := place{path: "spec"}
+	r := faultList{strict: settings.StrictFields}
+	at := newPath("spec")
 	s, damaged := decode[spec.Cron](data, at, &r)
 	c := &Cron{Cron: *s, Meta: meta}
 	if len(meta.Name) > maxCronName {
-		r.add(Invalid, place{path: "metadata.name"}, "cron workflow name %q must not be more than %d characters long (currently %d)", meta.Name, maxCronName, len(meta.Name))
+		r.add(Invalid, newPath("metadata.name"),
+			"cron workflow name %q must not be more than %d characters long (currently %d)", meta.Name, maxCronName, len(meta.Name))
 	}
 	c.chooseSchedules(settings.Argo.HasSingularFields, at, &r)
 	switch {
@@ -62,21 +64,23 @@ func ReadCron(meta *metav1.ObjectMeta, data json.RawMessage, zone *time.Location
 		c.Timetable = c.readSchedules(zone, at, &r)
 	}
 	if !slices.Contains(concurrencyPolicies, c.ConcurrencyPolicy) {
-		r.add(Invalid, at.field("concurrencyPolicy"), "'%s' is not a valid concurrencyPolicy; choose one of: %s", string(c.ConcurrencyPolicy), choices(concurrencyPolicies))
+		r.add(Invalid, at.field("concurrencyPolicy"),
+			"'%s' is not a valid concurrencyPolicy; choose one of: %s", string(c.ConcurrencyPolicy), choices(concurrencyPolicies))
 	}
 	if c.StartingDeadlineSeconds != nil && *c.StartingDeadlineSeconds < 0 {
 		r.add(Invalid, at.field("startingDeadlineSeconds"), "startingDeadlineSeconds must be positive")
 	}
 	c.checkConditions(at, &r)
 	for _, key := range slices.Sorted(maps.Keys(c.WorkflowMetadata.Labels)) {
-		if reasons := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(c.WorkflowMetadata.Labels[key])...); len(reasons) > 0 {
+		reasons := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(c.WorkflowMetadata.Labels[key])...)
+		if len(reasons) > 0 {
 			r.add(Warning, at.field("workflowMetadata.labels").key(key), "the API server will refuse each workflow for this label: %s", reasons[0])
 		}
 	}
 	return c, r.faults
 }
 
-func (c *Cron) readSchedules(zone *time.Location, at place, r *report) (all schedule.Set) {
+func (c *Cron) readSchedules(zone *time.Location, at fieldPath, r *faultList) (all schedule.Set) {
 	before := r.counts[Invalid]
 	if c.Timezone != "" {
 		named, err := timezone.Load(c.Timezone)
@@ -86,9 +90,10 @@ func (c *Cron) readSchedules(zone *time.Location, at place, r *report) (all sche
 		zone = cmp.Or(named, zone)
 	}
 	for i, text := range c.Schedules {
-		at := c.placeOfSchedule(at, i)
+		at := c.pathOfSchedule(at, i)
 		parsed, err := schedule.Parse(text, zone, c.Meta.CreationTimestamp.Time)
-		switch _, _, zoned := schedule.CutZone(text); {
+		_, _, zoned := schedule.CutZone(text)
+		switch {
 		case err != nil:
 			r.add(Invalid, at, "cron schedule %s is malformed: %s", text, err.Error())
 		case zoned && c.Timezone != "":
@@ -104,9 +109,9 @@ func (c *Cron) readSchedules(zone *time.Location, at place, r *report) (all sche
 	return all
 }
 
-// chooseSchedules leaves in Schedules those that count. Where both forms are set, Argo 3.4 and 3.5 read only
-// schedule and Argo 4 only schedules. The versions between them refuse such a spec.
-func (c *Cron) chooseSchedules(singularWins bool, at place, r *report) {
+// chooseSchedules puts the schedules that count into Schedules. If a spec sets both forms, Argo 3.4 and 3.5 read only
+// schedule, and Argo 4 reads only schedules. The versions between them refuse such a spec.
+func (c *Cron) chooseSchedules(singularWins bool, at fieldPath, r *faultList) {
 	single := []string{c.Cron.Schedule}
 	switch {
 	case c.Cron.Schedule == "":
@@ -121,15 +126,15 @@ func (c *Cron) chooseSchedules(singularWins bool, at place, r *report) {
 	}
 }
 
-// placeOfSchedule returns where an entry of Schedules was written.
-func (c *Cron) placeOfSchedule(owner place, i int) place {
+// pathOfSchedule returns where an entry of Schedules was written.
+func (c *Cron) pathOfSchedule(owner fieldPath, i int) fieldPath {
 	if c.Cron.Schedule != "" {
 		return owner.field("schedule")
 	}
 	return owner.field("schedules").index(i)
 }
 
-func (c *Cron) checkConditions(at place, r *report) {
+func (c *Cron) checkConditions(at fieldPath, r *faultList) {
 	if c.StopStrategy != nil {
 		if _, err := expr.Variables(c.StopStrategy.Expression); err != nil {
 			r.add(Invalid, at.field("stopStrategy.expression"), "%s", ownText(err.Error()))
@@ -151,14 +156,14 @@ func (c *Cron) Schedule() string {
 	return prefix + strings.Join(c.Schedules, ","+prefix)
 }
 
-// Workflow returns the workflow of a slot.
-func (c *Cron) Workflow(slot time.Time) *api.Workflow {
+// Workflow returns the workflow to create for a scheduled time.
+func (c *Cron) Workflow(scheduled time.Time) *api.Workflow {
 	wf := &api.Workflow{
 		TypeMeta: metav1.TypeMeta{APIVersion: api.APIVersion, Kind: api.KindWorkflow},
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: c.Meta.Namespace, Name: c.Meta.Name + "-" + strconv.FormatInt(slot.Unix(), 10),
+			Namespace: c.Meta.Namespace, Name: c.Meta.Name + "-" + strconv.FormatInt(scheduled.Unix(), 10),
 			Labels:      map[string]string{api.LabelCronWorkflow: c.Meta.Name},
-			Annotations: map[string]string{api.AnnotationScheduledTime: slot.UTC().Format(time.RFC3339)},
+			Annotations: map[string]string{api.AnnotationScheduledTime: scheduled.UTC().Format(time.RFC3339)},
 			Finalizers:  c.WorkflowMetadata.Finalizers,
 			OwnerReferences: []metav1.OwnerReference{{
 				APIVersion: api.APIVersion, Kind: api.KindCronWorkflow, Name: c.Meta.Name, UID: c.Meta.UID,
@@ -177,7 +182,7 @@ func (c *Cron) Workflow(slot time.Time) *api.Workflow {
 	return wf
 }
 
-// LintCron returns every fault of a CronWorkflow, and warnings. lib must know all that it is asked.
+// LintCron returns every fault of a CronWorkflow, and warnings. lib must never answer "not fetched yet".
 func LintCron(meta *metav1.ObjectMeta, data json.RawMessage, cfg *config.Config, lib Library) Faults {
 	c, faults := ReadCron(meta, data, time.UTC, cfg.Settings)
 	if err := checkWhen(c.When); err != nil {
@@ -186,14 +191,14 @@ func LintCron(meta *metav1.ObjectMeta, data json.RawMessage, cfg *config.Config,
 	return append(faults, c.check(cfg, lib, Submitted)...).forLint()
 }
 
-// CheckWorkflow returns the faults of the workflowSpec. lib must know all that it is asked.
+// CheckWorkflow returns the faults of the workflowSpec. lib must never answer "not fetched yet".
 func (c *Cron) CheckWorkflow(cfg *config.Config, lib Library) Faults {
 	return c.check(cfg, lib, running)
 }
 
-// check places the faults where they were written. It leaves out those of the workflow's
-// metadata, as ReadCron has reported their causes.
-func (c *Cron) check(cfg *config.Config, lib Library, purpose Purpose) (placed Faults) {
+// check compiles a sample workflow, and rewrites the path of each fault to where it lies in the CronWorkflow. It leaves
+// out the faults of the workflow's metadata, as ReadCron has already found their causes.
+func (c *Cron) check(cfg *config.Config, lib Library, purpose Purpose) (moved Faults) {
 	wf := c.Workflow(time.Unix(0, 0))
 	wf.Spec = c.WorkflowSpec
 	_, _, faults := compile(wf, cfg, lib, purpose)
@@ -203,7 +208,7 @@ func (c *Cron) check(cfg *config.Config, lib Library, purpose Purpose) (placed F
 		} else if f.Source == (Ref{}) && strings.HasPrefix(f.Path, "metadata") {
 			continue
 		}
-		placed = append(placed, f)
+		moved = append(moved, f)
 	}
-	return placed
+	return moved
 }

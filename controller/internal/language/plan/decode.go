@@ -15,10 +15,9 @@ import (
 	"oarlock.dev/oarlock/controller/internal/parse/quantity"
 )
 
-// decode reads data into a new T. It reports each part that T cannot hold and leaves it out,
-// so that validation can go on with the rest. damaged says that validation may miss something
-// which the user did write.
-func decode[T any](data []byte, at place, r *report) (v *T, damaged bool) {
+// decode reads data into a new T. It records a fault for each part that T cannot hold, and leaves that part out so that
+// validation can go on with the rest. damaged says that something was left out which validation may look for.
+func decode[T any](data []byte, at fieldPath, r *faultList) (v *T, damaged bool) {
 	v = new(T)
 	if len(data) == 0 {
 		return v, false
@@ -27,10 +26,10 @@ func decode[T any](data []byte, at place, r *report) (v *T, damaged bool) {
 		return v, false
 	}
 	v = new(T)
-	s := sieve{report: r}
+	s := pruner{faultList: r}
 	tree, err := parseTree(data)
 	if err == nil {
-		err = kjson.UnmarshalCaseSensitivePreserveInts(encode(s.sift(tree, reflect.TypeFor[T](), at)), v)
+		err = kjson.UnmarshalCaseSensitivePreserveInts(encode(s.prune(tree, reflect.TypeFor[T](), at)), v)
 	}
 	if err != nil {
 		r.add(Invalid, at, "%s", err.Error())
@@ -38,7 +37,7 @@ func decode[T any](data []byte, at place, r *report) (v *T, damaged bool) {
 	return v, s.damaged || err != nil
 }
 
-// decodeExactly reports whether all of data fits into v, with case.
+// decodeExactly reports whether all of data fits into v, with every field's name in the right case.
 func decodeExactly[T any](data []byte, v *T) bool {
 	if quantity.Check[T](data) != nil {
 		return false
@@ -47,34 +46,34 @@ func decodeExactly[T any](data []byte, v *T) bool {
 	return err == nil && len(unknown) == 0
 }
 
-// CheckFields reports the parts of a JSON document that do not fit T, strictly.
+// CheckFields returns a fault for each part of a JSON document that does not fit T. An unknown field is an error.
 func CheckFields[T any](data []byte) Faults {
-	r := report{strict: true}
-	decode[T](data, place{}, &r)
+	r := faultList{strict: true}
+	decode[T](data, fieldPath{}, &r)
 	return r.faults.forLint()
 }
 
-// siftConfigured returns the part of data that fits T. It reads data as Argo reads its ConfigMap:
+// pruneConfigured returns the part of data that fits T. It reads data as Argo reads its ConfigMap:
 // names match in any case, and a number or boolean may stand for a string.
-func siftConfigured[T any](data json.RawMessage, at place, r *report) json.RawMessage {
+func pruneConfigured[T any](data json.RawMessage, at fieldPath, r *faultList) json.RawMessage {
 	if len(data) == 0 || decodeExactly(data, new(T)) {
 		return data
 	}
 	tree, _ := parseTree(data) // It was cut from valid JSON.
-	s := sieve{report: r, anyCase: true, anyScalar: true}
-	return encode(s.sift(tree, reflect.TypeFor[T](), at))
+	s := pruner{faultList: r, anyCase: true, anyScalar: true}
+	return encode(s.prune(tree, reflect.TypeFor[T](), at))
 }
 
-// sieve takes out of a tree what a type cannot hold.
-type sieve struct {
-	*report
+// pruner removes from a JSON tree what a Go type cannot hold, and records a fault for each removal.
+type pruner struct {
+	*faultList
 	// anyCase matches fields' names in any case, and anyScalar takes a number or boolean for a string.
 	anyCase, anyScalar bool
 	damaged            bool
 }
 
-// sift returns what may stand in the tree's place. It edits the tree.
-func (s *sieve) sift(tree any, t reflect.Type, at place) any {
+// prune returns the tree without the parts that t cannot hold. It edits the tree.
+func (s *pruner) prune(tree any, t reflect.Type, at fieldPath) any {
 	t = indirect(t)
 	obj, isObject := tree.(object)
 	list, isList := tree.([]any)
@@ -89,11 +88,11 @@ func (s *sieve) sift(tree any, t reflect.Type, at place) any {
 		s.structure(obj, t, at)
 	case t.Kind() == reflect.Map && isObject:
 		for _, key := range slices.Sorted(maps.Keys(obj)) {
-			obj[key] = s.sift(obj[key], t.Elem(), at.key(key))
+			obj[key] = s.prune(obj[key], t.Elem(), at.key(key))
 		}
 	case t.Kind() == reflect.Slice && isList:
 		for i := range list {
-			list[i] = s.sift(list[i], t.Elem(), at.index(i))
+			list[i] = s.prune(list[i], t.Elem(), at.index(i))
 		}
 	default:
 		return s.scalar(tree, t, at)
@@ -101,7 +100,7 @@ func (s *sieve) sift(tree any, t reflect.Type, at place) any {
 	return tree
 }
 
-func (s *sieve) scalar(tree any, t reflect.Type, at place) any {
+func (s *pruner) scalar(tree any, t reflect.Type, at fieldPath) any {
 	if _, ok := tree.(string); ok && t.Kind() == reflect.String {
 		return tree
 	}
@@ -129,14 +128,14 @@ func (s *sieve) scalar(tree any, t reflect.Type, at place) any {
 	return nil
 }
 
-func (s *sieve) structure(obj object, t reflect.Type, at place) {
+func (s *pruner) structure(obj object, t reflect.Type, at fieldPath) {
 	if strings.HasPrefix(t.PkgPath(), "k8s.io/") {
-		// Kubernetes' types declare nothing that validation would miss.
+		// Validation looks for nothing inside Kubernetes' own types, so a loss there does not count as damage.
 		defer func(was bool) { s.damaged = was }(s.damaged)
 	}
 	anyCase := s.anyCase
 	if t == stepType && !s.strict {
-		// Argo reads what is inside a step in any case, but not the step's own fields, and nothing else of a workflow.
+		// Argo matches names in any case below a step's own fields, and nowhere else in a workflow.
 		defer func(was bool) { s.anyCase = was }(s.anyCase)
 		anyCase, s.anyCase = s.anyScalar, true
 	}
@@ -144,13 +143,13 @@ func (s *sieve) structure(obj object, t reflect.Type, at place) {
 	for _, key := range slices.Sorted(maps.Keys(obj)) {
 		value := obj[key]
 		if f, ok := known[key]; ok {
-			obj[key] = s.sift(value, f.Type, at.field(key))
+			obj[key] = s.prune(value, f.Type, at.field(key))
 			continue
 		}
 		delete(obj, key)
 		switch name := known.inAnyCase(key); {
 		case anyCase && name != "" && obj[name] == nil:
-			obj[name] = s.sift(value, known[name].Type, at.key(key))
+			obj[name] = s.prune(value, known[name].Type, at.key(key))
 		case nestsDeeperThan(value, maxIgnoredDepth):
 			s.add(Invalid, at.key(key), "unknown field %q nests more than %d levels, which is the limit", key, maxIgnoredDepth)
 		case slices.Contains(retired[t], key):
@@ -167,11 +166,11 @@ func (s *sieve) structure(obj object, t reflect.Type, at place) {
 }
 
 // ignoreField warns of an unknown field, unless it asks for nothing.
-func (s *sieve) ignoreField(t reflect.Type, key string, value any, at place) {
+func (s *pruner) ignoreField(t reflect.Type, key string, value any, at fieldPath) {
 	if value == nil || value == "" {
 		return
 	}
-	// In a misspelt field, false and {} may well ask for something.
+	// A misspelt field gets a warning even if it is false or {}, since in the right field that may mean something.
 	if meant := nearestField(t, key); meant != "" {
 		s.add(Tolerated, at, "unknown field %q is ignored; did you mean %q?", key, meant)
 	} else if !asksForNothing(value) {
@@ -179,16 +178,16 @@ func (s *sieve) ignoreField(t reflect.Type, key string, value any, at place) {
 	}
 }
 
-func (s *sieve) refuseField(owner object, t reflect.Type, key string, value any, at place) {
+func (s *pruner) refuseField(owner object, t reflect.Type, key string, value any, at fieldPath) {
 	meant := nearestField(t, key)
 	if meant == "" {
 		s.add(Invalid, at, "unknown field %q", key)
 	} else {
 		s.add(Invalid, at, "unknown field %q; did you mean %q?", key, meant)
 	}
-	// Going on as if it were spelled right spares the user faults that only follow from this one.
+	// Go on as if it were spelled right, to spare the user the faults that would only follow from this one.
 	if f, ok := fieldsOf(t)[meant]; ok && owner[meant] == nil {
-		owner[meant] = s.sift(value, f.Type, at)
+		owner[meant] = s.prune(value, f.Type, at)
 	} else {
 		s.damaged = true
 	}
@@ -230,8 +229,7 @@ func describeValue(tree any) string {
 	return "the number " + string(encode(tree))
 }
 
-// asksForNothing reports whether a value is empty or false all the way down. Zero is
-// not, as it may well be a limit.
+// asksForNothing reports whether a value is empty or false at every level. Zero does not count, as it may be a limit.
 func asksForNothing(tree any) bool {
 	switch v := tree.(type) {
 	case object:

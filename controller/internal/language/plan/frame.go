@@ -7,74 +7,81 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
-// frame is a template under validation, with all that decides which variables it sees.
-// A nil frame is the workflow itself.
+// frame is a template that is being validated, together with all that decides which variables its tags can read.
 type frame struct {
 	*Template
-	// outer is the template that an inline one lies in, and depth the number of those.
+	globals *globals
+	// outer is the frame that an inline template lies in, and depth counts the enclosing frames.
 	outer *frame
 	depth int
-	// constants are the inputs whose values are known already: the entrypoint's.
-	constants expr.Map
-	body      *body
+	// inputValues holds the inputs whose values are already known. It is nil for any template but the entrypoint.
+	inputValues expr.Map
+	// body is set for a steps or DAG template, once its callees have been found.
+	body *body
 }
 
-func (f *frame) scope() Scope {
-	if f == nil {
-		return Scope{}
-	}
-	return f.Scope
+// workflowFrame returns the frame of the fields outside the templates. They read only globals, so its template is empty.
+func workflowFrame(g *globals) *frame {
+	return &frame{Template: &Template{Template: &spec.Template{}, written: &spec.Template{}}, globals: g}
 }
 
-func (f *frame) isDamaged() bool { return f != nil && f.damaged }
+// callSite is a step or a task that is being validated.
+type callSite struct {
+	*spec.Step
+	at fieldPath
+	// position counts through all of the template's steps or tasks.
+	position int
+	// callee is the template that it calls. It is nil if that is missing, or known only at run time.
+	callee *Template
+}
 
-// body is the steps or tasks of a frame.
+// body holds the steps or tasks of a frame, which can read each other's variables.
 type body struct {
 	// prefix is "steps" or "tasks".
 	prefix string
-	sites  []*site
-	byName map[string]*site
+	calls  []*callSite
+	byName map[string]*callSite
 	// computed is set if a tag decides some step's name.
 	computed bool
 
-	// current is the site being checked, or nil for the template's outputs.
-	current *site
+	// current is the call that is being checked. It is nil while the template's outputs are checked.
+	current *callSite
 	// itemKeys are the keys that {{item.KEY}} may name, unless anyItemKey is set.
 	itemKeys   map[string]bool
 	anyItemKey bool
-	// reads are checked together, once all are known.
-	reads []taskRead
+	// reads are collected while the tasks are checked, so that checkAncestry can check them together.
+	reads []variableRead
 }
 
-// taskRead is one task's use of another's variable.
-type taskRead struct {
-	by, of   *site
+// variableRead records that one step or task, by, reads a variable of another, of.
+type variableRead struct {
+	by, of   *callSite
 	variable string
-	at       place
-	// kind is that of the fault if by does not depend on of.
+	at       fieldPath
+	// kind is the kind of the fault if by does not depend on of.
 	kind Kind
 }
 
-func newBody(f *frame) *body {
-	b := &body{prefix: "steps", byName: map[string]*site{}}
-	add := func(call *spec.Step, at place) {
-		s := &site{Step: call, at: at, position: len(b.sites)}
-		b.sites = append(b.sites, s)
+func newBody(t *Template) *body {
+	b := &body{prefix: "steps", byName: map[string]*callSite{}}
+	add := func(call *spec.Step, at fieldPath) {
+		s := &callSite{Step: call, at: at, position: len(b.calls)}
+		b.calls = append(b.calls, s)
 		b.computed = b.computed || hasTag(call.Name)
 		if b.byName[call.Name] == nil {
 			b.byName[call.Name] = s
 		}
 	}
-	if dag := f.written.DAG; dag != nil {
+	if dag := t.written.DAG; dag != nil {
 		b.prefix = "tasks"
-		at := f.at.field("dag.tasks")
+		at := t.at.field("dag.tasks")
 		for i := range dag.Tasks {
 			add(&dag.Tasks[i].Step, at.index(i))
 		}
 		return b
 	}
-	for i, group := range f.written.Steps {
-		at := f.at.field("steps").index(i)
+	for i, group := range t.written.Steps {
+		at := t.at.field("steps").index(i)
 		for j := range group {
 			add(&group[j], at.index(j))
 		}
@@ -82,8 +89,9 @@ func newBody(f *frame) *body {
 	return b
 }
 
-// enter moves on to a site. As in Argo, later steps keep the item keys of earlier ones, and tasks do not.
-func (b *body) enter(s *site) {
+// enter makes s the current call, and works out which keys its {{item}} has. As in Argo, a step also has the item keys
+// of the steps before it, and a task does not.
+func (b *body) enter(s *callSite) {
 	b.current = s
 	if b.prefix == "tasks" {
 		b.itemKeys, b.anyItemKey = nil, false

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -8,34 +9,39 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/expr"
 )
 
-// globals are the variables under "workflow.".
+// globals describes the variables under "workflow.", which every template can read.
 type globals struct {
 	parameters, labels, annotations map[string]bool
-	// values holds the parameters whose values are written out, by their variables' names.
+	// values holds the arguments whose values are written in the spec, by the names of their variables.
 	values expr.Map
-	// anyParameter is set for a shared template, whose workflows may bring their own.
+	// meter bounds the text that frame.constant makes of those values. Past its limit they count as unknown.
+	meter expr.Meter
+	// anyParameter is set if the list of parameters may be incomplete, as in a shared template, whose workflows may
+	// bring their own.
 	anyParameter bool
 	priority     bool
-	// failures is set outside the reach of the entrypoint, if there is a handler to read it.
+	// failures says that workflow.failures exists. It is set once all that the entrypoint calls has been checked, if
+	// the workflow has a handler that could read it.
 	failures bool
 
-	// exports are the globalNames seen so far, as parameters.NAME or artifacts.NAME, and exportsAny is set if a tag computes one.
+	// exports holds the globalNames seen so far, as parameters.NAME or artifacts.NAME. exportsAny is set if a tag
+	// computes one.
 	exports    map[string]bool
 	exportsAny bool
-	// imports wait until all exports are known.
+	// imports holds each use of a global output. They are checked last, when all exports are known.
 	imports []importedOutput
 }
 
 type importedOutput struct {
 	name string
-	at   place
+	at   fieldPath
 	kind Kind
 }
 
 func newGlobals(p *Plan, wf *api.Workflow, purpose Purpose) *globals {
 	g := &globals{
 		parameters: map[string]bool{}, labels: map[string]bool{}, annotations: map[string]bool{}, exports: map[string]bool{},
-		values:       expr.Map{},
+		values: expr.Map{}, meter: expr.Meter{Limit: maxConstantWork},
 		anyParameter: purpose == Shared || p.layers.damaged,
 		priority:     p.Spec.Priority != nil,
 		failures:     purpose == Shared,
@@ -68,7 +74,7 @@ var plainGlobals = []string{
 	"name", "namespace", "uid", "serviceAccountName", "mainEntrypoint", "status", "duration", "scheduledTime", "creationTimestamp",
 }
 
-// has reports whether workflow.NAME exists. It knows nothing of outputs.
+// has reports whether workflow.NAME exists. It does not cover workflow.outputs, which checkImports does.
 func (g *globals) has(name string) bool {
 	family, key, hasKey := strings.Cut(name, ".")
 	whole := !hasKey || key == "json"
@@ -92,11 +98,35 @@ func (g *globals) has(name string) bool {
 // isControllerKey is true of the labels and annotations that are added on submission or start.
 func isControllerKey(key string) bool { return strings.HasPrefix(key, "workflows.argoproj.io/") }
 
-// checkExports reports each variable under workflow.outputs that no template exports.
-func (v *validator) checkExports() {
-	g := v.globals
+// entrypointInputs returns the values of the entrypoint's inputs, as far as they are known before the workflow runs.
+func (g *globals) entrypointInputs(t *Template) expr.Map {
+	inputs := expr.Map{}
+	for _, param := range t.Inputs.Parameters {
+		if value, given := g.values["workflow.parameters."+param.Name]; given {
+			inputs["inputs.parameters."+param.Name] = value
+		} else if own := cmp.Or(param.Value, param.Default); own != nil && !g.parameters[param.Name] {
+			inputs["inputs.parameters."+param.Name] = string(*own)
+		}
+	}
+	return inputs
+}
+
+// export checks and notes an output's globalName, if it has one. family is "parameters." or "artifacts.".
+func (g *globals) export(r recorder, family, name string, output fieldPath) {
+	switch {
+	case hasTag(name):
+		g.exportsAny = true
+	case isParameterName(name):
+		g.exports[family+name] = true
+	case name != "":
+		r.fail(output.field("globalName"), "globalName '%s' is invalid: "+parameterNameRule, name)
+	}
+}
+
+// checkImports records a fault for each variable under workflow.outputs that no template exports.
+func (g *globals) checkImports(r recorder) {
 	for _, use := range g.imports {
-		if !g.exportsAny && !g.exports[use.name] && !v.full(use.kind) {
+		if !g.exportsAny && !g.exports[use.name] && !r.full(use.kind) {
 			family, name, _ := strings.Cut(use.name, ".")
 			var others []string
 			for export := range g.exports {
@@ -104,7 +134,8 @@ func (v *validator) checkExports() {
 					others = append(others, other)
 				}
 			}
-			v.add(use.kind, use.at, "failed to resolve {{workflow.outputs.%s}}: no output has that globalName%s", use.name, hint(name, slices.Values(others)))
+			r.add(use.kind, use.at, "failed to resolve {{workflow.outputs.%s}}: no output has that globalName%s",
+				use.name, hint(name, slices.Values(others)))
 		}
 	}
 }

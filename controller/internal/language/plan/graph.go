@@ -14,7 +14,7 @@ import (
 // maxCycleShown bounds the tasks named in the message about a cycle.
 const maxCycleShown = 20
 
-// Graph is the shape of a DAG. It has no cycle, and names tasks by their index in spec.DAG.Tasks.
+// Graph holds the dependencies of a DAG. It has no cycle, and refers to tasks by their index in spec.DAG.Tasks.
 type Graph struct {
 	Tasks []GraphTask
 	// Order puts each task after all that it needs.
@@ -25,23 +25,24 @@ type Graph struct {
 // GraphTask is one task's edges.
 type GraphTask struct {
 	Name string
-	// Needs are in the order written, and Dependants in that of the tasks. Neither has repeats.
+	// Needs are the tasks that it depends on, in the order written. Dependants are the tasks that depend on it, in the
+	// order of the DAG. Neither list has repeats.
 	Needs, Dependants []int
 	// Depends is nil unless the task uses `depends`.
 	Depends *expr.Depends
 }
 
-// NewGraph returns the shape of a DAG whose tags are expanded.
+// NewGraph returns the graph of a DAG whose tags are expanded.
 func NewGraph(dag *spec.DAG) (*Graph, error) {
-	var r report
-	if g := buildGraph(dag, place{path: "dag.tasks"}, &r); g != nil {
+	var r faultList
+	if g := buildGraph(dag, newPath("dag.tasks"), &r); g != nil {
 		return g, nil
 	}
 	return nil, r.faults
 }
 
-// Targets returns the tasks that an expanded dag.target names or, if it names none,
-// those that nothing depends on, by name.
+// Targets returns the tasks that an expanded dag.target names. If it names none, Targets returns the tasks that nothing
+// depends on, sorted by name.
 func (g *Graph) Targets(target string) ([]int, error) {
 	var targets []int
 	for name := range strings.FieldsSeq(target) {
@@ -72,8 +73,8 @@ func hasFixedShape(dag *spec.DAG) bool {
 	return true
 }
 
-// buildGraph returns nil if it reports a fault.
-func buildGraph(dag *spec.DAG, at place, r *report) *Graph {
+// buildGraph returns the graph of a DAG, or nil if it has added a fault to r that leaves the DAG without one.
+func buildGraph(dag *spec.DAG, at fieldPath, r *faultList) *Graph {
 	b := newGraphBuilder(len(dag.Tasks), func(i int) string { return dag.Tasks[i].Name }, at, r)
 	for i := range dag.Tasks {
 		switch task := &dag.Tasks[i]; {
@@ -95,11 +96,11 @@ func buildGraph(dag *spec.DAG, at place, r *report) *Graph {
 var dependsTerm = regexp.MustCompile(`[a-zA-Z0-9][-a-zA-Z0-9]*(?:\.[a-zA-Z]+)?`)
 
 // depend adds the edges of a task's `depends`.
-func (b *graphBuilder) depend(dag *spec.DAG, i int, text string, at place) {
+func (b *graphBuilder) depend(dag *spec.DAG, i int, text string, at fieldPath) {
 	depends, err := expr.ParseDepends(text)
 	if err != nil {
 		b.failed = true
-		b.report.include(Fault{Source: at.source, Path: at.String(), Cause: clip(err.Error()), late: b.namesOnlyTasks(text)})
+		b.faults.include(Fault{Source: at.source, Path: at.String(), Cause: clip(err.Error()), late: b.namesOnlyTasks(text)})
 		return
 	}
 	b.Tasks[i].Depends = depends
@@ -116,7 +117,8 @@ func (b *graphBuilder) depend(dag *spec.DAG, i int, text string, at place) {
 		}
 		const message = "dependency '%s' uses an items-based condition such as .AnySucceeded or .AllFailed but does not contain any items"
 		if lastBare[term.Task] > n {
-			b.report.add(b.report.lenient(), at, message, term.Task) // Argo forgets the condition when it meets the bare name.
+			// Argo forgets the condition when it meets the bare name.
+			b.faults.add(b.faults.lenient(), at, message, term.Task)
 		} else {
 			b.fail(at, message, term.Task)
 		}
@@ -139,16 +141,16 @@ func (b *graphBuilder) isCondition(entry string) bool {
 	return !isTask && dependsTerm.MatchString(entry) && !strings.Contains(entry, ".") && b.namesOnlyTasks(entry)
 }
 
-// graphBuilder serves a DAG's tasks and a containerSet's members alike.
+// graphBuilder builds the graph of a DAG's tasks, or of a containerSet's containers.
 type graphBuilder struct {
 	Graph
-	at     place
-	report *report
+	at     fieldPath
+	faults *faultList
 	failed bool
 }
 
-func newGraphBuilder(n int, name func(int) string, at place, r *report) *graphBuilder {
-	b := &graphBuilder{Graph: Graph{Tasks: make([]GraphTask, n), Index: make(map[string]int, n)}, at: at, report: r}
+func newGraphBuilder(n int, name func(int) string, at fieldPath, r *faultList) *graphBuilder {
+	b := &graphBuilder{Graph: Graph{Tasks: make([]GraphTask, n), Index: make(map[string]int, n)}, at: at, faults: r}
 	for i := range n {
 		b.Tasks[i].Name = name(i)
 		if _, taken := b.Index[name(i)]; !taken {
@@ -160,9 +162,9 @@ func newGraphBuilder(n int, name func(int) string, at place, r *report) *graphBu
 	return b
 }
 
-func (b *graphBuilder) fail(at place, format string, args ...any) {
+func (b *graphBuilder) fail(at fieldPath, format string, args ...any) {
 	b.failed = true
-	b.report.add(Invalid, at, format, args...)
+	b.faults.add(Invalid, at, format, args...)
 }
 
 func (b *graphBuilder) needAll(i int, names []string) {
@@ -172,10 +174,11 @@ func (b *graphBuilder) needAll(i int, names []string) {
 }
 
 // need adds an edge. All of one task's must be added before the next task's.
-func (b *graphBuilder) need(i int, name string, at place) (needed int, ok bool) {
+func (b *graphBuilder) need(i int, name string, at fieldPath) (needed int, ok bool) {
 	needed, ok = b.Index[name]
 	if !ok {
-		if b.failed = true; !b.report.full(Invalid) {
+		b.failed = true
+		if !b.faults.full(Invalid) {
 			b.fail(at, "dependency '%s' not defined%s", name, hint(name, maps.Keys(b.Index)))
 		}
 		return 0, false
@@ -187,24 +190,26 @@ func (b *graphBuilder) need(i int, name string, at place) (needed int, ok bool) 
 	return needed, true
 }
 
-// finish sorts the graph.
+// finish sorts the graph topologically. It returns nil if there was any fault.
 func (b *graphBuilder) finish() *Graph {
 	waiting := make([]int, len(b.Tasks))
 	b.Order = make([]int, 0, len(b.Tasks))
 	for i, task := range b.Tasks {
-		if waiting[i] = len(task.Needs); waiting[i] == 0 {
+		waiting[i] = len(task.Needs)
+		if waiting[i] == 0 {
 			b.Order = append(b.Order, i)
 		}
 	}
 	for next := 0; next < len(b.Order); next++ {
 		for _, i := range b.Tasks[b.Order[next]].Dependants {
-			if waiting[i]--; waiting[i] == 0 {
+			waiting[i]--
+			if waiting[i] == 0 {
 				b.Order = append(b.Order, i)
 			}
 		}
 	}
 	if len(b.Order) < len(b.Tasks) {
-		b.reportCycle(waiting)
+		b.failOnCycle(waiting)
 	}
 	if b.failed {
 		return nil
@@ -212,8 +217,9 @@ func (b *graphBuilder) finish() *Graph {
 	return &b.Graph
 }
 
-// reportCycle follows tasks that still wait, each of which needs another, until one repeats.
-func (b *graphBuilder) reportCycle(waiting []int) {
+// failOnCycle finds a cycle and records it. Each task that still waits needs another that does, so it follows those
+// until one repeats.
+func (b *graphBuilder) failOnCycle(waiting []int) {
 	var trail []int
 	position := map[int]int{}
 	i := slices.IndexFunc(waiting, func(n int) bool { return n > 0 })
@@ -240,8 +246,8 @@ func (b *graphBuilder) reportCycle(waiting []int) {
 // edge asks whether one task comes before another.
 type edge struct{ ancestor, task int }
 
-// areAncestors answers many such questions. It walks the graph once for each 64
-// ancestors asked about, with a bit for each, and so needs no table of all pairs.
+// areAncestors answers many such questions at once. It takes the ancestors in batches of 64, gives each one a bit, and
+// passes the bits down the graph in one walk for each batch. So it needs no table of all pairs of tasks.
 func (g *Graph) areAncestors(questions []edge) []bool {
 	const batchSize = 64
 	var ancestors []int

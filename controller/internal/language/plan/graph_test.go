@@ -44,7 +44,7 @@ func TestOrderAndAncestryOfRandomGraphs(t *testing.T) {
 }
 
 func TestTargets(t *testing.T) {
-	dag, _ := decode[spec.DAG](toJSON(t, `tasks: [{name: z, depends: a || a.Failed}, {name: a}, {name: m}]`), place{}, new(report))
+	dag, _ := decode[spec.DAG](toJSON(t, `tasks: [{name: z, depends: a || a.Failed}, {name: a}, {name: m}]`), fieldPath{}, new(faultList))
 	g, err := NewGraph(dag)
 	if err != nil {
 		t.Fatal(err)

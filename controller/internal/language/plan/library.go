@@ -34,8 +34,8 @@ func (r Ref) prefix() string {
 
 func compareRefs(a, b Ref) int { return strings.Compare(a.prefix(), b.prefix()) }
 
-// Library looks up shared templates. It returns nil and true for one that does not
-// exist, and false for one that has yet to be fetched.
+// Library looks up shared templates. It returns known as false for one that has yet to be fetched, and a nil template
+// with known as true for one that does not exist.
 type Library func(Ref) (t *api.WorkflowTemplate, known bool)
 
 // Scope is where a plain template name is looked up. Zero is the workflow itself.
@@ -68,39 +68,40 @@ type rawSpec struct {
 	Templates []json.RawMessage `json:"templates"`
 }
 
-// shelf holds the templates of one scope.
-type shelf struct {
+// templateSet holds the templates of one scope: those of the workflow, or those of one shared template.
+type templateSet struct {
 	*rawSpec
 	// at is where the templates were written.
-	at    place
+	at    fieldPath
 	names []string
 	// index finds the first template of each name.
 	index map[string]int
-	// values is what a shared one adds to Plan.sharedValues.
+	// values is what this set adds to Plan.sharedValues.
 	values int
 }
 
-func newShelf(s *rawSpec, at place) *shelf {
-	sh := &shelf{rawSpec: s, at: at, names: make([]string, len(s.Templates)), index: make(map[string]int, len(s.Templates))}
+func newTemplateSet(s *rawSpec, at fieldPath) *templateSet {
+	set := &templateSet{rawSpec: s, at: at, names: make([]string, len(s.Templates)), index: make(map[string]int, len(s.Templates))}
 	for i, data := range s.Templates {
 		var head struct {
 			Name string `json:"name"`
 		}
 		// Decoding the whole template reports what is wrong with it.
 		_ = kjson.UnmarshalCaseSensitivePreserveInts(data, &head)
-		sh.names[i] = head.Name
-		if _, taken := sh.index[head.Name]; !taken {
-			sh.index[head.Name] = i
+		set.names[i] = head.Name
+		if _, taken := set.index[head.Name]; !taken {
+			set.index[head.Name] = i
 		}
 	}
-	return sh
+	return set
 }
 
-// shelf returns the templates among which id should be, or else what lib has yet to fetch, or else an error.
-func (p *Plan) shelf(id templateID, lib Library) (*shelf, []Ref, error) {
+// templateSet returns one of three things: the set in which id should be, the shared template that lib has yet to
+// fetch, or an error.
+func (p *Plan) templateSet(id templateID, lib Library) (*templateSet, []Ref, error) {
 	scope := id.scope
-	if sh := p.shelves[scope]; sh != nil {
-		return sh, nil, nil
+	if set := p.templateSets[scope]; set != nil {
+		return set, nil, nil
 	}
 	shared, known := lib(scope)
 	switch {
@@ -113,10 +114,21 @@ func (p *Plan) shelf(id templateID, lib Library) (*shelf, []Ref, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", scope, err)
 	}
-	// A templateRef takes nothing from the rest of the spec that could be at fault.
-	at := place{source: scope, path: "spec"}
-	s, _ := decode[rawSpec](shared.Spec, at, new(report))
-	sh := newShelf(s, at.field("templates"))
-	p.shelves[scope], sh.values = sh, values
-	return sh, nil, nil
+	// A templateRef uses only the templates, so faults in the rest of the spec are dropped.
+	at := fieldPath{source: scope, path: "spec"}
+	s, _ := decode[rawSpec](shared.Spec, at, new(faultList))
+	set := newTemplateSet(s, at.field("templates"))
+	p.templateSets[scope], set.values = set, values
+	return set, nil, nil
+}
+
+// ForgetShared drops the shared templates that the Plan has read, except for the templates in them that it has frozen.
+// A template that is first called later is then read as it is at that time, just as a new Plan would read it.
+func (p *Plan) ForgetShared() {
+	for scope, set := range p.templateSets {
+		if scope != (Scope{}) {
+			p.sharedValues -= set.values
+			delete(p.templateSets, scope)
+		}
+	}
 }

@@ -8,20 +8,21 @@ import (
 	"oarlock.dev/oarlock/controller/internal/parse/jsonsize"
 )
 
-// docs/reference/limits.md lists these.
+// The limits of a spec. docs/reference/limits.md lists them for users.
 const (
 	// MaxItems bounds the length of one loop.
 	MaxItems = 50_000
-	// maxSpecValues bounds memory: two bytes of JSON can stand for a container of 400.
+	// maxSpecValues bounds the JSON values of a spec, and so its memory: the two bytes {} can decode to a container of
+	// 400.
 	maxSpecValues = 150_000
 	// maxSharedValues is the same for all the shared templates that one workflow calls.
 	maxSharedValues = 1_000_000
 	// maxInherited bounds what templates take from defaults, which could grow as the square of a spec's size.
 	maxInherited = 8 << 20
-	// maxInlineDepth is as deep as calls may nest when the workflow runs.
+	// maxInlineDepth bounds the nesting of inline templates. It equals the depth to which calls may nest at run time.
 	maxInlineDepth = 100
-	// maxIgnoredDepth bounds a field that is ignored. It is still copied into the status, where it lies deeper
-	// than it was written, and so could pass what the API server parses.
+	// maxIgnoredDepth bounds the nesting of an unknown field. The field is still copied into the status, where it lies
+	// deeper than it was written, and so could become too deep for the API server to parse.
 	maxIgnoredDepth = 512
 	// maxNameLength is Argo's limit for a template, step or task.
 	maxNameLength = 128
@@ -38,7 +39,7 @@ func hasTooManyValues(data []byte) bool {
 	return len(data) >= maxSpecValues && jsonsize.Of(data).Values > maxSpecValues
 }
 
-// countShared adds a shared template, or a stored one, to what the Plan holds. It fails if that is too much.
+// countShared adds the values of a shared or stored template to those that the Plan holds. It fails past a limit.
 func (p *Plan) countShared(data []byte) (values int, err error) {
 	values = jsonsize.Of(data).Values
 	switch {

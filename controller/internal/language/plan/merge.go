@@ -34,7 +34,7 @@ func merge(over, under object, t reflect.Type) object {
 			f = fieldsOf(t)[key]
 		}
 		upper, present := over[key]
-		// A map's empty value counts, while a struct's is the same as none.
+		// In a struct an empty value is the same as none. In a map it counts as set.
 		unset := func(v any) bool { return t.Kind() == reflect.Struct && isUnset(v, f.Type) }
 		switch {
 		case unset(lower):
@@ -66,8 +66,8 @@ func mergeField(over, under any, f reflect.StructField) any {
 	return over
 }
 
-// mergeList joins the items that share a key. It orders them as Kubernetes does: the
-// upper list's come first, except that lower ones stay ahead of a shared one that they preceded.
+// mergeList merges the items that share a key. It orders the result as Kubernetes does: the items of over come first,
+// except that an item of under stays ahead of a shared item that it preceded.
 func mergeList(over, under []any, key string, item reflect.Type) []any {
 	identity := func(v any) string {
 		obj, _ := v.(object)
@@ -102,8 +102,8 @@ func mergeList(over, under []any, key string, item reflect.Type) []any {
 	return merged
 }
 
-// isAtomic reports whether a value replaces the lower one whole: half of one hook with
-// half of another, or a value beside a valueFrom, would mean nothing.
+// isAtomic reports whether a value replaces the lower one whole. Half of one hook with half of another, or a value
+// beside a valueFrom, would mean nothing.
 func isAtomic(obj object, t reflect.Type) bool {
 	switch t {
 	case reflect.TypeFor[spec.Hook](), reflect.TypeFor[spec.LabelFrom]():

@@ -42,7 +42,7 @@ func TestMergeAgreesWithKubernetes(t *testing.T) {
 }
 
 func normal(tree object) *corev1.PodSpec {
-	pod, _ := decode[corev1.PodSpec](encode(tree), place{}, new(report))
+	pod, _ := decode[corev1.PodSpec](encode(tree), fieldPath{}, new(faultList))
 	return pod
 }
 

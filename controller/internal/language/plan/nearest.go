@@ -21,7 +21,8 @@ func Nearest(word string, candidates iter.Seq[string]) string {
 	best, least := "", min(mostEdits, len(word)/3)+1
 	tried := 0
 	for candidate := range candidates {
-		if tried++; tried > maxCandidates {
+		tried++
+		if tried > maxCandidates {
 			return ""
 		}
 		if gap := len(candidate) - len(word); gap > mostEdits || gap < -mostEdits || candidate == word {
@@ -35,7 +36,7 @@ func Nearest(word string, candidates iter.Seq[string]) string {
 	return best
 }
 
-// hint is the end of a message about a name that matches no candidate.
+// hint returns the "did you mean" that ends a message about an unknown name, or "".
 func hint(word string, candidates iter.Seq[string]) string {
 	if meant := Nearest(word, candidates); meant != "" {
 		return "; did you mean '" + meant + "'?"

@@ -10,7 +10,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// changes are what a Plan has settled and its workflow does not hold yet.
+// changes holds what a Plan has worked out, and has not yet written into its workflow.
 type changes struct {
 	// metadata is that of the controller's workflowDefaults.
 	metadata         metav1.ObjectMeta
@@ -50,7 +50,7 @@ func (p *Plan) Persist(wf *api.Workflow) (changed bool) {
 	return fill(&wf.Status.StoredTemplates, c.frozen) || changed
 }
 
-// fill adds the entries whose keys *m lacks, to a copy, and reports whether there were any.
+// fill replaces *m by a copy that also has the entries whose keys *m lacks. It reports whether there were any.
 func fill[V any](m *map[string]V, entries map[string]V) bool {
 	for key := range entries {
 		if _, has := (*m)[key]; !has {

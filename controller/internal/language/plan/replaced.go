@@ -8,8 +8,9 @@ import (
 	"oarlock.dev/oarlock/controller/internal/config"
 )
 
-// Replacing takes the spec that a client has written over that of a running workflow. It returns that spec with
-// the workflowDefaults that the start had added, or nil if the two differ in more than what clients edit in any run.
+// Replacing compares the spec of a running workflow with one that a client has written over it. If they differ only in
+// fields that clients may edit during a run, it returns the written spec, with the workflowDefaults that were added at
+// the start. Otherwise it returns nil.
 func Replacing(running, written json.RawMessage, cfg *config.Config) json.RawMessage {
 	if hasTooManyValues(written) || hasTooManyValues(running) {
 		return nil
@@ -19,7 +20,8 @@ func Replacing(running, written json.RawMessage, cfg *config.Config) json.RawMes
 		return written
 	}
 	_, defaults := (&layers{cfg: cfg}).defaults()
-	if merged := encode(merge(parseObject(written), parseObject(defaults), specType)); equality.Semantic.DeepEqual(want, fixedPart(merged)) {
+	merged := encode(merge(parseObject(written), parseObject(defaults), specType))
+	if equality.Semantic.DeepEqual(want, fixedPart(merged)) {
 		return merged
 	}
 	return nil

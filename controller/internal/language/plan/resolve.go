@@ -19,13 +19,16 @@ type templateID struct {
 // key is the template's key in status.storedTemplates.
 func (id templateID) key() string { return id.scope.prefix() + "/" + id.name }
 
-// Resolve returns the template that a call in scope names, once the tags in its
-// template and templateRef are expanded. It returns a Template, or else the shared
-// template that lib has yet to fetch, or else an error, which is permanent.
+// Resolve looks up the template that a call in scope names. The tags in the call's template and templateRef must be
+// expanded. It returns one of three things: the Template, the shared template that lib has yet to fetch, or an error,
+// which is permanent.
 func (p *Plan) Resolve(scope Scope, call *spec.Step, lib Library) (t *Template, missing []Ref, err error) {
 	if call.Inline != nil {
 		t = p.inlineTemplate(scope, call.Inline)
-	} else if t, missing, err = p.find(scope, call, place{}, lib); t == nil {
+	} else {
+		t, missing, err = p.find(scope, call, fieldPath{}, lib)
+	}
+	if t == nil {
 		return nil, missing, err
 	}
 	if faults := t.faults.Errors(); len(faults) > 0 {
@@ -34,10 +37,10 @@ func (p *Plan) Resolve(scope Scope, call *spec.Step, lib Library) (t *Template, 
 	return t, nil, nil
 }
 
-// find is Resolve for a template that may have faults. An inline one is taken to lie at inline.
-func (p *Plan) find(scope Scope, call *spec.Step, inline place, lib Library) (*Template, []Ref, error) {
+// find is Resolve, but also returns a template that has faults. inline is the path to use for an inline template.
+func (p *Plan) find(scope Scope, call *spec.Step, inline fieldPath, lib Library) (*Template, []Ref, error) {
 	if call.Inline != nil {
-		return p.newTemplate(call.Inline, scope, inline, p.newReport(), false), nil, nil
+		return p.newInline(call.Inline, scope, inline), nil, nil
 	}
 	id := templateID{scope, call.Template}
 	if ref := call.TemplateRef; ref != nil {
@@ -49,7 +52,8 @@ func (p *Plan) find(scope Scope, call *spec.Step, inline place, lib Library) (*T
 	if t := p.resolved[id]; t != nil {
 		return t, nil, nil
 	}
-	// Validation reports this, but does not see a template that is chosen at run time, nor an edit of a running workflow.
+	// Validation checks this limit too. But it does not see a template that is chosen at run time, or an edit of a
+	// running workflow.
 	if p.inherited > maxInherited {
 		return nil, nil, errOverInherited
 	}
@@ -64,29 +68,29 @@ func (p *Plan) load(id templateID, lib Library) (*Template, []Ref, error) {
 	isShared := id.scope != Scope{}
 	if isShared {
 		if data, ok := p.stored[id.key()]; ok {
-			at := place{path: "status.storedTemplates"}.key(id.key())
+			at := newPath("status.storedTemplates").key(id.key())
 			if _, err := p.countShared(data); err != nil {
 				return nil, nil, fmt.Errorf("%s: %w", at, err)
 			}
 			return p.decodeTemplate(data, id.scope, at), nil, nil
 		}
 	}
-	sh, missing, err := p.shelf(id, lib)
-	if sh == nil {
+	set, missing, err := p.templateSet(id, lib)
+	if set == nil {
 		return nil, missing, err
 	}
-	i, ok := sh.index[id.name]
+	i, ok := set.index[id.name]
 	if !ok {
-		return nil, nil, &notFoundError{id, sh}
+		return nil, nil, &notFoundError{id, set}
 	}
-	data := sh.Templates[i]
-	if isShared && sh.PodMetadata != nil {
-		// A shared template's podMetadata travels with its templates.
-		podMetadata := encode(sh.PodMetadata)
+	data := set.Templates[i]
+	if isShared && set.PodMetadata != nil {
+		// A shared template's podMetadata applies to its templates wherever they are called from.
+		podMetadata := encode(set.PodMetadata)
 		p.inherited += len(podMetadata)
 		data = encode(merge(parseObject(data), object{"metadata": parseObject(podMetadata)}, templateType))
 	}
-	t := p.decodeTemplate(data, id.scope, sh.at.index(i))
+	t := p.decodeTemplate(data, id.scope, set.at.index(i))
 	if isShared {
 		p.freeze(id, data)
 		p.warnings = append(p.warnings, t.faults.tolerated()...)
@@ -94,8 +98,8 @@ func (p *Plan) load(id templateID, lib Library) (*Template, []Ref, error) {
 	return t, nil, nil
 }
 
-// freeze keeps a shared template as it is now. Its inline templates get entries of
-// their own only because Argo Server looks for them there.
+// freeze notes a copy of a shared template, for Persist to store. Its inline templates get entries of their own only
+// because Argo Server looks for them there.
 func (p *Plan) freeze(id templateID, data json.RawMessage) {
 	if p.unsaved.frozen == nil {
 		p.unsaved.frozen = map[string]json.RawMessage{}
@@ -128,24 +132,24 @@ func inlineTemplates(data json.RawMessage) map[string]json.RawMessage {
 	return found
 }
 
-func (p *Plan) decodeTemplate(data json.RawMessage, scope Scope, at place) *Template {
-	r := p.newReport()
+func (p *Plan) decodeTemplate(data json.RawMessage, scope Scope, at fieldPath) *Template {
+	r := p.newFaultList()
 	body, damaged := decode[spec.Template](data, at, r)
 	return p.newTemplate(body, scope, at, r, damaged)
 }
 
 var templateType = reflect.TypeFor[spec.Template]()
 
-// withDefaults lays a template over templateDefaults. The workflow's own defaults apply
-// to every template, wherever it was written, and never change its type.
+// withDefaults merges a template over templateDefaults. The workflow's own defaults apply to every template, wherever
+// it was written. They never change its type.
 func (p *Plan) withDefaults(t *spec.Template) *spec.Template {
 	if p.templateDefaults == nil {
 		return t
 	}
 	own, defaults := parseObject(encode(t)), maps.Clone(p.templateDefaults)
-	for _, body := range bodyFields {
-		if own[body] == nil {
-			delete(defaults, body)
+	for _, field := range spec.TemplateTypes {
+		if own[field] == nil {
+			delete(defaults, field)
 		}
 	}
 	delete(defaults, "name")
@@ -154,7 +158,7 @@ func (p *Plan) withDefaults(t *spec.Template) *spec.Template {
 		defaults = merge(podMetadata, defaults, templateType)
 	}
 	p.inherited += len(encode(defaults))
-	merged, _ := decode[spec.Template](encode(merge(own, defaults, templateType)), place{}, new(report))
+	merged, _ := decode[spec.Template](encode(merge(own, defaults, templateType)), fieldPath{}, new(faultList))
 	if merged.Steps == nil {
 		merged.Steps = t.Steps // An empty list does not survive encoding.
 	}
@@ -164,34 +168,34 @@ func (p *Plan) withDefaults(t *spec.Template) *spec.Template {
 // notFoundError is a call that names no template.
 type notFoundError struct {
 	id templateID
-	// shelf is nil if the whole shared template is missing.
-	shelf *shelf
+	// templateSet is nil if the whole shared template is missing.
+	templateSet *templateSet
 }
 
 func (e *notFoundError) Error() string {
 	name, resource := clip(e.id.name), clip(e.id.scope.Name)
-	if e.shelf == nil {
+	if e.templateSet == nil {
 		return fmt.Sprintf("template reference %s.%s not found: there is no %s", resource, name, clip(e.id.scope.String()))
 	}
-	meant := hint(name, slices.Values(e.shelf.names))
+	meant := hint(name, slices.Values(e.templateSet.names))
 	if e.id.scope == (Scope{}) {
 		return fmt.Sprintf("template name '%s' undefined%s", name, meant)
 	}
 	return fmt.Sprintf("template reference %s.%s not found%s", resource, name, meant)
 }
 
-// inlineTemplate makes a step's own template ready on first use, so that a loop takes its defaults only once.
+// inlineTemplate prepares an inline template on first use and keeps it, so that a loop merges its defaults only once.
 func (p *Plan) inlineTemplate(scope Scope, written *spec.Template) *Template {
 	if p.inlined == nil {
 		p.inlined = map[*spec.Template]*Template{}
 	}
 	if p.inlined[written] == nil {
-		p.inlined[written] = p.newTemplate(written, scope, place{path: "inline"}, p.newReport(), false)
+		p.inlined[written] = p.newInline(written, scope, newPath("inline"))
 	}
 	return p.inlined[written]
 }
 
-// Inline returns the template that the step or task of that name holds itself, or nil.
+// Inline returns the inline template of the step or task with that name, or nil.
 func (p *Plan) Inline(enclosing *Template, name string) *Template {
 	if enclosing.inline == nil {
 		enclosing.inline = map[string]*spec.Template{}

@@ -13,7 +13,7 @@ import (
 )
 
 // overridable are the fields that a workflow may set when it must use a shared template.
-// None of them decides what a pod runs, or with which rights.
+// None of them decides what a pod runs, or with which permissions.
 var overridable = []string{
 	"activeDeadlineSeconds", "archiveLogs", "arguments", "artifactGC", "entrypoint", "metrics", "podGC", "priority", "shutdown", "suspend",
 	"ttlStrategy", "volumeClaimGC", "workflowMetadata", "workflowTemplateRef",
@@ -35,8 +35,8 @@ func (l *layers) checkRestrictions() Faults {
 	if l.cfg.TemplateReferencing == "" {
 		return nil
 	}
-	var r report
-	at := place{path: "spec"}
+	var r faultList
+	at := newPath("spec")
 	if l.own.WorkflowTemplateRef == nil {
 		r.add(Refused, at, "workflows must use workflowTemplateRef to be executed when the controller is in reference mode")
 		return r.faults
@@ -47,8 +47,10 @@ func (l *layers) checkRestrictions() Faults {
 			forbidden = append(forbidden, f.Name)
 		}
 	}
-	// These decide what the pod that deletes artifacts runs, and as whom.
-	if gc := l.own.ArtifactGC; gc != nil && (gc.ServiceAccountName+gc.PodSpecPatch != "" || gc.PodMetadata != nil) && !slices.Contains(l.cfg.AllowedOverrides, "artifactGC") {
+	// artifactGC may be overridden, except for the fields that decide what its pod runs, and as whom.
+	gc := l.own.ArtifactGC
+	shapesPod := gc != nil && (gc.ServiceAccountName+gc.PodSpecPatch != "" || gc.PodMetadata != nil)
+	if shapesPod && !slices.Contains(l.cfg.AllowedOverrides, "artifactGC") {
 		forbidden = append(forbidden, "ArtifactGC")
 	}
 	if len(forbidden) > 0 {
@@ -59,21 +61,21 @@ func (l *layers) checkRestrictions() Faults {
 	return r.faults
 }
 
-// Verify enforces `templateReferencing: Secure`, under which a workflow ends if its
-// shared template no longer gives the spec that it runs. Otherwise it does nothing.
+// Verify enforces `templateReferencing: Secure`: a workflow must end if its shared template has changed so that it
+// gives another spec. Under any other setting Verify does nothing.
 func (p *Plan) Verify(lib Library) (missing []Ref, faults Faults) {
 	l := p.layers
 	if l.cfg.TemplateReferencing != config.ReferencingSecure {
 		return nil, nil
 	}
-	var r report
+	var r faultList
 	shared, missing := l.fetch(lib, &r)
 	if shared == nil || shared.ResourceVersion != "" && shared.ResourceVersion == l.verified {
 		return missing, r.faults
 	}
 	_, defaults := l.defaults()
 	if !equality.Semantic.DeepEqual(fixedPart(l.join(shared, defaults)), fixedPart(l.stored)) {
-		r.add(Refused, place{path: "spec.workflowTemplateRef"},
+		r.add(Refused, newPath("spec.workflowTemplateRef"),
 			"WorkflowSpec may not change during execution when the controller is set `templateReferencing: Secure`")
 		return nil, r.faults
 	}
@@ -81,10 +83,10 @@ func (p *Plan) Verify(lib Library) (missing []Ref, faults Faults) {
 	return nil, nil
 }
 
-// fixedPart returns a spec without the fields that clients edit while it runs. Its
-// loop items are rewritten, since their spacing and key order depend on who stored them.
+// fixedPart returns a spec without the fields that clients edit while it runs. It encodes the spec again first, because
+// the spacing and key order of loop items depend on who stored them.
 func fixedPart(data []byte) *spec.Workflow {
-	s, _ := decode[spec.Workflow](encode(parseObject(data)), place{}, new(report))
+	s, _ := decode[spec.Workflow](encode(parseObject(data)), fieldPath{}, new(faultList))
 	s.Suspend, s.Shutdown, s.ActiveDeadlineSeconds = nil, "", nil
 	return s
 }

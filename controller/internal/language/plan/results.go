@@ -5,14 +5,15 @@ import (
 	"strings"
 )
 
-// member matches one step into a variable. Its groups capture a name that is written out.
+// member matches one element of a variable's path. Its groups capture the element's name if that is written out.
 const member = `(?:\??\.([-\w]+)` + // .name
 	`|(?:\?\.)?\[\s*['"]([-\w]+)['"]\s*\]` + // ['name']
 	`|\.[-\w]*(?:\{\{[^{}]*\}\}[-\w]*)+` + // .name-{{item}}
 	`|\[[^\[\]]*(?:\[[^\[\]]*\])?\])` // [computed]
 
 // resultMention matches steps.x.outputs.result, and its other spellings in a tag or an expression.
-var resultMention = regexp.MustCompile(`\b(?:steps|tasks)` + member + `(?:\??\.outputs|\[['"]outputs['"]\])(?:\??\.result|\[['"]result['"]\])`)
+var resultMention = regexp.MustCompile(`\b(?:steps|tasks)` + member +
+	`(?:\??\.outputs|\[['"]outputs['"]\])(?:\??\.result|\[['"]result['"]\])`)
 
 // resultUse says which steps' standard output a template reads.
 type resultUse struct {
@@ -41,9 +42,6 @@ func (t *Template) UsesResult(name string) bool {
 }
 
 // MeasuresResult reports whether the template's metrics read its standard output.
-func (t *Template) MeasuresResult() (reads bool) {
-	if t.Metrics != nil {
-		eachText(t.Metrics, func(text string) { reads = reads || strings.Contains(text, "outputs.result") })
-	}
-	return reads
+func (t *Template) MeasuresResult() bool {
+	return t.Metrics != nil && anyText(t.Metrics, func(text string) bool { return strings.Contains(text, "outputs.result") })
 }

@@ -8,7 +8,7 @@ import (
 const (
 	// maxWarningMessage bounds the message of a SpecWarning condition, and so how often it can change.
 	maxWarningMessage = 2048
-	// maxWarningRunes lets any one warning fit, at up to four bytes for each.
+	// maxWarningRunes bounds one warning, so that it fits in the message even at four bytes for each rune.
 	maxWarningRunes = 500
 	moreWarnings    = "; and more"
 )
@@ -29,10 +29,11 @@ func (p *Plan) TakeWarnings() []string {
 	return texts
 }
 
-// AddWarnings returns the message of a SpecWarning condition with those warnings that it lacks, as far as they fit.
+// AddWarnings appends to the message of a SpecWarning condition the warnings that it lacks, as far as they fit.
 func AddWarnings(message string, warnings []string) string {
 	for _, warning := range warnings {
-		switch warning = fmt.Sprintf("%.*s", maxWarningRunes, warning); {
+		warning = fmt.Sprintf("%.*s", maxWarningRunes, warning)
+		switch {
 		case strings.HasSuffix(message, moreWarnings):
 			return message
 		case strings.Contains(message, warning):

@@ -17,21 +17,22 @@ type Template struct {
 	// from the expanded tasks.
 	Graph *Graph
 
-	// written is the template without defaults, and at is where it lies.
+	// written is the template as its author wrote it, without defaults, and at is where it lies.
 	written *spec.Template
-	at      place
-	// faults are those that no run can get past; validation finds more.
+	at      fieldPath
+	// faults were found while the template was decoded, and keep it from running. Validation finds more.
 	faults Faults
-	// damaged says that decoding lost a part of it, so that an absence proves nothing.
+	// damaged says that decoding lost a part of the template. A field that seems to be missing may then have been
+	// written, so checks do not complain of it.
 	damaged bool
 
 	// These are worked out on first use, so that many calls of one template do not repeat the work.
-	results   *resultUse
-	signature *signature
-	inline    map[string]*spec.Template
+	results *resultUse
+	sig     *signature
+	inline  map[string]*spec.Template
 }
 
-// signature is what a template's callers need to know of its parameters.
+// signature is what a template's callers need to know of its inputs and outputs.
 type signature struct {
 	inputs, outputs map[string]bool
 	// required are the inputs that were written without a value.
@@ -45,9 +46,9 @@ type signature struct {
 	computesOutput bool
 }
 
-func (t *Template) parameters() *signature {
-	if t.signature != nil {
-		return t.signature
+func (t *Template) signature() *signature {
+	if t.sig != nil {
+		return t.sig
 	}
 	s := &signature{inputs: map[string]bool{}, outputs: map[string]bool{}, computesOutput: computesOutput(t.Template)}
 	for _, param := range t.Outputs.Parameters {
@@ -67,11 +68,11 @@ func (t *Template) parameters() *signature {
 		}
 	}
 	s.addArtifacts(t)
-	t.signature = s
+	t.sig = s
 	return s
 }
 
-// anyName stands among names for one that a tag decides.
+// anyName is put in a set of names to say that a tag decides one of them.
 const anyName = "{{"
 
 func (s *signature) addArtifacts(t *Template) {
@@ -88,30 +89,33 @@ func (s *signature) addArtifacts(t *Template) {
 	}
 	for i := range t.Outputs.Artifacts {
 		name := t.Outputs.Artifacts[i].Name
-		if s.outputArtifacts[name] = true; hasTag(name) {
+		s.outputArtifacts[name] = true
+		if hasTag(name) {
 			s.outputArtifacts[anyName] = true
 		}
 	}
 }
 
-// bodyFields are the fields of which a template has exactly one.
-var bodyFields = []string{"container", "containerSet", "steps", "script", "dag", "suspend", "resource", "data", "http", "plugin"}
-
-func (p *Plan) newTemplate(written *spec.Template, scope Scope, at place, r *report, damaged bool) *Template {
+// newTemplate applies templateDefaults to a template, and builds its graph. r holds the faults that decoding it found.
+func (p *Plan) newTemplate(written *spec.Template, scope Scope, at fieldPath, r *faultList, damaged bool) *Template {
 	t := &Template{Template: templateWithLockLists(p.withDefaults(written)), Scope: scope, written: written, at: at, damaged: damaged}
-	bodies := count(t.Container != nil, t.ContainerSet != nil, t.Steps != nil, t.Script != nil, t.DAG != nil, t.Suspend != nil,
-		t.Resource != nil, t.Data != nil, t.HTTP != nil, t.Plugin != nil)
-	switch {
-	case bodies == 0 && !damaged:
-		r.add(Invalid, at, "template type unspecified. choose one of: %s", strings.Join(bodyFields, ", "))
-	case bodies > 1:
-		r.add(Invalid, at, "multiple template types specified. choose one of: %s", strings.Join(bodyFields, ", "))
+	switch types := t.CountTypes(); {
+	case types == 0 && !damaged:
+		r.add(Invalid, at, "template type unspecified. choose one of: %s", strings.Join(spec.TemplateTypes, ", "))
+	case types > 1:
+		r.add(Invalid, at, "multiple template types specified. choose one of: %s", strings.Join(spec.TemplateTypes, ", "))
 	}
 	if t.DAG != nil && hasFixedShape(t.DAG) {
 		t.Graph = buildGraph(t.DAG, at.field("dag.tasks"), r)
 	}
 	t.faults = r.faults
 	return t
+}
+
+// newInline is newTemplate for an inline template, which was decoded as a part of the enclosing one.
+func (p *Plan) newInline(written *spec.Template, scope Scope, at fieldPath) *Template {
+	const damaged = false
+	return p.newTemplate(written, scope, at, p.newFaultList(), damaged)
 }
 
 // calls yields a template's steps or tasks.

@@ -9,31 +9,42 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// textWalker visits every string of a typed value: fields, map keys, and the text of loop items.
-// It keeps its path as a stack, since almost no visit needs it spelled out.
+// textWalker visits every string of a typed value: fields, map keys, and the text of loop items. It keeps its path as a
+// stack, and makes a fieldPath of it only on request, since almost no visit needs one.
 type textWalker struct {
-	root place
+	root fieldPath
 	// skip names the fields of the root that are left out.
 	skip  []string
-	visit func(text string)
-	trail []crumb
+	visit func(text string, w *textWalker)
+	trail []pathElement
 }
 
-// crumb is a step of a path: an index if it has neither field nor key.
-type crumb struct {
+// pathElement is one element of the path to a string. It is an index if it has neither a field nor a key.
+type pathElement struct {
 	field *reflect.StructField
 	key   *string
 	index int
 }
 
-// eachText calls visit with every string in *v.
-func eachText(v any, visit func(text string)) {
-	w := textWalker{visit: visit}
+// walkTexts calls visit with every string in *v, which lies at root. skip names the fields of *v to leave out.
+func walkTexts(v any, root fieldPath, skip []string, visit func(text string, w *textWalker)) {
+	w := textWalker{root: root, skip: skip, visit: visit}
 	w.walk(reflect.ValueOf(v))
 }
 
+// eachText calls visit with every string in *v.
+func eachText(v any, visit func(text string)) {
+	walkTexts(v, fieldPath{}, nil, func(text string, _ *textWalker) { visit(text) })
+}
+
+// anyText reports whether some string in *v matches.
+func anyText(v any, matches func(text string) bool) (found bool) {
+	eachText(v, func(text string) { found = found || matches(text) })
+	return found
+}
+
 // here returns where the string being visited lies.
-func (w *textWalker) here() place {
+func (w *textWalker) here() fieldPath {
 	at := w.root
 	for _, c := range w.trail {
 		switch {
@@ -48,7 +59,7 @@ func (w *textWalker) here() place {
 	return at
 }
 
-func (w *textWalker) enter(c crumb, v reflect.Value) {
+func (w *textWalker) enter(c pathElement, v reflect.Value) {
 	w.trail = append(w.trail, c)
 	w.walk(v)
 	w.trail = w.trail[:len(w.trail)-1]
@@ -57,7 +68,7 @@ func (w *textWalker) enter(c crumb, v reflect.Value) {
 func (w *textWalker) walk(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.String:
-		w.visit(v.String())
+		w.visit(v.String(), w)
 	case reflect.Pointer, reflect.Interface:
 		w.walk(v.Elem())
 	case reflect.Struct:
@@ -66,7 +77,7 @@ func (w *textWalker) walk(v reflect.Value) {
 		keys := v.MapKeys()
 		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
 		for _, key := range keys {
-			c := crumb{key: new(key.String())}
+			c := pathElement{key: new(key.String())}
 			w.enter(c, key)
 			w.enter(c, v.MapIndex(key))
 		}
@@ -76,7 +87,7 @@ func (w *textWalker) walk(v reflect.Value) {
 			return
 		}
 		for i := range v.Len() {
-			w.enter(crumb{index: i}, v.Index(i))
+			w.enter(pathElement{index: i}, v.Index(i))
 		}
 	}
 }
@@ -96,12 +107,12 @@ func (w *textWalker) structure(v reflect.Value) {
 		case name == "" && f.Anonymous:
 			w.walk(v.Field(i))
 		case name != "" && (len(w.trail) > 0 || !slices.Contains(w.skip, name)):
-			w.enter(crumb{field: &f}, v.Field(i))
+			w.enter(pathElement{field: &f}, v.Field(i))
 		}
 	}
 }
 
-// item visits a loop item. Those without a tag, of which there may be thousands, are not parsed.
+// item visits a loop item. A loop may have thousands, so only those with a tag are parsed.
 func (w *textWalker) item(data []byte) {
 	if hasTag(string(data)) {
 		tree, _ := parseTree(data)

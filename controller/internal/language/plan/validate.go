@@ -9,209 +9,112 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
-// validator walks from a workflow's entrypoint through every template that it can reach.
+// validator walks from a workflow's entrypoint through every template that it can reach, and decides which checks
+// each part gets. The checks themselves are in the check_*.go files, and lint's advice is in the warnings*.go files.
 type validator struct {
-	*report
-	plan    *Plan
-	lib     Library
-	purpose Purpose
-	globals *globals
+	plan *Plan
+	// workflow is the frame of what lies outside the templates.
+	workflow  *frame
+	callees   calleeFinder
+	artifacts artifactChecker
+	advisor   advisor
 
-	// meter bounds the text that constants come to. Past it they count as unknown.
-	meter expr.Meter
-
-	missing map[Ref]bool
-	// seen templates have been queued.
-	seen      map[*Template]bool
-	queue     []*frame
-	overgrown bool
-	// hooked are templates that hooks call. Those that nothing else reaches are checked
-	// leniently: Argo never checks them, so its users may have faults there that do no harm.
+	// queue holds the templates that have yet to be checked, and seen holds all that were ever queued.
+	queue []*frame
+	seen  map[*Template]bool
+	// hooked holds the templates that hooks call. They are checked last, unless something else reaches them.
 	hooked []*Template
-	// kind is that of a mistake in what is being checked. In an inline template, where most mistakes are
-	// tolerated, outerKind is the kind in the template around it. Elsewhere the two are the same.
-	kind, outerKind Kind
-	// pastEntrypoint says that all which the entrypoint calls has been checked. The rest may never run.
-	pastEntrypoint bool
-	// volumes are the names of the workflow's, once a warning has needed them.
-	volumes map[string]bool
 }
 
-// validate reports the faults of a workflow that has not started, and returns the shared
-// templates that it still needs to see.
-func validate(p *Plan, wf *api.Workflow, lib Library, purpose Purpose, r *report) []Ref {
-	v := &validator{report: r, plan: p, lib: lib, purpose: purpose, meter: expr.Meter{Limit: maxConstantWork}}
-	v.missing, v.seen = map[Ref]bool{}, map[*Template]bool{}
-	v.globals = newGlobals(p, wf, purpose)
-	v.checkWorkflow(wf)
-
-	v.checkEntrypoint()
-	v.drain()
-	v.pastEntrypoint = true
-
-	v.globals.failures = v.globals.failures || p.Spec.OnExit != "" || len(p.Spec.Hooks)+len(v.hooked) > 0
-	v.checkWorkflowHooks()
-	v.checkOwnTemplates()
-	v.drain()
-
-	v.kind, v.outerKind = Tolerated, Tolerated
-	for len(v.hooked) > 0 {
-		v.reach(v.hooked[0], nil)
-		v.hooked = v.hooked[1:]
-		v.drain()
+// validate adds the faults of a workflow that has not started to a list. It returns the shared templates that it
+// could not check, because lib has yet to fetch them.
+func validate(p *Plan, wf *api.Workflow, lib Library, purpose Purpose, faults *faultList) []Ref {
+	r := recorder{faultList: faults, purpose: purpose, kind: Invalid, outerKind: Invalid}
+	globals := newGlobals(p, wf, purpose)
+	v := &validator{
+		plan:      p,
+		workflow:  workflowFrame(globals),
+		callees:   calleeFinder{plan: p, lib: lib, missing: map[Ref]bool{}},
+		artifacts: artifactChecker{drivers: p.layers.cfg.ArtifactDrivers, unknownDriver: Invalid},
+		advisor:   advisor{recorder: r, plan: p, lib: lib},
+		seen:      map[*Template]bool{},
 	}
-	v.checkExports()
-	return slices.SortedFunc(maps.Keys(v.missing), compareRefs)
-}
 
-// fail reports a mistake that every Argo refuses, wherever it looks.
-func (v *validator) fail(at place, format string, args ...any) {
-	v.add(v.kind, at, format, args...)
-}
+	// First comes what every run needs: the workflow's own fields, and all that the entrypoint calls.
+	v.checkWorkflow(r, wf.Name)
+	v.checkEntrypoint(r)
+	v.checkQueued(r)
 
-// tolerate reports a mistake that some Argo lets pass. It does no harm, or ends a node if the run comes to it.
-func (v *validator) tolerate(at place, format string, args ...any) {
-	v.add(v.unchecked(), at, format, args...)
-}
+	// Then comes what may never run: the exit handler, and the templates that nothing calls.
+	v.artifacts.unknownDriver = r.lenient()
+	globals.failures = globals.failures || p.Spec.OnExit != "" || len(p.Spec.Hooks)+len(v.hooked) > 0
+	v.checkWorkflowHooks(r)
+	v.checkOwnTemplates(r)
+	v.checkQueued(r)
 
-// unchecked returns the kind of a mistake that some Argo does not look for.
-func (v *validator) unchecked() Kind {
-	if v.kind == Invalid {
-		return v.lenient()
+	// Argo never checks a template that only hooks reach, so its users may have mistakes there that do no harm.
+	// Checking one may add others to v.hooked.
+	for i := 0; i < len(v.hooked); i++ {
+		v.enqueue(v.hooked[i], nil)
+		v.checkQueued(r.as(Tolerated))
 	}
-	return v.kind
+	globals.checkImports(r)
+	return slices.SortedFunc(maps.Keys(v.callees.missing), compareRefs)
 }
 
-// as runs a check whose mistakes are all of the given kind.
-func (v *validator) as(kind Kind, check func()) {
-	defer func(kind, outerKind Kind) { v.kind, v.outerKind = kind, outerKind }(v.kind, v.outerKind)
-	v.kind, v.outerKind = kind, kind
-	check()
-}
-
-// adopt reports faults that no run of a template can get past. Those that Argo would not find now are left to the run.
-func (v *validator) adopt(faults Faults) {
-	for _, f := range faults {
-		if f.Kind == Invalid && (f.late || v.kind != Invalid) {
-			f.Kind = v.lenient()
-		}
-		v.include(f)
-	}
-}
-
-// warns reports whether anyone will read warnings, so that the search for them is worthwhile.
-func (v *validator) warns() bool { return v.purpose != running && !v.full(Warning) }
-
-func (v *validator) warn(at place, format string, args ...any) {
-	if v.warns() {
-		v.add(Warning, at, format, args...)
-	}
-}
-
-// reach queues a template to be checked, once. inputs are its inputs' values, where known.
-func (v *validator) reach(t *Template, inputs expr.Map) {
+// enqueue queues a template to be checked, unless it is nil or has been queued before. inputs holds the values of
+// its inputs, which are known only for the entrypoint.
+func (v *validator) enqueue(t *Template, inputs expr.Map) {
 	if t != nil && !v.seen[t] {
 		v.seen[t] = true
-		v.queue = append(v.queue, &frame{Template: t, constants: inputs})
+		v.queue = append(v.queue, &frame{Template: t, globals: v.workflow.globals, inputValues: inputs})
 	}
 }
 
-func (v *validator) drain() {
+// enqueueHook notes a template that a hook calls.
+func (v *validator) enqueueHook(t *Template) {
+	if t != nil && !v.seen[t] {
+		v.hooked = append(v.hooked, t)
+	}
+}
+
+// checkQueued checks the queued templates, and those that they call, until none is left.
+func (v *validator) checkQueued(r recorder) {
 	for len(v.queue) > 0 {
 		f := v.queue[0]
 		v.queue = v.queue[1:]
-		kind := v.kind
 		if f.Scope != (Scope{}) && v.plan.layers.cfg.Argo.SharedTemplatesGoUnchecked {
-			kind = v.unchecked()
+			v.checkTemplate(r.lax(), f)
+		} else {
+			v.checkTemplate(r, f)
 		}
-		v.as(kind, func() { v.checkTemplate(f) })
 	}
 }
 
-// callee returns the template that a call names, or nil if it is missing or will be
-// known only at run time. A missing one is a fault of the given kind, at the given place.
-func (v *validator) callee(f *frame, call *spec.Step, at place, kind Kind) *Template {
-	var named spec.Step
-	var fixed bool
-	if call.TemplateRef == nil {
-		named.Template, fixed = v.constant(f, call.Template)
-	} else {
-		ref := *call.TemplateRef
-		var nameFixed bool
-		ref.Name, nameFixed = v.constant(f, ref.Name)
-		ref.Template, fixed = v.constant(f, ref.Template)
-		named.TemplateRef, fixed = &ref, fixed && nameFixed
-	}
-	if !fixed {
-		return nil
-	}
-	return v.find(f, &named, at, kind)
-}
-
-// namedCallee is callee for a plain name that must be known now.
-func (v *validator) namedCallee(f *frame, name string, at place) *Template {
-	name, known := v.early(f, name)
-	if !known {
-		return nil
-	}
-	return v.find(f, &spec.Step{Template: name}, at, v.kind)
-}
-
-// find gives up once there are faults enough, which bounds the work on a hopeless spec.
-func (v *validator) find(f *frame, call *spec.Step, at place, kind Kind) *Template {
-	if v.full(Invalid) || v.overgrown {
-		return nil
-	}
-	t, missing, err := v.plan.find(f.scope(), call, at, v.lib)
-	if v.overgrown = v.plan.inherited > maxInherited; v.overgrown {
-		v.add(Invalid, at, "%v", errOverInherited)
-	}
-	for _, ref := range missing {
-		v.missing[ref] = true
-	}
-	lost := v.plan.layers.damaged && len(v.plan.shelves[Scope{}].names) == 0
-	if err != nil && !v.full(kind) && !lost {
-		v.add(kind, at, "%s", ownText(err.Error()))
-	}
-	return t
-}
-
-// checkOwnTemplates reaches all of the workflow's own templates. Those of a shared
-// template are none of its business unless it calls them.
-func (v *validator) checkOwnTemplates() {
+// checkOwnTemplates queues all of the workflow's own templates. A workflow answers for the templates of a
+// WorkflowTemplate only if it calls them.
+func (v *validator) checkOwnTemplates(r recorder) {
 	if v.plan.Spec.WorkflowTemplateRef != nil {
 		return
 	}
-	sh := v.plan.shelves[Scope{}]
-	for i, name := range sh.names {
-		if v.full(Invalid) || v.overgrown {
+	own := v.plan.templateSets[Scope{}]
+	for i, name := range own.names {
+		if v.callees.gaveUp(r) {
 			return
 		}
-		at := sh.at.index(i)
-		if sh.index[name] == i && name != "" {
-			v.checkName(name, at)
-			v.reach(v.find(nil, &spec.Step{Template: name}, at, Invalid), nil)
+		at := own.at.index(i)
+		if own.index[name] == i && name != "" {
+			checkName(r, name, at)
+			v.enqueue(v.callees.find(r, Scope{}, &spec.Step{Template: name}, at), nil)
 			continue
 		}
-		// No call finds it, but it may have more faults than its name.
-		t := v.plan.decodeTemplate(sh.Templates[i], Scope{}, at)
+		// Its name is missing or repeated, so no call finds it. It is checked all the same, as it may have other faults.
+		t := v.plan.decodeTemplate(own.Templates[i], Scope{}, at)
 		if name != "" {
-			v.fail(at.field("name"), "name '%s' is not unique", name)
+			r.fail(at.field("name"), "name '%s' is not unique", name)
 		} else if t.Name == "" && !t.damaged {
-			v.fail(at, "name is required")
+			r.fail(at, "name is required")
 		}
-		v.reach(t, nil)
-	}
-}
-
-// checkName checks the name of the template, step or task that lies at owner.
-func (v *validator) checkName(name string, owner place) {
-	switch {
-	case name == "":
-		v.fail(owner, "name is required")
-	case len(name) > maxNameLength:
-		v.fail(owner.field("name"), "name '%s' is invalid: must be no more than %d characters", name, maxNameLength)
-	case !isName(name):
-		v.fail(owner.field("name"), "name '%s' is invalid: use letters, digits and '-', and start with a letter or digit", name)
+		v.enqueue(t, nil)
 	}
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,32 +10,31 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/expr"
 )
 
-// checkVariables reports each tag in *value, but for its fields in skip, that names a
-// variable under one of Argo's prefixes which the frame does not have.
-func (v *validator) checkVariables(f *frame, value any, at place, skip ...string) {
-	w := textWalker{root: at, skip: skip}
-	w.visit = func(text string) {
+// checkVariables records a fault for each tag in *value that has one of Argo's prefixes, and names a variable that the
+// frame does not have. skip names the fields of *value to leave out.
+func (f *frame) checkVariables(r recorder, value any, at fieldPath, skip ...string) {
+	walkTexts(value, at, skip, func(text string, w *textWalker) {
 		if !hasTag(text) {
 			return
 		}
 		// Argo does not check a tag that follows the open braces of another tool.
-		kind := v.outerKind
+		kind := r.outerKind
 		if kind == Invalid && hasNestedTag(text) {
-			kind = v.lenient()
+			kind = r.lenient()
 		}
 		for _, tag := range expr.Tags(text) {
 			switch {
 			case tag.Expression:
-				v.checkExpressionTag(tag.Body, w.here)
+				checkExpressionTag(r, tag.Body, w.here)
 			case !tag.Partial && expr.Reserved(tag.Body):
-				v.checkVariable(f, use{name: tag.Body, text: text, kind: kind, walker: &w})
+				f.checkVariable(r, use{name: tag.Body, text: text, kind: kind, walker: w})
 			}
 		}
-		if open := text[strings.LastIndex(text, "{{"):]; !strings.Contains(open, "}}") && expr.Reserved(strings.TrimSpace(open[2:])) {
-			v.add(kind, w.here(), "failed to resolve %s: the tag has no closing }}", strings.Fields(open)[0])
+		last := text[strings.LastIndex(text, "{{"):]
+		if !strings.Contains(last, "}}") && expr.Reserved(strings.TrimSpace(last[2:])) {
+			r.add(kind, w.here(), "failed to resolve %s: the tag has no closing }}", strings.Fields(last)[0])
 		}
-	}
-	w.walk(reflect.ValueOf(value))
+	})
 }
 
 // hasNestedTag reports whether text opens braces again before it has closed them.
@@ -49,24 +47,25 @@ func hasNestedTag(text string) bool {
 	return false
 }
 
-// checkExpressionTag warns of an expression that can never give a value. Argo's validation looks at none.
-func (v *validator) checkExpressionTag(source string, at func() place) {
-	if hasTag(source) || v.full(Tolerated) {
+// checkExpressionTag finds an expression that can never give a value. It is tolerated, because Argo's validation does
+// not look at expressions.
+func checkExpressionTag(r recorder, source string, at func() fieldPath) {
+	if hasTag(source) || r.full(Tolerated) {
 		return
 	}
 	switch _, err := expr.Variables(source); {
 	case err == nil:
 	case expr.IsMalformed(err):
-		v.add(Tolerated, at(), "the tag stays as text: %s", ownText(err.Error()))
+		r.add(Tolerated, at(), "the tag stays as text: %s", ownText(err.Error()))
 	default:
-		v.add(Tolerated, at(), "the workflow fails if it comes to this expression: %s", ownText(err.Error()))
+		r.add(Tolerated, at(), "the workflow fails if it comes to this expression: %s", ownText(err.Error()))
 	}
 }
 
 // use is one tag's use of a variable.
 type use struct {
 	name string
-	// kind is that of the fault if there is no such variable.
+	// kind is the kind of the fault if there is no such variable.
 	kind Kind
 	// text is the whole string, and walker knows where it lies.
 	text   string
@@ -86,59 +85,61 @@ func (u use) isArgument() bool {
 	return u.within("Arguments") && len(trail) == depth && slices.Contains([]string{"Value", "From"}, trail[depth-1].field.Name)
 }
 
-// uncheckedPrefixes start the names that Argo's validation accepts whatever follows.
-var uncheckedPrefixes = []string{"steps.name", "tasks.name", "workflow.duration", "workflow.creationTimestamp", "workflow.scheduledTime"}
+// uncheckedVariable matches the prefixes after which Argo's validation accepts anything.
+var uncheckedVariable = regexp.MustCompile(`^((steps|tasks)\.name|workflow\.(duration|creationTimestamp|scheduledTime))`)
 
 // callerVariable matches the variables that a shared template can get from the workflow that calls it.
 var callerVariable = regexp.MustCompile(`^workflow\.((labels|annotations|outputs)\.|priority$)`)
 
-func (v *validator) checkVariable(f *frame, u use) {
-	if u.kind == Invalid && v.purpose == Shared && callerVariable.MatchString(u.name) {
-		u.kind = v.lenient()
+func (f *frame) checkVariable(r recorder, u use) {
+	if u.kind == Invalid && r.purpose == Shared && callerVariable.MatchString(u.name) {
+		u.kind = r.lenient()
 	}
 	if name, ok := strings.CutPrefix(u.name, "workflow.outputs."); ok && strings.Contains(name, ".") {
-		v.globals.imports = append(v.globals.imports, importedOutput{name, u.walker.here(), u.kind})
+		f.globals.imports = append(f.globals.imports, importedOutput{name, u.walker.here(), u.kind})
 		return
 	}
 	family, rest, _ := strings.Cut(u.name, ".")
-	if family == "workflow" && v.globals.has(rest) || u.name == "workflow.failures" && u.within("Hooks") {
+	if family == "workflow" && f.globals.has(rest) || u.name == "workflow.failures" && u.within("Hooks") {
 		return
 	}
-	// An inline template sees what its step does, too.
+	// An inline template can also read whatever its step can.
 	for at := f; at != nil; at = at.outer {
-		if at.damaged || v.frameHas(at, family, rest, u) {
+		if at.damaged || at.has(r, family, rest, u) {
 			return
 		}
 	}
-	if u.kind == Invalid && slices.ContainsFunc(uncheckedPrefixes, func(prefix string) bool { return strings.HasPrefix(u.name, prefix) }) {
-		u.kind = v.lenient()
+	if u.kind == Invalid && uncheckedVariable.MatchString(u.name) {
+		u.kind = r.lenient()
 	}
-	if !v.full(u.kind) {
-		v.add(u.kind, u.walker.here(), "failed to resolve {{%s}}%s", u.name, ownText(v.explain(f, family, rest)))
+	if !r.full(u.kind) {
+		r.add(u.kind, u.walker.here(), "failed to resolve {{%s}}%s", u.name, ownText(f.explainMissing(family, rest)))
 	}
 }
 
-func (v *validator) frameHas(f *frame, family, rest string, u use) bool {
+// has reports whether the frame itself has the variable FAMILY.REST.
+func (f *frame) has(r recorder, family, rest string, u use) bool {
 	switch family {
 	case "inputs":
 		if name, isArtifact := strings.CutPrefix(rest, "artifacts."); isArtifact {
-			return f.parameters().inputArtifacts[strings.TrimSuffix(name, ".path")]
+			return f.signature().inputArtifacts[strings.TrimSuffix(name, ".path")]
 		}
 		name, isParameter := strings.CutPrefix(rest, "parameters.")
-		return isParameter && f.parameters().inputs[name] || rest == "parameters"
+		return isParameter && f.signature().inputs[name] || rest == "parameters"
 	case "pod":
 		return rest == "name" && f.NodeType() == api.TypePod
 	case "item":
 		return f.body != nil && (f.body.anyItemKey || f.body.itemKeys[rest])
 	case "steps", "tasks":
-		return rest == "name" || f.body != nil && f.body.prefix == family && v.siblingHas(f.body, rest, u)
+		return rest == "name" || f.body != nil && f.body.prefix == family && f.body.has(r, rest, u)
 	}
 	// Argo checks no other family.
 	return family != "workflow"
 }
 
-// siblingHas reports whether steps.NAME or tasks.NAME is in scope at the body's current site.
-func (v *validator) siblingHas(b *body, name string, u use) bool {
+// has reports whether the current call can read steps.NAME or tasks.NAME. For a task that depends on the graph, so has
+// notes the read for checkAncestry and returns true.
+func (b *body) has(r recorder, name string, u use) bool {
 	step, attribute, _ := strings.Cut(name, ".")
 	of, by := b.byName[step], b.current
 	switch {
@@ -153,16 +154,16 @@ func (v *validator) siblingHas(b *body, name string, u use) bool {
 	case b.prefix == "steps":
 		return of.position < by.position || of == by && attribute == "status"
 	}
-	// Argo insists on the dependency only in the first two cases. Elsewhere the task waits, or reads a tag as text.
+	// Argo insists on the dependency only in the two cases below. Elsewhere the task waits, or reads the tag as text.
 	kind := Warning
 	switch leads := strings.HasPrefix(u.text, "{{tasks."+step+"."); {
 	case leads && u.isArgument(), attribute == "status" && len(of.Hooks) == 0:
 		kind = u.kind
 	case leads && u.within("Arguments"):
-		kind = v.unchecked()
+		kind = r.lax().kind
 	}
-	if kind != Warning || v.warns() {
-		b.reads = append(b.reads, taskRead{by: by, of: of, variable: u.name, at: u.walker.here(), kind: kind})
+	if kind != Warning || r.warns() {
+		b.reads = append(b.reads, variableRead{by: by, of: of, variable: u.name, at: u.walker.here(), kind: kind})
 	}
 	return true
 }
@@ -170,7 +171,7 @@ func (v *validator) siblingHas(b *body, name string, u use) bool {
 var everyStepHas = []string{"id", "status", "startedAt", "finishedAt", "hostNodeName"}
 
 // has reports whether the step has a variable, such as "outputs.result".
-func (s *site) has(attribute string) bool {
+func (s *callSite) has(attribute string) bool {
 	t := s.callee
 	if t == nil || t.damaged || slices.Contains(everyStepHas, attribute) {
 		return true
@@ -185,22 +186,22 @@ func (s *site) has(attribute string) bool {
 	}
 	if name, isArtifact := strings.CutPrefix(attribute, "outputs.artifacts."); isArtifact {
 		// An archived log is an output that no template declares.
-		return t.parameters().outputArtifacts[name] || t.parameters().outputArtifacts[anyName] || name == "main-logs"
+		return t.signature().outputArtifacts[name] || t.signature().outputArtifacts[anyName] || name == "main-logs"
 	}
 	name, isParameter := strings.CutPrefix(attribute, "outputs.parameters.")
-	return isParameter && (t.parameters().outputs[name] || t.parameters().anyOutput)
+	return isParameter && (t.signature().outputs[name] || t.signature().anyOutput)
 }
 
-// explain ends the message about a variable that is not in scope.
-func (v *validator) explain(f *frame, family, rest string) string {
+// explainMissing returns the end of the message about a variable that is not in scope.
+func (f *frame) explainMissing(family, rest string) string {
 	name, isParameter := strings.CutPrefix(rest, "parameters.")
 	switch {
 	case family == "workflow" && isParameter:
-		return ": the workflow has no such argument" + hint(name, maps.Keys(v.globals.parameters))
+		return ": the workflow has no such argument" + hint(name, maps.Keys(f.globals.parameters))
 	case family == "workflow":
 		return hint(rest, slices.Values(plainGlobals))
 	case family == "inputs" && isParameter:
-		return ": the template has no such input" + hint(name, maps.Keys(f.parameters().inputs))
+		return ": the template has no such input" + hint(name, maps.Keys(f.signature().inputs))
 	case f.body == nil:
 		return ""
 	case family == "item":
@@ -211,15 +212,16 @@ func (v *validator) explain(f *frame, family, rest string) string {
 	step, attribute, _ := strings.Cut(rest, ".")
 	of := f.body.byName[step]
 	output, isOutput := strings.CutPrefix(attribute, "outputs.parameters.")
+	artifact, isArtifact := strings.CutPrefix(attribute, "outputs.artifacts.")
 	switch {
 	case of == nil:
 		return ": there is no such " + strings.TrimSuffix(family, "s") + hint(step, maps.Keys(f.body.byName))
 	case of.has(attribute):
 		return ": that step has not run by then"
-	case strings.HasPrefix(attribute, "outputs.artifacts."):
-		return ": its template has no such output" + hint(attribute[len("outputs.artifacts."):], maps.Keys(of.callee.parameters().outputArtifacts))
+	case isArtifact:
+		return ": its template has no such output" + hint(artifact, maps.Keys(of.callee.signature().outputArtifacts))
 	case isOutput:
-		return ": its template has no such output" + hint(output, maps.Keys(of.callee.parameters().outputs))
+		return ": its template has no such output" + hint(output, maps.Keys(of.callee.signature().outputs))
 	}
 	return hint(attribute, slices.Values(append([]string{"outputs.result", "exitCode"}, everyStepHas...)))
 }

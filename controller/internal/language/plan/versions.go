@@ -9,9 +9,9 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
-// This file brings the forms of Argo 3 to the one that the engine reads. That happens after merging, as in Argo:
-// a workflow's `mutex` replaces the `mutex` of its defaults, and is added to their `mutexes`.
-// What is stored keeps the form that its author wrote, so that a client of Argo 3 can read it and write it back.
+// This file converts the fields of Argo 3 to the form that the engine reads. As in Argo, that happens after merging: a
+// workflow's `mutex` replaces the `mutex` of its defaults, and is added to their `mutexes`. The stored spec keeps the
+// form that its author wrote, so that a client of Argo 3 can read it and write it back.
 
 // retired lists, for each type, the fields that some Argo 3 accepts and none acts on. Argo 3 itself writes
 // an empty key into each memoize that it stores.
@@ -26,7 +26,7 @@ func withLockLists(s spec.Workflow) *spec.Workflow {
 	return &s
 }
 
-// templateWithLockLists does not edit t.
+// templateWithLockLists returns t with `mutex` and `semaphore` moved into their lists. It does not edit t.
 func templateWithLockLists(t *spec.Template) *spec.Template {
 	locks := t.Synchronization.AsLists()
 	if locks == t.Synchronization {

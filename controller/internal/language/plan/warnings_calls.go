@@ -13,42 +13,42 @@ import (
 
 // warnOfUnusedArguments finds the arguments that the called template drops. If the name is misspelt and the
 // input has a default, nothing else tells the user.
-func (v *validator) warnOfUnusedArguments(callee *Template, args spec.Arguments, owner place) {
+func warnOfUnusedArguments(r recorder, callee *Template, args spec.Arguments, owner fieldPath) {
 	if callee == nil || callee.damaged {
 		return
 	}
 	check := func(field string, i int, name string, inputs map[string]bool) {
-		if name == "" || hasTag(name) || inputs[name] || !v.warns() {
+		if name == "" || hasTag(name) || inputs[name] || !r.warns() {
 			return
 		}
-		if at := owner.field(field).index(i); !v.hasFaultWithin(at) {
-			v.warn(at, "the template has no input '%s', so this argument is dropped%s", name, ownText(hint(name, maps.Keys(inputs))))
+		if at := owner.field(field).index(i); !hasFaultWithin(r.faults, at) {
+			r.warn(at, "the template has no input '%s', so this argument is dropped%s", name, ownText(hint(name, maps.Keys(inputs))))
 		}
 	}
 	for i := range args.Parameters {
 		// Kubeflow Pipelines' compiler passes a condition to each of its DAGs, and none takes it.
-		if name, inputs := args.Parameters[i].Name, callee.parameters().inputs; name != "condition" || !inputs["parent-dag-id"] {
+		if name, inputs := args.Parameters[i].Name, callee.signature().inputs; name != "condition" || !inputs["parent-dag-id"] {
 			check("arguments.parameters", i, name, inputs)
 		}
 	}
 	for i := range args.Artifacts {
-		check("arguments.artifacts", i, args.Artifacts[i].Name, callee.parameters().inputArtifacts)
+		check("arguments.artifacts", i, args.Artifacts[i].Name, callee.signature().inputArtifacts)
 	}
 }
 
-// hasFaultWithin reports whether something has been said of a list's item already, or of one of its fields.
-func (v *validator) hasFaultWithin(item place) bool {
+// hasFaultWithin reports whether a list's item, or one of its fields, already has a fault.
+func hasFaultWithin(faults Faults, item fieldPath) bool {
 	path := item.String()
-	return slices.ContainsFunc(v.faults, func(f Fault) bool { return f.Source == item.source && strings.HasPrefix(f.Path, path) })
+	return slices.ContainsFunc(faults, func(f Fault) bool { return f.Source == item.source && strings.HasPrefix(f.Path, path) })
 }
 
-// warnOfHookArguments is warnOfUnusedArguments for the hooks of a step, or of the workflow if f is nil.
-func (v *validator) warnOfHookArguments(f *frame, hooks map[string]spec.Hook, at place) {
+// warnOfHookArguments is warnOfUnusedArguments for the hooks of a step or of the workflow.
+func (a *advisor) warnOfHookArguments(scope Scope, hooks map[string]spec.Hook, at fieldPath) {
 	for _, name := range slices.Sorted(maps.Keys(hooks)) {
 		hook := hooks[name]
 		// checkHooks reports a template that is missing.
-		callee, _, _ := v.plan.find(f.scope(), &spec.Step{Template: hook.Template, TemplateRef: hook.TemplateRef}, at.key(name), v.lib)
-		v.warnOfUnusedArguments(callee, hook.Arguments, at.key(name))
+		callee, _, _ := a.plan.find(scope, &spec.Step{Template: hook.Template, TemplateRef: hook.TemplateRef}, at.key(name), a.lib)
+		warnOfUnusedArguments(a.recorder, callee, hook.Arguments, at.key(name))
 	}
 }
 
@@ -58,12 +58,12 @@ var (
 	sampleValues = []string{"1", "x", "true", "2000-01-01", "(1, 2)"}
 )
 
-func (v *validator) warnOfWhen(when string, at place) {
-	if !v.warns() {
+func warnOfWhen(r recorder, when string, at fieldPath) {
+	if !r.warns() {
 		return
 	}
 	if err := checkWhen(when); err != nil {
-		v.warn(at, "the step ends in Error if it comes to this condition: %s", ownText(err.Error()))
+		r.warn(at, "the step ends in Error if it comes to this condition: %s", ownText(err.Error()))
 	}
 }
 

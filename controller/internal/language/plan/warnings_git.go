@@ -34,22 +34,23 @@ func sshHost(repo string) string {
 // givesHostKeys matches a podSpecPatch that mounts a known_hosts file, or names one in a variable.
 var givesHostKeys = regexp.MustCompile(`known_hosts|KNOWN_HOSTS|/etc/ssh`)
 
-// warnOfHostKeys finds the git artifacts whose server cannot be verified. They are written in f, which is nil for
-// the workflow's arguments, and loaded by a template, which is nil if it is not known.
-func (v *validator) warnOfHostKeys(f *frame, artifacts []storage.Artifact, loader *Template, at place) {
+// warnOfHostKeys finds the git artifacts whose SSH server cannot be verified. They are written in f. loader is the
+// template whose pod clones them, or nil if that is not known.
+func (a *advisor) warnOfHostKeys(f *frame, artifacts []storage.Artifact, loader *Template, at fieldPath) {
 	for i := range artifacts {
 		git := artifacts[i].Git
-		if git == nil || git.InsecureIgnoreHostKey || !v.warns() {
+		if git == nil || git.InsecureIgnoreHostKey || !a.warns() {
 			continue
 		}
-		repo, _ := v.constant(f, git.Repo)
+		repo, _ := f.constant(git.Repo)
 		host := sshHost(repo)
 		if host == "" || slices.Contains(knownSSHHosts, strings.ToLower(host)) {
 			continue
 		}
-		if givesHostKeys.MatchString(v.plan.Spec.PodSpecPatch) || loader != nil && givesHostKeys.MatchString(loader.PodSpecPatch) {
+		if givesHostKeys.MatchString(a.plan.Spec.PodSpecPatch) || loader != nil && givesHostKeys.MatchString(loader.PodSpecPatch) {
 			return
 		}
-		v.warn(at.index(i).field("git.repo"), "the clone fails unless the pod is given a known_hosts file: Oarlock has no SSH host key for %s", host)
+		a.warn(at.index(i).field("git.repo"),
+			"the clone fails unless the pod is given a known_hosts file: Oarlock has no SSH host key for %s", host)
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 // Only oarlock-io may link package driver, so this reads its file.
 func TestLintKnowsTheHostsWhoseKeysTheDriverHas(t *testing.T) {
-	text, err := os.ReadFile("../driver/known_hosts")
+	text, err := os.ReadFile("../../inpod/driver/known_hosts")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,53 +8,44 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/expr"
 )
 
-// This file finds a step that runs, and reads an output of one that did not. Versions of Argo conflict on that:
-// the older ones pass the tag on as text, and the newer ones cannot resolve it.
+// This file finds a step that runs, and reads an output of one that was skipped. Versions of Argo disagree on that: the
+// older ones pass the tag on as text, and the newer ones fail to resolve it.
 
-// maxSkipsTried bounds the conditional tasks of one DAG for which the run is worked out.
+// maxSkipsTried bounds how many tasks of one DAG are tried as the skipped one.
 const maxSkipsTried = 64
 
-// outputRead is a step's use of another's output that has no default.
-type outputRead struct {
-	by, of   *site
-	variable string
-	at       place
-}
-
-func (v *validator) warnOfSkippedOutputs(f *frame) {
-	if rules := v.plan.layers.cfg.Argo; rules.SkippedOutputStaysText || rules.SkippedOutputIsEmpty {
-		return
-	}
-	var reads []outputRead
-	for _, s := range f.body.sites {
+func warnOfSkippedOutputs(r recorder, f *frame) {
+	var reads []variableRead
+	for _, s := range f.body.calls {
 		reads = append(reads, outputReads(f.body, s)...)
 	}
 	var runs [][]expr.Result
 	if f.Graph != nil && len(reads) > 0 {
 		runs = possibleRuns(f.Graph, f.body)
 	}
-	for _, r := range reads {
-		missed := f.written.DAG == nil && r.of.When != "" && r.of.position < r.by.position
+	for _, read := range reads {
+		missed := f.written.DAG == nil && read.of.When != "" && read.of.position < read.by.position
 		missed = missed || slices.ContainsFunc(runs, func(run []expr.Result) bool {
-			return run[r.by.position] == expr.Succeeded && run[r.of.position] != expr.Succeeded
+			return run[read.by.position] == expr.Succeeded && run[read.of.position] != expr.Succeeded
 		})
 		if missed {
-			v.warn(r.at, "if '%s' is skipped, {{%s}} has no value and this step ends in Error; "+
-				"give an output parameter a valueFrom.default, or use --argo-version 3.6, which passes the tag on as text", r.of.Name, r.variable)
+			r.warn(read.at, "if '%s' is skipped, {{%s}} has no value and this step ends in Error; "+
+				"give an output parameter a valueFrom.default, or use --argo-version 3.6, which passes the tag on as text",
+				read.of.Name, read.variable)
 		}
 	}
 }
 
-// outputReads lists the outputs without which a step cannot start. A step with a `when` is trusted to
-// guard its other fields by it.
-func outputReads(b *body, s *site) (reads []outputRead) {
-	add := func(text string, at place) {
+// outputReads lists the outputs that a step needs in order to start, and that have no default. If the step has a
+// `when`, only that is looked at, since it presumably guards the other fields.
+func outputReads(b *body, s *callSite) (reads []variableRead) {
+	add := func(text string, at fieldPath) {
 		for _, tag := range expr.Tags(text) {
 			family, rest, _ := strings.Cut(tag.Body, ".")
 			name, output, _ := strings.Cut(rest, ".")
 			of := b.byName[name]
 			if !tag.Expression && !tag.Partial && family == b.prefix && of != nil && lacksDefault(of, output) {
-				reads = append(reads, outputRead{by: s, of: of, variable: tag.Body, at: at})
+				reads = append(reads, variableRead{by: s, of: of, variable: tag.Body, at: at})
 			}
 		}
 	}
@@ -72,7 +63,7 @@ func outputReads(b *body, s *site) (reads []outputRead) {
 }
 
 // lacksDefault reports whether a step has an output, such as "outputs.result", that has no value if the step is skipped.
-func lacksDefault(s *site, output string) bool {
+func lacksDefault(s *callSite, output string) bool {
 	if s.callee == nil || s.callee.damaged || s.Loops() {
 		return false
 	}
@@ -82,22 +73,22 @@ func lacksDefault(s *site, output string) bool {
 	})
 }
 
-// isDispensable reports whether a template does without an argument that cannot be resolved: it has no such input,
-// or the argument is one tag and the input has a value of its own.
+// isDispensable reports whether a template can do without an argument that cannot be resolved. It can if it has no such
+// input, or if the argument is a single tag and the input has a value of its own.
 func isDispensable(arg api.Parameter, callee *Template) bool {
 	if callee == nil {
 		return true
 	}
 	value := string(*arg.Value)
 	isOneTag := anyTag.FindString(value) == value
-	return !callee.parameters().inputs[arg.Name] || isOneTag && !slices.Contains(callee.parameters().required, arg.Name)
+	return !callee.signature().inputs[arg.Name] || isOneTag && !slices.Contains(callee.signature().required, arg.Name)
 }
 
-// possibleRuns returns the result of each task in the run where no `when` is false, and in each run where one is.
-// Every task that runs succeeds.
+// possibleRuns simulates a DAG in which every task that runs succeeds: once with no `when` false, and then once for
+// each `when`, with that one false. It returns the result of each task in each of those runs.
 func possibleRuns(g *Graph, b *body) [][]expr.Result {
 	runs := [][]expr.Result{runSkipping(g, -1)}
-	for _, s := range b.sites {
+	for _, s := range b.calls {
 		if s.When != "" && len(runs) <= maxSkipsTried {
 			runs = append(runs, runSkipping(g, s.position))
 		}

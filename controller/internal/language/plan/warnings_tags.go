@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,12 +11,13 @@ import (
 // This file finds tags that are nearly Argo's, such as {{input.parameters.x}}. Argo takes such a tag for another
 // tool's and leaves it in the text, so the step runs with a wrong value.
 
-// variableShapes are the variables that a misspelling is measured against. A star is a name of the user's.
-// Short ones such as pod.name are left out, because Jinja's and Helm's variables come as near to those.
+// variableShapes are the variables that a misspelling is compared with. A star stands for a name that the user chose.
+// Short ones such as pod.name are left out, because variables of Jinja and Helm often look like those.
 var variableShapes = func() (shapes [][]string) {
 	names := []string{
 		"inputs.parameters.*", "inputs.artifacts.*", "inputs.artifacts.*.path", "outputs.parameters.*.path", "outputs.artifacts.*.path",
-		"workflow.parameters.*", "workflow.labels.*", "workflow.annotations.*", "workflow.outputs.parameters.*", "workflow.outputs.artifacts.*",
+		"workflow.parameters.*", "workflow.labels.*", "workflow.annotations.*",
+		"workflow.outputs.parameters.*", "workflow.outputs.artifacts.*",
 	}
 	for _, global := range plainGlobals {
 		names = append(names, "workflow."+global)
@@ -35,8 +35,8 @@ var variableShapes = func() (shapes [][]string) {
 var dottedName = regexp.MustCompile(`^[A-Za-z]+(\.[\w-]+){0,4}$`)
 
 // meantVariable returns the variable that a name is most likely a misspelling of, or "".
-// f and s are the template and the step that it is written in, and may be nil.
-func meantVariable(name string, f *frame, s *site) string {
+// It is written in f, and in the step s unless that is nil.
+func meantVariable(name string, f *frame, s *callSite) string {
 	if len(name) > maxQuoted || !dottedName.MatchString(name) {
 		return ""
 	}
@@ -45,7 +45,7 @@ func meantVariable(name string, f *frame, s *site) string {
 	if s != nil && s.Loops() {
 		shapes = append(shapes, []string{"item"}, []string{"item", "*"})
 	}
-	if f != nil && f.body != nil && len(words) == 3 && f.body.byName[words[1]] != nil {
+	if f.body != nil && len(words) == 3 && f.body.byName[words[1]] != nil {
 		for _, attribute := range everyStepHas {
 			shapes = append(shapes, []string{f.body.prefix, "*", attribute})
 		}
@@ -61,7 +61,7 @@ func meantVariable(name string, f *frame, s *site) string {
 	}
 	// A parameter is given under `arguments`, and read under another name.
 	if parameter, ok := strings.CutPrefix(name, "arguments.parameters."); ok {
-		if f != nil && f.parameters().inputs[parameter] {
+		if f.signature().inputs[parameter] {
 			return "inputs.parameters." + parameter
 		}
 		return "workflow.parameters." + parameter
@@ -88,61 +88,45 @@ func fitShape(words, shape []string) string {
 }
 
 // warnOfNearMisses looks at each tag in *value, except for its fields in skip.
-func (v *validator) warnOfNearMisses(f *frame, s *site, value any, at place, skip ...string) {
-	w := textWalker{root: at, skip: skip}
-	w.visit = func(text string) {
+func warnOfNearMisses(r recorder, f *frame, s *callSite, value any, at fieldPath, skip ...string) {
+	walkTexts(value, at, skip, func(text string, w *textWalker) {
 		if !hasTag(text) {
 			return
 		}
 		seen := map[expr.Tag]bool{}
 		for _, tag := range expr.Tags(text) {
-			if !seen[tag] && !tag.Partial && v.warns() {
+			if !seen[tag] && !tag.Partial && r.warns() {
 				seen[tag] = true
-				v.warnOfTag(f, s, tag, w.here)
+				warnOfTag(r, f, s, tag, w.here)
 			}
 		}
-	}
-	w.walk(reflect.ValueOf(value))
+	})
 }
 
-func (v *validator) warnOfTag(f *frame, s *site, tag expr.Tag, at func() place) {
+func warnOfTag(r recorder, f *frame, s *callSite, tag expr.Tag, at func() fieldPath) {
 	if tag.Expression {
-		names, _ := expr.Variables(tag.Body) // warnOfExpression reports one that does not parse.
+		names, _ := expr.Variables(tag.Body) // checkExpressionTag reports one that does not parse.
 		for _, name := range names {
 			if meant := meantVariable(name, f, s); meant != "" {
-				v.warn(at(), "the expression reads %s, which is not a variable; did you mean %s?", name, meant)
+				r.warn(at(), "the expression reads %s, which is not a variable; did you mean %s?", name, meant)
 			}
 		}
 		return
 	}
 	meant := meantVariable(tag.Body, f, s)
-	if meant != "" && !v.suggest(at(), tag.Body, meant) {
-		v.warn(at(), "{{%s}} is not a variable, so it stays in the text; did you mean {{%s}}?", tag.Body, meant)
+	if meant != "" && !suggest(r.faults, at(), tag.Body, meant) {
+		r.warn(at(), "{{%s}} is not a variable, so it stays in the text; did you mean {{%s}}?", tag.Body, meant)
 	}
 }
 
-// suggest adds what was meant to the fault that has refused a tag, and reports whether there is such a fault.
-func (v *validator) suggest(at place, written, meant string) bool {
+// suggest adds what was meant to the fault that has already refused a tag. It reports whether there is such a fault.
+func suggest(faults Faults, at fieldPath, written, meant string) bool {
 	path, refusal := at.String(), "failed to resolve {{"+written+"}}"
-	i := slices.IndexFunc(v.faults, func(f Fault) bool {
+	i := slices.IndexFunc(faults, func(f Fault) bool {
 		return f.Source == at.source && f.Path == path && strings.HasPrefix(f.Cause, refusal)
 	})
-	if i >= 0 && !strings.Contains(v.faults[i].Cause, "did you mean") {
-		v.faults[i].Cause = refusal + "; did you mean {{" + meant + "}}?"
+	if i >= 0 && !strings.Contains(faults[i].Cause, "did you mean") {
+		faults[i].Cause = refusal + "; did you mean {{" + meant + "}}?"
 	}
 	return i >= 0
-}
-
-// warnOfNearMissesInSpec covers the fields outside the templates.
-func (v *validator) warnOfNearMissesInSpec() {
-	s := v.plan.Spec
-	origins := v.plan.layers.parameterOrigins()
-	for i := range s.Arguments.Parameters {
-		param := &s.Arguments.Parameters[i]
-		v.warnOfNearMisses(nil, nil, param, origins[param.Name], "description")
-	}
-	// After a merge with a shared template, a field's path no longer says where it was written.
-	if s.WorkflowTemplateRef == nil {
-		v.warnOfNearMisses(nil, nil, s, place{path: "spec"}, "arguments")
-	}
 }

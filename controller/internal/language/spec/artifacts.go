@@ -15,7 +15,8 @@ type ArtifactGC struct {
 	PodSpecPatch          string `json:"podSpecPatch,omitempty"`
 }
 
-// StrategyFor returns when an artifact with this rule of its own is deleted, or "" for never. Either rule may be nil.
+// StrategyFor returns when an artifact is deleted, or "" for never. own is the artifact's own rule, which wins over the
+// workflow's. Either rule may be nil.
 func (g *ArtifactGC) StrategyFor(own *storage.GC) storage.GCStrategy {
 	var strategy storage.GCStrategy
 	if own != nil && own.Strategy != "" {

@@ -9,7 +9,7 @@ import (
 // Cron is the spec of a CronWorkflow.
 type Cron struct {
 	Schedules []string `json:"schedules"`
-	// Schedule is Argo 3's form. Package plan moves it into Schedules, if it counts.
+	// Schedule is Argo 3's form of Schedules. Package plan moves it there, unless it is to be ignored.
 	Schedule string `json:"schedule,omitempty"`
 
 	Timezone                string            `json:"timezone,omitempty"`
@@ -27,7 +27,7 @@ type Cron struct {
 	WorkflowMetadata metav1.ObjectMeta `json:"workflowMetadata,omitzero"`
 }
 
-// ConcurrencyPolicy says what a slot does about the workflows that still run.
+// ConcurrencyPolicy says what happens at a scheduled time if earlier workflows still run.
 type ConcurrencyPolicy string
 
 // The concurrency policies. The empty one is Allow.

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// validMemoKey is Argo's rule, within the length of a ConfigMap's key.
+// validMemoKey is Argo's rule for a key, limited to the length that a ConfigMap's key may have.
 var validMemoKey = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9]{0,252}$`)
 
 // Memoize reuses the outputs of an earlier success with the same key.
@@ -29,7 +29,7 @@ type MemoConfigMap struct {
 	Name string `json:"name,omitempty"`
 }
 
-// CheckKey refuses a key, its tags expanded, that no cache can hold.
+// CheckKey refuses a key that no cache can hold. Its tags must be expanded.
 func (m Memoize) CheckKey() error {
 	if !validMemoKey.MatchString(m.Key) {
 		return fmt.Errorf("invalid cache key: %.300s; use up to 253 letters, digits and '-', and start with a letter or digit", m.Key)
@@ -37,7 +37,7 @@ func (m Memoize) CheckKey() error {
 	return nil
 }
 
-// CheckCache refuses a name, its tags expanded, that no ConfigMap can have.
+// CheckCache refuses a cache name that no ConfigMap can have. Its tags must be expanded.
 func (m Memoize) CheckCache() error {
 	if name := m.Cache.ConfigMap.Name; len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return fmt.Errorf("invalid cache: %.300q is not the name of a ConfigMap", name)

@@ -5,16 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 )
 
-// Metrics are a workflow's or a template's own.
+// Metrics are the custom metrics of a workflow or a template.
 type Metrics struct {
 	Prometheus []Metric `json:"prometheus"`
 }
 
-// Metric is recorded when its workflow or node ends. The first of its types that is set counts.
+// Metric is recorded when its workflow or node ends. If it sets several of Gauge, Histogram and Counter, the first
+// counts.
 type Metric struct {
 	Name   string        `json:"name"`
 	Help   string        `json:"help"`
@@ -32,14 +32,14 @@ type MetricLabel struct {
 	Value string `json:"value"`
 }
 
-// Gauge keeps a value. If it is Realtime, that is a duration, and shows while it grows.
+// Gauge keeps a value. If Realtime is set, the value is a duration, and is exported while it grows.
 type Gauge struct {
 	Value     string         `json:"value"`
 	Realtime  *bool          `json:"realtime,omitempty"`
 	Operation GaugeOperation `json:"operation,omitempty"`
 }
 
-// GaugeOperation says what a value does to a gauge. Any but these sets it.
+// GaugeOperation says what a value does to a gauge. Any operation but the two below sets the gauge to the value.
 type GaugeOperation string
 
 // The operations that build on the gauge's last value.
@@ -59,7 +59,7 @@ type Counter struct {
 	Value string `json:"value"`
 }
 
-// IsRealtime reports whether the metric shows while its workflow or node runs.
+// IsRealtime reports whether the metric is exported while its workflow or node runs.
 func (m *Metric) IsRealtime() bool {
 	return m.Gauge != nil && m.Gauge.Realtime != nil && *m.Gauge.Realtime
 }
@@ -83,13 +83,16 @@ var (
 	validLabelKey   = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`)
 )
 
-// Check refuses what Argo's validation does. It lets a name pass if later says that it is not known yet.
-func (m *Metric) Check(later func(name string) bool) error {
-	if !later(m.Name) && !validMetricName.MatchString(m.Name) {
+// Check refuses what Argo's validation refuses. It skips each name for which unknownYet is true, such as one with a
+// tag.
+func (m *Metric) Check(unknownYet func(name string) bool) error {
+	if !unknownYet(m.Name) && !validMetricName.MatchString(m.Name) {
 		return errors.New("its name is invalid. Metric names must contain alphanumeric characters, '_' or ':'")
 	}
-	if i := slices.IndexFunc(m.Labels, func(l MetricLabel) bool { return !later(l.Key) && !validLabelKey.MatchString(l.Key) }); i >= 0 {
-		return fmt.Errorf("metric label '%.64s' is invalid: keys may only contain alphanumeric characters or '_'", m.Labels[i].Key)
+	for _, label := range m.Labels {
+		if !unknownYet(label.Key) && !validLabelKey.MatchString(label.Key) {
+			return fmt.Errorf("metric label '%.64s' is invalid: keys may only contain alphanumeric characters or '_'", label.Key)
+		}
 	}
 	switch kind, value := m.Value(); {
 	case m.Help == "":
@@ -107,11 +110,12 @@ func (m *Metric) Clock() (string, error) {
 	_, value := m.Value()
 	name, opened := strings.CutPrefix(value, "{{")
 	name, closed := strings.CutSuffix(name, "}}")
-	if name = strings.TrimSpace(name); !opened || !closed || name != "duration" && name != "workflow.duration" {
+	name = strings.TrimSpace(name)
+	if !opened || !closed || name != "duration" && name != "workflow.duration" {
 		return "", errors.New("real time metrics can only be used with {{duration}} and {{workflow.duration}}")
 	}
 	return name, nil
 }
 
-// ErrNoMetricType is found only when the metric is to be recorded, as in Argo.
+// ErrNoMetricType is the error of a metric with no type. As in Argo, it arises only when the metric is to be recorded.
 var ErrNoMetricType = errors.New("it has no gauge, histogram or counter")

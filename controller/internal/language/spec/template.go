@@ -11,7 +11,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/job"
 )
 
-// Template is one unit of work. Exactly one of its bodies is set.
+// Template is one unit of work. Exactly one of the fields in TemplateTypes is set.
 type Template struct {
 	Name        string            `json:"name,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
@@ -50,30 +50,6 @@ type Template struct {
 	Priority          *int32            `json:"priority,omitempty"`
 }
 
-// NodeType returns the type of the node that runs the template's body, or "" if it has none.
-func (t *Template) NodeType() api.NodeType {
-	switch {
-	case t.Container != nil, t.Script != nil, t.ContainerSet != nil, t.Resource != nil, t.Data != nil:
-		return api.TypePod
-	case t.HTTP != nil:
-		return api.TypeHTTP
-	case t.Plugin != nil:
-		return api.TypePlugin
-	case t.Steps != nil:
-		return api.TypeSteps
-	case t.DAG != nil:
-		return api.TypeDAG
-	case t.Suspend != nil:
-		return api.TypeSuspend
-	}
-	return ""
-}
-
-// CallsOut reports whether oarlock-io does the template's work, in place of a container of the author's.
-func (t *Template) CallsOut() bool {
-	return t.Resource != nil || t.Data != nil || t.HTTP != nil || t.Plugin != nil
-}
-
 // Script is a container that is handed its source as a file.
 type Script struct {
 	corev1.Container `json:",inline"`
@@ -99,7 +75,7 @@ type SetMember struct {
 	Dependencies     []string `json:"dependencies,omitempty"`
 }
 
-// SetRetryStrategy reruns a member's command inside its container.
+// SetRetryStrategy reruns the command of a set's container, without restarting the container.
 type SetRetryStrategy struct {
 	Duration string              `json:"duration,omitempty"`
 	Retries  *intstr.IntOrString `json:"retries"`
@@ -110,7 +86,7 @@ type Suspend struct {
 	Duration string `json:"duration,omitempty"`
 }
 
-// RetryPolicy says which endings of an attempt lead to another.
+// RetryPolicy says which results of an attempt lead to another attempt.
 type RetryPolicy string
 
 // The retry policies.
@@ -138,7 +114,7 @@ type Backoff struct {
 	Cap         string              `json:"cap,omitempty"`
 }
 
-// RetryAffinity keeps later attempts off the hosts where earlier ones failed.
+// RetryAffinity keeps later attempts off the Kubernetes nodes on which earlier ones failed.
 type RetryAffinity struct {
 	NodeAntiAffinity *struct{} `json:"nodeAntiAffinity,omitempty"`
 }

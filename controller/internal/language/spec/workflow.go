@@ -88,13 +88,13 @@ type WorkflowTemplateRef struct {
 	ClusterScope bool   `json:"clusterScope,omitempty"`
 }
 
-// Metadata is laid over a pod's own.
+// Metadata is added to a pod's own labels and annotations.
 type Metadata struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 	Labels      map[string]string `json:"labels,omitempty"`
 }
 
-// WorkflowMetadata is laid over a workflow's own as it starts.
+// WorkflowMetadata is added to a workflow's own labels and annotations when it starts.
 type WorkflowMetadata struct {
 	Metadata   `json:",inline"`
 	LabelsFrom map[string]LabelFrom `json:"labelsFrom,omitempty"`
@@ -105,15 +105,15 @@ type LabelFrom struct {
 	Expression string `json:"expression"`
 }
 
-// Executor names the service account that reports a pod's outputs.
+// Executor names the service account with which the helper reports a pod's outputs.
 type Executor struct {
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
 }
 
-// GCStrategy says when pods or claims are deleted.
+// GCStrategy says when pods or PVCs are deleted.
 type GCStrategy string
 
-// The strategies. Claims know only the last two.
+// The strategies. For PVCs only the last two are valid.
 const (
 	OnPodCompletion      GCStrategy = "OnPodCompletion"
 	OnPodSuccess         GCStrategy = "OnPodSuccess"
@@ -128,7 +128,7 @@ type PodGC struct {
 	DeleteDelayDuration string                `json:"deleteDelayDuration,omitempty"`
 }
 
-// VolumeClaimGC says when a workflow's claims are deleted.
+// VolumeClaimGC says when a workflow's PVCs are deleted.
 type VolumeClaimGC struct {
 	Strategy GCStrategy `json:"strategy,omitempty"`
 }

@@ -8,8 +8,9 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
-// Argo's CLI and Server pass over unknown fields, except in a step: there one makes the whole workflow unreadable,
-// and any list that holds it. So this file takes them out of what is copied into a workflow.
+// Argo's CLI and Server ignore unknown fields, except in a step. There, one makes the whole workflow unreadable to
+// them, and also any list of workflows that holds it. So this file removes them from whatever is copied into a
+// workflow.
 
 var stepType = reflect.TypeFor[spec.Step]()
 

@@ -8,9 +8,9 @@ import (
 	"sync"
 )
 
-// object is a JSON object of a tree: one whose values are object, []any, string,
-// json.Number, bool or nil. A tree holds what the types cannot, so it serves to
-// explain why they refused it, and to merge specs without loss.
+// object is a JSON object in a tree. A tree is JSON decoded without a type: its values are object, []any, string,
+// json.Number, bool or nil. It can hold what the types of package spec cannot, so it serves to explain why they refused
+// a spec, and to merge specs without loss.
 type object = map[string]any
 
 func parseTree(data []byte) (tree any, err error) {

@@ -12,19 +12,19 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
-// differs warns of a pattern that Oarlock runs differently from Argo, on purpose.
-func (v *validator) differs(at place, how ownText) {
-	v.warn(at, "differs from Argo: %s", how)
-}
+// This file warns of the patterns that Oarlock runs differently from Argo, on purpose.
 
-// mayTurnRed is differs for a pattern with which a workflow can fail that succeeds on Argo.
-func (v *validator) mayTurnRed(at place, format string, args ...any) {
-	v.warn(at, "can fail where Argo succeeds: "+format, args...)
+// differs warns of such a pattern.
+func (r recorder) differs(at fieldPath, how ownText) { r.warn(at, "differs from Argo: %s", how) }
+
+// mayFailHere is differs for a pattern with which a workflow that succeeds on Argo can fail on Oarlock.
+func (r recorder) mayFailHere(at fieldPath, format string, args ...any) {
+	r.warn(at, "can fail where Argo succeeds: "+format, args...)
 }
 
 var quotedItem = regexp.MustCompile(`['"]\{\{\s*item\b`)
 
-func (v *validator) warnOfTask(f *frame, s *site) {
+func warnOfTask(r recorder, f *frame, s *callSite) {
 	i, ok := f.Graph.Index[s.Name]
 	if !ok {
 		return
@@ -33,22 +33,22 @@ func (v *validator) warnOfTask(f *frame, s *site) {
 	target := f.DAG.Target
 	isTarget := target == "" && len(task.Dependants) == 0 || hasTag(target) || strings.Contains(" "+target+" ", " "+s.Name+" ")
 	if s.ContinueOn != nil && (s.ContinueOn.Failed || s.ContinueOn.Error) && len(task.Needs) > 0 && isTarget {
-		v.mayTurnRed(s.at.field("continueOn"), "it excuses this task alone, and not a failed dependency that keeps it from running")
+		r.mayFailHere(s.at.field("continueOn"), "it excuses this task alone, and not a failed dependency that keeps it from running")
 	}
-	if len(task.Dependants) > 0 && s.callee != nil && s.callee.parameters().computesOutput {
-		v.mayTurnRed(s.at, "if an output expression of this task's template fails, so does the DAG; Argo omits what depends on it and succeeds")
+	if len(task.Dependants) > 0 && s.callee != nil && s.callee.signature().computesOutput {
+		r.mayFailHere(s.at, "if an output expression of this task's template fails, so does the DAG; Argo omits what depends on it and succeeds")
 	}
 	if hasTag(s.WithParam) && quotedItem.MatchString(s.When) {
-		v.differs(s.at.field("when"), "it is decided for each item; Argo may decide it once, before it has the items, and skip them all")
+		r.differs(s.at.field("when"), "it is decided for each item; Argo may decide it once, before it has the items, and skip them all")
 	}
 }
 
-// warnOfCall serves steps and tasks alike.
-func (v *validator) warnOfCall(f *frame, s *site) {
-	v.warnOfItemEscapes(s)
-	isLast := s.position == len(f.body.sites)-1
-	if isLast && s.ContinueOn != nil && s.ContinueOn.Failed && v.plan.Spec.ActiveDeadlineSeconds != nil {
-		v.mayTurnRed(s.at.field("continueOn"), "it does not excuse a step that the workflow's deadline ends")
+// warnOfCall covers steps and tasks alike.
+func warnOfCall(r recorder, workflow *spec.Workflow, f *frame, s *callSite) {
+	warnOfItemEscapes(r, s)
+	isLast := s.position == len(f.body.calls)-1
+	if isLast && s.ContinueOn != nil && s.ContinueOn.Failed && workflow.ActiveDeadlineSeconds != nil {
+		r.mayFailHere(s.at.field("continueOn"), "it does not excuse a step that the workflow's deadline ends")
 	}
 	if s.Inline == nil {
 		return
@@ -58,8 +58,9 @@ func (v *validator) warnOfCall(f *frame, s *site) {
 		passed[arg.Name] = arg.Value != nil && string(*arg.Value) == "{{inputs.parameters."+arg.Name+"}}"
 	}
 	for i, input := range s.Inline.Inputs.Parameters {
-		if f.parameters().inputs[input.Name] && !passed[input.Name] {
-			v.differs(s.at.field("inline.inputs.parameters").index(i), "the inline template reads this input of its own; Argo gives it the outer template's of the same name")
+		if f.signature().inputs[input.Name] && !passed[input.Name] {
+			r.differs(s.at.field("inline.inputs.parameters").index(i),
+				"the inline template reads this input of its own; Argo gives it the outer template's of the same name")
 		}
 	}
 }
@@ -75,7 +76,7 @@ func computesOutput(t *spec.Template) bool {
 var mayFail = regexp.MustCompile(`\w\(`)
 
 // warnOfItemEscapes finds an {{item.KEY}} whose value has a character that JSON escapes.
-func (v *validator) warnOfItemEscapes(s *site) {
+func warnOfItemEscapes(r recorder, s *callSite) {
 	var used map[string]bool
 	for i, item := range s.WithItems {
 		if item[0] != '{' || !bytes.ContainsRune(item, '\\') {
@@ -88,7 +89,8 @@ func (v *validator) warnOfItemEscapes(s *site) {
 		_ = json.Unmarshal(item, &members) // It was cut from valid JSON.
 		for key, value := range members {
 			if text, ok := value.(string); ok && used[key] && strings.ContainsAny(text, "\"\\\n\r\t") {
-				v.differs(s.at.field("withItems").index(i), "quotes, backslashes and line breaks reach {{item.KEY}} as they are; Argo adds JSON's escapes")
+				r.differs(s.at.field("withItems").index(i),
+					"quotes, backslashes and line breaks reach {{item.KEY}} as they are; Argo adds JSON's escapes")
 				return
 			}
 		}
@@ -108,34 +110,30 @@ func itemKeysIn(call *spec.Step) map[string]bool {
 }
 
 // warnOfTagsInArguments finds a workflow parameter that is meant to carry a tag to where it is used.
-func (v *validator) warnOfTagsInArguments() {
-	origins := v.plan.layers.parameterOrigins()
-	for _, param := range v.plan.Spec.Arguments.Parameters {
+func warnOfTagsInArguments(r recorder, params []api.Parameter, origins map[string]fieldPath) {
+	for _, param := range params {
 		if param.Value == nil {
 			continue
 		}
 		for _, tag := range expr.Tags(string(*param.Value)) {
 			if !tag.Expression && expr.Reserved(tag.Body) && !strings.HasPrefix(tag.Body, "workflow.") {
-				v.mayTurnRed(origins[param.Name].field("value"), "{{%s}} stays text, as a value is never expanded again where it is used", tag.Body)
+				r.mayFailHere(origins[param.Name].field("value"),
+					"{{%s}} stays text, as a value is never expanded again where it is used", tag.Body)
 				break
 			}
 		}
 	}
 }
 
-// warnOfHook checks a hook that has an expression. f is nil for the workflow's.
-func (v *validator) warnOfHook(f *frame, hook *spec.Hook, at place) {
-	v.warnOfBareExpression(hook.Expression, at.field("expression"))
-	if f != nil {
-		return
-	}
-	s := v.plan.Spec
+// warnOfWorkflowHook covers a hook of the workflow itself, other than its exit hook.
+func warnOfWorkflowHook(r recorder, s *spec.Workflow, hook *spec.Hook, at fieldPath) {
 	if s.RetryStrategy != nil || s.TemplateDefaults != nil && s.TemplateDefaults.RetryStrategy != nil {
-		v.differs(at, "a workflow hook is not counted as an attempt of the entrypoint; Argo reruns or abandons work because of it")
+		r.differs(at, "a workflow hook is not counted as an attempt of the entrypoint; Argo reruns or abandons work because of it")
 	}
 	for i, param := range hook.Arguments.Parameters {
 		if param.Value != nil && strings.Contains(string(*param.Value), "workflow.outputs.") {
-			v.differs(at.field("arguments.parameters").index(i), "the hook gets the global output as it is when the hook fires; Argo passes its first value")
+			r.differs(at.field("arguments.parameters").index(i),
+				"the hook gets the global output as it is when the hook fires; Argo passes its first value")
 		}
 	}
 }

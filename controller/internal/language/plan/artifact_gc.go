@@ -19,7 +19,7 @@ func StoredSpec(wf *api.Workflow) *spec.Workflow {
 	if stored := wf.Status.StoredWorkflowTemplateSpec; len(stored) > 0 {
 		data = stored
 	}
-	return &new(layers{cfg: new(config.Config)}).decode(data, place{}, new(report)).Workflow
+	return &new(layers{cfg: new(config.Config)}).decode(data, fieldPath{}, new(faultList)).Workflow
 }
 
 // CleanupPod says what the pod that deletes a finished workflow's artifacts runs, and as whom.
@@ -28,11 +28,12 @@ type CleanupPod struct {
 	Identity storage.GC
 }
 
-// ApproveCleanup returns what a pod may have of the identity that a workflow's status asks for, or else the shared
-// templates that lib has yet to fetch.
+// ApproveCleanup decides what an artifact GC pod gets of the service account, labels and annotations that a workflow's
+// status asks for. It returns that, or else the shared templates that lib has yet to fetch.
 //
-// Under templateReferencing it goes by the shared templates as they are now, since anybody may have written the workflow.
-// A workflow that the restriction refuses, or whose template is gone, gets only what workflowDefaults give.
+// Under templateReferencing, anybody may have written the workflow, so the pod gets only what the shared templates
+// declare at present. A workflow that the restriction refuses, or whose template is gone, gets only what
+// workflowDefaults give.
 func ApproveCleanup(wf *api.Workflow, asked storage.GC, cfg *config.Config, lib Library) (CleanupPod, []Ref) {
 	if cfg.TemplateReferencing == "" {
 		return CleanupPod{Spec: StoredSpec(wf), Identity: asked}, nil
@@ -70,7 +71,8 @@ func appendArtifactRules(rules []*storage.GC, t *spec.Template) []*storage.GC {
 	return rules
 }
 
-// narrow lays over the workflow's own rule those parts of asked that some artifact's rule declares.
+// narrow returns the identity of the workflow's own rule, overridden by those parts of asked that the rule of some
+// artifact declares.
 func narrow(asked, own storage.GC, declared []*storage.GC) storage.GC {
 	identity := storage.GC{
 		ServiceAccountName: own.ServiceAccountName,
@@ -101,7 +103,8 @@ func copyAdmitted(into, wanted, declared map[string]string) {
 	}
 }
 
-// admits reports whether a template's text could have given the value. With a tag, its author left the rest to the submitter.
+// admits reports whether the text that a template's author wrote could have given the value. From its first tag on, the
+// author has left the value to the submitter.
 func admits(written, value string) bool {
 	prefix, _, hasTag := strings.Cut(written, "{{")
 	return value != "" && (value == written || hasTag && strings.HasPrefix(value, prefix))
