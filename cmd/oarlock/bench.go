@@ -43,7 +43,7 @@ func (f *benchFlags) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	// The harness shares the processor with what it measures, and has little to collect.
+	// The harness shares the processor with what it measures, so it collects garbage rarely. Its heap is small.
 	debug.SetGCPercent(benchGCPercent)
 	ctx, stop := stoppable(command.Context())
 	defer stop(nil)
@@ -76,7 +76,8 @@ func (f *benchFlags) save(result *bench.Report) error {
 	return os.WriteFile(f.html, page.Bytes(), 0o644)
 }
 
-// interrupted gives a signal's exit code, and keeps the error only if it says more, such as that a namespace is left.
+// interrupted returns the exit code of the signal that stopped the run, if one did. It keeps the rest of the error's
+// message, which may say that a namespace was left behind.
 func interrupted(ctx context.Context, err error) error {
 	signal, ok := errors.AsType[*exitError](context.Cause(ctx))
 	if !ok || err == nil {

@@ -12,7 +12,7 @@ type benchFlags struct {
 	output     outputFlag
 	html       string
 	parameters []string
-	// given holds the other flags. The scenario, which has its own defaults, is known only after they are parsed.
+	// given holds the other flags. Each scenario has its own defaults, and which scenario runs is known only after parsing.
 	given bench.Options
 }
 
@@ -66,7 +66,7 @@ func bindBenchOptions(flags *pflag.FlagSet, o *bench.Options) {
 	flags.StringVar(&o.ProfileDir, "profile-dir", o.ProfileDir, "save CPU profiles of the API server and the replicas in this `folder`")
 }
 
-// overrideBenchOptions puts the flags that were given over a scenario's defaults.
+// overrideBenchOptions replaces a scenario's defaults with the flags that the user gave.
 func overrideBenchOptions(given *pflag.FlagSet, o *bench.Options) {
 	targets := pflag.NewFlagSet("", pflag.ContinueOnError)
 	bindBenchOptions(targets, o)

@@ -61,7 +61,7 @@ func (f *benchFlags) check(command *cobra.Command) error {
 // read returns the user's Workflow and what it needs, once they have passed lint.
 func (f *benchFlags) read(command *cobra.Command, paths []string) ([]manifest.Document, error) {
 	in := readFiles(command.InOrStdin(), paths...)
-	if err := report(command.ErrOrStderr(), in.problems); err != nil {
+	if err := checkProblems(command.ErrOrStderr(), in.problems); err != nil {
 		return nil, err
 	}
 	options := submission.Options{DefaultNamespace: metav1.NamespaceDefault, Parameters: map[string]string{}}
@@ -72,5 +72,5 @@ func (f *benchFlags) read(command *cobra.Command, paths []string) ([]manifest.Do
 	if err != nil {
 		return nil, badInput(err)
 	}
-	return s.Documents(), report(command.ErrOrStderr(), s.Lint())
+	return s.Documents(), checkProblems(command.ErrOrStderr(), s.Lint())
 }

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 )
 
-// logEvery paces the progress of one stage where it cannot be overwritten.
+// logEvery is how often one stage's progress is printed when the output is not a terminal.
 const logEvery = 10 * time.Second
 
 // benchProgress keeps one line up to date on a terminal, and elsewhere adds lines sparingly.

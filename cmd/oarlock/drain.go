@@ -16,12 +16,12 @@ func newDrainCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "drain REPLICA",
 		Short: "Move a replica's shards to the others, and leave it running",
-		Long: `Drain has a replica hand its shards over and take no more, until --undo. The replica keeps running, and is not ready.
-A replica that is only to be stopped needs no drain: it hands its shards over on SIGTERM.`,
+		Long: `Drain tells a replica to hand its shards over and to take no more, until you run drain --undo. The replica keeps
+running, but is not ready. You need not drain a replica before you stop it: it hands its shards over on SIGTERM.`,
 		Args: cobra.ExactArgs(1),
 	}
 	command.Flags().BoolVar(&undo, "undo", false, "let the replica take shards again")
-	new(installationFlags).run(command, 2*time.Minute, func(ctx context.Context, in *installation, args []string) error {
+	new(installationFlags).bind(command, 2*time.Minute, func(ctx context.Context, in *installation, args []string) error {
 		if undo {
 			return undrain(ctx, in, args[0])
 		}
@@ -35,15 +35,17 @@ func drain(ctx context.Context, in *installation, name string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = install.ChangeDesiredState(ctx, in.client, in.namespace, func(orders *install.DesiredState) error {
-		known := slices.Contains(orders.Drained, name) || slices.ContainsFunc(owners, func(o install.Owner) bool { return o.Replica == name })
-		orders.Drained = append(orders.Drained, name)
+	if _, err = install.ChangeDesiredState(ctx, in.client, in.namespace, func(desired *install.DesiredState) error {
+		ownsShard := slices.ContainsFunc(owners, func(o install.Owner) bool { return o.Replica == name })
+		known := ownsShard || slices.Contains(desired.Drained, name)
+		desired.Drained = append(desired.Drained, name)
+		staysAtWork := func(o install.Owner) bool { return o.Replica != "" && !slices.Contains(desired.Drained, o.Replica) }
 		switch {
-		case orders.Release != install.Working:
-			return mustWork(orders)
+		case desired.Release != install.Working:
+			return refuseIfHandedBack(desired)
 		case !known || name == "":
 			return badInput(fmt.Errorf("no shard's owner is called %q; `oarlock shards` lists them", name))
-		case !slices.ContainsFunc(owners, func(o install.Owner) bool { return o.Replica != "" && !slices.Contains(orders.Drained, o.Replica) }):
+		case !slices.ContainsFunc(owners, staysAtWork):
 			return badInput(fmt.Errorf("no replica but %q is working; start another first", name))
 		}
 		return nil
@@ -57,15 +59,15 @@ func drain(ctx context.Context, in *installation, name string) error {
 }
 
 func undrain(ctx context.Context, in *installation, name string) error {
-	orders, err := install.ChangeDesiredState(ctx, in.client, in.namespace, func(orders *install.DesiredState) error {
-		if !slices.Contains(orders.Drained, name) {
-			return badInput(fmt.Errorf("%q is not among the drained replicas, %q", name, orders.Drained))
+	desired, err := install.ChangeDesiredState(ctx, in.client, in.namespace, func(desired *install.DesiredState) error {
+		if !slices.Contains(desired.Drained, name) {
+			return badInput(fmt.Errorf("%q is not among the drained replicas, %q", name, desired.Drained))
 		}
-		orders.Drained = slices.DeleteFunc(orders.Drained, func(drained string) bool { return drained == name })
+		desired.Drained = slices.DeleteFunc(desired.Drained, func(drained string) bool { return drained == name })
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return in.conclude(orders, "%q may take shards again.", name)
+	return in.conclude(desired, "%q may take shards again.", name)
 }

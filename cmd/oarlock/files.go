@@ -24,7 +24,7 @@ type inputFiles struct {
 	read     map[string]bool
 }
 
-// readFiles reads each file, folder or "-" once. What cannot be read is among the problems.
+// readFiles reads each file, folder or "-" once. A path that cannot be read is recorded as a problem.
 func readFiles(stdin io.Reader, paths ...string) *inputFiles {
 	return readFilesWith(manifest.Read, stdin, paths...)
 }
@@ -61,7 +61,7 @@ func (in *inputFiles) add(path string) {
 	}
 }
 
-// addFolder passes over hidden folders, and over YAML that is not meant for Kubernetes.
+// addFolder skips hidden folders, and YAML that is not meant for Kubernetes.
 func (in *inputFiles) addFolder(root string) (files int) {
 	// The separator makes the walk follow a root that is a symbolic link.
 	root += string(filepath.Separator)

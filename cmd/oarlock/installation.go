@@ -16,12 +16,13 @@ import (
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
-// installationEvery paces the looks at an installation that is changing.
-const installationEvery = 250 * time.Millisecond
+// pollInterval is how often a command checks whether the installation has followed a change.
+const pollInterval = 250 * time.Millisecond
 
 var errTimedOut = errors.New("timed out")
 
-// installationFlags are those of the commands that change an installation, and wait for it to follow.
+// installationFlags are the flags of the commands that change an installation's desired state, and wait for the replicas to
+// reach it.
 type installationFlags struct {
 	cluster clusterFlags
 	output  outputFlag
@@ -38,8 +39,8 @@ type installation struct {
 	json     bool
 }
 
-// run registers the flags, and has the command call do.
-func (f *installationFlags) run(command *cobra.Command, timeout time.Duration, do func(context.Context, *installation, []string) error) {
+// bind registers the flags, and makes the command call do when it runs.
+func (f *installationFlags) bind(command *cobra.Command, timeout time.Duration, do func(context.Context, *installation, []string) error) {
 	f.cluster.register(command)
 	command.Flags().Lookup("namespace").Usage = `the installation's namespace (default "` + install.DefaultNamespace + `")`
 	f.output.register(command)
@@ -63,7 +64,8 @@ func (f *installationFlags) run(command *cobra.Command, timeout time.Duration, d
 			defer cancel()
 		}
 		if err = do(ctx, in, args); err != nil && errors.Is(context.Cause(ctx), errTimedOut) {
-			return &exitError{code: exitTimeout, cause: fmt.Errorf("not done after %s. What was ordered stands: run the command again to go on", f.timeout)}
+			err = fmt.Errorf("not done after %s. The change is still in effect: run the command again to go on", f.timeout)
+			return &exitError{code: exitTimeout, cause: err}
 		}
 		return err
 	}
@@ -71,7 +73,7 @@ func (f *installationFlags) run(command *cobra.Command, timeout time.Duration, d
 
 // awaitOwners waits until a condition holds of every shard's owner, and returns them.
 func (in *installation) awaitOwners(ctx context.Context, holds func(install.Owner) bool) (owners []install.Owner, _ error) {
-	err := wait.PollUntilContextCancel(ctx, installationEvery, true, func(ctx context.Context) (_ bool, err error) {
+	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (_ bool, err error) {
 		owners, err = install.Owners(ctx, in.client, in.namespace)
 		for _, owner := range owners {
 			if !holds(owner) {
@@ -92,9 +94,9 @@ func (in *installation) conclude(value any, format string, args ...any) error {
 	return err
 }
 
-// mustWork refuses orders that no replica would follow.
-func mustWork(orders *install.DesiredState) error {
-	if orders.Release != install.Working {
+// refuseIfHandedBack refuses a change that no replica would act on, because the workflows are being handed back to Argo.
+func refuseIfHandedBack(desired *install.DesiredState) error {
+	if desired.Release != install.Working {
 		return badInput(errors.New("the installation is released, or being released: `oarlock release --undo` comes first"))
 	}
 	return nil

@@ -12,10 +12,10 @@ import (
 	"time"
 )
 
-// stuckOutput is how long a command that has been told to stop waits for whoever reads its output.
+// stuckOutput is how long a command that is stopping waits for a blocked write to its output.
 const stuckOutput = time.Second
 
-// bySignal is the end of a command that a signal stopped, with the code that a shell would give it.
+// bySignal returns the error of a command that a signal stopped. Its exit code is the one that a shell would give.
 func bySignal(s syscall.Signal) error { return &exitError{code: 128 + int(s)} }
 
 // stoppable returns a context that ends on a signal, so that the command can clean up.
@@ -24,13 +24,14 @@ func stoppable(parent context.Context) (context.Context, context.CancelCauseFunc
 	ctx, stop := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	// This turns a closed pipe into an error of the write. Ignoring the signal would too, but steps would inherit that.
+	// With SIGPIPE caught, a write to a closed pipe returns an error. Ignoring the signal would do that too, but the steps
+	// would inherit it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() { stop(bySignal((<-signals).(syscall.Signal))) }()
 	return ctx, stop
 }
 
-// guardedWriter stops the command when a write fails, and does not let a blocked one outlast it.
+// guardedWriter stops the command when a write fails. Once the command is stopping, it gives up on a write that blocks.
 type guardedWriter struct {
 	out  io.Writer
 	ctx  context.Context

@@ -22,7 +22,8 @@ func (f *lintClusterFlags) register(command *cobra.Command) {
 	flags.StringVar(&f.options.ConfigMap, "configmap", install.ArgoConfigMap, "with --cluster, the `name` of Argo's ConfigMap")
 }
 
-// lintCluster judges as the controller would, so it is strict only when asked to be.
+// lintCluster checks the objects that are stored in a cluster. It applies the controller's rules, so it is strict only if
+// asked to be.
 func (f *lintFlags) lintCluster(command *cobra.Command) error {
 	config, _, err := f.cluster.load()
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 // fixer is a fileReader that first rewrites the file's old forms.
 type fixer struct {
 	next fileReader
-	// What comes from stdin goes to stdout, fixed or not, so that lint can be a filter.
+	// What comes from stdin is copied to stdout, whether or not it was changed, so that lint can be used as a filter.
 	stdin  io.Reader
 	stdout io.Writer
 	// log is told of each change once it is made.

@@ -38,7 +38,7 @@ func (e *exitError) Error() string {
 
 func (e *exitError) Unwrap() error { return e.cause }
 
-// badInput marks an error as the user's to fix. With nil, the command has already said why.
+// badInput marks an error as one that the user must fix. Pass nil if the command has already printed the reason.
 func badInput(cause error) error { return &exitError{code: exitBadInput, cause: cause} }
 
 // commands are the subcommands' constructors.
@@ -49,7 +49,7 @@ var commands = []func() *cobra.Command{
 
 func main() {
 	local.Init()
-	// The client library's own log would tear the live view, and repeats the errors that it returns.
+	// client-go's log would garble the live view, and only repeats the errors that it returns.
 	klog.SetLogger(logr.Discard())
 	os.Exit(execute(context.Background(), newRoot()))
 }

@@ -9,7 +9,7 @@ import (
 	"oarlock.dev/oarlock/controller/manifest"
 )
 
-// printProblems fails if any is more than a warning. checked says what was looked at.
+// printProblems prints the problems, and returns an error if any is worse than a warning. checked says what was checked.
 func printProblems(out io.Writer, problems manifest.Problems, checked string, asJSON bool) (err error) {
 	if asJSON {
 		err = printJSON(out, problems)
@@ -37,8 +37,8 @@ func countOf(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
-// report prints problems, and returns an error if any is more than a warning.
-func report(out io.Writer, problems manifest.Problems) error {
+// checkProblems prints the problems, and returns an error if any is worse than a warning.
+func checkProblems(out io.Writer, problems manifest.Problems) error {
 	for _, problem := range problems {
 		fmt.Fprintln(out, problem)
 	}

@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// testPatience ends a test that hangs. It is no bound on speed.
-const testPatience = 2 * time.Minute
+// testTimeout ends a test that hangs. No test measures speed by it.
+const testTimeout = 2 * time.Minute
 
 // transcript is output that may be read while it is written.
 type transcript struct {
@@ -49,7 +49,7 @@ func oarlock(t *testing.T, stdin string, args ...string) *program {
 	if _, err := os.Stat(binary); err != nil {
 		t.Fatalf("run `make build` first: %v", err)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), testPatience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	p := &program{Cmd: exec.CommandContext(ctx, binary, args...), t: t, temp: t.TempDir()}
 	p.Stdin, p.Stdout, p.Stderr = strings.NewReader(stdin), &p.stdout, &p.stderr
@@ -72,7 +72,7 @@ func (p *program) start() *program {
 
 func (p *program) await(what string, holds func() bool) {
 	p.t.Helper()
-	for end := time.Now().Add(testPatience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for end := time.Now().Add(testTimeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(end) {
 			p.t.Fatalf("waited in vain for %s\n%s%s", what, &p.stdout, &p.stderr)
 		}

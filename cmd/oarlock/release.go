@@ -33,7 +33,7 @@ It is safe to interrupt and to run again, and works with no replica running.`,
 	flags.BoolVar(&uninstalled, "uninstalled", false, "clean up after an installation whose namespace is gone")
 	flags.StringVar(&scope.Namespace, "managed-namespace", "", "with --uninstalled, the only `namespace` that it served")
 	flags.StringVar(&scope.InstanceID, "instance-id", "", "with --uninstalled, the instanceID that it had")
-	new(installationFlags).run(command, 0, func(ctx context.Context, in *installation, _ []string) error {
+	new(installationFlags).bind(command, 0, func(ctx context.Context, in *installation, _ []string) error {
 		options := controller.ReleaseOptions{Namespace: in.namespace, Report: func(progress string) { fmt.Fprintln(in.log, progress) }}
 		hasGracePeriod := flags.Changed("grace-period") || flags.Changed("patience")
 		switch {
@@ -61,12 +61,12 @@ It is safe to interrupt and to run again, and works with no replica running.`,
 }
 
 func undoRelease(ctx context.Context, in *installation) error {
-	orders, err := install.ChangeDesiredState(ctx, in.client, in.namespace, func(orders *install.DesiredState) error {
-		orders.Release = install.Working
+	desired, err := install.ChangeDesiredState(ctx, in.client, in.namespace, func(desired *install.DesiredState) error {
+		desired.Release = install.Working
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return in.conclude(orders, "The replicas work again as soon as they hold Argo's leader Lease.")
+	return in.conclude(desired, "The replicas work again as soon as they hold Argo's leader Lease.")
 }

@@ -19,7 +19,7 @@ func newReshardCommand() *cobra.Command {
 Workflows pause for a moment, and running pods carry on. No replica needs a restart.`,
 		Args: cobra.ExactArgs(1),
 	}
-	new(installationFlags).run(command, 2*time.Minute, func(ctx context.Context, in *installation, args []string) error {
+	new(installationFlags).bind(command, 2*time.Minute, func(ctx context.Context, in *installation, args []string) error {
 		count, err := strconv.Atoi(args[0])
 		if err != nil {
 			return badInput(fmt.Errorf("the number of shards: %q is not a number", args[0]))
@@ -27,9 +27,9 @@ Workflows pause for a moment, and running pods carry on. No replica needs a rest
 		if err := install.CheckShards(count); err != nil {
 			return badInput(fmt.Errorf("the number of shards: %w", err))
 		}
-		if _, err = install.ChangeDesiredState(ctx, in.client, in.namespace, func(orders *install.DesiredState) error {
-			orders.Shards = count
-			return mustWork(orders)
+		if _, err = install.ChangeDesiredState(ctx, in.client, in.namespace, func(desired *install.DesiredState) error {
+			desired.Shards = count
+			return refuseIfHandedBack(desired)
 		}); err != nil {
 			return err
 		}

@@ -22,7 +22,7 @@ the new credential is accepted, then used, and then is all that is accepted. If 
 		ValidArgs: []string{"gossip", "etcd"},
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 	}
-	new(installationFlags).run(command, 20*time.Minute, func(ctx context.Context, in *installation, args []string) error {
+	new(installationFlags).bind(command, 20*time.Minute, func(ctx context.Context, in *installation, args []string) error {
 		client, err := apps.NewForConfig(in.config)
 		if err != nil {
 			return badInput(err)
@@ -37,15 +37,15 @@ the new credential is accepted, then used, and then is all that is accepted. If 
 }
 
 func rotate(ctx context.Context, in *installation, name string, plan func(install.SecretData) (install.Rotation, error), users ...workload) error {
-	// A replica that is released or drained is never ready, so no restart would be seen to end.
-	orders, err := install.ReadDesiredState(ctx, in.client, in.namespace)
+	// A replica that is drained, or has handed back, is never ready, so the wait for its restart would never end.
+	desired, err := install.ReadDesiredState(ctx, in.client, in.namespace)
 	if err == nil {
-		err = mustWork(&orders)
+		err = refuseIfHandedBack(&desired)
 	}
 	if err != nil {
 		return err
 	}
-	for _, name := range orders.Drained {
+	for _, name := range desired.Drained {
 		if _, err := in.client.Pods(in.namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
 			return badInput(fmt.Errorf("replica %q is drained: `oarlock drain --undo` comes first", name))
 		}

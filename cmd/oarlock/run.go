@@ -78,14 +78,14 @@ func (f *runFlags) run(command *cobra.Command, paths []string) error {
 		remote.QPS = -1
 	}
 	in := readFilesWith(manifest.ReadLeniently, command.InOrStdin(), paths...)
-	if err := report(command.ErrOrStderr(), in.problems); err != nil {
+	if err := checkProblems(command.ErrOrStderr(), in.problems); err != nil {
 		return err
 	}
 	s, err := submission.New(in.docs, options)
 	if err != nil {
 		// What lint finds, such as a misspelt kind, is the likelier cause.
 		if problems := manifest.Lint(in.docs, manifest.Options{Lenient: true, ArgoVersion: options.ArgoVersion}); problems.Failed() {
-			_ = report(command.ErrOrStderr(), problems)
+			_ = checkProblems(command.ErrOrStderr(), problems)
 		}
 		return badInput(err)
 	}

@@ -23,7 +23,7 @@ var unfitForFolder = regexp.MustCompile(`[^\w-]+`)
 // maxFolderName keeps a loop's long item out of a folder's name.
 const maxFolderName = 80
 
-// keepArtifacts unpacks what the steps left in the embedded store, each as STEP/ARTIFACT in the folder of --artifacts.
+// keepArtifacts unpacks the steps' artifacts from the embedded store into the folder of --artifacts, as STEP/ARTIFACT.
 func (s *session) keepArtifacts(wf *api.Workflow) error {
 	root, err := os.OpenRoot(s.flags.artifacts)
 	if err != nil {
@@ -56,7 +56,8 @@ func (s *session) keepArtifacts(wf *api.Workflow) error {
 	return err
 }
 
-// keepArtifact replaces what an earlier run left under the name. It passes over an artifact that is in another store, or deleted.
+// keepArtifact replaces whatever an earlier run left under the name. It skips an artifact that is deleted, or is in another
+// store.
 func (s *session) keepArtifact(root *os.Root, name string, a *storage.Artifact) (found bool, err error) {
 	if a.S3 == nil || a.Complete() {
 		return false, nil

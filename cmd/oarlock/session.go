@@ -24,7 +24,7 @@ import (
 // terminateTimeout bounds the last request of a run that is being cut short.
 const terminateTimeout = 5 * time.Second
 
-// session is one `oarlock run`, from the moment that it has something to clean up.
+// session is the state of one `oarlock run`, from the point where it has something to clean up.
 type session struct {
 	flags *runFlags
 	// ctx ends, with the cause, when anything cuts the run short.
@@ -69,7 +69,7 @@ func (s *session) runEmbedded(work *submission.Submission) (err error) {
 	if s.flags.images.dir != "" {
 		lint = work.LintForImages
 	}
-	if err := report(os.Stderr, lint()); err != nil {
+	if err := checkProblems(os.Stderr, lint()); err != nil {
 		return err
 	}
 	work.Furnish()
@@ -93,7 +93,7 @@ func (s *session) runOn(config *rest.Config, work *submission.Submission) error 
 	}
 	problems, err := target.Lint(s.ctx, work)
 	if err == nil {
-		err = report(os.Stderr, problems)
+		err = checkProblems(os.Stderr, problems)
 	}
 	if err != nil {
 		return err
@@ -121,7 +121,7 @@ func (s *session) submit(target *submission.Cluster, config *rest.Config, kubeco
 		err = errors.Join(err, s.keepArtifacts(last.Workflow))
 	}
 	if s.flags.output.json {
-		// A time-out has ended the context, but is no reason to hurry whoever reads the result.
+		// A timeout has ended the context, but the result must still be written in full, however slowly it is read.
 		ctx, stop := stoppable(context.Background())
 		defer stop(nil)
 		if printJSON(&guardedWriter{out: os.Stdout, ctx: ctx, stop: stop}, last.Object.Object) != nil {

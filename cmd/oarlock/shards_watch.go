@@ -77,7 +77,8 @@ func watchShards(ctx context.Context, config *rest.Config, w *shardWatch, asJSON
 	}
 }
 
-// follow caches a resource's metadata: of all namespaces, or with fewer rights of the installation's.
+// follow caches a resource's metadata from all namespaces. If the user may not list those, it uses the installation's
+// namespace.
 func (w *shardWatch) follow(ctx context.Context, group *sync.WaitGroup, objects metadata.Interface, resource schema.GroupVersionResource, selector string) cache.Store {
 	for _, namespace := range []string{metav1.NamespaceAll, w.namespace} {
 		_, err := objects.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1})

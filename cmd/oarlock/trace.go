@@ -10,7 +10,8 @@ import (
 	"oarlock.dev/oarlock/cmd/internal/gantt"
 )
 
-// checkTraceFile finds out before the run, and not after it, that its page cannot be written. It leaves no mark.
+// checkTraceFile checks before the run that the page can be written, so that the user does not find out after it. It leaves
+// no file behind.
 func checkTraceFile(path string) error {
 	_, statErr := os.Lstat(path)
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)

@@ -50,7 +50,7 @@ DIR/kubeconfig once they are ready. Given the same folder again, it carries on w
 	return command
 }
 
-// up succeeds if it is a signal that ends it. It goes on if nobody reads its output.
+// up runs the cluster until a signal arrives, which counts as success. It keeps running if nobody reads its output.
 func up(ctx context.Context, command *cobra.Command, options embedded.Options) error {
 	cluster, err := embedded.Start(ctx, options)
 	if err != nil {

@@ -71,7 +71,7 @@ func newWhyCommand() *cobra.Command {
 	return command
 }
 
-// readOwners returns nil if it cannot: a workflow's user often has no rights in Oarlock's namespace.
+// readOwners returns nil on any error, because a workflow's user often has no permissions in Oarlock's namespace.
 func readOwners(ctx context.Context, config *rest.Config, namespace string) []install.Owner {
 	client, err := kubeclient.New(config, nil)
 	if err != nil {

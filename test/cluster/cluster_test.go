@@ -185,7 +185,7 @@ func uninstall(t *testing.T) {
 	cluster.AwaitNewTerms(t, owners)
 	ns.Signal(name, "one", "go")
 	rig.Check(t, helm.Wait())
-	ns.ExpectReleased()
+	ns.ExpectHandedBack()
 	ns.ExpectRuns(name, rig.Runs{"one": 1, "two": 0})
 	if ns.CatchUp(name); ns.Workflow(name).Node("one").Phase != api.Succeeded {
 		t.Errorf("the step's result was not recorded: %s", ns.Describe(name))

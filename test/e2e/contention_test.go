@@ -32,7 +32,7 @@ func TestContendedSemaphore(t *testing.T) {
 
 	setLimit(t, ns, 0)
 	// The first holders wait for each other, so that all permits are seen in use however slowly pods start.
-	gather := fmt.Sprintf("until [ $(grep -c ^in /marks/ledger) -ge %d ]; do sleep 0.05; done; ", permits)
+	gather := fmt.Sprintf("until [ $(grep -c ^in /marks/visits) -ge %d ]; do sleep 0.05; done; ", permits)
 	names := make([]string, size)
 	for i := range names {
 		// Half hold the permit as a workflow, and half as a template.
@@ -57,7 +57,7 @@ func TestContendedSemaphore(t *testing.T) {
 	}
 
 	stays := expectVisits(t, ns, permits, names...)
-	if len(stays) != size || !slices.ContainsFunc(stays, func(s rig.Stay) bool { return s.Company == permits }) {
+	if len(stays) != size || !slices.ContainsFunc(stays, func(s rig.Stay) bool { return s.Concurrent == permits }) {
 		t.Errorf("%d steps ran for %d workflows, or never %d at once", len(stays), size, permits)
 	}
 	awaitTickets(t, etcd.Client(), 0)

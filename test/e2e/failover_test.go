@@ -121,7 +121,7 @@ func TestJoinAndLeave(t *testing.T) {
 	l.warmUp()
 	joiner, err := fleet.Start(t.Context())
 	rig.Check(t, err)
-	rig.Await(t, "the new replica's share", fleet.Level)
+	rig.Await(t, "the new replica's share", fleet.Balanced)
 	strike(t, leaver, syscall.SIGTERM)
 	rig.Check(t, leaver.Wait())
 

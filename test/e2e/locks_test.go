@@ -48,8 +48,8 @@ func expectVisits(t *testing.T, ns *rig.Namespace, most int, names ...string) []
 	}
 	stays := ns.Stays()
 	for _, stay := range stays {
-		if stay.Company > most {
-			t.Errorf("%s came in as number %d, with a limit of %d", stay.Workflow, stay.Company, most)
+		if stay.Concurrent > most {
+			t.Errorf("%s came in as number %d, with a limit of %d", stay.Workflow, stay.Concurrent, most)
 		}
 	}
 	return stays
@@ -115,7 +115,7 @@ func TestSemaphoreFollowsItsLimit(t *testing.T) {
 		ns.Signal(name, "main", "go")
 		ns.Expect(name, api.Succeeded)
 	}
-	if stays := expectVisits(t, ns, 2); stays[2].Company != 1 || stays[3].Company != 1 {
+	if stays := expectVisits(t, ns, 2); stays[2].Concurrent != 1 || stays[3].Concurrent != 1 {
 		t.Errorf("the lowered limit was passed: %+v", stays)
 	}
 }

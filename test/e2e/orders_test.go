@@ -108,7 +108,7 @@ func TestAReleaseLetsPodsFinishAndCanBeUndone(t *testing.T) {
 	cluster.AwaitNewTerms(t, before)
 	ns.Signal(reporting, "first", "go")
 	expectText(t, "the output", cluster.Oarlock(t, "release", "--patience", "0s"), "Handed back 2 workflows and 1 pod.")
-	ns.ExpectReleased()
+	ns.ExpectHandedBack()
 	ns.CatchUp(reporting)
 	if got := output(ns.Workflow(reporting).Node("first")); got != "42" || !ns.Alive(plain, "first") {
 		t.Errorf("the output is %q, and the plain pod's being alive is %t", got, ns.Alive(plain, "first"))

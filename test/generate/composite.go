@@ -136,7 +136,7 @@ func (g *generator) depends(upstream []*call) (condition string, strict bool) {
 	return strings.Join(terms, pick(g, " && ", " || ")), false
 }
 
-// excuse may let what follows a failed call go on.
+// excuse may allow the steps after a call to run even if the call fails.
 func (g *generator) excuse(c *call) {
 	if c.mayFail() && g.chance(60) {
 		c.ContinueOn = &continueOn{Failed: true, Error: g.chance(30)}

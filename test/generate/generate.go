@@ -40,7 +40,7 @@ func Workflow(seed uint64, options Options) []byte {
 		wf.Spec.Hooks = map[string]hook{"end": {Template: g.pod(1).Name, Expression: g.ending("workflow")}}
 		budget--
 	}
-	if !g.Daemons && g.chance(20) { // A daemon holds its slot, so a low limit would never be met.
+	if !g.Daemons && g.chance(20) { // A daemon keeps its room under parallelism, so a low limit would block the rest.
 		wf.Spec.Parallelism = 1 + g.rand.IntN(2)
 	}
 	wf.Spec.Entrypoint = g.composite(budget, 1).Name

@@ -69,8 +69,8 @@ func (f *flight) podOf(name, step string) invariants.Pod {
 func (f *flight) expectLocksHeld() {
 	f.t.Helper()
 	for _, stay := range f.Stays() {
-		if stay.Company > permits {
-			f.t.Errorf("%s ran as holder %d of a semaphore of %d", stay.Workflow, stay.Company, permits)
+		if stay.Concurrent > permits {
+			f.t.Errorf("%s ran as holder %d of a semaphore of %d", stay.Workflow, stay.Concurrent, permits)
 		}
 	}
 	for _, holder := range f.running {
@@ -151,7 +151,7 @@ func TestWorkflowsInFlightMoveInAndOut(t *testing.T) {
 		f.Signal(name, "second", "go")
 	}
 	rig.Check(t, release.Wait())
-	f.ExpectReleased()
+	f.ExpectHandedBack()
 	for _, name := range f.queued {
 		f.ExpectRuns(name, rig.Runs{"first": 0})
 		f.Signal(name, "first", "go")

@@ -16,79 +16,80 @@ import (
 
 const (
 	argoController = "Argo"
-	// argoLife is how long Argo's controller runs. Every workflow is submitted by then.
-	argoLife = time.Second
+	// argoUptime is how long Argo's controller runs. Every workflow is submitted by then.
+	argoUptime = time.Second
 )
 
 var argoLease = apimodel.Key{Resource: apimodel.Leases, Namespace: home, Name: "workflow-controller"}
 
-// argo is a controller of Argo's in its last second. It leaves small workflows as it would at some point of their run.
+// argo is Argo's controller in the second before it is stopped. It leaves small workflows part of the way through their run.
 type argo struct {
 	// leasedUntil is when its Lease runs out.
 	leasedUntil time.Time
-	// admitted counts the workflows that it has let inside the run's limit.
+	// admitted counts the workflows to which it has given a permit.
 	admitted int
 }
 
 func (w *world) startArgo() {
 	w.noteFault(takeOver, argoLease.Name)
-	// Argo's own 15 s are dear to simulate.
-	lasts := pick[time.Duration](w.dice, 2, 2, 2, 2, 15) * time.Second
-	w.argo.leasedUntil = time.Now().Add(w.troubleFor(argoLife + lasts))
+	// Argo's real Lease lasts 15 s, which is expensive to simulate.
+	lasts := pick[time.Duration](w.random, 2, 2, 2, 2, 15) * time.Second
+	w.argo.leasedUntil = time.Now().Add(w.troubleFor(argoUptime + lasts))
 	w.must(w.api.Create(argoController, apimodel.Leases, &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: argoLease.Name},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new(argoController), LeaseDurationSeconds: new(int32(lasts.Seconds()))},
 	}))
-	w.after(argoLife, func() {
-		w.must(w.api.Patch(argoController, argoLease, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, time.Now().UTC().Format(metav1.RFC3339Micro))))
+	w.after(argoUptime, func() {
+		renewal := fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, time.Now().UTC().Format(metav1.RFC3339Micro))
+		w.must(w.api.Patch(argoController, argoLease, types.MergePatchType, renewal))
 	})
 }
 
-// checkArgoIsGone judges any write.
+// checkArgoIsGone checks that no replica writes anything while Argo holds its Lease.
 func (w *world) checkArgoIsGone(c apimodel.Change) {
 	if time.Now().Before(w.argo.leasedUntil) && w.replica(c.User) != nil {
 		w.fail(oneController, "%s wrote %s while Argo held its Lease", c.User, c.Key)
 	}
 }
 
-// argoBegins takes a new workflow of two steps in turn as far as Argo's controller gets with it.
-func (w *world) argoBegins(s *story) {
+// argoBegins plays Argo's controller on a new workflow of two sequential steps, up to a random point.
+func (w *world) argoBegins(wh *workflowHistory) {
 	limit := w.plan.Contest.Limit
 	if limit > 0 && w.argo.admitted == limit {
 		if !w.plan.Contest.OnSteps && w.chance(70) {
-			w.argoWrites(s, api.Status{Phase: api.Pending, Message: "Waiting for its turn"})
+			w.argoWrites(wh, api.Status{Phase: api.Pending, Message: "Waiting for its turn"})
 		}
 		return
 	}
 	w.argo.admitted++
-	status, step := argosStatus(s.wf.Name, pick(w.dice, 1, 1, 2))
-	status.Synchronization = w.plan.Contest.heldBy(s.wf.Name, step.ID)
+	status, step := argosStatus(wh.wf.Name, pick(w.random, 1, 1, 2))
+	status.Synchronization = w.plan.Contest.heldBy(wh.wf.Name, step.ID)
 	// Argo creates a pod before it writes the node. A pod whose creation failed leaves a pending node.
 	hasPod, isWritten := w.chance(85), limit > 0 || step.DisplayName != "a" || w.chance(75)
 	if hasPod {
-		w.must(w.api.Create(argoController, apimodel.Pods, w.argosPod(s.wf, step)))
+		w.must(w.api.Create(argoController, apimodel.Pods, w.argosPod(wh.wf, step)))
 	}
 	if !isWritten {
 		return
 	}
-	w.argoWrites(s, status)
-	w.after(time.Until(w.Trace.began.Add(argoLife)), func() {
-		if l := s.attemptOf(step.ID).ran; l != nil && !s.removed {
+	w.argoWrites(wh, status)
+	w.after(time.Until(w.Trace.began.Add(argoUptime)), func() {
+		if ph := wh.attemptOf(step.ID).ran; ph != nil && !wh.removed {
 			step.Phase = api.Running
-			w.argoWrites(s, status)
+			w.argoWrites(wh, status)
 		}
 	})
 }
 
-func (w *world) argoWrites(s *story, status api.Status) {
+func (w *world) argoWrites(wh *workflowHistory, status api.Status) {
 	text, err := apimodel.JSON.Marshal(status)
 	w.must(nil, err)
-	w.must(w.api.Patch(argoController, s.key(), types.MergePatchType, fmt.Appendf(nil,
+	w.must(w.api.Patch(argoController, wh.key(), types.MergePatchType, fmt.Appendf(nil,
 		`{"metadata":{"labels":{%q:%q,%q:"false"},"annotations":{%q:"v2"}},"status":%s}`,
 		api.LabelPhase, status.Phase, api.LabelCompleted, api.AnnotationPodNameFormat, text)))
 }
 
-// argosStatus returns the status of a workflow that has reached so many of its steps, and the node of the last, which is Pending.
+// argosStatus returns the status of a workflow that has reached the given number of steps, and the last step's Pending node.
 func argosStatus(workflow string, steps int) (api.Status, *api.Node) {
 	status := api.Status{Phase: api.Running, StartedAt: apimodel.Now(), Nodes: map[string]*api.Node{}}
 	var last *api.Node
@@ -117,7 +118,8 @@ func argosStatus(workflow string, steps int) (api.Status, *api.Node) {
 	return status, last
 }
 
-// heldBy returns what Argo records of a workflow, or one of its nodes, that holds the lock. It is nil if the contest is for none.
+// heldBy returns the status that Argo writes when a workflow, or one of its nodes, holds the lock. It is nil if there is no
+// lock.
 func (c contest) heldBy(workflow, nodeID string) *api.SynchronizationStatus {
 	holder := namespace + "/" + workflow
 	if c.OnSteps {
@@ -139,7 +141,7 @@ func (w *world) argosPod(wf *api.Workflow, n *api.Node) *corev1.Pod {
 	var finalizers []string
 	// Nobody takes Argo's finalizer off a pod whose workflow is deleted before it has been taken over.
 	if w.plan.Whims == 0 {
-		finalizers = some(w.dice, 30, api.ArgoFinalizer)
+		finalizers = some(w.random, 30, api.ArgoFinalizer)
 	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
@@ -159,8 +161,10 @@ func (w *world) argosPod(wf *api.Workflow, n *api.Node) *corev1.Pod {
 }
 
 // deliverArgosOutputs does the work of Argo's wait container.
-func (w *world) deliverArgosOutputs(l *life) {
-	w.putTaskResult(l, fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q,"labels":{%q:%q,"workflows.argoproj.io/report-outputs-completed":"true"},`+
-		`"ownerReferences":[{"apiVersion":%q,"kind":"Workflow","name":%[4]q,"uid":%[6]q}]},"outputs":{"parameters":[{"name":"out","value":%q}]}}`,
-		l.key.Namespace, l.nodeID, api.LabelWorkflow, l.owner.Name, api.APIVersion, l.owner.UID, l.result.Output))
+func (w *world) deliverArgosOutputs(ph *podHistory) {
+	w.putTaskResult(ph, fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q,`+
+		`"labels":{%q:%q,"workflows.argoproj.io/report-outputs-completed":"true"},`+
+		`"ownerReferences":[{"apiVersion":%q,"kind":"Workflow","name":%[4]q,"uid":%[6]q}]},`+
+		`"outputs":{"parameters":[{"name":"out","value":%q}]}}`,
+		ph.key.Namespace, ph.nodeID, api.LabelWorkflow, ph.owner.Name, api.APIVersion, ph.owner.UID, ph.result.Output))
 }

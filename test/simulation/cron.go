@@ -17,17 +17,17 @@ import (
 const (
 	cronName   = "cron"
 	cronPeriod = 2 * time.Second
-	// cronSlots is how many slots are decided before the user suspends or deletes the CronWorkflow.
-	cronSlots = 2
+	// cronTimes is how many scheduled times are decided before the user suspends or deletes the CronWorkflow.
+	cronTimes = 2
 )
 
-// A timetable is all that has happened to the run's CronWorkflow.
-type timetable struct {
+// A cronHistory is everything that has happened to the run's CronWorkflow.
+type cronHistory struct {
 	policy           string
 	created, decided time.Time
 	skipped          []skip
-	// started holds the workflow that was let run for each slot, by its name.
-	started          map[string]*story
+	// started holds, by name, the workflow that was allowed to run for each scheduled time.
+	started          map[string]*workflowHistory
 	closing, removed bool
 }
 
@@ -36,10 +36,11 @@ type skip struct {
 	Reason   string
 }
 
-// planCron submits a CronWorkflow. With no history, a slot's name is soon free for a late request to take again.
+// planCron submits a CronWorkflow. With history limits of zero its workflows are soon deleted, so a late request can create
+// one again.
 func (w *world) planCron() {
-	w.cron = &timetable{policy: pick(w.dice, "Allow", "Allow", "Forbid", "Replace"), started: map[string]*story{}}
-	history := pick(w.dice, 0, 0, 1)
+	w.cron = &cronHistory{policy: pick(w.random, "Allow", "Allow", "Forbid", "Replace"), started: map[string]*workflowHistory{}}
+	history := pick(w.random, 0, 0, 1)
 	text := fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q},"spec":{"schedules":["@every %s"],"concurrencyPolicy":%q,`+
 		`"successfulJobsHistoryLimit":%d,"failedJobsHistoryLimit":%[5]d,"workflowSpec":%s}}`,
 		namespace, cronName, cronPeriod, w.cron.policy, history, oneStep)
@@ -48,13 +49,14 @@ func (w *world) planCron() {
 
 func (w *world) cronChanged(c apimodel.Change) {
 	t := w.cron
-	if t.removed = c.After == nil; t.removed {
+	t.removed = c.After == nil
+	if t.removed {
 		return
 	}
 	annotations := c.After.GetAnnotations()
 	decided, _ := time.Parse(time.RFC3339, annotations[api.AnnotationDecided]) // There is none at first.
 	if decided.Before(t.decided) {
-		w.fail(oneForEachSlot, "the slots were decided until %s, and now until %s", t.decided, decided)
+		w.fail(onePerScheduledTime, "the scheduled times were decided until %s, and now until %s", t.decided, decided)
 	}
 	t.created, t.decided, t.skipped = c.After.GetCreationTimestamp().Time, decided, nil
 	if text := annotations[api.AnnotationSkipped]; text != "" {
@@ -62,10 +64,10 @@ func (w *world) cronChanged(c apimodel.Change) {
 	}
 	for _, s := range t.skipped {
 		if s.Reason != "Suspended" && (s.Reason != "Forbidden" || t.policy != "Forbid") {
-			w.fail(oneForEachSlot, "slot %s was skipped as %s", s.From, s.Reason)
+			w.fail(onePerScheduledTime, "scheduled time %s was skipped as %s", s.From, s.Reason)
 		}
 	}
-	if !t.closing && decided.Sub(t.created) >= cronSlots*cronPeriod {
+	if !t.closing && decided.Sub(t.created) >= cronTimes*cronPeriod {
 		t.closing = true
 		w.after(w.between(time.Millisecond, cronPeriod), func() { w.closeCron(c.Key) })
 	}
@@ -79,41 +81,41 @@ func (w *world) closeCron(key apimodel.Key) {
 	}
 }
 
-func (s *story) isScheduled() bool { return s.wf.Labels[api.LabelCronWorkflow] != "" }
+func (wh *workflowHistory) isScheduled() bool { return wh.wf.Labels[api.LabelCronWorkflow] != "" }
 
-// checkScheduled judges a version of a CronWorkflow's workflow.
-func (w *world) checkScheduled(s *story) {
-	t, name := w.cron, s.wf.Name
+// checkScheduled checks a version of a CronWorkflow's workflow.
+func (w *world) checkScheduled(wh *workflowHistory) {
+	t, name := w.cron, wh.wf.Name
 	switch earlier := t.started[name]; {
-	case s.wf.Labels[api.LabelHeld] != "":
-		if s.wf.Status.Phase != "" {
-			w.fail(oneForEachSlot, "%s runs while it is held", name)
+	case wh.wf.Labels[api.LabelHeld] != "":
+		if wh.wf.Status.Phase != "" {
+			w.fail(onePerScheduledTime, "%s runs while it is held", name)
 		}
 	case earlier == nil:
 		for other, o := range t.started {
-			if t.policy == "Forbid" && !o.over() || t.policy == "Replace" && other < name && !o.over() && !o.controls.halted() {
-				w.fail(oneForEachSlot, "%s was started beside another under the policy %s", name, t.policy)
+			if t.policy == "Forbid" && !o.over() || t.policy == "Replace" && other < name && !o.over() && !o.controls.isShutDown() {
+				w.fail(onePerScheduledTime, "%s was started beside another under the policy %s", name, t.policy)
 			}
 		}
-		t.started[name] = s
-		w.Counts[slotsStarted]++
-	case earlier != s:
-		w.fail(oneForEachSlot, "a second workflow %s was started", name)
+		t.started[name] = wh
+		w.Counts[scheduledStarted]++
+	case earlier != wh:
+		w.fail(onePerScheduledTime, "a second workflow %s was started", name)
 	}
 }
 
-// outstanding names a slot that has neither a workflow nor a reason, or has both.
-func (t *timetable) outstanding() string {
+// outstanding describes a scheduled time that was neither started nor skipped, or was both.
+func (t *cronHistory) outstanding() string {
 	switch {
 	case t == nil || t.removed:
 		return ""
 	case !t.closing:
 		return "the CronWorkflow has decided only until " + t.decided.String()
 	}
-	for slot := t.created.Add(cronPeriod); !slot.After(t.decided); slot = slot.Add(cronPeriod) {
-		skipped := slices.ContainsFunc(t.skipped, func(s skip) bool { return !slot.Before(s.From) && !slot.After(s.To) })
-		if started := t.started[cronName+"-"+strconv.FormatInt(slot.Unix(), 10)] != nil; started == skipped {
-			return fmt.Sprintf("slot %s has started: %t, and been skipped: %t", slot, started, skipped)
+	for scheduled := t.created.Add(cronPeriod); !scheduled.After(t.decided); scheduled = scheduled.Add(cronPeriod) {
+		skipped := slices.ContainsFunc(t.skipped, func(s skip) bool { return !scheduled.Before(s.From) && !scheduled.After(s.To) })
+		if started := t.started[cronName+"-"+strconv.FormatInt(scheduled.Unix(), 10)] != nil; started == skipped {
+			return fmt.Sprintf("scheduled time %s has started: %t, and been skipped: %t", scheduled, started, skipped)
 		}
 	}
 	return ""

@@ -25,8 +25,8 @@ var edits = []Fault{workflowReplaced, workflowRestored, annotationsCleared, para
 
 var parameters = apimodel.Key{Resource: apimodel.ConfigMaps, Namespace: namespace, Name: "parameters"}
 
-func (p *plan) addEdit(d dice) {
-	p.Edit, p.Steps = pick(d, edits...), max(p.Steps, 2)
+func (p *plan) addEdit(r random) {
+	p.Edit, p.Steps = pick(r, edits...), max(p.Steps, 2)
 	if p.Edit == workflowRestored || p.Edit == parameterEdited {
 		p.Contest = contest{}
 	}
@@ -35,8 +35,10 @@ func (p *plan) addEdit(d dice) {
 // planParameter submits two steps in turn that read one parameter from a ConfigMap.
 func (w *world) planParameter() {
 	w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: parameters.Name, Labels: map[string]string{"workflows.argoproj.io/configmap-type": "Parameter"}},
-		Data:       map[string]string{"p": "old"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: parameters.Name, Labels: map[string]string{"workflows.argoproj.io/configmap-type": "Parameter"},
+		},
+		Data: map[string]string{"p": "old"},
 	}))
 	w.submit(w.newUser(namespace), "w0", withFields(stepsWithParameter, w.podGC()), nil)
 }
@@ -47,15 +49,15 @@ var stepsWithParameter = compact(`{"entrypoint": "main",
 		{"name": "pod1", "container": {"image": "i", "command": ["c"], "env": [{"name": "PARAMETER", "value": "{{workflow.parameters.p}}"}]}},
 		{"name": "main", "steps": [[{"name": "a", "template": "pod1"}], [{"name": "b", "template": "pod1"}]]}]}`)
 
-// checkParameter checks, as a container starts, that it is given what the earlier steps of the same run were.
-func (w *world) checkParameter(l *life) {
-	value := l.variable("PARAMETER")
-	for _, earlier := range l.story.lives {
-		if value == "" || earlier == l || earlier.started.IsZero() || earlier.retries != l.retries {
+// checkParameter checks, as a container starts, that it gets the same value as the earlier steps of the same run.
+func (w *world) checkParameter(ph *podHistory) {
+	value := ph.variable("PARAMETER")
+	for _, earlier := range ph.workflow.pods {
+		if value == "" || earlier == ph || earlier.started.IsZero() || earlier.retries != ph.retries {
 			continue
 		}
 		if other := earlier.variable("PARAMETER"); other != value {
-			w.fail(steadyParameters, "pod %s was given %q, and pod %s %q", earlier.key.Name, other, l.key.Name, value)
+			w.fail(steadyParameters, "pod %s was given %q, and pod %s %q", earlier.key.Name, other, ph.key.Name, value)
 		}
 		if w.api.Get(parameters).(*corev1.ConfigMap).Data["p"] != value {
 			w.Counts[parametersKept]++
@@ -64,86 +66,90 @@ func (w *world) checkParameter(l *life) {
 }
 
 // considerEdit may make the run's one edit, soon after a replica's commit.
-func (w *world) considerEdit(s *story) {
+func (w *world) considerEdit(wh *workflowHistory) {
 	edit := w.plan.Edit
-	if edit == "" || s.wf.Namespace != namespace || len(s.lives) == 0 || !w.chance(50) {
+	if edit == "" || wh.wf.Namespace != namespace || len(wh.pods) == 0 || !w.chance(50) {
 		return
 	}
-	// What a client has made anew for a retry is no manifest: putting it back asks for that retry again.
-	if edit == workflowReplaced && s.manifest.Fields["status"] != nil {
+	// A workflow that a client created for a retry has a status, so it is no manifest. Putting it back would ask for the
+	// retry again.
+	if edit == workflowReplaced && wh.manifest.Fields["status"] != nil {
 		return
 	}
 	w.after(w.between(w.plan.Latency/10, w.plan.StepTime+5*w.plan.Latency), func() {
-		// A manifest would take a halt back, and the copy of a halted workflow has nothing to go on with.
-		if w.plan.Edit == "" || s.over() || s.controls.halted() || s.retries > 0 {
+		// Skip a workflow that is shut down: its manifest would undo the shutdown, and its copy would have nothing left to
+		// do.
+		if w.plan.Edit == "" || wh.over() || wh.controls.isShutDown() || wh.retries > 0 {
 			return
 		}
 		w.plan.Edit = ""
-		w.noteFault(edit, s.key().String())
+		w.noteFault(edit, wh.key().String())
 		switch edit {
 		case workflowReplaced:
-			w.replace(s)
+			w.replace(wh)
 		case workflowRestored:
-			w.restore(s)
+			w.restore(wh)
 		case annotationsCleared:
-			w.clearAnnotations(s.lives[len(s.lives)-1])
+			w.clearAnnotations(wh.pods[len(wh.pods)-1])
 		case parameterEdited:
 			w.must(w.api.Patch(administrator, parameters, types.MergePatchType, []byte(`{"data":{"p":"new"}}`)))
 		}
 	})
 }
 
-// replace is `kubectl replace` with the file that the workflow was created from. The status goes, and all that was added to the metadata.
-func (w *world) replace(s *story) {
-	manifest := s.manifest.DeepCopyObject().(*apimodel.Custom)
-	manifest.ResourceVersion = s.wf.ResourceVersion
-	s.rewrite()
-	for _, l := range s.lives {
-		l.replacedEarly = s.wf.Generation <= 2
+// replace is `kubectl replace` with the file that the workflow was created from. That removes the status, and everything
+// that was added to the metadata.
+func (w *world) replace(wh *workflowHistory) {
+	manifest := wh.manifest.DeepCopyObject().(*apimodel.Custom)
+	manifest.ResourceVersion = wh.wf.ResourceVersion
+	wh.rewrite()
+	for _, ph := range wh.pods {
+		ph.replacedEarly = wh.wf.Generation <= 2
 	}
 	w.must(w.api.Update(editor, apimodel.Workflows, manifest))
 }
 
-// leftNoTrace reports whether nothing but an owner's memory tells that the pod ran. With one commit and its pod gone,
-// a replaced workflow looks like one that failed validation, which may start.
-func (l *life) leftNoTrace() bool { return l.erased && l.replacedEarly }
+// leftNoTrace reports whether only the owner's memory shows that the pod ran. If a workflow is replaced after one commit and
+// its pod is gone, it looks like a workflow that failed validation, and that may be started.
+func (ph *podHistory) leftNoTrace() bool { return ph.erased && ph.replacedEarly }
 
-// editor is the one user whose writes give no node a new attempt.
+// editor is the user who makes these edits. Unlike a retry, they never give a node a new attempt.
 const editor = "kubectl"
 
-// rewrite notes that a workflow may now end in Error for what was done to it. No step may run twice all the same.
-func (s *story) rewrite() { s.rewritten, s.disturbed[""] = true, true }
+// rewrite records that the workflow may now end in Error because of the edit. Even so, no step may run twice.
+func (wh *workflowHistory) rewrite() { wh.rewritten, wh.disturbed[""] = true, true }
 
-func (w *world) clearAnnotations(l *life) {
-	if !l.removed {
-		l.story.disturbed[l.nodeID] = true
-		w.must(w.api.Patch(editor, l.key, types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`)))
+func (w *world) clearAnnotations(ph *podHistory) {
+	if !ph.removed {
+		ph.workflow.disturbed[ph.nodeID] = true
+		w.must(w.api.Patch(editor, ph.key, types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`)))
 	}
 }
 
 // restore saves a workflow, deletes it with `--cascade=orphan`, and creates it from what was saved. A backup may leave the status out.
-func (w *world) restore(s *story) {
-	key := s.key()
+func (w *world) restore(wh *workflowHistory) {
+	key := wh.key()
 	saved := w.api.Get(key).DeepCopyObject().(*apimodel.Custom)
-	if saved.ResourceVersion = ""; w.chance(20) {
+	saved.ResourceVersion = ""
+	if w.chance(20) {
 		delete(saved.Fields, "status")
 	}
-	s.rewrite()
+	wh.rewrite()
 	w.must(w.api.Patch(editor, key, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"finalizers":[%q]}}`, metav1.FinalizerOrphanDependents)))
 	w.must(nil, w.api.Delete(editor, key, metav1.DeleteOptions{}))
-	for _, l := range s.lives {
-		l.handedBack, l.unguarded, s.disturbed[l.nodeID] = true, true, true
+	for _, ph := range wh.pods {
+		ph.handedBack, ph.unguarded, wh.disturbed[ph.nodeID] = true, true, true
 	}
 	w.after(w.hop(), func() {
-		w.orphanDependents(s)
+		w.orphanDependents(wh)
 		w.after(w.between(w.plan.Latency/10, time.Second), func() {
 			if w.api.Get(key) == nil {
-				w.restoring = s
+				w.restoring = wh
 				w.must(w.api.Create(editor, apimodel.Workflows, saved))
-				// The copy lacks a halt that came after it was saved.
-				for _, l := range s.lives {
-					if l.overdue {
-						w.after(w.stepTime(), func() { w.runToEnd(l) })
+				// The copy lacks a shutdown that came after the backup, so the pods that it kept running may end.
+				for _, ph := range wh.pods {
+					if ph.overdue {
+						w.after(w.stepTime(), func() { w.runToEnd(ph) })
 					}
 				}
 			}
@@ -151,28 +157,28 @@ func (w *world) restore(s *story) {
 	})
 }
 
-// orphanDependents does what the garbage collector does for its finalizer.
-func (w *world) orphanDependents(s *story) {
+// orphanDependents does what the garbage collector does for the finalizer "orphan".
+func (w *world) orphanDependents(wh *workflowHistory) {
 	for _, resource := range []string{apimodel.Pods, apimodel.TaskResults} {
 		for _, o := range w.api.All(resource) {
-			if slices.ContainsFunc(o.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == s.wf.UID }) {
+			if slices.ContainsFunc(o.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == wh.wf.UID }) {
 				w.must(w.api.Patch(garbageCollector, apimodel.KeyOf(resource, o), types.MergePatchType, []byte(`{"metadata":{"ownerReferences":null}}`)))
 			}
 		}
 	}
-	if !s.removed {
-		w.must(w.api.Patch(garbageCollector, s.key(), types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
+	if !wh.removed {
+		w.must(w.api.Patch(garbageCollector, wh.key(), types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
 	}
 }
 
-// succeed gives a restored workflow the past of the one that it is a copy of, and the pods that were orphaned.
-func (s *story) succeed(original *story) {
-	s.rewrite()
-	s.attempts, s.flaked = original.attempts, original.flaked
-	maps.Copy(s.disturbed, original.disturbed)
-	for _, l := range original.lives {
-		if len(l.pod.OwnerReferences) == 0 {
-			l.story, s.lives = s, append(s.lives, l)
+// inherit gives a restored workflow the history of its original, and the pods that were orphaned.
+func (wh *workflowHistory) inherit(original *workflowHistory) {
+	wh.rewrite()
+	wh.attempts, wh.flaked = original.attempts, original.flaked
+	maps.Copy(wh.disturbed, original.disturbed)
+	for _, ph := range original.pods {
+		if len(ph.pod.OwnerReferences) == 0 {
+			ph.workflow, wh.pods = wh, append(wh.pods, ph)
 		}
 	}
 }

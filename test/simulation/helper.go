@@ -11,35 +11,35 @@ import (
 
 const helper = "oarlock-exec"
 
-// deliverOutputs does the helper's work as a wrapped step exits. It writes the stored formats
-// with code of its own, so a change to them that old pods would not survive fails here.
-func (w *world) deliverOutputs(l *life) {
-	if l.byArgo {
-		w.deliverArgosOutputs(l)
+// deliverOutputs does what oarlock-exec does when a step exits. It writes the stored formats with its own code, so the
+// simulation fails if the controller stops understanding what older pods write.
+func (w *world) deliverOutputs(ph *podHistory) {
+	if ph.byArgo {
+		w.deliverArgosOutputs(ph)
 	}
-	if l.variable("OARLOCK_TASK") == "" {
+	if ph.variable("OARLOCK_TASK") == "" {
 		return
 	}
-	result, output := quote(l.result.Stdout), quote(l.result.Output)
+	result, output := quote(ph.result.Stdout), quote(ph.result.Output)
 	framed, listed := "", ""
-	if l.archivesLog() {
+	if ph.archivesLog() {
 		framed, listed = `,"artifacts":["main-logs"]`, `,"artifacts":[{"name":"main-logs"}]`
 	}
 	if !w.plan.LargeOutputs {
-		l.message = fmt.Sprintf(`oarlock-report/1 {"result":%s,"parameters":{"out":%s}%s}`+"\n", result, output, framed)
+		ph.message = fmt.Sprintf(`oarlock-report/1 {"result":%s,"parameters":{"out":%s}%s}`+"\n", result, output, framed)
 		return
 	}
-	p, wf := l.pod, l.owner
+	p, wf := ph.pod, ph.owner
 	object := fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q,"labels":{%q:%q,%q:%q},`+
 		`"annotations":{"oarlock.dev/pod":%[7]q,"oarlock.dev/outputs-of":%[7]q},`+
 		`"ownerReferences":[{"apiVersion":%q,"kind":"Workflow","name":%[4]q,"uid":%[9]q}]},`+
 		`"message":"","outputs":{"result":%s,"parameters":[{"name":"out","value":%s}]%s}}`,
-		p.Namespace, l.nodeID, api.LabelWorkflow, wf.Name, api.LabelShard, l.shard, p.UID, api.APIVersion, wf.UID, result, output, listed)
-	w.putTaskResult(l, object)
+		p.Namespace, ph.nodeID, api.LabelWorkflow, wf.Name, api.LabelShard, ph.shard, p.UID, api.APIVersion, wf.UID, result, output, listed)
+	w.putTaskResult(ph, object)
 }
 
-func (w *world) putTaskResult(l *life, object []byte) {
-	key := apimodel.Key{Resource: apimodel.TaskResults, Namespace: l.key.Namespace, Name: l.nodeID}
+func (w *world) putTaskResult(ph *podHistory, object []byte) {
+	key := apimodel.Key{Resource: apimodel.TaskResults, Namespace: ph.key.Namespace, Name: ph.nodeID}
 	if w.api.Get(key) == nil {
 		w.create(helper, apimodel.TaskResults, object)
 	} else {

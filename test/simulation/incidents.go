@@ -14,17 +14,17 @@ const (
 	administrator = "administrator"
 	// incidentSpacing is the most requests that pass between two incidents. A step takes about four.
 	incidentSpacing = 8
-	// handOver is longer than it takes to lose a shard.
+	// handOver is longer than it takes for a silent replica to lose its shards.
 	handOver = 5 * time.Second
 )
 
-// draw returns the fault, if any, that strikes a request or a watch's event.
+// draw decides whether a fault hits a request or a watch event, and returns the fault or "".
 func (w *world) draw(faults []Fault, victim string) Fault {
 	if len(faults) == 0 || w.plan.Budget == 0 || !w.chance(w.plan.Rate) {
 		return ""
 	}
 	w.plan.Budget--
-	fault := pick(w.dice, faults...)
+	fault := pick(w.random, faults...)
 	w.noteFault(fault, victim)
 	return fault
 }
@@ -32,21 +32,21 @@ func (w *world) draw(faults []Fault, victim string) Fault {
 func (w *world) noteFault(fault Fault, victim string) {
 	w.Counts[string(fault)]++
 	w.Trace.note(notable, "FAULT %s: %s", fault, victim)
-	w.stir(time.Now())
+	w.noteActivity(time.Now())
 }
 
-// troubleFor notes that a fault of the replicas lasts for so long, and returns that.
+// troubleFor records that a fault will affect the replicas for the duration d, and returns d.
 func (w *world) troubleFor(d time.Duration) time.Duration {
 	if end := time.Now().Add(d); end.After(w.troubleEnds) {
 		w.troubleEnds = end
-		w.stir(end)
+		w.noteActivity(end)
 	}
 	return d
 }
 
-// calmAt returns when the replicas will have recovered from the faults so far, as far as one workflow is concerned.
-func (w *world) calmAt(s *story) time.Time {
-	if w.orders.releasing || w.holdsUpHalt(s) {
+// recoveredAt returns when the replicas must be working normally on this workflow again, given the faults so far.
+func (w *world) recoveredAt(wh *workflowHistory) time.Time {
+	if w.desired.releasing || w.holdsUpShutdown(wh) {
 		return time.Now().Add(recovery)
 	}
 	return w.troubleEnds.Add(recovery)
@@ -54,13 +54,14 @@ func (w *world) calmAt(s *story) time.Time {
 
 func (w *world) armIncident() { w.untilIncident = w.IntN(incidentSpacing) }
 
-// strikeIncident counts a request, and lets the next incident strike its sender if that is due.
-// It returns false if the request left just before.
+// strikeIncident counts a request. If the next incident is due, it hits the request's sender. The result is false if the
+// request left just before the incident, and so is not affected by it.
 func (w *world) strikeIncident(f *flight) (unsent bool) {
 	if len(w.plan.Incidents) == 0 || !f.isWork() && !w.chance(3) {
 		return true
 	}
-	if w.untilIncident--; w.untilIncident >= 0 {
+	w.untilIncident--
+	if w.untilIncident >= 0 {
 		return true
 	}
 	incident := w.plan.Incidents[0]
@@ -68,14 +69,14 @@ func (w *world) strikeIncident(f *flight) (unsent bool) {
 	w.armIncident()
 	w.noteFault(incident, f.name+" at "+f.what)
 	w.troubleFor(0)
-	// Waking a goroutine is a step of its own.
+	// This wakes goroutines, so it must be an event of its own to keep the order fixed.
 	w.after(0, func() { w.strikeServers(incident, f.process) })
 	w.strikeReplica(incident, f.process)
 	return w.chance(60)
 }
 
-// spell is how long an incident lasts: as often as not, long enough to lose a shard.
-func (w *world) spell() time.Duration {
+// incidentLength draws how long an incident lasts. More often than not, that is long enough to lose a shard.
+func (w *world) incidentLength() time.Duration {
 	if w.chance(60) {
 		return w.troubleFor(w.between(handOver, 2*handOver+time.Second))
 	}
@@ -86,19 +87,19 @@ func (w *world) strikeReplica(incident Fault, p *process) {
 	switch incident {
 	case crash:
 		p.kill()
-		w.unlessOver(w.spell(), func() { w.startReplica(p.slot) })
+		w.afterUnlessOver(w.incidentLength(), func() { w.startReplica(p.replicaName) })
 	case pause, stoppedClock:
-		p.pausedUntil = time.Now().Add(w.spell())
+		p.pausedUntil = time.Now().Add(w.incidentLength())
 		if incident == stoppedClock {
 			p.stopClock(p.pausedUntil)
 		}
 	case slowClock:
-		p.etcd.cutUntil = time.Now().Add(w.spell())
+		p.etcd.cutUntil = time.Now().Add(w.incidentLength())
 		p.stopClock(p.etcd.cutUntil)
 	case cutFromAPI:
-		p.api.cutUntil = time.Now().Add(w.spell())
+		p.api.cutUntil = time.Now().Add(w.incidentLength())
 	case cutFromEtcd:
-		p.etcd.cutUntil = time.Now().Add(w.spell())
+		p.etcd.cutUntil = time.Now().Add(w.incidentLength())
 	}
 }
 
@@ -107,7 +108,7 @@ func (p *process) stopClock(until time.Time) {
 	p.mislead(until)
 }
 
-// mislead notes that the process cannot know, at a time, that its lease has ended.
+// mislead records that the process's lease may end at this time without the process being able to know.
 func (p *process) mislead(at time.Time) {
 	if until := at.Add(leaseSeconds * time.Second); until.After(p.misledUntil) {
 		p.misledUntil = until
@@ -119,7 +120,7 @@ func (w *world) strikeServers(incident Fault, victim *process) {
 	case departure:
 		if victim.ctx.Err() == nil {
 			victim.quit()
-			w.unlessOver(w.spell(), func() { w.startReplica(victim.slot) })
+			w.afterUnlessOver(w.incidentLength(), func() { w.startReplica(victim.replicaName) })
 		}
 	case arrival:
 		w.startReplica("r" + strconv.Itoa(w.plan.Replicas+len(w.replicas)))
@@ -129,7 +130,7 @@ func (w *world) strikeServers(incident Fault, victim *process) {
 				p.gossip.lose(victim.name)
 			}
 		}
-		w.revoke(pick(w.dice, w.replicas...))
+		w.revoke(pick(w.random, w.replicas...))
 	case leaseLost:
 		w.revoke(victim)
 	case allLeasesLost:
@@ -137,11 +138,11 @@ func (w *world) strikeServers(incident Fault, victim *process) {
 			w.revoke(p)
 		}
 	case etcdOutage, etcdWiped:
-		w.stopEtcd(incident == etcdWiped)
+		w.stopEtcd(incident)
 	case reshard:
 		w.reshard()
 	case drain:
-		w.drain(victim.slot)
+		w.drain(victim.replicaName)
 	case release:
 		w.release()
 	case apiRestart:
@@ -161,9 +162,10 @@ func (w *world) revoke(p *process) {
 	w.etcd.Revoke(p.name)
 }
 
-// stopEtcd takes etcd away for a while. Leases do not run out meanwhile.
-func (w *world) stopEtcd(wipe bool) {
-	outage := w.spell()
+// stopEtcd makes etcd unreachable for a while: for an etcdOutage, or for etcdWiped, which also loses its data. Leases do not
+// run out meanwhile.
+func (w *world) stopEtcd(incident Fault) {
+	outage, wipe := w.incidentLength(), incident == etcdWiped
 	if wipe {
 		outage = w.between(time.Millisecond, outage)
 		w.etcd.Wipe()
@@ -175,7 +177,7 @@ func (w *world) stopEtcd(wipe bool) {
 		}
 	}
 	for passed := outage; passed > 0; passed -= time.Second {
-		w.unlessOver(passed, w.etcd.Elect)
+		w.afterUnlessOver(passed, w.etcd.Elect)
 	}
 }
 

@@ -23,25 +23,26 @@ const (
 	exitTerminated = 143
 )
 
-// A life is what truly becomes of one pod, whatever the API server says of it.
-type life struct {
+// A podHistory is what really happens to one pod, whatever the API server says about it.
+type podHistory struct {
 	key apimodel.Key
 	// pod is its latest version, even once it is removed.
 	pod     *corev1.Pod
 	removed bool
-	// These are as it was created, whatever has become of its metadata since.
+	// These fields keep the values that the pod was created with, even if its metadata is edited.
 	shard, nodeID, nodeName string
 	owner                   metav1.OwnerReference
-	story                   *story
-	// byArgo says that Argo made it, and handedBack that a release, or a deletion of its workflow alone, has let go of it.
+	workflow                *workflowHistory
+	// byArgo says that Argo created it. handedBack says that Oarlock has let go of it: in a hand-back, or because its
+	// workflow was deleted with --cascade=orphan.
 	byArgo, handedBack bool
-	// unguarded says that it has no finalizer of Oarlock's for a sound reason, so that it may vanish with its result.
+	// unguarded says that it rightly lacks Oarlock's finalizer, so it may vanish before its result is recorded.
 	unguarded bool
 	// erased says that somebody took its finalizer off and deleted it.
 	erased bool
-	// replacedEarly says that it was there when its workflow was replaced, after at most one commit.
+	// replacedEarly says that it existed when its workflow was replaced, and the workflow had had at most one commit.
 	replacedEarly bool
-	// overdue says that it would have ended by itself, had its workflow not been halted.
+	// overdue says that it would have ended by now, but runs on because its workflow is shut down and the plan is Endless.
 	overdue bool
 	// retries is how often its workflow had been retried when it was made.
 	retries int
@@ -59,27 +60,27 @@ type life struct {
 	message           string
 	ranToEnd          bool
 	stopping, deleted bool
-	// final says that the pod's phase is, and reason and disruption why it was ended.
+	// final says that the pod has a terminal phase. reason and disruption say why, if something ended it.
 	final      bool
 	reason     string
 	disruption *corev1.PodCondition
-	// lost says that its node is.
+	// lost says that its Kubernetes node is lost.
 	lost bool
 }
 
-func (l *life) running() bool { return !l.started.IsZero() && l.exited.IsZero() && !l.lost }
+func (ph *podHistory) running() bool { return !ph.started.IsZero() && ph.exited.IsZero() && !ph.lost }
 
 // mainOf returns the step's container, which may come before or after a wait container.
 func mainOf(p *corev1.Pod) corev1.Container {
 	return p.Spec.Containers[slices.IndexFunc(p.Spec.Containers, func(c corev1.Container) bool { return c.Name != waitContainer })]
 }
 
-func (l *life) hasWaitContainer() bool { return len(l.pod.Spec.Containers) > 1 }
+func (ph *podHistory) hasWaitContainer() bool { return len(ph.pod.Spec.Containers) > 1 }
 
-func (l *life) archivesLog() bool { return l.hasWaitContainer() && !l.byArgo }
+func (ph *podHistory) archivesLog() bool { return ph.hasWaitContainer() && !ph.byArgo }
 
-func (l *life) variable(name string) string {
-	env := mainOf(l.pod).Env
+func (ph *podHistory) variable(name string) string {
+	env := mainOf(ph.pod).Env
 	if i := slices.IndexFunc(env, func(v corev1.EnvVar) bool { return v.Name == name }); i >= 0 {
 		return env[i].Value
 	}
@@ -99,201 +100,205 @@ func (w *world) podChanged(c apimodel.Change) {
 	if c.Before == nil {
 		w.podCreated(c, p)
 	}
-	l := w.lives[p.UID]
-	was := l.pod
-	l.pod, l.removed = p, c.After == nil
-	w.checkPod(l, was, c.User)
-	l.noteGuard(was, c.User)
+	ph := w.pods[p.UID]
+	was := ph.pod
+	ph.pod, ph.removed = p, c.After == nil
+	w.checkPod(ph, was, c.User)
+	ph.noteGuard(was, c.User)
 
-	switch bound := p.Spec.NodeName != ""; {
+	bound := p.Spec.NodeName != ""
+	switch {
 	case !bound && !gated(p) && (c.Before == nil || gated(was)):
 		// It may have been deleted by then.
-		w.after(w.kubeletLag(), func() { _ = w.api.Bind(scheduler, l.key, p.UID, "node") })
-	case bound && c.User != kubelet && !l.final && (l.removed || c.User == scheduler || p.Generation > was.Generation):
-		removed := l.removed
-		w.after(w.kubeletLag(), func() { w.notice(l, p, removed) })
-	case bound && l.final && !l.removed && p.DeletionTimestamp != nil && was.DeletionTimestamp == nil:
-		l.deleted = true
-		w.report(l)
+		w.after(w.kubeletLag(), func() { _ = w.api.Bind(scheduler, ph.key, p.UID, "node") })
+	case bound && c.User != kubelet && !ph.final && (ph.removed || c.User == scheduler || p.Generation > was.Generation):
+		removed := ph.removed
+		w.after(w.kubeletLag(), func() { w.notice(ph, p, removed) })
+	case bound && ph.final && !ph.removed && p.DeletionTimestamp != nil && was.DeletionTimestamp == nil:
+		ph.deleted = true
+		w.syncStatus(ph)
 	}
 }
 
 func (w *world) podCreated(c apimodel.Change, p *corev1.Pod) {
-	s := w.stories[p.OwnerReferences[0].UID]
-	l := &life{
-		key: c.Key, pod: p, owner: p.OwnerReferences[0], story: s, retries: s.retries, result: generate.Predict(mainOf(p).Env),
+	wh := w.workflows[p.OwnerReferences[0].UID]
+	ph := &podHistory{
+		key: c.Key, pod: p, owner: p.OwnerReferences[0], workflow: wh, retries: wh.retries, result: generate.Predict(mainOf(p).Env),
 		shard: p.Labels[api.LabelShard], nodeID: p.Annotations[api.AnnotationNodeID], nodeName: p.Annotations[api.AnnotationNodeName],
 	}
-	w.lives[p.UID], s.lives = l, append(s.lives, l)
+	w.pods[p.UID], wh.pods = ph, append(wh.pods, ph)
 	if c.User == argoController {
-		l.byArgo, l.unguarded = true, true
-		l.list()
+		ph.byArgo, ph.unguarded = true, true
+		ph.list()
 	}
-	w.noteStripped(l)
-	w.planMishap(l, podDeleted, podErased)
+	w.noteStripped(ph)
+	w.planPodFault(ph, podDeleted, podErased)
 }
 
-// list gives the pod to its node's present attempt.
-func (l *life) list() {
-	l.attempt = l.story.attemptOf(l.nodeID)
-	l.attempt.listed = l
+// list assigns the pod to its node's current attempt.
+func (ph *podHistory) list() {
+	ph.attempt = ph.workflow.attemptOf(ph.nodeID)
+	ph.attempt.listed = ph
 }
 
-// noteGuard follows whether Oarlock's finalizer is meant to be on the pod. A node whose pod vanishes
-// without it is treated as Argo treats one: it ends in Error or, if it was still Pending, runs again.
-func (l *life) noteGuard(was *corev1.Pod, user string) {
+// noteGuard tracks whether the pod should have Oarlock's finalizer. If a pod vanishes without it, Argo's rule applies: the
+// node ends in Error, or runs again if it was still Pending.
+func (ph *podHistory) noteGuard(was *corev1.Pod, user string) {
 	switch {
 	case user == releaser:
-		l.handedBack, l.unguarded = true, true
-	case held(l.pod) && !held(was):
-		l.unguarded = false
+		ph.handedBack, ph.unguarded = true, true
+	case held(ph.pod) && !held(was):
+		ph.unguarded = false
 	}
-	if n := l.story.wf.Status.Nodes[l.nodeID]; !l.removed || !l.unguarded || l.attempt == nil || n != nil && n.Phase.Finished() {
+	if n := ph.workflow.wf.Status.Nodes[ph.nodeID]; !ph.removed || !ph.unguarded || ph.attempt == nil || n != nil && n.Phase.Finished() {
 		return
 	}
-	if user != releaser || !l.started.IsZero() {
-		l.story.disturbed[l.nodeID] = true
-		l.attempt.mayRepeat = true
+	if user != releaser || !ph.started.IsZero() {
+		ph.workflow.disturbed[ph.nodeID] = true
+		ph.attempt.mayRepeat = true
 	}
 }
 
-// notice shows the kubelet a version of a pod.
-func (w *world) notice(l *life, p *corev1.Pod, removed bool) {
-	if l.generation = max(l.generation, p.Generation); l.admitted.IsZero() {
-		l.admitted = apimodel.Now()
-		w.after(w.kubeletLag(), func() { w.start(l) })
-		w.planMishap(l, podEvicted, podDrained, nodeLost)
+// notice makes the kubelet act on a version of a pod.
+func (w *world) notice(ph *podHistory, p *corev1.Pod, removed bool) {
+	ph.generation = max(ph.generation, p.Generation)
+	if ph.admitted.IsZero() {
+		ph.admitted = apimodel.Now()
+		w.after(w.kubeletLag(), func() { w.start(ph) })
+		w.planPodFault(ph, podEvicted, podDrained, nodeLost)
 	}
 	if removed || p.DeletionTimestamp != nil {
-		l.deleted = true
-		w.terminate(l, "")
+		ph.deleted = true
+		w.terminate(ph, "")
 	} else if seconds := p.Spec.ActiveDeadlineSeconds; seconds != nil {
-		w.after(time.Until(l.admitted.Add(time.Duration(*seconds)*time.Second)), func() { w.terminate(l, "DeadlineExceeded") })
+		w.after(time.Until(ph.admitted.Add(time.Duration(*seconds)*time.Second)), func() { w.terminate(ph, "DeadlineExceeded") })
 	}
 }
 
-func (w *world) start(l *life) {
-	if l.stopping || l.lost {
+func (w *world) start(ph *podHistory) {
+	if ph.stopping || ph.lost {
 		return
 	}
-	l.started, l.address = apimodel.Now(), fmt.Sprintf("10.0.0.%d", w.Counts[stepsRun])
-	if w.plan.Mended && l.story.retries > 0 {
-		l.result.ExitCode = 0
-	} else if w.plan.Flaky && l.story.retries == 0 && !l.result.Daemon && w.chance(50) {
-		l.result.ExitCode, l.story.flaked = 1, true
+	ph.started, ph.address = apimodel.Now(), fmt.Sprintf("10.0.0.%d", w.Counts[stepsRun])
+	if w.plan.Mended && ph.workflow.retries > 0 {
+		ph.result.ExitCode = 0
+	} else if w.plan.Flaky && ph.workflow.retries == 0 && !ph.result.Daemon && w.chance(50) {
+		ph.result.ExitCode, ph.workflow.flaked = 1, true
 	}
 	w.Counts[stepsRun]++
-	w.Trace.note(ordinary, "  pod %s starts", l.key.Name)
-	w.checkStart(l)
+	w.Trace.note(ordinary, "  pod %s starts", ph.key.Name)
+	w.checkStart(ph)
 	w.checkHolders()
-	w.stepStarted(l)
-	w.report(l)
-	if !l.result.Daemon {
-		w.after(w.stepTime(), func() { w.runToEnd(l) })
+	w.stepStarted(ph)
+	w.syncStatus(ph)
+	if !ph.result.Daemon {
+		w.after(w.stepTime(), func() { w.runToEnd(ph) })
 	}
 }
 
-func (w *world) runToEnd(l *life) {
-	if !l.running() || l.stopping {
+func (w *world) runToEnd(ph *podHistory) {
+	if !ph.running() || ph.stopping {
 		return
 	}
-	if l.overdue = w.plan.Endless && l.story.halts(l); l.overdue {
+	ph.overdue = w.plan.Endless && ph.workflow.mustStop(ph)
+	if ph.overdue {
 		return
 	}
-	l.ranToEnd = true
-	w.exit(l, l.result.ExitCode)
-	w.report(l)
+	ph.ranToEnd = true
+	w.exit(ph, ph.result.ExitCode)
+	w.syncStatus(ph)
 	w.after(w.kubeletLag(), func() {
-		l.final = true
-		w.report(l)
+		ph.final = true
+		w.syncStatus(ph)
 	})
 }
 
-// terminate has the kubelet end a pod.
-func (w *world) terminate(l *life, reason string) {
-	if l.final && l.deleted {
-		w.report(l)
+// terminate makes the kubelet end a pod.
+func (w *world) terminate(ph *podHistory, reason string) {
+	if ph.final && ph.deleted {
+		w.syncStatus(ph)
 	}
-	if l.stopping || l.final || l.lost {
+	if ph.stopping || ph.final || ph.lost {
 		return
 	}
-	l.stopping = true
+	ph.stopping = true
 	w.after(w.kubeletLag(), func() {
-		if l.running() {
-			w.exit(l, pick(w.dice, exitTerminated, 0)) // Many programs answer SIGTERM with 0.
+		if ph.running() {
+			w.exit(ph, pick(w.random, exitTerminated, 0)) // Many programs answer SIGTERM with 0.
 		}
-		if !l.final {
-			l.final, l.reason = true, reason
+		if !ph.final {
+			ph.final, ph.reason = true, reason
 		}
-		w.report(l)
+		w.syncStatus(ph)
 	})
 }
 
-func (w *world) exit(l *life, code int) {
-	l.exited, l.exitCode = apimodel.Now(), code
-	w.Trace.note(ordinary, "  pod %s exits with %d", l.key.Name, code)
-	w.deliverOutputs(l)
+func (w *world) exit(ph *podHistory, code int) {
+	ph.exited, ph.exitCode = apimodel.Now(), code
+	w.Trace.note(ordinary, "  pod %s exits with %d", ph.key.Name, code)
+	w.deliverOutputs(ph)
 }
 
-// report writes, in a while, what the kubelet then knows. It deletes a pod that it has finished with.
-func (w *world) report(l *life) {
+// syncStatus writes the pod's status after a delay. If the pod has ended and is being deleted, it also removes the pod.
+func (w *world) syncStatus(ph *podHistory) {
 	w.after(w.kubeletLag(), func() {
-		if l.lost || l.removed {
+		if ph.lost || ph.removed {
 			return
 		}
-		wasEnded := apimodel.Ended(l.pod)
+		wasEnded := apimodel.Ended(ph.pod)
 		if !wasEnded {
-			w.must(nil, w.api.SetStatus(kubelet, l.key, l.pod.UID, l.status()))
+			w.must(nil, w.api.SetStatus(kubelet, ph.key, ph.pod.UID, ph.status()))
 		}
-		if l.final && l.deleted {
-			w.remove(kubelet, l, new(int64(0)))
-		} else if l.final && !wasEnded {
-			w.planCollection(l)
+		if ph.final && ph.deleted {
+			w.remove(kubelet, ph, new(int64(0)))
+		} else if ph.final && !wasEnded {
+			w.planCollection(ph)
 		}
 	})
 }
 
-func (w *world) remove(user string, l *life, grace *int64) {
-	if !l.removed {
-		w.must(nil, w.api.Delete(user, l.key, metav1.DeleteOptions{GracePeriodSeconds: grace}))
+func (w *world) remove(user string, ph *podHistory, grace *int64) {
+	if !ph.removed {
+		w.must(nil, w.api.Delete(user, ph.key, metav1.DeleteOptions{GracePeriodSeconds: grace}))
 	}
 }
 
-func (l *life) status() corev1.PodStatus {
-	s := corev1.PodStatus{Phase: corev1.PodPending, ObservedGeneration: l.generation, StartTime: new(l.admitted), PodIP: l.address}
-	main := corev1.ContainerStatus{Name: mainOf(l.pod).Name}
+func (ph *podHistory) status() corev1.PodStatus {
+	s := corev1.PodStatus{Phase: corev1.PodPending, ObservedGeneration: ph.generation, StartTime: new(ph.admitted), PodIP: ph.address}
+	main := corev1.ContainerStatus{Name: mainOf(ph.pod).Name}
 	switch {
-	case l.started.IsZero():
+	case ph.started.IsZero():
 		main.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
-	case l.exited.IsZero():
-		s.Phase, main.Ready, main.State.Running = corev1.PodRunning, true, &corev1.ContainerStateRunning{StartedAt: l.started}
+	case ph.exited.IsZero():
+		s.Phase, main.Ready, main.State.Running = corev1.PodRunning, true, &corev1.ContainerStateRunning{StartedAt: ph.started}
 	default:
 		s.Phase, main.State.Terminated = corev1.PodRunning, &corev1.ContainerStateTerminated{
-			ExitCode: int32(l.exitCode), Reason: "Error", Message: l.message, StartedAt: l.started, FinishedAt: l.exited,
+			ExitCode: int32(ph.exitCode), Reason: "Error", Message: ph.message, StartedAt: ph.started, FinishedAt: ph.exited,
 		}
 	}
 	s.ContainerStatuses = []corev1.ContainerStatus{main}
-	if l.hasWaitContainer() {
+	if ph.hasWaitContainer() {
 		// The wait container ends along with the step's, and is the one that reports.
 		wait := *main.DeepCopy()
-		if wait.Name = waitContainer; wait.State.Terminated != nil {
+		wait.Name = waitContainer
+		if wait.State.Terminated != nil {
 			wait.State.Terminated.ExitCode, main.State.Terminated.Message = 0, ""
 		}
 		s.ContainerStatuses = append(s.ContainerStatuses, wait)
 	}
-	if l.stopping && !l.exited.IsZero() {
+	if ph.stopping && !ph.exited.IsZero() {
 		s.Conditions = append(s.Conditions, corev1.PodCondition{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionFalse})
 	}
-	if l.disruption != nil {
-		s.Conditions = append(s.Conditions, *l.disruption)
+	if ph.disruption != nil {
+		s.Conditions = append(s.Conditions, *ph.disruption)
 	}
 	switch {
-	case !l.final && !l.exited.IsZero():
-		s.Phase = l.pod.Status.Phase // It stays as it was, even Pending, until the pod has been torn down.
-	case !l.final:
-	case l.reason != "":
-		s.Phase, s.Reason, s.Message = corev1.PodFailed, l.reason, "The kubelet ended the pod: "+l.reason
-	case l.exited.IsZero() || l.exitCode != 0:
+	case !ph.final && !ph.exited.IsZero():
+		s.Phase = ph.pod.Status.Phase // It stays as it was, even Pending, until the pod has been torn down.
+	case !ph.final:
+	case ph.reason != "":
+		s.Phase, s.Reason, s.Message = corev1.PodFailed, ph.reason, "The kubelet ended the pod: "+ph.reason
+	case ph.exited.IsZero() || ph.exitCode != 0:
 		s.Phase = corev1.PodFailed
 	default:
 		s.Phase = corev1.PodSucceeded

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// latestLanding is how long the API server works on a request whose client has given up.
+	// latestLanding is how long the API server may still carry out a request after its client has given up.
 	latestLanding = time.Minute
 	// longestSilence is how long a client may wait on a dead connection.
 	longestSilence = 12 * time.Second
@@ -32,7 +32,7 @@ type endpoint struct {
 	cutUntil time.Time
 }
 
-// The outbox is where the processes' goroutines leave things for the world.
+// The outbox is where the processes' goroutines leave requests and callbacks for the world's goroutine.
 type outbox struct {
 	mu     sync.Mutex
 	calls  []*call
@@ -61,7 +61,7 @@ func (o *outbox) take() (calls []*call, posts []func()) {
 	return calls, posts
 }
 
-// post has the world do something before its next step.
+// post makes the world's goroutine run a function before the next event.
 func (e *endpoint) post(do func()) {
 	o := &e.world.outbox
 	o.fill(func() { o.posts = append(o.posts, do) })
@@ -102,16 +102,16 @@ func (e *endpoint) await(c *call) (any, error) {
 
 // isUpkeep reports whether a request is one that an idle replica makes too.
 func isUpkeep(what string) bool {
-	return strings.HasPrefix(what, "etcd renew") || strings.HasSuffix(what, argoLease.String()) || what == readOrders
+	return strings.HasPrefix(what, "etcd renew") || strings.HasSuffix(what, argoLease.String()) || what == readDesiredState
 }
 
-// dispatch sends the requests that the last step led to, in an order that does not depend on which came first.
+// dispatch sends the requests that the last event led to. It sorts them, so the order does not depend on Go's scheduler.
 func (w *world) dispatch() {
 	calls, posts := w.outbox.take()
 	for _, do := range posts {
 		do()
 	}
-	// Whether a request was made just before its cancellation, or not at all, is Go's choice.
+	// Cancelled requests are dropped, because it depends on Go's scheduler whether they were made at all.
 	calls = slices.DeleteFunc(calls, func(c *call) bool { return c.via.dead || c.ctx.Err() != nil })
 	order := func(a, b *call) int { return cmp.Or(cmp.Compare(a.via.name, b.via.name), cmp.Compare(a.What, b.What)) }
 	slices.SortFunc(calls, order)
@@ -125,7 +125,7 @@ func (w *world) dispatch() {
 	}
 }
 
-// A flight is a request on its way. Those that cannot be told apart share one.
+// A flight is a request on its way. Requests that cannot be told apart share one flight.
 type flight struct {
 	world *world
 	*endpoint
@@ -134,7 +134,7 @@ type flight struct {
 }
 
 func (w *world) send(f *flight) {
-	if f.slot == "" {
+	if f.replicaName == "" {
 		f.travel()
 		return
 	}
@@ -148,7 +148,7 @@ func (w *world) send(f *flight) {
 		return
 	}
 	w.whenAwake(f.process, func() {
-		// One that was paused after its last look at the clock goes out, whatever has happened since.
+		// If the pause began after the replica last checked its lease, the request still goes out when the pause ends.
 		if wasAwake || f.calls[0].ctx.Err() == nil {
 			f.travel()
 		}
@@ -157,7 +157,8 @@ func (w *world) send(f *flight) {
 
 // whenAwake does something for a process as soon as it is not paused, unless it dies first.
 func (w *world) whenAwake(p *process, do func()) {
-	switch asleep := time.Until(p.pausedUntil); {
+	asleep := time.Until(p.pausedUntil)
+	switch {
 	case p.dead:
 	case asleep > 0:
 		w.after(asleep+w.hop(), func() { w.whenAwake(p, do) })
@@ -166,10 +167,10 @@ func (w *world) whenAwake(p *process, do func()) {
 	}
 }
 
-// hop is how long a sound message takes.
+// hop draws how long a message takes when no fault affects it.
 func (w *world) hop() time.Duration { return w.between(w.plan.Latency/20, w.plan.Latency) }
 
-// travel decides a flight's fate.
+// travel decides whether the request arrives, and when, and what reply its sender gets.
 func (f *flight) travel() {
 	w := f.world
 	if cut := time.Until(f.cutUntil); cut > 0 {
@@ -177,7 +178,7 @@ func (f *flight) travel() {
 		return
 	}
 	var fault Fault
-	if f.slot != "" && (f.isWork() || w.chance(10)) {
+	if f.replicaName != "" && (f.isWork() || w.chance(10)) {
 		fault = w.draw(w.plan.Requests, f.name+" "+f.what)
 	}
 	switch fault {
@@ -187,10 +188,10 @@ func (f *flight) travel() {
 		f.fail(w.hop(), link.ErrBusy)
 	case lostReply:
 		w.after(w.hop(), func() { f.serve() })
-		f.fail(w.plan.Latency+w.between(time.Millisecond, longestSilence), pick(w.dice, errCut, link.ErrTimeout))
+		f.fail(w.plan.Latency+w.between(time.Millisecond, longestSilence), pick(w.random, errCut, link.ErrTimeout))
 	case lateRequest:
 		f.landLate()
-		f.fail(w.between(time.Millisecond, time.Second), pick(w.dice, errCut, link.ErrTimeout))
+		f.fail(w.between(time.Millisecond, time.Second), pick(w.random, errCut, link.ErrTimeout))
 	case duplicatedRequest:
 		f.landLate()
 		f.unsure = true
@@ -202,44 +203,48 @@ func (f *flight) travel() {
 	}
 }
 
-// landLate has the server carry the request out later. Half the time it lies in wait, for the
-// moment that is worst: when what it was meant for has been made anew.
+// landLate makes the server carry the request out later. Half the time the request also waits for the worst moment, which is
+// just after its target has been removed or created again.
 func (f *flight) landLate() {
 	w := f.world
 	land := sync.OnceFunc(func() { f.serve() })
 	lateness := w.between(time.Millisecond, 8*time.Second)
-	if _, target, _ := strings.Cut(f.what, " "); w.chance(50) {
-		w.lurking[target] = append(w.lurking[target], land)
+	if w.chance(50) {
+		_, target, _ := strings.Cut(f.what, " ")
+		w.lateRequests[target] = append(w.lateRequests[target], land)
 		lateness = w.between(time.Second, 8*time.Second)
 	}
-	// The whole minute is dear to simulate.
+	// Simulating the whole minute is expensive, so it is rare.
 	if w.chance(2) {
 		lateness = latestLanding
 	}
 	w.after(w.troubleFor(w.plan.Latency+lateness), land)
 }
 
-// wakeLurkers lands the late requests for an object that has been made or removed.
-func (w *world) wakeLurkers(target string) {
-	for _, land := range w.lurking[target] {
+// landLateRequests may land the late requests for an object that has just been created or removed.
+func (w *world) landLateRequests(target string) {
+	for _, land := range w.lateRequests[target] {
 		if w.chance(60) {
 			w.after(w.between(w.plan.Latency/10, w.plan.StepTime), land)
 		}
 	}
 }
 
-var ownBusiness = []string{"LIST ", "WATCH ", " leases/", " events/", argoConfigMap, readOrders, "etcd renew", "etcd grant", "etcd revoke", "etcd watch", "etcd get", "/sharding/"}
+var replicaRequests = []string{
+	"LIST ", "WATCH ", " leases/", " events/", argoConfigMap, readDesiredState,
+	"etcd renew", "etcd grant", "etcd revoke", "etcd watch", "etcd get", "/sharding/",
+}
 
 // isWork reports whether the request is made for workflows, not for the replica itself.
 func (f *flight) isWork() bool {
-	return !slices.ContainsFunc(ownBusiness, func(mark string) bool { return strings.Contains(f.what, mark) })
+	return !slices.ContainsFunc(replicaRequests, func(mark string) bool { return strings.Contains(f.what, mark) })
 }
 
 func (f *flight) roundTrip(back time.Duration) {
 	w := f.world
 	w.after(w.hop(), func() {
 		if replies := f.serve(); errors.Is(replies[0].err, errWebhookHangs) {
-			w.outwaitWebhook(f, func() { f.answer(back, f.serve()) })
+			w.awaitWebhookTimeout(f, func() { f.answer(back, f.serve()) })
 		} else {
 			f.answer(back, replies)
 		}
@@ -279,7 +284,7 @@ func (f *flight) answer(after time.Duration, replies []reply) {
 			for i, c := range f.calls {
 				f.unsure = f.unsure || c.Write && c.ctx.Err() != nil
 				if c.stream != nil {
-					c.stream.establish(replies[i].err == nil)
+					c.stream.establish(replies[i].err)
 				}
 				c.reply <- replies[i]
 			}
@@ -287,8 +292,8 @@ func (f *flight) answer(after time.Duration, replies []reply) {
 	})
 }
 
-// seedJitter fixes the next delay that client-go draws from the global source. Seeding that once
-// would not do: how many numbers are drawn as a term is cancelled is Go's choice.
+// seedJitter fixes the next delay that client-go draws from the global random source. Seeding it once is not enough, because
+// Go's scheduler decides how many numbers are drawn while a term is being cancelled.
 func (w *world) seedJitter() {
 	legacyrand.Seed(w.Int64()) //nolint:staticcheck // There is no other way to reach that source.
 }

@@ -12,7 +12,8 @@ import (
 	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
-// A contest is the one limit that all of a run's workflows are under. The zero contest is none.
+// A contest is a lock or a parallelism limit that all of a run's workflows compete for. The zero value means that there is
+// none.
 type contest struct {
 	// Kind is "mutex", "semaphore", or a setting of the controller's.
 	Kind  string
@@ -21,12 +22,12 @@ type contest struct {
 	OnSteps bool
 }
 
-func newContest(d dice) contest {
-	c := contest{Kind: pick(d, "mutex", "semaphore", "semaphore", "parallelism", "namespaceParallelism"), Limit: 1}
-	if c.Kind != "mutex" && d.chance(25) {
+func newContest(r random) contest {
+	c := contest{Kind: pick(r, "mutex", "semaphore", "semaphore", "parallelism", "namespaceParallelism"), Limit: 1}
+	if c.Kind != "mutex" && r.chance(25) {
 		c.Limit = 2
 	}
-	c.OnSteps = c.isLock() && d.chance(60)
+	c.OnSteps = c.isLock() && r.chance(60)
 	return c
 }
 
@@ -53,7 +54,8 @@ func (w *world) planContest() {
 	}
 }
 
-// stepTime is how long a step runs. One that holds a permit, or is Argo's, should often outlast a hand-over.
+// stepTime draws how long a step runs. A step that holds a permit, or that Argo started, should often run through a
+// hand-over.
 func (w *world) stepTime() time.Duration {
 	if (w.plan.Contest.Limit > 0 || w.plan.FromArgo) && w.chance(25) {
 		return w.between(time.Second, 2*handOver)
@@ -61,34 +63,35 @@ func (w *world) stepTime() time.Duration {
 	return w.between(time.Millisecond, w.plan.StepTime)
 }
 
-// occupies reports whether a pod truly runs, as far as anyone could know. A forced deletion hides that.
-func (l *life) occupies() bool {
-	return l.running() && !l.removed && (l.pod.DeletionTimestamp == nil || *l.pod.DeletionGracePeriodSeconds > 0)
+// occupies reports whether a pod is running and a controller could know that. After a forced deletion it cannot.
+func (ph *podHistory) occupies() bool {
+	return ph.running() && !ph.removed && (ph.pod.DeletionTimestamp == nil || *ph.pod.DeletionGracePeriodSeconds > 0)
 }
 
-// checkHolders counts, as a container starts, who truly is inside the limit.
+// checkHolders checks, as a container starts, that no more steps or workflows are really running than the limit allows.
 func (w *world) checkHolders() {
 	c := w.plan.Contest
 	if c.Limit == 0 {
 		return
 	}
 	var holders []string
-	for _, s := range w.stories {
-		if s.wf.Namespace != namespace && c.Kind != "parallelism" {
+	for _, wh := range w.workflows {
+		if wh.wf.Namespace != namespace && c.Kind != "parallelism" {
 			continue
 		}
-		for _, l := range s.lives {
+		for _, ph := range wh.pods {
 			// A workflow keeps its permit between steps. A lock is also kept by a pod that outlives its workflow.
-			midway := !s.over() && l.attempt != nil && l.attempt.ran == l && l.retries == s.retries
-			if c.OnSteps && l.occupies() {
-				holders = append(holders, l.key.Name)
-			} else if !c.OnSteps && (midway || c.isLock() && l.occupies()) {
-				holders = append(holders, s.wf.Name)
+			midway := !wh.over() && ph.attempt != nil && ph.attempt.ran == ph && ph.retries == wh.retries
+			if c.OnSteps && ph.occupies() {
+				holders = append(holders, ph.key.Name)
+			} else if !c.OnSteps && (midway || c.isLock() && ph.occupies()) {
+				holders = append(holders, wh.wf.Name)
 				break
 			}
 		}
 	}
-	if slices.Sort(holders); len(holders) > c.Limit {
+	slices.Sort(holders)
+	if len(holders) > c.Limit {
 		w.fail(withinLimit, "%v are all inside %+v", holders, c)
 	}
 	w.Counts[permitsUsed]++
@@ -96,7 +99,7 @@ func (w *world) checkHolders() {
 
 const tickets = "/oarlock/" + home + "/permits/tickets/"
 
-// leftTicket names the key in etcd of one of a namespace's workflows, if one is left.
+// leftTicket describes a ticket in etcd that a workflow of the namespace still has. It is empty if there is none.
 func (w *world) leftTicket(namespace string) string {
 	for _, ticket := range w.etcd.Under(tickets + namespace + "/") {
 		return fmt.Sprintf("etcd still has %s: %.300s", ticket.Key, ticket.Value)

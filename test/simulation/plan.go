@@ -11,7 +11,7 @@ import (
 // A Fault is one kind of thing that goes wrong.
 type Fault string
 
-// What can befall a request.
+// Faults of a request.
 const (
 	lostRequest       Fault = "lost request"
 	lostReply         Fault = "lost reply"
@@ -21,14 +21,14 @@ const (
 	throttledRequest  Fault = "throttled request"
 )
 
-// What can befall a watch.
+// Faults of a watch.
 const (
 	laggingWatch Fault = "lagging watch"
 	droppedWatch Fault = "dropped watch"
 	expiredWatch Fault = "expired watch"
 )
 
-// The incidents, which befall a replica or a server.
+// Incidents, which are faults of a whole replica or server.
 const (
 	crash           Fault = "crash"
 	pause           Fault = "pause"
@@ -50,7 +50,7 @@ const (
 	release         Fault = "release and its undo"
 )
 
-// What can befall a pod.
+// Faults of a pod.
 const (
 	podCollected Fault = "finished pod collected"
 	podEvicted   Fault = "pod evicted"
@@ -60,7 +60,7 @@ const (
 	nodeLost     Fault = "node lost"
 )
 
-// How else a run may differ.
+// Other ways in which a run may differ. They are counted like faults.
 const (
 	takeOver        Fault = "take-over from Argo"
 	secondNamespace Fault = "second namespace"
@@ -76,42 +76,44 @@ var (
 	podFaults = []Fault{podCollected, podEvicted, podDrained, podDeleted, podErased, nodeLost}
 )
 
-// A plan is the character of one run. Each run has only a few kinds of fault, and a different few:
-// with all at once, most would hide each other.
+// A plan says what happens in one run. Each run has only a few kinds of fault, and each seed picks different ones. With all
+// kinds at once, most faults would hide the effects of the others.
 type plan struct {
 	Replicas, Shards int
-	// Users submit a workflow each, of at most Steps pods, and make at most Whims actions on it.
+	// Each of the Users submits one workflow of at most Steps pods, and acts on it at most Whims times.
 	Users, Steps, Whims int
-	// Cron and Contest, if set, are what is run instead.
+	// Cron or Contest, if set, replaces those workflows: with a CronWorkflow, or with workflows that compete for permits.
 	Cron    bool
 	Contest contest
-	// FromArgo has Argo's controller begin the workflows.
+	// FromArgo makes Argo's controller start the workflows, so that Oarlock must take them over.
 	FromArgo bool
-	// Latency is the longest that a sound request takes each way.
+	// Latency is the longest that a request or a reply takes when no fault affects it.
 	Latency time.Duration
 	// StepTime is the longest that a step runs.
 	StepTime time.Duration
 
-	// Requests and Watches are the faults that strike Rate in a hundred of those, Budget times in all.
+	// Requests and Watches are the kinds of fault that hit requests and watch events. Each of those is hit with a chance of
+	// Rate percent, until Budget faults have been injected.
 	Requests, Watches []Fault
 	Rate, Budget      int
 	Pods              []Fault
-	// Incidents strike in this order, each as some replica sends a request.
+	// Incidents happen in this order. Each is triggered when some replica sends a request.
 	Incidents []Fault
 	Webhook   webhookPlan
 	Edit      Fault
 
-	// Neighbour adds a tenant in a second namespace. It has the webhook, if there is one, or else makes the Forgeries.
+	// Neighbour adds a tenant in a second namespace. The webhook, if there is one, affects only that tenant. Otherwise the
+	// tenant makes the Forgeries.
 	Neighbour bool
 	Forgeries []Fault
 
-	// Terminates has the first step that starts get its workflow terminated.
+	// Terminates makes an administrator terminate the workflow of the first step that starts.
 	Terminates bool
 	// Events turns workflowEvents on.
 	Events bool
-	// Endless steps do not end by themselves once their workflow is halted.
+	// Endless steps do not end by themselves once their workflow is shut down, so the controller has to stop them.
 	Endless bool
-	// Flaky steps fail half the time until their workflow has been retried, and Mended ones succeed from then on.
+	// Flaky steps fail half the time until their workflow has been retried. Mended steps always succeed after a retry.
 	Flaky, Mended bool
 	// LargeOutputs come in task results, not in termination messages.
 	LargeOutputs bool
@@ -121,21 +123,22 @@ type plan struct {
 	RestartsPods bool
 	// Expires gives the workflows a time to live.
 	Expires bool
-	// Lean runs never answer the lists that have no bearing on their workload, which would be a third of their cost.
+	// Lean runs never answer the lists that their workload does not need. Answering would add half to a run's cost.
 	Lean bool
 }
 
-// How many runs in a hundred are of each special kind. The rest are of one small workflow: most
-// mistakes in a protocol show with two steps and two owners, at a fraction of the cost.
+// The percentage of runs of each special kind. The rest have one small workflow, because most mistakes in a protocol show
+// with two steps and two owners, at a fraction of the cost.
 const largeRuns, cronRuns, contestRuns = 3, 3, 12
 
-// How many runs in a hundred have each of these, whatever their kind.
+// The percentage of runs that have each of these features, whatever their kind.
 const argoRuns, webhookRuns, neighbourRuns, editRuns = 5, 12, 10, 10
 
-// neglects reports whether a run leaves a replica's request unanswered for ever.
+// neglects reports whether a Lean run never answers this request.
 func (p plan) neglects(what string) bool {
 	verb, rest, _ := strings.Cut(what, " ")
-	switch resource, selector, _ := strings.Cut(rest, " "); {
+	resource, selector, _ := strings.Cut(rest, " ")
+	switch {
 	case !p.Lean:
 		return false
 	case verb == "WATCH":
@@ -145,45 +148,45 @@ func (p plan) neglects(what string) bool {
 	case resource == apimodel.CronWorkflows:
 		return !p.Cron
 	case resource == apimodel.Workflows:
-		return selector == "" && !p.Cron && !p.Expires // The collection of finished ones begins with this.
+		return selector == "" && !p.Cron && !p.Expires // The TTL controller starts with this list.
 	default:
 		return strings.HasSuffix(resource, "workflowtemplates")
 	}
 }
 
-func newPlan(d dice) plan {
+func newPlan(r random) plan {
 	p := plan{
-		Replicas: pick(d, 1, 2, 2, 2, 2, 2, 2, 2, 2, 3), Shards: pick(d, 1, 2, 2, 2, 2, 2, 2, 2, 2, 4),
-		Users: 1, Steps: pick(d, 1, 2), Whims: pick(d, 0, 0, 0, 1, 1),
-		Latency:  pick(d, time.Millisecond, 5*time.Millisecond, 40*time.Millisecond),
-		StepTime: pick(d, 20*time.Millisecond, 300*time.Millisecond, 3*time.Second),
-		Requests: some(d, 25, requestFaults...), Watches: some(d, 30, watchFaults...), Pods: some(d, 15, podFaults...),
-		Rate: pick(d, 5, 15, 40), Budget: pick(d, 2, 5, 12),
-		Endless: d.chance(70), Mended: d.chance(60), LargeOutputs: d.chance(20), RestartsPods: d.chance(30),
-		Expires: d.chance(5), Lean: d.chance(95),
+		Replicas: pick(r, 1, 2, 2, 2, 2, 2, 2, 2, 2, 3), Shards: pick(r, 1, 2, 2, 2, 2, 2, 2, 2, 2, 4),
+		Users: 1, Steps: pick(r, 1, 2), Whims: pick(r, 0, 0, 0, 1, 1),
+		Latency:  pick(r, time.Millisecond, 5*time.Millisecond, 40*time.Millisecond),
+		StepTime: pick(r, 20*time.Millisecond, 300*time.Millisecond, 3*time.Second),
+		Requests: some(r, 25, requestFaults...), Watches: some(r, 30, watchFaults...), Pods: some(r, 15, podFaults...),
+		Rate: pick(r, 5, 15, 40), Budget: pick(r, 2, 5, 12),
+		Endless: r.chance(70), Mended: r.chance(60), LargeOutputs: r.chance(20), RestartsPods: r.chance(30),
+		Expires: r.chance(5), Lean: r.chance(95),
 	}
-	switch kind := d.IntN(100); {
+	switch kind := r.IntN(100); {
 	case kind < cronRuns:
 		p.Cron = true
 	case kind < cronRuns+contestRuns:
-		p.Contest, p.Incidents = newContest(d), some(d, 20, etcdWiped, reshard)
+		p.Contest, p.Incidents = newContest(r), some(r, 20, etcdWiped, reshard)
 	case kind < cronRuns+contestRuns+largeRuns:
-		p.Replicas, p.Shards, p.Users, p.Steps, p.Whims = 2+d.IntN(2), pick(d, 2, 4), pick(d, 1, 2, 3), 3+d.IntN(4), d.IntN(5)
+		p.Replicas, p.Shards, p.Users, p.Steps, p.Whims = 2+r.IntN(2), pick(r, 2, 4), pick(r, 1, 2, 3), 3+r.IntN(4), r.IntN(5)
 	}
-	p.Flaky = p.Whims > 0 && d.chance(50)
-	for range pick(d, 0, 1, 1, 1, 2, 3) {
-		p.Incidents = slices.Insert(p.Incidents, d.IntN(len(p.Incidents)+1), pick(d, incidents...))
+	p.Flaky = p.Whims > 0 && r.chance(50)
+	for range pick(r, 0, 1, 1, 1, 2, 3) {
+		p.Incidents = slices.Insert(p.Incidents, r.IntN(len(p.Incidents)+1), pick(r, incidents...))
 	}
-	p.ArchivesLogs, p.Events = d.chance(30), d.chance(5)
-	p.FromArgo = !p.Cron && d.chance(argoRuns)
-	if !p.Cron && d.chance(webhookRuns) {
-		p.addWebhook(d)
+	p.ArchivesLogs, p.Events = r.chance(30), r.chance(5)
+	p.FromArgo = !p.Cron && r.chance(argoRuns)
+	if !p.Cron && r.chance(webhookRuns) {
+		p.addWebhook(r)
 	}
-	if !p.Cron && !p.FromArgo && d.chance(neighbourRuns) {
-		p.addNeighbour(d)
+	if !p.Cron && !p.FromArgo && r.chance(neighbourRuns) {
+		p.addNeighbour(r)
 	}
-	if !p.Cron && !p.FromArgo && p.Webhook.Does == "" && d.chance(editRuns) {
-		p.addEdit(d)
+	if !p.Cron && !p.FromArgo && p.Webhook.Does == "" && r.chance(editRuns) {
+		p.addEdit(r)
 	}
 	return p
 }

@@ -28,12 +28,12 @@ const (
 	writeTimeout, maxWriteTimeout = 5 * time.Second, 65 * time.Second
 )
 
-// A process is one life of a replica, or a client.
+// A process is a client, or one run of a replica from its start to its exit.
 type process struct {
-	// name is unique in a run; slot is the name that a replica has in all its lives, and is empty for a client.
-	name, slot string
-	api, etcd  *endpoint
-	gossip     *gossip
+	// name is unique in a run. replicaName stays the same when a replica restarts, and is empty for a client.
+	name, replicaName string
+	api, etcd         *endpoint
+	gossip            *gossip
 
 	ctx  context.Context
 	quit context.CancelFunc
@@ -42,9 +42,10 @@ type process struct {
 	dead   bool
 
 	pausedUntil time.Time
-	// Until clockStartsAt its lease seems to it to last. Until misledUntil it cannot be blamed for thinking so.
+	// Until clockStartsAt the process's clock is stopped, so its lease seems not to run out. Until misledUntil it cannot
+	// know that it has lost its lease, so checkLease excuses it.
 	clockStartsAt, misledUntil time.Time
-	// unsure is set once the process has been left in doubt about a write of its own.
+	// unsure is set once the process has sent a write and not learned the outcome.
 	unsure bool
 }
 
@@ -58,11 +59,11 @@ func (w *world) newProcess(name string) *process {
 
 // spawn runs a client's work, which the run waits for, and then gives its error to done.
 func (w *world) spawn(p *process, work func(context.Context) error, done func(error)) {
-	w.owed++
+	w.required++
 	w.processes.Go(func() {
 		err := work(p.ctx)
 		p.api.post(func() {
-			w.owed--
+			w.required--
 			done(err)
 		})
 	})
@@ -76,7 +77,7 @@ func (p *process) kill() {
 	}
 }
 
-// replica returns the life of a replica that has this name, or nil if the name is someone else's.
+// replica returns the replica's process that has this name, or nil if the name is not a replica's.
 func (w *world) replica(name string) *process {
 	for _, p := range w.replicas {
 		if p.name == name {
@@ -96,13 +97,16 @@ func (w *world) install() {
 		settings[c.Kind] = strconv.Itoa(c.Limit)
 	}
 	w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: install.ConfigMap}, Data: map[string]string{install.ShardsKey: strconv.Itoa(w.plan.Shards)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: install.ConfigMap},
+		Data:       map[string]string{install.ShardsKey: strconv.Itoa(w.plan.Shards)},
 	}))
-	w.orders.counts = []int{w.plan.Shards}
+	w.desired.counts = []int{w.plan.Shards}
 	if w.plan.ArchivesLogs {
 		settings["artifactRepository"] = "{archiveLogs: true, s3: {endpoint: store, bucket: logs}}"
 	}
-	w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: argoConfigMap}, Data: settings}))
+	w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: argoConfigMap}, Data: settings,
+	}))
 }
 
 func (w *world) must(_ apimodel.Object, err error) {
@@ -111,16 +115,16 @@ func (w *world) must(_ apimodel.Object, err error) {
 	}
 }
 
-func (w *world) startReplica(slot string) {
-	p := w.newProcess(slot + "#" + strconv.Itoa(len(w.replicas)))
-	p.slot, p.gossip = slot, &gossip{id: p.name, changed: make(chan struct{}, 1)}
+func (w *world) startReplica(replicaName string) {
+	p := w.newProcess(replicaName + "#" + strconv.Itoa(len(w.replicas)))
+	p.replicaName, p.gossip = replicaName, &gossip{id: p.name, changed: make(chan struct{}, 1)}
 	w.replicas = append(w.replicas, p)
 	w.Trace.note(ordinary, "%s starts", p.name)
 
 	etcd := w.etcd.Client(p.name, p.etcd)
 	etcd.Lease = driftingLease{etcd.Lease, p}
 	options := controller.Options{
-		REST: w.api.Config(p.name, p.api), Name: slot, Namespace: home, ConfigMap: argoConfigMap,
+		REST: w.api.Config(p.name, p.api), Name: replicaName, Namespace: home, ConfigMap: argoConfigMap,
 		// With fewer workers than workflows, Go's scheduler would choose which waits.
 		Workers: maxWorkflows, WriteTimeout: writeTimeout, MaxWriteTimeout: maxWriteTimeout,
 		Etcd: controller.EtcdOptions{Endpoints: []string{"etcd.invalid"}}, GossipAddress: "gossip.invalid:0",
@@ -134,7 +138,7 @@ func (w *world) startReplica(slot string) {
 	})
 }
 
-// errorLog fails the run if a replica logs an error. No outage is one: they are for bugs and bad settings.
+// errorLog fails the run if a replica logs at the level Error. That level is for bugs and bad settings, not for outages.
 type errorLog struct{ via *endpoint }
 
 func (l errorLog) Write(record []byte) (int, error) {
@@ -143,8 +147,8 @@ func (l errorLog) Write(record []byte) (int, error) {
 	return len(record), nil
 }
 
-// driftingLease gives a replica a clock that stands still. All share the bubble's, so
-// it has the same effect by other means: the replica's deadline moves on with the time.
+// driftingLease imitates a replica whose clock has stopped. All replicas share the bubble's clock, so it fakes successful
+// renewals instead, which has the same effect: the replica's deadline keeps moving away.
 type driftingLease struct {
 	clientv3.Lease
 	*process
@@ -157,7 +161,7 @@ func (l driftingLease) KeepAliveOnce(ctx context.Context, id clientv3.LeaseID) (
 	return l.Lease.KeepAliveOnce(ctx, id)
 }
 
-// gossip tells a replica only of the peers that it has lost, rightly or not.
+// gossip stands in for memberlist. It tells a replica only which peers seem lost, whether or not they are.
 type gossip struct {
 	id      string
 	lost    []shard.Peer

@@ -31,12 +31,13 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	// The global random source can be seeded, and stack traces show the seed.
+	// These settings let the global random source be seeded, and make stack traces show the seed.
 	os.Setenv("GODEBUG", "randseednop=0,tracebacklabels=1")
 	klog.SetLogger(logr.Discard())
-	// One of these sleeps by the time of the last error, which may be in an earlier run's future.
+	// One of the default handlers sleeps according to the time of the last error, which may come from an earlier run's
+	// clock.
 	utilruntime.ErrorHandlers = nil
-	// Little outlives a run, so at the default setting a third of the time goes on collecting.
+	// Little memory outlives a run, and at the default setting garbage collection takes a third of the time.
 	debug.SetGCPercent(1000)
 	// One thing happens at a time, so a second core would only be woken and put to sleep.
 	runtime.GOMAXPROCS(1)
@@ -69,7 +70,8 @@ func TestSeeds(t *testing.T) {
 			counts[what] += n
 		}
 		if result.Failure != "" {
-			if failed++; failed == *failures {
+			failed++
+			if failed == *failures {
 				return
 			}
 		}
@@ -87,7 +89,7 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
-// expectCoverage fails if a fault never struck, or a check never had anything to judge.
+// expectCoverage fails if some fault was never injected, or some check never had anything to check.
 func expectCoverage(t *testing.T, counts map[string]int) {
 	if several := counts[severalOfBoth]; uint64(several) < *seeds*2/3 {
 		t.Errorf("only %d of %d seeds had several shards and replicas", several, *seeds)
@@ -97,8 +99,8 @@ func expectCoverage(t *testing.T, counts map[string]int) {
 		faults = append(faults, hook.fault())
 	}
 	judged := []Fault{
-		stepsRun, permitsUsed, slotsStarted, workflowsCollected, haltsTimed, stoppedLogs, daemonsTested,
-		reshardedCommits, releasesJudged, takenBack, argosResults, finishedNextDoor, grantsNextDoor,
+		stepsRun, permitsUsed, scheduledStarted, workflowsCollected, shutdownsTimed, stoppedLogs, daemonsTested,
+		reshardedCommits, handBacksChecked, takenBack, argosResults, finishedNextDoor, grantsNextDoor,
 		uncommittedStops, refusalsShown, deletionsConfirmed, parametersKept, rewrittenSteps,
 	}
 	for _, what := range append(faults, judged...) {
@@ -108,7 +110,7 @@ func expectCoverage(t *testing.T, counts map[string]int) {
 	}
 }
 
-// The seeds prove the same whether or not they replay, so only a long run insists on it.
+// A seed that passes is evidence whether or not it replays exactly, so only the long run tests the replay.
 func TestASeedReplaysExactly(t *testing.T) {
 	if *replays == 0 {
 		t.Skip("run `make simulate`, or give -replays")

@@ -11,7 +11,7 @@ import (
 const (
 	// longestLag is more than a lease lasts, so that a replica can lose its shard before it hears of a change.
 	longestLag = 6 * time.Second
-	// maxStaleness is by how many changes a list that accepts any version may be behind.
+	// maxStaleness is how many changes a list may lag behind if it accepts any resource version.
 	maxStaleness = 20
 	// expiryPeriod is how often etcd looks for leases that have run out.
 	expiryPeriod = 500 * time.Millisecond
@@ -27,7 +27,8 @@ type stream struct {
 
 	unsubscribe func()
 	queue       []item
-	// open says that the process has the stream, busy that a delivery is planned, and ending that the last item is queued.
+	// open says that the process has received the stream. busy says that a delivery is scheduled. ending says that the last
+	// item is queued.
 	open, busy, ending bool
 }
 
@@ -50,9 +51,10 @@ func (e *endpoint) Stream(ctx context.Context, what string, subscribe link.Subsc
 	return s.out, err
 }
 
-// establish says whether the process got the reply that opens the stream.
-func (s *stream) establish(open bool) {
-	if s.open = open; open {
+// establish is given the error of the reply that should open the stream.
+func (s *stream) establish(err error) {
+	s.open = err == nil
+	if s.open {
 		s.pump()
 	} else {
 		s.close()

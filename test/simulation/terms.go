@@ -10,20 +10,20 @@ import (
 	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
-// releasedLease stands for the Lease in the stamp that a release writes.
+// releasedLease takes the place of the Lease's UID in the stamp that a hand-back writes.
 const releasedLease = "released"
 
 // terms holds every term of every shard, by the stamp that it writes.
 type terms map[stamp]term
 
 type term struct {
-	// number says how many terms began before it, of whichever shard.
+	// number counts the terms, of any shard, that began before this one.
 	number int
-	// shards is the count that it began under.
+	// shards is the installation's shard count when the term began.
 	shards int
 }
 
-// leaseChanged notes that a term has begun or ended. A replica's next one knows nothing of what it did before.
+// leaseChanged records that a term has begun or ended. A replica's next term remembers nothing of the last one's writes.
 func (w *world) leaseChanged(c apimodel.Change) {
 	if !strings.HasPrefix(c.Name, shardLeases) {
 		return
@@ -34,35 +34,36 @@ func (w *world) leaseChanged(c apimodel.Change) {
 			w.terms[name] = term{number: len(w.terms), shards: owner.Scope.Shards}
 		}
 	}
-	for _, s := range w.stories {
-		if s.writer == c.User {
-			s.writer = ""
+	for _, wh := range w.workflows {
+		if wh.writer == c.User {
+			wh.writer = ""
 		}
 	}
 	w.webhook.forget(c.User)
 }
 
-// checkSuccession judges a commit that replaces one stamp with another.
+// checkSuccession checks a commit that replaces one stamp with another.
 func (w *world) checkSuccession(workflow string, was, is stamp) {
 	earlier, known := w.terms[was]
 	writer := w.terms[is]
 	switch {
 	case was == is:
-	case was.lease == releasedLease && w.orders.releasing:
+	case was.lease == releasedLease && w.desired.releasing:
 		w.fail(noOverwrite, "epoch %d wrote %s after it was handed back", is.epoch, workflow)
 	case was.lease == releasedLease:
 		w.Counts[takenBack]++
 	case !known:
 	case was.lease == is.lease && is.epoch < was.epoch:
 		w.fail(noOverwrite, "epoch %d wrote %s after epoch %d", is.epoch, workflow, was.epoch)
-	case writer.number < earlier.number && !w.orders.cameBack(writer.shards):
+	case writer.number < earlier.number && !w.desired.cameBack(writer.shards):
 		w.fail(noOverwrite, "a term under %d shards wrote %s after a later one under %d", writer.shards, workflow, earlier.shards)
 	case writer.shards != earlier.shards:
 		w.Counts[reshardedCommits]++
 	}
 }
 
-// cameBack reports whether a shard count was ordered anew. A term that missed the one between is then in force again.
-func (o orders) cameBack(count int) bool {
+// cameBack reports whether the shard count went back to this value after a different one. A term that missed the change in
+// between is then valid again.
+func (o desiredState) cameBack(count int) bool {
 	return slices.Contains(o.counts[slices.Index(o.counts, count)+1:], count)
 }

@@ -14,7 +14,7 @@ import (
 	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
-// shortTrace is how many of its last lines a failure shows, besides the faults and the clients' actions.
+// shortTrace is how many of the trace's last lines a failure shows, in addition to the faults and the clients' actions.
 const shortTrace = 40
 
 // A weight says how much a line of the trace matters.
@@ -26,7 +26,7 @@ const (
 	notable
 )
 
-// A Trace is all that happened in a run. Few are ever read, so its lines are formatted only then.
+// A Trace is everything that happened in a run. Few traces are ever read, so lines are formatted only on demand.
 type Trace struct {
 	began time.Time
 	lines []line
@@ -43,7 +43,7 @@ func (l line) String() string {
 	return fmt.Sprintf("%11.6f  ", l.at.Seconds()) + fmt.Sprintf(l.format, l.args...)
 }
 
-// note adds a line. Its arguments must never change.
+// note adds a line. The arguments are formatted later, so they must never change.
 func (t *Trace) note(weight weight, format string, args ...any) {
 	t.lines = append(t.lines, line{time.Since(t.began), weight, format, args})
 }
@@ -57,7 +57,7 @@ func (t *Trace) String() string {
 	return text.String()
 }
 
-// Short returns what was notable, and what happened last.
+// Short returns the notable lines, and the last few ordinary ones.
 func (t *Trace) Short() string {
 	var kept []string
 	for _, l := range slices.Backward(t.lines) {
@@ -92,7 +92,8 @@ func (c podChange) String() string {
 
 func (c workflowChange) String() string {
 	wf := c.after
-	words := []string{fmt.Sprintf("%s v%s %s %q epoch %d", wf.Namespace+"/"+wf.Name, wf.ResourceVersion, cmp.Or(wf.Status.Phase, "-"), wf.Status.Message, stampOf(wf).epoch)}
+	words := []string{fmt.Sprintf("%s/%s v%s %s %q epoch %d",
+		wf.Namespace, wf.Name, wf.ResourceVersion, cmp.Or(wf.Status.Phase, "-"), wf.Status.Message, stampOf(wf).epoch)}
 	if starting := wf.Annotations[api.AnnotationStarting]; starting != "" {
 		words = append(words, "starting "+starting)
 	}
@@ -110,7 +111,8 @@ func (c workflowChange) String() string {
 }
 
 func (t *Trace) noteChange(c apimodel.Change) {
-	switch p, isPod := c.After.(*corev1.Pod); {
+	p, isPod := c.After.(*corev1.Pod)
+	switch {
 	case c.Resource == apimodel.Leases:
 	case c.After == nil:
 		t.note(ordinary, "  %s removes %s", c.User, c.Key)

@@ -38,24 +38,24 @@ type user struct {
 	name, namespace string
 	client          *client.Replay
 	process         *process
-	// whims is how many more actions the user makes, besides resuming what waits for a person.
-	whims int
-	// following holds the names of the workflows that are the user's, and busy says that an action is planned or under way.
+	// actionsLeft is how many more actions the user may take. Resuming a workflow that waits for a person does not count.
+	actionsLeft int
+	// following holds the names of the user's workflows. busy says that an action is planned or under way.
 	following []string
 	busy      bool
 }
 
 func (w *world) newUser(namespace string) *user {
-	u := &user{name: "user" + strconv.Itoa(len(w.users)), namespace: namespace, whims: w.plan.Whims}
+	u := &user{name: "user" + strconv.Itoa(len(w.users)), namespace: namespace, actionsLeft: w.plan.Whims}
 	w.users[u.name] = u
 	return u
 }
 
 // prompt lets a workflow's user react to a new version of it.
-func (w *world) prompt(s *story) {
-	if u := w.users[s.wf.Labels[labelUser]]; u != nil {
-		if !slices.Contains(u.following, s.wf.Name) {
-			u.following = append(u.following, s.wf.Name)
+func (w *world) prompt(wh *workflowHistory) {
+	if u := w.users[wh.wf.Labels[labelUser]]; u != nil {
+		if !slices.Contains(u.following, wh.wf.Name) {
+			u.following = append(u.following, wh.wf.Name)
 		}
 		w.consider(u)
 	}
@@ -68,7 +68,7 @@ func (w *world) consider(u *user) {
 		if o == nil || u.busy {
 			continue
 		}
-		action, acts := w.choose(u, w.stories[o.GetUID()])
+		action, acts := w.choose(u, w.workflows[o.GetUID()])
 		if acts {
 			u.busy = true
 			w.after(w.between(w.plan.Latency/10, w.plan.StepTime+10*w.plan.Latency), func() { w.act(u, name, action) })
@@ -76,36 +76,36 @@ func (w *world) consider(u *user) {
 	}
 }
 
-func (w *world) choose(u *user, s *story) (action client.Action, acts bool) {
+func (w *world) choose(u *user, wh *workflowHistory) (action client.Action, acts bool) {
 	var choices []client.Action
-	switch phase := s.wf.Status.Phase; {
-	case !phase.Finished() && s.waitsForPerson() && (u.whims == 0 || w.chance(70)):
+	switch phase := wh.wf.Status.Phase; {
+	case !phase.Finished() && wh.waitsForPerson() && (u.actionsLeft == 0 || w.chance(70)):
 		return client.Action{Verb: client.Resume}, true
-	case u.whims == 0:
+	case u.actionsLeft == 0:
 		return action, false
 	case phase == api.Succeeded:
 		choices = onceSucceeded
 	case phase.Finished():
 		choices = onceFailed
-	case s.waitsForPerson() || w.chance(15):
+	case wh.waitsForPerson() || w.chance(15):
 		choices = whileRunning
 	default:
 		return action, false
 	}
-	u.whims--
-	return pick(w.dice, choices...), true
+	u.actionsLeft--
+	return pick(w.random, choices...), true
 }
 
-func (s *story) waitsForPerson() bool {
-	for _, n := range s.wf.Status.Nodes {
+func (wh *workflowHistory) waitsForPerson() bool {
+	for _, n := range wh.wf.Status.Nodes {
 		if n.Type == api.TypeSuspend && n.Phase == api.Running {
 			return true
 		}
 	}
-	return s.controls.Suspend
+	return wh.controls.Suspend
 }
 
-// act has a user make the writes of the argo CLI or of Kubeflow Pipelines.
+// act makes the writes that the argo CLI or Kubeflow Pipelines would make for the action.
 func (w *world) act(u *user, name string, action client.Action) {
 	if u.client == nil {
 		u.process = w.newProcess(u.name)
@@ -123,10 +123,10 @@ func (w *world) act(u *user, name string, action client.Action) {
 }
 
 // terminateWorkflow is `argo terminate`, with no wait for the network.
-func (w *world) terminateWorkflow(user string, s *story) {
-	if !s.over() {
-		w.must(w.api.Patch(user, s.key(), types.MergePatchType, []byte(`{"spec":{"shutdown":"Terminate"}}`)))
-		w.stir(time.Now())
+func (w *world) terminateWorkflow(user string, wh *workflowHistory) {
+	if !wh.over() {
+		w.must(w.api.Patch(user, wh.key(), types.MergePatchType, []byte(`{"spec":{"shutdown":"Terminate"}}`)))
+		w.noteActivity(time.Now())
 	}
 }
 
@@ -134,7 +134,7 @@ func (w *world) acted(u *user, action client.Action, err error) {
 	switch {
 	case err == nil:
 		w.Counts[string(action.Verb)]++
-		w.stir(time.Now())
+		w.noteActivity(time.Now())
 	case errors.Is(err, client.ErrRefused), apierrors.IsNotFound(err):
 	case strings.Contains(string(action.Verb), "retry") || action.Verb == client.KFPRecreate:
 		w.fail(retryResumes, "%s failed: %v", action.Verb, err)

@@ -17,12 +17,12 @@ import (
 type write string
 
 const (
-	podCreation write = "pod creation"
-	podUngating write = "ungating"
-	podStop     write = "stop"
-	podRelease  write = "finalizer's removal"
-	podDeletion write = "pod deletion"
-	commit      write = "commit"
+	podCreation         write = "pod creation"
+	podUngating         write = "ungating"
+	podStop             write = "stop"
+	podFinalizerRemoval write = "finalizer's removal"
+	podDeletion         write = "pod deletion"
+	commit              write = "commit"
 )
 
 // writeOf says which kind of write turns one version of a pod into another, if any does. Either may be nil.
@@ -37,7 +37,7 @@ func writeOf(old, next *corev1.Pod) write {
 	case old.Spec.ActiveDeadlineSeconds == nil && next.Spec.ActiveDeadlineSeconds != nil:
 		return podStop
 	case len(next.Finalizers) < len(old.Finalizers):
-		return podRelease
+		return podFinalizerRemoval
 	}
 	return ""
 }
@@ -45,13 +45,13 @@ func writeOf(old, next *corev1.Pod) write {
 // What a webhook may do to a write.
 const (
 	refuses = "refuses"
-	// delays is what one that hangs does under failurePolicy Ignore.
+	// delays imitates a webhook that hangs and has failurePolicy Ignore.
 	delays = "delays"
-	// mutates adds what Oarlock has no stake in.
+	// mutates adds an annotation or a variable that Oarlock does not care about.
 	mutates = "mutates"
 	// invalidates changes the spec of a pod that exists, so that the API server refuses the update.
 	invalidates = "invalidates"
-	// strips takes one of Oarlock's marks off a new pod.
+	// strips removes Oarlock's gate or finalizer from a new pod.
 	strips = "strips"
 )
 
@@ -64,30 +64,31 @@ type webhookPlan struct {
 func (p webhookPlan) fault() Fault { return Fault("webhook " + p.Does + " " + string(p.Write)) }
 
 var webhooks = []webhookPlan{
-	{refuses, podCreation}, {refuses, podUngating}, {refuses, podStop}, {refuses, podRelease}, {refuses, podDeletion}, {refuses, commit},
-	{delays, podCreation}, {delays, podUngating}, {delays, podStop}, {delays, podRelease}, {delays, podDeletion}, {delays, commit},
-	{mutates, podCreation}, {mutates, podUngating}, {mutates, podStop}, {mutates, podRelease}, {mutates, commit},
-	{invalidates, podUngating}, {invalidates, podStop}, {invalidates, podRelease}, {strips, podCreation},
+	{refuses, podCreation}, {refuses, podUngating}, {refuses, podStop}, {refuses, podFinalizerRemoval}, {refuses, podDeletion}, {refuses, commit},
+	{delays, podCreation}, {delays, podUngating}, {delays, podStop}, {delays, podFinalizerRemoval}, {delays, podDeletion}, {delays, commit},
+	{mutates, podCreation}, {mutates, podUngating}, {mutates, podStop}, {mutates, podFinalizerRemoval}, {mutates, commit},
+	{invalidates, podUngating}, {invalidates, podStop}, {invalidates, podFinalizerRemoval}, {strips, podCreation},
 }
 
-func (p *plan) addWebhook(d dice) {
-	if p.Webhook = pick(d, webhooks...); d.chance(15) {
-		p.Webhook = webhookPlan{refuses, commit} // The most follows from this one.
+func (p *plan) addWebhook(r random) {
+	p.Webhook = pick(r, webhooks...)
+	if r.chance(15) {
+		p.Webhook = webhookPlan{refuses, commit} // This one exercises the most code.
 	}
 	if p.Webhook.Does == strips && p.Contest.Limit > 0 {
 		p.Webhook.Does = mutates // A pod without its gate waits for no permit.
 	}
-	if p.Webhook.Write == podStop || p.Webhook.Write == commit && d.chance(60) {
+	if p.Webhook.Write == podStop || p.Webhook.Write == commit && r.chance(60) {
 		p.Terminates, p.Endless = true, true
 	}
-	// What a user is told, and how soon, is judged only while the replicas are well.
-	if p.Webhook.Does == refuses && d.chance(50) {
+	// The check on what a user is told runs only while no fault affects the replicas, so some runs must have none.
+	if p.Webhook.Does == refuses && r.chance(50) {
 		p.Incidents, p.Budget = nil, 0
 	}
 }
 
 const (
-	// longRefusal is enough for a refusal to be judged.
+	// longRefusal is long enough for noteRefusal to make its check.
 	longRefusal = 2 * tellWithin
 	// The words of a refusal, by the webhook and by the API server.
 	webhookWords, serverWords = "policy says no", "pod updates may not change"
@@ -96,26 +97,26 @@ const (
 // errWebhookHangs says that a request has got as far as the webhook, and has yet to be carried out.
 var errWebhookHangs = errors.New("the webhook does not answer")
 
-// A webhook is the state of the run's one. It is called for the replicas' writes in one namespace.
+// A webhook is the state of the run's admission webhook. It is called for the replicas' writes in one namespace.
 type webhook struct {
 	namespace string
-	// spares counts the writes that pass before it first strikes.
+	// spares counts the writes that it lets through before it first interferes.
 	spares        int
 	struck, ended bool
 	// timeout is how long the API server waits for it, if it hangs.
 	timeout time.Duration
-	// timedOut says that the request in hand has waited as long as the API server does.
+	// timedOut says that the API server has stopped waiting for it on the current request.
 	timedOut bool
 	refusals
 }
 
 func (w *world) planWebhook() {
-	w.webhook = webhook{namespace: namespace, spares: pick(w.dice, 0, 0, 0, 1), refusals: refusals{streaks: map[*story]streak{}}}
+	w.webhook = webhook{namespace: namespace, spares: pick(w.random, 0, 0, 0, 1), refusals: refusals{streaks: map[*workflowHistory]streak{}}}
 	if w.plan.Neighbour {
 		w.webhook.namespace = nextDoor
 	}
 	if w.plan.Webhook.Does == delays {
-		w.webhook.timeout = pick[time.Duration](w.dice, 10, 10, 10, 30) * time.Second // The default, and the most that is allowed.
+		w.webhook.timeout = pick[time.Duration](w.random, 10, 10, 10, 30) * time.Second // The default, and the most that is allowed.
 	}
 	switch w.plan.Webhook.Write {
 	case commit:
@@ -126,13 +127,13 @@ func (w *world) planWebhook() {
 }
 
 // stepStarted lets the plan act on a step that has just started.
-func (w *world) stepStarted(l *life) {
-	if w.neighbour.troubled && l.key.Namespace == namespace && w.plan.Contest.isLock() {
+func (w *world) stepStarted(ph *podHistory) {
+	if w.neighbour.troubled && ph.key.Namespace == namespace && w.plan.Contest.isLock() {
 		w.Counts[grantsNextDoor]++
 	}
-	if w.plan.Terminates && l.key.Namespace == w.webhook.namespace {
+	if w.plan.Terminates && ph.key.Namespace == w.webhook.namespace {
 		w.plan.Terminates, w.webhook.spares = false, 0
-		w.after(w.between(time.Microsecond, w.plan.StepTime)/10, func() { w.terminateWorkflow(administrator, l.story) })
+		w.after(w.between(time.Microsecond, w.plan.StepTime)/10, func() { w.terminateWorkflow(administrator, ph.workflow) })
 	}
 }
 
@@ -146,7 +147,7 @@ func (w *world) admit(user string, key apimodel.Key, old, next apimodel.Object) 
 	if h.ended || plan.Does == "" || key.Namespace != h.namespace || w.replica(user) == nil {
 		return nil
 	}
-	kind, s := w.classify(key, old, next)
+	kind, wh := w.classify(key, old, next)
 	if kind != plan.Write {
 		return nil
 	}
@@ -159,14 +160,14 @@ func (w *world) admit(user string, key apimodel.Key, old, next apimodel.Object) 
 	}
 	switch plan.Does {
 	case refuses:
-		w.noteRefusal(s, user, webhookWords)
+		w.noteRefusal(wh, user, webhookWords)
 		return apimodel.Denied("policy.example.com", webhookWords)
 	case delays:
 		if !h.timedOut {
 			return errWebhookHangs
 		}
 	case invalidates:
-		w.noteRefusal(s, user, serverWords)
+		w.noteRefusal(wh, user, serverWords)
 		addVariable(next.(*corev1.Pod))
 	case mutates:
 		w.mutate(next, kind)
@@ -177,21 +178,22 @@ func (w *world) admit(user string, key apimodel.Key, old, next apimodel.Object) 
 }
 
 // classify says which kind a write is, and for which workflow.
-func (w *world) classify(key apimodel.Key, old, next apimodel.Object) (write, *story) {
+func (w *world) classify(key apimodel.Key, old, next apimodel.Object) (write, *workflowHistory) {
 	was, _ := old.(*corev1.Pod)
 	is, _ := next.(*corev1.Pod)
 	switch {
 	case key.Resource == apimodel.Workflows && old != nil && next != nil:
-		return commit, w.stories[old.GetUID()]
+		return commit, w.workflows[old.GetUID()]
 	case key.Resource != apimodel.Pods:
 		return "", nil
 	case was == nil:
-		return podCreation, w.stories[is.OwnerReferences[0].UID]
+		return podCreation, w.workflows[is.OwnerReferences[0].UID]
 	}
-	return writeOf(was, is), w.lives[was.UID].story
+	return writeOf(was, is), w.pods[was.UID].workflow
 }
 
-// webhookStrikes notes the first write that it meddles with. Next door it goes on until the other tenant's work is done.
+// webhookStrikes records the first write that the webhook interferes with, and decides when it stops. In the neighbour's
+// namespace it goes on until the first tenant's work is done.
 func (w *world) webhookStrikes(key apimodel.Key) {
 	w.webhook.struck = true
 	w.noteFault(w.plan.Webhook.fault(), key.String())
@@ -200,7 +202,7 @@ func (w *world) webhookStrikes(key apimodel.Key) {
 	case w.plan.Neighbour && !w.neighbour.calmed:
 		w.neighbour.troubled = true
 	case does != delays:
-		w.unlessOver(pick(w.dice, longRefusal, w.between(10*time.Millisecond, tellWithin)), w.endWebhook)
+		w.afterUnlessOver(pick(w.random, longRefusal, w.between(10*time.Millisecond, tellWithin)), w.endWebhook)
 	}
 }
 
@@ -213,35 +215,38 @@ func (w *world) endWebhook() {
 	}
 }
 
-// outwaitWebhook goes on with a request once the API server has given up on the webhook, unless its client has given up first.
-// The webhook hangs until some write has got past it, so a replica that is never patient enough is stuck.
-func (w *world) outwaitWebhook(f *flight, carryOut func()) {
+// awaitWebhookTimeout carries out a request once the API server has given up on the webhook, unless the client has given up
+// first. The webhook keeps hanging until some write has got past it, so a replica whose timeout never grows long enough is
+// stuck.
+func (w *world) awaitWebhookTimeout(f *flight, carryOut func()) {
 	f.unsure = true
-	w.unlessOver(w.webhook.timeout, func() {
+	w.afterUnlessOver(w.webhook.timeout, func() {
 		if f.dead || f.calls[0].ctx.Err() != nil {
 			return
 		}
 		w.webhook.timedOut = true
 		carryOut()
-		if w.webhook.timedOut = false; !w.neighbour.troubled {
+		w.webhook.timedOut = false
+		if !w.neighbour.troubled {
 			w.endWebhook()
 		}
 	})
 }
 
-// meddles reports whether the webhook is at work on one kind of a workflow's writes.
-func (w *world) meddles(s *story, kind write) bool {
-	return w.webhook.struck && !w.webhook.ended && s.wf.Namespace == w.webhook.namespace && w.plan.Webhook.Write == kind
+// meddles reports whether the webhook is interfering with this kind of write for the workflow.
+func (w *world) meddles(wh *workflowHistory, kind write) bool {
+	return w.webhook.struck && !w.webhook.ended && wh.wf.Namespace == w.webhook.namespace && w.plan.Webhook.Write == kind
 }
 
-func (w *world) refusesCommits(s *story) bool {
-	return w.plan.Webhook.Does == refuses && w.meddles(s, commit)
+func (w *world) refusesCommits(wh *workflowHistory) bool {
+	return w.plan.Webhook.Does == refuses && w.meddles(wh, commit)
 }
 
-// holdsUpHalt reports whether the webhook excuses a pod that is not stopped: a pass waits for it, or it forbids the one way to stop.
-func (w *world) holdsUpHalt(s *story) bool {
+// holdsUpShutdown reports whether the webhook is a valid reason for a pod not being stopped: either a reconcile is waiting
+// for the webhook, or the webhook forbids deleting the pod.
+func (w *world) holdsUpShutdown(wh *workflowHistory) bool {
 	plan := w.plan.Webhook
-	return w.meddles(s, plan.Write) && (plan.Does == delays || plan.Write == podDeletion)
+	return w.meddles(wh, plan.Write) && (plan.Does == delays || plan.Write == podDeletion)
 }
 
 func (w *world) mutate(o apimodel.Object, kind write) {
@@ -260,7 +265,8 @@ func addVariable(p *corev1.Pod) {
 }
 
 func (w *world) strip(p *corev1.Pod) {
-	// The shard's label is spared. No watch brings a pod without it, so nobody would clear away one that a late request made.
+	// The shard label is never removed. No watch shows a pod without it, so nobody would clean up such a pod if a late
+	// request created it.
 	if w.chance(50) {
 		p.Spec.SchedulingGates = nil
 	} else {
@@ -268,12 +274,13 @@ func (w *world) strip(p *corev1.Pod) {
 	}
 }
 
-// noteStripped allows for what docs/guarantees.md says of a new pod that has lost a mark: its node ends in Error, and it may run uncommitted.
-func (w *world) noteStripped(l *life) {
-	if w.plan.Webhook.Does == strips && w.meddles(l.story, podCreation) && !l.byArgo {
-		w.webhook.ended, l.story.disturbed[l.nodeID] = true, true
-		if !gated(l.pod) {
-			l.attempt = &attempt{}
+// noteStripped applies what docs/guarantees.md says of a new pod that has lost its gate or finalizer: its node ends in
+// Error, and it may run without a commit.
+func (w *world) noteStripped(ph *podHistory) {
+	if w.plan.Webhook.Does == strips && w.meddles(ph.workflow, podCreation) && !ph.byArgo {
+		w.webhook.ended, ph.workflow.disturbed[ph.nodeID] = true, true
+		if !gated(ph.pod) {
+			ph.attempt = &attempt{}
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// maxWorkflows bounds those that are unfinished at once, copies included.
+	// maxWorkflows is the most workflows that are unfinished at once, copies included.
 	maxWorkflows = 8
 	// labelUser says whose a workflow is. Copies keep it.
 	labelUser = "user"
@@ -43,16 +43,16 @@ func (w *world) planRandomWorkflows() {
 	for i := range w.plan.Users {
 		u, spec := w.newUser(namespace), w.randomSpec()
 		if w.chance(5) {
-			spec, u.whims = pick(w.dice, stepsWithDaemon, tasksWithDaemon), max(1, u.whims)
+			spec, u.actionsLeft = pick(w.random, stepsWithDaemon, tasksWithDaemon), max(1, u.actionsLeft)
 		}
 		w.submit(u, "w"+strconv.Itoa(i), withFields(spec, w.podGC()+w.ttl()), nil)
 	}
 }
 
-// submitSmall submits a workflow of one or two steps. onWorkflow and onStep are more fields, each with its comma.
+// submitSmall submits a workflow of one or two steps. onWorkflow and onStep are more JSON fields, each ending in a comma.
 func (w *world) submitSmall(u *user, name, onWorkflow, onStep string) {
-	main := pick(w.dice, "pod1", "pod1", "pod1", "both", "inTurn")
-	var then func(*story)
+	main := pick(w.random, "pod1", "pod1", "pod1", "both", "inTurn")
+	var then func(*workflowHistory)
 	if w.plan.FromArgo {
 		main, then = "inTurn", w.argoBegins
 		onStep += `"outputs":{"parameters":[{"name":"out","valueFrom":{"path":"/out"}}]},`
@@ -67,17 +67,18 @@ func (w *world) submitSmall(u *user, name, onWorkflow, onStep string) {
 // smallOutput is what each step of a small workflow writes.
 const smallOutput = "7"
 
-// submit creates a workflow in a while. then, if set, is given it before any replica can see it.
-func (w *world) submit(u *user, name, spec string, then func(*story)) {
+// submit creates a workflow after a delay. If then is set, it is called before any replica can see the workflow.
+func (w *world) submit(u *user, name, spec string, then func(*workflowHistory)) {
 	delay := w.between(time.Millisecond, time.Second)
 	if u.namespace == namespace {
 		delay += w.neighbour.headStart
 	}
 	w.after(delay, func() {
 		w.Trace.note(routine, "%s submits %s", u.name, spec)
-		w.create(u.name, apimodel.Workflows, fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q,"labels":{%q:%q}},"spec":%s}`, u.namespace, name, labelUser, u.name, spec))
+		w.create(u.name, apimodel.Workflows, fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q,"labels":{%q:%q}},"spec":%s}`,
+			u.namespace, name, labelUser, u.name, spec))
 		if then != nil {
-			then(w.storyAt(apimodel.Key{Resource: apimodel.Workflows, Namespace: u.namespace, Name: name}))
+			then(w.historyAt(apimodel.Key{Resource: apimodel.Workflows, Namespace: u.namespace, Name: name}))
 		}
 	})
 }
@@ -94,7 +95,7 @@ func (w *world) podGC() string {
 		return ""
 	}
 	return fmt.Sprintf(`"podGC":{"strategy":%q,"deleteDelayDuration":%q},`,
-		pick(w.dice, "OnPodCompletion", "OnPodCompletion", "OnPodSuccess", "OnWorkflowCompletion"), pick(w.dice, "0s", "0s", "0s", "1s"))
+		pick(w.random, "OnPodCompletion", "OnPodCompletion", "OnPodSuccess", "OnWorkflowCompletion"), pick(w.random, "0s", "0s", "0s", "1s"))
 }
 
 func (w *world) ttl() string {

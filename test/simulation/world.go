@@ -22,11 +22,11 @@ import (
 )
 
 const (
-	// namespace holds the workflows, nextDoor those of a second tenant, and home the installation.
+	// namespace holds the workflows, nextDoor holds those of a second tenant, and home holds the installation.
 	namespace, nextDoor, home = "work", "next-door", "oarlock"
-	// patience is how long work may take once nothing more goes wrong and no client acts.
-	patience = 3 * time.Minute
-	// maxSteps ends a run in which something spins. The longest sound ones take a fraction as many.
+	// stallTimeout is how long the work may take after the last fault and the last action of a client.
+	stallTimeout = 3 * time.Minute
+	// maxSteps ends a run in which something loops for ever. The longest correct runs take a fraction of it.
 	maxSteps = 40_000
 )
 
@@ -35,49 +35,49 @@ type Result struct {
 	// Failure is the first broken promise, or empty.
 	Failure string
 	Trace   *Trace
-	// Counts says how often each fault struck, and each thing of note was done.
+	// Counts says how often each fault was injected, and how often each check had something to check.
 	Counts map[string]int
 }
 
-// A world is one run. Only the goroutine that steps it touches it, save where a field says otherwise.
+// A world is the state of one run. Only the goroutine in run may touch it, unless a field says otherwise.
 type world struct {
 	Result
-	dice
-	agenda
+	random
+	delayQueue
 	plan plan
 
 	api     *apimodel.Server
 	etcd    *etcdmodel.Server
 	outbox  outbox
 	streams []*stream
-	// lurking holds the late requests for each object.
-	lurking  map[string][]func()
-	replicas []*process
-	// processes counts those that run, clients included.
+	// lateRequests holds, for each object, the delayed requests that may land as soon as it is created or removed.
+	lateRequests map[string][]func()
+	replicas     []*process
+	// processes counts the running processes, clients included. everyone lists all that were ever started.
 	processes sync.WaitGroup
 	everyone  []*process
 
 	// untilIncident counts down the requests before the next incident.
 	untilIncident int
-	// troubleEnds is when the replicas' last fault is over, and lastStir when anything last gave them more to do.
-	troubleEnds, lastStir time.Time
+	// troubleEnds is when the last fault that affects the replicas ends. lastActivity is when they last got new work.
+	troubleEnds, lastActivity time.Time
 
-	orders    orders
+	desired   desiredState
 	terms     terms
 	argo      argo
 	webhook   webhook
 	neighbour neighbour
-	// restoring is the workflow whose copy the editor creates.
-	restoring *story
+	// restoring is the original of the workflow that is being restored from a backup.
+	restoring *workflowHistory
 
-	stories map[types.UID]*story
-	lives   map[types.UID]*life
+	workflows map[types.UID]*workflowHistory
+	pods      map[types.UID]*podHistory
 	// cron is nil in a run that has no CronWorkflow.
-	cron  *timetable
+	cron  *cronHistory
 	users map[string]*user // by name
 }
 
-// Run runs one seed. A process runs one at a time, since the libraries' random sources are global.
+// Run runs one seed. Calls must not overlap, because the libraries' random sources are global.
 func Run(t *testing.T, seed uint64) (result Result) {
 	// The label shows in the stack trace if a replica panics or leaves a goroutine behind.
 	pprof.Do(context.Background(), pprof.Labels("seed", strconv.FormatUint(seed, 10)), func(context.Context) {
@@ -91,23 +91,23 @@ func Run(t *testing.T, seed uint64) (result Result) {
 	return result
 }
 
-// planOf returns a seed's plan, and its dice as they are afterwards.
-func planOf(seed uint64) (dice, plan) {
-	d := dice{rand.New(rand.NewPCG(seed, 0))}
-	return d, newPlan(d)
+// planOf returns a seed's plan, and the random source that the rest of the run uses.
+func planOf(seed uint64) (random, plan) {
+	r := random{rand.New(rand.NewPCG(seed, 0))}
+	return r, newPlan(r)
 }
 
 func newWorld(seed uint64) *world {
-	d, plan := planOf(seed)
-	kuberand.Seed(d.Int64())
-	// Objects hold whole seconds, so it matters where in a second the run begins.
-	time.Sleep(time.Duration(d.Int64N(int64(time.Second))))
+	r, plan := planOf(seed)
+	kuberand.Seed(r.Int64())
+	// Timestamps in objects are whole seconds, so it matters where in a second the run begins.
+	time.Sleep(time.Duration(r.Int64N(int64(time.Second))))
 	w := &world{
 		Result: Result{Trace: &Trace{began: time.Now()}, Counts: map[string]int{}},
-		dice:   d, plan: plan, api: apimodel.NewServer(d.Rand), etcd: etcdmodel.NewServer(),
-		outbox:  outbox{filled: make(chan struct{}, 1)},
-		stories: map[types.UID]*story{}, lives: map[types.UID]*life{}, users: map[string]*user{},
-		lurking: map[string][]func(){}, terms: terms{}, lastStir: time.Now(),
+		random: r, plan: plan, api: apimodel.NewServer(r.Rand), etcd: etcdmodel.NewServer(),
+		outbox:    outbox{filled: make(chan struct{}, 1)},
+		workflows: map[types.UID]*workflowHistory{}, pods: map[types.UID]*podHistory{}, users: map[string]*user{},
+		lateRequests: map[string][]func(){}, terms: terms{}, lastActivity: time.Now(),
 	}
 	w.Trace.note(notable, "%+v", w.plan)
 	if w.plan.Shards > 1 && w.plan.Replicas > 1 {
@@ -131,14 +131,14 @@ func (w *world) run() {
 	for step := 0; w.Failure == ""; step++ {
 		synctest.Wait()
 		w.dispatch()
-		if w.owed == 0 && w.outstanding(namespace) == "" {
+		if w.required == 0 && w.outstanding(namespace) == "" {
 			if w.neighbour.troubled {
 				w.calmNeighbour()
 			} else if w.outstanding(nextDoor) == "" {
 				return
 			}
 		}
-		if step == maxSteps || time.Since(w.lastStir) > patience {
+		if step == maxSteps || time.Since(w.lastActivity) > stallTimeout {
 			w.failAsStuck(step)
 		}
 		wait := w.untilNext()
@@ -161,7 +161,7 @@ func (w *world) failAsStuck(steps int) {
 		broken = noHarm
 	}
 	w.fail(broken, "after %d steps, and %s since anything went wrong, %s",
-		steps, time.Since(w.lastStir).Round(time.Second), cmp.Or(w.outstanding(namespace), w.outstanding(nextDoor)))
+		steps, time.Since(w.lastActivity).Round(time.Second), cmp.Or(w.outstanding(namespace), w.outstanding(nextDoor)))
 }
 
 // shutDown waits for every process to end. The bubble then fails the run if a goroutine is left.
@@ -170,7 +170,7 @@ func (w *world) shutDown() {
 		p.kill()
 	}
 	w.processes.Wait()
-	// Time stops with the bubble's first goroutine, and what client-go has asleep needs it to pass.
+	// The bubble's clock stops when its first goroutine returns. Let client-go's sleeping goroutines wake and exit first.
 	time.Sleep(time.Minute)
 }
 
@@ -180,14 +180,14 @@ func (w *world) fail(promise promise, format string, args ...any) {
 	}
 }
 
-// stir notes that the replicas have something new to do, or to recover from, at a time.
-func (w *world) stir(at time.Time) {
-	if at.After(w.lastStir) {
-		w.lastStir = at
+// noteActivity records that the replicas get new work at the given time, or must start to recover then.
+func (w *world) noteActivity(at time.Time) {
+	if at.After(w.lastActivity) {
+		w.lastActivity = at
 	}
 }
 
-// changed shows a write to the checks, and to all that would react to it.
+// changed is called after every write to the API server. It runs the checks, and lets the simulated actors react.
 func (w *world) changed(c apimodel.Change) {
 	w.Trace.noteChange(c)
 	w.checkArgoIsGone(c)
@@ -205,7 +205,7 @@ func (w *world) changed(c apimodel.Change) {
 	}
 	w.collectGarbage(c)
 	if c.Before == nil || c.After == nil {
-		w.wakeLurkers(c.String())
+		w.landLateRequests(c.String())
 	}
 }
 

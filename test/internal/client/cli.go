@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// maxConflicts bounds the calls of a command that gives up when it meets a conflict.
+// maxConflicts is how often a command is repeated when it fails with a conflict.
 const maxConflicts = 20
 
 var (

@@ -1,8 +1,8 @@
 // Package client acts on workflows as people do through the argo CLI, Argo Server
 // and Kubeflow Pipelines (KFP). Those clients write the Workflow themselves.
 //
-// [Replay] makes the same writes with code of its own, and [CLI] calls the real
-// argo binary, so one test shows both that the product copes and that the replay is true.
+// [Replay] makes the same writes with its own code, and [CLI] calls the real argo binary. Running one test with each shows
+// that the controller handles the writes, and that Replay imitates them correctly.
 package client
 
 import (

@@ -18,8 +18,8 @@ func inExitHandler(wf *api.Workflow, n *api.Node) bool {
 	return strings.HasPrefix(n.Name, wf.Name+".onExit")
 }
 
-// parents gives each node the one parent that Argo's clients follow: of several, that with the greatest ID.
-// Like them, it refuses a graph with a loose node or edge.
+// parents returns the one parent of each node that Argo's clients follow. Of several, that is the one with the greatest ID.
+// Like those clients, it refuses a graph with an unreachable node or a dangling edge.
 func parents(wf *api.Workflow) (nodeSet, error) {
 	nodes, parent := wf.Status.Nodes, nodeSet{}
 	for _, id := range slices.Sorted(maps.Keys(nodes)) {

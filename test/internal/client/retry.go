@@ -61,7 +61,7 @@ func argoRetry(wf *api.Workflow, action Action) (nodeSet, error) {
 	return dropped, nil
 }
 
-// toRunAgain returns the selected nodes, and the failed pods that nothing made up for.
+// toRunAgain returns the selected nodes, and the failed pods that no later success has made up for.
 func toRunAgain(wf *api.Workflow, parent nodeSet, selector string) (nodeSet, error) {
 	selected := nodeSet{}
 	if selector != "" {
@@ -97,8 +97,8 @@ func isLoopOrGroup(n *api.Node) bool {
 	return n != nil && (n.Type == api.TypeStepGroup || n.Type == api.TypeTaskGroup)
 }
 
-// enclose adds to reopened what must run again for n to be reached. It climbs by edges to the
-// first grouping node, and by boundaries from there.
+// enclose adds to reopened the nodes that must run again for n to be reached. It follows parent edges up to the first
+// grouping node, and boundary IDs from there.
 func enclose(nodes, parent nodeSet, n *api.Node, reopened nodeSet) {
 	groups := []api.NodeType{api.TypeSteps, api.TypeDAG, api.TypeStepGroup, api.TypeTaskGroup}
 	for n != nil {

@@ -13,34 +13,35 @@ import (
 )
 
 // Faults returns every broken promise seen so far.
-func (w *Checker) Faults() []string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (c *Checker) Faults() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	type node struct {
 		workflow types.UID
 		name     string
 	}
 	runs := map[node]int{}
-	for _, p := range w.pods {
+	for _, p := range c.pods {
 		if !p.Started.IsZero() && len(p.OwnerReferences) > 0 && p.Annotations[api.AnnotationNodeName] != "" {
 			runs[node{p.OwnerReferences[0].UID, p.Annotations[api.AnnotationNodeName]}]++
 		}
 	}
-	faults := slices.Clone(w.faults)
+	faults := slices.Clone(c.faults)
 	for n, count := range runs {
-		if wf := w.workflows[n.workflow]; wf != nil && count > 1+wf.retries {
+		if wf := c.workflows[n.workflow]; wf != nil && count > 1+wf.retries {
 			faults = append(faults, fmt.Sprintf("node %s ran %d pods over %d retries of its workflow", n.name, count, wf.retries))
 		}
 	}
 	return faults
 }
 
-// retried reports whether a write was a client's retry. Every client removes the label; the controller never may.
+// retried reports whether a write was a client's retry. Every client removes the completed label then, and the controller
+// never does.
 func retried(before, after *api.Workflow) bool {
 	return before.Status.Phase.Finished() && after.Labels[api.LabelCompleted] == ""
 }
 
-// replaced reports whether a write was `kubectl replace` of a manifest. Every commit leaves a stamp or a phase.
+// replaced reports whether a write was a `kubectl replace` with the manifest. A commit always leaves a stamp or a phase.
 func replaced(after *api.Workflow) bool {
 	return after.Status.Phase == "" && len(after.Status.Nodes) == 0 && after.Annotations[api.AnnotationFence] == ""
 }
@@ -58,12 +59,12 @@ func (w *Workflow) check(next *api.Workflow) (faults []string) {
 	case w.Status.Phase.Finished() && !reflect.DeepEqual(w.Status, next.Status):
 		return []string{fmt.Sprintf("the finished status changed from\n%s to\n%s", show(w.Status), show(next.Status))}
 	case next.Status.OffloadNodeStatusVersion != "":
-		return nil // Its nodes are out of sight.
+		return nil // Its nodes are in the database.
 	}
 	for id, before := range w.Status.Nodes {
 		after := next.Status.Nodes[id]
 		if after != nil && after.Type != api.TypePod && runByArgo(next) {
-			// Argo's controller goes on adding what runs next to a finished node's use of resources.
+			// Argo's controller keeps adding the resources of later nodes to a finished node's total.
 			summed := *after
 			summed.ResourcesDuration, after = before.ResourcesDuration, &summed
 		}
@@ -79,7 +80,7 @@ func (w *Workflow) check(next *api.Workflow) (faults []string) {
 	return faults
 }
 
-// sameButForDeletions compares two statuses without what deleting artifacts adds to a finished one.
+// sameButForDeletions compares two statuses, ignoring what artifact GC may add to a finished one.
 func sameButForDeletions(before, after api.Status) bool {
 	bare := func(s api.Status) string {
 		s.ArtifactGCStatus, s.OffloadNodeStatusVersion = nil, ""
@@ -92,17 +93,18 @@ func sameButForDeletions(before, after api.Status) bool {
 // runByArgo reports whether no replica has written a workflow, or it has been handed back.
 func runByArgo(wf *api.Workflow) bool { return wf.Annotations[api.AnnotationReplica] == "" }
 
-// mayRewind allows for the one exception: the commit that takes up a retried or memoized workflow brings
-// daemons back, with the nodes around them, and removes what is to be decided again, with the edges to it.
+// mayRewind reports whether a change to a finished node is the one that is allowed. The first commit after a retry or a
+// memoized resubmit reopens daemons and the nodes around them. It also removes the nodes that must be decided again, and the
+// edges to them.
 func (w *Workflow) mayRewind(before, after *api.Node, next *api.Workflow) bool {
-	if _, takingUp := w.Annotations[api.AnnotationFinished]; !takingUp {
+	if _, resuming := w.Annotations[api.AnnotationFinished]; !resuming {
 		return false
 	}
 	standIn := before.Name == w.Name && before.Type == api.TypeSkipped && before.Phase.Unsuccessful() && len(before.Children) > 0
 	if mayRunAgain(before) || standIn {
 		return true
 	}
-	// A client of Argo 3.4 or 3.5 leaves templates finished around the step that it restarts.
+	// A client of Argo 3.4 or 3.5 does not reopen the templates around the step that it restarts, so the controller must.
 	if retriedByOldArgo(w.Workflow) && after != nil && before.Phase == api.Succeeded && (before.Type == api.TypeSteps || before.Type == api.TypeDAG) {
 		return true
 	}
@@ -119,13 +121,13 @@ func mayRunAgain(n *api.Node) bool {
 	return n.PodIP != "" || slices.Contains(around, n.Type) || n.Phase == api.Omitted
 }
 
-// retriedByOldArgo reports whether a retry has kept a phase and renewed the start time. No test has
-// such a client retry a run of Kubeflow Pipelines, so those never count, however brief they were.
+// retriedByOldArgo reports whether a retry kept the phase and renewed the start time, as Argo 3.4 and 3.5 do. A very short
+// run of Kubeflow Pipelines can look the same. No test retries one with such a client, so those runs are excluded.
 func retriedByOldArgo(wf *api.Workflow) bool {
 	return wf.Status.Phase != "" && wf.Labels["pipeline/runid"] == "" && !wf.Status.StartedAt.Time.Before(api.EndingOf(&wf.ObjectMeta).At)
 }
 
-// sameResult compares two versions of a node. What runs next may add edges to it, and so to its progress.
+// sameResult compares two versions of a node. Later nodes may add edges to it, and so change its progress.
 func sameResult(before, after *api.Node) bool {
 	if after == nil || slices.ContainsFunc(before.Children, func(id string) bool { return !slices.Contains(after.Children, id) }) {
 		return false

@@ -16,18 +16,18 @@ import (
 )
 
 const (
-	// maxReports keeps one fault that hits hundreds of workflows readable.
+	// maxReports keeps the output readable when one fault hits hundreds of workflows.
 	maxReports = 5
 	// maxLogLines is how much of each replica's log a failed test shows.
 	maxLogLines = 15
 )
 
-// audit judges what a test leaves behind, and removes it.
+// audit checks what a test leaves behind, and removes it.
 func (n *Namespace) audit(ctx context.Context) {
 	if !n.t.Failed() {
 		n.awaitNoPod("is still held or running after its workflow's end", func(p invariants.Pod) bool {
 			wf := n.Workflow(p.Labels[api.LabelWorkflow])
-			return wf.Status.Phase.Finished() && !settled(p.Pod)
+			return wf.Status.Phase.Finished() && !cleanedUp(p.Pod)
 		})
 	}
 	for _, name := range n.Names() {
@@ -47,7 +47,7 @@ func (n *Namespace) audit(ctx context.Context) {
 	}
 }
 
-func settled(p *corev1.Pod) bool {
+func cleanedUp(p *corev1.Pod) bool {
 	ended := p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
 	return ended && len(p.Spec.SchedulingGates) == 0 && len(p.Finalizers) == 0
 }
@@ -63,7 +63,7 @@ func (n *Namespace) awaitNoPod(complaint string, unwanted func(invariants.Pod) b
 	}
 }
 
-// showLogs prints the last of what the replicas said of this namespace.
+// showLogs prints the replicas' last log lines about this namespace.
 func (n *Namespace) showLogs() {
 	for _, r := range n.cluster.fleet.Running() {
 		text, _ := os.ReadFile(r.LogPath())

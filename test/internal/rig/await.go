@@ -12,7 +12,7 @@ import (
 	"oarlock.dev/oarlock/test/internal/invariants"
 )
 
-// CatchUp waits until the witness has seen the workflow as it is now.
+// CatchUp waits until the checker has seen the workflow as it is now.
 func (n *Namespace) CatchUp(name string) {
 	n.t.Helper()
 	live, err := n.WorkflowAPI.Get(n.t.Context(), name, metav1.GetOptions{})
@@ -20,7 +20,7 @@ func (n *Namespace) CatchUp(name string) {
 	n.Await(name, "its latest version", func(wf invariants.Workflow) bool { return hasReached(wf, live) })
 }
 
-// LatestPods is Pods, once the witness has seen the workflow's pods as they are now.
+// LatestPods is Pods, once the checker has seen the workflow's pods as they are now.
 // Pods have a watch of their own, which may lag behind that of workflows.
 func (n *Namespace) LatestPods(name string) (seen []invariants.Pod) {
 	n.t.Helper()
@@ -40,7 +40,7 @@ func hasReached(seen, live metav1.Object) bool {
 	return err == nil && order >= 0
 }
 
-// Waits is the witness's, once that has seen the exit of each step that succeeded.
+// Waits returns the checker's Waits, once it has seen the exit of each step that succeeded.
 func (n *Namespace) Waits(name string) []invariants.Wait {
 	n.t.Helper()
 	n.Await(name, "its pods' exits", func(wf invariants.Workflow) bool {
@@ -60,7 +60,7 @@ func (n *Namespace) Waits(name string) []invariants.Wait {
 	return n.Checker.Waits(name)
 }
 
-// Await returns the workflow once a condition holds of it. It waits longer for one that keeps moving.
+// Await returns the workflow once a condition holds of it. It waits longer for a workflow that keeps changing.
 func (n *Namespace) Await(name, what string, holds func(invariants.Workflow) bool) (wf invariants.Workflow) {
 	n.t.Helper()
 	start := time.Now()

@@ -87,8 +87,8 @@ func (c *Cluster) RestartReplicas(t *testing.T, args ...string) {
 	c.fleet.replace(t, args, replicaCount)
 }
 
-// Fleet returns the replicas, for a test that has them to itself and so must not be parallel.
-// Afterwards there are three sound ones again. On somebody else's cluster the test is skipped.
+// Fleet returns the replicas. The test has them to itself, so it must not be parallel. When it ends, three healthy replicas
+// are restored. On a cluster that the tests did not start, the test is skipped.
 func (c *Cluster) Fleet(t *testing.T) *Fleet {
 	t.Helper()
 	if !c.Embedded() {

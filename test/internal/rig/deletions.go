@@ -16,7 +16,7 @@ import (
 func (n *Namespace) RefuseDeletions(words string) (lift func()) {
 	n.t.Helper()
 	ctx, admission, meta := context.Background(), n.cluster.Kube.AdmissionregistrationV1(), metav1.ObjectMeta{Name: n.Name}
-	_, err := admission.ValidatingAdmissionPolicies().Create(ctx, &registration.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: registration.ValidatingAdmissionPolicySpec{
+	policy := &registration.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: registration.ValidatingAdmissionPolicySpec{
 		MatchConstraints: &registration.MatchResources{
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: n.Name}},
 			ResourceRules: []registration.NamedRuleWithOperations{{RuleWithOperations: registration.RuleWithOperations{
@@ -25,13 +25,17 @@ func (n *Namespace) RefuseDeletions(words string) (lift func()) {
 			}}},
 		},
 		Validations: []registration.Validation{{Expression: "false", Message: words}},
-	}}, metav1.CreateOptions{})
+	}}
+	_, err := admission.ValidatingAdmissionPolicies().Create(ctx, policy, metav1.CreateOptions{})
 	Check(n.t, err)
 	// A binding does nothing without its policy.
 	lift = func() { _ = admission.ValidatingAdmissionPolicies().Delete(ctx, meta.Name, metav1.DeleteOptions{}) }
 	n.t.Cleanup(lift)
 	_, err = admission.ValidatingAdmissionPolicyBindings().Create(ctx, &registration.ValidatingAdmissionPolicyBinding{
-		ObjectMeta: meta, Spec: registration.ValidatingAdmissionPolicyBindingSpec{PolicyName: meta.Name, ValidationActions: []registration.ValidationAction{registration.Deny}},
+		ObjectMeta: meta,
+		Spec: registration.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: meta.Name, ValidationActions: []registration.ValidationAction{registration.Deny},
+		},
 	}, metav1.CreateOptions{})
 	Check(n.t, err)
 	probe := n.Submit("probe", "", "{name: main, suspend: {duration: '0'}}")

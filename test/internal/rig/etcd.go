@@ -19,7 +19,8 @@ func (f *Fleet) Etcd(t *testing.T) *clientv3.Client {
 	return client
 }
 
-// OwnEtcd replaces the replicas, for one test, with so many that have an etcd to themselves, which may be wiped.
+// OwnEtcd replaces the replicas, for one test, with the given number of new ones. These use an etcd of their own, which the
+// test may wipe.
 func (f *Fleet) OwnEtcd(t *testing.T, replicas int) *etcdtest.Server {
 	t.Helper()
 	server := etcdtest.Start(t)
@@ -38,5 +39,5 @@ func (f *Fleet) replace(t *testing.T, args []string, replicas int) {
 		_, err := f.Start(context.Background())
 		Check(t, err)
 	}
-	Await(t, "the new replicas to share the shards", f.Level)
+	Await(t, "the new replicas to share the shards", f.Balanced)
 }

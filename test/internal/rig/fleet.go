@@ -79,7 +79,7 @@ func (f *Fleet) SetFaults(faults proxy.Faults) {
 	}
 }
 
-// Start adds a replica with the rights of the manifests' service account, and does not wait for it.
+// Start adds a replica with the permissions of the manifests' service account, and does not wait for it.
 func (f *Fleet) Start(ctx context.Context) (*Replica, error) {
 	config := f.cluster.ControllerRESTConfig()
 	config.DisableCompression = true
@@ -103,8 +103,9 @@ func (f *Fleet) Start(ctx context.Context) (*Replica, error) {
 		r.Proxy.Close()
 		return nil, err
 	}
-	// As on a node of its own, a replica does not queue for the processor behind the steps and other tests, which could cost it
-	// its lease. Its process group is all its threads. Without the right to do this, it takes its chance.
+	// Raise the replica's priority, as if it had a machine of its own. Waiting for the processor behind steps and other
+	// tests could cost it its lease. The process group covers all its threads. Without the permission, the call fails
+	// harmlessly.
 	_ = syscall.Setpriority(syscall.PRIO_PGRP, r.Pid(), replicaNiceness)
 	f.replicas = append(f.replicas, r)
 	return r, nil
@@ -121,8 +122,8 @@ func (f *Fleet) Leader(t *testing.T) *Replica {
 	return running[i]
 }
 
-// Level reports whether every running replica works its share of the shards.
-func (f *Fleet) Level() bool {
+// Balanced reports whether every running replica works on its share of the shards.
+func (f *Fleet) Balanced() bool {
 	running, total := f.Running(), 0
 	for _, r := range running {
 		count := len(r.Status().Working)
@@ -134,7 +135,7 @@ func (f *Fleet) Level() bool {
 	return total == install.DefaultShards
 }
 
-// restore brings the fleet to three level replicas on a sound network.
+// restore brings the fleet back to three balanced replicas with no network faults.
 func (f *Fleet) restore(ctx context.Context) error {
 	f.SetFaults(proxy.Faults{})
 	for i, r := range f.Running() {
@@ -152,7 +153,7 @@ func (f *Fleet) restore(ctx context.Context) error {
 	if err := f.cluster.WaitReady(ctx); err != nil {
 		return err
 	}
-	if !eventually(f.Level) {
+	if !eventually(f.Balanced) {
 		return errors.New("the replicas do not share the shards evenly")
 	}
 	return nil

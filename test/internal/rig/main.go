@@ -15,9 +15,9 @@ import (
 const (
 	// parallelTests is above the number of cores, because these tests mostly wait.
 	parallelTests = "8"
-	// patience is how long a test waits for what it sets no bound on.
-	patience = 60 * time.Second
-	// maxExtensions bounds the spells of patience that a workflow earns by making progress.
+	// waitTimeout is how long a test waits for something, unless it sets a limit of its own.
+	waitTimeout = 60 * time.Second
+	// maxExtensions is how many times waitTimeout a test waits for a workflow that keeps changing.
 	maxExtensions = 5
 	// pollInterval is short because most conditions are read from memory.
 	pollInterval = 20 * time.Millisecond
@@ -64,16 +64,16 @@ func Check(t *testing.T, err error) {
 	}
 }
 
-// Await ends the test unless the condition comes to hold.
+// Await waits for a condition, and ends the test if it does not hold in time.
 func Await(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	if !eventually(holds) {
-		t.Fatalf("waited %s for %s", patience, what)
+		t.Fatalf("waited %s for %s", waitTimeout, what)
 	}
 }
 
 func eventually(holds func() bool) bool {
-	for end := time.Now().Add(patience); !holds(); time.Sleep(pollInterval) {
+	for end := time.Now().Add(waitTimeout); !holds(); time.Sleep(pollInterval) {
 		if time.Now().After(end) {
 			return false
 		}

@@ -18,8 +18,8 @@ import (
 	"oarlock.dev/oarlock/test/internal/invariants"
 )
 
-// Namespace is one test's place in the cluster. When the test ends, it fails if the witness
-// saw a promise broken, or if a pod, gate or finalizer is left.
+// Namespace is one test's own namespace. At its end the test fails if the invariant checker saw a promise broken, or if a
+// pod, gate or finalizer is left.
 type Namespace struct {
 	*invariants.Checker
 	Name        string
@@ -32,7 +32,7 @@ type Namespace struct {
 	marks   string
 }
 
-// Namespace makes a namespace whose pods have the rights that Argo's installations give them.
+// Namespace makes a namespace whose pods have the permissions that Argo's installations give them.
 func (c *Cluster) Namespace(t *testing.T) *Namespace {
 	t.Helper()
 	ctx := t.Context()
@@ -52,11 +52,12 @@ func (c *Cluster) Namespace(t *testing.T) *Namespace {
 	return c.Existing(t, name)
 }
 
-// Grant gives a right in a namespace, by a role and a binding that are named after its subject.
-func Grant(t *testing.T, kube kubernetes.Interface, namespace string, to rbacv1.Subject, right rbacv1.PolicyRule) {
+// Grant gives a permission in a namespace, by a role and a binding that are named after its subject.
+func Grant(t *testing.T, kube kubernetes.Interface, namespace string, to rbacv1.Subject, rule rbacv1.PolicyRule) {
 	t.Helper()
 	meta := metav1.ObjectMeta{Name: "test-" + to.Name}
-	_, err := kube.RbacV1().Roles(namespace).Create(t.Context(), &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{right}}, metav1.CreateOptions{})
+	role := &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{rule}}
+	_, err := kube.RbacV1().Roles(namespace).Create(t.Context(), role, metav1.CreateOptions{})
 	Check(t, err)
 	_, err = kube.RbacV1().RoleBindings(namespace).Create(t.Context(), &rbacv1.RoleBinding{
 		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name}, Subjects: []rbacv1.Subject{to},
@@ -100,7 +101,7 @@ func (n *Namespace) Create(object *unstructured.Unstructured) string {
 	return made.GetName()
 }
 
-// Do acts as a client, and returns the name of the workflow to follow once the witness has seen the action.
+// Do acts as a client, and returns the name of the workflow to follow once the checker has seen the action.
 func (n *Namespace) Do(name string, action client.Action) string {
 	n.t.Helper()
 	follow, err := n.Client.Do(n.t.Context(), name, action)

@@ -37,8 +37,9 @@ func (c *Cluster) AwaitNewTerms(t *testing.T, before []install.Owner) {
 	})
 }
 
-// ExpectReleased fails the test if a pod has a gate, our finalizer or a shard's label, or an unfinished workflow has that label.
-func (n *Namespace) ExpectReleased() {
+// ExpectHandedBack fails the test if a pod has a gate, our finalizer or a shard label, or if an unfinished workflow has that
+// label.
+func (n *Namespace) ExpectHandedBack() {
 	n.t.Helper()
 	pods, err := n.PodAPI.List(n.t.Context(), metav1.ListOptions{})
 	Check(n.t, err)

@@ -33,8 +33,8 @@ func (c *Cluster) Oarlock(t *testing.T, args ...string) string {
 	return c.Run(t, InRepository("bin/oarlock"), args...)
 }
 
-// FreePort returns a port of loopback that nothing uses. It is below those that the system hands out
-// and those of dbtest, so nothing else comes by it before the caller's program listens.
+// FreePort returns an unused port on loopback. It is lower than the ports that the system and dbtest hand out, so nothing
+// else takes it before the caller's program listens.
 func FreePort(t *testing.T) (port int) {
 	t.Helper()
 	Await(t, "a free port", func() bool {

@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-// Prometheus is a real one that scrapes the replicas, as the job "oarlock".
+// Prometheus is a real Prometheus server that scrapes the replicas, as the job "oarlock".
 type Prometheus struct {
 	t       *testing.T
 	address string
@@ -33,9 +33,11 @@ func (f *Fleet) Prometheus(t *testing.T) *Prometheus {
 	dir := t.TempDir()
 	config := filepath.Join(dir, "prometheus.yaml")
 	Check(t, os.WriteFile(config, fmt.Appendf(nil,
-		"{global: {scrape_interval: 1s}, scrape_configs: [{job_name: oarlock, static_configs: [{targets: [%s]}]}]}", strings.Join(targets, ", ")), 0o600))
+		"{global: {scrape_interval: 1s}, scrape_configs: [{job_name: oarlock, static_configs: [{targets: [%s]}]}]}",
+		strings.Join(targets, ", ")), 0o600))
 	p := &Prometheus{t: t, address: fmt.Sprint("127.0.0.1:", FreePort(t)), started: time.Now()}
-	server := exec.CommandContext(t.Context(), Program(t, "prometheus"), "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", p.address)
+	server := exec.CommandContext(t.Context(), Program(t, "prometheus"),
+		"--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", p.address)
 	Check(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() }) // The test's end has killed it.
 	return p
@@ -58,7 +60,7 @@ func (p *Prometheus) Ever(expression string) []float64 {
 
 func (p *Prometheus) query(route string, form url.Values) (values []float64) {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(p.t.Context(), waitTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.address+"/api/v1/"+route+"?"+form.Encode(), nil)
 	Check(p.t, err)
@@ -76,7 +78,8 @@ func (p *Prometheus) query(route string, form url.Values) (values []float64) {
 			}
 		}
 	}
-	if _ = json.NewDecoder(response.Body).Decode(&reply); reply.Error != "" { // While it starts, it answers in plain text.
+	_ = json.NewDecoder(response.Body).Decode(&reply) // While it starts, it answers in plain text.
+	if reply.Error != "" {
 		p.t.Fatalf("%s: %s", form.Get("query"), reply.Error)
 	}
 	for _, series := range reply.Data.Result {

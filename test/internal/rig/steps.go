@@ -13,8 +13,8 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// Scripts for Shell. They talk to the test through files in a folder of the host,
-// so what a test learns from them does not depend on Kubernetes or the controller.
+// Scripts for Shell. They talk to the test through files in a hostPath volume, so what a test learns from them does not
+// depend on Kubernetes or the controller.
 const (
 	// StayAlive makes Alive true until the step's last process has died.
 	StayAlive = `[ -p $MARK.alive ] || mkfifo $MARK.alive; exec 3<>$MARK.alive; `
@@ -76,7 +76,7 @@ func (n *Namespace) ExpectRuns(workflow string, want Runs) {
 
 // Alive reports whether a process of a step that ran StayAlive still lives.
 func (n *Namespace) Alive(workflow, template string) bool {
-	// Such an open of a FIFO fails unless some process has it open for reading.
+	// Opening a FIFO in this way fails unless some process has it open for reading.
 	fifo, err := os.OpenFile(n.mark(workflow, template)+".alive", os.O_WRONLY|syscall.O_NONBLOCK, 0)
 	if err == nil {
 		fifo.Close()

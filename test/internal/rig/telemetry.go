@@ -23,7 +23,7 @@ func (f *Fleet) Traced(t *testing.T, variables ...string) (spans func() []*trace
 	}})
 	Check(t, err)
 	t.Cleanup(stop)
-	dismiss := func(env []string) {
+	stopAndSetEnv := func(env []string) {
 		running := f.Running()
 		for _, r := range running {
 			_ = r.Signal(syscall.SIGTERM) // It fails only if the replica has ended.
@@ -33,8 +33,8 @@ func (f *Fleet) Traced(t *testing.T, variables ...string) (spans func() []*trace
 		}
 		f.env = env
 	}
-	dismiss(append(variables, "OTEL_EXPORTER_OTLP_ENDPOINT="+endpoint))
-	t.Cleanup(func() { dismiss(nil) })
+	stopAndSetEnv(append(variables, "OTEL_EXPORTER_OTLP_ENDPOINT="+endpoint))
+	t.Cleanup(func() { stopAndSetEnv(nil) })
 	Check(t, f.restore(t.Context()))
 	return func() []*tracepb.Span {
 		mu.Lock()

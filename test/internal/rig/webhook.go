@@ -56,7 +56,8 @@ func (n *Namespace) RefuseCommits(words string) (lift func()) {
 	n.t.Helper()
 	var probed, lifted atomic.Bool
 	n.register(httptest.NewTLSServer(admit(func(a Admission) Verdict {
-		if probed.Store(true); a.dryRun || a.Old == nil || lifted.Load() || !strings.HasPrefix(a.user, "system:serviceaccount:") {
+		probed.Store(true)
+		if a.dryRun || a.Old == nil || lifted.Load() || !strings.HasPrefix(a.user, "system:serviceaccount:") {
 			return Verdict{}
 		}
 		return Verdict{Refusal: words}

@@ -16,8 +16,8 @@ import (
 const (
 	// randomSeries of seriesLength operations are run for each kind of object.
 	randomSeries, seriesLength = 25, 14
-	// patience is how long to wait for a watch or a lease.
-	patience = time.Minute
+	// timeout is how long to wait for a watch or a lease.
+	timeout = time.Minute
 	// streamRoom is more events than any contract makes.
 	streamRoom = 256
 )
@@ -56,8 +56,8 @@ func (d *direct) do(change func()) {
 // each, "OPERATION: OUTCOME", and then one for all that a watch saw.
 type player func(t *testing.T, operations []string) []string
 
-// hold checks that both players keep each contract, and then go alike through random series.
-func hold(t *testing.T, model, actual player, contracts map[string]string, operations []string) {
+// checkBoth checks that both players keep each contract, and that they then agree on random series of operations.
+func checkBoth(t *testing.T, model, actual player, contracts map[string]string, operations []string) {
 	for name, contract := range contracts {
 		var want, script []string
 		for line := range strings.Lines(strings.TrimSpace(contract)) {
@@ -73,11 +73,11 @@ func hold(t *testing.T, model, actual player, contracts map[string]string, opera
 		}
 	}
 	t.Run("random series", func(t *testing.T) {
-		dice := rand.New(rand.NewPCG(1, 1))
+		random := rand.New(rand.NewPCG(1, 1))
 		for range randomSeries {
 			script := []string{operations[0]}
 			for range seriesLength {
-				script = append(script, operations[dice.IntN(len(operations))])
+				script = append(script, operations[random.IntN(len(operations))])
 			}
 			if diff := cmp.Diff(actual(t, script), model(t, script)); diff != "" {
 				t.Fatalf("%q\n-real +model:\n%s", script, diff)
@@ -102,7 +102,7 @@ func next[T any](t *testing.T, events <-chan T) T {
 			t.Fatal("the watch ended")
 		}
 		return event
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		t.Fatal("the watch brought nothing")
 	}
 	panic("unreachable")

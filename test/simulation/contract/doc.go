@@ -1,6 +1,5 @@
-// Package contract holds the simulation's models to the real API server and etcd.
+// Package contract tests that the simulation's models behave as the real API server and etcd do.
 //
-// A contract is a few operations and what must come of each. Every one is run on the model
-// and on the real server, through the same client. Random series of the same operations
-// must then go alike on both.
+// A contract is a few operations and the outcome that each must have. Every contract is run on the model and on the real
+// server, through the same client. Random series of the same operations must then have the same outcomes on both.
 package contract

@@ -135,7 +135,7 @@ func (e etcdServer) play(t *testing.T, script []string) (lines []string) {
 func TestEtcd(t *testing.T) {
 	t.Parallel()
 	model, actual := etcdServers(t)
-	hold(t, model.play, actual.play, map[string]string{
+	checkBoth(t, model.play, actual.play, map[string]string{
 		"a claim stands until it is released": `
 			claim a: done at 1, [a=mine@1-1/1*]
 			claim a: found [a=mine@1-1/1*], [a=mine@1-1/1*]

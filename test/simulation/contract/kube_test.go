@@ -203,8 +203,8 @@ func (s *subject[T]) events(t *testing.T, from string) (events []string) {
 	}
 }
 
-// holdResource holds a resource of the model to the real one.
-func holdResource[T metav1.Object](t *testing.T, connect func(*rest.Config) resource[T], own map[string]operation[T], contracts map[string]string) {
+// checkResource checks that a resource behaves the same in the model as on the real server.
+func checkResource[T metav1.Object](t *testing.T, connect func(*rest.Config) resource[T], own map[string]operation[T], contracts map[string]string) {
 	t.Parallel()
 	operations := commonOperations[T]()
 	maps.Copy(operations, own)
@@ -212,5 +212,5 @@ func holdResource[T metav1.Object](t *testing.T, connect func(*rest.Config) reso
 	names := append([]string{"create held", "create", "read", "read"}, slices.Sorted(maps.Keys(operations))...)
 	// Full annotations would make every later operation of a series slow.
 	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "fill annotations") })
-	hold(t, play(connect(modelAPI), operations), play(connect(realAPI), operations), contracts, names)
+	checkBoth(t, play(connect(modelAPI), operations), play(connect(realAPI), operations), contracts, names)
 }

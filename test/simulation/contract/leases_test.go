@@ -44,7 +44,7 @@ var leaseOperations = map[string]operation[lease]{
 }
 
 func TestLeases(t *testing.T) {
-	holdResource(t, leases, leaseOperations, map[string]string{
+	checkResource(t, leases, leaseOperations, map[string]string{
 		"one of two takes it": `
 			create: ok, g0 a
 			take for b: ok, g0 b

@@ -117,7 +117,7 @@ var podOperations = map[string]operation[pod]{
 }
 
 func TestPods(t *testing.T) {
-	holdResource(t, pods, podOperations, map[string]string{
+	checkResource(t, pods, podOperations, map[string]string{
 		"a gate holds a pod, and cannot come back": `
 			create: ok, g1 gated
 			create: AlreadyExists, same

@@ -94,7 +94,7 @@ func startWebhook(model *apimodel.Server) (stop func()) {
 
 	r := workflows(realAPI)
 	probe := r.fresh(metav1.ObjectMeta{Name: "probe", Labels: map[string]string{policyLabel: mutate}})
-	must(0, wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+	must(0, wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
 		admitted, err := r.create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err == nil && admitted.GetLabels()[policyLabel] == mutated, err
 	}))

@@ -81,7 +81,7 @@ var workflowOperations = map[string]operation[workflow]{
 }
 
 func TestWorkflows(t *testing.T) {
-	holdResource(t, workflows, workflowOperations, map[string]string{
+	checkResource(t, workflows, workflowOperations, map[string]string{
 		"a commit is conditional, and raises the generation": `
 			create: ok, g1
 			commit Running: ok, g2 Running
@@ -130,7 +130,7 @@ func TestWorkflows(t *testing.T) {
 }
 
 func TestMetadataOfWorkflows(t *testing.T) {
-	holdResource(t, func(config *rest.Config) resource[workflow] {
+	checkResource(t, func(config *rest.Config) resource[workflow] {
 		r, c := workflows(config), metadata.NewForConfigOrDie(config).Resource(client.Resource("workflows")).Namespace(namespace)
 		r.watch, r.list = c.Watch, func(ctx context.Context, options metav1.ListOptions) (listing, error) { return c.List(ctx, options) }
 		return r

@@ -43,8 +43,8 @@ type event struct {
 	left          *version
 }
 
-// parting is what a watcher is shown of an object that leaves its sight: the old content under the new version.
-func (e *event) parting() *version {
+// lastSeen is what a watcher is shown when an object stops matching its selector: the old content with the new version.
+func (e *event) lastSeen() *version {
 	if e.left == nil {
 		e.left = &version{Object: clone(e.before.Object)}
 		e.left.SetResourceVersion(e.revision)
@@ -65,7 +65,7 @@ func (w *watcher) offer(e *event) {
 	case is:
 		w.show(watch.Added, e.after)
 	case was:
-		w.show(watch.Deleted, e.parting())
+		w.show(watch.Deleted, e.lastSeen())
 	}
 }
 

@@ -1,6 +1,5 @@
-// Package invariants watches one namespace's workflows and pods, apart from the
-// controller and its proxies. It sees every version of each object, notes when
-// things happen, and holds the controller to the promises that are true of every run:
+// Package invariants watches one namespace's workflows and pods, independently of the controller and its proxies. It sees
+// every version of each object, records when things happen, and checks the promises that hold in every run:
 //
 //   - A finished workflow or node does not change, unless a client retries it.
 //   - A finished workflow has no open node.
@@ -29,7 +28,7 @@ import (
 	"oarlock.dev/oarlock/test/internal/client"
 )
 
-// Workflow is the story of one workflow. A time is zero until the thing has happened.
+// Workflow is the history of one workflow. A time is zero until the thing has happened.
 type Workflow struct {
 	// Workflow is the latest version, with its nodes expanded.
 	*api.Workflow
@@ -46,13 +45,13 @@ type Term struct {
 	From  time.Time
 }
 
-// Pod is the story of one pod. A time is zero until the thing has happened.
+// Pod is the history of one pod. A time is zero until the thing has happened.
 type Pod struct {
 	*corev1.Pod
 	Created, Ungated, Started, Exited, Deleted time.Time
 }
 
-// Checker holds the stories of the objects made since it started.
+// Checker holds the histories of the objects made since it started.
 type Checker struct {
 	mu        sync.Mutex
 	workflows map[types.UID]*Workflow
@@ -61,14 +60,14 @@ type Checker struct {
 	faults    []string
 }
 
-// New returns a witness that sees only what is passed to See.
+// New returns a checker that sees only what is passed to See.
 func New() *Checker {
 	return &Checker{workflows: map[types.UID]*Workflow{}, newest: map[string]*Workflow{}, pods: map[types.UID]*Pod{}}
 }
 
 // Start watches until ctx ends.
 func Start(ctx context.Context, workflows dynamic.ResourceInterface, pods typedcore.PodInterface) (*Checker, error) {
-	w := New()
+	c := New()
 	workflowList, err := workflows.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return nil, err
@@ -77,38 +76,38 @@ func Start(ctx context.Context, workflows dynamic.ResourceInterface, pods typedc
 	if err != nil {
 		return nil, err
 	}
-	if err := w.follow(ctx, workflowList.GetResourceVersion(), workflows.Watch); err != nil {
+	if err := c.follow(ctx, workflowList.GetResourceVersion(), workflows.Watch); err != nil {
 		return nil, err
 	}
-	return w, w.follow(ctx, podList.ResourceVersion, pods.Watch)
+	return c, c.follow(ctx, podList.ResourceVersion, pods.Watch)
 }
 
-// follow uses no informer, which may skip versions.
-func (w *Checker) follow(ctx context.Context, version string, open cache.WatchFuncWithContext) error {
+// follow watches directly, because an informer may skip versions.
+func (c *Checker) follow(ctx context.Context, version string, open cache.WatchFuncWithContext) error {
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, version, &cache.ListWatch{WatchFuncWithContext: open})
 	if err != nil {
 		return err
 	}
 	go func() {
 		for event := range watcher.ResultChan() {
-			w.See(event, time.Now())
+			c.See(event, time.Now())
 		}
 	}()
 	return nil
 }
 
 // See takes the next version of a pod, or of a workflow in unstructured form.
-func (w *Checker) See(event watch.Event, now time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (c *Checker) See(event watch.Event, now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	switch object := event.Object.(type) {
 	case *corev1.Pod:
-		w.seePod(event.Type, object, now)
+		c.seePod(event.Type, object, now)
 	case *unstructured.Unstructured:
 		wf, _ := client.Decode(object) // Some tests damage a status on purpose.
-		w.seeWorkflow(event.Type, wf, now)
+		c.seeWorkflow(event.Type, wf, now)
 	default:
-		w.faults = append(w.faults, fmt.Sprintf("the witness lost its watch: %v", object))
+		c.faults = append(c.faults, fmt.Sprintf("the invariant checker lost its watch: %v", object))
 	}
 }
 
@@ -118,69 +117,69 @@ func note(moment *time.Time, happened bool, now time.Time) {
 	}
 }
 
-func (w *Checker) seeWorkflow(kind watch.EventType, wf *api.Workflow, now time.Time) {
+func (c *Checker) seeWorkflow(kind watch.EventType, wf *api.Workflow, now time.Time) {
 	if kind == watch.Added {
-		story := &Workflow{Workflow: wf, Created: now}
-		w.workflows[wf.UID], w.newest[wf.Name] = story, story
+		history := &Workflow{Workflow: wf, Created: now}
+		c.workflows[wf.UID], c.newest[wf.Name] = history, history
 	}
-	story := w.workflows[wf.UID]
-	if story == nil {
+	history := c.workflows[wf.UID]
+	if history == nil {
 		return
 	}
-	for _, fault := range story.check(wf) {
-		w.faults = append(w.faults, fmt.Sprintf("workflow %s, version %s: %s", wf.Name, wf.ResourceVersion, fault))
+	for _, fault := range history.check(wf) {
+		c.faults = append(c.faults, fmt.Sprintf("workflow %s, version %s: %s", wf.Name, wf.ResourceVersion, fault))
 	}
-	if fence := wf.Annotations[api.AnnotationFence]; fence != story.Annotations[api.AnnotationFence] {
-		story.Terms = append(story.Terms, Term{fence, now})
+	if fence := wf.Annotations[api.AnnotationFence]; fence != history.Annotations[api.AnnotationFence] {
+		history.Terms = append(history.Terms, Term{fence, now})
 	}
-	if retried(story.Workflow, wf) {
-		story.retries, story.Finished = story.retries+1, time.Time{}
+	if retried(history.Workflow, wf) {
+		history.retries, history.Finished = history.retries+1, time.Time{}
 	}
-	story.Workflow = wf
-	note(&story.Finished, wf.Status.Phase.Finished(), now)
-	note(&story.Deleted, kind == watch.Deleted, now)
+	history.Workflow = wf
+	note(&history.Finished, wf.Status.Phase.Finished(), now)
+	note(&history.Deleted, kind == watch.Deleted, now)
 }
 
-func (w *Checker) seePod(kind watch.EventType, p *corev1.Pod, now time.Time) {
+func (c *Checker) seePod(kind watch.EventType, p *corev1.Pod, now time.Time) {
 	if kind == watch.Added {
-		w.pods[p.UID] = &Pod{Created: now}
+		c.pods[p.UID] = &Pod{Created: now}
 	}
-	story := w.pods[p.UID]
-	if story == nil {
+	history := c.pods[p.UID]
+	if history == nil {
 		return
 	}
-	story.Pod = p
-	note(&story.Ungated, len(p.Spec.SchedulingGates) == 0, now)
-	note(&story.Deleted, kind == watch.Deleted, now)
-	for _, c := range p.Status.ContainerStatuses {
-		ended := c.State.Terminated
-		note(&story.Started, c.State.Running != nil || ended != nil && !ended.StartedAt.IsZero(), now)
-		note(&story.Exited, c.Name == "main" && ended != nil, now)
+	history.Pod = p
+	note(&history.Ungated, len(p.Spec.SchedulingGates) == 0, now)
+	note(&history.Deleted, kind == watch.Deleted, now)
+	for _, container := range p.Status.ContainerStatuses {
+		ended := container.State.Terminated
+		note(&history.Started, container.State.Running != nil || ended != nil && !ended.StartedAt.IsZero(), now)
+		note(&history.Exited, container.Name == "main" && ended != nil, now)
 	}
 }
 
 // Workflow returns the newest workflow of this name, or an empty one if none has been seen.
-func (w *Checker) Workflow(name string) Workflow {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if story := w.newest[name]; story != nil {
-		return *story
+func (c *Checker) Workflow(name string) Workflow {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if history := c.newest[name]; history != nil {
+		return *history
 	}
 	return Workflow{Workflow: &api.Workflow{}}
 }
 
 // Names returns the name of every workflow seen, sorted.
-func (w *Checker) Names() []string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Sorted(maps.Keys(w.newest))
+func (c *Checker) Names() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(maps.Keys(c.newest))
 }
 
 // Pods returns the pods of the workflows of this name, or of all if it is empty, oldest first.
-func (w *Checker) Pods(workflow string) (pods []Pod) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, p := range w.pods {
+func (c *Checker) Pods(workflow string) (pods []Pod) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.pods {
 		if name := p.Labels[api.LabelWorkflow]; name != "" && (workflow == "" || name == workflow) {
 			pods = append(pods, *p)
 		}

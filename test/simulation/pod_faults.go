@@ -12,24 +12,24 @@ import (
 	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
-// planMishap decides whether a person will take a new pod away or, once it is on a node, the cluster will.
-func (w *world) planMishap(l *life, kinds ...Fault) {
+// planPodFault may schedule a fault for a pod. The fault is one of the given kinds that the plan also has.
+func (w *world) planPodFault(ph *podHistory, kinds ...Fault) {
 	faults := slices.DeleteFunc(kinds, func(f Fault) bool { return !slices.Contains(w.plan.Pods, f) })
-	if len(faults) == 0 || !w.chance(mishapRate) {
+	if len(faults) == 0 || !w.chance(podFaultRate) {
 		return
 	}
-	fault := pick(w.dice, faults...)
+	fault := pick(w.random, faults...)
 	w.after(w.between(w.plan.Latency/10, 2*w.plan.StepTime+10*w.plan.Latency), func() {
-		if !l.removed && (!l.final && !l.lost || fault == podDeleted || fault == podErased) {
-			w.noteFault(fault, l.key.Name)
-			l.story.disturbed[l.nodeID] = true
-			w.strikePod(fault, l)
+		if !ph.removed && (!ph.final && !ph.lost || fault == podDeleted || fault == podErased) {
+			w.noteFault(fault, ph.key.Name)
+			ph.workflow.disturbed[ph.nodeID] = true
+			w.strikePod(fault, ph)
 		}
 	})
 }
 
-// mishapRate is how many pods in a hundred meet with one, in a run that has them.
-const mishapRate = 30
+// podFaultRate is the percentage of pods that get a fault, in a run that has such faults.
+const podFaultRate = 30
 
 func disruption(reason string) *corev1.PodCondition {
 	return &corev1.PodCondition{
@@ -37,52 +37,53 @@ func disruption(reason string) *corev1.PodCondition {
 	}
 }
 
-func (w *world) strikePod(fault Fault, l *life) {
+func (w *world) strikePod(fault Fault, ph *podHistory) {
 	switch fault {
 	case podEvicted:
-		l.disruption = disruption(corev1.PodReasonTerminationByKubelet)
-		w.terminate(l, "Evicted")
+		ph.disruption = disruption(corev1.PodReasonTerminationByKubelet)
+		w.terminate(ph, "Evicted")
 	case podDrained:
-		w.disrupt(l, "EvictionByEvictionAPI", l.pod.Status.Phase)
-		w.remove(administrator, l, nil)
+		w.disrupt(ph, "EvictionByEvictionAPI", ph.pod.Status.Phase)
+		w.remove(administrator, ph, nil)
 	case podDeleted:
-		w.remove(administrator, l, pick(w.dice, nil, nil, new(int64(0))))
+		w.remove(administrator, ph, pick(w.random, nil, nil, new(int64(0))))
 	case podErased:
-		l.erased = true
-		w.must(w.api.Patch(administrator, l.key, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
-		w.remove(administrator, l, new(int64(0)))
+		ph.erased = true
+		w.must(w.api.Patch(administrator, ph.key, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
+		w.remove(administrator, ph, new(int64(0)))
 	case nodeLost:
-		l.lost = true
+		ph.lost = true
 		w.after(w.troubleFor(w.between(time.Second, handOver)), func() {
-			if !l.removed {
-				w.disrupt(l, "DeletionByPodGC", corev1.PodFailed)
-				w.remove(garbageCollector, l, new(int64(0)))
+			if !ph.removed {
+				w.disrupt(ph, "DeletionByPodGC", corev1.PodFailed)
+				w.remove(garbageCollector, ph, new(int64(0)))
 			}
 		})
 	}
 }
 
 // disrupt marks a pod as the control plane does before it deletes one.
-func (w *world) disrupt(l *life, reason string, phase corev1.PodPhase) {
-	l.disruption = disruption(reason)
-	status := l.pod.Status
-	status.Phase, status.Conditions = phase, append(slices.Clone(status.Conditions), *l.disruption)
-	w.must(nil, w.api.SetStatus(administrator, l.key, l.pod.UID, status))
+func (w *world) disrupt(ph *podHistory, reason string, phase corev1.PodPhase) {
+	ph.disruption = disruption(reason)
+	status := ph.pod.Status
+	status.Phase, status.Conditions = phase, append(slices.Clone(status.Conditions), *ph.disruption)
+	w.must(nil, w.api.SetStatus(administrator, ph.key, ph.pod.UID, status))
 }
 
-// planCollection may delete a finished pod at once, as a cluster with too many does. That must lose no result.
-func (w *world) planCollection(l *life) {
+// planCollection may delete a finished pod at once, as Kubernetes' pod GC does when there are too many. No result may be
+// lost by that.
+func (w *world) planCollection(ph *podHistory) {
 	if slices.Contains(w.plan.Pods, podCollected) {
 		w.after(w.hop(), func() {
-			w.noteFault(podCollected, l.key.Name)
-			w.remove(garbageCollector, l, new(int64(0)))
+			w.noteFault(podCollected, ph.key.Name)
+			w.remove(garbageCollector, ph, new(int64(0)))
 		})
 	}
 }
 
 const garbageCollector = "garbage collector"
 
-// collectGarbage deletes what has lost its owner, or never had one.
+// collectGarbage is Kubernetes' garbage collector. It deletes the objects whose owner is gone.
 func (w *world) collectGarbage(c apimodel.Change) {
 	gainedOwner := c.After != nil && (c.Before == nil || len(c.Before.GetOwnerReferences()) == 0)
 	if (c.Resource == apimodel.Workflows || c.Resource == apimodel.CronWorkflows) && c.After == nil || gainedOwner && w.isOrphan(c.After) {
@@ -106,5 +107,5 @@ func (w *world) isOrphan(o apimodel.Object) bool {
 	case owners[0].Kind == api.KindCronWorkflow:
 		return w.cron.removed
 	}
-	return w.stories[owners[0].UID].removed
+	return w.workflows[owners[0].UID].removed
 }

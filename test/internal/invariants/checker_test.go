@@ -34,7 +34,7 @@ func TestEachBrokenPromiseIsSeen(t *testing.T) {
 	}
 	cutLoose := leadsTo(api.Succeeded, false)
 	cutLoose.Status.Nodes["n"].Children = nil
-	for _, story := range []struct {
+	for _, c := range []struct {
 		before, after *api.Workflow
 		pods          []types.UID
 		want          string
@@ -51,16 +51,16 @@ func TestEachBrokenPromiseIsSeen(t *testing.T) {
 		{failed, version("", "", open), []types.UID{"a", "b"}, ""},
 	} {
 		w := New()
-		w.seeWorkflow(watch.Added, story.before, time.Now())
-		w.seeWorkflow(watch.Modified, story.after, time.Now())
-		for _, uid := range story.pods {
+		w.seeWorkflow(watch.Added, c.before, time.Now())
+		w.seeWorkflow(watch.Modified, c.after, time.Now())
+		for _, uid := range c.pods {
 			p := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid, OwnerReferences: []metav1.OwnerReference{{UID: "w"}}}}
 			p.Annotations = map[string]string{api.AnnotationNodeName: "n"}
 			p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
 			w.seePod(watch.Added, p, time.Now())
 		}
-		if got := strings.Join(w.Faults(), "\n"); !strings.Contains(got, story.want) || story.want == "" && got != "" {
-			t.Errorf("got faults %q, want %q", got, story.want)
+		if got := strings.Join(w.Faults(), "\n"); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("got faults %q, want %q", got, c.want)
 		}
 	}
 }
