@@ -59,11 +59,12 @@ func (o Options) notes(s scenario) []string {
 	}
 	add(o.Cluster != nil, "In your cluster the API server's CPU cannot be measured, as it serves others too. "+
 		"The controllers ran on this machine, so every wait includes the way there and back.")
-	add(o.Peer != "" && !s.collected && linger(o.Documents) == 0, "Argo labels under ten finished pods a second. Those that it had put off were labelled by the harness: "+
-		"the writes and the API server's CPU count as Argo's, and its controller is spared the work.")
+	add(o.Peer != "" && !s.collected && linger(o.Documents) == 0,
+		"Argo labels under ten finished pods a second. Those that it had put off were labelled by the harness: "+
+			"the writes and the API server's CPU count as Argo's, and its controller is spared the work.")
 	add(o.RealPods, "What an executor writes from inside a real pod does not pass the proxy, and is not counted.")
 	add(s.form == load.Given && !o.RealPods, fmt.Sprintf("No pod ran: each succeeded, with %q for every output.", o.StepOutput))
-	add(s.form == load.Suspended, "A step is here one workflow taken up and suspended.")
+	add(s.form == load.Suspended, "A step is here one workflow started and suspended.")
 	add(s.bystander, "Beside locks, the small workflows share a semaphore under a limit on parallelism, and as many workflows as the burst has wait for another.")
 	return notes
 }

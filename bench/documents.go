@@ -8,7 +8,7 @@ import (
 	"oarlock.dev/oarlock/controller/manifest"
 )
 
-// defaultDeleteDelay is both controllers', for podGC.
+// defaultDeleteDelay is podGC's default delay, in both controllers.
 const defaultDeleteDelay = 5 * time.Second
 
 // splitDocuments drops namespaces, as everything goes into the harness's own.
@@ -23,7 +23,7 @@ func splitDocuments(docs []manifest.Document) (workflow []byte, others []manifes
 	return workflow, others
 }
 
-// linger returns the longest time for which the documents put the deletion of a pod off.
+// linger returns the longest delay that the documents ask for before a finished pod is deleted.
 func linger(docs []manifest.Document) (longest time.Duration) {
 	for _, d := range docs {
 		var object struct {

@@ -25,7 +25,8 @@ type Options struct {
 
 	// Rows are among floor, oarlock, peer-default and peer-tuned. By default they are all that apply.
 	Rows []string
-	// Each of Steps, which is how many a workflow has, repeats the rows. Each of Replicas and Shards repeats Oarlock's.
+	// Steps is how many steps a workflow has. The rows are repeated for each value. Oarlock's rows are also repeated for
+	// each value of Replicas and of Shards.
 	Steps, Replicas, Shards []int
 	Runs                    int
 
@@ -46,7 +47,7 @@ type Options struct {
 	WatchDelay time.Duration
 	// Freeze is for failover: the leader is frozen for this long, and not killed.
 	Freeze time.Duration
-	// Patience is how long an engine may make no progress before its workflows count as stuck.
+	// Patience is the stall timeout: how long an engine may make no progress before its workflows count as stuck.
 	Patience time.Duration
 	Events   bool
 	// Traced repeats each of Oarlock's rows with every span exported.
@@ -68,7 +69,7 @@ type Options struct {
 	Progress func(stage, detail string)
 }
 
-// Limits that keep a slip of the finger from filling the machine.
+// These limits keep a typing mistake from overloading the machine.
 const (
 	maxWorkflows = 1_000_000
 	maxSteps     = 100_000

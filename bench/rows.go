@@ -43,7 +43,8 @@ func (o Options) rows(s scenario) (rows []*report.Row) {
 			for _, shards := range o.Shards {
 				for _, replicas := range o.Replicas {
 					name := string(e) + size + tag("shards", shards, o.Shards) + tag("replicas", replicas, o.Replicas)
-					rows = append(rows, o.withTraced(&report.Row{Name: name, Engine: string(e), Replicas: replicas, Shards: shards, WorkflowSteps: steps})...)
+					rows = append(rows,
+						o.withTraced(&report.Row{Name: name, Engine: string(e), Replicas: replicas, Shards: shards, WorkflowSteps: steps})...)
 				}
 			}
 		}
@@ -64,7 +65,7 @@ func tag(name string, value int, among []int) string {
 	return fmt.Sprintf(" %s=%d", name, value)
 }
 
-// otherReplicas gives the peer its standbys only where a leader is lost, as they do nothing else.
+// otherReplicas gives the peer standby replicas only in scenarios that lose a leader, because otherwise they do nothing.
 func (o Options) otherReplicas(s scenario, e fleet.Engine) int {
 	switch {
 	case e == fleet.Floor:
@@ -86,7 +87,8 @@ func ratios(rows []*report.Row) []report.Ratio {
 		compared := map[[5]bool]bool{}
 		for j, other := range rows {
 			same := [5]bool{
-				row.WorkflowSteps == other.WorkflowSteps, row.Shards == other.Shards, row.Replicas == other.Replicas, row.Locks == other.Locks, row.Traced == other.Traced,
+				row.WorkflowSteps == other.WorkflowSteps, row.Shards == other.Shards,
+				row.Replicas == other.Replicas, row.Locks == other.Locks, row.Traced == other.Traced,
 			}
 			oneApart := len(slices.DeleteFunc(slices.Clone(same[:]), func(equal bool) bool { return equal })) == 1
 			switch {
@@ -106,17 +108,18 @@ func ratios(rows []*report.Row) []report.Ratio {
 func (o Options) plan(s scenario, row *report.Row) trial.Plan {
 	workflow, objects := splitDocuments(o.Documents)
 	p := trial.Plan{
-		Site: environment.Options{
+		Environment: environment.Options{
 			Remote: o.Cluster, BinDir: o.BinDir, RealPods: o.RealPods, Events: o.Events, NamespaceCount: 1, Shards: cmp.Or(row.Shards, o.Shards[0]),
 		},
-		Fleet: fleet.Options{Engine: fleet.Engine(row.Engine), Replicas: row.Replicas, HelperImage: o.HelperImage, Args: o.ReplicaArgs, Env: o.ReplicaEnv},
+		Fleet: fleet.Options{Engine: fleet.Engine(row.Engine), Replicas: row.Replicas,
+			HelperImage: o.HelperImage, Args: o.ReplicaArgs, Env: o.ReplicaEnv},
 		Main: load.Stream{
 			Shape: load.Shape{Form: s.form, Steps: row.WorkflowSteps, Image: o.Image, Collected: s.collected, Workflow: workflow},
 			Count: o.Workflows, Rate: o.Rate,
 		},
 		Beside:  load.Stream{Shape: load.Shape{Steps: besideSteps, Image: o.Image, Collected: s.collected}, Group: track.Beside, Rate: o.Beside},
 		Objects: objects, StepTime: o.StepTime, StepOutput: o.StepOutput,
-		CPUShare: o.CPU, WatchDelay: o.WatchDelay, Failover: s.failover, Freeze: o.Freeze, Patience: o.Patience, Linger: linger(o.Documents),
+		CPUShare: o.CPU, WatchDelay: o.WatchDelay, Failover: s.failover, Freeze: o.Freeze, StallTimeout: o.Patience, Linger: linger(o.Documents),
 	}
 	if o.Beside > 0 {
 		p.Beside.Count = maxWorkflows
@@ -125,7 +128,7 @@ func (o Options) plan(s scenario, row *report.Row) trial.Plan {
 		p.Queued = o.Workflows
 	}
 	if s.twoNamespaces {
-		p.Site.NamespaceCount = 2
+		p.Environment.NamespaceCount = 2
 	}
 	switch {
 	case p.Fleet.Engine.Peer():

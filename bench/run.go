@@ -17,8 +17,8 @@ import (
 // Report is all that was measured. It marshals as JSON, and has the methods WriteTable and WriteHTML.
 type Report = report.Report
 
-// Run measures each row, each time at a fresh site. The rows take turns, so that a noisy minute touches them alike.
-// With an error it also returns what had been measured until then, or nil if nothing had.
+// Run measures each row, each time in a fresh environment. The rows take turns, so that a noisy minute affects them all
+// alike. With an error it also returns what had been measured until then, or nil if nothing had.
 func Run(ctx context.Context, o Options) (*Report, error) {
 	if err := o.prepare(); err != nil {
 		return nil, err
@@ -32,7 +32,8 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	if err != nil {
 		r.Notes = append(r.Notes, "The measuring stopped early, so rows or runs are missing.")
 	}
-	if r.Rows = slices.DeleteFunc(r.Rows, func(row *report.Row) bool { return len(row.Runs) == 0 }); len(r.Rows) == 0 {
+	r.Rows = slices.DeleteFunc(r.Rows, func(row *report.Row) bool { return len(row.Runs) == 0 })
+	if len(r.Rows) == 0 {
 		return nil, err
 	}
 	r.Ratios = ratios(r.Rows)
@@ -66,7 +67,7 @@ func (o Options) measure(ctx context.Context, s scenario, rows []*report.Row) er
 	return nil
 }
 
-// prepare finds what would fail only after minutes of measuring.
+// prepare checks now for problems that would otherwise show only after minutes of measuring.
 func (o Options) prepare() error {
 	if err := o.Check(); err != nil {
 		return err
@@ -82,8 +83,8 @@ func (o Options) prepare() error {
 	return nil
 }
 
-// Verdict is an error if Oarlock ran a step twice, took a node back, or left a workflow stuck or failed or a pod
-// not cleaned up. The peer's faults are only figures.
+// Verdict returns an error if Oarlock ran a step twice, changed a finished node, left a workflow stuck or failed, or did not
+// clean up a pod. The peer's faults are reported as figures only.
 func Verdict(r *Report) error {
 	var errs []error
 	for _, row := range r.Rows {

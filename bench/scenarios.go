@@ -40,9 +40,11 @@ var scenarios = []scenario{
 		adjust: func(o *Options) { o.Replicas, o.CPU = []int{1, 4}, 0.07 }},
 	{name: "fairness", summary: "one namespace's burst, and the waits of another's trickle beside it", floor: true, twoNamespaces: true,
 		adjust: func(o *Options) { o.Beside = 2 }},
-	{name: "bystander", summary: "a burst, with and without locks and limits in use in another namespace", twoNamespaces: true, bystander: true,
+	{name: "bystander", summary: "a burst, with and without locks and limits in use in another namespace",
+		twoNamespaces: true, bystander: true,
 		adjust: func(o *Options) { o.Beside = 1 }},
-	{name: "failover", summary: "steady work while the leader is killed or frozen: take-over, and steps run twice", collected: true, failover: true,
+	{name: "failover", summary: "steady work while the leader is killed or frozen: take-over, and steps run twice",
+		collected: true, failover: true,
 		adjust: func(o *Options) {
 			o.Workflows, o.Steps, o.Rate, o.StepTime, o.Replicas = 200, []int{3}, 5, time.Second, []int{install.DefaultReplicas}
 		}},

@@ -36,7 +36,8 @@ func runTrial(ctx context.Context, row *report.Row, plan trial.Plan) (report.Run
 	defer stop()
 	plan.Fleet.Env = slices.Concat([]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + endpoint, "OTEL_TRACES_SAMPLER=always_on"}, plan.Fleet.Env)
 	run, err := trial.Run(ctx, plan)
-	if run.Spans = spans.Load(); err == nil && run.Spans == 0 {
+	run.Spans = spans.Load()
+	if err == nil && run.Spans == 0 {
 		err = errors.New("no span reached the collector: give it work that lasts a few seconds")
 	}
 	return run, err

@@ -39,16 +39,16 @@ type chartFiles map[string]string
 
 func (f chartFiles) Get(name string) string { return f[name] }
 
-// rightsFile is the chart's copy of install.Rights.
-const rightsFile = "rights.json"
+// rulesFile is the chart's copy of install.Rules.
+const rulesFile = "rights.json"
 
-// rightsJSON returns the RBAC rules of each scope, one to a line.
-func rightsJSON() string {
+// rulesJSON returns the RBAC rules of each scope, one to a line.
+func rulesJSON() string {
 	var scopes []string
 	for _, scope := range install.RuleScopes {
 		var rules []string
-		for _, right := range install.Rules(scope) {
-			rule := rbacv1.PolicyRule{APIGroups: []string{right.Group}, Resources: []string{right.Resource}, ResourceNames: right.Names, Verbs: right.Verbs}
+		for _, r := range install.Rules(scope) {
+			rule := rbacv1.PolicyRule{APIGroups: []string{r.Group}, Resources: []string{r.Resource}, ResourceNames: r.Names, Verbs: r.Verbs}
 			text, _ := json.Marshal(rule) // It holds only strings.
 			rules = append(rules, string(text))
 		}

@@ -33,7 +33,7 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 	crds := slices.DeleteFunc(all, func(document string) bool { return slices.Contains(base, document) })
 	const header = "# Written by `make manifests`, from deploy/chart. Do not edit.\n"
 	for file, want := range map[string]string{
-		"chart/" + rightsFile:         rightsJSON(),
+		"chart/" + rulesFile:          rulesJSON(),
 		"kustomize/base/oarlock.yaml": header + string(join(base)),
 		"kustomize/crds/crds.yaml":    header + string(join(crds)),
 	} {
@@ -68,7 +68,8 @@ func byName(t *testing.T, text []byte) map[string]Values {
 	objects := map[string]Values{}
 	for document := range strings.SplitSeq(string(text), "\n---\n") {
 		var object unstructured.Unstructured
-		if must(t, yaml.Unmarshal([]byte(document), &object.Object)); object.Object != nil {
+		must(t, yaml.Unmarshal([]byte(document), &object.Object))
+		if object.Object != nil {
 			if strings.HasPrefix(object.GetAPIVersion(), "flowcontrol.") {
 				object.SetNamespace("") // Kustomize gives these one, which kubectl ignores.
 			}

@@ -34,11 +34,11 @@ func (o Options) documents() ([]string, error) {
 	if faults := validation.IsDNS1123Label(namespace); len(faults) > 0 {
 		return nil, fmt.Errorf("namespace %q: %s", namespace, faults[0])
 	}
-	values, err := settle(o.Values...)
+	values, err := mergeValues(o.Values...)
 	if err != nil {
 		return nil, err
 	}
-	objects := helmObjects{Values: values, Files: chartFiles{rightsFile: rightsJSON()}}
+	objects := helmObjects{Values: values, Files: chartFiles{rulesFile: rulesJSON()}}
 	objects.Release.Namespace, objects.Chart.AppVersion, objects.Capabilities.APIVersions = namespace, install.Version, o.Served
 	documents, err := render(objects)
 	// A chart cannot hold the namespace that Helm keeps its record in.

@@ -135,7 +135,7 @@ func TestCRDsThatTheClusterHasAreLeftOut(t *testing.T) {
 	}
 }
 
-func TestClusterWideRightsExcludeSecretsAndExec(t *testing.T) {
+func TestClusterWideRulesExcludeSecretsAndExec(t *testing.T) {
 	for _, rule := range objects[*rbacv1.ClusterRole](t, Options{})[0].Rules {
 		for _, banned := range []string{"secrets", "pods/exec", "*"} {
 			if slices.Contains(rule.Resources, banned) {

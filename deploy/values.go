@@ -17,12 +17,12 @@ type Values = map[string]any
 
 // CheckValues reports each setting that the chart's schema refuses.
 func CheckValues(values Values) error {
-	_, err := settle(values)
+	_, err := mergeValues(values)
 	return err
 }
 
-// settle lays each layer over the chart's defaults in turn, and checks the result.
-func settle(layers ...Values) (Values, error) {
+// mergeValues merges each layer over the chart's defaults in turn, and checks the result.
+func mergeValues(layers ...Values) (Values, error) {
 	var values Values
 	var schema spec.Schema
 	if err := errors.Join(decode("chart/values.yaml", &values), decode("chart/values.schema.json", &schema)); err != nil {
@@ -44,7 +44,8 @@ func settle(layers ...Values) (Values, error) {
 	for _, err := range validate.NewSchemaValidator(&schema, nil, "", strfmt.Default).Validate(values).Errors {
 		faults = append(faults, strings.TrimPrefix(strings.Replace(err.Error(), " in body ", " ", 1), "."))
 	}
-	if slices.Sort(faults); len(faults) > 0 {
+	slices.Sort(faults)
+	if len(faults) > 0 {
 		return nil, errors.New(strings.Join(faults, "; "))
 	}
 	return values, nil

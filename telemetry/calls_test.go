@@ -45,7 +45,8 @@ func exportTo(t *testing.T, protocol string, handlers collector.Handlers) *Provi
 func scrape(t *testing.T, providers *Providers) string {
 	t.Helper()
 	page := httptest.NewRecorder()
-	if providers.Metrics.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil)); page.Code != http.StatusOK {
+	providers.Metrics.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	if page.Code != http.StatusOK {
 		t.Fatalf("the scrape failed: %s", page.Body)
 	}
 	return page.Body.String()

@@ -30,7 +30,8 @@ import (
 // ArgoPrefix starts the names of Argo's metrics in Prometheus. As in Argo, they go over OTLP without it.
 const ArgoPrefix = "argo_workflows_"
 
-// maxPushed is how many series go in one request. So many of the largest stay under the 4 MiB that a collector takes by default.
+// maxPushed is how many series go in one request. Even if all are of the largest size, that stays under a collector's
+// default of 4 MiB.
 const maxPushed = 750
 
 // Providers are a process's sources of traces and metrics.
@@ -68,10 +69,11 @@ func Start(ctx context.Context, service, instance string, log *slog.Logger) (*Pr
 	return p, nil
 }
 
-// exportMetrics also pushes them, unless exporter is nil.
+// exportMetrics serves the metrics to Prometheus, and also pushes them unless exporter is nil.
 func (p *Providers) exportMetrics(identity *resource.Resource, exporter sdkmetric.Exporter) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), scrapeCollector{&tally.Default})
+	registry.MustRegister(collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), scrapeCollector{&tally.Default})
 	// A series that cannot be served must not take the rest with it.
 	p.Metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 	if exporter == nil {
@@ -90,7 +92,7 @@ func (p *Providers) exportMetrics(identity *resource.Resource, exporter sdkmetri
 
 // Shutdown exports what is still queued. Give it a fresh deadline.
 func (p *Providers) Shutdown(ctx context.Context) error {
-	// Side by side, so that one dead collector does not use up the other's time.
+	// They run concurrently, so that one dead collector does not use up the other's time.
 	var group errgroup.Group
 	for _, shutdown := range p.shutdowns {
 		group.Go(func() error { return shutdown(ctx) })

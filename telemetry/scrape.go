@@ -38,8 +38,8 @@ func (c scrapeCollector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// contestedNames returns the names that metrics of different types lay claim to, be it for a histogram's series.
-// A page gives each name one type, so these have none. A query cannot tell.
+// contestedNames returns the names that are used by metrics of different types, including the names of a histogram's series.
+// A page can give a name only one type, so these are served as untyped. That makes no difference to a query.
 func contestedNames(all []metricdata.Metrics) map[string]bool {
 	contested, types := map[string]bool{}, map[string]reflect.Type{}
 	for _, m := range all {

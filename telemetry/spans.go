@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	// A crash loses what waits for its batch, and a wide fan-out ends with thousands of spans at once.
+	// The delay is short because a crash loses the spans that wait for their batch. The queue is long because a wide fan-out
+	// ends with thousands of spans at once.
 	batchDelay = time.Second
 	queueSize  = 32 << 10
 
@@ -38,8 +39,8 @@ func batching() (options []sdktrace.BatchSpanProcessorOption) {
 
 // tracers keep sampling apart from recording, so that one decision can cover many traces.
 type tracers struct {
-	// judge has the sampler that OTEL_TRACES_SAMPLER asks for, and exports nothing.
-	judge trace.Tracer
+	// sampler has the sampler that OTEL_TRACES_SAMPLER asks for, and exports nothing.
+	sampler trace.Tracer
 	// writer exports all that it is given.
 	writer trace.Tracer
 }
@@ -52,7 +53,7 @@ func ExportSpans(options ...sdktrace.TracerProviderOption) (stop func(context.Co
 	const scope = "oarlock.dev/oarlock"
 	ids := sdktrace.WithIDGenerator(chosenIDs{})
 	writer := sdktrace.NewTracerProvider(append(options, ids, sdktrace.WithSampler(sdktrace.AlwaysSample()))...)
-	active.Store(&tracers{judge: sdktrace.NewTracerProvider(ids).Tracer(scope), writer: writer.Tracer(scope)})
+	active.Store(&tracers{sampler: sdktrace.NewTracerProvider(ids).Tracer(scope), writer: writer.Tracer(scope)})
 	return func(ctx context.Context) error {
 		active.Store(nil)
 		return writer.Shutdown(ctx)
@@ -62,7 +63,8 @@ func ExportSpans(options ...sdktrace.TracerProviderOption) (stop func(context.Co
 // Tracing reports whether spans are exported.
 func Tracing() bool { return active.Load() != nil }
 
-// chosenIDs gives a span the IDs in its context, or else random ones. Such a context is thrown away at once.
+// chosenIDs gives a span the IDs that are in its context, or else random ones. A context that holds IDs must be used for one
+// span only.
 type chosenIDs struct{}
 
 func (chosenIDs) under(id, parent trace.SpanContext) context.Context {
@@ -86,14 +88,14 @@ func (g chosenIDs) NewSpanID(ctx context.Context, _ trace.TraceID) (id trace.Spa
 	return id
 }
 
-// Sample returns the context of a span with the given IDs, flagged as the sampler decides. It goes
-// into its parent's trace if it has one. The standard samplers decide alike in every process.
+// Sample returns the context of a span with the given IDs, with the sampled flag set as the sampler decides. If the span has
+// a parent, it joins the parent's trace. The standard samplers make the same decision in every process.
 func Sample(id, parent trace.SpanContext) trace.SpanContext {
 	t := active.Load()
 	if t == nil {
 		return trace.SpanContext{}
 	}
-	_, span := t.judge.Start(chosenIDs{}.under(id, parent), "")
+	_, span := t.sampler.Start(chosenIDs{}.under(id, parent), "")
 	return span.SpanContext()
 }
 
@@ -125,14 +127,15 @@ func (s Span) Send() {
 // StartTrace starts a trace of its own, if the sampler wants it. Calls made with the context join it until it ends.
 func StartTrace(ctx context.Context, name string, attributes ...attribute.KeyValue) (context.Context, trace.Span) {
 	if t := active.Load(); t != nil {
-		if _, trial := t.judge.Start(context.Background(), name); trial.SpanContext().IsSampled() {
+		if _, trial := t.sampler.Start(context.Background(), name); trial.SpanContext().IsSampled() {
 			return t.writer.Start(ctx, name, trace.WithNewRoot(), trace.WithAttributes(attributes...))
 		}
 	}
 	return ctx, noop.Span{}
 }
 
-// StartLinked is StartTrace for work on behalf of another span, and follows the decision that was made for that.
+// StartLinked is StartTrace for work on behalf of another span. The new trace links to that span, and is sampled if that
+// span is.
 func StartLinked(ctx context.Context, name string, to trace.SpanContext, attributes ...attribute.KeyValue) (context.Context, trace.Span) {
 	if t := active.Load(); t != nil && to.IsSampled() {
 		return t.writer.Start(ctx, name, trace.WithNewRoot(), trace.WithLinks(trace.Link{SpanContext: to}), trace.WithAttributes(attributes...))
@@ -151,7 +154,8 @@ func End(span trace.Span, err error) {
 	span.End()
 }
 
-// callTracer returns nil unless ctx has an open span. A lease's renewal or a watch would be a trace of nothing else.
+// callTracer returns nil unless ctx has an open span. Otherwise each lease renewal and each watch would become a trace of
+// its own.
 func callTracer(ctx context.Context) trace.Tracer {
 	if t := active.Load(); t != nil && trace.SpanFromContext(ctx).IsRecording() {
 		return t.writer

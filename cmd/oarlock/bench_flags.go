@@ -34,7 +34,8 @@ func (f *benchFlags) register(command *cobra.Command) {
 
 func bindBenchOptions(flags *pflag.FlagSet, o *bench.Options) {
 	flags.StringVar(&o.Peer, "peer", o.Peer, "Argo's workflow-controller `binary`, to run on the same work, by default and tuned")
-	flags.StringSliceVar(&o.Rows, "rows", o.Rows, "the `rows` to measure, among floor, oarlock, peer-default and peer-tuned (default all that apply)")
+	flags.StringSliceVar(&o.Rows, "rows", o.Rows,
+		"the `rows` to measure, among floor, oarlock, peer-default and peer-tuned (default all that apply)")
 	flags.IntVar(&o.Runs, "runs", o.Runs, "measure each row this many times, and give medians")
 
 	flags.IntVar(&o.Workflows, "workflows", o.Workflows, "how many workflows to submit")

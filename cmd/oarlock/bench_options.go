@@ -18,7 +18,8 @@ import (
 func (f *benchFlags) options(command *cobra.Command, args []string) (o bench.Options, err error) {
 	if o, err = bench.Defaults(args[0]); err != nil || args[0] == bench.FileScenario {
 		if _, err := os.Stat(args[0]); args[0] != "-" && err != nil {
-			return o, badInput(fmt.Errorf("%q is neither a file nor a scenario. The scenarios are:\n%s", args[0], strings.TrimRight(bench.Scenarios(), "\n")))
+			return o, badInput(fmt.Errorf("%q is neither a file nor a scenario. The scenarios are:\n%s",
+				args[0], strings.TrimRight(bench.Scenarios(), "\n")))
 		}
 		o, _ = bench.Defaults(bench.FileScenario) // That one exists.
 		if o.Documents, err = f.read(command, args); err != nil {

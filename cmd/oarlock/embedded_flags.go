@@ -39,16 +39,18 @@ func (f *replicasFlag) Type() string { return "number" }
 type imagesFlag struct{ dir string }
 
 func (f *imagesFlag) register(command *cobra.Command) {
-	command.Flags().Func("images", "`host` runs steps with this machine's programs, and pull runs them in their images (default host)", func(mode string) error {
-		if f.dir = ""; mode == "host" {
-			return nil
-		} else if mode != "pull" {
-			return errors.New("want host or pull")
-		}
-		cache, err := os.UserCacheDir()
-		f.dir = filepath.Join(cache, "oarlock", "images")
-		return err
-	})
+	command.Flags().Func("images", "`host` runs steps with this machine's programs, and pull runs them in their images (default host)",
+		func(mode string) error {
+			f.dir = ""
+			if mode == "host" {
+				return nil
+			} else if mode != "pull" {
+				return errors.New("want host or pull")
+			}
+			cache, err := os.UserCacheDir()
+			f.dir = filepath.Join(cache, "oarlock", "images")
+			return err
+		})
 }
 
 func (f imagesFlag) caveat() string {

@@ -41,7 +41,8 @@ The exit code is 2 if there is any error, and otherwise 0.`,
 	f.stored.register(command)
 	flags := command.Flags()
 	flags.Lookup("namespace").Usage = "the namespace of the objects that name none; with --cluster, the only one to look in"
-	flags.BoolVar(&f.strict, "strict", true, "refuse what the controller would only warn of, such as an unknown field; off by default with --cluster")
+	flags.BoolVar(&f.strict, "strict", true,
+		"refuse what the controller would only warn of, such as an unknown field; off by default with --cluster")
 	flags.BoolVar(&f.fix, "fix", false, "rewrite the fields that Argo 4 has dropped, in place; standard input is written to standard output")
 	return command
 }

@@ -17,7 +17,8 @@ type lintClusterFlags struct {
 
 func (f *lintClusterFlags) register(command *cobra.Command) {
 	flags := command.Flags()
-	flags.BoolVar(&f.asked, "cluster", false, "check a cluster's templates, schedules, unfinished workflows and Argo's settings, in place of files")
+	flags.BoolVar(&f.asked, "cluster", false,
+		"check a cluster's templates, schedules, unfinished workflows and Argo's settings, in place of files")
 	flags.StringVar(&f.options.ArgoNamespace, "argo-namespace", "argo", "with --cluster, the `namespace` of Argo's ConfigMap and leader Lease")
 	flags.StringVar(&f.options.ConfigMap, "configmap", install.ArgoConfigMap, "with --cluster, the `name` of Argo's ConfigMap")
 }

@@ -34,7 +34,8 @@ func newLocksCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if options.Namespace, config.Timeout = cluster.namespace, readTimeout; !everywhere {
+			options.Namespace, config.Timeout = cluster.namespace, readTimeout
+			if !everywhere {
 				options.Fallback = namespace
 			}
 			locks, partial, err := controller.Locks(command.Context(), config, options)
@@ -42,7 +43,8 @@ func newLocksCommand() *cobra.Command {
 				return err
 			}
 			if partial {
-				fmt.Fprintf(command.ErrOrStderr(), "You may not list workflows in all namespaces, so only those of %s are shown.\n", view.Clean(namespace))
+				fmt.Fprintf(command.ErrOrStderr(),
+					"You may not list workflows in all namespaces, so only those of %s are shown.\n", view.Clean(namespace))
 			}
 			out := command.OutOrStdout()
 			if output.json {
@@ -61,7 +63,8 @@ func newLocksCommand() *cobra.Command {
 	output.register(command)
 	flags := command.Flags()
 	flags.BoolVarP(&everywhere, "all-namespaces", "A", false, "fail unless every namespace can be read")
-	flags.StringVar(&options.ArgoNamespace, "argo-namespace", install.DefaultNamespace, "the `namespace` of Argo's ConfigMap, which has the limits on parallelism")
+	flags.StringVar(&options.ArgoNamespace, "argo-namespace", install.DefaultNamespace,
+		"the `namespace` of Argo's ConfigMap, which has the limits on parallelism")
 	flags.StringVar(&options.ConfigMap, "configmap", install.ArgoConfigMap, "the `name` of Argo's ConfigMap")
 	return command
 }

@@ -64,7 +64,7 @@ It asks no cluster, unless --kubeconfig or --context is given: it then leaves ou
 	flags.StringVar(&f.argoNamespace, "argo-namespace", "", "the namespace of Argo's ConfigMap and leader Lease (default --namespace)")
 	flags.IntVar(&f.replicas, "replicas", install.DefaultReplicas, "how many replicas to run")
 	flags.IntVar(&f.shards, "shards", install.DefaultShards, "how many shards to divide workflows among: a power of two")
-	flags.BoolVar(&f.namespaced, "namespaced", false, "run the workflows of that namespace only, with no cluster-wide rights")
+	flags.BoolVar(&f.namespaced, "namespaced", false, "run the workflows of that namespace only, with no cluster-wide permissions")
 	flags.StringSliceVar(&f.endpoints, "etcd-endpoints", nil, "the `URLs` of an etcd of your own, in place of the bundled one")
 	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "leave Argo's CRDs out")
 	return command
@@ -88,8 +88,9 @@ func (f *manifestsFlags) values(flags *pflag.FlagSet, stdin io.Reader) (layers [
 		}
 	}
 	settings := map[string]deploy.Values{
-		"image": {"image": f.image}, "registry": {"registry": f.registry}, "argo-namespace": {"argo": deploy.Values{"namespace": f.argoNamespace}},
-		"replicas": {"replicas": f.replicas}, "shards": {"shards": f.shards}, "namespaced": {"namespaced": f.namespaced},
+		"image": {"image": f.image}, "registry": {"registry": f.registry},
+		"argo-namespace": {"argo": deploy.Values{"namespace": f.argoNamespace}},
+		"replicas":       {"replicas": f.replicas}, "shards": {"shards": f.shards}, "namespaced": {"namespaced": f.namespaced},
 		"etcd-endpoints": {"etcd": deploy.Values{"endpoints": f.endpoints}}, "skip-crds": {"crds": !f.skipCRDs},
 		"argo-version": {"argo": deploy.Values{"version": string(f.argoVersion)}},
 	}

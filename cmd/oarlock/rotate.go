@@ -31,12 +31,15 @@ the new credential is accepted, then used, and then is all that is accepted. If 
 		if args[0] == "gossip" {
 			return rotate(ctx, in, install.GossipSecret, install.RotateGossipKey, replicas)
 		}
-		return rotate(ctx, in, install.EtcdSecret, install.RotateCertificate, statefulSet(client.StatefulSets(in.namespace), install.EtcdSecret), replicas)
+		return rotate(ctx, in, install.EtcdSecret, install.RotateCertificate,
+			statefulSet(client.StatefulSets(in.namespace), install.EtcdSecret), replicas)
 	})
 	return command
 }
 
-func rotate(ctx context.Context, in *installation, name string, plan func(install.SecretData) (install.Rotation, error), users ...workload) error {
+func rotate(
+	ctx context.Context, in *installation, name string, plan func(install.SecretData) (install.Rotation, error), users ...workload,
+) error {
 	// A replica that is drained, or has handed back, is never ready, so the wait for its restart would never end.
 	desired, err := install.ReadDesiredState(ctx, in.client, in.namespace)
 	if err == nil {

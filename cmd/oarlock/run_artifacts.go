@@ -39,7 +39,8 @@ func (s *session) keepArtifacts(wf *api.Workflow) error {
 			continue
 		}
 		folder := strings.Trim(unfitForFolder.ReplaceAllString(n.DisplayName, "-"), "-")
-		if folder = folder[:min(len(folder), maxFolderName)]; taken[folder] || folder == "" {
+		folder = folder[:min(len(folder), maxFolderName)]
+		if taken[folder] || folder == "" {
 			folder += n.ID[strings.LastIndex(n.ID, "-")+1:]
 		}
 		taken[folder] = true

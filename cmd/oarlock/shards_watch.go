@@ -79,7 +79,9 @@ func watchShards(ctx context.Context, config *rest.Config, w *shardWatch, asJSON
 
 // follow caches a resource's metadata from all namespaces. If the user may not list those, it uses the installation's
 // namespace.
-func (w *shardWatch) follow(ctx context.Context, group *sync.WaitGroup, objects metadata.Interface, resource schema.GroupVersionResource, selector string) cache.Store {
+func (w *shardWatch) follow(
+	ctx context.Context, group *sync.WaitGroup, objects metadata.Interface, resource schema.GroupVersionResource, selector string,
+) cache.Store {
 	for _, namespace := range []string{metav1.NamespaceAll, w.namespace} {
 		_, err := objects.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1})
 		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
@@ -102,7 +104,8 @@ func (w *shardWatch) read(ctx context.Context) ([]shardLoad, error) {
 		return nil, err
 	}
 	// A new workflow has no label yet, and a pod has no other way to tell.
-	workflows := countByShard(w.workflows, len(owners), func(o metav1.Object) string { return strconv.Itoa(shard.Of(string(o.GetUID()), len(owners))) })
+	workflows := countByShard(w.workflows, len(owners),
+		func(o metav1.Object) string { return strconv.Itoa(shard.Of(string(o.GetUID()), len(owners))) })
 	pods := countByShard(w.pods, len(owners), func(o metav1.Object) string { return o.GetLabels()[api.LabelShard] })
 	loads := make([]shardLoad, len(owners))
 	for i, owner := range owners {

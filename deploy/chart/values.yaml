@@ -11,7 +11,7 @@ registry: ""
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Run the workflows of one namespace only, with no cluster-wide rights.
+# Run the workflows of one namespace only, with no cluster-wide permissions.
 namespaced: false
 # That namespace. By default the installation's.
 managedNamespace: ""

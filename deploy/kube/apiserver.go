@@ -34,7 +34,8 @@ type apiServer struct {
 
 // newAPIServer puts kube-apiserver together as its own command does, but on a socket that is already open.
 func newAPIServer(ctx context.Context, listener net.Listener, o settings) (*apiServer, error) {
-	opts, err := apiServerOptions(ctx, listener, slices.Concat(apiServerDefaults, []string{"--etcd-servers=" + o.etcd.endpoint}, o.apiServerArgs))
+	opts, err := apiServerOptions(ctx, listener,
+		slices.Concat(apiServerDefaults, []string{"--etcd-servers=" + o.etcd.endpoint}, o.apiServerArgs))
 	if err != nil {
 		return nil, err
 	}

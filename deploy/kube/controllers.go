@@ -46,7 +46,7 @@ type controllers struct {
 }
 
 // runControllers runs the parts of kube-controller-manager that workflows meet, until one fails.
-// Most start only when first needed: two of them watch every pod, which would tax every run for what few use.
+// Most start only when first needed. Two of them watch every pod, which would slow every run for a feature that few use.
 func runControllers(ctx context.Context, config *rest.Config, rootCA string) error {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {

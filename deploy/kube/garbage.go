@@ -11,9 +11,9 @@ import (
 	"k8s.io/kubernetes/pkg/controller/garbagecollector"
 )
 
-// settleTime is how long after a change of CRDs the garbage collector looks for new kinds. It lets discovery catch up,
+// discoveryDelay is how long after a change of CRDs the garbage collector looks for new kinds. It lets discovery catch up,
 // and keeps the collector's sixty watches out of the way while the cluster starts.
-const settleTime = 2 * time.Second
+const discoveryDelay = 2 * time.Second
 
 // collectGarbage deletes objects whose owners are gone.
 func (c *controllers) collectGarbage(ctx context.Context) error {
@@ -27,19 +27,19 @@ func (c *controllers) collectGarbage(ctx context.Context) error {
 		return err
 	}
 
-	settled := time.NewTimer(settleTime)
+	due := time.NewTimer(discoveryDelay)
 	crds := factory.ForResource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
-	if err := onChange(crds.Informer(), func(any) { settled.Reset(settleTime) }); err != nil {
+	if err := onChange(crds.Informer(), func(any) { due.Reset(discoveryDelay) }); err != nil {
 		return err
 	}
 	factory.Start(ctx.Done())
-	<-settled.C
+	<-due.C
 	go collector.Run(ctx, workers, discoveryPeriod)
 	for {
 		// Sync looks once when it starts, so starting it afresh spares a new CRD the wait for the next period.
 		untilChange, cancel := context.WithCancel(ctx)
 		go func() {
-			<-settled.C
+			<-due.C
 			cancel()
 		}()
 		collector.Sync(untilChange, c.client.Discovery(), discoveryPeriod)

@@ -64,10 +64,10 @@ type Cluster struct {
 	bucket      *bucket.Bucket
 	store       *http.Server
 
-	// life ends, with the cause, when the control plane or the node does.
-	life context.Context
-	fail context.CancelCauseFunc
-	stop func() error
+	// running is cancelled, with the cause, when the control plane or the node exits.
+	running context.Context
+	fail    context.CancelCauseFunc
+	stop    func() error
 
 	mu       sync.Mutex
 	stopping bool
@@ -75,7 +75,7 @@ type Cluster struct {
 	replicas []*Replica
 }
 
-// Start starts the control plane, installs Oarlock's CRDs and rights, and starts the node. It starts no replica.
+// Start starts the control plane, installs Oarlock's CRDs and RBAC rules, and starts the node. It starts no replica.
 // The context bounds the start only: the cluster runs until Stop.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if errUnsupported != nil {
@@ -92,7 +92,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if c.folder, err = openFolder(options.Dir); err != nil {
 		return nil, err
 	}
-	c.life, c.fail = context.WithCancelCause(context.Background())
+	c.running, c.fail = context.WithCancelCause(context.Background())
 	c.stop = sync.OnceValue(c.shutDown)
 	if err := c.start(ctx); err != nil {
 		return nil, errors.Join(err, c.Stop())
@@ -103,7 +103,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 func (c *Cluster) start(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the cluster was not ready after %s", startTimeout))
 	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
+	defer context.AfterFunc(c.running, cancel)()
 
 	if err := c.startStore(); err != nil {
 		return err
@@ -123,7 +123,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	return err
 }
 
-// furnish installs Oarlock and starts the node as soon as the API server serves, alongside the rest of its start.
+// furnish installs Oarlock and starts the node as soon as the API server serves, while the control plane finishes starting.
 func (c *Cluster) furnish(ctx context.Context) error {
 	if err := poll(ctx, func() error { return c.checkHealth(ctx, "/readyz/informer-sync") }); err != nil {
 		return fmt.Errorf("wait for the API server: %w", err)
@@ -175,10 +175,10 @@ func (c *Cluster) failAfter(p *process) {
 }
 
 // Failed is closed if the control plane or the node ends before Stop is called.
-func (c *Cluster) Failed() <-chan struct{} { return c.life.Done() }
+func (c *Cluster) Failed() <-chan struct{} { return c.running.Done() }
 
 // Err says why Failed is closed, with the end of that process's log. It is nil until then.
-func (c *Cluster) Err() error { return context.Cause(c.life) }
+func (c *Cluster) Err() error { return context.Cause(c.running) }
 
 // Dir returns the cluster's folder. Its logs folder has a file for each process.
 func (c *Cluster) Dir() string { return c.folder.path }
@@ -186,7 +186,7 @@ func (c *Cluster) Dir() string { return c.folder.path }
 // RESTConfig returns an administrator's access, with no limit on the rate of requests.
 func (c *Cluster) RESTConfig() *rest.Config { return c.restConfig(c.folder.AdminToken) }
 
-// ControllerRESTConfig returns the access of a replica, which has only the rights that the manifests grant.
+// ControllerRESTConfig returns the access of a replica, which has only the permissions that the manifests grant.
 func (c *Cluster) ControllerRESTConfig() *rest.Config { return c.restConfig(c.folder.ControllerToken) }
 
 // Kubeconfig returns the path of an administrator's kubeconfig.
@@ -203,7 +203,7 @@ func (c *Cluster) PublishKubeconfig() (path string, err error) {
 		return "", err
 	}
 	path = filepath.Join(c.folder.path, publishedKubeconfig)
-	return path, c.folder.replace(path, text, false)
+	return path, c.folder.replace(path, text, unsynced)
 }
 
 // EtcdEndpoint returns the unix:// URL of etcd, which only this user can reach. Kubernetes keeps its keys under /registry.

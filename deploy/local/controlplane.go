@@ -62,7 +62,7 @@ func (c *Cluster) RestartControlPlane(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
+	defer context.AfterFunc(c.running, cancel)()
 	err := poll(ctx, func() error { return c.checkHealth(ctx, "/readyz") })
 	return cmp.Or(c.Err(), err)
 }
@@ -180,7 +180,7 @@ func (c *Cluster) writeKubeconfig(path string, access *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	return c.folder.replace(path, text, false)
+	return c.folder.replace(path, text, unsynced)
 }
 
 // slowHook sleeps for a second before it makes two priority classes, which no workflow needs at the start.

@@ -112,16 +112,21 @@ func (f *folder) save(durable bool) error {
 	if err != nil {
 		return err
 	}
-	return f.replace(f.state(recordFile), text, durable)
+	return f.replace(f.state(recordFile), text, durability(durable))
 }
 
-func (f *folder) replace(path string, text []byte, durable bool) error {
+// A durability says whether a file must reach the disk before it takes the old one's place.
+type durability bool
+
+const unsynced durability = false
+
+func (f *folder) replace(path string, text []byte, durable durability) error {
 	draft, err := os.CreateTemp(f.state(), "draft-")
 	if err != nil {
 		return err
 	}
 	_, err = draft.Write(text)
-	if err == nil && durable {
+	if err == nil && durable != unsynced {
 		err = draft.Sync()
 	}
 	if err := errors.Join(err, draft.Close()); err != nil {

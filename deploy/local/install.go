@@ -63,15 +63,15 @@ func (c *Cluster) install(ctx context.Context) error {
 	return group.Wait()
 }
 
-// resume undoes a release or a drain in a reopened folder, under which no replica would become ready.
+// resume undoes a hand-back or a drain in a reopened folder. Otherwise no replica would become ready.
 func (c *Cluster) resume(ctx context.Context) error {
 	if c.options.Dir == "" {
 		return nil
 	}
 	client, err := kubeclient.New(c.RESTConfig(), nil)
 	if err == nil {
-		_, err = install.ChangeDesiredState(ctx, client, Namespace, func(orders *install.DesiredState) error {
-			orders.Release, orders.Drained = install.Working, nil
+		_, err = install.ChangeDesiredState(ctx, client, Namespace, func(desired *install.DesiredState) error {
+			desired.Release, desired.Drained = install.Working, nil
 			return nil
 		})
 	}
@@ -119,8 +119,8 @@ func apply(ctx context.Context, client dynamic.Interface, object *unstructured.U
 	return nil
 }
 
-// installCRD also sets back the time at which the CRD was established: while that is under two seconds ago,
-// the API server sleeps two seconds in each create, for the sake of peers that it does not have here.
+// installCRD also backdates the time at which the CRD was established. For two seconds after that time, the API server
+// delays each create by two seconds, to wait for other API servers, which this cluster does not have.
 func installCRD(ctx context.Context, client dynamic.Interface, crd *unstructured.Unstructured) error {
 	if err := apply(ctx, client, crd); err != nil {
 		return err

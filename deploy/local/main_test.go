@@ -19,8 +19,8 @@ import (
 	"oarlock.dev/oarlock/deploy/local"
 )
 
-// patience only ends a test that has hung. No test measures time by it.
-const patience = 2 * time.Minute
+// waitTimeout only ends a test that has hung. No test measures time by it.
+const waitTimeout = 2 * time.Minute
 
 var (
 	binDir, _ = filepath.Abs("../../bin")
@@ -124,7 +124,7 @@ func contains(t testing.TB, got any, want string) {
 
 func (f fixture) eventually(what string, holds func() bool) {
 	f.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(50 * time.Millisecond) {
 		if f.cluster != nil {
 			must(f, f.cluster.Err())
 		}

@@ -115,7 +115,7 @@ func (c *Cluster) startNode(ctx context.Context) error {
 func withAdvice(err error, rootless bool) error {
 	const inContainer = "In a container, start that with --privileged. Or use another cluster, with --kubeconfig."
 	if !rootless {
-		return fmt.Errorf("%w\nThe local node needs Linux 5.12 or later, and the right to make namespaces and mounts.\n%s", err, inContainer)
+		return fmt.Errorf("%w\nThe local node needs Linux 5.12 or later, and permission to make namespaces and mounts.\n%s", err, inContainer)
 	}
 	return fmt.Errorf(`%w
 Without root, the local node needs Linux 5.12 or later, and user namespaces. If the system forbids them, one of these allows them:

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// replicaGrace is how long Stop lets the replicas release their shards and flush their traces.
+// replicaGrace is how long Stop lets the replicas give up their shards and flush their traces.
 const replicaGrace = 3 * time.Second
 
 // ReplicaOptions shape one replica.
@@ -121,8 +121,8 @@ func (c *Cluster) stopReplicas() {
 	for _, replica := range running {
 		_ = replica.Signal(syscall.SIGTERM) // It fails only if the replica has ended.
 	}
-	// Without a control plane there is nothing to release.
-	grace, cancel := context.WithTimeout(c.life, replicaGrace)
+	// Without a control plane there is nothing to give up.
+	grace, cancel := context.WithTimeout(c.running, replicaGrace)
 	defer cancel()
 	for _, replica := range running {
 		select {

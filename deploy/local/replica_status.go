@@ -16,7 +16,7 @@ import (
 func (c *Cluster) WaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
+	defer context.AfterFunc(c.running, cancel)()
 	var fatal error
 	var suspect *process
 	err := poll(ctx, func() error {

@@ -12,7 +12,8 @@ import (
 // errUnsupported is why the cluster cannot run on this system, if it cannot.
 var errUnsupported error
 
-// tether makes a child die with its parent. Its own session keeps Ctrl-C from it, so that Stop decides the order.
+// tether makes a child die with its parent. The child gets its own session, so Ctrl-C does not reach it and Stop decides the
+// order.
 func tether(cmd *exec.Cmd) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
@@ -37,13 +38,15 @@ func lockDir(path string) (*os.File, error) {
 	return dir, nil
 }
 
-// unlockDir does not leave it to Close, since a child that is just being started holds every open file for a moment.
+// unlockDir unlocks explicitly. Closing is not enough, because a child that is just being started holds every open file for
+// a moment.
 func unlockDir(dir *os.File) error {
 	return errors.Join(syscall.Flock(int(dir.Fd()), syscall.LOCK_UN), dir.Close())
 }
 
-// reservePort picks a loopback port for a child to listen on. Until it is closed, the reservation keeps the kernel
-// from giving that port to anyone else. It never listens, so the child, which sets SO_REUSEADDR too, can.
+// reservePort picks a loopback port for a child to listen on. Until it is closed, the reservation keeps the kernel from
+// giving that port to anyone else. The child can still bind it, because both set SO_REUSEADDR and the reservation never
+// listens.
 func reservePort() (address string, reservation io.Closer, err error) {
 	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {

@@ -63,7 +63,9 @@ type traces struct {
 	Handlers
 }
 
-func (t traces) Export(_ context.Context, request *collecttraces.ExportTraceServiceRequest) (*collecttraces.ExportTraceServiceResponse, error) {
+func (t traces) Export(
+	_ context.Context, request *collecttraces.ExportTraceServiceRequest,
+) (*collecttraces.ExportTraceServiceResponse, error) {
 	for _, resource := range request.ResourceSpans {
 		for _, scope := range resource.ScopeSpans {
 			each(scope.Spans, t.Span)
@@ -77,7 +79,9 @@ type metrics struct {
 	Handlers
 }
 
-func (m metrics) Export(_ context.Context, request *collectmetrics.ExportMetricsServiceRequest) (*collectmetrics.ExportMetricsServiceResponse, error) {
+func (m metrics) Export(
+	_ context.Context, request *collectmetrics.ExportMetricsServiceRequest,
+) (*collectmetrics.ExportMetricsServiceResponse, error) {
 	for _, resource := range request.ResourceMetrics {
 		for _, scope := range resource.ScopeMetrics {
 			each(scope.Metrics, m.Metric)

@@ -42,8 +42,8 @@ func (Login) Get(context.Context, string, metav1.GetOptions) (*corev1.Secret, er
 	return &corev1.Secret{Data: map[string][]byte{"username": []byte(User), "password": []byte(Password)}}, nil
 }
 
-// patience bounds a server's start on a busy machine.
-const patience = 3 * time.Minute
+// startTimeout is how long a server may take to start on a busy machine.
+const startTimeout = 3 * time.Minute
 
 // Server is a running server, which ends with the test that started it.
 type Server struct {
@@ -162,7 +162,7 @@ func newServer(t testing.TB, kind string) *Server {
 	return s
 }
 
-// freePort keeps below the ports that the system hands out, one of which another test could get while the server is down.
+// freePort picks a port below those that the system hands out, so that no other test gets it while the server is down.
 func freePort() int {
 	for {
 		port := 20_000 + rand.IntN(10_000)
@@ -203,7 +203,7 @@ func (s *Server) Start() {
 	go func() { _ = command.Wait(); close(ended) }()
 	s.stop = func() { _ = command.Process.Signal(s.stopSignal); <-ended }
 
-	db, giveUp := s.open(s.system), time.After(patience)
+	db, giveUp := s.open(s.system), time.After(startTimeout)
 	defer db.Close()
 	for db.Ping() != nil {
 		select {

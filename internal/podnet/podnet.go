@@ -1,8 +1,10 @@
-// Package podnet leads from this machine's network into the embedded cluster's, which has no route to it.
+// Package podnet connects this machine's network to the embedded cluster's pod network, to which there is no route. In the
+// embedded cluster oarlock-io runs in the machine's network, so that it can reach stores and servers. It uses this package
+// to reach a pod.
 //
 // oarlock-io runs in the former there, to reach stores and servers, and comes through here to reach a pod.
-// A caller connects to [Socket] and sends the address on a line. The node answers with an empty line and
-// then carries bytes both ways, or else with the cause of its failure.
+// A caller connects to [Socket] and sends the pod's address on one line. On success the node answers with an empty line, and
+// then forwards bytes both ways. On failure it answers with the cause.
 package podnet
 
 import (

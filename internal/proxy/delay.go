@@ -9,7 +9,7 @@ import (
 // maxDelayedChunks is far more than a watch delivers within any delay that a test sets.
 const maxDelayedChunks = 4096
 
-// watchBody passes a watch straight on until it first meets a delay, so that a sound network costs no copy.
+// watchBody forwards a watch directly until the first delay is set, so that there is no extra copy without a fault.
 type watchBody struct {
 	io.ReadCloser
 	delay func() time.Duration

@@ -17,8 +17,8 @@ type Access struct {
 	Token string
 }
 
-// StartPrivate is Start for credentials that the machine's other users must not borrow: it serves only the bearer
-// of a token. It speaks HTTP/2 over TLS, as an API server does, so a request costs its sender the same.
+// StartPrivate is Start for credentials that the machine's other users must not be able to use: it serves only clients that
+// have its token. It speaks HTTP/2 over TLS, as an API server does, so a request costs its sender the same.
 func StartPrivate(target *url.URL, upstream http.RoundTripper) (*Proxy, Access) {
 	p, token := prepare(target, upstream), rand.Text()
 	forward, want := p.server.Config.Handler, []byte("Bearer "+token)

@@ -48,7 +48,7 @@ type Faults struct {
 type Proxy struct {
 	server   *httptest.Server
 	upstream http.RoundTripper
-	life     context.Context
+	running  context.Context
 	end      context.CancelFunc
 
 	mu     sync.Mutex
@@ -64,7 +64,7 @@ func Start(target *url.URL, upstream http.RoundTripper) *Proxy {
 
 func prepare(target *url.URL, upstream http.RoundTripper) *Proxy {
 	p := &Proxy{upstream: upstream}
-	p.life, p.end = context.WithCancel(context.Background())
+	p.running, p.end = context.WithCancel(context.Background())
 	p.server = httptest.NewUnstartedServer(&httputil.ReverseProxy{
 		Rewrite:      func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		Transport:    transport(p.forward),
@@ -126,7 +126,7 @@ func (p *Proxy) forward(r *http.Request) (*http.Response, error) {
 
 func (p *Proxy) write(r *http.Request, decide func(Write) Fate) (*http.Response, error) {
 	w := Write{Method: r.Method, Path: r.URL.Path}
-	r = r.WithContext(p.life) // What is on the wire arrives, whatever becomes of its sender.
+	r = r.WithContext(p.running) // What is on the wire arrives, whatever becomes of its sender.
 	if r.Body != nil {
 		var err error
 		if w.Body, err = io.ReadAll(r.Body); err != nil {
@@ -141,15 +141,16 @@ func (p *Proxy) write(r *http.Request, decide func(Write) Fate) (*http.Response,
 	if fate.Hold != nil {
 		select {
 		case <-fate.Hold:
-		case <-p.life.Done():
-			return nil, p.life.Err()
+		case <-p.running.Done():
+			return nil, p.running.Err()
 		}
 	}
 	response, err := p.upstream.RoundTrip(r)
 	if err != nil {
 		return nil, err
 	}
-	if w.Status = response.StatusCode; fate.Landed != nil {
+	w.Status = response.StatusCode
+	if fate.Landed != nil {
 		fate.Landed(w)
 	}
 	if fate.CutAfter {

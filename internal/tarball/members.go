@@ -41,7 +41,8 @@ func (e *emptyFolders) add(m Member) error {
 
 func (e *emptyFolders) flush() error {
 	held := e.held
-	if e.held = nil; held == nil {
+	e.held = nil
+	if held == nil {
 		return nil
 	}
 	return e.visit(*held)

@@ -159,7 +159,8 @@ func (u *unpacker) admit(name string, size int64) (string, error) {
 }
 
 func (u *unpacker) spend(size int64) error {
-	if u.room -= entryCost + min(size, u.limit); u.room < 0 {
+	u.room -= entryCost + min(size, u.limit)
+	if u.room < 0 {
 		return fmt.Errorf("the archive expands past the limit of %d bytes", u.limit)
 	}
 	return nil

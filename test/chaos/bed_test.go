@@ -23,14 +23,14 @@ import (
 )
 
 const (
-	// patience ends a wait that has hung. It outlasts a starved machine, and TCP's back-off after the longest cut.
-	patience = 5 * time.Minute
+	// waitTimeout ends a wait that has hung. It allows for a starved machine, and for TCP's back-off after the longest cut.
+	waitTimeout = 5 * time.Minute
 	// callTimeout bounds a request that is repeated if it fails.
 	callTimeout  = 2 * time.Second
 	pollInterval = 200 * time.Millisecond
 )
 
-// bed is everything that runs: the cluster, the network, etcd and the replicas.
+// A bed, short for test bed, is everything that runs: the cluster, the network, etcd and the replicas.
 type bed struct {
 	t *testing.T
 	// ctx ends, with the cause, as soon as something has gone wrong in the background.
@@ -63,7 +63,7 @@ func newBed(t *testing.T) *bed {
 	b.etcd = b.newEnsemble()
 	rig.Check(t, b.etcd.startEmpty())
 	b.newReplicas()
-	rig.Check(t, b.settleReplicas())
+	rig.Check(t, b.awaitBalance())
 	return b
 }
 
@@ -128,9 +128,9 @@ func (b *bed) failf(format string, args ...any) { b.fail(fmt.Errorf(format, args
 
 // await returns nil once the condition holds.
 func (b *bed) await(what string, holds func() bool) error {
-	for end := time.Now().Add(patience); !holds(); {
+	for end := time.Now().Add(waitTimeout); !holds(); {
 		if time.Now().After(end) {
-			return fmt.Errorf("waited %s for %s", patience, what)
+			return fmt.Errorf("waited %s for %s", waitTimeout, what)
 		}
 		if err := b.sleep(pollInterval); err != nil {
 			return err
@@ -147,7 +147,7 @@ func (b *bed) sleep(length time.Duration) error {
 	return context.Cause(b.ctx)
 }
 
-// now reads the clock of /proc/uptime, which steps can read too and nobody sets.
+// now reads the clock behind /proc/uptime. Steps can read it too, and it never jumps.
 func now() time.Duration {
 	var uptime unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) // It fails only for a clock that does not exist.

@@ -52,7 +52,7 @@ func TestChaos(t *testing.T) {
 	rig.Check(t, err)
 	lanes := []*lane{{faults: outages}, {faults: hindrances}}
 	for i, l := range lanes {
-		l.bed, l.load, l.longOdds, l.rest, l.dice = b, load, *longOdds, *restTime, rand.New(rand.NewPCG(seed, uint64(i)))
+		l.bed, l.load, l.longOdds, l.rest, l.random = b, load, *longOdds, *restTime, rand.New(rand.NewPCG(seed, uint64(i)))
 	}
 
 	// An interrupt makes the present round the last, so that what has run is still judged.
@@ -76,7 +76,7 @@ func TestChaos(t *testing.T) {
 			t.Error(err)
 		}
 		t.Logf("After round %d, %s and %d faults: %s", round, time.Since(began).Round(time.Second), lanes[0].struck+lanes[1].struck, summary)
-		if err := b.settleReplicas(); err != nil {
+		if err := b.awaitBalance(); err != nil {
 			return err
 		}
 		soak.check(round)
@@ -89,16 +89,16 @@ func TestChaos(t *testing.T) {
 		}
 	}
 
-	// The claims come last, so that they cover every epoch and commit.
+	// The claims are finished last, so that their record covers every epoch and commit.
 	rig.Check(t, b.objects.finish())
 	b.awaitNoTickets()
-	rig.Check(t, b.etcd.life().finish())
+	rig.Check(t, b.etcd.current().finish())
 	b.checkOwnership()
 	b.checkPermits(load)
 	rig.Check(t, context.Cause(b.ctx))
 }
 
-// storm strikes faults under load, until every kind has struck and there has been enough.
+// storm injects faults under load, until every kind has been injected and there have been enough in all.
 func storm(b *bed, load *load, lanes []*lane, enough func() bool) error {
 	letGo, err := load.span()
 	if err != nil {

@@ -57,8 +57,8 @@ type ensemble struct {
 	dir       string
 	members   []*server
 	endpoints []string
-	// lives has a record of each stretch between wipes.
-	lives []*claims
+	// generations has one record for each period between wipes.
+	generations []*claims
 }
 
 func (b *bed) newEnsemble() *ensemble {
@@ -75,7 +75,7 @@ func (b *bed) newEnsemble() *ensemble {
 	return e
 }
 
-func (e *ensemble) life() *claims { return e.lives[len(e.lives)-1] }
+func (e *ensemble) current() *claims { return e.generations[len(e.generations)-1] }
 
 // startEmpty starts every member with no data.
 func (e *ensemble) startEmpty() error {
@@ -86,7 +86,7 @@ func (e *ensemble) startEmpty() error {
 	if err != nil {
 		return err
 	}
-	e.lives = append(e.lives, e.bed.recordClaims(client))
+	e.generations = append(e.generations, e.bed.recordClaims(client))
 	return e.restore()
 }
 
@@ -123,12 +123,13 @@ func (e *ensemble) roles() (leader *server, followers []*server, err error) {
 		named := map[uint64]bool{}
 		for i, member := range e.members {
 			ctx, cancel := context.WithTimeout(e.bed.ctx, callTimeout)
-			status, err := e.life().client.Status(ctx, e.endpoints[i])
+			status, err := e.current().client.Status(ctx, e.endpoints[i])
 			cancel()
 			if err != nil {
 				return false
 			}
-			if named[status.Leader] = true; status.Leader == status.Header.MemberId {
+			named[status.Leader] = true
+			if status.Leader == status.Header.MemberId {
 				leader = member
 			} else {
 				followers = append(followers, member)
@@ -139,17 +140,18 @@ func (e *ensemble) roles() (leader *server, followers []*server, err error) {
 	return leader, followers, err
 }
 
-// wipe loses all data, and has a new etcd serving as soon as it can, while the replicas still trust their old leases.
+// wipe deletes all of etcd's data and starts a new etcd as fast as it can, while the replicas still believe in their old
+// leases.
 func (e *ensemble) wipe() error {
 	// The replicas are cut off first, so that the record holds all that they were told.
 	heal, err := e.bed.network.Cut(hostsOf(e.members...), hostsOf(e.bed.replicas...))
 	if err != nil {
 		return err
 	}
-	if err := e.life().finish(); err != nil {
+	if err := e.current().finish(); err != nil {
 		return err
 	}
-	e.life().wiped = now()
+	e.current().wiped = now()
 	lapse := time.After(longestSession)
 	for _, member := range e.members {
 		err = errors.Join(err, member.stop(syscall.SIGKILL))

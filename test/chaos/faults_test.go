@@ -12,7 +12,7 @@ import (
 	"oarlock.dev/oarlock/test/chaos/internal/network"
 )
 
-// A fault does its harm, holds it for a while, and mends it.
+// A fault breaks something, leaves it broken for a while, and repairs it.
 type fault struct {
 	name   string
 	strike func(*lane) error
@@ -30,7 +30,7 @@ var outages = []fault{
 	{"lose etcd's data", func(l *lane) error { return l.bed.etcd.wipe() }},
 }
 
-// hindrances keep a live replica from being heard, or from hearing.
+// hindrances keep a running replica from sending or receiving.
 var hindrances = slices.Concat(
 	[]fault{
 		{"freeze a replica", (*lane).freeze},

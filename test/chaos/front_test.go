@@ -15,7 +15,7 @@ import (
 	"oarlock.dev/oarlock/test/chaos/internal/network"
 )
 
-// front is the API server's place in the network: a host that passes connections on to it, as a load balancer would.
+// front is the API server's address in the test network. It forwards connections, as a load balancer would.
 type front struct {
 	host              *network.Host
 	address, upstream string

@@ -9,25 +9,26 @@ import (
 )
 
 const (
-	// A fault is held for a time on either side of a replica's lease.
+	// A fault lasts for a random time, which may be shorter or longer than a replica's lease.
 	shortestHold = time.Second
 	longestHold  = 7 * time.Second
-	// longHold is on either side of the times after which a replica gives up on Argo's Lease and on a silent connection.
+	// Faults of up to longHold may last long enough for a replica to give up on Argo's Lease, and on a silent connection.
 	longHold = 50 * time.Second
-	// recovery is how long a lane lets the replicas recover. It is no bound on them: the other lane may be in the way.
+	// recovery is how long a lane lets the replicas recover. It is not a deadline, because the other lane may be holding
+	// them up.
 	recovery = 10 * time.Second
 )
 
-// A lane strikes one fault after another. A seed fixes their order and lengths, but not what they hit.
+// A lane injects one fault after another. The seed fixes their order and lengths, but not which replicas they hit.
 type lane struct {
 	bed    *bed
 	load   *load
 	faults []fault
 	// longOdds is the share of faults that may be held for up to longHold.
 	longOdds float64
-	// rest comes before each fault, and gives the replicas work to lose.
-	rest time.Duration
-	dice *rand.Rand
+	// rest is a pause before each fault, so that the replicas have work under way when it hits.
+	rest   time.Duration
+	random *rand.Rand
 
 	struck int
 	// note is what the log says of the present fault.
@@ -37,7 +38,7 @@ type lane struct {
 // run strikes every fault once, in random order, and goes on in that way until it has done enough.
 func (l *lane) run(enough func() bool) error {
 	for deck := 0; deck == 0 || !enough(); deck++ {
-		for _, i := range l.dice.Perm(len(l.faults)) {
+		for _, i := range l.random.Perm(len(l.faults)) {
 			if deck > 0 && enough() {
 				break
 			}
@@ -76,18 +77,19 @@ func (l *lane) giveTime(recovered func() bool) {
 
 func (l *lane) hold() error {
 	longest := longestHold
-	if l.dice.Float64() < l.longOdds {
+	if l.random.Float64() < l.longOdds {
 		longest = longHold
 	}
-	return l.bed.sleep(shortestHold + time.Duration(l.dice.Int64N(int64(longest-shortestHold))))
+	return l.bed.sleep(shortestHold + time.Duration(l.random.Int64N(int64(longest-shortestHold))))
 }
 
 // victim picks a running replica: one that works shards, if there is one.
 func (l *lane) victim(among []*server) (victim *server) {
-	order, shards := l.dice.Perm(len(among)), 0
+	order, shards := l.random.Perm(len(among)), 0
 	for _, i := range order {
 		if among[i].running() != nil {
-			if victim, shards = among[i], l.bed.shardsOf(among[i]); shards > 0 {
+			victim, shards = among[i], l.bed.shardsOf(among[i])
+			if shards > 0 {
 				break
 			}
 		}
@@ -96,4 +98,4 @@ func (l *lane) victim(among []*server) (victim *server) {
 	return victim
 }
 
-func pick[T any](l *lane, from []T) T { return from[l.dice.IntN(len(from))] }
+func pick[T any](l *lane, from []T) T { return from[l.random.IntN(len(from))] }

@@ -25,7 +25,8 @@ import (
 )
 
 const (
-	// mostOpen holds submissions back on a machine that cannot keep up, so that the backlog stays one that faults can shake.
+	// mostOpen limits the unfinished workflows. On a slow machine the backlog would otherwise grow until faults made no
+	// difference.
 	mostOpen = 150
 	// clients is how many submissions, and deletions, are made at once.
 	clients = 4
@@ -52,7 +53,7 @@ func (b *bed) newLoad() *load {
 	rig.Check(b.t, os.Mkdir(l.marks, 0o755))
 	go func() {
 		for b.sleep(pollInterval) == nil {
-			l.sweep()
+			l.deleteFinished()
 		}
 	}()
 	return l
@@ -69,7 +70,7 @@ func (l *load) done() int {
 	return submitted - open
 }
 
-// submit outlasts a restart of the API server.
+// submit retries for long enough to survive a restart of the API server.
 func (l *load) submit(s shape) (name string, err error) {
 	name = fmt.Sprintf("%s-%d", s.name, l.named.Add(1))
 	object, err := s.object(name, l.marks)
@@ -109,8 +110,8 @@ func (l *load) stream(ctx context.Context, interval time.Duration) error {
 	return nil
 }
 
-// sweep deletes only what is over, so that a deletion can hide no leak.
-func (l *load) sweep() {
+// deleteFinished deletes only workflows that are finished and whose pods are gone, so that a deletion cannot hide a leak.
+func (l *load) deleteFinished() {
 	l.mu.Lock()
 	open := slices.Collect(maps.Keys(l.open))
 	l.mu.Unlock()
@@ -127,7 +128,7 @@ func (l *load) sweep() {
 			return nil
 		})
 	}
-	_ = deletions.Wait() // The next sweep tries again.
+	_ = deletions.Wait() // The next call tries again.
 }
 
 // span starts a workflow that runs until it is let go.
@@ -192,7 +193,8 @@ func (l *load) check() (summary string, err error) {
 		}
 		for _, word := range s.runs {
 			run := name + " " + word
-			if steps++; runs[run] != 1 {
+			steps++
+			if runs[run] != 1 {
 				faults = append(faults, fmt.Sprintf("%q ran %d times", run, runs[run]))
 			}
 			delete(runs, run)

@@ -100,7 +100,8 @@ func (o *objects) see(event *clientv3.Event) (err error) {
 			return err
 		}
 		after.object.(metav1.Object).SetResourceVersion(strconv.FormatInt(after.revision, 10))
-		if o.live[key], kind = after, watch.Modified; event.IsCreate() {
+		o.live[key], kind = after, watch.Modified
+		if event.IsCreate() {
 			kind = watch.Added
 		}
 	}

@@ -65,14 +65,15 @@ func (c *claims) addTo(shards []history.Ownership) error {
 	return nil
 }
 
-// checkOwnership joins the claims in one etcd to the epochs and commits in the other. The recorders must have finished.
+// checkOwnership checks the claims in Oarlock's etcd against the epochs and commits in Kubernetes'. The recorders must have
+// finished.
 func (b *bed) checkOwnership() {
 	shards, claimChanges := make([]history.Ownership, install.DefaultShards), 0
-	for _, life := range b.etcd.lives {
-		if err := life.addTo(shards); err != nil {
+	for _, generation := range b.etcd.generations {
+		if err := generation.addTo(shards); err != nil {
 			b.t.Error(err)
 		}
-		claimChanges += len(life.changes)
+		claimChanges += len(generation.changes)
 	}
 	o := b.objects
 	for _, w := range o.epochs {

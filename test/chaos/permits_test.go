@@ -33,7 +33,7 @@ func visit(script string) string {
 	return `note() { read at idle </proc/uptime; echo $1 {{workflow.name}} $at >>/marks/visits; }; note in; ` + script + `; note out`
 }
 
-// A tally says how much a history of permits put to the test.
+// A tally counts the events in a history of permits, to show that the check had something to check.
 type tally struct{ grants, waits, visits, heldAtWipes int }
 
 // addTickets notes each change to who holds a permit.
@@ -55,7 +55,8 @@ func (c *claims) addTickets(permits *history.Permits, count *tally) (err error) 
 		case len(ticket.Waiting) > 0 && !known:
 			count.waits++
 		}
-		if holds[name] = len(ticket.Held) > 0; len(event.Kv.Value) == 0 {
+		holds[name] = len(ticket.Held) > 0
+		if len(event.Kv.Value) == 0 {
 			delete(holds, name)
 		}
 	}
@@ -94,7 +95,7 @@ func (b *bed) awaitNoTickets() {
 	err := b.await("the last ticket to go", func() bool {
 		ctx, cancel := context.WithTimeout(b.ctx, callTimeout)
 		defer cancel()
-		left, _ = b.etcd.life().client.Get(ctx, ticketKeys, clientv3.WithPrefix()) // After an error it is asked for again.
+		left, _ = b.etcd.current().client.Get(ctx, ticketKeys, clientv3.WithPrefix()) // After an error it is asked for again.
 		return left != nil && left.Count == 0
 	})
 	if err != nil {
@@ -106,8 +107,8 @@ func (b *bed) awaitNoTickets() {
 func (b *bed) checkPermits(l *load) {
 	permits, count := &history.Permits{Limit: permitLimit}, &tally{}
 	failure := l.addVisits(permits, count)
-	for _, life := range b.etcd.lives {
-		failure = errors.Join(failure, life.addTickets(permits, count))
+	for _, generation := range b.etcd.generations {
+		failure = errors.Join(failure, generation.addTickets(permits, count))
 	}
 	if err := errors.Join(failure, permits.Check(b.file("permits.html"))); err != nil {
 		b.t.Errorf("the permits: %v", err)

@@ -54,11 +54,11 @@ func (s *server) start() error {
 	return nil
 }
 
-// startFavoured starts a program ahead of the load in the processor's queue, so that on a busy machine leases
-// are lost to the faults and not to starvation. The caller's thread must be locked, as the child takes after it.
+// startFavoured starts a program with a higher priority than the load, so that on a busy machine leases are lost to the
+// faults and not to starvation. The caller's thread must be locked, because the child inherits that thread's priority.
 func startFavoured(cmd *exec.Cmd) error {
 	const thisThread, favoured, usual = 0, -10, 0
-	_ = syscall.Setpriority(syscall.PRIO_PROCESS, thisThread, favoured) // Without the right, the run is only slower.
+	_ = syscall.Setpriority(syscall.PRIO_PROCESS, thisThread, favoured) // Without the permission, the run is only slower.
 	defer func() { _ = syscall.Setpriority(syscall.PRIO_PROCESS, thisThread, usual) }()
 	return cmd.Start()
 }

@@ -65,8 +65,8 @@ func (b *bed) scale(count int) error {
 	return nil
 }
 
-// settleReplicas waits until the usual replicas work an equal share each.
-func (b *bed) settleReplicas() error {
+// awaitBalance waits until the usual replicas each work on an equal share of the shards.
+func (b *bed) awaitBalance() error {
 	if err := b.scale(usualReplicas); err != nil {
 		return err
 	}

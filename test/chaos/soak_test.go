@@ -18,8 +18,8 @@ import (
 const (
 	// idleConnections is how many a replica keeps for its next writes.
 	idleConnections = 25
-	// spareGoroutines allows for the chores that come with one of the shards. A replica begins
-	// hundreds of terms in a full run, so one for each shows.
+	// spareGoroutines allows for the periodic tasks that come with one of the shards. A replica begins hundreds of terms in
+	// a full run, so a leak of one goroutine for each term would still show.
 	spareGoroutines = 25
 	// spareHeap allows for buffers and maps that a deeper backlog has stretched.
 	spareHeap = 3 << 20
@@ -87,7 +87,7 @@ func (s *soak) check(round int) {
 
 // measure also keeps the replica's profiles, which say where a leak is.
 func (s *soak) measure(r *server, round int) (usage, error) {
-	ctx, cancel := context.WithTimeout(s.bed.ctx, patience)
+	ctx, cancel := context.WithTimeout(s.bed.ctx, waitTimeout)
 	defer cancel()
 	// Asking for the heap collects it. What is pooled takes two collections.
 	for _, profile := range []string{"goroutine", "heap", "heap"} {

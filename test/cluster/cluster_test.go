@@ -125,7 +125,8 @@ func TestAnInstallationsLife(t *testing.T) {
 	})
 	t.Run("reshard", func(t *testing.T) {
 		underLoad(t, func() { cluster.Oarlock(t, "reshard", "32") })
-		if helm(t, 2, "second"); len(cluster.Owners(t)) != 32 {
+		helm(t, 2, "second")
+		if len(cluster.Owners(t)) != 32 {
 			t.Error("an upgrade has undone the reshard")
 		}
 	})
@@ -133,7 +134,8 @@ func TestAnInstallationsLife(t *testing.T) {
 		t.Run("rotate "+secret, func(t *testing.T) {
 			read := []string{"get", "secret", "oarlock-" + secret, "-o", "jsonpath={.data}"}
 			old := kubectl(t, read...)
-			if underLoad(t, func() { cluster.Oarlock(t, "rotate", secret) }); kubectl(t, read...) == old {
+			underLoad(t, func() { cluster.Oarlock(t, "rotate", secret) })
+			if kubectl(t, read...) == old {
 				t.Error("the Secret is as it was")
 			}
 		})
@@ -187,7 +189,8 @@ func uninstall(t *testing.T) {
 	rig.Check(t, helm.Wait())
 	ns.ExpectHandedBack()
 	ns.ExpectRuns(name, rig.Runs{"one": 1, "two": 0})
-	if ns.CatchUp(name); ns.Workflow(name).Node("one").Phase != api.Succeeded {
+	ns.CatchUp(name)
+	if ns.Workflow(name).Node("one").Phase != api.Succeeded {
 		t.Errorf("the step's result was not recorded: %s", ns.Describe(name))
 	}
 }

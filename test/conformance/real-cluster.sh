@@ -30,7 +30,7 @@ bin/oarlock manifests >"$dir/manifests.yaml"
 "$tools/outcomes-cluster" "$dir" oarlock "$dir/manifests.yaml"
 "$tools/real-cluster" image "$dir" oarlock-helper:test - bin/oarlock-exec bin/oarlock-io
 
-# The replicas get the service account's token, and so the rights of the manifests and no more.
+# The replicas get the service account's token, and so the permissions of the manifests and no more.
 token=$(inside kubectl -n oarlock create token oarlock-controller --duration 24h)
 sed -E "s/\"token\": \"[^\"]*\"/\"token\": \"$token\"/" "$dir/kubeconfig" >"$dir/controller.kubeconfig"
 grep -qF "$token" "$dir/controller.kubeconfig"

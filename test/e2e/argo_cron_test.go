@@ -32,7 +32,7 @@ func TestArgoCron(t *testing.T) {
 	cron("create", file)
 	c.awaitAll("a success", func(o *unstructured.Unstructured) bool { return succeeded(o) > 0 })
 	cron("suspend", "tick")
-	before := c.awaitAll("a skipped slot", func(o *unstructured.Unstructured) bool {
+	before := c.awaitAll("a skipped scheduled time", func(o *unstructured.Unstructured) bool {
 		return strings.Contains(o.GetAnnotations()[api.AnnotationSkipped], "Suspended")
 	})
 	expectText(t, "argo cron get", cron("get", "tick"), "LastScheduledTime:")

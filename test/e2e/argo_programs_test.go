@@ -30,7 +30,8 @@ func serve(t *testing.T, env []string, argv ...string) (stop func()) {
 	rig.Check(t, command.Start())
 	stop = sync.OnceFunc(func() { _, _, _ = command.Process.Kill(), command.Wait(), log.Close() })
 	t.Cleanup(func() {
-		if stop(); t.Failed() {
+		stop()
+		if t.Failed() {
 			text, _ := os.ReadFile(log.Name())
 			t.Logf("%s said:\n%s", argv[0], text[max(0, len(text)-3000):])
 		}

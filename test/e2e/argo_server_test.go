@@ -22,7 +22,7 @@ import (
 	"oarlock.dev/oarlock/test/internal/rig"
 )
 
-// argoServer starts Argo Server, and returns the variables that send the CLI through it with the replicas' rights.
+// argoServer starts Argo Server, and returns the variables that send the CLI through it with the replicas' permissions.
 func argoServer(t *testing.T) []string {
 	port := fmt.Sprint(rig.FreePort(t))
 	address := "127.0.0.1:" + port
@@ -146,7 +146,8 @@ func TestArgoServerServesALargeArtifactAndItsLog(t *testing.T) {
 		return n
 	}
 	var log strings.Builder
-	if fetch("main-logs", &log); log.String() != "hello\n" {
+	fetch("main-logs", &log)
+	if log.String() != "hello\n" {
 		t.Errorf("the log is %q", &log)
 	}
 	if got := fetch("big", io.Discard); got != size {

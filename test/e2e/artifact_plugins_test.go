@@ -68,7 +68,8 @@ func TestArtifactPlugins(t *testing.T) {
 	ns.Submit("unknown", patch, steps("first", "second"), rig.Shell("first", ""), rig.Shell("second", "", elsewhere("absent")))
 
 	wf := ns.Expect("unknown", api.Failed)
-	if expectText(t, "the message", wf.Status.Message, `artifact driver "absent" not found`); len(ns.Pods("unknown")) > 0 {
+	expectText(t, "the message", wf.Status.Message, `artifact driver "absent" not found`)
+	if len(ns.Pods("unknown")) > 0 {
 		t.Error("a pod was made for a workflow that names an unknown plugin")
 	}
 	expectText(t, "the message", ns.Expect("broken", api.Error).Status.Message, "artifact-plugin-broken: Error (exit code 3)")
@@ -88,7 +89,8 @@ func TestArtifactPlugins(t *testing.T) {
 		return err == nil && len(pods.Items) == 0
 	})
 	ns.Do("pass", client.Action{Verb: client.Delete})
-	if awaitDeletion(ns, "pass"); stored(file.Key()) != "" || stored("tree/sub/b") != "two\n" {
+	awaitDeletion(ns, "pass")
+	if stored(file.Key()) != "" || stored("tree/sub/b") != "two\n" {
 		t.Error("want only the artifact with a strategy to be deleted")
 	}
 }

@@ -142,7 +142,8 @@ func TestAStoreThatFailsEndsTheNodeInError(t *testing.T) {
 	}
 	for name, c := range cases {
 		n := ns.Expect(name, api.Error).Node(name)
-		if expectText(t, name, n.Message, c.cause); artifact(n, "a") != nil {
+		expectText(t, name, n.Message, c.cause)
+		if artifact(n, "a") != nil {
 			t.Errorf("%s records an artifact that was not stored", name)
 		}
 	}

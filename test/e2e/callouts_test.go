@@ -119,7 +119,8 @@ func TestRetryRepeatsAnHTTPTemplate(t *testing.T) {
 	name := ns.Submit("again", "", steps("call"), "{name: call, http: {url: 'http://127.0.0.1:1'}}")
 	expectText(t, "the message", ns.Expect(name, api.Failed).Node("call").Message, "connection refused")
 	ns.Do(name, client.Action{Verb: client.Retry})
-	if ns.Expect(name, api.Failed); len(ns.LatestPods(name)) != 2 {
+	ns.Expect(name, api.Failed)
+	if len(ns.LatestPods(name)) != 2 {
 		t.Errorf("want a second pod in %s", ns.Describe(name))
 	}
 }

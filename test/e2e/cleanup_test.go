@@ -74,14 +74,14 @@ func TestPodGCWaitsForItsDelay(t *testing.T) {
 	name := ns.Submit("delayed", fmt.Sprintf("podGC: {strategy: OnPodCompletion, deleteDelayDuration: %s}", delay), rig.Shell("main", ""))
 	p := ns.AwaitPod(name, "the pod's deletion", func(p invariants.Pod) bool { return !p.Deleted.IsZero() })
 	// The API server's time of creation does not depend on how late the watch is.
-	if life := p.Deleted.Sub(p.CreationTimestamp.Time); life < delay {
-		t.Errorf("the pod lived only %s", life)
+	if age := p.Deleted.Sub(p.CreationTimestamp.Time); age < delay {
+		t.Errorf("the pod lived only %s", age)
 	}
 }
 
 const claimTemplate = "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}]"
 
-func TestClaimsAndTheDisruptionBudget(t *testing.T) {
+func TestPVCsAndThePDB(t *testing.T) {
 	ns := sideBySide(t)
 	exists := func(_ any, err error) bool {
 		if !apierrors.IsNotFound(err) {
@@ -113,7 +113,7 @@ func TestClaimsAndTheDisruptionBudget(t *testing.T) {
 	}
 }
 
-func TestStepsShareAClaim(t *testing.T) {
+func TestStepsShareAPVC(t *testing.T) {
 	if !cluster.Embedded() {
 		t.Skip("this needs a cluster that provisions volumes")
 	}

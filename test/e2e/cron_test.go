@@ -110,7 +110,7 @@ func stopped(cron *unstructured.Unstructured) bool {
 	return cron.GetLabels()[api.LabelCronCompleted] == "true" && len(active) == 0
 }
 
-// killOnCreate kills a replica just as a workflow that it made has landed, and so before it has recorded the slot.
+// killOnCreate kills a replica just as a workflow that it made has landed, and so before it has recorded the scheduled time.
 func killOnCreate(victim *rig.Replica) (killed <-chan struct{}) {
 	done := make(chan struct{})
 	kill := sync.OnceFunc(func() {
@@ -126,8 +126,8 @@ func killOnCreate(victim *rig.Replica) (killed <-chan struct{}) {
 	return done
 }
 
-// Each workflow is deleted the moment that it ends, by the history limit or its TTL, so no name guards its slot.
-func TestEverySlotRunsOnceThoughAReplicaDies(t *testing.T) {
+// Each workflow is deleted the moment that it ends, by the history limit or its TTL, so its name does not prevent a second run.
+func TestEveryScheduledTimeRunsOnceThoughAReplicaDies(t *testing.T) {
 	const count, period = 40, 3
 	fleet := cluster.Fleet(t)
 	silenceEvents(t)
@@ -141,16 +141,17 @@ func TestEverySlotRunsOnceThoughAReplicaDies(t *testing.T) {
 	default:
 		t.Error("the replica made no workflow")
 	}
-	slots := 0
+	total := 0
 	for _, cron := range all {
 		decided, err := time.Parse(time.RFC3339, cron.GetAnnotations()[api.AnnotationDecided])
 		rig.Check(t, err)
 		due := int(decided.Sub(cron.GetCreationTimestamp().Time).Seconds()) / period
-		if slots += due; succeeded(&cron) != due {
-			t.Errorf("%d slots were due: %v", due, cron.Object)
+		total += due
+		if succeeded(&cron) != due {
+			t.Errorf("%d runs were due: %v", due, cron.Object)
 		}
 	}
-	rig.Await(t, fmt.Sprint(slots, " runs"), func() bool { return len(c.starts()) == slots })
+	rig.Await(t, fmt.Sprint(total, " runs"), func() bool { return len(c.starts()) == total })
 	rig.Await(t, "an empty history", func() bool {
 		list, err := c.WorkflowAPI.List(t.Context(), metav1.ListOptions{})
 		return err == nil && len(list.Items) == 0

@@ -20,11 +20,11 @@ import (
 
 // etcdHistory is every change to the replicas' keys, with a list for each stretch between wipes.
 type etcdHistory struct {
-	t      *testing.T
-	server *etcdtest.Server
-	lives  [][]*clientv3.Event
-	// endLife adds the present life to lives.
-	endLife func()
+	t           *testing.T
+	server      *etcdtest.Server
+	generations [][]*clientv3.Event
+	// endGeneration adds the present generation to generations.
+	endGeneration func()
 }
 
 func follow(t *testing.T, server *etcdtest.Server) *etcdHistory {
@@ -35,20 +35,20 @@ func follow(t *testing.T, server *etcdtest.Server) *etcdHistory {
 
 func (h *etcdHistory) beginLife() {
 	ctx, stop := context.WithCancel(h.t.Context())
-	changes, life := h.server.Client().Watch(ctx, etcdPrefix, clientv3.WithPrefix(), clientv3.WithRev(1)), make(chan []*clientv3.Event, 1)
+	changes, generation := h.server.Client().Watch(ctx, etcdPrefix, clientv3.WithPrefix(), clientv3.WithRev(1)), make(chan []*clientv3.Event, 1)
 	go func() {
 		var events []*clientv3.Event
 		for batch := range changes {
 			events = append(events, batch.Events...)
 		}
-		life <- events
+		generation <- events
 	}()
-	h.endLife = func() { stop(); h.lives = append(h.lives, <-life) }
+	h.endGeneration = func() { stop(); h.generations = append(h.generations, <-generation) }
 }
 
 func (h *etcdHistory) wipe() {
 	h.server.Stop()
-	h.endLife()
+	h.endGeneration()
 	h.server.StartEmpty()
 	h.beginLife()
 }
@@ -61,9 +61,9 @@ type grant struct {
 	owned map[string]bool
 }
 
-func grantsIn(life []*clientv3.Event) (grants []grant) {
+func grantsIn(generation []*clientv3.Event) (grants []grant) {
 	holders, owners, steady, restored := map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
-	for _, event := range life {
+	for _, event := range generation {
 		parts := strings.Split(strings.TrimPrefix(string(event.Kv.Key), etcdPrefix), "/")
 		var ticket struct{ Held []any }
 		switch folder := parts[1]; {
@@ -90,10 +90,10 @@ func grantsIn(life []*clientv3.Event) (grants []grant) {
 // checkOrder fails the test if a grant passed over more waiters than there were free permits
 // to spare, and returns how many grants there were. The waiters are those who were granted later.
 func (h *etcdHistory) checkOrder(ns *rig.Namespace) int {
-	h.endLife()
+	h.endGeneration()
 	var grants []grant
-	for _, life := range h.lives {
-		grants = append(grants, grantsIn(life)...)
+	for _, generation := range h.generations {
+		grants = append(grants, grantsIn(generation)...)
 	}
 	for i, g := range grants {
 		passed := map[string]bool{}

@@ -39,12 +39,12 @@ func TestAnInjectedSidecarGetsTimeToEnd(t *testing.T) {
 func TestATerminateDoesNotWaitForAnInjectedSidecar(t *testing.T) {
 	ns := sideBySide(t)
 	injectSidecar(ns, "sleep 1000")
-	name := ns.Submit("halted", "", steps("first", "ask"), rig.Shell("first", ""), "{name: ask, suspend: {}}")
+	name := ns.Submit("terminated", "", steps("first", "ask"), rig.Shell("first", ""), "{name: ask, suspend: {}}")
 	exited := awaitPhase(ns, name, "first", api.Succeeded).Node("first").FinishedAt
 	ns.Do(name, client.Action{Verb: client.Terminate})
 	ended := ns.Expect(name, api.Failed).Status.FinishedAt
 	p := ns.AwaitPod(name, "the pod's stop", func(p invariants.Pod) bool { return p.Spec.ActiveDeadlineSeconds != nil })
-	// Both times are the replica's, and of one pass or the next.
+	// Both times are the replica's, and of one reconcile or the next.
 	var stoppedAt int64
 	if _, err := fmt.Sscan(p.Annotations["oarlock.dev/stopped-at"], &stoppedAt); err != nil || stoppedAt > ended.Add(stopBound).Unix() {
 		t.Errorf("the step ended at %d and the workflow at %d, but the pod was stopped at %d: %v", exited.Unix(), ended.Unix(), stoppedAt, err)

@@ -87,7 +87,7 @@ func TestResourceRateLimitIsForAllShards(t *testing.T) {
 func TestPlainWorkflowsCostNoEtcdWrite(t *testing.T) {
 	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
 	etcd := fleet.Etcd(t)
-	// Once a permit has come and gone, every shard has made the one write that it owes to a new etcd.
+	// Once a permit has come and gone, every shard has made the one write that a new etcd needs from it.
 	ns.Expect(ns.Submit("locked", takesMutex, instant), api.Succeeded)
 	awaitTickets(t, etcd, 0)
 	const last = etcdPrefix + "permits/end-of-test"

@@ -95,11 +95,11 @@ func TestCutWrites(t *testing.T) {
 	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
 	var cuts tally
 	var mu sync.Mutex
-	dice := rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1, 2))
 	fleet.SetFaults(proxy.Faults{Write: func(w proxy.Write) proxy.Fate {
 		mu.Lock()
 		defer mu.Unlock()
-		switch dice.IntN(20) {
+		switch random.IntN(20) {
 		case 0:
 			cuts.add(kindOf(w) + " before")
 			return proxy.Fate{CutBefore: true}

@@ -47,7 +47,8 @@ func TestNoScriptOrValueIsInPodMetadata(t *testing.T) {
 		}
 	}
 	made, err := cluster.Kube.CoreV1().ConfigMaps(ns.Name).List(t.Context(), metav1.ListOptions{LabelSelector: api.LabelWorkflow})
-	if rig.Check(t, err); len(made.Items) > 0 {
+	rig.Check(t, err)
+	if len(made.Items) > 0 {
 		t.Errorf("%d ConfigMaps were made", len(made.Items))
 	}
 }

@@ -57,10 +57,10 @@ func TestRandomActions(t *testing.T) {
 	}
 }
 
-func actAtRandom(t *testing.T, ns *rig.Namespace, name string, dice *rand.Rand) {
+func actAtRandom(t *testing.T, ns *rig.Namespace, name string, random *rand.Rand) {
 	for range actionsPerRun {
-		time.Sleep(time.Duration(dice.Int64N(int64(longestPause))))
-		choice, lingers, deletes := dice.IntN(len(whileRunning)), dice.IntN(3) == 0, dice.IntN(25) == 0
+		time.Sleep(time.Duration(random.Int64N(int64(longestPause))))
+		choice, lingers, deletes := random.IntN(len(whileRunning)), random.IntN(3) == 0, random.IntN(25) == 0
 		if lingers {
 			resumeToTheEnd(ns, name)
 		}

@@ -19,6 +19,9 @@ import (
 
 const policy = "only the team may edit this"
 
+// What awaitWhy waits for.
+const saysAll, saysNone = true, false
+
 // awaitWhy waits until `oarlock why` says all of the given things, or none of them.
 func awaitWhy(t *testing.T, ns *rig.Namespace, name string, says bool, parts ...string) {
 	t.Helper()
@@ -40,7 +43,7 @@ func TestStoppingNeedsNoCommit(t *testing.T) {
 			lift := ns.RefuseCommits(policy)
 			ns.Do(name, client.Action{Verb: verb})
 			awaitDead(ns, name, "work")
-			awaitWhy(t, ns, name, true, "Cannot write the workflow", policy)
+			awaitWhy(t, ns, name, saysAll, "Cannot write the workflow", policy)
 			if ns.Workflow(name).Status.Phase.Finished() {
 				t.Fatal("the webhook let a commit through")
 			}
@@ -48,7 +51,7 @@ func TestStoppingNeedsNoCommit(t *testing.T) {
 			lift()
 			expectText(t, "the step's message", ns.Expect(name, api.Failed).Node("work").Message, message)
 			ns.ExpectRuns(name, rig.Runs{"work": 1, "last": map[bool]int{true: 0, false: 1}[verb == client.Terminate]})
-			awaitWhy(t, ns, name, false, policy)
+			awaitWhy(t, ns, name, saysNone, policy)
 		})
 	}
 }
@@ -68,7 +71,7 @@ func TestAnUnwritableWorkflowLetsItsNamespaceGo(t *testing.T) {
 
 	rig.Check(t, ns.PodAPI.Delete(ctx, name, metav1.DeleteOptions{}))
 	awaitDead(ns, name, "main")
-	awaitWhy(t, ns, name, true, policy)
+	awaitWhy(t, ns, name, saysAll, policy)
 	if _, err := ns.PodAPI.Get(ctx, name, metav1.GetOptions{}); err != nil {
 		t.Fatalf("a pod whose result may yet be committed was let go: %v", err)
 	}
@@ -105,7 +108,7 @@ func TestARefusedUngateIsNamed(t *testing.T) {
 			lift := refuseUpdates(ns, verdict, func(rig.Admission) bool { return true })
 			name := ns.Submit("held", "", rig.Shell("main", ""))
 			expectText(t, "the workflow's message", awaitMessage(ns, name, name, words).Status.Message, words)
-			awaitWhy(t, ns, name, true, words)
+			awaitWhy(t, ns, name, saysAll, words)
 			lift()
 			ns.Expect(name, api.Succeeded)
 			ns.ExpectRuns(name, rig.Runs{"main": 1})
@@ -113,14 +116,14 @@ func TestARefusedUngateIsNamed(t *testing.T) {
 	}
 }
 
-func TestARefusedReleaseIsNamed(t *testing.T) {
+func TestARefusedFinalizerRemovalIsNamed(t *testing.T) {
 	ns := sideBySide(t)
 	lift := refuseUpdates(ns, rig.Verdict{Refusal: policy}, func(a rig.Admission) bool { return len(a.Pod.Finalizers) < len(a.Old.Finalizers) })
 	name := ns.Submit("kept", "", rig.Shell("main", ""))
 	ns.Expect(name, api.Succeeded)
-	awaitWhy(t, ns, name, true, "Cannot release pod "+name, policy)
+	awaitWhy(t, ns, name, saysAll, "Cannot release pod "+name, policy)
 	lift()
-	awaitWhy(t, ns, name, false, policy)
+	awaitWhy(t, ns, name, saysNone, policy)
 }
 
 func TestAPodThatAWebhookKeepsFromBeingStoppedIsDeleted(t *testing.T) {
@@ -140,7 +143,7 @@ func TestAnotherControllersGateIsNamed(t *testing.T) {
 	patchNewPods(ns, `[{"op": "add", "path": "/spec/schedulingGates/-", "value": {"name": "`+gate+`"}}]`)
 	name := ns.Submit("queued", "", rig.Shell("main", ""))
 	awaitMessage(ns, name, name, gate)
-	awaitWhy(t, ns, name, true, gate)
+	awaitWhy(t, ns, name, saysAll, gate)
 	ns.AwaitPod(name, "our gate to come off", func(p invariants.Pod) bool { return !api.Gated(p.Pod) })
 	_, err := ns.PodAPI.Patch(t.Context(), name, types.MergePatchType, []byte(`{"spec": {"schedulingGates": null}}`), metav1.PatchOptions{})
 	rig.Check(t, err)

@@ -39,12 +39,12 @@ func TestAReleasePassesWhatCannotBeWritten(t *testing.T) {
 	rig.Check(t, err)
 	client, err := kubeclient.New(config, nil)
 	rig.Check(t, err)
-	orders := func(edit func(*install.DesiredState)) install.DesiredState {
+	change := func(edit func(*install.DesiredState)) install.DesiredState {
 		now, err := install.ChangeDesiredState(t.Context(), client, install.DefaultNamespace, func(o *install.DesiredState) error { edit(o); return nil })
 		rig.Check(t, err)
 		return now
 	}
-	orders(func(o *install.DesiredState) { o.Release = install.Stopped })
+	change(func(o *install.DesiredState) { o.Release = install.Stopped })
 	rig.Await(t, "the replicas' stop", func() bool {
 		return !slices.ContainsFunc(cluster.Owners(t), func(o install.Owner) bool { return o.Replica != "" })
 	})
@@ -54,7 +54,7 @@ func TestAReleasePassesWhatCannotBeWritten(t *testing.T) {
 	out, err := cluster.Command(t, rig.InRepository("bin/oarlock"), "release", "--grace-period", "0s").CombinedOutput()
 	expectText(t, "the output", string(out), "workflow "+guarded.Name+"/refused: pod refused: ")
 	expectText(t, "the output", string(out), "this label must stay")
-	if stage := orders(func(*install.DesiredState) {}).Release; err == nil || stage != install.Released || strings.Contains(string(out), "reporting") {
+	if stage := change(func(*install.DesiredState) {}).Release; err == nil || stage != install.Released || strings.Contains(string(out), "reporting") {
 		t.Errorf("the release reached %q, and gave %v:\n%s", stage, err, out)
 	}
 	doomed.AwaitPod("reporting", "the pod's removal", func(p invariants.Pod) bool { return !p.Deleted.IsZero() })

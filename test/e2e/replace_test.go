@@ -109,7 +109,8 @@ func TestAWorkflowThatIsCreatedBesideItsOrphansAdoptsThem(t *testing.T) {
 			name := startThreeSteps(ns, takesMutex)
 			again, err := ns.WorkflowAPI.Get(t.Context(), name, metav1.GetOptions{})
 			rig.Check(t, err)
-			if again.SetResourceVersion(""); file == "its manifest" {
+			again.SetResourceVersion("")
+			if file == "its manifest" {
 				again = ns.Object(name, takesMutex, threeSteps...)
 			}
 			rig.Check(t, ns.WorkflowAPI.Delete(t.Context(), name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
@@ -135,7 +136,7 @@ func TestAWorkflowThatIsDeletedAndCreatedAtOnceRunsAfresh(t *testing.T) {
 	ns.ExpectRuns(name, rig.Runs{"a": 2, "b": 2})
 }
 
-func TestAParameterFromAConfigMapOutlastsIt(t *testing.T) {
+func TestAParameterFromAConfigMapOutlivesIt(t *testing.T) {
 	ns := sideBySide(t)
 	configMaps := cluster.Kube.CoreV1().ConfigMaps(ns.Name)
 	_, err := configMaps.Apply(t.Context(), corev1.ConfigMap("values", ns.Name).WithData(map[string]string{"k": "first"}).

@@ -48,7 +48,8 @@ func TestRetentionCountsAcrossShards(t *testing.T) {
 	t.Cleanup(func() { setConfig(t, nil) })
 	ns.Expect(ns.Submit("failed", "activeDeadlineSeconds: 0", instant), api.Failed)
 	for i := range 8 {
-		if ns.Expect(ns.Submit(fmt.Sprint("w", i), "", instant), api.Succeeded); i == 4 {
+		ns.Expect(ns.Submit(fmt.Sprint("w", i), "", instant), api.Succeeded)
+		if i == 4 {
 			setConfig(t, map[string]string{"retentionPolicy": "{completed: 2, failed: 1}"})
 		}
 	}

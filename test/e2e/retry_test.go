@@ -56,7 +56,7 @@ func TestRetryOfALoopAndOfExhaustedAttempts(t *testing.T) {
 
 func TestRetryAfterTerminate(t *testing.T) {
 	eachRetry(t, func(_ *testing.T, ns *rig.Namespace, chain chain, retry client.Action) {
-		// The old pod outlasts the retry, and ends in failure while its name is wanted again.
+		// The old pod is still there after the retry, and ends in failure while its name is wanted again.
 		name := ns.Submit("stopped", "", chain("before", "work"), rig.Shell("before", ""),
 			rig.Shell("work", rig.FailOnce+" && exit; trap '' TERM; "+rig.Sleep, `podSpecPatch: '{"terminationGracePeriodSeconds": 3}'`))
 		awaitAlive(ns, name, "work")

@@ -127,7 +127,7 @@ func (a *apart) failAtRegistry() {
 	rig.Grant(t, a.kube, namespace, rbacv1.Subject{Kind: "ServiceAccount", Name: install.ServiceAccount, Namespace: local.Namespace},
 		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}})
 
-	// The right takes a moment to come into force.
+	// The permission takes a moment to come into force.
 	tries := 0
 	rig.Await(t, "the pull secret to be used", func() bool {
 		tries++

@@ -25,15 +25,15 @@ func TestStartUpSaysWhatIsMissingAndKeepsTrying(t *testing.T) {
 
 	t.Run("CRDs", func(t *testing.T) {
 		crds := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-		expectPatience(t, broken, nil, `CRD.*workflows|workflows.*CRD`, remove(t, admin.Resource(crds), "workflows.argoproj.io"))
+		expectToKeepTrying(t, broken, nil, `CRD.*workflows|workflows.*CRD`, remove(t, admin.Resource(crds), "workflows.argoproj.io"))
 	})
-	t.Run("rights", func(t *testing.T) {
+	t.Run("permissions", func(t *testing.T) {
 		bindings := schema.GroupVersionResource{Group: "rbac.authorization.k8s.io", Version: "v1", Resource: "clusterrolebindings"}
-		expectPatience(t, broken, nil, `right.*pods`, remove(t, admin.Resource(bindings), install.ServiceAccount+"-"+local.Namespace))
+		expectToKeepTrying(t, broken, nil, `right.*pods`, remove(t, admin.Resource(bindings), install.ServiceAccount+"-"+local.Namespace))
 	})
 	t.Run("etcd", func(t *testing.T) {
 		socket := filepath.Join(broken.Dir(), "late.sock")
-		expectPatience(t, broken, []string{"--etcd-endpoints", "unix://" + socket}, `etcd`, func() {
+		expectToKeepTrying(t, broken, []string{"--etcd-endpoints", "unix://" + socket}, `etcd`, func() {
 			rig.Check(t, os.Symlink(strings.TrimPrefix(broken.EtcdEndpoint(), "unix://"), socket))
 		})
 	})
@@ -52,9 +52,9 @@ func remove(t *testing.T, objects dynamic.ResourceInterface, name string) (resto
 	}
 }
 
-// expectPatience starts a replica that lacks something. It must say so, in its log and as its
+// expectToKeepTrying starts a replica that lacks something. It must say so, in its log and as its
 // reason for not being ready, and start to work once the thing is supplied.
-func expectPatience(t *testing.T, broken *local.Cluster, args []string, complaint string, supply func()) {
+func expectToKeepTrying(t *testing.T, broken *local.Cluster, args []string, complaint string, supply func()) {
 	replica, err := broken.StartReplica(t.Context(), local.ReplicaOptions{Args: args})
 	rig.Check(t, err)
 	var log, reason []byte

@@ -115,7 +115,8 @@ func (g *generator) upstream(tasks []*call) []*call {
 
 // depends writes a condition on the tasks. It is strict if it holds only when none of them failed or was omitted.
 func (g *generator) depends(upstream []*call) (condition string, strict bool) {
-	if strict = g.chance(50); strict {
+	strict = g.chance(50)
+	if strict {
 		names := make([]string, len(upstream))
 		for i, u := range upstream {
 			names[i] = u.Name

@@ -70,7 +70,8 @@ func newUser(t *testing.T, p pipeline) user {
 	settings := fmt.Sprintf("%s, onExit: last, %s, templateDefaults: {container: {env: [{name: SHARED, value: set}]}, %s}",
 		parameters, lock("mutex", "name: '{{workflow.name}}'", argo3(t, "argo")), p.templateDefaults)
 	object := u.Object("pipeline", settings, append([]string{p.main}, leafTemplates...)...)
-	if u.source = []string{"--from", "workflowtemplate/pipeline"}; p.shared {
+	u.source = []string{"--from", "workflowtemplate/pipeline"}
+	if p.shared {
 		object.SetKind(api.KindWorkflowTemplate)
 		u.argo("template", "create", u.file(object))
 	} else {
@@ -185,7 +186,8 @@ var actions = map[string]func(u user){
 		name := u.Do(u.submitHeld("suspended"), client.Action{Verb: client.Suspend})
 		u.Signal(name, "gate", "go")
 		wf := u.Await(name, "the end of its gate", func(wf invariants.Workflow) bool { return wf.Status.Progress == "4/4" })
-		if u.ExpectRuns(name, rig.Runs{"use": 0}); wf.Status.Synchronization == nil || len(wf.Status.Synchronization.Mutex.Holding) != 1 {
+		u.ExpectRuns(name, rig.Runs{"use": 0})
+		if wf.Status.Synchronization == nil || len(wf.Status.Synchronization.Mutex.Holding) != 1 {
 			u.t.Errorf("it has lost its mutex: %+v", wf.Status.Synchronization)
 		}
 		u.expect(u.Do(name, client.Action{Verb: client.Resume}), api.Succeeded, rig.Runs{"make": 1, "gate": 1, "use": 1, "last": 1})
@@ -247,14 +249,14 @@ func TestCronActions(t *testing.T) {
 		rig.Check(t, err)
 		return strings.Count(live.GetAnnotations()[api.AnnotationSkipped], "Suspended")
 	}
-	// The CLI makes no second try after a conflict with the controller's record of a slot.
+	// The CLI makes no second try after a conflict with the controller's record of a scheduled time.
 	change := func(verb string) {
 		rig.Await(t, "argo cron "+verb, func() bool {
 			return cluster.Command(t, program(t, "argo"), "cron", verb, "tick", "--namespace", u.Name).Run() == nil
 		})
 	}
 
-	rig.Await(t, "a skipped slot", func() bool { return skipped() > 0 })
+	rig.Await(t, "a skipped scheduled time", func() bool { return skipped() > 0 })
 	if names := u.Names(); len(names) > 0 {
 		t.Fatalf("it made %v while it was suspended", names)
 	}
@@ -262,7 +264,7 @@ func TestCronActions(t *testing.T) {
 	rig.Await(t, "a workflow", func() bool { return len(u.Names()) > 0 })
 	before := skipped()
 	change("suspend")
-	rig.Await(t, "another skipped slot", func() bool { return skipped() > before })
+	rig.Await(t, "another skipped scheduled time", func() bool { return skipped() > before })
 	u.argo("submit", "--from", "cronwf/tick", "--name", "by-hand")
 	u.CatchUp("by-hand")
 	for _, name := range u.Names() {

@@ -54,7 +54,8 @@ func prepare(t *testing.T, settings map[string]string) {
 
 func replaceCRDs(t *testing.T) {
 	files, err := filepath.Glob(filepath.Join(crdFolder, "argoproj.io_*.yaml"))
-	if rig.Check(t, err); len(files) == 0 {
+	rig.Check(t, err)
+	if len(files) == 0 {
 		t.Fatalf("%s has no file argoproj.io_*.yaml", crdFolder)
 	}
 	crds := cluster.Dynamic.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})

@@ -40,18 +40,21 @@ type flight struct {
 func (f *flight) submit() {
 	all := shapes(argo3(f.t, "workflow-controller"))
 	rules, err := argoversion.Parse(argoVersion)
-	if rig.Check(f.t, err); rules.BareLockHolders {
+	rig.Check(f.t, err)
+	if rules.BareLockHolders {
 		// After any start, such an Argo takes the entrypoint's lock for the workflow's, and waits for it for ever.
 		all = slices.DeleteFunc(all, func(s shape) bool { return s.name == "root" })
 	}
 	for i := range *size {
 		s := all[i%len(all)]
 		name := f.Submit(fmt.Sprintf("%s-%d", s.name, i), s.settings, s.templates...)
-		if f.shapes[name] = s; s.permits > 0 && i/len(all) >= s.permits {
+		f.shapes[name] = s
+		if s.permits > 0 && i/len(all) >= s.permits {
 			f.queued = append(f.queued, name)
 			continue
 		}
-		if f.running = append(f.running, name); s.permits > 0 {
+		f.running = append(f.running, name)
+		if s.permits > 0 {
 			f.awaitStep(name, "first") // So it is these that hold the permits.
 		}
 	}
@@ -83,12 +86,15 @@ func (f *flight) expectLocksHeld() {
 	}
 }
 
+// The controllers that can make a pod.
+const byArgo, byOarlock = false, true
+
 // expectMakers checks who made the pods of a step.
-func (f *flight) expectMakers(step string, byOarlock bool) {
+func (f *flight) expectMakers(step string, wantOarlock bool) {
 	f.t.Helper()
 	for _, name := range f.running {
 		p := f.podOf(name, step)
-		if made := p.Annotations[api.AnnotationFence] != ""; made != byOarlock {
+		if made := p.Annotations[api.AnnotationFence] != ""; made != wantOarlock {
 			f.t.Errorf("pod %s: its being made by Oarlock is %t", p.Name, made)
 		}
 	}
@@ -113,7 +119,7 @@ func TestWorkflowsInFlightMoveInAndOut(t *testing.T) {
 	for _, name := range f.running {
 		f.awaitStep(name, "first")
 	}
-	f.expectMakers("first", false)
+	f.expectMakers("first", byArgo)
 	for _, name := range f.Names() {
 		if wf := f.Workflow(name); len(wf.Terms) > 0 {
 			t.Fatalf("a replica wrote %s beside Argo", name)
@@ -136,7 +142,7 @@ func TestWorkflowsInFlightMoveInAndOut(t *testing.T) {
 	for _, name := range f.running {
 		f.awaitStep(name, "second")
 	}
-	f.expectMakers("second", true)
+	f.expectMakers("second", byOarlock)
 	if wf := archive.add("oarlock"); len(wf.Terms) == 0 || wf.Status.EstimatedDuration == 0 {
 		t.Errorf("Oarlock took no estimate from the row that Argo wrote: %+v", wf.Status)
 	}
@@ -164,7 +170,7 @@ func TestWorkflowsInFlightMoveInAndOut(t *testing.T) {
 		// Argo stops a daemon by `pods/exec`, which the local node lacks.
 		f.Signal(name, "server", "go")
 	}
-	f.expectMakers("third", false)
+	f.expectMakers("third", byArgo)
 	f.expectLocksHeld()
 	archive.add("argo-after")
 	t.Run("Argo Server reads the archive", archive.expectServed)

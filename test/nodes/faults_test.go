@@ -31,7 +31,7 @@ const (
 
 func takes(mutex string) string { return "synchronization: {mutexes: [{name: " + mutex + "}]}" }
 
-// prefers is an affinity, for a template or a workflow, that outweighs the scheduler's wish to spread pods.
+// prefers is an affinity, for a template or a workflow, that outweighs the scheduler's preference to spread pods.
 func prefers(n *multinode.Node) string {
 	return fmt.Sprintf(`affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [
 		{weight: 100, preference: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}}]}}`, n.Name)
@@ -101,14 +101,14 @@ func (tr *trial) partition(n *multinode.Node) {
 	const mutex = "across-the-cut"
 	retried := tr.aim(n, "cut-retried", "", blockFirst, elsewhere)
 	holder := tr.aim(n, "cut-holder", "", holding(mutex, blockFirst), elsewhere, takes(mutex))
-	patient := tr.aim(n, "cut-patient", "", block, staysPut)
+	tolerant := tr.aim(n, "cut-tolerant", "", block, staysPut)
 	tr.awaitRunningOn(n, holder)
 	waiter := tr.contend("cut-waiter", mutex)
-	tr.silence(n, "was cut off", []string{retried, holder, patient}, n.Disconnect)
+	tr.silence(n, "was cut off", []string{retried, holder, tolerant}, n.Disconnect)
 
-	tr.record.release(patient)
+	tr.record.release(tolerant)
 	tr.expect(api.Succeeded, retried)
-	tr.outlastEviction(holder)
+	tr.waitPastEviction(holder)
 	if len(tr.runningOn(n, holder)) != 1 {
 		tr.Fatalf("the step of %s has not survived the cut", holder)
 	}
@@ -117,7 +117,7 @@ func (tr *trial) partition(n *multinode.Node) {
 
 	back := time.Now()
 	rig.Check(tr.T, n.Reconnect())
-	tr.expect(api.Succeeded, holder, waiter, patient)
+	tr.expect(api.Succeeded, holder, waiter, tolerant)
 	tr.Logf("The steps that waited for %s had ended %s after its return", n.Name, since(back))
 	tr.awaitWhole()
 	if len(tr.readyOn(n, members)) != 1 {
@@ -125,7 +125,8 @@ func (tr *trial) partition(n *multinode.Node) {
 	}
 }
 
-// silence strikes a node that has steps, a replica and a member of etcd, and returns once the other replicas have its shards.
+// silence applies a fault to a node that has steps, a replica and a member of etcd. It returns once the other replicas have
+// its shards.
 func (tr *trial) silence(n *multinode.Node, what string, aimed []string, strike func() error) {
 	tr.Helper()
 	victims, before := tr.expectOn(n), tr.admin.Owners(tr.T)
@@ -140,8 +141,8 @@ func (tr *trial) silence(n *multinode.Node, what string, aimed []string, strike 
 	tr.Logf("%d shards of the other replicas began a new term meanwhile", len(disturbed))
 }
 
-// outlastEviction returns well after the time by which a working kubelet would have ended a workflow's first pod.
-func (tr *trial) outlastEviction(name string) {
+// waitPastEviction returns well after the time by which a working kubelet would have ended a workflow's first pod.
+func (tr *trial) waitPastEviction(name string) {
 	tr.Helper()
 	const margin = 15 * time.Second
 	tr.until(name, "its pod's eviction", func(invariants.Workflow) bool {
@@ -156,11 +157,11 @@ func (tr *trial) loseAndDrain(lost, drained *multinode.Node) {
 	plain := tr.aim(lost, "lost-plain", "", reporting+block)
 	retried := tr.aim(lost, "lost-retried", "", reporting+blockFirst, elsewhere)
 	terminated := tr.aim(lost, "lost-terminated", takes(mutex), holding(mutex, block), staysPut)
-	patient := tr.aim(lost, "lost-patient", "", block, staysPut)
+	tolerant := tr.aim(lost, "lost-tolerant", "", block, staysPut)
 	tr.awaitRunningOn(lost, terminated)
 	waiter := tr.contend("lost-waiter", mutex)
 	tr.until(plain, "its progress", func(wf invariants.Workflow) bool { return wf.Node(plain).Progress == "1/2" })
-	tr.silence(lost, "lost power", []string{plain, retried, terminated, patient}, lost.PowerOff)
+	tr.silence(lost, "lost power", []string{plain, retried, terminated, tolerant}, lost.PowerOff)
 	tr.record.notePowerLoss(lost.Name)
 
 	// None of these needs a word from the node.
@@ -170,7 +171,7 @@ func (tr *trial) loseAndDrain(lost, drained *multinode.Node) {
 	tr.expect(api.Succeeded, retried)
 
 	awaitDrained := tr.drain(drained)
-	tr.outlastEviction(terminated)
+	tr.waitPastEviction(terminated)
 	tr.expectRuns(waiter, 0, "while the mutex is held on a silent node")
 	if len(tr.readyOn(drained, members)) != 1 {
 		tr.Errorf("the drain has taken a second member of etcd")
@@ -187,7 +188,7 @@ func (tr *trial) loseAndDrain(lost, drained *multinode.Node) {
 	rig.Check(tr.T, lost.AwaitReady())
 	tr.kubectl("taint", "node", lost.Name, outOfService+"-")
 	tr.kubectl("uncordon", drained.Name)
-	tr.expect(api.Failed, patient)
+	tr.expect(api.Failed, tolerant)
 	tr.expect(api.Succeeded, tr.aim(lost, "rebooted", "", "[ $HOST = "+lost.Name+" ]"))
 }
 
@@ -207,7 +208,7 @@ func (tr *trial) drain(n *multinode.Node) (awaitDrained func()) {
 		rig.Check(tr.T, err)
 		return string(text)
 	}
-	command := tr.admin.Command(tr.T, "kubectl", "drain", n.Name, "--delete-emptydir-data", "--timeout", (2 * patience).String())
+	command := tr.admin.Command(tr.T, "kubectl", "drain", n.Name, "--delete-emptydir-data", "--timeout", (2 * waitTimeout).String())
 	command.Stdout, command.Stderr = output, output
 	rig.Check(tr.T, command.Start())
 	tr.drained[n.Name] = true

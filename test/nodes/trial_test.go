@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// patience covers the control plane's timers, one after another, on a busy machine.
-	patience  = 3 * time.Minute
-	pollEvery = 250 * time.Millisecond
+	// waitTimeout allows for all of the control plane's timers, one after another, on a busy machine.
+	waitTimeout = 3 * time.Minute
+	pollEvery   = 250 * time.Millisecond
 )
 
 // A trial is a cluster with Oarlock installed, and what has been done to it.
@@ -50,13 +50,13 @@ func since(moment time.Time) time.Duration { return time.Since(moment).Round(100
 // await ends the test unless a check comes to pass. The check says what is still amiss.
 func await(t *testing.T, check func() error) {
 	t.Helper()
-	for end := time.Now().Add(patience); ; time.Sleep(pollEvery) {
+	for end := time.Now().Add(waitTimeout); ; time.Sleep(pollEvery) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(end) {
-			t.Fatalf("after %s: %v", patience, err)
+			t.Fatalf("after %s: %v", waitTimeout, err)
 		}
 	}
 }

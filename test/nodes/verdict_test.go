@@ -159,7 +159,8 @@ func (tr *trial) expectNothingLeft() {
 		for _, r := range running(tr.record.runs(""), func(*run) bool { return true }) {
 			left = append(left, fmt.Sprintf("a process of %s on %s", r.nodeID, r.host))
 		}
-		if left = slices.Concat(left, tr.leftInKubernetes(), tr.leftInEtcd()); len(left) > 0 {
+		left = slices.Concat(left, tr.leftInKubernetes(), tr.leftInEtcd())
+		if len(left) > 0 {
 			return fmt.Errorf("these are left:\n%s", strings.Join(left, "\n"))
 		}
 		return nil

@@ -154,7 +154,8 @@ func (w *world) argosPod(wf *api.Workflow, n *api.Node) *corev1.Pod {
 			{Name: waitContainer, Image: "argoexec", Command: []string{"argoexec", "wait"}},
 			{
 				Name: "main", Image: "i", Command: []string{"/var/run/argo/argoexec", "emissary", "--", "c"},
-				Env: []corev1.EnvVar{{Name: "WRITE", Value: smallOutput}, {Name: "ARGO_TEMPLATE", Value: `{"outputs":{"parameters":[{"name":"out"}]}}`}},
+				Env: []corev1.EnvVar{{Name: "WRITE", Value: smallOutput},
+					{Name: "ARGO_TEMPLATE", Value: `{"outputs":{"parameters":[{"name":"out"}]}}`}},
 			},
 		}},
 	}

@@ -135,7 +135,8 @@ func (w *world) restore(wh *workflowHistory) {
 		delete(saved.Fields, "status")
 	}
 	wh.rewrite()
-	w.must(w.api.Patch(editor, key, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"finalizers":[%q]}}`, metav1.FinalizerOrphanDependents)))
+	w.must(w.api.Patch(editor, key, types.MergePatchType,
+		fmt.Appendf(nil, `{"metadata":{"finalizers":[%q]}}`, metav1.FinalizerOrphanDependents)))
 	w.must(nil, w.api.Delete(editor, key, metav1.DeleteOptions{}))
 	for _, ph := range wh.pods {
 		ph.handedBack, ph.unguarded, wh.disturbed[ph.nodeID] = true, true, true
@@ -162,7 +163,8 @@ func (w *world) orphanDependents(wh *workflowHistory) {
 	for _, resource := range []string{apimodel.Pods, apimodel.TaskResults} {
 		for _, o := range w.api.All(resource) {
 			if slices.ContainsFunc(o.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == wh.wf.UID }) {
-				w.must(w.api.Patch(garbageCollector, apimodel.KeyOf(resource, o), types.MergePatchType, []byte(`{"metadata":{"ownerReferences":null}}`)))
+				w.must(w.api.Patch(garbageCollector, apimodel.KeyOf(resource, o),
+					types.MergePatchType, []byte(`{"metadata":{"ownerReferences":null}}`)))
 			}
 		}
 	}

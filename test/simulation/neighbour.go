@@ -107,7 +107,8 @@ func (w *world) forgery(wf *api.Workflow, fault Fault) string {
 		lease, epoch := pick(w.random, leases...), pick(w.random, "0", "2", "9223372036854775807", "-1", "x")
 		return annotate(api.AnnotationFence, fmt.Sprintf("%s/%s/%s", lease, epoch, wf.UID))
 	case forgedShard:
-		return fmt.Sprintf(`{"metadata":{"labels":{%q:%s}}}`, api.LabelShard, pick(w.random, `"0"`, `"1"`, `"3"`, `"99"`, `"01"`, `"x"`, `""`, "null"))
+		return fmt.Sprintf(`{"metadata":{"labels":{%q:%s}}}`, api.LabelShard,
+			pick(w.random, `"0"`, `"1"`, `"3"`, `"99"`, `"01"`, `"x"`, `""`, "null"))
 	case forgedPermits:
 		permits := pick(w.random, "", `"/Parallelism/"`, `"`+namespace+`/Parallelism/"`, `"`+namespace+`/Mutex/m"`)
 		return annotate(api.AnnotationPermits, pick(w.random, "{}", "[", fmt.Sprintf(`{"uid":%q}`, wf.UID),
@@ -121,7 +122,8 @@ func (w *world) forgery(wf *api.Workflow, fault Fault) string {
 		}
 		return `{"status":{"synchronization":{"mutex":{"holding":[` + strings.Join(holders, ",") + `]}}}}`
 	case garbledStatus:
-		return pick(w.random, `{"status":{"nodes":"none"}}`, `{"status":{"phase":"Running","startedAt":"soon"}}`, `{"status":{"compressedNodes":"x"}}`,
+		return pick(w.random, `{"status":{"nodes":"none"}}`,
+			`{"status":{"phase":"Running","startedAt":"soon"}}`, `{"status":{"compressedNodes":"x"}}`,
 			`{"status":{"phase":"Running","nodes":{"w0":{"id":"w0","name":"w0","type":"Steps","phase":"Running","children":["w0","lost"]}}}}`)
 	}
 	const filler = "filler"

@@ -64,7 +64,8 @@ type webhookPlan struct {
 func (p webhookPlan) fault() Fault { return Fault("webhook " + p.Does + " " + string(p.Write)) }
 
 var webhooks = []webhookPlan{
-	{refuses, podCreation}, {refuses, podUngating}, {refuses, podStop}, {refuses, podFinalizerRemoval}, {refuses, podDeletion}, {refuses, commit},
+	{refuses, podCreation}, {refuses, podUngating}, {refuses, podStop},
+	{refuses, podFinalizerRemoval}, {refuses, podDeletion}, {refuses, commit},
 	{delays, podCreation}, {delays, podUngating}, {delays, podStop}, {delays, podFinalizerRemoval}, {delays, podDeletion}, {delays, commit},
 	{mutates, podCreation}, {mutates, podUngating}, {mutates, podStop}, {mutates, podFinalizerRemoval}, {mutates, commit},
 	{invalidates, podUngating}, {invalidates, podStop}, {invalidates, podFinalizerRemoval}, {strips, podCreation},

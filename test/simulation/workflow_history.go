@@ -79,7 +79,8 @@ func (w *world) historyAt(key apimodel.Key) *workflowHistory {
 
 func (wh *workflowHistory) over() bool {
 	// A forged status may be unreadable.
-	return wh.removed || wh.wf.DeletionTimestamp != nil || wh.wf.Status.Phase.Finished() || wh.forged && wh.wf.Labels[api.LabelCompleted] == "true"
+	return wh.removed || wh.wf.DeletionTimestamp != nil || wh.wf.Status.Phase.Finished() ||
+		wh.forged && wh.wf.Labels[api.LabelCompleted] == "true"
 }
 
 func (wh *workflowHistory) attemptOf(nodeID string) *attempt {

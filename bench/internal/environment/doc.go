@@ -1,6 +1,7 @@
-// Package environment prepares the place of one trial, and removes it: a fresh embedded cluster, or a new namespace in the
-// user's own, with the settings that a controller reads and a proxy through which it reaches the API server.
+// Package environment sets up what one trial runs in, and removes it afterwards. That is a fresh embedded cluster, or a new
+// namespace in the user's cluster. It holds the settings that a controller reads, and a proxy through which the controller
+// reaches the API server.
 //
-// In the user's cluster nothing outside that namespace is written. The namespace's name is also an instance ID,
-// so a controller that is installed there passes over the harness's workflows and pods.
+// In the user's cluster nothing is written outside that namespace. The namespace's name is also used as the instance ID, so
+// a controller that is installed in the cluster ignores the harness's workflows and pods.
 package environment

@@ -21,39 +21,39 @@ import (
 
 const (
 	namespacePrefix = "oarlock-bench-"
-	// furnishTimeout keeps a cluster that does not answer from holding the harness up.
-	furnishTimeout = time.Minute
+	// setUpTimeout keeps the harness from waiting for ever on a cluster that does not answer.
+	setUpTimeout = time.Minute
 	// removeTimeout allows for the deletion of tens of thousands of objects.
 	removeTimeout = 10 * time.Minute
 	pollInterval  = 100 * time.Millisecond
-	// maxReleases bounds the finalizers that are being removed at once.
-	maxReleases = 16
+	// maxRemovals is how many finalizers are removed at once.
+	maxRemovals = 16
 )
 
-func (s *Site) furnish(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, furnishTimeout)
+func (env *Environment) furnish(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
 	defer cancel()
-	switch err := s.Client.Discovery().RESTClient().Get().AbsPath("/apis", api.APIVersion).Do(ctx).Error(); {
+	switch err := env.Client.Discovery().RESTClient().Get().AbsPath("/apis", api.APIVersion).Do(ctx).Error(); {
 	case apierrors.IsNotFound(err):
 		return errors.New("the cluster lacks Argo's CRDs, and the harness installs nothing outside its namespace: apply those of `oarlock manifests`")
 	case err != nil:
 		return fmt.Errorf("reach the cluster: %w", err)
 	}
-	for range s.NamespaceCount {
-		if err := s.addNamespace(ctx); err != nil {
+	for range env.NamespaceCount {
+		if err := env.addNamespace(ctx); err != nil {
 			return fmt.Errorf("make a namespace: %w", err)
 		}
 	}
-	enabled := fmt.Sprintf("{enabled: %t}", s.Events)
+	enabled := fmt.Sprintf("{enabled: %t}", env.Events)
 	for _, settings := range []*corev1.ConfigMap{
-		{ObjectMeta: metav1.ObjectMeta{Name: install.ConfigMap}, Data: map[string]string{install.ShardsKey: strconv.Itoa(s.Shards)}},
+		{ObjectMeta: metav1.ObjectMeta{Name: install.ConfigMap}, Data: map[string]string{install.ShardsKey: strconv.Itoa(env.Shards)}},
 		{ObjectMeta: metav1.ObjectMeta{Name: install.ArgoConfigMap}, Data: map[string]string{
-			"instanceID": strconv.Quote(s.InstanceID()), "nodeEvents": enabled, "workflowEvents": enabled,
+			"instanceID": strconv.Quote(env.InstanceID()), "nodeEvents": enabled, "workflowEvents": enabled,
 			// Argo would serve its metrics on a fixed port of every interface.
 			"metricsConfig": "{enabled: false}",
 		}},
 	} {
-		if _, err := s.Client.CoreV1().ConfigMaps(s.Home()).Create(ctx, settings, metav1.CreateOptions{}); err != nil {
+		if _, err := env.Client.CoreV1().ConfigMaps(env.Home()).Create(ctx, settings, metav1.CreateOptions{}); err != nil {
 			return fmt.Errorf("store the controllers' settings: %w", err)
 		}
 	}
@@ -61,23 +61,23 @@ func (s *Site) furnish(ctx context.Context) error {
 }
 
 // addNamespace returns once pods can be created in a new namespace.
-func (s *Site) addNamespace(ctx context.Context) error {
-	// An interrupt must not lose the name of a namespace that has been made.
-	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), furnishTimeout)
+func (env *Environment) addNamespace(ctx context.Context) error {
+	// The request is not cancelled by an interrupt, because the harness must learn the name of the namespace to remove it.
+	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), setUpTimeout)
 	defer cancel()
-	made, err := s.Client.CoreV1().Namespaces().Create(creating,
+	made, err := env.Client.CoreV1().Namespaces().Create(creating,
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: namespacePrefix}}, metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}
-	s.Namespaces = append(s.Namespaces, made.Name)
-	if s.RealPods {
-		if err := s.allowReports(ctx, made.Name); err != nil {
+	env.Namespaces = append(env.Namespaces, made.Name)
+	if env.RealPods {
+		if err := env.allowReports(ctx, made.Name); err != nil {
 			return err
 		}
 	}
 	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		_, err := s.Client.CoreV1().ServiceAccounts(made.Name).Get(ctx, "default", metav1.GetOptions{})
+		_, err := env.Client.CoreV1().ServiceAccounts(made.Name).Get(ctx, "default", metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			return false, nil
 		}
@@ -85,16 +85,16 @@ func (s *Site) addNamespace(ctx context.Context) error {
 	})
 }
 
-// allowReports gives a namespace's pods the one right that an executor needs.
-func (s *Site) allowReports(ctx context.Context, namespace string) error {
+// allowReports gives a namespace's pods the one permission that an executor needs.
+func (env *Environment) allowReports(ctx context.Context, namespace string) error {
 	meta := metav1.ObjectMeta{Name: "oarlock-bench"}
-	_, err := s.Client.RbacV1().Roles(namespace).Create(ctx, &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
+	_, err := env.Client.RbacV1().Roles(namespace).Create(ctx, &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{api.Group}, Resources: []string{"workflowtaskresults"}, Verbs: []string{"create", "patch"}},
 	}}, metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}
-	_, err = s.Client.RbacV1().RoleBindings(namespace).Create(ctx, &rbacv1.RoleBinding{
+	_, err = env.Client.RbacV1().RoleBindings(namespace).Create(ctx, &rbacv1.RoleBinding{
 		ObjectMeta: meta,
 		RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: meta.Name},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: "system:serviceaccounts:" + namespace}},
@@ -103,25 +103,25 @@ func (s *Site) allowReports(ctx context.Context, namespace string) error {
 }
 
 // removeNamespaces runs to its end even after an interrupt.
-func (s *Site) removeNamespaces() error {
+func (env *Environment) removeNamespaces() error {
 	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
 	defer cancel()
 	var errs []error
-	for _, name := range s.Namespaces {
-		if err := s.removeNamespace(ctx, name); err != nil {
+	for _, name := range env.Namespaces {
+		if err := env.removeNamespace(ctx, name); err != nil {
 			errs = append(errs, fmt.Errorf("namespace %s is left in the cluster: %w", name, err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (s *Site) removeNamespace(ctx context.Context, name string) error {
-	namespaces := s.Client.CoreV1().Namespaces()
-	// Once it is terminating it takes no new pod, so one sweep finds them all.
+func (env *Environment) removeNamespace(ctx context.Context, name string) error {
+	namespaces := env.Client.CoreV1().Namespaces()
+	// A terminating namespace admits no new pod, so one list finds them all.
 	if err := namespaces.Delete(ctx, name, metav1.DeleteOptions{}); err != nil {
 		return err
 	}
-	if err := s.releasePods(ctx, name); err != nil {
+	if err := env.removeFinalizers(ctx, name); err != nil {
 		return err
 	}
 	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
@@ -130,15 +130,15 @@ func (s *Site) removeNamespace(ctx context.Context, name string) error {
 	})
 }
 
-// releasePods removes the finalizers that a stopped controller has left.
-func (s *Site) releasePods(ctx context.Context, namespace string) error {
-	pods := s.Client.CoreV1().Pods(namespace)
+// removeFinalizers removes the finalizers that a stopped controller has left on pods.
+func (env *Environment) removeFinalizers(ctx context.Context, namespace string) error {
+	pods := env.Client.CoreV1().Pods(namespace)
 	list, err := pods.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
 	var releases errgroup.Group
-	releases.SetLimit(maxReleases)
+	releases.SetLimit(maxRemovals)
 	for _, p := range list.Items {
 		if len(p.Finalizers) == 0 {
 			continue

@@ -18,24 +18,24 @@ import (
 	"oarlock.dev/oarlock/controller/manifest"
 )
 
-// Create makes what a workflow needs, in the first namespace, whichever the documents name.
-func (s *Site) Create(ctx context.Context, docs []manifest.Document) error {
-	client, err := dynamic.NewForConfig(s.config)
+// Create creates the objects that a workflow needs. They go in the first namespace, whatever namespace the documents name.
+func (env *Environment) Create(ctx context.Context, docs []manifest.Document) error {
+	client, err := dynamic.NewForConfig(env.config)
 	if err != nil {
 		return err
 	}
-	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(s.Client.Discovery()))
+	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(env.Client.Discovery()))
 	for _, d := range docs {
 		// A service account that a workflow names may be in its files too.
-		if err := s.create(ctx, client, mapper, d); err != nil && (d.Kind != "ServiceAccount" || !apierrors.IsAlreadyExists(err)) {
+		if err := env.create(ctx, client, mapper, d); err != nil && (d.Kind != "ServiceAccount" || !apierrors.IsAlreadyExists(err)) {
 			return fmt.Errorf("%s: %s %s: %w", d.File, d.Kind, d.Name, err)
 		}
 	}
 	return nil
 }
 
-func (s *Site) create(ctx context.Context, client dynamic.Interface, mapper meta.RESTMapper, d manifest.Document) error {
-	object, err := s.Adopt(d.JSON)
+func (env *Environment) create(ctx context.Context, client dynamic.Interface, mapper meta.RESTMapper, d manifest.Document) error {
+	object, err := env.Adopt(d.JSON)
 	if err != nil {
 		return err
 	}
@@ -44,9 +44,10 @@ func (s *Site) create(ctx context.Context, client dynamic.Interface, mapper meta
 	if err != nil {
 		return err
 	}
-	namespace := s.Home()
+	namespace := env.Home()
 	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
-		if namespace = ""; s.Remote != nil {
+		namespace = ""
+		if env.Remote != nil {
 			return errors.New("it belongs to no namespace, and the harness changes nothing in your cluster outside its own")
 		}
 	}
@@ -54,8 +55,9 @@ func (s *Site) create(ctx context.Context, client dynamic.Interface, mapper meta
 	return err
 }
 
-// Adopt returns an object, given as JSON, with the site's labels, and with nothing that ties it to another place or run.
-func (s *Site) Adopt(text []byte) (*unstructured.Unstructured, error) {
+// Adopt returns an object, given as JSON, with the environment's labels, and with nothing that ties it to another cluster or
+// run.
+func (env *Environment) Adopt(text []byte) (*unstructured.Unstructured, error) {
 	given := &unstructured.Unstructured{}
 	if err := given.UnmarshalJSON(text); err != nil {
 		return nil, err
@@ -68,7 +70,7 @@ func (s *Site) Adopt(text []byte) (*unstructured.Unstructured, error) {
 	delete(given.Object, "metadata")
 	delete(given.Object, "status")
 	given.SetName(name)
-	given.SetLabels(labels.Merge(own, s.Labels()))
+	given.SetLabels(labels.Merge(own, env.Labels()))
 	given.SetAnnotations(annotations)
 	return given, nil
 }

@@ -8,7 +8,8 @@ import (
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
-// sameProtocol passes each request on in the version of HTTP in which it came, since that changes what it costs the API server.
+// sameProtocol forwards each request in the HTTP version in which it arrived, because the version affects the API server's
+// cost.
 type sameProtocol struct{ http1, http2 http.RoundTripper }
 
 func newSameProtocol(config *rest.Config) (s sameProtocol, err error) {

@@ -16,8 +16,9 @@ import (
 // retries allows a cluster about a minute to recover.
 var retries = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 10}
 
-// Send repeats a request while its failure may pass, as one of an overloaded API server does, so that a moment's
-// trouble does not cost a long measurement. A create that had landed after all succeeds. The body must be bytes or an object.
+// Send retries a request after a transient failure, such as an overloaded API server, so that a brief problem does not waste
+// a long measurement. If a create turns out to have landed earlier, that counts as success. The body must be bytes or an
+// object.
 func Send(ctx context.Context, request *rest.Request) (reply []byte, err error) {
 	for backoff, again := retries, false; ; again = true {
 		result := request.Do(ctx)

@@ -43,7 +43,7 @@ type argoOutputs struct {
 }
 
 // argoTaskResult returns the task result of one of Argo's pods, or nil for any other.
-// The real executor creates it and then marks it complete. Here that is one write, which is to Argo's advantage.
+// The real executor creates it and then marks it complete. Doing both in one write is to Argo's advantage.
 func argoTaskResult(p *corev1.Pod, output string) ([]byte, error) {
 	nodeID := variable(p, "ARGO_NODE_ID")
 	if _, ours := p.Annotations[api.AnnotationFence]; ours || nodeID == "" {
@@ -80,7 +80,7 @@ func argoTaskResult(p *corev1.Pod, output string) ([]byte, error) {
 	})
 }
 
-// variable returns the value that the first of the pod's containers to set a variable gives it.
+// variable returns a variable's value from the first of the pod's containers that sets it.
 func variable(p *corev1.Pod, name string) string {
 	for _, c := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
 		if i := slices.IndexFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == name }); i >= 0 {

@@ -1,6 +1,6 @@
-// Package fakekubelet finishes pods without running them. It does the least that a controller can tell from a cluster:
-// one status patch for each pod, as a kubelet would send it, after whatever the pod's executor would have written.
-// It plays no scheduler, so pods are never bound.
+// Package fakekubelet finishes pods without running them. It does only what a controller would notice: it writes whatever
+// the pod's executor would have written, and then patches the pod's status as a kubelet would. It does not act as a
+// scheduler, so pods are never bound.
 package fakekubelet
 
 import (
@@ -21,8 +21,8 @@ import (
 // SchedulerName keeps a real cluster's scheduler away from the pods that name it.
 const SchedulerName = "oarlock-bench"
 
-// maxReports bounds the pods whose status is being written at once, as so many kubelets would.
-const maxReports = 64
+// maxWrites is how many pods have their status written at once, as if there were that many kubelets.
+const maxWrites = 64
 
 // Options shape a node.
 type Options struct {
@@ -36,22 +36,23 @@ type Options struct {
 	Fail func(error)
 }
 
-// Node plays the kubelets of one site.
+// Node stands in for the kubelets of one environment.
 type Node struct {
 	Options
-	site    *environment.Site
+	env     *environment.Environment
 	reports chan struct{}
 }
 
 // New returns a node that waits to be given pods.
-func New(s *environment.Site, options Options) *Node {
-	return &Node{Options: options, site: s, reports: make(chan struct{}, maxReports)}
+func New(env *environment.Environment, options Options) *Node {
+	return &Node{Options: options, env: env, reports: make(chan struct{}, maxWrites)}
 }
 
 // Start takes a pod that has no scheduling gate left, and returns at once.
 func (n *Node) Start(ctx context.Context, p *corev1.Pod) {
 	go func() {
-		// A pod that has been deleted or replaced meanwhile is nobody's fault. A change of UID is refused as invalid.
+		// It is no error if the pod has been deleted or replaced meanwhile. The API server calls a patch with the wrong UID
+		// invalid.
 		err := n.run(ctx, p)
 		if err != nil && ctx.Err() == nil && !apierrors.IsNotFound(err) && !replaced(err) {
 			n.Fail(fmt.Errorf("the harness's node could not finish pod %s: %w", p.Name, err))
@@ -96,18 +97,18 @@ func (n *Node) report(ctx context.Context, p *corev1.Pod, status corev1.PodStatu
 		return err
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":%s}`, p.UID, text)
-	_, err = environment.Send(ctx, n.site.Client.CoreV1().RESTClient().Patch(types.StrategicMergePatchType).
+	_, err = environment.Send(ctx, n.env.Client.CoreV1().RESTClient().Patch(types.StrategicMergePatchType).
 		Namespace(p.Namespace).Resource("pods").Name(p.Name).SubResource("status").Body(patch))
 	return err
 }
 
-// playArgoExecutor writes the pod's task result, if it is Argo's. The write counts toward that controller's.
+// playArgoExecutor writes the pod's task result, if the pod is Argo's. The write is counted as one of that controller's.
 func (n *Node) playArgoExecutor(ctx context.Context, p *corev1.Pod) error {
 	result, err := argoTaskResult(p, n.Output)
 	if result == nil || err != nil {
 		return err
 	}
-	_, err = environment.Send(ctx, environment.Request(n.site.Metered, http.MethodPost, p.Namespace, "workflowtaskresults").Body(result))
+	_, err = environment.Send(ctx, environment.Request(n.env.Metered, http.MethodPost, p.Namespace, "workflowtaskresults").Body(result))
 	if apierrors.IsAlreadyExists(err) {
 		return nil // The step is being run twice.
 	}

@@ -14,7 +14,7 @@ import (
 
 const (
 	cgroupRoot = "/sys/fs/cgroup"
-	// period is the kubelet's, in microseconds: a process gets its share of each.
+	// period is the kubelet's CFS period, in microseconds. A process gets its share of each period.
 	period = 100_000
 	// MinShare is the least that the kernel grants.
 	MinShare = 0.01
@@ -23,7 +23,7 @@ const (
 // A cgroup is one of the harness's own, with a CPU quota.
 type cgroup struct{ dir string }
 
-// CanLimit says why controllers cannot be held to a share of a core here, if they cannot.
+// CanLimit returns an error if controllers cannot be limited to a share of a core on this machine.
 func CanLimit() error {
 	group, err := newCgroup(MinShare)
 	if err != nil {
@@ -71,7 +71,7 @@ func quota(root string, own []procfs.Cgroup, share float64) (parent string, _ []
 	if i := slices.IndexFunc(own, func(c procfs.Cgroup) bool { return slices.Contains(c.Controllers, "cpu") }); i >= 0 {
 		return filepath.Join(root, "cpu", own[i].Path), []setting{{"cpu.cfs_period_us", strconv.Itoa(period)}, {"cpu.cfs_quota_us", allowed}}, nil
 	}
-	// In version 2 a cgroup that holds processes, as ours does, cannot have limited children. An ancestor's will do.
+	// In cgroup v2, a cgroup that holds processes, as ours does, cannot have children with limits. Use an ancestor instead.
 	if i := slices.IndexFunc(own, func(c procfs.Cgroup) bool { return c.HierarchyID == 0 }); i >= 0 {
 		for dir := filepath.Join(root, own[i].Path); strings.HasPrefix(dir, root); dir = filepath.Dir(dir) {
 			controllers, _ := os.ReadFile(filepath.Join(dir, "cgroup.subtree_control")) // Unread, it offers none.

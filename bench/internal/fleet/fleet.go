@@ -31,32 +31,33 @@ func (e Engine) Peer() bool { return e == PeerDefault || e == PeerTuned }
 type Options struct {
 	Engine   Engine
 	Replicas int
-	// Program is the peer's.
+	// Program is the path of the peer's binary.
 	Program string
-	// HelperImage is Oarlock's helper image, or the peer's executor's. Oarlock's is the embedded node's by default.
+	// HelperImage is Oarlock's helper image, or the peer's executor image. For Oarlock it defaults to the embedded node's.
 	HelperImage string
 	// Args and Env follow the harness's own, and so override them.
 	Args, Env []string
 }
 
-// Fleet is the running controllers of one site, which stops them as it closes. Its methods may be called concurrently.
+// Fleet is the running controllers of one environment, which stops them when it closes. Its methods may be called
+// concurrently.
 type Fleet struct {
 	options Options
-	site    *environment.Site
+	env     *environment.Environment
 	members []*local.Replica
 	cgroups []*cgroup
 
 	mu sync.Mutex
 	// victim is the member that was made to fail.
 	victim *local.Replica
-	// used holds the last reading of each member, which outlives it.
+	// used holds the last reading of each member, and keeps it after the member has exited.
 	used []Usage
 }
 
-// Start starts the controllers, and calls fail if one ends unless it was made to.
-// Oarlock's have shared the shards out when it returns. The floor has none.
-func Start(ctx context.Context, s *environment.Site, options Options, fail func(error)) (*Fleet, error) {
-	f := &Fleet{options: options, site: s, used: make([]Usage, options.Replicas)}
+// Start starts the controllers. It calls fail if one exits without having been told to. When it returns, Oarlock's replicas
+// have shared out the shards. The floor has no controllers.
+func Start(ctx context.Context, env *environment.Environment, options Options, fail func(error)) (*Fleet, error) {
+	f := &Fleet{options: options, env: env, used: make([]Usage, options.Replicas)}
 	for i := range options.Replicas {
 		member, err := f.startMember(ctx, fmt.Sprintf("%s-%d", options.Engine, i))
 		if err != nil {
@@ -72,24 +73,25 @@ func Start(ctx context.Context, s *environment.Site, options Options, fail func(
 	if options.Engine != Oarlock {
 		return f, nil
 	}
-	if err := s.Cluster.WaitReady(ctx); err != nil {
+	if err := env.Cluster.WaitReady(ctx); err != nil {
 		return nil, err
 	}
-	return f, f.awaitLevel(ctx)
+	return f, f.awaitBalance(ctx)
 }
 
 func (f *Fleet) startMember(ctx context.Context, name string) (*local.Replica, error) {
-	o, args := f.options, []string{"--namespace", f.site.Home()}
-	if f.site.Remote != nil {
+	o, args := f.options, []string{"--namespace", f.env.Home()}
+	if f.env.Remote != nil {
 		args = append(args, "--namespaced")
 	}
 	if o.Engine == Oarlock {
 		if o.HelperImage != "" {
 			args = append(args, "--helper-image", o.HelperImage)
 		}
-		return f.site.Cluster.StartReplica(ctx, local.ReplicaOptions{Name: name, Kubeconfig: f.site.Kubeconfig, Args: append(args, o.Args...), Env: o.Env})
+		return f.env.Cluster.StartReplica(ctx,
+			local.ReplicaOptions{Name: name, Kubeconfig: f.env.Kubeconfig, Args: append(args, o.Args...), Env: o.Env})
 	}
-	args = append(args, "--kubeconfig", f.site.Kubeconfig, "--executor-image", o.HelperImage)
+	args = append(args, "--kubeconfig", f.env.Kubeconfig, "--executor-image", o.HelperImage)
 	env := append(os.Environ(), "LEADER_ELECTION_IDENTITY="+name)
 	if o.Replicas == 1 {
 		env = append(env, "LEADER_ELECTION_DISABLE=true")
@@ -100,7 +102,7 @@ func (f *Fleet) startMember(ctx context.Context, name string) (*local.Replica, e
 	}
 	command := exec.Command(o.Program, slices.Concat(args, o.Args)...)
 	command.Env = slices.Concat(env, o.Env)
-	return f.site.Cluster.StartPeer(name, command)
+	return f.env.Cluster.StartPeer(name, command)
 }
 
 // Members returns the controllers' processes.
@@ -121,7 +123,7 @@ func (f *Fleet) Limit(share float64) error {
 	return nil
 }
 
-// Close kills the controllers, as nothing that they could still do is of use, and removes their limits.
+// Close kills the controllers, because nothing more is needed from them, and removes their limits.
 func (f *Fleet) Close() error {
 	for _, member := range f.members {
 		_ = member.Signal(os.Kill) // It fails only if the process has ended.

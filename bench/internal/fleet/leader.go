@@ -18,12 +18,12 @@ func (f *Fleet) leads(ctx context.Context, member *local.Replica) (bool, error) 
 		s, err := member.Status(ctx)
 		return s.Leader, err
 	}
-	name := install.ArgoLeaseName(f.site.InstanceID())
-	lease, err := f.site.Client.CoordinationV1().Leases(f.site.Home()).Get(ctx, name, metav1.GetOptions{})
+	name := install.ArgoLeaseName(f.env.InstanceID())
+	lease, err := f.env.Client.CoordinationV1().Leases(f.env.Home()).Get(ctx, name, metav1.GetOptions{})
 	return err == nil && ptr.Deref(lease.Spec.HolderIdentity, "") == member.Name(), err
 }
 
-// chooseVictim returns the leader, whose end is no surprise from now on.
+// chooseVictim returns the leader, and records that its exit is expected.
 func (f *Fleet) chooseVictim(ctx context.Context) (*local.Replica, error) {
 	for _, member := range f.members {
 		leads, err := f.leads(ctx, member)
@@ -57,7 +57,7 @@ func (f *Fleet) KillLeader(ctx context.Context) error {
 	return victim.Signal(os.Kill)
 }
 
-// FreezeLeader stops the leader in its tracks, and returns what wakes it.
+// FreezeLeader pauses the leader's process, and returns a function that resumes it.
 func (f *Fleet) FreezeLeader(ctx context.Context) (thaw func() error, err error) {
 	victim, err := f.chooseVictim(ctx)
 	if err != nil {

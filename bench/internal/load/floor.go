@@ -20,11 +20,12 @@ import (
 // maxFloorCreates bounds the pods of a fan-out that are being created at once.
 const maxFloorCreates = 32
 
-// Floor runs chains and fan-outs with one write for each step, and stores no workflow. No engine can do less.
+// Floor runs chains and fan-outs with one write for each step, and stores no workflow. It is the least that any controller
+// must do.
 type Floor struct {
-	site   *environment.Site
-	ledger *track.Ledger
-	fail   func(error)
+	env      *environment.Environment
+	recorder *track.Recorder
+	fail     func(error)
 
 	mu   sync.Mutex
 	runs map[types.NamespacedName]*floorRun
@@ -35,9 +36,9 @@ type floorRun struct {
 	ended map[types.UID]bool
 }
 
-// NewFloor returns a floor that tells the ledger of its workflows, and calls fail if it cannot create a pod.
-func NewFloor(s *environment.Site, ledger *track.Ledger, fail func(error)) *Floor {
-	return &Floor{site: s, ledger: ledger, fail: fail, runs: map[types.NamespacedName]*floorRun{}}
+// NewFloor returns a floor that tells the recorder of its workflows, and calls fail if it cannot create a pod.
+func NewFloor(env *environment.Environment, recorder *track.Recorder, fail func(error)) *Floor {
+	return &Floor{env: env, recorder: recorder, fail: fail, runs: map[types.NamespacedName]*floorRun{}}
 }
 
 // Pods returns a Submit that creates the first pods of a workflow.
@@ -70,7 +71,7 @@ func (f *Floor) See(ctx context.Context, p *corev1.Pod) {
 	run.ended[p.UID] = true
 	switch next := len(run.ended); {
 	case next == run.Steps:
-		f.ledger.SeeWorkflow(name, "", api.Succeeded, time.Now())
+		f.recorder.SeeWorkflow(name, "", api.Succeeded, time.Now())
 	case run.Form == Chain:
 		go func() {
 			if err := f.create(ctx, name, run.Shape, next); err != nil {
@@ -83,7 +84,7 @@ func (f *Floor) See(ctx context.Context, p *corev1.Pod) {
 func (f *Floor) create(ctx context.Context, workflow types.NamespacedName, shape Shape, step int) error {
 	name := fmt.Sprintf("%s-%d", workflow.Name, step)
 	p := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: f.site.Labels(), Annotations: map[string]string{api.AnnotationNodeName: name}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: f.env.Labels(), Annotations: map[string]string{api.AnnotationNodeName: name}},
 		Spec: corev1.PodSpec{
 			RestartPolicy: corev1.RestartPolicyNever,
 			Containers:    []corev1.Container{{Name: "main", Image: shape.Image, Command: []string{"true"}}},
@@ -91,10 +92,11 @@ func (f *Floor) create(ctx context.Context, workflow types.NamespacedName, shape
 	}
 	// It needs no clean-up.
 	p.Labels[api.LabelWorkflow], p.Labels[api.LabelCompleted] = workflow.Name, "true"
-	if !f.site.RealPods {
+	if !f.env.RealPods {
 		p.Spec.SchedulerName = fakekubelet.SchedulerName
 	}
-	if _, err := environment.Send(ctx, f.site.Metered.CoreV1().RESTClient().Post().Namespace(workflow.Namespace).Resource("pods").Body(p)); err != nil {
+	if _, err := environment.Send(ctx,
+		f.env.Metered.CoreV1().RESTClient().Post().Namespace(workflow.Namespace).Resource("pods").Body(p)); err != nil {
 		return fmt.Errorf("create pod %s: %w", name, err)
 	}
 	return nil

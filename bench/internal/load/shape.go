@@ -30,7 +30,7 @@ type Shape struct {
 	Image string
 	// Collected asks for each pod to be deleted as soon as it ends, which is when a stale controller repeats steps.
 	Collected bool
-	// Semaphore, if set, is the key in Limits of one that the workflow takes.
+	// Semaphore, if set, is a key in the ConfigMap Limits. The workflow takes that semaphore.
 	Semaphore string
 	// Workflow is the JSON of a Given one.
 	Workflow json.RawMessage
@@ -39,7 +39,7 @@ type Shape struct {
 // Limits is the ConfigMap of semaphores.
 const Limits = "limits"
 
-// suspendedNode follows a Suspended workflow's name, in that of the node that waits.
+// suspendedNode, added to a Suspended workflow's name, gives the name of the node that waits.
 const suspendedNode = "[0].wait"
 
 // document returns the workflow as JSON.

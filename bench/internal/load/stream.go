@@ -44,9 +44,9 @@ func (s Stream) Due(i int) time.Duration {
 	return time.Duration(float64(i) / s.Rate * float64(time.Second))
 }
 
-// Run submits each workflow when it is due, until all have been or enough is closed. At a rate it is an open loop:
-// no submission waits for an earlier one, and so a slow cluster cannot slow the load that it is given.
-func (s Stream) Run(ctx context.Context, start time.Time, ledger *track.Ledger, submit Submit, enough <-chan struct{}) error {
+// Run submits each workflow when it is due, until all are submitted or enough is closed. With a Rate it is an open loop: no
+// submission waits for an earlier one, so a slow cluster cannot reduce the load that it is given.
+func (s Stream) Run(ctx context.Context, start time.Time, recorder *track.Recorder, submit Submit, enough <-chan struct{}) error {
 	submits, ctx := errgroup.WithContext(ctx)
 	if s.Rate == 0 {
 		submits.SetLimit(maxBurstSubmits)
@@ -60,7 +60,7 @@ func (s Stream) Run(ctx context.Context, start time.Time, ledger *track.Ledger, 
 		case <-ctx.Done():
 			return submits.Wait()
 		}
-		ledger.Expect(name, s.Group, due)
+		recorder.Expect(name, s.Group, due)
 		submits.Go(func() error { return submit(ctx, name) })
 	}
 	return submits.Wait()

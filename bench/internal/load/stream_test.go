@@ -17,7 +17,7 @@ func TestASlowClusterDoesNotSlowTheLoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var mu sync.Mutex
 		var sent, want []time.Duration
-		start, ledger, enough := time.Now(), track.NewLedger(false), make(chan struct{})
+		start, recorder, enough := time.Now(), track.NewRecorder(), make(chan struct{})
 		slow := func(context.Context, types.NamespacedName) error {
 			mu.Lock()
 			sent = append(sent, time.Since(start))
@@ -29,8 +29,8 @@ func TestASlowClusterDoesNotSlowTheLoad(t *testing.T) {
 			want = append(want, time.Duration(i)*time.Second/4)
 		}
 		time.AfterFunc(10100*time.Millisecond, func() { close(enough) })
-		err := Stream{Count: 1000, Rate: 4}.Run(t.Context(), start, ledger, slow, enough)
-		if err != nil || !slices.Equal(sent, want) || ledger.Counts(track.Main).Expected != len(want) {
+		err := Stream{Count: 1000, Rate: 4}.Run(t.Context(), start, recorder, slow, enough)
+		if err != nil || !slices.Equal(sent, want) || recorder.Counts(track.Main).Expected != len(want) {
 			t.Errorf("got %v, with submissions at %v", err, sent)
 		}
 	})

@@ -16,9 +16,9 @@ import (
 )
 
 // Workflows returns a Submit that creates Workflow objects.
-func Workflows(s *environment.Site, shape Shape) (Submit, error) {
-	model, err := s.Adopt(shape.document())
-	if err == nil && !s.RealPods {
+func Workflows(env *environment.Environment, shape Shape) (Submit, error) {
+	model, err := env.Adopt(shape.document())
+	if err == nil && !env.RealPods {
 		err = unstructured.SetNestedField(model.Object, fakekubelet.SchedulerName, "spec", "schedulerName")
 	}
 	if err != nil {
@@ -29,7 +29,7 @@ func Workflows(s *environment.Site, shape Shape) (Submit, error) {
 		workflow.SetName(name.Name)
 		text, err := workflow.MarshalJSON()
 		if err == nil {
-			_, err = environment.Send(ctx, s.Workflows(http.MethodPost, name.Namespace).Body(text))
+			_, err = environment.Send(ctx, env.Workflows(http.MethodPost, name.Namespace).Body(text))
 		}
 		if err != nil {
 			return fmt.Errorf("submit workflow %s: %w", name, err)
@@ -39,10 +39,10 @@ func Workflows(s *environment.Site, shape Shape) (Submit, error) {
 }
 
 // Resume lets a Suspended workflow go on, by the change that `argo resume` makes.
-func Resume(ctx context.Context, s *environment.Site, name types.NamespacedName) error {
+func Resume(ctx context.Context, env *environment.Environment, name types.NamespacedName) error {
 	patch := fmt.Appendf(nil, `{"status":{"nodes":{%q:{"phase":"Succeeded","finishedAt":%q}}}}`,
 		api.NodeID(name.Name, name.Name+suspendedNode), time.Now().UTC().Format(time.RFC3339))
-	_, err := environment.Send(ctx, s.Workflows(http.MethodPatch, name.Namespace).Suffix(name.Name).
+	_, err := environment.Send(ctx, env.Workflows(http.MethodPatch, name.Namespace).Suffix(name.Name).
 		SetHeader("Content-Type", string(types.MergePatchType)).Body(patch))
 	if err != nil {
 		return fmt.Errorf("resume workflow %s: %w", name, err)
@@ -51,9 +51,9 @@ func Resume(ctx context.Context, s *environment.Site, name types.NamespacedName)
 }
 
 // Status reads a workflow's status.
-func Status(ctx context.Context, s *environment.Site, name types.NamespacedName) (api.Status, error) {
+func Status(ctx context.Context, env *environment.Environment, name types.NamespacedName) (api.Status, error) {
 	var workflow api.Workflow
-	text, err := environment.Send(ctx, s.Workflows(http.MethodGet, name.Namespace).Suffix(name.Name))
+	text, err := environment.Send(ctx, env.Workflows(http.MethodGet, name.Namespace).Suffix(name.Name))
 	if err == nil {
 		err = json.Unmarshal(text, &workflow)
 	}

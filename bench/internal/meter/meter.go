@@ -21,7 +21,7 @@ type Kind struct {
 // Write reports whether requests of this kind change something.
 func (k Kind) Write() bool { return k.Verb != "get" && k.Verb != "list" && k.Verb != "watch" }
 
-// Upkeep reports whether requests of this kind are sent by the clock, however much work there is.
+// Upkeep reports whether requests of this kind are periodic, and so do not depend on the amount of work.
 func (k Kind) Upkeep() bool { return k.Resource == "leases" }
 
 // Traffic is the requests of one kind. A watch is one request, and its events are received bytes.
@@ -53,7 +53,7 @@ func New(next http.RoundTripper, namespaces []string) *Meter {
 // RoundTrip implements http.RoundTripper.
 func (m *Meter) RoundTrip(r *http.Request) (*http.Response, error) {
 	kind, namespace := classify(r.Method, r.URL)
-	// A review of one's own rights is a question, though it is sent as a create.
+	// An access review only asks a question, although it is sent as a create.
 	if kind.Write() && kind.Resource != "selfsubjectaccessreviews" && !slices.Contains(m.namespaces, namespace) {
 		return refuse(r), nil
 	}

@@ -37,7 +37,8 @@ func TestClassify(t *testing.T) {
 func TestItCountsAndConfines(t *testing.T) {
 	var reached []string
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if reached = append(reached, r.Method); r.Method == http.MethodPut {
+		reached = append(reached, r.Method)
+		if r.Method == http.MethodPut {
 			w.WriteHeader(http.StatusConflict)
 		}
 		_, _ = io.WriteString(w, "reply")

@@ -34,7 +34,7 @@ type Row struct {
 	WorkflowSteps int `json:"workflowSteps,omitempty"`
 	// Locks says that locks and limits were in use in another namespace.
 	Locks bool `json:"locks,omitempty"`
-	// Figures are the medians of the runs'. Of a fault they give the worst, so that none is hidden.
+	// Figures are the medians over the runs. For a fault they give the worst run's figure, so that none is hidden.
 	Figures Figures `json:"figures"`
 	Runs    []Run   `json:"runs"`
 }
@@ -55,7 +55,8 @@ type Run struct {
 // Sample is one moment of a run.
 type Sample struct{ Seconds, Steps, MemoryMiB float64 }
 
-// Ratio holds one row's costs divided by another's: for each, the median of the ratios of their runs in turn.
+// Ratio holds one row's costs divided by another's. The runs are paired in order, and each value is the median of the pairs'
+// ratios.
 type Ratio struct {
 	Row     string  `json:"row"`
 	Against string  `json:"against"`
@@ -82,7 +83,7 @@ func (r *Row) Add(run Run) {
 	}
 }
 
-// Compare divides a row by another. Runs that left workflows stuck did other work, and are passed over.
+// Compare divides one row by another. It skips runs that left workflows stuck, because those did not do the same work.
 func Compare(row, against *Row) Ratio {
 	ratio := Ratio{Row: row.Name, Against: against.Name, Figures: Figures{}}
 	for _, e := range catalog {

@@ -11,8 +11,8 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// audit reads watch events, and counts each time that a finished node or workflow lost its phase.
-// Nobody retries the harness's workflows, so none ever may.
+// audit reads watch events, and counts each time that a finished node or workflow changed its phase. Nobody retries the
+// harness's workflows, so that must never happen.
 func audit(events io.Reader) (backwards int, err error) {
 	const wholeWorkflow = "" // no node's ID
 	finished := map[types.UID]map[string]api.Phase{}

@@ -50,11 +50,11 @@ func TestAWatchGoesOnFromItsLastWholeEvent(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer spool.Close()
-	w := &Watcher{ledger: NewLedger(false), spool: spool}
-	w.ledger.Expect(name, Main, at(0))
+	w := &Watcher{recorder: NewRecorder(), spool: spool}
+	w.recorder.Expect(name, Main, at(0))
 	version, err := w.readWorkflows(strings.NewReader(event(7, "u", "")+strings.TrimSuffix(event(8, "u", ""), "}}\n")), "1")
 	kept, _ := os.ReadFile(spool.Name())
-	if version != "7" || err != nil || string(kept) != event(7, "u", "") || w.ledger.Counts(Main).Begun != 1 {
+	if version != "7" || err != nil || string(kept) != event(7, "u", "") || w.recorder.Counts(Main).Begun != 1 {
 		t.Errorf("got version %q and %v, and kept %s", version, err, kept)
 	}
 	expired := `{"type":"ERROR","object":{"kind":"Status","metadata":{},"message":"too old resource version","code":410}}` + "\n"

@@ -28,12 +28,12 @@ import (
 // maxEvent is twice what the API server takes in one request.
 const maxEvent = 6 << 20
 
-// Watcher feeds a ledger.
+// Watcher feeds a recorder.
 type Watcher struct {
-	site    *environment.Site
-	ledger  *Ledger
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	env      *environment.Environment
+	recorder *Recorder
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 
 	mu    sync.Mutex
 	spool *os.File
@@ -41,20 +41,20 @@ type Watcher struct {
 
 // Handlers are told what a watcher sees. They must not block.
 type Handlers struct {
-	// Pod gets every version of each pod, after the ledger, with what SeePod made of it.
+	// Pod gets every version of each pod, after the recorder has seen it, with the result of SeePod.
 	Pod func(p *corev1.Pod, started bool)
-	// Fail is called if a watch is lost, and the record with it.
+	// Fail is called if a watch is lost, which makes the record incomplete.
 	Fail func(error)
 }
 
-// Watch follows what happens in the site's namespaces from now on, until Stop.
-func Watch(ctx context.Context, s *environment.Site, ledger *Ledger, handlers Handlers) (_ *Watcher, err error) {
-	w := &Watcher{site: s, ledger: ledger}
-	if w.spool, err = os.CreateTemp(s.Cluster.Dir(), "workflows-"); err != nil {
+// Watch follows what happens in the environment's namespaces from now on, until Stop.
+func Watch(ctx context.Context, env *environment.Environment, recorder *Recorder, handlers Handlers) (_ *Watcher, err error) {
+	w := &Watcher{env: env, recorder: recorder}
+	if w.spool, err = os.CreateTemp(env.Cluster.Dir(), "workflows-"); err != nil {
 		return nil, err
 	}
 	ctx, w.stop = context.WithCancel(ctx)
-	for _, namespace := range s.Namespaces {
+	for _, namespace := range env.Namespaces {
 		pods, podErr := w.openPods(ctx, namespace)
 		version, workflowErr := w.workflowVersion(ctx, namespace)
 		if err := errors.Join(podErr, workflowErr); err != nil {
@@ -95,7 +95,7 @@ func (w *Watcher) Audit() (backwards int, err error) {
 
 // openPods uses no informer, which may skip versions.
 func (w *Watcher) openPods(ctx context.Context, namespace string) (watch.Interface, error) {
-	pods := w.site.Client.CoreV1().Pods(namespace)
+	pods := w.env.Client.CoreV1().Pods(namespace)
 	list, err := pods.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return nil, err
@@ -109,13 +109,13 @@ func (w *Watcher) followPods(pods watch.Interface, handle func(*corev1.Pod, bool
 		if !ok {
 			return apierrors.FromObject(event.Object)
 		}
-		handle(p, w.ledger.SeePod(p, event.Type == watch.Deleted, time.Now()))
+		handle(p, w.recorder.SeePod(p, event.Type == watch.Deleted, time.Now()))
 	}
 	return io.ErrUnexpectedEOF
 }
 
 func (w *Watcher) workflowVersion(ctx context.Context, namespace string) (string, error) {
-	text, err := environment.Send(ctx, w.site.Workflows(http.MethodGet, namespace).Param("limit", "1"))
+	text, err := environment.Send(ctx, w.env.Workflows(http.MethodGet, namespace).Param("limit", "1"))
 	if err != nil {
 		return "", err
 	}
@@ -127,7 +127,7 @@ func (w *Watcher) workflowVersion(ctx context.Context, namespace string) (string
 // followWorkflows opens the watch again each time that the API server ends it.
 func (w *Watcher) followWorkflows(ctx context.Context, namespace, version string) error {
 	for {
-		stream, err := w.site.Workflows(http.MethodGet, namespace).
+		stream, err := w.env.Workflows(http.MethodGet, namespace).
 			Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", version).Stream(ctx)
 		if err != nil {
 			return err
@@ -151,7 +151,7 @@ func (w *Watcher) readWorkflows(stream io.Reader, version string) (string, error
 		}
 		version = meta.ResourceVersion
 		name := types.NamespacedName{Namespace: meta.Namespace, Name: meta.Name}
-		w.ledger.SeeWorkflow(name, meta.UID, api.Phase(meta.Labels[api.LabelPhase]), time.Now())
+		w.recorder.SeeWorkflow(name, meta.UID, api.Phase(meta.Labels[api.LabelPhase]), time.Now())
 		w.mu.Lock()
 		_, err = w.spool.Write(lines.Bytes())
 		w.mu.Unlock()

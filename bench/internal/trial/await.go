@@ -17,16 +17,16 @@ import (
 )
 
 const (
-	// tick paces the samples. The times that are reported are the ledger's, and do not depend on it.
+	// tick paces the samples. The times that are reported are the recorder's, and do not depend on it.
 	tick = 200 * time.Millisecond
 	// warmUpTimeout allows for an election, and for Argo's default pace.
 	warmUpTimeout = 2 * time.Minute
-	// The embedded control plane starts its garbage collector, with a watch for every kind, within settleFor of its
-	// own start. It is quiet once it uses under a tenth of a core, and is given at most maxSettle to become so.
-	settleFor, maxSettle = 3 * time.Second, 15 * time.Second
+	// Within startUpFor of its own start, the embedded control plane starts its garbage collector, which watches every kind.
+	// It counts as quiet once it uses less than a tenth of a core, and is given at most quietTimeout to get there.
+	startUpFor, quietTimeout = 3 * time.Second, 15 * time.Second
 )
 
-// warmUp returns when the engine is known to work, and nothing of the start is left to be charged to it.
+// warmUp returns once the engine is known to work, and no start-up cost is left that the measurement could include.
 func (t *trial) warmUp(ctx context.Context) error {
 	if t.Fleet.Engine != fleet.Floor {
 		if err := t.runIdleWorkflow(ctx); err != nil {
@@ -34,12 +34,12 @@ func (t *trial) warmUp(ctx context.Context) error {
 		}
 	}
 	var before fleet.Usage
-	for range maxSettle / tick {
+	for range quietTimeout / tick {
 		if !sleep.For(ctx, tick) {
 			return context.Cause(ctx)
 		}
-		now, err := fleet.UsageOf(t.site.Cluster.ControlPlanePid())
-		if err != nil || time.Since(t.site.Opened) > settleFor && now.CPU-before.CPU < tick/10 {
+		now, err := fleet.UsageOf(t.env.Cluster.ControlPlanePid())
+		if err != nil || time.Since(t.env.Opened) > startUpFor && now.CPU-before.CPU < tick/10 {
 			return err
 		}
 		before = now
@@ -48,8 +48,8 @@ func (t *trial) warmUp(ctx context.Context) error {
 }
 
 func (t *trial) runIdleWorkflow(ctx context.Context) error {
-	name := types.NamespacedName{Namespace: t.site.Home(), Name: "warm-up"}
-	submit, err := load.Workflows(t.site, load.Shape{Form: load.Idle, Image: t.Main.Image})
+	name := types.NamespacedName{Namespace: t.env.Home(), Name: "warm-up"}
+	submit, err := load.Workflows(t.env, load.Shape{Form: load.Idle, Image: t.Main.Image})
 	if err == nil {
 		err = submit(ctx, name)
 	}
@@ -57,7 +57,7 @@ func (t *trial) runIdleWorkflow(ctx context.Context) error {
 		return err
 	}
 	return wait.PollUntilContextTimeout(ctx, tick, warmUpTimeout, true, func(ctx context.Context) (bool, error) {
-		status, err := load.Status(ctx, t.site, name)
+		status, err := load.Status(ctx, t.env, name)
 		if status.Phase.Unsuccessful() {
 			err = fmt.Errorf("it ended in %s: %s", status.Phase, status.Message)
 		}
@@ -72,14 +72,15 @@ func (t *trial) await(ctx context.Context, stage string, done func() bool) error
 		untidy int
 	}
 	var last state
-	for moved := time.Now(); !done() && time.Since(moved) < t.Patience+t.StepTime; {
+	for moved := time.Now(); !done() && time.Since(moved) < t.StallTimeout+t.StepTime; {
 		if !sleep.For(ctx, tick) {
 			return context.Cause(ctx)
 		}
-		// Small workflows go on for as long as the others do, so their progress would hide that those are stuck.
-		now := state{main: t.ledger.Counts(track.Main)}
+		// The small workflows keep coming until the main ones finish, so their progress must not hide that the main ones are
+		// stuck.
+		now := state{main: t.recorder.Counts(track.Main)}
 		if stage == cleaningUp {
-			now.untidy = t.ledger.Untidy()
+			now.untidy = t.recorder.Untidy()
 		}
 		if idle := now.main.Finished == now.main.Expected && now.main.Expected < t.Main.Count; idle || now != last {
 			last, moved = now, time.Now()

@@ -1,5 +1,5 @@
-// Package trial makes one measurement: one engine, given one piece of work, at a site that nothing has used.
+// Package trial makes one measurement: one engine does one piece of work, in a fresh environment.
 //
-// The clock starts when the engine has run a first workflow and the API server has gone quiet. It stops for the
-// speed when the last workflow finishes, and for the costs only when the engine has also cleaned up.
+// The measurement starts once the engine has run a first workflow and the API server has gone quiet. Speed is measured until
+// the last workflow finishes. Costs are measured until the engine has also cleaned up.
 package trial

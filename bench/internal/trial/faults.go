@@ -10,7 +10,7 @@ import (
 	"oarlock.dev/oarlock/shard"
 )
 
-// failLeader acts when a fifth of the workflows are due, which leaves the rest to show what follows.
+// failLeader makes the leader fail when a fifth of the workflows are due, so that the rest show the effect.
 func (t *trial) failLeader(ctx context.Context) error {
 	if !sleep.For(ctx, t.Main.Due(t.Main.Count/5)) {
 		return context.Cause(ctx)
@@ -35,11 +35,11 @@ func (t *trial) killLeader(ctx context.Context) error {
 	return err
 }
 
-// holdBacklog waits until every workflow is suspended. It then kills the leader, if there is another controller,
-// and resumes a workflow of every shard: the take-over has ended when the last of them has started its step.
+// holdBacklog waits until every workflow is suspended. It then kills the leader, if there is another controller, and resumes
+// one workflow in each shard. The failover has ended when the last of those has started its step.
 func (t *trial) holdBacklog(ctx context.Context) error {
-	held := func() bool { return t.ledger.Counts(track.Main).Begun == t.Main.Count }
-	if err := t.await(ctx, "taking up", held); err != nil || !held() {
+	held := func() bool { return t.recorder.Counts(track.Main).Begun == t.Main.Count }
+	if err := t.await(ctx, "starting", held); err != nil || !held() {
 		return err
 	}
 	if t.Fleet.Replicas > 1 {
@@ -50,19 +50,19 @@ func (t *trial) holdBacklog(ctx context.Context) error {
 	probed := map[int]bool{}
 	for i := range t.Main.Count {
 		name := t.Main.Name(i)
-		if n := shard.Of(string(t.ledger.UID(name)), t.Site.Shards); !probed[n] {
+		if n := shard.Of(string(t.recorder.UID(name)), t.Environment.Shards); !probed[n] {
 			probed[n] = true
 			t.resumed++
-			t.ledger.Resumed(name, time.Now())
-			if err := load.Resume(ctx, t.site, name); err != nil {
+			t.recorder.Resumed(name, time.Now())
+			if err := load.Resume(ctx, t.env, name); err != nil {
 				return err
 			}
 		}
 	}
-	return t.await(ctx, "taking over", func() bool { return t.ledger.Counts(track.Main).Finished == t.resumed })
+	return t.await(ctx, "taking over", func() bool { return t.recorder.Counts(track.Main).Finished == t.resumed })
 }
 
-// takeover returns how long after a failure the longest wait that it touched came to an end.
+// takeover returns the time from a failure until the end of the last wait that the failure affected.
 func takeover(waits []track.Wait, failed time.Time) (_ time.Duration, ok bool) {
 	var longest track.Wait
 	for _, w := range waits {

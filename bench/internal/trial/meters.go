@@ -16,16 +16,16 @@ import (
 
 // usage is what was used while the meters ran.
 type usage struct {
-	// controllers has the peak memory of each one's whole life.
+	// controllers includes each one's peak memory since it started.
 	controllers        []fleet.Usage
 	apiServer, harness time.Duration
 	requests           []meter.Traffic
 	etcdWrites         etcdWrites
 }
 
-// etcdWrites counts the transactions that changed Oarlock's own keys. The renewal of a lease is none.
+// etcdWrites counts the transactions that changed Oarlock's own keys. Renewing a lease does not count.
 type etcdWrites struct {
-	// locking are those for a workflow that the plan has take locks, and other are all the rest.
+	// locking counts those for workflows that are meant to take locks, and other counts the rest.
 	locking, other int
 }
 
@@ -45,7 +45,7 @@ func (w *etcdWrites) count(events []*clientv3.Event, isLocking func(key string) 
 }
 
 func (t *trial) readProcesses() (usage, error) {
-	apiServer, apiErr := fleet.UsageOf(t.site.Cluster.ControlPlanePid())
+	apiServer, apiErr := fleet.UsageOf(t.env.Cluster.ControlPlanePid())
 	harness, err := fleet.UsageOf(os.Getpid())
 	return usage{controllers: t.fleet.Usage(), apiServer: apiServer.CPU, harness: harness.CPU}, errors.Join(apiErr, err)
 }
@@ -59,7 +59,7 @@ func (t *trial) startMeters(ctx context.Context) (stop func() (usage, error), _ 
 	if err != nil {
 		return nil, err
 	}
-	t.site.Meter.Take()
+	t.env.Meter.Take()
 	return func() (usage, error) {
 		used, err := t.readProcesses()
 		used.apiServer -= before.apiServer
@@ -68,14 +68,14 @@ func (t *trial) startMeters(ctx context.Context) (stop func() (usage, error), _ 
 			used.controllers[i].CPU -= before.controllers[i].CPU
 		}
 		var etcdErr error
-		used.requests = t.site.Meter.Take()
+		used.requests = t.env.Meter.Take()
 		used.etcdWrites, etcdErr = stopEtcd()
 		return used, errors.Join(err, etcdErr)
 	}, nil
 }
 
 func (t *trial) countEtcdWrites(ctx context.Context) (stop func() (etcdWrites, error), _ error) {
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{t.site.Cluster.EtcdEndpoint()}, Logger: zap.NewNop()})
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{t.env.Cluster.EtcdEndpoint()}, Logger: zap.NewNop()})
 	if err != nil {
 		return nil, err
 	}

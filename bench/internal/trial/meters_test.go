@@ -15,7 +15,8 @@ func TestEtcdWritesAreCountedByTransaction(t *testing.T) {
 		}
 	}
 	var got etcdWrites
-	if got.count(events, func(key string) bool { return key == "theirs" }); got != (etcdWrites{locking: 2, other: 3}) {
+	got.count(events, func(key string) bool { return key == "theirs" })
+	if got != (etcdWrites{locking: 2, other: 3}) {
 		t.Errorf("got %+v", got)
 	}
 }

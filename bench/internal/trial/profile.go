@@ -36,9 +36,9 @@ func (t *trial) startProfiles(ctx context.Context) (stop func()) {
 			}
 		})
 	}
-	if t.Site.Remote == nil {
+	if t.Environment.Remote == nil {
 		keep("apiserver", func() bool { return false }, func() ([]byte, error) {
-			return environment.Send(ctx, t.site.Client.Discovery().RESTClient().Get().AbsPath(profilePath).Param("seconds", profileSeconds))
+			return environment.Send(ctx, t.env.Client.Discovery().RESTClient().Get().AbsPath(profilePath).Param("seconds", profileSeconds))
 		})
 	}
 	if t.Fleet.Engine == fleet.Oarlock {

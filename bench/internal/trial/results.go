@@ -17,7 +17,7 @@ func mib(bytes uint64) float64 { return float64(bytes) / (1 << 20) }
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-// stepsOf counts pods, but of a backlog the steps that wait.
+// stepsOf counts the pods that ran or, in a backlog, the steps that wait.
 func (t *trial) stepsOf(main track.Counts) int {
 	if t.Main.Form == load.Suspended {
 		return main.Begun
@@ -26,7 +26,7 @@ func (t *trial) stepsOf(main track.Counts) int {
 }
 
 func (t *trial) stuck() int {
-	main, beside := t.ledger.Counts(track.Main), t.ledger.Counts(track.Beside)
+	main, beside := t.recorder.Counts(track.Main), t.recorder.Counts(track.Beside)
 	if t.Main.Form == load.Suspended {
 		return main.Expected - main.Begun + max(t.resumed-main.Finished, 0)
 	}
@@ -34,7 +34,7 @@ func (t *trial) stuck() int {
 }
 
 func (t *trial) results(used usage, backwards int) report.Run {
-	main, beside := t.ledger.Counts(track.Main), t.ledger.Counts(track.Beside)
+	main, beside := t.recorder.Counts(track.Main), t.recorder.Counts(track.Beside)
 	steps := t.stepsOf(main) + beside.Steps
 	f := report.Figures{
 		report.Workflows: float64(main.Expected + beside.Expected),
@@ -44,7 +44,7 @@ func (t *trial) results(used usage, backwards int) report.Run {
 		report.Stuck:     float64(t.stuck()),
 		report.Failed:    float64(main.Failed + beside.Failed),
 		report.PutOff:    float64(t.putOff),
-		report.Untidy:    float64(t.ledger.Untidy()),
+		report.Untidy:    float64(t.recorder.Untidy()),
 	}
 	if t.stuck() == 0 {
 		t.addSpeed(f, main)
@@ -67,7 +67,7 @@ func (t *trial) addSpeed(f report.Figures, main track.Counts) {
 	if t.Main.Form == load.Chain && t.Main.Count == 1 && steps > 0 {
 		f[report.SecondsPerStep] = seconds / steps
 	}
-	if took, ok := takeover(t.ledger.Waits(), t.failed); ok {
+	if took, ok := takeover(t.recorder.Waits(), t.failed); ok {
 		f[report.Takeover] = took.Seconds()
 	}
 }
@@ -92,7 +92,7 @@ func (t *trial) addCosts(f report.Figures, used usage, steps float64) {
 		f[report.ControllerCPU] += milliseconds(u.CPU) / steps
 		f[report.BusiestCPU] = max(f[report.BusiestCPU], milliseconds(u.CPU)/steps)
 	}
-	if t.Site.Remote == nil {
+	if t.Environment.Remote == nil {
 		f[report.APIServerCPU] = milliseconds(used.apiServer) / steps
 	}
 	if writes, ok := f[report.EtcdWrites]; ok {
@@ -116,10 +116,10 @@ func (t *trial) addCosts(f report.Figures, used usage, steps float64) {
 	f[report.Conflicts], f[report.Bytes] = float64(conflicts)/steps, float64(bytes)/steps/(1<<10)
 }
 
-// addWaits returns the waits that say most about the scenario, sorted.
+// addWaits adds the figures about waits, and returns the waits that matter most in the scenario, sorted.
 func (t *trial) addWaits(f report.Figures) (telling []float64) {
 	var first, between, beside []float64
-	for _, w := range t.ledger.Waits() {
+	for _, w := range t.recorder.Waits() {
 		switch length := milliseconds(w.Length()); {
 		case w.Group == track.Beside:
 			beside = append(beside, length)
@@ -145,7 +145,7 @@ func (t *trial) addWaits(f report.Figures) (telling []float64) {
 	return between
 }
 
-// causeOf returns the message of the node that failed first, which says more than those that failed for it.
+// causeOf returns the message of the node that failed first. That says more than the nodes that failed because of it.
 func causeOf(status api.Status) string {
 	if status.ExpandNodes() != nil {
 		return status.Message
@@ -153,7 +153,8 @@ func causeOf(status api.Status) string {
 	var first *api.Node
 	for _, id := range slices.Sorted(maps.Keys(status.Nodes)) {
 		n := status.Nodes[id]
-		if n.Phase.Unsuccessful() && n.Message != "" && !strings.HasPrefix(n.Message, "child '") && (first == nil || n.FinishedAt.Before(&first.FinishedAt)) {
+		if n.Phase.Unsuccessful() && n.Message != "" && !strings.HasPrefix(n.Message, "child '") &&
+			(first == nil || n.FinishedAt.Before(&first.FinishedAt)) {
 			first = n
 		}
 	}

@@ -22,9 +22,9 @@ import (
 
 // Plan describes a trial.
 type Plan struct {
-	Site  environment.Options
-	Fleet fleet.Options
-	// Main goes to the site's first namespace. Beside, if it has a rate, goes to the last until Main has finished.
+	Environment environment.Options
+	Fleet       fleet.Options
+	// Main goes to the environment's first namespace. Beside, if it has a rate, goes to the last until Main has finished.
 	Main, Beside load.Stream
 	// Queued, if set, is how many workflows wait for a lock in Beside's namespace. Beside then takes locks too.
 	Queued int
@@ -42,8 +42,8 @@ type Plan struct {
 	Freeze   time.Duration
 	// Linger is how long after a pod's end the workflows may ask for it to be deleted.
 	Linger time.Duration
-	// Patience is how long the engine may make no progress before what is left counts as stuck.
-	Patience time.Duration
+	// StallTimeout is how long the engine may make no progress before the remaining workflows count as stuck.
+	StallTimeout time.Duration
 	// Profiles, if set, starts the paths of CPU profiles.
 	Profiles string
 	// Progress is told the stage, and how far it has come.
@@ -53,17 +53,17 @@ type Plan struct {
 type trial struct {
 	Plan
 	// fail ends the trial, because it can no longer be trusted.
-	fail   context.CancelCauseFunc
-	site   *environment.Site
-	fleet  *fleet.Fleet
-	ledger *track.Ledger
-	floor  *load.Floor
+	fail     context.CancelCauseFunc
+	env      *environment.Environment
+	fleet    *fleet.Fleet
+	recorder *track.Recorder
+	floor    *load.Floor
 
 	// The times at which the work began, the leader failed, and the engine last wrote.
 	began, failed, lastWrite time.Time
 	// resumed counts the workflows of a backlog that were told to go on.
 	resumed int
-	// putOff counts the pods whose clean-up was still owed when the last workflow finished.
+	// putOff counts the pods that had yet to be cleaned up when the last workflow finished.
 	putOff     int
 	timeline   []report.Sample
 	peakMemory uint64
@@ -73,15 +73,16 @@ type trial struct {
 func Run(ctx context.Context, plan Plan) (run report.Run, err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	t := &trial{Plan: plan, fail: fail, ledger: track.NewLedger(plan.Main.Collected)}
+	t := &trial{Plan: plan, fail: fail, recorder: track.NewRecorder()}
+	t.recorder.PodsAreDeleted = plan.Main.Collected
 	t.Progress("starting", "")
-	if t.site, err = environment.Open(ctx, plan.Site); err != nil {
+	if t.env, err = environment.Open(ctx, plan.Environment); err != nil {
 		return run, cmp.Or(context.Cause(ctx), err)
 	}
 	go func() {
 		select {
-		case <-t.site.Cluster.Failed():
-			fail(t.site.Cluster.Err())
+		case <-t.env.Cluster.Failed():
+			fail(t.env.Cluster.Err())
 		case <-ctx.Done():
 		}
 	}()
@@ -93,7 +94,7 @@ func Run(ctx context.Context, plan Plan) (run report.Run, err error) {
 	if t.fleet != nil {
 		err = errors.Join(err, t.fleet.Close())
 	}
-	return run, errors.Join(err, t.site.Close())
+	return run, errors.Join(err, t.env.Close())
 }
 
 func (t *trial) run(ctx context.Context) (run report.Run, err error) {
@@ -115,8 +116,8 @@ func (t *trial) run(ctx context.Context) (run report.Run, err error) {
 		return run, err
 	}
 	run = t.results(used, backwards)
-	if name, ok := t.ledger.FirstFailed(); ok {
-		status, err := load.Status(ctx, t.site, name)
+	if name, ok := t.recorder.FirstFailed(); ok {
+		status, err := load.Status(ctx, t.env, name)
 		run.Failure = causeOf(status)
 		return run, ignoreGone(err)
 	}
@@ -124,11 +125,11 @@ func (t *trial) run(ctx context.Context) (run report.Run, err error) {
 }
 
 func (t *trial) prepare(ctx context.Context) (err error) {
-	t.Main.Namespace, t.Beside.Namespace = t.site.Home(), t.site.Namespaces[len(t.site.Namespaces)-1]
-	if err := t.site.Create(ctx, t.Objects); err != nil {
+	t.Main.Namespace, t.Beside.Namespace = t.env.Home(), t.env.Namespaces[len(t.env.Namespaces)-1]
+	if err := t.env.Create(ctx, t.Objects); err != nil {
 		return err
 	}
-	if t.fleet, err = fleet.Start(ctx, t.site, t.Fleet, t.fail); err != nil {
+	if t.fleet, err = fleet.Start(ctx, t.env, t.Fleet, t.fail); err != nil {
 		return err
 	}
 	if t.Queued > 0 {
@@ -139,20 +140,20 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	if err := t.warmUp(ctx); err != nil {
 		return err
 	}
-	t.site.Proxy.Set(proxy.Faults{WatchDelay: t.WatchDelay})
+	t.env.Proxy.Set(proxy.Faults{WatchDelay: t.WatchDelay})
 	if t.CPUShare > 0 {
 		return t.fleet.Limit(t.CPUShare)
 	}
 	return nil
 }
 
-// watch starts the ledger's watches, and the node and the floor, which work from them.
+// watch starts the recorder's watches, and the node and the floor, which work from them.
 func (t *trial) watch(ctx context.Context) (*track.Watcher, error) {
-	kubelet := fakekubelet.New(t.site, fakekubelet.Options{StepTime: t.StepTime, Output: t.StepOutput, Ending: t.ledger.Ending, Fail: t.fail})
-	t.floor = load.NewFloor(t.site, t.ledger, t.fail)
-	return track.Watch(ctx, t.site, t.ledger, track.Handlers{Fail: t.fail, Pod: func(p *corev1.Pod, started bool) {
-		// A pod that names another scheduler is, in the user's cluster, that scheduler's.
-		if started && !t.Site.RealPods && (t.Site.Remote == nil || p.Spec.SchedulerName == fakekubelet.SchedulerName) {
+	kubelet := fakekubelet.New(t.env, fakekubelet.Options{StepTime: t.StepTime, Output: t.StepOutput, Ending: t.recorder.Ending, Fail: t.fail})
+	t.floor = load.NewFloor(t.env, t.recorder, t.fail)
+	return track.Watch(ctx, t.env, t.recorder, track.Handlers{Fail: t.fail, Pod: func(p *corev1.Pod, started bool) {
+		// In the user's cluster, a pod that names another scheduler is left to that scheduler.
+		if started && !t.Environment.RealPods && (t.Environment.Remote == nil || p.Spec.SchedulerName == fakekubelet.SchedulerName) {
 			kubelet.Start(ctx, p)
 		}
 		t.floor.See(ctx, p)
@@ -190,13 +191,13 @@ func (t *trial) work(ctx context.Context) error {
 		if t.Main.Form == load.Suspended {
 			return t.holdBacklog(tasksCtx)
 		}
-		return t.await(tasksCtx, "running", func() bool { return t.ledger.Counts(track.Main).Finished == t.Main.Count })
+		return t.await(tasksCtx, "running", func() bool { return t.recorder.Counts(track.Main).Finished == t.Main.Count })
 	})
 	if err := tasks.Wait(); err != nil {
 		return err
 	}
 	return t.await(ctx, "running", func() bool {
-		beside := t.ledger.Counts(track.Beside)
+		beside := t.recorder.Counts(track.Beside)
 		return beside.Finished == beside.Expected
 	})
 }
@@ -204,9 +205,9 @@ func (t *trial) work(ctx context.Context) error {
 func (t *trial) submit(ctx context.Context, stream load.Stream, enough <-chan struct{}) (err error) {
 	submit := t.floor.Pods(stream.Shape)
 	if t.Fleet.Engine != fleet.Floor {
-		if submit, err = load.Workflows(t.site, stream.Shape); err != nil {
+		if submit, err = load.Workflows(t.env, stream.Shape); err != nil {
 			return err
 		}
 	}
-	return stream.Run(ctx, t.began, t.ledger, submit, enough)
+	return stream.Run(ctx, t.began, t.recorder, submit, enough)
 }

@@ -11,7 +11,7 @@ import (
 // answerTimeout bounds the writing of one answer.
 const answerTimeout = 30 * time.Second
 
-// attend turns to whatever waits for a person: with a question if one can be asked, or else with a hint.
+// attend handles the steps that wait for a person. It asks a question if it can, and otherwise prints a hint.
 func (c *Console) attend() {
 	pauses := pausesOf(c.workflow)
 	waiting := map[string]bool{}

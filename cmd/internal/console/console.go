@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// maxPending is how much is gathered between frames before a log has to wait for the output.
+	// maxPending is how much output is buffered between frames. Beyond that, a log has to wait.
 	maxPending = 256 << 10
 	// maxFinalRows keeps a huge tree from pushing the logs out of a terminal's history.
 	maxFinalRows = 200
@@ -25,7 +25,7 @@ const (
 
 // Options connect a console to its surroundings.
 type Options struct {
-	// Out is asked only whether it is a terminal, and how large. Writes go to Writer.
+	// Out is used only to find out whether the output is a terminal, and its size. Writes go to Writer.
 	Out    *os.File
 	Writer io.Writer
 	// In is read only if it and Out are terminals, and only once a step waits for a person.
@@ -53,7 +53,7 @@ type Console struct {
 	workflow *api.Workflow
 	// outline is nil until it is needed.
 	outline *view.Outline
-	// pauses have been hinted at or answered.
+	// pauses holds the suspended steps that have had a hint or an answer.
 	pauses map[string]bool
 	form   *form
 }

@@ -23,7 +23,7 @@ type form struct {
 	values  map[string]string
 	typed   []rune
 	problem string
-	// escaped counts the characters so far of an arrow key's sequence, or another's.
+	// escaped counts the characters read so far of an escape sequence, such as an arrow key's.
 	escaped int
 }
 
@@ -87,7 +87,8 @@ func (f *form) enter(text string) *follow.Answer {
 	if f.values == nil {
 		f.values = map[string]string{}
 	}
-	if f.values[q.Name] = text; len(f.values) < len(f.outputs) {
+	f.values[q.Name] = text
+	if len(f.values) < len(f.outputs) {
 		return nil
 	}
 	return &follow.Answer{NodeID: f.nodeID, Values: f.values}

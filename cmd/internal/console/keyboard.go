@@ -9,8 +9,8 @@ import (
 	"golang.org/x/term"
 )
 
-// settleTime lets what was typed before a question drain away, so that a stray Enter approves nothing.
-const settleTime = 150 * time.Millisecond
+// discardTime is how long keys are discarded after a question appears, so that an Enter typed earlier approves nothing.
+const discardTime = 150 * time.Millisecond
 
 // keyboard reads single keys while a question is open.
 type keyboard struct {
@@ -50,7 +50,7 @@ func (k *keyboard) take() (err error) {
 	return nil
 }
 
-func (k *keyboard) ready() bool { return time.Since(k.taken) > settleTime }
+func (k *keyboard) ready() bool { return time.Since(k.taken) > discardTime }
 
 func (k *keyboard) release() {
 	if k.saved != nil {

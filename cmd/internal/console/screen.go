@@ -52,7 +52,8 @@ func (s *screen) redraw(lines []byte, frame []string) []byte {
 		out.WriteString(ansi.CursorUp(rows - 1))
 	}
 	// While a question is asked the terminal is raw, and adds no carriage returns.
-	fmt.Fprint(&out, ansi.EraseScreenBelow, strings.ReplaceAll(string(lines), "\n", "\r\n"), strings.Join(frame, "\r\n"), ansi.ResetSynchronizedOutputMode)
+	fmt.Fprint(&out, ansi.EraseScreenBelow, strings.ReplaceAll(string(lines), "\n", "\r\n"),
+		strings.Join(frame, "\r\n"), ansi.ResetSynchronizedOutputMode)
 	s.frame = frame
 	return out.Bytes()
 }

@@ -37,7 +37,7 @@ type Cluster struct {
 	env      []string
 }
 
-// Start returns once a workflow would be taken up at once. The context bounds the start only.
+// Start returns once the cluster is ready to run a workflow. The context applies only to the start.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
 	started, err := local.Start(ctx, options.Options)
 	if err != nil {
@@ -64,8 +64,8 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	return c, nil
 }
 
-// Supervise starts again each replica that dies, and says so. It returns the cause when the
-// context ends, the control plane or the node dies, or a replica keeps dying. Stop comes after it.
+// Supervise restarts each replica that dies, and says so. It returns the cause when the context ends, when the control plane
+// or the node dies, or when a replica keeps dying. Call Stop only after it has returned.
 func (c *Cluster) Supervise(ctx context.Context, say func(string)) error {
 	ctx, end := context.WithCancelCause(ctx)
 	var keepers sync.WaitGroup

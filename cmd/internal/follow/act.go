@@ -17,7 +17,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// conflicts outlasts a busy workflow's own writes.
+// conflicts retries for long enough to get a write in between those of a busy workflow's controller.
 var conflicts = wait.Backoff{Steps: 50, Duration: 20 * time.Millisecond, Jitter: 1}
 
 // Answer is what a person says to a suspended step or workflow.

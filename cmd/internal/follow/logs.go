@@ -21,10 +21,10 @@ const (
 	maxStreams = 512
 	// maxLine is where a longer line is broken.
 	maxLine = 64 << 10
-	// maxAttempts bounds the requests in a row that bring nothing new.
+	// maxAttempts is how many requests in a row may bring nothing new before a log is given up.
 	maxAttempts = 10
-	// lastWords is how long a container that outlives its workflow, such as a daemon, is still heard.
-	lastWords = 500 * time.Millisecond
+	// daemonGrace is how long the log of a container that outlives its workflow, such as a daemon, is still read.
+	daemonGrace = 500 * time.Millisecond
 )
 
 // logs follows every container of a workflow, from its first line.
@@ -33,13 +33,13 @@ type logs struct {
 	cancel  context.CancelFunc
 	run     *Run
 	display Display
-	slots   chan struct{}
+	open    chan struct{}
 	// lines counts what has arrived, to tell a slow log from a stuck one.
 	lines atomic.Int64
 
 	stopWatching func()
 	readers      sync.WaitGroup
-	// streams belongs to the watch, and to drain once that has stopped.
+	// streams is used only by the watch's goroutine, and by drain once the watch has stopped.
 	streams map[streamKey]context.CancelFunc
 }
 
@@ -49,7 +49,7 @@ type streamKey struct {
 }
 
 func followLogs(ctx context.Context, run *Run, display Display) *logs {
-	l := &logs{run: run, display: display, slots: make(chan struct{}, maxStreams), streams: map[streamKey]context.CancelFunc{}}
+	l := &logs{run: run, display: display, open: make(chan struct{}, maxStreams), streams: map[streamKey]context.CancelFunc{}}
 	l.ctx, l.cancel = context.WithCancel(ctx)
 	watching, cancel := context.WithCancel(l.ctx)
 	var watcher sync.WaitGroup
@@ -117,7 +117,7 @@ func (l *logs) drain() {
 			l.see(&pod)
 			for _, status := range statuses(&pod) {
 				if cancel := l.streams[streamKey{pod.UID, status.Name}]; cancel != nil && status.State.Terminated == nil {
-					time.AfterFunc(lastWords, cancel)
+					time.AfterFunc(daemonGrace, cancel)
 				}
 			}
 		}
@@ -132,7 +132,7 @@ func (l *logs) drain() {
 		select {
 		case <-done:
 			return
-		case <-time.After(patience):
+		case <-time.After(outageTimeout):
 		}
 	}
 	l.display.Note("Some logs are incomplete: the cluster stopped sending them.")

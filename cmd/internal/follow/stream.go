@@ -24,8 +24,8 @@ type stream struct {
 
 func (s *stream) read(ctx context.Context) error {
 	select {
-	case s.logs.slots <- struct{}{}:
-		defer func() { <-s.logs.slots }()
+	case s.logs.open <- struct{}{}:
+		defer func() { <-s.logs.open }()
 	case <-ctx.Done():
 		return nil
 	}

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// patience is how long the API server may be away: enough for it to restart.
-	patience = 30 * time.Second
+	// outageTimeout is how long the API server may be unreachable. It is enough for a restart.
+	outageTimeout = 30 * time.Second
 	// retryDelay paces the attempts meanwhile.
 	retryDelay = 500 * time.Millisecond
 )
@@ -27,9 +27,9 @@ type source[L runtime.Object] interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// list reads the objects, trying again for as long as there is patience.
+// list reads the objects, and retries for up to outageTimeout.
 func list[L runtime.Object](ctx context.Context, from source[L], options metav1.ListOptions) (objects L, err error) {
-	attempts, cancel := context.WithTimeout(ctx, patience)
+	attempts, cancel := context.WithTimeout(ctx, outageTimeout)
 	defer cancel()
 	for {
 		objects, err = from.List(attempts, options)
@@ -37,14 +37,16 @@ func list[L runtime.Object](ctx context.Context, from source[L], options metav1.
 			return objects, err
 		}
 		if !sleep.For(attempts, retryDelay) {
-			return objects, fmt.Errorf("the cluster has not answered for %s: %w", patience, err)
+			return objects, fmt.Errorf("the cluster has not answered for %s: %w", outageTimeout, err)
 		}
 	}
 }
 
 // keepUp lists and then watches, and starts again whenever the watch breaks.
 // It ends with the context, or with the first error of a list or a callback.
-func keepUp[L runtime.Object](ctx context.Context, from source[L], options metav1.ListOptions, listed func(L) error, changed func(watch.Event) error) error {
+func keepUp[L runtime.Object](
+	ctx context.Context, from source[L], options metav1.ListOptions, listed func(L) error, changed func(watch.Event) error,
+) error {
 	for {
 		objects, err := list(ctx, from, options)
 		if err == nil {
@@ -62,8 +64,10 @@ func keepUp[L runtime.Object](ctx context.Context, from source[L], options metav
 	}
 }
 
-// watchFrom returns only the callback's errors: the next list deals with the watch's own.
-func watchFrom[L runtime.Object](ctx context.Context, from source[L], options metav1.ListOptions, objects L, changed func(watch.Event) error) error {
+// watchFrom returns only the callback's errors. After an error of the watch itself, the caller lists again.
+func watchFrom[L runtime.Object](
+	ctx context.Context, from source[L], options metav1.ListOptions, objects L, changed func(watch.Event) error,
+) error {
 	options.ResourceVersion, _ = meta.NewAccessor().ResourceVersion(objects) // Every list has one.
 	watcher, err := from.Watch(ctx, options)
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 type Chart struct {
 	mu       sync.Mutex
 	workflow *api.Workflow
-	// created and finished are when the workflow was seen to be, or zero.
+	// created and finished are when the workflow was first seen in that state, or zero.
 	created, finished time.Time
 	recorder          timeline.Recorder
 }
@@ -90,7 +90,7 @@ func (c *Chart) tree(now time.Time) *bar {
 	return root
 }
 
-// follow notes an edge from a node, as one from whichever bar beside b contains that node.
+// follow records an edge from a node to b. The edge is drawn from whichever sibling of b contains that node.
 func (b *bar) follow(from *bar) {
 	for ; from != nil; from = from.parent {
 		if from.parent == b.parent && from != b {

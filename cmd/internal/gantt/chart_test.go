@@ -70,7 +70,7 @@ func TestCriticalPath(t *testing.T) {
 	}{
 		"the slower side of a diamond":        {dagOf(9, task{"a", 0, 1, ""}, task{"b", 1, 3, "a"}, task{"c", 1, 7, "a"}, task{"d", 7, 9, "b c"}), "a c d"},
 		"a dependency before a coincidence":   {dagOf(9, task{"a", 0, 3, ""}, task{"other", 0, 4, ""}, task{"b", 4, 9, "a"}), "a b"},
-		"the holder of a slot":                {dagOf(9, task{"a", 0, 1, ""}, task{"b", 1, 5, "a"}, task{"c", 5, 9, "a"}), "a b c"},
+		"the holder of a permit":              {dagOf(9, task{"a", 0, 1, ""}, task{"b", 1, 5, "a"}, task{"c", 5, 9, "a"}), "a b c"},
 		"not a daemon, though that ends last": {daemon, "a b"},
 		"edges that a client has broken":      {cycle, "a b"},
 	} {

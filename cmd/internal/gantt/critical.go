@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// slack is how soon after its dependencies a node must start for them to be what held it.
-// If it starts later, it waited for something else to end, such as the holder of its slot.
+// slack is how soon after its dependencies a node must start for them to count as what it waited for. If it starts later, it
+// waited for something else, such as room under parallelism.
 const slack = time.Second
 
-// markCritical marks the chain of nodes that decided when b ended: the one inside it that
-// ended last, the one for which that waited, and so on back, and likewise inside each.
+// markCritical marks the chain of nodes that decided when b ended. The chain starts at the node inside b that ended last,
+// and goes back through what each node waited for. The same is done inside each of those nodes.
 func (b *bar) markCritical() {
 	b.critical = true
 	// A daemon ends because its boundary does.
@@ -22,7 +22,7 @@ func (b *bar) markCritical() {
 	}
 }
 
-// heldBy returns the bar whose end let b start, or nil. byEnd are the bars beside it.
+// heldBy returns the bar whose end allowed b to start, or nil. byEnd holds b's siblings.
 func (b *bar) heldBy(byEnd []*bar) *bar {
 	if len(b.after) > 0 {
 		dependency := slices.MaxFunc(b.after, compareEnds)

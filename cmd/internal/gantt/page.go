@@ -125,7 +125,8 @@ const maxTicks = 10
 func (a axis) ticks() (ticks []piece) {
 	step := time.Millisecond
 	for i := 0; step*maxTicks < a.length; i++ {
-		if step *= 2; i < len(roundSteps) {
+		step *= 2
+		if i < len(roundSteps) {
 			step = roundSteps[i] * time.Millisecond
 		}
 	}

@@ -29,7 +29,7 @@ const (
 	fieldManager = "oarlock-run"
 	// requestTimeout keeps a cluster that does not answer from holding the run up.
 	requestTimeout = 20 * time.Second
-	// replyGrace lets an interrupted run learn the name of the workflow that it has created, to end it.
+	// replyGrace lets an interrupted run wait for the reply to its create. It needs the workflow's name to terminate it.
 	replyGrace = 2 * time.Second
 )
 
@@ -54,7 +54,8 @@ func NewCluster(config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{client: client, mapper: restmapper.NewDeferredDiscoveryRESTMapperWithContext(memory.NewMemCacheClientWithContext(kinds))}, nil
+	return &Cluster{client: client,
+		mapper: restmapper.NewDeferredDiscoveryRESTMapperWithContext(memory.NewMemCacheClientWithContext(kinds))}, nil
 }
 
 // Apply creates or updates the other objects, then creates the Workflow and returns it.
@@ -110,7 +111,8 @@ func (c *Cluster) write(ctx context.Context, d manifest.Document, namespace stri
 	if err != nil {
 		return nil, err
 	}
-	if o.SetNamespace(cmp.Or(d.Namespace, namespace)); mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+	o.SetNamespace(cmp.Or(d.Namespace, namespace))
+	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
 		o.SetNamespace("")
 	}
 	forgetLastCluster(o)
@@ -131,8 +133,8 @@ func (c *Cluster) write(ctx context.Context, d manifest.Document, namespace stri
 	return resource.Apply(ctx, o.GetName(), o, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 }
 
-// objectOf returns the object to send. Like the argo command, it sends one of Argo's under the right apiVersion,
-// and without the unknown fields around its spec, which the API server would refuse to apply.
+// objectOf returns the object to send. For Argo's kinds it does what the argo command does: it corrects the apiVersion, and
+// drops unknown fields outside the spec, which the API server would refuse.
 func objectOf(d manifest.Document) (*unstructured.Unstructured, error) {
 	data := []byte(d.JSON)
 	if d.IsArgo() {
@@ -150,7 +152,7 @@ func objectOf(d manifest.Document) (*unstructured.Unstructured, error) {
 	return o, o.UnmarshalJSON(data)
 }
 
-// forgetLastCluster makes what `kubectl get` printed, or an earlier run, fit to be created.
+// forgetLastCluster removes what a cluster has added to an object, so that the output of `kubectl get` can be created again.
 func forgetLastCluster(o *unstructured.Unstructured) {
 	delete(o.Object, "status")
 	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences"} {

@@ -12,15 +12,15 @@ import (
 	"oarlock.dev/oarlock/controller/manifest"
 )
 
-// executorRights let every service account of a namespace report its steps' outputs.
-var executorRights = map[string]string{
+// executorRBAC let every service account of a namespace report its steps' outputs.
+var executorRBAC = map[string]string{
 	"Role": `"rules":[{"apiGroups":["argoproj.io"],"resources":["workflowtaskresults"],"verbs":["create","patch"]}]`,
 	"RoleBinding": `"roleRef":{"apiGroup":"rbac.authorization.k8s.io","kind":"Role","name":"oarlock-run"},` +
 		`"subjects":[{"apiGroup":"rbac.authorization.k8s.io","kind":"Group","name":"system:serviceaccounts"}]`,
 }
 
-// Furnish adds what the files expect a cluster to have, for one that is new and
-// private: the namespaces and the service accounts that they name.
+// Furnish adds to a new embedded cluster what the files expect to exist: the namespaces and the service accounts that they
+// name.
 func (s *Submission) Furnish() {
 	namespaces, accounts := map[string]bool{s.namespace: true}, s.accounts()
 	for _, d := range s.docs {
@@ -39,8 +39,8 @@ func (s *Submission) Furnish() {
 		add("v1", "ServiceAccount", name, "")
 	}
 	if len(accounts) > 0 {
-		for _, kind := range slices.Sorted(maps.Keys(executorRights)) {
-			add("rbac.authorization.k8s.io/v1", kind, "oarlock-run", ","+executorRights[kind])
+		for _, kind := range slices.Sorted(maps.Keys(executorRBAC)) {
+			add("rbac.authorization.k8s.io/v1", kind, "oarlock-run", ","+executorRBAC[kind])
 		}
 	}
 	if subjects := s.callers(accounts); subjects != "" {
@@ -50,8 +50,8 @@ func (s *Submission) Furnish() {
 	s.docs, s.workflow = append(added, s.docs...), s.workflow+len(added)
 }
 
-// callers returns, as the subjects of a binding, the service accounts that get every right for the sake of resource
-// and HTTP templates. One that the files define has only what they give it.
+// callers returns, as the subjects of a binding, the service accounts that get every permission because resource and HTTP
+// templates need some. A service account that the files define gets only what the files give it.
 func (s *Submission) callers(accounts []string) string {
 	if !slices.ContainsFunc(s.docs, func(d manifest.Document) bool { return callsOut.Match(d.JSON) }) {
 		return ""
@@ -68,7 +68,7 @@ func (s *Submission) callers(accounts []string) string {
 // callsOut matches a resource template, and a secret in the header of an HTTP template.
 var callsOut = regexp.MustCompile(`"resource":\s*\{|"http":\s*\{.*"secretKeyRef"`)
 
-// findAccounts passes over names that hold tags.
+// findAccounts skips names that contain tags.
 func findAccounts(value any, accounts map[string]bool) {
 	switch children := value.(type) {
 	case []any:

@@ -23,7 +23,9 @@ func (c *Cluster) Lint(ctx context.Context, s *Submission) (manifest.Problems, e
 
 // LintDocuments is manifest.Lint with the cluster as its library. It asks for each template once, and looks
 // in defaultNamespace for those of an object that has no namespace.
-func (c *Cluster) LintDocuments(ctx context.Context, docs []manifest.Document, options manifest.Options, defaultNamespace string) (manifest.Problems, error) {
+func (c *Cluster) LintDocuments(
+	ctx context.Context, docs []manifest.Document, options manifest.Options, defaultNamespace string,
+) (manifest.Problems, error) {
 	var failure error
 	fetched := map[templateKey]json.RawMessage{}
 	options.Library = func(kind, namespace, name string) json.RawMessage {

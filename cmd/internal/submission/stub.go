@@ -18,7 +18,7 @@ const (
 	annotationStubbed = "oarlock.dev/stubbed"
 )
 
-// object is a part of a document that is edited and not understood: Lint judges it afterwards.
+// object is a part of a document that is edited without being validated. Lint validates it afterwards.
 type object = map[string]any
 
 // replacedFields say what a template runs.
@@ -27,7 +27,7 @@ var replacedFields = []string{
 	"initContainers", "sidecars", "podSpecPatch",
 }
 
-// keptFields are the surroundings of a container's command.
+// keptFields are the fields of a container that a stub keeps.
 var keptFields = []string{"image", "imagePullPolicy", "env", "envFrom", "volumeMounts", "workingDir", "securityContext"}
 
 func (s *Submission) stub(commands map[string]string) error {

@@ -56,7 +56,7 @@ func Events(before map[string]*api.Node, wf *api.Workflow) []string {
 		if old != nil && old.Phase == n.Phase && old.Message == n.Message && old.Daemoned == n.Daemoned {
 			continue
 		}
-		// A group's news is that of its members, unless it has something to add.
+		// A group gets a line only if it says something that its members' lines do not.
 		if !isGroup(n) || n.Message != "" && n.Type != api.TypeStepGroup {
 			changed = append(changed, n)
 		}
@@ -80,7 +80,8 @@ func Events(before map[string]*api.Node, wf *api.Workflow) []string {
 	return lines
 }
 
-// progression orders the nodes that started in the same second: one that has ended set the others off.
+// progression orders nodes that started in the same second. Finished ones come first, because they caused the others to
+// start.
 func progression(n *api.Node) int {
 	return slices.Index([]api.Phase{api.Pending, api.Running, api.Omitted, api.Skipped, api.Error, api.Failed, api.Succeeded}, n.Phase)
 }

@@ -56,7 +56,7 @@ func place(p controller.Place) string {
 	return text
 }
 
-// some names the first few of so many.
+// some lists the first few names, and says how many more there are.
 func some(names []string, total int) string {
 	names = names[:min(len(names), maxNamed)]
 	text := cell(strings.Join(names, ", "))

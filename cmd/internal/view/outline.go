@@ -84,7 +84,8 @@ func ranks(nodes map[string]*api.Node) map[string]int {
 	for ; len(ready) > 0; ready = ready[1:] {
 		for _, child := range nodes[ready[0]].Children {
 			rank[child] = max(rank[child], rank[ready[0]]+1)
-			if waiting[child]--; waiting[child] == 0 && nodes[child] != nil {
+			waiting[child]--
+			if waiting[child] == 0 && nodes[child] != nil {
 				ready = append(ready, child)
 			}
 		}
@@ -102,7 +103,7 @@ func naturalOrder(a, b string) int {
 	return cmp.Or(cmp.Compare(digits(a[same:]), digits(b[same:])), cmp.Compare(a, b))
 }
 
-// interest says which nodes are shown first when not all fit.
+// interest ranks the nodes, to decide which are shown when not all of them fit.
 func interest(n *api.Node) int {
 	switch {
 	case isGroup(n):
@@ -141,10 +142,12 @@ func (o *Outline) choose(limit int) (shown []row, hidden map[api.Phase]int) {
 	hidden = map[api.Phase]int{}
 	depths := make([]int, len(o.rows)) // of a row's children, counting only the ancestors shown
 	for i, r := range o.rows {
-		if r.depth = 0; r.parent >= 0 {
+		r.depth = 0
+		if r.parent >= 0 {
 			r.depth = depths[r.parent]
 		}
-		if depths[i] = r.depth; chosen[i] {
+		depths[i] = r.depth
+		if chosen[i] {
 			depths[i]++
 			shown = append(shown, r)
 		} else {

@@ -35,7 +35,8 @@ func (t Theme) Live(o *Outline, room Size, now time.Time) []string {
 	var done, total int
 	if _, err := fmt.Sscanf(wf.Status.Progress, "%d/%d", &done, &total); err == nil && total > 0 {
 		filled := int(barWidth * min(max(float64(done)/float64(total), 0), 1))
-		status += fmt.Sprintf(" %s%s %d/%d", t.paint(green, strings.Repeat("━", filled)), t.faint(strings.Repeat("─", barWidth-filled)), done, total)
+		status += fmt.Sprintf(" %s%s %d/%d", t.paint(green, strings.Repeat("━", filled)),
+			t.faint(strings.Repeat("─", barWidth-filled)), done, total)
 	}
 	details := slices.DeleteFunc([]string{
 		elapsed(wf.Status.StartedAt.Time, wf.Status.FinishedAt.Time, now), owner(wf), cell(wf.Status.Message),

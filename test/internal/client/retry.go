@@ -54,7 +54,8 @@ func argoRetry(wf *api.Workflow, action Action) (nodeSet, error) {
 	var own rawSpec
 	editSpec(&wf.Spec, func(s rawSpec) { s.clearShutdown(); s.override(action.Parameter); own = s })
 	editSpec(&wf.Status.StoredWorkflowTemplateSpec, func(s rawSpec) {
-		if s.clearShutdown(); action.Parameter != "" {
+		s.clearShutdown()
+		if action.Parameter != "" {
 			s.takeParameters(own)
 		}
 	})

@@ -105,7 +105,8 @@ func (w *Workflow) mayRewind(before, after *api.Node, next *api.Workflow) bool {
 		return true
 	}
 	// A client of Argo 3.4 or 3.5 does not reopen the templates around the step that it restarts, so the controller must.
-	if retriedByOldArgo(w.Workflow) && after != nil && before.Phase == api.Succeeded && (before.Type == api.TypeSteps || before.Type == api.TypeDAG) {
+	if retriedByOldArgo(w.Workflow) && after != nil && before.Phase == api.Succeeded &&
+		(before.Type == api.TypeSteps || before.Type == api.TypeDAG) {
 		return true
 	}
 	pruned := *before

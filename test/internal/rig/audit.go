@@ -82,7 +82,8 @@ func (n *Namespace) Describe(name string) string {
 		nodes = append(nodes, fmt.Sprintf("  %.200s: %s %s %.400q", node.Name, node.Type, node.Phase, node.Message))
 	}
 	slices.Sort(nodes)
-	lines := append([]string{fmt.Sprintf("workflow %s: %s %q", name, wf.Status.Phase, wf.Status.Message)}, nodes[:min(len(nodes), 10*maxReports)]...)
+	lines := append([]string{fmt.Sprintf("workflow %s: %s %q", name, wf.Status.Phase, wf.Status.Message)},
+		nodes[:min(len(nodes), 10*maxReports)]...)
 	for _, p := range n.Pods(name) {
 		lines = append(lines, "  "+describePod(p))
 	}

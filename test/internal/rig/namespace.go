@@ -36,7 +36,8 @@ type Namespace struct {
 func (c *Cluster) Namespace(t *testing.T) *Namespace {
 	t.Helper()
 	ctx := t.Context()
-	made, err := c.Kube.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
+	made, err := c.Kube.CoreV1().Namespaces().Create(ctx,
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
 	Check(t, err)
 	name := made.Name
 	t.Cleanup(func() {

@@ -48,7 +48,8 @@ func (n *Namespace) ExpectHandedBack() {
 			n.t.Errorf("pod %s has gates %v, finalizers %v and labels %v", p.Name, p.Spec.SchedulingGates, p.Finalizers, p.Labels)
 		}
 	}
-	workflows, err := n.WorkflowAPI.List(n.t.Context(), metav1.ListOptions{LabelSelector: api.LabelShard + "," + api.LabelCompleted + "!=true"})
+	workflows, err := n.WorkflowAPI.List(n.t.Context(),
+		metav1.ListOptions{LabelSelector: api.LabelShard + "," + api.LabelCompleted + "!=true"})
 	Check(n.t, err)
 	for _, wf := range workflows.Items {
 		n.t.Errorf("workflow %s is still in a shard", wf.GetName())

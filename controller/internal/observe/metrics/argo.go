@@ -5,7 +5,7 @@ import "oarlock.dev/oarlock/telemetry"
 // argo starts the name of each of Argo's metrics, and of those that workflows define.
 const argo = telemetry.ArgoPrefix
 
-// Each has all of Argo's bounds, and finer ones where Oarlock is too quick for them.
+// Each list has all of Argo's bounds, and adds smaller ones where Oarlock is faster than Argo's smallest.
 var (
 	operationBuckets = []float64{.005, .025, .1, .5, 1, 5, 10, 15, 20, 25, 30}
 	workBuckets      = []float64{.005, .025, .1, .2, .5, 1, 2, 5, 10, 20, 60, 180}
@@ -29,7 +29,8 @@ var (
 	PodPhases   = counter(argo+"pods_total_count", "Pods that have entered each phase.", "phase", "namespace")
 	PodsPending = counter(argo+"pod_pending_count", "Times that a pod was held up, by reason.", "reason", "namespace")
 	PodsMissing = counter(argo+"pod_missing", "Pods that vanished before they ended.", "node_phase", "recently_started")
-	PodRestarts = counter(argo+"pod_restarts_total", "Pods replaced after their host failed them.", "reason", "condition", "namespace")
+	PodRestarts = counter(argo+"pod_restarts_total", "Pods replaced after their Kubernetes node failed them.",
+		"reason", "condition", "namespace")
 )
 
 // Argo's metrics of CronWorkflows and locks.
@@ -45,8 +46,8 @@ var (
 
 // Argo's metrics of the controller itself.
 var (
-	Operations  = histogram(argo+"operation_duration_seconds", "How long each pass over a workflow took.", operationBuckets)
-	Processed   = counter(argo+"workflows_processed_count", "Passes over a workflow.")
+	Operations  = histogram(argo+"operation_duration_seconds", "How long each reconcile of a workflow took.", operationBuckets)
+	Processed   = counter(argo+"workflows_processed_count", "Reconciles of a workflow.")
 	LimiterWait = histogram(argo+"client_rate_limiter_latency", "How long requests waited for --qps.", limiterBuckets)
 	PodRateWait = histogram(argo+"resource_rate_limiter_latency", "How long resourceRateLimit held each pod back.", delayBuckets)
 	Errors      = counter(argo+"error_count", "Errors, by cause.", "cause")
@@ -54,14 +55,14 @@ var (
 	Version     = gauge(argo+"version", "1, with the replica's build as labels.",
 		"version", "platform", "go_version", "build_date", "compiler", "git_commit", "git_tree_state")
 
-	QueueAdds       = counter(argo+"queue_adds_count", "Times that a workflow became due for a pass.", "queue_name")
-	QueueRetries    = counter(argo+"queue_retries", "Passes that failed, and are made again.", "queue_name")
-	QueueLatency    = histogram(argo+"queue_latency", "How long a due workflow waited for its pass.", queueBuckets, "queue_name")
-	QueueDuration   = histogram(argo+"queue_duration", "How long each pass took.", workBuckets, "queue_name")
-	QueueDepth      = gauge(argo+"queue_depth_gauge", "Workflows that are due for a pass.", "queue_name")
-	QueueLongest    = gauge(argo+"queue_longest_running", "The age in seconds of the oldest pass under way.", "queue_name")
-	QueueUnfinished = gauge(argo+"queue_unfinished_work", "The sum of the ages of the passes under way.", "queue_name")
-	WorkersBusy     = gauge(argo+"workers_busy_count", "Passes under way.", "worker_type")
+	QueueAdds       = counter(argo+"queue_adds_count", "Times that a workflow became due for a reconcile.", "queue_name")
+	QueueRetries    = counter(argo+"queue_retries", "Reconciles that failed, and are retried.", "queue_name")
+	QueueLatency    = histogram(argo+"queue_latency", "How long a due workflow waited for its reconcile.", queueBuckets, "queue_name")
+	QueueDuration   = histogram(argo+"queue_duration", "How long each reconcile took.", workBuckets, "queue_name")
+	QueueDepth      = gauge(argo+"queue_depth_gauge", "Workflows that are due for a reconcile.", "queue_name")
+	QueueLongest    = gauge(argo+"queue_longest_running", "The age in seconds of the oldest reconcile under way.", "queue_name")
+	QueueUnfinished = gauge(argo+"queue_unfinished_work", "The sum of the ages of the reconciles under way.", "queue_name")
+	WorkersBusy     = gauge(argo+"workers_busy_count", "Reconciles under way.", "worker_type")
 )
 
 // The names of the queues.

@@ -9,11 +9,12 @@ import (
 	"oarlock.dev/oarlock/telemetry/tally"
 )
 
-// finalLife is how long a real-time gauge shows its last value. For ever, it would hide behind
-// the next run's on one replica and add to it on the others.
-const finalLife = 5 * time.Minute
+// finalValueTTL is how long a real-time gauge keeps its last value. If it kept it for ever, the next run's value would
+// replace it on the same replica, but would be added to it when the run is on another replica.
+const finalValueTTL = 5 * time.Minute
 
-// A Custom is a workflow's own sample, with the series that it belongs to. It keeps none of the metric's text, which may be long.
+// A Custom is a sample of a metric that a workflow defines, with the series that it belongs to. It does not keep the
+// metric's text, which may be long.
 type Custom struct {
 	// NodeID is empty for a metric of the workflow's spec.
 	NodeID string
@@ -25,10 +26,10 @@ type Custom struct {
 	operation spec.GaugeOperation
 }
 
-// Admit finds a sample its series, or says why it can have none. It records nothing.
+// Admit finds the series for a sample, or says why the sample is refused. It records nothing.
 func Admit(namespace string, sample engine.Sample) (Custom, error) {
 	m := &sample.Metric
-	// Over OTLP it goes without the prefix.
+	// OTLP drops the prefix from the name, so the name must be free without it too.
 	if tally.Default.Declares(m.Name) {
 		return Custom{}, errors.New("the controller has a metric of that name")
 	}
@@ -60,7 +61,7 @@ func Admit(namespace string, sample engine.Sample) (Custom, error) {
 func (c Custom) Record() {
 	switch {
 	case c.realtime:
-		c.series.Set(c.value, finalLife)
+		c.series.Set(c.value, finalValueTTL)
 	case c.operation == spec.GaugeAdd:
 		c.series.Add(c.value)
 	case c.operation == spec.GaugeSub:
@@ -70,5 +71,5 @@ func (c Custom) Record() {
 	}
 }
 
-// Show reads the real-time gauge of something that runs.
+// Show gives a real-time gauge its current value, for a workflow or node that is still running.
 func (c Custom) Show(r Reading, now time.Time) { c.series.Show(r, now.Sub(c.since).Seconds()) }

@@ -1,6 +1,6 @@
-// Package metrics names what a replica counts: Argo's metrics, Oarlock's own, and those
-// that workflows define. docs/how-to/monitor.md lists them.
+// Package metrics declares a replica's metrics: Argo's, Oarlock's own, and those that workflows define.
+// docs/reference/metrics.md lists them.
 //
-// Sums over replicas must be true. So only a shard's owner counts or reports what lies in
-// the shard, and it counts a change only once the write that makes it has succeeded.
+// A metric must be correct when it is summed over the replicas. So only a shard's owner counts what happens in the shard,
+// and it counts a change only after the write that makes the change has succeeded.
 package metrics

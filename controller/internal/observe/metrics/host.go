@@ -2,8 +2,9 @@ package metrics
 
 // Oarlock's metrics of what a replica's shards share.
 var (
-	HungPasses    = counter("oarlock_hung_passes_total", "Passes that hung and were given up, which is a bug.")
-	EventsDropped = counter("oarlock_events_dropped_total", "Events that were never stored: the backlog was full, or the write failed.", "cause")
+	HungPasses    = counter("oarlock_hung_passes_total", "Reconciles that hung and were abandoned, which is a bug.")
+	EventsDropped = counter("oarlock_events_dropped_total",
+		"Events that were never stored: the backlog was full, or the write failed.", "cause")
 )
 
 // The causes of EventsDropped.
@@ -12,7 +13,7 @@ const (
 	WriteFailed = "error"
 )
 
-// ZeroHostCounters starts those series, since alerts look for a rise. Call it after Configure.
+// ZeroHostCounters creates these series at zero, because alerts look for a rise. Call it after Configure.
 func ZeroHostCounters() {
 	HungPasses.Zero()
 	EventsDropped.Zero(BacklogFull)

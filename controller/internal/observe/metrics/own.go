@@ -8,12 +8,14 @@ var (
 // Oarlock's metrics of ownership.
 var (
 	Shards      = gauge("oarlock_shards", "The installation's shard count.")
-	ShardsOwned = gauge("oarlock_shards_owned", "Shards that this replica works.")
-	Ready       = gauge("oarlock_ready", "1 if this replica has joined and works its share.")
+	ShardsOwned = gauge("oarlock_shards_owned", "Shards that this replica works on.")
+	Ready       = gauge("oarlock_ready", "1 if this replica has joined and works on its share.")
 	Epoch       = gauge("oarlock_shard_epoch", "The epoch of each shard that this replica owns.", "shard")
 	HandOvers   = counter("oarlock_shard_handovers_total", "Terms of ownership that ended: drained, aborted, lost or failed.", "how")
-	Unowned     = histogram("oarlock_shard_unowned_seconds", "How long a shard went unworked before this replica took it up.", unownedBuckets)
-	Fenced      = counter("oarlock_fenced_writes_total", "Writes held back because the lease had run out, or by a later owner's stamp.", "fence")
+	Unowned     = histogram("oarlock_shard_unowned_seconds",
+		"How long a shard had no working owner before this replica started on it.", unownedBuckets)
+	Fenced = counter("oarlock_fenced_writes_total",
+		"Writes held back because the lease had run out, or by a later owner's stamp.", "fence")
 )
 
 // Oarlock's metrics of the work.

@@ -31,16 +31,18 @@ func Truth(holds bool) float64 {
 	return 0
 }
 
-// Configure carries out Argo's metricsConfig, but for what it says of the endpoint, and names the metrics as the given version does.
+// Configure applies Argo's metricsConfig, except for its settings of the endpoint. It names the metrics as the given version
+// of Argo does.
 func Configure(c config.Metrics, version argoversion.Rules) {
 	modifiers := map[string]tally.Modifier{}
 	for name, modifier := range c.Modifiers {
 		// Argo's metrics are named without their prefix there.
 		modifiers[name], modifiers[argo+name] = tally.Modifier(modifier), tally.Modifier(modifier)
 	}
-	tally.Default.Configure(tally.Settings{Modifiers: modifiers, TTL: time.Duration(c.TTL), Delta: c.Temporality == config.Delta, Views: views(version)})
+	tally.Default.Configure(tally.Settings{Modifiers: modifiers, TTL: time.Duration(c.TTL),
+		Delta: c.Temporality == config.Delta, Views: views(version)})
 
-	// Alerts look for a rise, which a series that starts at 1 does not show.
+	// Alerts look for a rise, so these series must exist at zero before their first event.
 	Stuck.Zero()
 	for counter, values := range map[tally.Counter][]string{
 		Errors:       {OperationPanic, CronSubmissionError, CronSpecError},

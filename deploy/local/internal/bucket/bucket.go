@@ -82,7 +82,8 @@ func (b *Bucket) Keys(prefix string) (keys []string, err error) {
 		}
 		return nil
 	})
-	if slices.Sort(keys); errors.Is(err, fs.ErrNotExist) {
+	slices.Sort(keys)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	return keys, err

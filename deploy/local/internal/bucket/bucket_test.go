@@ -62,7 +62,8 @@ func FuzzCopyChunks(f *testing.F) {
 	f.Add([]byte("3;chunk-signature=a\r\nabc\r\n0\r\n"))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		var out bytes.Buffer
-		if _ = copyChunks(&out, bufio.NewReader(bytes.NewReader(body))); out.Len() > len(body) {
+		_ = copyChunks(&out, bufio.NewReader(bytes.NewReader(body)))
+		if out.Len() > len(body) {
 			t.Errorf("%d bytes became %d", len(body), out.Len())
 		}
 	})

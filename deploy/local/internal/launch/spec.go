@@ -42,7 +42,8 @@ func (s *Spec) walk(c *codec) {
 	list(c, &s.Args, c.text)
 	list(c, &s.Env, c.text)
 	hasUser := s.User != nil
-	if c.flag(&hasUser); !hasUser {
+	c.flag(&hasUser)
+	if !hasUser {
 		return
 	}
 	if c.reading {
@@ -79,7 +80,8 @@ func (c *codec) flag(b *bool) {
 
 func (c *codec) text(s *string) {
 	n := len(*s)
-	if c.number(&n); c.reading {
+	c.number(&n)
+	if c.reading {
 		*s, c.data = string(c.data[:n]), c.data[n:]
 	} else {
 		c.data = append(c.data, *s...)
@@ -88,7 +90,8 @@ func (c *codec) text(s *string) {
 
 func list[T any](c *codec, items *[]T, item func(*T)) {
 	n := len(*items)
-	if c.number(&n); c.reading {
+	c.number(&n)
+	if c.reading {
 		*items = make([]T, n)
 	}
 	for i := range *items {

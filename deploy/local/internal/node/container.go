@@ -161,7 +161,8 @@ func (c *container) start(ctx context.Context, spec sandbox.ContainerSpec) (*san
 	return c.run.sandbox.Start(spec)
 }
 
-// attend probes a running container, and ends it when it is unhealthy or the context ends. It returns when alive ends.
+// attend probes a running container, and stops it if it is unhealthy or the context ends. It returns when alive is
+// cancelled.
 func (c *container) attend(ctx, alive context.Context, process *sandbox.Container) {
 	probing, stopProbing := context.WithCancel(alive)
 	defer stopProbing()

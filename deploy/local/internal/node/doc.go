@@ -1,9 +1,10 @@
 // Package node is the embedded cluster's scheduler and kubelet in one. It runs in a process of its own,
 // and package sandbox runs the containers.
 //
-// Each pod has a worker, a goroutine that follows the pod from first sight to deletion. The worker binds the pod, starts
-// a run of it, and alone writes its status. A run is the life of the containers; it never writes to the API server.
+// Each pod has a worker: a goroutine that follows the pod from when it is first seen until it is deleted. The worker binds
+// the pod, starts a run of it, and is the only writer of its status. A run executes the containers, and never writes to the
+// API server.
 //
-// A pod is started only by the process that bound it, or saw it created bound. So one that is already bound when the
-// node starts may have run, and is failed.
+// A pod is started only by the process that bound it, or that saw it created already bound. A pod that is bound when the
+// node starts may have run before, so it is marked as failed.
 package node

@@ -71,7 +71,8 @@ func (n *node) containerLogs(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "text/plain")
-	_ = log.Copy(request.Context(), &logResponse{response: w, left: limit}, options) // The reader has gone or has had enough, and cannot be told.
+	// The reader has gone or has had enough, and cannot be told.
+	_ = log.Copy(request.Context(), &logResponse{response: w, left: limit}, options)
 }
 
 // parseLogQuery reads the query as the API server writes it, in which a flag is there only if it is true.
@@ -142,7 +143,8 @@ type logResponse struct {
 
 func (l *logResponse) Write(text []byte) (int, error) {
 	n, err := l.response.Write(text[:min(int64(len(text)), l.left)])
-	if l.left -= int64(n); err == nil && l.left == 0 {
+	l.left -= int64(n)
+	if err == nil && l.left == 0 {
 		err = io.EOF
 	}
 	return n, err

@@ -74,7 +74,7 @@ type node struct {
 
 	mu      sync.Mutex
 	workers map[types.UID]*worker
-	// changed is closed and replaced when the Node or a claim changes, which may let a pod be scheduled.
+	// changed is closed and replaced when the Node or a PVC changes, which may let a pod be scheduled.
 	changed chan struct{}
 }
 

@@ -55,7 +55,8 @@ func (r *run) project(ctx context.Context, objects *reader, projection *corev1.P
 			return err
 		}
 		for _, file := range files {
-			if err := r.writeProjected(filepath.Join(dir, file.path), file.data, fs.FileMode(*cmp.Or(file.mode, projection.DefaultMode))); err != nil {
+			if err := r.writeProjected(filepath.Join(dir, file.path), file.data,
+				fs.FileMode(*cmp.Or(file.mode, projection.DefaultMode))); err != nil {
 				return err
 			}
 		}
@@ -163,6 +164,7 @@ func (r *run) requestToken(ctx context.Context, source *corev1.ServiceAccountTok
 	if source.Audience != "" {
 		request.Spec.Audiences = []string{source.Audience}
 	}
-	reply, err := r.node.client.CoreV1().ServiceAccounts(r.pod.Namespace).CreateToken(ctx, r.pod.Spec.ServiceAccountName, request, metav1.CreateOptions{})
+	reply, err := r.node.client.CoreV1().ServiceAccounts(r.pod.Namespace).CreateToken(ctx,
+		r.pod.Spec.ServiceAccountName, request, metav1.CreateOptions{})
 	return reply.Status.Token, err
 }

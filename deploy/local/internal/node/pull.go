@@ -37,7 +37,8 @@ func (c *container) useImage(ctx context.Context, spec *sandbox.ContainerSpec, e
 	}
 	env.setDefault("PATH", strings.Join(standardPath, ":"))
 
-	ofPod, own := cmp.Or(c.run.pod.Spec.SecurityContext, &corev1.PodSecurityContext{}), cmp.Or(c.spec.SecurityContext, &corev1.SecurityContext{})
+	ofPod, own := cmp.Or(c.run.pod.Spec.SecurityContext,
+		&corev1.PodSecurityContext{}), cmp.Or(c.spec.SecurityContext, &corev1.SecurityContext{})
 	if cmp.Or(own.RunAsUser, ofPod.RunAsUser) != nil {
 		return nil
 	}

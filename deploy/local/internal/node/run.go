@@ -17,7 +17,7 @@ import (
 	"oarlock.dev/oarlock/deploy/local/internal/sandbox"
 )
 
-// A run is the life of one pod's containers.
+// A run executes one pod's containers, from their start to their end.
 type run struct {
 	node *node
 	// pod is as it was at the start.
@@ -70,7 +70,7 @@ func startRun(n *node, pod *corev1.Pod) *run {
 	return r
 }
 
-// obey acts on what may change in a pod while it runs.
+// obey acts on the fields of a pod that can change while it runs.
 func (r *run) obey(pod *corev1.Pod) {
 	r.mu.Lock()
 	if !r.state.done && !r.state.aboutToFinish() {
@@ -180,7 +180,8 @@ func (r *run) runContainers() {
 	for i := range r.pod.Spec.InitContainers {
 		c := &container{run: r, spec: &r.pod.Spec.InitContainers[i], status: &r.state.initContainers[i], init: true}
 		if !isSidecar(c.spec) {
-			if c.supervise(r.running); !succeeded(r.snapshot().initContainers[i]) {
+			c.supervise(r.running)
+			if !succeeded(r.snapshot().initContainers[i]) {
 				return
 			}
 			continue

@@ -133,7 +133,8 @@ func (r *run) networkFiles(hostNetwork bool) map[string][]byte {
 		hosts, _ = os.ReadFile("/etc/hosts")
 		resolver, _ = os.ReadFile("/etc/resolv.conf")
 	} else {
-		hosts = fmt.Appendf(hosts, "%s\tkubernetes.default.svc.cluster.local kubernetes.default.svc kubernetes.default kubernetes\n", r.node.Gateway.Addr())
+		hosts = fmt.Appendf(hosts, "%s\tkubernetes.default.svc.cluster.local kubernetes.default.svc kubernetes.default kubernetes\n",
+			r.node.Gateway.Addr())
 	}
 	hosts = fmt.Appendf(hosts, "%s\t%s\n", r.sandbox.IP, name)
 	for _, alias := range r.pod.Spec.HostAliases {

@@ -95,9 +95,9 @@ func (s snapshot) applyTo(pod *corev1.Pod, now metav1.Time) {
 	ready := condition(len(unready) == 0, "ContainersNotReady", fmt.Sprint("containers with unready status: ", unready))
 	switch status.Phase {
 	case corev1.PodSucceeded:
-		ready, initialized.Reason = condition(false, "PodCompleted", ""), "PodCompleted"
+		ready, initialized.Reason = corev1.PodCondition{Status: corev1.ConditionFalse, Reason: "PodCompleted"}, "PodCompleted"
 	case corev1.PodFailed:
-		ready = condition(false, "PodFailed", "")
+		ready = corev1.PodCondition{Status: corev1.ConditionFalse, Reason: "PodFailed"}
 	}
 	set := func(kind corev1.PodConditionType, c corev1.PodCondition) {
 		c.Type = kind
@@ -107,7 +107,7 @@ func (s snapshot) applyTo(pod *corev1.Pod, now metav1.Time) {
 	set(corev1.PodInitialized, initialized)
 	set(corev1.PodReady, ready)
 	set(corev1.ContainersReady, ready)
-	set(corev1.PodScheduled, condition(true, "", ""))
+	set(corev1.PodScheduled, corev1.PodCondition{Status: corev1.ConditionTrue})
 }
 
 // condition is true, or else false for the reason given.
@@ -154,7 +154,8 @@ func waitingState(reason, message string) corev1.ContainerState {
 	return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}
 }
 
-// finish settles the containers of a pod that has ended. Those behind an unfinished init container go on waiting.
+// finish sets the final state of each container of a pod that has ended. Containers after an unfinished init container stay
+// waiting.
 func (s *snapshot) finish() {
 	s.done = true
 	for _, statuses := range [][]corev1.ContainerStatus{s.initContainers, s.containers} {

@@ -30,7 +30,8 @@ func (n *node) watch(ctx context.Context) error {
 	if _, err := nodes.AddEventHandler(handler(func(*corev1.Node, bool) { n.reconsider() }, func(*corev1.Node) {})); err != nil {
 		return err
 	}
-	if _, err := claims.AddEventHandler(handler(func(claim *corev1.PersistentVolumeClaim, _ bool) { n.provision(ctx, claim) }, n.reclaim)); err != nil {
+	if _, err := claims.AddEventHandler(handler(func(claim *corev1.PersistentVolumeClaim, _ bool) { n.provision(ctx, claim) },
+		n.reclaim)); err != nil {
 		return err
 	}
 	_, err := pods.AddEventHandler(handler(func(pod *corev1.Pod, found bool) { n.podChanged(ctx, pod, found) }, n.podDeleted))

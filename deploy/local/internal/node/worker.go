@@ -92,7 +92,7 @@ func (w *worker) await(other <-chan struct{}, timeout <-chan time.Time) {
 	}
 }
 
-// work sees the pod through. An orphan is one that was bound before this process started.
+// work handles the pod until it is gone. An orphan is a pod that was bound before this process started.
 func (w *worker) work(orphan bool) {
 	ours := func() bool { return w.pod().Spec.NodeName == w.node.Name }
 	switch {
@@ -137,7 +137,8 @@ func (w *worker) execute() {
 				due = time.After(reportDelay)
 			}
 		case <-due:
-			if due = nil; !r.snapshot().aboutToFinish() {
+			due = nil
+			if !r.snapshot().aboutToFinish() {
 				report()
 			}
 		case <-r.done:
@@ -147,7 +148,7 @@ func (w *worker) execute() {
 	}
 }
 
-// finishDeletion lets go of a pod of which nothing runs.
+// finishDeletion completes the deletion of a pod that has no running container.
 func (w *worker) finishDeletion(pod *corev1.Pod) {
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 {
 		return // Only finalizers hold it.
@@ -155,7 +156,8 @@ func (w *worker) finishDeletion(pod *corev1.Pod) {
 	// It may have been deleted before it was run.
 	w.writeStatus(func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodFailed })
 	retry(w.ctx, func() error {
-		err := w.pods.Delete(w.ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64), Preconditions: &metav1.Preconditions{UID: &pod.UID}})
+		err := w.pods.Delete(w.ctx, pod.Name,
+			metav1.DeleteOptions{GracePeriodSeconds: new(int64), Preconditions: &metav1.Preconditions{UID: &pod.UID}})
 		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 			return nil
 		}
@@ -184,7 +186,8 @@ func (w *worker) tryWriteStatus(edit func(*corev1.Pod)) error {
 		return nil
 	}
 	pod := before.DeepCopy()
-	if edit(pod); equality.Semantic.DeepEqual(&pod.Status, &before.Status) {
+	edit(pod)
+	if equality.Semantic.DeepEqual(&pod.Status, &before.Status) {
 		return nil
 	}
 	pod.ManagedFields = nil // The API server keeps its own.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// validity outlasts any folder, so nothing is ever renewed.
+	// validity is longer than any cluster's folder is kept, so nothing is ever renewed.
 	validity = 20 * 365 * 24 * time.Hour
 	// clockSlack keeps a certificate valid if the clock is set back.
 	clockSlack = 48 * time.Hour

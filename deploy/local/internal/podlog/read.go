@@ -119,7 +119,8 @@ func (r *reader) copyRecord(record []byte) error {
 		_, _ = r.out.Write(record[:timeBytes+1]) // The next write repeats any error.
 	}
 	text := record[headerBytes:]
-	if r.lineStart = record[timeBytes+1] == tagFull; !r.lineStart {
+	r.lineStart = record[timeBytes+1] == tagFull
+	if !r.lineStart {
 		text = text[:len(text)-1]
 	}
 	_, err := r.out.Write(text)

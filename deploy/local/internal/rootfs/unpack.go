@@ -33,7 +33,8 @@ func unpack(dir string, flat io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		if room -= max(h.Size, blockSize); room < 0 {
+		room -= max(h.Size, blockSize)
+		if room < 0 {
 			return fmt.Errorf("the image is larger than %d GiB", maxSize>>30)
 		}
 		h.Name = relative(h.Name)

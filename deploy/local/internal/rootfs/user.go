@@ -16,7 +16,8 @@ func (i *Image) IDs() (uid, gid int, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	if uid, gid = entry[0], entry[1]; hasGroup {
+	uid, gid = entry[0], entry[1]
+	if hasGroup {
 		entry, err = i.lookUp("etc/group", group)
 		gid = entry[0]
 	}

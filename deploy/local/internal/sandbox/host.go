@@ -65,7 +65,7 @@ func NewHost(options Options) (*Host, error) {
 		return nil, err
 	}
 	h := &Host{rootless: options.Rootless, root: filepath.Join(options.Scratch, "root")}
-	if h.view, err = surveyHost(h.root, mountPoints, options.Rootless); err != nil {
+	if h.view, err = planView(h.root, mountPoints, options.Rootless); err != nil {
 		return nil, fmt.Errorf("make a copy-on-write root: %w", err)
 	}
 	if h.network, err = newNetwork(options.Gateway); err != nil {
@@ -93,7 +93,7 @@ func onOwnThread(work func() error) error {
 			result <- work()
 			return
 		}
-		// All but the main thread, which is held meanwhile so that the next try gets another.
+		// The main thread is the exception. It stays locked here, so that the next attempt gets a different thread.
 		defer runtime.UnlockOSThread()
 		result <- onOwnThread(work)
 	}()

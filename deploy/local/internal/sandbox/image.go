@@ -23,7 +23,8 @@ func (v *view) buildImageRoot(at string, spec *ContainerSpec) error {
 	if v.rootless {
 		options += ",userxattr"
 	}
-	if err := cmp.Or(os.Mkdir("upper", 0o755), os.Mkdir("work", 0o700), unix.Mount("overlay", at, "overlay", 0, options), unix.Chdir(at)); err != nil {
+	if err := cmp.Or(os.Mkdir("upper", 0o755), os.Mkdir("work", 0o700),
+		unix.Mount("overlay", at, "overlay", 0, options), unix.Chdir(at)); err != nil {
 		return fmt.Errorf("mount an overlay of the image: %w", err)
 	}
 	root, err := os.OpenRoot(".")
@@ -66,7 +67,8 @@ func (b rootBuilder) follow(name string) string {
 			resolved = next
 			continue
 		}
-		if links, rest = links+1, append(strings.Split(target, "/"), rest...); path.IsAbs(target) {
+		links, rest = links+1, append(strings.Split(target, "/"), rest...)
+		if path.IsAbs(target) {
 			resolved = "/"
 		}
 	}

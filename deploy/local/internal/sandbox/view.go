@@ -36,8 +36,8 @@ type view struct {
 	overlays []string
 }
 
-// surveyHost plans the view, and tries it on the folder root. What cannot be overlaid stays empty.
-func surveyHost(root string, mountPoints []string, rootless bool) (*view, error) {
+// planView plans the view, and tries it out in the folder root. A folder that cannot be overlaid stays empty.
+func planView(root string, mountPoints []string, rootless bool) (*view, error) {
 	v := &view{rootless: rootless, links: map[string]string{}}
 	v.split("/", mountPoints, 1)
 	return v, onOwnThread(func() error {

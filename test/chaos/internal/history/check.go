@@ -8,7 +8,7 @@ import (
 	"github.com/anishathalye/porcupine"
 )
 
-// searchLimit ends a search that has gone astray. A sound history takes milliseconds.
+// searchLimit ends a search that takes too long. A correct history takes milliseconds.
 const searchLimit = 2 * time.Minute
 
 // check searches for an order of the operations in which step accepts each. If there is none, it draws them in an HTML file.

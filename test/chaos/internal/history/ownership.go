@@ -20,8 +20,8 @@ type Ownership struct {
 	writes map[int64]extremes // by epoch
 }
 
-// extremes stand for all writes of an epoch. Writes change no state and an epoch is legal for one stretch of
-// time, so all fit if these two do. That spares Porcupine a search through every subset of them.
+// extremes are the two writes that stand for all the writes of an epoch. Writes change no state, and an epoch is legal for
+// one unbroken period, so all of them fit if these two do. That spares Porcupine a search through every subset.
 type extremes struct{ firstToEnd, lastToBegin Span }
 
 type (

@@ -112,7 +112,8 @@ func (c *Cluster) writeCredentials() error {
 }
 
 func (c *Cluster) startControlPlane() error {
-	corefile := fmt.Sprintf(". {\n bind %s\n kubernetes cluster.local in-addr.arpa {\n  kubeconfig %s\n }\n}\n", controlPlaneIP, c.Kubeconfig())
+	corefile := fmt.Sprintf(". {\n bind %s\n kubernetes cluster.local in-addr.arpa {\n  kubeconfig %s\n }\n}\n",
+		controlPlaneIP, c.Kubeconfig())
 	err := errors.Join(
 		os.WriteFile(c.state("Corefile"), []byte(corefile), 0o600),
 		startServer(c.log(), "etcd", "--data-dir="+c.state("etcd"), "--unsafe-no-fsync", "--log-level=warn"),
@@ -168,14 +169,14 @@ func run(program string, args ...string) error {
 
 // await repeats an attempt until it succeeds.
 func await(what string, attempt func() error) error {
-	const patience, pause = 3 * time.Minute, 500 * time.Millisecond
-	for end := time.Now().Add(patience); ; time.Sleep(pause) {
+	const timeout, pause = 3 * time.Minute, 500 * time.Millisecond
+	for end := time.Now().Add(timeout); ; time.Sleep(pause) {
 		err := attempt()
 		if err == nil {
 			return nil
 		}
 		if time.Now().After(end) {
-			return fmt.Errorf("waited %s for %s: %w", patience, what, err)
+			return fmt.Errorf("waited %s for %s: %w", timeout, what, err)
 		}
 	}
 }

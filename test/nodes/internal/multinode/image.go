@@ -53,7 +53,8 @@ func (c *Cluster) loadBasics() error {
 	images := map[name.Tag]v1.Image{}
 	add := func(tag string, layer v1.Layer, command ...string) error {
 		image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-			OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{Env: []string{"PATH=/bin"}, Cmd: command},
+			OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
+			Config: v1.Config{Env: []string{"PATH=/bin"}, Cmd: command},
 		})
 		if err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// A Node is a kubelet, a containerd and their pods, in namespaces of their own. Its disk outlasts a loss of power.
+// A Node is a kubelet, a containerd and their pods, in namespaces of their own. Its disk survives a loss of power.
 type Node struct {
 	Name    string
 	cluster *Cluster

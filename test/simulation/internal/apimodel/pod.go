@@ -17,12 +17,14 @@ var specPath = field.NewPath("spec")
 // admitPod gives a new pod its defaults and first status.
 func admitPod(p *corev1.Pod) (faults field.ErrorList) {
 	p.Spec.RestartPolicy = cmp.Or(p.Spec.RestartPolicy, corev1.RestartPolicyAlways)
-	p.Spec.TerminationGracePeriodSeconds = cmp.Or(p.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+	p.Spec.TerminationGracePeriodSeconds = cmp.Or(p.Spec.TerminationGracePeriodSeconds,
+		new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
 	p.Status = corev1.PodStatus{Phase: corev1.PodPending}
 	if len(p.Spec.SchedulingGates) == 0 {
 		return nil
 	}
-	p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonSchedulingGated}}
+	p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled,
+		Status: corev1.ConditionFalse, Reason: corev1.PodReasonSchedulingGated}}
 	if p.Spec.NodeName != "" {
 		faults = append(faults, field.Forbidden(specPath.Child("nodeName"), "cannot be set until all schedulingGates have been cleared"))
 	}
@@ -40,7 +42,8 @@ func revisePod(old, next *corev1.Pod) (same bool, faults field.ErrorList) {
 	}
 	was, deadline := old.Spec.ActiveDeadlineSeconds, next.Spec.ActiveDeadlineSeconds
 	if deadline != nil && *deadline < 1 || was != nil && (deadline == nil || *deadline > *was) {
-		faults = append(faults, field.Invalid(specPath.Child("activeDeadlineSeconds"), deadline, "must be positive, and no more than its previous value"))
+		faults = append(faults,
+			field.Invalid(specPath.Child("activeDeadlineSeconds"), deadline, "must be positive, and no more than its previous value"))
 	}
 	rest := next.Spec
 	rest.SchedulingGates, rest.ActiveDeadlineSeconds = old.Spec.SchedulingGates, was

@@ -226,7 +226,8 @@ func (s *Server) Delete(user string, key Key, options metav1.DeleteOptions) erro
 	if old == nil {
 		return notFound(key)
 	}
-	if c := options.Preconditions; c != nil && (c.UID != nil && *c.UID != old.GetUID() || c.ResourceVersion != nil && *c.ResourceVersion != old.GetResourceVersion()) {
+	if c := options.Preconditions; c != nil &&
+		(c.UID != nil && *c.UID != old.GetUID() || c.ResourceVersion != nil && *c.ResourceVersion != old.GetResourceVersion()) {
 		return conflict(key, "the precondition does not match the record")
 	}
 	if policy := options.PropagationPolicy; policy != nil && *policy != metav1.DeletePropagationBackground {
@@ -265,7 +266,8 @@ func (s *Server) list(selected selection, anyVersion bool) ([]*version, int64) {
 	if anyVersion {
 		objects = maps.Clone(objects)
 		for _, e := range slices.Backward(s.history[max(0, len(s.history)-s.Staleness()):]) {
-			if objects[e.key], revision = e.before, revision-1; e.before == nil {
+			objects[e.key], revision = e.before, revision-1
+			if e.before == nil {
 				delete(objects, e.key)
 			}
 		}

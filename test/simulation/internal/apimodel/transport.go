@@ -30,15 +30,16 @@ func (t transport) RoundTrip(h *http.Request) (*http.Response, error) {
 	if malformed == nil && r.watches() {
 		return t.watch(h.Context(), r)
 	}
-	body, err := t.link.Call(h.Context(), link.Request{What: r.String(), Write: r.method != http.MethodGet, Serve: func() (body any, err error) {
-		if err = malformed; err == nil {
-			body, err = t.server.serve(r)
-		}
-		if err != nil {
-			t.server.Refused(t.user, r.method, r.key, err)
-		}
-		return body, err
-	}})
+	body, err := t.link.Call(h.Context(),
+		link.Request{What: r.String(), Write: r.method != http.MethodGet, Serve: func() (body any, err error) {
+			if err = malformed; err == nil {
+				body, err = t.server.serve(r)
+			}
+			if err != nil {
+				t.server.Refused(t.user, r.method, r.key, err)
+			}
+			return body, err
+		}})
 	if err != nil {
 		return failure(err)
 	}

@@ -16,7 +16,8 @@ import (
 func (s *Server) Client(name string, via link.Link) *clientv3.Client {
 	c := connection{server: s, name: name, link: via}
 	client := clientv3.NewCtxClient(context.Background())
-	client.KV, client.Lease, client.Watcher = clientv3.NewKVFromKVClient(keyClient{connection: c}, nil), leaseClient{connection: c}, watchClient{connection: c}
+	client.KV, client.Lease, client.Watcher = clientv3.NewKVFromKVClient(keyClient{connection: c},
+		nil), leaseClient{connection: c}, watchClient{connection: c}
 	return client
 }
 
@@ -26,8 +27,9 @@ type connection struct {
 	link   link.Link
 }
 
-func call[T any](ctx context.Context, c connection, what string, write bool, serve func() (*T, error)) (*T, error) {
-	reply, err := c.link.Call(ctx, link.Request{What: what, Write: write, Serve: func() (any, error) { return serve() }})
+func call[T any](ctx context.Context, c connection, request link.Request, serve func() (*T, error)) (*T, error) {
+	request.Serve = func() (any, error) { return serve() }
+	reply, err := c.link.Call(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +43,7 @@ type keyClient struct {
 
 func (c keyClient) Txn(ctx context.Context, r *pb.TxnRequest, _ ...grpc.CallOption) (*pb.TxnResponse, error) {
 	what, write := describe(r)
-	return call(ctx, c.connection, what, write, func() (*pb.TxnResponse, error) { return c.server.txn(r) })
+	return call(ctx, c.connection, link.Request{What: what, Write: write}, func() (*pb.TxnResponse, error) { return c.server.txn(r) })
 }
 
 // describe names what a transaction does if it succeeds, and reports whether it may write.
@@ -87,7 +89,7 @@ func (c keyClient) DeleteRange(ctx context.Context, r *pb.DeleteRangeRequest, _ 
 }
 
 func (c keyClient) Compact(ctx context.Context, r *pb.CompactionRequest, _ ...grpc.CallOption) (*pb.CompactionResponse, error) {
-	return call(ctx, c.connection, "etcd compact", true, func() (*pb.CompactionResponse, error) {
+	return call(ctx, c.connection, link.Request{What: "etcd compact", Write: true}, func() (*pb.CompactionResponse, error) {
 		c.server.compact(r.Revision)
 		return &pb.CompactionResponse{Header: c.server.header()}, nil
 	})
@@ -101,20 +103,23 @@ type leaseClient struct {
 func (leaseClient) Close() error { return nil }
 
 func (c leaseClient) Grant(ctx context.Context, seconds int64) (*clientv3.LeaseGrantResponse, error) {
-	return call(ctx, c.connection, "etcd grant", true, func() (*clientv3.LeaseGrantResponse, error) {
-		return &clientv3.LeaseGrantResponse{ResponseHeader: c.server.header(), ID: clientv3.LeaseID(c.server.grant(c.name, seconds)), TTL: seconds}, nil
+	return call(ctx, c.connection, link.Request{What: "etcd grant", Write: true}, func() (*clientv3.LeaseGrantResponse, error) {
+		return &clientv3.LeaseGrantResponse{ResponseHeader: c.server.header(),
+			ID: clientv3.LeaseID(c.server.grant(c.name, seconds)), TTL: seconds}, nil
 	})
 }
 
 func (c leaseClient) KeepAliveOnce(ctx context.Context, id clientv3.LeaseID) (*clientv3.LeaseKeepAliveResponse, error) {
-	return call(ctx, c.connection, "etcd renew "+strconv.FormatInt(int64(id), 16), true, func() (*clientv3.LeaseKeepAliveResponse, error) {
+	request := link.Request{What: "etcd renew " + strconv.FormatInt(int64(id), 16), Write: true}
+	return call(ctx, c.connection, request, func() (*clientv3.LeaseKeepAliveResponse, error) {
 		seconds, err := c.server.renew(int64(id))
 		return &clientv3.LeaseKeepAliveResponse{ResponseHeader: c.server.header(), ID: id, TTL: seconds}, err
 	})
 }
 
 func (c leaseClient) Revoke(ctx context.Context, id clientv3.LeaseID) (*clientv3.LeaseRevokeResponse, error) {
-	return call(ctx, c.connection, "etcd revoke "+strconv.FormatInt(int64(id), 16), true, func() (*clientv3.LeaseRevokeResponse, error) {
+	request := link.Request{What: "etcd revoke " + strconv.FormatInt(int64(id), 16), Write: true}
+	return call(ctx, c.connection, request, func() (*clientv3.LeaseRevokeResponse, error) {
 		err := c.server.revoke(int64(id))
 		return &clientv3.LeaseRevokeResponse{Header: c.server.header()}, err
 	})

@@ -39,7 +39,8 @@ func wellFormed(r *pb.TxnRequest) error {
 			put := op.GetRequestPut()
 			for j, other := range ops {
 				del := other.GetRequestDeleteRange()
-				if put != nil && i != j && (bytes.Equal(put.Key, other.GetRequestPut().GetKey()) || del != nil && within(put.Key, del.Key, del.RangeEnd)) {
+				if put != nil && i != j &&
+					(bytes.Equal(put.Key, other.GetRequestPut().GetKey()) || del != nil && within(put.Key, del.Key, del.RangeEnd)) {
 					return rpctypes.ErrGRPCDuplicateKey
 				}
 			}
@@ -122,7 +123,8 @@ func (s *Server) run(r *pb.TxnRequest, taken map[*pb.TxnRequest]bool, header *pb
 }
 
 func (s *Server) read(r *pb.RangeRequest, header *pb.ResponseHeader) *pb.RangeResponse {
-	if r.Revision|r.MinModRevision|r.MaxModRevision|r.MinCreateRevision|r.MaxCreateRevision != 0 || r.SortTarget != pb.RangeRequest_KEY || r.SortOrder == pb.RangeRequest_DESCEND {
+	if r.Revision|r.MinModRevision|r.MaxModRevision|r.MinCreateRevision|r.MaxCreateRevision != 0 ||
+		r.SortTarget != pb.RangeRequest_KEY || r.SortOrder == pb.RangeRequest_DESCEND {
 		panic("the model of etcd lacks reads of the past, by revision or in another order: " + r.String())
 	}
 	found := s.find(r.Key, r.RangeEnd)
@@ -130,7 +132,8 @@ func (s *Server) read(r *pb.RangeRequest, header *pb.ResponseHeader) *pb.RangeRe
 	if r.CountOnly {
 		return reply
 	}
-	if reply.More = r.Limit > 0 && r.Limit < reply.Count; reply.More {
+	reply.More = r.Limit > 0 && r.Limit < reply.Count
+	if reply.More {
 		found = found[:r.Limit]
 	}
 	for _, kv := range found {
@@ -173,5 +176,6 @@ func (s *Server) delete(r *pb.DeleteRangeRequest, header *pb.ResponseHeader) *pb
 
 func (s *Server) remove(kv *mvccpb.KeyValue) {
 	delete(s.keys, string(kv.Key))
-	s.pending = append(s.pending, &mvccpb.Event{Type: mvccpb.DELETE, Kv: &mvccpb.KeyValue{Key: kv.Key, ModRevision: s.revision + 1}, PrevKv: kv})
+	s.pending = append(s.pending,
+		&mvccpb.Event{Type: mvccpb.DELETE, Kv: &mvccpb.KeyValue{Key: kv.Key, ModRevision: s.revision + 1}, PrevKv: kv})
 }

@@ -13,9 +13,9 @@ const (
 	pollInterval = 50 * time.Millisecond
 )
 
-// awaitLevel waits until no shard is left to move, so that no hand-over falls into the measurement.
-func (f *Fleet) awaitLevel(ctx context.Context) error {
-	share := f.site.Shards / len(f.members)
+// awaitBalance waits until no shard is left to move, so that no hand-over falls into the measurement.
+func (f *Fleet) awaitBalance(ctx context.Context) error {
+	share := f.env.Shards / len(f.members)
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, levelTimeout, true, func(ctx context.Context) (bool, error) {
 		total := 0
 		for _, replica := range f.members {
@@ -25,7 +25,7 @@ func (f *Fleet) awaitLevel(ctx context.Context) error {
 			}
 			total += len(s.Working)
 		}
-		return total == f.site.Shards, nil
+		return total == f.env.Shards, nil
 	})
 	if err != nil {
 		return fmt.Errorf("wait for the replicas to share the shards evenly: %w", err)

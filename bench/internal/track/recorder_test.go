@@ -33,47 +33,49 @@ func completed(p *corev1.Pod) { p.Labels[api.LabelCompleted] = "true" }
 func held(p *corev1.Pod)      { p.Finalizers = []string{"any"} }
 
 func TestAWaitRunsFromAPodsEndUntilTheNextIsUngated(t *testing.T) {
-	l := NewLedger(false)
-	l.Expect(name, Main, at(0))
-	starts := []bool{l.SeePod(podOf("a", "s0", gated), false, at(1)), l.SeePod(podOf("a", "s0"), false, at(2))}
+	rec := NewRecorder()
+	rec.Expect(name, Main, at(0))
+	starts := []bool{rec.SeePod(podOf("a", "s0", gated), false, at(1)), rec.SeePod(podOf("a", "s0"), false, at(2))}
 	// A pod that is made ahead has not started.
-	starts = append(starts, l.SeePod(podOf("b", "s1", gated), false, at(3)))
-	l.Ending("a", at(4))
-	starts = append(starts, l.SeePod(podOf("a", "s0", ended), false, at(5)), l.SeePod(podOf("b", "s1"), false, at(7)))
+	starts = append(starts, rec.SeePod(podOf("b", "s1", gated), false, at(3)))
+	rec.Ending("a", at(4))
+	starts = append(starts, rec.SeePod(podOf("a", "s0", ended), false, at(5)), rec.SeePod(podOf("b", "s1"), false, at(7)))
 	if diff := cmp.Diff([]bool{false, true, false, false, true}, starts); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff([]Wait{{First: true, From: at(0), To: at(2)}, {From: at(4), To: at(7)}}, l.Waits()); diff != "" {
+	if diff := cmp.Diff([]Wait{{First: true, From: at(0), To: at(2)}, {From: at(4), To: at(7)}}, rec.Waits()); diff != "" {
 		t.Error(diff)
 	}
-	if got := l.Counts(Main); got.Steps != 1 || got.Repeats != 0 {
+	if got := rec.Counts(Main); got.Steps != 1 || got.Repeats != 0 {
 		t.Errorf("%+v", got)
 	}
 }
 
 func TestOnlyASecondPodThatRunsIsARepeat(t *testing.T) {
-	l := NewLedger(true)
-	l.Expect(name, Beside, at(0))
-	l.SeePod(podOf("a", "s0", ended), false, at(1))
-	l.SeePod(podOf("b", "s0", gated), false, at(2))
-	l.SeePod(podOf("b", "s0", gated, ended), true, at(3))
-	if got := l.Counts(Beside); got.Steps != 1 || got.Repeats != 0 {
+	rec := NewRecorder()
+	rec.PodsAreDeleted = true
+	rec.Expect(name, Beside, at(0))
+	rec.SeePod(podOf("a", "s0", ended), false, at(1))
+	rec.SeePod(podOf("b", "s0", gated), false, at(2))
+	rec.SeePod(podOf("b", "s0", gated, ended), true, at(3))
+	if got := rec.Counts(Beside); got.Steps != 1 || got.Repeats != 0 {
 		t.Errorf("after a pod that never ran: %+v", got)
 	}
-	l.SeePod(podOf("c", "s0"), false, at(4))
-	if got := l.Counts(Beside); got.Repeats != 1 || l.Counts(Main) != (Counts{}) {
+	rec.SeePod(podOf("c", "s0"), false, at(4))
+	if got := rec.Counts(Beside); got.Repeats != 1 || rec.Counts(Main) != (Counts{}) {
 		t.Errorf("after one that did: %+v", got)
 	}
 }
 
 func TestCleanUpIsOwedUntilThePodShowsIt(t *testing.T) {
 	for collected, want := range map[bool][]int{false: {1, 1, 0, 0}, true: {1, 1, 1, 0}} {
-		l := NewLedger(collected)
-		l.Expect(name, Main, at(0))
+		rec := NewRecorder()
+		rec.PodsAreDeleted = collected
+		rec.Expect(name, Main, at(0))
 		var got []int
 		for i, p := range []*corev1.Pod{podOf("a", "s", ended), podOf("a", "s", completed, held), podOf("a", "s", completed), podOf("a", "s", completed)} {
-			l.SeePod(p, i == 3, at(i))
-			got = append(got, l.Untidy())
+			rec.SeePod(p, i == 3, at(i))
+			got = append(got, rec.Untidy())
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("collected %t: %s", collected, diff)
@@ -82,19 +84,19 @@ func TestCleanUpIsOwedUntilThePodShowsIt(t *testing.T) {
 }
 
 func TestAWorkflowIsCountedOnceAndAStrangerNotAtAll(t *testing.T) {
-	l := NewLedger(false)
-	l.SeeWorkflow(name, "u", api.Succeeded, at(0))
-	if l.SeePod(podOf("a", "s"), false, at(0)) {
+	rec := NewRecorder()
+	rec.SeeWorkflow(name, "u", api.Succeeded, at(0))
+	if rec.SeePod(podOf("a", "s"), false, at(0)) {
 		t.Error("a stranger's pod started")
 	}
-	l.Expect(name, Main, at(0))
+	rec.Expect(name, Main, at(0))
 	for i, phase := range []api.Phase{"", api.Pending, api.Running, api.Running, api.Error, api.Error} {
-		l.SeeWorkflow(name, "u", phase, at(i))
+		rec.SeeWorkflow(name, "u", phase, at(i))
 	}
-	if diff := cmp.Diff(Counts{Expected: 1, Begun: 1, Finished: 1, Failed: 1, LastBegun: at(2), LastFinished: at(4)}, l.Counts(Main)); diff != "" {
+	if diff := cmp.Diff(Counts{Expected: 1, Begun: 1, Finished: 1, Failed: 1, LastBegun: at(2), LastFinished: at(4)}, rec.Counts(Main)); diff != "" {
 		t.Error(diff)
 	}
-	if failed, _ := l.FirstFailed(); failed != name {
+	if failed, _ := rec.FirstFailed(); failed != name {
 		t.Errorf("the first to fail was %v", failed)
 	}
 }

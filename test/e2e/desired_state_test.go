@@ -29,7 +29,7 @@ func TestReshardingWithStepsInFlight(t *testing.T) {
 	cluster.Fleet(t)
 	afterwards(t, "reshard", "16")
 	ns := cluster.Namespace(t)
-	// The first step's pod is kept until the end, so a shard owes it something all along.
+	// The first step's pod is kept until the end, so its shard always has a pod action left to apply.
 	const settings = lightPods + ", podGC: {strategy: OnWorkflowCompletion, deleteDelayDuration: 0s}"
 	var names []string
 	for i := range 6 {

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// provision reports a claim as bound, whatever it asks for. Its volume is a folder, made when a pod first mounts it.
+// provision marks a PVC as bound, whatever it asks for. Its volume is a folder, made when a pod first mounts it.
 func (n *node) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
 	n.reconsider()
 	if claim.Status.Phase == corev1.ClaimBound {

@@ -21,7 +21,7 @@ import (
 	"oarlock.dev/oarlock/internal/proxy"
 )
 
-// Options shape a site.
+// Options configure an Environment.
 type Options struct {
 	// Remote is the user's cluster, or nil for an embedded one.
 	Remote *rest.Config
@@ -34,16 +34,17 @@ type Options struct {
 	NamespaceCount, Shards int
 }
 
-// Site is where a trial runs.
-type Site struct {
+// An Environment is where a trial runs.
+type Environment struct {
 	Options
-	// Cluster is the embedded cluster. Beside a remote one, it only runs the controllers and their etcd.
+	// Cluster is the embedded cluster. With a remote cluster, it runs only the controllers and their etcd.
 	Cluster *local.Cluster
 	// Opened is when that cluster became ready.
 	Opened time.Time
 	// Namespaces are the harness's own. The first holds the settings.
 	Namespaces []string
-	// Client is the harness's own, and is not counted. Metered stands for a part of a controller, and is.
+	// Client makes the harness's own requests, which are not counted. Metered makes requests on a controller's behalf, which
+	// are.
 	Client, Metered kubernetes.Interface
 	Meter           *meter.Meter
 	Proxy           *proxy.Proxy
@@ -53,32 +54,32 @@ type Site struct {
 	config *rest.Config
 }
 
-// Open makes a site. The context bounds only that.
-func Open(ctx context.Context, o Options) (_ *Site, err error) {
-	s := &Site{Options: o}
-	if s.Cluster, err = local.Start(ctx, local.Options{BinDir: o.BinDir, NoNode: !o.RealPods || o.Remote != nil}); err != nil {
+// Open sets up an environment. The context applies only to setting it up.
+func Open(ctx context.Context, o Options) (_ *Environment, err error) {
+	env := &Environment{Options: o}
+	if env.Cluster, err = local.Start(ctx, local.Options{BinDir: o.BinDir, NoNode: !o.RealPods || o.Remote != nil}); err != nil {
 		return nil, err
 	}
-	s.Opened, s.config = time.Now(), s.Cluster.RESTConfig()
+	env.Opened, env.config = time.Now(), env.Cluster.RESTConfig()
 	if o.Remote != nil {
-		s.config = rest.CopyConfig(o.Remote)
+		env.config = rest.CopyConfig(o.Remote)
 	}
-	s.config.QPS, s.config.Timeout, s.config.ContentType = -1, 0, runtime.ContentTypeProtobuf
-	s.config.WarningHandler = rest.NoWarnings{}
-	if s.Client, err = kubernetes.NewForConfig(s.config); err == nil {
-		err = s.furnish(ctx)
+	env.config.QPS, env.config.Timeout, env.config.ContentType = -1, 0, runtime.ContentTypeProtobuf
+	env.config.WarningHandler = rest.NoWarnings{}
+	if env.Client, err = kubernetes.NewForConfig(env.config); err == nil {
+		err = env.furnish(ctx)
 	}
 	if err == nil {
-		err = s.startProxy()
+		err = env.startProxy()
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.Close())
+		return nil, errors.Join(err, env.Close())
 	}
-	return s, nil
+	return env, nil
 }
 
-func (s *Site) startProxy() error {
-	config := rest.CopyConfig(s.config)
+func (env *Environment) startProxy() error {
+	config := rest.CopyConfig(env.config)
 	// With a dialer of its own, the proxy shares no connection with the harness.
 	config.Dial, config.DisableCompression = (&net.Dialer{}).DialContext, true
 	upstream, err := newSameProtocol(config)
@@ -89,51 +90,51 @@ func (s *Site) startProxy() error {
 	if target, _, err = rest.DefaultServerUrlFor(config); err != nil {
 		return err
 	}
-	s.Meter = meter.New(upstream, s.Namespaces)
+	env.Meter = meter.New(upstream, env.Namespaces)
 	var access proxy.Access
-	s.Proxy, access = proxy.StartPrivate(target, s.Meter)
+	env.Proxy, access = proxy.StartPrivate(target, env.Meter)
 
 	const name = "bench"
-	s.Kubeconfig = filepath.Join(s.Cluster.Dir(), "proxy.kubeconfig")
+	env.Kubeconfig = filepath.Join(env.Cluster.Dir(), "proxy.kubeconfig")
 	err = clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: s.Proxy.URL(), CertificateAuthorityData: access.CA}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: env.Proxy.URL(), CertificateAuthorityData: access.CA}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: access.Token}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: s.Home()}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: env.Home()}},
 		CurrentContext: name,
-	}, s.Kubeconfig)
+	}, env.Kubeconfig)
 	if err != nil {
 		return fmt.Errorf("write the proxy's kubeconfig: %w", err)
 	}
-	s.Metered, err = kubernetes.NewForConfig(&rest.Config{
-		Host: s.Proxy.URL(), BearerToken: access.Token, TLSClientConfig: rest.TLSClientConfig{CAData: access.CA},
+	env.Metered, err = kubernetes.NewForConfig(&rest.Config{
+		Host: env.Proxy.URL(), BearerToken: access.Token, TLSClientConfig: rest.TLSClientConfig{CAData: access.CA},
 		QPS: -1, ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
 	})
 	return err
 }
 
 // Home returns the namespace that holds the settings.
-func (s *Site) Home() string { return s.Namespaces[0] }
+func (env *Environment) Home() string { return env.Namespaces[0] }
 
-// InstanceID is what the site's controllers answer to. It is empty in an embedded cluster, which has no others.
-func (s *Site) InstanceID() string {
-	if s.Remote == nil {
+// InstanceID returns the controllers' instance ID. It is empty in an embedded cluster, which has no other controllers.
+func (env *Environment) InstanceID() string {
+	if env.Remote == nil {
 		return ""
 	}
-	return s.Home()
+	return env.Home()
 }
 
-// Labels returns those that make an object the business of the site's controllers.
-func (s *Site) Labels() map[string]string {
+// Labels returns the labels that an object needs for the environment's controllers to act on it.
+func (env *Environment) Labels() map[string]string {
 	labels := map[string]string{}
-	if id := s.InstanceID(); id != "" {
+	if id := env.InstanceID(); id != "" {
 		labels[api.LabelInstanceID] = id
 	}
 	return labels
 }
 
 // Workflows starts a request of the harness's own for a namespace's workflows.
-func (s *Site) Workflows(method, namespace string) *rest.Request {
-	return Request(s.Client, method, namespace, "workflows")
+func (env *Environment) Workflows(method, namespace string) *rest.Request {
+	return Request(env.Client, method, namespace, "workflows")
 }
 
 // Request starts a request, in JSON, for one of Argo's resources.
@@ -142,14 +143,14 @@ func Request(client kubernetes.Interface, method, namespace, resource string) *r
 		SetHeader("Accept", runtime.ContentTypeJSON).SetHeader("Content-Type", runtime.ContentTypeJSON)
 }
 
-// Close stops the controllers, and removes all that the site made.
-func (s *Site) Close() error {
-	err := s.Cluster.Stop()
-	if s.Proxy != nil {
-		s.Proxy.Close()
+// Close stops the controllers, and removes all that Open created.
+func (env *Environment) Close() error {
+	err := env.Cluster.Stop()
+	if env.Proxy != nil {
+		env.Proxy.Close()
 	}
-	if s.Remote != nil {
-		err = errors.Join(err, s.removeNamespaces())
+	if env.Remote != nil {
+		err = errors.Join(err, env.removeNamespaces())
 	}
 	return err
 }
