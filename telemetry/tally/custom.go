@@ -19,7 +19,8 @@ const (
 	maxLabelBytes = 2048
 )
 
-// originLabel names the tenant of a series that would otherwise have the name and labels of another, and cannot be added to it.
+// originLabel names a series' tenant. A series gets it when another tenant's series has the same name and labels, but a
+// different kind or different buckets, so that the two cannot be added up.
 const originLabel = "oarlock_namespace"
 
 // HistogramSuffixes make the names of a histogram's series in Prometheus.
@@ -38,8 +39,10 @@ func (r *Registry) Custom(d Definition, labels map[string]string) (Custom, error
 	return r.CustomFor("", d, labels)
 }
 
-// CustomFor names a tenant's series, and defines its metric if that is new. It refuses whatever would spoil a scrape,
-// given names that are valid in Prometheus. The tenant's own first definition stands, and no other tenant's can make it fail.
+// CustomFor returns a tenant's series, and defines its metric if that is new. The caller must have checked that the names
+// are valid in Prometheus; CustomFor refuses anything else that would make a scrape fail.
+//
+// A tenant's first definition of a name is the one that counts, and another tenant's definition never makes the call fail.
 // Tenants whose metrics agree in name, kind and buckets share their series.
 func (r *Registry) CustomFor(tenant string, d Definition, labels map[string]string) (Custom, error) {
 	c := Custom{registry: r, tenant: tenant, labels: slices.Sorted(maps.Keys(labels))}
@@ -121,7 +124,7 @@ func (c Custom) Set(value float64, life time.Duration) {
 	c.edit(func(n *customName, key string) { c.registry.customs.use(n, key, c, life).value = value })
 }
 
-// Show gives a gauge a value for one collection, in place of any that was Set. The greatest stands.
+// Show gives a gauge a value for one collection, which hides any value from Set. Of several values, the greatest is shown.
 func (c Custom) Show(r Reading, value float64) {
 	c.edit(func(n *customName, key string) {
 		s := r.shown.find(&c.registry.customs, n.family, key, c)
@@ -129,7 +132,7 @@ func (c Custom) Show(r Reading, value float64) {
 	})
 }
 
-// edit defines the metric again if it has had to make room since.
+// edit calls change unless the metric is disabled. If the metric has been evicted since CustomFor, it is defined again.
 func (c Custom) edit(change func(n *customName, key string)) {
 	c.registry.mu.Lock()
 	defer c.registry.mu.Unlock()

@@ -38,7 +38,7 @@ func (r Reading) Add(g Gauge, value float64, values ...string) {
 	r.AddFor(g.family.tenantOf(values), g, value, values...)
 }
 
-// AddFor is Add where the label namespace does not say whose doing the series is.
+// AddFor is Add for a series whose tenant is not the value of its label "namespace".
 func (r Reading) AddFor(tenant string, g Gauge, value float64, values ...string) {
 	r.edit(g.family, tenant, values, func(s *series) { s.value += value })
 }

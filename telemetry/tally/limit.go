@@ -6,14 +6,14 @@ import (
 )
 
 const (
-	// MaxSeries bounds the series of one metric. A tenant's new series then takes the place of one of a tenant
-	// that has more, or else is added up in one that has only the label overflow.
+	// MaxSeries limits the series of one declared metric. At the limit, a tenant's new series evicts the oldest series of a
+	// tenant that has more. If no tenant has more, it is counted in one series labelled otel_metric_overflow.
 	MaxSeries = 2000
 	// maxValue is the longest value of a label that gets a series of its own.
 	maxValue = 1024
 
 	overflow = "otel_metric_overflow"
-	// tenantLabel says whose a series is, where the caller does not.
+	// tenantLabel names a series' tenant, unless the caller does.
 	tenantLabel = "namespace"
 )
 
@@ -55,7 +55,7 @@ func (set *seriesSet) makeRoom(f *family, tenant string) bool {
 	if set.keys.weightOf(other.tenant) <= set.keys.weightOf(tenant)+1 {
 		return false
 	}
-	// A counter's past would show there as a rise that never happened.
+	// Only a gauge's value moves to the overflow series. A counter's total would show there as a rise that never happened.
 	if f.Kind == KindGauge {
 		set.overflow(f).value += set.byKey[other.thing].value
 	}

@@ -28,7 +28,7 @@ type Producer struct {
 // Produce implements the SDK's metric.Producer. Custom metrics that differ in kind or buckets may have one name.
 func (p Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	r := p.Registry
-	// Reports take locks under which metrics are recorded, so they are called without ours.
+	// The functions given to Report take locks under which metrics are recorded, so they are called without our lock.
 	r.mu.Lock()
 	reports := slices.Collect(maps.Keys(r.reports))
 	r.mu.Unlock()

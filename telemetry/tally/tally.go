@@ -21,7 +21,7 @@ const (
 	KindHistogram Kind = "histogram"
 )
 
-// Settings are what an operator may change while the process runs.
+// Settings can be changed while the process runs.
 type Settings struct {
 	// Modifiers are keyed by the metric's name. A metric whose modifier changes starts from zero.
 	Modifiers map[string]Modifier
@@ -29,7 +29,7 @@ type Settings struct {
 	TTL time.Duration
 	// Delta has a pushing producer give only what has been counted since its last call.
 	Delta bool
-	// Views are keyed by the metric's name. A metric that has any is exported as each of them, and in no other way.
+	// Views are keyed by the metric's name. A metric that has views is exported once for each, and in no other form.
 	Views map[string][]View
 }
 
@@ -40,7 +40,7 @@ type View struct {
 	RenamedLabels map[string]string
 }
 
-// A Modifier makes one metric cheaper, or finer.
+// A Modifier turns a metric off, drops some of its labels, or replaces its buckets.
 type Modifier struct {
 	Disabled bool
 	// DisabledAttributes are left out, and the series that then coincide are added up.
@@ -170,7 +170,7 @@ func (f *family) newSeries(labels, values []string) *series {
 	var pairs []attribute.KeyValue
 	for i, label := range labels {
 		if f.keeps(label, values[i]) {
-			// The value may be a small part of a large text.
+			// The value may be a slice of a large text, which the series must not keep in memory.
 			pairs = append(pairs, attribute.String(label, strings.Clone(values[i])))
 		}
 	}
@@ -208,7 +208,7 @@ func (r *Registry) Counter(name, help string, labels ...string) Counter {
 // Inc counts one.
 func (c Counter) Inc(values ...string) { c.IncFor(c.family.tenantOf(values), values...) }
 
-// IncFor is Inc where the label namespace does not say whose doing the series is.
+// IncFor is Inc for a series whose tenant is not the value of its label "namespace".
 func (c Counter) IncFor(tenant string, values ...string) { c.family.record(tenant, 1, values) }
 
 // Zero makes a series exist, so that a query sees its first rise.

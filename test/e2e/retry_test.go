@@ -84,7 +84,7 @@ func TestRetryTakesNoResultFromAnOldPodOfTheSameName(t *testing.T) {
 		}
 		setFinalizers(`["example.com/slow"]`)
 		ns.Do(name, retry)
-		awaitMessage(ns, name, "work", api.WaitingForPod)
+		awaitMessage(ns, name, "work", "Waiting to create pod:")
 		time.Sleep(time.Second) // Time enough to go wrong.
 		if ns.Workflow(name).Node("work").Phase.Finished() {
 			t.Errorf("the step did not wait for its pod's name: %s", ns.Describe(name))
