@@ -14,14 +14,14 @@ import (
 )
 
 // serveArgoMetrics serves the metrics a second time, where and how Argo's metricsConfig says.
-// Failing to is no reason to leave workflows unrun.
+// A failure is only logged, since workflows can run without it.
 func (p *process) serveArgoMetrics() (stop func()) {
-	settings := p.host.MetricsConfig()
+	settings := p.settings.Config().Metrics
 	port := cmp.Or(settings.Port, p.MetricsPort)
 	if p.Metrics == nil || !settings.Enabled || port == 0 {
 		return func() {}
 	}
-	host, _, _ := net.SplitHostPort(p.HTTPAddress) // It is being listened on.
+	host, _, _ := net.SplitHostPort(p.HTTPAddress) // The address is valid, since it is being listened on.
 	certificate := sync.OnceValues(func() (*tls.Certificate, error) {
 		certificate, key, err := cert.GenerateSelfSignedCertKey("localhost", nil, nil)
 		if err != nil {

@@ -30,7 +30,8 @@ func newClients(o Options) (clients, error) {
 	if err != nil {
 		return c, err
 	}
-	unlimited := replica.Transport{Next: telemetry.KubernetesTransport(authenticated), Timeouts: replica.NewWriteTimeouts(o.WriteTimeout, o.MaxWriteTimeout)}
+	timeouts := replica.NewWriteTimeouts(o.WriteTimeout, o.MaxWriteTimeout)
+	unlimited := replica.Transport{Next: telemetry.KubernetesTransport(authenticated), Timeouts: timeouts}
 	limited := unlimited
 	if o.QPS > 0 {
 		limited.Limiter = rate.NewLimiter(rate.Limit(o.QPS), o.Burst)

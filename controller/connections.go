@@ -1,13 +1,13 @@
 package controller
 
 import (
-	"io"
 	"net/http"
 	"sync"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
+	"oarlock.dev/oarlock/controller/internal/replica"
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
@@ -50,22 +50,9 @@ func (c *connections) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		// If the server has gone silent, each idle connection would cost another write its whole time-out.
 		utilnet.CloseIdleConnectionsFor(c.plain)
-		free()
-		return nil, err
 	}
-	response.Body = freeOnClose{response.Body, free}
-	return response, nil
+	return replica.UntilClosed(response, err, free)
 }
 
 // WrappedRoundTripper lets client-go reach the connections underneath.
 func (c *connections) WrappedRoundTripper() http.RoundTripper { return c.multiplexed }
-
-type freeOnClose struct {
-	io.ReadCloser
-	free func()
-}
-
-func (f freeOnClose) Close() error {
-	defer f.free()
-	return f.ReadCloser.Close()
-}

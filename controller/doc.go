@@ -1,10 +1,17 @@
-// Package controller runs one replica of Oarlock's workflow controller, and holds what the
-// commands that look at a cluster or hand it back share with a replica.
+// Package controller starts one replica of Oarlock's workflow controller.
 //
-// [Run] first waits, saying for what, until it has all that it needs: the API server, the
-// CRDs, its rights and etcd. Only then does it join the others, so shards never move to a
-// replica that cannot work them. [Explain], [Locks] and [Release] run in the caller's process,
-// with its rights, and need no replica.
+// [Run] goes through these stages:
+//
+//  1. It checks its options (options.go), and serves /healthz, /readyz, /status and /metrics (http.go, status.go).
+//  2. It waits until it has all that it needs: the API server, the CRDs, its permissions, its settings and etcd (start.go).
+//     Meanwhile /readyz says what is missing. So shards never move to a replica that cannot work them.
+//  3. It reads its mode from the installation's desired state: to work with so many shards, or to stand by because
+//     it is drained or the workflows are being handed back (mode.go). When the mode changes, it leaves and starts afresh.
+//  4. To work, it connects two parts (run.go). Package replica decides which shards this replica owns,
+//     and package replica/host runs each of them: its informers, its queue and its reconciler.
+//
+// [Explain], [Locks] and [Release] are behind the commands why, locks and release. They run in the caller's process,
+// with its permissions, and need no replica. Their code is under internal.
 //
 // The folders beside this file are what other programs use:
 //
@@ -13,18 +20,5 @@
 //	timeline             where each node spent its time
 //	executor, artifact   oarlock-exec and oarlock-io, the helpers inside pods
 //
-// Those under internal are, from the outside in:
-//
-//	replica, host               which shards to work; their watches and workers
-//	operator, cron, gc, sweep   passes over workflows, schedules, finished workflows and their artifacts
-//	store, locks, memo, image   Kubernetes, permits in etcd, caches of results, registries
-//	archive, lockdb, database   Argo's tables in SQL
-//	metrics, tracing            what a replica tells of its work
-//	driver, kubectl             for oarlock-io alone: the stores of artifacts; resource templates
-//	engine, nodes, pod          pure: what a workflow does next, its graph, its pods
-//	plan, expr, timetable       pure: validation, tags and expressions, schedules
-//	spec, config, permit        pure: the workflow language, the settings, the record of locks
-//	quantity                    pure: the bound on resource quantities
-//	wire, job                   pure: what the controller and the helpers say to each other
-//	sleep                       a wait that a context can end
+// docs/architecture.md maps the packages under internal.
 package controller

@@ -20,7 +20,7 @@ import (
 const (
 	// etcdTimeout bounds a connection attempt, a ping and the first read.
 	etcdTimeout = 2 * time.Second
-	// etcdPingEvery is the least that gRPC allows.
+	// etcdPingEvery is the shortest interval that gRPC allows.
 	etcdPingEvery = 10 * time.Second
 )
 
@@ -30,7 +30,7 @@ var etcdReconnect = grpc.ConnectParams{
 	MinConnectTimeout: etcdTimeout,
 }
 
-// connectEtcd keeps a client only once it has read with it, so each try sees the latest files.
+// connectEtcd keeps a client only once a read with it has succeeded. So each try reads the certificate and password afresh.
 func (p *process) connectEtcd(ctx context.Context) (err error) {
 	if p.etcd != nil {
 		return nil
@@ -79,7 +79,8 @@ func (p *process) dialEtcd(ctx context.Context) (*clientv3.Client, error) {
 }
 
 func (p *process) etcdTLS(ctx context.Context) (*tls.Config, error) {
-	switch o := p.Etcd; {
+	o := p.Etcd
+	switch {
 	case o.AutoTLS:
 		return etcdIdentity(ctx, p.clients.own.Secrets(p.Namespace), o.Endpoints)
 	case o.CAFile != "" || o.CertFile != "":

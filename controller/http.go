@@ -15,12 +15,13 @@ import (
 // headerTimeout keeps an idle client from holding a connection open.
 const headerTimeout = 10 * time.Second
 
-func (b *board) serve(listener net.Listener, metrics http.Handler, profiles bool) (stop func()) {
+// serveHTTP serves the probes, the status and the metrics until stop is called.
+func (p *process) serveHTTP(listener net.Listener) (stop func()) {
 	mux := http.NewServeMux()
-	// A restart mends no outage, so being able to answer is health enough.
+	// A replica is healthy whenever it can answer, since restarting it would not mend an outage of etcd or Kubernetes.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if current := b.read(); current.State != shard.Ready {
+		if current := p.status.read(); current.State != shard.Ready {
 			http.Error(w, current.Waiting, http.StatusServiceUnavailable)
 			return
 		}
@@ -28,12 +29,12 @@ func (b *board) serve(listener net.Listener, metrics http.Handler, profiles bool
 	})
 	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(b.read()) // The client has gone.
+		_ = json.NewEncoder(w).Encode(p.status.read()) // An error means that the client has gone.
 	})
-	if metrics != nil {
-		mux.Handle("GET /metrics", metrics)
+	if p.Metrics != nil {
+		mux.Handle("GET /metrics", p.Metrics)
 	}
-	if profiles {
+	if p.Profiles {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
@@ -42,9 +43,9 @@ func (b *board) serve(listener net.Listener, metrics http.Handler, profiles bool
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			b.log.Error("The HTTP server stopped", "error", err)
+			p.Log.Error("The HTTP server stopped", "error", err)
 		}
 	}()
-	b.log.Info("Serving HTTP", "address", listener.Addr().String())
+	p.Log.Info("Serving HTTP", "address", listener.Addr().String())
 	return func() { server.Close() }
 }

@@ -44,7 +44,7 @@ type Options struct {
 	StrictFields bool
 	// AllowedOverrides are more spec fields that a workflow may set where it must use a shared template.
 	AllowedOverrides []string
-	// Workers is how many workflows of each namespace may be in a pass at once.
+	// Workers is how many workflows of each namespace may be reconciled at once.
 	Workers int
 
 	// QPS and Burst limit the requests of all shards together. A QPS of zero or less is no limit.
@@ -52,7 +52,7 @@ type Options struct {
 	Burst int
 	// WriteTimeout bounds each write. If MaxWriteTimeout is more, it grows to that for a namespace whose writes time out.
 	WriteTimeout, MaxWriteTimeout time.Duration
-	// HangTimeout is how much CPU time a pass may take without a request. It is 30 s by default.
+	// HangTimeout is how much CPU time a reconcile may take without a request. It is 30 s by default.
 	HangTimeout time.Duration
 
 	Etcd                       EtcdOptions
@@ -103,6 +103,7 @@ type PodOptions struct {
 	Repository *storage.Repository
 }
 
+// complete fills in the defaults, reads the environment, and names the first option that is wrong.
 func (o *Options) complete() error {
 	o.ArgoNamespace = cmp.Or(o.ArgoNamespace, o.Namespace)
 	o.Etcd.Prefix = cmp.Or(o.Etcd.Prefix, "/oarlock/"+o.Namespace)
@@ -178,7 +179,8 @@ func (o PodOptions) check() error {
 	return nil
 }
 
-func (o *Options) settings() config.Settings {
+// flags returns the part of a Config that comes from the command line and the environment.
+func (o *Options) flags() config.Settings {
 	return config.Settings{
 		Argo:                  o.argo,
 		StrictFields:          o.StrictFields,

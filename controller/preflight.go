@@ -18,27 +18,26 @@ import (
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
-// maxReviews bounds the questions about rights that are in flight at once.
+// maxReviews bounds the access reviews that are in flight at once.
 const maxReviews = 16
 
-// A need is one verb on one resource.
-type need = authorizationv1.ResourceAttributes
+// A permission is one verb on one resource.
+type permission = authorizationv1.ResourceAttributes
 
-// needs spells out the installation's rights.
-func (o Options) needs() []need {
-	var needs []need
+// permissions spells the installation's RBAC rules out into what can be asked in an access review.
+func (o Options) permissions() (needed []permission) {
 	add := func(scope install.RuleScope, namespace string) {
-		for _, right := range install.Rules(scope) {
-			resource, subresource, _ := strings.Cut(right.Resource, "/")
-			names := right.Names
+		for _, rule := range install.Rules(scope) {
+			resource, subresource, _ := strings.Cut(rule.Resource, "/")
+			names := rule.Names
 			if len(names) == 0 {
 				names = []string{""}
 			}
 			for _, name := range names {
-				for _, verb := range right.Verbs {
-					n := need{Namespace: namespace, Verb: verb, Group: right.Group, Resource: resource, Subresource: subresource, Name: name}
-					if !slices.Contains(needs, n) {
-						needs = append(needs, n)
+				for _, verb := range rule.Verbs {
+					p := permission{Namespace: namespace, Verb: verb, Group: rule.Group, Resource: resource, Subresource: subresource, Name: name}
+					if !slices.Contains(needed, p) {
+						needed = append(needed, p)
 					}
 				}
 			}
@@ -50,7 +49,7 @@ func (o Options) needs() []need {
 	}
 	add(install.Own, o.Namespace)
 	add(install.Argo, o.ArgoNamespace)
-	return needs
+	return needed
 }
 
 // servedResources returns the names of the workflow resources that the API server has.
@@ -70,10 +69,11 @@ func servedResources(ctx context.Context, client *kubeclient.Client) ([]string, 
 	return names, err
 }
 
-func checkCRDs(served []string, needs []need) error {
+func checkCRDs(served []string, needed []permission) error {
 	var missing []string
-	for _, n := range needs {
-		if crd := n.Resource + "." + n.Group; n.Group == api.Group && !slices.Contains(served, n.Resource) && !slices.Contains(missing, crd) {
+	for _, p := range needed {
+		crd := p.Resource + "." + p.Group
+		if p.Group == api.Group && !slices.Contains(served, p.Resource) && !slices.Contains(missing, crd) {
 			missing = append(missing, crd)
 		}
 	}
@@ -83,17 +83,17 @@ func checkCRDs(served []string, needs []need) error {
 	return nil
 }
 
-func checkRights(ctx context.Context, client *kubeclient.Client, needs []need) error {
-	denied := make([]string, len(needs))
+func checkPermissions(ctx context.Context, client *kubeclient.Client, needed []permission) error {
+	denied := make([]string, len(needed))
 	var reviews errgroup.Group
 	reviews.SetLimit(maxReviews)
-	for i, n := range needs {
+	for i, p := range needed {
 		reviews.Go(func() error {
-			question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &n}}
+			question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &p}}
 			answer, err := client.AccessReviews().Create(ctx, question, metav1.CreateOptions{})
 			// A review that fails says nothing, and must not keep a replica on a lossy network from starting.
 			if err == nil && !answer.Status.Allowed {
-				denied[i] = describeNeed(n)
+				denied[i] = describePermission(p)
 			}
 			return ctx.Err()
 		})
@@ -107,14 +107,14 @@ func checkRights(ctx context.Context, client *kubeclient.Client, needs []need) e
 	return nil
 }
 
-// describeNeed returns, for example, "get secrets oarlock-gossip in namespace oarlock".
-func describeNeed(n need) string {
-	text := n.Verb + " " + strings.TrimSuffix(n.Resource+"/"+n.Subresource, "/")
-	if n.Name != "" {
-		text += " " + n.Name
+// describePermission returns, for example, "get secrets oarlock-gossip in namespace oarlock".
+func describePermission(p permission) string {
+	text := p.Verb + " " + strings.TrimSuffix(p.Resource+"/"+p.Subresource, "/")
+	if p.Name != "" {
+		text += " " + p.Name
 	}
-	if n.Namespace == "" {
+	if p.Namespace == "" {
 		return text + " cluster-wide"
 	}
-	return text + " in namespace " + n.Namespace
+	return text + " in namespace " + p.Namespace
 }

@@ -9,83 +9,102 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/replica"
 	"oarlock.dev/oarlock/controller/internal/replica/host"
-	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/peers"
 )
 
 // Run runs a replica until ctx ends, and then hands its shards over. It outlasts
 // any outage, and fails only for a fault in its options, or with ErrHung.
 func Run(ctx context.Context, o Options) error {
-	if err := o.complete(); err != nil {
-		return err
-	}
-	for _, warning := range config.VariableWarnings(o.Getenv) {
-		o.Log.Warn(warning)
-	}
-	clients, err := newClients(o)
+	p, err := newProcess(o)
 	if err != nil {
-		return fmt.Errorf("kubeconfig: %w", err)
+		return err
 	}
 	listener, err := net.Listen("tcp", o.HTTPAddress)
 	if err != nil {
 		return fmt.Errorf("--http-address: %w", err)
 	}
-	p := &process{Options: o, clients: clients, board: newBoard(o.Name, o.Log), watchdog: watchdog.New(o.HangTimeout)}
-	defer p.board.serve(listener, o.Metrics, o.Profiles)()
-	defer metrics.RegisterCollector(p.board.gauges)()
+	stopHTTP := p.serveHTTP(listener)
+	defer stopHTTP()
+	stopGauges := metrics.RegisterCollector(p.status.collectGauges)
+	defer stopGauges()
 	defer p.close()
 
-	if err := p.start(ctx, p.tryStart); err != nil || ctx.Err() != nil {
+	if err := p.retry(ctx, p.tryStart); err != nil || ctx.Err() != nil {
 		return err
 	}
-	defer p.serveArgoMetrics()()
+	stopArgoMetrics := p.serveArgoMetrics()
+	defer stopArgoMetrics()
 	return p.serveUntilHung(ctx)
 }
 
-// work runs the replica, and the watches that its shards share.
-func (p *process) work(ctx context.Context, ordersStand func(context.Context) (bool, error)) {
-	// The watches serve the shards until the last has drained.
+// RunSimulated is Run for this repository's simulation, and no interface for other programs.
+// It opens no socket, and does not check the CRDs or its permissions.
+func RunSimulated(ctx context.Context, o Options, access peers.Access) error {
+	p, err := newProcess(o)
+	if err != nil {
+		return err
+	}
+	p.etcd, p.gossip = access.Etcd, access.Gossip
+	defer p.close()
+	err = p.retry(ctx, func(ctx context.Context) error {
+		if err := p.readFirstMode(ctx); err != nil {
+			return err
+		}
+		return p.loadSettings(ctx)
+	})
+	if err == nil {
+		p.serve(ctx)
+	}
+	return err
+}
+
+// workShards joins the other replicas and works its share of the shards, until ctx ends and they have been handed over.
+// The runner decides which shards those are, and the host runs each.
+func (p *process) workShards(ctx context.Context, modeUnchanged func(context.Context) (bool, error)) {
+	h := host.New(host.Options{
+		Settings: p.settings, Replica: p.Name, Shards: p.mode.shards, Workers: p.Workers,
+		Watchdog: p.watchdog, MaxLists: p.maxLists, UpSince: p.upSince, Log: p.Log,
+	})
+	p.host.Store(h)
+	source := p.settings.Source()
+	scope := install.Scope{
+		Namespace: source.Namespace, InstanceID: source.InstanceID, Shards: p.mode.shards, BareLockHolders: p.argo.BareLockHolders,
+	}
+	runner := &replica.Runner{
+		Name:     p.Name,
+		Shards:   p.mode.shards,
+		Etcd:     p.etcd,
+		Prefix:   p.Etcd.Prefix,
+		Epochs:   &replica.Epochs{Leases: p.clients.own.Leases(p.Namespace), Replica: p.Name, Scope: scope, ModeUnchanged: modeUnchanged},
+		Argo:     p.argoLease(),
+		Gossip:   p.gossip,
+		Work:     h.RunShard,
+		OnStatus: p.status.update,
+		Log:      p.Log,
+	}
+	// The shared watches outlast ctx, since the shards need them until the last has drained.
 	watchCtx, stopWatches := context.WithCancel(context.WithoutCancel(ctx))
 	var watches sync.WaitGroup
-	watches.Go(func() { p.host.Run(watchCtx) })
-	p.runner(ordersStand).Run(ctx)
+	watches.Go(func() { h.Run(watchCtx) })
+	runner.Run(ctx)
 	stopWatches()
 	watches.Wait()
 }
 
 func (p *process) argoLease() *replica.ArgoLease {
 	return &replica.ArgoLease{
-		Leases: p.clients.own.Leases(p.ArgoNamespace), Name: install.ArgoLeaseName(p.instanceID), Identity: "oarlock/" + p.Namespace,
+		Leases:   p.clients.own.Leases(p.ArgoNamespace),
+		Name:     install.ArgoLeaseName(p.settings.Config().InstanceID),
+		Identity: "oarlock/" + p.Namespace,
+		// Argo may have granted locks that etcd knows nothing of, so every shard must restore its permits again.
 		BeforeTaking: func(ctx context.Context) error {
 			_, err := p.etcd.Delete(ctx, strings.TrimSuffix(p.Etcd.Prefix, "/")+"/"+locks.RestoredFolder, clientv3.WithPrefix())
 			return err
-		},
-	}
-}
-
-func (p *process) runner(ordersStand func(context.Context) (bool, error)) *replica.Runner {
-	epochs := &replica.Epochs{
-		Leases: p.clients.own.Leases(p.Namespace), Replica: p.Name, OrdersStand: ordersStand,
-		Remit: install.Scope{Namespace: p.host.Namespace(), InstanceID: p.instanceID, Shards: p.Shards, BareLockHolders: p.argo.BareLockHolders},
-	}
-	return &replica.Runner{
-		Name:   p.Name,
-		Shards: p.Shards,
-		Etcd:   p.etcd,
-		Prefix: p.Etcd.Prefix,
-		Epochs: epochs,
-		Argo:   p.argoLease(),
-		Gossip: p.gossip,
-		Report: p.board.post,
-		Log:    p.Log,
-		Work: func(ctx context.Context, term replica.Term, permits *locks.ShardLocks, drain <-chan struct{}, working func()) error {
-			current := func(ctx context.Context) (bool, error) { return epochs.Current(ctx, term) }
-			return p.host.RunShard(ctx, host.Term{Shard: term.Shard, Epoch: term.Epoch, LeaseUID: term.LeaseUID, Abandoned: term.Abandoned, Current: current, Permits: permits}, drain, working)
 		},
 	}
 }

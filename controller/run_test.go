@@ -100,13 +100,15 @@ func TestStartUpNamesAllThatIsMissingAndKeepsTrying(t *testing.T) {
 func TestATermEndsWhenTheNextBegins(t *testing.T) {
 	w := newWorld(t)
 	leases := w.admin.CoordinationV1().Leases(install.DefaultNamespace)
-	a, b := &replica.Epochs{Leases: leases, Replica: "a"}, &replica.Epochs{Leases: leases, Replica: "b"}
-	take := func(epochs *replica.Epochs) replica.Term {
+	unchanged := func(context.Context) (bool, error) { return true, nil }
+	a := &replica.Epochs{Leases: leases, Replica: "a", ModeUnchanged: unchanged}
+	b := &replica.Epochs{Leases: leases, Replica: "b", ModeUnchanged: unchanged}
+	take := func(epochs *replica.Epochs) replica.TermID {
 		term, err := epochs.Take(t.Context(), 3)
 		must(t, err)
 		return term
 	}
-	check := func(term replica.Term, want bool) {
+	check := func(term replica.TermID, want bool) {
 		t.Helper()
 		if current, err := a.Current(t.Context(), term); current != want || err != nil {
 			t.Errorf("is %+v current? got %v, %v", term, current, err)
@@ -128,7 +130,7 @@ func TestATermEndsWhenTheNextBegins(t *testing.T) {
 }
 
 func TestMissingCRDsAreNamed(t *testing.T) {
-	err := checkCRDs([]string{"workflowtemplates"}, Options{ManagedNamespace: "team"}.needs())
+	err := checkCRDs([]string{"workflowtemplates"}, Options{ManagedNamespace: "team"}.permissions())
 	if want := "missing CRDs: workflows.argoproj.io, cronworkflows.argoproj.io, workflowtaskresults.argoproj.io"; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}

@@ -17,8 +17,10 @@ import (
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
-// ensureSecret returns a Secret's data. Of replicas that start together, the first to create it decides.
-func ensureSecret(ctx context.Context, secrets kubeclient.Secrets, name string, generate func() (install.SecretData, error)) (install.SecretData, error) {
+// ensureSecret returns a Secret's data, and creates the Secret if there is none. Replicas that start together all get the first one's.
+func ensureSecret(
+	ctx context.Context, secrets kubeclient.Secrets, name string, generate func() (install.SecretData, error),
+) (install.SecretData, error) {
 	secret, err := secrets.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}

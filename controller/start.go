@@ -11,8 +11,11 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/replica/host"
+	"oarlock.dev/oarlock/controller/internal/replica/settings"
 	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
+	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/backoff"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/peers"
@@ -22,36 +25,52 @@ import (
 
 var startBackoff = backoff.Exponential{First: 50 * time.Millisecond, Max: 2 * time.Second}
 
+// A try at starting gets tryTimeout, and that much again for each earlier try that ran out of time, up to longestTry.
 const (
-	// A try gets tryTimeout, and that much again for each that has run out of time, up to longestTry.
 	tryTimeout = 8 * time.Second
 	longestTry = time.Minute
 )
 
-// errWrongShards is the one thing missing that waiting would not mend.
+// errWrongShards is the one failure to start that waiting would not mend.
 var errWrongShards = errors.New("wrong shard count")
 
-// A process is a replica's parts. Start-up fills them in as they become available.
+// A process holds the parts of a replica.
 type process struct {
 	Options
 	clients clients
-	board   *board
-	// watchdog outlasts each host, as a pass that hangs does.
+	status  *statusTracker
+	// watchdog outlasts each mode, as a reconcile that hangs does.
 	watchdog *watchdog.Watchdog
 
-	extraTime  time.Duration
-	etcd       *clientv3.Client
-	host       *host.Host
-	instanceID string
-	duty       duty
-	maxLists   int
-	// latest is the host for gossip's goroutines to ask, since each duty has its own.
-	latest atomic.Pointer[host.Host]
-	gossip peers.Gossip
+	// Start-up fills these in as they become available. A later try keeps what an earlier one got.
+	extraTime time.Duration
+	etcd      *clientv3.Client
+	gossip    peers.Gossip
+	maxLists  int
+
+	// These are made afresh for each mode. host is atomic because gossip's goroutines ask it for the load.
+	mode     mode
+	settings *settings.Store
+	upSince  time.Time
+	host     atomic.Pointer[host.Host]
 }
 
-// start returns once a try finds all that the replica needs, or ctx ends.
-func (p *process) start(ctx context.Context, try func(context.Context) error) error {
+func newProcess(o Options) (*process, error) {
+	if err := o.complete(); err != nil {
+		return nil, err
+	}
+	for _, warning := range config.VariableWarnings(o.Getenv) {
+		o.Log.Warn(warning)
+	}
+	clients, err := newClients(o)
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	return &process{Options: o, clients: clients, status: newStatusTracker(o.Name, o.Log), watchdog: watchdog.New(o.HangTimeout)}, nil
+}
+
+// retry calls try until it succeeds or ctx ends, and meanwhile shows why it fails. Its only error is errWrongShards.
+func (p *process) retry(ctx context.Context, try func(context.Context) error) error {
 	delays := startBackoff.Start()
 	for {
 		err := try(ctx)
@@ -61,19 +80,22 @@ func (p *process) start(ctx context.Context, try func(context.Context) error) er
 		case errors.Is(err, errWrongShards):
 			return err
 		}
-		p.board.lack(strings.ReplaceAll(err.Error(), "\n", "; "))
+		p.status.cannotStart(strings.ReplaceAll(err.Error(), "\n", "; "))
 		sleep.For(ctx, delays.Step())
 	}
 }
 
-// tryStart looks at etcd and Kubernetes side by side, so that one try names all that is missing.
+// tryStart checks etcd and Kubernetes side by side, so that one try names all that is missing.
 func (p *process) tryStart(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, min(tryTimeout+p.extraTime, longestTry))
 	defer cancel()
 	var etcdErr error
 	var etcd sync.WaitGroup
 	etcd.Go(func() { etcdErr = p.connectEtcd(ctx) })
-	err := p.prepareHost(ctx)
+	err := p.checkKubernetes(ctx)
+	if err == nil {
+		err = p.loadSettings(ctx)
+	}
 	if err == nil && p.gossip == nil {
 		err = p.startGossip(ctx)
 	}
@@ -84,56 +106,45 @@ func (p *process) tryStart(ctx context.Context) error {
 	return errors.Join(err, etcdErr)
 }
 
-func (p *process) prepareHost(ctx context.Context) error {
+// checkKubernetes names every CRD and permission that is missing, and reads the first mode.
+func (p *process) checkKubernetes(ctx context.Context) error {
 	served, err := servedResources(ctx, p.clients.own)
 	if err != nil {
 		return fmt.Errorf("the API server at %s: %w", p.REST.Host, err)
 	}
 	p.readServerVersion(ctx)
-	needs := p.needs()
-	if err := errors.Join(checkCRDs(served, needs), checkRights(ctx, p.clients.own, needs), p.takeFirstDuty(ctx)); err != nil {
-		return err
-	}
-	return p.loadHost(ctx)
+	needed := p.permissions()
+	crdErr := checkCRDs(served, needed)
+	permissionErr := checkPermissions(ctx, p.clients.own, needed)
+	return errors.Join(crdErr, permissionErr, p.readFirstMode(ctx))
 }
 
-func (p *process) loadHost(ctx context.Context) (err error) {
-	if p.host == nil {
-		settings := p.settings()
-		settings.Finishing = p.duty.release == install.Finishing
-		p.host, err = host.New(host.Options{
-			REST:          p.clients.rest,
-			HTTP:          p.clients.work,
-			Replica:       p.Name,
-			Shards:        p.Shards,
-			Namespace:     p.ManagedNamespace,
-			ArgoNamespace: p.ArgoNamespace,
-			ConfigMap:     p.ConfigMap,
-			Settings:      settings,
-			Workers:       p.Workers,
-			Watchdog:      p.watchdog,
-			MaxLists:      p.maxLists,
-			Log:           p.Log,
-		})
-		if err != nil {
-			return err
-		}
-		p.latest.Store(p.host)
-	}
-	p.instanceID, err = p.host.LoadConfig(ctx)
-	return err
-}
-
-func (p *process) takeFirstDuty(ctx context.Context) error {
-	first, err := p.readDuty(ctx)
+// readFirstMode checks --shards against the first shard count that it reads. After that, a reshard may change the count.
+func (p *process) readFirstMode(ctx context.Context) error {
+	first, err := p.readMode(ctx)
 	if err != nil {
 		return err
 	}
-	if p.duty == (duty{}) && p.Shards != 0 && p.Shards != first.shards {
-		return fmt.Errorf("%w: this replica has %d, but ConfigMap %s/%s records %d", errWrongShards, p.Shards, p.Namespace, install.ConfigMap, first.shards)
+	if p.mode == (mode{}) && p.Shards != 0 && p.Shards != first.shards {
+		return fmt.Errorf("%w: this replica has %d, but ConfigMap %s/%s records %d",
+			errWrongShards, p.Shards, p.Namespace, install.ConfigMap, first.shards)
 	}
-	p.assume(first)
+	p.setMode(first)
 	return nil
+}
+
+func (p *process) loadSettings(ctx context.Context) error {
+	if p.settings == nil {
+		kube, err := store.NewKube(p.clients.rest, p.clients.work)
+		if err != nil {
+			return err
+		}
+		flags := p.flags()
+		flags.Finishing = p.mode.handBack == install.Finishing
+		p.settings = &settings.Store{Kube: kube, Flags: flags, ConfigMap: p.ConfigMap, ManagedNamespace: p.ManagedNamespace, Log: p.Log}
+		p.upSince = time.Now()
+	}
+	return p.settings.Load(ctx)
 }
 
 func (p *process) startGossip(ctx context.Context) error {
@@ -142,18 +153,21 @@ func (p *process) startGossip(ctx context.Context) error {
 		return err
 	}
 	gossip, err := shard.StartGossip(shard.GossipOptions{
-		Name:    p.Name,
-		Address: p.GossipAddress,
-		Label:   "oarlock/" + p.Namespace,
-		Keys:    keys,
-		Load:    func() int { return p.latest.Load().Load() },
-		Log:     p.Log,
+		Name: p.Name, Address: p.GossipAddress, Label: "oarlock/" + p.Namespace, Keys: keys, Load: p.load, Log: p.Log,
 	})
 	if err == nil {
 		p.gossip = gossip
-		p.board.attach(gossip)
+		p.status.setGossip(gossip)
 	}
 	return err
+}
+
+// load returns how many workflows the replica holds.
+func (p *process) load() int {
+	if h := p.host.Load(); h != nil {
+		return h.Workflows()
+	}
+	return 0
 }
 
 func (p *process) close() {

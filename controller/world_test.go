@@ -18,7 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/controller/internal/clustertest"
 	"oarlock.dev/oarlock/internal/etcdtest"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/kubeclient"
@@ -26,28 +26,11 @@ import (
 
 const (
 	binDir = "../bin"
-	// patience is reached only by a test that fails.
-	patience = 30 * time.Second
+	// waitTimeout is reached only by a test that fails.
+	waitTimeout = 30 * time.Second
 )
 
-// startCluster starts the one API server of these tests, when the first needs it.
-var (
-	cluster      *local.Cluster
-	startCluster = sync.OnceValue(func() (err error) {
-		cluster, err = local.Start(context.Background(), local.Options{BinDir: binDir, NoNode: true})
-		return err
-	})
-)
-
-func TestMain(m *testing.M) {
-	local.Init()
-	m.Run()
-	if cluster != nil {
-		if err := cluster.Stop(); err != nil {
-			panic(err)
-		}
-	}
-}
+func TestMain(m *testing.M) { clustertest.Run(m) }
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -67,8 +50,7 @@ func newWorld(t *testing.T) *world {
 	if _, err := os.Stat(filepath.Join(binDir, "oarlock-kube")); err != nil && os.Getenv("CI") != "true" {
 		t.Skip("needs bin/oarlock-kube, which `make build` builds")
 	}
-	must(t, startCluster())
-	admin := kubernetes.NewForConfigOrDie(cluster.RESTConfig())
+	admin := kubernetes.NewForConfigOrDie(clustertest.Shared().RESTConfig())
 	must(t, admin.CoordinationV1().Leases(install.DefaultNamespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	must(t, admin.CoreV1().Secrets(install.DefaultNamespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	return &world{t: t, admin: admin, etcd: etcdtest.Start(t)}
@@ -83,8 +65,8 @@ func freeAddress(t *testing.T) string {
 
 func (w *world) options(name string) Options {
 	return Options{
-		REST: cluster.ControllerRESTConfig(), Name: name, Namespace: install.DefaultNamespace,
-		ConfigMap: "workflow-controller-configmap", Workers: 1, WriteTimeout: patience,
+		REST: clustertest.Shared().ControllerRESTConfig(), Name: name, Namespace: install.DefaultNamespace,
+		ConfigMap: "workflow-controller-configmap", Workers: 1, WriteTimeout: waitTimeout,
 		Etcd:          EtcdOptions{Endpoints: []string{w.etcd.Endpoint()}},
 		GossipAddress: "127.0.0.1:0", HTTPAddress: freeAddress(w.t),
 		Log: slog.New(slog.NewTextHandler(w.t.Output(), nil)).With("replica", name),
@@ -128,7 +110,7 @@ func (r *running) get(path string) (code int, body []byte) {
 	return response.StatusCode, body
 }
 
-func (r *running) status() (status report) {
+func (r *running) status() (status statusReply) {
 	_, body := r.get("/status")
 	must(r.w.t, json.Unmarshal(body, &status))
 	return status
@@ -145,7 +127,7 @@ func (r *running) awaitWaiting(causes ...string) {
 
 func (w *world) await(what string, done func() bool) {
 	w.t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.t.Fatalf("gave up waiting for %s", what)
 		}
@@ -153,7 +135,7 @@ func (w *world) await(what string, done func() bool) {
 }
 
 func (w *world) owners() []install.Owner {
-	client, err := kubeclient.New(cluster.RESTConfig(), nil)
+	client, err := kubeclient.New(clustertest.Shared().RESTConfig(), nil)
 	must(w.t, err)
 	owners, err := install.Owners(w.t.Context(), client, install.DefaultNamespace)
 	must(w.t, err)

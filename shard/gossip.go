@@ -21,8 +21,8 @@ const (
 	probeEvery = 500 * time.Millisecond
 	// dialTimeout bounds each exchange with a seed. They are dialled one by one.
 	dialTimeout = 2 * time.Second
-	// farewellWait covers one round of gossip.
-	farewellWait = 250 * time.Millisecond
+	// leaveWait covers one round of gossip.
+	leaveWait = 250 * time.Millisecond
 )
 
 // GossipOptions configure a replica's part in gossip.
@@ -51,20 +51,20 @@ type Gossip struct {
 	mu    sync.Mutex
 	seeds []string
 
-	reseeded, restated chan struct{}
-	stop               context.CancelFunc
-	announcer          sync.WaitGroup
+	seedsChanged, stateChanged chan struct{}
+	stop                       context.CancelFunc
+	announcer                  sync.WaitGroup
 }
 
 // StartGossip listens for peers. It finds them once it is given seeds.
 func StartGossip(o GossipOptions) (*Gossip, error) {
 	g := &Gossip{
 		// memberlist refuses a known name at a new address, so each process has its own.
-		id:       rand.Text(),
-		peers:    newPeerTable(o.Name, o.Load),
-		log:      o.Log,
-		reseeded: make(chan struct{}, 1),
-		restated: make(chan struct{}, 1),
+		id:           rand.Text(),
+		peers:        newPeerTable(o.Name, o.Load),
+		log:          o.Log,
+		seedsChanged: make(chan struct{}, 1),
+		stateChanged: make(chan struct{}, 1),
 	}
 	config, err := g.config(o)
 	if err == nil {
@@ -77,9 +77,9 @@ func StartGossip(o GossipOptions) (*Gossip, error) {
 
 	ctx, stop := context.WithCancel(context.Background())
 	g.stop = stop
-	g.announcer.Go(func() { repeat(ctx, g.restated, g.announce) })
+	g.announcer.Go(func() { repeat(ctx, g.stateChanged, g.announce) })
 	// A dial cannot be cancelled, so Close does not wait for this one.
-	go repeat(ctx, g.reseeded, g.rejoin)
+	go repeat(ctx, g.seedsChanged, g.rejoin)
 	return g, nil
 }
 
@@ -113,20 +113,21 @@ func (g *Gossip) ID() string { return g.id }
 // Address is where peers reach this process.
 func (g *Gossip) Address() string { return g.address }
 
-// SetSeeds says where peers should be. Those out of touch are dialled for ever, since a long partition does not heal by itself.
+// SetSeeds says where peers should be. Any that is out of touch is dialled again and again,
+// since memberlist does not recover from a long partition by itself.
 func (g *Gossip) SetSeeds(addresses []string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !slices.Equal(g.seeds, addresses) {
 		g.seeds = slices.Clone(addresses)
-		signal(g.reseeded)
+		signal(g.seedsChanged)
 	}
 }
 
 // SetState changes what this replica says of itself. It starts as Joining.
 func (g *Gossip) SetState(state State) {
 	if g.peers.setState(state) {
-		signal(g.restated)
+		signal(g.stateChanged)
 	}
 }
 
@@ -136,12 +137,12 @@ func (g *Gossip) Peers() []Peer { return g.peers.snapshot() }
 // Changed receives after a peer appears or disappears.
 func (g *Gossip) Changed() <-chan struct{} { return g.peers.changed }
 
-// Close says farewell and stops listening.
+// Close tells the peers that this replica is leaving, and stops listening.
 func (g *Gossip) Close() error {
 	g.stop()
 	g.announcer.Wait()
-	if err := g.list.Leave(farewellWait); err != nil {
-		g.log.Debug("Not every peer heard the farewell", "error", err)
+	if err := g.list.Leave(leaveWait); err != nil {
+		g.log.Debug("Not every peer heard that this replica is leaving", "error", err)
 	}
 	return g.list.Shutdown()
 }

@@ -40,8 +40,8 @@ type Report struct {
 	Load  int    `json:"load"`
 }
 
-// peerTable is memberlist's delegate. memberlist calls it while holding its own
-// lock, and goes on changing the nodes that it passes, so it copies and returns.
+// peerTable is memberlist's delegate. memberlist calls it while holding its own lock, and goes on changing
+// the nodes that it passes. So each method copies what it needs, and returns without calling back.
 type peerTable struct {
 	load    func() int
 	changed chan struct{}
@@ -69,7 +69,7 @@ func (t *peerTable) setState(state State) (changed bool) {
 	return changed
 }
 
-// refreshSelf brings this replica's report up to date.
+// refreshSelf brings this replica's Report up to date.
 func (t *peerTable) refreshSelf() (changed bool) {
 	load := t.load()
 	t.mu.Lock()
@@ -90,7 +90,7 @@ func (t *peerTable) snapshot() []Peer {
 
 func (t *peerTable) record(node *memberlist.Node, lostAt time.Time) {
 	peer := Peer{ID: node.Name, Address: node.Address(), LostAt: lostAt}
-	_ = json.Unmarshal(node.Meta, &peer.Report) // A peer with no readable report is still a peer.
+	_ = json.Unmarshal(node.Meta, &peer.Report) // A peer whose Report cannot be read is still a peer.
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.peers[peer.ID] = peer

@@ -37,6 +37,7 @@ func Place(previous, replicas, suspects []string) []string {
 		}
 	}
 	room := quotas(previous, trusted, len(movable))
+	// fill places each shard that is still unplaced on the replica that choose names, if that one has room.
 	fill := func(choose func(shard int) string) {
 		for _, shard := range movable {
 			if replica := choose(shard); placed[shard] == "" && room[replica] > 0 {
@@ -46,13 +47,16 @@ func Place(previous, replicas, suspects []string) []string {
 		}
 	}
 	preferred := ring(trusted, len(previous))
+	// First, shards stay where the ring wants them too.
 	fill(func(shard int) string {
 		if previous[shard] != preferred[shard] {
 			return ""
 		}
 		return previous[shard]
 	})
+	// Then others stay, while there is room.
 	fill(func(shard int) string { return previous[shard] })
+	// Those that must move go where the ring says or, failing that, wherever there is most room.
 	fill(func(shard int) string { return preferred[shard] })
 	fill(func(int) string {
 		return slices.MaxFunc(trusted, func(a, b string) int { return cmp.Compare(room[a], room[b]) })

@@ -91,17 +91,21 @@ func (s *settings) addOwnFlags(flags *pflag.FlagSet, getenv func(string) string)
 	flags.StringVar(&s.ArgoVersion, "argo-version", argoversion.Default, "the `version` of Argo to follow where versions conflict")
 	flags.BoolVar(&s.StrictFields, "strict-fields", false, "fail a workflow that has an unknown field, rather than warn of it")
 	flags.IntVar(&s.Shards, "shards", 0, "refuse to start unless this is the recorded shard count")
-	flags.StringVar(&s.GossipAddress, "gossip-address", "127.0.0.1:0", "the `HOST:PORT`, for TCP and UDP, at which other replicas reach this one")
+	flags.StringVar(&s.GossipAddress, "gossip-address", "127.0.0.1:0",
+		"the `HOST:PORT`, for TCP and UDP, at which other replicas reach this one")
 	flags.StringVar(&s.HTTPAddress, "http-address", ":6060", "the `HOST:PORT` of /healthz, /readyz, /status and /metrics")
-	flags.IntVar(&s.MetricsPort, "metrics-port", 0, "also serve the metrics on this `port` of that host, as Argo's metricsConfig says: by default over TLS")
+	flags.IntVar(&s.MetricsPort, "metrics-port", 0,
+		"also serve the metrics on this `port` of that host, as Argo's metricsConfig says: by default over TLS")
 	flags.BoolVar(&s.Profiles, "pprof", getenv("ARGO_PPROF") == "true", "serve Go's profiles at /debug/pprof/ on that address")
 	flags.StringVar(&s.Pods.HelperImage, "helper-image", install.Image, "an image with oarlock-exec and oarlock-io in /usr/local/bin")
 	flags.BoolVar(&s.Pods.ImageVolumes, "image-volumes", false, "mount the helper image as a volume, not through an init container")
 	flags.Func("artifact-repository", "the default repository, as `YAML`, unless the ConfigMap names one", func(text string) error {
 		return yaml.UnmarshalStrict([]byte(text), &s.Pods.Repository)
 	})
-	flags.DurationVar(&s.WriteTimeout, "write-timeout", 5*time.Second, "how long a write to the API server may take; unless this is given, it grows for a namespace whose writes time out")
-	flags.DurationVar(&s.HangTimeout, "hang-timeout", 30*time.Second, "how much CPU time a pass may take without a request before it counts as hung")
+	flags.DurationVar(&s.WriteTimeout, "write-timeout", 5*time.Second,
+		"how long a write to the API server may take; unless this is given, it grows for a namespace whose writes time out")
+	flags.DurationVar(&s.HangTimeout, "hang-timeout", 30*time.Second,
+		"how much CPU time a reconcile may take without a request before it counts as hung")
 
 	flags.Func("etcd-endpoints", "etcd's `URLs`, separated by commas: http, https, unix or unixs", func(urls string) error {
 		s.Etcd.Endpoints = strings.Split(urls, ",")
@@ -111,7 +115,8 @@ func (s *settings) addOwnFlags(flags *pflag.FlagSet, getenv func(string) string)
 	flags.StringVar(&s.Etcd.CAFile, "etcd-cacert", "", "the `file` of the authority that signed etcd's certificate")
 	flags.StringVar(&s.Etcd.CertFile, "etcd-cert", "", "the `file` of the client certificate")
 	flags.StringVar(&s.Etcd.KeyFile, "etcd-key", "", "the `file` of that certificate's key")
-	flags.BoolVar(&s.Etcd.AutoTLS, "etcd-auto-tls", false, "use the certificate in Secret "+install.EtcdSecret+", and create it if there is none")
+	flags.BoolVar(&s.Etcd.AutoTLS, "etcd-auto-tls", false,
+		"use the certificate in Secret "+install.EtcdSecret+", and create it if there is none")
 	flags.StringVar(&s.Etcd.User, "etcd-user", "", "the user to log in to etcd as")
 	flags.StringVar(&s.Etcd.PasswordFile, "etcd-password-file", "", "the `file` of that user's password")
 }
@@ -128,7 +133,7 @@ func (s *settings) argoFlags() *pflag.FlagSet {
 	flags.StringVar(&s.logLevel, "loglevel", "info", "debug, info, warn or error")
 	flags.StringVar(&s.logFormat, "log-format", "text", "text or json")
 	flags.IntVar(&s.klogLevel, "gloglevel", 0, "the verbosity of the Kubernetes client")
-	flags.IntVar(&s.Workers, "workflow-workers", 32, "how many workflows of each namespace may be in a pass at once")
+	flags.IntVar(&s.Workers, "workflow-workers", 32, "how many workflows of each namespace may be reconciled at once")
 	// High enough that the API server's own fairness, not this, is the limit.
 	flags.Float64Var(&s.QPS, "qps", 2000, "the most requests a second to the API server")
 	flags.IntVar(&s.Burst, "burst", 4000, "the most requests at once above --qps")

@@ -46,7 +46,7 @@ func main() {
 	log = log.With("replica", settings.Name)
 	err = run(settings, log)
 	if errors.Is(err, controller.ErrHung) {
-		log.Warn("Restarting, to be rid of a pass that has hung")
+		log.Warn("Restarting, to be rid of a reconcile that has hung")
 		err = errors.Join(err, restart())
 	}
 	if err != nil {
@@ -95,7 +95,8 @@ func run(s *settings, log *slog.Logger) (err error) {
 		return fmt.Errorf("kubeconfig: %w", err)
 	}
 	if s.release {
-		released, err := controller.Release(ctx, options.REST, controller.ReleaseOptions{Namespace: s.Namespace, Report: func(progress string) { log.Info(progress) }})
+		handBack := controller.ReleaseOptions{Namespace: s.Namespace, Report: func(progress string) { log.Info(progress) }}
+		released, err := controller.Release(ctx, options.REST, handBack)
 		log.Info("Handed back", "workflows", released.Workflows, "pods", released.Pods)
 		return err
 	}

@@ -6,7 +6,8 @@ import (
 	"syscall"
 )
 
-// A parent may ask that the process be killed when it dies. Linux keeps that across an exec only from the first thread.
+// A parent may ask Linux to kill this process when the parent dies. That request survives an exec only if the first
+// thread makes the exec, so main is kept on that thread.
 func init() { runtime.LockOSThread() }
 
 // restart replaces the process with a new run of its program, and returns only if it cannot. Exiting would leave that

@@ -43,8 +43,8 @@ type Rules struct {
 	HasSingularFields bool
 }
 
-// release is a version of Argo.
-type release struct{ major, minor, patch int }
+// argoVersion is a version of Argo.
+type argoVersion struct{ major, minor, patch int }
 
 // latest stands for the last patch of a minor version.
 const latest = math.MaxInt
@@ -52,25 +52,25 @@ const latest = math.MaxInt
 var supported = []string{"3.4", "3.5", "3.6", "3.7", "4.0", "4.1"}
 
 // rules is the table of conflicts.
-func (r release) rules() Rules {
+func (v argoVersion) rules() Rules {
 	return Rules{
-		SharedTemplatesGoUnchecked: r.before(3, 5, 14),
-		SkippedOutputStaysText:     r.before(3, 7, 11) || r.major == 4 && r.before(4, 0, 2),
-		SkippedOutputIsEmpty:       !r.before(3, 7, 13) && r.before(3, 7, 16) || !r.before(4, 0, 4) && r.before(4, 0, 7),
-		TemplateInEveryContainer:   r.before(3, 6, 0),
+		SharedTemplatesGoUnchecked: v.before(3, 5, 14),
+		SkippedOutputStaysText:     v.before(3, 7, 11) || v.major == 4 && v.before(4, 0, 2),
+		SkippedOutputIsEmpty:       !v.before(3, 7, 13) && v.before(3, 7, 16) || !v.before(4, 0, 4) && v.before(4, 0, 7),
+		TemplateInEveryContainer:   v.before(3, 6, 0),
 
-		BareLockHolders:       r.before(3, 5, 11),
-		WorkflowGaugeByStatus: r.major == 3 && !r.before(3, 6, 0),
-		OldMetrics:            r.before(3, 6, 0),
+		BareLockHolders:       v.before(3, 5, 11),
+		WorkflowGaugeByStatus: v.major == 3 && !v.before(3, 6, 0),
+		OldMetrics:            v.before(3, 6, 0),
 
-		AgentGoesUnpatched: r.before(3, 5, 3),
+		AgentGoesUnpatched: v.before(3, 5, 3),
 
-		HasSingularFields: r.major == 3,
+		HasSingularFields: v.major == 3,
 	}
 }
 
-func (r release) before(major, minor, patch int) bool {
-	return cmp.Or(cmp.Compare(r.major, major), cmp.Compare(r.minor, minor), cmp.Compare(r.patch, patch)) < 0
+func (v argoVersion) before(major, minor, patch int) bool {
+	return cmp.Or(cmp.Compare(v.major, major), cmp.Compare(v.minor, minor), cmp.Compare(v.patch, patch)) < 0
 }
 
 var form = regexp.MustCompile(`^v?((\d)\.(\d))(?:\.(\d{1,3}))?$`)
@@ -89,5 +89,5 @@ func Parse(version string) (Rules, error) {
 		}
 		return n
 	}
-	return release{number(parts[2]), number(parts[3]), number(parts[4])}.rules(), nil
+	return argoVersion{number(parts[2]), number(parts[3]), number(parts[4])}.rules(), nil
 }

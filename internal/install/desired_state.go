@@ -17,7 +17,7 @@ import (
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
-// DesiredState are annotations of the installation's ConfigMap, so that applying the manifests
+// The desired state is kept in annotations of the installation's ConfigMap, so that applying the manifests
 // again leaves them alone, and uninstalling takes them away.
 const (
 	annotationShards  = "oarlock.dev/shards"
@@ -25,10 +25,10 @@ const (
 	annotationDrained = "oarlock.dev/drained"
 )
 
-// Stage is how far a release has come.
+// Stage is how far a hand-back to Argo has come.
 type Stage string
 
-// The stages, in order. A replica works as ever only in Working, and stays out in any that it does not know.
+// The stages, in order. A replica works normally only in Working, and owns no shard in a stage that it does not know.
 const (
 	Working Stage = ""
 	// Finishing starts no pod, and sees the others to their end.
@@ -39,7 +39,7 @@ const (
 	Released Stage = "released"
 )
 
-// DesiredState are what every replica of an installation follows.
+// DesiredState is what the commands reshard, drain and release ask of an installation. Every replica reads it once a second.
 type DesiredState struct {
 	Shards  int   `json:"shards"`
 	Release Stage `json:"release,omitempty"`
@@ -47,10 +47,10 @@ type DesiredState struct {
 	Drained []string `json:"drained,omitempty"`
 }
 
-// ReadDesiredState reads the orders in force.
+// ReadDesiredState reads the desired state.
 func ReadDesiredState(ctx context.Context, client *kubeclient.Client, namespace string) (DesiredState, error) {
-	orders, _, err := readDesiredState(ctx, client, namespace)
-	return orders, err
+	desired, _, err := readDesiredState(ctx, client, namespace)
+	return desired, err
 }
 
 func readDesiredState(ctx context.Context, client *kubeclient.Client, namespace string) (DesiredState, *corev1.ConfigMap, error) {
@@ -58,45 +58,51 @@ func readDesiredState(ctx context.Context, client *kubeclient.Client, namespace 
 	if err != nil {
 		return DesiredState{}, nil, fmt.Errorf("reading the shard count in namespace %s, where `oarlock manifests` records it: %w", namespace, err)
 	}
-	orders := DesiredState{Release: Stage(record.Annotations[annotationRelease]), Drained: strings.Fields(record.Annotations[annotationDrained])}
-	if orders.Shards, err = strconv.Atoi(cmp.Or(record.Annotations[annotationShards], record.Data[ShardsKey])); err == nil {
-		err = CheckShards(orders.Shards)
+	annotations := record.Annotations
+	shards, err := strconv.Atoi(cmp.Or(annotations[annotationShards], record.Data[ShardsKey]))
+	if err == nil {
+		err = CheckShards(shards)
 	}
 	if err != nil {
 		return DesiredState{}, nil, fmt.Errorf("the shard count in ConfigMap %s/%s: %w", namespace, ConfigMap, err)
 	}
-	return orders, record, nil
+	drained := strings.Fields(annotations[annotationDrained])
+	return DesiredState{Shards: shards, Release: Stage(annotations[annotationRelease]), Drained: drained}, record, nil
 }
 
 // Shards reads the shard count.
 func Shards(ctx context.Context, client *kubeclient.Client, namespace string) (int, error) {
-	orders, err := ReadDesiredState(ctx, client, namespace)
-	return orders.Shards, err
+	desired, err := ReadDesiredState(ctx, client, namespace)
+	return desired.Shards, err
 }
 
-// ChangeDesiredState edits the orders by compare-and-swap, and returns them. An error from edit changes nothing.
-func ChangeDesiredState(ctx context.Context, client *kubeclient.Client, namespace string, edit func(*DesiredState) error) (DesiredState, error) {
+// ChangeDesiredState edits the desired state by compare-and-swap, and returns the result. An error from edit changes nothing.
+func ChangeDesiredState(
+	ctx context.Context, client *kubeclient.Client, namespace string, edit func(*DesiredState) error,
+) (DesiredState, error) {
 	for {
-		orders, record, err := readDesiredState(ctx, client, namespace)
+		desired, record, err := readDesiredState(ctx, client, namespace)
 		if err == nil {
-			err = edit(&orders)
+			err = edit(&desired)
 		}
 		if err != nil {
-			return orders, err
+			return desired, err
 		}
-		slices.Sort(orders.Drained)
-		orders.Drained = slices.Compact(orders.Drained)
+		slices.Sort(desired.Drained)
+		desired.Drained = slices.Compact(desired.Drained)
 		patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 			ResourceVersion: record.ResourceVersion,
 			Annotations: map[string]string{
-				annotationShards: strconv.Itoa(orders.Shards), annotationRelease: string(orders.Release), annotationDrained: strings.Join(orders.Drained, " "),
+				annotationShards: strconv.Itoa(desired.Shards), annotationRelease: string(desired.Release),
+				annotationDrained: strings.Join(desired.Drained, " "),
 			},
 		}})
 		if err != nil {
-			return orders, err
+			return desired, err
 		}
-		if _, err = client.ConfigMaps(namespace).Patch(ctx, ConfigMap, types.MergePatchType, patch, metav1.PatchOptions{}); !apierrors.IsConflict(err) {
-			return orders, err
+		_, err = client.ConfigMaps(namespace).Patch(ctx, ConfigMap, types.MergePatchType, patch, metav1.PatchOptions{})
+		if !apierrors.IsConflict(err) {
+			return desired, err
 		}
 	}
 }

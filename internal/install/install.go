@@ -1,5 +1,5 @@
 // Package install names what one installation keeps in Kubernetes, and the
-// rights that its replicas need. The manifests, the replicas and the CLI all
+// permissions that its replicas need. The manifests, the replicas and the CLI all
 // take these from here, so they cannot disagree.
 package install
 
@@ -13,7 +13,7 @@ const (
 	DefaultNamespace = "oarlock"
 	// ServiceAccount is what the replicas run as.
 	ServiceAccount = "oarlock-controller"
-	// ConfigMap records the first shard count, under ShardsKey, and the Orders.
+	// ConfigMap records the first shard count, under ShardsKey, and the DesiredState.
 	ConfigMap = "oarlock"
 	ShardsKey = "shards"
 	// GossipSecret holds the keys that encrypt gossip.

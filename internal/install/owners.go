@@ -28,14 +28,14 @@ func ArgoLeaseName(instanceID string) string {
 // An Owner is what a shard's Lease says.
 type Owner struct {
 	Shard int `json:"shard"`
-	// Replica is empty if the shard was released, or never claimed. A replica
+	// Replica is empty if the shard was given up, or never claimed. A replica
 	// that died is still named until another takes over.
 	Replica string `json:"replica"`
 	// Epoch counts the shard's terms of ownership.
 	Epoch int64 `json:"epoch"`
 	// Since is when Replica's term began.
 	Since time.Time `json:"since,omitzero"`
-	// RuleScope is that of the latest term.
+	// Scope is the one that the latest term recorded.
 	Scope Scope `json:"-"`
 }
 

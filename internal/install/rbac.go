@@ -1,6 +1,6 @@
 package install
 
-// RuleScope says where a right is needed.
+// RuleScope says where an RBAC rule is needed.
 type RuleScope string
 
 // The scopes.
@@ -15,16 +15,16 @@ const (
 	Argo RuleScope = "argo"
 	// PullSecrets lets a replica look up the command of a private image, wherever workflows run. It is granted only on request.
 	PullSecrets RuleScope = "pullSecrets"
-	// Uninstall is what a release needs besides, in the installation's namespace. Only Helm's hook has it.
+	// Uninstall is what a hand-back to Argo needs besides, in the installation's namespace. Only Helm's hook has it.
 	Uninstall RuleScope = "uninstall"
-	// HandBack is the same for where workflows run.
+	// HandBack is what it needs besides wherever workflows run.
 	HandBack RuleScope = "handBack"
 )
 
 // RuleScopes lists them all.
 var RuleScopes = []RuleScope{Managed, Cluster, Own, Argo, PullSecrets, Uninstall, HandBack}
 
-// A Right is one RBAC rule.
+// A Rule is one RBAC rule.
 type Rule struct {
 	Group, Resource string
 	Verbs           []string

@@ -17,25 +17,25 @@ const (
 	annotationBareHolders = "oarlock.dev/bare-lock-holders"
 )
 
-// A Remit says which workflows an installation runs, and how it divides them. Each term
+// A Scope says which workflows an installation runs, and how it divides them. Each term
 // records it on its shard's Lease, where it outlasts the replicas and their settings.
 type Scope struct {
 	// Namespace is empty for all.
 	Namespace, InstanceID string
 	Shards                int
-	// BareLockHolders is that rule of the version of Argo that is followed, which a release needs.
+	// BareLockHolders is the rule of that name in package argoversion. A hand-back needs it to write locks as that Argo reads them.
 	BareLockHolders bool
 }
 
-// Record writes the remit into a shard's Lease.
-func (r Scope) Record(lease *coordinationv1.Lease) {
-	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationManaged, r.Namespace)
-	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationInstance, r.InstanceID)
-	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationShards, strconv.Itoa(r.Shards))
-	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationBareHolders, strconv.FormatBool(r.BareLockHolders))
+// Record writes the scope into a shard's Lease.
+func (s Scope) Record(lease *coordinationv1.Lease) {
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationManaged, s.Namespace)
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationInstance, s.InstanceID)
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationShards, strconv.Itoa(s.Shards))
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationBareHolders, strconv.FormatBool(s.BareLockHolders))
 }
 
-// scopeOf returns the zero Remit for a Lease that records none.
+// scopeOf returns the zero Scope for a Lease that records none.
 func scopeOf(lease *coordinationv1.Lease) Scope {
 	shards, _ := strconv.Atoi(lease.Annotations[annotationShards])
 	return Scope{
@@ -44,7 +44,7 @@ func scopeOf(lease *coordinationv1.Lease) Scope {
 	}
 }
 
-// LastScope returns that of the latest term in a namespace, or the zero Remit if there has been none.
+// LastScope returns the Scope of the latest term in a namespace, or the zero Scope if there has been none.
 func LastScope(ctx context.Context, client *kubeclient.Client, namespace string) (Scope, error) {
 	list, err := client.Leases(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -53,8 +53,8 @@ func LastScope(ctx context.Context, client *kubeclient.Client, namespace string)
 	var last Scope
 	var since metav1.MicroTime
 	for i, lease := range list.Items {
-		if remit := scopeOf(&list.Items[i]); remit.Shards > 0 && since.Before(lease.Spec.AcquireTime) {
-			last, since = remit, *lease.Spec.AcquireTime
+		if scope := scopeOf(&list.Items[i]); scope.Shards > 0 && since.Before(lease.Spec.AcquireTime) {
+			last, since = scope, *lease.Spec.AcquireTime
 		}
 	}
 	return last, nil

@@ -72,8 +72,8 @@ func NewCertificate(hosts []string) (SecretData, error) {
 	return SecretData{TrustedKey: certPEM, corev1.TLSCertKey: certPEM, corev1.TLSPrivateKeyKey: keyPEM}, err
 }
 
-// A Rotation is a Secret's next three contents: the new credential is accepted, is used, and is
-// all that is accepted. A process with one of them can talk to a process with the one before.
+// A Rotation is a Secret's next three contents. In the first, the new credential is accepted beside the old. In the second,
+// it is used. In the third, the old one is gone. A process that has one of them can talk to a process that has the one before.
 type Rotation [3]SecretData
 
 // RotateGossipKey plans the rotation of GossipSecret. It may follow one that was cut short.

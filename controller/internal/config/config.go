@@ -39,7 +39,7 @@ type Settings struct {
 	Switches           Switches
 }
 
-// Config is all that an operator has set.
+// Config is all that a replica has been told: by its flags, its environment and Argo's ConfigMap.
 type Config struct {
 	Settings
 	Limits
@@ -106,7 +106,7 @@ type WorkflowEvents struct {
 	Enabled bool `json:"enabled"`
 }
 
-// FailedPodRestart replaces a pod that its node refused or evicted before the step began.
+// FailedPodRestart replaces a pod that its Kubernetes node refused or evicted before the step began.
 type FailedPodRestart struct {
 	Enabled     bool  `json:"enabled"`
 	MaxRestarts int32 `json:"maxRestarts"`

@@ -14,7 +14,7 @@ type Database struct {
 	MySQL                    *MySQL          `json:"mysql,omitempty"`
 	ConnectionPool           *ConnectionPool `json:"connectionPool,omitempty"`
 	ConnectionTimeoutSeconds int32           `json:"connectionTimeoutSeconds,omitempty"`
-	// Reconnection asks for nothing here: whatever fails is tried again for as long as it takes.
+	// Reconnection is accepted and has no effect, since whatever fails is tried again for as long as it takes.
 	Reconnection json.RawMessage `json:"reconnectionConfig,omitempty"`
 }
 
@@ -37,7 +37,7 @@ type PostgreSQL struct {
 	AWSRDSToken CloudToken `json:"awsRDSToken,omitzero"`
 }
 
-// CloudToken is a way to log in that Oarlock reads only to refuse.
+// CloudToken is a way to log in that Argo has and Oarlock lacks. It is read only so that it can be refused by name.
 type CloudToken struct {
 	Enabled bool   `json:"enabled,omitempty"`
 	Scope   string `json:"scope,omitempty"`
@@ -72,7 +72,8 @@ var errCloudToken = errors.New("azureToken and awsRDSToken are not supported; us
 
 // Check refuses settings with which no connection could be made.
 func (d *Database) Check() error {
-	switch server := d.Server(); {
+	server := d.Server()
+	switch {
 	case server == nil:
 		return errors.New("one of postgresql and mysql is required")
 	case d.PostgreSQL != nil && (d.PostgreSQL.AzureToken.Enabled || d.PostgreSQL.AWSRDSToken.Enabled):
@@ -83,5 +84,5 @@ func (d *Database) Check() error {
 	return nil
 }
 
-// validTable keeps a table's name, which no statement can take as a parameter, from being anything else.
+// validTable guards against SQL injection, since a statement cannot take a table's name as a parameter.
 var validTable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// tolerated keys ask nothing of this controller. They are Argo Server's.
+// tolerated keys are Argo Server's, and are accepted without a warning.
 var tolerated = []string{"links", "columns", "navColor", "sso"}
 
 const oneExecutor = "it is for executors that Argo 3.4 removed"
@@ -36,7 +36,7 @@ func isSet(value json.RawMessage) bool {
 // A setter reads the value of one key.
 type setter func(json.RawMessage) error
 
-// setters has the keys that are carried out.
+// setters has the keys that take effect.
 func (c *Config) setters() map[string]setter {
 	return map[string]setter{
 		"workflowDefaults":         c.setWorkflowDefaults,

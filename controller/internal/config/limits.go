@@ -41,7 +41,7 @@ type RateLimit struct {
 const (
 	// minRate is one pod in about a day.
 	minRate = 1e-5
-	// maxRate is far past what an API server takes, so from there on no count is kept.
+	// maxRate is far more than an API server can take, so a limit that high is treated as none.
 	maxRate = 1e6
 	// maxRefill is the longest that a bucket may take to fill, which keeps its times from overflowing.
 	maxRefill = 10 * 365 * 24 * time.Hour
@@ -52,7 +52,8 @@ func (r RateLimit) Interval() time.Duration { return time.Duration(float64(time.
 
 func (l *Limits) setRateLimit(value json.RawMessage) error {
 	var r *RateLimit
-	switch err := yaml.UnmarshalStrict(value, &r); {
+	err := yaml.UnmarshalStrict(value, &r)
+	switch {
 	case err != nil || r == nil:
 		return err
 	case r.Limit < minRate || math.IsNaN(r.Limit):

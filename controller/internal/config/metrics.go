@@ -23,7 +23,7 @@ type Metrics struct {
 	Modifiers   map[string]MetricModifier `json:"modifiers"`
 	Temporality string                    `json:"temporality"`
 
-	// No metric can spoil a scrape, and Argo itself ignores the second.
+	// These are accepted and have no effect. No metric here can spoil a scrape, and Argo itself ignores DisableLegacy.
 	IgnoreErrors  bool `json:"ignoreErrors"`
 	DisableLegacy bool `json:"disableLegacy"`
 }
@@ -42,7 +42,8 @@ var defaultMetrics = Metrics{Enabled: true, Secure: true}
 
 func (c *Config) setMetrics(value json.RawMessage) error {
 	m := &c.Metrics
-	switch err := yaml.UnmarshalStrict(value, m); {
+	err := yaml.UnmarshalStrict(value, m)
+	switch {
 	case err != nil:
 		return err
 	case m.Port < 0 || m.Port > math.MaxUint16:
@@ -53,7 +54,8 @@ func (c *Config) setMetrics(value json.RawMessage) error {
 		return fmt.Errorf("temporality is %q, and must be Cumulative or %s", m.Temporality, Delta)
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Modifiers)) {
-		if bounds := m.Modifiers[name].HistogramBuckets; !slices.IsSorted(bounds) || len(slices.Compact(slices.Clone(bounds))) < len(bounds) {
+		bounds := m.Modifiers[name].HistogramBuckets
+		if !slices.IsSorted(bounds) || len(slices.Compact(slices.Clone(bounds))) < len(bounds) {
 			return fmt.Errorf("modifiers.%s.histogramBuckets must rise", name)
 		}
 	}

@@ -27,7 +27,7 @@ const wholeKey = "config"
 
 // Parse reads the ConfigMap's data, which is nil if there is no ConfigMap. It refuses
 // a key or field that no version of Argo knows. Each warning names a setting that
-// is not carried out.
+// has no effect here.
 func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, err error) {
 	values, err := split(data)
 	if err != nil {
@@ -45,7 +45,8 @@ func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, 
 	var faults []error
 	for _, written := range slices.Sorted(maps.Keys(values)) {
 		key, value := spelling(written), values[written]
-		switch reason, ignored := ignoredKeys[key]; {
+		reason, ignored := ignoredKeys[key]
+		switch {
 		case ignored && isSet(value):
 			warnings = append(warnings, key+" is ignored: "+reason)
 		case ignored, slices.Contains(tolerated, key):
@@ -84,7 +85,7 @@ func split(data map[string]string) (map[string]json.RawMessage, error) {
 	return values, nil
 }
 
-// fallBack gives a repository that names no store the one of the settings.
+// fallBack uses the repository of --artifact-repository if the ConfigMap names no store. The ConfigMap's archiveLogs still wins.
 func (c *Config) fallBack() {
 	own := cmp.Or(c.ArtifactRepository, &storage.Repository{})
 	if c.FallbackRepository != nil && own.Location() == nil && own.Plugin == nil {

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,11 +13,11 @@ import (
 type Switches struct {
 	// AnyDepth lifts the limit on how deep templates may nest.
 	AnyDepth bool
-	// HostLabel, if set, is the label of a Node by which a retry avoids a host. Otherwise kubernetes.io/hostname is used.
+	// HostLabel, if set, is the label by which a retry avoids the Kubernetes node that failed. Otherwise kubernetes.io/hostname is used.
 	HostLabel string
-	// AnyHost lets a retry run on a host that has failed, whatever its nodeAntiAffinity says.
+	// AnyHost lets a retry run on a Kubernetes node that has failed, whatever its nodeAntiAffinity says.
 	AnyHost bool
-	// KeepClaimProtection leaves a deleted volume claim in place until its pods are deleted too.
+	// KeepClaimProtection leaves a deleted PVC in place until its pods are deleted too.
 	KeepClaimProtection bool
 	// KeepArtifacts turns artifact GC off. A workflow that has its finalizer keeps it.
 	KeepArtifacts bool
@@ -40,8 +39,9 @@ func ReadSwitches(getenv func(string) string) (Switches, error) {
 		}
 		s.KeepArtifacts = !enabled
 	}
-	policies := []metav1.DeletionPropagation{"", metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan}
-	if !slices.Contains(policies, s.DeletePropagation) {
+	switch s.DeletePropagation {
+	case "", metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan:
+	default:
 		return s, fmt.Errorf("WF_DEL_PROPAGATION_POLICY: %q is not Background, Foreground or Orphan", s.DeletePropagation)
 	}
 	if label := getenv("RETRY_HOST_NAME_LABEL_KEY"); label != "" && label != corev1.LabelHostname {

@@ -27,17 +27,18 @@ type Synchronization struct {
 	HeartbeatSeconds          int32 `json:"heartbeatSeconds,omitempty"`
 	InactiveControllerSeconds int32 `json:"inactiveControllerSeconds,omitempty"`
 
-	// These ask for nothing here: the first is Argo Server's, and a limit is read only to grant a permit or at the head of a queue.
+	// These are accepted and have no effect. EnableAPI is Argo Server's. A limit needs no cache,
+	// since it is read only to grant a permit, or for the workflow at the head of a queue.
 	EnableAPI                  bool  `json:"enableAPI,omitempty"`
 	SemaphoreLimitCacheSeconds int64 `json:"semaphoreLimitCacheSeconds,omitempty"`
 }
 
-// Period is how often the installation shows that it is alive, and sweeps its rows.
+// Period is how often the installation writes its heartbeat, and brings its rows up to date.
 func (s *Synchronization) Period() time.Duration {
 	return time.Duration(min(s.PollSeconds, s.HeartbeatSeconds)) * time.Second
 }
 
-// setSynchronization takes a server that cannot be used, since that concerns only the workflows with a database lock.
+// setSynchronization accepts even a server that cannot be used, since only workflows with a database lock suffer from that.
 func (c *Config) setSynchronization(value json.RawMessage) error {
 	var s *Synchronization
 	if err := yaml.UnmarshalStrict(value, &s); err != nil || s == nil || s.Server() == nil {
@@ -46,7 +47,8 @@ func (c *Config) setSynchronization(value json.RawMessage) error {
 	if min(s.PollSeconds, s.HeartbeatSeconds, s.InactiveControllerSeconds) < 0 {
 		return errors.New("a number of seconds cannot be negative")
 	}
-	s.PollSeconds, s.HeartbeatSeconds, s.InactiveControllerSeconds = cmp.Or(s.PollSeconds, 10), cmp.Or(s.HeartbeatSeconds, 60), cmp.Or(s.InactiveControllerSeconds, 600)
+	s.PollSeconds, s.HeartbeatSeconds = cmp.Or(s.PollSeconds, 10), cmp.Or(s.HeartbeatSeconds, 60)
+	s.InactiveControllerSeconds = cmp.Or(s.InactiveControllerSeconds, 600)
 	for _, table := range []struct {
 		of   string
 		name *string

@@ -33,12 +33,14 @@ type variableGroup struct {
 // docs/reference/configuration.md has the same table, for users.
 var variables = []variableGroup{
 	{readIn: inReplica, reason: "it belongs in the replicas' environment", names: []string{
-		"ALWAYS_OFFLOAD_NODE_STATUS", "ARCHIVED_WORKFLOW_GC_PERIOD", "ARGO_ARTIFACT_GC_ENABLED", "ARGO_PPROF", "ARGO_REMOVE_PVC_PROTECTION_FINALIZER",
-		"CACHE_GC_AFTER_NOT_HIT_DURATION", "CACHE_GC_PERIOD", "DISABLE_MAX_RECURSION", "LEADER_ELECTION_IDENTITY",
-		"OFFLOAD_NODE_STATUS_TTL", "POD_NAMES", "RETRY_HOST_NAME_LABEL_KEY", "SKIP_WORKFLOW_DURATION_ESTIMATION",
+		"ALWAYS_OFFLOAD_NODE_STATUS", "ARCHIVED_WORKFLOW_GC_PERIOD", "ARGO_ARTIFACT_GC_ENABLED", "ARGO_PPROF",
+		"ARGO_REMOVE_PVC_PROTECTION_FINALIZER", "CACHE_GC_AFTER_NOT_HIT_DURATION", "CACHE_GC_PERIOD", "DISABLE_MAX_RECURSION",
+		"LEADER_ELECTION_IDENTITY", "OFFLOAD_NODE_STATUS_TTL", "POD_NAMES", "RETRY_HOST_NAME_LABEL_KEY", "SKIP_WORKFLOW_DURATION_ESTIMATION",
 		"WF_DEL_PROPAGATION_POLICY", "WORKFLOW_GC_PERIOD", "WORKFLOW_USER_OVERRIDE_ALLOWLIST",
 	}},
-	{readIn: inReplica, alsoIn: inHelper, reason: "it belongs in the replicas' environment or in executor.env", names: []string{"TRANSIENT_ERROR_PATTERN"}},
+	{readIn: inReplica, alsoIn: inHelper, reason: "it belongs in the replicas' environment or in executor.env", names: []string{
+		"TRANSIENT_ERROR_PATTERN",
+	}},
 	{readIn: inHelper, reason: "it belongs in the ConfigMap's executor.env", names: []string{
 		"ARTIFACT_S3_UPLOAD_PART_SIZE_MIB", "ARTIFACT_S3_UPLOAD_THREADS", "EXECUTOR_RETRY_BACKOFF_DURATION", "EXECUTOR_RETRY_BACKOFF_FACTOR",
 		"EXECUTOR_RETRY_BACKOFF_JITTER", "EXECUTOR_RETRY_BACKOFF_STEPS", "RESOURCE_STATE_CHECK_INTERVAL",

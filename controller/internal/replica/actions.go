@@ -7,6 +7,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
+	"oarlock.dev/oarlock/controller/internal/reconciler"
 	"oarlock.dev/oarlock/lease"
 )
 
@@ -45,23 +46,27 @@ func (r *Runner) follow(session *lease.Session) *liveSession {
 	return s
 }
 
-// do starts an action. The Machine bounds how many are in flight: one for each shard, and a few more.
-func (r *Runner) do(ctx context.Context, action Action) {
+// open opens a session in the background.
+func (r *Runner) open(ctx context.Context) {
+	go func() {
+		session, err := lease.Open(ctx, r.Etcd, r.Prefix, leaseTTL, r.profile())
+		answer := Answer{Op: Open, Err: err}
+		if err == nil {
+			answer.Member = session.ID()
+		} else if ctx.Err() == nil {
+			r.Log.Warn("Cannot join the replicas; trying again", "error", err)
+		}
+		r.events <- opened{answer, session}
+	}()
+}
+
+// do starts any action but Open, in the live session. The Machine bounds how many are in flight: one for each shard, and a few more.
+func (r *Runner) do(action Action) {
 	s, shard := r.live, action.Term.Shard
+	ctx := r.handOvers[shard].trace(s.ctx, action, r.Name)
 	switch action.Op {
-	case Open:
-		go func() {
-			session, err := lease.Open(ctx, r.Etcd, r.Prefix, leaseTTL, r.profile(false))
-			answer := Answer{Op: Open, Err: err}
-			if err == nil {
-				answer.Member = session.ID()
-			} else if ctx.Err() == nil {
-				r.Log.Warn("Cannot join the replicas; trying again", "error", err)
-			}
-			r.events <- opened{answer, session}
-		}()
 	case Work:
-		ctx, abort := context.WithCancelCause(r.traced(s.ctx, action))
+		ctx, abort := context.WithCancelCause(ctx)
 		term := liveTerm{drain: make(chan struct{}), abort: abort}
 		s.terms[shard] = term
 		permits := s.permits.ForShard(shard, lease.Claim{Member: s.ID(), Revision: action.Revision})
@@ -71,13 +76,10 @@ func (r *Runner) do(ctx context.Context, action Action) {
 			r.events <- Answer{Op: Work, Term: action.Term, Err: err}
 		}()
 	case Drain:
-		r.traced(s.ctx, action)
 		close(s.terms[shard].drain)
 	case Abort:
-		r.traced(s.ctx, action)
 		s.terms[shard].abort(errAborted)
 	default:
-		ctx := r.traced(s.ctx, action)
 		go func() {
 			answer := r.call(ctx, s, action)
 			if answer.Err != nil && s.ctx.Err() == nil {
@@ -94,7 +96,9 @@ func (r *Runner) call(ctx context.Context, s *liveSession, action Action) Answer
 	shard := action.Term.Shard
 	switch action.Op {
 	case Announce:
-		answer.Err = s.Announce(ctx, r.profile(true))
+		profile := r.profile()
+		profile.Leaving = true
+		answer.Err = s.Announce(ctx, profile)
 	case Publish:
 		answer.Err = s.Publish(ctx, action.From, action.Assignment)
 	case Close:
@@ -105,7 +109,7 @@ func (r *Runner) call(ctx context.Context, s *liveSession, action Action) Answer
 	case TakeEpoch:
 		answer.Term, answer.Err = r.Epochs.Take(ctx, shard)
 		answer.Term.Shard = shard
-	case Release:
+	case GiveUp:
 		if action.Term.Epoch != 0 {
 			if err := r.Epochs.Vacate(ctx, action.Term); err != nil {
 				r.Log.Debug("The shard's Lease was not vacated", "shard", shard, "error", err)
@@ -117,9 +121,13 @@ func (r *Runner) call(ctx context.Context, s *liveSession, action Action) Answer
 }
 
 // work runs one term. It returns an error only if the term ended unasked.
-func (r *Runner) work(ctx context.Context, term Term, permits *locks.ShardLocks, drain <-chan struct{}) error {
+func (r *Runner) work(ctx context.Context, term TermID, permits *locks.ShardLocks, drain <-chan struct{}) error {
 	log := r.Log.With("shard", term.Shard, "epoch", term.Epoch)
-	err := r.Work(ctx, term, permits, drain, func() {
+	owned := reconciler.Term{
+		Shard: term.Shard, Epoch: term.Epoch, LeaseUID: term.LeaseUID, Abandoned: term.Abandoned, Permits: permits,
+		Current: func(ctx context.Context) (bool, error) { return r.Epochs.Current(ctx, term) },
+	}
+	err := r.Work(ctx, owned, drain, func() {
 		log.Info("Working a shard")
 		select {
 		case r.events <- Working{term.Shard}:
@@ -141,6 +149,6 @@ func (r *Runner) work(ctx context.Context, term Term, permits *locks.ShardLocks,
 	return err
 }
 
-func (r *Runner) profile(leaving bool) lease.Profile {
-	return lease.Profile{Name: r.Name, Shards: r.Shards, Leaving: leaving, GossipID: r.Gossip.ID(), GossipAddress: r.Gossip.Address()}
+func (r *Runner) profile() lease.Profile {
+	return lease.Profile{Name: r.Name, Shards: r.Shards, GossipID: r.Gossip.ID(), GossipAddress: r.Gossip.Address()}
 }

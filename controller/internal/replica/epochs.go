@@ -24,60 +24,53 @@ const vacateTimeout = 300 * time.Millisecond
 type Epochs struct {
 	Leases  kubeclient.Leases
 	Replica string
-	// Remit is recorded with each term.
-	Remit install.Scope
-	// OrdersStand, if set, reads whether the replica's orders are still in force. A term lasts no longer
-	// than they do: under others, its workflows may be another shard's, or Argo's.
-	OrdersStand func(context.Context) (bool, error)
+	// Scope is recorded in the Lease with each term.
+	Scope install.Scope
+	// ModeUnchanged reads the installation's desired state, and reports whether it still asks the same of this replica.
+	// A term must not outlast that: after a reshard its workflows may be another shard's, and after a hand-back Argo's.
+	ModeUnchanged func(context.Context) (bool, error)
 
-	patience patience
+	timeout leaseTimeout
 }
 
-var errNewOrders = errors.New("the installation has new orders")
-
-func (e *Epochs) ordersStand(ctx context.Context) (bool, error) {
-	if e.OrdersStand == nil {
-		return true, nil
-	}
-	return e.OrdersStand(ctx)
-}
+var errNewMode = errors.New("the installation has a new desired state")
 
 // Take begins a term, by compare-and-swap. After an error, an epoch may have been used up.
-func (e *Epochs) Take(ctx context.Context, shard int) (Term, error) {
-	ctx, done := e.patience.bound(ctx)
+func (e *Epochs) Take(ctx context.Context, shard int) (TermID, error) {
+	ctx, done := e.timeout.bound(ctx)
 	defer done()
 	lease, err := getOrNew(ctx, e.Leases, install.LeaseName(shard))
 	if err != nil {
-		return Term{}, err
+		return TermID{}, err
 	}
 	abandoned := install.OwnerOf(shard, lease).Replica != ""
-	e.Remit.Record(lease)
+	e.Scope.Record(lease)
 	lease, err = acquire(ctx, e.Leases, lease, e.Replica)
 	if err != nil {
-		return Term{}, err
+		return TermID{}, err
 	}
 	term := termOf(shard, lease)
 	term.Abandoned = abandoned
-	// Read after the epoch was taken, this rules out that a term begins under orders that have been replaced.
-	if stand, err := e.ordersStand(ctx); !stand {
-		return Term{}, errors.Join(cmp.Or(err, errNewOrders), e.Vacate(context.WithoutCancel(ctx), term))
+	// The desired state is read after the epoch is taken. If a reshard has changed it meanwhile, the term never begins.
+	if unchanged, err := e.ModeUnchanged(ctx); !unchanged {
+		return TermID{}, errors.Join(cmp.Or(err, errNewMode), e.Vacate(context.WithoutCancel(ctx), term))
 	}
 	return term, nil
 }
 
-// Current reports whether no later term has begun, and the orders stand.
-func (e *Epochs) Current(ctx context.Context, term Term) (bool, error) {
-	ctx, done := e.patience.bound(ctx)
+// Current reports whether no later term has begun, and the replica's mode is unchanged.
+func (e *Epochs) Current(ctx context.Context, term TermID) (bool, error) {
+	ctx, done := e.timeout.bound(ctx)
 	defer done()
 	lease, err := getOrNew(ctx, e.Leases, install.LeaseName(term.Shard))
 	if err != nil || lease.UID != term.LeaseUID || termOf(term.Shard, lease).Epoch != term.Epoch {
 		return false, err
 	}
-	return e.ordersStand(ctx)
+	return e.ModeUnchanged(ctx)
 }
 
 // Vacate marks the shard as unowned. It fails, changing nothing, if a later term has begun.
-func (e *Epochs) Vacate(ctx context.Context, term Term) error {
+func (e *Epochs) Vacate(ctx context.Context, term TermID) error {
 	ctx, cancel := context.WithTimeout(ctx, vacateTimeout)
 	defer cancel()
 	patch := fmt.Appendf(nil, `[
@@ -88,8 +81,8 @@ func (e *Epochs) Vacate(ctx context.Context, term Term) error {
 	return err
 }
 
-func termOf(shard int, lease *coordinationv1.Lease) Term {
-	return Term{Shard: shard, Epoch: install.OwnerOf(shard, lease).Epoch, LeaseUID: lease.UID}
+func termOf(shard int, lease *coordinationv1.Lease) TermID {
+	return TermID{Shard: shard, Epoch: install.OwnerOf(shard, lease).Epoch, LeaseUID: lease.UID}
 }
 
 // getOrNew returns the Lease, or one that is yet to be created.

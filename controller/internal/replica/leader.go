@@ -11,7 +11,7 @@ import (
 const (
 	// leaseTTL is how long a dead replica's shards wait. etcd may take half a second more to notice.
 	leaseTTL = 4 * time.Second
-	// suspectFor is how long gossip's doubt counts. A peer whose lease outlasts it is alive, and gossip is wrong.
+	// suspectFor is how long a peer that gossip has lost gets no more shards. If its lease outlasts that, it is alive and gossip is wrong.
 	suspectFor = leaseTTL + time.Second
 )
 
@@ -32,7 +32,7 @@ func (m *Machine) placement() []string {
 	view := m.session.view
 	var takers, suspects []string
 	for _, member := range view.Members {
-		// Under another count its claims are to the same workflows by other numbers, so they must all go first.
+		// A member with another shard count claims the same workflows under other numbers. Nothing is placed until it has given them up.
 		if member.Shards != m.shards && claims(view, member.ID) {
 			return nil
 		}

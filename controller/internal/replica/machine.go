@@ -10,10 +10,10 @@ import (
 // retryBackoff paces a failed action. It has no jitter, so that the same events always give the same decisions.
 var retryBackoff = backoff.Exponential{First: 20 * time.Millisecond, Max: time.Second, NoJitter: true}
 
-// A Machine is one replica's logic.
+// A Machine holds one replica's view of who owns what, and decides what the replica does next.
 type Machine struct {
 	shards    int
-	permitted bool
+	permitted bool // Oarlock holds Argo's leader Lease
 	leaving   bool
 	lostAt    map[string]time.Time // by gossip ID
 	opening   attempt
@@ -28,16 +28,16 @@ type Machine struct {
 type session struct {
 	member string
 	view   lease.View
-	slots  []slot
+	shards []shardState
 	// unanswered counts the actions in flight.
 	unanswered int
 	closing    bool
-	// settled is set once the replica works its first full share.
-	settled bool
+	// ready is set once the replica has first worked all the shards that it is assigned.
+	ready bool
 
 	announcing, publishing attempt
 	announced              bool
-	// publishedFrom is the revision of the last view that was acted on.
+	// publishedFrom is the revision of the view from which the last assignment was published.
 	publishedFrom int64
 }
 
@@ -80,10 +80,10 @@ func (m *Machine) apply(event Event) {
 	case Lost:
 		m.close()
 	case Working:
-		m.session.slots[e.Shard].markWorking()
+		m.session.shards[e.Shard].markWorking()
 	case Permitted:
 		m.permitted = e.Held
-	case Advised:
+	case Gossiped:
 		m.lostAt = e.LostAt
 	case Leave:
 		m.leaving = true
@@ -94,7 +94,7 @@ func (m *Machine) answered(a Answer) {
 	if a.Op == Open {
 		m.opening.finish(m.now, a.Err)
 		if a.Err == nil {
-			m.session = &session{member: a.Member, slots: make([]slot, m.shards)}
+			m.session = &session{member: a.Member, shards: make([]shardState, m.shards)}
 		}
 		return
 	}
@@ -111,13 +111,13 @@ func (m *Machine) answered(a Answer) {
 			s.publishedFrom = 0
 		}
 	default:
-		s.slots[a.Term.Shard].answered(m.now, a, s.member)
+		s.shards[a.Term.Shard].answered(m.now, a, s.member)
 	}
 }
 
 func (m *Machine) advanceSession() {
 	s := m.session
-	if !m.permitted || m.leaving && s.count(claiming, releasing) == 0 {
+	if !m.permitted || m.leaving && s.count(claiming, givingUp) == 0 {
 		m.close()
 	}
 	if s.closing {
@@ -129,10 +129,10 @@ func (m *Machine) advanceSession() {
 	if s.view.Leader().ID == s.member {
 		m.lead()
 	}
-	for shard := range s.slots {
+	for shard := range s.shards {
 		m.advanceShard(shard)
 	}
-	s.settled = s.settled || m.worksItsShare()
+	s.ready = s.ready || m.worksItsShare()
 }
 
 func (m *Machine) close() {
@@ -142,7 +142,7 @@ func (m *Machine) close() {
 	}
 }
 
-// request adds an action of the session that will be answered.
+// request adds an action to the decision, and counts it as in flight until its Answer comes.
 func (m *Machine) request(action Action) {
 	m.session.unanswered++
 	m.decision.Actions = append(m.decision.Actions, action)
@@ -159,7 +159,7 @@ func (m *Machine) reached(at time.Time) bool {
 	return false
 }
 
-// begin reports whether the attempt may be made now, and if so notes that it is.
+// begin reports whether the attempt may be made now, and if so marks it as in flight.
 func (m *Machine) begin(a *attempt) bool {
 	if a.inFlight || !m.reached(a.notBefore) {
 		return false

@@ -26,7 +26,7 @@ func three(t *testing.T) (w *world, leader, b, c *simulated) {
 
 // undisturbed returns a check that the replicas are still in the terms that they are in now.
 func undisturbed(t *testing.T, replicas ...*simulated) func() {
-	var before []map[int]*Term
+	var before []map[int]*TermID
 	for _, r := range replicas {
 		before = append(before, maps.Clone(r.work))
 	}
@@ -120,7 +120,7 @@ func TestDeletedKeysAreRebuilt(t *testing.T) {
 func TestGossipOnlyPostponesPlacement(t *testing.T) {
 	w, leader, b, c := three(t)
 	check, held := undisturbed(t, b), len(b.work)
-	w.tell(leader, Advised{LostAt: map[string]time.Time{b.name: w.now}})
+	w.tell(leader, Gossiped{LostAt: map[string]time.Time{b.name: w.now}})
 	w.tell(c, Leave{})
 	w.run(moment)
 	w.expect(fmt.Sprint([]int{held, testShards - held}), leader, b)
@@ -183,8 +183,8 @@ func TestAnyHistoryEndsLevelAndQuiet(t *testing.T) {
 					t.Errorf("%s ends as %+v", r.name, status)
 				}
 			}
-			if len(w.agenda) > 0 {
-				t.Errorf("%d things are still to happen", len(w.agenda))
+			if len(w.timers) > 0 {
+				t.Errorf("%d things are still to happen", len(w.timers))
 			}
 		})
 	}
@@ -206,6 +206,6 @@ func (w *world) disturb() {
 	case 6:
 		w.endWork(r, r.work[w.random.IntN(testShards)], errInjected)
 	case 7:
-		w.tell(r, Advised{LostAt: map[string]time.Time{w.replicas[w.random.IntN(len(w.replicas))].name: w.now}})
+		w.tell(r, Gossiped{LostAt: map[string]time.Time{w.replicas[w.random.IntN(len(w.replicas))].name: w.now}})
 	}
 }

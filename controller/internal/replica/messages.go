@@ -8,13 +8,13 @@ import (
 	"oarlock.dev/oarlock/lease"
 )
 
-// A Term is one unbroken ownership of a shard.
-type Term struct {
+// A TermID identifies a term, which is one unbroken ownership of a shard, as the shard's Lease records it.
+type TermID struct {
 	Shard int
 	// Epoch is higher than that of every earlier term under the same LeaseUID.
 	Epoch    int64
 	LeaseUID types.UID
-	// Abandoned says that the owner before did not vacate the Lease.
+	// Abandoned says that the previous owner did not vacate the Lease, so it probably died.
 	Abandoned bool
 }
 
@@ -22,9 +22,9 @@ type Term struct {
 // All but Drain and Abort are answered by exactly one Answer.
 type Action struct {
 	Op Op
-	// Term gives the shard for every Op from Claim on, and the rest for Work and Release.
-	Term Term
-	// Revision is that of the claim to Work under, or to Release.
+	// Term names the shard for every action on one. Its other fields are set once the shard has an epoch.
+	Term TermID
+	// Revision is the etcd revision of the claim, for Work and GiveUp.
 	Revision int64
 	// From and Assignment are what to Publish.
 	From       lease.View
@@ -40,19 +40,22 @@ const (
 	Open Op = "open"
 	// Announce tells the other members that this one is leaving.
 	Announce Op = "announce"
-	Publish  Op = "publish"
+	// Publish writes the assignment of shards to members. Only the leader does it.
+	Publish Op = "publish"
 	// Close ends the session and whatever is still being done in it. No Viewed or Lost follows its Answer.
 	Close Op = "close"
 
-	Claim     Op = "claim"
+	// Claim creates the shard's key in etcd, unless there is one.
+	Claim Op = "claim"
+	// TakeEpoch counts the shard's Lease up by one, which begins a term.
 	TakeEpoch Op = "take epoch"
 	// Work is answered when the work has stopped.
 	Work Op = "work"
-	// Drain lets the passes in flight finish. Abort does not.
+	// Drain lets the reconciles in flight finish. Abort does not.
 	Drain Op = "drain"
 	Abort Op = "abort"
-	// Release vacates the shard's Lease, if the Term has an epoch, and then releases the claim.
-	Release Op = "release"
+	// GiveUp vacates the shard's Lease, if the Term has an epoch, and then deletes the claim. Its value is also the name of a span's event.
+	GiveUp Op = "release"
 )
 
 // An Event is something that the Machine is told.
@@ -63,11 +66,11 @@ type (
 	Answer struct {
 		Op Op
 		// Term is the Action's, completed by TakeEpoch.
-		Term Term
+		Term TermID
 		Err  error
 		// Member is the ID of the session that Open opened.
 		Member string
-		// Claim is the one that stands after Claim.
+		// Claim is the shard's claim after a Claim action. It may be another member's.
 		Claim lease.Claim
 	}
 	// Viewed brings the session's latest view.
@@ -78,8 +81,8 @@ type (
 	Working struct{ Shard int }
 	// Permitted says whether Oarlock holds Argo's leader Lease. Until it does, the replica stays out.
 	Permitted struct{ Held bool }
-	// Advised brings gossip's word of when peers, by gossip ID, stopped answering.
-	Advised struct{ LostAt map[string]time.Time }
+	// Gossiped says when each peer that gossip has lost touch with stopped answering. The keys are gossip IDs.
+	Gossiped struct{ LostAt map[string]time.Time }
 	// Leave asks the replica to hand its shards over and finish.
 	Leave struct{}
 	// Tick says only that time has passed.
@@ -91,6 +94,6 @@ func (Viewed) event()    {}
 func (Lost) event()      {}
 func (Working) event()   {}
 func (Permitted) event() {}
-func (Advised) event()   {}
+func (Gossiped) event()  {}
 func (Leave) event()     {}
 func (Tick) event()      {}

@@ -8,7 +8,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"oarlock.dev/oarlock/controller/internal/locks"
+	"oarlock.dev/oarlock/controller/internal/reconciler"
 	"oarlock.dev/oarlock/internal/peers"
 	"oarlock.dev/oarlock/lease"
 	"oarlock.dev/oarlock/shard"
@@ -24,19 +24,19 @@ type Runner struct {
 	Epochs *Epochs
 	Argo   *ArgoLease
 	Gossip peers.Gossip
-	// Work works a shard for one term. It calls working, if at all, before it
-	// returns, and returns soon after drain is closed, or at once when ctx ends. Transport
-	// refuses the writes that it makes with ctx once the lease has run out.
-	Work func(ctx context.Context, term Term, permits *locks.ShardLocks, drain <-chan struct{}, working func()) error
-	// Report is given the status after each event.
-	Report func(Status)
-	Log    *slog.Logger
+	// Work works a shard for one term, and calls working once it has begun. It must not call working after it has
+	// returned. It returns soon after drain is closed, or at once when ctx ends. Once the session may have run out,
+	// Transport refuses the writes that it makes with ctx.
+	Work func(ctx context.Context, term reconciler.Term, drain <-chan struct{}, working func()) error
+	// OnStatus is given the status after each event.
+	OnStatus func(Status)
+	Log      *slog.Logger
 
 	events chan Event
 	// Only Run's goroutine touches these.
-	live     *liveSession
-	argoErr  error
-	passages []passage
+	live      *liveSession
+	argoErr   error
+	handOvers []handOver
 }
 
 // opened and argoTried carry what the Runner needs beside an event for the Machine.
@@ -54,8 +54,9 @@ type (
 // Run takes part until ctx ends, and then hands the replica's shards over.
 func (r *Runner) Run(ctx context.Context) {
 	r.events = make(chan Event)
-	r.passages = make([]passage, r.Shards)
-	defer r.keepArgoLease()()
+	r.handOvers = make([]handOver, r.Shards)
+	stopRenewing := r.keepArgoLease()
+	defer stopRenewing()
 
 	machine := NewMachine(r.Shards)
 	leave := ctx.Done()
@@ -66,7 +67,7 @@ func (r *Runner) Run(ctx context.Context) {
 		case event = <-r.events:
 			event = r.absorb(event)
 		case <-r.Gossip.Changed():
-			event = r.advice()
+			event = r.lostPeers()
 		case <-wake:
 			event = Tick{}
 		case <-leave:
@@ -75,13 +76,18 @@ func (r *Runner) Run(ctx context.Context) {
 		r.observe(event, time.Now())
 		decision := machine.Step(time.Now(), event)
 		for _, action := range decision.Actions {
-			r.do(ctx, action)
+			if action.Op == Open {
+				r.open(ctx)
+			} else {
+				r.do(action)
+			}
 		}
-		r.report(machine.Status())
+		r.publishStatus(machine.Status())
 		if decision.Done {
 			return
 		}
-		if wake = nil; !decision.WakeAt.IsZero() {
+		wake = nil
+		if !decision.WakeAt.IsZero() {
 			wake = time.After(time.Until(decision.WakeAt))
 		}
 	}
@@ -105,7 +111,7 @@ func (r *Runner) keepArgoLease() (stop func()) {
 	}
 }
 
-// absorb takes the Runner's part of an event, and returns the Machine's.
+// absorb does what the Runner itself has to do about an event, and returns the event as the Machine knows it.
 func (r *Runner) absorb(event Event) Event {
 	switch e := event.(type) {
 	case opened:
@@ -126,20 +132,20 @@ func (r *Runner) absorb(event Event) Event {
 	return event
 }
 
-func (r *Runner) advice() Advised {
-	advice := Advised{LostAt: map[string]time.Time{}}
+func (r *Runner) lostPeers() Gossiped {
+	lost := Gossiped{LostAt: map[string]time.Time{}}
 	for _, peer := range r.Gossip.Peers() {
 		if !peer.LostAt.IsZero() {
-			advice.LostAt[peer.ID] = peer.LostAt
+			lost.LostAt[peer.ID] = peer.LostAt
 		}
 	}
-	return advice
+	return lost
 }
 
-func (r *Runner) report(status Status) {
+func (r *Runner) publishStatus(status Status) {
 	if status.State == shard.Joining && r.argoErr != nil {
 		status.Waiting += ": " + r.argoErr.Error()
 	}
 	r.Gossip.SetState(status.State)
-	r.Report(status)
+	r.OnStatus(status)
 }

@@ -24,8 +24,8 @@ func (m *Machine) Status() Status {
 	inSession := s != nil && !s.closing
 	if inSession {
 		status.Leader = s.view.Leader().ID == s.member
-		for i := range s.slots {
-			if s.slots[i].stage == working {
+		for i := range s.shards {
+			if s.shards[i].stage == working {
 				status.Working = append(status.Working, i)
 			}
 		}
@@ -40,7 +40,7 @@ func (m *Machine) Status() Status {
 	case s.view.Revision > 0 && s.view.Leader().Shards != m.shards:
 		leader := s.view.Leader()
 		status.Waiting = fmt.Sprintf("the leader, %s, works with %d shards, not %d", leader.Name, leader.Shards, m.shards)
-	case !s.settled:
+	case !s.ready:
 		status.Waiting = "starting its shards"
 	default:
 		status.State = shard.Ready
@@ -55,8 +55,8 @@ func (m *Machine) worksItsShare() bool {
 	if len(s.view.Assignment) != m.shards {
 		return false
 	}
-	for i := range s.slots {
-		if m.assigned(i) && s.slots[i].stage != working {
+	for i := range s.shards {
+		if m.assigned(i) && s.shards[i].stage != working {
 			return false
 		}
 	}

@@ -23,7 +23,7 @@ func withLease(ctx context.Context, live func() bool) context.Context {
 	return context.WithValue(ctx, liveKey{}, live)
 }
 
-// Transport is the way of a replica's requests to the API server. It sits below
+// Transport carries all of a replica's requests to the API server. It sits below
 // client-go's retries, so it sees every attempt at a write, and it checks the
 // lease last, after any wait for the limiter.
 type Transport struct {
@@ -38,7 +38,7 @@ type Transport struct {
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	answered := watchdog.Request(request.Context())
 	response, err := t.send(request)
-	return untilClosed(response, err, answered)
+	return UntilClosed(response, err, answered)
 }
 
 func (t *Transport) send(request *http.Request) (*http.Response, error) {
@@ -56,7 +56,7 @@ func (t *Transport) send(request *http.Request) (*http.Response, error) {
 	if slow, ok := errors.AsType[*timeoutError](context.Cause(ctx)); ok && err != nil {
 		err = slow
 	}
-	return untilClosed(response, err, done)
+	return UntilClosed(response, err, done)
 }
 
 func (t *Transport) admit(request *http.Request) error {
@@ -80,8 +80,8 @@ func (t *Transport) WrappedRoundTripper() http.RoundTripper { return t.Next }
 
 func isWrite(request *http.Request) bool { return request.Method != http.MethodGet }
 
-// untilClosed calls done once the reply has been read, or at once if there is none.
-func untilClosed(response *http.Response, err error, done func()) (*http.Response, error) {
+// UntilClosed calls done once the reply has been read, or at once if there is none.
+func UntilClosed(response *http.Response, err error, done func()) (*http.Response, error) {
 	if err != nil {
 		done()
 		return nil, err

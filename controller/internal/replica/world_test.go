@@ -22,7 +22,7 @@ type world struct {
 	t      *testing.T
 	random *rand.Rand
 	now    time.Time
-	agenda []appointment
+	timers []timer
 	// lossy is the share of requests that fail. Half of those are carried out anyway, perhaps late.
 	lossy float64
 	// drainTakes is how long a shard needs to drain.
@@ -34,7 +34,7 @@ type world struct {
 	epochs     [testShards]int64
 }
 
-type appointment struct {
+type timer struct {
 	at time.Time
 	do func()
 }
@@ -44,8 +44,8 @@ type simulated struct {
 	*Machine
 	name, member string
 	sessions     int
-	work         map[int]*Term // the terms being worked
-	viewedAt     time.Time     // of the last view on its way, since views keep their order
+	work         map[int]*TermID // the terms being worked
+	viewedAt     time.Time       // of the last view on its way, since views keep their order
 	wakeAt       time.Time
 	dead, done   bool
 }
@@ -55,8 +55,8 @@ func newWorld(t *testing.T, seed uint64) *world {
 }
 
 func (w *world) at(at time.Time, do func()) {
-	i, _ := slices.BinarySearchFunc(w.agenda, at, func(a appointment, at time.Time) int { return cmp.Or(a.at.Compare(at), -1) })
-	w.agenda = slices.Insert(w.agenda, i, appointment{at, do})
+	i, _ := slices.BinarySearchFunc(w.timers, at, func(a timer, at time.Time) int { return cmp.Or(a.at.Compare(at), -1) })
+	w.timers = slices.Insert(w.timers, i, timer{at, do})
 }
 
 func (w *world) delay() time.Duration {
@@ -66,16 +66,16 @@ func (w *world) soon(do func()) { w.at(w.now.Add(w.delay()), do) }
 
 func (w *world) run(d time.Duration) {
 	end := w.now.Add(d)
-	for len(w.agenda) > 0 && !w.agenda[0].at.After(end) {
-		next := w.agenda[0]
-		w.agenda, w.now = w.agenda[1:], next.at
+	for len(w.timers) > 0 && !w.timers[0].at.After(end) {
+		next := w.timers[0]
+		w.timers, w.now = w.timers[1:], next.at
 		next.do()
 	}
 	w.now = end
 }
 
 func (w *world) start(shards int) *simulated {
-	r := &simulated{Machine: NewMachine(shards), name: fmt.Sprint("r", len(w.replicas)), work: map[int]*Term{}}
+	r := &simulated{Machine: NewMachine(shards), name: fmt.Sprint("r", len(w.replicas)), work: map[int]*TermID{}}
 	w.replicas = append(w.replicas, r)
 	w.tell(r, Permitted{Held: true})
 	return r
@@ -160,7 +160,7 @@ func (w *world) loseSession(r *simulated) {
 	}
 }
 
-func (w *world) endWork(r *simulated, term *Term, err error) {
+func (w *world) endWork(r *simulated, term *TermID, err error) {
 	if term != nil && r.work[term.Shard] == term {
 		delete(r.work, term.Shard)
 		w.soon(func() { w.tell(r, Answer{Op: Work, Term: *term, Err: err}) })
@@ -198,7 +198,7 @@ func (w *world) open(r *simulated) {
 	w.tell(r, Answer{Op: Open, Member: r.member})
 }
 
-func (w *world) beginWork(r *simulated, term *Term) {
+func (w *world) beginWork(r *simulated, term *TermID) {
 	for _, other := range w.replicas {
 		if other.work[term.Shard] != nil {
 			w.t.Fatalf("%s starts shard %d, which %s works", r.name, term.Shard, other.name)
@@ -253,7 +253,7 @@ func (w *world) serve(member string, action Action) Answer {
 	case action.Op == TakeEpoch:
 		w.epochs[shard]++
 		answer.Term.Epoch = w.epochs[shard]
-	case action.Op == Release && claim == lease.Claim{Member: member, Revision: action.Revision}:
+	case action.Op == GiveUp && claim == lease.Claim{Member: member, Revision: action.Revision}:
 		delete(w.etcd.Claims, shard)
 		w.commit()
 	}

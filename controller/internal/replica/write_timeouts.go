@@ -12,7 +12,7 @@ import (
 const (
 	// timeoutGrowth takes the default of 5 s past a webhook's default of 10 s in one step, and past the API server's own 34 s in two.
 	timeoutGrowth = 3
-	// slowMemory is how long a longer timeout outlasts the last slow write. No write waits that long to be tried again.
+	// slowMemory is how long a longer timeout is kept after the last slow write. Every back-off is shorter, so a retry still gets it.
 	slowMemory = 2 * time.Minute
 )
 
@@ -46,7 +46,7 @@ func kindOf(request *http.Request) writeKind {
 	return writeKind{request.Method, namespace, resource}
 }
 
-// bound returns the context of one write, which ends with done.
+// bound returns the context of one write. Call done when the write has ended.
 func (t *WriteTimeouts) bound(request *http.Request) (_ context.Context, done func()) {
 	kind, start := kindOf(request), time.Now()
 	timeout := t.timeoutOf(kind)
@@ -72,7 +72,8 @@ func (t *WriteTimeouts) timeoutOf(kind writeKind) time.Duration {
 	return t.first
 }
 
-// lengthen gives a kind of write at least that long, for slowMemory. A quick write shortens nothing, as a webhook may select objects.
+// lengthen gives a kind of write at least that timeout, for slowMemory. A quick write never shortens it,
+// since the slow webhook may apply to only some of the objects.
 func (t *WriteTimeouts) lengthen(kind writeKind, timeout time.Duration) {
 	if timeout <= t.first {
 		return
@@ -84,7 +85,8 @@ func (t *WriteTimeouts) lengthen(kind writeKind, timeout time.Duration) {
 		old.expiry.Stop()
 		next.timeout = max(timeout, old.timeout)
 	}
-	t.longer[kind], next.expiry = next, time.AfterFunc(slowMemory, func() {
+	t.longer[kind] = next
+	next.expiry = time.AfterFunc(slowMemory, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if t.longer[kind] == next {

@@ -14,46 +14,68 @@ import (
 	"oarlock.dev/oarlock/controller/internal/cron"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
+	"oarlock.dev/oarlock/controller/internal/replica/events"
+	"oarlock.dev/oarlock/controller/internal/replica/informer"
+	"oarlock.dev/oarlock/controller/internal/replica/queue"
+	"oarlock.dev/oarlock/controller/internal/replica/supervisor"
 	"oarlock.dev/oarlock/controller/internal/store"
-	"oarlock.dev/oarlock/shard"
 )
 
-// cronWorkers is how many CronWorkflows of each namespace a replica has in a pass at once. They
-// have a scheduler of their own, so that no backlog of workflows makes a slot late.
+// cronWorkers is how many CronWorkflows of each namespace a replica reconciles at once.
 const cronWorkers = 32
 
-// crons is what a replica's shards share of CronWorkflows.
+// crons runs the CronWorkflows of a replica's shards. One cache holds those of every shard, and each shard reconciles its own.
 type crons struct {
-	cache     *cron.Cache
-	scheduler *scheduler
-	upSince   time.Time
+	source informer.Source
+	active *activeShards
+	// workers are not those of workflows, so that no backlog of workflows can make a scheduled time late.
+	workers *queue.Pool
+	// options has what all shards' schedulers share.
+	options cron.Options
 
 	mu sync.Mutex
-	// queues holds each shard's latest. One whose term has ended takes nothing.
-	queues map[int]*queue
-	// hung holds the CronWorkflows that bear api.LabelHung.
+	// hung holds the CronWorkflows that have the label api.LabelHung. They are not reconciled.
 	hung map[store.Key]bool
 }
 
-func newCrons() *crons {
-	return &crons{cache: cron.NewCache(), scheduler: newScheduler(metrics.CronQueue, cronWorkers), upSince: time.Now(), queues: map[int]*queue{}, hung: map[store.Key]bool{}}
-}
+// watch fills the cache with the CronWorkflows, and with the workflows that they have started.
+func (c *crons) watch(ctx context.Context, group *sync.WaitGroup) {
+	cache := c.options.Cache
+	// This selects no instance ID, since workflowMetadata may give a child to another installation.
+	children := c.source.Metadata(store.Workflows, api.LabelCronWorkflow)
+	children.Name = "cron children"
+	children.OnUpdate = func(wf *store.Object) { c.wake(cache.ChildSeen(wf)) }
+	children.OnDelete = func(wf *store.Object) { c.wake(cache.ChildLeft(wf)) }
+	children.OnList = func(all []*store.Object, at store.Version) { c.wake(cache.ChildrenListed(all, at)) }
+	// Every watch of workflows costs the API server something on every write, so this one waits until there is a CronWorkflow.
+	watchChildren := sync.OnceFunc(func() { children.Start(ctx, group) })
 
-// noteHung takes a CronWorkflow's latest version, or its last.
-func (c *crons) noteHung(o *store.Object, exists bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if delete(c.hung, o.Key()); exists && api.Marked(&o.ObjectMeta, api.LabelHung) {
-		c.hung[o.Key()] = true
+	i := c.source.Objects(store.CronWorkflows, c.source.Selector())
+	i.OnUpdate = func(o *store.Object) {
+		watchChildren()
+		c.updateHung(func() { delete(c.hung, o.Key()) }, o)
+		c.wake(cache.CronSeen(o))
 	}
+	i.OnDelete = func(o *store.Object) {
+		c.updateHung(func() { delete(c.hung, o.Key()) })
+		c.wake(cache.CronLeft(o))
+	}
+	i.OnList = func(all []*store.Object, at store.Version) {
+		if len(all) > 0 {
+			watchChildren()
+		}
+		c.updateHung(func() { clear(c.hung) }, all...)
+		c.wake(cache.CronsListed(all, at))
+	}
+	i.Start(ctx, group)
 }
 
-// listHung takes all the CronWorkflows that there are.
-func (c *crons) listHung(all []*store.Object) {
+// updateHung forgets what is out of date, and records those of the latest versions that have the label. No reader sees it half done.
+func (c *crons) updateHung(forget func(), latest ...*store.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	clear(c.hung)
-	for _, o := range all {
+	forget()
+	for _, o := range latest {
 		if api.Marked(&o.ObjectMeta, api.LabelHung) {
 			c.hung[o.Key()] = true
 		}
@@ -66,77 +88,40 @@ func (c *crons) hasHung(key store.Key) bool {
 	return c.hung[key]
 }
 
-// wakeCrons queues those of the CronWorkflows whose shards are this replica's.
-func (h *Host) wakeCrons(keys []store.Key) {
-	h.crons.mu.Lock()
-	defer h.crons.mu.Unlock()
+// wake queues those of the CronWorkflows whose shards this replica has a term of.
+func (c *crons) wake(keys []store.Key) {
 	for _, key := range keys {
-		if queue := h.crons.queues[shard.Of(string(key.UID), h.options.Shards)]; queue != nil {
-			queue.add([]store.Key{key}, news)
+		if s := c.active.get(c.active.shardOf(key)); s != nil {
+			s.cronQueue.Add([]store.Key{key}, queue.High)
 		}
 	}
 }
 
-// watchCrons fills the cache. The API server pays for each watch of workflows on every
-// write, so that of the children begins only once there is a CronWorkflow.
-func (h *Host) watchCrons(ctx context.Context, group *sync.WaitGroup) {
-	cache := h.crons.cache
-	watchChildren := sync.OnceFunc(func() { h.cronChildren().start(ctx, group) })
-	i := h.objects(store.CronWorkflows, h.namespace, h.selector())
-	i.seen = func(o *store.Object) {
-		watchChildren()
-		h.crons.noteHung(o, true)
-		h.wakeCrons(cache.CronSeen(o))
+// runShard reconciles a shard's CronWorkflows under ctx. Once stop is closed, it waits for the reconciles in flight and returns.
+func (c *crons) runShard(ctx context.Context, stop <-chan struct{}, s *activeShard) {
+	options := c.options
+	options.Log = s.supervisor.Log
+	options.Report = func(ctx context.Context, key store.Key, outcome cron.Outcome) {
+		announceOutcome(ctx, s.supervisor.Events, options.Log, key, outcome)
 	}
-	i.left = func(o *store.Object) {
-		h.crons.noteHung(o, false)
-		h.wakeCrons(cache.CronLeft(o))
-	}
-	i.listed = func(all []*store.Object, at store.Version) {
-		if len(all) > 0 {
-			watchChildren()
-		}
-		h.crons.listHung(all)
-		h.wakeCrons(cache.CronsListed(all, at))
-	}
-	i.start(ctx, group)
-}
-
-// cronChildren is not narrowed to this installation, as workflowMetadata may give a child to another.
-func (h *Host) cronChildren() informer[*store.Object] {
-	cache, i := h.crons.cache, h.metadata(store.Workflows, api.LabelCronWorkflow)
-	i.name = "cron children"
-	i.seen = func(wf *store.Object) { h.wakeCrons(cache.ChildSeen(wf)) }
-	i.left = func(wf *store.Object) { h.wakeCrons(cache.ChildLeft(wf)) }
-	i.listed = func(all []*store.Object, at store.Version) { h.wakeCrons(cache.ChildrenListed(all, at)) }
-	return i
-}
-
-// runCrons makes passes over a shard's CronWorkflows under ctx, until accepting ends.
-func (h *Host) runCrons(ctx, accepting context.Context, n int, log *slog.Logger) {
-	scheduler := cron.New(cron.Options{
-		API: h.kube, Cache: h.crons.cache, Env: h.env, Zone: time.Local, UpSince: h.crons.upSince, Log: log,
-		Report: func(ctx context.Context, key store.Key, outcome cron.Outcome) { h.reportCron(ctx, log, key, outcome) },
-	})
-	queue := h.crons.scheduler.newQueue()
-	defer queue.close()
-	defer metrics.RegisterCollector(queue.report)()
-	h.crons.mu.Lock()
-	h.crons.queues[n] = queue
-	h.crons.mu.Unlock()
-	queue.add(slices.DeleteFunc(h.crons.cache.Keys(), func(key store.Key) bool { return shard.Of(string(key.UID), h.options.Shards) != n }), backlog)
-	passes := h.supervise(cronPasses, log)
-	queue.open(func(key store.Key) (next time.Time) {
-		if !h.crons.hasHung(key) {
-			next, _ = passes.run(ctx, key, scheduler.Reconcile)
+	scheduler := cron.New(options)
+	defer s.cronQueue.Close()
+	stopGauges := metrics.RegisterCollector(func(reading metrics.Reading) { s.cronQueue.CollectGauges(reading) })
+	defer stopGauges()
+	own := slices.DeleteFunc(options.Cache.Keys(), func(key store.Key) bool { return c.active.shardOf(key) != s.term.Shard })
+	s.cronQueue.Add(own, queue.Low)
+	s.cronQueue.Open(func(key store.Key) (next time.Time) {
+		if !c.hasHung(key) {
+			next, _ = s.supervisor.Run(ctx, supervisor.CronWorkflows, key, scheduler.Reconcile)
 		}
 		return next
 	})
-	<-accepting.Done()
+	<-stop
 }
 
-func (h *Host) reportCron(ctx context.Context, log *slog.Logger, key store.Key, outcome cron.Outcome) {
-	about := corev1.ObjectReference{APIVersion: api.APIVersion, Kind: api.KindCronWorkflow, Namespace: key.Namespace, Name: key.Name, UID: key.UID}
+// announceOutcome turns what a reconcile of a CronWorkflow did into metrics, log records and Events.
+func announceOutcome(ctx context.Context, sender *events.Sender, log *slog.Logger, key store.Key, outcome cron.Outcome) {
+	about := events.About(api.KindCronWorkflow, key)
 	log = log.With("namespace", key.Namespace, "cronWorkflow", key.Name)
 	if !outcome.Started.IsZero() {
 		metrics.CronTriggered.Inc(key.Name, key.Namespace)
@@ -147,21 +132,21 @@ func (h *Host) reportCron(ctx context.Context, log *slog.Logger, key store.Key, 
 	if outcome.Fault != "" {
 		metrics.Errors.Inc(metrics.CronSpecError)
 		log.WarnContext(ctx, "CronWorkflow cannot run", "error", outcome.Fault)
-		h.env.events.announce(about, corev1.EventTypeWarning, "Malformed", outcome.Fault)
+		sender.Announce(about, corev1.EventTypeWarning, "Malformed", outcome.Fault)
 	}
 	if outcome.Refusal != "" {
-		h.env.events.announce(about, corev1.EventTypeWarning, api.ReasonWriteRefused, outcome.Refusal)
+		sender.Announce(about, corev1.EventTypeWarning, api.ReasonWriteRefused, outcome.Refusal)
 	}
 	if outcome.Warning != "" {
-		h.env.events.announce(about, corev1.EventTypeWarning, api.ConditionSpecWarning, outcome.Warning)
+		sender.Announce(about, corev1.EventTypeWarning, api.ConditionSpecWarning, outcome.Warning)
 	}
 	for _, skip := range outcome.Skipped {
-		slots, kind := "Slot "+skip.From.Format(time.RFC3339), corev1.EventTypeWarning
+		times, eventType := "Slot "+skip.From.Format(time.RFC3339), corev1.EventTypeWarning
 		if skip.To.After(skip.From) {
-			slots = fmt.Sprintf("Slots from %s to %s", skip.From.Format(time.RFC3339), skip.To.Format(time.RFC3339))
+			times = fmt.Sprintf("Slots from %s to %s", skip.From.Format(time.RFC3339), skip.To.Format(time.RFC3339))
 		}
 		if skip.Reason.Intended() {
-			kind = corev1.EventTypeNormal
+			eventType = corev1.EventTypeNormal
 		}
 		switch skip.Reason {
 		case cron.Forbidden:
@@ -169,7 +154,7 @@ func (h *Host) reportCron(ctx context.Context, log *slog.Logger, key store.Key, 
 		case cron.SubmissionError:
 			metrics.Errors.Inc(metrics.CronSubmissionError)
 		}
-		log.InfoContext(ctx, "Slots skipped", "from", skip.From, "to", skip.To, "reason", skip.Reason, "cause", skip.Message)
-		h.env.events.announce(about, kind, "Skipped"+string(skip.Reason), slots+" skipped: "+skip.Message)
+		log.InfoContext(ctx, "Scheduled times skipped", "from", skip.From, "to", skip.To, "reason", skip.Reason, "cause", skip.Message)
+		sender.Announce(about, eventType, "Skipped"+string(skip.Reason), times+" skipped: "+skip.Message)
 	}
 }

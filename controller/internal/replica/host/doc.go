@@ -1,9 +1,32 @@
-// Package host gives operators, cron schedulers and clean-up a process to live in: informers,
-// queues, workers, the clock, and the few things that a replica's shards share. It decides
-// nothing about a workflow.
+// Package host runs the shards that a replica owns. It connects informers to queues, and queues to reconcilers.
+// It decides neither which shards to own, which package replica does, nor anything about a workflow.
 //
-// Each shard has its own informers of workflows and pods, selected by its label, and made
-// anew for every term. All the others are one for each replica: those of unlabelled workflows,
-// templates, task results, CronWorkflows and the settings. The owner of one shard is also
-// the janitor, which follows the finished workflows of the whole installation.
+// # Where a pod event goes
+//
+// Suppose that a pod of a workflow in shard 3 succeeds. All of this is in shard.go:
+//
+//  1. The pod has the label of shard 3, so only that shard's pod informer gets the event (podInformer).
+//  2. The informer's OnUpdate trims the pod and gives it to the shard's reconciler, by PodSeen. That only
+//     stores the pod in the reconciler's cache, and returns the keys of the workflows that need a look.
+//  3. The keys are added to the shard's queue, at high priority (wake).
+//  4. The queue starts a worker once the workflow's namespace has its turn (package queue). More events
+//     for the workflow before then cause no more work.
+//  5. The worker calls the reconciler's Reconcile, under a supervisor that survives a hang or a panic (reconcile).
+//  6. Reconcile reads the cache, decides, commits and acts. It returns when the workflow is next due, for a timeout or
+//     a retry, and the queue sets a timer for then.
+//
+// A change to a workflow takes the same path, from the shard's workflow informer.
+//
+// # What belongs to a shard, and what to the replica
+//
+// [Host.RunShard] gives each term of a shard a new reconciler, a new queue, and new informers of its workflows and pods.
+// Nothing of one term is kept for the next.
+//
+// The rest is made once by [New], and shared by all of the replica's shards:
+//
+//	intake.go        the informers of new workflows, which have no shard label yet, and of task results
+//	cron.go          the informers and the workers of CronWorkflows
+//	environment.go   what a reconciler takes from its process, such as shared templates and image look-ups
+//
+// The shards also share the packages settings, events, databases and baselines. The owner of one shard runs package cleanup too.
 package host

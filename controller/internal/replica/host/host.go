@@ -4,171 +4,192 @@ import (
 	"context"
 	"log/slog"
 	"maps"
-	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
-	"sync/atomic"
+	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
-
-	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/cleanup"
+	"oarlock.dev/oarlock/controller/internal/cron"
+	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/persistence/memo"
 	"oarlock.dev/oarlock/controller/internal/pod/image"
-	"oarlock.dev/oarlock/controller/internal/reconciler"
+	"oarlock.dev/oarlock/controller/internal/replica/baselines"
+	"oarlock.dev/oarlock/controller/internal/replica/databases"
+	"oarlock.dev/oarlock/controller/internal/replica/events"
+	"oarlock.dev/oarlock/controller/internal/replica/informer"
+	"oarlock.dev/oarlock/controller/internal/replica/queue"
+	"oarlock.dev/oarlock/controller/internal/replica/settings"
 	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/sleep"
+	"oarlock.dev/oarlock/shard"
 )
 
-// Term is one replica's ownership of one shard.
-type Term = reconciler.Term
-
-// ErrFenced is returned for a term that finds that it has a successor.
-var ErrFenced = reconciler.ErrFenced
-
-// Options say what a replica serves, and through which client.
+// Options say what a Host serves.
 type Options struct {
-	REST *rest.Config
-	// HTTP is the replica's one client.
-	HTTP    *http.Client
-	Replica string
-	Shards  int
-	// Namespace is the only one that is served; empty means all.
-	Namespace string
-	// ArgoNamespace and ConfigMap name Argo's ConfigMap.
-	ArgoNamespace, ConfigMap string
-	Settings                 config.Settings
-	// Workers is how many passes run at once for each namespace.
+	// Settings must have been loaded.
+	Settings *settings.Store
+	Replica  string
+	Shards   int
+	// Workers is how many workflows of each namespace may be reconciled at once.
 	Workers int
-	// Watchdog is the process's, since a pass that hangs outlasts a Host. If it is nil, the Host has its own.
+	// Watchdog belongs to the process, since a reconcile that hangs outlasts a Host.
 	Watchdog *watchdog.Watchdog
-	// MaxLists, unless zero, bounds the shards' lists that are in flight at once.
+	// MaxLists, unless zero, bounds the lists that starting shards have in flight at once.
 	MaxLists int
-	Log      *slog.Logger
+	// UpSince is passed on to the CronWorkflows' scheduler.
+	UpSince time.Time
+	Log     *slog.Logger
 }
 
-// Host runs the shards of one replica. Call LoadConfig until it succeeds, then Run, and
-// RunShard for each term.
+// A Host holds what the shards of one replica share. Call Run once, and beside it RunShard for each term.
 type Host struct {
-	options     Options
-	kube        *store.Kube
-	env         *environment
-	scheduler   *scheduler
-	crons       *crons
-	persistence *persistence
-	lockTables  *lockTables
-	baselines   *baselines
-	lists       listLimit
-	// namespace and instance are fixed by LoadConfig, since the watches are selected by them.
-	namespace, instance string
-
-	// listWhole says that the metadata of finished workflows has proved not to be enough for the janitor.
-	listWhole atomic.Bool
-
-	mu     sync.Mutex
-	shards map[int]*running
+	options    Options
+	source     informer.Source
+	active     *activeShards
+	workers    *queue.Pool
+	intake     *intake
+	crons      *crons
+	env        *environment
+	archive    *databases.Archive
+	lockTables *databases.LockTables
+	memos      memo.Caches
+	baselines  *baselines.Finder
+	cleanUp    *cleanup.Loop
 }
 
-// New returns a host that has made no request yet.
-func New(options Options) (*Host, error) {
-	kube, err := store.NewKube(options.REST, options.HTTP)
-	if err != nil {
-		return nil, err
+// New returns a Host that has made no request yet.
+func New(o Options) *Host {
+	source, client := o.Settings.Source(), o.Settings.Kube.Core()
+	h := &Host{
+		options:    o,
+		source:     source,
+		active:     &activeShards{count: o.Shards, byNumber: map[int]*activeShard{}},
+		workers:    queue.NewPool(metrics.WorkflowQueue, o.Workers),
+		archive:    &databases.Archive{Settings: o.Settings},
+		lockTables: &databases.LockTables{Settings: o.Settings},
+		memos:      memo.Caches{ConfigMaps: client.ConfigMaps(o.Settings.Flags.ArgoNamespace), Settings: o.Settings.ConfigMap},
 	}
-	if options.Watchdog == nil {
-		options.Watchdog = watchdog.New(0)
+	h.env = &environment{
+		Store:  o.Settings,
+		images: image.NewResolver(client),
+		events: events.NewSender(client, o.Replica, o.Log),
 	}
-	env := &environment{
-		settings:  &settings{namespaces: map[string]namespaceConfig{}},
-		templates: map[store.Resource]*templates{store.WorkflowTemplates: {}, store.ClusterWorkflowTemplates: {}},
-		images:    newImages(image.NewResolver(kube.Core())),
-		events:    newEvents(kube.Core(), options.Replica, options.Log),
+	h.intake = &intake{source: source, active: h.active, lists: informer.NewListLimit(o.MaxLists)}
+	h.crons = &crons{
+		source: source, active: h.active, workers: queue.NewPool(metrics.CronQueue, cronWorkers), hung: map[store.Key]bool{},
+		options: cron.Options{API: source.Kube, Cache: cron.NewCache(), Env: h.env, Zone: time.Local, UpSince: o.UpSince},
 	}
-	h := &Host{options: options, kube: kube, env: env, scheduler: newScheduler(metrics.WorkflowQueue, max(1, options.Workers)), shards: map[int]*running{}}
-	h.crons, h.persistence = newCrons(), &persistence{host: h}
-	h.lockTables, h.baselines, h.lists = &lockTables{host: h}, newBaselines(h), newListLimit(options.MaxLists)
-	return h, nil
+	h.baselines = baselines.NewFinder(source, h.archive)
+	h.cleanUp = &cleanup.Loop{Settings: o.Settings, Archive: h.archive, LockTables: h.lockTables, Memos: h.memos}
+	return h
 }
 
-// Run keeps the watches that the shards share, until ctx ends.
+// Run keeps the watches that the shards share, and sends their Events, until ctx ends.
 func (h *Host) Run(ctx context.Context) {
+	defer h.archive.Close()
+	defer h.lockTables.Close()
+	stopGauges := metrics.RegisterCollector(h.active.collectLockGauges)
+	defer stopGauges()
+
 	var group sync.WaitGroup
-	h.configMap().start(ctx, &group)
-	h.watchNamespaces(ctx, &group)
-	h.repositories().start(ctx, &group)
-	h.intake().start(ctx, &group)
-	h.reports().start(ctx, &group)
-	h.watchCrons(ctx, &group)
-	h.baselines.start(ctx, &group)
-	defer h.persistence.close()
-	defer h.lockTables.close()
-	defer h.reportLocks()()
-	h.templates(store.WorkflowTemplates, h.namespace).start(ctx, &group)
-	// A namespaced install has no right to watch these. They are then read when needed.
-	if h.options.Namespace == "" {
-		h.templates(store.ClusterWorkflowTemplates, "").start(ctx, &group)
+	h.options.Settings.Watch(ctx, &group, h.active.limitChanged)
+	h.intake.workflows().Start(ctx, &group)
+	h.intake.taskResults().Start(ctx, &group)
+	h.crons.watch(ctx, &group)
+	h.baselines.Start(ctx, &group)
+	h.env.templates.informer(h.source, store.WorkflowTemplates).Start(ctx, &group)
+	// A namespaced installation may not watch these, so it reads each when it is needed.
+	if h.options.Settings.ManagedNamespace == "" {
+		h.env.clusterTemplates.informer(informer.Source{Kube: h.source.Kube}, store.ClusterWorkflowTemplates).Start(ctx, &group)
 	}
-	group.Go(func() { h.env.events.run(ctx) })
-	join(ctx, &group)
+	group.Go(func() { h.env.events.Run(ctx) })
+	waitForGroup(ctx, &group)
 }
 
-// Load returns how many workflows the replica holds.
-func (h *Host) Load() (n int) {
-	for _, r := range h.running() {
-		n += r.operator.Workflows()
+// Workflows returns how many workflows the replica holds.
+func (h *Host) Workflows() (n int) {
+	for _, s := range h.active.all() {
+		n += s.reconciler.Workflows()
 	}
 	return n
 }
 
-// selector narrows the given label requirements to this installation's objects.
-func (h *Host) selector(requirements ...string) string {
-	return strings.Join(append(requirements, store.OfInstance(h.instance)), ",")
+// stopGrace is how long cancelled work is waited for. It can write nothing more, so it is safe to leave behind.
+const stopGrace = 250 * time.Millisecond
+
+// waitForGroup waits for a group that works under ctx. It reports false if the group is still running stopGrace after ctx has ended.
+func waitForGroup(ctx context.Context, group *sync.WaitGroup) bool {
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	if sleep.Until(ctx, done) {
+		return true
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+	defer cancel()
+	return sleep.Until(grace, done)
 }
 
-// Namespace returns the only one that is served, or "". LoadConfig fixes it.
-func (h *Host) Namespace() string { return h.namespace }
+// activeShards holds the shards that this replica has a term of. The shared informers find each object's reconciler through it.
+type activeShards struct {
+	// count is the installation's number of shards.
+	count int
 
-const unfinished = api.LabelCompleted + "!=true"
+	mu       sync.Mutex
+	byNumber map[int]*activeShard
+}
 
-// reports informs each shard that a task result has changed, but not of what it holds.
-func (h *Host) reports() informer[*store.Object] {
-	i := h.metadata(store.TaskResults, api.LabelShard)
-	i.seen = func(result *store.Object) {
-		if n, err := strconv.Atoi(result.Labels[api.LabelShard]); err == nil {
-			h.tell(n, (*reconciler.Reconciler).ReportSeen, result, news)
+func (a *activeShards) add(s *activeShard) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.byNumber[s.term.Shard] = s
+}
+
+// remove leaves a later term of the same shard in place.
+func (a *activeShards) remove(s *activeShard) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.byNumber[s.term.Shard] == s {
+		delete(a.byNumber, s.term.Shard)
+	}
+}
+
+// get returns nil if the replica has no term of that shard.
+func (a *activeShards) get(number int) *activeShard {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.byNumber[number]
+}
+
+func (a *activeShards) all() []*activeShard {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Collect(maps.Values(a.byNumber))
+}
+
+// shardOf returns the number of the shard that an object belongs to.
+func (a *activeShards) shardOf(key store.Key) int { return shard.Of(string(key.UID), a.count) }
+
+// limitChanged wakes the workflows of a namespace, or of all for "". Those that run must be
+// counted against the new limit on parallelism, and those that wait may be free to start.
+func (a *activeShards) limitChanged(namespace string) {
+	for _, s := range a.all() {
+		if namespace == "" {
+			s.wake(s.reconciler.Known())
+		} else {
+			s.wake(s.reconciler.KnownIn(namespace))
 		}
 	}
-	// Only progress rides on this watch, and the next report makes up for a missed one.
-	i.list = func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-		now, err := h.kube.CurrentVersion(ctx, store.TaskResults, h.namespace)
-		return &store.ObjectList{ListMeta: metav1.ListMeta{ResourceVersion: now}}, err
+}
+
+func (a *activeShards) collectLockGauges(reading metrics.Reading) {
+	var all []*locks.ShardLocks
+	for _, s := range a.all() {
+		all = append(all, s.term.Permits)
 	}
-	i.left = func(*store.Object) {}
-	i.listed = func([]*store.Object, store.Version) {}
-	return i
-}
-
-// tell hands an object to a shard's operator, if the shard is this replica's.
-func (h *Host) tell(shard int, take func(*reconciler.Reconciler, *store.Object) []store.Key, o *store.Object, why urgency) {
-	h.mu.Lock()
-	r := h.shards[shard]
-	h.mu.Unlock()
-	if r != nil {
-		r.queue.add(take(r.operator, o), why)
-	}
-}
-
-func (h *Host) running() []*running {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.Collect(maps.Values(h.shards))
-}
-
-func (h *Host) memos() memo.Caches {
-	return memo.Caches{ConfigMaps: h.kube.Core().ConfigMaps(h.options.ArgoNamespace), Settings: h.options.ConfigMap}
+	locks.CollectGauges(reading, all)
 }

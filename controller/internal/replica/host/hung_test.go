@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/replica/supervisor"
 	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
@@ -28,7 +29,7 @@ const (
 		{"name": "trap", "suspend": {}, "inputs": {"parameters": [{"name": "p", "valueFrom": {"configMapKeyRef": {"name": "trap", "key": "k"}}}]}}]}`
 )
 
-// hangOn has a pass that makes the given request block until the test ends, whatever becomes of its context. It counts them.
+// hangOn has a reconcile that makes the given request block until the test ends, whatever becomes of its context. It counts them.
 func (b *bench) hangOn(method, pathSuffix string) *atomic.Int32 {
 	hangs := &atomic.Int32{}
 	b.intercept = func(r *http.Request) error {
@@ -43,7 +44,7 @@ func (b *bench) hangOn(method, pathSuffix string) *atomic.Int32 {
 
 func blockUntil(done <-chan struct{}) { <-done }
 
-func impatient(o *Options) { o.Watchdog = watchdog.New(time.Second) }
+func shortHangTimeout(o *Options) { o.Watchdog = watchdog.New(time.Second) }
 
 func (b *bench) pods() int {
 	list, err := b.admin.CoreV1().Pods(b.namespace).List(b.Context(), metav1.ListOptions{})
@@ -67,21 +68,21 @@ func (b *bench) awaitLabel(resource store.Resource, name, label string) {
 func (b *bench) expectOne(hangs *atomic.Int32) {
 	b.Helper()
 	if hangs.Load() != 1 {
-		b.Errorf("%d passes hung, want 1", hangs.Load())
+		b.Errorf("%d reconciles hung, want 1", hangs.Load())
 	}
 }
 
-func TestAPassThatHangsEndsItsWorkflowAlone(t *testing.T) {
+func TestAReconcileThatHangsEndsItsWorkflowAlone(t *testing.T) {
 	b := newBench(t)
 	hangs := b.hangOn(http.MethodGet, "/configmaps/trap")
-	b.work(b.start(impatient), 0)
+	b.work(b.start(shortHangTimeout), 0)
 	b.submitHanging()
 	b.create("Workflow", "waits", "", `"spec": {`+sharedMutex+", "+instantSpec+"}")
 
 	b.awaitPhase("hangs", api.Error)
 	b.awaitPhase("waits", api.Succeeded)
 	b.await("the pod to go", func() bool { return b.pods() == 0 })
-	b.await("an Event", func() bool { return len(b.events(b.namespace, reasonHung)) == 1 })
+	b.await("an Event", func() bool { return len(b.events(b.namespace, supervisor.ReasonHung)) == 1 })
 	b.expectOne(hangs)
 	stored := string(b.get(store.Workflows, "hangs").JSON)
 	for _, want := range []string{"the controller hung", `"displayName":"pod"`, `"configMapKeyRef"`} {
@@ -89,7 +90,7 @@ func TestAPassThatHangsEndsItsWorkflowAlone(t *testing.T) {
 			t.Errorf("the workflow lacks %s: %s", want, stored)
 		}
 	}
-	_, record, _ := strings.Cut(b.logged(), `level=ERROR msg="Pass hung"`)
+	_, record, _ := strings.Cut(b.logged(), `level=ERROR msg="Reconcile hung"`)
 	record, _, _ = strings.Cut(record, "\n")
 	for _, want := range []string{"namespace=" + b.namespace, "workflow=hangs", "blockUntil"} {
 		if !strings.Contains(record, want) {
@@ -98,7 +99,7 @@ func TestAPassThatHangsEndsItsWorkflowAlone(t *testing.T) {
 	}
 }
 
-func TestAPassThatHangsHoldsUpNoHandOver(t *testing.T) {
+func TestAReconcileThatHangsHoldsUpNoHandOver(t *testing.T) {
 	b := newBench(t)
 	hangs := b.hangOn(http.MethodGet, "/configmaps/trap")
 	h := b.start(func(o *Options) { o.Watchdog, o.Workers = watchdog.New(time.Hour), 2 })
@@ -117,13 +118,13 @@ func TestAPassThatHangsHoldsUpNoHandOver(t *testing.T) {
 func TestAHangIsReportedAfterItsTermAndSparesTheNextReplica(t *testing.T) {
 	b := newBench(t)
 	hangs := b.hangOn(http.MethodGet, "/configmaps/trap")
-	abort := b.work(b.start(impatient), 0)
+	abort := b.work(b.start(shortHangTimeout), 0)
 	b.submitHanging()
 	b.await("the hang", func() bool { return hangs.Load() > 0 })
 	abort()
 	b.awaitLabel(store.Workflows, "hangs", api.LabelHung)
 
-	b.work(b.start(impatient), 0)
+	b.work(b.start(shortHangTimeout), 0)
 	b.awaitPhase("hangs", api.Error)
 	b.await("the pod to go", func() bool { return b.pods() == 0 })
 	b.expectOne(hangs)
@@ -139,7 +140,7 @@ func TestAHungWorkflowThatCannotBeWrittenHasItsPodsStopped(t *testing.T) {
 		}
 		return hang(r)
 	}
-	b.work(b.start(impatient), 0)
+	b.work(b.start(shortHangTimeout), 0)
 	b.submitHanging()
 	b.await("the pod's deletion", func() bool {
 		pods, err := b.kube.ListPods(t.Context(), b.get(store.Workflows, "hangs").Key())
@@ -148,10 +149,10 @@ func TestAHungWorkflowThatCannotBeWrittenHasItsPodsStopped(t *testing.T) {
 	b.expectOne(hangs)
 }
 
-func TestACronWorkflowWhosePassHangsIsStopped(t *testing.T) {
+func TestACronWorkflowWhoseReconcileHangsIsStopped(t *testing.T) {
 	b := newBench(t)
 	hangs := b.hangOn(http.MethodGet, "/workflowtemplates/trap")
-	abort := b.work(b.start(impatient), 0)
+	abort := b.work(b.start(shortHangTimeout), 0)
 	b.create("CronWorkflow", "hangs", "", `"spec": {"schedules": ["@every 1s"], "workflowSpec": {"workflowTemplateRef": {"name": "trap"}}}`)
 	b.awaitLabel(store.CronWorkflows, "hangs", api.LabelHung)
 	if stored := string(b.get(store.CronWorkflows, "hangs").JSON); !strings.Contains(stored, "The controller hung") {
@@ -159,7 +160,7 @@ func TestACronWorkflowWhosePassHangsIsStopped(t *testing.T) {
 	}
 	abort()
 
-	b.work(b.start(impatient), 0)
+	b.work(b.start(shortHangTimeout), 0)
 	b.create("CronWorkflow", "sound", "", `"spec": {"schedules": ["@every 1s"], "workflowSpec": {`+instantSpec+"}}")
 	b.await("a scheduled workflow", func() bool {
 		list, err := b.kube.ListMetadata(t.Context(), store.Workflows, b.namespace, metav1.ListOptions{})
@@ -168,7 +169,7 @@ func TestACronWorkflowWhosePassHangsIsStopped(t *testing.T) {
 	b.expectOne(hangs)
 }
 
-func TestCleanUpThatHangsPassesOverThatWorkflow(t *testing.T) {
+func TestCleanUpThatHangsSkipsThatWorkflow(t *testing.T) {
 	const expiring = `"spec": {` + instantSpec + `, "ttlStrategy": {"secondsAfterSuccess": 0}}`
 	for name, trap := range map[string]struct{ method, marks, fields string }{
 		"of the workflow": {http.MethodDelete, "", expiring},
@@ -180,12 +181,12 @@ func TestCleanUpThatHangsPassesOverThatWorkflow(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
 			hangs := b.hangOn(trap.method, "/workflows/hangs")
-			abort := b.work(b.start(impatient), 0)
+			abort := b.work(b.start(shortHangTimeout), 0)
 			b.create("Workflow", "hangs", trap.marks, trap.fields)
 			b.awaitLabel(store.Workflows, "hangs", api.LabelCleanUpHung)
 			abort()
 
-			b.work(b.start(impatient), 0)
+			b.work(b.start(shortHangTimeout), 0)
 			b.create("Workflow", "sound", "", expiring)
 			b.await("a sound workflow to be collected", func() bool {
 				_, err := b.kube.Get(t.Context(), store.Workflows, b.namespace, "sound")
@@ -204,8 +205,8 @@ func TestCleanUpThatPanicsEndsNoReplica(t *testing.T) {
 		}
 		return nil
 	}
-	b.work(b.start(impatient), 0)
+	b.work(b.start(shortHangTimeout), 0)
 	b.create("Workflow", "panics", "", `"spec": {`+instantSpec+`, "ttlStrategy": {"secondsAfterSuccess": 0}}`)
-	b.await("a report", func() bool { return strings.Contains(b.logged(), `msg="Pass panicked"`) })
+	b.await("a report", func() bool { return strings.Contains(b.logged(), `msg="Reconcile panicked"`) })
 	b.expectService("sound")
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -19,34 +18,22 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/clustertest"
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/locks"
+	"oarlock.dev/oarlock/controller/internal/reconciler"
 	"oarlock.dev/oarlock/controller/internal/replica"
+	"oarlock.dev/oarlock/controller/internal/replica/settings"
+	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
 	"oarlock.dev/oarlock/controller/internal/store"
-	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/etcdtest"
 	"oarlock.dev/oarlock/lease"
 )
 
-// patience is reached only by a test that fails.
-const patience = 90 * time.Second
+// waitTimeout is reached only by a test that fails.
+const waitTimeout = 90 * time.Second
 
-// startCluster starts the one API server of these tests, which has no node, when the first needs it.
-var (
-	cluster      *local.Cluster
-	startCluster = sync.OnceValue(func() (err error) {
-		cluster, err = local.Start(context.Background(), local.Options{BinDir: "../../../../bin", NoNode: true})
-		return err
-	})
-)
-
-func TestMain(m *testing.M) {
-	local.Init()
-	code := m.Run()
-	if cluster != nil {
-		_ = cluster.Stop() // The tests' verdict stands either way.
-	}
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { clustertest.Run(m) }
 
 // A bench is a namespace of its own, in which a test starts hosts.
 type bench struct {
@@ -70,9 +57,7 @@ var namespaces atomic.Int32
 func newBench(t *testing.T) *bench {
 	t.Parallel()
 	b := &bench{T: t}
-	b.check(startCluster())
-	b.config = cluster.RESTConfig()
-	b.config.QPS = -1
+	b.config = clustertest.SharedConfig()
 	b.admin = kubernetes.NewForConfigOrDie(b.config)
 	var err error
 	b.kube, err = store.NewCommandKube(b.config)
@@ -102,7 +87,7 @@ func (b *bench) newNamespace() string {
 
 func (b *bench) await(what string, done func() bool) {
 	b.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !done(); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.Fatalf("gave up waiting for %s", what)
 		}
@@ -140,16 +125,19 @@ func (i intercepting) RoundTrip(request *http.Request) (*http.Response, error) {
 func (b *bench) start(change func(*Options)) *Host {
 	authenticated, err := rest.TransportFor(b.config)
 	b.check(err)
-	transport := &replica.Transport{Next: authenticated, Timeouts: replica.NewWriteTimeouts(patience, 0)}
+	transport := &replica.Transport{Next: authenticated, Timeouts: replica.NewWriteTimeouts(waitTimeout, 0)}
+	kube, err := store.NewKube(b.config, &http.Client{Transport: intercepting{b, transport}})
+	b.check(err)
+	log := slog.New(slog.NewTextHandler(b, nil))
 	options := Options{
-		REST: b.config, HTTP: &http.Client{Transport: intercepting{b, transport}}, Replica: "test", Shards: 1, Workers: 1,
-		Namespace: b.namespace, ArgoNamespace: b.namespace, ConfigMap: "settings", Log: slog.New(slog.NewTextHandler(b, nil)),
+		Replica: "test", Shards: 1, Workers: 1, Watchdog: watchdog.New(0), UpSince: time.Now(), Log: log,
+		Settings: &settings.Store{
+			Kube: kube, Flags: config.Settings{ArgoNamespace: b.namespace}, ConfigMap: "settings", ManagedNamespace: b.namespace, Log: log,
+		},
 	}
 	change(&options)
-	h, err := New(options)
-	b.check(err)
-	_, err = h.LoadConfig(b.Context())
-	b.check(err)
+	b.check(options.Settings.Load(b.Context()))
+	h := New(options)
 	var run sync.WaitGroup
 	run.Go(func() { h.Run(b.Context()) })
 	b.Cleanup(run.Wait)
@@ -179,7 +167,7 @@ func (b *bench) work(h *Host, shard int) (abort func()) {
 		return err == nil
 	})
 	b.epoch++
-	term := Term{
+	term := reconciler.Term{
 		Shard: shard, Epoch: b.epoch, LeaseUID: "lease", Permits: b.permits.ForShard(shard, claim),
 		Current: func(context.Context) (bool, error) { return true, nil },
 	}

@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -12,142 +11,163 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/cleanup"
+	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/reconciler"
+	"oarlock.dev/oarlock/controller/internal/replica/informer"
+	"oarlock.dev/oarlock/controller/internal/replica/queue"
+	"oarlock.dev/oarlock/controller/internal/replica/supervisor"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/sleep"
 	"oarlock.dev/oarlock/telemetry"
 )
 
-// running is one term of one shard.
-type running struct {
-	operator *reconciler.Reconciler
-	queue    *queue
-	// intakeListed says that the operator has had a list of the intake that began during the term.
+// unfinished selects the workflows that do not have the completed label.
+const unfinished = api.LabelCompleted + "!=true"
+
+// restoreTask is queued like a workflow, and stands for the shard's task of restoring its permits in etcd. No workflow has this key.
+var restoreTask = store.Key{}
+
+// An activeShard is what one term of one shard runs on.
+type activeShard struct {
+	term       reconciler.Term
+	source     informer.Source
+	reconciler *reconciler.Reconciler
+	supervisor supervisor.Supervisor
+	// queue holds the shard's workflows, and cronQueue its CronWorkflows.
+	queue, cronQueue *queue.Queue
+	// intakeListed says that the reconciler has been given a list of the intake that began during this term.
 	intakeListed atomic.Bool
 }
 
-func (r *running) wake(keys []store.Key) { r.queue.add(keys, news) }
-
-// RunShard works a shard for one term, and calls working once it has begun. Closing drain
-// ends the term once the passes in flight have finished, and cancelling ctx ends it at
-// once, even if a pass hangs. Every request is made under ctx. It returns ErrFenced, ctx's error, or nil.
-func (h *Host) RunShard(ctx context.Context, term Term, drain <-chan struct{}, working func()) error {
+// RunShard works a shard for one term, and calls working once the shard's caches are filled.
+//
+// Closing drain ends the term once the reconciles in flight have finished. Cancelling ctx ends it at once, even if
+// a reconcile hangs. Every request is made under ctx. It returns reconciler.ErrFenced, ctx's error, or nil.
+func (h *Host) RunShard(ctx context.Context, term reconciler.Term, drain <-chan struct{}, working func()) error {
 	log := h.options.Log.With("shard", term.Shard, "epoch", term.Epoch)
-	passes := h.supervise(workflowPasses, log)
-	r := &running{queue: h.scheduler.newQueue(), operator: reconciler.New(reconciler.Options{
-		Term: term, Shards: h.options.Shards, Replica: h.options.Replica, API: h.kube, Env: h.env, Log: log,
-		Memos: h.memos(), Offloads: h.persistence, Baselines: h.baselines,
-		Hung: func(key store.Key) bool { return passes.hangs(key) > 0 },
-	})}
-	term.Permits.Database = h.lockTables
-	defer h.register(r)()
-	defer metrics.RegisterCollector(r.report)()
-	defer term.Permits.Open(r.wake)()
+	s := &activeShard{
+		term: term, source: h.source, queue: h.workers.NewQueue(), cronQueue: h.crons.workers.NewQueue(),
+		supervisor: supervisor.Supervisor{Watchdog: h.options.Watchdog, API: h.source.Kube, Events: h.env.events, Log: log},
+	}
+	s.reconciler = reconciler.New(reconciler.Options{
+		Term: term, Shards: h.options.Shards, Replica: h.options.Replica, API: h.source.Kube, Env: h.env, Log: log,
+		Memos: h.memos, Offloads: h.archive, Baselines: h.baselines,
+		Hung: func(key store.Key) bool { return s.supervisor.Hangs(supervisor.Workflows, key) > 0 },
+	})
+	h.active.add(s)
+	defer h.active.remove(s)
+	stopGauges := metrics.RegisterCollector(s.collectGauges)
+	defer stopGauges()
+	wakeRestore := func() { s.wake([]store.Key{restoreTask}) }
+	stopLocks := term.Permits.Start(locks.Options{Database: h.lockTables, Wake: s.wake, WakeRestore: wakeRestore})
+	defer stopLocks()
 
-	// Writes in flight go on under passCtx while a drain ends all that is under watchCtx.
-	passCtx, abort := context.WithCancelCause(ctx)
+	// A drain ends watchCtx, so no new work comes in. The reconciles in flight go on under reconcileCtx, until that ends too.
+	reconcileCtx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	watchCtx, stop := context.WithCancel(passCtx)
-	defer stop()
+	watchCtx, stopWatches := context.WithCancel(reconcileCtx)
+	defer stopWatches()
 	var group sync.WaitGroup
 	group.Go(func() {
-		select {
-		case <-drain:
-		case <-watchCtx.Done():
-		}
-		stop()
-		r.queue.close()
+		sleep.Until(watchCtx, drain)
+		stopWatches()
+		s.queue.Close()
 	})
 
-	group.Go(func() { h.runCrons(passCtx, watchCtx, term.Shard, log) })
-	if h.fill(watchCtx, &group, r, log) {
+	group.Go(func() { h.crons.runShard(reconcileCtx, watchCtx.Done(), s) })
+	group.Go(func() { h.intake.catchUp(watchCtx, s) })
+	// Pods are listed after workflows, so that what is known of a pod is never older than the workflow that it is judged against.
+	if sleep.Until(watchCtx, s.workflowInformer(h.intake.lists).Start(watchCtx, &group)) &&
+		sleep.Until(watchCtx, s.podInformer(h.intake.lists, h.options.Shards).Start(watchCtx, &group)) {
 		working()
 		if term.Abandoned && telemetry.Tracing() {
-			group.Go(func() { h.retrace(watchCtx, r, log) })
+			group.Go(func() { s.resendTraces(watchCtx) })
 		}
-		if term.Shard == janitorShard {
-			group.Go(func() { h.runJanitor(watchCtx, term.Permits, log) })
+		if term.Shard == cleanup.Shard {
+			group.Go(func() { h.cleanUp.Run(watchCtx, term.Permits, s.supervisor) })
 		}
-		reconcile := func(ctx context.Context, key store.Key) time.Time {
-			next, err := r.operator.Reconcile(ctx, key)
-			if err != nil {
-				abort(err)
-			}
-			return next
-		}
-		r.queue.open(func(key store.Key) time.Time {
-			next, hung := passes.run(passCtx, key, reconcile)
-			if hung {
-				r.operator.Abandon(key)
-			}
-			return next
-		})
+		s.queue.Open(func(key store.Key) time.Time { return s.reconcile(reconcileCtx, key, abort) })
 	}
-	if !join(passCtx, &group) {
-		log.Warn("Leaving a shard before all its passes have returned")
+	if !waitForGroup(reconcileCtx, &group) {
+		log.Warn("Leaving a shard before all its reconciles have returned")
 	}
-	if errors.Is(context.Cause(passCtx), ErrFenced) {
-		return ErrFenced
+	if errors.Is(context.Cause(reconcileCtx), reconciler.ErrFenced) {
+		return reconciler.ErrFenced
 	}
 	return ctx.Err()
 }
 
-func (h *Host) register(r *running) (unregister func()) {
-	shard := r.operator.Term.Shard
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.shards[shard] = r
-	return func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if h.shards[shard] == r {
-			delete(h.shards, shard)
+// wake queues a reconcile of each workflow, at high priority.
+func (s *activeShard) wake(keys []store.Key) { s.queue.Add(keys, queue.High) }
+
+// reconcile is what a worker does with one key. It aborts the term if the reconciler finds that the shard has a later owner.
+func (s *activeShard) reconcile(ctx context.Context, key store.Key, abort context.CancelCauseFunc) time.Time {
+	next, hung := s.supervisor.Run(ctx, supervisor.Workflows, key, func(ctx context.Context, key store.Key) time.Time {
+		next, err := s.reconciler.Reconcile(ctx, key)
+		if err != nil {
+			abort(err)
 		}
+		return next
+	})
+	if hung {
+		s.reconciler.Abandon(key)
 	}
+	return next
 }
 
-// fill starts the shard's informers, and reports whether they filled its cache before ctx ended.
-func (h *Host) fill(ctx context.Context, group *sync.WaitGroup, r *running, log *slog.Logger) bool {
-	// The intake has been passing over this shard's workflows until now.
-	group.Go(func() { h.listIntake(ctx, r, log) })
-
-	label := api.LabelShard + "=" + strconv.Itoa(r.operator.Term.Shard)
-	workflows := h.objects(store.Workflows, h.namespace, h.selector(label, unfinished))
-	workflows.list = h.lists.wrap(workflows.list)
-	// Nearly every event is the echo of a commit. For the rest, the operator reads the workflow.
-	workflows.watch = h.metadata(store.Workflows, workflows.labels).watch
-	workflows.listed = func(all []*store.Object, at store.Version) { r.queue.add(r.operator.WorkflowsListed(all, at), backlog) }
-	workflows.seen = func(wf *store.Object) { r.wake(r.operator.WorkflowSeen(wf)) }
-	workflows.left = func(wf *store.Object) { r.wake(r.operator.WorkflowLeft(wf)) }
-
-	// Pods come second, so that none is older than the workflow that it is judged against.
-	return await(ctx, workflows.start(ctx, group)) && await(ctx, h.pods(r, h.selector(h.podLabels(r.operator.Term.Shard))).start(ctx, group))
+// workflowInformer follows the unfinished workflows that have the shard's label.
+func (s *activeShard) workflowInformer(lists informer.ListLimit) informer.Informer[*store.Object] {
+	i := s.source.Objects(store.Workflows, s.source.Selector(inShard(s.term.Shard), unfinished))
+	i.Limit = lists
+	// Only metadata is watched, since nearly every event is the echo of our own commit. For the rest, the reconciler reads the workflow.
+	i.Watch = s.source.Metadata(store.Workflows, i.Labels).Watch
+	i.OnList = func(all []*store.Object, at store.Version) {
+		s.queue.Add(s.reconciler.WorkflowsListed(all, at), queue.Low)
+	}
+	i.OnUpdate = func(wf *store.Object) { s.wake(s.reconciler.WorkflowSeen(wf)) }
+	i.OnDelete = func(wf *store.Object) { s.wake(s.reconciler.WorkflowLeft(wf)) }
+	return i
 }
 
-// podLabels selects a shard's pods. The last also gets those whose label names no shard, as it may after a reshard.
-func (h *Host) podLabels(shard int) string {
+// podInformer follows the pods that have the shard's label.
+func (s *activeShard) podInformer(lists informer.ListLimit, shards int) informer.Informer[*corev1.Pod] {
+	i := informer.Typed("pods", s.source.Kube.Core().Pods(s.source.Namespace))
+	i.Labels, i.Limit = s.source.Selector(podLabels(s.term.Shard, shards)), lists
+	i.OnList = func(all []*corev1.Pod, at store.Version) {
+		for _, p := range all {
+			pod.Trim(p)
+		}
+		s.wake(s.reconciler.PodsListed(all, at))
+	}
+	i.OnUpdate = func(p *corev1.Pod) {
+		pod.Trim(p)
+		s.wake(s.reconciler.PodSeen(p))
+	}
+	i.OnDelete = func(p *corev1.Pod) {
+		pod.Trim(p)
+		s.wake(s.reconciler.PodLeft(p))
+	}
+	return i
+}
+
+// podLabels selects a shard's pods. The last shard also gets those whose label names no shard at all, as it may after a reshard.
+func podLabels(shard, shards int) string {
 	switch {
-	case shard < h.options.Shards-1:
-		return api.LabelShard + "=" + strconv.Itoa(shard)
+	case shard < shards-1:
+		return inShard(shard)
 	case shard == 0:
 		return api.LabelShard
 	}
 	return api.LabelShard + "," + notInShardsBelow(shard)
 }
 
-func (h *Host) pods(r *running, labels string) informer[*corev1.Pod] {
-	client := h.kube.Core().Pods(h.namespace)
-	trimmed := func(p *corev1.Pod) *corev1.Pod { pod.Trim(p); return p }
-	return informer[*corev1.Pod]{
-		name: "pods", labels: labels, list: h.lists.wrap(untyped(client.List)), watch: client.Watch,
-		listed: func(all []*corev1.Pod, at store.Version) {
-			for _, p := range all {
-				pod.Trim(p)
-			}
-			r.wake(r.operator.PodsListed(all, at))
-		},
-		seen: func(p *corev1.Pod) { r.wake(r.operator.PodSeen(trimmed(p))) },
-		left: func(p *corev1.Pod) { r.wake(r.operator.PodLeft(trimmed(p))) },
-	}
+func inShard(shard int) string { return api.LabelShard + "=" + strconv.Itoa(shard) }
+
+func (s *activeShard) collectGauges(reading metrics.Reading) {
+	s.reconciler.CollectGauges(reading)
+	overdue := s.queue.CollectGauges(reading)
+	reading.Max(metrics.Overdue, overdue.Seconds(), strconv.Itoa(s.term.Shard))
 }

@@ -9,23 +9,65 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"oarlock.dev/oarlock/controller/internal/replica/informer"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
 const (
 	// maxTemplateBytes bounds the templates that a replica holds for one namespace. The rest are read when they are needed.
 	maxTemplateBytes = 16 << 20
-	// templateOverhead is about what a template takes besides its JSON.
+	// templateOverhead is about the memory that a template takes besides its JSON.
 	templateOverhead = 1 << 10
 )
 
-// templates holds the watched templates of one resource.
-type templates struct {
+// templateCache holds the watched WorkflowTemplates, or the ClusterWorkflowTemplates.
+type templateCache struct {
 	mu   sync.RWMutex
 	held templateSet
 }
 
-// templateSet keeps each namespace within maxTemplateBytes.
+func (t *templateCache) get(namespace, name string) *store.Object {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.held.all[types.NamespacedName{Namespace: namespace, Name: name}]
+}
+
+// informer returns the informer that fills the cache.
+func (t *templateCache) informer(source informer.Source, resource store.Resource) informer.Informer[*store.Object] {
+	i := source.Objects(resource, "")
+	// The list is read a page at a time, so that the templates for which there is no room are never all in memory.
+	i.List = func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+		list, room := &store.ObjectList{}, newTemplateSet()
+		at, err := source.Kube.Each(ctx, resource, source.Namespace, "", informer.Whole, func(o *store.Object) {
+			if room.put(o) {
+				list.Items = append(list.Items, o)
+			}
+		})
+		list.ResourceVersion = strconv.FormatUint(uint64(at), 10)
+		return list, err
+	}
+	i.OnList = func(all []*store.Object, _ store.Version) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.held = newTemplateSet()
+		for _, o := range all {
+			t.held.put(o)
+		}
+	}
+	i.OnUpdate = func(o *store.Object) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.held.put(o)
+	}
+	i.OnDelete = func(o *store.Object) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.held.remove(o)
+	}
+	return i
+}
+
+// templateSet keeps each namespace's templates within maxTemplateBytes.
 type templateSet struct {
 	all   map[types.NamespacedName]*store.Object
 	bytes map[string]int
@@ -39,7 +81,7 @@ func nameOf(o *store.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
 }
 
-// put reports whether there is room for a template. Its earlier version goes either way.
+// put adds a template if there is room for it, and reports whether there was. Its earlier version is removed either way.
 func (s templateSet) put(o *store.Object) bool {
 	s.remove(o)
 	total := s.bytes[o.Namespace] + len(o.JSON) + templateOverhead
@@ -51,53 +93,11 @@ func (s templateSet) put(o *store.Object) bool {
 }
 
 func (s templateSet) remove(o *store.Object) {
-	held := s.all[nameOf(o)]
-	if held == nil {
-		return
+	if held := s.all[nameOf(o)]; held != nil {
+		delete(s.all, nameOf(o))
+		s.bytes[o.Namespace] -= len(held.JSON) + templateOverhead
 	}
-	delete(s.all, nameOf(o))
-	if s.bytes[o.Namespace] -= len(held.JSON) + templateOverhead; s.bytes[o.Namespace] == 0 {
+	if s.bytes[o.Namespace] == 0 {
 		delete(s.bytes, o.Namespace)
 	}
-}
-
-func (t *templates) get(name types.NamespacedName) *store.Object {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return t.held.all[name]
-}
-
-// templates returns the informer that keeps the templates of a resource.
-func (h *Host) templates(resource store.Resource, namespace string) informer[*store.Object] {
-	t, i := h.env.templates[resource], h.objects(resource, namespace, "")
-	// One page at a time, so that what there is no room for is never all in memory.
-	i.list = func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-		list, room := &store.ObjectList{}, newTemplateSet()
-		at, err := h.kube.Each(ctx, resource, namespace, "", true, func(o *store.Object) {
-			if room.put(o) {
-				list.Items = append(list.Items, o)
-			}
-		})
-		list.ResourceVersion = strconv.FormatUint(uint64(at), 10)
-		return list, err
-	}
-	i.listed = func(all []*store.Object, _ store.Version) {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.held = newTemplateSet()
-		for _, o := range all {
-			t.held.put(o)
-		}
-	}
-	i.seen = func(o *store.Object) {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.held.put(o)
-	}
-	i.left = func(o *store.Object) {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.held.remove(o)
-	}
-	return i
 }

@@ -18,11 +18,12 @@ import (
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/reconciler"
+	"oarlock.dev/oarlock/controller/internal/replica/events"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/sleep"
 )
 
-func allNamespaces(o *Options) { o.Namespace = "" }
+func allNamespaces(o *Options) { o.Settings.ManagedNamespace = "" }
 
 func (b *bench) createConfigMap(namespace, name string, data map[string]string) {
 	_, err := b.admin.CoreV1().ConfigMaps(namespace).Create(b.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}, metav1.CreateOptions{})
@@ -102,7 +103,7 @@ func TestOneNamespacesSlowEventsHoldUpNoOthers(t *testing.T) {
 		return nil
 	}
 	env := b.start(allNamespaces).env
-	env.Publish(store.Key{Namespace: slow, Name: "w"}, slices.Repeat([]reconciler.Event{warning("Slow")}, eventBacklog+10))
+	env.Publish(store.Key{Namespace: slow, Name: "w"}, slices.Repeat([]reconciler.Event{warning("Slow")}, events.MaxQueued+10))
 	b.await("the first to be sent", func() bool { return waiting.Load() > 0 })
 	env.Publish(store.Key{Namespace: b.namespace, Name: "w"}, []reconciler.Event{warning("Quick"), warning("Quick")})
 	b.await("the others' Events", func() bool { return len(b.events(b.namespace, "Quick")) == 2 })
@@ -154,7 +155,7 @@ func TestShardsThatStartTogetherKeepToTheLimitOnLists(t *testing.T) {
 			crowded.Add(1)
 		}
 		defer inFlight.Add(-1)
-		await(r.Context(), all)
+		sleep.Until(r.Context(), all)
 		sleep.For(r.Context(), 20*time.Millisecond)
 		return nil
 	}
@@ -165,7 +166,7 @@ func TestShardsThatStartTogetherKeepToTheLimitOnLists(t *testing.T) {
 	for shard := range shards {
 		b.work(h, shard)
 	}
-	b.await("every term", func() bool { return len(h.running()) == shards })
+	b.await("every term", func() bool { return len(h.active.all()) == shards })
 	close(all)
 	for i := range 8 {
 		b.awaitPhase(fmt.Sprint("w-", i), api.Succeeded)

@@ -28,7 +28,7 @@ func (m *cpuMeter) share(tick time.Duration) time.Duration {
 }
 
 // fairShare divides the CPU time of a tick among the goroutines that want it, as Go's scheduler does.
-// If none does, a pass that has not returned is blocked, and lacks no CPU.
+// If none does, a reconcile that has not returned is blocked, and lacks no CPU.
 func fairShare(tick, used time.Duration, wanting int) time.Duration {
 	if wanting <= 0 {
 		return tick

@@ -14,7 +14,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// fixedMeter gives a pass one part in so many of each tick.
+// fixedMeter gives a reconcile one part in so many of each tick.
 type fixedMeter int
 
 func (fixedMeter) reset()                                   {}
@@ -28,7 +28,7 @@ func metered(parts int) *Watchdog {
 
 func named(name string) Subject { return Subject{Queue: "test", Key: store.Key{Name: name}} }
 
-// ignoring is a pass that takes so long, whatever becomes of its context.
+// ignoring is a reconcile that takes so long, whatever becomes of its context.
 func ignoring(d time.Duration) func(context.Context) time.Time {
 	return func(context.Context) time.Time { time.Sleep(d); return time.Time{} }
 }
@@ -43,10 +43,10 @@ func restarts(w *Watchdog) bool {
 	}
 }
 
-func TestWhichPassesHaveHung(t *testing.T) {
+func TestWhichReconcilesHaveHung(t *testing.T) {
 	for name, story := range map[string]struct {
 		parts     int
-		pass      func(context.Context)
+		task      func(context.Context)
 		hung      bool
 		cancelled bool
 		takes     time.Duration
@@ -78,7 +78,7 @@ func TestWhichPassesHaveHung(t *testing.T) {
 				start := time.Now()
 				_, hang := metered(story.parts).Run(t.Context(), named("a"), func(ctx context.Context) time.Time {
 					defer context.AfterFunc(ctx, func() { cancelled.Store(true) })()
-					story.pass(ctx)
+					story.task(ctx)
 					time.Sleep(time.Nanosecond)
 					return time.Time{}
 				})
@@ -91,23 +91,23 @@ func TestWhichPassesHaveHung(t *testing.T) {
 	}
 }
 
-func TestOnlyAPassThatOutlastsItsTermPutsOffTheNext(t *testing.T) {
+func TestOnlyAReconcileThatOutlastsItsTermPutsOffTheNext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, passes := metered(1), 0
-		count := func(context.Context) time.Time { passes++; return time.Time{} }
+		w, tasks := metered(1), 0
+		count := func(context.Context) time.Time { tasks++; return time.Time{} }
 		term, end := context.WithCancel(t.Context())
 		go w.Run(term, named("a"), ignoring(time.Minute))
 		synctest.Wait()
-		if w.Run(t.Context(), named("a"), count); passes != 1 {
-			t.Error("a pass waited for another shard's")
+		if w.Run(t.Context(), named("a"), count); tasks != 1 {
+			t.Error("a task waited for another shard's")
 		}
 		end()
-		if next, _ := w.Run(t.Context(), named("a"), count); passes != 1 || !next.After(time.Now()) {
-			t.Errorf("beside a pass that may yet return: %d passes, the next at %v", passes, next)
+		if next, _ := w.Run(t.Context(), named("a"), count); tasks != 1 || !next.After(time.Now()) {
+			t.Errorf("beside a task that may yet return: %d tasks, the next at %v", tasks, next)
 		}
 		time.Sleep(40 * time.Second)
-		if w.Run(t.Context(), named("a"), count); passes != 2 || w.Hung(named("a")) != 1 || w.Hung(named("b")) != 0 {
-			t.Errorf("once it has hung: %d passes, %d hung", passes, w.Hung(named("a")))
+		if w.Run(t.Context(), named("a"), count); tasks != 2 || w.Hung(named("a")) != 1 || w.Hung(named("b")) != 0 {
+			t.Errorf("once it has hung: %d tasks, %d hung", tasks, w.Hung(named("a")))
 		}
 		time.Sleep(time.Hour)
 		if w.Hung(named("a")) != 0 || restarts(w) || w.ticking {
@@ -116,7 +116,7 @@ func TestOnlyAPassThatOutlastsItsTermPutsOffTheNext(t *testing.T) {
 	})
 }
 
-func TestHungPassesBringARestart(t *testing.T) {
+func TestHungReconcilesBringARestart(t *testing.T) {
 	for count, after := range map[int]time.Duration{1: 155 * time.Second, maxHung - 1: 155 * time.Second, maxHung: 40 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			w := metered(1)
@@ -126,7 +126,7 @@ func TestHungPassesBringARestart(t *testing.T) {
 			time.Sleep(after - time.Second)
 			early := restarts(w)
 			if time.Sleep(time.Second); early || !restarts(w) {
-				t.Errorf("%d hung passes did not bring a restart after %v", count, after)
+				t.Errorf("%d hung tasks did not bring a restart after %v", count, after)
 			}
 			time.Sleep(time.Hour)
 		})
@@ -153,7 +153,7 @@ func TestASpinningPassIsFoundWithItsStack(t *testing.T) {
 	}
 }
 
-func TestAPassBehindAMutexIsNotBlamed(t *testing.T) {
+func TestAReconcileBehindAMutexIsNotBlamed(t *testing.T) {
 	var shared sync.Mutex
 	shared.Lock()
 	defer shared.Unlock()
@@ -169,7 +169,7 @@ func TestAPassBehindAMutexIsNotBlamed(t *testing.T) {
 	<-w.Restart()
 }
 
-func TestAStarvedPassIsChargedOnlyItsShare(t *testing.T) {
+func TestAStarvedReconcileIsChargedOnlyItsShare(t *testing.T) {
 	for name, c := range map[string]struct {
 		used    time.Duration
 		wanting int

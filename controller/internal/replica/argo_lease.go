@@ -1,0 +1,131 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"oarlock.dev/oarlock/internal/kubeclient"
+	"oarlock.dev/oarlock/internal/sleep"
+)
+
+const (
+	// argoLeaseSeconds is how long Argo must see the Lease unchanged before it may take it.
+	argoLeaseSeconds = 15
+	// argoHoldFor is how long a renewal lets this replica work. It is well short of argoLeaseSeconds.
+	argoHoldFor    = 10 * time.Second
+	argoRenewEvery = 2 * time.Second
+)
+
+// ArgoLease holds Argo's leader Lease, so that no Argo controller works beside Oarlock.
+//
+// All replicas renew it under one identity, and none gives it up. Each counts
+// only its own renewals, so one that is cut off from the API server also gives
+// its shards up.
+type ArgoLease struct {
+	Leases         kubeclient.Leases
+	Name, Identity string
+	// BeforeTaking, if set, must succeed before the Lease is taken from another holder.
+	BeforeTaking func(context.Context) error
+
+	// Clocks may differ, so another holder's Lease runs out by our clock, counted from when we first saw its latest write.
+	seenVersion string
+	seenAt      time.Time
+	timeout     leaseTimeout
+
+	mu        sync.Mutex
+	heldUntil time.Time
+}
+
+// Held reports whether Argo cannot yet have taken the Lease.
+func (a *ArgoLease) Held() bool { return a.timeLeft() > 0 }
+
+func (a *ArgoLease) timeLeft() time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return time.Until(a.heldUntil)
+}
+
+func (a *ArgoLease) holdUntil(t time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.heldUntil = t
+}
+
+// Keep takes and renews the Lease until ctx ends. After each try it calls onTry with nil, or with why the Lease is not held.
+func (a *ArgoLease) Keep(ctx context.Context, onTry func(error)) {
+	var retry attempt
+	for ctx.Err() == nil {
+		start := time.Now()
+		err := a.try(ctx, start)
+		retry.finish(time.Now(), err)
+		wait := argoRenewEvery - time.Since(start)
+		if err != nil {
+			wait = retryBackoff.After(retry.failures)
+		}
+		if a.Held() {
+			err, wait = nil, min(wait, a.timeLeft())
+		} else if err == nil {
+			err, wait = fmt.Errorf("the renewal of Lease %s came too late", a.Name), 0
+		}
+		onTry(err)
+		sleep.For(ctx, wait)
+	}
+}
+
+// try renews the Lease if Oarlock holds it, and takes it if nobody does or its holder has stopped renewing it.
+func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
+	ctx, done := a.timeout.bound(ctx)
+	defer done()
+	if left := a.timeLeft(); left > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, left)
+		defer cancel()
+		// The Lease is read only to learn why a renewal failed.
+		if a.renew(ctx, now) == nil {
+			a.holdUntil(now.Add(argoHoldFor))
+			return nil
+		}
+	}
+	lease, err := getOrNew(ctx, a.Leases, a.Name)
+	if err != nil {
+		return err
+	}
+	if holder := ptr.Deref(lease.Spec.HolderIdentity, ""); holder == a.Identity {
+		err = a.renew(ctx, now)
+	} else {
+		if lease.ResourceVersion != a.seenVersion {
+			a.seenVersion, a.seenAt = lease.ResourceVersion, time.Now()
+		}
+		lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, argoLeaseSeconds)) * time.Second
+		if holder != "" && now.Before(a.seenAt.Add(lasts)) {
+			a.holdUntil(time.Time{})
+			return fmt.Errorf("controller %q holds Lease %s: stop it, and Oarlock takes over", holder, a.Name)
+		}
+		if lease.ResourceVersion != "" && a.BeforeTaking != nil {
+			if err := a.BeforeTaking(ctx); err != nil {
+				return err
+			}
+		}
+		lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = new(int32(argoLeaseSeconds)), new(metav1.NewMicroTime(now))
+		_, err = acquire(ctx, a.Leases, lease, a.Identity)
+	}
+	if err == nil {
+		a.holdUntil(now.Add(argoHoldFor))
+	}
+	return err
+}
+
+// renew is conditional on the holder, not the version, so that replicas do not conflict with each other.
+func (a *ArgoLease) renew(ctx context.Context, now time.Time) error {
+	patch := fmt.Appendf(nil, `[
+		{"op": "test", "path": "/spec/holderIdentity", "value": %q},
+		{"op": "add", "path": "/spec/renewTime", "value": %q}]`, a.Identity, now.UTC().Format(metav1.RFC3339Micro))
+	_, err := a.Leases.Patch(ctx, a.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+	return err
+}

@@ -1,0 +1,154 @@
+// Package informer lists and watches one resource, and calls a handler for each change.
+//
+// It is client-go's reflector with no store behind it. A shared informer would keep a second copy of every object
+// beside the reconciler's cache. It would also hide the resourceVersion of each list, which that cache needs
+// to tell an object that was deleted from one that it has only just created.
+package informer
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/backoff"
+	"oarlock.dev/oarlock/internal/kubeclient"
+)
+
+// Backoff paces lists that fail. It replaces client-go's, which would leave a shard without events for up to a minute.
+var Backoff = backoff.Exponential{First: 150 * time.Millisecond, Max: 4 * time.Second}
+
+// An Informer follows the objects that its selectors match. Its handlers are called one at a time.
+type Informer[T runtime.Object] struct {
+	// Name appears in client-go's log.
+	Name           string
+	Labels, Fields string
+	List           cache.ListWithContextFunc
+	Watch          cache.WatchFuncWithContext
+	// Limit, unless nil, makes each list wait its turn.
+	Limit ListLimit
+
+	// OnList is given every object at the start, and again whenever the watch has to start over.
+	OnList func(all []T, at store.Version)
+	// OnUpdate is given an object that is new or has changed.
+	OnUpdate func(T)
+	// OnDelete is given an object that was deleted, or that has stopped matching the selectors.
+	OnDelete func(T)
+}
+
+// Start runs the informer in the group until ctx ends. The channel closes once OnList has first returned.
+func (i Informer[T]) Start(ctx context.Context, group *sync.WaitGroup) <-chan struct{} {
+	synced := make(chan struct{})
+	handlers := sink[T]{i, sync.OnceFunc(func() { close(synced) })}
+	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return i.list(ctx) },
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector, options.FieldSelector = i.Labels, i.Fields
+			return i.Watch(ctx, options)
+		},
+	}, plainLists{})
+	var expected T
+	reflector := cache.NewReflectorWithOptions(source, expected, handlers, cache.ReflectorOptions{Name: i.Name, Backoff: new(Backoff.Start())})
+	group.Go(func() { reflector.RunWithContext(ctx) })
+	return synced
+}
+
+// ListOnce gives each object to OnUpdate, and starts no watch. It is for a caller that must know whether the list failed.
+func (i Informer[T]) ListOnce(ctx context.Context) error {
+	list, err := i.list(ctx)
+	if err != nil {
+		return err
+	}
+	return meta.EachListItem(list, func(object runtime.Object) error { return sink[T]{Informer: i}.Add(object) })
+}
+
+// list is always a consistent read, though the reflector would accept an older version.
+func (i Informer[T]) list(ctx context.Context) (all runtime.Object, err error) {
+	err = i.Limit.Do(ctx, func() error {
+		all, err = i.List(ctx, metav1.ListOptions{LabelSelector: i.Labels, FieldSelector: i.Fields})
+		return err
+	})
+	return all, err
+}
+
+// plainLists turns streaming lists off. They end on a bookmark, so a watch that lags would delay a hand-over.
+type plainLists struct{}
+
+func (plainLists) IsWatchListSemanticsUnSupported() bool { return true }
+
+// sink takes the place of the reflector's store, and passes each call on to a handler.
+type sink[T runtime.Object] struct {
+	Informer[T]
+	synced func()
+}
+
+func (s sink[T]) Add(object any) error    { s.OnUpdate(object.(T)); return nil }
+func (s sink[T]) Update(object any) error { s.OnUpdate(object.(T)); return nil }
+func (s sink[T]) Delete(object any) error { s.OnDelete(object.(T)); return nil }
+func (s sink[T]) Resync() error           { return nil }
+
+func (s sink[T]) Replace(objects []any, resourceVersion string) error {
+	all := make([]T, len(objects))
+	for i, object := range objects {
+		all[i] = object.(T)
+	}
+	s.OnList(all, store.VersionOf(resourceVersion))
+	s.synced()
+	return nil
+}
+
+// Typed returns an informer of a built-in resource, with no selectors or handlers yet.
+func Typed[T, L runtime.Object](name string, client kubeclient.Listed[T, L]) Informer[T] {
+	list := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return client.List(ctx, options)
+	}
+	return Informer[T]{Name: name, List: list, Watch: client.Watch}
+}
+
+// A Source says where an installation's custom resources are, and makes informers of them.
+type Source struct {
+	Kube *store.Kube
+	// Namespace is empty for all namespaces, and InstanceID is empty for an installation that has none.
+	Namespace, InstanceID string
+}
+
+// These name the argument of store.Kube.Each that says how much of each object to read.
+const Whole, MetadataOnly = true, false
+
+// Selector joins label requirements, and adds the one that selects this installation's objects.
+func (s Source) Selector(requirements ...string) string {
+	return strings.Join(append(requirements, store.OfInstance(s.InstanceID)), ",")
+}
+
+// Objects returns an informer of whole objects, with no handlers yet.
+func (s Source) Objects(resource store.Resource, labels string) Informer[*store.Object] {
+	return Informer[*store.Object]{
+		Name: string(resource), Labels: labels,
+		List: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return s.Kube.List(ctx, resource, s.Namespace, options)
+		},
+		Watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return s.Kube.Watch(ctx, resource, s.Namespace, options)
+		},
+	}
+}
+
+// Metadata is like Objects, but reads only the objects' metadata.
+func (s Source) Metadata(resource store.Resource, labels string) Informer[*store.Object] {
+	return Informer[*store.Object]{
+		Name: string(resource), Labels: labels,
+		List: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return s.Kube.ListMetadata(ctx, resource, s.Namespace, options)
+		},
+		Watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return s.Kube.WatchMetadata(ctx, resource, s.Namespace, options)
+		},
+	}
+}

@@ -1,0 +1,97 @@
+package controller
+
+import (
+	"log/slog"
+	"sync"
+
+	"oarlock.dev/oarlock/controller/internal/observe/metrics"
+	"oarlock.dev/oarlock/controller/internal/replica"
+	"oarlock.dev/oarlock/shard"
+)
+
+// A statusTracker holds a replica's latest status for /status, /readyz and the gauges, and logs its changes.
+type statusTracker struct {
+	log *slog.Logger
+
+	mu     sync.Mutex
+	latest statusReply
+	gossip *shard.Gossip
+}
+
+// statusReply is the reply of /status.
+type statusReply struct {
+	Name   string `json:"name"`
+	Shards int    `json:"shards"`
+	replica.Status
+	Peers []shard.Peer `json:"peers"`
+}
+
+func newStatusTracker(name string, log *slog.Logger) *statusTracker {
+	return &statusTracker{log: log, latest: statusReply{Name: name, Status: notJoined("starting")}}
+}
+
+func notJoined(waiting string) replica.Status {
+	return replica.Status{State: shard.Joining, Working: []int{}, Waiting: waiting}
+}
+
+// cannotStart shows what start-up is missing.
+func (t *statusTracker) cannotStart(missing string) {
+	if t.swap(notJoined(missing)).Waiting != missing {
+		t.log.Warn("Cannot start yet; trying again", "cause", missing)
+	}
+}
+
+// update shows the status of a replica that has started.
+func (t *statusTracker) update(status replica.Status) {
+	before := t.swap(status)
+	switch {
+	case status.Waiting != "" && status.Waiting != before.Waiting:
+		t.log.Info("Not ready", "cause", status.Waiting)
+	case status.State == shard.Ready && before.State != shard.Ready:
+		t.log.Info("Ready")
+	}
+	if status.Leader && !before.Leader {
+		t.log.Info("Leading the replicas")
+	}
+}
+
+func (t *statusTracker) swap(status replica.Status) (before replica.Status) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before, t.latest.Status = t.latest.Status, status
+	return before
+}
+
+// setGossip adds the peers to the status, once start-up has got that far.
+func (t *statusTracker) setGossip(gossip *shard.Gossip) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.gossip = gossip
+}
+
+func (t *statusTracker) setShards(shards int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.latest.Shards = shards
+}
+
+func (t *statusTracker) read() statusReply {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	current := t.latest
+	if t.gossip != nil {
+		current.Peers = t.gossip.Peers()
+	}
+	return current
+}
+
+func (t *statusTracker) collectGauges(r metrics.Reading) {
+	current := t.read()
+	metrics.ReportVersion(r)
+	r.Add(metrics.Ready, metrics.Truth(current.State == shard.Ready))
+	r.Add(metrics.IsLeader, metrics.Truth(current.Leader))
+	r.Add(metrics.ShardsOwned, float64(len(current.Working)))
+	if current.Shards > 0 {
+		r.Add(metrics.Shards, float64(current.Shards))
+	}
+}
