@@ -1,8 +1,6 @@
 package pod
 
 import (
-	"context"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -10,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/controller/internal/clustertest"
 )
 
 // A real API server validates each shape of pod, at the strictest Pod Security level.
@@ -21,16 +19,10 @@ func TestRestrictedNamespaceAdmitsEveryShape(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	bin, err := filepath.Abs("../../../bin")
-	check(err)
-	cluster, err := local.Start(context.Background(), local.Options{BinDir: bin, NoNode: true})
-	check(err)
-	defer func() { check(cluster.Stop()) }()
-	rest := cluster.RESTConfig()
-	rest.QPS = -1
+	rest := clustertest.Start(t)
 	core := kubernetes.NewForConfigOrDie(rest).CoreV1()
 	strict := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}}
-	_, err = core.Namespaces().Update(t.Context(), strict, metav1.UpdateOptions{})
+	_, err := core.Namespaces().Update(t.Context(), strict, metav1.UpdateOptions{})
 	check(err)
 
 	large := strings.Repeat("x", 300<<10)

@@ -12,7 +12,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
-// annotationArgoOutputs is where, up to Argo 3.5, an executor that may not write a task result puts its outputs.
+// annotationArgoOutputs is where Argo's executor, up to 3.5, puts its outputs if it may not write a task result.
 const annotationArgoOutputs = "workflows.argoproj.io/outputs"
 
 // argoLayout is the part of a layout that only a pod of Argo's controller has.
@@ -23,7 +23,7 @@ type argoLayout struct {
 	LogsOnly bool `json:"logsOnly,omitempty"`
 }
 
-// argoTemplate is what matters here of the template that Argo puts in a pod.
+// argoTemplate holds the fields that matter here of the template that Argo puts in a pod's ARGO_TEMPLATE.
 type argoTemplate struct {
 	Daemon       bool `json:"daemon"`
 	ContainerSet struct {
@@ -50,7 +50,7 @@ func IsDaemon(p *corev1.Pod) bool {
 	return l.Daemon
 }
 
-// IsPlain reports whether a pod's status says all that its node needs.
+// IsPlain reports whether a pod has no layout, so that its status says all that its node needs.
 func IsPlain(p *corev1.Pod) bool { return p.Annotations[annotationLayout] == "" }
 
 // argoVerb returns the subcommand of Argo's executor that a container runs, or "".
@@ -63,7 +63,8 @@ func argoVerb(c *corev1.Container) string {
 	return command[1]
 }
 
-// layoutByArgo works out the layout of a pod that Argo made, from its whole spec. For any other it is empty.
+// layoutByArgo works out the layout of a pod that Argo made, from its untrimmed spec. For any other pod the layout is
+// empty.
 func layoutByArgo(p *corev1.Pod) (l layout) {
 	if p.Annotations[api.AnnotationFence] != "" {
 		return l
@@ -112,7 +113,7 @@ func variable(p *corev1.Pod, name string) string {
 	return ""
 }
 
-// keepArgoLayout notes, in our copy alone, what trimming a pod of Argo's would lose.
+// keepArgoLayout stores the layout of a pod of Argo's in the cached copy, because it cannot be worked out after Trim.
 func keepArgoLayout(p *corev1.Pod) {
 	if l := layoutByArgo(p); l.Argo != nil {
 		if p.Annotations == nil {
@@ -122,12 +123,14 @@ func keepArgoLayout(p *corev1.Pod) {
 	}
 }
 
-// Reports says whether a task result can be a pod's. One of Argo's names no pod, and is taken as Argo takes it.
+// Reports says whether a task result may have been written by a pod. Argo's task results name no pod, so any of them is
+// accepted for a pod of Argo's.
 func Reports(p *corev1.Pod, report *wire.Report) bool {
 	return report != nil && (report.PodUID == string(p.UID) || report.PodUID == "" && ByArgo(p))
 }
 
-// ArgoOutputs returns what Argo's executor reported, with the exit code of the outputs known so far. Both may be nil.
+// ArgoOutputs returns the outputs that Argo's executor reported, with the exit code from known. If it reported none,
+// ArgoOutputs returns known. Both arguments may be nil.
 func ArgoOutputs(report *wire.Report, known *api.Outputs) *api.Outputs {
 	var outputs *api.Outputs
 	if report == nil || json.Unmarshal(report.ArgoOutputs, &outputs) != nil || outputs == nil {
@@ -151,12 +154,13 @@ func AnnotatedReport(p *corev1.Pod) *wire.Report {
 	return &wire.Report{Final: true, ArgoOutputs: outputs}
 }
 
-// assessArgos is Assess for a pod of Argo's.
-func (v *view) assessArgos(report *wire.Report) Outcome {
+// assessArgoPod is Assess for a pod of Argo's.
+func (v *view) assessArgoPod(report *wire.Report) Outcome {
 	report = cmp.Or(AnnotatedReport(v.Pod), report)
 	o, ranToEnd := v.verdict()
 	// The executor is given all the time that it needs to store artifacts.
-	if _, ended := v.workEnded(); ended && !v.terminal() && v.exit(v.Reporter) == nil && (ranToEnd || v.DeletionTimestamp == nil) {
+	_, ended := v.workEnded()
+	if ended && !v.terminal() && v.exit(v.Reporter) == nil && (ranToEnd || v.DeletionTimestamp == nil) {
 		o = Outcome{Phase: api.Running}
 	} else if ranToEnd && v.exit(v.Reporter) != nil && !v.Argo.Silent {
 		switch {
@@ -166,7 +170,8 @@ func (v *view) assessArgos(report *wire.Report) Outcome {
 			o = Outcome{Phase: api.Error, Message: report.Error}
 		}
 	}
-	if o = v.describe(o, report, ranToEnd); o.Phase.Finished() {
+	o = v.describe(o, report, ranToEnd)
+	if o.Phase.Finished() {
 		o.Outputs = ArgoOutputs(report, o.Outputs)
 	}
 	return o

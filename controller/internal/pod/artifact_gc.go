@@ -17,16 +17,18 @@ import (
 
 const labelComponent = "workflows.argoproj.io/component"
 
-// Collectors selects the pods that Collector makes. Argo's own bear their workflow's label.
+// Collectors is the label selector of Oarlock's artifact GC pods. It leaves out Argo's, which have their workflow's
+// label.
 const Collectors = labelComponent + "=artifact-gc,!" + api.LabelWorkflow
 
-// Collector returns a gated pod that deletes artifacts. It lacks the workflow's label, so nothing takes it for a step.
-func Collector(wf *api.Workflow, s *spec.Workflow, cfg *config.Config, name string, as storage.GC, artifacts []storage.Artifact) (*corev1.Pod, error) {
-	patch := cmp.Or(s.ArtifactGC, &spec.ArtifactGC{}).PodSpecPatch
-	b := &builder{Request: Request{Workflow: wf, Spec: &spec.Workflow{}, Template: &spec.Template{}, Config: cfg}, pod: &corev1.Pod{}}
-	b.Spec.PodSpecPatch = patch
-	p := b.pod
-	p.ObjectMeta = b.ownedMetadata(name)
+// Collector returns an artifact GC pod: a gated pod that deletes the given artifacts. It lacks the workflow's label, so
+// nothing takes it for a step.
+func Collector(
+	wf *api.Workflow, s *spec.Workflow, cfg *config.Config, name string, as storage.GC, artifacts []storage.Artifact,
+) (*corev1.Pod, error) {
+	p := &draft{Pod: &corev1.Pod{ObjectMeta: ownedBy(wf, name)}}
+	patch := &patches{workflow: cmp.Or(s.ArtifactGC, &spec.ArtifactGC{}).PodSpecPatch, strict: cfg.StrictFields}
+	h := &helpers{pod: p, cfg: cfg, workflow: wf, patches: patch}
 	p.Labels, p.Annotations = map[string]string{}, map[string]string{}
 	maps.Copy(p.Annotations, as.PodMetadata.Annotations)
 	maps.Copy(p.Labels, as.PodMetadata.Labels)
@@ -34,36 +36,41 @@ func Collector(wf *api.Workflow, s *spec.Workflow, cfg *config.Config, name stri
 	delete(p.Labels, api.LabelShard)
 	p.Labels[labelComponent] = "artifact-gc"
 
-	main := b.helperDefaults(b.restricted())
+	main := h.defaults(p.restricted())
 	main.Name, main.Image = mainName, cfg.HelperImage
 	if len(main.Resources.Limits)+len(main.Resources.Requests) == 0 {
 		// A namespace with a quota refuses a pod without these.
-		main.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("32Mi")}
-		main.Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("500m"), corev1.ResourceMemory: resource.MustParse("256Mi")}
+		main.Resources.Requests = cpuAndMemory("50m", "32Mi")
+		main.Resources.Limits = cpuAndMemory("500m", "256Mi")
 	}
 	p.Spec = corev1.PodSpec{
 		RestartPolicy: corev1.RestartPolicyNever, ServiceAccountName: as.ServiceAccountName, ImagePullSecrets: s.ImagePullSecrets,
 		Containers: []corev1.Container{main},
 	}
-	if err := b.applyPatches(); err != nil {
+	if err := patch.apply(&p.Spec, p.mains()); err != nil {
 		return nil, err
 	}
 	p.Spec.SchedulingGates = append(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: api.SchedulingGate})
-	lead := b.lead()
+	lead := p.lead()
 	lead.Image, lead.Command, lead.Args = cfg.HelperImage, []string{ioPath}, nil
 	deletion := job.Job{Delete: artifacts}
-	if err := b.addArtifactPlugins(deletion); err != nil {
+	if err := h.addArtifactPlugins(deletion); err != nil {
 		return nil, err
 	}
-	if err := b.giveJob(lead, deletion); err != nil {
+	if err := h.giveJob(lead, deletion); err != nil {
 		return nil, err
 	}
-	return p, b.nameDefaultUsers()
+	nameDefaultUsers(p.Pod, h.artifactPlugins)
+	return p.Pod, nil
 }
 
-// Collected returns what a Collector's pod has done, once it has ended.
+func cpuAndMemory(cpu, memory string) corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory)}
+}
+
+// Collected returns what an artifact GC pod has done, once it has ended.
 func Collected(p *corev1.Pod) (result job.Deletion, ended bool) {
-	v := &view{Pod: p}
+	v := &view{observed: observed{p}}
 	exit := v.exit(mainName)
 	switch cause := v.crashedPlugin(); {
 	case cause != "":

@@ -12,8 +12,9 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/job"
 )
 
-// Argo runs an artifact plugin in two containers, whose names have these prefixes: one stores, and one loads.
-// Here one native sidecar does both. The kubelet starts it before the helpers, and stops it only after them.
+// Argo runs an artifact plugin in two containers, whose names have these prefixes: one stores artifacts, and one loads
+// them. Oarlock runs one native sidecar for both. The kubelet starts it before the helpers, and stops it only after
+// them.
 const (
 	pluginPrefix     = "artifact-plugin-"
 	pluginInitPrefix = "init-artifact-"
@@ -29,60 +30,59 @@ func pluginMount(name string) corev1.VolumeMount {
 }
 
 // addArtifactPlugins gives a container to each plugin that the job needs, unless it has one.
-func (b *builder) addArtifactPlugins(j job.Job) error {
+func (h *helpers) addArtifactPlugins(j job.Job) error {
 	for _, name := range j.Plugins() {
-		if slices.Contains(b.artifactPlugins, name) {
+		if slices.Contains(h.artifactPlugins, name) {
 			continue
 		}
-		c, err := b.pluginContainer(name)
+		c, err := h.pluginContainer(name)
 		if err != nil {
 			return err
 		}
-		s := &b.pod.Spec
+		s := &h.pod.Spec
 		// Without the pod's token, a plugin could not read the Secrets that its configuration names.
-		if mount := s.AutomountServiceAccountToken; mount != nil && !*mount && b.executorAccount() != "" {
-			b.mountToken(&c, fmt.Sprintf("artifact-token-%d", len(b.artifactPlugins)), b.executorAccount())
+		if account := h.tokens.executorAccount; account != "" && isFalse(s.AutomountServiceAccountToken) {
+			h.tokens.mount(s, &c, fmt.Sprintf("artifact-token-%d", len(h.artifactPlugins)), account)
 		}
-		b.addEmptyDir(pluginMount(name).Name)
-		s.InitContainers = slices.Insert(s.InitContainers, len(b.artifactPlugins), c)
-		b.artifactPlugins = append(b.artifactPlugins, name)
+		addEmptyDir(s, pluginMount(name).Name)
+		s.InitContainers = slices.Insert(s.InitContainers, len(h.artifactPlugins), c)
+		h.artifactPlugins = append(h.artifactPlugins, name)
 	}
 	return nil
 }
 
-// pluginContainer leaves the command to the image, so no registry is asked for it.
-func (b *builder) pluginContainer(name string) (corev1.Container, error) {
-	c := b.helperDefaults(nil)
-	driver, err := b.Config.ArtifactDrivers.Find(name)
+// pluginContainer returns the container of an artifact plugin. Nothing wraps it, so no registry is asked for its
+// command.
+func (h *helpers) pluginContainer(name string) (corev1.Container, error) {
+	c := h.defaults(nil)
+	driver, err := h.cfg.ArtifactDrivers.Find(name)
 	if err != nil {
 		return c, err
 	}
 	c.Name, c.Image = pluginPrefix+name, driver.Image
-	if !b.Template.CallsOut() { // There the step is a helper, whose mounts are its own.
-		c.VolumeMounts = mirroredForPlugin(b.lead())
+	if !h.areMain { // A helper's mounts are of no use to a plugin.
+		c.VolumeMounts = mirroredForPlugin(h.pod.lead())
 	}
 	c.VolumeMounts = append(c.VolumeMounts, pluginMount(name))
 	c.Env = append([]corev1.EnvVar{
 		fromField("ARGO_POD_NAME", "metadata.name"), fromField("ARGO_POD_UID", "metadata.uid"),
-		{Name: "ARGO_WORKFLOW_NAME", Value: b.Workflow.Name}, {Name: "ARGO_WORKFLOW_UID", Value: string(b.Workflow.UID)},
+		{Name: "ARGO_WORKFLOW_NAME", Value: h.workflow.Name}, {Name: "ARGO_WORKFLOW_UID", Value: string(h.workflow.UID)},
 		{Name: "ARGO_CONTAINER_NAME", Value: c.Name},
 	}, c.Env...)
-	for _, patched := range []string{pluginInitPrefix + name, pluginPrefix + name} {
-		if patch, ok := b.helperPatches[patched]; ok {
-			patch.Name = c.Name
-			if c, err = overlay(c, patch); err != nil {
-				return c, fmt.Errorf("podSpecPatch of container %q: %w", patched, err)
-			}
+	for _, argoName := range []string{pluginInitPrefix + name, pluginPrefix + name} {
+		if err := h.patches.applyToHelper(&c, argoName); err != nil {
+			return c, err
 		}
 	}
-	c.Command = slices.Clone(b.Config.Images[c.Image].Entrypoint)
+	c.Command = slices.Clone(h.cfg.Images[c.Image].Entrypoint)
 	c.Args = []string{path.Join(pluginMount(name).MountPath, job.PluginSocket)}
 	c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	return c, nil
 }
 
-// mirroredForPlugin returns the step's mounts where Argo shows them to a plugin, which may find its credentials there.
-// It leaves out those with a subPath: the plugin starts first, and the kubelet would make a folder of one that is yet to be written.
+// mirroredForPlugin returns the step's mounts at the paths where Argo shows them to a plugin, which may find its
+// credentials there. It leaves out those with a subPath: the plugin starts first, and the kubelet would make a folder
+// of a subPath that has yet to be written.
 func mirroredForPlugin(step *corev1.Container) (mounts []corev1.VolumeMount) {
 	for _, m := range step.VolumeMounts {
 		if m.SubPath+m.SubPathExpr == "" && m.Name != scriptVolume {
@@ -92,13 +92,14 @@ func mirroredForPlugin(step *corev1.Container) (mounts []corev1.VolumeMount) {
 	return mounts
 }
 
-// connectPlugins lets a helper reach the sockets of plugins that have their containers, and returns their drivers' time-outs.
-func (b *builder) connectPlugins(helper *corev1.Container, names []string) map[string]int32 {
+// connectPlugins mounts the sockets of the named plugins in a helper, and returns their drivers' time-outs.
+// addArtifactPlugins must have added the plugins.
+func (h *helpers) connectPlugins(helper *corev1.Container, names []string) map[string]int32 {
 	timeouts := map[string]int32{}
 	for _, name := range names {
 		helper.VolumeMounts = append(helper.VolumeMounts, pluginMount(name))
-		shareUser(find(b.pod.Spec.InitContainers, pluginPrefix+name), helper.SecurityContext)
-		if driver, _ := b.Config.ArtifactDrivers.Find(name); driver.ConnectionTimeoutSeconds != 0 {
+		shareUser(find(h.pod.Spec.InitContainers, pluginPrefix+name), helper.SecurityContext)
+		if driver, _ := h.cfg.ArtifactDrivers.Find(name); driver.ConnectionTimeoutSeconds != 0 {
 			timeouts[name] = driver.ConnectionTimeoutSeconds
 		}
 	}
@@ -118,14 +119,15 @@ func shareUser(plugin *corev1.Container, helper *corev1.SecurityContext) {
 	plugin.SecurityContext = &context
 }
 
-// crashedPlugin says how an artifact plugin ended that keeps the pod from starting, or returns "".
-// The kubelet would restart it for ever. Once the step runs, the helper's own call to the plugin fails instead.
+// crashedPlugin returns the exit message of an artifact plugin that keeps the pod from starting, or "". The kubelet
+// would restart the plugin for ever. Once the step runs, the helper's own call to the plugin fails instead.
 func (v *view) crashedPlugin() string {
 	if v.Status.Phase != corev1.PodPending || v.DeletionTimestamp != nil || !v.neverStarted() {
 		return ""
 	}
 	for _, c := range v.Status.InitContainerStatuses {
-		// A kubelet that backs off shows the container as waiting, or as terminated. A first exit may be its own doing.
+		// While the kubelet backs off, it shows the container as waiting or as terminated. The first exit does not
+		// count yet, since the kubelet may have caused it.
 		exit := c.LastTerminationState.Terminated
 		if c.RestartCount > 0 {
 			exit = cmp.Or(c.State.Terminated, exit)

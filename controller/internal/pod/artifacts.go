@@ -29,7 +29,8 @@ type transfer struct {
 	mounts []corev1.VolumeMount
 }
 
-// mirror gives the transfer the volume that a path of the container lies on, if it lies on one.
+// mirror lets the helper reach a file of container c through the volume that it lies on. It adds the helper's mount to
+// t, and notes in f where the file then is. It returns false if the file lies on no volume that the helper can mount.
 func (t *transfer) mirror(c *corev1.Container, f *job.File) bool {
 	var on *corev1.VolumeMount
 	for i, m := range c.VolumeMounts {
@@ -38,33 +39,51 @@ func (t *transfer) mirror(c *corev1.Container, f *job.File) bool {
 			on = &c.VolumeMounts[i]
 		}
 	}
-	// The helper has neither the variables of a subPathExpr, nor a use for the pod's own plumbing.
+	// The helper lacks the variables that a subPathExpr needs, and Oarlock's own volumes hold nothing for it.
 	if on == nil || on.SubPathExpr != "" || on.Name == inputsVolume || on.Name == scriptVolume {
 		return false
 	}
 	// Each volume gets a folder of its own, as one mount inside another would need a mount point in it.
 	f.Volume = path.Join(mirrorDir, digest(on.MountPath))
 	f.Within = cmp.Or(strings.Trim(strings.TrimPrefix(f.Path, path.Clean(on.MountPath)), "/"), ".")
-	if mount := (corev1.VolumeMount{Name: on.Name, MountPath: f.Volume, SubPath: on.SubPath}); !slices.ContainsFunc(t.mounts, func(m corev1.VolumeMount) bool { return m.MountPath == f.Volume }) {
-		t.mounts = append(t.mounts, mount)
-	}
+	t.mounts = withMounts(t.mounts, corev1.VolumeMount{Name: on.Name, MountPath: f.Volume, SubPath: on.SubPath})
 	return true
 }
 
+// transfers works out how a step's artifacts and logs get into its pod and out of it.
+type transfers struct {
+	pod      *draft
+	template *spec.Template
+	// store and archiveLogs are those of the Request.
+	store       *storage.Location
+	archiveLogs bool
+}
+
+// secrets returns the keys of Secrets that the store and the artifacts use.
+func (ts transfers) secrets() (secrets []*storage.Selector) {
+	if ts.store != nil {
+		secrets = ts.store.Secrets()
+	}
+	for _, a := range slices.Concat(ts.template.Inputs.Artifacts, ts.template.Outputs.Artifacts) {
+		secrets = append(secrets, a.Secrets()...)
+	}
+	return secrets
+}
+
 // inputs mounts the input artifacts in the step's container, and returns the work of fetching them, or nil.
-func (b *builder) inputs() (*transfer, error) {
+func (ts transfers) inputs() (*transfer, error) {
 	t := &transfer{Job: job.Job{Prepare: &job.Prepare{}}}
-	lead := b.lead()
+	lead := ts.pod.lead()
 	var mounts []corev1.VolumeMount
-	for _, a := range b.Template.Inputs.Artifacts {
+	for _, a := range ts.template.Inputs.Artifacts {
 		if !a.Given() {
 			continue
 		}
 		f := job.File{Artifact: a}
-		var errPath, errPlace error
+		var errPath, errLocation error
 		f.Path, errPath = a.CleanPath()
-		f.Location, errPlace = a.Within(b.Store)
-		if err := cmp.Or(errPath, errPlace); err != nil {
+		f.Location, errLocation = a.Within(ts.store)
+		if err := cmp.Or(errPath, errLocation); err != nil {
 			return nil, fmt.Errorf("input artifact %s: %w", a.Name, err)
 		}
 		if !t.mirror(lead, &f) {
@@ -77,57 +96,64 @@ func (b *builder) inputs() (*transfer, error) {
 		return nil, nil
 	}
 	if len(mounts) > 0 {
-		b.addEmptyDir(inputsVolume)
+		addEmptyDir(&ts.pod.Spec, inputsVolume)
 		lead.VolumeMounts = append(lead.VolumeMounts, mounts...)
-		b.mirrorInputs(mounts)
+		ts.mirrorInputs(mounts)
 		t.mounts = append(t.mounts, corev1.VolumeMount{Name: inputsVolume, MountPath: inputsDir})
 	}
-	return t, b.addArtifactPlugins(t.Job)
+	return t, nil
 }
 
 // mirrorInputs shows the inputs to the init containers and sidecars that mirror the step's mounts.
-func (b *builder) mirrorInputs(mounts []corev1.VolumeMount) {
-	declared := slices.Concat(b.Template.InitContainers, b.Template.Sidecars)
-	for c := range allContainers(&b.pod.Spec) {
+func (ts transfers) mirrorInputs(mounts []corev1.VolumeMount) {
+	declared := slices.Concat(ts.template.InitContainers, ts.template.Sidecars)
+	for c := range allContainers(&ts.pod.Spec) {
 		if slices.ContainsFunc(declared, func(d spec.UserContainer) bool { return d.Name == c.Name && isTrue(d.MirrorVolumeMounts) }) {
-			addMounts(c, mounts)
+			addMounts(c, mounts...)
 		}
 	}
 }
 
-// outputs returns the work of storing the step's artifacts and logs, or nil, and what the step's container must stage for it.
-func (b *builder) outputs() (t *transfer, staged []wire.Staging, err error) {
-	if len(b.Template.Outputs.Artifacts) == 0 && !b.ArchiveLogs {
-		return nil, nil, nil
+// outputs returns the work of storing the step's artifacts and logs, or nil. If the helper cannot reach an artifact
+// through a volume, oarlock-exec must stage it: pack it into the shared folder. outputs adds that to collect.
+func (ts transfers) outputs(collect *wire.Collection) (t *transfer, err error) {
+	if len(ts.template.Outputs.Artifacts) == 0 && !ts.archiveLogs {
+		return nil, nil
 	}
-	t = &transfer{Job: job.Job{Save: &job.Save{Containers: b.layout.mains()}}}
-	for _, a := range b.Template.Outputs.Artifacts {
+	t = &transfer{Job: job.Job{Save: &job.Save{Containers: ts.pod.mains()}}}
+	lead := ts.pod.lead()
+	for _, a := range ts.template.Outputs.Artifacts {
 		var f job.File
 		if a.Path, err = a.CleanPath(); err == nil {
-			f.Artifact, err = b.place(a, a.FileName())
+			f.Artifact, err = ts.locate(a, a.FileName())
 		}
 		if err != nil {
-			return nil, nil, fmt.Errorf("output artifact %s: %w", a.Name, err)
+			return nil, fmt.Errorf("output artifact %s: %w", a.Name, err)
 		}
-		if spansMounts(b.lead(), a.Path) || !t.mirror(b.lead(), &f) {
+		if spansMounts(lead, a.Path) || !t.mirror(lead, &f) {
 			format, level := job.Packing(&a)
-			staged = append(staged, wire.Staging{Name: a.Name, Path: a.Path, Format: format, Level: level, Optional: a.Optional})
+			collect.Stage = append(collect.Stage, wire.Staging{Name: a.Name, Path: a.Path, Format: format, Level: level, Optional: a.Optional})
+			// The other containers of a set may still be writing to a volume.
+			if onVolume(lead, a.Path) || spansMounts(lead, a.Path) {
+				collect.After = ts.pod.otherMembers(lead.Name)
+			}
 		}
 		t.Save.Outputs = append(t.Save.Outputs, f)
 	}
 	for _, name := range t.Save.Containers {
-		log, err := b.log(name)
+		log, err := ts.log(name)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		if log != nil {
 			t.Save.Logs = append(t.Save.Logs, *log)
 		}
 	}
-	return t, staged, b.addArtifactPlugins(t.Job)
+	return t, nil
 }
 
-// spansMounts reports whether a path has a mount below it, or may be a mounted file. Only its own container sees that whole.
+// spansMounts reports whether a path has a mount below it, or may be a mounted file. Only its own container sees all of
+// such a path.
 func spansMounts(c *corev1.Container, file string) bool {
 	return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool {
 		at := path.Clean(m.MountPath)
@@ -135,68 +161,39 @@ func spansMounts(c *corev1.Container, file string) bool {
 	})
 }
 
-// log returns where a container's log goes, or nil.
-func (b *builder) log(container string) (*storage.Artifact, error) {
-	if !b.ArchiveLogs {
+// log returns the artifact as which a container's log is stored, or nil if logs are not archived.
+func (ts transfers) log(container string) (*storage.Artifact, error) {
+	if !ts.archiveLogs {
 		return nil, nil
 	}
-	log, err := b.place(storage.Artifact{Name: container + "-logs"}, container+".log")
+	log, err := ts.locate(storage.Artifact{Name: container + "-logs"}, container+".log")
 	if err != nil {
 		return nil, fmt.Errorf("archiveLogs: %w", err)
 	}
 	return &log, nil
 }
 
-// place notes an output in the layout as its node will record it, and returns it with a complete location.
-func (b *builder) place(a storage.Artifact, fileName string) (_ storage.Artifact, err error) {
+// locate returns an output with a complete location. It also notes the output in the layout, in the form in which the
+// node will record it.
+func (ts transfers) locate(a storage.Artifact, fileName string) (_ storage.Artifact, err error) {
 	record := a
 	switch {
 	case a.Git != nil, a.Raw != nil:
 		return a, errors.New("git and raw artifacts cannot be outputs")
 	case a.Given():
-		a.Location, err = a.Within(b.Store)
-	case !b.Store.HasStore():
+		a.Location, err = a.Within(ts.store)
+	case !ts.store.HasStore():
 		return a, storage.ErrNoRepository
 	default:
-		a.Location, err = b.Store.At(path.Join(b.Store.Key(), fileName))
+		a.Location, err = ts.store.At(path.Join(ts.store.Key(), fileName))
 	}
-	// Later steps look for a bare key in the workflow's repository.
-	if b.Template.ArchiveLocation.Complete() {
+	// Later steps look for a bare key in the workflow's repository, so an output that lies elsewhere is recorded in
+	// full.
+	if ts.template.ArchiveLocation.Complete() {
 		record.Location = a.Location
 	} else if !record.Complete() {
 		record.Location = a.KeyOnly()
 	}
-	b.layout.Artifacts = append(b.layout.Artifacts, record)
+	ts.pod.layout.Artifacts = append(ts.pod.layout.Artifacts, record)
 	return a, err
-}
-
-// addLoader adds the init container that fetches the inputs. Only the artifact plugins start before it.
-func (b *builder) addLoader(t *transfer) error {
-	loader, err := b.ioContainer(initName, t, b.fileOwner())
-	s := &b.pod.Spec
-	s.InitContainers = slices.Insert(s.InitContainers, len(b.artifactPlugins), loader)
-	return err
-}
-
-// addSaver adds the container that stores the outputs and delivers the report.
-func (b *builder) addSaver(t *transfer, progress bool) error {
-	context := b.restricted()
-	if len(t.mounts) > 0 || len(t.Plugins()) > 0 {
-		context = b.fileOwner()
-	}
-	saver, err := b.ioContainer(waitName, t, context)
-	if err != nil {
-		return err
-	}
-	b.makeReporter(&saver, progress)
-	b.layout.Saves = true
-	s := &b.pod.Spec
-	if !b.layout.LateInstall {
-		s.Containers = append(s.Containers, saver)
-		return nil
-	}
-	// The kubelet starts containers in order, and waits for each one's hook.
-	saver.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{helperPath, wire.CommandInstall}}}}
-	s.Containers = slices.Insert(s.Containers, 0, saver)
-	return nil
 }

@@ -30,7 +30,7 @@ func TestAnUploadMayTakeAsLongAsItNeeds(t *testing.T) {
 	}
 }
 
-func TestOnlyAStepThatNeverRanIsUnequipped(t *testing.T) {
+func TestOnlyAStepThatNeverRanCanHaveMissedItsHelper(t *testing.T) {
 	pulling := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}}
 	for started, want := range map[int64]bool{0: true, 1000: false} {
 		p := savingPod(pulling, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{

@@ -17,45 +17,55 @@ import (
 const (
 	// kubeletLag is how long a working kubelet may take to report what it has done.
 	kubeletLag = 5 * time.Second
-	// routineStart is how long a pod may take to start before that is worth a message, and so a write.
+	// routineStart is how long a pod may take to start before its node gets a message, which costs a write.
 	routineStart = 5 * time.Second
-	// blindSave is how long outputs may take to be stored if the wait container may not know that the step has ended.
-	blindSave = 10 * time.Minute
+	// unsureSaveTimeout bounds the storing of outputs when the wait container may never learn that the step has ended.
+	unsureSaveTimeout = 10 * time.Minute
 )
 
-// view is a pod together with its layout, at one moment.
+// observed answers what Kubernetes alone says about a pod: how its containers stand, and whether it is being taken away.
+type observed struct{ *corev1.Pod }
+
+// view answers what a pod means for its step, for which it also needs the roles of the containers and the time.
 type view struct {
-	*corev1.Pod
+	observed
 	layout
 	now time.Time
 }
 
-// Assess says what a pod means for its node. The report is the node's task
-// result, if the caller has one; another pod's is ignored.
-func Assess(p *corev1.Pod, report *wire.Report, now time.Time) Outcome {
+// viewOf returns a usable view even with an error, which says that the layout is damaged.
+func viewOf(p *corev1.Pod, now time.Time) (*view, error) {
 	l, err := layoutOf(p)
+	return &view{observed{p}, l, now}, err
+}
+
+// Assess says what a pod means for its node. report is the node's task result, or nil if the caller has none. A task
+// result that another pod wrote is ignored.
+func Assess(p *corev1.Pod, report *wire.Report, now time.Time) Outcome {
+	v, err := viewOf(p, now)
 	if err != nil {
 		return Outcome{Phase: api.Error, Message: fmt.Sprintf("the pod's annotation %s is damaged: %v", annotationLayout, err), FinishedAt: now}
 	}
-	v := &view{Pod: p, layout: l, now: now}
 	if !Reports(p, report) {
 		report = nil
 	}
 	if v.Argo != nil {
-		return v.assessArgos(report)
+		return v.assessArgoPod(report)
 	}
 	report = cmp.Or(v.framedReport(), report)
 
 	o, ranToEnd := v.verdict()
-	// A step that the cluster cut short has no use for its parameters, but what it stored must be listed.
-	if (ranToEnd || o.Phase.Finished() && len(v.Artifacts) > 0 && !v.neverStarted()) && v.lacksReport(report) {
+	// A step that the cluster cut short has no use for its parameters. But its node must list what it stored, so that
+	// needs the report too.
+	mayHaveStored := o.Phase.Finished() && len(v.Artifacts) > 0 && !v.neverStarted()
+	if (ranToEnd || mayHaveStored) && v.lacksReport(report) {
 		o = Outcome{Phase: api.Running, NeedsReport: true}
 	} else if ranToEnd && v.Reporter != "" && v.exit(v.Reporter) != nil {
 		switch {
 		case v.Call != "" && report.Verdict != nil:
 			v.takeVerdict(&o, report.Verdict)
 		case report.Error != "" && o.Phase == api.Succeeded:
-			// These are the words of Argo's container that collects outputs, which retry expressions match.
+			// The message has the form that Argo's wait container gives it, because retry expressions match that.
 			o = Outcome{Phase: api.Error, Message: fmt.Sprintf("%s: Error (exit code %d): %s", waitName, wire.ExitOwnFailure, report.Error)}
 		}
 	}
@@ -67,7 +77,7 @@ func (v *view) lacksReport(report *wire.Report) bool {
 	return v.Reporter != "" && v.exit(v.Reporter) != nil && (report == nil || !report.Final)
 }
 
-// describe adds to a verdict all else that the pod says.
+// describe adds to a phase and message all else that the pod says: times, outputs, progress and so on.
 func (v *view) describe(o Outcome, report *wire.Report, ranToEnd bool) Outcome {
 	p := v.Pod
 	o.HostNodeName = p.Spec.NodeName
@@ -83,16 +93,17 @@ func (v *view) describe(o Outcome, report *wire.Report, ranToEnd bool) Outcome {
 	return o
 }
 
-// restartReasons are the host's faults after which failedPodRestart tries again.
+// restartReasons are the faults of a Kubernetes node after which failedPodRestart makes another pod.
 var restartReasons = []string{"Evicted", "NodeShutdown", "NodeAffinity", "UnexpectedAdmissionError"}
 
-// verdict gives the phase and message. ranToEnd says that they are final, and the step's own doing.
+// verdict returns the phase and message. ranToEnd says that they are final, and that they come from the step's own exit
+// and not from something that the cluster did.
 func (v *view) verdict() (o Outcome, ranToEnd bool) {
 	end, ended := v.workEnded()
 	if cut, ok := v.interruption(end, ended); ok {
 		return cut, false
 	}
-	if cause := v.lackedHelper(); cause != "" {
+	if cause := v.missingHelper(); cause != "" {
 		return Outcome{Phase: api.Error, Message: cause, Unequipped: true}, false
 	}
 	if cause := v.crashedPlugin(); cause != "" {
@@ -102,8 +113,9 @@ func (v *view) verdict() (o Outcome, ranToEnd bool) {
 		if !ended {
 			return v.underWay(), false
 		}
-		// Containers that fail to follow the main ones are stopped with the pod, once the node has ended.
-		if limit := v.followersDue(end); !v.settled(end) && (limit.IsZero() || v.now.Before(limit)) {
+		// Wait for the followers, but not for ever. Any that are left are stopped with the pod, once the node has
+		// finished.
+		if limit := v.followersDue(end); !v.canJudgeEarly(end) && (limit.IsZero() || v.now.Before(limit)) {
 			return Outcome{Phase: api.Running, RecheckAt: limit}, false
 		}
 	}
@@ -111,26 +123,29 @@ func (v *view) verdict() (o Outcome, ranToEnd bool) {
 	return o, true
 }
 
-// followersDue returns when the containers that follow the main ones must have ended, or zero if there is no limit.
+// followersDue returns when the followers must have ended, given when the work ended. It is zero if there is no limit,
+// as for an upload.
 func (v *view) followersDue(end time.Time) time.Time {
 	usual := end.Add(gracePeriod(v.Pod) + kubeletLag)
+	// In such a container, oarlock-exec may not have got as far as telling the wait container.
+	mayNotHaveTold := func(name string) bool {
+		t := v.exit(name)
+		return t == nil || startOf(v.state(name)).IsZero() || signalled(t) || t.ExitCode == wire.ExitOwnFailure
+	}
 	switch {
 	case !v.Saves || v.exit(waitName) != nil || v.startedAt().IsZero():
 		return usual
 	case v.DeletionTimestamp != nil:
 		return v.DeletionTimestamp.Add(kubeletLag)
-	case slices.ContainsFunc(v.mains(), func(name string) bool {
-		t := v.exit(name)
-		return t == nil || startOf(v.state(name)).IsZero() || signalled(t) || t.ExitCode == wire.ExitOwnFailure
-	}):
-		return usual.Add(blindSave)
+	case slices.ContainsFunc(v.mains(), mayNotHaveTold):
+		return usual.Add(unsureSaveTimeout)
 	}
 	return time.Time{}
 }
 
-// lackedHelper says why the wait container had not brought oarlock-exec when the step's was started, or returns "".
-// The kubelet goes on to the next container if one's image cannot be pulled.
-func (v *view) lackedHelper() string {
+// missingHelper says why oarlock-exec was missing when the step's container was started, or returns "". That happens if
+// the wait container was to install it and its image cannot be pulled: the kubelet then goes on to the next container.
+func (v *view) missingHelper() string {
 	if !v.LateInstall || v.DeletionTimestamp != nil || !v.neverStarted() {
 		return ""
 	}
@@ -145,19 +160,20 @@ func (v *view) lackedHelper() string {
 	return "the wait container did not bring " + wire.Program
 }
 
-func (v *view) terminal() bool {
-	return v.Status.Phase == corev1.PodSucceeded || v.Status.Phase == corev1.PodFailed
+func (p observed) terminal() bool {
+	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
 }
 
-// settled reports whether the step, whose work has ended, can be judged before the pod's phase is final.
-func (v *view) settled(end time.Time) bool {
+// canJudgeEarly reports whether a step whose work has ended can be judged before the pod's phase is final.
+func (v *view) canJudgeEarly(end time.Time) bool {
 	if !v.ownExited() || v.mayHaveBeenStopped(end) {
 		return false
 	}
 	if phase, _ := v.judgeExits(); phase == api.Succeeded || v.Call != "" && v.framedReport() != nil {
 		return true
 	}
-	// A failure waits for the phase, which may bring its cause, unless an injected sidecar holds the phase back.
+	// A failure waits for the final phase, which may bring its cause. It cannot if an injected sidecar keeps the pod
+	// running.
 	return slices.ContainsFunc(v.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return v.exit(c.Name) == nil })
 }
 
@@ -168,12 +184,14 @@ func (v *view) underWay() Outcome {
 	}
 	o := Outcome{Phase: api.Running}
 	statuses := v.Status.ContainerStatuses
-	if v.Daemon && v.Status.PodIP != "" && len(statuses) > 0 && !slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool { return !c.Ready }) {
+	allReady := len(statuses) > 0 && !slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool { return !c.Ready })
+	if v.Daemon && v.Status.PodIP != "" && allReady {
 		o.Ready, o.PodIP = true, v.Status.PodIP
 	}
 	return o
 }
 
+// pending describes a pod that has not started. The routine reasons for that are shown only once they have lasted.
 func (v *view) pending() Outcome {
 	routine := ""
 	for _, c := range slices.Concat(v.Status.InitContainerStatuses, v.Status.ContainerStatuses) {
@@ -194,15 +212,16 @@ func (v *view) pending() Outcome {
 	return Outcome{Phase: api.Pending, Message: routine}
 }
 
-func (v *view) condition(kind corev1.PodConditionType, status corev1.ConditionStatus) *corev1.PodCondition {
-	for i, c := range v.Status.Conditions {
+func (p observed) condition(kind corev1.PodConditionType, status corev1.ConditionStatus) *corev1.PodCondition {
+	for i, c := range p.Status.Conditions {
 		if c.Type == kind && c.Status == status {
-			return &v.Status.Conditions[i]
+			return &p.Status.Conditions[i]
 		}
 	}
 	return nil
 }
 
+// explain joins two parts of a message, either of which may be empty.
 func explain(what, why string) string {
 	if what == "" || why == "" {
 		return what + why
@@ -210,7 +229,8 @@ func explain(what, why string) string {
 	return what + ": " + why
 }
 
-// takeVerdict lets the helper's word stand for its exit code. A Pod node's message has the form of a container's.
+// takeVerdict replaces the outcome that oarlock-io's exit code gave with the one in its report. For a Pod node, the
+// message keeps the form that a container's exit has.
 func (v *view) takeVerdict(o *Outcome, verdict *wire.Verdict) {
 	phase := api.Phase(verdict.Phase)
 	switch {
@@ -220,4 +240,10 @@ func (v *view) takeVerdict(o *Outcome, verdict *wire.Verdict) {
 	default:
 		o.Phase, o.Message = phase, verdict.Message
 	}
+}
+
+// FailedUnstarted reports whether a pod has failed before its step began, so that another may take its place.
+func FailedUnstarted(p *corev1.Pod) bool {
+	v, err := viewOf(p, time.Time{})
+	return err == nil && v.neverStarted() && (p.Status.Phase == corev1.PodFailed || v.missingHelper() != "")
 }

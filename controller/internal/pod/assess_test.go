@@ -66,7 +66,7 @@ func toldToStop(p *corev1.Pod) {
 	p.Generation++
 }
 
-func observed(p *corev1.Pod) { p.Status.ObservedGeneration = p.Generation }
+func kubeletSaw(p *corev1.Pod) { p.Status.ObservedGeneration = p.Generation }
 
 func has(kind corev1.PodConditionType, status corev1.ConditionStatus, reason string) event {
 	return func(p *corev1.Pod) {
@@ -137,13 +137,13 @@ func TestPhaseAndMessage(t *testing.T) {
 		{"host removed", plain, []event{runs("main"), disrupted("DeletionByPodGC"), failed}, "Error pod deleted: DeletionByPodGC: why"},
 		{"deleted unscheduled", plain, []event{pending, deleted(20, 0), func(p *corev1.Pod) { p.Spec.NodeName = "" }}, "Error pod deleted"},
 		{"deleted, exit 0", plain, []event{deleted(9, 30), exits("main", 0), succeeded}, "Error pod deleted"},
-		{"deleted, exit 0, and the kubelet's deletion", plain, []event{deleted(12, 0), observed, exits("main", 0), succeeded}, "Error pod deleted"},
+		{"deleted, exit 0, and the kubelet's deletion", plain, []event{deleted(12, 0), kubeletSaw, exits("main", 0), succeeded}, "Error pod deleted"},
 		{"preempted", plain, []event{disrupted("PreemptionByScheduler"), deleted(12, 0), exits("main", 143), failed}, "Error pod deleted: PreemptionByScheduler: why"},
 		{"finished, then deleted", plain, []event{exits("main", 0), succeeded, deleted(11, 0)}, "Succeeded"},
-		{"finished, then deleted in the same second", plain, []event{exits("main", 0), succeeded, observed, deleted(10, 0)}, "Succeeded"},
-		{"deleted, exit 0, then told to stop", plain, []event{deleted(9, 30), observed, exits("main", 0), succeeded, toldToStop}, "Error pod deleted"},
-		{"finished, then told to stop and deleted", plain, []event{exits("main", 0), succeeded, observed, toldToStop, deleted(10, 0)}, "Succeeded"},
-		{"failed, then deleted", plain, []event{exits("main", 1), deleted(11, 30), observed, failed}, "Failed main: Error (exit code 1)"},
+		{"finished, then deleted in the same second", plain, []event{exits("main", 0), succeeded, kubeletSaw, deleted(10, 0)}, "Succeeded"},
+		{"deleted, exit 0, then told to stop", plain, []event{deleted(9, 30), kubeletSaw, exits("main", 0), succeeded, toldToStop}, "Error pod deleted"},
+		{"finished, then told to stop and deleted", plain, []event{exits("main", 0), succeeded, kubeletSaw, toldToStop, deleted(10, 0)}, "Succeeded"},
+		{"failed, then deleted", plain, []event{exits("main", 1), deleted(11, 30), kubeletSaw, failed}, "Failed main: Error (exit code 1)"},
 		{"about to be evicted", plain, []event{exits("main", 0), disrupted("EvictionByEvictionAPI")}, "Running until 45"},
 		{"eviction called off", plain, []event{exits("main", 0), disrupted("EvictionByEvictionAPI"), succeeded}, "Succeeded"},
 		{"stopped by the kubelet, cause not yet given", plain, []event{exits("main", 0), has(corev1.PodReadyToStartContainers, "False", "")}, "Running until 45"},

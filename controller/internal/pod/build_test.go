@@ -285,7 +285,7 @@ sidecars: [{name: db, command: [serve]}]`, "")).Pod
 
 func TestExecutorTokenStaysOutOfTheUsersContainer(t *testing.T) {
 	const account = "{automountServiceAccountToken: false, executor: {serviceAccountName: reporter}}"
-	same(t, hasVolume(&build(t, request(t, plain, account)).Pod.Spec, tokenVolume), false)
+	same(t, hasVolume(&build(t, request(t, plain, account)).Pod.Spec, spec.TokenVolume), false)
 	p := build(t, request(t, withOutput, account)).Pod
 	same(t, find(p.Spec.Containers, "main").VolumeMounts, []corev1.VolumeMount{sharedMount})
 	same(t, taskOf(t, p, "main").Deliver, nil)

@@ -13,8 +13,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
-// addContainers adds the template's containers. Later stages append to their
-// lists, so none shares a list with the template.
+// addContainers adds the template's containers. They are deep copies, because later stages append to their lists.
 func (b *builder) addContainers() error {
 	s := &b.pod.Spec
 	if s.Containers = b.mainContainers(); len(s.Containers) == 0 {
@@ -29,7 +28,7 @@ func (b *builder) addContainers() error {
 		}
 	}
 	if script := b.Template.Script; script != nil && script.Source != "" {
-		b.addScript(&s.Containers[0], script.Source)
+		b.script.set(&s.Containers[0], script.Source)
 	}
 	var mirrored []corev1.VolumeMount
 	if main := find(s.Containers, mainName); main != nil {
@@ -42,17 +41,19 @@ func (b *builder) addContainers() error {
 	return nil
 }
 
+// mainContainers returns the containers that do the step's work. It covers each of spec.TemplateTypes that has a pod.
 func (b *builder) mainContainers() []corev1.Container {
 	var main *corev1.Container
 	switch t := b.Template; {
 	case t.Container != nil:
 		main = t.Container.DeepCopy()
 	case t.Script != nil:
-		if main = t.Script.DeepCopy(); t.Script.Source != "" {
+		main = t.Script.DeepCopy()
+		if t.Script.Source != "" {
 			main.Args = append(main.Args, scriptPath)
 		}
 	case t.CallsOut():
-		main = new(b.helperDefaults(b.restricted()))
+		main = new(b.helpers.defaults(b.pod.restricted()))
 		main.Image = b.Config.HelperImage
 	case t.ContainerSet != nil:
 		var members []corev1.Container
@@ -61,7 +62,7 @@ func (b *builder) mainContainers() []corev1.Container {
 			c.Name = cmp.Or(c.Name, mainName)
 			c.VolumeMounts = append(c.VolumeMounts, t.ContainerSet.VolumeMounts...)
 			members = append(members, *c)
-			b.layout.Members = append(b.layout.Members, c.Name)
+			b.pod.layout.Members = append(b.pod.layout.Members, c.Name)
 		}
 		return members
 	default:
@@ -76,50 +77,29 @@ func userContainers(declared []spec.UserContainer, mirrored []corev1.VolumeMount
 	for _, d := range declared {
 		c := d.DeepCopy()
 		if isTrue(d.MirrorVolumeMounts) {
-			addMounts(c, mirrored)
+			addMounts(c, mirrored...)
 		}
 		containers = append(containers, *c)
 	}
 	return containers
 }
 
-// addMounts passes over those whose path the container uses already.
-func addMounts(c *corev1.Container, mounts []corev1.VolumeMount) {
+// withMounts appends mounts to a list, except those whose path the list already uses.
+func withMounts(list []corev1.VolumeMount, mounts ...corev1.VolumeMount) []corev1.VolumeMount {
 	for _, m := range mounts {
-		if !slices.ContainsFunc(c.VolumeMounts, func(own corev1.VolumeMount) bool { return own.MountPath == m.MountPath }) {
-			c.VolumeMounts = append(c.VolumeMounts, m)
+		if !slices.ContainsFunc(list, func(own corev1.VolumeMount) bool { return own.MountPath == m.MountPath }) {
+			list = append(list, m)
 		}
 	}
+	return list
 }
 
-// addVolumes adds all of the template's volumes, and those of the workflow's that a container uses.
-func (b *builder) addVolumes() error {
-	s := &b.pod.Spec
-	s.Volumes = append(s.Volumes, b.Template.Volumes...)
-	offered := slices.Concat(b.Spec.Volumes, b.Workflow.Status.PersistentVolumeClaims)
-	for c := range allContainers(s) {
-		var used []string
-		for _, m := range c.VolumeMounts {
-			used = append(used, m.Name)
-		}
-		for _, d := range c.VolumeDevices {
-			used = append(used, d.Name)
-		}
-		for _, name := range used {
-			if hasVolume(s, name) {
-				continue
-			}
-			if i := slices.IndexFunc(offered, func(v corev1.Volume) bool { return v.Name == name }); i >= 0 {
-				s.Volumes = append(s.Volumes, offered[i])
-			} else if v, ok := b.argoVolume(name); ok {
-				s.Volumes = append(s.Volumes, v)
-			} else {
-				return fmt.Errorf("volume '%s' not found in workflow spec", name)
-			}
-		}
-	}
-	b.showArgoVolumesToPatches()
-	return nil
+func addMounts(c *corev1.Container, mounts ...corev1.VolumeMount) {
+	c.VolumeMounts = withMounts(c.VolumeMounts, mounts...)
+}
+
+func addEnv(c *corev1.Container, name, value string) {
+	c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: value})
 }
 
 func find(containers []corev1.Container, name string) *corev1.Container {

@@ -15,12 +15,12 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
-// Output declarations hold a user's values: defaults and paths, with parameters filled in. Log shippers copy
-// annotations, so the layout's has only an outline of them, and they travel whole in variables of the pod's spec.
-// Assess reads them there; no container does.
+// A step's output declarations hold a user's values: defaults and paths, with parameters filled in. Log shippers copy
+// annotations, so the layout's annotation has only an outline of them. The whole declarations are stored in environment
+// variables of one container. Assess reads them from the pod's spec; no container uses them.
 
 const (
-	// maxDeclarations bounds them, since every cache of pods holds them.
+	// maxDeclarations bounds their size, since every cache of pods holds them.
 	maxDeclarations = 256 << 10
 	// maxDeclarationsPart keeps each variable well below maxValue.
 	maxDeclarationsPart = 64 << 10
@@ -34,41 +34,42 @@ type declarations struct {
 	Artifacts []storage.Artifact `json:"artifacts,omitempty"`
 }
 
-// outline keeps what a replica of the previous release needs to record the outputs, since it reads only the annotation and
-// the report. That is their names, where the artifacts are stored, and any fixed value that no helper reports.
-func (b *builder) outline() (d declarations) {
-	for _, p := range b.layout.Outputs {
+// outline returns what a replica of the previous version needs to record the outputs, since it reads only the
+// annotation and the report. That is their names, where the artifacts are stored, and the fixed values unless the
+// helper reports those.
+func (d declarations) outline(fixedValuesReported bool) (o declarations) {
+	for _, p := range d.Outputs {
 		bare := api.Parameter{Name: p.Name, GlobalName: p.GlobalName}
-		if !b.reportsFixedValues {
+		if !fixedValuesReported {
 			bare.Value = p.Value
 		}
-		d.Outputs = append(d.Outputs, bare)
+		o.Outputs = append(o.Outputs, bare)
 	}
-	for _, a := range b.layout.Artifacts {
+	for _, a := range d.Artifacts {
 		a.Path = ""
-		d.Artifacts = append(d.Artifacts, a)
+		o.Artifacts = append(o.Artifacts, a)
 	}
-	return d
+	return o
 }
 
-// moveDeclarations leaves only their outline in the layout.
-func (b *builder) moveDeclarations() error {
-	outline := b.outline()
-	if len(outline.Outputs)+len(outline.Artifacts) == 0 || reflect.DeepEqual(outline, b.layout.declarations) {
+// moveDeclarations moves the declarations into variables, and leaves only their outline in the layout.
+func (d *draft) moveDeclarations(fixedValuesReported bool) error {
+	outline := d.outline(fixedValuesReported)
+	if len(outline.Outputs)+len(outline.Artifacts) == 0 || reflect.DeepEqual(outline, d.declarations) {
 		return nil
 	}
-	text := wire.EncodeVariable(b.layout.declarations)
+	text := wire.EncodeVariable(d.declarations)
 	if len(text) > maxDeclarations {
 		return fmt.Errorf("the declarations of the step's outputs come to %d bytes, and the limit is %d", len(text), maxDeclarations)
 	}
-	b.layout.declarations = outline
-	c := find(b.pod.Spec.Containers, b.layout.declarer())
-	for ; text != ""; b.layout.Parts++ {
+	d.declarations = outline
+	c := find(d.Spec.Containers, d.declarer())
+	for ; text != ""; d.Parts++ {
 		end := min(len(text), maxDeclarationsPart)
 		for end < len(text) && !utf8.RuneStart(text[end]) {
 			end--
 		}
-		c.Env = append(c.Env, corev1.EnvVar{Name: wire.EnvOutputs + strconv.Itoa(b.layout.Parts), Value: text[:end]})
+		addEnv(c, wire.EnvOutputs+strconv.Itoa(d.Parts), text[:end])
 		text = text[end:]
 	}
 	return nil
@@ -79,10 +80,10 @@ func (l *layout) declarer() string {
 	if l.Reporter != "" {
 		return l.Reporter
 	}
-	return l.lead()
+	return l.leadName()
 }
 
-// readDeclarations replaces the outline with the whole.
+// readDeclarations replaces the outline with the whole declarations from the pod's variables.
 func (l *layout) readDeclarations(p *corev1.Pod) error {
 	var env []corev1.EnvVar
 	if c := find(p.Spec.Containers, l.declarer()); c != nil {
@@ -106,7 +107,8 @@ func (l *layout) readDeclarations(p *corev1.Pod) error {
 	return nil
 }
 
-// declaringVariables returns those that hold declarations, in memory of their own.
+// declaringVariables returns the variables that hold declarations. The list is new, so that the rest of env can be
+// freed.
 func declaringVariables(env []corev1.EnvVar) (kept []corev1.EnvVar) {
 	for _, e := range env {
 		if strings.HasPrefix(e.Name, wire.EnvOutputs) {

@@ -54,7 +54,7 @@ func volume(s *corev1.PodSpec, name string) corev1.Volume {
 func TestArgosVolumesCanBeMountedAndPatched(t *testing.T) {
 	for _, name := range spec.ArgoVolumes {
 		source := "emptyDir: {sizeLimit: 1Gi}"
-		if name == tokenVolume {
+		if name == spec.TokenVolume {
 			source = "secret: {defaultMode: 256}"
 		}
 		for _, template := range []string{plain, withScript, withOutput, withStored, set} {
@@ -126,6 +126,6 @@ func TestTheTokensSecretIsFoundAsArgoFindsIt(t *testing.T) {
 	} {
 		r := request(t, withOutput+asExecutor, "")
 		r.ServiceAccount = func(string) *corev1.ServiceAccount { return decode[corev1.ServiceAccount](t, account) }
-		same(t, volume(buildSpec(t, r), tokenVolume).Secret.SecretName, want)
+		same(t, volume(buildSpec(t, r), spec.TokenVolume).Secret.SecretName, want)
 	}
 }

@@ -17,8 +17,8 @@ const (
 	exitTerminated = 128 + 15
 )
 
-func (v *view) state(name string) corev1.ContainerState {
-	for _, c := range v.Status.ContainerStatuses {
+func (p observed) state(name string) corev1.ContainerState {
+	for _, c := range p.Status.ContainerStatuses {
 		if c.Name == name {
 			return c.State
 		}
@@ -27,9 +27,9 @@ func (v *view) state(name string) corev1.ContainerState {
 }
 
 // exit returns how a container ended, or nil if it has not, or will be restarted.
-func (v *view) exit(name string) *corev1.ContainerStateTerminated {
-	t := v.state(name).Terminated
-	if t != nil && !v.terminal() && v.restarts(name, t) {
+func (p observed) exit(name string) *corev1.ContainerStateTerminated {
+	t := p.state(name).Terminated
+	if t != nil && !p.terminal() && p.restarts(name, t) {
 		return nil
 	}
 	return t
@@ -40,27 +40,26 @@ func (v *view) ownExited() bool {
 	return !slices.ContainsFunc(v.own(), func(name string) bool { return v.exit(name) == nil })
 }
 
-// anyExited spares the decoding of a layout, for what is asked of every open pod in every pass.
+// anyExited is a quick test that needs no layout. It is for what is asked of every unfinished pod in every reconcile.
 func anyExited(p *corev1.Pod) bool {
 	return slices.ContainsFunc(p.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Terminated != nil })
 }
 
 // failedInit returns the init container that kept the step from starting, or nil.
-func (v *view) failedInit() *corev1.ContainerStatus {
-	for i, c := range v.Status.InitContainerStatuses {
-		if declared := find(v.Spec.InitContainers, c.Name); declared != nil && isNativeSidecar(*declared) {
+func (p observed) failedInit() *corev1.ContainerStatus {
+	for i, c := range p.Status.InitContainerStatuses {
+		if declared := find(p.Spec.InitContainers, c.Name); declared != nil && isNativeSidecar(*declared) {
 			continue
 		}
-		if t := c.State.Terminated; t != nil && t.ExitCode != 0 && v.terminal() {
-			return &v.Status.InitContainerStatuses[i]
+		if t := c.State.Terminated; t != nil && t.ExitCode != 0 && p.terminal() {
+			return &p.Status.InitContainerStatuses[i]
 		}
 	}
 	return nil
 }
 
-// workEnded returns when the step's fate was sealed: by the first failure of an
-// init or main container, or else by the last main container's exit. The time is
-// zero for an exit that the kubelet made up, having lost the container.
+// workEnded returns when the step's result was decided: by the first failure of an init or main container, or else by
+// the exit of the last main container. The time is zero if the kubelet lost the container and made up its exit.
 func (v *view) workEnded() (at time.Time, ended bool) {
 	if c := v.failedInit(); c != nil {
 		return c.State.Terminated.FinishedAt.Time, true
@@ -83,7 +82,8 @@ func (v *view) workEnded() (at time.Time, ended bool) {
 	return at, ended
 }
 
-// judgeExits looks at init containers, then main ones, then the rest, as Argo does.
+// judgeExits returns the phase and message that the exit codes give. As in Argo, init containers count first, then the
+// main ones, then the rest.
 func (v *view) judgeExits() (api.Phase, string) {
 	if c := v.failedInit(); c != nil {
 		phase, t := api.Failed, c.State.Terminated
@@ -121,7 +121,8 @@ func (v *view) judgeExits() (api.Phase, string) {
 	return api.Succeeded, ""
 }
 
-// failedMain prefers a member that failed by itself to those that its failure then stopped or held back.
+// failedMain names the main container whose failure counts, or returns "". In a set, it prefers a member that failed by
+// itself to those that were then stopped or never run.
 func (v *view) failedMain() (name string) {
 	for _, member := range v.mains() {
 		switch t := v.exit(member); {
@@ -147,7 +148,7 @@ func exitSummary(name string, t *corev1.ContainerStateTerminated) string {
 	return fmt.Sprintf("%s: %s (exit code %d)", name, t.Reason, t.ExitCode)
 }
 
-// ownMessage returns a container's termination message without our frame.
+// ownMessage returns a container's termination message without the report that the helper put in it.
 func (v *view) ownMessage(name string, t *corev1.ContainerStateTerminated) string {
 	if name != v.Reporter {
 		return t.Message
@@ -156,7 +157,8 @@ func (v *view) ownMessage(name string, t *corev1.ContainerStateTerminated) strin
 	return text
 }
 
-// memberOutcomes finishes every member once the pod's node has finished.
+// memberOutcomes returns the outcome of each member of a container set. Once the pod's node has finished, so has every
+// member.
 func (v *view) memberOutcomes(node Outcome) []ContainerOutcome {
 	var members []ContainerOutcome
 	for _, name := range v.Members {
@@ -194,7 +196,7 @@ func (v *view) memberOutcomes(node Outcome) []ContainerOutcome {
 // Live reports whether a container of the pod runs or may yet run. Native
 // sidecars do not count, because the kubelet ends them.
 func Live(p *corev1.Pod) bool {
-	v := view{Pod: p}
+	v := observed{p}
 	if v.terminal() || p.DeletionTimestamp != nil && p.Spec.NodeName == "" {
 		return false
 	}

@@ -8,7 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// An injected sidecar is a container that a webhook adds. Only stopping the whole pod can end it, which makes the pod Failed.
+// An injected sidecar is a container that a webhook adds. The only way to end it is to stop the whole pod, which makes
+// the pod Failed.
 
 // maxSidecarTime bounds the time that injected sidecars get to end by themselves, since the pod keeps its resources meanwhile.
 // Argo signals them within about 10 s.
@@ -17,7 +18,7 @@ const maxSidecarTime = 15 * time.Second
 // killCommandPrefix, followed by a container's name, is the annotation that tells Argo how to end that container.
 const killCommandPrefix = "workflows.argoproj.io/kill-cmd-"
 
-// StepLive is Live for the step's own containers. It passes over injected sidecars.
+// StepLive is Live for the step's own containers. It ignores injected sidecars.
 func StepLive(p *corev1.Pod) bool {
 	if !Live(p) {
 		return false
@@ -25,25 +26,24 @@ func StepLive(p *corev1.Pod) bool {
 	if !anyExited(p) {
 		return true
 	}
-	l, err := layoutOf(p)
-	v := &view{Pod: p, layout: l}
+	v, err := viewOf(p, time.Time{})
 	// The layout of a pod of Argo's does not list its declared sidecars.
-	return err != nil || l.Argo != nil || !v.ownExited()
+	return err != nil || v.Argo != nil || !v.ownExited()
 }
 
-// SidecarsDue returns until when a pod in which only injected sidecars still run should be left to end by itself. It is zero if it should not.
+// SidecarsDue is for a pod in which only injected sidecars still run. It returns until when they should be left to end
+// by themselves, or zero if there is no reason to wait.
 func SidecarsDue(p *corev1.Pod, now time.Time) time.Time {
 	if !Live(p) || StepLive(p) || p.DeletionTimestamp != nil {
 		return time.Time{}
 	}
-	l, _ := layoutOf(p)
-	v := &view{Pod: p, layout: l}
+	v, _ := viewOf(p, time.Time{})
 	mayEnd := slices.ContainsFunc(p.Spec.Containers, func(c corev1.Container) bool {
 		_, mustBeKilled := p.Annotations[killCommandPrefix+c.Name]
 		return v.exit(c.Name) == nil && !mustBeKilled
 	})
 	due := v.sidecarsAloneSince().Add(min(gracePeriod(p), maxSidecarTime))
-	// That time is by the node's clock, which must not prolong the wait by running far ahead.
+	// That time comes from the clock of the Kubernetes node. If that runs far ahead, it must not prolong the wait.
 	if !mayEnd || !now.Before(due) || due.Sub(now) > 2*maxSidecarTime {
 		return time.Time{}
 	}

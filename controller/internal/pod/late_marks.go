@@ -14,8 +14,9 @@ import (
 // AnnotationStoppedAt is set by the patch that stops a pod. It holds that time, in Unix seconds.
 const AnnotationStoppedAt = "oarlock.dev/stopped-at"
 
-// lateMarks are the annotations that a pod is given after its creation. A workflow or a webhook may have filled its
-// annotations to the limit by then. Such a pod gets them as labels, which have no limit in all, and Trim reads them back.
+// lateMarks are the annotations that a pod is given after its creation. By then a workflow or a webhook may have filled
+// its annotations to their size limit. Such a pod gets the marks as labels, whose total size has no limit, and Trim
+// reads them back.
 var lateMarks = []string{api.AnnotationAdmitted, AnnotationStoppedAt}
 
 // lateMarksSize is enough for all of them, with their values.
@@ -30,7 +31,7 @@ func HasRoomForMarks(p *corev1.Pod) bool {
 	return size <= apivalidation.TotalAnnotationSizeLimitB
 }
 
-// readMarksFromLabels changes only our copy of the pod.
+// readMarksFromLabels copies such labels to the annotations of the cached copy of a pod.
 func readMarksFromLabels(p *corev1.Pod) {
 	for _, key := range lateMarks {
 		if value, ok := p.Labels[key]; ok && p.Annotations != nil {

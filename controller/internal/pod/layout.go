@@ -19,15 +19,17 @@ const (
 const (
 	// annotationLayout holds a layout as JSON. A plain step has none.
 	annotationLayout = "oarlock.dev/layout"
-	// annotationScript holds a script's source in the pods of the previous release.
+	// annotationScript holds a script's source in the pods that the previous version made.
 	annotationScript = "oarlock.dev/script"
 )
 
-// layout is what Assess needs to know about a pod beyond its spec.
+// layout records which role each container of a pod has, and which outputs the step declares. Build stores it in the
+// pod, so that Assess needs no template.
 type layout struct {
 	// Members are the containers of a container set.
 	Members []string `json:"members,omitempty"`
-	// Followers end by themselves once the main containers have: declared sidecars and the relay.
+	// Followers are the containers that end by themselves once the main ones have: the declared sidecars, and the wait
+	// container.
 	Followers []string `json:"followers,omitempty"`
 	// Reporter is the container that delivers the report, if there is to be one.
 	Reporter string `json:"reporter,omitempty"`
@@ -37,9 +39,9 @@ type layout struct {
 	declarations
 	// Parts is the number of variables that hold the declarations whole. If there are any, the annotation has their outline.
 	Parts int `json:"parts,omitempty"`
-	// Saves says that the wait container stores them, which takes as long as it takes.
+	// Saves says that the wait container stores artifacts or logs, for which it may take any time.
 	Saves bool `json:"saves,omitempty"`
-	// LateInstall says that it also brings oarlock-exec, which spares an init container.
+	// LateInstall says that the wait container also copies oarlock-exec into the pod, which spares an init container.
 	LateInstall bool `json:"lateInstall,omitempty"`
 	// Call is the node's type if oarlock-io is the main container.
 	Call api.NodeType `json:"call,omitempty"`
@@ -53,15 +55,20 @@ func (l *layout) mains() []string {
 	return []string{mainName}
 }
 
-// own returns the containers that belong to the step, which injected sidecars do not.
+// own returns all the containers that belong to the step. Injected sidecars do not.
 func (l *layout) own() []string { return slices.Concat(l.mains(), l.Followers) }
 
-// lead returns the container that speaks for the step.
-func (l *layout) lead() string {
+// leadName names the container whose files and exit give the step's outputs: main, or else the last member of the set.
+func (l *layout) leadName() string {
 	if slices.Contains(l.mains(), mainName) {
 		return mainName
 	}
 	return l.Members[len(l.Members)-1]
+}
+
+// otherMembers returns the members of a container set, except the named one.
+func (l *layout) otherMembers(name string) []string {
+	return slices.DeleteFunc(slices.Clone(l.Members), func(m string) bool { return m == name })
 }
 
 func (l *layout) store(p *corev1.Pod) error {

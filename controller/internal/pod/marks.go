@@ -12,16 +12,18 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
-// marks are the annotations by which a pod is known and judged. None changes once it is set.
+// marks are the annotations by which the controller recognizes and assesses a pod. None changes once it is set, unless
+// another party overwrites the pod's metadata.
 var marks = [...]string{
 	api.AnnotationFence, api.AnnotationAdmitted, api.AnnotationNodeID, api.AnnotationNodeName,
 	api.AnnotationPermits, api.AnnotationPodGCStrategy, annotationLayout,
 }
 
-// keptMarks is set in our copy alone, if that has marks which the stored pod lacks. No stored pod can have such a key.
+// keptMarks is set in the cached copy of a pod if that has marks which the stored pod has lost. It is not a valid key,
+// so no stored pod can have it.
 const keptMarks = "kept marks"
 
-// KeepMarks returns p with the marks that an earlier version of it had. It edits neither.
+// KeepMarks returns p with any marks restored that an earlier version of it had. It edits neither.
 func KeepMarks(before, p *corev1.Pod) *corev1.Pod {
 	kept := p
 	for _, key := range marks {
@@ -40,7 +42,8 @@ func KeepMarks(before, p *corev1.Pod) *corev1.Pod {
 	return kept
 }
 
-// LostMarks returns the annotations to write back to a pod that KeepMarks has made up for. For any other it is empty.
+// LostMarks returns the annotations to write back to a pod whose marks KeepMarks has restored, and nil for any other
+// pod.
 func LostMarks(p *corev1.Pod) map[string]*string {
 	if p.Annotations[keptMarks] == "" {
 		return nil
@@ -59,7 +62,8 @@ func NeedsMarks(t *spec.Template, p *corev1.Pod) bool {
 	if t.CallsOut() || isTrue(t.Daemon) || t.ContainerSet != nil || len(t.Sidecars)+len(t.Outputs.Parameters)+len(t.Outputs.Artifacts) > 0 {
 		return true
 	}
-	// Its result or its log may be wanted too. A helper in an image volume shows only in its report.
+	// The step may also have a result or a log to report. That shows in a wait container or, if there is none, only in
+	// the report itself.
 	reports := func(c corev1.ContainerStatus) bool {
 		if c.State.Terminated == nil {
 			return false

@@ -11,8 +11,9 @@ const maxMergeCost = 2000 * 2000
 
 var errCostlyMerge = errors.New("it merges lists that are too long: the limit is about 2,000 items")
 
-// checkMergeCost refuses a strategic merge patch that would take long. The library searches a merged list once
-// or more for each of its items. Which lists will meet is not worked out here: any two under the same key may.
+// checkMergeCost refuses a strategic merge patch that would take long to apply. The library searches a merged list at
+// least once for each of its items. This does not work out which lists will be merged, and assumes that any two under
+// the same key will.
 func checkMergeCost(base, patch []byte) error {
 	patched := mergedLists(patch)
 	if len(patched) == 0 {

@@ -10,14 +10,14 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/job"
 )
 
-// WithoutMissingInputs returns a node's inputs with no location for the optional artifacts that its pod's init container
-// found missing, which is how an input that was never supplied is recorded. It returns nil if that changes nothing.
-// Otherwise the step has not begun, and needs another pod.
+// WithoutMissingInputs deals with a pod whose init container found that some optional input artifacts do not exist. It
+// returns the node's inputs with no location for those, as if they had never been supplied. The step has not begun
+// then, and needs another pod. In any other case it returns nil.
 func WithoutMissingInputs(inputs *api.Inputs, p *corev1.Pod) *api.Inputs {
 	if inputs == nil {
 		return nil
 	}
-	v := view{Pod: p}
+	v := view{observed: observed{p}}
 	loader := v.failedInit()
 	if loader == nil || loader.Name != initName || !v.neverStarted() {
 		return nil

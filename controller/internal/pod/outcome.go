@@ -28,10 +28,10 @@ type Outcome struct {
 	// NeedsReport says that the step has ended and its outputs are in a
 	// WorkflowTaskResult that Assess was not given. Phase stays Running until then.
 	NeedsReport bool
-	// Restartable says that the pod's host refused or evicted it before the step began.
+	// Restartable says that the pod's Kubernetes node refused or evicted it before the step began.
 	Restartable bool
-	// Unequipped says that the step could not begin, as its container was started before oarlock-exec had arrived.
-	// The node's next pod waits for it.
+	// Unequipped says that the helper was missing: the step's container was started before oarlock-exec had been
+	// installed. The node's next pod installs it in an init container.
 	Unequipped bool
 	// RecheckAt, if not zero, is when the same pod will give another outcome.
 	RecheckAt time.Time

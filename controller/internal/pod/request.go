@@ -14,7 +14,7 @@ import (
 // Request is all that a pod is built from. Every tag in it has been substituted
 // already. Build changes nothing that it points to.
 type Request struct {
-	// Workflow gives the pod its owner, namespace and claims.
+	// Workflow gives the pod its owner, namespace and PVCs.
 	Workflow *api.Workflow
 	Spec     *spec.Workflow
 	Template *spec.Template
@@ -23,10 +23,11 @@ type Request struct {
 	Node     *api.Node
 	// CaptureResult says that something reads the step's outputs.result.
 	CaptureResult bool
-	// Store is the folder of the step's outputs, in the store that completes a bare key. It may be nil.
+	// Store is the folder for the step's outputs. An artifact that has only a key is also looked for in its bucket. It
+	// may be nil.
 	Store       *storage.Location
 	ArchiveLogs bool
-	// Plugins are offered a plugin template, in order.
+	// Plugins are the executor plugins that a plugin template is offered to, in order.
 	Plugins []spec.ExecutorPlugin
 	// OnExit says that the step is part of an exit handler.
 	OnExit bool
@@ -34,7 +35,7 @@ type Request struct {
 	// activeDeadlineSeconds is applied besides.
 	Deadline time.Time
 	Now      time.Time
-	// AvoidHosts are the hosts on which earlier attempts failed.
+	// AvoidHosts are the Kubernetes nodes on which earlier attempts failed.
 	AvoidHosts []string
 	Config     *config.Config
 	// Images returns what an image runs, if that is known yet. It may be nil.
@@ -45,7 +46,8 @@ type Request struct {
 
 // Built is a pod, or else the images to look up before asking again.
 type Built struct {
-	// Pod may share memory with the Request below its top-level fields and its label and annotation maps.
+	// Pod's top-level fields, labels and annotations are the caller's to edit. Below those it may share memory with the
+	// Request.
 	Pod *corev1.Pod
 	// ConfigMap, if not nil, holds values too large for the pod, and must exist
 	// before the pod starts. Its name follows from its content.

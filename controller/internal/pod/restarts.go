@@ -8,12 +8,12 @@ import (
 
 // restarts reports whether the kubelet will start a container again after an exit. A container's rules
 // come before its own policy, and that before the pod's.
-func (v *view) restarts(name string, exit *corev1.ContainerStateTerminated) bool {
-	if v.restartsAll() {
+func (p observed) restarts(name string, exit *corev1.ContainerStateTerminated) bool {
+	if p.restartsAll() {
 		return true
 	}
-	policy := v.Spec.RestartPolicy
-	if c := find(v.Spec.Containers, name); c != nil && c.RestartPolicy != nil {
+	policy := p.Spec.RestartPolicy
+	if c := find(p.Spec.Containers, name); c != nil && c.RestartPolicy != nil {
 		if actionAfter(c, exit) != "" {
 			return true
 		}
@@ -23,16 +23,17 @@ func (v *view) restarts(name string, exit *corev1.ContainerStateTerminated) bool
 }
 
 // restartsAll reports whether one container's exit has the kubelet stop the others, and start them all again.
-func (v *view) restartsAll() bool {
-	if v.condition(corev1.AllContainersRestarting, corev1.ConditionTrue) != nil {
+func (p observed) restartsAll() bool {
+	if p.condition(corev1.AllContainersRestarting, corev1.ConditionTrue) != nil {
 		return true
 	}
-	for c := range allContainers(&v.Spec) {
+	for c := range allContainers(&p.Spec) {
 		if len(c.RestartPolicyRules) == 0 {
 			continue
 		}
-		for _, s := range slices.Concat(v.Status.InitContainerStatuses, v.Status.ContainerStatuses) {
-			if exit := s.State.Terminated; s.Name == c.Name && exit != nil && actionAfter(c, exit) == corev1.ContainerRestartRuleActionRestartAllContainers {
+		for _, s := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
+			if exit := s.State.Terminated; s.Name == c.Name && exit != nil &&
+				actionAfter(c, exit) == corev1.ContainerRestartRuleActionRestartAllContainers {
 				return true
 			}
 		}
@@ -43,7 +44,8 @@ func (v *view) restartsAll() bool {
 // actionAfter returns the action of the first of a container's rules that matches an exit, or "".
 func actionAfter(c *corev1.Container, exit *corev1.ContainerStateTerminated) corev1.ContainerRestartRuleAction {
 	for _, rule := range c.RestartPolicyRules {
-		if on := rule.ExitCodes; on != nil && slices.Contains(on.Values, exit.ExitCode) == (on.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {
+		on := rule.ExitCodes
+		if on != nil && slices.Contains(on.Values, exit.ExitCode) == (on.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {
 			return rule.Action
 		}
 	}

@@ -38,6 +38,6 @@ func TestAnExitThatTheKubeletRestartsEndsNothing(t *testing.T) {
 }
 
 func TestKueuesCauseOfADeletionIsGiven(t *testing.T) {
-	p := podAfter(t, plain, has("TerminationTarget", "True", "WorkloadEvictedDueToPreempted"), deleted(8, 30), observed, exits("main", 143), failed)
+	p := podAfter(t, plain, has("TerminationTarget", "True", "WorkloadEvictedDueToPreempted"), deleted(8, 30), kubeletSaw, exits("main", 143), failed)
 	same(t, assess(t, p, nil).Message, "pod deleted: WorkloadEvictedDueToPreempted: why")
 }

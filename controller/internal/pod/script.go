@@ -11,9 +11,10 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
-// A script has its parameters filled in, so it stays out of the pod's metadata, which log shippers copy. The kubelet can make a
-// file of nothing else in a pod. So the script travels in a variable, and the first program to run in its container writes the file:
-// oarlock-exec, or else the step's own shell or Python. Where that cannot work, the file comes from the pod's ConfigMap.
+// A script has its parameters filled in, so it must stay out of the pod's metadata, which log shippers copy. But
+// metadata is the only part of a pod that the kubelet can turn into a file. So the script is put in an environment
+// variable, and the first program to run in its container writes the file: oarlock-exec, or else the step's own shell
+// or Python. Where that cannot work, the file comes from the pod's ConfigMap.
 
 const (
 	// stagingVolume is the script's folder, and scriptVolume holds the file itself if it comes from the ConfigMap.
@@ -31,12 +32,14 @@ const (
 		`; { chmod 755 ` + scriptPath + ` || command -p chmod 755 ` + scriptPath + `; } 2>/dev/null; exec "$0" "$@"`
 	// It imports nothing from the working directory, and runs on Python 2 too.
 	pythonWriter = `import sys; sys.path[:] = filter(None, sys.path); import os; f = open("` + scriptPath + `", "wb")` +
-		`; f.write(getattr(os, "environb", os.environ).pop(b"` + envScript + `")); f.close(); os.chmod(f.name, 0o755); os.execvp(sys.argv[1], sys.argv[1:])`
+		`; f.write(getattr(os, "environb", os.environ).pop(b"` + envScript + `")); f.close()` +
+		`; os.chmod(f.name, 0o755); os.execvp(sys.argv[1], sys.argv[1:])`
 )
 
 var (
 	pythonName = regexp.MustCompile(`^python[0-9.]*$`)
-	// windowsProgram gives away a step that reaches Windows by means that its pod does not show, such as a RuntimeClass.
+	// windowsProgram matches a command that runs only on Windows. It finds a step that gets there by means that its pod
+	// does not show, such as a RuntimeClass.
 	windowsProgram = regexp.MustCompile(`(?i)^(powershell|cmd|.*\.exe)$`)
 )
 
@@ -58,20 +61,30 @@ func scriptWriter(command []string) []string {
 	return nil
 }
 
-// addScript gives the script its folder. That is writable, since scripts write beside themselves, as npm and compilers do.
-func (b *builder) addScript(main *corev1.Container, source string) {
-	b.script = source
-	addMounts(main, []corev1.VolumeMount{{Name: stagingVolume, MountPath: scriptDir}})
+// script gets a script's source into its pod.
+type script struct {
+	// source is what the step's container has to write to the file. It is empty if there is no script, or once the
+	// file comes from the ConfigMap.
+	source string
+	values largeValues
 }
 
-// checkScriptFits mounts a script that its own container could not write in time, or at all.
-func (b *builder) checkScriptFits() error {
-	if b.script == "" {
-		return nil
+// set notes the source, and gives the script its folder. The folder is writable, since some scripts write beside
+// themselves, as npm and compilers do.
+func (sc *script) set(main *corev1.Container, source string) {
+	sc.source = source
+	addMounts(main, corev1.VolumeMount{Name: stagingVolume, MountPath: scriptDir})
+}
+
+// mountUnlessItFits takes the script from the ConfigMap if its own container cannot write the file, or if another
+// container might read it too early.
+func (sc *script) mountUnlessItFits(s *corev1.PodSpec) {
+	if sc.source == "" {
+		return
 	}
-	fits := !onWindows(&b.pod.Spec) && !strings.Contains(b.script, "\x00") &&
-		len(envScript+"=")+len(b.script)+strings.Count(b.script, "$") <= maxValue
-	for c := range allContainers(&b.pod.Spec) {
+	fits := !onWindows(s) && !strings.Contains(sc.source, "\x00") &&
+		len(envScript+"=")+len(sc.source)+strings.Count(sc.source, "$") <= maxValue
+	for c := range allContainers(s) {
 		i := scriptDirMount(c)
 		if c.Name == mainName {
 			writable := i >= 0 && c.VolumeMounts[i].Name == stagingVolume && !c.VolumeMounts[i].ReadOnly
@@ -81,22 +94,20 @@ func (b *builder) checkScriptFits() error {
 		}
 	}
 	if !fits {
-		b.mountScript()
+		sc.mount(s)
 	}
-	return nil
 }
 
 func scriptDirMount(c *corev1.Container) int {
 	return slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == scriptDir })
 }
 
-// mountScript puts the script in the pod's ConfigMap, for the step's container and those that mirror its mounts.
-func (b *builder) mountScript() {
-	s, file := &b.pod.Spec, path.Base(scriptPath)
-	s.Volumes = append(s.Volumes, corev1.Volume{Name: scriptVolume, VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
-		Items: []corev1.KeyToPath{{Key: b.keepValue(b.script), Path: file, Mode: new(scriptMode)}},
-	}}})
-	b.script = ""
+// mount puts the script in the pod's ConfigMap, for the step's container and those that mirror its mounts.
+func (sc *script) mount(s *corev1.PodSpec) {
+	file := path.Base(scriptPath)
+	items := []corev1.KeyToPath{{Key: sc.values.add(sc.source), Path: file, Mode: new(scriptMode)}}
+	addVolume(s, scriptVolume, corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{Items: items}})
+	sc.source = ""
 	for c := range allContainers(s) {
 		switch i := scriptDirMount(c); {
 		case c.Name != mainName && (i < 0 || c.VolumeMounts[i].Name != stagingVolume):
@@ -104,29 +115,29 @@ func (b *builder) mountScript() {
 			// Not every runtime there can mount a single file.
 			c.VolumeMounts[i] = corev1.VolumeMount{Name: scriptVolume, MountPath: scriptDir}
 		default:
-			addMounts(c, []corev1.VolumeMount{{Name: scriptVolume, MountPath: scriptPath, SubPath: file}})
+			addMounts(c, corev1.VolumeMount{Name: scriptVolume, MountPath: scriptPath, SubPath: file})
 		}
 	}
 }
 
-// givePlainScript gets the script to a container that oarlock-exec does not wrap.
-func (b *builder) givePlainScript(main *corev1.Container) {
-	if b.script == "" {
+// giveToPlain gets the script to a container that oarlock-exec does not wrap.
+func (sc *script) giveToPlain(s *corev1.PodSpec, main *corev1.Container) {
+	if sc.source == "" {
 		return
 	}
 	writer := scriptWriter(main.Command)
 	if writer == nil {
-		b.mountScript()
+		sc.mount(s)
 		return
 	}
 	main.Command = append(writer, main.Command...)
-	main.Env = append(main.Env, corev1.EnvVar{Name: envScript, Value: verbatim([]string{b.script})[0]})
+	addEnv(main, envScript, verbatim(sc.source))
 }
 
-// wrappedScript returns the file that oarlock-exec is to write in a container, or nil.
-func (b *builder) wrappedScript(c *corev1.Container) *wire.Script {
-	if b.script == "" || c.Name != mainName {
+// forWrapper returns the file that oarlock-exec is to write in a container, or nil.
+func (sc *script) forWrapper(c *corev1.Container) *wire.Script {
+	if sc.source == "" || c.Name != mainName {
 		return nil
 	}
-	return &wire.Script{Path: scriptPath, Source: b.script}
+	return &wire.Script{Path: scriptPath, Source: sc.source}
 }

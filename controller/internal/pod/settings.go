@@ -13,7 +13,8 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
-// setPodFields takes each field whole from the nearest place that sets it.
+// setPodFields takes each field whole from the nearest place that sets it: the template, then for some fields the
+// enclosing template, then the workflow.
 func (b *builder) setPodFields() error {
 	t, w := b.Template, b.Spec
 	var boundary spec.PodSettings
@@ -48,8 +49,8 @@ func (b *builder) setPodFields() error {
 	if w.DNSPolicy != nil {
 		s.DNSPolicy = *w.DNSPolicy
 	}
-	if mount := cmp.Or(t.AutomountServiceAccountToken, w.AutomountServiceAccountToken); mount != nil && !*mount {
-		if b.executorAccount() == "" {
+	if mount := cmp.Or(t.AutomountServiceAccountToken, w.AutomountServiceAccountToken); isFalse(mount) {
+		if b.tokens.executorAccount == "" {
 			return errors.New("executor.serviceAccountName must not be empty if automountServiceAccountToken is false")
 		}
 		s.AutomountServiceAccountToken = mount
@@ -66,16 +67,7 @@ func firstFilled[T any](lists ...[]T) []T {
 	return nil
 }
 
-// executorAccount returns the service account that writes the task result, if it is not the pod's own.
-func (b *builder) executorAccount() string {
-	for _, e := range []*spec.Executor{b.Template.Executor, b.Spec.Executor} {
-		if e != nil && e.ServiceAccountName != "" {
-			return e.ServiceAccountName
-		}
-	}
-	return ""
-}
-
+// setDeadline gives the pod the earlier of the template's deadline and the request's, unless it may pause for a debugger.
 func (b *builder) setDeadline() error {
 	seconds := int64(math.MaxInt64)
 	if own := b.Template.ActiveDeadlineSeconds; own != nil {

@@ -9,9 +9,9 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
-// undeletedPatience is how long past its grace period a stopped pod is waited for if nothing has deleted it. The
-// operator deletes such a pod much sooner, so this limit is reached only if the API server keeps refusing that.
-const undeletedPatience = 10 * time.Minute
+// undeletedTimeout is how long past its grace period a stopped pod is waited for if nothing has deleted it. The
+// reconciler deletes such a pod much sooner, so this limit is reached only if the API server keeps refusing that.
+const undeletedTimeout = 10 * time.Minute
 
 // StoresOutputs reports whether a pod that is stopped may still store a log or artifacts, which its node must list.
 func StoresOutputs(p *corev1.Pod) bool {
@@ -22,9 +22,8 @@ func StoresOutputs(p *corev1.Pod) bool {
 // AssessStopped is Assess for a pod that has been stopping since the given time. The node's result is already decided,
 // so the outcome has no phase. While it has NeedsReport or a RecheckAt, the pod may have more to report.
 func AssessStopped(p *corev1.Pod, report *wire.Report, since, now time.Time) Outcome {
-	l, _ := layoutOf(p) // A damaged one names no outputs to wait for.
-	v := &view{Pod: p, layout: l, now: now}
-	giveUpAt := since.Add(gracePeriod(p) + undeletedPatience)
+	v, _ := viewOf(p, now) // A damaged layout names no outputs to wait for.
+	giveUpAt := since.Add(gracePeriod(p) + undeletedTimeout)
 	if p.DeletionTimestamp != nil {
 		giveUpAt = p.DeletionTimestamp.Add(kubeletLag)
 	}
@@ -38,7 +37,10 @@ func AssessStopped(p *corev1.Pod, report *wire.Report, since, now time.Time) Out
 	if v.lacksReport(report) {
 		return Outcome{NeedsReport: true}
 	}
-	o := Outcome{HostNodeName: p.Spec.NodeName, Progress: v.progress(report), Outputs: v.outputs(report), ResourcesDuration: v.resourcesDuration()}
+	o := Outcome{
+		HostNodeName: p.Spec.NodeName, Progress: v.progress(report),
+		Outputs: v.outputs(report), ResourcesDuration: v.resourcesDuration(),
+	}
 	if v.Argo != nil {
 		o.Outputs = ArgoOutputs(report, o.Outputs)
 	}

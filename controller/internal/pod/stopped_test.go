@@ -31,7 +31,7 @@ func loggingPod(wait, main corev1.ContainerState) *corev1.Pod {
 
 func TestAStoppedPodIsWaitedForOnlySoLong(t *testing.T) {
 	p := loggingPod(stillRunning, stillRunning)
-	limit := epoch.Add(30*time.Second + undeletedPatience)
+	limit := epoch.Add(30*time.Second + undeletedTimeout)
 	same(t, AssessStopped(p, nil, epoch, epoch).RecheckAt, limit)
 	same(t, AssessStopped(p, nil, epoch, limit).RecheckAt, time.Time{})
 

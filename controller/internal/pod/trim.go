@@ -2,7 +2,7 @@ package pod
 
 import corev1 "k8s.io/api/core/v1"
 
-// Trim drops, in place, what neither Assess nor the operator reads. A trimmed pod
+// Trim drops, in place, what neither Assess nor the reconciler reads. A trimmed pod
 // may be patched, but never sent as an update.
 func Trim(p *corev1.Pod) {
 	p.ManagedFields = nil
@@ -13,11 +13,12 @@ func Trim(p *corev1.Pod) {
 	*s = corev1.PodSpec{
 		NodeName: s.NodeName, SchedulingGates: s.SchedulingGates, RestartPolicy: s.RestartPolicy,
 		ActiveDeadlineSeconds: s.ActiveDeadlineSeconds, TerminationGracePeriodSeconds: s.TerminationGracePeriodSeconds,
-		InitContainers: s.InitContainers, Containers: s.Containers, Resources: s.Resources, Volumes: claimsAmong(s.Volumes),
+		InitContainers: s.InitContainers, Containers: s.Containers, Resources: s.Resources, Volumes: pvcsAmong(s.Volumes),
 	}
 	for c := range allContainers(s) {
 		*c = corev1.Container{
-			Name: c.Name, Env: declaringVariables(c.Env), Resources: c.Resources, RestartPolicy: c.RestartPolicy, RestartPolicyRules: c.RestartPolicyRules,
+			Name: c.Name, Env: declaringVariables(c.Env), Resources: c.Resources,
+			RestartPolicy: c.RestartPolicy, RestartPolicyRules: c.RestartPolicyRules,
 		}
 	}
 	for _, statuses := range [][]corev1.ContainerStatus{p.Status.InitContainerStatuses, p.Status.ContainerStatuses} {
@@ -29,11 +30,11 @@ func Trim(p *corev1.Pod) {
 	}
 }
 
-func claimsAmong(volumes []corev1.Volume) (claims []corev1.Volume) {
+func pvcsAmong(volumes []corev1.Volume) (pvcs []corev1.Volume) {
 	for _, v := range volumes {
 		if v.PersistentVolumeClaim != nil {
-			claims = append(claims, v)
+			pvcs = append(pvcs, v)
 		}
 	}
-	return claims
+	return pvcs
 }

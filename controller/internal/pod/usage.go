@@ -10,23 +10,26 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// units are the amounts of which one second counts as 1. For any other resource it is 1.
+// units holds, for each resource, the amount that counts as 1 when it is held for one second. For any other resource
+// that amount is 1.
 var units = map[corev1.ResourceName]float64{
 	corev1.ResourceMemory:           100 << 20,
 	corev1.ResourceStorage:          10 << 30,
 	corev1.ResourceEphemeralStorage: 10 << 30,
 }
 
-func (v *view) resourcesDuration() api.ResourcesDuration {
+// resourcesDuration returns what the containers requested, times how long they ran. As in Argo, a container that requests
+// nothing counts as 100m of CPU and 100Mi of memory.
+func (p observed) resourcesDuration() api.ResourcesDuration {
 	seconds := map[string]int64{}
-	for _, c := range slices.Concat(v.Status.InitContainerStatuses, v.Status.ContainerStatuses) {
+	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
 		if start := startOf(c.State); !start.IsZero() && c.State.Terminated != nil {
 			seconds[c.Name] = max(0, c.State.Terminated.FinishedAt.Unix()-start.Unix())
 		}
 	}
 	total := api.ResourcesDuration{}
-	podLevel := v.Spec.Resources
-	for _, c := range slices.Concat(v.Spec.Containers, v.Spec.InitContainers) {
+	podLevel := p.Spec.Resources
+	for _, c := range slices.Concat(p.Spec.Containers, p.Spec.InitContainers) {
 		// The pod's own resources count once, for the first container that has none.
 		if podLevel != nil && len(c.Resources.Limits)+len(c.Resources.Requests) == 0 {
 			c.Resources, podLevel = *podLevel, nil

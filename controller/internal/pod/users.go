@@ -13,7 +13,8 @@ import (
 // helperUser is the user of Argo's own helpers, which admission policies may already allow.
 const helperUser = int64(8737)
 
-// While a pod is built, these stand for a user that nobody has named. They pass through patches, which may replace them.
+// While a pod is built, these placeholders stand for a user that nobody has named. A patch may replace them.
+// nameDefaultUsers replaces those that are left.
 const (
 	defaultNonRoot = int64(math.MinInt32) + iota
 	defaultRoot
@@ -22,14 +23,14 @@ const (
 // fileCapabilities let root read and write the files of any user.
 var fileCapabilities = []corev1.Capability{"DAC_OVERRIDE", "FOWNER"}
 
-// restricted meets the strictest Pod Security level. It names a user, since the
-// helper image may have none, and prefers the step's, which the cluster must accept anyway.
-func (b *builder) restricted() *corev1.SecurityContext {
+// restricted returns a helper's security context, which meets the strictest Pod Security level. It names a user, since
+// the helper image may have none. It prefers the step's user, which the cluster must accept anyway.
+func (d *draft) restricted() *corev1.SecurityContext {
 	var ofPod, ofLead int64
-	if sc := b.pod.Spec.SecurityContext; sc != nil && sc.RunAsUser != nil {
+	if sc := d.Spec.SecurityContext; sc != nil && sc.RunAsUser != nil {
 		ofPod = *sc.RunAsUser
 	}
-	if lead := b.lead(); lead != nil && lead.SecurityContext != nil && lead.SecurityContext.RunAsUser != nil {
+	if lead := d.lead(); lead != nil && lead.SecurityContext != nil && lead.SecurityContext.RunAsUser != nil {
 		ofLead = *lead.SecurityContext.RunAsUser
 	}
 	return restrictedTo(new(cmp.Or(ofPod, ofLead, defaultNonRoot)))
@@ -46,14 +47,14 @@ func restrictedTo(user *int64) *corev1.SecurityContext {
 	}
 }
 
-// fileOwner is for a helper that reads or writes the step's files. It is the step's user where
-// the pod names one, and otherwise root, unless the pod forbids that.
-func (b *builder) fileOwner() *corev1.SecurityContext {
-	context := b.restricted()
-	if own := b.lead().SecurityContext; own != nil {
+// fileOwner returns the security context of a helper that reads or writes the step's files. It has the step's user if
+// the pod names one. Otherwise it has root, unless the pod forbids that.
+func (d *draft) fileOwner() *corev1.SecurityContext {
+	context := d.restricted()
+	if own := d.lead().SecurityContext; own != nil {
 		context.RunAsGroup = own.RunAsGroup
 	}
-	switch user, nonRoot := userOf(&b.pod.Spec, b.lead()); {
+	switch user, nonRoot := userOf(&d.Spec, d.lead()); {
 	case user != nil && *user != 0:
 		context.RunAsUser = user
 	case user != nil || !nonRoot:
@@ -74,23 +75,25 @@ func userOf(s *corev1.PodSpec, c *corev1.Container) (user *int64, nonRoot bool) 
 
 func isUser(user *int64, id int64) bool { return user != nil && *user == id }
 
-// annotationDefaultUsers lists the containers whose user is our choice. It takes that from Build to DefaultUsersOf, and is never stored.
+// annotationDefaultUsers lists the containers whose user Oarlock chose. It only carries that list from Build to
+// DefaultUsersOf, and is never stored.
 const annotationDefaultUsers = "oarlock.dev/default-users"
 
 // wholePod stands in that list for the pod's own security context. No container can have this name.
 const wholePod = "*"
 
-// nameDefaultUsers puts real users in the place of defaultNonRoot and defaultRoot.
-func (b *builder) nameDefaultUsers() error {
-	s := &b.pod.Spec
+// nameDefaultUsers replaces defaultNonRoot and defaultRoot by real users, and lists the containers in
+// annotationDefaultUsers.
+func nameDefaultUsers(p *corev1.Pod, artifactPlugins []string) {
+	s := &p.Spec
 	var chosen []string
 	for c := range allContainers(s) {
 		switch context := cmp.Or(c.SecurityContext, &corev1.SecurityContext{}); {
 		case isUser(context.RunAsUser, defaultRoot) && !isTrue(context.RunAsNonRoot):
 			context.RunAsUser = new(int64(0))
 			chosen = append(chosen, c.Name)
-			// Should the helper not be root after all, the plugins must be its user.
-			for _, name := range b.artifactPlugins {
+			// If admission makes the helper another user than root, the plugins must become that user too.
+			for _, name := range artifactPlugins {
 				if user, _ := userOf(s, find(s.InitContainers, pluginPrefix+name)); user == nil {
 					chosen = append(chosen, pluginPrefix+name)
 				}
@@ -104,10 +107,10 @@ func (b *builder) nameDefaultUsers() error {
 		s.SecurityContext.RunAsUser = new(helperUser)
 		chosen = append(chosen, wholePod)
 	}
-	if delete(b.pod.Annotations, annotationDefaultUsers); len(chosen) > 0 {
-		b.pod.Annotations[annotationDefaultUsers] = strings.Join(chosen, ",")
+	delete(p.Annotations, annotationDefaultUsers)
+	if len(chosen) > 0 {
+		p.Annotations[annotationDefaultUsers] = strings.Join(chosen, ",")
 	}
-	return nil
 }
 
 // runAsNonRoot gives a helper or a plugin a user, or none if that is nil.
@@ -123,15 +126,17 @@ func runAsNonRoot(c *corev1.Container, user *int64) {
 	}
 }
 
-// DefaultUsers is a built pod in which Oarlock chose some containers' user, as nobody had named one. That
-// choice is for clusters that leave users open. Others assign a user to each pod, or refuse ours.
+// DefaultUsers is a built pod in which Oarlock chose the user of some containers, because nobody had named one. That
+// choice suits a cluster that leaves users open. Other clusters assign a user to each pod, or refuse Oarlock's, so the
+// caller may have to try other variants of the pod.
 type DefaultUsers struct {
 	// Preferred is the pod with our choice.
 	Preferred *corev1.Pod
 	chosen    []string
 }
 
-// DefaultUsersOf reports whether a pod from Build or Collector has such containers. If so, only the pods that the result gives may be created.
+// DefaultUsersOf reports whether a pod from Build or Collector has such containers. If it has, the caller must create
+// one of the result's variants, and not the pod itself.
 func DefaultUsersOf(built *corev1.Pod) (DefaultUsers, bool) {
 	list, ok := built.Annotations[annotationDefaultUsers]
 	if !ok {
@@ -156,10 +161,10 @@ func (d DefaultUsers) HasRoot() bool {
 	return false
 }
 
-// Choices returns the pods to try in turn until one is admitted, given what admission made of Unnamed.
+// Choices returns the variants to try in turn until one is admitted. admitted is what admission made of Unnamed.
 func (d DefaultUsers) Choices(admitted *corev1.Pod) []*corev1.Pod {
 	l, _ := layoutOf(d.Preferred)
-	stepUser, stepNonRoot := userOf(&admitted.Spec, find(admitted.Spec.Containers, l.lead()))
+	stepUser, stepNonRoot := userOf(&admitted.Spec, find(admitted.Spec.Containers, l.leadName()))
 	allAssigned := true
 	for c := range allContainers(&d.Preferred.Spec) {
 		if slices.Contains(d.chosen, c.Name) {

@@ -11,7 +11,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -24,8 +23,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"oarlock.dev/oarlock/controller/internal/clustertest"
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
-	"oarlock.dev/oarlock/deploy/local"
 )
 
 // apiServer is a real one, behind a proxy that loses the reply to every third request.
@@ -37,13 +36,7 @@ type apiServer struct {
 }
 
 func startAPIServer(t *testing.T) *apiServer {
-	bin, err := filepath.Abs("../../../../bin")
-	must(t, err)
-	cluster, err := local.Start(context.Background(), local.Options{BinDir: bin, NoNode: true})
-	must(t, err)
-	t.Cleanup(func() { must(t, cluster.Stop()) })
-	config := cluster.RESTConfig()
-	config.QPS = -1
+	config := clustertest.Start(t)
 	s := &apiServer{admin: kubernetes.NewForConfigOrDie(config)}
 
 	target, err := url.Parse(config.Host)

@@ -4,7 +4,6 @@ package kubectl
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"net/url"
 	"os"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"oarlock.dev/oarlock/controller/internal/clustertest"
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/proxy"
 )
@@ -29,30 +29,11 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	local.Init()
-	code, err := withCluster(m)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
-}
-
-func withCluster(m *testing.M) (int, error) {
-	bin, err := filepath.Abs("../../../../bin")
-	if err != nil {
-		return 0, err
-	}
-	if server, err = local.Start(context.Background(), local.Options{BinDir: bin, NoNode: true}); err != nil {
-		return 0, err
-	}
-	defer server.Stop() //nolint:errcheck // The tests' verdict stands either way.
-	config := server.RESTConfig()
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
-	if admin, err = kubernetes.NewForConfig(config); err != nil {
-		return 0, err
-	}
-	return m.Run(), nil
+	server = clustertest.Shared()
+	config := clustertest.SharedConfig()
+	config.WarningHandler = rest.NoWarnings{}
+	admin = kubernetes.NewForConfigOrDie(config)
+	clustertest.Run(m)
 }
 
 func check(t *testing.T, err error) {

@@ -1,15 +1,13 @@
 package image
 
 import (
-	"context"
-	"path/filepath"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"oarlock.dev/oarlock/controller/internal/clustertest"
 	"oarlock.dev/oarlock/controller/internal/pod"
-	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
@@ -20,13 +18,7 @@ func TestPullSecretsAreUsedWhereReadable(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	bin, err := filepath.Abs("../../../../bin")
-	check(err)
-	cluster, err := local.Start(context.Background(), local.Options{BinDir: bin, NoNode: true})
-	check(err)
-	defer func() { check(cluster.Stop()) }()
-	rest := cluster.RESTConfig()
-	rest.QPS = -1
+	rest := clustertest.Start(t)
 	admin, err := kubeclient.New(rest, nil)
 	check(err)
 	rest.Impersonate.UserName = "nobody"

@@ -9,7 +9,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-func TestAStepUnderALockIsAwaitedOnASilentHost(t *testing.T) {
+func TestAStepUnderALockIsAwaitedOnASilentNode(t *testing.T) {
 	locked := func(p *corev1.Pod) { p.Annotations[api.AnnotationPermits] = `[{"lock":"ns/Mutex/m"}]` }
 	running := runs("main")
 	for name, c := range map[string]struct {

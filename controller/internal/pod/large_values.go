@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
@@ -35,45 +36,54 @@ var (
 	commandFlag = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
 )
 
-// moveLargeValues replaces each value that no program could be started with by
-// the name of a file, and returns the ConfigMap of those files, or nil.
-func (b *builder) moveLargeValues() (*corev1.ConfigMap, error) {
-	s := &b.pod.Spec
+// largeValues is the data of a pod's ConfigMap: the values that are too long to start a program with, by their digests.
+type largeValues map[string]string
+
+// add returns the key under which the value will be in the ConfigMap.
+func (values largeValues) add(value string) string {
+	key := digest(value)
+	values[key] = value
+	return key
+}
+
+// moveFrom replaces each such value in a pod by the name of a file. It returns the ConfigMap of those files, or nil.
+func (values largeValues) moveFrom(p *corev1.Pod, owner *api.Workflow) (*corev1.ConfigMap, error) {
+	s := &p.Spec
 	mounted := false
 	for c := range allContainers(s) {
-		if b.moveFrom(c) {
+		if values.moveFromContainer(c) {
 			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: valuesVolume, MountPath: valuesDir})
 			mounted = true
 		}
 	}
-	if len(b.values) == 0 {
+	if len(values) == 0 {
 		return nil, nil
 	}
 	size := 0
-	for _, value := range b.values {
+	for _, value := range values {
 		size += len(value)
 	}
 	if size > maxValues {
 		return nil, fmt.Errorf("the step's large arguments, variables and script come to %d bytes, and the limit is %d", size, maxValues)
 	}
 	// A retried step may have other values under the same pod name, so the name covers the content.
-	prefix := strings.TrimRight(b.pod.Name[:min(len(b.pod.Name), maxNamePrefix)], ".-")
-	name := prefix + "-" + digest(b.pod.Name+string(b.Workflow.UID)+strings.Join(slices.Sorted(maps.Keys(b.values)), ""))
+	prefix := strings.TrimRight(p.Name[:min(len(p.Name), maxNamePrefix)], ".-")
+	name := prefix + "-" + digest(p.Name+string(owner.UID)+strings.Join(slices.Sorted(maps.Keys(values)), ""))
 	if mounted {
-		s.Volumes = append(s.Volumes, corev1.Volume{Name: valuesVolume, VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{}}})
+		addVolume(s, valuesVolume, corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{}})
 	}
 	for _, v := range s.Volumes {
 		if (v.Name == valuesVolume || v.Name == scriptVolume) && v.ConfigMap != nil && v.ConfigMap.Name == "" {
 			v.ConfigMap.Name = name
 		}
 	}
-	return &corev1.ConfigMap{ObjectMeta: b.ownedMetadata(name), Immutable: new(true), Data: b.values}, nil
+	return &corev1.ConfigMap{ObjectMeta: ownedBy(owner, name), Immutable: new(true), Data: values}, nil
 }
 
-func (b *builder) moveFrom(c *corev1.Container) (moved bool) {
+func (values largeValues) moveFromContainer(c *corev1.Container) (moved bool) {
 	file := func(value string) string {
 		moved = true
-		return path.Join(valuesDir, b.keepValue(value))
+		return path.Join(valuesDir, values.add(value))
 	}
 	for i, e := range c.Env {
 		if len(e.Name)+len("=")+len(e.Value) > maxValue {
@@ -88,9 +98,9 @@ func (b *builder) moveFrom(c *corev1.Container) (moved bool) {
 	for i, word := range words {
 		switch {
 		case len(word) <= maxValue:
-			// Argo takes all of a long list of arguments out of Kubernetes' hands, so none is expanded.
+			// Argo passes a long list of arguments in a file, so Kubernetes expands $(NAME) in none of them.
 			if i >= len(c.Command) && argsSize > maxValue {
-				words[i] = verbatim(words[i : i+1])[0]
+				words[i] = verbatim(word)
 			}
 		case isShellProgram(words[:i]):
 			words[i] = ". " + file(word)
@@ -98,7 +108,8 @@ func (b *builder) moveFrom(c *corev1.Container) (moved bool) {
 			words[i] = wire.FilePrefix + file(word)
 		}
 	}
-	copy(c.Args, words[copy(c.Command, words):])
+	copy(c.Command, words)
+	copy(c.Args, words[len(c.Command):])
 	return moved
 }
 
@@ -110,17 +121,8 @@ func isShellProgram(before []string) bool {
 	return slices.ContainsFunc(before, func(word string) bool { return slices.Contains(shells, path.Base(word)) })
 }
 
-// keepValue returns the ConfigMap key under which the value will be.
-func (b *builder) keepValue(value string) string {
-	if b.values == nil {
-		b.values = map[string]string{}
-	}
-	key := digest(value)
-	b.values[key] = value
-	return key
-}
-
-// abridged keeps the end of a node's name, where Kubeflow Pipelines reads the attempt's number.
+// abridged shortens a node's name to maxNodeName. It keeps the end, where Kubeflow Pipelines reads the attempt's
+// number.
 func abridged(name string) string {
 	if len(name) <= maxNodeName {
 		return name

@@ -14,12 +14,12 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
-// LostReport stands in for a report that Assess needs and a live read did not
-// find. With it a step that succeeded ends in Error, and one that failed stays failed.
+// LostReport returns a stand-in for a report that Assess needs and a live read did not find. With it, a step that
+// succeeded ends in Error, and one that failed stays failed.
 func LostReport(p *corev1.Pod) *wire.Report {
 	cause := "they are neither in the termination message nor in a WorkflowTaskResult"
 	l, _ := layoutOf(p)
-	if t := (&view{Pod: p}).state(l.Reporter).Terminated; t != nil {
+	if t := (observed{p}).state(l.Reporter).Terminated; t != nil {
 		if _, _, err := wire.ParseFrame(t.Message); err != nil {
 			cause = err.Error()
 		}
@@ -27,6 +27,7 @@ func LostReport(p *corev1.Pod) *wire.Report {
 	return &wire.Report{PodUID: string(p.UID), Final: true, Error: "the step's outputs were lost: " + cause}
 }
 
+// framedReport returns the report in the termination message of the container that delivers it, or nil.
 func (v *view) framedReport() *wire.Report {
 	t := v.state(v.Reporter).Terminated
 	if t == nil {
@@ -46,13 +47,14 @@ func (v *view) progress(report *wire.Report) string {
 	return ""
 }
 
-// outputs takes from the report only what the template declares.
+// outputs returns the node's outputs, or nil. Except for a plugin template, it takes from the report only what the
+// template declares.
 func (v *view) outputs(report *wire.Report) *api.Outputs {
 	var out api.Outputs
 	if t := v.state(mainName).Terminated; t != nil && (v.Call == "" || v.Call == api.TypePod) {
 		out.ExitCode = new(strconv.Itoa(int(t.ExitCode)))
 	}
-	if v.Status.Phase == corev1.PodSucceeded || v.state(v.lead()).Terminated != nil || report != nil && len(report.Artifacts) > 0 {
+	if v.Status.Phase == corev1.PodSucceeded || v.state(v.leadName()).Terminated != nil || report != nil && len(report.Artifacts) > 0 {
 		report = cmp.Or(report, &wire.Report{})
 		out.Result, out.Parameters, out.Artifacts = report.Result, v.Outputs, v.savedArtifacts(report)
 		for i, p := range out.Parameters {
@@ -72,7 +74,7 @@ func (v *view) outputs(report *wire.Report) *api.Outputs {
 	return &out
 }
 
-// startOf is zero for a container that never ran, which containerd dates to 1970.
+// startOf returns when a container started. It is zero for one that never ran, which containerd dates to 1970.
 func startOf(s corev1.ContainerState) time.Time {
 	switch {
 	case s.Running != nil:
@@ -94,7 +96,8 @@ func (v *view) startedAt() (first time.Time) {
 	return first
 }
 
-// neverStarted is strict, since a step that may have run must not run again.
+// neverStarted reports whether it is certain that no main container has run. A step that may have run must not run
+// again.
 func (v *view) neverStarted() bool {
 	return v.startedAt().IsZero() && !slices.ContainsFunc(v.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
 		return slices.Contains(v.mains(), c.Name) && (c.RestartCount > 0 || c.LastTerminationState.Terminated != nil)
@@ -118,13 +121,15 @@ func LastExit(containers []corev1.ContainerStatus) (last time.Time) {
 	return last
 }
 
-// savedArtifacts returns the records of what the report says was stored. A missing optional one has no location.
+// savedArtifacts returns the records of the artifacts that the report says were stored. An optional one that was not
+// stored is listed without a location.
 func (v *view) savedArtifacts(report *wire.Report) (saved []storage.Artifact) {
 	for _, a := range v.Artifacts {
 		if !slices.Contains(report.Artifacts, a.Name) {
-			if a.Location = (storage.Location{}); !a.Optional {
+			if !a.Optional {
 				continue
 			}
+			a.Location = storage.Location{}
 		}
 		saved = append(saved, a)
 	}
