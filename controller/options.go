@@ -71,9 +71,8 @@ type Options struct {
 	Profiles bool
 	Log      *slog.Logger
 
-	upkeep   config.Upkeep
-	switches config.Switches
-	argo     argoversion.Rules
+	// flags is the part of a Config that comes from the command line and the environment. complete sets it.
+	flags config.Settings
 }
 
 // EtcdOptions say how to reach Oarlock's etcd.
@@ -118,17 +117,30 @@ func (o *Options) complete() error {
 	if o.Getenv == nil {
 		o.Getenv = func(string) string { return "" }
 	}
+	o.flags = config.Settings{
+		StrictFields:          o.StrictFields,
+		HelperImage:           o.Pods.HelperImage,
+		HelperPullPolicy:      corev1.PullPolicy(o.Pods.HelperPullPolicy),
+		ImageVolumes:          o.Pods.ImageVolumes,
+		PodNames:              o.Pods.Names,
+		TransientErrorPattern: o.Pods.TransientErrorPattern,
+		AllowedOverrides:      o.AllowedOverrides,
+		ArgoNamespace:         o.ArgoNamespace,
+		Plugins:               o.Pods.Plugins,
+		WorkflowPlugins:       o.Pods.WorkflowPlugins,
+		FallbackRepository:    o.Pods.Repository,
+	}
 	var err error
-	if o.switches, err = config.ReadSwitches(o.Getenv); err != nil {
+	if o.flags.Switches, err = config.ReadSwitches(o.Getenv); err != nil {
 		return err
 	}
 	if o.LookupEnv != nil {
-		o.switches.ReadEmpty(o.LookupEnv)
+		o.flags.Switches.ReadEmpty(o.LookupEnv)
 	}
-	if o.upkeep, err = config.ReadUpkeep(o.Getenv); err != nil {
+	if o.flags.Upkeep, err = config.ReadUpkeep(o.Getenv); err != nil {
 		return err
 	}
-	if o.argo, err = argoversion.Parse(o.ArgoVersion); err != nil {
+	if o.flags.Argo, err = argoversion.Parse(o.ArgoVersion); err != nil {
 		return fmt.Errorf("--argo-version %q: %w", o.ArgoVersion, err)
 	}
 	if o.Shards != 0 {
@@ -177,24 +189,4 @@ func (o PodOptions) check() error {
 		return fmt.Errorf("TRANSIENT_ERROR_PATTERN: %w", err)
 	}
 	return nil
-}
-
-// flags returns the part of a Config that comes from the command line and the environment.
-func (o *Options) flags() config.Settings {
-	return config.Settings{
-		Argo:                  o.argo,
-		StrictFields:          o.StrictFields,
-		HelperImage:           o.Pods.HelperImage,
-		HelperPullPolicy:      corev1.PullPolicy(o.Pods.HelperPullPolicy),
-		ImageVolumes:          o.Pods.ImageVolumes,
-		PodNames:              o.Pods.Names,
-		TransientErrorPattern: o.Pods.TransientErrorPattern,
-		AllowedOverrides:      o.AllowedOverrides,
-		ArgoNamespace:         o.ArgoNamespace,
-		Plugins:               o.Pods.Plugins,
-		WorkflowPlugins:       o.Pods.WorkflowPlugins,
-		FallbackRepository:    o.Pods.Repository,
-		Upkeep:                o.upkeep,
-		Switches:              o.switches,
-	}
 }

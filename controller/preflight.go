@@ -12,6 +12,8 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/version"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/install"
@@ -28,14 +30,15 @@ type permission = authorizationv1.ResourceAttributes
 func (o Options) permissions() (needed []permission) {
 	add := func(scope install.RuleScope, namespace string) {
 		for _, rule := range install.Rules(scope) {
-			resource, subresource, _ := strings.Cut(rule.Resource, "/")
+			p := permission{Namespace: namespace, Group: rule.Group}
+			p.Resource, p.Subresource, _ = strings.Cut(rule.Resource, "/")
 			names := rule.Names
 			if len(names) == 0 {
 				names = []string{""}
 			}
 			for _, name := range names {
 				for _, verb := range rule.Verbs {
-					p := permission{Namespace: namespace, Verb: verb, Group: rule.Group, Resource: resource, Subresource: subresource, Name: name}
+					p.Name, p.Verb = name, verb
 					if !slices.Contains(needed, p) {
 						needed = append(needed, p)
 					}
@@ -117,4 +120,24 @@ func describePermission(p permission) string {
 		return text + " cluster-wide"
 	}
 	return text + " in namespace " + p.Namespace
+}
+
+// cachedListsSince is the first Kubernetes that serves a consistent list from its cache by default.
+var cachedListsSince = utilversion.MajorMinor(1, 31)
+
+// maxUncachedLists bounds a replica's lists on an older API server, which holds every workflow or every pod in memory for each list.
+const maxUncachedLists = 2
+
+// readServerVersion sets the limit on lists. An API server that does not tell its version is taken for a recent one.
+func (p *process) readServerVersion(ctx context.Context) {
+	var info version.Info
+	text, err := p.clients.own.Core.Get().AbsPath("/version").SetHeader("Accept", "application/json").DoRaw(ctx)
+	if err != nil || json.Unmarshal(text, &info) != nil {
+		return
+	}
+	if v, err := utilversion.ParseGeneric(info.GitVersion); err == nil && v.LessThan(cachedListsSince) && p.maxLists == 0 {
+		p.maxLists = maxUncachedLists
+		p.Log.Warn("Before 1.31, Kubernetes reads every workflow and pod from etcd for each shard that starts, "+
+			"so shards will start a few at a time", "version", info.GitVersion)
+	}
 }

@@ -73,7 +73,7 @@ func (p *process) workShards(ctx context.Context, modeUnchanged func(context.Con
 	p.host.Store(h)
 	source := p.settings.Source()
 	scope := install.Scope{
-		Namespace: source.Namespace, InstanceID: source.InstanceID, Shards: p.mode.shards, BareLockHolders: p.argo.BareLockHolders,
+		Namespace: source.Namespace, InstanceID: source.InstanceID, Shards: p.mode.shards, BareLockHolders: p.flags.Argo.BareLockHolders,
 	}
 	runner := &replica.Runner{
 		Name:     p.Name,

@@ -131,7 +131,8 @@ func TestATermEndsWhenTheNextBegins(t *testing.T) {
 
 func TestMissingCRDsAreNamed(t *testing.T) {
 	err := checkCRDs([]string{"workflowtemplates"}, Options{ManagedNamespace: "team"}.permissions())
-	if want := "missing CRDs: workflows.argoproj.io, cronworkflows.argoproj.io, workflowtaskresults.argoproj.io"; err == nil || err.Error() != want {
+	want := "missing CRDs: workflows.argoproj.io, cronworkflows.argoproj.io, workflowtaskresults.argoproj.io"
+	if err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }
@@ -147,10 +148,12 @@ func TestAReplicaWithAnotherShardCountRefusesToStart(t *testing.T) {
 func TestOarlockAndArgoNeverWorkTogether(t *testing.T) {
 	w := newWorld(t)
 	leases := w.admin.CoordinationV1().Leases(install.DefaultNamespace)
-	_, err := leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: install.ArgoLeaseName("")}}, metav1.CreateOptions{})
+	_, err := leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: install.ArgoLeaseName("")}},
+		metav1.CreateOptions{})
 	must(t, err)
 	argoRenews := func() {
-		patch := `{"spec": {"holderIdentity": "argo-0", "leaseDurationSeconds": 3, "renewTime": "` + time.Now().Format(metav1.RFC3339Micro) + `"}}`
+		patch := `{"spec": {"holderIdentity": "argo-0", "leaseDurationSeconds": 3, "renewTime": "` +
+			time.Now().Format(metav1.RFC3339Micro) + `"}}`
 		_, err := leases.Patch(t.Context(), install.ArgoLeaseName(""), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		must(t, err)
 	}
@@ -183,7 +186,8 @@ func TestAnEtcdUserNeedsOnlyTheInstallationsPrefix(t *testing.T) {
 		do(admin.RoleAdd(ctx, user))
 		do(admin.UserGrantRole(ctx, user, user))
 	}
-	do(admin.RoleGrantPermission(ctx, "replica", "/team/", clientv3.GetPrefixRangeEnd("/team/"), clientv3.PermissionType(clientv3.PermReadWrite)))
+	do(admin.RoleGrantPermission(ctx, "replica", "/team/", clientv3.GetPrefixRangeEnd("/team/"),
+		clientv3.PermissionType(clientv3.PermReadWrite)))
 	do(admin.AuthEnable(ctx))
 
 	password := filepath.Join(t.TempDir(), "password")

@@ -139,7 +139,7 @@ func (p *process) loadSettings(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		flags := p.flags()
+		flags := p.flags
 		flags.Finishing = p.mode.handBack == install.Finishing
 		p.settings = &settings.Store{Kube: kube, Flags: flags, ConfigMap: p.ConfigMap, ManagedNamespace: p.ManagedNamespace, Log: p.Log}
 		p.upSince = time.Now()

@@ -51,7 +51,8 @@ func newWorld(t *testing.T) *world {
 		t.Skip("needs bin/oarlock-kube, which `make build` builds")
 	}
 	admin := kubernetes.NewForConfigOrDie(clustertest.Shared().RESTConfig())
-	must(t, admin.CoordinationV1().Leases(install.DefaultNamespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	leases := admin.CoordinationV1().Leases(install.DefaultNamespace)
+	must(t, leases.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	must(t, admin.CoreV1().Secrets(install.DefaultNamespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	return &world{t: t, admin: admin, etcd: etcdtest.Start(t)}
 }
@@ -151,7 +152,8 @@ func (w *world) awaitShares(replicas ...*running) (owners []install.Owner) {
 		for _, r := range replicas {
 			working := r.status().Working
 			foreign := func(shard int) bool { return owners[shard].Replica != r.name }
-			if code, _ := r.get("/readyz"); code != http.StatusOK || len(working) < floor || len(working) > floor+1 || slices.ContainsFunc(working, foreign) {
+			code, _ := r.get("/readyz")
+			if code != http.StatusOK || len(working) < floor || len(working) > floor+1 || slices.ContainsFunc(working, foreign) {
 				return false
 			}
 			total += len(working)

@@ -56,7 +56,8 @@ func ReadDesiredState(ctx context.Context, client *kubeclient.Client, namespace 
 func readDesiredState(ctx context.Context, client *kubeclient.Client, namespace string) (DesiredState, *corev1.ConfigMap, error) {
 	record, err := client.ConfigMaps(namespace).Get(ctx, ConfigMap, metav1.GetOptions{})
 	if err != nil {
-		return DesiredState{}, nil, fmt.Errorf("reading the shard count in namespace %s, where `oarlock manifests` records it: %w", namespace, err)
+		return DesiredState{}, nil, fmt.Errorf("reading the shard count in namespace %s, where `oarlock manifests` records it: %w",
+			namespace, err)
 	}
 	annotations := record.Annotations
 	shards, err := strconv.Atoi(cmp.Or(annotations[annotationShards], record.Data[ShardsKey]))

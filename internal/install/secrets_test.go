@@ -26,7 +26,8 @@ func TestEachStepOfARotationTalksToTheOneBefore(t *testing.T) {
 		accepts func(listener, speaker SecretData) bool
 	}{
 		"gossip": {must(NewGossipKey()), RotateGossipKey, func(listener, speaker SecretData) bool {
-			return slices.ContainsFunc(slices.Collect(maps.Values(listener)), func(key []byte) bool { return bytes.Equal(key, speaker[PrimaryKey]) })
+			keys := slices.Collect(maps.Values(listener))
+			return slices.ContainsFunc(keys, func(key []byte) bool { return bytes.Equal(key, speaker[PrimaryKey]) })
 		}},
 		"etcd": {must(NewCertificate([]string{"etcd-0.etcd", "10.0.0.1"})), RotateCertificate, func(listener, speaker SecretData) bool {
 			leaf := must(tls.X509KeyPair(speaker[corev1.TLSCertKey], speaker[corev1.TLSPrivateKeyKey])).Leaf

@@ -24,15 +24,17 @@ import (
 )
 
 var (
-	scheme = func() *runtime.Scheme {
-		s := runtime.NewScheme()
-		groups := runtime.NewSchemeBuilder(corev1.AddToScheme, coordinationv1.AddToScheme, policyv1.AddToScheme, authorizationv1.AddToScheme)
-		utilruntime.Must(groups.AddToScheme(s))
-		return s
-	}()
+	scheme     = newScheme()
 	codecs     = serializer.NewCodecFactory(scheme).WithoutConversion()
 	parameters = runtime.NewParameterCodec(scheme)
 )
+
+func newScheme() *runtime.Scheme {
+	s := runtime.NewScheme()
+	groups := runtime.SchemeBuilder{corev1.AddToScheme, coordinationv1.AddToScheme, policyv1.AddToScheme, authorizationv1.AddToScheme}
+	utilruntime.Must(groups.AddToScheme(s))
+	return s
+}
 
 // Resource is the client of one resource in one namespace. The clientset's own clients fit it too.
 type Resource[T any] interface {

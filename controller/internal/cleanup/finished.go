@@ -45,7 +45,8 @@ func (f follower) follow(ctx context.Context, group *sync.WaitGroup, listWhole b
 	}
 	counts := phaseCounts{api.Succeeded: {}, api.Failed: {}, api.Error: {}}
 	list := func(requirement string, whole bool) (store.Version, error) {
-		return f.source.Kube.EachWorkflow(ctx, f.source.Namespace, f.source.Selector(completed, requirement), whole, func(wf *store.Object) {
+		labels := f.source.Selector(completed, requirement)
+		return f.source.Kube.EachWorkflow(ctx, f.source.Namespace, labels, whole, func(wf *store.Object) {
 			counts.add(wf, 1)
 			f.enqueue(wf, whole, queue.Low)
 		})

@@ -10,6 +10,7 @@ package cleanup
 
 import (
 	"context"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/cleanup/artifactgc"
 	"oarlock.dev/oarlock/controller/internal/cleanup/ttl"
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/persistence/memo"
@@ -118,4 +120,30 @@ func openQueue(ctx context.Context, s supervisor.Supervisor, loop supervisor.Loo
 		return next
 	})
 	return q
+}
+
+// policy is the settings of clean-up that the controllers and periodic tasks were last started under.
+type policy struct {
+	// latest is the newest Config that is known to have those settings. It spares comparing one Config twice.
+	latest atomic.Pointer[config.Config]
+}
+
+func newPolicy(cfg *config.Config) *policy {
+	p := &policy{}
+	p.latest.Store(cfg)
+	return p
+}
+
+// holdsIn reports whether cfg has the same settings of clean-up. It may be called concurrently.
+func (p *policy) holdsIn(cfg *config.Config) bool {
+	known := p.latest.Load()
+	if cfg == known {
+		return true
+	}
+	same := reflect.DeepEqual(cfg.Retention, known.Retention) && reflect.DeepEqual(cfg.Persistence, known.Persistence) &&
+		reflect.DeepEqual(cfg.Synchronization, known.Synchronization)
+	if same {
+		p.latest.Store(cfg)
+	}
+	return same
 }

@@ -13,7 +13,10 @@ func TestMetricsConfig(t *testing.T) {
 	cfg, warnings, err := Parse(map[string]string{
 		"metricsConfig": "{port: 8080, metricsTTL: 1d, ignoreErrors: true, modifiers: {gauge: {disabled: true}}}",
 	}, Settings{})
-	want := Metrics{Enabled: true, Secure: true, Port: 8080, TTL: Span(24 * time.Hour), IgnoreErrors: true, Modifiers: map[string]MetricModifier{"gauge": {Disabled: true}}}
+	want := Metrics{
+		Enabled: true, Secure: true, Port: 8080, TTL: Span(24 * time.Hour), IgnoreErrors: true,
+		Modifiers: map[string]MetricModifier{"gauge": {Disabled: true}},
+	}
 	if err != nil || len(warnings) > 0 || !reflect.DeepEqual(cfg.Metrics, want) {
 		t.Fatalf("got %+v, %v, %v", cfg, warnings, err)
 	}

@@ -58,7 +58,8 @@ func TestBothFormsAgree(t *testing.T) {
 func TestDefaults(t *testing.T) {
 	for _, data := range []map[string]string{nil, {"config": ""}, {"workflowDefaults": "", "podGCDeleteDelayDuration": ""}} {
 		got, _, err := Parse(data, Settings{})
-		if err != nil || !got.NodeEvents.Enabled || !got.WorkflowEvents.Enabled || got.PodGCDeleteDelay != 5*time.Second || got.WorkflowDefaults != nil {
+		if err != nil || !got.NodeEvents.Enabled || !got.WorkflowEvents.Enabled ||
+			got.PodGCDeleteDelay != 5*time.Second || got.WorkflowDefaults != nil {
 			t.Errorf("%q gives %+v, %v", data, got, err)
 		}
 	}
@@ -86,7 +87,8 @@ func TestWhatIsNotCarriedOutIsNamedAndStopsNoReplica(t *testing.T) {
 }
 
 func TestWhatArgoLetsPassIsAccepted(t *testing.T) {
-	cfg, warnings, err := Parse(map[string]string{"instanceId": "a", "NamespaceParallelism": "2", "parallelism": "-1", "SSO": "{"}, Settings{})
+	data := map[string]string{"instanceId": "a", "NamespaceParallelism": "2", "parallelism": "-1", "SSO": "{"}
+	cfg, warnings, err := Parse(data, Settings{})
 	if err != nil || len(warnings) > 0 || cfg.InstanceID != "a" || cfg.NamespaceParallelism != 2 || cfg.Parallelism != 0 {
 		t.Errorf("got %+v, %q, %v", cfg, warnings, err)
 	}

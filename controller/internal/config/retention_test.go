@@ -11,12 +11,14 @@ const server = "{host: db, database: d, tableName: argo_workflows, userNameSecre
 func TestPersistenceAndRetention(t *testing.T) {
 	cfg, warnings, err := Parse(map[string]string{
 		"retentionPolicy": "failed: 3",
-		"persistence":     "{archive: true, archiveTTL: 180d, connectionPool: {connMaxLifetime: 0s}, reconnectionConfig: {maxRetries: 5}, postgresql: " + server + "}}",
+		"persistence": "{archive: true, archiveTTL: 180d, connectionPool: {connMaxLifetime: 0s}, " +
+			"reconnectionConfig: {maxRetries: 5}, postgresql: " + server + "}}",
 	}, Settings{})
 	if err != nil || len(warnings) > 0 {
 		t.Fatal(err, warnings)
 	}
-	if p := cfg.Persistence; time.Duration(p.ArchiveTTL) != 180*24*time.Hour || p.ClusterName != "default" || !p.Archives(nil) || p.Offloads() || *cfg.Retention != (Retention{Failed: 3}) {
+	if p := cfg.Persistence; time.Duration(p.ArchiveTTL) != 180*24*time.Hour || p.ClusterName != "default" ||
+		!p.Archives(nil) || p.Offloads() || *cfg.Retention != (Retention{Failed: 3}) {
 		t.Errorf("%+v %+v", p, cfg.Retention)
 	}
 	cfg, _, err = Parse(map[string]string{"retentionPolicy": "{}", "persistence": "archive: false"}, Settings{})
@@ -35,7 +37,8 @@ func TestFaultsOfPersistence(t *testing.T) {
 		"mysql: " + strings.Replace(server, "argo_workflows", "'t; drop table t'", 1) + "}":             "tableName",
 		"mysql: " + server + "}, archiveLabelSelector: {matchExpressions: [{key: a, operator: Maybe}]}": "archiveLabelSelector",
 	} {
-		if _, _, err := Parse(map[string]string{"persistence": "{archive: true, " + text + "}"}, Settings{}); err == nil || !strings.Contains(err.Error(), want) {
+		_, _, err := Parse(map[string]string{"persistence": "{archive: true, " + text + "}"}, Settings{})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %q", text, err, want)
 		}
 	}
@@ -43,11 +46,12 @@ func TestFaultsOfPersistence(t *testing.T) {
 
 func TestUpkeep(t *testing.T) {
 	env := map[string]string{"CACHE_GC_PERIOD": "1m"}
-	if u, err := ReadUpkeep(func(name string) string { return env[name] }); err != nil || u.CachePeriod != time.Minute || u.OffloadTTL != 5*time.Minute {
+	getenv := func(name string) string { return env[name] }
+	if u, err := ReadUpkeep(getenv); err != nil || u.CachePeriod != time.Minute || u.OffloadTTL != 5*time.Minute {
 		t.Errorf("%+v, %v", u, err)
 	}
 	env["WORKFLOW_GC_PERIOD"] = "5"
-	if _, err := ReadUpkeep(func(name string) string { return env[name] }); err == nil || !strings.Contains(err.Error(), "WORKFLOW_GC_PERIOD") {
+	if _, err := ReadUpkeep(getenv); err == nil || !strings.Contains(err.Error(), "WORKFLOW_GC_PERIOD") {
 		t.Errorf("a number with no unit gives %v", err)
 	}
 }

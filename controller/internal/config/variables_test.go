@@ -15,7 +15,8 @@ func only(name, value string) func(string) string {
 func TestAVariableIsNamedWhereverItHasNoEffect(t *testing.T) {
 	for _, group := range variables {
 		for _, name := range group.names {
-			_, inConfigMap, err := Parse(map[string]string{"executor": "env: [{name: " + name + ", value: x}, {name: OWN, value: x}]"}, Settings{})
+			data := map[string]string{"executor": "env: [{name: " + name + ", value: x}, {name: OWN, value: x}]"}
+			_, inConfigMap, err := Parse(data, Settings{})
 			if err != nil {
 				t.Fatal(err)
 			}

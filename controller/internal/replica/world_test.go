@@ -193,7 +193,8 @@ func (w *world) open(r *simulated) {
 	}
 	r.sessions++
 	r.member = fmt.Sprint(r.name, ".", r.sessions)
-	w.etcd.Members = append(w.etcd.Members, lease.Member{ID: r.member, Profile: lease.Profile{Name: r.name, Shards: r.shards, GossipID: r.name}})
+	profile := lease.Profile{Name: r.name, Shards: r.shards, GossipID: r.name}
+	w.etcd.Members = append(w.etcd.Members, lease.Member{ID: r.member, Profile: profile})
 	w.commit()
 	w.tell(r, Answer{Op: Open, Member: r.member})
 }

@@ -94,7 +94,7 @@ func TestAFixedWriteTimeoutStaysFixed(t *testing.T) {
 func TestASlowAPIServerIsNoHang(t *testing.T) {
 	dog, answer := watchdog.New(300*time.Millisecond), make(chan struct{})
 	client := clientOf(t, Transport{}, func(http.ResponseWriter, *http.Request) {
-		// The answer waits until a later pass, which makes no request, has hung.
+		// The answer waits until a later reconcile, which makes no request, has hung.
 		dog.Run(t.Context(), watchdog.Subject{Queue: "later"}, func(context.Context) time.Time {
 			<-answer
 			return time.Time{}

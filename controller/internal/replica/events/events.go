@@ -80,7 +80,9 @@ func (s *Sender) Publish(workflow store.Key, all []reconciler.Event, cfg *config
 				"workflows.argoproj.io/workflow-uid":  string(workflow.UID),
 			}
 			maps.Copy(annotations, event.Annotations)
-			pod := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: workflow.Namespace, Name: event.PodName, UID: event.PodUID}
+			pod := corev1.ObjectReference{
+				APIVersion: "v1", Kind: "Pod", Namespace: workflow.Namespace, Name: event.PodName, UID: event.PodUID,
+			}
 			s.enqueue(pod, event.Type, event.Reason, event.Message, annotations)
 		}
 	}

@@ -32,10 +32,6 @@ type crons struct {
 	workers *queue.Pool
 	// options has what all shards' schedulers share.
 	options cron.Options
-
-	mu sync.Mutex
-	// hung holds the CronWorkflows that have the label api.LabelHung. They are not reconciled.
-	hung map[store.Key]bool
 }
 
 // watch fills the cache with the CronWorkflows, and with the workflows that they have started.
@@ -53,39 +49,16 @@ func (c *crons) watch(ctx context.Context, group *sync.WaitGroup) {
 	i := c.source.Objects(store.CronWorkflows, c.source.Selector())
 	i.OnUpdate = func(o *store.Object) {
 		watchChildren()
-		c.updateHung(func() { delete(c.hung, o.Key()) }, o)
 		c.wake(cache.CronSeen(o))
 	}
-	i.OnDelete = func(o *store.Object) {
-		c.updateHung(func() { delete(c.hung, o.Key()) })
-		c.wake(cache.CronLeft(o))
-	}
+	i.OnDelete = func(o *store.Object) { c.wake(cache.CronLeft(o)) }
 	i.OnList = func(all []*store.Object, at store.Version) {
 		if len(all) > 0 {
 			watchChildren()
 		}
-		c.updateHung(func() { clear(c.hung) }, all...)
 		c.wake(cache.CronsListed(all, at))
 	}
 	i.Start(ctx, group)
-}
-
-// updateHung forgets what is out of date, and records those of the latest versions that have the label. No reader sees it half done.
-func (c *crons) updateHung(forget func(), latest ...*store.Object) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	forget()
-	for _, o := range latest {
-		if api.Marked(&o.ObjectMeta, api.LabelHung) {
-			c.hung[o.Key()] = true
-		}
-	}
-}
-
-func (c *crons) hasHung(key store.Key) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.hung[key]
 }
 
 // wake queues those of the CronWorkflows whose shards this replica has a term of.
@@ -111,7 +84,7 @@ func (c *crons) runShard(ctx context.Context, stop <-chan struct{}, s *activeSha
 	own := slices.DeleteFunc(options.Cache.Keys(), func(key store.Key) bool { return c.active.shardOf(key) != s.term.Shard })
 	s.cronQueue.Add(own, queue.Low)
 	s.cronQueue.Open(func(key store.Key) (next time.Time) {
-		if !c.hasHung(key) {
+		if !options.Cache.Hung(key) {
 			next, _ = s.supervisor.Run(ctx, supervisor.CronWorkflows, key, scheduler.Reconcile)
 		}
 		return next

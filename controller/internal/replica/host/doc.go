@@ -26,7 +26,8 @@
 //
 //	intake.go        the informers of new workflows, which have no shard label yet, and of task results
 //	cron.go          the informers and the workers of CronWorkflows
-//	environment.go   what a reconciler takes from its process, such as shared templates and image look-ups
+//	environment.go   what a reconciler takes from its process, such as the clock and image look-ups
+//	templates.go     the cache of WorkflowTemplates and ClusterWorkflowTemplates
 //
 // The shards also share the packages settings, events, databases and baselines. The owner of one shard runs package cleanup too.
 package host

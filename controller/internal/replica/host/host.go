@@ -38,7 +38,7 @@ type Options struct {
 	Watchdog *watchdog.Watchdog
 	// MaxLists, unless zero, bounds the lists that starting shards have in flight at once.
 	MaxLists int
-	// UpSince is passed on to the CronWorkflows' scheduler.
+	// UpSince is when the replica began to start in its present mode. CronWorkflows use it to tell a backlog from an outage.
 	UpSince time.Time
 	Log     *slog.Logger
 }
@@ -78,7 +78,7 @@ func New(o Options) *Host {
 	}
 	h.intake = &intake{source: source, active: h.active, lists: informer.NewListLimit(o.MaxLists)}
 	h.crons = &crons{
-		source: source, active: h.active, workers: queue.NewPool(metrics.CronQueue, cronWorkers), hung: map[store.Key]bool{},
+		source: source, active: h.active, workers: queue.NewPool(metrics.CronQueue, cronWorkers),
 		options: cron.Options{API: source.Kube, Cache: cron.NewCache(), Env: h.env, Zone: time.Local, UpSince: o.UpSince},
 	}
 	h.baselines = baselines.NewFinder(source, h.archive)

@@ -30,7 +30,7 @@ const (
 )
 
 // hangOn has a reconcile that makes the given request block until the test ends, whatever becomes of its context. It counts them.
-func (b *bench) hangOn(method, pathSuffix string) *atomic.Int32 {
+func (b *rig) hangOn(method, pathSuffix string) *atomic.Int32 {
 	hangs := &atomic.Int32{}
 	b.intercept = func(r *http.Request) error {
 		if r.Method == method && strings.HasSuffix(r.URL.Path, pathSuffix) {
@@ -46,26 +46,26 @@ func blockUntil(done <-chan struct{}) { <-done }
 
 func shortHangTimeout(o *Options) { o.Watchdog = watchdog.New(time.Second) }
 
-func (b *bench) pods() int {
+func (b *rig) pods() int {
 	list, err := b.admin.CoreV1().Pods(b.namespace).List(b.Context(), metav1.ListOptions{})
 	b.check(err)
 	return len(list.Items)
 }
 
 // submitHanging returns once the workflow has its mutex and its pod.
-func (b *bench) submitHanging() {
+func (b *rig) submitHanging() {
 	b.create("Workflow", "hangs", "", hangingSpec)
 	b.await("its pod", func() bool {
 		return strings.Contains(string(b.get(store.Workflows, "hangs").JSON), `"displayName":"pod"`)
 	})
 }
 
-func (b *bench) awaitLabel(resource store.Resource, name, label string) {
+func (b *rig) awaitLabel(resource store.Resource, name, label string) {
 	b.Helper()
 	b.await("the label "+label, func() bool { return api.Marked(&b.get(resource, name).ObjectMeta, label) })
 }
 
-func (b *bench) expectOne(hangs *atomic.Int32) {
+func (b *rig) expectOne(hangs *atomic.Int32) {
 	b.Helper()
 	if hangs.Load() != 1 {
 		b.Errorf("%d reconciles hung, want 1", hangs.Load())
@@ -73,7 +73,7 @@ func (b *bench) expectOne(hangs *atomic.Int32) {
 }
 
 func TestAReconcileThatHangsEndsItsWorkflowAlone(t *testing.T) {
-	b := newBench(t)
+	b := newRig(t)
 	hangs := b.hangOn(http.MethodGet, "/configmaps/trap")
 	b.work(b.start(shortHangTimeout), 0)
 	b.submitHanging()
@@ -100,7 +100,7 @@ func TestAReconcileThatHangsEndsItsWorkflowAlone(t *testing.T) {
 }
 
 func TestAReconcileThatHangsHoldsUpNoHandOver(t *testing.T) {
-	b := newBench(t)
+	b := newRig(t)
 	hangs := b.hangOn(http.MethodGet, "/configmaps/trap")
 	h := b.start(func(o *Options) { o.Watchdog, o.Workers = watchdog.New(time.Hour), 2 })
 	abort := b.work(h, 0)
@@ -116,7 +116,7 @@ func TestAReconcileThatHangsHoldsUpNoHandOver(t *testing.T) {
 }
 
 func TestAHangIsReportedAfterItsTermAndSparesTheNextReplica(t *testing.T) {
-	b := newBench(t)
+	b := newRig(t)
 	hangs := b.hangOn(http.MethodGet, "/configmaps/trap")
 	abort := b.work(b.start(shortHangTimeout), 0)
 	b.submitHanging()
@@ -131,7 +131,7 @@ func TestAHangIsReportedAfterItsTermAndSparesTheNextReplica(t *testing.T) {
 }
 
 func TestAHungWorkflowThatCannotBeWrittenHasItsPodsStopped(t *testing.T) {
-	b := newBench(t)
+	b := newRig(t)
 	hangs := b.hangOn(http.MethodGet, "/configmaps/trap")
 	hang := b.intercept
 	b.intercept = func(r *http.Request) error {
@@ -150,7 +150,7 @@ func TestAHungWorkflowThatCannotBeWrittenHasItsPodsStopped(t *testing.T) {
 }
 
 func TestACronWorkflowWhoseReconcileHangsIsStopped(t *testing.T) {
-	b := newBench(t)
+	b := newRig(t)
 	hangs := b.hangOn(http.MethodGet, "/workflowtemplates/trap")
 	abort := b.work(b.start(shortHangTimeout), 0)
 	b.create("CronWorkflow", "hangs", "", `"spec": {"schedules": ["@every 1s"], "workflowSpec": {"workflowTemplateRef": {"name": "trap"}}}`)
@@ -179,7 +179,7 @@ func TestCleanUpThatHangsSkipsThatWorkflow(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t)
+			b := newRig(t)
 			hangs := b.hangOn(trap.method, "/workflows/hangs")
 			abort := b.work(b.start(shortHangTimeout), 0)
 			b.create("Workflow", "hangs", trap.marks, trap.fields)
@@ -198,7 +198,7 @@ func TestCleanUpThatHangsSkipsThatWorkflow(t *testing.T) {
 }
 
 func TestCleanUpThatPanicsEndsNoReplica(t *testing.T) {
-	b := newBench(t)
+	b := newRig(t)
 	b.intercept = func(r *http.Request) error {
 		if r.Method == http.MethodDelete && strings.HasSuffix(r.URL.Path, "/workflows/panics") {
 			panic("a bug")

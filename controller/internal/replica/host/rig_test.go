@@ -35,8 +35,8 @@ const waitTimeout = 90 * time.Second
 
 func TestMain(m *testing.M) { clustertest.Run(m) }
 
-// A bench is a namespace of its own, in which a test starts hosts.
-type bench struct {
+// A rig is a namespace of its own, in which a test starts hosts.
+type rig struct {
 	*testing.T
 	namespace string
 	config    *rest.Config
@@ -54,9 +54,9 @@ type bench struct {
 
 var namespaces atomic.Int32
 
-func newBench(t *testing.T) *bench {
+func newRig(t *testing.T) *rig {
 	t.Parallel()
-	b := &bench{T: t}
+	b := &rig{T: t}
 	b.config = clustertest.SharedConfig()
 	b.admin = kubernetes.NewForConfigOrDie(b.config)
 	var err error
@@ -71,21 +71,22 @@ func newBench(t *testing.T) *bench {
 	return b
 }
 
-func (b *bench) check(err error) {
+func (b *rig) check(err error) {
 	b.Helper()
 	if err != nil {
 		b.Fatal(err)
 	}
 }
 
-func (b *bench) newNamespace() string {
+func (b *rig) newNamespace() string {
 	name := fmt.Sprint("test-", namespaces.Add(1))
-	_, err := b.admin.CoreV1().Namespaces().Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	_, err := b.admin.CoreV1().Namespaces().Create(b.Context(), namespace, metav1.CreateOptions{})
 	b.check(err)
 	return name
 }
 
-func (b *bench) await(what string, done func() bool) {
+func (b *rig) await(what string, done func() bool) {
 	b.Helper()
 	for deadline := time.Now().Add(waitTimeout); !done(); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -95,20 +96,20 @@ func (b *bench) await(what string, done func() bool) {
 }
 
 // Write takes the hosts' log.
-func (b *bench) Write(record []byte) (int, error) {
+func (b *rig) Write(record []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.log.Write(record)
 }
 
-func (b *bench) logged() string {
+func (b *rig) logged() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.log.String()
 }
 
 type intercepting struct {
-	*bench
+	*rig
 	next http.RoundTripper
 }
 
@@ -121,8 +122,8 @@ func (i intercepting) RoundTrip(request *http.Request) (*http.Response, error) {
 	return i.next.RoundTrip(request)
 }
 
-// start runs a host of the bench's namespace, with one shard and one worker, until the test ends.
-func (b *bench) start(change func(*Options)) *Host {
+// start runs a host of the rig's namespace, with one shard and one worker, until the test ends.
+func (b *rig) start(change func(*Options)) *Host {
 	authenticated, err := rest.TransportFor(b.config)
 	b.check(err)
 	transport := &replica.Transport{Next: authenticated, Timeouts: replica.NewWriteTimeouts(waitTimeout, 0)}
@@ -148,7 +149,7 @@ func (b *bench) start(change func(*Options)) *Host {
 type inTerm struct{}
 
 // work begins a term of a shard. The function that it returns aborts the term, and waits for its end.
-func (b *bench) work(h *Host, shard int) (abort func()) {
+func (b *rig) work(h *Host, shard int) (abort func()) {
 	if b.session == nil {
 		var err error
 		client := etcdtest.Start(b).Client()
@@ -186,27 +187,27 @@ func (b *bench) work(h *Host, shard int) (abort func()) {
 }
 
 // create makes an object from its other fields, as JSON. Marks are more of its metadata, after a comma.
-func (b *bench) create(kind, name, marks, fields string) {
+func (b *rig) create(kind, name, marks, fields string) {
 	b.Helper()
 	body := fmt.Appendf(nil, `{"apiVersion": %q, "kind": %q, "metadata": {"name": %q %s}, %s}`, api.APIVersion, kind, name, marks, fields)
 	b.check(b.admin.CoreV1().RESTClient().Post().AbsPath("/apis", api.APIVersion, "namespaces", b.namespace, strings.ToLower(kind)+"s").
 		SetHeader("Content-Type", "application/json").Body(body).Do(b.Context()).Error())
 }
 
-func (b *bench) get(resource store.Resource, name string) *store.Object {
+func (b *rig) get(resource store.Resource, name string) *store.Object {
 	b.Helper()
 	o, err := b.kube.Get(b.Context(), resource, b.namespace, name)
 	b.check(err)
 	return o
 }
 
-func (b *bench) awaitPhase(name string, phase api.Phase) {
+func (b *rig) awaitPhase(name string, phase api.Phase) {
 	b.Helper()
 	b.await(name+" to be "+string(phase), func() bool { return b.get(store.Workflows, name).Labels[api.LabelPhase] == string(phase) })
 }
 
 // events returns a namespace's Events of one reason.
-func (b *bench) events(namespace, reason string) []corev1.Event {
+func (b *rig) events(namespace, reason string) []corev1.Event {
 	list, err := b.admin.CoreV1().Events(namespace).List(b.Context(), metav1.ListOptions{})
 	b.check(err)
 	return slices.DeleteFunc(list.Items, func(e corev1.Event) bool { return e.Reason != reason })
@@ -215,7 +216,7 @@ func (b *bench) events(namespace, reason string) []corev1.Event {
 const instantSpec = `"entrypoint": "main", "templates": [{"name": "main", "suspend": {"duration": "0"}}]`
 
 // expectService waits for a new workflow to succeed.
-func (b *bench) expectService(name string) {
+func (b *rig) expectService(name string) {
 	b.Helper()
 	b.create("Workflow", name, "", `"spec": {`+instantSpec+"}")
 	b.awaitPhase(name, api.Succeeded)

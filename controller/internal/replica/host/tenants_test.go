@@ -25,13 +25,14 @@ import (
 
 func allNamespaces(o *Options) { o.Settings.ManagedNamespace = "" }
 
-func (b *bench) createConfigMap(namespace, name string, data map[string]string) {
-	_, err := b.admin.CoreV1().ConfigMaps(namespace).Create(b.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}, metav1.CreateOptions{})
+func (b *rig) createConfigMap(namespace, name string, data map[string]string) {
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}
+	_, err := b.admin.CoreV1().ConfigMaps(namespace).Create(b.Context(), configMap, metav1.CreateOptions{})
 	b.check(err)
 }
 
 func TestANamespacesSettingsReloadNoOthersWorkflows(t *testing.T) {
-	b := newBench(t)
+	b := newRig(t)
 	tenant, plain, stocked := b.newNamespace(), b.newNamespace(), b.newNamespace()
 	b.createConfigMap(stocked, storage.RepositoriesConfigMap, nil)
 	env := b.start(allNamespaces).env
@@ -92,7 +93,7 @@ func warning(reason string) reconciler.Event {
 }
 
 func TestOneNamespacesSlowEventsHoldUpNoOthers(t *testing.T) {
-	b := newBench(t)
+	b := newRig(t)
 	slow := b.newNamespace()
 	var waiting atomic.Int32
 	b.intercept = func(r *http.Request) error {
@@ -107,13 +108,14 @@ func TestOneNamespacesSlowEventsHoldUpNoOthers(t *testing.T) {
 	b.await("the first to be sent", func() bool { return waiting.Load() > 0 })
 	env.Publish(store.Key{Namespace: b.namespace, Name: "w"}, []reconciler.Event{warning("Quick"), warning("Quick")})
 	b.await("the others' Events", func() bool { return len(b.events(b.namespace, "Quick")) == 2 })
-	if n := strings.Count(b.logged(), "Events are being dropped"); n == 0 || waiting.Load() != 1 || !strings.Contains(b.logged(), "namespace="+slow) {
+	n := strings.Count(b.logged(), "Events are being dropped")
+	if n == 0 || waiting.Load() != 1 || !strings.Contains(b.logged(), "namespace="+slow) {
 		t.Errorf("%d warnings, with %d of the slow namespace's Events in flight", n, waiting.Load())
 	}
 }
 
 func TestARefusalIsAnnouncedWhateverTheSettingsAndAfterATimeOut(t *testing.T) {
-	b := newBench(t)
+	b := newRig(t)
 	b.createConfigMap(b.namespace, "settings", map[string]string{"workflowEvents": "enabled: false", "nodeEvents": "enabled: false"})
 	var writes atomic.Int32
 	b.intercept = func(r *http.Request) error {
@@ -140,12 +142,13 @@ func TestARefusalIsAnnouncedWhateverTheSettingsAndAfterATimeOut(t *testing.T) {
 
 func TestShardsThatStartTogetherKeepToTheLimitOnLists(t *testing.T) {
 	const shards = 4
-	b := newBench(t)
+	b := newRig(t)
 	var inFlight, crowded, ofIntake atomic.Int32
 	all := make(chan struct{})
 	b.intercept = func(r *http.Request) error {
 		query := r.URL.Query()
-		if _, ofShard := r.Context().Value(inTerm{}).(bool); !ofShard || query.Has("watch") || query.Has("limit") || !strings.Contains(query.Get("labelSelector"), api.LabelShard) {
+		_, ofShard := r.Context().Value(inTerm{}).(bool)
+		if !ofShard || query.Has("watch") || query.Has("limit") || !strings.Contains(query.Get("labelSelector"), api.LabelShard) {
 			return nil
 		}
 		if strings.Contains(query.Get("labelSelector"), api.LabelHeld) {

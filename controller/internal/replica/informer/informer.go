@@ -55,7 +55,8 @@ func (i Informer[T]) Start(ctx context.Context, group *sync.WaitGroup) <-chan st
 		},
 	}, plainLists{})
 	var expected T
-	reflector := cache.NewReflectorWithOptions(source, expected, handlers, cache.ReflectorOptions{Name: i.Name, Backoff: new(Backoff.Start())})
+	options := cache.ReflectorOptions{Name: i.Name, Backoff: new(Backoff.Start())}
+	reflector := cache.NewReflectorWithOptions(source, expected, handlers, options)
 	group.Go(func() { reflector.RunWithContext(ctx) })
 	return synced
 }
@@ -120,7 +121,10 @@ type Source struct {
 }
 
 // These name the argument of store.Kube.Each that says how much of each object to read.
-const Whole, MetadataOnly = true, false
+const (
+	Whole        = true
+	MetadataOnly = false
+)
 
 // Selector joins label requirements, and adds the one that selects this installation's objects.
 func (s Source) Selector(requirements ...string) string {

@@ -44,7 +44,8 @@ type Loop struct {
 
 const (
 	cronStops    = "The CronWorkflow starts nothing until the label " + api.LabelHung + " is removed."
-	cleanUpStops = "The workflow is not archived or deleted, nor are its artifacts, until the label " + api.LabelCleanUpHung + " is removed."
+	cleanUpStops = "The workflow is not archived or deleted, nor are its artifacts, until the label " +
+		api.LabelCleanUpHung + " is removed."
 )
 
 // The loops. Only Workflows has a retry, which ends the workflow and stops its pods.

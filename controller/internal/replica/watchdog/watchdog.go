@@ -11,7 +11,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// DefaultTimeout is many times what a workflow at every limit takes.
+// DefaultTimeout is many times what it takes to reconcile a workflow that is at every limit.
 const DefaultTimeout = 30 * time.Second
 
 // These count ticks, each of which is a second under the default timeout.
@@ -26,6 +26,7 @@ const (
 // maxHung is how many hung reconciles may be running before the restart is brought forward.
 const maxHung = 8
 
+// errTimeout is the cause with which a reconcile is cancelled.
 var errTimeout = errors.New("the pass went on too long without a request to the API server or a database")
 
 // A Subject is what is reconciled: an object, in one of the replica's queues.

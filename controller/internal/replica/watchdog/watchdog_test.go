@@ -44,7 +44,7 @@ func restarts(w *Watchdog) bool {
 }
 
 func TestWhichReconcilesHaveHung(t *testing.T) {
-	for name, story := range map[string]struct {
+	for name, scenario := range map[string]struct {
 		parts     int
 		task      func(context.Context)
 		hung      bool
@@ -76,13 +76,14 @@ func TestWhichReconcilesHaveHung(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var cancelled atomic.Bool
 				start := time.Now()
-				_, hang := metered(story.parts).Run(t.Context(), named("a"), func(ctx context.Context) time.Time {
+				_, hang := metered(scenario.parts).Run(t.Context(), named("a"), func(ctx context.Context) time.Time {
 					defer context.AfterFunc(ctx, func() { cancelled.Store(true) })()
-					story.task(ctx)
+					scenario.task(ctx)
 					time.Sleep(time.Nanosecond)
 					return time.Time{}
 				})
-				if took := time.Since(start).Truncate(time.Second); (hang != nil) != story.hung || cancelled.Load() != story.cancelled || took != story.takes {
+				took := time.Since(start).Truncate(time.Second)
+				if (hang != nil) != scenario.hung || cancelled.Load() != scenario.cancelled || took != scenario.takes {
 					t.Errorf("after %v: hung %t, cancelled %t", took, hang != nil, cancelled.Load())
 				}
 				time.Sleep(2 * time.Hour)

@@ -18,7 +18,9 @@ func TestOnlyTheSettingsOfCleanUpLiftItsPolicy(t *testing.T) {
 
 	archiving, sharing := keeping(3), keeping(3)
 	archiving.Persistence, sharing.Synchronization = &config.Persistence{Archive: true}, &config.Synchronization{}
-	for name, cfg := range map[string]*config.Config{"another count": keeping(4), "no retention": {}, "an archive": archiving, "shared locks": sharing} {
+	for name, cfg := range map[string]*config.Config{
+		"another count": keeping(4), "no retention": {}, "an archive": archiving, "shared locks": sharing,
+	} {
 		for range 2 {
 			if p.holdsIn(cfg) {
 				t.Errorf("the policy holds with %s", name)
