@@ -2,7 +2,7 @@ package mutants
 
 // The safeguards in CronWorkflows and clean-up.
 var cleanupMutants = []mutant{
-	{safeguard: "the hold on a slot's workflow", edits: []edit{{internal + "cron/pass.go", `wf.Labels[api.LabelHeld] =`,
+	{safeguard: "the hold on a scheduled workflow", edits: []edit{{internal + "cron/reconcile.go", `wf.Labels[api.LabelHeld] =`,
 		`map[bool]map[string]string{false: wf.Labels, true: {}}[REMOVED][api.LabelHeld] =`}}},
 	tested("artifact GC's release of a deleted namespace", "TestANamespaceThatIsBeingDeletedIsNotHeldUp",
 		edit{internal + "cleanup/artifactgc/sweep.go", `s.namespaceTerminating(ctx, key)`, never}),

@@ -13,13 +13,13 @@ import (
 // Cache holds every CronWorkflow of an installation, and a summary of their workflows. A
 // replica's shards share one, so a new owner has nothing to list.
 //
-// Its exported methods take what watches bring, and return the CronWorkflows that need a pass.
-// The reply to a request enters only if it is ahead of the watch, which is then sure to bring
-// the object's deletion later.
+// Its exported methods take what watches bring, and return the CronWorkflows that need a reconcile.
+// The reply to a request enters the cache only if it is ahead of the watch. Otherwise the watch
+// might have brought the object's deletion already, and nothing would ever remove it.
 type Cache struct {
 	mu       sync.Mutex
 	crons    map[store.Key]*store.Object
-	children map[store.Key]map[types.UID]child
+	children map[store.Key]childSet
 	parents  map[types.UID]store.Key
 	// cronsAt and childrenAt are how far the watches have come.
 	cronsAt, childrenAt store.Version
@@ -27,7 +27,7 @@ type Cache struct {
 
 // NewCache returns an empty cache.
 func NewCache() *Cache {
-	return &Cache{crons: map[store.Key]*store.Object{}, children: map[store.Key]map[types.UID]child{}, parents: map[types.UID]store.Key{}}
+	return &Cache{crons: map[store.Key]*store.Object{}, children: map[store.Key]childSet{}, parents: map[types.UID]store.Key{}}
 }
 
 func versionOf(o *store.Object) store.Version { return store.VersionOf(o.ResourceVersion) }
@@ -49,7 +49,7 @@ func (c *Cache) CronSeen(o *store.Object) []store.Key {
 	return c.putCron(o)
 }
 
-// CronLeft takes one that went out of sight.
+// CronLeft takes a CronWorkflow that went out of the watch's sight.
 func (c *Cache) CronLeft(o *store.Object) []store.Key {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -70,6 +70,7 @@ func (c *Cache) CronsListed(all []*store.Object, at store.Version) []store.Key {
 	return c.Keys()
 }
 
+// cronRead takes a CronWorkflow that a request returned.
 func (c *Cache) cronRead(o *store.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -94,7 +95,7 @@ func (c *Cache) ChildSeen(wf *store.Object) []store.Key {
 	return c.putChild(wf)
 }
 
-// ChildLeft takes one that went out of sight.
+// ChildLeft takes a workflow that went out of the watch's sight.
 func (c *Cache) ChildLeft(wf *store.Object) []store.Key {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -118,6 +119,7 @@ func (c *Cache) ChildrenListed(all []*store.Object, at store.Version) []store.Ke
 	return c.Keys()
 }
 
+// childRead takes a workflow that a request returned.
 func (c *Cache) childRead(wf *store.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -145,10 +147,10 @@ func (c *Cache) putChild(wf *store.Object) (wake []store.Key) {
 		return wake
 	}
 	if c.children[parent] == nil {
-		c.children[parent] = map[types.UID]child{}
+		c.children[parent] = childSet{}
 	}
 	c.children[parent][wf.UID], c.parents[wf.UID] = next, parent
-	// The commits of a running workflow are no news.
+	// A running workflow changes with each of its commits, which are of no interest to its CronWorkflow.
 	if known && !old.held && !old.finished() && !next.held && !next.finished() {
 		return nil
 	}
@@ -161,17 +163,18 @@ func (c *Cache) dropChild(uid types.UID) []store.Key {
 		return nil
 	}
 	delete(c.parents, uid)
-	if delete(c.children[parent], uid); len(c.children[parent]) == 0 {
+	delete(c.children[parent], uid)
+	if len(c.children[parent]) == 0 {
 		delete(c.children, parent)
 	}
 	return []store.Key{parent}
 }
 
 // view returns a CronWorkflow, or nil, and its children in a map that is the caller's.
-func (c *Cache) view(key store.Key) (*store.Object, family) {
+func (c *Cache) view(key store.Key) (*store.Object, childSet) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	children := family{}
+	children := childSet{}
 	maps.Copy(children, c.children[key])
 	return c.crons[key], children
 }

@@ -16,17 +16,19 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// child is the little that is kept of a CronWorkflow's workflow.
+// A child is a summary of one of a CronWorkflow's workflows.
 type child struct {
 	key             store.Key
 	resourceVersion string
-	// slot is zero for one that a person submitted.
-	slot time.Time
+	// scheduled is its scheduled time, or zero if a person submitted it.
+	scheduled time.Time
 	// phase and finishedAt are set once it has finished.
 	phase      api.Phase
 	finishedAt time.Time
 
-	held, deleting, awaitsArchive bool
+	// held says that it has api.LabelHeld, and so does not run yet.
+	held                    bool
+	deleting, awaitsArchive bool
 }
 
 func childOf(wf *store.Object) child {
@@ -34,18 +36,18 @@ func childOf(wf *store.Object) child {
 		key: wf.Key(), resourceVersion: wf.ResourceVersion, held: wf.Labels[api.LabelHeld] != "",
 		deleting: wf.DeletionTimestamp != nil, awaitsArchive: wf.Labels[api.LabelArchiving] == api.ArchivePending,
 	}
-	if name, slot := splitName(wf); name == parentOf(wf).Name {
-		c.slot = slot
+	if name, at := splitName(wf); name == parentOf(wf).Name {
+		c.scheduled = at
 	}
 	if phase := api.Phase(wf.Labels[api.LabelPhase]); wf.Labels[api.LabelCompleted] == "true" && phase.Completed() {
-		// One that Argo finished does not say when, and is older than any of ours.
+		// The metadata of one that Argo finished does not say when. Its creation time will do, as it is older than any of ours.
 		c.phase, c.finishedAt = phase, cmp.Or(api.EndingOf(&wf.ObjectMeta).At, wf.CreationTimestamp.UTC())
 	}
 	return c
 }
 
-// splitName takes apart a name of the form CRON-SECONDS. A generated name only seems to have it.
-func splitName(wf *store.Object) (cron string, slot time.Time) {
+// splitName takes apart a name of the form CRON-SECONDS. A generated name has no scheduled time, even if it ends in digits.
+func splitName(wf *store.Object) (cron string, scheduled time.Time) {
 	dash := strings.LastIndexByte(wf.Name, '-')
 	seconds, err := strconv.ParseInt(wf.Name[dash+1:], 10, 64)
 	if dash < 0 || err != nil || wf.GenerateName != "" {
@@ -54,8 +56,8 @@ func splitName(wf *store.Object) (cron string, slot time.Time) {
 	return wf.Name[:dash], time.Unix(seconds, 0).UTC()
 }
 
-// parentOf names a workflow's CronWorkflow; the UID is empty if it has none. Deleting one
-// without its dependants strips the owner reference, and then the hold still tells.
+// parentOf names a workflow's CronWorkflow. The UID is empty if it has none. Deleting a CronWorkflow
+// with --cascade=orphan strips the owner reference, but the label of a held workflow still has the UID.
 func parentOf(wf *store.Object) store.Key {
 	if owner := metav1.GetControllerOfNoCopy(wf); owner != nil && owner.Kind == api.KindCronWorkflow {
 		return store.Key{Namespace: wf.Namespace, Name: owner.Name, UID: owner.UID}
@@ -75,17 +77,17 @@ func (c child) reference() corev1.ObjectReference {
 	}
 }
 
-// family is the children of one CronWorkflow.
-type family map[types.UID]child
+// childSet is the children of one CronWorkflow.
+type childSet map[types.UID]child
 
-// holdsBetween reports whether a workflow is held for a slot that lies between two times.
-func (f family) holdsBetween(from, to time.Time) bool {
-	return slices.ContainsFunc(f.sorted(), func(c child) bool { return c.held && c.slot.After(from) && c.slot.Before(to) })
+// anyHeldBetween reports whether a workflow is held for a scheduled time that lies between two times.
+func (s childSet) anyHeldBetween(from, to time.Time) bool {
+	return slices.ContainsFunc(s.sorted(), func(c child) bool { return c.held && c.scheduled.After(from) && c.scheduled.Before(to) })
 }
 
-// sorted returns them by name, which puts slots in order.
-func (f family) sorted() []child {
-	return slices.SortedFunc(maps.Values(f), func(a, b child) int {
+// sorted returns them by name, which is also the order of their scheduled times.
+func (s childSet) sorted() []child {
+	return slices.SortedFunc(maps.Values(s), func(a, b child) int {
 		return cmp.Or(strings.Compare(a.key.Name, b.key.Name), cmp.Compare(a.key.UID, b.key.UID))
 	})
 }

@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// handOverGrace is how long a slot may have had no owner and still count as on time.
-	// A shard is without one for some five seconds when its replica dies.
+	// handOverGrace is how late any workflow may start. It covers a hand-over: when a replica
+	// dies, its shards have no owner for about five seconds.
 	handOverGrace = time.Minute
-	// maxBacklog is how long the latest slot may wait for an owner that is busy, or cannot write.
+	// maxBacklog is how late the latest workflow may start if its owner was there in time, but busy or unable to write.
 	maxBacklog = 10 * time.Minute
 )
 
@@ -27,20 +27,19 @@ const (
 type decision struct {
 	record
 	cron *plan.Cron
-	// fault is why the spec cannot run, and warning what is wrong with one that can. Both may be empty.
-	fault, warning string
-	children       family
-	now            time.Time
-	// since is when this owner took the shard, and upSince when its replica started.
-	since, upSince time.Time
+	// specError is why the spec cannot run, and specWarning what is wrong with one that can. Both may be empty.
+	specError, specWarning string
+	children               childSet
+	now                    time.Time
+	// ownedSince is when this owner took the shard, and upSince when its replica started.
+	ownedSince, upSince time.Time
 
-	changed bool
 	outcome Outcome
 }
 
 // Outcome is what one commit did.
 type Outcome struct {
-	// Started is the slot whose workflow it recorded, or zero.
+	// Started is the scheduled time whose workflow it recorded, or zero.
 	Started time.Time
 	// Replaced says that the workflow takes the place of others.
 	Replaced bool
@@ -53,37 +52,35 @@ type Outcome struct {
 	Refusal string
 }
 
-// review brings the record up to date with the spec and the children, and decides no slot.
-func (d *decision) review() {
+// refresh brings the record up to date with the spec and the children. It starts and skips nothing.
+func (d *decision) refresh() {
 	if schedule := d.cron.Schedule(); d.schedule != schedule || d.decided.IsZero() {
-		// When an edit was made is not stored, so it counts from when it is first seen.
+		// Kubernetes does not store the time of an edit, so a new schedule counts from when it is first seen.
 		from := d.now
 		if d.cron.Meta.Generation == 1 {
 			from = d.cron.Meta.CreationTimestamp.Time
 		}
 		d.advance(from)
-		d.schedule, d.changed = schedule, true
+		d.schedule = schedule
 	}
-	d.tally()
+	d.updateActive()
 	d.checkStop()
-	if d.setCondition(specError, d.fault) {
-		d.changed, d.outcome.Fault = true, d.fault
+	if d.setCondition(specError, d.specError) {
+		d.outcome.Fault = d.specError
 	}
-	if d.setCondition(api.ConditionSpecWarning, d.warning) {
-		d.changed, d.outcome.Warning = true, d.warning
+	if d.setCondition(api.ConditionSpecWarning, d.specWarning) {
+		d.outcome.Warning = d.specWarning
 	}
 	for _, c := range d.children {
-		// No slot will come by to rule this one out.
-		if c.held && c.slot.After(d.decided) && d.next().IsZero() {
-			d.advance(c.slot)
-			d.changed = true
+		// A held workflow is deleted once its time is decided. If no later time will come, that has to be done here.
+		if c.held && c.scheduled.After(d.decided) && d.next().IsZero() {
+			d.advance(c.scheduled)
 		}
 	}
 }
 
-// tally counts the active workflows that have finished, and takes in those that people submitted.
-func (d *decision) tally() {
-	before := len(d.Active)
+// updateActive counts the workflows that have finished, and makes the active list name just those that run.
+func (d *decision) updateActive() {
 	d.Active = slices.DeleteFunc(d.Active, func(ref corev1.ObjectReference) bool {
 		c, exists := d.children[ref.UID]
 		if c.finished() {
@@ -91,16 +88,12 @@ func (d *decision) tally() {
 		}
 		return !exists || c.finished()
 	})
-	d.changed = d.changed || len(d.Active) < before
 	for _, c := range d.children.sorted() {
-		if d.isStranger(c) {
-			d.Active, d.changed = append(d.Active, c.reference()), true
+		if d.isUnlisted(c) {
+			d.Active = append(d.Active, c.reference())
 		}
 	}
 }
-
-// isStranger reports whether a workflow runs without being on the active list.
-func (r *record) isStranger(c child) bool { return !c.held && !c.finished() && !r.lists(c.key.UID) }
 
 func (d *decision) count(phase api.Phase) {
 	if phase == api.Succeeded {
@@ -108,7 +101,7 @@ func (d *decision) count(phase api.Phase) {
 	} else {
 		d.Failed++
 	}
-	// After each one, since the expression may ask for an exact number.
+	// The stopStrategy is checked after each result, since the expression may ask for an exact number.
 	d.checkStop()
 }
 
@@ -118,13 +111,13 @@ func (d *decision) checkStop() {
 	}
 	switch stop, err := d.stopHolds(); {
 	case err != nil:
-		d.fault = cmp.Or(d.fault, fmt.Sprintf("failed to check CronWorkflow '%s' stopping condition: %v", d.cron.Meta.Name, err))
+		d.specError = cmp.Or(d.specError, fmt.Sprintf("failed to check CronWorkflow '%s' stopping condition: %v", d.cron.Meta.Name, err))
 	case stop:
-		d.Phase, d.changed = phaseStopped, true
+		d.Phase = phaseStopped
 	}
 }
 
-// next returns the first slot that is undecided, or zero if there will be none.
+// next returns the first scheduled time that is undecided, or zero if there will be none.
 func (d *decision) next() time.Time {
 	if d.stopped() || d.cron.Meta.DeletionTimestamp != nil {
 		return time.Time{}
@@ -132,79 +125,85 @@ func (d *decision) next() time.Time {
 	return d.cron.Timetable.Next(d.decided)
 }
 
-func (d *decision) isDue(slot time.Time) bool { return !slot.IsZero() && !slot.After(d.now) }
+func (d *decision) isDue(at time.Time) bool { return !at.IsZero() && !at.After(d.now) }
 
-// choose skips what cannot run, and returns the slot to start now or else when to choose again.
-// Either may be zero.
+// choose skips what cannot run. It returns the scheduled time whose workflow is to start now, or else when to choose again.
+// Both are zero if nothing will ever be due.
 func (d *decision) choose() (start, wakeAt time.Time) {
-	d.skipLapsed()
-	slot := d.next()
-	if !d.isDue(slot) {
-		return time.Time{}, slot
+	d.skipMissed()
+	at := d.next()
+	if !d.isDue(at) {
+		return time.Time{}, at
 	}
 	reason, message := d.obstacle()
 	if reason == "" {
-		return slot, time.Time{}
+		return at, time.Time{}
 	}
-	// These two may pass, and until the starting deadline the slot waits for that.
-	if following, end := d.cron.Timetable.Next(slot), slot.Add(d.deadline()); reason.mayPass() && d.now.Before(end) && !d.isDue(following) {
-		if !following.IsZero() && following.Before(end) {
-			end = following
-		}
-		return time.Time{}, end
+	// A temporary obstacle is waited for until the starting deadline, or the following scheduled time if that is sooner.
+	waitUntil := at.Add(d.deadline())
+	if following := d.cron.Timetable.Next(at); !following.IsZero() && following.Before(waitUntil) {
+		waitUntil = following
 	}
-	d.skip(slot, slot, reason, message)
+	if reason.isTemporary() && d.now.Before(waitUntil) {
+		return time.Time{}, waitUntil
+	}
+	d.skip(at, at, reason, message)
 	return time.Time{}, d.next()
 }
 
+// deadline returns startingDeadlineSeconds, or 0 if there is none.
 func (d *decision) deadline() time.Duration {
 	seconds := *cmp.Or(d.cron.StartingDeadlineSeconds, new(int64))
 	return time.Duration(min(max(seconds, 0), math.MaxInt32)) * time.Second
 }
 
-// skipLapsed skips the slots for which it is too late. All within the grace are kept, so
-// that a hand-over loses none; of older ones, at most the latest.
-func (d *decision) skipLapsed() {
+// skipMissed skips the scheduled times for which it is too late. It keeps all that are within the grace period, so
+// that a hand-over loses none. If there are none of those, it may keep the latest.
+//
+// For example, an hourly schedule has a deadline of 30 minutes, and an outage lasts from 01:50 to 04:10.
+// Then 02:00 and 03:00 are skipped, and 04:00 is kept.
+func (d *decision) skipMissed() {
 	first := d.next()
 	if !d.isDue(first) {
 		return
 	}
 	grace := min(cmp.Or(d.deadline(), handOverGrace), handOverGrace)
-	lapsed := d.now.Add(-grace)
-	// A restored copy brings a record that is older than itself.
+	cutoff := d.now.Add(-grace)
+	// A CronWorkflow that is restored from a backup brings an old record. It starts nothing for the times before its creation.
 	created := d.cron.Meta.CreationTimestamp.Time
-	if created.After(lapsed) {
-		lapsed = created
+	if created.After(cutoff) {
+		cutoff = created
 	}
-	if first.After(lapsed) {
+	if first.After(cutoff) {
 		return
 	}
 	latest := d.cron.Timetable.Latest(d.decided, d.now)
 	late := d.now.Sub(latest)
-	// A backlog is no outage, even if it changes hands. Only a deadline asks for more than that some replica was there.
-	attended := d.since
+	// The latest time is only in a backlog, and not missed, if somebody was there for it. With no deadline it is enough
+	// that this replica was up, so that a backlog survives a hand-over. With one, it must have owned the shard.
+	attended := d.ownedSince
 	if d.deadline() == 0 {
-		attended = cmp.Or(d.upSince, d.since)
+		attended = cmp.Or(d.upSince, d.ownedSince)
 	}
-	queued := latest.After(created) && latest.Add(grace).After(attended) && late < maxBacklog
-	if (queued || late < d.deadline()) && !latest.After(lapsed) {
-		lapsed = latest.Add(-time.Second)
+	inBacklog := latest.After(created) && latest.Add(grace).After(attended) && late < maxBacklog
+	if (inBacklog || late < d.deadline()) && !latest.After(cutoff) {
+		cutoff = latest.Add(-time.Second)
 	}
-	last := d.cron.Timetable.Latest(d.decided, lapsed)
+	last := d.cron.Timetable.Latest(d.decided, cutoff)
 	if last.IsZero() {
 		return
 	}
 	reason, message := d.obstacle()
-	if !reason.mayPass() && reason != SpecError {
+	if !reason.isTemporary() && reason != SpecError {
 		reason, message = Missed, "it was too late to start by "+d.now.UTC().Format(time.RFC3339)
 	}
 	d.skip(first, last, reason, message)
 }
 
-// obstacle returns why no workflow may start now, or nothing.
+// obstacle returns why no workflow may start now, or an empty reason.
 func (d *decision) obstacle() (Reason, string) {
 	switch {
-	case d.fault != "":
+	case d.specError != "":
 		return SpecError, "see the SpecError condition"
 	case d.cron.Suspend:
 		return Suspended, "spec.suspend is true"
@@ -220,26 +219,28 @@ func (d *decision) obstacle() (Reason, string) {
 	return "", ""
 }
 
+// skip decides that the scheduled times in a span start no workflow.
 func (d *decision) skip(from, to time.Time, reason Reason, message string) {
 	s := Skip{From: from, To: to, Reason: reason, Message: fmt.Sprintf("%.1000s", message)}
 	d.addSkip(s)
-	d.outcome.Skipped, d.changed = append(d.outcome.Skipped, s), true
+	d.outcome.Skipped = append(d.outcome.Skipped, s)
 	if reason == SubmissionError {
 		d.setCondition(submissionError, s.Message)
 		d.count(api.Failed)
 	}
 }
 
-// started records a slot's workflow. One that is not held was made by Argo, or recorded
+// started records the workflow of a scheduled time. One that is not held was made by Argo, or was recorded
 // before somebody replaced the status.
 func (d *decision) started(c child) {
 	if c.held {
-		d.outcome.Started, d.outcome.Replaced = c.slot, d.cron.ConcurrencyPolicy == spec.Replace && len(d.Active) > 0
+		d.outcome.Started = c.scheduled
+		d.outcome.Replaced = d.cron.ConcurrencyPolicy == spec.Replace && len(d.Active) > 0
 	}
-	if !c.finished() && !d.lists(c.key.UID) {
+	if !c.finished() && !d.isActive(c.key.UID) {
 		d.Active = append(d.Active, c.reference())
 	}
-	d.LastScheduledTime, d.Phase, d.changed = metav1.NewTime(c.slot), phaseActive, true
-	d.advance(c.slot)
+	d.LastScheduledTime, d.Phase = metav1.NewTime(c.scheduled), phaseActive
+	d.advance(c.scheduled)
 	d.setCondition(submissionError, "")
 }

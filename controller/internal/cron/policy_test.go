@@ -23,15 +23,15 @@ func TestAWorkflowBearsArgosMarks(t *testing.T) {
 	w.newOwner().at(1, 0)
 	wf, r := w.child(1), w.record()
 	if !maps.Equal(wf.Labels, map[string]string{"l": "v", api.LabelCronWorkflow: w.key.Name}) || len(wf.Finalizers) != 1 || parentOf(wf) != w.key ||
-		!maps.Equal(wf.Annotations, map[string]string{"a": "v", api.AnnotationScheduledTime: w.slot(1).Format(time.RFC3339)}) {
+		!maps.Equal(wf.Annotations, map[string]string{"a": "v", api.AnnotationScheduledTime: w.hour(1).Format(time.RFC3339)}) {
 		t.Errorf("%s", wf.JSON)
 	}
-	if r.schedule != "CRON_TZ=Asia/Tokyo @every 1h" || r.Phase != phaseActive || !r.LastScheduledTime.Time.Equal(w.slot(1)) || !r.lists(wf.UID) {
+	if r.schedule != "CRON_TZ=Asia/Tokyo @every 1h" || r.Phase != phaseActive || !r.LastScheduledTime.Time.Equal(w.hour(1)) || !r.isActive(wf.UID) {
 		t.Errorf("%+v", r)
 	}
 }
 
-func TestLateSlots(t *testing.T) {
+func TestLateScheduledTimes(t *testing.T) {
 	for name, c := range map[string]struct {
 		fields          string
 		owned           bool
@@ -49,7 +49,7 @@ func TestLateSlots(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, c.fields)
 			if !c.owned {
-				w.now = w.slot(3).Add(c.late)
+				w.now = w.hour(3).Add(c.late)
 			}
 			w.newOwner().at(3, c.late)
 			w.expect(c.children, c.skips)
@@ -57,14 +57,14 @@ func TestLateSlots(t *testing.T) {
 	}
 }
 
-func TestABacklogOutlastsAHandOver(t *testing.T) {
+func TestABacklogSurvivesAHandOver(t *testing.T) {
 	for name, c := range map[string]struct{ fields, children, skips string }{
 		"with no deadline":  {"", "3", "1-2:Missed"},
 		"past the deadline": {"startingDeadlineSeconds: 10", "", "1-3:Missed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, c.fields)
-			w.now = w.slot(3).Add(5 * time.Minute)
+			w.now = w.hour(3).Add(5 * time.Minute)
 			heir := w.newOwner()
 			heir.UpSince = w.zero
 			heir.at(3, 5*time.Minute)
@@ -73,10 +73,10 @@ func TestABacklogOutlastsAHandOver(t *testing.T) {
 	}
 }
 
-func TestAHandOverLosesNoSlotOfAFastSchedule(t *testing.T) {
+func TestAHandOverLosesNoTimeOfAFastSchedule(t *testing.T) {
 	w := newWorld(t, "schedules: ['@every 2s']")
 	w.now = w.zero.Add(7 * time.Second)
-	w.newOwner().pass()
+	w.newOwner().reconcile()
 	if got := len(w.list().Items); got != 3 {
 		t.Errorf("%d workflows, want 3", got)
 	}
@@ -85,7 +85,7 @@ func TestAHandOverLosesNoSlotOfAFastSchedule(t *testing.T) {
 func TestANewScheduleCatchesNothingUp(t *testing.T) {
 	w := newWorld(t, "schedules: ['@every 100h'], startingDeadlineSeconds: 9999")
 	o := w.newOwner()
-	o.pass()
+	o.reconcile()
 	w.edit("schedules: ['@every 1h']")
 	o.at(2, time.Second)
 	o.at(3, 0)
@@ -96,12 +96,12 @@ func TestArgosRecordIsCarriedOn(t *testing.T) {
 	w := newWorld(t, "startingDeadlineSeconds: 600")
 	must(kube.Patch(t.Context(), store.CronWorkflows, w.key, store.Change{
 		Annotations: map[string]*string{api.AnnotationLastSchedule: new("@every 1h")},
-		Status:      status{LastScheduledTime: metav1.NewTime(w.slot(1)), Succeeded: 7},
+		Status:      status{LastScheduledTime: metav1.NewTime(w.hour(1)), Succeeded: 7},
 	}))
 	// Argo had made the next workflow, and not yet recorded it.
 	written, _ := decode(w.cron())
 	cron, _ := plan.ReadCron(&w.cron().ObjectMeta, written, time.UTC, config.Settings{})
-	must(kube.CreateWorkflow(t.Context(), w.key.Namespace, must(json.Marshal(cron.Workflow(w.slot(2))))))
+	must(kube.CreateWorkflow(t.Context(), w.key.Namespace, must(json.Marshal(cron.Workflow(w.hour(2))))))
 	o := w.newOwner()
 	o.at(2, 5*time.Minute)
 	w.finish(2, api.Succeeded)
@@ -114,21 +114,21 @@ func TestArgosRecordIsCarriedOn(t *testing.T) {
 func TestForbid(t *testing.T) {
 	w := newWorld(t, "concurrencyPolicy: Forbid")
 	o := w.newOwner()
-	for slot := 1; slot <= 3; slot++ {
-		o.at(slot, 0)
+	for hour := 1; hour <= 3; hour++ {
+		o.at(hour, 0)
 	}
 	w.finish(1, api.Succeeded)
 	// The watch has not told of that.
-	w.now = w.slot(4)
-	o.pass()
+	w.now = w.hour(4)
+	o.reconcile()
 	w.expect("1 4", "2-3:Forbidden")
 }
 
-func TestASlotWaitsOutAnObstacleUntilItsDeadline(t *testing.T) {
+func TestAScheduledTimeWaitsOutAnObstacleUntilItsDeadline(t *testing.T) {
 	w := newWorld(t, "suspend: true, startingDeadlineSeconds: 600")
 	o := w.newOwner()
-	if next := o.at(1, 0); !next.Equal(w.slot(1).Add(10 * time.Minute)) {
-		t.Errorf("the next pass is at %s", next)
+	if next := o.at(1, 0); !next.Equal(w.hour(1).Add(10 * time.Minute)) {
+		t.Errorf("the next reconcile is at %s", next)
 	}
 	o.at(1, 10*time.Minute)
 	o.at(2, 0)
@@ -144,7 +144,7 @@ func TestReplaceTerminatesWhatRunsWhereverItsOwnerStops(t *testing.T) {
 	o.cutAt = o.writes + 3
 	o.at(2, 0)
 	w.expect("1 2(held)", "")
-	w.newOwner().pass()
+	w.newOwner().reconcile()
 	w.expect("1 2", "")
 	if terminated := func(n int) bool { return strings.Contains(string(w.child(n).JSON), `"shutdown":"Terminate"`) }; !terminated(1) || terminated(2) {
 		t.Errorf("%s\n%s", w.child(1).JSON, w.child(2).JSON)
@@ -155,8 +155,8 @@ func TestWhen(t *testing.T) {
 	w := newWorld(t, `when: "{{= cronworkflow.lastScheduledTime == nil || (now() - cronworkflow.lastScheduledTime).Hours() > 2 &&`+
 		` cronworkflow.lastScheduledTime.Unix() > 0 }} && '{{cronworkflow.labels.team}}' == 'a' && {{cronworkflow.failed}} == 0"`)
 	o := w.newOwner()
-	for slot := 1; slot <= 4; slot++ {
-		o.at(slot, 0)
+	for hour := 1; hour <= 4; hour++ {
+		o.at(hour, 0)
 	}
 	w.expect("1 4", "2-3:WhenFalse")
 }
@@ -170,25 +170,25 @@ func TestStopStrategy(t *testing.T) {
 	w.finish(2, api.Succeeded)
 	next := o.at(3, 0)
 	if w.expect("1 2", ""); !next.IsZero() || w.record().Succeeded != 2 || w.cron().Labels[api.LabelCronCompleted] != "true" {
-		t.Errorf("next pass at %s: %s", next, w.cron().JSON)
+		t.Errorf("next reconcile at %s: %s", next, w.cron().JSON)
 	}
 }
 
 func TestHistoryKeepsWhatFinishedLastAndWhatAwaitsTheArchive(t *testing.T) {
 	w := newWorld(t, "successfulJobsHistoryLimit: 1")
 	o := w.newOwner()
-	for slot := 1; slot <= 5; slot++ {
-		o.at(slot, 0)
+	for hour := 1; hour <= 5; hour++ {
+		o.at(hour, 0)
 	}
-	for _, slot := range []int{5, 4, 3, 2, 1} {
+	for _, hour := range []int{5, 4, 3, 2, 1} {
 		w.now = w.now.Add(time.Second)
-		w.finish(slot, map[int]api.Phase{1: api.Succeeded, 2: api.Error, 3: api.Succeeded, 4: api.Failed, 5: api.Succeeded}[slot])
+		w.finish(hour, map[int]api.Phase{1: api.Succeeded, 2: api.Error, 3: api.Succeeded, 4: api.Failed, 5: api.Succeeded}[hour])
 	}
 	w.label(5, map[string]*string{api.LabelArchiving: new(api.ArchivePending)})
-	o.look().pass()
+	o.look().reconcile()
 	w.expect("1 2 5", "")
 	w.label(5, map[string]*string{api.LabelArchiving: new(api.ArchiveDone)})
-	o.look().pass()
+	o.look().reconcile()
 	if w.expect("1 2", ""); w.record().Succeeded != 3 || w.record().Failed != 2 {
 		t.Errorf("%+v", w.record())
 	}
@@ -236,10 +236,10 @@ func TestAnUnknownFieldIsAWarningUntilItIsMended(t *testing.T) {
 	}
 }
 
-func TestAnotherWorkflowOfASlotsNameIsLeftAlone(t *testing.T) {
+func TestAnotherWorkflowOfTheSameNameIsLeftAlone(t *testing.T) {
 	w := newWorld(t, "")
 	cron := plan.Cron{Meta: &metav1.ObjectMeta{Name: w.key.Name}}
-	other := cron.Workflow(w.slot(1))
+	other := cron.Workflow(w.hour(1))
 	other.Labels, other.OwnerReferences, other.Spec = nil, nil, []byte("{}")
 	must(kube.CreateWorkflow(t.Context(), w.key.Namespace, must(json.Marshal(other))))
 	w.newOwner().at(1, 0)

@@ -9,18 +9,18 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-func TestASlotRunsOnceWhereverItsOwnerStops(t *testing.T) {
+func TestAScheduledTimeRunsOnceWhereverItsOwnerStops(t *testing.T) {
 	for write := 1; write <= 3; write++ {
 		for variant := range 8 {
 			landing, dies, deleted := variant&1 != 0, variant&2 != 0, variant&4 != 0
 			t.Run(fmt.Sprint("write ", write, " landing ", landing, " dies ", dies, " deleted ", deleted), func(t *testing.T) {
 				w := newWorld(t, "")
 				o := w.newOwner()
-				o.pass()
+				o.reconcile()
 				o.cutAt, o.landing = o.writes+write, landing
 				o.at(1, 0)
 				recorded := len(w.record().Active) == 1
-				want := map[bool]int{true: w.released[1], false: 1}[deleted && recorded]
+				want := map[bool]int{true: w.runs[1], false: 1}[deleted && recorded]
 				if deleted && w.child(1) != nil {
 					w.delete(1)
 				}
@@ -29,37 +29,37 @@ func TestASlotRunsOnceWhereverItsOwnerStops(t *testing.T) {
 				}
 				o.at(1, 5*time.Second)
 				o.at(1, 6*time.Second)
-				if w.expect(map[bool]string{false: "1"}[deleted && recorded], ""); w.released[1] != want {
-					t.Errorf("the slot ran %d times, want %d", w.released[1], want)
+				if w.expect(map[bool]string{false: "1"}[deleted && recorded], ""); w.runs[1] != want {
+					t.Errorf("the workflow ran %d times, want %d", w.runs[1], want)
 				}
 			})
 		}
 	}
 }
 
-func TestADeposedOwnerCannotRepeatASlotThatHasLeftNoTrace(t *testing.T) {
+func TestADeposedOwnerCannotRepeatAScheduledTimeThatHasLeftNoTrace(t *testing.T) {
 	w := newWorld(t, "successfulJobsHistoryLimit: 0")
 	deposed := w.newOwner()
-	deposed.pass()
+	deposed.reconcile()
 	successor := w.newOwner()
 	successor.at(1, 0)
 	w.finish(1, api.Succeeded)
 	successor.at(1, time.Second)
 	w.expect("", "")
 
-	deposed.pass()
+	deposed.reconcile()
 	w.expect("1(held)", "")
 	successor.at(1, 2*time.Second)
 	w.expect("", "")
-	if r := w.record(); w.released[1] != 1 || r.Succeeded != 1 {
-		t.Errorf("the slot ran %d times, and was counted %d times", w.released[1], r.Succeeded)
+	if r := w.record(); w.runs[1] != 1 || r.Succeeded != 1 {
+		t.Errorf("the workflow ran %d times, and was counted %d times", w.runs[1], r.Succeeded)
 	}
 }
 
 func TestAStaleCacheCountsNothingTwiceAndDeletesNothingThatRuns(t *testing.T) {
 	w := newWorld(t, "")
 	o := w.newOwner()
-	o.pass()
+	o.reconcile()
 	o.cutAt = o.writes + 3
 	o.at(1, 0)
 	sawHeld := w.newOwner()
@@ -70,8 +70,8 @@ func TestAStaleCacheCountsNothingTwiceAndDeletesNothingThatRuns(t *testing.T) {
 
 	for _, stale := range []*owner{sawHeld, sawRunning} {
 		stale.Cache.CronSeen(w.cron())
-		stale.pass()
-		stale.look().pass()
+		stale.reconcile()
+		stale.look().reconcile()
 	}
 	if w.expect("1", ""); w.record().Failed != 1 || len(w.record().Active) != 0 {
 		t.Errorf("%+v", w.record())
@@ -91,23 +91,23 @@ func TestAHeldWorkflowGoesWithItsCronWorkflow(t *testing.T) {
 		children := w.list()
 		o.Cache.CronsListed(nil, store.VersionOf(children.ResourceVersion))
 		o.Cache.ChildrenListed(children.Items, store.VersionOf(children.ResourceVersion))
-		o.pass()
+		o.reconcile()
 	}
 	if w.child(1) == nil || w.child(2) != nil {
 		t.Errorf("want only the workflow that was running, got %d", len(w.list().Items))
 	}
 }
 
-func TestASlotCostsThreeWritesAndWaitingNone(t *testing.T) {
+func TestAScheduledTimeCostsThreeWritesAndWaitingNone(t *testing.T) {
 	w := newWorld(t, "")
 	o := w.newOwner()
-	o.pass()
+	o.reconcile()
 	o.writes = 0
-	if next := o.at(0, time.Minute); !next.Equal(w.slot(1)) || o.writes != 0 {
-		t.Errorf("%d writes, and the next pass is at %s", o.writes, next)
+	if next := o.at(0, time.Minute); !next.Equal(w.hour(1)) || o.writes != 0 {
+		t.Errorf("%d writes, and the next reconcile is at %s", o.writes, next)
 	}
 	o.at(1, 0)
-	if next := o.at(1, time.Second); !next.Equal(w.slot(2)) || o.writes != 3 {
-		t.Errorf("%d writes, and the next pass is at %s", o.writes, next)
+	if next := o.at(1, time.Second); !next.Equal(w.hour(2)) || o.writes != 3 {
+		t.Errorf("%d writes, and the next reconcile is at %s", o.writes, next)
 	}
 }

@@ -3,6 +3,7 @@ package cron
 import (
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -24,10 +25,10 @@ const (
 	submissionError = "SubmissionError"
 )
 
-// maxSkips bounds the spans of skipped slots that a CronWorkflow remembers.
+// maxSkips bounds the spans of skipped times that a CronWorkflow remembers.
 const maxSkips = 20
 
-// Reason says why a slot started no workflow.
+// Reason says why a scheduled time started no workflow.
 type Reason string
 
 // The reasons. docs/reference/cron.md explains them.
@@ -42,11 +43,12 @@ const (
 )
 
 // Intended reports whether the spec asked for the skip.
-func (r Reason) Intended() bool { return r.mayPass() || r == WhenFalse }
+func (r Reason) Intended() bool { return r.isTemporary() || r == WhenFalse }
 
-func (r Reason) mayPass() bool { return r == Suspended || r == Forbidden }
+// isTemporary reports whether the obstacle may go away while a scheduled time waits for it.
+func (r Reason) isTemporary() bool { return r == Suspended || r == Forbidden }
 
-// Skip is a span of slots that were all skipped for one reason.
+// Skip is a span of scheduled times that were all skipped for one reason.
 type Skip struct {
 	From    time.Time `json:"from"`
 	To      time.Time `json:"to"`
@@ -54,7 +56,7 @@ type Skip struct {
 	Message string    `json:"message"`
 }
 
-// status has no omitempty, so that as a merge patch it removes what has gone.
+// status is a CronWorkflow's status. No field has omitempty, so as a merge patch it also removes what has gone.
 type status struct {
 	Active            []corev1.ObjectReference `json:"active"`
 	LastScheduledTime metav1.Time              `json:"lastScheduledTime"`
@@ -67,14 +69,14 @@ type status struct {
 // record is all that the controller keeps in a CronWorkflow.
 type record struct {
 	status
-	// schedule is the one that decided refers to.
+	// schedule is the text of the schedules that decided refers to.
 	schedule string
-	// decided never goes back: no slot up to it will start a workflow that has not already.
+	// Every scheduled time up to decided has been started or skipped. It never goes back.
 	decided time.Time
 	skips   []Skip
 }
 
-// decode takes what can be read. The next commit replaces the rest.
+// decode returns a CronWorkflow's spec and record. It ignores what it cannot read, which the next commit replaces.
 func decode(o *store.Object) (spec json.RawMessage, r record) {
 	var parts struct{ Spec, Status json.RawMessage }
 	_ = json.Unmarshal(o.JSON, &parts)
@@ -96,6 +98,14 @@ func decode(o *store.Object) (spec json.RawMessage, r record) {
 	}
 	return parts.Spec, r
 }
+
+// clone returns a copy that later changes to r do not touch.
+func (r record) clone() record {
+	r.Active, r.Conditions, r.skips = slices.Clone(r.Active), slices.Clone(r.Conditions), slices.Clone(r.skips)
+	return r
+}
+
+func (r record) equal(other record) bool { return reflect.DeepEqual(r, other) }
 
 // change returns the record as a patch of an object that has the given annotations.
 func (r *record) change(annotations map[string]string) store.Change {
@@ -124,20 +134,24 @@ func (r *record) change(annotations map[string]string) store.Change {
 
 func (r *record) stopped() bool { return r.Phase == phaseStopped }
 
+// advance moves decided forward, and never back.
 func (r *record) advance(to time.Time) {
 	if to.After(r.decided) {
 		r.decided = to.UTC().Truncate(time.Second)
 	}
 }
 
-// place returns a workflow's index in the active list, or -1.
-func (r *record) place(uid types.UID) int {
+// activeIndex returns a workflow's index in the active list, or -1.
+func (r *record) activeIndex(uid types.UID) int {
 	return slices.IndexFunc(r.Active, func(ref corev1.ObjectReference) bool { return ref.UID == uid })
 }
 
-func (r *record) lists(uid types.UID) bool { return r.place(uid) >= 0 }
+func (r *record) isActive(uid types.UID) bool { return r.activeIndex(uid) >= 0 }
 
-// addSkip extends the last span if s follows right after it for the same reason.
+// isUnlisted reports whether a workflow runs without being on the active list, as one does that a person submitted or retried.
+func (r *record) isUnlisted(c child) bool { return !c.held && !c.finished() && !r.isActive(c.key.UID) }
+
+// addSkip records a span as skipped and decided. It extends the last span if s follows right after it for the same reason.
 func (r *record) addSkip(s Skip) {
 	if n := len(r.skips); n > 0 && r.skips[n-1].Reason == s.Reason && r.skips[n-1].To.Equal(r.decided) {
 		s.From, r.skips = r.skips[n-1].From, r.skips[:n-1]
@@ -147,7 +161,7 @@ func (r *record) addSkip(s Skip) {
 	r.advance(s.To)
 }
 
-// setCondition removes the condition if message is empty, and reports whether that changed anything.
+// setCondition sets a condition, or removes it if the message is empty. It reports whether the message is new.
 func (r *record) setCondition(kind, message string) bool {
 	i := slices.IndexFunc(r.Conditions, func(c api.Condition) bool { return c.Type == kind })
 	if i < 0 && message == "" || i >= 0 && r.Conditions[i].Message == message {

@@ -40,15 +40,15 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// world is one CronWorkflow, which is due every hour. Its slots are numbered from 1.
+// world is one CronWorkflow, which is due every hour. Its scheduled times are called hours, and numbered from 1.
 type world struct {
 	*testing.T
 	key store.Key
 	now time.Time
-	// zero is the slot before the first.
+	// zero is the hour before the first.
 	zero time.Time
-	// released counts how often each slot's workflow was let run.
-	released map[int]int
+	// runs counts how often each hour's workflow was let run.
+	runs map[int]int
 }
 
 const workflowSpec = "workflowSpec: {entrypoint: main, templates: [{name: main, suspend: {}}]}"
@@ -63,16 +63,16 @@ func newWorld(t *testing.T, fields string) *world {
 	if err := json.Unmarshal(reply, made); err != nil {
 		t.Fatal(err)
 	}
-	return &world{T: t, key: made.Key(), now: made.CreationTimestamp.Time, zero: made.CreationTimestamp.UTC(), released: map[int]int{}}
+	return &world{T: t, key: made.Key(), now: made.CreationTimestamp.Time, zero: made.CreationTimestamp.UTC(), runs: map[int]int{}}
 }
 
 func (w *world) Now() time.Time                                        { return w.now }
 func (w *world) Config() *config.Config                                { return &config.Config{} }
 func (w *world) Template(store.Resource, string, string) *store.Object { return nil }
 
-func (w *world) slot(n int) time.Time { return w.zero.Add(time.Duration(n) * time.Hour) }
+func (w *world) hour(n int) time.Time { return w.zero.Add(time.Duration(n) * time.Hour) }
 
-func (w *world) number(slot time.Time) int { return int(slot.Sub(w.zero) / time.Hour) }
+func (w *world) number(at time.Time) int { return int(at.Sub(w.zero) / time.Hour) }
 
 func (w *world) cron() *store.Object {
 	return must(kube.Get(w.Context(), store.CronWorkflows, w.key.Namespace, w.key.Name))
@@ -91,10 +91,10 @@ func (w *world) list() *store.ObjectList {
 	return must(kube.List(w.Context(), store.Workflows, w.key.Namespace, metav1.ListOptions{LabelSelector: api.LabelCronWorkflow + "=" + w.key.Name}))
 }
 
-// child returns nil if the slot has no workflow.
+// child returns nil if the hour has no workflow.
 func (w *world) child(n int) *store.Object {
 	for _, wf := range w.list().Items {
-		if childOf(wf).slot.Equal(w.slot(n)) {
+		if childOf(wf).scheduled.Equal(w.hour(n)) {
 			return wf
 		}
 	}
@@ -119,12 +119,12 @@ func (w *world) delete(n int) {
 	}
 }
 
-// expect checks which slots have workflows, and which were skipped, as in "1 2" and "3-4:Missed".
+// expect checks which hours have workflows, and which were skipped, as in "1 2" and "3-4:Missed".
 func (w *world) expect(children, skips string) {
 	w.Helper()
 	var gotChildren, gotSkips []string
 	for _, wf := range w.list().Items {
-		gotChildren = append(gotChildren, fmt.Sprint(w.number(childOf(wf).slot), map[bool]string{true: "(held)"}[childOf(wf).held]))
+		gotChildren = append(gotChildren, fmt.Sprint(w.number(childOf(wf).scheduled), map[bool]string{true: "(held)"}[childOf(wf).held]))
 	}
 	for _, s := range w.record().skips {
 		gotSkips = append(gotSkips, fmt.Sprintf("%d-%d:%s", w.number(s.From), w.number(s.To), s.Reason))
@@ -163,8 +163,8 @@ func (o *owner) look() *owner {
 	return o
 }
 
-// pass makes passes until none is due at once, and returns when the next is.
-func (o *owner) pass() time.Time {
+// reconcile reconciles until none is due at once, and returns when the next is.
+func (o *owner) reconcile() time.Time {
 	for {
 		if next := o.Reconcile(o.w.Context(), o.w.key); next.IsZero() || next.After(o.w.now) {
 			return next
@@ -172,10 +172,10 @@ func (o *owner) pass() time.Time {
 	}
 }
 
-// at moves the clock to some time after a slot, looks, and makes its passes.
-func (o *owner) at(slot int, after time.Duration) time.Time {
-	o.w.now = o.w.slot(slot).Add(after)
-	return o.look().pass()
+// at moves the clock to some time after an hour, looks, and reconciles.
+func (o *owner) at(hour int, after time.Duration) time.Time {
+	o.w.now = o.w.hour(hour).Add(after)
+	return o.look().reconcile()
 }
 
 func (o *owner) write(do func() (*store.Object, error)) (*store.Object, error) {
@@ -200,7 +200,7 @@ func (o *owner) Patch(ctx context.Context, resource store.Resource, key store.Ke
 		before, _ := kube.Get(ctx, resource, key.Namespace, key.Name)
 		after, err := kube.Patch(ctx, resource, key, change)
 		if err == nil && childOf(before).held && !childOf(after).held {
-			o.w.released[o.w.number(childOf(after).slot)]++
+			o.w.runs[o.w.number(childOf(after).scheduled)]++
 		}
 		return after, err
 	})

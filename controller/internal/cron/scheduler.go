@@ -13,7 +13,7 @@ import (
 	"oarlock.dev/oarlock/internal/backoff"
 )
 
-// A failed pass is tried again at once, then ever more slowly.
+// A failed reconcile is tried again at once, then ever more slowly.
 var retryBackoff = backoff.Exponential{First: 10 * time.Millisecond, Max: 5 * time.Second}
 
 // Environment is all that a Scheduler uses besides the API server.
@@ -29,11 +29,11 @@ type Options struct {
 	API   store.Objects
 	Cache *Cache
 	Env   Environment
-	// Zone is for a CronWorkflow that names none.
+	// Zone is the time zone of a CronWorkflow that names none.
 	Zone *time.Location
 	// UpSince is when the replica started.
 	UpSince time.Time
-	// Report is told of each commit and of a lasting refusal, and must not wait.
+	// Report is told of each commit and of a lasting refusal, and must not block.
 	Report func(context.Context, store.Key, Outcome)
 	Log    *slog.Logger
 }
@@ -41,27 +41,28 @@ type Options struct {
 // Scheduler runs one shard's CronWorkflows for one term.
 type Scheduler struct {
 	Options
-	since time.Time
+	// ownedSince is when the term began.
+	ownedSince time.Time
 
 	mu sync.Mutex
-	// failures has each CronWorkflow's failed passes in a row.
+	// failures has each CronWorkflow's failed reconciles in a row.
 	failures map[store.Key]store.Failures
 }
 
 // New returns the scheduler of a term that begins now.
 func New(options Options) *Scheduler {
-	return &Scheduler{Options: options, since: options.Env.Now(), failures: map[store.Key]store.Failures{}}
+	return &Scheduler{Options: options, ownedSince: options.Env.Now(), failures: map[store.Key]store.Failures{}}
 }
 
-// Reconcile makes one pass over a CronWorkflow, and returns when the next is due if no event
-// comes first; the zero time means never. Call it only once at a time for each.
+// Reconcile does what a CronWorkflow needs now. It returns when to call it again if no event comes
+// first, or the zero time for never. It must not be called concurrently for one CronWorkflow.
 func (s *Scheduler) Reconcile(ctx context.Context, key store.Key) time.Time {
 	s.mu.Lock()
 	failures := s.failures[key]
 	s.mu.Unlock()
 
-	p := &pass{Scheduler: s, key: key, wary: failures.Count > 0}
-	next, err := p.run(ctx)
+	r := &reconcile{Options: &s.Options, key: key, retrying: failures.Count > 0}
+	next, err := r.run(ctx, s.ownedSince)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,10 +74,12 @@ func (s *Scheduler) Reconcile(ctx context.Context, key store.Key) time.Time {
 		s.Report(ctx, key, Outcome{Refusal: err.Error()})
 	}
 	s.failures[key] = failures
+	// One conflict is normal when the cache is behind.
 	level := slog.LevelWarn
 	if ctx.Err() != nil || failures.Count == 1 && apierrors.IsConflict(err) {
 		level = slog.LevelDebug
 	}
-	s.Log.Log(ctx, level, "CronWorkflow will be tried again", "namespace", key.Namespace, "cronWorkflow", key.Name, "error", err, "failures", failures.Count)
+	s.Log.Log(ctx, level, "CronWorkflow will be tried again",
+		"namespace", key.Namespace, "cronWorkflow", key.Name, "error", err, "failures", failures.Count)
 	return s.Env.Now().Add(retryBackoff.After(failures.Count))
 }

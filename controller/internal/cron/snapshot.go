@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -15,14 +16,15 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// readCron returns the newest known version, or nil if there is none. Only a live read can condemn a held workflow.
-func (p *pass) readCron(ctx context.Context) (snapshot *store.Object, err error) {
-	snapshot, p.children = p.Cache.view(p.key)
-	if !p.wary && (snapshot != nil || !slices.ContainsFunc(p.children.sorted(), func(c child) bool { return c.held })) {
+// readCron returns the newest known version of the CronWorkflow, or nil if it is gone, and sets r.children.
+// The held workflows of a CronWorkflow that is gone get deleted, so the cache's word is not enough for that.
+func (r *reconcile) readCron(ctx context.Context) (snapshot *store.Object, err error) {
+	snapshot, r.children = r.Cache.view(r.key)
+	if !r.retrying && (snapshot != nil || !slices.ContainsFunc(r.children.sorted(), func(c child) bool { return c.held })) {
 		return snapshot, nil
 	}
-	snapshot, err = p.API.Get(ctx, store.CronWorkflows, p.key.Namespace, p.key.Name)
-	if apierrors.IsNotFound(err) || err == nil && snapshot.UID != p.key.UID {
+	snapshot, err = r.API.Get(ctx, store.CronWorkflows, r.key.Namespace, r.key.Name)
+	if apierrors.IsNotFound(err) || err == nil && snapshot.UID != r.key.UID {
 		return nil, nil
 	}
 	if err != nil {
@@ -32,44 +34,45 @@ func (p *pass) readCron(ctx context.Context) (snapshot *store.Object, err error)
 }
 
 // prepare gathers all that a decision is made from.
-func (p *pass) prepare(ctx context.Context, snapshot *store.Object) (*decision, error) {
+func (r *reconcile) prepare(ctx context.Context, snapshot *store.Object, ownedSince time.Time) (*decision, error) {
 	written, stored := decode(snapshot)
-	cron, faults := plan.ReadCron(&snapshot.ObjectMeta, written, p.Zone, p.Env.Config().Settings)
-	d := &decision{record: stored, cron: cron, children: p.children, now: p.Env.Now(), since: p.since, upSince: p.UpSince}
+	cron, faults := plan.ReadCron(&snapshot.ObjectMeta, written, r.Zone, r.Env.Config().Settings)
+	d := &decision{record: stored, cron: cron, children: r.children, now: r.Env.Now(), ownedSince: ownedSince, upSince: r.UpSince}
 
-	var unread error
-	inner := cron.CheckWorkflow(p.Env.Config(), func(ref plan.Ref) (*api.WorkflowTemplate, bool) {
-		template, err := p.readTemplate(ctx, ref)
+	var readErr error
+	workflowFaults := cron.CheckWorkflow(r.Env.Config(), func(ref plan.Ref) (*api.WorkflowTemplate, bool) {
+		template, err := r.readTemplate(ctx, ref)
 		if err != nil {
-			unread = fmt.Errorf("reading %s: %w", ref, err)
+			readErr = fmt.Errorf("reading %s: %w", ref, err)
 		}
 		return template, true
 	})
-	if unread != nil {
-		return nil, unread
+	if readErr != nil {
+		return nil, readErr
 	}
-	faults = append(faults, inner...)
+	faults = append(faults, workflowFaults...)
 	if errs := faults.Errors(); len(errs) > 0 {
-		d.fault = errs.Error()
+		d.specError = errs.Error()
 	} else {
-		d.warning = plan.AddWarnings("", faults.Warnings())
+		d.specWarning = plan.AddWarnings("", faults.Warnings())
 	}
-	return d, p.readChildren(ctx, d)
+	return d, r.readChildren(ctx, d)
 }
 
 // readTemplate returns nil for a template that no workflow could use.
-func (p *pass) readTemplate(ctx context.Context, ref plan.Ref) (*api.WorkflowTemplate, error) {
-	resource, namespace := store.WorkflowTemplates, p.key.Namespace
+func (r *reconcile) readTemplate(ctx context.Context, ref plan.Ref) (*api.WorkflowTemplate, error) {
+	resource, namespace := store.WorkflowTemplates, r.key.Namespace
 	if ref.Cluster {
 		resource, namespace = store.ClusterWorkflowTemplates, ""
 	}
-	o := p.Env.Template(resource, namespace, ref.Name)
+	o := r.Env.Template(resource, namespace, ref.Name)
 	if o == nil {
 		if !isName(ref.Name) {
 			return nil, nil
 		}
 		var err error
-		if o, err = p.API.Get(ctx, resource, namespace, ref.Name); apierrors.IsNotFound(err) || store.Refused(err) {
+		o, err = r.API.Get(ctx, resource, namespace, ref.Name)
+		if apierrors.IsNotFound(err) || store.Refused(err) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
@@ -80,38 +83,41 @@ func (p *pass) readTemplate(ctx context.Context, ref plan.Ref) (*api.WorkflowTem
 }
 
 // maxUnknown bounds the reads for entries of status.active that the cache has not seen, since anybody may have written
-// them. The rest are taken to be gone. One that does run is put back on the list when the watch brings it.
+// the list. Further entries are taken to be gone. One that does run is put back on the list when the watch brings it.
 const maxUnknown = 100
 
-// readChildren reads live each child that the record would change for, or a slot be skipped for,
-// on a cache's word. Coming after the snapshot, such a read cannot be older than the record.
-func (p *pass) readChildren(ctx context.Context, d *decision) error {
+// readChildren reads from the API server each child about which a stale cache could mislead the decision.
+// These reads come after the snapshot's, so they cannot be older than the record.
+func (r *reconcile) readChildren(ctx context.Context, d *decision) error {
+	// A child that seems to run unlisted may have finished and been counted already.
 	var unsure []store.Key
-	for _, c := range p.children.sorted() {
-		if d.isStranger(c) || p.wary && c.held && !d.lists(c.key.UID) {
+	for _, c := range r.children.sorted() {
+		if d.isUnlisted(c) || r.retrying && c.held && !d.isActive(c.key.UID) {
 			unsure = append(unsure, c.key)
 		}
 	}
-	decisive := p.wary || d.cron.ConcurrencyPolicy == spec.Forbid && d.isDue(d.next())
+	// Under Forbid, a due workflow is skipped if any is active, so that has to be certain.
+	readAll := r.retrying || d.cron.ConcurrencyPolicy == spec.Forbid && d.isDue(d.next())
 	unknown := 0
 	for _, ref := range d.Active {
-		c, known := p.children[ref.UID]
+		c, known := r.children[ref.UID]
 		if !known {
 			unknown++
 		}
-		if !known && unknown <= maxUnknown || known && (decisive || c.version() < store.VersionOf(ref.ResourceVersion)) {
-			unsure = append(unsure, store.Key{Namespace: p.key.Namespace, Name: ref.Name, UID: ref.UID})
+		if !known && unknown <= maxUnknown || known && (readAll || c.version() < store.VersionOf(ref.ResourceVersion)) {
+			unsure = append(unsure, store.Key{Namespace: r.key.Namespace, Name: ref.Name, UID: ref.UID})
 		}
 	}
 	for _, key := range unsure {
-		if delete(p.children, key.UID); !isName(key.Name) {
+		delete(r.children, key.UID)
+		if !isName(key.Name) {
 			continue
 		}
-		switch wf, err := p.API.Get(ctx, store.Workflows, key.Namespace, key.Name); {
-		case err == nil && wf.UID == key.UID && parentOf(wf) == p.key:
-			p.found(wf)
+		switch wf, err := r.API.Get(ctx, store.Workflows, key.Namespace, key.Name); {
+		case err == nil && wf.UID == key.UID && parentOf(wf) == r.key:
+			r.noteChild(wf)
 		case err == nil || apierrors.IsNotFound(err):
-			p.Cache.childGone(key.UID)
+			r.Cache.childGone(key.UID)
 		default:
 			return fmt.Errorf("reading workflow %s: %w", key.Name, err)
 		}
@@ -119,14 +125,13 @@ func (p *pass) readChildren(ctx context.Context, d *decision) error {
 	return nil
 }
 
-// found records a child that a request returned.
-func (p *pass) found(wf *store.Object) child {
-	// The watch would never tell of the end of one that has lost the label.
+// noteChild records a child that a request returned.
+func (r *reconcile) noteChild(wf *store.Object) {
+	// The watch does not cover one that has lost the label, so the cache would keep it for ever.
 	if wf.Labels[api.LabelCronWorkflow] != "" {
-		p.Cache.childRead(wf)
+		r.Cache.childRead(wf)
 	}
-	p.children[wf.UID] = childOf(wf)
-	return p.children[wf.UID]
+	r.children[wf.UID] = childOf(wf)
 }
 
 // isName reports whether text that a user wrote can stand in a request's path.

@@ -31,7 +31,7 @@ func (w *world) leaveRoom(bytes int) {
 func TestSkipsGiveWayWhereTheAnnotationsAreFull(t *testing.T) {
 	w := newWorld(t, "")
 	o := w.newOwner()
-	o.pass()
+	o.reconcile()
 	w.leaveRoom(0)
 	o.at(3, 0)
 	if w.expect("3", ""); w.cron().Annotations[api.AnnotationSkipped] != "" {
@@ -43,18 +43,18 @@ func TestARecordThatCannotBeWrittenIsReportedAndLeavesOneWorkflow(t *testing.T) 
 	w := newWorld(t, "")
 	w.leaveRoom(0)
 	o := w.newOwner()
-	for slot := 1; slot <= 4; slot++ {
-		o.at(slot, 0)
+	for hour := 1; hour <= 4; hour++ {
+		o.at(hour, 0)
 	}
 	o.at(4, time.Second)
 	w.expect("1(held)", "")
 	if len(o.outcomes) != 2 || !strings.Contains(o.outcomes[0].Refusal, "metadata.annotations") {
-		t.Errorf("it reported %+v, want the refusal once at the third slot and once at the fourth", o.outcomes)
+		t.Errorf("it reported %+v, want the refusal once at the third hour and once at the fourth", o.outcomes)
 	}
 	w.leaveRoom(10_000)
 	o.at(4, 10*time.Second)
-	if w.released[4] != 1 || len(w.released) != 1 || w.child(1) != nil {
-		t.Errorf("with room again, these slots ran: %v", w.released)
+	if w.runs[4] != 1 || len(w.runs) != 1 || w.child(1) != nil {
+		t.Errorf("with room again, these hours ran: %v", w.runs)
 	}
 }
 

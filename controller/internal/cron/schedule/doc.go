@@ -1,6 +1,7 @@
-// Package schedule turns cron schedules into the moments that they name, called slots.
+// Package schedule parses cron schedules, and finds the scheduled times that they name. It is pure, so every
+// replica finds the same times whenever it asks.
 //
-// A slot is a moment at which the zone's clocks show a time that a schedule matches. So a
-// time that daylight saving leaves out gives no slot, and one that it repeats gives two.
-// Every replica finds the same slots, whenever it asks.
+// A scheduled time is a moment at which the zone's clocks show a time that the schedule matches. For example,
+// "0 2 * * *" in Europe/Berlin names no moment on the day when the clocks jump from 02:00 to 03:00. On the day when
+// they go back from 03:00 to 02:00, it names two.
 package schedule

@@ -17,9 +17,9 @@ const horizon = 9 * 366 * 24 * time.Hour
 // maxLength is room for every minute, hour and day to be listed. All of a CronWorkflow's schedules go into one annotation.
 const maxLength = 1000
 
-// Schedule is one line of a timetable.
+// Schedule is one entry of a CronWorkflow's schedules.
 type Schedule interface {
-	// next returns the first slot after t, or the zero time.
+	// next returns the first scheduled time after t, or the zero time.
 	next(t time.Time) time.Time
 }
 
@@ -57,27 +57,27 @@ func CutZone(text string) (zone, rest string, found bool) {
 	return zone, strings.TrimSpace(rest), found
 }
 
-// Set is several schedules. A moment that more than one of them names is one slot.
+// Set is several schedules. A moment that more than one of them names is one scheduled time.
 type Set []Schedule
 
-// Next returns the first slot after t, or the zero time if there is none.
-func (tt Set) Next(t time.Time) (first time.Time) {
-	for _, s := range tt {
-		if slot := s.next(t); !slot.IsZero() && (first.IsZero() || slot.Before(first)) {
-			first = slot
+// Next returns the first scheduled time after t, or the zero time if there is none.
+func (set Set) Next(t time.Time) (first time.Time) {
+	for _, s := range set {
+		if at := s.next(t); !at.IsZero() && (first.IsZero() || at.Before(first)) {
+			first = at
 		}
 	}
 	return first
 }
 
-// Latest returns the last slot that is after from and not after to, or the zero time.
-// Its cost does not depend on how many lie between.
-func (tt Set) Latest(from, to time.Time) (last time.Time) {
-	// last is the latest slot found so far, and none lies after high.
+// Latest returns the last scheduled time that is after from and not after to, or the zero time.
+// It is a binary search, so a long outage costs little however many times lie in it.
+func (set Set) Latest(from, to time.Time) (last time.Time) {
+	// last is the latest time found so far, and none lies after high.
 	for low, high := from.Unix(), to.Unix(); low < high; {
 		middle := low + (high-low)/2
-		if slot := tt.Next(time.Unix(middle, 0).UTC()); !slot.IsZero() && slot.Unix() <= high {
-			last, low = slot, slot.Unix()
+		if at := set.Next(time.Unix(middle, 0).UTC()); !at.IsZero() && at.Unix() <= high {
+			last, low = at, at.Unix()
 		} else {
 			high = middle
 		}
@@ -85,6 +85,7 @@ func (tt Set) Latest(from, to time.Time) (last time.Time) {
 	return last
 }
 
+// interval is an @every schedule.
 type interval struct {
 	origin time.Time
 	length time.Duration
@@ -105,7 +106,8 @@ const star = 1 << 63
 
 const shortestMonth = 28
 
-// next walks through real time, and never builds a time from a date, which a change of the clocks makes ambiguous.
+// next steps forward through real time, past each month, day, hour or minute that does not match. It never builds a time
+// from a date, which a change of the clocks makes ambiguous, and it stops at each such change to look at the clock again.
 func (c calendar) next(after time.Time) time.Time {
 	for t := after.Truncate(time.Minute).Add(time.Minute).In(c.zone); t.Sub(after) < horizon; {
 		hour, minute, _ := t.Clock()

@@ -8,10 +8,12 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/expr"
 )
 
+// stopHolds evaluates spec.stopStrategy, which must be set.
 func (d *decision) stopHolds() (bool, error) {
 	return expr.EvalBool(d.cron.StopStrategy.Expression, d.env())
 }
 
+// whenHolds evaluates spec.when.
 func (d *decision) whenHolds() (bool, error) {
 	if d.cron.When == "" {
 		return true, nil
