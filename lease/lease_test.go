@@ -16,8 +16,8 @@ import (
 const (
 	prefix = "/oarlock/test"
 	ttl    = 4 * time.Second
-	// patience is reached only by a test that fails.
-	patience = 30 * time.Second
+	// testTimeout is reached only by a test that fails.
+	testTimeout = 30 * time.Second
 )
 
 // member is a session and the latest that it has seen.
@@ -58,7 +58,7 @@ func must(t *testing.T, err error) {
 // await returns the first view that matches.
 func (m *member) await(what string, matches func(View) bool) View {
 	m.t.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		m.mu.Lock()
 		views := m.views
 		m.mu.Unlock()
@@ -74,7 +74,7 @@ func (m *member) awaitEnd(want error) {
 	m.t.Helper()
 	select {
 	case <-m.Context().Done():
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 	}
 	if got := context.Cause(m.Context()); !errors.Is(got, want) || m.Live() {
 		m.t.Fatalf("the session ended with %v, want %v", got, want)
@@ -99,14 +99,14 @@ func TestAClaimIsExclusiveAndSafeToRepeat(t *testing.T) {
 	}
 	must(t, b.Release(t.Context(), 0, first.Revision))
 	if b.claim(0) != first {
-		t.Fatal("b released a's claim")
+		t.Fatal("b gave up a's claim")
 	}
 
 	must(t, a.Release(t.Context(), 0, first.Revision))
 	second := a.claim(0)
 	must(t, a.Release(t.Context(), 0, first.Revision))
 	if second == first || b.claim(0) != second {
-		t.Fatal("a late release ended a newer claim")
+		t.Fatal("a late call of Release ended a newer claim")
 	}
 	b.await("the second claim", func(v View) bool { return v.Claims[0] == second })
 }

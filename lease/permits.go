@@ -10,9 +10,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// Permits outlive sessions, and what they stand for is their user's business. This file
-// gives that user the installation's keys and transactions as plain data. Every key here
-// is relative to the installation's prefix.
+// This file serves the code that keeps permits in etcd. Their keys have no lease, so they outlive sessions,
+// and this package does not know what they mean. It offers the installation's keys, and transactions on
+// them, as plain data. Every key here is relative to the installation's prefix.
 
 // An Entry is a key as etcd has it. A key that does not exist has version 0.
 type Entry struct {
@@ -57,7 +57,7 @@ type Outcome struct {
 	Read []Entry
 }
 
-// OwnedShard returns the shard that has an owner for as long as this key exists.
+// OwnedShard reports whether a key is a shard's claim, and of which shard. The shard has an owner while that key exists.
 func OwnedShard(key string) (shard int, ok bool) {
 	number, ok := strings.CutPrefix(key, keys(shardingFolder).owners())
 	shard, err := strconv.Atoi(number)
@@ -66,7 +66,7 @@ func OwnedShard(key string) (shard int, ok bool) {
 
 // Commit runs a transaction. After an error it may have been carried out, or may yet be.
 func (s *Session) Commit(ctx context.Context, txn Txn) (Outcome, error) {
-	// The value tells this claim from one of the same revision in an etcd that was wiped since.
+	// The revision alone would not do: after a wipe of etcd, another member's claim may have the same one.
 	owner := s.keys.owner(txn.Shard)
 	conditions := []clientv3.Cmp{
 		clientv3.Compare(clientv3.Value(owner), "=", txn.Claim.Member),
@@ -117,9 +117,9 @@ func (w Write) op(root string) clientv3.Op {
 // Mirror calls observe with all the installation's keys, and then with each change in
 // order, until the session ends.
 func (s *Session) Mirror(observe func(Changes)) {
-	s.stream(s.root, func(revision int64, whole bool, changed []*mvccpb.KeyValue) {
-		changes := Changes{Revision: revision, Whole: whole, Entries: make([]Entry, len(changed))}
-		for i, kv := range changed {
+	s.stream(s.root, func(b batch) {
+		changes := Changes{Revision: b.revision, Whole: b.whole, Entries: make([]Entry, len(b.changed))}
+		for i, kv := range b.changed {
 			changes.Entries[i] = s.entry(kv)
 		}
 		observe(changes)

@@ -24,7 +24,8 @@ func renewer(ctx context.Context, client *clientv3.Client, id clientv3.LeaseID) 
 	if client.Username == "" {
 		return once
 	}
-	streams := &renewalStreams{ctx: ctx, remote: etcdserverpb.NewLeaseClient(client.ActiveConnection()), id: id, idle: make(chan renewalStream, 1)}
+	remote := etcdserverpb.NewLeaseClient(client.ActiveConnection())
+	streams := &renewalStreams{ctx: ctx, remote: remote, id: id, idle: make(chan renewalStream, 1)}
 	return func(ctx context.Context) (int64, error) {
 		ttl, err := streams.renew(ctx)
 		switch {
@@ -47,7 +48,7 @@ type renewalStreams struct {
 	ctx    context.Context
 	remote etcdserverpb.LeaseClient
 	id     clientv3.LeaseID
-	// idle holds one at most, since each that leads to a silent member would cost a renewal.
+	// idle holds at most one stream, since each idle stream to a member that has gone silent would cost a renewal.
 	idle chan renewalStream
 }
 

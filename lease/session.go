@@ -34,7 +34,7 @@ var (
 	errClosed  = errors.New("the session was closed")
 )
 
-// A Session is one replica's membership, for as long as one etcd lease lasts. It never revives.
+// A Session is one replica's membership, for as long as one etcd lease lasts. Once it has ended, the replica must open a new one.
 type Session struct {
 	client *clientv3.Client
 	// root is the installation's prefix, with its slash.
@@ -42,7 +42,7 @@ type Session struct {
 	keys  keys
 	lease clientv3.LeaseID
 	id    string
-	// joined is the member key's create revision: its place in the line of leaders.
+	// joined is the member key's create revision: the member with the lowest is the leader.
 	joined int64
 
 	ctx      context.Context
@@ -113,8 +113,8 @@ func (s *Session) Close() error {
 	return nil
 }
 
-// keepAlive does not wait for one renewal before it sends the next, so a
-// silent etcd member costs one renewal and a slow one costs none.
+// keepAlive renews the lease until the session ends. It does not wait for one renewal before it sends
+// the next, so a silent etcd member costs one renewal and a slow one costs none.
 func (s *Session) keepAlive(send renewFunc, every time.Duration) {
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
@@ -142,12 +142,13 @@ func (s *Session) renew(send renewFunc) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// A deadline that has passed is not extended: the replica may have stopped its work by now.
 	if next := deadlineAfter(sent, ttl); time.Now().Before(s.deadline) && next.After(s.deadline) {
 		s.deadline = next
 	}
 }
 
-// deadlineAfter counts from when a request was sent: etcd's own count starts later.
+// deadlineAfter counts the TTL from when the request was sent. etcd counts from when it arrived, so this deadline comes first.
 func deadlineAfter(sent time.Time, ttlSeconds int64) time.Time {
 	return sent.Add(time.Duration(ttlSeconds)*time.Second - margin)
 }
@@ -167,7 +168,9 @@ func (s *Session) isMember() clientv3.Cmp {
 }
 
 // commit runs one transaction.
-func (s *Session) commit(ctx context.Context, conditions []clientv3.Cmp, then clientv3.Op, otherwise ...clientv3.Op) (*clientv3.TxnResponse, error) {
+func (s *Session) commit(
+	ctx context.Context, conditions []clientv3.Cmp, then clientv3.Op, otherwise ...clientv3.Op,
+) (*clientv3.TxnResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	reply, err := s.client.Txn(ctx).If(conditions...).Then(then).Else(otherwise...).Commit()

@@ -14,7 +14,7 @@ func (s *Session) Publish(ctx context.Context, from View, members []string) erro
 	if from.Leader().ID != s.id {
 		return errors.New("only the leader may publish")
 	}
-	// No older key can appear, so whoever once led leads for as long as its own key lasts.
+	// No older member key can appear. So a member that has led once leads for as long as its own key exists.
 	unchanged := clientv3.Compare(clientv3.ModRevision(s.keys.assignment()), "=", from.assignedAt)
 	_, err := s.commit(ctx, []clientv3.Cmp{s.isMember(), unchanged}, clientv3.OpPut(s.keys.assignment(), encode(assignment{members})))
 	return err

@@ -21,6 +21,7 @@ type View struct {
 	// Claims is keyed by shard.
 	Claims map[int]Claim
 
+	// assignedAt is the revision at which the assignment last changed.
 	assignedAt int64
 }
 
@@ -73,7 +74,7 @@ func (k keys) owners() string          { return string(k) + "owners/" }
 func (k keys) owner(shard int) string  { return k.owners() + strconv.Itoa(shard) }
 func (k keys) assignment() string      { return string(k) + "assignment" }
 
-// view passes over whatever it does not understand, which a newer version may have written.
+// view makes a View from the stored keys. It ignores whatever it does not understand, which a newer version may have written.
 func (k keys) view(revision int64, stored map[string]*mvccpb.KeyValue) View {
 	view := View{Revision: revision, Claims: map[int]Claim{}}
 	byAge := func(a, b *mvccpb.KeyValue) int { return cmp.Compare(a.CreateRevision, b.CreateRevision) }

@@ -12,8 +12,8 @@ import (
 const (
 	// rewatchAfter keeps a watch that fails at once from spinning.
 	rewatchAfter = 100 * time.Millisecond
-	// maxReadTimeout is as long as a read is ever given. Each failure doubles its time, since
-	// a silent member is best left soon, while a long queue of permits takes a while to send.
+	// maxReadTimeout is the longest time-out of a read. The first is short, so that a silent etcd member is left
+	// soon. Each failure doubles it, since a long queue of permits may need more time to be sent.
 	maxReadTimeout = 32 * time.Second
 )
 
@@ -23,12 +23,13 @@ var errDeleted = errors.New("the member key was deleted from etcd")
 // until the session ends. Every view has this session among its members.
 func (s *Session) Watch(observe func(View)) {
 	stored := map[string]*mvccpb.KeyValue{}
-	s.stream(string(s.keys), func(revision int64, whole bool, changed []*mvccpb.KeyValue) {
-		if whole {
+	s.stream(string(s.keys), func(b batch) {
+		if b.whole {
 			clear(stored)
 		}
-		for _, kv := range changed {
-			if stored[string(kv.Key)] = kv; kv.CreateRevision == 0 {
+		for _, kv := range b.changed {
+			stored[string(kv.Key)] = kv
+			if kv.CreateRevision == 0 {
 				delete(stored, string(kv.Key))
 			}
 		}
@@ -36,25 +37,30 @@ func (s *Session) Watch(observe func(View)) {
 			s.end(errDeleted)
 			return
 		}
-		observe(s.keys.view(revision, stored))
+		observe(s.keys.view(b.revision, stored))
 	})
 }
 
-// An observer is given all keys, or those that have changed. A deleted one has only its
-// name and its ModRevision.
-type observer func(revision int64, whole bool, changed []*mvccpb.KeyValue)
+// A batch brings a copy of some keys up to a revision.
+type batch struct {
+	revision int64
+	// whole says that changed has all the keys. Otherwise a deleted key is among them, with only its name and its ModRevision.
+	whole   bool
+	changed []*mvccpb.KeyValue
+}
 
-// stream reads the keys under a prefix and watches them, anew whenever the watch breaks, as it
-// does on compaction. It reports no error: if etcd stays out of reach, the session ends and says so.
-func (s *Session) stream(prefix string, observe observer) {
+// stream reads the keys under a prefix and watches them. It starts over whenever the watch breaks, as it
+// does on compaction. It returns no error: if etcd stays out of reach, the session ends and says so.
+func (s *Session) stream(prefix string, observe func(batch)) {
 	for timeout := callTimeout; ; {
 		ctx, cancel := context.WithTimeout(s.ctx, timeout)
 		read, err := s.client.Get(ctx, prefix, clientv3.WithPrefix())
 		cancel()
-		if timeout = min(2*timeout, maxReadTimeout); err == nil {
+		timeout = min(2*timeout, maxReadTimeout)
+		if err == nil {
 			timeout = callTimeout
 			revision := read.Header.Revision
-			observe(revision, true, read.Kvs)
+			observe(batch{revision: revision, whole: true, changed: read.Kvs})
 			s.follow(prefix, revision, observe)
 		}
 		select {
@@ -65,22 +71,24 @@ func (s *Session) stream(prefix string, observe observer) {
 	}
 }
 
-func (s *Session) follow(prefix string, after int64, observe observer) {
+// follow passes on the changes after a revision, until the watch breaks.
+func (s *Session) follow(prefix string, after int64, observe func(batch)) {
 	// Without WithRequireLeader, a watch on a partitioned etcd member stays open and silent.
 	ctx, stop := context.WithCancel(clientv3.WithRequireLeader(s.ctx))
 	defer stop()
-	for batch := range s.client.Watch(ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(after+1)) {
-		if batch.Err() != nil {
+	for reply := range s.client.Watch(ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(after+1)) {
+		if reply.Err() != nil {
 			return
 		}
-		changed := make([]*mvccpb.KeyValue, len(batch.Events))
-		for i, event := range batch.Events {
-			if changed[i] = event.Kv; event.Type == clientv3.EventTypeDelete {
+		changed := make([]*mvccpb.KeyValue, len(reply.Events))
+		for i, event := range reply.Events {
+			changed[i] = event.Kv
+			if event.Type == clientv3.EventTypeDelete {
 				changed[i] = &mvccpb.KeyValue{Key: event.Kv.Key, ModRevision: event.Kv.ModRevision}
 			}
 		}
 		if n := len(changed); n > 0 {
-			observe(changed[n-1].ModRevision, false, changed)
+			observe(batch{revision: changed[n-1].ModRevision, changed: changed})
 		}
 	}
 }

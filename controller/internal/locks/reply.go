@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // pollInterval is how often the head of a queue reads a limit that no watch covers.
@@ -58,7 +59,7 @@ func (a *acquisition) whyWaiting(g *requestGroup, writeErr error) permit.Verdict
 		// Only the head of the queue is told. Each workflow that is told costs two commits: one to say it, one to take it back.
 		v.Obstacle = fmt.Sprintf("shard %d has yet to tell etcd which permits it holds", a.unrestoredShard)
 	case g.reservedFor != "":
-		v.Obstacle = permit.Reservation(v.Lock, g.reservedFor)
+		v.Obstacle = statustext.Reservation(v.Lock.Name(), g.reservedFor)
 	}
 	return v
 }

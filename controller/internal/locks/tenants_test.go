@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/etcdtest"
 )
@@ -146,7 +147,7 @@ func TestAReservationKeepsAllThatATemplateCouldTake(t *testing.T) {
 	expectGrant(t, b.sync().workflow("other"), request("u3"), true)
 	for _, lock := range []string{"s3", "t3"} {
 		obstacle := expectGrant(t, b.sync().workflow(lock), request(lock), false).Verdicts[""].Obstacle
-		if _, name, _ := permit.ReservedFor(named(lock)[0], obstacle); name != "x" {
+		if _, name, _ := statustext.ReservedFor(named(lock)[0].Name(), obstacle); name != "x" {
 			t.Errorf("the wait for %s is explained as %q", lock, obstacle)
 		}
 	}

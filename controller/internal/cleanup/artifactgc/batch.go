@@ -19,55 +19,59 @@ import (
 )
 
 const (
-	// A batch's result must fit a termination message, and its job one variable.
+	// A batch's result must fit a termination message, and its job must fit one environment variable.
 	maxBatch      = 200
 	maxBatchBytes = 96 << 10
 	// maxPrefix leaves room for the rest of a pod's name.
 	maxPrefix = 220
 )
 
-// batch is what one pod deletes. It follows from the workflow alone, whatever has been deleted so far.
+// A batch is what one pod deletes. Artifacts that are deleted already still count towards their batch's size, so
+// every reconcile, on any replica, arrives at the same batches.
 type batch struct {
+	// name is that of its pod.
 	name string
-	// identity has no strategy.
+	// identity is the service account and the metadata of its pod. Its strategy is not set.
 	identity storage.GC
 	// artifacts are those that are left, with complete locations.
 	artifacts []storage.Artifact
-	// fault is why some location could not be completed.
-	fault error
+	// locationErr is why some location could not be completed.
+	locationErr error
 
-	size, bytes int
+	// count and bytes measure all its artifacts, deleted or not.
+	count, bytes int
 }
 
-// run is a finished workflow, with what its spec says of artifacts.
-type run struct {
+// workflow is a finished workflow, with what its spec says of artifacts.
+type workflow struct {
 	*api.Workflow
 	spec       *spec.Workflow
 	repository *storage.Location
 }
 
-func newRun(wf *api.Workflow) *run {
-	r := &run{Workflow: wf, spec: plan.StoredSpec(wf)}
+func newWorkflow(wf *api.Workflow) workflow {
+	w := workflow{Workflow: wf, spec: plan.StoredSpec(wf)}
 	if ref := wf.Status.ArtifactRepositoryRef; ref != nil {
-		r.repository = ref.Repository.Location()
+		w.repository = ref.Repository.Location()
 	}
-	return r
+	return w
 }
 
 // collectable returns the artifacts that the workflow's own pods stored, and that have a strategy.
-func (r *run) collectable() (all []storage.Artifact) {
-	for _, id := range slices.Sorted(maps.Keys(r.Status.Nodes)) {
-		n := r.Status.Nodes[id]
+func (w workflow) collectable() (all []storage.Artifact) {
+	for _, id := range slices.Sorted(maps.Keys(w.Status.Nodes)) {
+		n := w.Status.Nodes[id]
 		// What came from a cache is another workflow's.
 		if n.Type != api.TypePod || n.Outputs == nil || n.Memoization != nil && n.Memoization.Hit {
 			continue
 		}
 		for _, a := range n.Outputs.Artifacts {
-			// Others may have written below a key too, unless it is the pod's own or its author calls it a folder.
-			if !strings.HasSuffix(a.Key(), "/") && !strings.Contains(a.Key()+"/", "/"+r.PodName(n)+"/") {
+			// Clearing Archive keeps the pod from deleting what lies below the key, where others may have written too.
+			// That is safe only if the key is the pod's own, or its author ended it with a slash.
+			if !strings.HasSuffix(a.Key(), "/") && !strings.Contains(a.Key()+"/", "/"+w.PodName(n)+"/") {
 				a.Archive = nil
 			}
-			if a.Key() != "" && r.spec.ArtifactGC.StrategyFor(a.GC) != "" {
+			if a.Key() != "" && w.spec.ArtifactGC.StrategyFor(a.GC) != "" {
 				all = append(all, a)
 			}
 		}
@@ -75,50 +79,56 @@ func (r *run) collectable() (all []storage.Artifact) {
 	return all
 }
 
-// occasion returns the strategy that is due. Deletion also takes what could not be deleted on completion.
-func (r *run) occasion() storage.GCStrategy {
-	if r.DeletionTimestamp != nil {
+// dueStrategy returns the strategy that is due. Deletion also takes what could not be deleted on completion.
+func (w workflow) dueStrategy() storage.GCStrategy {
+	if w.DeletionTimestamp != nil {
 		return storage.OnWorkflowDeletion
 	}
 	return storage.OnWorkflowCompletion
 }
 
 // dueSince returns when that strategy became due.
-func (r *run) dueSince() time.Time { return cmp.Or(r.DeletionTimestamp, &r.Status.FinishedAt).Time }
+func (w workflow) dueSince() time.Time { return cmp.Or(w.DeletionTimestamp, &w.Status.FinishedAt).Time }
 
 // isDue reports whether a collectable artifact is to be deleted by now.
-func (r *run) isDue(a storage.Artifact) bool {
-	return r.DeletionTimestamp != nil || r.spec.ArtifactGC.StrategyFor(a.GC) == storage.OnWorkflowCompletion
+func (w workflow) isDue(a storage.Artifact) bool {
+	return w.DeletionTimestamp != nil || w.spec.ArtifactGC.StrategyFor(a.GC) == storage.OnWorkflowCompletion
 }
 
-// untried returns the batches that are due and have no result yet.
-func (r *run) untried() []*batch {
+// pendingBatches returns the batches that are due and have no result yet.
+func (w workflow) pendingBatches() []*batch {
 	var batches []*batch
+	// open has, for each identity, the batch that is being filled.
 	open := map[string]*batch{}
-	for _, a := range r.collectable() {
-		if !r.isDue(a) {
+	for _, a := range w.collectable() {
+		if !w.isDue(a) {
 			continue
 		}
-		identity := r.identityFor(a.GC)
+		identity := w.identityFor(a.GC)
 		who := encode(identity)
-		target, err := r.target(&a)
+		target, err := w.target(&a)
 		bytes := len(encode(target))
 		b := open[who]
-		if b == nil || b.size == maxBatch || b.bytes+bytes > maxBatchBytes {
-			b = &batch{name: r.podName(len(batches)), identity: identity}
+		if b == nil || b.count == maxBatch || b.bytes+bytes > maxBatchBytes {
+			b = &batch{name: w.podName(len(batches)), identity: identity}
 			open[who], batches = b, append(batches, b)
 		}
-		if b.size, b.bytes = b.size+1, b.bytes+bytes; !a.Deleted {
-			b.artifacts, b.fault = append(b.artifacts, target), cmp.Or(b.fault, err)
+		b.count++
+		b.bytes += bytes
+		if !a.Deleted {
+			b.artifacts, b.locationErr = append(b.artifacts, target), cmp.Or(b.locationErr, err)
 		}
 	}
-	return slices.DeleteFunc(batches, func(b *batch) bool { return len(b.artifacts) == 0 || r.Status.ArtifactGCStatus.PodsRecouped[b.name] })
+	return slices.DeleteFunc(batches, func(b *batch) bool {
+		return len(b.artifacts) == 0 || w.Status.ArtifactGCStatus.PodsRecouped[b.name]
+	})
 }
 
-// outcome returns the places that a pod's result says are empty, and why the batch's others are not.
+// outcome returns the locations that a pod's result says are deleted, and why any others of the batch are not.
 func (b *batch) outcome(result job.Deletion) (gone map[string]bool, failure string) {
 	gone = map[string]bool{}
-	// The pod was given more if another batch has emptied one of its places since. Then only a complete success can be matched up.
+	// Done has a digit for each artifact that the pod was given. If another batch has deleted one of the same locations since,
+	// the batch has fewer artifacts than that and the digits do not line up. Then only a complete success counts.
 	if len(result.Done) == len(b.artifacts) || len(result.Done) > len(b.artifacts) && strings.Trim(result.Done, "1") == "" {
 		left := 0
 		for i, a := range b.artifacts {
@@ -136,8 +146,8 @@ func (b *batch) outcome(result job.Deletion) (gone map[string]bool, failure stri
 }
 
 // target returns all that a job needs to know of an artifact.
-func (r *run) target(a *storage.Artifact) (storage.Artifact, error) {
-	location, err := a.Within(r.repository)
+func (w workflow) target(a *storage.Artifact) (storage.Artifact, error) {
+	location, err := a.Within(w.repository)
 	target := storage.Artifact{Location: location, Archive: a.Archive}
 	if location.ByPlugin() {
 		target.Name, target.Path = a.Name, a.Path // A plugin was given these when it stored the artifact.
@@ -146,9 +156,9 @@ func (r *run) target(a *storage.Artifact) (storage.Artifact, error) {
 }
 
 // identityFor lays an artifact's service account and metadata over the workflow's.
-func (r *run) identityFor(own *storage.GC) storage.GC {
+func (w workflow) identityFor(own *storage.GC) storage.GC {
 	identity := storage.GC{PodMetadata: &storage.PodMetadata{Labels: map[string]string{}, Annotations: map[string]string{}}}
-	for _, rule := range []*storage.GC{&cmp.Or(r.spec.ArtifactGC, &spec.ArtifactGC{}).GC, own} {
+	for _, rule := range []*storage.GC{&cmp.Or(w.spec.ArtifactGC, &spec.ArtifactGC{}).GC, own} {
 		if rule == nil {
 			continue
 		}
@@ -161,22 +171,24 @@ func (r *run) identityFor(own *storage.GC) storage.GC {
 	return identity
 }
 
-// podName differs for each time that the workflow finishes.
-func (r *run) podName(index int) string {
+// podName returns the name of a batch's pod. It differs for each time that the workflow finishes,
+// so a pod from before a retry never counts.
+func (w workflow) podName(index int) string {
 	occasion := "wfcomp"
-	if r.DeletionTimestamp != nil {
+	if w.DeletionTimestamp != nil {
 		occasion = "wfdel"
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %s %d", r.UID, r.Status.FinishedAt.Unix(), r.Annotations[api.AnnotationFinished], index))
-	return fmt.Sprintf("%s-artgc-%s-%s", strings.TrimRight(r.Name[:min(len(r.Name), maxPrefix)], ".-"), occasion, hex.EncodeToString(sum[:5]))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %s %d", w.UID, w.Status.FinishedAt.Unix(), w.Annotations[api.AnnotationFinished], index))
+	return fmt.Sprintf("%s-artgc-%s-%s", strings.TrimRight(w.Name[:min(len(w.Name), maxPrefix)], ".-"), occasion, hex.EncodeToString(sum[:5]))
 }
 
-// markDeleted marks each output that lay at one of the places, in whichever node has passed it on.
-func (r *run) markDeleted(places map[string]bool) {
+// markDeleted marks each output that lay at one of the locations, in whichever node has passed it on.
+// The document encodes a node again only if it is another value, so this replaces nodes and does not edit them.
+func (w workflow) markDeleted(locations map[string]bool) {
 	mark := func(outputs *api.Outputs) *api.Outputs {
 		marked := outputs
 		for i := range cmp.Or(outputs, &api.Outputs{}).Artifacts {
-			if target, _ := r.target(&outputs.Artifacts[i]); places[encode(target.Location)] {
+			if target, _ := w.target(&outputs.Artifacts[i]); locations[encode(target.Location)] {
 				if marked == outputs {
 					marked = new(*outputs)
 					marked.Artifacts = slices.Clone(outputs.Artifacts)
@@ -186,11 +198,12 @@ func (r *run) markDeleted(places map[string]bool) {
 		}
 		return marked
 	}
-	r.Status.Outputs = mark(r.Status.Outputs)
-	for id, n := range r.Status.Nodes {
+	w.Status.Outputs = mark(w.Status.Outputs)
+	for id, n := range w.Status.Nodes {
 		if outputs := mark(n.Outputs); outputs != n.Outputs {
 			edited := *n
-			edited.Outputs, r.Status.Nodes[id] = outputs, &edited
+			edited.Outputs = outputs
+			w.Status.Nodes[id] = &edited
 		}
 	}
 }

@@ -19,7 +19,7 @@ func TestWhatFailsOnCompletionIsTriedAgainOnDeletion(t *testing.T) {
 	t.Parallel()
 	w := finished(t, onCompletion, podNode("w", artifact("a"), artifact("b"), artifact("c")))
 	failed := w.start()
-	w.report(failed, exited(1, `{"done": "101", "error": "Access Denied"}`))
+	w.setStatus(failed, exited(1, `{"done": "101", "error": "Access Denied"}`))
 	w.expectStuck(failed.Name + ": Access Denied")
 	w.expectMarked("w", "a", "c")
 	if w.expectDeletes(); len(w.pods()) != 1 {
@@ -44,7 +44,7 @@ func TestAPodThatAccountsForNothingMarksNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := finished(t, onCompletion, podNode("w", artifact("a"), artifact("b")))
-			w.report(w.start(), c.status)
+			w.setStatus(w.start(), c.status)
 			w.expectStuck(c.cause)
 			w.expectMarked("w")
 		})
@@ -71,7 +71,7 @@ func TestAfterAFailureOnlyForceRemovesTheFinalizer(t *testing.T) {
 			if !w.held() {
 				t.Fatal("the finalizer went before the pod had ended")
 			}
-			w.report(p, storeRefused)
+			w.setStatus(p, storeRefused)
 			if w.work(); w.held() != c.held || w.workflow() != nil && !strings.Contains(w.failure(), "Access Denied") {
 				t.Errorf("held: %t, with %q", w.held(), w.failure())
 			}
@@ -82,7 +82,7 @@ func TestAfterAFailureOnlyForceRemovesTheFinalizer(t *testing.T) {
 func TestForceDoesNotGiveUpWhatAwaitsTheDeletion(t *testing.T) {
 	t.Parallel()
 	w := finished(t, onCompletion+forced, podNode("w", artifact("early"), artifact("late", "artifactGC: {"+onDeletion+"}")))
-	w.report(w.start(), storeRefused)
+	w.setStatus(w.start(), storeRefused)
 	w.expectStuck("Access Denied")
 	w.delete()
 	w.expectDeletes("early", "late")
@@ -98,12 +98,12 @@ func TestAPodThatIsTakenAwayIsReplaced(t *testing.T) {
 		"drained": func(w *world, p *corev1.Pod) {
 			remove(w, p, 30)
 			w.work()
-			w.report(p, exited(143, ""))
+			w.setStatus(p, exited(143, ""))
 			w.work()
 			remove(w, p, 0)
 		},
 		"evicted by its kubelet": func(w *world, p *corev1.Pod) {
-			w.report(p, disruption+exited(137, ""))
+			w.setStatus(p, disruption+exited(137, ""))
 			w.work()
 		},
 	} {
@@ -125,7 +125,7 @@ func TestAPodThatDoesNotStartIsExplained(t *testing.T) {
 	w := finished(t, onDeletion+forced, podNode("w", artifact("key")))
 	w.delete()
 	p := w.start()
-	w.report(p, "containerStatuses: [{name: main, state: {waiting: {reason: ImagePullBackOff, message: no such image}}}]")
+	w.setStatus(p, "containerStatuses: [{name: main, state: {waiting: {reason: ImagePullBackOff, message: no such image}}}]")
 	w.skew = 2 * slowStart
 	w.expectStuck(p.Name + " has not started: ImagePullBackOff: no such image")
 	w.expectDeletes("key")
@@ -163,7 +163,7 @@ func TestANamespaceThatIsBeingDeletedIsNotHeldUp(t *testing.T) {
 		"awaiting its deletion": func(t *testing.T) *world { return usual(t, onDeletion) },
 		"failed": func(t *testing.T) *world {
 			w := deletedFirst(usual(t, onDeletion))
-			w.report(w.start(), storeRefused)
+			w.setStatus(w.start(), storeRefused)
 			return w
 		},
 		"denied":     func(t *testing.T) *world { return deletedFirst(usual(t, onDeletion+", serviceAccountName: missing")) },
@@ -183,7 +183,7 @@ func TestANamespaceThatIsBeingDeletedIsNotHeldUp(t *testing.T) {
 				t.Fatalf("polled: %t, held: %t", polls, w.held())
 			}
 			w.check(admin.CoreV1().Namespaces().Delete(w.Context(), w.key.Namespace, metav1.DeleteOptions{}))
-			w.await("admission to hear of it", func() bool { return w.sweeper.namespaceTerminating(w.Context(), w.key) })
+			w.await("admission to hear of it", func() bool { return w.controller.namespaceTerminating(w.Context(), w.key) })
 			if w.workflow().DeletionTimestamp == nil {
 				w.delete() // The namespace's controller would, in its own time.
 			}
@@ -207,7 +207,7 @@ func (s stalling) CreatePod(ctx context.Context, p *corev1.Pod) (*corev1.Pod, er
 
 // reconcileLate has another replica plan a pod from the workflow as it is now, and go on after meanwhile.
 func (w *world) reconcileLate(meanwhile func()) {
-	deposed := *w.sweeper
+	deposed := *w.controller
 	deposed.API = stalling{kube, meanwhile}
 	deposed.Reconcile(w.Context(), w.key)
 }

@@ -27,7 +27,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// These tests drive a Sweeper by hand against a real API server with no node. They play the kubelet,
+// These tests drive a Controller by hand against a real API server with no node. They play the kubelet,
 // and take a pod's job for what is deleted. The end-to-end tests run such pods against a store.
 var (
 	kube  *store.Kube
@@ -50,11 +50,11 @@ func must[T any](value T, err error) T {
 // world is one finished workflow, named w, in a namespace of its own.
 type world struct {
 	*testing.T
-	sweeper *Controller
-	cfg     *config.Config
-	key     store.Key
-	podAPI  typedcore.PodInterface
-	// skew is added to the sweeper's clock.
+	controller *Controller
+	cfg        *config.Config
+	key        store.Key
+	podAPI     typedcore.PodInterface
+	// skew is added to the controller's clock.
 	skew   time.Duration
 	events []string
 }
@@ -86,7 +86,7 @@ func inNamespace(t *testing.T) *world {
 	namespace := must(admin.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})).Name
 	w := &world{T: t, key: store.Key{Namespace: namespace}, podAPI: admin.CoreV1().Pods(namespace)}
 	w.cfg, _, _ = config.Parse(nil, config.Settings{HelperImage: "helper"})
-	w.sweeper = &Controller{
+	w.controller = &Controller{
 		API: kube, Log: slog.New(slog.DiscardHandler),
 		Config: func() *config.Config { return w.cfg },
 		Now:    func() time.Time { return time.Now().Add(w.skew) },
@@ -172,16 +172,16 @@ func (w *world) held() bool {
 	return wf != nil && slices.Contains(wf.Finalizers, api.FinalizerArtifactGC)
 }
 
-// work reconciles for as long as that changes the workflow, as the watch would have it. It reports whether the sweeper will look again unprompted.
+// work reconciles for as long as that changes the workflow, as the watch would have it. It reports whether the controller will look again unprompted.
 func (w *world) work() (polls bool) {
 	w.Helper()
 	for range 10 {
 		before := w.version()
-		if again := w.sweeper.Reconcile(w.Context(), w.key); w.version() == before {
+		if again := w.controller.Reconcile(w.Context(), w.key); w.version() == before {
 			return !again.IsZero()
 		}
 	}
-	w.Fatal("the sweeper does not come to rest")
+	w.Fatal("the controller never stops writing")
 	return false
 }
 
@@ -199,7 +199,7 @@ func (w *world) runnable() *corev1.Pod {
 	return nil
 }
 
-// start returns the pod that the sweeper lets run next.
+// start returns the pod that the controller lets run next.
 func (w *world) start() *corev1.Pod {
 	w.Helper()
 	if polls := w.work(); w.runnable() == nil || !polls {
@@ -224,8 +224,8 @@ func (w *world) bind(p *corev1.Pod) {
 	w.check(w.podAPI.Bind(w.Context(), &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: p.Name}, Target: corev1.ObjectReference{Name: "node"}}, metav1.CreateOptions{}))
 }
 
-// report writes a pod's status, given in YAML.
-func (w *world) report(p *corev1.Pod, status string) {
+// setStatus writes a pod's status, given in YAML.
+func (w *world) setStatus(p *corev1.Pod, status string) {
 	must(w.podAPI.Patch(w.Context(), p.Name, types.MergePatchType, must(yaml.YAMLToJSON([]byte("status: {"+status+"}"))), metav1.PatchOptions{}, "status"))
 }
 
@@ -236,10 +236,10 @@ func exited(code int, message string) string {
 }
 
 func (w *world) succeed(p *corev1.Pod) {
-	w.report(p, exited(0, encode(job.Deletion{Done: strings.Repeat("1", len(jobOf(p)))})))
+	w.setStatus(p, exited(0, encode(job.Deletion{Done: strings.Repeat("1", len(jobOf(p)))})))
 }
 
-// expectDeletes lets every pod succeed that the sweeper starts, and fails the test unless together they delete just these keys.
+// expectDeletes lets every pod succeed that the controller starts, and fails the test unless together they delete just these keys.
 func (w *world) expectDeletes(want ...string) {
 	w.Helper()
 	var got []string

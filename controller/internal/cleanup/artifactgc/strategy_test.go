@@ -191,7 +191,7 @@ func (o *offloads) LoadNodes(_ context.Context, _ store.Key, version string) ([]
 func offloaded(t *testing.T, rule string) (*world, *offloads) {
 	w := finished(t, rule)
 	database := &offloads{versions: map[string][]byte{"first": must(yaml.YAMLToJSON([]byte(podNode("w", artifact("key")))))}}
-	w.sweeper.Offloads = database
+	w.controller.Offloads = database
 	w.patch("status: {offloadNodeStatusVersion: first}")
 	return w, database
 }

@@ -1,9 +1,18 @@
-// Package ttl sees finished workflows off: into the archive, and then out of the cluster once
-// their ttlStrategy or the retentionPolicy says so.
+// Package ttl archives finished workflows, and deletes them once their ttlStrategy or the retentionPolicy says so.
+// Finished here means that a workflow has the completed label.
 //
-// A [Controller] is told of every finished workflow, and remembers only the next few that need
-// something. Each write is conditional on the version that it was judged from, so a workflow
-// that was retried or edited meanwhile is safe, and two collectors at once do no harm.
+// A [Controller] is told of every finished workflow, usually by its metadata alone, and works out one task for it.
+// For example, a workflow with a TTL of an hour succeeds at 12:00, and the archive is on:
+//
+//  1. Its archiving label is Pending, so its task is to be archived. Reconcile copies it and sets the label to Archived.
+//  2. The watch brings that change. Its task is now to be deleted at 13:00:01, and Reconcile asks to be called then.
+//  3. Reconcile deletes it, on the condition that it is still the version of step 2.
+//
+// Every write has such a condition. So a workflow that was retried or edited meanwhile is safe, and two
+// controllers at once do no harm.
+//
+// Memory is bounded: a Controller keeps only the tasks that are due first. When those that it dropped
+// come due, [Controller.NeedsRelist] tells its caller to start over with a new one.
 //
 // The package starts no goroutine and reads no clock.
 package ttl

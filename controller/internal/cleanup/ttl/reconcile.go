@@ -18,8 +18,8 @@ import (
 // A task that fails is tried again soon, then ever more slowly.
 var retryBackoff = backoff.Exponential{First: 100 * time.Millisecond, Max: time.Minute}
 
-// recheck is how often a database that is down, or a CronWorkflow that has yet to count, is looked at.
-const recheck = 2 * time.Second
+// recheckInterval is how often a database that is down, or a CronWorkflow that has yet to count, is looked at.
+const recheckInterval = 2 * time.Second
 
 // Reconcile does what a workflow needs now, and returns when to call it again; the zero time means never.
 func (c *Controller) Reconcile(ctx context.Context, key store.Key) time.Time {
@@ -32,14 +32,15 @@ func (c *Controller) Reconcile(ctx context.Context, key store.Key) time.Time {
 	if t.action == remove && c.Now().Before(t.due) {
 		return t.due
 	}
-	next, err := c.perform(ctx, t)
-	// After these the watch tells what has become of the workflow.
+	next, err := c.do(ctx, t)
+	// NotFound and Conflict are no failures: the workflow has changed, and the watch will tell how.
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 		if t.failures.Add(err, c.Now()) && c.Refused != nil {
 			c.Refused(key, t.resourceVersion, "cleaning up the workflow: "+err.Error())
 		}
 		if ctx.Err() == nil {
-			c.Log.WarnContext(ctx, "Clean-up will be tried again", "namespace", key.Namespace, "workflow", key.Name, "error", err, "failures", t.failures.Count)
+			c.Log.WarnContext(ctx, "Clean-up will be tried again",
+				"namespace", key.Namespace, "workflow", key.Name, "error", err, "failures", t.failures.Count)
 		}
 		return c.Now().Add(retryBackoff.After(t.failures.Count))
 	}
@@ -48,20 +49,20 @@ func (c *Controller) Reconcile(ctx context.Context, key store.Key) time.Time {
 	defer c.mu.Unlock()
 	switch {
 	case c.task(key) != t:
-		return time.Time{} // Whatever replaced it has asked for a call of its own.
+		return time.Time{} // Seen or Left has replaced the task meanwhile, and has asked for another call.
 	case next == nil:
 		delete(c.removals.tasks, key)
 		delete(c.archivals.tasks, key)
 		return time.Time{}
 	case next == t:
-		return c.Now().Add(recheck)
+		return c.Now().Add(recheckInterval)
 	}
 	c.removals.tasks[key] = next
 	return next.due
 }
 
-// perform returns what the workflow needs next: nothing, t again later, or its removal.
-func (c *Controller) perform(ctx context.Context, t *task) (*task, error) {
+// do carries out a task. It returns what the workflow needs next: nil for nothing, t to try again later, or its removal.
+func (c *Controller) do(ctx context.Context, t *task) (*task, error) {
 	if t.action == remove {
 		if uncounted, err := c.awaitsCount(ctx, t); err != nil || uncounted {
 			return t, err
@@ -78,7 +79,7 @@ func (c *Controller) perform(ctx context.Context, t *task) (*task, error) {
 	case wf.UID != t.key.UID || !finished(wf) || awaitsArchive(wf) != (t.action == archive):
 		return nil, nil
 	case t.action == inspect:
-		return expiry(wf, true), nil
+		return expiry(wf, wholeObject), nil
 	}
 	if err := c.Archive.Put(ctx, wf); err != nil {
 		return nil, fmt.Errorf("archiving: %w", err)
@@ -89,18 +90,18 @@ func (c *Controller) perform(ctx context.Context, t *task) (*task, error) {
 	return nil, err
 }
 
-// archiveIsUp spares the API server a read of every waiting workflow while the database is down.
+// archiveIsUp reports whether the database answers. Asking first spares the API server a read of every waiting workflow while it does not.
 func (c *Controller) archiveIsUp(ctx context.Context) bool {
 	c.mu.Lock()
-	resting := c.Now().Before(c.archiveAt)
+	knownDown := c.Now().Before(c.archiveRetryAt)
 	c.mu.Unlock()
-	if resting {
+	if knownDown {
 		return false
 	}
 	err := c.Archive.Ready(ctx)
 	if err != nil && ctx.Err() == nil {
 		c.mu.Lock()
-		c.archiveAt = c.Now().Add(recheck)
+		c.archiveRetryAt = c.Now().Add(recheckInterval)
 		waiting := len(c.archivals.tasks)
 		c.mu.Unlock()
 		c.Log.WarnContext(ctx, "The archive cannot be reached, so finished workflows are kept", "error", err, "waiting", waiting)

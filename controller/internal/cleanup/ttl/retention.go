@@ -7,42 +7,44 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// shelf keeps the workflows of one phase that were created last. Whatever falls off it is
-// surplus, in whichever order they came, so it never holds more than its limit.
-type shelf struct {
+// retention holds the newest workflows of one phase, up to the retentionPolicy's limit. A workflow that is pushed out has
+// that many newer ones, whatever the order in which they were seen. So it can be deleted at once, and need not be remembered.
+type retention struct {
 	limit int
-	// kept holds each one's removal, due at its creation, oldest first.
+	// kept holds, oldest first, the task that would delete each workflow. Its due time is the workflow's creation.
 	kept  []*task
 	byKey map[store.Key]*task
 }
 
-func newShelf(limit int) *shelf { return &shelf{limit: limit, byKey: map[store.Key]*task{}} }
+func newRetention(limit int) *retention {
+	return &retention{limit: limit, byKey: map[store.Key]*task{}}
+}
 
-func (s *shelf) search(t *task) int {
-	i, _ := slices.BinarySearchFunc(s.kept, t, func(a, b *task) int {
+func (r *retention) search(t *task) int {
+	i, _ := slices.BinarySearchFunc(r.kept, t, func(a, b *task) int {
 		return cmp.Or(a.due.Compare(b.due), cmp.Compare(a.key.Name, b.key.Name), cmp.Compare(a.key.UID, b.key.UID))
 	})
 	return i
 }
 
-// add returns the workflow that no longer fits, or nil.
-func (s *shelf) add(t *task) (surplus *task) {
-	i := s.search(t)
-	if i == 0 && len(s.kept) == s.limit {
+// add adds a workflow, and returns the one that is pushed out, which may be that very one. It returns nil if all fit.
+func (r *retention) add(t *task) (surplus *task) {
+	i := r.search(t)
+	if i == 0 && len(r.kept) == r.limit {
 		return t
 	}
-	s.kept, s.byKey[t.key] = slices.Insert(s.kept, i, t), t
-	if len(s.kept) > s.limit {
-		surplus, s.kept = s.kept[0], s.kept[1:]
-		delete(s.byKey, surplus.key)
+	r.kept, r.byKey[t.key] = slices.Insert(r.kept, i, t), t
+	if len(r.kept) > r.limit {
+		surplus, r.kept = r.kept[0], r.kept[1:]
+		delete(r.byKey, surplus.key)
 	}
 	return surplus
 }
 
-func (s *shelf) remove(key store.Key) {
-	if t := s.byKey[key]; t != nil {
-		i := s.search(t)
-		s.kept = slices.Delete(s.kept, i, i+1)
-		delete(s.byKey, key)
+func (r *retention) remove(key store.Key) {
+	if t := r.byKey[key]; t != nil {
+		i := r.search(t)
+		r.kept = slices.Delete(r.kept, i, i+1)
+		delete(r.byKey, key)
 	}
 }

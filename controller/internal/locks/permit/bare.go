@@ -13,7 +13,7 @@ import (
 
 // Argo names a holder NAMESPACE/WORKFLOW[/NODE-ID]. Before 3.5.11 it wrote only the last of those parts, the bare name.
 
-// holderReader returns a function that gives the part of a workflow that either form of name means, if it is this workflow's.
+// holderReader returns a function that turns either form of name into a Permit's holder, and reports whether that is in this workflow.
 func holderReader(wf *api.Workflow) func(lock Lock, name string) (holder string, own bool) {
 	asked := sync.OnceValue(func() []Lock { return writtenLocks(wf) })
 	return func(lock Lock, name string) (string, bool) {
@@ -36,7 +36,7 @@ func (l Lock) mayBe(written Lock) bool {
 	return kind == writtenKind && (name == writtenName || strings.Contains(writtenName, "{{"))
 }
 
-// writtenLocks returns those of a workflow's own spec.synchronization, with their tags.
+// writtenLocks returns the locks of a workflow's own spec.synchronization, with their tags not expanded.
 func writtenLocks(wf *api.Workflow) []Lock {
 	var written struct {
 		Synchronization spec.Synchronization `json:"synchronization"`
@@ -45,6 +45,7 @@ func writtenLocks(wf *api.Workflow) []Lock {
 	return asWritten(&written.Synchronization)
 }
 
+// runningSpec returns the spec that a workflow runs by, which is the stored one if it refers to a template.
 func runningSpec(wf *api.Workflow) json.RawMessage {
 	if stored := wf.Status.StoredWorkflowTemplateSpec; len(stored) > 0 {
 		return stored

@@ -5,11 +5,11 @@ import (
 	"strings"
 )
 
-// The holders that are not nodes. Any other is a node's ID.
+// The holders that are not nodes. Any other holder is a node's ID.
 const (
 	// Workflow holds the locks of spec.synchronization.
 	Workflow = ""
-	// Admission holds a workflow's parallelism slots.
+	// Admission holds a workflow's parallelism permits.
 	Admission = "/admission"
 )
 
@@ -32,7 +32,7 @@ func Compare(a, b Permit) int {
 	return cmp.Or(cmp.Compare(a.Lock, b.Lock), cmp.Compare(a.Holder, b.Holder))
 }
 
-// HolderName returns what Argo calls a holder.
+// HolderName returns a holder's name as Argo writes it: NAMESPACE/WORKFLOW, followed by /NODE-ID for a node.
 func HolderName(namespace, workflow, holder string) string {
 	if holder == Workflow || holder == Admission {
 		return namespace + "/" + workflow
@@ -40,17 +40,17 @@ func HolderName(namespace, workflow, holder string) string {
 	return namespace + "/" + workflow + "/" + holder
 }
 
-// A Wish is a holder's request for all of some locks, which are sorted.
+// A Request asks for one permit of each of some locks, all or none. The locks are sorted.
 type Request struct {
 	Holder string
 	Locks  []Lock
 }
 
-// Permits returns what the wish would hold.
-func (w Request) Permits() []Permit {
-	permits := make([]Permit, len(w.Locks))
-	for i, lock := range w.Locks {
-		permits[i] = Permit{w.Holder, lock}
+// Permits returns what the request would hold if it were granted.
+func (r Request) Permits() []Permit {
+	permits := make([]Permit, len(r.Locks))
+	for i, lock := range r.Locks {
+		permits[i] = Permit{r.Holder, lock}
 	}
 	return permits
 }
@@ -68,13 +68,13 @@ func SetKey(locks []Lock) string {
 	return key.String()
 }
 
-// A Verdict answers a wish. The zero value means that it waits as it did before.
+// A Verdict answers a Request. The zero value means that the request waits as it did before.
 type Verdict struct {
 	Granted bool
-	// Lock has no permit for it now, out of Limit.
+	// Lock is the one that has no permit to give, and Limit is that lock's limit.
 	Lock  Lock
 	Limit int
-	// Holders names some holders of each lock that was wished for.
+	// Holders names some holders of each lock that was asked for.
 	Holders map[Lock][]string
 	// Obstacle is what keeps it waiting, if that is not other holders. If it is Permanent,
 	// someone has to act.

@@ -10,6 +10,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // The holders of a permit that stands for more than one. Only [Possible] returns them.
@@ -25,8 +26,9 @@ var synchronizationKey = regexp.MustCompile(`(?i)"synchronization"\s*:`)
 
 // Possible returns, sorted, the permits that a workflow could be granted next, going by its text alone.
 //
-// A name with a tag may stand for any that starts alike, but only in the workflow's own namespace: it could otherwise
-// hold up all of another's locks. Elsewhere such a lock is known only once the workflow waits for it.
+// A name with a tag, such as gpu-{{item}}, stands for every lock whose name starts with gpu-. That holds only in the
+// workflow's own namespace, since a workflow could otherwise hold up all the locks of another. Elsewhere such a lock
+// counts only if the workflow's status says that it waits for it.
 func Possible(wf *api.Workflow) []Permit {
 	record := RecordOf(wf)
 	possible := Request{Admission, record.Parallelism}.Permits()
@@ -38,7 +40,7 @@ func Possible(wf *api.Workflow) []Permit {
 	_ = json.Unmarshal(runningSpec(wf), &written) // A spec that cannot be read is granted nothing.
 	waiter := AnyNode
 	if written.Synchronization.AsLists().Asks() && record.Holding[Workflow] == nil {
-		waiter = Workflow // No node begins before the workflow has its own.
+		waiter = Workflow // No node begins before the workflow has its own locks.
 		possible = append(possible, namedIn(&written.Synchronization, Workflow, wf.Namespace)...)
 	}
 	for lock := range record.Waiting {
@@ -55,7 +57,7 @@ func Possible(wf *api.Workflow) []Permit {
 	return slices.Compact(possible)
 }
 
-// synchronizationsIn finds them at any depth, and decodes nothing else.
+// synchronizationsIn finds each synchronization in some JSON, at any depth, and decodes nothing else.
 func synchronizationsIn(text []byte) (found []*spec.Synchronization) {
 	for key := synchronizationKey.FindIndex(text); key != nil; key = synchronizationKey.FindIndex(text) {
 		s, value := &spec.Synchronization{}, json.NewDecoder(bytes.NewReader(text[key[1]:]))
@@ -66,16 +68,16 @@ func synchronizationsIn(text []byte) (found []*spec.Synchronization) {
 }
 
 // namedIn returns a holder's permits of a synchronization whose tags are not expanded.
-func namedIn(s *spec.Synchronization, holder, own string) (permits []Permit) {
+func namedIn(s *spec.Synchronization, holder, ownNamespace string) (permits []Permit) {
 	for _, lock := range asWritten(s) {
 		namespace, kind, name := lock.Parts()
 		if namespace == "" || strings.Contains(namespace, "{{") {
-			namespace = own
+			namespace = ownNamespace
 		}
 		switch start, _, hasTag := strings.Cut(name, "{{"); {
 		case !hasTag:
 			permits = append(permits, Permit{holder, NewLock(namespace, kind, name)})
-		case namespace == own:
+		case namespace == ownNamespace:
 			permits = append(permits, Permit{AnyName, NewLock(namespace, kind, start)})
 		}
 	}
@@ -102,18 +104,7 @@ func asWritten(s *spec.Synchronization) (locks []Lock) {
 	return locks[:min(len(locks), maxLocks)]
 }
 
-func reservationOf(lock Lock) string {
-	return "a permit of " + lock.Name() + " is reserved for workflow "
-}
-
-// Reservation tells a waiter that a lock is kept for a workflow, which is given as NAMESPACE/NAME.
-func Reservation(lock Lock, workflow string) string {
-	return reservationOf(lock) + workflow + ", until the controller can update it"
-}
-
-// ReservedFor returns the workflow that a waiter's message names, if that holds the lock's Reservation.
+// ReservedFor is statustext.ReservedFor.
 func ReservedFor(lock Lock, message string) (namespace, name string, ok bool) {
-	_, rest, _ := strings.Cut(message, reservationOf(lock))
-	workflow, _, _ := strings.Cut(rest, ",")
-	return strings.Cut(workflow, "/")
+	return statustext.ReservedFor(lock.Name(), message)
 }

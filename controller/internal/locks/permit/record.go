@@ -17,7 +17,7 @@ import (
 type Mark struct {
 	// UID tells a workflow's own record from one that it was copied with.
 	UID types.UID `json:"uid"`
-	// Parallelism are the parallelism limits that it is under. It holds them if it is Admitted.
+	// Parallelism lists the parallelism limits that apply to the workflow. It holds a permit of each if it is Admitted.
 	Parallelism []Lock `json:"slots,omitempty"`
 	Admitted    bool   `json:"admitted,omitempty"`
 }
@@ -28,8 +28,10 @@ func MarkOf(wf *metav1.ObjectMeta) (Mark, bool) {
 	if text := wf.Annotations[api.AnnotationPermits]; text == "" || json.Unmarshal([]byte(text), &mark) != nil || mark.UID != wf.UID {
 		return Mark{}, false
 	}
-	// Its author can write a mark, and must not take another namespace's slots with it.
-	mark.Parallelism = slices.DeleteFunc(mark.Parallelism, func(l Lock) bool { return l != ParallelismLock("") && l != ParallelismLock(wf.Namespace) })
+	// The workflow's author can write a mark, and must not take another namespace's parallelism permits with it.
+	mark.Parallelism = slices.DeleteFunc(mark.Parallelism, func(l Lock) bool {
+		return l != ParallelismLock("") && l != ParallelismLock(wf.Namespace)
+	})
 	return mark, true
 }
 
@@ -45,13 +47,15 @@ type Record struct {
 	Waiting map[Lock][]string
 }
 
-// RecordOf reads a workflow's record. It is empty, with no UID, unless the workflow has its own mark,
-// or has none and holds locks that Argo's controller granted. It leaves out what no spec could have asked for.
+// RecordOf reads a workflow's record. The status counts in two cases: the workflow has its own mark, or it has no mark at all
+// and holds locks that Argo's controller granted. Otherwise the record is empty, with no UID.
+// The record leaves out what no spec could have asked for.
 func RecordOf(wf *api.Workflow) Record {
-	r := Record{Holding: map[string][]Lock{}, Waiting: map[Lock][]string{}}
-	var marked bool
+	mark, marked := MarkOf(&wf.ObjectMeta)
+	r := Record{Mark: mark, Holding: map[string][]Lock{}, Waiting: map[Lock][]string{}}
 	status := wf.Status.Synchronization
-	if r.Mark, marked = MarkOf(&wf.ObjectMeta); status == nil || !marked && wf.Annotations[api.AnnotationPermits] != "" {
+	copied := !marked && wf.Annotations[api.AnnotationPermits] != ""
+	if status == nil || copied {
 		return r
 	}
 	holderNamed := holderReader(wf)
@@ -83,6 +87,7 @@ func RecordOf(wf *api.Workflow) Record {
 	return r
 }
 
+// mutexNamed undoes Lock.Name for a mutex.
 func mutexNamed(name string) Lock {
 	if namespace, kind, rest := Lock(name).Parts(); kind == DatabaseSemaphore {
 		return NewLock(namespace, DatabaseMutex, rest)
@@ -103,7 +108,7 @@ func (r Record) Held() []Permit {
 	return slices.Compact(held)
 }
 
-// Status returns the record as the named workflow's status.synchronization, which has no place for slots.
+// Status returns the record as the named workflow's status.synchronization, which leaves out parallelism.
 func (r Record) Status(namespace, name string) *api.SynchronizationStatus {
 	if len(r.Holding)+len(r.Waiting) == 0 {
 		return nil
@@ -135,7 +140,7 @@ func entries(holders map[Lock][]string) (semaphores []api.SemaphoreHolding, mute
 	return semaphores, mutexes
 }
 
-// OnPod returns the permits that a pod runs under. Slots are for workflows, and never among them.
+// OnPod returns the permits that a pod runs under. Parallelism permits belong to workflows, and are never among them.
 func OnPod(pod *metav1.ObjectMeta) []Permit {
 	var permits []Permit
 	if text := pod.Annotations[api.AnnotationPermits]; text == "" || json.Unmarshal([]byte(text), &permits) != nil {
@@ -146,7 +151,8 @@ func OnPod(pod *metav1.ObjectMeta) []Permit {
 
 // SetOnPod records the permits that a pod runs under, in place of whatever its author wrote there.
 func SetOnPod(pod *metav1.ObjectMeta, permits []Permit) {
-	if delete(pod.Annotations, api.AnnotationPermits); len(permits) > 0 {
+	delete(pod.Annotations, api.AnnotationPermits)
+	if len(permits) > 0 {
 		metav1.SetMetaDataAnnotation(pod, api.AnnotationPermits, encode(permits))
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-func TestAForgedRecordHoldsNoSlotButItsOwn(t *testing.T) {
+func TestAForgedRecordHoldsNoOtherNamespacesParallelism(t *testing.T) {
 	mutex := NewLock("own", Mutex, "m")
 	mark := Mark{UID: "uid", Admitted: true, Parallelism: []Lock{ParallelismLock(""), ParallelismLock("other"), ParallelismLock("own"), NewLock("other", Mutex, "m")}}
 	status := &api.SynchronizationStatus{}

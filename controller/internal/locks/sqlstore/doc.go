@@ -1,7 +1,7 @@
 // Package sqlstore keeps database locks in Argo's tables on PostgreSQL, MySQL or MariaDB, where other
 // installations of Oarlock or Argo keep theirs. It is a [locks.Database].
 //
-// A permit is claimed in a serializable transaction that counts the lock's holders, as Argo's
-// controllers claim theirs, so no two can both take the last. It touches only the rows that bear
-// this installation's controllerName.
+// A holder's row is inserted in a serializable transaction that first counts the lock's holders. Argo's controllers
+// do the same. So if two installations both count 2 holders of 3 and both insert, the server rolls one of them back,
+// and that one tries again. The package writes only the rows that bear this installation's controllerName.
 package sqlstore

@@ -37,14 +37,15 @@ type transaction struct {
 
 func (t transaction) apply(ctx context.Context, change locks.Change) error {
 	// MySQL's limit outlasts the transaction. So the server closes this connection once it is idle, and the pool opens another.
-	limitIdling := t.db.Either("set local idle_in_transaction_session_timeout = '"+maxIdleSeconds+"s'", "set session wait_timeout = "+maxIdleSeconds)
+	limitIdling := t.db.Either("set local idle_in_transaction_session_timeout = '"+maxIdleSeconds+"s'",
+		"set session wait_timeout = "+maxIdleSeconds)
 	if _, err := t.tx.ExecContext(ctx, limitIdling); err != nil {
 		return err
 	}
 	for _, part := range []struct {
 		rows []locks.Row
 		do   func(context.Context, locks.Row) error
-	}{{change.Remove, t.remove}, {change.AddIfRoom, t.claim}, {change.Add, t.add}} {
+	}{{change.Remove, t.remove}, {change.AddIfRoom, t.addIfRoom}, {change.Add, t.add}} {
 		for _, row := range part.rows {
 			if err := part.do(ctx, row); err != nil {
 				return err
@@ -63,7 +64,7 @@ func (t transaction) identify(row locks.Row) []any {
 
 // exec runs a statement whose first parameters identify a row.
 func (t transaction) exec(ctx context.Context, statement string, row locks.Row, more ...any) error {
-	// Nobody holds such a lock, but one may wait for it.
+	// A lock whose name does not fit has no rows. It is never granted, but a workflow may wait for it.
 	if !fits(row.Lock) {
 		return nil
 	}
@@ -75,25 +76,29 @@ func (t transaction) remove(ctx context.Context, row locks.Row) error {
 	return t.exec(ctx, "delete from "+t.settings.StateTableName+sameRow, row)
 }
 
-// add never turns a holder into a waiter.
+// add inserts a row. If its key is taken, a waiter becomes a holder, but a holder never becomes a waiter.
 func (t transaction) add(ctx context.Context, row locks.Row) error {
-	return t.exec(ctx, "insert into "+t.settings.StateTableName+" (name, workflowkey, controller, held, priority, time) values (?, ?, ?, ?, ?, ?) "+
-		t.db.Either("on conflict (name, workflowkey, controller) do update set held = true where excluded.held", "on duplicate key update held = held or values(held)"),
-		row, row.Priority, timeOf(row.Created))
+	const insert = " (name, workflowkey, controller, held, priority, time) values (?, ?, ?, ?, ?, ?) "
+	orUpdate := t.db.Either("on conflict (name, workflowkey, controller) do update set held = true where excluded.held",
+		"on duplicate key update held = held or values(held)")
+	return t.exec(ctx, "insert into "+t.settings.StateTableName+insert+orUpdate, row, row.Priority, timeOf(row.Created))
 }
 
-func (t transaction) claim(ctx context.Context, row locks.Row) error {
+// addIfRoom inserts a holder's row unless it is there. It returns locks.ErrBehind if the lock is full.
+func (t transaction) addIfRoom(ctx context.Context, row locks.Row) error {
 	// A plain read would not wait for a removal that is under way.
-	err := t.tx.QueryRowContext(ctx, t.db.SQL("select 1 from "+t.settings.StateTableName+sameRow+" for update"), t.identify(row)...).Scan(new(int))
+	table := t.settings.StateTableName
+	err := t.tx.QueryRowContext(ctx, t.db.SQL("select 1 from "+table+sameRow+" for update"), t.identify(row)...).Scan(new(int))
 	if !errors.Is(err, sql.ErrNoRows) {
 		return err
 	}
-	limit, err := t.limit(ctx, t.tx.QueryRowContext, row.Lock)
+	limit, err := t.limit(ctx, t.tx, row.Lock)
 	if err != nil {
 		return err
 	}
 	var holders int
-	if err := t.tx.QueryRowContext(ctx, t.db.SQL("select count(*) from "+t.settings.StateTableName+" where name = ? and held"), row.Lock.Row()).Scan(&holders); err != nil {
+	err = t.tx.QueryRowContext(ctx, t.db.SQL("select count(*) from "+table+" where name = ? and held"), row.Lock.Row()).Scan(&holders)
+	if err != nil {
 		return err
 	}
 	if holders >= limit {

@@ -25,8 +25,8 @@ const (
 	expiryBatch = 500
 )
 
-// withoutNUL marks the one character that PostgreSQL's jsonb cannot hold as Argo Server expects.
-// The first pair keeps an escaped backslash from being taken for the start of one.
+// withoutNUL replaces NUL, which PostgreSQL's jsonb cannot hold, by the marker that Argo Server expects.
+// The first pair keeps an escaped backslash from being taken for the start of an escaped NUL.
 var withoutNUL = strings.NewReplacer(`\\`, `\\`, `\u0000`, "ARGO_POSTGRES_NULL_REPLACEMENT")
 
 // Scope is the part of a cluster's workflows that an installation answers for.
@@ -87,9 +87,12 @@ func (a *Archive) Put(ctx context.Context, o *store.Object) error {
 		return err
 	}
 	// At MySQL's default level, deleting rows that are not there locks the gaps, and writers deadlock.
-	return a.db.Transact(ctx, sql.LevelReadCommitted, func(ctx context.Context, tx *sql.Tx) error { return a.replace(ctx, tx, wf, string(text)) })
+	return a.db.Transact(ctx, sql.LevelReadCommitted, func(ctx context.Context, tx *sql.Tx) error {
+		return a.replace(ctx, tx, wf, string(text))
+	})
 }
 
+// replace inserts a workflow's row in place of that of an earlier run. It does nothing if a later run has one.
 func (a *Archive) replace(ctx context.Context, tx *sql.Tx, wf *api.Workflow, text string) error {
 	cluster, uid := a.settings.ClusterName, string(wf.UID)
 	// MySQL has no zero time.
@@ -98,17 +101,19 @@ func (a *Archive) replace(ctx context.Context, tx *sql.Tx, wf *api.Workflow, tex
 	if !a.db.MySQL {
 		text = withoutNUL.Replace(text)
 	}
-	// Its labels go with it.
-	if _, err := tx.ExecContext(ctx, a.sql("delete from argo_archived_workflows where clustername = ? and uid = ? and finishedat <= ?"), cluster, uid, finished); err != nil {
+	const rowsOfWorkflow = " from argo_archived_workflows where clustername = ? and uid = ?"
+	// The foreign key deletes its labels too.
+	if _, err := tx.ExecContext(ctx, a.sql("delete"+rowsOfWorkflow+" and finishedat <= ?"), cluster, uid, finished); err != nil {
 		return err
 	}
 	var later int
-	err := tx.QueryRowContext(ctx, a.sql("select count(*) from argo_archived_workflows where clustername = ? and uid = ? and finishedat > ?"), cluster, uid, finished).Scan(&later)
+	err := tx.QueryRowContext(ctx, a.sql("select count(*)"+rowsOfWorkflow+" and finishedat > ?"), cluster, uid, finished).Scan(&later)
 	if err != nil || later > 0 {
 		return err
 	}
 	_, err = tx.ExecContext(ctx, a.sql(`insert into argo_archived_workflows
-		(clustername, uid, instanceid, namespace, name, phase, creationtimestamp, startedat, finishedat, workflow) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`),
+		(clustername, uid, instanceid, namespace, name, phase, creationtimestamp, startedat, finishedat, workflow)
+		values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`),
 		cluster, uid, a.scope.InstanceID, wf.Namespace, wf.Name, string(wf.Status.Phase), wf.CreationTimestamp.UTC(), started, finished, text)
 	if err != nil {
 		return err
@@ -117,7 +122,7 @@ func (a *Archive) replace(ctx context.Context, tx *sql.Tx, wf *api.Workflow, tex
 	for _, name := range slices.Sorted(maps.Keys(wf.Labels)) {
 		labels = append(labels, cluster, uid, name, wf.Labels[name])
 	}
-	// MySQL compares names without case, and labels need not differ in more.
+	// MySQL compares names without case, and two labels may differ in nothing else.
 	_, err = tx.ExecContext(ctx, a.sql("insert into argo_archived_workflows_labels (clustername, uid, name, value) values "+
 		repeat("(?, ?, ?, ?)", len(wf.Labels))+a.db.Either("", " on duplicate key update uid = uid")), labels...)
 	return err
@@ -125,7 +130,7 @@ func (a *Archive) replace(ctx context.Context, tx *sql.Tx, wf *api.Workflow, tex
 
 func repeat(item string, n int) string { return strings.Join(slices.Repeat([]string{item}, n), ", ") }
 
-// LastSuccess returns when the latest workflow of a namespace that bore a label and succeeded began and ended.
+// LastSuccess returns the start and the end of the latest workflow in a namespace that had the label and succeeded.
 // Both are zero if there is none. It does not set the tables up, as its callers cannot wait for that.
 func (a *Archive) LastSuccess(ctx context.Context, namespace, label, value string) (started, finished time.Time, err error) {
 	err = a.db.QueryRowContext(ctx, a.sql(`select startedat, finishedat from argo_archived_workflows w

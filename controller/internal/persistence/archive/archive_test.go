@@ -32,7 +32,7 @@ func TestOnRealServers(t *testing.T) {
 			server := start(t)
 			for name, test := range map[string]func(*fixture){
 				"setup": replicasSetUpTogether, "upgrade": olderSchemasAreTakenOver, "put": workflowsAreKeptWhole,
-				"order": theLaterRunWins, "expiry": onlyOurOldWorkflowsExpire, "sweep": onlyUnusedNodesAreSwept,
+				"order": theLaterRunWins, "expiry": onlyOurOldWorkflowsExpire, "node GC": onlyUnusedNodesAreDeleted,
 				"success": theLastSuccessIsFound,
 			} {
 				t.Run(name, func(t *testing.T) {
@@ -175,7 +175,7 @@ func onlyOurOldWorkflowsExpire(f *fixture) {
 	f.expect(a, "select distinct uid from argo_archived_workflows_labels order by uid", "theirs", "young")
 }
 
-// existing is the workflows that a sweep is to take for a cluster's.
+// existing is the workflows that SweepNodes is to take for a cluster's.
 type existing []*store.Object
 
 func (e existing) Get(_ context.Context, _ store.Resource, _, name string) (*store.Object, error) {
@@ -189,7 +189,7 @@ func (e existing) EachWorkflow(_ context.Context, _, _ string, _ bool, visit fun
 	return 0, nil
 }
 
-func onlyUnusedNodesAreSwept(f *fixture) {
+func onlyUnusedNodesAreDeleted(f *fixture) {
 	a := f.open(Scope{})
 	save := func(uid types.UID, nodes string) string {
 		version, err := a.SaveNodes(f.Context(), store.Key{Namespace: "ns", UID: uid}, []byte(nodes))

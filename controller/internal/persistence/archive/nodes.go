@@ -14,21 +14,21 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// sweepBatch bounds the workflows that a sweep holds in memory. Each batch costs a list of a namespace's workflows.
-const sweepBatch = 50_000
+// nodeGCBatch bounds the workflows that SweepNodes holds in memory. Each batch costs a list of a namespace's workflows.
+const nodeGCBatch = 50_000
 
 // SaveNodes stores a workflow's nodes, given as JSON, beside their earlier versions, and returns the new one.
 func (a *Archive) SaveNodes(ctx context.Context, key store.Key, nodes []byte) (version string, err error) {
 	// Argo's 32 bits could collide among the thousands of versions of one large workflow. To readers it is opaque.
 	sum := sha256.Sum256(nodes)
 	version = fmt.Sprintf("sha256:%x", sum[:16])
-	// A row that is there already is made young again, so that no sweep takes it before the commit.
+	// A row that is there already is made young again, so that SweepNodes does not delete it before the commit.
 	return version, a.db.Run(ctx, a.sql("insert into {nodes} (clustername, uid, version, namespace, nodes) values (?, ?, ?, ?, ?) ")+
 		a.db.Either("on conflict (clustername, uid, version) do update set", "on duplicate key update")+" updatedat = current_timestamp",
 		a.settings.ClusterName, string(key.UID), version, key.Namespace, string(nodes))
 }
 
-// LoadNodes returns nil if there is no such version.
+// LoadNodes returns one version of a workflow's nodes, or nil if there is no such version.
 func (a *Archive) LoadNodes(ctx context.Context, key store.Key, version string) (nodes []byte, err error) {
 	err = a.db.Each(ctx, func(rows *sql.Rows) error { return rows.Scan(&nodes) },
 		a.sql("select nodes from {nodes} where clustername = ? and uid = ? and version = ?"), a.settings.ClusterName, string(key.UID), version)
@@ -43,35 +43,41 @@ type Workflows interface {
 
 // SweepNodes deletes the versions that are older than age, and that no workflow refers to.
 func (a *Archive) SweepNodes(ctx context.Context, age time.Duration, workflows Workflows) error {
-	s := sweep{Archive: a, workflows: workflows, old: fmt.Sprintf("current_timestamp - interval '%d' second", int64(age.Seconds()))}
-	namespaces, err := a.db.Column(ctx, a.sql("select distinct namespace from {nodes} where clustername = ? and ? in ('', namespace) order by namespace"),
+	s := nodeGC{Archive: a, workflows: workflows, old: fmt.Sprintf("current_timestamp - interval '%d' second", int64(age.Seconds()))}
+	namespaces, err := a.db.Column(ctx,
+		a.sql("select distinct namespace from {nodes} where clustername = ? and ? in ('', namespace) order by namespace"),
 		a.settings.ClusterName, a.scope.Namespace)
-	for i, after := 0, ""; i < len(namespaces) && err == nil; {
-		if after, err = s.batch(ctx, namespaces[i], after); after == "" {
-			i++
+	after := ""
+	for len(namespaces) > 0 && err == nil {
+		after, err = s.batch(ctx, namespaces[0], after)
+		if after == "" {
+			namespaces = namespaces[1:]
 		}
 	}
 	return err
 }
 
-type sweep struct {
+// nodeGC is the working state of one call of SweepNodes.
+type nodeGC struct {
 	*Archive
 	workflows Workflows
-	// old is an expression for the time before which a row may go, by the clock that set its own.
+	// old is an SQL expression for the time before which a row may go. It uses the server's clock, as updatedat does.
 	old string
 }
 
-// batch sweeps the workflows whose UIDs come after a given one, and returns the last if there may be more.
-func (s sweep) batch(ctx context.Context, namespace, after string) (last string, err error) {
+// batch prunes the workflows of a namespace whose UIDs come after a given one. It returns the last UID, or "" if no more follow.
+func (s nodeGC) batch(ctx context.Context, namespace, after string) (last string, err error) {
 	var uids []types.UID
 	versions := map[types.UID]int{}
 	err = s.db.Each(ctx, func(rows *sql.Rows) error {
 		var count int
 		err := rows.Scan(&last, &count)
-		uids, versions[types.UID(last)] = append(uids, types.UID(last)), count
+		uids = append(uids, types.UID(last))
+		versions[types.UID(last)] = count
 		return err
-	}, s.sql("select uid, count(*) from {nodes} where clustername = ? and namespace = ? and uid > ? group by uid having min(updatedat) < "+s.old+" order by uid limit ?"),
-		s.settings.ClusterName, namespace, after, sweepBatch)
+	}, s.sql("select uid, count(*) from {nodes} where clustername = ? and namespace = ? and uid > ? "+
+		"group by uid having min(updatedat) < "+s.old+" order by uid limit ?"),
+		s.settings.ClusterName, namespace, after, nodeGCBatch)
 	if err != nil || len(uids) == 0 {
 		return "", err
 	}
@@ -87,14 +93,14 @@ func (s sweep) batch(ctx context.Context, namespace, after string) (last string,
 			err = s.prune(ctx, store.Key{Namespace: namespace, Name: names[uid], UID: uid})
 		}
 	}
-	if len(uids) < sweepBatch {
+	if len(uids) < nodeGCBatch {
 		last = ""
 	}
 	return last, err
 }
 
 // prune deletes a workflow's old versions but the current one. The name is empty if the workflow is gone.
-func (s sweep) prune(ctx context.Context, key store.Key) error {
+func (s nodeGC) prune(ctx context.Context, key store.Key) error {
 	var current struct {
 		Status struct{ OffloadNodeStatusVersion string }
 	}
@@ -104,7 +110,7 @@ func (s sweep) prune(ctx context.Context, key store.Key) error {
 			return err
 		}
 		if err == nil && wf.UID == key.UID && json.Unmarshal(wf.JSON, &current) != nil {
-			return nil // Any of them may be the one.
+			return nil // The workflow cannot be read, so any version may be the current one.
 		}
 	}
 	return s.db.Run(ctx, s.sql("delete from {nodes} where clustername = ? and uid = ? and version <> ? and updatedat < "+s.old),

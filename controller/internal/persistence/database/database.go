@@ -39,9 +39,9 @@ func Open(settings config.Database, secrets Secrets, timeout time.Duration) (*DB
 	c.timeout = time.Duration(cmp.Or(settings.ConnectionTimeoutSeconds, defaultTimeoutSeconds)) * time.Second
 	var err error
 	if settings.PostgreSQL != nil {
-		c.as, err = postgreSQL(settings.PostgreSQL)
+		c.login, err = postgreSQL(settings.PostgreSQL)
 	} else {
-		c.as, err = mySQL(settings.MySQL)
+		c.login, err = mySQL(settings.MySQL)
 	}
 	if err != nil {
 		return nil, err
@@ -54,8 +54,8 @@ func Open(settings config.Database, secrets Secrets, timeout time.Duration) (*DB
 	return db, nil
 }
 
-// login gives a connector for one user.
-type login func(user, password string) (driver.Connector, error)
+// A loginFunc returns a connector for one user.
+type loginFunc func(user, password string) (driver.Connector, error)
 
 func address(s config.Server) string {
 	if s.Port == 0 {
@@ -74,10 +74,11 @@ func sslMode(s *config.PostgreSQL) string {
 	return "prefer"
 }
 
-func postgreSQL(s *config.PostgreSQL) (login, error) {
+func postgreSQL(s *config.PostgreSQL) (loginFunc, error) {
 	// Statements are not prepared under a name, which a pooler such as PgBouncer would lose.
 	query := url.Values{"sslmode": {sslMode(s)}, "default_query_exec_mode": {"cache_describe"}}
-	settings, err := pgx.ParseConfig((&url.URL{Scheme: "postgres", Host: address(s.Server), Path: s.Database, RawQuery: query.Encode()}).String())
+	target := url.URL{Scheme: "postgres", Host: address(s.Server), Path: s.Database, RawQuery: query.Encode()}
+	settings, err := pgx.ParseConfig(target.String())
 	return func(user, password string) (driver.Connector, error) {
 		own := settings.Copy()
 		own.User, own.Password = user, password
@@ -85,9 +86,10 @@ func postgreSQL(s *config.PostgreSQL) (login, error) {
 	}, err
 }
 
-func mySQL(s *config.MySQL) (login, error) {
+func mySQL(s *config.MySQL) (loginFunc, error) {
 	written := mysql.NewConfig()
-	written.Net, written.Addr, written.DBName, written.Params, written.ParseTime = "tcp", address(s.Server), s.Database, s.Options, true
+	written.Net, written.Addr, written.DBName = "tcp", address(s.Server), s.Database
+	written.Params, written.ParseTime = s.Options, true
 	// Only parsing tells the driver's own options, such as tls, from system variables.
 	settings, err := mysql.ParseDSN(written.FormatDSN())
 	return func(user, password string) (driver.Connector, error) {
@@ -97,11 +99,12 @@ func mySQL(s *config.MySQL) (login, error) {
 	}, err
 }
 
+// connector reads the Secrets for each new connection.
 type connector struct {
 	server  *config.Server
 	secrets Secrets
 	timeout time.Duration
-	as      login
+	login   loginFunc
 }
 
 func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
@@ -115,7 +118,7 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	inner, err := c.as(user, password)
+	inner, err := c.login(user, password)
 	if err != nil {
 		return nil, err
 	}

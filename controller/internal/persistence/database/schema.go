@@ -14,7 +14,7 @@ import (
 const lockID = 0x6f61726c
 
 // alreadyDone are MySQL's errors for a column or index that is there already, or is gone already.
-// It commits each change of a schema on its own, so after a crash one may be ahead of the version.
+// MySQL commits each change of a schema on its own, so after a crash one may be ahead of the version.
 var alreadyDone = []uint16{1060, 1061, 1091}
 
 // A Schema is some of Argo's tables, with Argo's numbers for their versions.
@@ -52,8 +52,9 @@ func (db *DB) migrateOnce(ctx context.Context, schema *Schema) (done bool, err e
 	if err := m.run(ctx, fmt.Sprintf(db.Either("select pg_advisory_xact_lock(%d)", "do get_lock('%d', 86400)"), lockID)); err != nil {
 		return false, err
 	}
-	// MySQL's lock outlasts a transaction. If releasing it fails, the connection is closed, which does so too.
-	if done, err = m.step(ctx); db.MySQL {
+	done, err = m.step(ctx)
+	// MySQL's lock outlasts a transaction, so it has to be unlocked. If that fails the connection is closed, which unlocks it too.
+	if db.MySQL {
 		err = errors.Join(err, m.run(ctx, "commit", fmt.Sprintf("do release_lock('%d')", lockID)))
 	}
 	if err != nil {
@@ -89,7 +90,8 @@ func (m migration) step(ctx context.Context) (done bool, err error) {
 	case err != nil:
 		return false, err
 	case version < m.BaseVersion:
-		return false, fmt.Errorf("%s is at version %d, and %d is the oldest that can be taken over; run Argo's controller on it once", m.History, version, m.BaseVersion)
+		return false, fmt.Errorf("%s is at version %d, and %d is the oldest that can be taken over; run Argo's controller on it once",
+			m.History, version, m.BaseVersion)
 	case version-m.BaseVersion >= len(m.Steps):
 		return true, nil
 	}

@@ -22,23 +22,24 @@ type DB struct {
 
 	// timeout bounds one Use, so that a server that hangs holds no worker for ever.
 	timeout time.Duration
-	// owed is the schema that has yet to be set up, if any.
-	owed atomic.Pointer[Schema]
+	// pending is the schema that has yet to be set up, if any.
+	pending atomic.Pointer[Schema]
 }
 
-// Require has the first Use set a schema up.
-func (db *DB) Require(schema Schema) { db.owed.Store(&schema) }
+// Require makes the first Use set up a schema.
+func (db *DB) Require(schema Schema) { db.pending.Store(&schema) }
 
 // Use calls do once the tables are set up.
 func (db *DB) Use(ctx context.Context, do func(context.Context) error) error {
-	// A slow server is not a pass that hangs.
-	defer watchdog.Request(ctx)()
+	// A slow server is not a reconcile that hangs.
+	done := watchdog.Request(ctx)
+	defer done()
 	// This has no time-out, as an index over a large archive may take long to build.
-	if schema := db.owed.Load(); schema != nil {
+	if schema := db.pending.Load(); schema != nil {
 		if err := db.migrate(ctx, schema); err != nil {
 			return err
 		}
-		db.owed.Store(nil)
+		db.pending.Store(nil)
 	}
 	ctx, cancel := context.WithTimeout(ctx, db.timeout)
 	defer cancel()
@@ -70,7 +71,7 @@ func (db *DB) Each(ctx context.Context, scan func(*sql.Rows) error, query string
 	})
 }
 
-// Column returns the one column of a query.
+// Column returns the values of a query that has one column.
 func (db *DB) Column(ctx context.Context, query string, args ...any) (values []string, err error) {
 	err = db.Each(ctx, func(rows *sql.Rows) error {
 		values = append(values, "")
@@ -79,7 +80,7 @@ func (db *DB) Column(ctx context.Context, query string, args ...any) (values []s
 	return values, err
 }
 
-// Transact commits what do has done, unless that fails.
+// Transact calls do in a transaction, and commits that unless do fails.
 func (db *DB) Transact(ctx context.Context, level sql.IsolationLevel, do func(context.Context, *sql.Tx) error) error {
 	return db.Use(ctx, func(ctx context.Context) error {
 		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: level})

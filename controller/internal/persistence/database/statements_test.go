@@ -8,14 +8,14 @@ import (
 	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
 )
 
-func TestAPassThatWaitsForTheDatabaseIsNotTakenForHung(t *testing.T) {
-	passes, db := watchdog.New(60*time.Millisecond), &DB{timeout: time.Hour}
+func TestAReconcileThatWaitsForTheDatabaseIsNotTakenForHung(t *testing.T) {
+	dog, db := watchdog.New(60*time.Millisecond), &DB{timeout: time.Hour}
 	failure := make(chan error, 1)
-	// The inner pass is the clock: it waits for nothing, began later, and so is never cancelled first.
-	passes.Run(t.Context(), watchdog.Subject{Queue: "waits"}, func(ctx context.Context) time.Time {
+	// The inner reconcile is the clock: it waits for nothing, began later, and so is never cancelled first.
+	dog.Run(t.Context(), watchdog.Subject{Queue: "waits"}, func(ctx context.Context) time.Time {
 		failure <- db.Use(ctx, func(ctx context.Context) error {
 			for range 2 {
-				passes.Run(t.Context(), watchdog.Subject{Queue: "idles"}, func(ctx context.Context) time.Time {
+				dog.Run(t.Context(), watchdog.Subject{Queue: "idles"}, func(ctx context.Context) time.Time {
 					<-ctx.Done()
 					return time.Time{}
 				})

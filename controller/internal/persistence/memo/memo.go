@@ -33,12 +33,13 @@ type Caches struct {
 	Settings string
 }
 
-// reserved reports whether a controller takes its settings from a ConfigMap of this name. That need not exist, and a workflow must not make it.
+// reserved reports whether a controller takes its settings from a ConfigMap of this name.
+// Such a ConfigMap need not exist, and a workflow must not be able to create it as a cache.
 func (c Caches) reserved(name string) bool {
 	return slices.Contains([]string{c.Settings, install.ArgoConfigMap, install.ConfigMap, storage.RepositoriesConfigMap}, name) && name != ""
 }
 
-// open returns nil for a cache that does not exist.
+// open reads a cache, or returns nil if it does not exist. It refuses a ConfigMap that is not a cache.
 func (c Caches) open(ctx context.Context, name string) (*corev1.ConfigMap, error) {
 	if c.reserved(name) {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("memoize.cache.configMap.name: %q is reserved for the controller's settings", name))
@@ -50,17 +51,18 @@ func (c Caches) open(ctx context.Context, name string) (*corev1.ConfigMap, error
 	case err != nil:
 		return nil, err
 	case cache.Labels[api.LabelConfigMapType] != cacheType:
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("memoization configmap doesn't have label %s = %s, refusing to use it", api.LabelConfigMapType, cacheType))
+		return nil, apierrors.NewBadRequest(
+			fmt.Sprintf("memoization configmap doesn't have label %s = %s, refusing to use it", api.LabelConfigMapType, cacheType))
 	}
 	return cache, nil
 }
 
-// patch sets entries, and removes those that are nil, on the conditions in only.
-func (c Caches) patch(ctx context.Context, name string, only metav1.ObjectMeta, entries map[string]*string) error {
+// patch sets entries, and removes those that are nil, on the condition that the UID and version in preconditions still hold.
+func (c Caches) patch(ctx context.Context, name string, preconditions metav1.ObjectMeta, entries map[string]*string) error {
 	body, err := json.Marshal(struct {
 		Metadata metav1.ObjectMeta  `json:"metadata"`
 		Data     map[string]*string `json:"data"`
-	}{only, entries})
+	}{preconditions, entries})
 	if err == nil {
 		_, err = c.ConfigMaps.Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{})
 	}
@@ -71,7 +73,7 @@ func unchanged(cache *corev1.ConfigMap) metav1.ObjectMeta {
 	return metav1.ObjectMeta{UID: cache.UID, ResourceVersion: cache.ResourceVersion}
 }
 
-// Load returns the entries under the keys, and notes the hits. One that cannot be read is
+// Load returns the entries under the keys, and records the time of each hit. An entry that cannot be read is
 // left out, and so will be replaced.
 func (c Caches) Load(ctx context.Context, name string, keys []string, now time.Time) (map[string]*engine.Memo, error) {
 	for try := 1; ; try++ {
@@ -82,13 +84,17 @@ func (c Caches) Load(ctx context.Context, name string, keys []string, now time.T
 		found, touched := map[string]*engine.Memo{}, map[string]*string{}
 		for _, key := range keys {
 			if entry := decode(cache.Data[key]); entry != nil {
-				if found[key] = entry; now.Unix() > entry.LastHitAt.Unix() {
+				found[key] = entry
+				if now.Unix() > entry.LastHitAt.Unix() {
 					touched[key] = touch(cache.Data[key], now)
 				}
 			}
 		}
-		// A hit that goes unnoted costs at worst an early clean-up, so it fails nothing.
-		if len(touched) == 0 || !apierrors.IsConflict(c.patch(ctx, name, unchanged(cache), touched)) || try == maxTries {
+		if len(touched) > 0 {
+			err = c.patch(ctx, name, unchanged(cache), touched)
+		}
+		// A hit that is not recorded costs at worst an early clean-up, so no error of the patch is returned.
+		if !apierrors.IsConflict(err) || try == maxTries {
 			return found, nil
 		}
 	}
@@ -146,7 +152,7 @@ func lostRace(err error) bool {
 }
 
 // DeleteExpired removes the entries that were last hit before a time, and the caches that this leaves empty.
-// A cache that changes meanwhile is left for the next sweep.
+// A cache that changes meanwhile is left for the next call.
 func (c Caches) DeleteExpired(ctx context.Context, before time.Time) error {
 	caches, err := c.ConfigMaps.List(ctx, metav1.ListOptions{LabelSelector: api.LabelConfigMapType + "=" + cacheType})
 	if err != nil {
@@ -154,14 +160,14 @@ func (c Caches) DeleteExpired(ctx context.Context, before time.Time) error {
 	}
 	var errs []error
 	for i := range caches.Items {
-		if err := c.sweep(ctx, &caches.Items[i], before); err != nil && !lostRace(err) {
+		if err := c.deleteExpiredIn(ctx, &caches.Items[i], before); err != nil && !lostRace(err) {
 			errs = append(errs, fmt.Errorf("cache %s: %w", caches.Items[i].Name, err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (c Caches) sweep(ctx context.Context, cache *corev1.ConfigMap, before time.Time) error {
+func (c Caches) deleteExpiredIn(ctx context.Context, cache *corev1.ConfigMap, before time.Time) error {
 	unused := map[string]*string{}
 	for key, text := range cache.Data {
 		if entry := decode(text); entry != nil && entry.LastHitAt.Time.Before(before) {

@@ -177,7 +177,7 @@ func TestOtherConfigMapsAreLeftAlone(t *testing.T) {
 	}
 }
 
-func TestSweepRemovesIdleEntriesAndEmptyCaches(t *testing.T) {
+func TestExpiryRemovesIdleEntriesAndEmptyCaches(t *testing.T) {
 	in := newInstallation(t)
 	in.create("cache", cacheType, map[string]string{"hit": argos, "idle": argos, "damaged": "{"})
 	in.create("unused", cacheType, map[string]string{"idle": argos})
@@ -189,7 +189,7 @@ func TestSweepRemovesIdleEntriesAndEmptyCaches(t *testing.T) {
 	}
 }
 
-func TestSweepSparesWhatIsSavedMeanwhile(t *testing.T) {
+func TestExpirySparesWhatIsSavedMeanwhile(t *testing.T) {
 	in := newInstallation(t)
 	in.create("emptied", cacheType, map[string]string{"k": argos})
 	in.create("thinned", cacheType, map[string]string{"k": argos, "damaged": "{"})

@@ -17,6 +17,8 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
+const metadataOnly = !wholeObject
+
 var noon = time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
 
 // workflow returns one that was created, and ended, n seconds after noon.
@@ -31,11 +33,11 @@ func workflow(n int, phase api.Phase, ttl *int32) *store.Object {
 
 func TestExpiry(t *testing.T) {
 	wf := workflow(0, api.Succeeded, new(int32(60)))
-	if got := expiry(wf, false); got.action != remove || !got.due.Equal(noon.Add(61*time.Second)) {
+	if got := expiry(wf, metadataOnly); got.action != remove || !got.due.Equal(noon.Add(61*time.Second)) {
 		t.Errorf("from metadata: %+v", got)
 	}
 	wf.Generation++
-	if got := expiry(wf, false); got.action != inspect {
+	if got := expiry(wf, metadataOnly); got.action != inspect {
 		t.Errorf("after an edit: %+v", got)
 	}
 	for spec, want := range map[string]time.Duration{
@@ -45,7 +47,7 @@ func TestExpiry(t *testing.T) {
 	} {
 		wf.JSON = fmt.Appendf(nil, `{"spec":%s,"status":{"phase":"Succeeded","finishedAt":%q,
 			"storedWorkflowTemplateSpec":{"ttlStrategy":{"secondsAfterCompletion":9}}}}`, spec, noon.Format(time.RFC3339))
-		if got := expiry(wf, true); (got == nil) != (want == 0) || got != nil && got.due.Sub(noon) != want {
+		if got := expiry(wf, wholeObject); (got == nil) != (want == 0) || got != nil && got.due.Sub(noon) != want {
 			t.Errorf("%s: %+v", spec, got)
 		}
 	}
@@ -62,7 +64,7 @@ func TestTooManyEditedWorkflowsAreAskedForWhole(t *testing.T) {
 			c.Seen(wf, whole)
 		}
 		if c.Overflowed() == whole || c.NeedsRelist() == whole {
-			t.Errorf("told of them whole: %t; blind: %t; exhausted: %t", whole, c.Overflowed(), c.NeedsRelist())
+			t.Errorf("told of them whole: %t; overflowed: %t; needs a relist: %t", whole, c.Overflowed(), c.NeedsRelist())
 		}
 	}
 }
@@ -71,17 +73,17 @@ func TestRetentionKeepsTheNewestInAnyOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		keep := rapid.IntRange(0, 12).Draw(t, "keep")
 		c := New(Options{Retention: &config.Retention{Completed: keep, Failed: 1}})
-		c.Seen(workflow(-1, api.Failed, nil), false)
+		c.Seen(workflow(-1, api.Failed, nil), metadataOnly)
 		// Neither counts: one was deleted, and the other awaits the archive.
-		c.Seen(workflow(98, api.Succeeded, nil), false)
+		c.Seen(workflow(98, api.Succeeded, nil), metadataOnly)
 		c.Left(workflow(98, api.Succeeded, nil))
 		pending := workflow(99, api.Succeeded, new(int32))
 		pending.Labels[api.LabelArchiving] = api.ArchivePending
-		c.Seen(pending, false)
+		c.Seen(pending, metadataOnly)
 
 		all := []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}
 		for _, n := range rapid.Permutation(slices.Repeat(all, 2)).Draw(t, "order") {
-			c.Seen(workflow(n, api.Succeeded, nil), false)
+			c.Seen(workflow(n, api.Succeeded, nil), metadataOnly)
 		}
 		var doomed []int
 		for task := range maps.Values(c.removals.tasks) {
@@ -107,7 +109,7 @@ func TestMemoryIsBoundedAndNothingIsForgotten(t *testing.T) {
 			c = New(Options{Now: func() time.Time { return now }})
 			c.removals.limit = limit
 			for _, wf := range left {
-				if c.Seen(wf, false); len(c.removals.tasks) > limit {
+				if c.Seen(wf, metadataOnly); len(c.removals.tasks) > limit {
 					t.Fatalf("it holds %d", len(c.removals.tasks))
 				}
 			}
@@ -116,14 +118,14 @@ func TestMemoryIsBoundedAndNothingIsForgotten(t *testing.T) {
 			if task := c.task(key); task != nil && !now.Before(task.due) {
 				c.Left(wf)
 				delete(left, key)
-			} else if late := now.Sub(expiry(wf, false).due); late > time.Second {
+			} else if late := now.Sub(expiry(wf, metadataOnly).due); late > time.Second {
 				t.Fatalf("%s is %s late", wf.UID, late)
 			}
 		}
 	}
 }
 
-// BenchmarkAMillionFinishedWorkflows reports what a collector holds once it has seen them, each with a TTL.
+// BenchmarkAMillionFinishedWorkflows reports what a controller holds once it has seen them, each with a TTL.
 func BenchmarkAMillionFinishedWorkflows(b *testing.B) {
 	heap := func() float64 {
 		var stats runtime.MemStats
@@ -134,7 +136,7 @@ func BenchmarkAMillionFinishedWorkflows(b *testing.B) {
 	for b.Loop() {
 		before, c := heap(), New(Options{})
 		for n := range 1_000_000 {
-			c.Seen(workflow(n*7919%1_000_003, api.Succeeded, new(int32(86400))), false)
+			c.Seen(workflow(n*7919%1_000_003, api.Succeeded, new(int32(86400))), metadataOnly)
 		}
 		b.ReportMetric(heap()-before, "MiB")
 		b.ReportMetric(float64(len(c.removals.tasks)), "tasks")

@@ -35,7 +35,7 @@ const noon = 1_777_636_800
 
 func confirmed() error { return nil }
 
-func claim(lock permit.Lock, key string) locks.Change {
+func insert(lock permit.Lock, key string) locks.Change {
 	return locks.Change{AddIfRoom: []locks.Row{{Lock: lock, Key: key, Held: true}}}
 }
 
@@ -84,31 +84,31 @@ func onServer(t *testing.T, server *dbtest.Server) {
 		check(t, err)
 		expectAhead(all[1], 0)
 	})
-	t.Run("what the supply offers can be claimed, in any case of letters", func(t *testing.T) {
-		check(t, all[0].Write(t.Context(), claim(permit.NewLock("ns", permit.DatabaseMutex, "case"), "ns/lower"), confirmed))
+	t.Run("what the supply offers can be inserted, in any case of letters", func(t *testing.T) {
+		check(t, all[0].Write(t.Context(), insert(permit.NewLock("ns", permit.DatabaseMutex, "case"), "ns/lower"), confirmed))
 		upper := permit.NewLock("ns", permit.DatabaseMutex, "CASE")
 		supply, err := all[0].Supply(t.Context(), upper, permit.Rank{})
 		check(t, err)
-		if err := all[0].Write(t.Context(), claim(upper, "ns/upper"), confirmed); (err == nil) != (len(supply.Holders) == 0) {
-			t.Errorf("with the holders %q, a claim gives %v", supply.Holders, err)
+		if err := all[0].Write(t.Context(), insert(upper, "ns/upper"), confirmed); (err == nil) != (len(supply.Holders) == 0) {
+			t.Errorf("with the holders %q, an insert gives %v", supply.Holders, err)
 		}
 	})
-	t.Run("a frozen replica loses its claim", func(t *testing.T) { frozenClaim(t, all[0], all[1]) })
+	t.Run("a frozen replica loses its insert", func(t *testing.T) { frozenInsert(t, all[0], all[1]) })
 	t.Run("faults", func(t *testing.T) {
 		for name, fault := range map[string]bool{"none": true, "nul\x00": true, strings.Repeat("é", 250): true, "null": false} {
 			supply, err := all[0].Supply(t.Context(), permit.NewLock("ns", permit.DatabaseSemaphore, name), permit.Rank{})
-			if _, is := errors.AsType[locks.Fault](err); is != fault || !fault && err != nil || supply.Limit != 0 {
+			if _, is := errors.AsType[locks.PermanentError](err); is != fault || !fault && err != nil || supply.Limit != 0 {
 				t.Errorf("%q gives %+v, %v", name, supply, err)
 			}
 		}
 	})
 }
 
-func frozenClaim(t *testing.T, frozen, other *Tables) {
+func frozenInsert(t *testing.T, frozen, other *Tables) {
 	mutex := permit.NewLock("ns", permit.DatabaseMutex, "frozen")
-	err := frozen.Write(t.Context(), claim(mutex, "ns/w"), func() error {
+	err := frozen.Write(t.Context(), insert(mutex, "ns/w"), func() error {
 		// MySQL has this wait until the server has ended the frozen transaction.
-		check(t, other.Write(t.Context(), claim(mutex, "ns/w"), confirmed))
+		check(t, other.Write(t.Context(), insert(mutex, "ns/w"), confirmed))
 		return nil
 	})
 	if err == nil {
@@ -121,10 +121,10 @@ func frozenClaim(t *testing.T, frozen, other *Tables) {
 
 func raceForThree(t *testing.T, all []*Tables) {
 	three := permit.NewLock("ns", permit.DatabaseSemaphore, "three")
-	// A race may leave every claim of a round undone, and the last few go one at a time.
+	// A race may leave every insert of a round undone, and the last few go one at a time.
 	var granted atomic.Int32
 	try := func(ctx context.Context, i int) error {
-		err := all[i%len(all)].Write(ctx, claim(three, fmt.Sprint("ns/w", i)), confirmed)
+		err := all[i%len(all)].Write(ctx, insert(three, fmt.Sprint("ns/w", i)), confirmed)
 		if err == nil {
 			granted.Add(1)
 		} else if errors.Is(err, locks.ErrBehind) {
@@ -132,22 +132,22 @@ func raceForThree(t *testing.T, all []*Tables) {
 		}
 		return err
 	}
-	var claims errgroup.Group
+	var inserts errgroup.Group
 	for i := range 16 {
-		claims.Go(func() error { return try(t.Context(), i) })
+		inserts.Go(func() error { return try(t.Context(), i) })
 	}
-	check(t, claims.Wait())
+	check(t, inserts.Wait())
 	for i := range 4 {
 		check(t, try(t.Context(), 100+i))
 	}
 	if granted.Load() != 3 {
-		t.Errorf("%d claims were granted, want 3", granted.Load())
+		t.Errorf("%d inserts were granted, want 3", granted.Load())
 	}
 }
 
 func unconfirmedChange(t *testing.T, ours, theirs *Tables) {
 	mutex := permit.NewLock("ns", permit.DatabaseMutex, "a/'b")
-	held, deposed := claim(mutex, "ns/w"), errors.New("deposed")
+	held, deposed := insert(mutex, "ns/w"), errors.New("deposed")
 	expectHolders := func(want ...string) {
 		t.Helper()
 		if supply, err := theirs.Supply(t.Context(), mutex, permit.Rank{}); err != nil || !slices.Equal(supply.Holders, want) {
@@ -180,7 +180,7 @@ func unconfirmedChange(t *testing.T, ours, theirs *Tables) {
 	expectHolders()
 }
 
-func TestSettingsThatCannotBeUsedAreFaults(t *testing.T) {
+func TestSettingsThatCannotBeUsedArePermanentErrors(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                      "need synchronization.postgresql",
 		"semaphoreLimitCacheSeconds: 60":        "need synchronization.postgresql",
@@ -188,7 +188,7 @@ func TestSettingsThatCannotBeUsedAreFaults(t *testing.T) {
 		"postgresql: {host: h, database: argo}": "passwordSecret",
 	} {
 		_, err := Open(settings(t, text), dbtest.Login{})
-		if fault, _ := errors.AsType[locks.Fault](err); !strings.Contains(string(fault), want) {
+		if fault, _ := errors.AsType[locks.PermanentError](err); !strings.Contains(string(fault), want) {
 			t.Errorf("%q gives %v", text, err)
 		}
 	}

@@ -13,7 +13,7 @@ func TestDeletionsThatNeverSucceedCrowdOutOnlyTheirOwnNamespace(t *testing.T) {
 	add := func(namespace string, n int) *task {
 		wf := workflow(n, api.Succeeded, new(int32(0)))
 		wf.Namespace = namespace
-		c.Seen(wf, false)
+		c.Seen(wf, metadataOnly)
 		return c.task(wf.Key())
 	}
 	early := add("good", 500)
@@ -21,6 +21,6 @@ func TestDeletionsThatNeverSucceedCrowdOutOnlyTheirOwnNamespace(t *testing.T) {
 		add("bad", 100-n)
 	}
 	if c.task(early.key) == nil || add("good", 600) == nil || c.NeedsRelist() {
-		t.Errorf("another namespace's deletion was dropped, or all are listed again for nothing: %v", c.removals.horizons)
+		t.Errorf("another namespace's deletion was dropped, or all are listed again for nothing: %v", c.removals.cutoffs)
 	}
 }

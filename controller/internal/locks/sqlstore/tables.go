@@ -18,7 +18,7 @@ import (
 const (
 	// timeout bounds one read or transaction.
 	timeout = 10 * time.Second
-	// maxName is the length of the tables' column.
+	// maxName is the length of the column that holds a lock's name.
 	maxName = 256
 )
 
@@ -28,17 +28,19 @@ type Tables struct {
 	settings *config.Synchronization
 }
 
-// Open makes no request. The tables are set up at first use. Its errors are locks.Faults.
+// Open makes no request. The tables are set up at first use. Its errors are of type locks.PermanentError.
 func Open(settings *config.Synchronization, secrets database.Secrets) (*Tables, error) {
 	if settings == nil || settings.Server() == nil {
-		return nil, locks.Fault("database locks need synchronization.postgresql or synchronization.mysql in the controller's ConfigMap")
+		return nil, locks.PermanentError(
+			"database locks need synchronization.postgresql or synchronization.mysql in the controller's ConfigMap")
 	}
-	t, err := &Tables{settings: settings}, settings.Check()
+	t := &Tables{settings: settings}
+	err := settings.Check()
 	if err == nil {
 		t.db, err = database.Open(settings.Database, secrets, timeout)
 	}
 	if err != nil {
-		return nil, locks.Fault("synchronization in the controller's ConfigMap: " + err.Error())
+		return nil, locks.PermanentError("synchronization in the controller's ConfigMap: " + err.Error())
 	}
 	if !settings.SkipMigration {
 		t.db.Require(schema(settings))
@@ -56,8 +58,8 @@ func schema(s *config.Synchronization) database.Schema {
 		"create unique index ilimit_name on " + s.LimitTableName + " (name)",
 		table(s.ControllerTableName, "controller varchar(64) primary key, time timestamp"),
 		"create unique index icontroller_name on " + s.ControllerTableName + " (controller)",
-		table(s.StateTableName, "name varchar(256), workflowkey varchar(256), controller varchar(64), held boolean, priority int, time timestamp, "+
-			"primary key (name, workflowkey, controller)"),
+		table(s.StateTableName, "name varchar(256), workflowkey varchar(256), controller varchar(64), held boolean, "+
+			"priority int, time timestamp, primary key (name, workflowkey, controller)"),
 		stateIndex("name"), stateIndex("workflowkey"), stateIndex("controller"), stateIndex("held"),
 		// Only Argo's controllers use this one.
 		table(s.LockTableName, "name varchar(256) primary key, controller varchar(64) not null, time timestamp"),
@@ -87,21 +89,25 @@ func timeOf(seconds int64) time.Time { return time.Unix(max(seconds, 24*60*60), 
 // Supply implements locks.Database.
 func (t *Tables) Supply(ctx context.Context, lock permit.Lock, rank permit.Rank) (supply locks.Supply, err error) {
 	if !fits(lock) {
-		return supply, locks.Fault(fmt.Sprintf("the name of a database lock has at most %d characters with its prefix and namespace, and no NUL", maxName))
+		return supply, locks.PermanentError(fmt.Sprintf(
+			"the name of a database lock has at most %d characters with its prefix and namespace, and no NUL", maxName))
 	}
 	s := t.settings
 	err = t.db.Use(ctx, func(ctx context.Context) (err error) {
-		if supply.Limit, err = t.limit(ctx, t.db.QueryRowContext, lock); err != nil {
+		if supply.Limit, err = t.limit(ctx, t.db, lock); err != nil {
 			return err
 		}
-		// Argo orders equals at random, so giving way to one could leave both waiting.
+		// A waiter of equal rank is not ahead. Argo orders equals at random, so giving way to one could leave both waiting.
 		ahead := "select count(*) from " + s.StateTableName + " where name = ? and controller <> ? and not held " +
-			"and (priority > ? or priority = ? and time < ?) and controller in (select controller from " + s.ControllerTableName + " where time > ?)"
+			"and (priority > ? or priority = ? and time < ?) " +
+			"and controller in (select controller from " + s.ControllerTableName + " where time > ?)"
 		aliveSince := time.Now().UTC().Add(-time.Duration(s.InactiveControllerSeconds) * time.Second)
-		return t.db.QueryRowContext(ctx, t.db.SQL(ahead), lock.Row(), s.ControllerName, rank.Priority, rank.Priority, timeOf(rank.Created), aliveSince).Scan(&supply.Ahead)
+		return t.db.QueryRowContext(ctx, t.db.SQL(ahead),
+			lock.Row(), s.ControllerName, rank.Priority, rank.Priority, timeOf(rank.Created), aliveSince).Scan(&supply.Ahead)
 	})
 	if err == nil {
-		// MySQL usually takes names that differ only in case for one. Our holders under another spelling then count as others' do.
+		// MySQL usually takes two names that differ only in case for one lock, while etcd has them as two.
+		// So this installation's holders under another spelling are counted here, as if they were another's.
 		exactName := t.db.Either("name", "convert(name using utf8mb4) collate utf8mb4_bin")
 		supply.Holders, err = t.db.Column(ctx, "select concat(workflowkey, '@', controller) from "+s.StateTableName+
 			" where name = ? and held and (controller <> ? or "+exactName+" <> ?) order by 1", lock.Row(), s.ControllerName, lock.Row())
@@ -112,14 +118,20 @@ func (t *Tables) Supply(ctx context.Context, lock permit.Lock, rank permit.Rank)
 	return supply, nil
 }
 
-func (t *Tables) limit(ctx context.Context, query func(context.Context, string, ...any) *sql.Row, lock permit.Lock) (limit int, err error) {
+// A querier is a pool or a transaction.
+type querier interface {
+	QueryRowContext(context.Context, string, ...any) *sql.Row
+}
+
+func (t *Tables) limit(ctx context.Context, q querier, lock permit.Lock) (limit int, err error) {
 	if lock.IsMutex() {
 		return 1, nil
 	}
 	namespace, _, name := lock.Parts()
-	err = query(ctx, t.db.SQL("select greatest(coalesce(sizelimit, 0), 0) from "+t.settings.LimitTableName+" where name = ?"), namespace+"/"+name).Scan(&limit)
+	query := "select greatest(coalesce(sizelimit, 0), 0) from " + t.settings.LimitTableName + " where name = ?"
+	err = q.QueryRowContext(ctx, t.db.SQL(query), namespace+"/"+name).Scan(&limit)
 	if errors.Is(err, sql.ErrNoRows) {
-		err = locks.Fault(fmt.Sprintf("table %s has no limit for %s/%s", t.settings.LimitTableName, namespace, name))
+		err = locks.PermanentError(fmt.Sprintf("table %s has no limit for %s/%s", t.settings.LimitTableName, namespace, name))
 	}
 	return limit, err
 }
@@ -135,6 +147,7 @@ func (t *Tables) Rows(ctx context.Context) (all []locks.Row, err error) {
 			all = append(all, row)
 		}
 		return err
-	}, "select name, workflowkey, held from "+t.settings.StateTableName+" where controller = ? and held is not null order by 1, 2", t.settings.ControllerName)
+	}, "select name, workflowkey, held from "+t.settings.StateTableName+" where controller = ? and held is not null order by 1, 2",
+		t.settings.ControllerName)
 	return all, err
 }

@@ -13,10 +13,6 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// maxTasks bounds the workflows that are remembered for deletion, and again those for the
-// archive, at about half a kilobyte each.
-const maxTasks = 50_000
-
 // Archive is where finished workflows are kept.
 type Archive interface {
 	// Ready fails while the database cannot be used.
@@ -24,7 +20,7 @@ type Archive interface {
 	Put(ctx context.Context, wf *store.Object) error
 }
 
-// Options say what a Collector works with.
+// Options say what a Controller works with.
 type Options struct {
 	API store.Objects
 	// Archive and Retention may be nil. With no archive, a workflow that awaits one is left alone.
@@ -32,8 +28,8 @@ type Options struct {
 	Retention *config.Retention
 	// Propagation is that of each deletion: Background by default.
 	Propagation metav1.DeletionPropagation
-	// Refused, unless nil, is told of a lasting refusal to clean up that version of a workflow. It must not wait.
-	Refused func(key store.Key, resourceVersion, words string)
+	// Refused, unless nil, is told of a lasting refusal to clean up that version of a workflow. It must not block.
+	Refused func(key store.Key, resourceVersion, message string)
 	Now     func() time.Time
 	Log     *slog.Logger
 }
@@ -44,23 +40,27 @@ type Controller struct {
 	Options
 
 	mu sync.Mutex
-	// These are apart, so that a database that is down holds up no deletion.
-	removals, archivals agenda
-	shelves             map[api.Phase]*shelf
-	// archiveAt is when to try a database that was down again.
-	archiveAt time.Time
+	// The two queues are apart, so that a database that is down holds up no deletion.
+	removals, archivals delayQueue
+	// retained has an entry for each phase that the retentionPolicy limits.
+	retained map[api.Phase]*retention
+	// archiveRetryAt is when to try a database that was down again.
+	archiveRetryAt time.Time
 }
 
-// New returns a collector that knows of no workflow yet.
+// New returns a controller that knows of no workflow yet.
 func New(options Options) *Controller {
-	c := &Controller{Options: options, removals: newAgenda(), archivals: newAgenda()}
+	c := &Controller{Options: options, removals: newDelayQueue(), archivals: newDelayQueue()}
 	if r := options.Retention; r != nil {
-		c.shelves = map[api.Phase]*shelf{api.Succeeded: newShelf(r.Completed), api.Failed: newShelf(r.Failed), api.Error: newShelf(r.Errored)}
+		c.retained = map[api.Phase]*retention{
+			api.Succeeded: newRetention(r.Completed), api.Failed: newRetention(r.Failed), api.Error: newRetention(r.Errored),
+		}
 	}
 	return c
 }
 
-// Seen takes a finished workflow, which is only metadata unless whole. It returns the workflows that need a Reconcile.
+// Seen takes a finished workflow, which is only its metadata unless whole is set.
+// It returns the workflows that need a Reconcile.
 func (c *Controller) Seen(wf *store.Object, whole bool) []store.Key {
 	next := expiry(wf, whole)
 	c.mu.Lock()
@@ -68,21 +68,21 @@ func (c *Controller) Seen(wf *store.Object, whole bool) []store.Key {
 	wake := c.forget(wf.Key())
 	switch {
 	case awaitsArchive(wf) && c.Archive != nil:
-		return append(wake, c.archivals.add(&task{key: wf.Key(), resourceVersion: wf.ResourceVersion, action: archive, due: wf.CreationTimestamp.Time})...)
+		return append(wake, c.archivals.add(newTask(wf, archive))...)
 	case awaitsArchive(wf) || wf.DeletionTimestamp != nil:
 		return wake
 	case next != nil:
 		wake = append(wake, c.removals.add(next)...)
 	}
-	if shelf := c.shelves[api.Phase(wf.Labels[api.LabelPhase])]; shelf != nil {
-		if surplus := shelf.add(removal(wf, wf.CreationTimestamp.Time)); surplus != nil {
+	if r := c.retained[api.Phase(wf.Labels[api.LabelPhase])]; r != nil {
+		if surplus := r.add(removal(wf, wf.CreationTimestamp.Time)); surplus != nil {
 			wake = append(wake, c.removals.add(surplus)...)
 		}
 	}
 	return wake
 }
 
-// Left takes a workflow that was deleted or retried.
+// Left takes a workflow that was deleted or retried. It returns the workflows that need a Reconcile.
 func (c *Controller) Left(wf *store.Object) []store.Key {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -95,8 +95,8 @@ func (c *Controller) forget(key store.Key) (wake []store.Key) {
 	}
 	delete(c.removals.tasks, key)
 	delete(c.archivals.tasks, key)
-	for _, shelf := range c.shelves {
-		shelf.remove(key)
+	for _, r := range c.retained {
+		r.remove(key)
 	}
 	return wake
 }
@@ -113,13 +113,13 @@ func (c *Controller) task(key store.Key) *task {
 func (c *Controller) NeedsRelist() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.removals.exhausted(c.Now()) || c.archivals.exhausted(c.Now())
+	return c.removals.needsRelist(c.Now()) || c.archivals.needsRelist(c.Now())
 }
 
-// Overflowed reports whether more workflows hid their TTL than it had room for. It is then exhausted,
-// and its successor must be told of them whole.
+// Overflowed reports whether it had no room for all the workflows whose metadata does not tell their TTL.
+// It then needs a relist, and that list must have whole workflows, or the new Controller would overflow too.
 func (c *Controller) Overflowed() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.removals.blind
+	return c.removals.overflowed
 }
