@@ -9,7 +9,9 @@ var cleanupMutants = []mutant{
 	tested("replacing an artifact GC pod that was taken away", "TestAPodThatIsTakenAwayIsReplaced",
 		edit{internal + "cleanup/artifactgc/pod.go", `case ended && !interrupted`, `case ended && (!interrupted || REMOVED)`}),
 	tested("the commit before an artifact GC pod starts", "TestADeposedOwnerDeletesNothingOfARetriedWorkflow",
-		edit{internal + "cleanup/artifactgc/pod.go", `err := r.commit(ctx)`, `err := func() error { if REMOVED { return nil }; return r.commit(ctx) }()`}),
+		edit{internal + "cleanup/artifactgc/pod.go", `err := r.commit(ctx)`,
+			`err := func() error { if REMOVED { return nil }; return r.commit(ctx) }()`}),
 	tested("going on past a denied artifact GC pod", "TestADeniedBatchHoldsUpNoOther",
-		edit{internal + "cleanup/artifactgc/reconcile.go", `min(len(batches), maxDenials)`, `min(SAME, map[bool]int{false: maxDenials, true: 1}[REMOVED])`}),
+		edit{internal + "cleanup/artifactgc/reconcile.go", `min(len(batches), maxDenials)`,
+			`min(SAME, map[bool]int{false: maxDenials, true: 1}[REMOVED])`}),
 }

@@ -3,7 +3,8 @@ package mutants
 // The safeguards in locks.
 var locksMutants = []mutant{
 	{safeguard: "the condition on a grant", edits: []edit{{internal + "locks/workflow.go", `; bound != unbounded`, `SAME && !REMOVED`}}},
-	{safeguard: "no grant until a wiped etcd is restored", edits: []edit{{internal + "locks/acquire.go", `a.unrestoredShard >= 0`, `(SAME && !REMOVED)`}}},
+	{safeguard: "no grant until a wiped etcd is restored",
+		edits: []edit{{internal + "locks/acquire.go", `a.unrestoredShard >= 0`, `(SAME && !REMOVED)`}}},
 	tested("taking no lock by a forged record", "TestAForgedRecordTakesNoLockOfAnotherNamespace",
 		edit{internal + "locks/sync.go", `!restoring && namespace != w.key.Namespace`, never}),
 	tested("a ticket only for what can be a workflow", "TestWhatOneWorkflowRecordsIsBounded",

@@ -94,7 +94,7 @@ func (f follower) enqueue(wf *store.Object, whole bool, priority queue.Priority)
 		return
 	}
 	f.ttlQueue.Add(f.ttl.Seen(wf, whole), priority)
-	if artifactgc.Concerns(wf) {
+	if artifactgc.NeedsReconcile(wf) {
 		f.artifactQueue.Add([]store.Key{wf.Key()}, priority)
 	}
 }

@@ -44,7 +44,9 @@ func (l *Loop) startPeriodicTasks(ctx context.Context, group *sync.WaitGroup, cf
 	})
 	// This also creates the tables, which Argo Server needs before the first workflow ends.
 	every(cfg.Upkeep.OffloadPeriod, "offloaded nodes", func() error {
-		return l.Archive.Use(func(db *archive.Archive) error { return db.SweepNodes(ctx, cfg.Upkeep.OffloadTTL, l.Settings.Kube) })
+		return l.Archive.Use(func(db *archive.Archive) error {
+			return db.DeleteUnusedNodes(ctx, cfg.Upkeep.OffloadTTL, l.Settings.Kube)
+		})
 	})
 }
 
@@ -52,7 +54,7 @@ func (l *Loop) startPeriodicTasks(ctx context.Context, group *sync.WaitGroup, cf
 func (l *Loop) syncDatabaseLocks(ctx context.Context, own *locks.ShardLocks) error {
 	tables, err := l.LockTables.Open()
 	if err == nil {
-		err = tables.Beat(ctx)
+		err = tables.Heartbeat(ctx)
 	}
 	if err == nil {
 		err = own.SyncDatabase(ctx)

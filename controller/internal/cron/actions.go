@@ -47,7 +47,8 @@ func (r *record) childActions(cron *spec.Cron, children childSet) (actions child
 		}
 	}
 	actions.delete = slices.Concat(actions.delete,
-		surplus(successes, cron.SuccessfulJobsHistoryLimit, defaultSuccesses), surplus(failures, cron.FailedJobsHistoryLimit, defaultFailures))
+		surplus(successes, cron.SuccessfulJobsHistoryLimit, defaultSuccesses),
+		surplus(failures, cron.FailedJobsHistoryLimit, defaultFailures))
 	return actions
 }
 

@@ -44,10 +44,10 @@ type Outcome struct {
 	// Replaced says that the workflow takes the place of others.
 	Replaced bool
 	Skipped  []Skip
-	// Fault is a new reason that the spec cannot run.
-	Fault string
-	// Warning is a new message of the SpecWarning condition.
-	Warning string
+	// SpecError is a new reason that the spec cannot run.
+	SpecError string
+	// SpecWarning is a new message of the SpecWarning condition.
+	SpecWarning string
 	// Refusal is set alone, and without a commit: it gives the words with which a write keeps being refused.
 	Refusal string
 }
@@ -66,10 +66,10 @@ func (d *decision) refresh() {
 	d.updateActive()
 	d.checkStop()
 	if d.setCondition(specError, d.specError) {
-		d.outcome.Fault = d.specError
+		d.outcome.SpecError = d.specError
 	}
 	if d.setCondition(api.ConditionSpecWarning, d.specWarning) {
-		d.outcome.Warning = d.specWarning
+		d.outcome.SpecWarning = d.specWarning
 	}
 	for _, c := range d.children {
 		// A held workflow is deleted once its time is decided. If no later time will come, that has to be done here.

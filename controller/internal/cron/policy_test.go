@@ -22,11 +22,13 @@ func TestAWorkflowBearsArgosMarks(t *testing.T) {
 	w := newWorld(t, "timezone: Asia/Tokyo, workflowMetadata: {labels: {l: v}, annotations: {a: v}, finalizers: [example.com/f]}")
 	w.newOwner().at(1, 0)
 	wf, r := w.child(1), w.record()
-	if !maps.Equal(wf.Labels, map[string]string{"l": "v", api.LabelCronWorkflow: w.key.Name}) || len(wf.Finalizers) != 1 || parentOf(wf) != w.key ||
+	if !maps.Equal(wf.Labels, map[string]string{"l": "v", api.LabelCronWorkflow: w.key.Name}) ||
+		len(wf.Finalizers) != 1 || parentOf(wf) != w.key ||
 		!maps.Equal(wf.Annotations, map[string]string{"a": "v", api.AnnotationScheduledTime: w.hour(1).Format(time.RFC3339)}) {
 		t.Errorf("%s", wf.JSON)
 	}
-	if r.schedule != "CRON_TZ=Asia/Tokyo @every 1h" || r.Phase != phaseActive || !r.LastScheduledTime.Time.Equal(w.hour(1)) || !r.isActive(wf.UID) {
+	if r.schedule != "CRON_TZ=Asia/Tokyo @every 1h" || r.Phase != phaseActive || !r.LastScheduledTime.Time.Equal(w.hour(1)) ||
+		!r.isActive(wf.UID) {
 		t.Errorf("%+v", r)
 	}
 }
@@ -146,7 +148,8 @@ func TestReplaceTerminatesWhatRunsWhereverItsOwnerStops(t *testing.T) {
 	w.expect("1 2(held)", "")
 	w.newOwner().reconcile()
 	w.expect("1 2", "")
-	if terminated := func(n int) bool { return strings.Contains(string(w.child(n).JSON), `"shutdown":"Terminate"`) }; !terminated(1) || terminated(2) {
+	terminated := func(n int) bool { return strings.Contains(string(w.child(n).JSON), `"shutdown":"Terminate"`) }
+	if !terminated(1) || terminated(2) {
 		t.Errorf("%s\n%s", w.child(1).JSON, w.child(2).JSON)
 	}
 }
@@ -210,7 +213,8 @@ func TestFaultsAreConditionsUntilTheyAreMended(t *testing.T) {
 			w := newWorld(t, c.fields)
 			o := w.newOwner()
 			o.at(1, 0)
-			if r := w.record(); len(r.Conditions) != 1 || r.Conditions[0].Type != string(c.reason) || !strings.Contains(r.Conditions[0].Message, c.says) || r.Failed != c.failed {
+			if r := w.record(); len(r.Conditions) != 1 || r.Conditions[0].Type != string(c.reason) ||
+				!strings.Contains(r.Conditions[0].Message, c.says) || r.Failed != c.failed {
 				t.Fatalf("%+v", r)
 			}
 			w.edit(c.mend)
@@ -226,7 +230,8 @@ func TestAnUnknownFieldIsAWarningUntilItIsMended(t *testing.T) {
 	w := newWorld(t, "retired: true")
 	o := w.newOwner()
 	o.at(1, 0)
-	if r := w.record(); len(r.Conditions) != 1 || r.Conditions[0].Type != api.ConditionSpecWarning || !strings.Contains(r.Conditions[0].Message, "spec.retired") {
+	if r := w.record(); len(r.Conditions) != 1 || r.Conditions[0].Type != api.ConditionSpecWarning ||
+		!strings.Contains(r.Conditions[0].Message, "spec.retired") {
 		t.Fatalf("%+v", r)
 	}
 	w.edit("retired: null")

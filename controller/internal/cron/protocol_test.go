@@ -86,7 +86,8 @@ func TestAHeldWorkflowGoesWithItsCronWorkflow(t *testing.T) {
 	o.at(2, 0)
 	w.expect("1 2(held)", "")
 	o.look()
-	must(admin.Delete().AbsPath("/apis", api.APIVersion, "namespaces/default/cronworkflows", w.key.Name).Param("propagationPolicy", "Orphan").DoRaw(t.Context()))
+	must(admin.Delete().AbsPath("/apis", api.APIVersion, "namespaces/default/cronworkflows", w.key.Name).
+		Param("propagationPolicy", "Orphan").DoRaw(t.Context()))
 	for end := time.Now().Add(time.Minute); w.child(2) != nil && time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
 		children := w.list()
 		o.Cache.CronsListed(nil, store.VersionOf(children.ResourceVersion))

@@ -114,7 +114,7 @@ func (r *reconcile) commit(ctx context.Context, snapshot *store.Object, d *decis
 		return fmt.Errorf("writing the CronWorkflow: %w", err)
 	}
 	r.Cache.cronRead(stored)
-	r.Report(ctx, r.key, d.outcome)
+	r.Notify(ctx, r.key, d.outcome)
 	return nil
 }
 

@@ -88,7 +88,8 @@ func (w *world) edit(spec string) {
 }
 
 func (w *world) list() *store.ObjectList {
-	return must(kube.List(w.Context(), store.Workflows, w.key.Namespace, metav1.ListOptions{LabelSelector: api.LabelCronWorkflow + "=" + w.key.Name}))
+	return must(kube.List(w.Context(), store.Workflows, w.key.Namespace,
+		metav1.ListOptions{LabelSelector: api.LabelCronWorkflow + "=" + w.key.Name}))
 }
 
 // child returns nil if the hour has no workflow.
@@ -151,7 +152,7 @@ func (w *world) newOwner() *owner {
 	o := &owner{Objects: kube, w: w}
 	o.Scheduler = New(Options{
 		API: o, Cache: NewCache(), Env: w, Zone: time.UTC, Log: slog.New(slog.DiscardHandler),
-		Report: func(_ context.Context, _ store.Key, outcome Outcome) { o.outcomes = append(o.outcomes, outcome) },
+		Notify: func(_ context.Context, _ store.Key, outcome Outcome) { o.outcomes = append(o.outcomes, outcome) },
 	})
 	return o.look()
 }

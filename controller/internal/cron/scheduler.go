@@ -33,8 +33,8 @@ type Options struct {
 	Zone *time.Location
 	// UpSince is when the replica started.
 	UpSince time.Time
-	// Report is told of each commit and of a lasting refusal, and must not block.
-	Report func(context.Context, store.Key, Outcome)
+	// Notify is told of each commit and of a lasting refusal, and must not block.
+	Notify func(context.Context, store.Key, Outcome)
 	Log    *slog.Logger
 }
 
@@ -71,7 +71,7 @@ func (s *Scheduler) Reconcile(ctx context.Context, key store.Key) time.Time {
 		return next
 	}
 	if failures.Add(err, s.Env.Now()) {
-		s.Report(ctx, key, Outcome{Refusal: err.Error()})
+		s.Notify(ctx, key, Outcome{Refusal: err.Error()})
 	}
 	s.failures[key] = failures
 	// One conflict is normal when the cache is behind.

@@ -25,7 +25,8 @@ func (w *world) leaveRoom(bytes int) {
 			size -= len(name) + len(value)
 		}
 	}
-	must(kube.Patch(w.Context(), store.CronWorkflows, w.key, store.Change{Annotations: map[string]*string{key: new(strings.Repeat("x", size))}}))
+	must(kube.Patch(w.Context(), store.CronWorkflows, w.key,
+		store.Change{Annotations: map[string]*string{key: new(strings.Repeat("x", size))}}))
 }
 
 func TestSkipsGiveWayWhereTheAnnotationsAreFull(t *testing.T) {

@@ -180,7 +180,8 @@ func TestAReconcileThatMissesAReservationIsFollowedByAnother(t *testing.T) {
 func TestAQueueThatCannotBeWrittenReservesNoMorePermitsThanItsNamespaceHas(t *testing.T) {
 	names := strings.Fields("a b c d e")
 	a, _ := restoringOwners(t, names...)
-	possible := permit.Request{Holder: permit.Admission, Locks: []permit.Lock{permit.ParallelismLock(""), permit.ParallelismLock("ns")}}.Permits()
+	possible := permit.Request{Holder: permit.Admission,
+		Locks: []permit.Lock{permit.ParallelismLock(""), permit.ParallelismLock("ns")}}.Permits()
 	for len(a.sync().Awaited()) > 0 {
 		for _, key := range a.Awaited() {
 			if err := a.Reserve(t.Context(), key, Reservation{Possible: possible, NamespaceParallelism: 2}); !errors.Is(err, ErrBehind) {

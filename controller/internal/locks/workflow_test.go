@@ -141,7 +141,8 @@ func TestAReleaseWakesTheNextInAnotherShard(t *testing.T) {
 	b.sync()
 	expectGrant(t, z, request("a"), false)
 	b.sync()
-	if reply := expectGrant(t, y, request("a"), false); !slices.Equal(reply.Verdicts[""].Holders[named("a")[0]], []string{"ns/x"}) || reply.Poll == 0 {
+	if reply := expectGrant(t, y, request("a"), false); !slices.Equal(reply.Verdicts[""].Holders[named("a")[0]], []string{"ns/x"}) ||
+		reply.Poll == 0 {
 		t.Errorf("the head of the queue is told %+v", reply)
 	}
 	b.sync()

@@ -33,7 +33,8 @@ func (w *world) webhook(operation registration.OperationType, resource string) *
 			return
 		}
 		review.Request, review.Response = nil, &admissionv1.AdmissionResponse{
-			UID: review.Request.UID, Allowed: mode.Load() == admits, Result: &metav1.Status{Message: fmt.Sprint("against policy, see ticket ", calls.Add(1))},
+			UID: review.Request.UID, Allowed: mode.Load() == admits,
+			Result: &metav1.Status{Message: fmt.Sprint("against policy, see ticket ", calls.Add(1))},
 		}
 		_ = json.NewEncoder(reply).Encode(review)
 	}))
@@ -48,7 +49,8 @@ func (w *world) webhook(operation registration.OperationType, resource string) *
 		ObjectMeta: metav1.ObjectMeta{Name: w.key.Namespace},
 		Webhooks: []registration.ValidatingWebhook{{
 			Name: "policy.example.com", SideEffects: new(registration.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
-			ClientConfig:      registration.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})},
+			ClientConfig: registration.WebhookClientConfig{URL: &server.URL,
+				CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})},
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: w.key.Namespace}},
 			Rules:             []registration.RuleWithOperations{rule(operation, resource), rule(registration.Create, "secrets")},
 		}},
@@ -62,7 +64,9 @@ func (w *world) webhook(operation registration.OperationType, resource string) *
 }
 
 func TestADeniedPodIsShownUntilItIsAdmitted(t *testing.T) {
-	for operation, doing := range map[registration.OperationType]string{registration.Create: "creating pod", registration.Update: "removing the gate of pod"} {
+	for operation, doing := range map[registration.OperationType]string{
+		registration.Create: "creating pod", registration.Update: "removing the gate of pod",
+	} {
 		t.Run(doing, func(t *testing.T) {
 			t.Parallel()
 			w := finished(t, onCompletion+forced, podNode("w", artifact("key")))
@@ -104,7 +108,8 @@ func TestADeniedCommitStartsNoPodAndIsAnnounced(t *testing.T) {
 	if polls := w.work(); !polls || w.runnable() != nil {
 		t.Fatalf("polled: %t, with a pod that may run: %t", polls, w.runnable() != nil)
 	}
-	if len(w.events) != 1 || !strings.HasPrefix(w.events[0], "w Warning ArtifactGCFailed ") || !strings.Contains(w.events[0], "against policy") {
+	if len(w.events) != 1 || !strings.HasPrefix(w.events[0], "w Warning ArtifactGCFailed ") ||
+		!strings.Contains(w.events[0], "against policy") {
 		t.Errorf("the Events are %q", w.events)
 	}
 	mode.Store(admits)

@@ -3,7 +3,6 @@ package artifactgc
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -45,12 +44,13 @@ type batch struct {
 // workflow is a finished workflow, with what its spec says of artifacts.
 type workflow struct {
 	*api.Workflow
-	spec       *spec.Workflow
+	// gc is its spec.artifactGC, and is never nil.
+	gc         *spec.ArtifactGC
 	repository *storage.Location
 }
 
 func newWorkflow(wf *api.Workflow) workflow {
-	w := workflow{Workflow: wf, spec: plan.StoredSpec(wf)}
+	w := workflow{Workflow: wf, gc: cmp.Or(plan.StoredSpec(wf).ArtifactGC, &spec.ArtifactGC{})}
 	if ref := wf.Status.ArtifactRepositoryRef; ref != nil {
 		w.repository = ref.Repository.Location()
 	}
@@ -66,12 +66,12 @@ func (w workflow) collectable() (all []storage.Artifact) {
 			continue
 		}
 		for _, a := range n.Outputs.Artifacts {
-			// Clearing Archive keeps the pod from deleting what lies below the key, where others may have written too.
-			// That is safe only if the key is the pod's own, or its author ended it with a slash.
+			// The pod deletes all that lies below the key of an artifact with archive: none. Others may have written there too,
+			// so that is allowed only if the key has the name of the artifact's own pod, or its author ended it with a slash.
 			if !strings.HasSuffix(a.Key(), "/") && !strings.Contains(a.Key()+"/", "/"+w.PodName(n)+"/") {
 				a.Archive = nil
 			}
-			if a.Key() != "" && w.spec.ArtifactGC.StrategyFor(a.GC) != "" {
+			if a.Key() != "" && w.gc.StrategyFor(a.GC) != "" {
 				all = append(all, a)
 			}
 		}
@@ -92,7 +92,7 @@ func (w workflow) dueSince() time.Time { return cmp.Or(w.DeletionTimestamp, &w.S
 
 // isDue reports whether a collectable artifact is to be deleted by now.
 func (w workflow) isDue(a storage.Artifact) bool {
-	return w.DeletionTimestamp != nil || w.spec.ArtifactGC.StrategyFor(a.GC) == storage.OnWorkflowCompletion
+	return w.DeletionTimestamp != nil || w.gc.StrategyFor(a.GC) == storage.OnWorkflowCompletion
 }
 
 // pendingBatches returns the batches that are due and have no result yet.
@@ -158,7 +158,7 @@ func (w workflow) target(a *storage.Artifact) (storage.Artifact, error) {
 // identityFor lays an artifact's service account and metadata over the workflow's.
 func (w workflow) identityFor(own *storage.GC) storage.GC {
 	identity := storage.GC{PodMetadata: &storage.PodMetadata{Labels: map[string]string{}, Annotations: map[string]string{}}}
-	for _, rule := range []*storage.GC{&cmp.Or(w.spec.ArtifactGC, &spec.ArtifactGC{}).GC, own} {
+	for _, rule := range []*storage.GC{&w.gc.GC, own} {
 		if rule == nil {
 			continue
 		}
@@ -174,12 +174,13 @@ func (w workflow) identityFor(own *storage.GC) storage.GC {
 // podName returns the name of a batch's pod. It differs for each time that the workflow finishes,
 // so a pod from before a retry never counts.
 func (w workflow) podName(index int) string {
-	occasion := "wfcomp"
+	strategy := "wfcomp"
 	if w.DeletionTimestamp != nil {
-		occasion = "wfdel"
+		strategy = "wfdel"
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %s %d", w.UID, w.Status.FinishedAt.Unix(), w.Annotations[api.AnnotationFinished], index))
-	return fmt.Sprintf("%s-artgc-%s-%s", strings.TrimRight(w.Name[:min(len(w.Name), maxPrefix)], ".-"), occasion, hex.EncodeToString(sum[:5]))
+	prefix := strings.TrimRight(w.Name[:min(len(w.Name), maxPrefix)], ".-")
+	return fmt.Sprintf("%s-artgc-%s-%x", prefix, strategy, sum[:5])
 }
 
 // markDeleted marks each output that lay at one of the locations, in whichever node has passed it on.

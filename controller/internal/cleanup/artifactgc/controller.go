@@ -41,8 +41,8 @@ type Controller struct {
 	Log      *slog.Logger
 }
 
-// Concerns reports whether a finished workflow needs a Reconcile. Its metadata is enough.
-func Concerns(wf *store.Object) bool {
+// NeedsReconcile reports whether a finished workflow needs a Reconcile. Its metadata is enough.
+func NeedsReconcile(wf *store.Object) bool {
 	// During a foreground or orphan deletion, Kubernetes' garbage collector would delete or orphan our pods. So it goes first.
 	cascading := wf.DeletionTimestamp != nil && slices.ContainsFunc(wf.Finalizers, func(name string) bool {
 		return name == metav1.FinalizerDeleteDependents || name == metav1.FinalizerOrphanDependents
@@ -57,7 +57,7 @@ func (c *Controller) Reconcile(ctx context.Context, key store.Key) time.Time {
 		return time.Time{}
 	}
 	object, err := c.API.Get(ctx, store.Workflows, key.Namespace, key.Name)
-	if apierrors.IsNotFound(err) || err == nil && (object.UID != key.UID || !Concerns(object)) {
+	if apierrors.IsNotFound(err) || err == nil && (object.UID != key.UID || !NeedsReconcile(object)) {
 		return time.Time{}
 	} else if err != nil {
 		c.logFailure(ctx, key, err)
@@ -79,7 +79,12 @@ func (c *Controller) Reconcile(ctx context.Context, key store.Key) time.Time {
 		delay = firstPoll
 	case err != nil:
 		c.logFailure(ctx, key, err)
-		c.announce(ctx, key, err)
+		if ctx.Err() == nil && c.Announce != nil {
+			about := corev1.ObjectReference{
+				APIVersion: api.APIVersion, Kind: api.KindWorkflow, Namespace: key.Namespace, Name: key.Name, UID: key.UID,
+			}
+			c.Announce(about, corev1.EventTypeWarning, reasonFailed, failedPrefix+store.Cause(err))
+		}
 	case delay == 0:
 		return time.Time{}
 	}
@@ -104,14 +109,5 @@ func (c *Controller) delaySince(moment time.Time, least, most time.Duration) tim
 func (c *Controller) logFailure(ctx context.Context, key store.Key, err error) {
 	if ctx.Err() == nil {
 		c.Log.WarnContext(ctx, "Deleting artifacts will be tried again", "namespace", key.Namespace, "workflow", key.Name, "error", err)
-	}
-}
-
-func (c *Controller) announce(ctx context.Context, key store.Key, err error) {
-	if ctx.Err() == nil && c.Announce != nil {
-		about := corev1.ObjectReference{
-			APIVersion: api.APIVersion, Kind: api.KindWorkflow, Namespace: key.Namespace, Name: key.Name, UID: key.UID,
-		}
-		c.Announce(about, corev1.EventTypeWarning, reasonFailed, failedPrefix+store.Cause(err))
 	}
 }

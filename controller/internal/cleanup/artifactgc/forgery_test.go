@@ -32,7 +32,8 @@ func TestOnlyThisWorkflowsArtifactsGo(t *testing.T) {
 func TestAForgedStatusGetsOnlyItsNamespacesCredentials(t *testing.T) {
 	t.Parallel()
 	victim := inNamespace(t)
-	w := finished(t, onCompletion+", podMetadata: {labels: {"+api.LabelWorkflow+": other, "+api.LabelShard+": '0'}}", podNode("w", artifact("theirs")))
+	w := finished(t, onCompletion+", podMetadata: {labels: {"+api.LabelWorkflow+": other, "+api.LabelShard+": '0'}}",
+		podNode("w", artifact("theirs")))
 	w.patch("status: {artifactRepositoryRef: {namespace: " + victim.key.Namespace + "}}")
 	p := w.start()
 	if len(victim.pods()) > 0 || !strings.Contains(encode(p.Spec.Volumes), `"secret":{"name":"login"`) {
@@ -48,7 +49,8 @@ func TestAnothersPodOfTheSameNameIsNotBelieved(t *testing.T) {
 	w := finished(t, onCompletion, podNode("w", artifact("key")))
 	own := w.start()
 	w.check(w.podAPI.Delete(w.Context(), own.Name, metav1.DeleteOptions{}))
-	w.succeed(must(w.podAPI.Create(w.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: own.Name}, Spec: own.Spec}, metav1.CreateOptions{})))
+	w.succeed(must(w.podAPI.Create(w.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: own.Name}, Spec: own.Spec},
+		metav1.CreateOptions{})))
 	w.expectStuck("is taken by another pod")
 	if w.expectMarked("w"); len(w.pods()) != 1 {
 		t.Error("the other pod was deleted")
@@ -77,7 +79,8 @@ func TestUnderRestrictionsTheSharedTemplateDecidesThePod(t *testing.T) {
 	w.request(http.MethodPost, "workflowtemplates", "{apiVersion: "+api.APIVersion+`, kind: WorkflowTemplate, metadata: {name: shared},
 		spec: {entrypoint: main, artifactGC: {serviceAccountName: team}, templates: [{name: main, container: {image: approved}}]}}`)
 	w.create("w", "workflowTemplateRef: {name: shared}", podNode("w", artifact("key", "artifactGC: {serviceAccountName: admin}")))
-	w.patch("status: {storedWorkflowTemplateSpec: {artifactGC: {" + onCompletion + `, podSpecPatch: '{"containers": [{"name": "extra", "image": "forged"}]}'}}}`)
+	w.patch("status: {storedWorkflowTemplateSpec: {artifactGC: {" + onCompletion +
+		`, podSpecPatch: '{"containers": [{"name": "extra", "image": "forged"}]}'}}}`)
 	if p := w.start(); p.Spec.ServiceAccountName != "team" || len(p.Spec.Containers) != 1 {
 		t.Errorf("the pod runs %d containers as %s", len(p.Spec.Containers), p.Spec.ServiceAccountName)
 	}

@@ -15,7 +15,6 @@ import (
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/inpod/job"
 	"oarlock.dev/oarlock/controller/internal/language/plan"
-	"oarlock.dev/oarlock/controller/internal/language/spec"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -103,7 +102,7 @@ func (r *reconcile) recordResult(ctx context.Context, b *batch, result job.Delet
 
 // giveUp shows a lasting failure. It also removes the finalizer if the workflow is being deleted and has forceFinalizerRemoval.
 func (r *reconcile) giveUp(ctx context.Context, cause error) error {
-	if r.DeletionTimestamp != nil && r.forced() {
+	if r.DeletionTimestamp != nil && r.gc.ForceFinalizerRemoval {
 		r.setError(failedPrefix + cause.Error())
 		return r.removeFinalizer(ctx)
 	}
@@ -138,9 +137,9 @@ func (r *reconcile) conclude(ctx context.Context) error {
 
 	status.StrategiesProcessed = map[storage.GCStrategy]bool{storage.OnWorkflowCompletion: true, r.dueStrategy(): true}
 	if staleError {
-		r.clearError()
+		r.Status.Conditions = slices.DeleteFunc(r.Status.Conditions, isGCError)
 	}
-	if !notDue && (!failed || r.forced()) {
+	if !notDue && (!failed || r.gc.ForceFinalizerRemoval) {
 		return r.removeFinalizer(ctx)
 	}
 	r.blocked = true
@@ -150,10 +149,6 @@ func (r *reconcile) conclude(ctx context.Context) error {
 	return r.commit(ctx)
 }
 
-func (r *reconcile) forced() bool {
-	return cmp.Or(r.spec.ArtifactGC, &spec.ArtifactGC{}).ForceFinalizerRemoval
-}
-
 // removeFinalizer commits the workflow without its finalizer.
 func (r *reconcile) removeFinalizer(ctx context.Context) error {
 	r.Finalizers = slices.DeleteFunc(r.Finalizers, func(name string) bool { return name == api.FinalizerArtifactGC })
@@ -161,13 +156,8 @@ func (r *reconcile) removeFinalizer(ctx context.Context) error {
 }
 
 func (r *reconcile) setError(message string) {
-	r.clearError()
-	r.Status.Conditions = append(r.Status.Conditions,
+	r.Status.Conditions = append(slices.DeleteFunc(r.Status.Conditions, isGCError),
 		api.Condition{Type: api.ConditionArtifactGCError, Status: metav1.ConditionTrue, Message: message})
-}
-
-func (r *reconcile) clearError() {
-	r.Status.Conditions = slices.DeleteFunc(r.Status.Conditions, isGCError)
 }
 
 func isGCError(c api.Condition) bool { return c.Type == api.ConditionArtifactGCError }

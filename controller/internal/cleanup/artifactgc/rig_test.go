@@ -72,7 +72,8 @@ func artifact(key string, fields ...string) string {
 
 // podNode returns the entry of status.nodes for a step with outputs. Its pod's name is its ID.
 func podNode(id string, artifacts ...string) string {
-	return fmt.Sprintf("%s: {id: %[1]s, name: w, type: Pod, phase: Succeeded, outputs: {artifacts: [%s]}}", id, strings.Join(artifacts, ", "))
+	return fmt.Sprintf("%s: {id: %[1]s, name: w, type: Pod, phase: Succeeded, outputs: {artifacts: [%s]}}", id,
+		strings.Join(artifacts, ", "))
 }
 
 // finished creates a workflow as the controller leaves it. rule is the inside of its artifactGC.
@@ -83,7 +84,8 @@ func finished(t *testing.T, rule string, nodes ...string) *world {
 }
 
 func inNamespace(t *testing.T) *world {
-	namespace := must(admin.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})).Name
+	namespace := must(admin.CoreV1().Namespaces().Create(t.Context(),
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})).Name
 	w := &world{T: t, key: store.Key{Namespace: namespace}, podAPI: admin.CoreV1().Pods(namespace)}
 	w.cfg, _, _ = config.Parse(nil, config.Settings{HelperImage: "helper"})
 	w.controller = &Controller{
@@ -105,7 +107,8 @@ func (w *world) create(name, spec string, nodes ...string) {
 		metadata: {name: %s, labels: {%s: "true"}, finalizers: [%s]}, spec: {%s},
 		status: {phase: Succeeded, finishedAt: %q, nodes: {%s}, artifactRepositoryRef: {artifactRepository: {s3:
 			{endpoint: store.example, bucket: shared, accessKeySecret: {name: login, key: id}, secretKeySecret: {name: login, key: secret}}}}}}`,
-		api.APIVersion, name, api.LabelCompleted, api.FinalizerArtifactGC, spec, time.Now().Format(time.RFC3339), strings.Join(nodes, ", "))), object))
+		api.APIVersion, name, api.LabelCompleted, api.FinalizerArtifactGC, spec, time.Now().Format(time.RFC3339),
+		strings.Join(nodes, ", "))), object))
 	w.key = object.Key()
 }
 
@@ -124,7 +127,8 @@ func (w *world) request(verb, path, body string) []byte {
 		contentType = string(types.MergePatchType)
 	}
 	reply, err := admin.CoreV1().RESTClient().Verb(verb).AbsPath("/apis", api.APIVersion, "namespaces", w.key.Namespace, path).
-		SetHeader("Content-Type", contentType).SetHeader("Accept", "application/json").Body(must(yaml.YAMLToJSON([]byte(body)))).DoRaw(w.Context())
+		SetHeader("Content-Type", contentType).SetHeader("Accept", "application/json").
+		Body(must(yaml.YAMLToJSON([]byte(body)))).DoRaw(w.Context())
 	if err != nil {
 		w.Fatalf("%v: %s", err, reply)
 	}
@@ -136,7 +140,8 @@ func (w *world) delete()           { w.request(http.MethodDelete, "workflows/"+w
 
 func (w *world) addAccount(name string) {
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	if _, err := admin.CoreV1().ServiceAccounts(w.key.Namespace).Create(w.Context(), account, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+	_, err := admin.CoreV1().ServiceAccounts(w.key.Namespace).Create(w.Context(), account, metav1.CreateOptions{})
+	if !apierrors.IsAlreadyExists(err) {
 		w.check(err)
 	}
 }
@@ -172,7 +177,8 @@ func (w *world) held() bool {
 	return wf != nil && slices.Contains(wf.Finalizers, api.FinalizerArtifactGC)
 }
 
-// work reconciles for as long as that changes the workflow, as the watch would have it. It reports whether the controller will look again unprompted.
+// work reconciles for as long as that changes the workflow, as the watch would have it.
+// It reports whether the controller will look again unprompted.
 func (w *world) work() (polls bool) {
 	w.Helper()
 	for range 10 {
@@ -221,18 +227,21 @@ func keysOf(artifacts []storage.Artifact) (keys []string) {
 }
 
 func (w *world) bind(p *corev1.Pod) {
-	w.check(w.podAPI.Bind(w.Context(), &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: p.Name}, Target: corev1.ObjectReference{Name: "node"}}, metav1.CreateOptions{}))
+	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: p.Name}, Target: corev1.ObjectReference{Name: "node"}}
+	w.check(w.podAPI.Bind(w.Context(), binding, metav1.CreateOptions{}))
 }
 
 // setStatus writes a pod's status, given in YAML.
 func (w *world) setStatus(p *corev1.Pod, status string) {
-	must(w.podAPI.Patch(w.Context(), p.Name, types.MergePatchType, must(yaml.YAMLToJSON([]byte("status: {"+status+"}"))), metav1.PatchOptions{}, "status"))
+	must(w.podAPI.Patch(w.Context(), p.Name, types.MergePatchType, must(yaml.YAMLToJSON([]byte("status: {"+status+"}"))),
+		metav1.PatchOptions{}, "status"))
 }
 
 // exited is the status of a pod whose container has ended with a termination message.
 func exited(code int, message string) string {
 	phase := map[bool]corev1.PodPhase{true: corev1.PodSucceeded, false: corev1.PodFailed}[code == 0]
-	return fmt.Sprintf("phase: %s, containerStatuses: [{name: main, state: {terminated: {exitCode: %d, reason: Error, message: %q}}}]", phase, code, message)
+	return fmt.Sprintf("phase: %s, containerStatuses: [{name: main, state: {terminated: {exitCode: %d, reason: Error, message: %q}}}]",
+		phase, code, message)
 }
 
 func (w *world) succeed(p *corev1.Pod) {

@@ -17,7 +17,8 @@ import (
 
 func TestEachStrategyDeletesItsOwn(t *testing.T) {
 	outputs := podNode("w", artifact("early", "artifactGC: {"+onCompletion+"}"), artifact("late", "artifactGC: {"+onDeletion+"}"),
-		artifact("never", "artifactGC: {strategy: Never}"), artifact("unknown", "artifactGC: {strategy: OnWorkflowSuccess}"), artifact("inherits"))
+		artifact("never", "artifactGC: {strategy: Never}"), artifact("unknown", "artifactGC: {strategy: OnWorkflowSuccess}"),
+		artifact("inherits"))
 	for rule, want := range map[string]struct{ onCompletion, onDeletion []string }{
 		"":                {[]string{"early"}, []string{"late"}},
 		"strategy: Never": {[]string{"early"}, []string{"late"}},
@@ -59,7 +60,8 @@ func TestWhatTheWorkflowDidNotStoreIsNeverDeleted(t *testing.T) {
 func TestOnlyAFolderOfItsOwnIsEmptied(t *testing.T) {
 	t.Parallel()
 	const unpacked = "archive: {none: {}}"
-	w := finished(t, onCompletion, podNode("w-1", artifact("w/w-1/out", unpacked), artifact("w/w-1", unpacked), artifact("named/", unpacked),
+	w := finished(t, onCompletion, podNode("w-1", artifact("w/w-1/out", unpacked), artifact("w/w-1", unpacked),
+		artifact("named/", unpacked),
 		artifact("shared", unpacked), artifact("w/w-12/out", unpacked), artifact("w/w-1/out.tgz")))
 	var folders []string
 	for _, a := range jobOf(w.start()) {
@@ -110,7 +112,7 @@ func TestTheGarbageCollectorGoesFirst(t *testing.T) {
 			w := finished(t, onDeletion, podNode("w", artifact("key")))
 			deleting := &store.Object{}
 			w.check(deleting.UnmarshalJSON(w.request(http.MethodDelete, "workflows/w", "propagationPolicy: "+policy)))
-			if Concerns(deleting) {
+			if NeedsReconcile(deleting) {
 				t.Errorf("a pod would be made under finalizers %q", deleting.Finalizers)
 			}
 		})
@@ -202,7 +204,8 @@ func TestOffloadedNodesStayOffloaded(t *testing.T) {
 	w.expectDeletes("key")
 	w.expectClean()
 	status := w.workflow().Status
-	if saved := string(database.versions[status.OffloadNodeStatusVersion]); len(status.Nodes) > 0 || !strings.Contains(saved, `"deleted":true`) {
+	if saved := string(database.versions[status.OffloadNodeStatusVersion]); len(status.Nodes) > 0 ||
+		!strings.Contains(saved, `"deleted":true`) {
 		t.Errorf("the workflow has nodes %q, and the database %s", slices.Collect(maps.Keys(status.Nodes)), saved)
 	}
 }

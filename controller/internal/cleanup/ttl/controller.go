@@ -1,6 +1,7 @@
 package ttl
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -101,11 +102,9 @@ func (c *Controller) forget(key store.Key) (wake []store.Key) {
 	return wake
 }
 
+// task returns a workflow's task, or nil. It never has more than one.
 func (c *Controller) task(key store.Key) *task {
-	if t := c.archivals.tasks[key]; t != nil {
-		return t
-	}
-	return c.removals.tasks[key]
+	return cmp.Or(c.archivals.tasks[key], c.removals.tasks[key])
 }
 
 // NeedsRelist reports whether workflows that it had no room for are now due. A new

@@ -76,7 +76,7 @@ func (c *Controller) do(ctx context.Context, t *task) (*task, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case wf.UID != t.key.UID || !finished(wf) || awaitsArchive(wf) != (t.action == archive):
+	case wf.UID != t.key.UID || wf.Labels[api.LabelCompleted] != "true" || awaitsArchive(wf) != (t.action == archive):
 		return nil, nil
 	case t.action == inspect:
 		return expiry(wf, wholeObject), nil

@@ -30,6 +30,7 @@ func (r *retention) search(t *task) int {
 // add adds a workflow, and returns the one that is pushed out, which may be that very one. It returns nil if all fit.
 func (r *retention) add(t *task) (surplus *task) {
 	i := r.search(t)
+	// This is the common case in a long list, and saves moving all that are kept.
 	if i == 0 && len(r.kept) == r.limit {
 		return t
 	}

@@ -85,9 +85,8 @@ func readEnding(wf *store.Object) api.Ending {
 	if json.Unmarshal(wf.JSON, &parts) != nil {
 		return api.Ending{}
 	}
-	return api.Ending{At: parts.Status.FinishedAt.Time, TTL: api.TTLStrategyIn(parts.Spec, parts.Status.StoredSpec).After(parts.Status.Phase)}
+	strategy := api.TTLStrategyIn(parts.Spec, parts.Status.StoredSpec)
+	return api.Ending{At: parts.Status.FinishedAt.Time, TTL: strategy.After(parts.Status.Phase)}
 }
-
-func finished(wf *store.Object) bool { return wf.Labels[api.LabelCompleted] == "true" }
 
 func awaitsArchive(wf *store.Object) bool { return wf.Labels[api.LabelArchiving] == api.ArchivePending }

@@ -20,7 +20,8 @@ func TestAScheduleHasRoomToListEverythingAndNoMore(t *testing.T) {
 	if _, err := Parse("CRON_TZ=America/Argentina/ComodRivadavia "+everything, time.UTC, origin); err != nil {
 		t.Error(err)
 	}
-	if _, err := Parse(strings.Repeat("0,", maxLength/2)+everything, time.UTC, origin); err == nil || !strings.Contains(err.Error(), "the limit is 1000") {
+	if _, err := Parse(strings.Repeat("0,", maxLength/2)+everything, time.UTC, origin); err == nil ||
+		!strings.Contains(err.Error(), "the limit is 1000") {
 		t.Errorf("a longer one gives %v", err)
 	}
 }

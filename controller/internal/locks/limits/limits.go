@@ -44,25 +44,25 @@ func (r *Reader) ConfigMap(ctx context.Context, namespace, name string) (*corev1
 	return got.configMap, got.err
 }
 
-// Semaphore returns the limit of a lock of kind permit.Semaphore. The error is a locks.Fault if a person has to mend it.
+// Semaphore returns the limit of a lock of kind permit.Semaphore. The error is a locks.PermanentError if a person has to mend it.
 func (r *Reader) Semaphore(ctx context.Context, lock permit.Lock) (int, error) {
 	namespace, _, path := lock.Parts()
 	name, key, _ := strings.Cut(path, "/")
 	configMap, err := r.ConfigMap(ctx, namespace, name)
 	switch {
 	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
-		return 0, locks.Fault(err.Error())
+		return 0, locks.PermanentError(err.Error())
 	case err != nil:
 		return 0, errors.New(store.Cause(err))
 	}
 	text, found := configMap.Data[key]
 	if !found {
-		return 0, locks.Fault(fmt.Sprintf("Sync configuration key '%s' not found in ConfigMap", key))
+		return 0, locks.PermanentError(fmt.Sprintf("Sync configuration key '%s' not found in ConfigMap", key))
 	}
 	// The value is not shown, since a workflow may name a ConfigMap that its author cannot read.
 	limit, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
 	if err != nil {
-		return 0, locks.Fault(fmt.Sprintf("key '%s' of ConfigMap %s is not a whole number of 0 or more", key, configMap.Name))
+		return 0, locks.PermanentError(fmt.Sprintf("key '%s' of ConfigMap %s is not a whole number of 0 or more", key, configMap.Name))
 	}
 	return int(limit), nil
 }

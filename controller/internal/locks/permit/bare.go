@@ -1,21 +1,19 @@
 package permit
 
 import (
-	"encoding/json"
 	"path"
 	"slices"
 	"strings"
 	"sync"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
 // Argo names a holder NAMESPACE/WORKFLOW[/NODE-ID]. Before 3.5.11 it wrote only the last of those parts, the bare name.
 
 // holderReader returns a function that turns either form of name into a Permit's holder, and reports whether that is in this workflow.
 func holderReader(wf *api.Workflow) func(lock Lock, name string) (holder string, own bool) {
-	asked := sync.OnceValue(func() []Lock { return writtenLocks(wf) })
+	asked := sync.OnceValue(func() []Lock { return asWritten(&readSpec(wf).Synchronization) })
 	return func(lock Lock, name string) (string, bool) {
 		switch {
 		case strings.Contains(name, "/"):
@@ -34,23 +32,6 @@ func (l Lock) mayBe(written Lock) bool {
 	_, kind, name := l.Parts()
 	_, writtenKind, writtenName := written.Parts()
 	return kind == writtenKind && (name == writtenName || strings.Contains(writtenName, "{{"))
-}
-
-// writtenLocks returns the locks of a workflow's own spec.synchronization, with their tags not expanded.
-func writtenLocks(wf *api.Workflow) []Lock {
-	var written struct {
-		Synchronization spec.Synchronization `json:"synchronization"`
-	}
-	_ = json.Unmarshal(runningSpec(wf), &written) // A spec that cannot be read fails its workflow.
-	return asWritten(&written.Synchronization)
-}
-
-// runningSpec returns the spec that a workflow runs by, which is the stored one if it refers to a template.
-func runningSpec(wf *api.Workflow) json.RawMessage {
-	if stored := wf.Status.StoredWorkflowTemplateSpec; len(stored) > 0 {
-		return stored
-	}
-	return wf.Spec
 }
 
 // WithBareHolders returns a copy of a workflow's status.synchronization, which must be set, with the bare name of each holder.

@@ -24,7 +24,8 @@ func TestBareHoldersAreReadAndWritten(t *testing.T) {
 		`null`:                                                                 {root: {mutex}},
 	} {
 		record := Record{Holding: holding}
-		wf := &api.Workflow{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "w", UID: "uid"}, Spec: []byte(`{"synchronization":` + synchronization + `}`)}
+		wf := &api.Workflow{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "w", UID: "uid"},
+			Spec: []byte(`{"synchronization":` + synchronization + `}`)}
 		wf.Status.Synchronization = record.Status("ns", "w")
 		wf.Status.Synchronization = WithBareHolders(wf)
 		if got := RecordOf(wf).Held(); !slices.Equal(got, record.Held()) {

@@ -113,11 +113,7 @@ func Locks(s *spec.Synchronization, namespace string) ([]Lock, error) {
 		locks = append(locks, lock)
 	}
 	for i, mutex := range s.Mutexes {
-		kind := Mutex
-		if mutex.Database {
-			kind = DatabaseMutex
-		}
-		lock, err := checkedLock(mutex.Namespace, namespace, kind, mutex.Name)
+		lock, err := checkedLock(mutex.Namespace, namespace, mutexKind(mutex), mutex.Name)
 		if err != nil {
 			return nil, fmt.Errorf("mutexes[%d]: %w", i, err)
 		}
@@ -130,6 +126,13 @@ func Locks(s *spec.Synchronization, namespace string) ([]Lock, error) {
 		}
 	}
 	return locks, nil
+}
+
+func mutexKind(m spec.Mutex) Kind {
+	if m.Database {
+		return DatabaseMutex
+	}
+	return Mutex
 }
 
 func semaphoreLock(s spec.Semaphore, fallback string) (Lock, error) {

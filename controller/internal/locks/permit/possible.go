@@ -10,7 +10,6 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
-	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // The holders of a permit that stands for more than one. Only [Possible] returns them.
@@ -24,6 +23,24 @@ const (
 // synchronizationKey matches in any case, as decoding does inside a step.
 var synchronizationKey = regexp.MustCompile(`(?i)"synchronization"\s*:`)
 
+// lockSpec is the parts of a workflow's spec that can name locks.
+type lockSpec struct {
+	Synchronization  spec.Synchronization `json:"synchronization"`
+	Templates        json.RawMessage      `json:"templates"`
+	TemplateDefaults json.RawMessage      `json:"templateDefaults"`
+}
+
+// readSpec reads the spec that a workflow runs by, which is the stored one if it refers to a template.
+func readSpec(wf *api.Workflow) *lockSpec {
+	text := wf.Status.StoredWorkflowTemplateSpec
+	if len(text) == 0 {
+		text = wf.Spec
+	}
+	written := &lockSpec{}
+	_ = json.Unmarshal(text, written) // A spec that cannot be read fails its workflow, and is granted nothing.
+	return written
+}
+
 // Possible returns, sorted, the permits that a workflow could be granted next, going by its text alone.
 //
 // A name with a tag, such as gpu-{{item}}, stands for every lock whose name starts with gpu-. That holds only in the
@@ -32,12 +49,7 @@ var synchronizationKey = regexp.MustCompile(`(?i)"synchronization"\s*:`)
 func Possible(wf *api.Workflow) []Permit {
 	record := RecordOf(wf)
 	possible := Request{Admission, record.Parallelism}.Permits()
-	var written struct {
-		Synchronization  spec.Synchronization `json:"synchronization"`
-		Templates        json.RawMessage      `json:"templates"`
-		TemplateDefaults json.RawMessage      `json:"templateDefaults"`
-	}
-	_ = json.Unmarshal(runningSpec(wf), &written) // A spec that cannot be read is granted nothing.
+	written := readSpec(wf)
 	waiter := AnyNode
 	if written.Synchronization.AsLists().Asks() && record.Holding[Workflow] == nil {
 		waiter = Workflow // No node begins before the workflow has its own locks.
@@ -88,11 +100,7 @@ func namedIn(s *spec.Synchronization, holder, ownNamespace string) (permits []Pe
 func asWritten(s *spec.Synchronization) (locks []Lock) {
 	s = s.AsLists()
 	for _, mutex := range s.Mutexes {
-		kind := Mutex
-		if mutex.Database {
-			kind = DatabaseMutex
-		}
-		locks = append(locks, NewLock(mutex.Namespace, kind, mutex.Name))
+		locks = append(locks, NewLock(mutex.Namespace, mutexKind(mutex), mutex.Name))
 	}
 	for _, semaphore := range s.Semaphores {
 		if ref := semaphore.ConfigMapKeyRef; ref != nil {
@@ -102,9 +110,4 @@ func asWritten(s *spec.Synchronization) (locks []Lock) {
 		}
 	}
 	return locks[:min(len(locks), maxLocks)]
-}
-
-// ReservedFor is statustext.ReservedFor.
-func ReservedFor(lock Lock, message string) (namespace, name string, ok bool) {
-	return statustext.ReservedFor(lock.Name(), message)
 }

@@ -70,8 +70,8 @@ func schema(s *config.Synchronization) database.Schema {
 // Close closes the connections.
 func (t *Tables) Close() { _ = t.db.Close() }
 
-// Beat tells the other installations that this one's waiters still count.
-func (t *Tables) Beat(ctx context.Context) error {
+// Heartbeat tells the other installations that this one's waiters still count.
+func (t *Tables) Heartbeat(ctx context.Context) error {
 	// Argo's controllers also write and judge heartbeats by their own clocks.
 	now := time.Now().UTC()
 	return t.db.Run(ctx, "insert into "+t.settings.ControllerTableName+" (controller, time) values (?, ?) "+
@@ -94,7 +94,7 @@ func (t *Tables) Supply(ctx context.Context, lock permit.Lock, rank permit.Rank)
 	}
 	s := t.settings
 	err = t.db.Use(ctx, func(ctx context.Context) (err error) {
-		if supply.Limit, err = t.limit(ctx, t.db, lock); err != nil {
+		if supply.Limit, err = t.limit(ctx, t.db.QueryRowContext, lock); err != nil {
 			return err
 		}
 		// A waiter of equal rank is not ahead. Argo orders equals at random, so giving way to one could leave both waiting.
@@ -118,18 +118,16 @@ func (t *Tables) Supply(ctx context.Context, lock permit.Lock, rank permit.Rank)
 	return supply, nil
 }
 
-// A querier is a pool or a transaction.
-type querier interface {
-	QueryRowContext(context.Context, string, ...any) *sql.Row
-}
+// queryRow is QueryRowContext of a pool or of a transaction.
+type queryRow func(context.Context, string, ...any) *sql.Row
 
-func (t *Tables) limit(ctx context.Context, q querier, lock permit.Lock) (limit int, err error) {
+func (t *Tables) limit(ctx context.Context, run queryRow, lock permit.Lock) (limit int, err error) {
 	if lock.IsMutex() {
 		return 1, nil
 	}
 	namespace, _, name := lock.Parts()
 	query := "select greatest(coalesce(sizelimit, 0), 0) from " + t.settings.LimitTableName + " where name = ?"
-	err = q.QueryRowContext(ctx, t.db.SQL(query), namespace+"/"+name).Scan(&limit)
+	err = run(ctx, t.db.SQL(query), namespace+"/"+name).Scan(&limit)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = locks.PermanentError(fmt.Sprintf("table %s has no limit for %s/%s", t.settings.LimitTableName, namespace, name))
 	}

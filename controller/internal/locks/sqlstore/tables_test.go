@@ -40,7 +40,9 @@ func insert(lock permit.Lock, key string) locks.Change {
 }
 
 func TestOnRealServers(t *testing.T) {
-	for kind, start := range map[string]func(testing.TB) *dbtest.Server{"postgresql": dbtest.PostgreSQL, "mysql": dbtest.MySQL, "mariadb": dbtest.MariaDB} {
+	for kind, start := range map[string]func(testing.TB) *dbtest.Server{
+		"postgresql": dbtest.PostgreSQL, "mysql": dbtest.MySQL, "mariadb": dbtest.MariaDB,
+	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			onServer(t, start(t))
@@ -54,10 +56,11 @@ func onServer(t *testing.T, server *dbtest.Server) {
 	var all []*Tables
 	var setUp errgroup.Group
 	for i := range 4 {
-		tables, err := Open(settings(t, fmt.Sprintf("{controllerName: c%d, stateTableName: %s.state, %s}", i, schema, server.Settings("locks", "login"))), dbtest.Login{})
+		tables, err := Open(settings(t, fmt.Sprintf("{controllerName: c%d, stateTableName: %s.state, %s}", i, schema,
+			server.Settings("locks", "login"))), dbtest.Login{})
 		check(t, err)
 		t.Cleanup(tables.Close)
-		setUp.Go(func() error { return tables.Beat(t.Context()) })
+		setUp.Go(func() error { return tables.Heartbeat(t.Context()) })
 		all = append(all, tables)
 	}
 	check(t, setUp.Wait())
@@ -193,9 +196,11 @@ func TestSettingsThatCannotBeUsedArePermanentErrors(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"{postgresql: {}, lockTableName: 'a; b'}": "lockTableName is", "{postgresql: {}, pollSeconds: -1}": "negative", "pollSecs: 1": "pollSecs",
+		"{postgresql: {}, lockTableName: 'a; b'}": "lockTableName is", "{postgresql: {}, pollSeconds: -1}": "negative",
+		"pollSecs: 1": "pollSecs",
 	} {
-		if _, _, err := config.Parse(map[string]string{"synchronization": text}, config.Settings{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := config.Parse(map[string]string{"synchronization": text}, config.Settings{}); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v", text, err)
 		}
 	}

@@ -92,7 +92,7 @@ func (t transaction) addIfRoom(ctx context.Context, row locks.Row) error {
 	if !errors.Is(err, sql.ErrNoRows) {
 		return err
 	}
-	limit, err := t.limit(ctx, t.tx, row.Lock)
+	limit, err := t.limit(ctx, t.tx.QueryRowContext, row.Lock)
 	if err != nil {
 		return err
 	}

@@ -101,20 +101,21 @@ func (a *Archive) replace(ctx context.Context, tx *sql.Tx, wf *api.Workflow, tex
 	if !a.db.MySQL {
 		text = withoutNUL.Replace(text)
 	}
-	const rowsOfWorkflow = " from argo_archived_workflows where clustername = ? and uid = ?"
+	const own = " from argo_archived_workflows where clustername = ? and uid = ?"
 	// The foreign key deletes its labels too.
-	if _, err := tx.ExecContext(ctx, a.sql("delete"+rowsOfWorkflow+" and finishedat <= ?"), cluster, uid, finished); err != nil {
+	if _, err := tx.ExecContext(ctx, a.sql("delete"+own+" and finishedat <= ?"), cluster, uid, finished); err != nil {
 		return err
 	}
 	var later int
-	err := tx.QueryRowContext(ctx, a.sql("select count(*)"+rowsOfWorkflow+" and finishedat > ?"), cluster, uid, finished).Scan(&later)
+	err := tx.QueryRowContext(ctx, a.sql("select count(*)"+own+" and finishedat > ?"), cluster, uid, finished).Scan(&later)
 	if err != nil || later > 0 {
 		return err
 	}
 	_, err = tx.ExecContext(ctx, a.sql(`insert into argo_archived_workflows
 		(clustername, uid, instanceid, namespace, name, phase, creationtimestamp, startedat, finishedat, workflow)
 		values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`),
-		cluster, uid, a.scope.InstanceID, wf.Namespace, wf.Name, string(wf.Status.Phase), wf.CreationTimestamp.UTC(), started, finished, text)
+		cluster, uid, a.scope.InstanceID, wf.Namespace, wf.Name, string(wf.Status.Phase),
+		wf.CreationTimestamp.UTC(), started, finished, text)
 	if err != nil {
 		return err
 	}
@@ -135,7 +136,8 @@ func repeat(item string, n int) string { return strings.Join(slices.Repeat([]str
 func (a *Archive) LastSuccess(ctx context.Context, namespace, label, value string) (started, finished time.Time, err error) {
 	err = a.db.QueryRowContext(ctx, a.sql(`select startedat, finishedat from argo_archived_workflows w
 		where clustername = ? and instanceid = ? and namespace = ? and phase = 'Succeeded' and exists
-		(select 1 from argo_archived_workflows_labels l where l.clustername = w.clustername and l.uid = w.uid and l.name = ? and l.value = ?)
+		(select 1 from argo_archived_workflows_labels l where l.clustername = w.clustername and l.uid = w.uid
+		and l.name = ? and l.value = ?)
 		order by startedat desc limit 1`), a.settings.ClusterName, a.scope.InstanceID, namespace, label, value).Scan(&started, &finished)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = nil

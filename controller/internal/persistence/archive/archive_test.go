@@ -26,13 +26,15 @@ const lastVersion = "68"
 var noon = time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
 
 func TestOnRealServers(t *testing.T) {
-	for kind, start := range map[string]func(testing.TB) *dbtest.Server{"postgresql": dbtest.PostgreSQL, "mysql": dbtest.MySQL, "mariadb": dbtest.MariaDB} {
+	for kind, start := range map[string]func(testing.TB) *dbtest.Server{
+		"postgresql": dbtest.PostgreSQL, "mysql": dbtest.MySQL, "mariadb": dbtest.MariaDB,
+	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			server := start(t)
 			for name, test := range map[string]func(*fixture){
 				"setup": replicasSetUpTogether, "upgrade": olderSchemasAreTakenOver, "put": workflowsAreKeptWhole,
-				"order": theLaterRunWins, "expiry": onlyOurOldWorkflowsExpire, "node GC": onlyUnusedNodesAreDeleted,
+				"order": theLaterRunWins, "expiry": onlyOurOldWorkflowsExpire, "nodes": onlyUnusedNodesAreDeleted,
 				"success": theLastSuccessIsFound,
 			} {
 				t.Run(name, func(t *testing.T) {
@@ -59,7 +61,8 @@ func (f *fixture) check(err error) {
 }
 
 func (f *fixture) open(scope Scope) *Archive {
-	cfg, _, err := config.Parse(map[string]string{"persistence": "{archive: true, archiveTTL: 7d, " + f.server.Settings(f.name, "login") + "}"}, config.Settings{})
+	text := "{archive: true, archiveTTL: 7d, " + f.server.Settings(f.name, "login") + "}"
+	cfg, _, err := config.Parse(map[string]string{"persistence": text}, config.Settings{})
 	f.check(err)
 	a, err := Open(cfg.Persistence, scope, dbtest.Login{})
 	f.check(err)
@@ -118,7 +121,7 @@ func olderSchemasAreTakenOver(f *fixture) {
 	run(fmt.Sprint("update schema_history set schema_version = ", baseVersion),
 		"insert into argo_archived_workflows values ('u', 'old', 'Failed', 'ns', '{}', '2020-01-02 03:04:05', '2020-01-02 03:04:06', 'default', '')")
 	if a.db.MySQL {
-		run(a.steps()[0]) // As a crash would leave it.
+		run(a.schema().Steps[0]) // As a crash would leave it.
 	}
 	f.expect(a, "select name from argo_archived_workflows where creationtimestamp = startedat", "old")
 	f.expect(a, "select schema_version from schema_history", lastVersion)
@@ -175,7 +178,7 @@ func onlyOurOldWorkflowsExpire(f *fixture) {
 	f.expect(a, "select distinct uid from argo_archived_workflows_labels order by uid", "theirs", "young")
 }
 
-// existing is the workflows that SweepNodes is to take for a cluster's.
+// existing is the workflows that DeleteUnusedNodes is to take for a cluster's.
 type existing []*store.Object
 
 func (e existing) Get(_ context.Context, _ store.Resource, _, name string) (*store.Object, error) {
@@ -205,8 +208,9 @@ func onlyUnusedNodesAreDeleted(f *fixture) {
 	save("busy", "3")
 	save("busy", "6")
 
-	f.check(a.SweepNodes(f.Context(), time.Hour, existing{
-		f.workflow("ns", "busy", api.Status{OffloadNodeStatusVersion: busy}), f.workflow("ns", "idle", api.Status{OffloadNodeStatusVersion: idle}),
+	f.check(a.DeleteUnusedNodes(f.Context(), time.Hour, existing{
+		f.workflow("ns", "busy", api.Status{OffloadNodeStatusVersion: busy}),
+		f.workflow("ns", "idle", api.Status{OffloadNodeStatusVersion: idle}),
 	}))
 	f.expect(a, "select concat(nodes) as n from {nodes} order by n", "3", "4", "5", "6")
 	if nodes, err := a.LoadNodes(f.Context(), store.Key{UID: "gone"}, busy); nodes != nil || err != nil {

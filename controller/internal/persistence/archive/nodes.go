@@ -14,7 +14,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// nodeGCBatch bounds the workflows that SweepNodes holds in memory. Each batch costs a list of a namespace's workflows.
+// nodeGCBatch bounds the workflows that DeleteUnusedNodes holds in memory. Each batch costs a list of a namespace's workflows.
 const nodeGCBatch = 50_000
 
 // SaveNodes stores a workflow's nodes, given as JSON, beside their earlier versions, and returns the new one.
@@ -22,7 +22,7 @@ func (a *Archive) SaveNodes(ctx context.Context, key store.Key, nodes []byte) (v
 	// Argo's 32 bits could collide among the thousands of versions of one large workflow. To readers it is opaque.
 	sum := sha256.Sum256(nodes)
 	version = fmt.Sprintf("sha256:%x", sum[:16])
-	// A row that is there already is made young again, so that SweepNodes does not delete it before the commit.
+	// A row that is there already is made young again, so that DeleteUnusedNodes does not delete it before the commit.
 	return version, a.db.Run(ctx, a.sql("insert into {nodes} (clustername, uid, version, namespace, nodes) values (?, ?, ?, ?, ?) ")+
 		a.db.Either("on conflict (clustername, uid, version) do update set", "on duplicate key update")+" updatedat = current_timestamp",
 		a.settings.ClusterName, string(key.UID), version, key.Namespace, string(nodes))
@@ -31,7 +31,8 @@ func (a *Archive) SaveNodes(ctx context.Context, key store.Key, nodes []byte) (v
 // LoadNodes returns one version of a workflow's nodes, or nil if there is no such version.
 func (a *Archive) LoadNodes(ctx context.Context, key store.Key, version string) (nodes []byte, err error) {
 	err = a.db.Each(ctx, func(rows *sql.Rows) error { return rows.Scan(&nodes) },
-		a.sql("select nodes from {nodes} where clustername = ? and uid = ? and version = ?"), a.settings.ClusterName, string(key.UID), version)
+		a.sql("select nodes from {nodes} where clustername = ? and uid = ? and version = ?"),
+		a.settings.ClusterName, string(key.UID), version)
 	return nodes, err
 }
 
@@ -41,8 +42,8 @@ type Workflows interface {
 	EachWorkflow(ctx context.Context, namespace, labels string, whole bool, visit func(*store.Object)) (store.Version, error)
 }
 
-// SweepNodes deletes the versions that are older than age, and that no workflow refers to.
-func (a *Archive) SweepNodes(ctx context.Context, age time.Duration, workflows Workflows) error {
+// DeleteUnusedNodes deletes the versions that are older than age, and that no workflow refers to.
+func (a *Archive) DeleteUnusedNodes(ctx context.Context, age time.Duration, workflows Workflows) error {
 	s := nodeGC{Archive: a, workflows: workflows, old: fmt.Sprintf("current_timestamp - interval '%d' second", int64(age.Seconds()))}
 	namespaces, err := a.db.Column(ctx,
 		a.sql("select distinct namespace from {nodes} where clustername = ? and ? in ('', namespace) order by namespace"),
@@ -57,7 +58,7 @@ func (a *Archive) SweepNodes(ctx context.Context, age time.Duration, workflows W
 	return err
 }
 
-// nodeGC is the working state of one call of SweepNodes.
+// nodeGC is the working state of one call of DeleteUnusedNodes.
 type nodeGC struct {
 	*Archive
 	workflows Workflows

@@ -12,7 +12,8 @@ var base = []string{
 		clustername varchar(64) not null, version varchar(64) not null, nodes json not null,
 		updatedat timestamp not null default current_timestamp, primary key (clustername, uid, version))`,
 	`create table if not exists argo_archived_workflows (
-		uid varchar(128) not null, name varchar(256) not null, phase varchar(25) not null, namespace varchar(256) not null, workflow json not null,
+		uid varchar(128) not null, name varchar(256) not null, phase varchar(25) not null, namespace varchar(256) not null,
+		workflow json not null,
 		startedat timestamp not null default current_timestamp, finishedat timestamp not null default current_timestamp,
 		clustername varchar(64) not null, instanceid varchar(64) not null, primary key (clustername, uid))`,
 	`create table if not exists argo_archived_workflows_labels (
@@ -28,13 +29,13 @@ func index(name, columns string) string {
 	return "create index argo_archived_workflows_" + name + " on argo_archived_workflows (" + columns + ")"
 }
 
-// steps returns the change that leads to each version after baseVersion. The numbers are Argo's.
-func (a *Archive) steps() []string {
+// schema has the change that leads to each version after baseVersion. The numbers are Argo's.
+func (a *Archive) schema() database.Schema {
 	const alter = "alter table argo_archived_workflows "
 	drop := func(name string) string {
 		return "drop index argo_archived_workflows_" + name + a.db.Either("", " on argo_archived_workflows")
 	}
-	return []string{
+	schema := database.Schema{History: "schema_history", BaseVersion: baseVersion, Steps: []string{
 		index("i3", "clustername, instanceid, name"),
 		index("i4", "startedat"),
 		"create index argo_archived_workflows_labels_i1 on argo_archived_workflows_labels (name, value)",
@@ -47,11 +48,7 @@ func (a *Archive) steps() []string {
 		index("i5", "creationtimestamp"),
 		drop("i1"),
 		index("i1", "clustername, instanceid, namespace, startedat desc"),
-	}
-}
-
-func (a *Archive) schema() database.Schema {
-	schema := database.Schema{History: "schema_history", BaseVersion: baseVersion, Steps: a.steps()}
+	}}
 	for _, statement := range base {
 		schema.Base = append(schema.Base, a.sql(statement))
 	}

@@ -47,7 +47,8 @@ func TestOnPostgreSQL(t *testing.T) {
 		}
 		expect := func(want map[settings]string) {
 			for s, want := range want {
-				got, err := open(t, s.ssl, s.mode).Column(t.Context(), "select case when ssl then 'TLS' else 'plain' end from pg_stat_ssl where pid = pg_backend_pid()")
+				got, err := open(t, s.ssl, s.mode).Column(t.Context(),
+					"select case when ssl then 'TLS' else 'plain' end from pg_stat_ssl where pid = pg_backend_pid()")
 				if err != nil {
 					got = []string{"refused"}
 				}
@@ -58,6 +59,7 @@ func TestOnPostgreSQL(t *testing.T) {
 		}
 		expect(map[settings]string{{}: "plain", {ssl: true}: "plain", {mode: "require"}: "plain", {true, "require"}: "refused"})
 		server.OfferTLS()
-		expect(map[settings]string{{}: "TLS", {ssl: true}: "TLS", {mode: "disable"}: "plain", {true, "disable"}: "plain", {true, "verify-full"}: "refused"})
+		expect(map[settings]string{{}: "TLS", {ssl: true}: "TLS", {mode: "disable"}: "plain", {true, "disable"}: "plain",
+			{true, "verify-full"}: "refused"})
 	})
 }

@@ -31,36 +31,26 @@ type Schema struct {
 // migrate brings the tables up to the schema's last version, and leaves a later one alone. Each step is committed
 // by itself, so a table is locked for one step at a time, and a restart loses at most that step.
 func (db *DB) migrate(ctx context.Context, schema *Schema) error {
-	for {
-		done, err := db.migrateOnce(ctx, schema)
+	// The lock makes sure that no other replica takes a step at the same time.
+	lock := fmt.Sprintf(db.Either("select pg_advisory_xact_lock(%d)", "do get_lock('%d', 86400)"), lockID)
+	for done := false; !done; {
+		err := db.transact(ctx, sql.LevelReadCommitted, func(ctx context.Context, tx *sql.Tx) (err error) {
+			m := migration{schema, tx}
+			if err := m.run(ctx, lock); err != nil {
+				return err
+			}
+			done, err = m.step(ctx)
+			// MySQL's lock outlasts a transaction, so it has to be unlocked. If that fails the connection is closed, which unlocks it too.
+			if db.MySQL {
+				err = errors.Join(err, m.run(ctx, "commit", fmt.Sprintf("do release_lock('%d')", lockID)))
+			}
+			return err
+		})
 		if err != nil {
 			return fmt.Errorf("setting up the tables: %w", err)
-		} else if done {
-			return nil
 		}
 	}
-}
-
-// migrateOnce takes the next step in a transaction, while no other replica does.
-func (db *DB) migrateOnce(ctx context.Context, schema *Schema) (done bool, err error) {
-	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-	if err != nil {
-		return false, err
-	}
-	defer tx.Rollback() //nolint:errcheck // It fails only once the transaction is over.
-	m := migration{schema, tx}
-	if err := m.run(ctx, fmt.Sprintf(db.Either("select pg_advisory_xact_lock(%d)", "do get_lock('%d', 86400)"), lockID)); err != nil {
-		return false, err
-	}
-	done, err = m.step(ctx)
-	// MySQL's lock outlasts a transaction, so it has to be unlocked. If that fails the connection is closed, which unlocks it too.
-	if db.MySQL {
-		err = errors.Join(err, m.run(ctx, "commit", fmt.Sprintf("do release_lock('%d')", lockID)))
-	}
-	if err != nil {
-		return false, err
-	}
-	return done, tx.Commit()
+	return nil
 }
 
 type migration struct {
@@ -80,7 +70,8 @@ func (m migration) run(ctx context.Context, statements ...string) error {
 
 // step makes the tables, or takes them to their next version. It is done if they have the last.
 func (m migration) step(ctx context.Context) (done bool, err error) {
-	if err := m.run(ctx, "create table if not exists "+m.History+" (schema_version int not null, primary key (schema_version))"); err != nil {
+	err = m.run(ctx, "create table if not exists "+m.History+" (schema_version int not null, primary key (schema_version))")
+	if err != nil {
 		return false, err
 	}
 	var version int

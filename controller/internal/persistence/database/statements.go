@@ -32,8 +32,7 @@ func (db *DB) Require(schema Schema) { db.pending.Store(&schema) }
 // Use calls do once the tables are set up.
 func (db *DB) Use(ctx context.Context, do func(context.Context) error) error {
 	// A slow server is not a reconcile that hangs.
-	done := watchdog.Request(ctx)
-	defer done()
+	defer watchdog.Request(ctx)()
 	// This has no time-out, as an index over a large archive may take long to build.
 	if schema := db.pending.Load(); schema != nil {
 		if err := db.migrate(ctx, schema); err != nil {
@@ -82,17 +81,19 @@ func (db *DB) Column(ctx context.Context, query string, args ...any) (values []s
 
 // Transact calls do in a transaction, and commits that unless do fails.
 func (db *DB) Transact(ctx context.Context, level sql.IsolationLevel, do func(context.Context, *sql.Tx) error) error {
-	return db.Use(ctx, func(ctx context.Context) error {
-		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: level})
-		if err != nil {
-			return err
-		}
-		defer tx.Rollback() //nolint:errcheck // It fails only once the transaction is over.
-		if err := do(ctx, tx); err != nil {
-			return err
-		}
-		return tx.Commit()
-	})
+	return db.Use(ctx, func(ctx context.Context) error { return db.transact(ctx, level, do) })
+}
+
+func (db *DB) transact(ctx context.Context, level sql.IsolationLevel, do func(context.Context, *sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: level})
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // It fails only once the transaction is over.
+	if err := do(ctx, tx); err != nil {
+		return err
+	}
+	return tx.Commit()
 }
 
 // Conflicted reports whether the server undid a transaction because it met another, so that it may be tried again.

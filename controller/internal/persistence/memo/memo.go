@@ -36,7 +36,8 @@ type Caches struct {
 // reserved reports whether a controller takes its settings from a ConfigMap of this name.
 // Such a ConfigMap need not exist, and a workflow must not be able to create it as a cache.
 func (c Caches) reserved(name string) bool {
-	return slices.Contains([]string{c.Settings, install.ArgoConfigMap, install.ConfigMap, storage.RepositoriesConfigMap}, name) && name != ""
+	names := []string{c.Settings, install.ArgoConfigMap, install.ConfigMap, storage.RepositoriesConfigMap}
+	return name != "" && slices.Contains(names, name)
 }
 
 // open reads a cache, or returns nil if it does not exist. It refuses a ConfigMap that is not a cache.

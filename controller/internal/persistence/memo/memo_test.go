@@ -44,7 +44,8 @@ type installation struct {
 
 func newInstallation(t *testing.T) installation {
 	t.Parallel()
-	namespace, err := admin.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
+	namespace, err := admin.CoreV1().Namespaces().Create(t.Context(),
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
 	in := installation{T: t}
 	in.check(err)
 	in.ConfigMaps = admin.CoreV1().ConfigMaps(namespace.Name)
@@ -121,7 +122,8 @@ func TestArgosEntriesAreReadAndTheirHitsNoted(t *testing.T) {
 	if found := in.load(in.Caches, "hit", "damaged", "null", "none"); len(found) != 1 || *found["hit"].Outputs.Result != "r" {
 		t.Errorf("found %v", found)
 	}
-	if left := in.stored("cache"); !strings.Contains(left["hit"], `"lastHitTimestamp":"2025`) || !strings.Contains(left["hit"], "kept") || left["idle"] != argos {
+	if left := in.stored("cache"); !strings.Contains(left["hit"], `"lastHitTimestamp":"2025`) || !strings.Contains(left["hit"], "kept") ||
+		left["idle"] != argos {
 		t.Errorf("left %v", left)
 	}
 }

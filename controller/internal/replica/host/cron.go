@@ -74,7 +74,7 @@ func (c *crons) wake(keys []store.Key) {
 func (c *crons) runShard(ctx context.Context, stop <-chan struct{}, s *activeShard) {
 	options := c.options
 	options.Log = s.supervisor.Log
-	options.Report = func(ctx context.Context, key store.Key, outcome cron.Outcome) {
+	options.Notify = func(ctx context.Context, key store.Key, outcome cron.Outcome) {
 		announceOutcome(ctx, s.supervisor.Events, options.Log, key, outcome)
 	}
 	scheduler := cron.New(options)
@@ -102,16 +102,16 @@ func announceOutcome(ctx context.Context, sender *events.Sender, log *slog.Logge
 	if outcome.Replaced {
 		metrics.CronPolicy.Inc(key.Name, key.Namespace, string(spec.Replace))
 	}
-	if outcome.Fault != "" {
+	if outcome.SpecError != "" {
 		metrics.Errors.Inc(metrics.CronSpecError)
-		log.WarnContext(ctx, "CronWorkflow cannot run", "error", outcome.Fault)
-		sender.Announce(about, corev1.EventTypeWarning, "Malformed", outcome.Fault)
+		log.WarnContext(ctx, "CronWorkflow cannot run", "error", outcome.SpecError)
+		sender.Announce(about, corev1.EventTypeWarning, "Malformed", outcome.SpecError)
 	}
 	if outcome.Refusal != "" {
 		sender.Announce(about, corev1.EventTypeWarning, api.ReasonWriteRefused, outcome.Refusal)
 	}
-	if outcome.Warning != "" {
-		sender.Announce(about, corev1.EventTypeWarning, api.ConditionSpecWarning, outcome.Warning)
+	if outcome.SpecWarning != "" {
+		sender.Announce(about, corev1.EventTypeWarning, api.ConditionSpecWarning, outcome.SpecWarning)
 	}
 	for _, skip := range outcome.Skipped {
 		times, eventType := "Slot "+skip.From.Format(time.RFC3339), corev1.EventTypeWarning
