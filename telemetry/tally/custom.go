@@ -19,11 +19,11 @@ const (
 	maxLabelBytes = 2048
 )
 
-// originLabel names a series' tenant. A series gets it when another tenant's series has the same name and labels, but a
-// different kind or different buckets, so that the two cannot be added up.
+// originLabel names a series' tenant. A series gets it when another tenant's series has the same name and labels,
+// but a different kind or different buckets, so that the two cannot be added up.
 const originLabel = "oarlock_namespace"
 
-// HistogramSuffixes make the names of a histogram's series in Prometheus.
+// HistogramSuffixes are the endings of the names of a histogram's series in Prometheus.
 var HistogramSuffixes = [...]string{"_bucket", "_sum", "_count"}
 
 // A Custom is one series of a metric that a user has defined.
@@ -39,8 +39,8 @@ func (r *Registry) Custom(d Definition, labels map[string]string) (Custom, error
 	return r.CustomFor("", d, labels)
 }
 
-// CustomFor returns a tenant's series, and defines its metric if that is new. The caller must have checked that the names
-// are valid in Prometheus; CustomFor refuses anything else that would make a scrape fail.
+// CustomFor returns a tenant's series, and defines its metric if that is new. The caller must have checked that the
+// names are valid in Prometheus; CustomFor refuses anything else that would make a scrape fail.
 //
 // A tenant's first definition of a name is the one that counts, and another tenant's definition never makes the call fail.
 // Tenants whose metrics agree in name, kind and buckets share their series.
@@ -62,35 +62,31 @@ func (r *Registry) CustomFor(tenant string, d Definition, labels map[string]stri
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	n, err := r.define(tenant, d)
+	f, err := r.define(tenant, d)
 	if err == nil {
-		c.definition = n.family.Definition
+		c.definition = f.Definition
 	}
 	return c, err
 }
 
-// Declares reports whether the process has a metric of its own by this name.
+// Declares reports whether the process has a built-in metric of this name.
 func (r *Registry) Declares(name string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.families[name] != nil
+	return r.builtIns[name] != nil
 }
 
-// define returns a tenant's metric of the definition's name, which it adds if need be.
-func (r *Registry) define(tenant string, d Definition) (*customName, error) {
-	own := func(name string) *family {
-		if n := r.customs.names[nameKey{tenant, name}]; n != nil {
-			return n.family
+// define returns the tenant's metric of the definition's name, and adds it if it is new.
+func (r *Registry) define(tenant string, d Definition) (*family, error) {
+	if e := r.customs.names.byKey[nameKey{tenant, d.Name}]; e != nil {
+		if e.item.Kind != d.Kind {
+			return nil, fmt.Errorf("it is already a %s, and cannot be a %s too", e.item.Kind, d.Kind)
 		}
-		return r.families[name]
+		r.customs.names.touch(e)
+		return e.item, nil
 	}
-	switch n := r.customs.names[nameKey{tenant, d.Name}]; {
-	case n != nil && n.family.Kind == d.Kind:
-		r.customs.nameShares.touch(n.held)
-		return n, nil
-	case n != nil:
-		return nil, fmt.Errorf("it is already a %s, and cannot be a %s too", n.family.Kind, d.Kind)
-	case r.families[d.Name] != nil:
+	switch {
+	case r.builtIns[d.Name] != nil:
 		return nil, errors.New("the controller has a metric of that name")
 	case len(d.Name) > maxName:
 		return nil, fmt.Errorf("its name is longer than %d characters", maxName)
@@ -98,45 +94,67 @@ func (r *Registry) define(tenant string, d Definition) (*customName, error) {
 		return nil, fmt.Errorf("it has more than %d buckets", maxBuckets)
 	}
 	for _, suffix := range HistogramSuffixes {
-		if other := own(d.Name + suffix); other != nil && d.Kind == KindHistogram {
-			return nil, errClash(other)
+		if _, exists := r.kindOf(tenant, d.Name+suffix); exists && d.Kind == KindHistogram {
+			return nil, errClash(d.Name + suffix)
 		}
-		if other := own(strings.TrimSuffix(d.Name, suffix)); other != nil && other.Kind == KindHistogram {
-			return nil, errClash(other)
+		stem := strings.TrimSuffix(d.Name, suffix)
+		if kind, _ := r.kindOf(tenant, stem); kind == KindHistogram {
+			return nil, errClash(stem)
 		}
 	}
 	d.Name, d.Help = strings.Clone(d.Name), strings.Clone(strings.ToValidUTF8(d.Help[:min(len(d.Help), maxHelp)], ""))
 	d.Buckets = slices.Compact(slices.Sorted(slices.Values(d.Buckets)))
-	return r.customs.addName(strings.Clone(tenant), r.newFamily(d, nil)), nil
+	return r.customs.addName(strings.Clone(tenant), schema{d, r.settings.Modifiers[d.Name]}), nil
 }
 
-func errClash(other *family) error {
-	return fmt.Errorf("its series would clash with those of %s", other.Name)
+// kindOf looks a name up among the tenant's metrics and the built-in ones.
+func (r *Registry) kindOf(tenant, name string) (kind Kind, exists bool) {
+	if e := r.customs.names.byKey[nameKey{tenant, name}]; e != nil {
+		return e.item.Kind, true
+	}
+	if b := r.builtIns[name]; b != nil {
+		return b.Kind, true
+	}
+	return "", false
 }
 
-// Add adds to a counter or a gauge, or has a histogram observe the value.
+func errClash(name string) error { return fmt.Errorf("its series would clash with those of %s", name) }
+
+// Add adds the value to a counter or a gauge, or records it in a histogram.
 func (c Custom) Add(value float64) {
-	c.edit(func(n *customName, key string) { n.family.count(c.registry.customs.use(n, key, c, 0), value) })
+	c.edit(func(f *family, key string) {
+		s := c.registry.customs.lasting.use(c, f, key, 0)
+		s.Sum += value
+		if f.Kind == KindHistogram {
+			bucket, _ := slices.BinarySearch(s.Bounds, value)
+			s.BucketCounts[bucket]++
+			s.Count++
+		}
+	})
 }
 
 // Set gives a gauge its value. Unless life is zero, the series is dropped after that long.
 func (c Custom) Set(value float64, life time.Duration) {
-	c.edit(func(n *customName, key string) { c.registry.customs.use(n, key, c, life).value = value })
+	c.edit(func(f *family, key string) { c.registry.customs.lasting.use(c, f, key, life).Sum = value })
 }
 
 // Show gives a gauge a value for one collection, which hides any value from Set. Of several values, the greatest is shown.
 func (c Custom) Show(r Reading, value float64) {
-	c.edit(func(n *customName, key string) {
-		s := r.shown.find(&c.registry.customs, n.family, key, c)
-		s.value = max(s.value, value)
+	c.edit(func(f *family, key string) {
+		s := r.shown.series[f][key]
+		if s == nil {
+			s = r.shown.use(c, f, key, 0)
+		}
+		s.Sum = max(s.Sum, value)
 	})
 }
 
-// edit calls change unless the metric is disabled. If the metric has been evicted since CustomFor, it is defined again.
-func (c Custom) edit(change func(n *customName, key string)) {
+// edit calls change with the series' metric and key, unless the metric is disabled.
+// If the metric has been evicted since CustomFor, it is defined again.
+func (c Custom) edit(change func(f *family, key string)) {
 	c.registry.mu.Lock()
 	defer c.registry.mu.Unlock()
-	if n, err := c.registry.define(c.tenant, c.definition); err == nil && !n.family.modifier.Disabled {
-		change(n, string(n.family.appendKey(nil, c.labels, c.values)))
+	if f, err := c.registry.define(c.tenant, c.definition); err == nil && !f.modifier.Disabled {
+		change(f, string(f.appendKey(nil, c.labels, c.values)))
 	}
 }

@@ -3,7 +3,6 @@ package tally
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,61 +12,67 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 )
 
+const scopeName = "oarlock.dev/oarlock"
+
+type (
+	gaugeData      = metricdata.Gauge[float64]
+	sumData        = metricdata.Sum[float64]
+	histogramData  = metricdata.Histogram[float64]
+	point          = metricdata.DataPoint[float64]
+	histogramPoint = metricdata.HistogramDataPoint[float64]
+)
+
 // A Producer gives a registry's metrics to one of OpenTelemetry's readers.
 type Producer struct {
 	Registry *Registry
 	// TrimPrefix is taken off the names that have it.
 	TrimPrefix string
 	// Pushes says that every call's result goes to the same place, so that it may be a delta.
-	// One producer of a registry may say so.
+	// At most one producer of a registry may set it.
 	Pushes bool
 	// Delta asks for deltas, whatever the settings say.
 	Delta bool
 }
 
-// Produce implements the SDK's metric.Producer. Custom metrics that differ in kind or buckets may have one name.
+// Produce implements the SDK's metric.Producer. Custom metrics that differ in kind or buckets may have the same name.
 func (p Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	r := p.Registry
-	// The functions given to Report take locks under which metrics are recorded, so they are called without our lock.
-	r.mu.Lock()
-	reports := slices.Collect(maps.Keys(r.reports))
-	r.mu.Unlock()
-	reading := newReading()
-	for _, read := range reports {
-		(*read)(reading)
-	}
+	reading := r.read()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
-	r.customs.expire(now, r.settings.TTL)
-	c := collection{now: now, pushes: p.Pushes, temporality: metricdata.CumulativeTemporality}
-	if p.Pushes && (p.Delta || r.settings.Delta) {
-		c.temporality = metricdata.DeltaTemporality
+	r.customs.lasting.expire(now, r.settings.TTL)
+	all := r.customs.collect(reading.shown, now)
+	for _, b := range r.builtIns {
+		if data := b.collect(reading); data != nil {
+			all = append(all, metricdata.Metrics{Name: b.Name, Description: b.Help, Data: data})
+		}
 	}
-	scope := metricdata.ScopeMetrics{Scope: instrumentation.Scope{Name: "oarlock.dev/oarlock"}}
-	for _, f := range r.allFamilies() {
-		name, all := f.Name, f.series.byKey
-		if read := reading.of(f); read != nil {
-			all = maps.Clone(all)
-			maps.Copy(all, read)
+	if p.Pushes {
+		previous := r.pushed
+		r.pushed = totalsOf(all)
+		if p.Delta || r.settings.Delta {
+			previous.subtractFrom(all)
 		}
-		if len(all) == 0 {
-			continue
-		}
-		data, views := c.data(f, all), r.settings.Views[name]
+	}
+
+	scope := metricdata.ScopeMetrics{Scope: instrumentation.Scope{Name: scopeName}}
+	for _, m := range all {
+		views := r.settings.Views[m.Name]
 		if views == nil {
-			views = []View{{Name: name}}
+			views = []View{{Name: m.Name}}
 		}
 		for _, view := range views {
-			scope.Metrics = append(scope.Metrics, metricdata.Metrics{Name: strings.TrimPrefix(view.Name, p.TrimPrefix), Description: f.Help, Data: view.relabel(data)})
+			name := strings.TrimPrefix(view.Name, p.TrimPrefix)
+			scope.Metrics = append(scope.Metrics, metricdata.Metrics{Name: name, Description: m.Description, Data: view.relabel(m.Data)})
 		}
 	}
 	return []metricdata.ScopeMetrics{scope}, nil
 }
 
 func (v View) relabel(data metricdata.Aggregation) metricdata.Aggregation {
-	gauge, ok := data.(metricdata.Gauge[float64])
+	gauge, ok := data.(gaugeData)
 	if !ok || len(v.RenamedLabels) == 0 {
 		return data
 	}
@@ -79,55 +84,5 @@ func (v View) relabel(data metricdata.Aggregation) metricdata.Aggregation {
 		}
 		points[i].Attributes = attribute.NewSet(labels...)
 	}
-	return metricdata.Gauge[float64]{DataPoints: points}
-}
-
-type collection struct {
-	now         time.Time
-	pushes      bool
-	temporality metricdata.Temporality
-}
-
-func (c collection) data(f *family, all map[string]*series) metricdata.Aggregation {
-	if f.Kind == KindHistogram {
-		histogram := metricdata.Histogram[float64]{Temporality: c.temporality}
-		for _, s := range all {
-			p := c.take(s)
-			point := metricdata.HistogramDataPoint[float64]{
-				Attributes: s.attributes, StartTime: p.since, Time: c.now, Sum: p.value, Bounds: f.buckets(), BucketCounts: p.counts,
-			}
-			for _, n := range p.counts {
-				point.Count += n
-			}
-			histogram.DataPoints = append(histogram.DataPoints, point)
-		}
-		return histogram
-	}
-	points := make([]metricdata.DataPoint[float64], 0, len(all))
-	for _, s := range all {
-		p := point{value: s.value}
-		if f.Kind == KindCounter {
-			p = c.take(s)
-		}
-		points = append(points, metricdata.DataPoint[float64]{Attributes: s.attributes, StartTime: p.since, Time: c.now, Value: p.value})
-	}
-	if f.Kind == KindGauge {
-		return metricdata.Gauge[float64]{DataPoints: points}
-	}
-	return metricdata.Sum[float64]{DataPoints: points, Temporality: c.temporality, IsMonotonic: true}
-}
-
-// take returns a copy of what a series has counted, in the collection's temporality.
-func (c collection) take(s *series) point {
-	p := point{s.since, s.value, slices.Clone(s.counts)}
-	if c.temporality == metricdata.DeltaTemporality && !s.pushed.since.IsZero() {
-		p.since, p.value = s.pushed.since, p.value-s.pushed.value
-		for i := range p.counts {
-			p.counts[i] -= s.pushed.counts[i]
-		}
-	}
-	if c.pushes {
-		s.pushed = point{c.now, s.value, slices.Clone(s.counts)}
-	}
-	return p
+	return gaugeData{DataPoints: points}
 }

@@ -2,66 +2,75 @@ package tally
 
 import "container/list"
 
-// shares says who holds how much of something scarce. When it runs out, the tenant that holds the most
-// gives up what it used longest ago. So one tenant may have it all, but never at the cost of a smaller one.
-type shares[T any] struct {
-	total   int
+// shares is a map whose entries each belong to a tenant and have a weight. When room runs out, the tenant with the
+// most weight gives up the entry that it used longest ago. So one tenant may take all the room, but never at the cost
+// of a smaller one. The zero value is empty.
+type shares[K comparable, V any] struct {
+	byKey   map[K]*entry[K, V]
 	tenants map[string]*share
+	total   int
 }
 
 type share struct {
 	weight int
-	// recent holds a *holding for each thing, the last used first.
+	// recent holds the tenant's entries, the last used first.
 	recent list.List
 }
 
-type holding[T any] struct {
-	thing  T
+type entry[K comparable, V any] struct {
+	key    K
+	item   V
 	tenant string
 	weight int
 	place  *list.Element
 }
 
-func (s *shares[T]) add(tenant string, weight int, thing T) *holding[T] {
-	if s.tenants == nil {
-		s.tenants = map[string]*share{}
-	}
+func (s *shares[K, V]) add(tenant string, weight int, key K, item V) {
 	if s.tenants[tenant] == nil {
-		s.tenants[tenant] = &share{}
+		put(&s.tenants, tenant, &share{})
 	}
-	own, h := s.tenants[tenant], &holding[T]{thing: thing, tenant: tenant, weight: weight}
-	h.place = own.recent.PushFront(h)
-	own.weight += weight
+	e := &entry[K, V]{key: key, item: item, tenant: tenant, weight: weight}
+	e.place = s.tenants[tenant].recent.PushFront(e)
+	s.tenants[tenant].weight += weight
 	s.total += weight
-	return h
+	put(&s.byKey, key, e)
 }
 
-func (s *shares[T]) touch(h *holding[T]) { s.tenants[h.tenant].recent.MoveToFront(h.place) }
+func (s *shares[K, V]) touch(e *entry[K, V]) { s.tenants[e.tenant].recent.MoveToFront(e.place) }
 
-func (s *shares[T]) remove(h *holding[T]) {
-	own := s.tenants[h.tenant]
-	own.recent.Remove(h.place)
-	own.weight -= h.weight
-	s.total -= h.weight
+func (s *shares[K, V]) remove(e *entry[K, V]) {
+	own := s.tenants[e.tenant]
+	own.recent.Remove(e.place)
+	own.weight -= e.weight
+	s.total -= e.weight
+	delete(s.byKey, e.key)
 	if own.recent.Len() == 0 {
-		delete(s.tenants, h.tenant)
+		delete(s.tenants, e.tenant)
 	}
 }
 
-func (s *shares[T]) weightOf(tenant string) int {
+func (s *shares[K, V]) weightOf(tenant string) int {
 	if own := s.tenants[tenant]; own != nil {
 		return own.weight
 	}
 	return 0
 }
 
-// nextToGo must not be called while nothing is held.
-func (s *shares[T]) nextToGo() *holding[T] {
+// nextToEvict must not be called while there is no entry.
+func (s *shares[K, V]) nextToEvict() *entry[K, V] {
 	var largest *share
 	for _, own := range s.tenants {
 		if largest == nil || own.weight > largest.weight {
 			largest = own
 		}
 	}
-	return largest.recent.Back().Value.(*holding[T])
+	return largest.recent.Back().Value.(*entry[K, V])
+}
+
+// put stores a value in a map, which it creates if that is nil.
+func put[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
 }

@@ -164,3 +164,42 @@ func TestRecordingDoesNotAllocate(t *testing.T) {
 		t.Errorf("%v allocations", n)
 	}
 }
+
+func TestDeltasFollowTheSettings(t *testing.T) {
+	var r Registry
+	c, own := r.Counter("c", "", "a"), custom(t, &r, "own", KindCounter, "")
+	pushing := Producer{Registry: &r, Pushes: true}
+	count := func() { c.Inc("x"); own.Add(2) }
+	count()
+	expect(t, pushing, "c{a=x} 1", "own{} 2")
+
+	r.Configure(Settings{Delta: true})
+	count()
+	expect(t, pushing, "c{a=x} 1", "own{} 2")
+	expect(t, pushing, "c{a=x} 0", "own{} 0")
+
+	// A metric that starts again from zero must not have its old total subtracted.
+	restart := Modifier{DisabledAttributes: []string{"unused"}}
+	r.Configure(Settings{Delta: true, Modifiers: map[string]Modifier{"c": restart, "own": restart}})
+	count()
+	expect(t, pushing, "c{a=x} 1", "own{} 2")
+}
+
+func TestAnEvictedSeriesIsNotExported(t *testing.T) {
+	var r Registry
+	h := r.Histogram("h", "", nil, "name", "namespace")
+	for i := range MaxSeries {
+		h.Observe(time.Second, strconv.Itoa(i), "bad")
+	}
+	h.Observe(time.Second, "late", "good")
+	all := lines(t, Producer{Registry: &r})
+	expectAmong(t, all, MaxSeries, "h{name=late,namespace=good} 1 1 [1]", "h{name=1,namespace=bad} 1 1 [1]")
+}
+
+func BenchmarkRecording(b *testing.B) {
+	var r Registry
+	h := r.Histogram("h", "", []float64{.1, 1, 10}, "kind", "verb")
+	for b.Loop() {
+		h.Observe(time.Second, "pods", "Create")
+	}
+}
