@@ -1,10 +1,13 @@
 package tally
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 )
 
 func customFor(t *testing.T, r *Registry, tenant string, d Definition, value string) Custom {
@@ -94,4 +97,47 @@ func TestANamespaceCannotUseUpADeclaredMetric(t *testing.T) {
 	})
 	expectAmong(t, lines(t, Producer{Registry: &r}), 2*(MaxSeries+1),
 		"c{name=late,namespace=good} 1", "c{otel_metric_overflow=true} 5", "g{name=late} 1", "g{otel_metric_overflow=true} 1")
+}
+
+// The SDK never forgets a series, so this looks at what the instrument holds, and not at what is exported.
+func TestChurnDoesNotFillTheInstrument(t *testing.T) {
+	var r Registry
+	c, names := r.Counter("c", "", "name", "namespace"), 0
+	churn := func(tenant string, count int) {
+		for range count {
+			names++
+			c.Inc(strconv.Itoa(names), tenant)
+		}
+	}
+	held := func() int {
+		var all metricdata.ResourceMetrics
+		if err := c.metric.reader.Collect(t.Context(), &all); err != nil {
+			t.Fatal(err)
+		}
+		return len(all.ScopeMetrics[0].Metrics[0].Data.(sumData).DataPoints)
+	}
+
+	churn("first", 10*MaxSeries)
+	if got := held(); got != MaxSeries+1 {
+		t.Errorf("after one tenant's churn the instrument holds %d series, want %d", got, MaxSeries+1)
+	}
+
+	// The worst case: tenant after tenant takes its whole share, until each has one series.
+	for i := 2; i <= MaxSeries; i++ {
+		churn(strconv.Itoa(i), MaxSeries/i+2)
+	}
+	worst := held()
+	if limit := int(MaxSeries * (1 + math.Log(MaxSeries))); worst > limit {
+		t.Errorf("the instrument holds %d series, want at most %d", worst, limit)
+	}
+	t.Logf("the instrument holds %d series", worst)
+
+	for i := range MaxSeries {
+		churn("first", 1)
+		churn("late"+strconv.Itoa(i), 1)
+	}
+	if got := held(); got != worst {
+		t.Errorf("more churn took the instrument from %d series to %d", worst, got)
+	}
+	expectAmong(t, lines(t, Producer{Registry: &r}), MaxSeries+1)
 }
