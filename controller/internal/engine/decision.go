@@ -1,147 +1,151 @@
 package engine
 
 import (
-	"cmp"
-	"fmt"
+	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-
-	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/engine/finish"
+	"oarlock.dev/oarlock/controller/internal/engine/flow"
+	"oarlock.dev/oarlock/controller/internal/engine/graph"
+	"oarlock.dev/oarlock/controller/internal/engine/limit"
+	"oarlock.dev/oarlock/controller/internal/engine/need"
+	"oarlock.dev/oarlock/controller/internal/engine/permits"
+	"oarlock.dev/oarlock/controller/internal/engine/samples"
+	"oarlock.dev/oarlock/controller/internal/engine/vars"
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
-	"oarlock.dev/oarlock/controller/internal/pod"
 )
 
-// Decision is the result of one Step.
+// Decision is the result of one call of [Run.Decide].
 type Decision struct {
-	// Changed says that this Step edited the workflow.
+	// Changed says that this decision edited the workflow.
 	Changed bool
 	// Start lists the pods to create.
 	Start []Start
-	// Needs lists what to fetch or do before the next Step. No need appears twice.
+	// Needs lists what to fetch or do before the next decision. No need appears twice.
 	Needs []Request
 	// Events are to be sent once the change is committed.
 	Events []Event
-	// Samples are the values of the workflow's own metrics. A Run's first Step also has every real-time gauge.
+	// Samples are the values of the workflow's own metrics. A Run's first decision also has every real-time gauge.
 	Samples []Sample
 	// Waits names what the run waits on.
 	Waits []Wait
 	// LockRequests lists all the locks that it waits for, in the order in which to grant them. Priority is theirs.
 	LockRequests []permit.Request
 	Priority     int32
-	// WakeAt is when to step again if nothing else happens. Zero means never.
+	// WakeAt is when to decide again if nothing else happens. Zero means never.
 	WakeAt time.Time
 	// Stuck says that the run waited on nothing and was ended for it, which is a bug.
 	Stuck bool
 }
 
-// Start is a pod to create for a node that awaits one.
-type Start struct {
-	NodeID string
-	Pod    *corev1.Pod
-	// ConfigMap, if set, holds values too large for the pod, and is created first.
-	ConfigMap *corev1.ConfigMap
+// decider makes one Decision. It puts the parts of the engine together, and calls them in order.
+type decider struct {
+	*Run
+	// firstVersion is the Run's version as the decision began.
+	firstVersion int
+
+	clock    *flow.Clock
+	waits    *flow.Waits
+	asker    *need.Asker
+	budget   *limit.Budget
+	locks    *permits.Requests
+	finisher *finish.Finisher
+
+	// The rest is what advance leaves for conclude. behind lists the Pod nodes that lag behind their pods, and reached the
+	// waits for room under parallelism.
+	starts  []Start
+	behind  []string
+	reached []Wait
+	stuck   bool
 }
 
-// NeedKind says what a [Need] asks for.
-type NeedKind string
-
-// Reads.
-const (
-	NeedTemplate        NeedKind = "WorkflowTemplate"
-	NeedClusterTemplate NeedKind = "ClusterWorkflowTemplate"
-	NeedConfigMap       NeedKind = "ConfigMap"
-	NeedServiceAccount  NeedKind = "ServiceAccount"
-	NeedImage           NeedKind = "image"
-	// NeedReport asks for the task result of the node with ID Name. It arrives as
-	// PodFact.Report; the answer says only whether there is one.
-	NeedReport NeedKind = "task result"
-	// NeedPermits asks for the verdict on the wish of the holder Name. The caller answers all of Decision.Wishes at once.
-	NeedPermits NeedKind = "permits"
-)
-
-// Writes, all idempotent. Before a deletion the caller commits what has changed.
-const (
-	EnsurePVC     NeedKind = "create claim"
-	EnsurePDB     NeedKind = "create disruption budget"
-	DeletePVC     NeedKind = "delete claim"
-	DeletePDB     NeedKind = "delete disruption budget"
-	DeleteReports NeedKind = "delete task results"
-)
-
-// Need names something to read or write. It is comparable.
-type Need struct {
-	Kind NeedKind
-	Name string
-	// Namespace is set for what may lie outside the workflow's.
-	Namespace string
-	// Image is set for NeedImage.
-	Image pod.ImageKey
-	// Key is set for NeedMemo and SaveMemo.
-	Key string
+func (r *Run) newDecider(now time.Time, facts Facts) *decider {
+	clock, waits := &flow.Clock{Now: now}, &flow.Waits{}
+	asker := need.NewAsker(facts, waits)
+	r.status.TakeEvents() // A decision that panicked may have left some.
+	return &decider{
+		Run: r, firstVersion: r.version(), clock: clock, waits: waits, asker: asker,
+		budget:   limit.NewBudget(r.graph, clock, waits),
+		locks:    &permits.Requests{Held: r.permits, Config: r.cfg, Asker: asker, Waits: waits},
+		finisher: &finish.Finisher{Graph: r.graph, Status: r.status, Clock: clock, Asker: asker},
+	}
 }
 
-// String describes the need to a person.
-func (n Need) String() string {
-	return string(n.Kind) + " " + cmp.Or(n.Name+n.Image.Image, n.Namespace)
+// vars returns the sources of variables. The workflow must have a plan.
+func (d *decider) vars() *vars.Sources {
+	return &vars.Sources{
+		Workflow: d.wf, Plan: d.plan, Graph: d.graph, Argo: d.cfg.Argo, Now: d.clock.Now, Oversize: d.Oversize() != "",
+		ConfigMapValue: d.asker.Parameter, Meter: &d.budget.Meter, Cache: &d.cache,
+	}
 }
 
-// failure returns the error in an answer to the need, or nil.
-func (n Need) failure(answer Answer) error {
-	if answer.Err == "" {
+func (d *decider) changed() bool { return d.version() != d.firstVersion }
+
+// conclude brings the status up to date with the nodes, and returns the Decision.
+func (d *decider) conclude() Decision {
+	d.permits.ReleaseFinished(d.graph)
+	var out Decision
+	if d.finished() {
+		d.permits.Show(d.status)
+	} else {
+		out = d.whatIsNext()
+	}
+	changes := d.graph.Flush()
+	out.Samples = d.sample(changes)
+	for _, change := range changes {
+		if change.After.Phase.Finished() {
+			d.pods.Forget(change.After.ID)
+		}
+		d.status.AnnounceNode(change)
+	}
+	if d.finished() {
+		d.graph.SumDownstream()
+		d.graph.Flush()
+		d.status.AnnounceEnd()
+	}
+	if d.finished() || d.changed() {
+		d.status.Summarize(d.graph)
+	}
+	out.Changed, out.Events, out.Stuck = d.changed(), d.status.TakeEvents(), d.stuck
+	return out
+}
+
+// whatIsNext returns what an unfinished workflow asks for and waits on, and shows the waits in its status.
+func (d *decider) whatIsNext() Decision {
+	out := Decision{Needs: d.asker.Requests, LockRequests: d.locks.Open(d.graph)}
+	if len(out.LockRequests) > 0 && d.plan.Spec.Priority != nil {
+		out.Priority = *d.plan.Spec.Priority
+	}
+	// A decision that asks for something is followed by another, which may run into the same waits. So it shows none.
+	if len(out.Needs) == 0 {
+		d.locks.RecordWaiting(out.LockRequests, d.changed())
+	}
+	d.permits.Show(d.status)
+	out.Start = slices.DeleteFunc(d.starts, func(s Start) bool { return !d.graph.Get(s.NodeID).AwaitsPod() })
+	// What open pods say is recorded for free along with another change, or else once it has lasted.
+	if d.changed() || d.pods.AnyHasLasted(d.behind, d.clock) {
+		for _, id := range d.behind {
+			d.pods.RecordNow(id, d.clock.Now)
+		}
+	}
+	d.pods.ListWaits(d.waits)
+	if len(out.Needs) == 0 && len(out.Start) == 0 {
+		d.status.SetMessage(d.waits.Cause)
+	}
+	out.Waits, out.WakeAt = append(d.waits.List, d.reached...), d.clock.WakeAt
+	return out
+}
+
+func (d *decider) sample(changes []graph.Change) []Sample {
+	if d.plan == nil || d.wf.Status.StartedAt.IsZero() {
 		return nil
 	}
-	return fmt.Errorf("%s: %s", n, answer.Err)
-}
-
-// Request is a [Need], with the object to create if it has one.
-type Request struct {
-	Need
-	PVC  *corev1.PersistentVolumeClaim
-	PDB  *policyv1.PodDisruptionBudget
-	Memo *Memo
-}
-
-// Event is a Kubernetes Event about the workflow.
-type Event struct {
-	// Type is corev1.EventTypeNormal or corev1.EventTypeWarning.
-	Type    string
-	Reason  string
-	Message string
-	// Node is set if the event is about one node.
-	Node        *api.Node
-	Annotations map[string]string
-}
-
-// WaitKind is the sort of thing that a run waits on.
-type WaitKind string
-
-// The kinds of wait.
-const (
-	WaitPod         WaitKind = "pod"
-	WaitTimer       WaitKind = "timer"
-	WaitPerson      WaitKind = "person"
-	WaitParallelism WaitKind = "slot"
-	WaitLock        WaitKind = "lock"
-	WaitAPI         WaitKind = "api"
-)
-
-// Kinds that a run never gives, for those who report on it.
-const (
-	// WaitOwner stands where a workflow has no wait of its own, as the next move is its owner's.
-	WaitOwner WaitKind = "owner"
-	// WaitOffloaded stands for the waits of nodes that are in the database, and were not read.
-	WaitOffloaded WaitKind = "offloaded"
-)
-
-// Wait names one thing that a run waits on.
-type Wait struct {
-	// NodeID is empty if the workflow as a whole waits.
-	NodeID string
-	Kind   WaitKind
-	Cause  string
-	Since  time.Time
-	// Until says what would end the wait.
-	Until string
+	d.budget.Meter.Walked = 0 // From here on it counts the metrics alone.
+	sampler := samples.Sampler{Vars: d.vars(), Refuse: d.status.RefuseMetric}
+	if !d.sampled {
+		d.sampled = true
+		sampler.Running()
+	}
+	sampler.Changes(changes)
+	return sampler.Samples
 }

@@ -3,49 +3,43 @@ package engine
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine/graph"
+	"oarlock.dev/oarlock/controller/internal/engine/permits"
+	"oarlock.dev/oarlock/controller/internal/engine/podwatch"
+	"oarlock.dev/oarlock/controller/internal/engine/status"
+	"oarlock.dev/oarlock/controller/internal/engine/vars"
+	"oarlock.dev/oarlock/controller/internal/engine/walk"
 	"oarlock.dev/oarlock/controller/internal/language/plan"
-	"oarlock.dev/oarlock/controller/internal/locks/permit"
-	"oarlock.dev/oarlock/controller/internal/pod"
 )
 
 // Run is one workflow, with what has been worked out about it so far.
 type Run struct {
-	wf    *api.Workflow
-	cfg   *config.Config
-	graph *graph.Graph
+	wf  *api.Workflow
+	cfg *config.Config
+	// Every change to wf goes through graph or status.
+	graph  *graph.Graph
+	status *status.Writer
 
 	// plan is nil until the workflow's shared templates have arrived.
-	plan *plan.Plan
-	// fetched holds the workflow parameters that come from ConfigMaps.
-	fetched map[string]string
-	// entry and exit are the two trees of calls. They hold only what is unfinished.
-	entry, exit *call
-	// watches holds what each open Pod node's pod was last found to say.
-	watches map[string]*watch
-	// lastList spares nested loops from each parsing and holding the same list.
-	lastList parsedList
-	// record is nil unless the workflow has asked for a permit. recordChanged says that the workflow does not show it yet.
-	record        *permit.Record
-	recordChanged bool
-	// measured says that the real-time gauges of what was running at Load have been sampled.
-	measured bool
-	// warnings are those of pods, which wait for a write that can carry them.
-	warnings []string
+	plan    *plan.Plan
+	tree    walk.Tree
+	cache   vars.Cache
+	pods    *podwatch.Cache
+	permits *permits.Held
+	// sampled says that the real-time gauges of what was running at Load have been sampled.
+	sampled bool
 }
 
 // Load takes ownership of wf, whose nodes are already expanded. Later calls edit its
-// status, labels, annotations and spec. A bad spec fails the workflow in Step.
+// status, labels, annotations and spec. A bad spec fails the workflow in Decide.
 func Load(wf *api.Workflow, cfg *config.Config) *Run {
 	plan.DropSubmittedStatus(wf, cfg)
-	r := &Run{wf: wf, cfg: cfg, graph: graph.New(wf), fetched: map[string]string{}, watches: map[string]*watch{}}
-	r.loadRecord()
+	g := graph.New(wf)
+	r := &Run{wf: wf, cfg: cfg, graph: g, status: status.NewWriter(wf, cfg), pods: podwatch.NewCache(g), permits: permits.Load(wf)}
 	if _, retried := wf.Annotations[api.AnnotationFinished]; retried || wf.Status.Phase == "" {
-		r.clearOversize()
+		r.status.ClearOversize()
 	}
 	return r
 }
@@ -58,93 +52,57 @@ func (r *Run) OpenPods() []string { return r.graph.OpenPods() }
 
 // Decide moves the workflow on as far as the facts allow.
 func (r *Run) Decide(now time.Time, facts Facts) Decision {
-	if r.wf.Status.Phase.Finished() {
+	if r.finished() {
 		return Decision{}
 	}
-	p := r.newPass(now, facts)
-	if p.prepare() {
-		p.advance()
+	d := r.newDecider(now, facts)
+	if d.start().IsDone() && !r.finished() {
+		d.advance()
 	}
-	if r.plan != nil && r.plan.Persist(r.wf) {
-		p.out.Changed = true
+	if r.plan != nil {
+		r.status.Persist(r.plan)
 	}
-	out := p.decide()
-	r.showWarnings(&out)
-	return out
+	decision := d.conclude()
+	if r.plan != nil && decision.Changed {
+		r.status.ShowWarnings(r.plan)
+		decision.Events = append(decision.Events, r.status.TakeEvents()...)
+	}
+	return decision
 }
 
 // Abort finishes the workflow and every open node. It works however broken the workflow is.
 func (r *Run) Abort(now time.Time, phase api.Phase, message string) Decision {
-	if r.wf.Status.Phase.Finished() {
+	if r.finished() {
 		return Decision{}
 	}
-	p := r.newPass(now, nil)
-	p.abort(phase, message)
-	return p.decide()
+	d := r.newDecider(now, nil)
+	d.abort(phase, message)
+	return d.conclude()
 }
 
 // KeepResults finishes the nodes whose pods have ended, less their large outputs, and moves nothing else on.
 // It comes before an Abort, which would otherwise give them the workflow's fate.
 func (r *Run) KeepResults(now time.Time, facts Facts) Decision {
-	p := r.newPass(now, nil)
-	for _, id := range r.graph.OpenPods() {
-		n, fact := r.graph.Get(id), facts.Pod(id)
-		if fact.Pod == nil || n.Phase.Finished() || n.AwaitsPod() || n.Stopping() {
-			continue
-		}
-		outcome := pod.Assess(fact.Pod, fact.Report, now)
-		if outcome.NeedsReport && fact.Pod.Status.Phase == corev1.PodSucceeded {
-			outcome = pod.Outcome{Phase: api.Succeeded, Message: "its outputs were not kept", HostNodeName: fact.Pod.Spec.NodeName}
-		}
-		if outcome.Phase.Finished() {
-			p.recordContainers(n, &outcome)
-			p.finish(id, outcome.Phase, outcome.Message, func(n *api.Node) {
-				n.Outputs, n.ResourcesDuration, n.HostNodeName = outcome.Outputs, outcome.ResourcesDuration, outcome.HostNodeName
-				dropLargeOutputs(n)
-			})
-		}
-	}
-	return p.decide()
+	d := r.newDecider(now, nil)
+	r.pods.KeepResults(facts, d.finisher, now)
+	return d.conclude()
 }
 
-// advance takes in what the pods say, and then walks the calls until nothing more changes.
-func (p *pass) advance() {
-	p.watchPods()
-	if p.suspended() {
-		p.wait(Wait{Kind: WaitPerson, Cause: "the workflow is suspended", Until: "someone resumes it"})
-		p.explain("Suspended until resumed")
-		return
-	}
-	for !p.finished() {
-		before, forced := p.graph.Version(), p.forceSlot
-		p.out.Waits, p.walk = p.out.Waits[:0], walk{}
-		p.runWorkflow()
-		switch limit := p.overLimit(); {
-		case p.finished():
-		case limit != "":
-			p.abort(api.Error, limit)
-		case p.graph.Version() != before:
-			p.forceSlot = false
-		case p.expectsNews():
-			return
-		case p.held != nil && !forced:
-			p.forceSlot = true
-		default:
-			p.out.Stuck = true
-			p.abort(api.Error, "the workflow waits on nothing, so it could never end; this is a bug in the controller")
-		}
-	}
+// MarkOversize makes the workflow end for the given cause, with as little growth as it can. No more steps start, the
+// running ones are left to end, the exit handlers run, and the workflow ends in Error.
+func (r *Run) MarkOversize(cause string) { r.status.MarkOversize(cause) }
+
+// Oversize returns the cause that was given to MarkOversize, or "".
+func (r *Run) Oversize() string { return r.status.Oversize() }
+
+// RefuseMetric shows in a condition why a metric was not recorded, and reports whether that changed the workflow.
+func (r *Run) RefuseMetric(name string, cause error) bool {
+	before := r.version()
+	r.status.RefuseMetric(name, cause)
+	return r.version() != before
 }
 
-// expectsNews reports whether anything outside the run will move it on.
-func (p *pass) expectsNews() bool {
-	if len(p.out.Needs) > 0 || len(p.out.Waits) > 0 || p.starting {
-		return true
-	}
-	for _, id := range p.graph.OpenPods() {
-		if n := p.graph.Get(id); !n.Daemoned && !n.AwaitsPod() {
-			return true
-		}
-	}
-	return false
-}
+func (r *Run) finished() bool { return r.wf.Status.Phase.Finished() }
+
+// version counts the changes that have been made to the workflow.
+func (r *Run) version() int { return r.graph.Version() + r.status.Version() }

@@ -89,6 +89,9 @@ func ShowsWait(message string) bool { return message != "" }
 // phase of a task has no message.
 func ShowsOwnError(message string) bool { return message != "" }
 
+// HasText reports whether there is a message to show.
+func HasText(message string) bool { return message != "" }
+
 // Same reports whether to replace one message with the other would change nothing.
 func Same(a, b string) bool { return a == b }
 

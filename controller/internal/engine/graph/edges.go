@@ -3,9 +3,9 @@ package graph
 import (
 	"iter"
 	"slices"
-	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // maxOwners bounds a climb through owners, which a client could have made circular.
@@ -84,11 +84,7 @@ func (g *Graph) isTangled() bool {
 	return false
 }
 
-// encloses reports whether inner's name is built on outer's.
-func encloses(outer, inner *api.Node) bool {
-	rest, ok := strings.CutPrefix(inner.Name, outer.Name)
-	return ok && rest != "" && strings.IndexByte(".([", rest[0]) >= 0
-}
+func encloses(outer, inner *api.Node) bool { return statustext.Encloses(outer.Name, inner.Name) }
 
 // Inside yields the nodes that n contains and that edges lead to from it.
 func (g *Graph) Inside(n *api.Node) iter.Seq[*api.Node] {

@@ -1,15 +1,8 @@
 package graph
 
 import (
-	"regexp"
-	"strings"
-
 	"oarlock.dev/oarlock/controller/api"
-)
-
-var (
-	attemptName = regexp.MustCompile(`(?s)^(.*)\(\d+\)$`)
-	hookName    = regexp.MustCompile(`(?s)^(.*)\.(?:onExit|hooks\.[^.]+)$`)
+	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // restoreFlags marks attempts and hooks by their names, if no node has a flag. Before 3.5.1 Argo's
@@ -21,7 +14,7 @@ func restoreFlags(wf *api.Workflow) {
 			return
 		}
 		// This spares a large workflow with no hook or retry the work of matching every name.
-		if n.Type == api.TypeRetry || strings.HasSuffix(n.Name, ".onExit") || strings.Contains(n.Name, ".hooks.") {
+		if n.Type == api.TypeRetry || statustext.MayBeHook(n.Name) {
 			needed = true
 		}
 	}
@@ -38,19 +31,19 @@ func restoreFlags(wf *api.Workflow) {
 
 func flagOf(wf *api.Workflow, n *api.Node) (flag api.NodeFlag) {
 	// origin returns the node whose name n's is made from, if that lies in the same template.
-	origin := func(form *regexp.Regexp) *api.Node {
-		if parts := form.FindStringSubmatch(n.Name); parts != nil {
-			if other := wf.Status.Nodes[api.NodeID(wf.Name, parts[1])]; other != nil && other.BoundaryID == n.BoundaryID {
+	origin := func(parse func(string) (string, bool)) *api.Node {
+		if name, ok := parse(n.Name); ok {
+			if other := wf.Status.Nodes[api.NodeID(wf.Name, name)]; other != nil && other.BoundaryID == n.BoundaryID {
 				return other
 			}
 		}
 		return nil
 	}
-	if retry := origin(attemptName); retry != nil && retry.Type == api.TypeRetry {
+	if retry := origin(statustext.ParseAttempt); retry != nil && retry.Type == api.TypeRetry {
 		flag.Retried, n = true, retry
 	}
 	// A step may be named onExit too.
-	subject := origin(hookName)
+	subject := origin(statustext.ParseHook)
 	flag.Hooked = subject != nil && subject.Type != api.TypeStepGroup
 	return flag
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // Graph is a workflow's nodes, with indexes over them.
@@ -155,7 +156,7 @@ func (g *Graph) Add(n api.Node, parents []string) *api.Node {
 	}
 	// A client may have removed this node and kept what it contained.
 	g.setOwner(n.ID, n.BoundaryID)
-	settleProgress(&n)
+	normalizeProgress(&n)
 	g.store(&n)
 	g.Adopt(n.ID, parents)
 	return &n
@@ -170,9 +171,16 @@ func (g *Graph) Update(id string, edit func(*api.Node)) *api.Node {
 	}
 	n := *old
 	edit(&n)
-	settleProgress(&n)
+	normalizeProgress(&n)
 	g.store(&n)
 	return &n
+}
+
+// SetMessage gives an open node a message, unless it has it already.
+func (g *Graph) SetMessage(id, message string) {
+	if !statustext.Same(g.Get(id).Message, message) {
+		g.Update(id, func(n *api.Node) { n.Message = message })
+	}
 }
 
 func (g *Graph) store(n *api.Node) {

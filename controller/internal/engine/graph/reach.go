@@ -21,7 +21,7 @@ func (g *Graph) SumDownstream() {
 	}
 	for _, n := range g.All() {
 		sum := ownProgress(n)
-		if !doesWork(n) {
+		if !IsLeaf(n) {
 			for _, s := range w.visit(n) {
 				sum = sum.plus(w.before[s.end], 1).plus(w.before[s.start], -1)
 			}

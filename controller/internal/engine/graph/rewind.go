@@ -7,10 +7,10 @@ import (
 )
 
 // Rewind replaces and removes nodes, finished ones too. It is for the one commit that
-// takes up a workflow after a client has retried it.
+// resumes a workflow after a client has retried it.
 func (g *Graph) Rewind(replace []*api.Node, remove []string) {
 	for _, n := range replace {
-		settleProgress(n)
+		normalizeProgress(n)
 		g.record(n)
 	}
 	for _, id := range remove {

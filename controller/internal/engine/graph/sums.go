@@ -31,13 +31,8 @@ func (p progress) plus(q progress, sign int64) progress {
 	return progress{p.done + sign*q.done, p.total + sign*q.total}
 }
 
-// doesWork reports whether a node has progress of its own, and not a sum.
-func doesWork(n *api.Node) bool {
-	return n.Type.RunsPod() || n.Type == api.TypeContainer || n.Type == api.TypeSuspend
-}
-
 func ownProgress(n *api.Node) progress {
-	if n == nil || !doesWork(n) {
+	if n == nil || !IsLeaf(n) {
 		return progress{}
 	}
 	p := parseProgress(n.Progress)
@@ -50,8 +45,8 @@ func ownProgress(n *api.Node) progress {
 	return p
 }
 
-func settleProgress(n *api.Node) {
-	if p := ownProgress(n); doesWork(n) && p != parseProgress(n.Progress) {
+func normalizeProgress(n *api.Node) {
+	if p := ownProgress(n); IsLeaf(n) && p != parseProgress(n.Progress) {
 		n.Progress = p.String()
 	}
 }
@@ -133,7 +128,7 @@ func (g *Graph) writeSums() {
 			continue
 		}
 		n, sum := *old, g.entry(id).contained
-		if !doesWork(old) && sum.progress.total > 0 {
+		if !IsLeaf(old) && sum.progress.total > 0 {
 			n.Progress = sum.progress.String()
 		}
 		if n.Phase.Finished() {

@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"oarlock.dev/oarlock/controller/internal/engine/estimate"
+	"oarlock.dev/oarlock/controller/internal/engine/flow"
+	"oarlock.dev/oarlock/controller/internal/engine/interrupt"
+	"oarlock.dev/oarlock/controller/internal/engine/need"
+	"oarlock.dev/oarlock/controller/internal/engine/podstart"
+	"oarlock.dev/oarlock/controller/internal/engine/samples"
+	"oarlock.dev/oarlock/controller/internal/engine/status"
+)
+
+// These are the names that a caller needs from the packages below, where each is documented.
+type (
+	Facts          = need.Facts
+	PodFact        = need.PodFact
+	Need           = need.Need
+	NeedKind       = need.Kind
+	Request        = need.Request
+	Answer         = need.Answer
+	Memo           = need.Memo
+	Wait           = flow.Wait
+	WaitKind       = flow.WaitKind
+	Start          = podstart.Start
+	Event          = status.Event
+	Sample         = samples.Sample
+	Baseline       = estimate.Baseline
+	StoredShutdown = interrupt.Stored
+)
+
+// The kinds of need.
+const (
+	NeedTemplate        = need.Template
+	NeedClusterTemplate = need.ClusterTemplate
+	NeedConfigMap       = need.ConfigMap
+	NeedServiceAccount  = need.ServiceAccount
+	NeedImage           = need.Image
+	NeedReport          = need.Report
+	NeedPermits         = need.Permits
+	NeedPlugins         = need.Plugins
+	NeedBaseline        = need.Baseline
+	NeedMemo            = need.ReadMemo
+	SaveMemo            = need.SaveMemo
+	EnsurePVC           = need.EnsurePVC
+	EnsurePDB           = need.EnsurePDB
+	DeletePVC           = need.DeletePVC
+	DeletePDB           = need.DeletePDB
+	DeleteReports       = need.DeleteReports
+)
+
+// The kinds of wait.
+const (
+	WaitPod         = flow.WaitPod
+	WaitTimer       = flow.WaitTimer
+	WaitPerson      = flow.WaitPerson
+	WaitParallelism = flow.WaitParallelism
+	WaitLock        = flow.WaitLock
+	WaitAPI         = flow.WaitAPI
+)
+
+// Kinds that a run never gives, for those who report on it.
+const (
+	// WaitOwner stands where a workflow has no wait of its own, as the next move is its owner's.
+	WaitOwner WaitKind = "owner"
+	// WaitOffloaded stands for the waits of nodes that are in the database, and were not read.
+	WaitOffloaded WaitKind = "offloaded"
+)
+
+// These too are documented in their own packages.
+var (
+	ShutdownOf   = interrupt.DecideStored
+	NewBaseline  = estimate.NewBaseline
+	OriginLabel  = estimate.OriginLabel
+	OriginLabels = estimate.OriginLabels
+)

@@ -1,0 +1,97 @@
+package walk
+
+import (
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/engine/calls"
+	"oarlock.dev/oarlock/controller/internal/engine/flow"
+	"oarlock.dev/oarlock/controller/internal/engine/graph"
+	"oarlock.dev/oarlock/controller/internal/engine/interrupt"
+	"oarlock.dev/oarlock/controller/internal/engine/limit"
+	"oarlock.dev/oarlock/controller/internal/engine/vars"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
+	"oarlock.dev/oarlock/controller/internal/statustext"
+)
+
+// Tree holds the unfinished calls, which spares each walk from expanding them again. It is kept between decisions.
+// The zero value is empty, and is filled from the nodes.
+type Tree struct {
+	entry *call
+	exit  *hook
+}
+
+// Outcome is what one walk has found.
+type Outcome struct {
+	// Result is done once the entrypoint and the exit handler are. Phase and Message are then the workflow's.
+	Result  flow.Result
+	Phase   api.Phase
+	Message string
+	// Starting says that some node's turn has come to get a pod.
+	Starting bool
+}
+
+// Walk runs the entrypoint with its hooks, and then the exit handler.
+func (w *Walker) Walk(t *Tree, parallelism *limit.Parallelism) Outcome {
+	w.parallelism, w.starting = parallelism, false
+	if r := w.runRoots(t); r.IsWaiting() {
+		return Outcome{Result: r, Starting: w.starting}
+	}
+	var handler *api.Node
+	if t.exit != nil {
+		handler = w.Graph.Get(t.exit.ID)
+	}
+	phase, message := w.workflowVerdict(w.Graph.Get(t.entry.ID), handler)
+	return Outcome{Phase: phase, Message: message, Starting: w.starting}
+}
+
+func (w *Walker) runRoots(t *Tree) flow.Result {
+	workflow := w.Plan.Spec
+	if t.entry == nil {
+		arguments := vars.WorkflowArguments(workflow)
+		step := &spec.Step{Template: workflow.Entrypoint, Arguments: arguments, OnExit: workflow.OnExit, Hooks: workflow.Hooks}
+		t.entry = &call{Call: calls.Call{Position: calls.Position{Name: w.Vars.Workflow.Name}, Step: step}, hasLifecycleHooks: true}
+	}
+	if r := w.runCall(t.entry); r.IsWaiting() {
+		return r
+	}
+	if t.exit == nil {
+		t.exit = t.entry.exitHook(workflow)
+		if t.exit == nil {
+			return flow.Done
+		}
+		// The exit handler is a second root.
+		t.exit.Parents = nil
+	}
+	if find(w.Graph, &t.exit.Position) == nil && w.Interrupts.ExitHandlers != nil {
+		return flow.Done
+	}
+	return w.runCall(t.exit.call)
+}
+
+// workflowVerdict gives the workflow's result. A hook or exit handler can spoil a success, but never mends a failure.
+func (w *Walker) workflowVerdict(root, handler *api.Node) (api.Phase, string) {
+	switch strategy := w.Plan.Spec.Shutdown; {
+	case w.Vars.Oversize:
+		return api.Error, w.Status.Oversize()
+	case root.Phase.Unsuccessful() && strategy != "":
+		return root.Phase, (&interrupt.Cause{Strategy: strategy}).Message()
+	case graph.IsBroken(root), gotNoPod(root):
+		return api.Error, "error in entry template execution: " + root.Message
+	case root.Phase.Unsuccessful():
+		return root.Phase, root.Message
+	}
+	if broken := brokenHooks(w.Graph, root); len(broken) > 0 {
+		return api.Error, broken[0].Message
+	}
+	switch {
+	case handler == nil || !handler.Phase.Unsuccessful():
+		return api.Succeeded, ""
+	case graph.IsBroken(handler), gotNoPod(handler):
+		return api.Error, "error in exit template execution : " + handler.Message
+	}
+	return handler.Phase, handler.Message
+}
+
+// gotNoPod reports whether a Pod node ended because its pod could not be built, or was refused.
+func gotNoPod(n *api.Node) bool {
+	return n.Type == api.TypePod && n.Phase == api.Error && n.HostNodeName == "" && !statustext.PodDeleted.Is(n.Message)
+}
