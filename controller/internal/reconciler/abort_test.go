@@ -58,7 +58,7 @@ func (p pruning) PutWorkflow(ctx context.Context, key store.Key, body []byte) (*
 func TestAWebhookThatRemovesTheListOfPodsIsNamed(t *testing.T) {
 	t.Parallel()
 	o := submit(t).claim()
-	o.operator.API = pruning{o, api.AnnotationStarting}
+	o.reconciler.API = pruning{o, api.AnnotationStarting}
 	if o.expectEnded("admission webhook", 0); !strings.Contains(o.firstNode().Message, api.AnnotationStarting) || len(o.pods()) > 0 {
 		t.Errorf("the node says %q, and %d pods are left", o.firstNode().Message, len(o.pods()))
 	}
@@ -69,7 +69,7 @@ func TestAWebhookThatRemovesOtherAnnotationsEndsNothing(t *testing.T) {
 		t.Run(annotation, func(t *testing.T) {
 			t.Parallel()
 			o := submit(t).claim()
-			o.operator.API = pruning{o, annotation}
+			o.reconciler.API = pruning{o, annotation}
 			o.work()
 			o.patch(`{"spec":{"parallelism":1}}`)
 			o.finish("a", "b")

@@ -5,116 +5,221 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/observe/metrics"
+	"oarlock.dev/oarlock/controller/internal/observe/tracing"
+	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
+	"oarlock.dev/oarlock/controller/internal/reconciler/history"
+	"oarlock.dev/oarlock/controller/internal/reconciler/observe"
+	"oarlock.dev/oarlock/controller/internal/reconciler/refusal"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
+
+// A commitPoint is a place in a reconcile at which the workflow may be written. Each has one caller of committer.commit.
+type commitPoint int
+
+const (
+	// afterDeciding is the usual commit, and in most reconciles the only one.
+	afterDeciding commitPoint = iota
+	// beforeDeletion comes before the engine's need to delete a PVC, a PDB or task results is met. What a deletion
+	// rests on must be stored first, and stored as this term's.
+	beforeDeletion
+	// beforeFirstGrant stores the workflow's permit.Mark. Nothing is granted without that, since a new owner goes by it
+	// to find the workflows that may hold permits.
+	beforeFirstGrant
+	// toAbort ends a workflow that cannot go on.
+	toAbort
+	// beforeVerifyingPermits only stamps the workflow, so that no commit of an earlier owner can land afterwards.
+	beforeVerifyingPermits
+)
+
+// mayStartPods is false for a commit that is the last resort, or that changes nothing. Those are tried whatever their size.
+func (at commitPoint) mayStartPods() bool { return at != toAbort && at != beforeVerifyingPermits }
 
 var errListingLost = errors.New("metadata.annotations: " + api.AnnotationStarting +
 	" was removed or changed as the workflow was written, probably by an admission webhook. No pod can start without it")
 
-// commitIfNeeded commits a change, or a missing shard label, or the stamp that must
-// precede this term's first effect.
-func (p *pass) commitIfNeeded(ctx context.Context, f *facts) error {
-	if p.dirty || f.wf.Labels[api.LabelShard] != p.shardLabel || !p.isStamped() && p.owesWrites(f.ledger, anyPod) {
-		return p.commit(ctx, f)
-	}
-	return nil
+// A committer writes the workflow.
+type committer struct {
+	api   store.API
+	env   Environment
+	owner identity
+	now   time.Time
+	codec codec
+	// These are told how each commit went.
+	view      *view
+	refusals  *refusal.Log
+	rateLimit *commitRateLimit
+	drafts    drafts
+	observer  *observe.Workflow
+	watchLag  *observe.WatchLag
 }
 
-func (p *pass) isStamped() bool {
-	return stampOf(&p.loaded.snapshot.ObjectMeta).sameTerm(p.Term.stamp(p.key.UID))
+// needed reports whether there is reason to commit at that point.
+func (c *committer) needed(w *loaded, at commitPoint) bool {
+	stamped := c.owner.stamp.IsOn(w.snapshot)
+	switch at {
+	case afterDeciding:
+		// A new owner must stamp the workflow before its first action on a pod, even if nothing has changed.
+		action := func(p *corev1.Pod) fence.Action { return w.index.Action(p, c.owner.label, c.now) }
+		return w.edited() || w.wf.Labels[api.LabelShard] != c.owner.label || !stamped && c.view.AnyWrites(action)
+	case beforeDeletion:
+		return w.edited() || !stamped
+	case beforeVerifyingPermits:
+		return !stamped
+	}
+	return true
 }
 
-func anyPod(*corev1.Pod) bool { return true }
-
-func (p *pass) owesWrites(l ledger, among func(*corev1.Pod) bool) bool {
-	return p.owes(func(pod *corev1.Pod) settlement {
-		if !among(pod) || p.gone[pod.Name] {
-			return settlement{}
-		}
-		return l.settle(pod, p.shardLabel, p.now)
-	})
-}
-
-// commit stores the workflow and lists the pods made for it, on the condition of the snapshot.
-func (p *pass) commit(ctx context.Context, f *facts) error {
-	for _, pod := range f.made {
-		f.starting[pod.UID] = true
+// commit stores the workflow if that is needed, on the condition that it is still the version that was loaded. It lists
+// the pods that were created for it, and then empties created. After an error, w must not be used again.
+func (c *committer) commit(ctx context.Context, w *loaded, at commitPoint, created map[string]*corev1.Pod) error {
+	if !c.needed(w, at) {
+		return nil
 	}
-	encoding, err := p.stamped(ctx, f.ledger)
-	if err != nil {
-		return err
-	}
-	if err := encoding.Oversize(); err != nil && (!f.oversize || !encoding.FitsToEnd()) {
+	listing := w.index.ListForCommit(created, c.view.Pods)
+	c.stamp(w, listing)
+	c.observer.Trace().Annotate(&w.wf.ObjectMeta)
+	if err := fitAnnotations(w.wf); err != nil {
 		return fatalError{err}
 	}
-	starting := f.wf.Annotations[api.AnnotationStarting]
-	if err := p.put(ctx, encoding); err != nil {
-		if store.Permanent(err) {
-			return fatalError{err}
-		}
+	encoding, err := c.codec.encode(ctx, w)
+	if err != nil {
 		return err
 	}
-	if starting != "" && f.wf.Annotations[api.AnnotationStarting] != starting {
+	if err := encoding.Oversize(); err != nil && at.mayStartPods() && (!w.endingForSize || !encoding.FitsToEnd()) {
+		return fatalError{err}
+	}
+
+	stored, err := c.api.PutWorkflow(ctx, c.view.key, encoding.JSON)
+	if err != nil {
+		return c.failed(w, err)
+	}
+	c.landed(ctx, w, stored, encoding.Size)
+	clear(created)
+	if at.mayStartPods() && listing != "" && stored.Annotations[api.AnnotationStarting] != listing {
 		return fatalError{errListingLost}
 	}
-	f.ledger = newLedger(f.wf, p.Term)
-	clear(f.made)
 	return nil
 }
 
-// stamped marks the workflow as this term's, from memory, and encodes it.
-func (p *pass) stamped(ctx context.Context, l ledger) (store.Encoding, error) {
-	p.setCheckpoint(l)
-	meta := &l.wf.ObjectMeta
-	metav1.SetMetaDataLabel(meta, api.LabelShard, p.shardLabel)
-	metav1.SetMetaDataAnnotation(meta, api.AnnotationFence, l.ours.onWorkflow())
-	metav1.SetMetaDataAnnotation(meta, api.AnnotationReplica, p.Replica)
-	p.trace.Mark(meta)
-	if starting := l.stillStarting(p.pods); starting != "" {
-		meta.Annotations[api.AnnotationStarting] = starting
+// stamp sets the metadata that every commit carries. All of it comes from memory, so a client's change to it is undone.
+func (c *committer) stamp(w *loaded, listing string) {
+	meta, stamp := &w.wf.ObjectMeta, c.owner.stamp.OnWorkflow()
+	// The checkpoint goes first, as it reads the old stamp.
+	metav1.SetMetaDataAnnotation(meta, api.AnnotationCheckpoint, history.Checkpoint(w.wf, stamp, w.edited()))
+	metav1.SetMetaDataLabel(meta, api.LabelShard, c.owner.label)
+	meta.Annotations[api.AnnotationFence] = stamp
+	meta.Annotations[api.AnnotationReplica] = c.owner.replica
+	delete(meta.Annotations, api.AnnotationStarting)
+	if listing != "" {
+		meta.Annotations[api.AnnotationStarting] = listing
+	}
+	delete(meta.Annotations, api.AnnotationRestored)
+	if history.Restored(w.snapshot) && !fence.Finished(w.wf) {
+		meta.Annotations[api.AnnotationRestored] = string(meta.UID)
+	}
+}
+
+func (c *committer) failed(w *loaded, err error) error {
+	c.view.markWorkflowStale()
+	c.refusals.Add(refusal.Write{Kind: refusal.Workflow, Version: w.snapshot.ResourceVersion}, err)
+	if apierrors.IsConflict(err) {
+		metrics.Commits.Inc("conflict")
 	} else {
-		delete(meta.Annotations, api.AnnotationStarting)
+		metrics.Commits.Inc("error")
 	}
-	if err := fitAnnotations(l.wf); err != nil {
-		return store.Encoding{}, fatalError{err}
+	err = fmt.Errorf("writing the workflow: %w", err)
+	if store.Permanent(err) {
+		return fatalError{err}
 	}
-	return p.encode(ctx)
+	return err
 }
 
-func (p *pass) put(ctx context.Context, encoding store.Encoding) error {
-	stored, err := p.API.PutWorkflow(ctx, p.key, encoding.JSON)
-	if err != nil {
-		p.cache.MarkWorkflowStale(p.key)
-		p.refused.add(refusedWrite{kind: writeWorkflow, version: p.loaded.snapshot.ResourceVersion}, err)
-		p.observeCommit(nil, err)
-		return fmt.Errorf("writing the workflow: %w", err)
+func (c *committer) landed(ctx context.Context, w *loaded, stored *store.Object, size int) {
+	events := w.committed(stored)
+	c.view.committed(stored)
+	clear(c.drafts)
+	c.refusals.Landed(refusal.Workflow)
+	c.rateLimit.afterCommit(size, c.env.Now())
+
+	metrics.Commits.Inc("stored")
+	c.watchLag.Committed(stored, c.env.Now())
+	c.observer.Stored(stored, w.index, w.engine.OpenPods)
+	if len(events) > 0 {
+		c.env.Publish(c.view.key, events)
 	}
-	wf := p.loaded.doc.Workflow
-	wf.ObjectMeta = *stored.DeepCopy()
-	p.loaded.snapshot, p.dirty = stored, false
-	p.remember(stored)
-	clear(p.drafts)
-	p.refused.ended(writeWorkflow)
-	p.observeCommit(stored, nil)
-	p.restUntil = p.Env.Now().Add(restAfter(encoding.Size))
-	if len(p.events) > 0 {
-		p.Env.Publish(p.key, p.events)
-		p.events = nil
+	if fence.Finished(w.wf) {
+		c.observer.Log(ctx, slog.LevelInfo, "Workflow finished", "phase", w.wf.Status.Phase)
 	}
-	if finished(wf) {
-		p.log(ctx, slog.LevelInfo, "Workflow finished", "phase", wf.Status.Phase)
+}
+
+// label patches one label, on a workflow that is not this shard's to run. It is no commit: it stamps nothing, and lists no pod.
+func (c *committer) label(ctx context.Context, wf *store.Object, label, value string) error {
+	err := c.api.LabelWorkflow(ctx, wf, label, value)
+	c.refusals.Add(refusal.Write{Kind: refusal.Workflow, Version: wf.ResourceVersion}, err)
+	return err
+}
+
+var (
+	// optionalAnnotations are those of ours that nothing depends on.
+	optionalAnnotations = append(tracing.Annotations(), api.AnnotationReplica)
+	// endingAnnotations are those that a finished workflow can do without, in the order in which they are given up.
+	endingAnnotations = slices.Concat(optionalAnnotations, []string{
+		api.AnnotationRestored, api.AnnotationCheckpoint, api.AnnotationStarting, api.AnnotationFence, api.AnnotationFinished,
+	})
+)
+
+// fitAnnotations removes as many of our annotations as it must and may, and fails if the rest are still too large.
+func fitAnnotations(wf *api.Workflow) error {
+	spare := optionalAnnotations
+	if fence.Finished(wf) {
+		spare = endingAnnotations
+	}
+	for _, key := range spare {
+		if pod.AnnotationRoom(wf.Annotations) >= 0 {
+			return nil
+		}
+		delete(wf.Annotations, key)
+	}
+	if over := -pod.AnnotationRoom(wf.Annotations); over > 0 {
+		return fmt.Errorf("metadata.annotations: with the controller's own, they would be %d bytes over Kubernetes' limit of %d. "+
+			"Leave %d bytes free; `kubectl create` does not add the copy of the workflow that `kubectl apply` does",
+			over, validation.TotalAnnotationSizeLimitB, fence.AnnotationReserve)
 	}
 	return nil
 }
 
-// label sets one label, for a workflow that is not this shard's to run.
-func (p *pass) label(ctx context.Context, wf *store.Object, label, value string) error {
-	err := p.API.LabelWorkflow(ctx, wf, label, value)
-	p.refused.add(refusedWrite{kind: writeWorkflow, version: wf.ResourceVersion}, err)
-	return err
+// A commit costs the API server in proportion to the workflow's size, and a reconcile costs the replica in proportion to
+// its pods. So a large workflow is not reconciled for a while after each, and its changes pile up for the next. That
+// keeps the cost of a fan-out of n near n, and not n squared.
+const (
+	unlimitedSize = 32 << 10
+	delayPerMiB   = 500 * time.Millisecond
+	unlimitedPods = 64
+	delayPerPod   = 50 * time.Microsecond
+	maxDelay      = 2 * time.Second
+)
+
+// commitRateLimit says until when a workflow is not reconciled, unless a client writes it.
+type commitRateLimit struct{ until time.Time }
+
+func (l *commitRateLimit) afterCommit(size int, now time.Time) {
+	l.until = now.Add(min(time.Duration(max(0, size-unlimitedSize))*delayPerMiB>>20, maxDelay))
+}
+
+func (l *commitRateLimit) afterReconcile(pods int, began time.Time) {
+	until := began.Add(min(time.Duration(pods-unlimitedPods)*delayPerPod, maxDelay))
+	if pods > unlimitedPods && until.After(l.until) {
+		l.until = until
+	}
 }

@@ -1,18 +1,38 @@
 // Package reconciler runs one shard's workflows for one term of ownership.
 //
-// A pass over a workflow goes in this order, and docs/design/fence.md says why:
+// # From a pod's event to the next step
 //
-//  1. Take a snapshot: the cache, with a live read of whatever it doubts.
-//  2. Step the engine, creating the pods that it asks for behind a scheduling gate.
-//  3. Commit: write the workflow, on the condition of that same snapshot.
-//  4. Settle its pods: ungate, stop, release and delete, as the committed state says.
+// The shard's watch gives a pod that has ended to [Reconciler.PodSeen] (watch.go). That records it in the cache, and
+// returns its workflow's key for the caller to queue. A worker then calls [Reconciler.Reconcile], which goes through
+// reconcile.run (reconcile.go):
 //
-// Step 4 depends on nothing but what is stored, so any owner can finish another's pass.
+//  1. Read the workflow and its pods from the cache, or live where that is stale (reconcile_read.go).
+//  2. Decide. The engine finishes the pod's node and asks for the next step's pod, which is created behind a
+//     scheduling gate (reconcile_decide.go).
+//  3. Commit: write the workflow, on the condition that it is still the version that was read (commit.go).
+//  4. Act on the pods as the committed workflow requires: ungate the new one, and remove the old one's finalizer
+//     (reconcile_act.go). Then make etcd agree about its permits.
 //
-// [Explain] and [Parting] serve commands, outside any term: the first steps the engine and
-// writes nothing, and the second hands workflows back to Argo's controller.
+// Step 4 depends on nothing but what is stored, so any owner can finish another's reconcile. Package fence holds the
+// decisions of steps 2 to 4 that make this safe, and says why they do.
 //
-// The package starts no goroutine, and an [Reconciler] reaches the world only through its
-// [Options]. Its methods may be called concurrently, but [Reconciler.Reconcile] only once at a
-// time for each workflow.
+// # Parts
+//
+// A reconcile only sets the order. The work is done by parts, each of which is given just what it needs:
+//
+//	view        what this reconcile knows of the workflow and its pods, kept in step with the cache
+//	reader      live reads, and the check for a later owner
+//	codec       decodes and encodes a workflow, with its offloaded nodes
+//	loaded      the decoded workflow, and what has edited it since its last commit
+//	adopter     takes on pods that are Argo's, orphaned or damaged
+//	throttle    resourceRateLimit
+//	starter     creates gated pods
+//	provider    answers the engine's needs
+//	permits     asks for permits, and keeps etcd in step
+//	committer   the one place that writes the workflow
+//	podWriter   makes the requests of pod actions
+//	unwritable  stops pods when the workflow cannot be written
+//
+// The package starts no goroutine, and a [Reconciler] reaches the world only through its [Options]. Its methods may be
+// called concurrently, but [Reconciler.Reconcile] only once at a time for each workflow.
 package reconciler

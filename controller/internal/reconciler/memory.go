@@ -1,94 +1,130 @@
 package reconciler
 
 import (
+	"cmp"
+	"context"
+	"log/slog"
 	"maps"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
-	"oarlock.dev/oarlock/controller/internal/config"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"oarlock.dev/oarlock/controller/internal/engine"
-	"oarlock.dev/oarlock/controller/internal/inpod/wire"
+	"oarlock.dev/oarlock/controller/internal/reconciler/facts"
+	"oarlock.dev/oarlock/controller/internal/reconciler/observe"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// memory is what is kept of a workflow between passes. Losing it costs time, never safety.
+// memory is what is kept of a workflow between reconciles. To lose it costs time, and never safety.
 type memory struct {
-	loaded *loaded
-	// refusals and reports are keyed by node ID.
-	refusals map[string]refusal
-	reports  map[string]*wire.Report
-	// newReports names the nodes whose task result has changed. Operator.mu guards it.
-	newReports map[string]bool
+	// loaded is nil, or else equals what is stored whenever no reconcile is in progress.
+	loaded   *loaded
+	facts    *facts.Kept
+	observer *observe.Workflow
+	drafts   drafts
+	permits  permitMemory
+	// baseline is kept from the workflow's start, for its nodes' estimates.
+	baseline       *engine.Baseline
+	changedReports changedReports
 
-	drafts  drafts
-	refused refusalLog
-	// haltedAt is when pods were first stopped without a commit.
-	haltedAt time.Time
-
-	// failures counts the passes in a row that left something to try again.
-	failures int
-	// restUntil paces the commits of a large workflow.
-	restUntil time.Time
-	// releasesDue is when the releases that have been put off must be made, if there are any.
-	releasesDue time.Time
+	// failures counts the reconciles in a row that left something to try again.
+	failures  int
+	rateLimit commitRateLimit
+	// completionsDue is when the pods whose completion has been put off must be completed, if there are any.
+	completionsDue time.Time
+	// shutdownSince is when pods were first stopped without a commit.
+	shutdownSince time.Time
 	// idleSince is when nothing was left to do for a finished or deleted workflow.
 	idleSince time.Time
-
-	// baseline is kept from the workflow's start, for its nodes' estimates.
-	baseline *engine.Baseline
-
-	permitMemory
-	observed
+	// restoringSince is only for RestoreKey. It is when the shard began to wait for its workflows' permits.
+	restoringSince time.Time
 }
 
-// loaded is one snapshot, decoded. Between passes it always equals what is stored.
-type loaded struct {
-	snapshot *store.Object
-	doc      *store.Document
-	cfg      *config.Config
-	engine   *engine.Run
-	// offloaded says that the nodes are stored in the database.
-	offloaded bool
-}
-
-func newLoaded(snapshot *store.Object, doc *store.Document, cfg *config.Config) *loaded {
-	return &loaded{snapshot: snapshot, doc: doc, cfg: cfg, engine: engine.Load(doc.Workflow, cfg)}
-}
-
-// refusal is why a node's pod could not be created.
-type refusal struct {
-	cause     string
-	permanent bool
-	tries     int
-	retryAt   time.Time
-	// booked says that resourceRateLimit lets it be created at retryAt.
-	booked bool
-}
-
-func (r refusal) standsAt(now time.Time) bool { return r.permanent || now.Before(r.retryAt) }
-
-func (o *Reconciler) memoryOf(key store.Key) *memory {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	m := o.memories[key]
-	if m == nil {
-		m = &memory{refusals: map[string]refusal{}, reports: map[string]*wire.Report{}, drafts: drafts{}}
-		o.memories[key] = m
+// pausedUntil returns the time before which the workflow is not reconciled. That is the end of its commit rate limit,
+// or else of its back-off if it cannot be written. A client's write, such as a terminate, ends either at once.
+func (m *memory) pausedUntil(cache *store.Cache, key store.Key, now time.Time) time.Time {
+	if now.Before(m.rateLimit.until) && m.loaded != nil && cache.Current(m.loaded.snapshot) {
+		return m.rateLimit.until
 	}
-	return m
+	return m.facts.Refusals.RetryAt(cache.Version(key))
 }
 
-func (o *Reconciler) forget(key store.Key) {
-	o.cache.Forget(key)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	delete(o.memories, key)
+func (m *memory) logFailure(ctx context.Context, err error) {
+	if bug := asPanic(err); bug != nil {
+		m.observer.Log(ctx, slog.LevelError, "Reconcile panicked", "error", err, "stack", string(bug.stack))
+		return
+	}
+	level := slog.LevelWarn
+	// A first conflict is the fence at work, and a cancelled reconcile is a term's end.
+	if ctx.Err() != nil || m.failures == 0 && apierrors.IsConflict(err) {
+		level = slog.LevelDebug
+	}
+	m.observer.Log(ctx, level, "Reconcile failed and will be tried again", "error", err, "failures", m.failures+1)
 }
 
-// Known returns every workflow that has had a pass and is not forgotten.
-func (o *Reconciler) Known() []store.Key {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return slices.SortedFunc(maps.Keys(o.memories), func(a, b store.Key) int { return strings.Compare(string(a.UID), string(b.UID)) })
+// changedReports names the nodes whose task result has changed. A watch adds to it while a reconcile may be running.
+type changedReports struct {
+	mu    sync.Mutex
+	nodes map[string]bool
+}
+
+func (c *changedReports) add(nodeID string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.nodes == nil {
+		c.nodes = map[string]bool{}
+	}
+	c.nodes[nodeID] = true
+}
+
+func (c *changedReports) take() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	nodes := c.nodes
+	c.nodes = nil
+	return slices.Sorted(maps.Keys(nodes))
+}
+
+// memoryOf makes the memory if the workflow has none yet.
+func (r *Reconciler) memoryOf(key store.Key) *memory {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.memories[key] == nil {
+		r.memories[key] = &memory{facts: facts.NewKept(), observer: observe.NewWorkflow(key, r.Log), drafts: drafts{}}
+	}
+	return r.memories[key]
+}
+
+// existingMemory returns nil if the workflow has none.
+func (r *Reconciler) existingMemory(key store.Key) *memory {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.memories[key]
+}
+
+// Abandon drops what is kept of a workflow between reconciles. Call it once a reconcile has hung and its context has ended.
+// That reconcile keeps the old memory, so Reconcile may be called again, and starts afresh.
+func (r *Reconciler) Abandon(key store.Key) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.memories, key)
+}
+
+// Known returns every workflow that has been reconciled and is not forgotten.
+func (r *Reconciler) Known() []store.Key {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(r.memories), func(a, b store.Key) int { return cmp.Compare(a.UID, b.UID) })
+}
+
+// KnownIn is Known for one namespace.
+func (r *Reconciler) KnownIn(namespace string) []store.Key {
+	r.mu.Lock()
+	keys := slices.Collect(maps.Keys(r.memories))
+	r.mu.Unlock()
+	keys = slices.DeleteFunc(keys, func(key store.Key) bool { return key.Namespace != namespace })
+	slices.SortFunc(keys, store.Key.Compare)
+	return keys
 }

@@ -2,6 +2,8 @@ package reconciler
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -14,7 +16,9 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
+	"oarlock.dev/oarlock/controller/internal/reconciler/observe"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/telemetry"
 	"oarlock.dev/oarlock/telemetry/tally"
@@ -49,7 +53,7 @@ func TestACommitCountsOnceWhateverBecomesOfIt(t *testing.T) {
 		o.exit("b", 0)
 		o.faults["commit"] = fault
 		o.work()
-		_ = deposed.seeWorkflow().seePods().pass()
+		_ = deposed.seeWorkflow().seePods().reconcile()
 
 		after := readings(t)
 		for series, want := range map[string]float64{
@@ -65,16 +69,16 @@ func TestACommitCountsOnceWhateverBecomesOfIt(t *testing.T) {
 
 func TestTheGaugesShowAnUnwellShard(t *testing.T) {
 	o := submit(t).claim()
-	defer metrics.RegisterCollector(o.operator.CollectGauges)()
+	defer metrics.RegisterCollector(o.reconciler.CollectGauges)()
 	o.patch(`{"spec": {"metrics": {"prometheus": [
 		{"name": "age", "help": "h", "gauge": {"realtime": true, "value": "{{workflow.duration}}"}},
 		{"name": "gauge", "help": "h", "gauge": {"realtime": true, "value": "{{workflow.duration}}"}}]}}}`)
 	o.work()
 	o.exit("a", 0)
-	_ = o.seePods().pass()
+	_ = o.seePods().reconcile()
 	o.exit("b", 0)
 	o.faults["commit"] = lose
-	_ = o.seePods().pass()
+	_ = o.seePods().reconcile()
 	o.skew += time.Hour
 	unwell := readings(t)
 	o.work()
@@ -126,10 +130,31 @@ func TestATraceOutlivesItsWorkflowAndItsOwner(t *testing.T) {
 	o = submit(t).claim()
 	o.finish("a", "b")
 	first := traceOf(t, spans)
-	if err := o.claim().operator.Retrace(t.Context(), must(kube.Get(t.Context(), store.Workflows, o.key.Namespace, o.key.Name))); err != nil {
+	if err := o.claim().reconciler.Retrace(t.Context(), must(kube.Get(t.Context(), store.Workflows, o.key.Namespace, o.key.Name))); err != nil {
 		t.Fatal(err)
 	}
 	if again := traceOf(t, spans); len(first) != 6 || !maps.Equal(first, again) {
 		t.Errorf("got %v, and then %v", first, again)
+	}
+}
+
+func TestAWorkflowShowsOnlySoManyRealTimeGauges(t *testing.T) {
+	for room, refused := range map[int]bool{1: true, 2: false} {
+		o := submit(t).claim()
+		o.work()
+		const gauge = `{"name": %q, "help": "h", "gauge": {"realtime": true, "value": "{{workflow.duration}}"}}`
+		o.patch(fmt.Sprintf(`{"spec": {"metrics": {"prometheus": [`+gauge+","+gauge+`]}}}`, "first", "second"))
+		// These stand for the gauges of a large fan-out.
+		sample := engine.Sample{NodeID: o.nodeID("a"), Since: o.Now()}
+		o.check(json.Unmarshal(fmt.Appendf(nil, gauge, "fan_out"), &sample.Metric))
+		fanOut := engine.Decision{Samples: slices.Repeat([]engine.Sample{sample}, observe.MaxRealtime-room)}
+		if refused := o.reconciler.memoryOf(o.key).observer.Decided(t.Context(), o.workflow(), fanOut); len(refused) > 0 {
+			t.Fatal(refused[0])
+		}
+		o.work()
+		tooMany := fmt.Sprintf("the workflow shows %d real-time gauges, which is the limit", observe.MaxRealtime)
+		if stored := string(o.request(http.MethodGet, "", "")); strings.Contains(stored, tooMany) != refused {
+			t.Errorf("with room for %d of two gauges: %s", room, stored)
+		}
 	}
 }

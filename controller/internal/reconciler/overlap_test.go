@@ -30,7 +30,7 @@ func TestALargePodWaitsUntilTheOneBeforeIsNoLongerCounted(t *testing.T) {
 				o.bind("a")
 				o.patchPod("a", `{"status": {"phase": "Running", "containerStatuses": [{"name": "main", "state": {"terminated": {"exitCode": 0}}}]}}`, "status")
 				// The owner's clock stands at the next pod's creation, however slow the machine is.
-				o.operator.Env = stoppedClock{w, time.Now()}
+				o.reconciler.Env = stoppedClock{w, time.Now()}
 				o.work()
 				if gated := api.Gated(o.pod("b")); o.firstNode().Phase != api.Succeeded || gated != c.waits {
 					t.Fatalf("the first step is %s, and the second is gated: %t", o.firstNode().Phase, gated)
@@ -38,7 +38,7 @@ func TestALargePodWaitsUntilTheOneBeforeIsNoLongerCounted(t *testing.T) {
 				if reported {
 					o.patchPod("a", `{"status": {"phase": "Succeeded"}}`, "status")
 				} else {
-					o.operator.Env = stoppedClock{w, o.pod("b").CreationTimestamp.Add(maxOverlapWait)}
+					o.reconciler.Env = stoppedClock{w, o.pod("b").CreationTimestamp.Add(maxOverlapWait)}
 				}
 				if o.work(); api.Gated(o.pod("b")) {
 					t.Error("the second step still waits")

@@ -5,202 +5,168 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/locks"
+	"oarlock.dev/oarlock/controller/internal/locks/limits"
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
+	"oarlock.dev/oarlock/controller/internal/reconciler/facts"
+	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// permitMemory is what is kept between passes of a workflow that has to do with permits.
+// permitMemory is what is kept of a workflow's permits between reconciles.
 type permitMemory struct {
-	account *locks.WorkflowLocks
-	// grantedAt is the version from which a pass was given a grant and then failed. Its commit
-	// may yet land, for as long as the workflow has that version.
+	// locks is nil until the workflow has had to do with a permit.
+	locks *locks.WorkflowLocks
+	// grantedAt is the version from which a reconcile was granted a permit, and then failed. Its commit may yet land for as
+	// long as the workflow has that version, so the permit must not be released.
 	grantedAt string
-	// restoringSince is kept for locks.Chore: it is when the shard began to wait for its workflows' permits.
-	restoringSince time.Time
 }
 
-// permitPass is what one pass knows of permits.
-type permitPass struct {
-	// wishes and priority are those of the latest Step.
-	wishes   []permit.Request
+// permits asks for the permits that the engine wants, and afterwards makes etcd agree with what was committed.
+type permits struct {
+	*permitMemory
+	shard   *locks.ShardLocks
+	api     store.Reader
+	cfg     *config.Config
+	view    *view
+	requeue *requeue
+
+	// requests and priority are those of the engine's latest decision.
+	requests []permit.Request
 	priority int32
-	// firstGrant says that it was this pass that set grantedAt.
+	// firstGrant says that it was this reconcile that set grantedAt.
 	firstGrant bool
 }
 
-func (p *pass) openAccount() *locks.WorkflowLocks {
-	if p.account == nil {
-		p.account = p.Term.Permits.ForWorkflow(p.key)
+func (p *permits) workflowLocks() *locks.WorkflowLocks {
+	if p.locks == nil {
+		p.locks = p.shard.ForWorkflow(p.view.key)
 	}
-	return p.account
+	return p.locks
 }
 
-func isForPermits(r engine.Request) bool { return r.Kind == engine.NeedPermits }
-
-// acquire answers all the wishes of the latest Step at once.
-func (p *pass) acquire(ctx context.Context, f *facts) error {
-	running, _ := p.podPermits()
-	_, hasMark := permit.MarkOf(&p.loaded.snapshot.ObjectMeta)
-	request := locks.Request{
-		Priority: p.priority, Created: f.wf.CreationTimestamp.Time, Requests: p.wishes,
-		Marked: hasMark, Running: running, Limit: p.limitReader(),
-	}
-	reply, err := p.openAccount().Acquire(ctx, request)
+// acquire answers all the lock requests of the latest decision at once. It calls commit if there is something to grant,
+// and the stored workflow has no permit.Mark yet.
+func (p *permits) acquire(ctx context.Context, w *loaded, f *facts.Facts, commit func() error) error {
+	request := locks.Request{Priority: p.priority, Created: w.wf.CreationTimestamp.Time, Requests: p.requests, Limit: p.limitReader()}
+	request.Running, _ = permitsOnPods(p.view.Pods, p.requeue.now)
+	_, request.Marked = permit.MarkOf(&w.snapshot.ObjectMeta)
+	reply, err := p.workflowLocks().Acquire(ctx, request)
 	if errors.Is(err, locks.ErrUnmarked) {
-		if err = p.commit(ctx, f); err == nil {
-			request.Marked = true
-			reply, err = p.account.Acquire(ctx, request)
+		if err := commit(); err != nil {
+			return err
 		}
+		request.Marked = true
+		reply, err = p.locks.Acquire(ctx, request)
 	}
 	if err != nil {
 		return err
 	}
-	// A wish that comes back later in the pass has to be put in its queue again.
-	maps.DeleteFunc(f.answers, func(need engine.Need, _ engine.Answer) bool { return need.Kind == engine.NeedPermits })
-	for _, wish := range p.wishes {
-		verdict := reply.Verdicts[wish.Holder]
-		f.answers[engine.Need{Kind: engine.NeedPermits, Name: wish.Holder}] = engine.Answer{Verdict: verdict}
-		if version := p.loaded.snapshot.ResourceVersion; verdict.Granted && p.grantedAt != version {
+	// Earlier answers are dropped, since a request that comes back in a later round has to join its queue again.
+	maps.DeleteFunc(f.Answers, func(need engine.Need, _ engine.Answer) bool { return need.Kind == engine.NeedPermits })
+	for _, asked := range p.requests {
+		verdict := reply.Verdicts[asked.Holder]
+		f.Answers[engine.Need{Kind: engine.NeedPermits, Name: asked.Holder}] = engine.Answer{Verdict: verdict}
+		if version := w.snapshot.ResourceVersion; verdict.Granted && p.grantedAt != version {
 			p.grantedAt, p.firstGrant = version, true
 		}
 	}
-	if p.unanswered = p.unanswered || reply.Retry; reply.Poll > 0 {
-		p.wakeAt(p.now.Add(reply.Poll))
+	p.requeue.retry = p.requeue.retry || reply.Retry
+	if reply.Poll > 0 {
+		p.requeue.after(reply.Poll)
 	}
 	return nil
 }
 
 // limitReader returns a locks.Request's Limit, which reads each ConfigMap once.
-func (p *pass) limitReader() func(context.Context, permit.Lock) (int, error) {
-	type read struct {
-		configMap *corev1.ConfigMap
-		err       error
-	}
-	reads := map[string]read{}
+func (p *permits) limitReader() func(context.Context, permit.Lock) (int, error) {
+	configMaps := limits.NewReader(p.api.GetConfigMap)
 	return func(ctx context.Context, lock permit.Lock) (int, error) {
-		switch namespace, kind, name := lock.Parts(); kind {
+		switch namespace, kind, _ := lock.Parts(); kind {
 		case permit.Parallelism:
 			return p.cfg.ParallelismIn(namespace), nil
 		case permit.Semaphore:
-			name, key, _ := strings.Cut(name, "/")
-			r, done := reads[namespace+"/"+name]
-			if !done {
-				r.configMap, r.err = p.API.GetConfigMap(ctx, namespace, name)
-				reads[namespace+"/"+name] = r
-			}
-			return semaphoreLimit(r.configMap, r.err, key)
+			return configMaps.Semaphore(ctx, lock)
 		}
 		return 1, nil
 	}
 }
 
-func semaphoreLimit(configMap *corev1.ConfigMap, err error, key string) (int, error) {
-	switch {
-	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
-		return 0, locks.Fault(err.Error())
-	case err != nil:
-		return 0, errors.New(store.Cause(err))
-	}
-	text, found := configMap.Data[key]
-	if !found {
-		return 0, locks.Fault(fmt.Sprintf("Sync configuration key '%s' not found in ConfigMap", key))
-	}
-	// The value is not shown, since a workflow may name a ConfigMap that its author cannot read.
-	limit, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
-	if err != nil {
-		return 0, locks.Fault(fmt.Sprintf("key '%s' of ConfigMap %s is not a whole number of 0 or more", key, configMap.Name))
-	}
-	return int(limit), nil
-}
-
-// settlePermits makes etcd agree with the committed workflow, if there is one, and with its pods.
-func (p *pass) settlePermits(ctx context.Context) error {
-	if (p.loaded == nil || !marked(p.loaded.snapshot)) && p.account == nil && !p.Term.Permits.Concerns(p.key) {
+// sync makes etcd agree with the committed workflow, which is nil if it is gone, and with its pods. It calls stamp if an
+// earlier owner's commits must be ruled out first.
+func (p *permits) sync(ctx context.Context, w *loaded, stamp func() error) error {
+	if (w == nil || !hasPermits(w.snapshot)) && p.locks == nil && !p.shard.NeedsSync(p.view.key) {
 		return nil
 	}
 	if p.firstGrant {
+		// This reconcile has not failed, so it has left no commit on its way.
 		p.grantedAt = ""
 	}
-	standing := p.permitStanding()
-	if p.openAccount().NeedsAudit(standing) {
-		if err := p.audit(ctx); err != nil {
+	if w != nil && fence.Finished(w.wf) {
+		w = nil // Only its pods can hold permits.
+	}
+	usage := p.usage(w)
+	if p.workflowLocks().NeedsVerifying(usage) {
+		// An earlier owner may have done more with the workflow than we know, or may yet. The stamp voids its commits, and
+		// the list shows the pods of those that have landed.
+		if w != nil {
+			if err := stamp(); err != nil {
+				return err
+			}
+		}
+		if err := p.findPodsWithPermits(ctx); err != nil {
 			return err
 		}
-		standing = p.permitStanding()
+		p.locks.MarkVerified()
+		usage = p.usage(w)
 	}
-	err := p.account.Sync(ctx, standing)
+	err := p.locks.Sync(ctx, usage)
 	if _, overQuota := errors.AsType[locks.QuotaError](err); overQuota || errors.Is(err, locks.ErrBehind) {
-		p.unanswered, err = true, nil
+		p.requeue.retry = true
+		return nil
 	}
 	return err
 }
 
-func (p *pass) permitStanding() locks.Usage {
-	var s locks.Usage
-	s.InUse, s.Gated = p.podPermits()
-	if p.loaded != nil && !finished(p.loaded.doc.Workflow) {
-		s.InUse = append(s.InUse, permit.RecordOf(p.loaded.doc.Workflow).Held()...)
-		s.Requests, s.Unsure = p.wishes, p.grantedAt == p.loaded.snapshot.ResourceVersion
+// usage takes the workflow if it is unfinished, and otherwise nil.
+func (p *permits) usage(w *loaded) (u locks.Usage) {
+	u.InUse, u.Gated = permitsOnPods(p.view.Pods, p.requeue.now)
+	if w != nil {
+		u.InUse = append(u.InUse, permit.RecordOf(w.wf).Held()...)
+		u.Requests, u.Unsure = p.requests, p.grantedAt == w.snapshot.ResourceVersion
 	}
-	return s
+	return u
 }
 
-// audit rules out that an earlier owner has done more with the workflow than this one knows,
-// or ever will: the stamp voids its commits, and the list shows the pods of those that landed.
-func (p *pass) audit(ctx context.Context) error {
-	open := p.loaded != nil && !finished(p.loaded.doc.Workflow)
-	if open && !p.isStamped() {
-		encoding, err := p.stamped(ctx, newLedger(p.loaded.doc.Workflow, p.Term))
-		if err == nil {
-			err = p.put(ctx, encoding)
-		}
-		if err != nil {
-			p.loaded = nil
-			return err
-		}
-	}
-	pods, err := p.API.ListPods(ctx, p.key)
+func (p *permits) findPodsWithPermits(ctx context.Context) error {
+	pods, err := p.api.ListPods(ctx, p.view.key)
 	if err != nil {
 		return fmt.Errorf("listing the pods that may hold permits: %w", err)
 	}
-	for _, pod := range pods {
-		if known := p.pods[pod.Name]; occupies(pod, p.now) && (known == nil || known.UID != pod.UID) && p.found(pod) {
-			p.wakeAt(p.now)
+	for _, listed := range pods {
+		known := p.view.ByName[listed.Name]
+		if fence.UsesPermits(listed, p.requeue.now) && (known == nil || known.UID != listed.UID) && p.view.confirmPod(listed) {
+			p.requeue.after(0)
 		}
 	}
-	p.account.Audited()
 	return nil
 }
 
-func (p *pass) podPermits() (running, behindGate []permit.Permit) {
-	return permitsOnPods(p.pods, p.gone, p.now)
-}
-
-// permitsOnPods returns the permits of the pods that may run, by whether they have passed their gate.
-func permitsOnPods(pods map[string]*corev1.Pod, gone map[string]bool, now time.Time) (running, behindGate []permit.Permit) {
-	for _, name := range slices.Sorted(maps.Keys(pods)) {
-		switch pod := pods[name]; {
-		case gone[name] || !occupies(pod, now):
-		case api.Gated(pod):
-			behindGate = append(behindGate, permit.OnPod(&pod.ObjectMeta)...)
-		default:
-			running = append(running, permit.OnPod(&pod.ObjectMeta)...)
+// permitsOnPods returns the permits of the pods that may run, by whether those have passed their gate.
+func permitsOnPods(pods fence.Pods, now time.Time) (running, gated []permit.Permit) {
+	for _, p := range pods.Where(func(p *corev1.Pod) bool { return fence.UsesPermits(p, now) }) {
+		if api.Gated(p) {
+			gated = append(gated, permit.OnPod(&p.ObjectMeta)...)
+		} else {
+			running = append(running, permit.OnPod(&p.ObjectMeta)...)
 		}
 	}
-	return running, behindGate
-}
-
-func marked[T interface{ GetAnnotations() map[string]string }](object T) bool {
-	return object.GetAnnotations()[api.AnnotationPermits] != ""
+	return running, gated
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 )
 
 // exitWhilePending plays a kubelet that reports a step's exit, at the given time, ahead of its pod's phase.
@@ -21,7 +22,7 @@ func TestAWorkflowsEndWaitsForPodsThatAreStillPending(t *testing.T) {
 	reportPhase := func(w *world, step string) { w.patchPod(step, `{"status":{"phase":"Succeeded"}}`, "status") }
 	for name, then := range map[string]func(*world){
 		"the phase is reported": func(w *world) { reportPhase(w, "a") },
-		"it never is":           func(w *world) { w.skew += 2 * maxPhaseLag },
+		"it never is":           func(w *world) { w.skew += 2 * fence.MaxPhaseLag },
 		"the pod is deleted":    func(w *world) { w.deletePod("a") },
 		"a user terminates":     func(w *world) { w.patch(`{"spec":{"shutdown":"Terminate"}}`) },
 	} {
@@ -29,7 +30,7 @@ func TestAWorkflowsEndWaitsForPodsThatAreStillPending(t *testing.T) {
 			w := submit(t)
 			first := w.claim()
 			first.work()
-			w.exitWhilePending("a", w.Now().Add(maxPhaseLag))
+			w.exitWhilePending("a", w.Now().Add(fence.MaxPhaseLag))
 			first.work()
 			if w.pod("b") == nil {
 				t.Fatal("the next step waits for the pod's phase")
@@ -49,7 +50,7 @@ func TestAWorkflowsEndWaitsForPodsThatAreStillPending(t *testing.T) {
 			}
 			w.skew += time.Second
 			next.work()
-			if slices.ContainsFunc(w.pods(), held) {
+			if slices.ContainsFunc(w.pods(), fence.Held) {
 				t.Error("a pod keeps its finalizer")
 			}
 		})

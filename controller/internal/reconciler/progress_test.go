@@ -16,59 +16,68 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/reconciler/facts"
+	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// crowded returns a pass over a workflow at generation 2, whose room is all taken by
-// uncommitted pods that were decided from the given generation.
-func crowded(generation int64) (*pass, *facts) {
-	term := Term{LeaseUID: "lease", Epoch: 1}
-	p := &pass{Reconciler: New(Options{Term: term}), memory: &memory{}, now: time.Unix(1000, 0), pods: map[string]*corev1.Pod{}}
-	f := &facts{ledger: newLedger(&api.Workflow{ObjectMeta: metav1.ObjectMeta{UID: "w", Generation: 2}}, term), now: p.now, pods: p.pods}
-	for i := range maxStarting {
-		p.pods[strconv.Itoa(i)] = fenced(engine.Start{Pod: &corev1.Pod{}}, stamp{"lease", 1, "w", generation}, "0", "")
+// crowded returns a workflow at generation 2, whose room is all taken by uncommitted pods that were decided from the
+// given generation. It also returns the room that is left.
+func crowded(generation int64) (_ *fence.PodIndex, _ fence.Pods, room int) {
+	at := func(generation int64) *fence.PodIndex {
+		return fence.NewPodIndex(&api.Workflow{ObjectMeta: metav1.ObjectMeta{UID: "w", Generation: generation}}, fence.Stamp{Lease: "lease", Epoch: 1})
 	}
-	f.openRoom()
-	return p, f
+	index, pods := at(2), fence.Pods{ByName: map[string]*corev1.Pod{}}
+	for i := range index.MaxGated() {
+		pods.ByName[strconv.Itoa(i)] = at(generation).Gate(&corev1.Pod{}, "", "0", "")
+	}
+	f := facts.New(index, pods, facts.NewKept(), time.Now())
+	f.OpenBatch()
+	return index, pods, f.Room()
 }
 
-// The term's other lists have yet to come, so the desk waits anew for each workflow that may hold a permit.
+// The term's other lists have yet to come, so the shard's locks wait anew for each workflow that may hold a permit.
 func TestASecondListWakesWhatThePermitsWaitFor(t *testing.T) {
 	w := submit(t)
 	w.patch(`{"metadata":{"annotations":{"` + api.AnnotationPermits + `":"{}"}}}`)
 	o := w.claim()
 	list := must(kube.List(t.Context(), store.Workflows, w.key.Namespace, metav1.ListOptions{FieldSelector: "metadata.name=" + w.key.Name}))
-	if woken := o.operator.WorkflowsListed(list.Items, store.VersionOf(list.ResourceVersion)); !slices.Contains(woken, w.key) {
+	if woken := o.reconciler.WorkflowsListed(list.Items, store.VersionOf(list.ResourceVersion)); !slices.Contains(woken, w.key) {
 		t.Errorf("the list woke %v", woken)
 	}
 }
 
 func TestAFullBatchWhoseCommitWasLostCanBeAdopted(t *testing.T) {
-	if _, f := crowded(2); f.room == 0 {
+	if _, _, room := crowded(2); room == 0 {
 		t.Error("the pods leave no room for their own adoption")
 	}
 }
 
-func TestAPassWithNoRoomIsRepeatedOnlyIfItMakesSome(t *testing.T) {
-	p, f := crowded(1)
-	if p.tidy(f); f.room != 0 || !p.next.Equal(p.now) {
-		t.Errorf("with abandoned pods to delete: room %d, next pass at %v", f.room, p.next)
+func TestAReconcileWithNoRoomIsRepeatedOnlyIfItMakesSome(t *testing.T) {
+	index, pods, room := crowded(1)
+	next := func() time.Time {
+		r := reconcile{now: time.Unix(1000, 0), mem: &memory{loaded: &loaded{index: index}}, view: &view{Pods: pods}}
+		r.requeue, r.decided = &requeue{now: r.now}, facts.New(index, pods, facts.NewKept(), r.now)
+		r.requeueForRoom(nil)
+		return r.requeue.next
+	}
+	if room != 0 || !next().Equal(time.Unix(1000, 0)) {
+		t.Errorf("with abandoned pods to delete: room %d, next reconcile at %v", room, next())
 	}
 
-	clear(p.pods)
-	p.next, f.starting["ungated"] = time.Time{}, true
-	if p.tidy(f); !p.next.IsZero() {
-		t.Errorf("with nothing to do: next pass at %v", p.next)
+	clear(pods.ByName)
+	index.Workflow.Annotations = map[string]string{api.AnnotationStarting: "ungated"}
+	if index.Reload(); !next().IsZero() {
+		t.Errorf("with nothing to do: next reconcile at %v", next())
 	}
 }
 
-func TestAnAdoptablePodThatIsBeingDeletedIsReleased(t *testing.T) {
-	p, f := crowded(2)
-	pod := p.pods["0"]
-	pod.DeletionTimestamp = &metav1.Time{Time: p.now}
-	if s := f.settle(pod, "0", p.now); !s.change.Release {
-		t.Errorf("it is owed %+v", s)
+func TestAnAdoptablePodThatIsBeingDeletedLosesItsFinalizer(t *testing.T) {
+	index, pods, _ := crowded(2)
+	pod := pods.ByName["0"]
+	pod.DeletionTimestamp = new(metav1.Now())
+	if action := index.Action(pod, "0", time.Now()); !action.Change.Complete {
+		t.Errorf("its action is %+v", action)
 	}
 }
 
@@ -96,13 +105,13 @@ func TestADeletedWorkflowsPodIsForgottenOnceItsNameIsAnothers(t *testing.T) {
 	}
 	o.deletePod("a")
 	o.request(http.MethodDelete, "application/json", "{}")
-	o.faults["release"] = loseReply
-	_ = o.seeWorkflow().seePods().pass()
+	o.faults["complete"] = loseReply
+	_ = o.seeWorkflow().seePods().reconcile()
 	must(admin.CoreV1().Pods(o.key.Namespace).Create(t.Context(), namesake, metav1.CreateOptions{}))
 	o.writes = nil
 	o.work()
 	o.wrote("")
-	if pods := o.operator.cache.View(o.key).Pods; len(pods) > 0 {
+	if pods := o.reconciler.cache.View(o.key).Pods; len(pods) > 0 {
 		t.Errorf("%d pods are still held", len(pods))
 	}
 }
@@ -117,7 +126,7 @@ func TestAPodThatMayNotBeGivenADeadlineIsDeleted(t *testing.T) {
 	}
 	o.writes = nil
 	o.work()
-	o.wrote("commit stop delete release")
+	o.wrote("commit stop delete complete")
 	o.nothingHeld()
 }
 

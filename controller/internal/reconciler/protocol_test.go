@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -47,7 +48,7 @@ func (o *owner) finish(steps ...string) {
 func (w *world) nothingHeld() {
 	w.Helper()
 	for _, p := range w.pods() {
-		if api.Gated(p) || !released(p) || p.Labels[api.LabelShard] != "" {
+		if api.Gated(p) || !fence.Completed(p) || p.Labels[api.LabelShard] != "" {
 			w.Errorf("pod %s is still held: %v %v", p.Name, p.Finalizers, p.Labels)
 		}
 	}
@@ -55,24 +56,24 @@ func (w *world) nothingHeld() {
 
 func TestAStepCostsFourWritesHoweverStaleTheWorkflowWatch(t *testing.T) {
 	o := submit(t).claim()
-	pass := func(want string) {
+	reconcile := func(want string) {
 		t.Helper()
-		if err := o.seePods().pass(); err != nil {
+		if err := o.seePods().reconcile(); err != nil {
 			t.Fatal(err)
 		}
 		o.wrote(want)
 	}
-	pass("create commit ungate")
-	if p := o.pod("a"); len(p.ManagedFields) > 0 || !held(p) {
+	reconcile("create commit ungate")
+	if p := o.pod("a"); len(p.ManagedFields) > 0 || !fence.Held(p) {
 		t.Errorf("managed fields %v, finalizers %v", p.ManagedFields, p.Finalizers)
 	}
-	pass("")
+	reconcile("")
 	o.exit("a", 0)
-	pass("create commit ungate")
-	o.skew += releaseDelay
-	pass("release")
+	reconcile("create commit ungate")
+	o.skew += completionDelay
+	reconcile("complete")
 	o.exit("b", 0)
-	pass("commit release")
+	reconcile("commit complete")
 	o.finish()
 }
 
@@ -82,7 +83,7 @@ func TestAPodThatChangedBehindItsGateIsStillUngated(t *testing.T) {
 		o.patchPod("a", `{"metadata":{"labels":{"theirs":"kept"}}}`)
 		return send()
 	}
-	_ = o.pass()
+	_ = o.reconcile()
 	o.wrote("create commit ungate")
 	if p := o.pod("a"); api.Gated(p) || p.Labels["theirs"] != "kept" || p.Annotations[api.AnnotationAdmitted] == "" {
 		t.Errorf("gates %v, labels %v, annotations %v", p.Spec.SchedulingGates, p.Labels, p.Annotations)
@@ -93,26 +94,26 @@ func TestAClientsWriteIsReadWhenOnlyItsMetadataIsSeen(t *testing.T) {
 	o := submit(t).claim()
 	o.work()
 	o.patch(`{"spec":{"shutdown":"Terminate"}}`)
-	o.operator.WorkflowSeen(&store.Object{ObjectMeta: o.workflow().ObjectMeta})
-	if err := o.pass(); err != nil || o.workflow().Status.Phase != api.Failed {
+	o.reconciler.WorkflowSeen(&store.Object{ObjectMeta: o.workflow().ObjectMeta})
+	if err := o.reconcile(); err != nil || o.workflow().Status.Phase != api.Failed {
 		t.Errorf("error %v, phase %s", err, o.workflow().Status.Phase)
 	}
 }
 
 func TestEveryWriteMayBeLostBeforeOrAfterItLands(t *testing.T) {
-	for _, kind := range []string{"create", "commit", "ungate", "release"} {
+	for _, kind := range []string{"create", "commit", "ungate", "complete"} {
 		for name, fault := range map[string]func(func() error) error{"request": lose, "reply": loseReply} {
 			for _, crash := range []bool{false, true} {
 				t.Run(kind+" "+name+map[bool]string{true: " then a crash"}[crash], func(t *testing.T) {
 					o := submit(t).claim()
 					o.work()
 					o.exit("a", 0)
-					if kind == "release" {
-						_ = o.seePods().pass()
-						o.skew += releaseDelay
+					if kind == "complete" {
+						_ = o.seePods().reconcile()
+						o.skew += completionDelay
 					}
 					o.faults[kind] = fault
-					if err := o.seePods().pass(); err != nil || len(o.faults) > 0 {
+					if err := o.seePods().reconcile(); err != nil || len(o.faults) > 0 {
 						t.Fatalf("the fault was not met: %v", err)
 					}
 					if crash {
@@ -134,15 +135,15 @@ func TestADeposedOwnerStartsNothing(t *testing.T) {
 	old.deletePod("b")
 
 	old.writes = nil
-	if err := old.pass(); err != nil {
+	if err := old.reconcile(); err != nil {
 		t.Fatal(err)
 	}
 	old.wrote("create commit")
 	if p := old.pod("b"); !api.Gated(p) {
 		t.Error("its pod is not gated")
 	}
-	if err := old.pass(); !errors.Is(err, ErrFenced) {
-		t.Errorf("its next pass: %v", err)
+	if err := old.reconcile(); !errors.Is(err, ErrFenced) {
+		t.Errorf("its next reconcile: %v", err)
 	}
 	old.claim().finish()
 	if old.pod("b") != nil {
@@ -154,12 +155,12 @@ func TestASuccessorStampsBeforeItDeletesAnUncommittedPod(t *testing.T) {
 	old := submit(t).claim()
 	var lateCommit func() error
 	old.faults["commit"] = func(send func() error) error { lateCommit = send; return io.EOF }
-	_ = old.pass()
+	_ = old.reconcile()
 	uncommitted := old.pod("a").UID
 
 	next := old.claim()
-	_ = next.pass()
-	next.wrote("commit delete release")
+	_ = next.reconcile()
+	next.wrote("commit delete complete")
 	if lateCommit() == nil {
 		t.Error("the old owner's commit landed")
 	}
@@ -172,9 +173,9 @@ func TestASuccessorStampsBeforeItDeletesAnUncommittedPod(t *testing.T) {
 func TestASuccessorStampsBeforeItUngatesAListedPod(t *testing.T) {
 	old := submit(t).claim()
 	old.faults["ungate"] = lose
-	_ = old.pass()
+	_ = old.reconcile()
 	next := old.claim()
-	_ = next.pass()
+	_ = next.reconcile()
 	next.wrote("commit ungate")
 	next.finish("a", "b")
 }
@@ -182,8 +183,8 @@ func TestASuccessorStampsBeforeItUngatesAListedPod(t *testing.T) {
 func TestAConflictOnALabelKeepsThePodAndTheLabel(t *testing.T) {
 	o := submit(t).claim()
 	o.patch(`{"metadata":{"labels":{"theirs":"kept"}}}`)
-	_ = o.pass()
-	_ = o.pass()
+	_ = o.reconcile()
+	_ = o.reconcile()
 	o.wrote("create commit commit ungate")
 	o.finish("a", "b")
 	if labels := o.workflow().Labels; labels["theirs"] != "kept" {
@@ -194,7 +195,7 @@ func TestAConflictOnALabelKeepsThePodAndTheLabel(t *testing.T) {
 func TestATerminateThatBeatsTheCommitStartsNothing(t *testing.T) {
 	o := submit(t).claim()
 	o.patch(`{"spec":{"shutdown":"Terminate"}}`)
-	_ = o.pass()
+	_ = o.reconcile()
 	o.work()
 	if phase := o.workflow().Status.Phase; phase != api.Failed || len(o.admitted) > 0 || len(o.pods()) > 0 {
 		t.Errorf("%s, with %d pods run and %d left", phase, len(o.admitted), len(o.pods()))
@@ -240,7 +241,7 @@ func TestAListThatOvertakesAReplyStillCounts(t *testing.T) {
 			o.seePods()
 			return err
 		}
-		o.passTwice()
+		o.reconcileTwice()
 		if node := o.firstNode(); node.Phase != api.Error {
 			t.Errorf("the lost pod's node is %s", node.Phase)
 		}
@@ -253,17 +254,17 @@ func TestAListThatOvertakesAReplyStillCounts(t *testing.T) {
 			o.seeWorkflow()
 			return err
 		}
-		o.passTwice()
-		if p := o.pod("a"); p != nil && held(p) {
+		o.reconcileTwice()
+		if p := o.pod("a"); p != nil && fence.Held(p) {
 			t.Errorf("the deleted workflow's pod is still held: %v", o.writes)
 		}
 	})
 }
 
-func (o *owner) passTwice() {
+func (o *owner) reconcileTwice() {
 	o.Helper()
 	for range 2 {
-		if err := o.pass(); err != nil {
+		if err := o.reconcile(); err != nil {
 			o.Fatal(err)
 		}
 		o.skew += time.Second
@@ -276,7 +277,7 @@ func TestAPodThatOnlyLeftTheWatchIsNotGone(t *testing.T) {
 	o.patchPod("a", `{"metadata":{"labels":{"oarlock.dev/shard":null}}}`)
 	o.work()
 	if o.pod("a").Labels[api.LabelShard] != "0" {
-		t.Error("the pod was not brought back into view")
+		t.Error("the pod was not brought back into the watch")
 	}
 	o.finish("a", "b")
 }
@@ -284,7 +285,7 @@ func TestAPodThatOnlyLeftTheWatchIsNotGone(t *testing.T) {
 func TestAPodThatLostItsGateIsNeverRunAgainEvenAfterACrash(t *testing.T) {
 	old := submit(t).claim()
 	old.faults["commit"] = lose
-	_ = old.pass()
+	_ = old.reconcile()
 	old.patchPod("a", `{"spec":{"schedulingGates":null}}`)
 	old.claim().work()
 	if n := old.firstNode(); n.Phase != api.Error || !strings.Contains(n.Message, "lost its scheduling gate") || len(old.admitted) > 0 {
@@ -316,13 +317,13 @@ func TestNoOldResultOrWriteReachesANewPodOfTheSameName(t *testing.T) {
 	old.patch(`{"metadata":{"annotations":{"oarlock.dev/starting":null}}}`)
 	old.epoch++
 
-	if err := next.seeWorkflow().pass(); err != nil {
+	if err := next.seeWorkflow().reconcile(); err != nil {
 		t.Fatal(err)
 	}
 	if n := next.firstNode(); n.Phase.Finished() {
 		t.Fatalf("the old pod's result was taken: %s", n.Phase)
 	}
-	if _, err := kube.PatchPod(t.Context(), stale, store.PodChange{Release: true}); err == nil {
+	if _, err := kube.PatchPod(t.Context(), stale, fence.PodChange{Complete: true}); err == nil {
 		t.Error("a patch for the old pod landed on the new")
 	}
 	if err := kube.DeletePod(t.Context(), stale, metav1.DeleteOptions{}); err == nil {
@@ -338,8 +339,8 @@ func TestADeletedWorkflowHoldsNoPodAndIsForgotten(t *testing.T) {
 	o.work()
 	o.nothingHeld()
 	o.skew += linger + time.Second
-	_ = o.pass()
-	if len(o.operator.memories) > 0 || o.operator.Workflows() > 0 {
+	_ = o.reconcile()
+	if len(o.reconciler.memories) > 0 || o.reconciler.Workflows() > 0 {
 		t.Error("the workflow is still remembered")
 	}
 }

@@ -9,18 +9,28 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/locks"
+	"oarlock.dev/oarlock/controller/internal/observe/metrics"
+	"oarlock.dev/oarlock/controller/internal/observe/tracing"
 	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
+	"oarlock.dev/oarlock/controller/internal/reconciler/observe"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/backoff"
 )
 
-// ErrFenced says that the shard has a later owner. The operator must not be used again.
+// ErrFenced says that the shard has a later owner. The Reconciler must not be used again.
 var ErrFenced = errors.New("the shard has a later owner")
+
+// A failed request is tried again soon, and then ever more slowly. The maximum is the longest that a step should wait
+// once the trouble has passed.
+var retryBackoff = backoff.Exponential{First: 10 * time.Millisecond, Max: 5 * time.Second}
 
 // Term is one replica's ownership of one shard.
 type Term struct {
@@ -34,11 +44,11 @@ type Term struct {
 	Permits *locks.ShardLocks
 }
 
-func (t Term) stamp(workflow types.UID) stamp {
-	return stamp{lease: t.LeaseUID, epoch: t.Epoch, workflow: workflow}
+func (t Term) stamp(workflow types.UID) fence.Stamp {
+	return fence.Stamp{Lease: t.LeaseUID, Epoch: t.Epoch, Workflow: workflow}
 }
 
-// Environment is what an operator takes from the process that it runs in.
+// Environment is what a Reconciler takes from the process that it runs in.
 type Environment interface {
 	Now() time.Time
 	Config() *config.Config
@@ -54,14 +64,32 @@ type Environment interface {
 	Publish(workflow store.Key, events []Event)
 }
 
-// Event is an engine's event, with the pod that it is about, if any.
+// Event is an event of the engine's, with the pod that it is about, if any.
 type Event struct {
 	engine.Event
 	PodName string
 	PodUID  types.UID
 }
 
-// Options say whose operator it is, and what it works with.
+func eventAbout(event engine.Event, p *corev1.Pod) Event {
+	if p == nil {
+		return Event{Event: event}
+	}
+	return Event{event, p.Name, p.UID}
+}
+
+// Baselines finds an earlier workflow's durations, for an engine.NeedBaseline. It answers soon, and with nil if it cannot.
+type Baselines interface {
+	Find(ctx context.Context, wf *metav1.ObjectMeta) *engine.Baseline
+}
+
+// Memos are the caches of memoized templates. Their errors are the API server's.
+type Memos interface {
+	Load(ctx context.Context, cache string, keys []string, now time.Time) (map[string]*engine.Memo, error)
+	Save(ctx context.Context, cache string, entries map[string]*engine.Memo) error
+}
+
+// Options say which term a Reconciler serves, and what it works with.
 type Options struct {
 	Term    Term
 	Shards  int
@@ -72,7 +100,7 @@ type Options struct {
 	Baselines Baselines
 	Memos     Memos
 	Offloads  store.Offloads
-	// Hung, if set, reports whether a pass over a workflow has hung in this process. The workflow may not say so yet.
+	// Hung, if set, reports whether a reconcile of a workflow has hung in this process. The workflow may not say so yet.
 	Hung func(store.Key) bool
 	Log  *slog.Logger
 }
@@ -82,18 +110,16 @@ type Reconciler struct {
 	Options
 	shardLabel string
 	cache      *store.Cache
-	// firstList is the version of the first list of workflows, which the first list of pods followed.
+	watchLag   observe.WatchLag
+	// firstList is the version of the term's first list of workflows. Its first list of pods came after that.
 	firstList atomic.Uint64
-	// podsListed and intakeListed say that the desk has been told of those lists.
-	podsListed, intakeListed atomic.Bool
 
 	mu       sync.Mutex
 	memories map[store.Key]*memory
-	probe    probe
 }
 
-// New returns an operator that knows nothing yet. Give it a list of the shard's
-// workflows, then one of its pods, and only then call Reconcile.
+// New returns a Reconciler that knows nothing yet. Call WorkflowsListed, then PodsListed, and only then Reconcile.
+// In that order, no pod that it holds is older than the workflow that the pod is judged against.
 func New(options Options) *Reconciler {
 	return &Reconciler{
 		Options:    options,
@@ -103,39 +129,103 @@ func New(options Options) *Reconciler {
 	}
 }
 
-// Workflows returns how many workflows the operator holds.
-func (o *Reconciler) Workflows() int { return o.cache.Workflows() }
+// Reconcile moves a workflow on, or with RestoreKey runs that task. It returns when to call it again if no event comes
+// first, and the zero time means never. Its only error is ErrFenced. Any other is tried again, or ends the node or
+// workflow that it is about.
+func (r *Reconciler) Reconcile(ctx context.Context, key store.Key) (time.Time, error) {
+	mem, now := r.memoryOf(key), r.Env.Now()
+	if until := mem.pausedUntil(r.cache, key, now); now.Before(until) {
+		return until, nil
+	}
+	view, requeue := newView(r.cache, key), &requeue{now: now}
+	restorer := restorer{api: r.API, env: r.Env, cache: r.cache, term: r.Term, log: r.Log, now: now}
 
-// Reconcile makes one pass over a workflow, and returns when the next is due if no event
-// comes first; the zero time means never. Its only error is ErrFenced: any other is
-// tried again, or ends the node or workflow that it is about.
-func (o *Reconciler) Reconcile(ctx context.Context, key store.Key) (time.Time, error) {
-	p := &pass{Reconciler: o, memory: o.memoryOf(key), key: key, now: o.Env.Now(), cfg: o.Env.ConfigIn(key.Namespace)}
-	err := guard(func() error { return p.run(ctx) })
-	if !errors.Is(err, ErrFenced) && !p.rested {
-		err = errors.Join(err, guard(func() error { return p.reserveIfOverdue(ctx) }))
-	}
-	p.observeEnd(err)
-	if err != nil {
-		if errors.Is(err, ErrFenced) {
-			return time.Time{}, err
+	mem.observer.Begin(now, view.Pods)
+	err := catchPanic(func() error {
+		if key == RestoreKey {
+			return restorer.restore(ctx, &mem.restoringSince, requeue)
 		}
-		p.logFailure(ctx, err)
+		return r.newReconcile(mem, view, requeue).run(ctx)
+	})
+	// The shard must not wait for a workflow whose reconciles keep failing.
+	if !errors.Is(err, ErrFenced) && mem.failures >= failuresBeforeReserving && r.Term.Permits.Awaits(key) {
+		err = errors.Join(err, catchPanic(func() error { return restorer.reserve(ctx, key) }))
 	}
-	if err != nil || p.unanswered {
-		p.failures++
-		if err != nil && !p.next.After(p.now) {
-			// What the pass wanted to do at once would fail at once.
-			p.next = time.Time{}
+	mem.observer.End(err, r.Env.Now())
+	if asPanic(err) != nil {
+		metrics.Errors.Inc(metrics.OperationPanic)
+	}
+
+	switch {
+	case errors.Is(err, ErrFenced):
+		metrics.Fenced.Inc("stamp")
+		return time.Time{}, err
+	case err != nil:
+		metrics.QueueRetries.Inc(metrics.WorkflowQueue)
+		mem.logFailure(ctx, err)
+		if !requeue.next.After(now) {
+			// What the reconcile wanted to do at once would fail at once.
+			requeue.next = time.Time{}
 		}
-		p.wakeAt(o.Env.Now().Add(retryBackoff.After(p.failures)))
-		p.refused.backOff(p.view.Version, p.next)
-	} else if !p.rested {
-		p.failures = 0
+	case !requeue.retry:
+		mem.failures = 0
+		return requeue.next, nil
 	}
-	return p.next, nil
+	mem.failures++
+	requeue.at(r.Env.Now().Add(retryBackoff.After(mem.failures)))
+	mem.facts.Refusals.BackOff(view.cached.Version, requeue.next)
+	return requeue.next, nil
 }
 
-// Failed requests are tried again at once, then ever more slowly, but never more
-// slowly than a step should wait once the trouble has passed.
-var retryBackoff = backoff.Exponential{First: 10 * time.Millisecond, Max: 5 * time.Second}
+// A requeue collects the reasons to reconcile a workflow again, and keeps the earliest time.
+type requeue struct {
+	// now is when the reconcile began, and next is zero until there is a reason.
+	now, next time.Time
+	// retry asks for another reconcile after a back-off. Something has failed, though not the reconcile as a whole.
+	retry bool
+}
+
+// at takes the zero time for no reason.
+func (q *requeue) at(t time.Time) {
+	if !t.IsZero() && (q.next.IsZero() || t.Before(q.next)) {
+		q.next = t
+	}
+}
+
+func (q *requeue) after(d time.Duration) { q.at(q.now.Add(d)) }
+
+// Workflows returns how many workflows the cache holds.
+func (r *Reconciler) Workflows() int { return r.cache.Workflows() }
+
+// CollectGauges adds the shard's part to the gauges.
+func (r *Reconciler) CollectGauges(reading metrics.Reading) {
+	r.mu.Lock()
+	observers := make([]*observe.Workflow, 0, len(r.memories))
+	for _, mem := range r.memories {
+		observers = append(observers, mem.observer)
+	}
+	r.mu.Unlock()
+	now := r.Env.Now()
+	reading.Add(metrics.Epoch, float64(r.Term.Epoch), r.shardLabel)
+	reading.Max(metrics.CacheLag, r.watchLag.At(now).Seconds(), r.shardLabel)
+	observe.CollectGauges(reading, r.shardLabel, observers, now)
+}
+
+// Retrace sends the whole trace of a finished workflow, whose owner may have died before it could.
+func (r *Reconciler) Retrace(ctx context.Context, wf *store.Object) error {
+	trace := tracing.Follow(nil, &wf.ObjectMeta)
+	if !trace.Sampled() {
+		return nil
+	}
+	return catchPanic(func() error {
+		live, err := r.API.Get(ctx, store.Workflows, wf.Namespace, wf.Name)
+		if err != nil || live.UID != wf.UID {
+			return err
+		}
+		doc, err := codec{cfg: r.Env.Config(), offloads: r.Offloads, hung: r.Hung}.decode(ctx, live)
+		if err == nil && fence.Finished(doc.Workflow) {
+			trace.End(doc.Workflow, r.Env.Now())
+		}
+		return err
+	})
+}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"testing"
@@ -20,17 +18,18 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/clustertest"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/store"
-	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/lease"
 )
 
-// These tests drive operators by hand against a real API server with no node: each decides
-// when an owner sees the world, when it makes a pass, and what becomes of each request.
+// These tests drive reconcilers by hand against a real API server with no Kubernetes node: each decides
+// when an owner sees the world, when it reconciles, and what becomes of each request.
 var (
 	restConfig *rest.Config
 	kube       *store.Kube
@@ -38,36 +37,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	local.Init()
-	code, err := withCluster(m)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
-}
-
-func withCluster(m *testing.M) (int, error) {
-	bin, err := filepath.Abs("../../../bin")
-	if err != nil {
-		return 0, err
-	}
-	cluster, err := local.Start(context.Background(), local.Options{BinDir: bin, NoNode: true})
-	if err != nil {
-		return 0, err
-	}
-	defer cluster.Stop() //nolint:errcheck // The tests' verdict stands either way.
-	restConfig = cluster.RESTConfig()
-	restConfig.QPS = -1
-	client, err := rest.HTTPClientFor(restConfig)
-	if err != nil {
-		return 0, err
-	}
-	if kube, err = store.NewKube(restConfig, client); err != nil {
-		return 0, err
-	}
+	restConfig = clustertest.SharedConfig()
+	kube = must(store.NewKube(restConfig, must(rest.HTTPClientFor(restConfig))))
 	admin = kubernetes.NewForConfigOrDie(restConfig)
-	return m.Run(), nil
+	clustertest.Run(m)
 }
 
 // world is one workflow and the owners of its shard.
@@ -178,12 +151,12 @@ func (w *world) Image(context.Context, pod.ImageKey) engine.Answer {
 	return engine.Answer{Err: "no registry"}
 }
 
-// owner is an operator whose writes pass through faults on their way to the API server.
+// owner is a reconciler whose writes pass through faults on their way to the API server.
 type owner struct {
 	store.API
 	*world
-	operator *Reconciler
-	writes   []string
+	reconciler *Reconciler
+	writes     []string
 	// faults holds, by kind of write, what is done instead of the next one.
 	faults map[string]func(send func() error) error
 }
@@ -193,8 +166,11 @@ func (w *world) claim() *owner {
 	w.epoch++
 	epoch := w.epoch
 	o := &owner{API: kube, world: w, faults: map[string]func(func() error) error{}}
-	o.operator = New(Options{
-		Term:   Term{Permits: locks.NewCache(nil, 1).ForShard(0, lease.Claim{}), Epoch: epoch, LeaseUID: "lease", Current: func(context.Context) (bool, error) { return w.epoch == epoch, nil }},
+	o.reconciler = New(Options{
+		Term: Term{
+			Permits: locks.NewCache(nil, 1).ForShard(0, lease.Claim{}), Epoch: epoch, LeaseUID: "lease",
+			Current: func(context.Context) (bool, error) { return w.epoch == epoch, nil },
+		},
 		Shards: 1, Replica: "r" + strconv.FormatInt(epoch, 10), API: o, Env: w, Log: slog.New(slog.DiscardHandler),
 	})
 	o.seeWorkflow().seePods()
@@ -203,7 +179,7 @@ func (w *world) claim() *owner {
 
 func (o *owner) seeWorkflow() *owner {
 	list := must(kube.List(o.Context(), store.Workflows, o.key.Namespace, metav1.ListOptions{FieldSelector: "metadata.name=" + o.key.Name}))
-	o.operator.WorkflowsListed(list.Items, store.VersionOf(list.ResourceVersion))
+	o.reconciler.WorkflowsListed(list.Items, store.VersionOf(list.ResourceVersion))
 	return o
 }
 
@@ -213,21 +189,21 @@ func (o *owner) seePods() *owner {
 	for i := range list.Items {
 		pods = append(pods, &list.Items[i])
 	}
-	o.operator.PodsListed(pods, store.VersionOf(list.ResourceVersion))
+	o.reconciler.PodsListed(pods, store.VersionOf(list.ResourceVersion))
 	return o
 }
 
-func (o *owner) pass() error {
-	_, err := o.operator.Reconcile(o.Context(), o.key)
+func (o *owner) reconcile() error {
+	_, err := o.reconciler.Reconcile(o.Context(), o.key)
 	return err
 }
 
-// work gives the owner fresh news and passes until it has nothing left to write.
+// work gives the owner fresh lists, and reconciles until it has nothing left to write.
 func (o *owner) work() {
 	o.Helper()
 	for range 10 {
 		before := len(o.writes)
-		if err := o.seeWorkflow().seePods().pass(); err != nil {
+		if err := o.seeWorkflow().seePods().reconcile(); err != nil {
 			o.Fatal(err)
 		}
 		if len(o.writes) == before {
@@ -235,7 +211,7 @@ func (o *owner) work() {
 		}
 		o.skew += 100 * time.Millisecond
 	}
-	o.Fatalf("the owner does not come to rest: %v", o.writes)
+	o.Fatalf("the owner goes on writing: %v", o.writes)
 }
 
 func (o *owner) write(kind string, send func() error) error {
@@ -261,15 +237,15 @@ func (o *owner) DeletePod(ctx context.Context, p *corev1.Pod, options metav1.Del
 	return o.write("delete", func() error { return kube.DeletePod(ctx, p, options) })
 }
 
-func (o *owner) PatchPod(ctx context.Context, p *corev1.Pod, change store.PodChange) (patched *corev1.Pod, err error) {
+func (o *owner) PatchPod(ctx context.Context, p *corev1.Pod, change fence.PodChange) (patched *corev1.Pod, err error) {
 	kind := "label"
 	switch {
 	case change.Ungate:
 		kind = "ungate"
 	case change.Stop:
 		kind = "stop"
-	case change.Release:
-		kind = "release"
+	case change.Complete:
+		kind = "complete"
 	}
 	err = o.write(kind, func() (err error) {
 		if patched, err = kube.PatchPod(ctx, p, change); err == nil && change.Ungate && !slices.Contains(o.admitted, patched.UID) {

@@ -2,10 +2,8 @@ package reconciler
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
-	"net/http"
+	"io"
 	"slices"
 	"testing"
 	"time"
@@ -16,6 +14,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -128,7 +127,7 @@ func TestAnUncommittedPodOfAnEarlierTakeOverEndsNoNode(t *testing.T) {
 	w.argoBegins(api.Pending)
 	first := w.claim()
 	first.faults["commit"] = lose
-	_ = first.pass()
+	_ = first.reconcile()
 	first.wrote("create commit")
 	w.claim().work()
 	w.skew += time.Second
@@ -180,106 +179,6 @@ func TestOutputsOfOlderArgosAreTakenOver(t *testing.T) {
 	}
 }
 
-func TestOnlyARetryThatArgoHasNotGoneOnFromIsTakenUp(t *testing.T) {
-	ours := map[string]string{api.AnnotationFence: "an earlier run's", api.AnnotationFinished: "1/1"}
-	running := map[string]*api.Node{"a": {ID: "a", Type: api.TypePod, Phase: api.Running, StartedAt: metav1.Now()}}
-	for name, c := range map[string]struct {
-		annotations map[string]string
-		nodes       map[string]*api.Node
-		want        bool
-	}{
-		"Oarlock had finished it":                {ours, nil, true},
-		"Oarlock had finished it, Argo went on":  {ours, running, false},
-		"Argo had finished it":                   {nil, nil, true},
-		"Argo had finished it, and went on, too": {nil, running, false},
-	} {
-		wf := &api.Workflow{ObjectMeta: metav1.ObjectMeta{Annotations: maps.Clone(c.annotations)}, Status: api.Status{
-			Phase: api.Running, Nodes: maps.Clone(c.nodes), Conditions: []api.Condition{{Type: api.ConditionCompleted, Status: metav1.ConditionFalse}},
-		}}
-		if inherited(wf) {
-			convert(wf, nil, nil)
-		}
-		if _, marked := wf.Annotations[api.AnnotationFinished]; marked != c.want {
-			t.Errorf("%s: its being marked as retried is %t", name, marked)
-		}
-	}
-}
-
-func TestLocksAreHandedBackAsAnOlderArgoReadsThem(t *testing.T) {
-	w := submit(t)
-	w.patch(fmt.Sprintf(`{"spec":{"synchronization":{"mutexes":[{"name":"m"}]}},"metadata":{"labels":{%q:"0"}},
-		"status":{"phase":"Running","synchronization":{"mutex":{"holding":[{"mutex":"%s/Mutex/m","holder":"%[2]s/%s"}]}}}}`, api.LabelShard, w.key.Namespace, w.key.Name))
-	parting := Parting{API: kube, Namespace: w.key.Namespace, BareLockHolders: true, Each: w.Each}
-	must(parting.HandBack(w.Context(), func(*corev1.Pod) bool { return false }, w.Now()))
-	if status := w.workflow().Status; status.Phase != api.Running || status.Synchronization.Mutex.Holding[0].Holder != w.key.Name {
-		t.Errorf("the status is %s", must(json.Marshal(status)))
-	}
-}
-
-// handBack releases all workflows of the test's cluster, and so deposes their owners.
-func (w *world) handBack() {
-	w.Helper()
-	w.epoch++
-	parting := Parting{API: kube, Namespace: w.key.Namespace, Each: w.Each}
-	for range 5 {
-		if must(parting.HandBack(w.Context(), func(*corev1.Pod) bool { return false }, w.Now())).Clean {
-			return
-		}
-	}
-	w.Fatal("the hand-back does not come to rest")
-}
-
-func TestAnOwnerThatWakesAfterAReleaseStartsNothing(t *testing.T) {
-	w := submit(t)
-	o := w.claim()
-	var commit func() error
-	o.faults["commit"] = func(send func() error) error { commit = send; return errors.New("no reply") }
-	if err := o.pass(); err != nil || w.pod("a") == nil {
-		t.Fatalf("the owner made no pod: %v", err)
-	}
-	w.handBack()
-	if err := commit(); err == nil || w.pod("a") != nil {
-		t.Errorf("the late commit gave %v, and the pod is %v", err, w.pod("a"))
-	}
-	if err := o.seeWorkflow().seePods().pass(); !errors.Is(err, ErrFenced) || len(w.admitted) > 0 {
-		t.Errorf("the owner's next pass gave %v, and %v were let run", err, w.admitted)
-	}
-}
-
-func TestOutputsThatNoReplicaRecordedAreLeftWhereArgoReadsThem(t *testing.T) {
-	w := submit(t)
-	w.request(http.MethodPatch, string(types.JSONPatchType),
-		`[{"op":"add","path":"/spec/templates/1/outputs","value":{"parameters":[{"name":"out","valueFrom":{"path":"/out"}}]}}]`)
-	w.cfg.HelperImage = "helper"
-	w.claim().work()
-	w.bind("a")
-	w.patchPod("a", `{"status":{"phase":"Succeeded","containerStatuses":[
-		{"name":"main","state":{"terminated":{"exitCode":0,"message":"oarlock-report/1 {\"parameters\":{\"out\":\"42\"}}\n"}}}]}}`, "status")
-	w.handBack()
-
-	var result struct{ Outputs api.Outputs }
-	if err := json.Unmarshal(must(kube.Get(t.Context(), store.TaskResults, w.key.Namespace, w.nodeID("a"))).JSON, &result); err != nil {
-		t.Fatal(err)
-	}
-	if p := w.pod("a"); *result.Outputs.Parameters[0].Value != "42" || len(p.Finalizers) > 0 || p.Labels[api.LabelCompleted] != "false" {
-		t.Errorf("the outputs are %+v, and the pod is %+v", result.Outputs, p.ObjectMeta)
-	}
-}
-
-func TestDuringAReleaseOnlyAResourceStepsWorkflowStartsPods(t *testing.T) {
-	for creator, want := range map[string]int{"": 0, "the-steps-pod": 1} {
-		w := submit(t)
-		w.cfg.Finishing = true
-		if creator != "" {
-			w.patch(fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, api.AnnotationCreator, creator))
-		}
-		w.claim().work()
-		if pods, phase := len(w.pods()), w.workflow().Status.Phase; pods != want || phase != api.Running {
-			t.Errorf("made by %q, it is %s with %d pods, want Running with %d", creator, phase, pods, want)
-		}
-	}
-}
-
 func TestASubmittedNodeGetsNoOtherWorkflowsOutputs(t *testing.T) {
 	w := submit(t)
 	w.argoBegins(api.Failed)
@@ -289,18 +188,18 @@ func TestASubmittedNodeGetsNoOtherWorkflowsOutputs(t *testing.T) {
 	}
 }
 
-func TestAPodOfArgosIsInViewBeforeItsResultIsCommitted(t *testing.T) {
+func TestAPodOfArgosIsWatchedBeforeItsResultIsCommitted(t *testing.T) {
 	w := submit(t)
 	w.argoCreatesPod()
 	w.argoReports("42")
 	w.argoPodEnds()
 	o := w.claim()
 	o.faults["commit"] = loseReply
-	_ = o.pass()
+	_ = o.reconcile()
 	next := w.claim()
 	next.work()
 	w.skew += time.Second
-	if next.work(); held(w.pod("a")) {
+	if next.work(); fence.Held(w.pod("a")) {
 		t.Errorf("the pod is still held after %v", next.writes)
 	}
 }
@@ -315,4 +214,43 @@ func TestAPodOfArgosThatWasEvictedBeforeItStartedIsReplaced(t *testing.T) {
 	o.work()
 	w.skew += maxNameWait
 	o.finish("a", "b")
+}
+
+func TestAPodThatArgoNeverWroteDownIsStoppedByATerminate(t *testing.T) {
+	w := submit(t)
+	w.argoCreatesPod()
+	w.bind("a")
+	w.patch(`{"spec":{"shutdown":"Terminate"}}`)
+	w.claim().work()
+	if p := w.pod("a"); p != nil && p.Spec.ActiveDeadlineSeconds == nil && p.DeletionTimestamp == nil {
+		t.Errorf("the workflow is %s, and its pod runs on", w.workflow().Status.Phase)
+	}
+}
+
+func TestALateAdoptionDoesNotHoldAPodForGood(t *testing.T) {
+	w := submit(t)
+	w.argoCreatesPod()
+	w.patchPod("a", `{"metadata":{"labels":{"oarlock.dev/shard":"0"}}}`)
+	o := w.claim()
+	var adopt func() error
+	o.faults["label"] = func(send func() error) error { adopt = send; return io.ErrUnexpectedEOF }
+	if _ = o.reconcile(); adopt == nil {
+		t.Fatalf("the pod was not adopted: %v", o.writes)
+	}
+	w.argoReports("42")
+	w.argoPodEnds()
+	for range 2 {
+		w.skew += time.Second
+		o.work()
+	}
+	if err := adopt(); err != nil {
+		t.Fatal(err)
+	}
+	for range 2 {
+		w.skew += time.Second
+		o.work()
+	}
+	if p := w.pod("a"); fence.Held(p) {
+		t.Errorf("the pod is left with %v", p.Finalizers)
+	}
 }

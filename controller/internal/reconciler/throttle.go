@@ -5,17 +5,26 @@ import (
 	"hash/fnv"
 	"time"
 
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/locks"
+	"oarlock.dev/oarlock/controller/internal/locks/ratelimit"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
+	"oarlock.dev/oarlock/controller/internal/reconciler/facts"
 )
 
-const rateLimited = "resource creation rate-limit reached"
+// A throttle applies resourceRateLimit, which all shards share. Each pod books a time in etcd, and is created then.
+type throttle struct {
+	// limit is nil if there is none.
+	limit *config.RateLimit
+	locks *locks.ShardLocks
+	clock func() time.Time
+	view  *view
+}
 
-// throttle returns the pods that resourceRateLimit lets be created now, and refuses the rest until their time.
-func (p *pass) throttle(ctx context.Context, starts []engine.Start) []engine.Start {
-	limit := p.cfg.ResourceRateLimit
-	if limit == nil {
+// admit returns the pods that may be created now. For each of the rest it adds a failure that says when to ask again.
+func (t *throttle) admit(ctx context.Context, failures map[string]facts.CreateFailure, starts []engine.Start) []engine.Start {
+	if t.limit == nil {
 		// As in Argo, the histogram counts every pod.
 		for range starts {
 			metrics.PodRateWait.Observe(0)
@@ -24,7 +33,7 @@ func (p *pass) throttle(ctx context.Context, starts []engine.Start) []engine.Sta
 	}
 	var due, unbooked []engine.Start
 	for _, start := range starts {
-		if name := start.Pod.Name; p.refusals[start.NodeID].booked || p.pods[name] != nil && !p.gone[name] {
+		if failures[start.NodeID].Booked || t.view.Get(start.Pod.Name) != nil {
 			due = append(due, start)
 		} else {
 			unbooked = append(unbooked, start)
@@ -33,33 +42,34 @@ func (p *pass) throttle(ctx context.Context, starts []engine.Start) []engine.Sta
 	if len(unbooked) == 0 {
 		return due
 	}
-	now := p.Env.Now()
-	times, err := p.Term.Permits.Book(ctx, now, *limit, len(unbooked))
+	now := t.clock()
+	times, err := t.locks.Book(ctx, now, *t.limit, len(unbooked))
 	for i, start := range unbooked {
-		r := refusal{cause: rateLimited, tries: p.refusals[start.NodeID].tries + 1}
+		failure := facts.CreateFailure{Tries: failures[start.NodeID].Tries + 1}
+		failure.Cause = "resource creation rate-limit reached"
 		if i < len(times) {
 			metrics.PodRateWait.Observe(times[i].Sub(now))
 		}
 		switch {
 		case err != nil:
-			r.cause, r.retryAt = "resourceRateLimit: "+err.Error(), now.Add(retryBackoff.After(r.tries))
+			failure.Cause, failure.RetryAt = "resourceRateLimit: "+err.Error(), now.Add(retryBackoff.After(failure.Tries))
 		case i >= len(times):
-			r.retryAt = now.Add(p.rebookAfter())
+			failure.RetryAt = now.Add(t.rebookAfter())
 		case times[i].After(now):
-			r.retryAt, r.booked = times[i], true
+			failure.RetryAt, failure.Booked = times[i], true
 		default:
 			due = append(due, start)
 			continue
 		}
-		p.refusals[start.NodeID] = r
+		failures[start.NodeID] = failure
 	}
 	return due
 }
 
-// rebookAfter spreads the workflows that found every time booked over the middle of the
-// horizon, so that they neither come back together nor let it run empty.
-func (p *pass) rebookAfter() time.Duration {
+// rebookAfter is for a workflow that found every time booked, as far ahead as can be. It spreads such workflows over the
+// middle of that span, so that they neither come back together nor let the bookings run out.
+func (t *throttle) rebookAfter() time.Duration {
 	hash := fnv.New64a()
-	hash.Write([]byte(p.key.UID))
-	return locks.Horizon/4 + time.Duration(hash.Sum64()%uint64(locks.Horizon/2))
+	hash.Write([]byte(t.view.key.UID))
+	return ratelimit.Horizon/4 + time.Duration(hash.Sum64()%uint64(ratelimit.Horizon/2))
 }

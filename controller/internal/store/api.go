@@ -54,12 +54,13 @@ type API interface {
 
 	// The Ensure methods create an object, unless its owner has one of that name already.
 	EnsureConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error
-	EnsurePVC(ctx context.Context, claim *corev1.PersistentVolumeClaim) error
-	EnsurePDB(ctx context.Context, budget *policyv1.PodDisruptionBudget) error
+	EnsurePVC(ctx context.Context, pvc *corev1.PersistentVolumeClaim) error
+	EnsurePDB(ctx context.Context, pdb *policyv1.PodDisruptionBudget) error
 	// The Delete methods succeed if the workflow has no such object afterwards.
+	// DeletePVC also removes the finalizer that would keep the PVC until its pods are deleted, unless keepProtection is set.
 	DeletePVC(ctx context.Context, workflow Key, name string, keepProtection bool) error
 	DeletePDB(ctx context.Context, workflow Key, name string) error
 	DeleteTaskResults(ctx context.Context, workflow Key) error
-	// UnprotectPVC lets a claim go that DeletePVC left protected. It leaves any other alone.
+	// UnprotectPVC removes the finalizer that DeletePVC left on a PVC. It leaves any other PVC alone.
 	UnprotectPVC(ctx context.Context, workflow Key, name string) error
 }

@@ -41,23 +41,23 @@ func TestTheCacheNeverGoesBack(t *testing.T) {
 	}
 }
 
-func TestLeavingAWatchRaisesDoubtUnlessWeCausedIt(t *testing.T) {
+func TestLeavingAWatchMarksStaleUnlessWeCausedIt(t *testing.T) {
 	c := NewCache()
 	c.ConfirmWorkflow(workflowAt(5))
 	if c.WorkflowLeft(key, 5) || !c.Current(workflowAt(5)) {
-		t.Error("our own write was doubted")
+		t.Error("our own write was marked stale")
 	}
-	if !c.WorkflowLeft(key, 6) || !c.View(key).Doubted || c.Current(workflowAt(5)) {
-		t.Error("another's write was not doubted")
+	if !c.WorkflowLeft(key, 6) || !c.View(key).Stale || c.Current(workflowAt(5)) {
+		t.Error("another's write was not marked stale")
 	}
 	c.ConfirmWorkflow(workflowAt(6))
-	if c.View(key).Doubted {
-		t.Error("the reply to a write that the watch reported first left a doubt")
+	if c.View(key).Stale {
+		t.Error("the reply to a write that the watch reported first left it stale")
 	}
 
 	c.SeePod(key, podAt("a", 7))
-	if !c.PodLeft(key, podAt("a", 8)) || !c.View(key).Pods["p"].Doubted {
-		t.Error("a pod that left is not held as doubted")
+	if !c.PodLeft(key, podAt("a", 8)) || !c.View(key).Pods["p"].Stale {
+		t.Error("a pod that left is not held as stale")
 	}
 }
 
@@ -88,18 +88,18 @@ func TestDroppingSparesWhatCameSince(t *testing.T) {
 	}
 }
 
-func TestAListDoubtsOnlyWhatItShouldHaveHeld(t *testing.T) {
+func TestAListMarksStaleOnlyWhatItShouldHaveHeld(t *testing.T) {
 	c := NewCache()
 	c.ConfirmWorkflow(workflowAt(10))
 	c.ConfirmPod(key, podAt("a", 10))
-	doubted := func(at Version) int {
+	markedStale := func(at Version) int {
 		return len(c.MarkUnlistedWorkflowsStale(at, func(*Object) bool { return true })) +
 			len(c.MarkUnlistedPodsStale(at, func(*corev1.Pod) bool { return true }))
 	}
-	if doubted(9) != 0 {
-		t.Error("writes newer than the list were doubted")
+	if markedStale(9) != 0 {
+		t.Error("writes newer than the list were marked stale")
 	}
-	if doubted(10) != 2 || !c.View(key).Doubted || !c.View(key).Pods["p"].Doubted {
-		t.Error("objects missing from the list were not doubted")
+	if markedStale(10) != 2 || !c.View(key).Stale || !c.View(key).Pods["p"].Stale {
+		t.Error("objects missing from the list were not marked stale")
 	}
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -19,8 +20,8 @@ type Document struct {
 	// That part is written back as it came.
 	Damage error
 
-	foreign       fields
-	foreignStatus fields
+	// foreign and foreignStatus hold the fields that Workflow does not: those that Oarlock does not know, or cannot read.
+	foreign, foreignStatus fields
 	// nodes spares each write from encoding the nodes that did not change.
 	nodes map[string]encodedNode
 }
@@ -41,10 +42,16 @@ var statusFields = func() (names []string) {
 	return names
 }()
 
+// Unreadable returns the error that a workflow ends with for a Document's Damage.
+func Unreadable(damage error) error {
+	return errors.New("cannot read the workflow's " + damage.Error())
+}
+
 // Decode reads a workflow. It takes whatever can be read, and reports the rest as Damage.
 func Decode(o *Object) *Document {
 	d := &Document{Workflow: &api.Workflow{ObjectMeta: *o.DeepCopy()}, nodes: map[string]encodedNode{}}
-	if d.Damage = json.Unmarshal(o.JSON, &d.foreign); d.Damage != nil {
+	d.Damage = json.Unmarshal(o.JSON, &d.foreign)
+	if d.Damage != nil {
 		return d
 	}
 	d.Workflow.Spec = d.foreign["spec"]
@@ -102,7 +109,8 @@ func (d *Document) decodeStatus() {
 		if err == nil {
 			err = next.ExpandNodes()
 		}
-		if d.noteDamage("status."+name, err); err == nil {
+		d.noteDamage("status."+name, err)
+		if err == nil {
 			*status = next
 			delete(d.foreignStatus, name)
 		}

@@ -13,8 +13,8 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// maxWorkflowSize is where Argo starts to compress nodes, and where it gives up if that
-// is not enough. It leaves a third of etcd's default limit for the write that says so.
+// maxWorkflowSize is the size at which Argo starts to compress nodes, and at which it gives up if that is not enough.
+// It leaves a third of etcd's default limit free, for the write that ends the workflow.
 const maxWorkflowSize = 1 << 20
 
 // maxNodesSize keeps compressed nodes well within what api.ExpandNodes will read back.
@@ -50,7 +50,8 @@ func (e Encoding) FitsToEnd() bool {
 type OversizeError struct{ size, stored int }
 
 func (e *OversizeError) Error() string {
-	const tooLong, remedy = "workflow is longer than maximum allowed size. ", "To get room, pass large values as artifacts and not as parameters, or split the workflow"
+	const tooLong = "workflow is longer than maximum allowed size. "
+	const remedy = "To get room, pass large values as artifacts and not as parameters, or split the workflow"
 	if e.size > maxNodesSize {
 		return fmt.Sprintf(tooLong+"It takes %d bytes, and the limit is %d. "+remedy, e.size, maxNodesSize)
 	}
@@ -60,7 +61,7 @@ func (e *OversizeError) Error() string {
 
 // Encode returns the workflow as it now stands, with its nodes compressed if it is large.
 func (d *Document) Encode() (Encoding, error) {
-	e, err := d.encodeParts(true)
+	e, err := d.encodeParts(d.metadataToWrite())
 	if err != nil {
 		return Encoding{}, err
 	}
@@ -82,12 +83,14 @@ func (e parts) join() []byte {
 	return e.top.object()
 }
 
-func (d *Document) encodeParts(forWriting bool) (parts, error) {
+// metadataToWrite has one empty entry in managedFields. That tells the API server to stop tracking fields, which halves its work.
+func (d *Document) metadataToWrite() metav1.ObjectMeta {
 	meta := d.Workflow.ObjectMeta
-	if forWriting {
-		// One empty entry tells the API server to stop tracking fields, which halves its work.
-		meta.ManagedFields = []metav1.ManagedFieldsEntry{{}}
-	}
+	meta.ManagedFields = []metav1.ManagedFieldsEntry{{}}
+	return meta
+}
+
+func (d *Document) encodeParts(meta metav1.ObjectMeta) (parts, error) {
 	metaJSON, metaErr := json.Marshal(&meta)
 	status, statusErr := d.encodeStatus()
 	nodes, nodesErr := d.encodeNodes()
@@ -154,7 +157,8 @@ func (f fields) object() []byte {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = append(append(appendQuoted(out, name), ':'), f[name]...)
+		out = append(appendQuoted(out, name), ':')
+		out = append(out, f[name]...)
 	}
 	return append(out, '}')
 }

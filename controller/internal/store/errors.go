@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,20 +25,18 @@ var passingRefusals = []string{
 	"not yet ready to handle request",
 }
 
+// mentions reports whether err's text has any of the phrases. The API server has no code for most causes of a refusal.
+func mentions(err error, phrases ...string) bool {
+	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+}
+
 // Permanent reports whether repeating the request that failed with err cannot help.
 func Permanent(err error) bool {
-	if err == nil {
+	if mentions(err, passingRefusals...) {
 		return false
 	}
-	text := err.Error()
-	for _, phrase := range passingRefusals {
-		if strings.Contains(text, phrase) {
-			return false
-		}
-	}
 	// etcd's own size limit comes back as an internal error.
-	tooLarge := apierrors.IsRequestEntityTooLargeError(err) ||
-		strings.Contains(text, "request is too large") || strings.Contains(text, "message larger than max")
+	tooLarge := apierrors.IsRequestEntityTooLargeError(err) || mentions(err, "request is too large", "message larger than max")
 	return tooLarge || Refused(err)
 }
 
@@ -48,11 +47,11 @@ func Refused(err error) bool {
 
 // Denied reports whether admission kept the write that failed with err from landing, if only because a webhook is down.
 func Denied(err error) bool {
-	return Refused(err) || err != nil && (strings.Contains(err.Error(), "admission webhook") || strings.Contains(err.Error(), "failed calling webhook"))
+	return Refused(err) || mentions(err, "admission webhook", "failed calling webhook")
 }
 
-// Obstructed reports whether a write failed for a cause that its user should hear of, if it lasts.
-// A lost race is not one, and nor is an API server that is away or busy, as that is everybody's trouble.
+// Obstructed reports whether a write failed for a cause that the workflow's user should hear of, if it lasts.
+// A lost race is no such cause. Nor is an API server that is away or busy, as that is everybody's trouble.
 func Obstructed(err error) bool {
 	if Denied(err) || errors.Is(err, context.DeadlineExceeded) {
 		return true

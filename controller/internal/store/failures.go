@@ -3,7 +3,7 @@ package store
 import "time"
 
 const (
-	// failuresBeforeTelling lets a refusal pass that lasts for a moment.
+	// failuresBeforeTelling keeps the user from hearing of a refusal that lasts only for a moment.
 	failuresBeforeTelling = 3
 	// tellEvery is well within the hour for which Kubernetes keeps an Event.
 	tellEvery = 10 * time.Minute

@@ -21,11 +21,13 @@ import (
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
-// Kube is the API of a real cluster.
+var dryRun = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+
+// Kube makes the requests of [API] and [Objects] to a real cluster.
 type Kube struct {
 	core *kubeclient.Client
 	argo rest.Interface
-	// openAccounts holds an openAccount for each service account whose pods the cluster assigns no user.
+	// openAccounts remembers the service accounts whose pods the cluster assigns no user. Its keys are of type openAccount.
 	openAccounts *cache.LRUExpireCache
 }
 
@@ -53,11 +55,25 @@ func NewCommandKube(config *rest.Config) (*Kube, error) {
 	return NewKube(config, client)
 }
 
-// Core gives the typed client, for watches and for what is not about one workflow.
+// Core returns the typed client, for watches and for requests that are not about one workflow.
 func (k *Kube) Core() *kubeclient.Client { return k.core }
 
 func (k *Kube) request(verb string, resource Resource, namespace string) *rest.Request {
 	return k.argo.Verb(verb).NamespaceIfScoped(namespace, namespace != "").Resource(string(resource))
+}
+
+// write is request for one that will be given a body. That is JSON, and for a PATCH it is a merge patch.
+func (k *Kube) write(verb string, resource Resource, namespace string) *rest.Request {
+	contentType := runtime.ContentTypeJSON
+	if verb == http.MethodPatch {
+		contentType = string(types.MergePatchType)
+	}
+	return k.request(verb, resource, namespace).SetHeader("Content-Type", contentType)
+}
+
+// unvalidated spares the API server its search for unknown fields, whose warnings nobody would read.
+func unvalidated(request *rest.Request) *rest.Request {
+	return request.Param("fieldValidation", metav1.FieldValidationIgnore)
 }
 
 // send makes the request and returns the reply's body, or the status that the server gave.
@@ -83,17 +99,25 @@ func sendForObject(ctx context.Context, request *rest.Request) (*Object, error) 
 
 // Get implements Reader.
 func (k *Kube) Get(ctx context.Context, resource Resource, namespace, name string) (*Object, error) {
-	// A tenant can refer to a name that no object can have. The client's own error would be tried again for ever.
+	// A tenant can refer to a name that no object can have. client-go would fail with an error that is retried for ever.
 	if len(rest.IsValidPathSegmentName(name)) > 0 {
 		return nil, apierrors.NewNotFound(schema.GroupResource{Group: api.Group, Resource: string(resource)}, name)
 	}
 	return sendForObject(ctx, k.request(http.MethodGet, resource, namespace).Name(name))
 }
 
-// PutWorkflow implements API. The Object that it returns holds body, under the new metadata.
+// GetWorkflow reads a workflow live. It returns nil if the workflow is gone, even if another now has its name.
+func GetWorkflow(ctx context.Context, reader Reader, key Key) (*Object, error) {
+	wf, err := reader.Get(ctx, Workflows, key.Namespace, key.Name)
+	if apierrors.IsNotFound(err) || err == nil && wf.UID != key.UID {
+		return nil, nil
+	}
+	return wf, err
+}
+
+// PutWorkflow implements API. Only the metadata comes back, so the Object that it returns has that and the given body.
 func (k *Kube) PutWorkflow(ctx context.Context, key Key, body []byte) (*Object, error) {
-	o, err := sendForMetadata(ctx, k.request(http.MethodPut, Workflows, key.Namespace).Name(key.Name).
-		Param("fieldValidation", metav1.FieldValidationIgnore).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
+	o, err := sendForMetadata(ctx, unvalidated(k.write(http.MethodPut, Workflows, key.Namespace)).Name(key.Name).Body(body))
 	if err != nil {
 		return nil, err
 	}
@@ -109,8 +133,7 @@ func (k *Kube) LabelWorkflow(ctx context.Context, o *Object, label, value string
 	if err != nil {
 		return err
 	}
-	_, err = send(ctx, k.request(http.MethodPatch, Workflows, o.Namespace).Name(o.Name).
-		SetHeader("Content-Type", string(types.MergePatchType)).SetHeader("Accept", metadataOnly).Body(patch))
+	_, err = send(ctx, k.write(http.MethodPatch, Workflows, o.Namespace).Name(o.Name).SetHeader("Accept", metadataOnly).Body(patch))
 	return err
 }
 
@@ -148,26 +171,6 @@ func ofWorkflow(workflow Key) metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: api.LabelWorkflow + "=" + workflow.Name}
 }
 
-// PatchPod implements API.
-func (k *Kube) PatchPod(ctx context.Context, p *corev1.Pod, change PodChange) (*corev1.Pod, error) {
-	patch, err := change.patch(p)
-	if err != nil {
-		return nil, err
-	}
-	options := metav1.PatchOptions{FieldValidation: metav1.FieldValidationIgnore}
-	return trimmed(k.core.Pods(p.Namespace).Patch(ctx, p.Name, types.StrategicMergePatchType, patch, options))
-}
-
-// DeletePod implements API.
-func (k *Kube) DeletePod(ctx context.Context, p *corev1.Pod, options metav1.DeleteOptions) error {
-	conditions := metav1.Preconditions{UID: &p.UID}
-	if options.Preconditions != nil {
-		conditions.ResourceVersion = options.Preconditions.ResourceVersion
-	}
-	options.Preconditions = &conditions
-	return k.core.Pods(p.Namespace).Delete(ctx, p.Name, options)
-}
-
 // ListPlugins implements Reader.
 func (k *Kube) ListPlugins(ctx context.Context, namespace string) ([]corev1.ConfigMap, error) {
 	list, err := k.core.ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: api.LabelConfigMapType + "=ExecutorPlugin"})
@@ -185,4 +188,16 @@ func (k *Kube) GetConfigMap(ctx context.Context, namespace, name string) (*corev
 // GetServiceAccount implements Reader.
 func (k *Kube) GetServiceAccount(ctx context.Context, namespace, name string) (*corev1.ServiceAccount, error) {
 	return k.core.ServiceAccounts(namespace).Get(ctx, name, metav1.GetOptions{})
+}
+
+// NamespaceTerminating implements Reader. A namespaced installation may not read namespaces, so this asks in a dry run
+// whether an Event could be created.
+func (k *Kube) NamespaceTerminating(ctx context.Context, namespace string) (bool, error) {
+	event := &corev1.Event{InvolvedObject: corev1.ObjectReference{Namespace: namespace}}
+	event.GenerateName = "probe-"
+	_, err := k.core.Events(namespace).Create(ctx, event, dryRun)
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return true, nil
+	}
+	return false, err
 }

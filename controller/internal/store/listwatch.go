@@ -93,19 +93,21 @@ func (k *Kube) Each(ctx context.Context, resource Resource, namespace, labels st
 	for {
 		page, err := list(ctx, resource, namespace, options)
 		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Continue != "" {
-			// The list has outlasted its snapshot, and goes on in a newer one.
+			// The list has taken so long that its version has expired. The API server offers to go on at a newer one.
 			options.Continue = status.ErrStatus.Continue
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return 0, err
 		}
-		for _, wf := range page.Items {
-			visit(wf)
+		for _, o := range page.Items {
+			visit(o)
 		}
 		at = cmp.Or(at, VersionOf(page.ResourceVersion))
-		if options.Continue = page.Continue; options.Continue == "" {
+		if page.Continue == "" {
 			return at, nil
 		}
+		options.Continue = page.Continue
 	}
 }
 

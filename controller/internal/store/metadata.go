@@ -16,8 +16,8 @@ import (
 	restwatch "k8s.io/client-go/rest/watch"
 )
 
-// metadataOnly spares both sides an object's content. The garbage collector watches in this very
-// form, so the API server encodes each event once for the two of us.
+// metadataOnly is the Accept header that leaves out an object's content. Kubernetes' garbage collector watches in this
+// very form, so the API server encodes each event once for both.
 const metadataOnly = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 var metadataCodec = protobuf.NewSerializer(metascheme.Scheme, metascheme.Scheme)
@@ -48,7 +48,8 @@ func decodeMetadataReply(body []byte) (*Object, error) {
 
 func metadataEvents(body io.ReadCloser) watch.Decoder {
 	frames := protobuf.LengthDelimitedFramer.NewFrameReader(body)
-	return restwatch.NewDecoder(streaming.NewDecoder(frames, protobuf.NewRawSerializer(metascheme.Scheme, metascheme.Scheme)), metadataDecoder{})
+	events := streaming.NewDecoder(frames, protobuf.NewRawSerializer(metascheme.Scheme, metascheme.Scheme))
+	return restwatch.NewDecoder(events, metadataDecoder{})
 }
 
 func sendForMetadata(ctx context.Context, request *rest.Request) (*Object, error) {

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Key names one workflow for all time: names are reused, and UIDs can be forged from
-// another namespace, so it takes all three.
+// Key names one workflow for all time. It takes all three parts, because names are reused, and because an object in
+// another namespace can forge a reference to a UID.
 type Key struct {
 	Namespace, Name string
 	UID             types.UID
@@ -37,9 +38,16 @@ type Object struct {
 // Key returns the object's identity.
 func (o *Object) Key() Key { return Key{o.Namespace, o.Name, o.UID} }
 
+// Dissolving reports whether the garbage collector is deleting or orphaning the object's dependants. A workflow that is
+// being deleted under any other finalizer runs on, since that finalizer may be waiting for it to finish.
+func (o *Object) Dissolving() bool {
+	return o.DeletionTimestamp != nil &&
+		(slices.Contains(o.Finalizers, metav1.FinalizerDeleteDependents) || slices.Contains(o.Finalizers, metav1.FinalizerOrphanDependents))
+}
+
 // UnmarshalJSON keeps a copy of data.
 func (o *Object) UnmarshalJSON(data []byte) error {
-	o.JSON = append([]byte(nil), data...)
+	o.JSON = slices.Clone(data)
 	return o.decodeMetadata()
 }
 
@@ -69,7 +77,7 @@ type ObjectList struct {
 
 // DeepCopyObject is part of runtime.Object.
 func (l *ObjectList) DeepCopyObject() runtime.Object {
-	return &ObjectList{ListMeta: *l.DeepCopy(), Items: append([]*Object(nil), l.Items...)}
+	return &ObjectList{ListMeta: *l.DeepCopy(), Items: slices.Clone(l.Items)}
 }
 
 // Version is a resourceVersion. Kubernetes orders those of one resource as integers.

@@ -7,12 +7,11 @@ import (
 	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Objects is every request that starts workflows on a schedule, or clears finished ones away.
-// Of a workflow that they write, only the metadata comes back.
+// Objects is every request that is made to start workflows on a schedule, or to clean up finished ones.
+// When one of them writes a workflow, only the metadata comes back.
 type Objects interface {
 	Get(ctx context.Context, resource Resource, namespace, name string) (*Object, error)
 	CreateWorkflow(ctx context.Context, namespace string, body []byte) (*Object, error)
@@ -33,8 +32,7 @@ type Change struct {
 
 // CreateWorkflow implements Objects.
 func (k *Kube) CreateWorkflow(ctx context.Context, namespace string, body []byte) (*Object, error) {
-	return sendForMetadata(ctx, k.request(http.MethodPost, Workflows, namespace).Param("fieldValidation", metav1.FieldValidationIgnore).
-		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
+	return sendForMetadata(ctx, unvalidated(k.write(http.MethodPost, Workflows, namespace)).Body(body))
 }
 
 // Patch implements Objects.
@@ -53,8 +51,7 @@ func (k *Kube) Patch(ctx context.Context, resource Resource, key Key, change Cha
 	if err != nil {
 		return nil, err
 	}
-	request := k.request(http.MethodPatch, resource, key.Namespace).Name(key.Name).Param("fieldValidation", metav1.FieldValidationIgnore).
-		SetHeader("Content-Type", string(types.MergePatchType)).Body(body)
+	request := unvalidated(k.write(http.MethodPatch, resource, key.Namespace)).Name(key.Name).Body(body)
 	if resource == Workflows {
 		return sendForMetadata(ctx, request)
 	}
@@ -68,8 +65,7 @@ func (k *Kube) DeleteWorkflow(ctx context.Context, key Key, resourceVersion stri
 		PropagationPolicy: new(cmp.Or(policy, metav1.DeletePropagationBackground)),
 	})
 	if err == nil {
-		_, err = send(ctx, k.request(http.MethodDelete, Workflows, key.Namespace).Name(key.Name).
-			SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
+		_, err = send(ctx, k.write(http.MethodDelete, Workflows, key.Namespace).Name(key.Name).Body(body))
 	}
 	return err
 }

@@ -24,10 +24,10 @@ func (d *Document) Restore(nodes []byte) {
 	d.decodeNodes()
 }
 
-// EncodeOffloaded returns the workflow with the version that save gives for its nodes in their place.
+// EncodeOffloaded saves the nodes with save, and returns the workflow with the version that save gave in their place.
 // Nodes that are past every limit are not saved, and Oversize says so.
 func (d *Document) EncodeOffloaded(save func(nodes []byte) (version string, err error)) (Encoding, error) {
-	e, err := d.encodeParts(true)
+	e, err := d.encodeParts(d.metadataToWrite())
 	if err != nil {
 		return Encoding{}, err
 	}
@@ -45,7 +45,7 @@ func (d *Document) EncodeOffloaded(save func(nodes []byte) (version string, err 
 
 // EncodeExpanded returns the workflow for a reader, with its nodes in place however large it is.
 func (d *Document) EncodeExpanded() ([]byte, error) {
-	e, err := d.encodeParts(false)
+	e, err := d.encodeParts(d.Workflow.ObjectMeta)
 	if err != nil {
 		return nil, err
 	}

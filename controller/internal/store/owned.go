@@ -71,42 +71,42 @@ func (k *Kube) EnsureConfigMap(ctx context.Context, configMap *corev1.ConfigMap)
 }
 
 // EnsurePVC implements API.
-func (k *Kube) EnsurePVC(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	return ensure(ctx, k.core.PVCs(claim.Namespace), claim)
+func (k *Kube) EnsurePVC(ctx context.Context, pvc *corev1.PersistentVolumeClaim) error {
+	return ensure(ctx, k.core.PVCs(pvc.Namespace), pvc)
 }
 
 // EnsurePDB implements API.
-func (k *Kube) EnsurePDB(ctx context.Context, budget *policyv1.PodDisruptionBudget) error {
-	return ensure(ctx, k.core.PDBs(budget.Namespace), budget)
+func (k *Kube) EnsurePDB(ctx context.Context, pdb *policyv1.PodDisruptionBudget) error {
+	return ensure(ctx, k.core.PDBs(pdb.Namespace), pdb)
 }
 
-// claimProtection holds a claim for as long as any pod names it, finished pods included.
-const claimProtection = "kubernetes.io/pvc-protection"
+// pvcProtection is the finalizer that keeps a PVC for as long as any pod names it, finished pods included.
+const pvcProtection = "kubernetes.io/pvc-protection"
 
 // DeletePVC implements API.
 func (k *Kube) DeletePVC(ctx context.Context, workflow Key, name string, keepProtection bool) error {
-	claim, err := deleteOwned(ctx, k.core.PVCs(workflow.Namespace), workflow, name)
-	if err != nil || claim == nil || keepProtection {
+	pvc, err := deleteOwned(ctx, k.core.PVCs(workflow.Namespace), workflow, name)
+	if err != nil || pvc == nil || keepProtection {
 		return err
 	}
-	return k.unprotect(ctx, claim)
+	return k.unprotect(ctx, pvc)
 }
 
 // UnprotectPVC implements API.
 func (k *Kube) UnprotectPVC(ctx context.Context, workflow Key, name string) error {
-	claim, err := k.core.PVCs(workflow.Namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil || claim.DeletionTimestamp == nil || !ownedBy(claim, workflow.UID) {
+	pvc, err := k.core.PVCs(workflow.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil || pvc.DeletionTimestamp == nil || !ownedBy(pvc, workflow.UID) {
 		return ignoreNotFound(err)
 	}
-	return k.unprotect(ctx, claim)
+	return k.unprotect(ctx, pvc)
 }
 
-func (k *Kube) unprotect(ctx context.Context, claim metav1.Object) error {
-	if !slices.Contains(claim.GetFinalizers(), claimProtection) {
+func (k *Kube) unprotect(ctx context.Context, pvc metav1.Object) error {
+	if !slices.Contains(pvc.GetFinalizers(), pvcProtection) {
 		return nil
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":[%q]}}`, claim.GetUID(), claimProtection)
-	_, err := k.core.PVCs(claim.GetNamespace()).Patch(ctx, claim.GetName(), types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":[%q]}}`, pvc.GetUID(), pvcProtection)
+	_, err := k.core.PVCs(pvc.GetNamespace()).Patch(ctx, pvc.GetName(), types.StrategicMergePatchType, patch, metav1.PatchOptions{})
 	return ignoreNotFound(err)
 }
 

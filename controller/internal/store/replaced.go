@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// untrackedManager owns the fields that an object had when it was first applied to, if they were not being tracked.
+// untrackedManager is the manager that the API server makes up when `kubectl apply` meets an object whose fields were not tracked.
 const untrackedManager = "before-first-apply"
 
 // EverCommitted reports whether a workflow shows that it has had a commit, whatever a client has removed since.

@@ -8,13 +8,28 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
 const labelReported = "workflows.argoproj.io/report-outputs-completed"
+
+// GetReport reads the report that a node's pod has stored as a task result, and the name of the workflow that the result is
+// labelled with. The report is nil if there is no such result, or if it is not a helper's.
+func GetReport(ctx context.Context, reader Reader, namespace, nodeID string) (report *wire.Report, workflow string, _ error) {
+	if nodeID == "" {
+		return nil, "", nil
+	}
+	result, err := reader.Get(ctx, TaskResults, namespace, nodeID)
+	if err != nil {
+		return nil, "", ignoreNotFound(err)
+	}
+	if report, err = wire.ParseTaskResult(result.JSON); err != nil {
+		return nil, "", nil
+	}
+	return report, result.Labels[api.LabelWorkflow], nil
+}
 
 // PutTaskResult stores a node's outputs as Argo's executor would have, in place of what a helper may have stored.
 func (k *Kube) PutTaskResult(ctx context.Context, workflow Key, nodeID, instanceID string, outputs *api.Outputs) error {
@@ -38,14 +53,13 @@ func (k *Kube) PutTaskResult(ctx context.Context, workflow Key, nodeID, instance
 	if err != nil {
 		return err
 	}
-	_, err = send(ctx, k.request(http.MethodPost, TaskResults, workflow.Namespace).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
+	_, err = send(ctx, k.write(http.MethodPost, TaskResults, workflow.Namespace).Body(body))
 	if !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	meta.Labels[api.LabelShard] = nil
 	if body, err = json.Marshal(result); err == nil {
-		_, err = send(ctx, k.request(http.MethodPatch, TaskResults, workflow.Namespace).Name(nodeID).
-			SetHeader("Content-Type", string(types.MergePatchType)).Body(body))
+		_, err = send(ctx, k.write(http.MethodPatch, TaskResults, workflow.Namespace).Name(nodeID).Body(body))
 	}
 	return err
 }
@@ -57,7 +71,8 @@ func (k *Kube) DeleteTaskResultsWhere(ctx context.Context, namespace, labels str
 		return err
 	}
 	for _, result := range results.Items {
-		if _, failure := send(ctx, k.request(http.MethodDelete, TaskResults, result.Namespace).Name(result.Name)); err == nil && ignoreNotFound(failure) != nil {
+		_, failure := send(ctx, k.request(http.MethodDelete, TaskResults, result.Namespace).Name(result.Name))
+		if err == nil && ignoreNotFound(failure) != nil {
 			err = fmt.Errorf("deleting task result %s/%s: %w", result.Namespace, result.Name, failure)
 		}
 	}
@@ -82,11 +97,14 @@ func (k *Kube) DeleteTaskResults(ctx context.Context, workflow Key) error {
 			continue
 		}
 		options := fmt.Appendf(nil, `{"preconditions":{"uid":%q}}`, result.UID)
-		_, err := send(ctx, k.request(http.MethodDelete, TaskResults, workflow.Namespace).Name(result.Name).
-			SetHeader("Content-Type", "application/json").Body(options))
+		_, err := send(ctx, k.write(http.MethodDelete, TaskResults, workflow.Namespace).Name(result.Name).Body(options))
 		if ignoreNotFound(err) == nil {
 			inARow = 0
-		} else if failure, inARow = err, inARow+1; inARow == maxFailuresInARow {
+			continue
+		}
+		failure = err
+		inARow++
+		if inARow == maxFailuresInARow {
 			break
 		}
 	}

@@ -14,7 +14,6 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/pod"
-	"oarlock.dev/oarlock/controller/internal/reconciler"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -93,7 +92,7 @@ func Pods(ctx context.Context, kube *store.Kube, namespace, name string) (map[st
 	}
 	pods := map[store.Key][]*corev1.Pod{}
 	for i := range list.Items {
-		key := reconciler.WorkflowOf(&list.Items[i])
+		key := store.WorkflowOf(&list.Items[i])
 		pods[key] = append(pods[key], &list.Items[i])
 	}
 	return pods, nil

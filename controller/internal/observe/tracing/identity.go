@@ -40,9 +40,10 @@ type identity struct {
 
 // runOf returns the ending of the run before a stored workflow's present one, if there was any.
 func runOf(meta *metav1.ObjectMeta) string {
-	// A copy bears the marks of another UID.
 	ending := meta.Annotations[api.AnnotationFinished]
-	if ending != "" && meta.Labels[api.LabelCompleted] != "true" && strings.HasSuffix(meta.Annotations[api.AnnotationFence], string(meta.UID)) {
+	// A copy of a finished workflow has that annotation too, but its stamp names another UID.
+	own := strings.HasSuffix(meta.Annotations[api.AnnotationFence], string(meta.UID))
+	if ending != "" && meta.Labels[api.LabelCompleted] != "true" && own {
 		return ending
 	}
 	if uid, run, _ := strings.Cut(meta.Annotations[annotationRun], " "); uid == string(meta.UID) {
@@ -55,7 +56,7 @@ func header(meta *metav1.ObjectMeta, name string) string {
 	return cmp.Or(meta.Annotations[name], meta.Annotations[annotationPrefix+name])
 }
 
-// Adopt puts the trace under the submitter's span, which workflowMetadata may name as late as the first pass.
+// Adopt puts the trace under the submitter's span, which workflowMetadata may name as late as the first reconcile.
 func (w *Workflow) Adopt(meta *metav1.ObjectMeta) {
 	if w == nil || w.root.IsValid() && w.submitted == header(meta, traceParent) {
 		return
@@ -63,9 +64,10 @@ func (w *Workflow) Adopt(meta *metav1.ObjectMeta) {
 	w.submitted = header(meta, traceParent)
 	carrier := propagation.MapCarrier{traceParent: strings.TrimSpace(w.submitted), traceState: header(meta, traceState)}
 	w.parent = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier))
-	// A UUID has fixed bits just where the ratio sampler looks.
+	// The UID is hashed, because a UUID has fixed bits just where the ratio sampler looks.
 	sum := sha256.Sum256([]byte(w.uid))
-	w.root = telemetry.Sample(trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID(sum[:]), SpanID: trace.SpanID(sum[16:])}), w.parent)
+	ids := trace.SpanContextConfig{TraceID: trace.TraceID(sum[:]), SpanID: trace.SpanID(sum[16:])}
+	w.root = telemetry.Sample(trace.NewSpanContext(ids), w.parent)
 	if w.run != "" {
 		w.parent, w.root = w.root, w.spanOf("", "run")
 	}
@@ -88,8 +90,8 @@ func (w *Workflow) Root() trace.SpanContext {
 // Sampled reports whether the workflow's spans are sent.
 func (w *Workflow) Sampled() bool { return w.Root().IsSampled() }
 
-// Mark notes in a workflow that is about to be written which trace is its own.
-func (w *Workflow) Mark(meta *metav1.ObjectMeta) {
+// Annotate names the trace in the annotations of a workflow that is about to be committed.
+func (w *Workflow) Annotate(meta *metav1.ObjectMeta) {
 	if w == nil {
 		return
 	}
@@ -105,11 +107,11 @@ func (w *Workflow) Mark(meta *metav1.ObjectMeta) {
 	}
 }
 
-// Annotations returns the keys that Mark may set.
+// Annotations returns the keys that Annotate may set.
 func Annotations() []string { return []string{annotationTraceID, annotationSpanID, annotationRun} }
 
-// Introduce gives a node's containers its span as their parent, unless they name one themselves.
-func (w *Workflow) Introduce(pod *corev1.PodSpec, nodeID string) {
+// SetParent adds the variables that make a node's span the parent of its containers' spans, unless they name one themselves.
+func (w *Workflow) SetParent(pod *corev1.PodSpec, nodeID string) {
 	if w == nil {
 		return
 	}

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/timeline"
 	"oarlock.dev/oarlock/telemetry"
 )
@@ -20,7 +21,8 @@ const cutShort = "the workflow was deleted"
 // Names returns the attributes that name a workflow, with room for more.
 func Names(namespace, name, uid string) []attribute.KeyValue {
 	return append(make([]attribute.KeyValue, 0, 8),
-		attribute.String("k8s.namespace.name", namespace), attribute.String("oarlock.workflow", name), attribute.String("oarlock.workflow.uid", uid))
+		attribute.String("k8s.namespace.name", namespace), attribute.String("oarlock.workflow", name),
+		attribute.String("oarlock.workflow.uid", uid))
 }
 
 // with adds an attribute, unless it is empty.
@@ -55,7 +57,7 @@ func (w *Workflow) sendWorkflow(wf *api.Workflow, now time.Time) {
 	attributes = with(attributes, "oarlock.workflow.cron", wf.Labels[api.LabelCronWorkflow])
 	send(telemetry.Span{ID: w.root, Parent: w.parent, Name: name, Attributes: attributes}, at, status.Phase, status.Message)
 
-	// Stored times alone can be a second apart with no wait between them.
+	// Stored times are whole seconds, so two can be a second apart with no wait between them.
 	if w.heldBy != "" || status.StartedAt.Sub(start) > time.Second {
 		wait := timeline.Between(start, w.arrived, status.StartedAt.Time, cmp.Or(w.started, status.StartedAt.Time), at.End)
 		w.sendStage(w.root, "", timeline.Waiting, timeline.Stage{
@@ -98,7 +100,7 @@ func spanName(wf *api.Workflow, n *api.Node) string {
 	if rest, isRoot := strings.CutPrefix(name, wf.Name); isRoot && n.BoundaryID == "" {
 		name = n.Template() + rest
 	}
-	name, _, _ = strings.Cut(name, "(")
+	name = statustext.WithoutNumber(name)
 	if n.Flag.Retried {
 		name += " attempt"
 	}
@@ -111,7 +113,8 @@ func describe(wf *api.Workflow, n *api.Node) []attribute.KeyValue {
 	attributes = with(attributes, "oarlock.node.type", string(n.Type))
 	attributes = with(attributes, "oarlock.node.template", n.Template())
 	if n.Type.RunsPod() && (n.Memoization == nil || !n.Memoization.Hit) {
-		attributes = with(with(attributes, "k8s.pod.name", wf.PodName(n)), "k8s.node.name", n.HostNodeName)
+		attributes = with(attributes, "k8s.pod.name", wf.PodName(n))
+		attributes = with(attributes, "k8s.node.name", n.HostNodeName)
 	}
 	if n.Outputs != nil && n.Outputs.ExitCode != nil {
 		attributes = with(attributes, "oarlock.node.exit_code", *n.Outputs.ExitCode)

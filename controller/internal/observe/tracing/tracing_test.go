@@ -46,7 +46,7 @@ func begin(t *testing.T, annotations map[string]string) *story {
 func (s *story) commit() {
 	s.owner = Follow(s.owner, &s.ObjectMeta)
 	s.owner.See(s.Workflow, s.now)
-	s.owner.Mark(&s.ObjectMeta)
+	s.owner.Annotate(&s.ObjectMeta)
 	s.now = s.now.Add(time.Second)
 }
 
@@ -145,7 +145,7 @@ func TestTheSubmittersSpanIsTheParent(t *testing.T) {
 	s := begin(t, map[string]string{"traceparent": submitter + "01", "tracestate": "a=$(b)"})
 	own := []corev1.EnvVar{{Name: "TRACEPARENT", Value: "own"}}
 	pod := corev1.PodSpec{InitContainers: []corev1.Container{{Env: own}}, Containers: []corev1.Container{{}}}
-	s.owner.Introduce(&pod, "w")
+	s.owner.SetParent(&pod, "w")
 	s.end(api.Succeeded)
 	s.expect(t, "b7ad6b7169203331/workflow", "b7ad6b7169203331/workflow/main")
 	node := s.spans.GetSpans()[0].SpanContext.SpanID()

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/timeline"
 	"oarlock.dev/oarlock/telemetry"
 )
@@ -21,16 +22,18 @@ type Workflow struct {
 	recorder timeline.Recorder
 	// nodes holds the last version of each open node, and a marker for each finished one. It is nil until See is first called.
 	nodes map[string]*api.Node
-	// arrived and started are when the workflow was seen to do so, or zero. heldBy is what kept it between the two.
+	// arrived is when this owner first saw the workflow as a new one, and started is when it saw it start. Either may be zero.
+	// heldBy is the message that says what the workflow waited for between the two.
 	arrived, started time.Time
 	heldBy           string
 	ended            bool
 }
 
-// sent marks a node whose span this owner has sent, and inherited one that had finished before it came.
+// These stand for finished nodes in Workflow.nodes. sent is one whose span this owner has sent, and inherited is one
+// that had finished before this owner came.
 var sent, inherited = new(api.Node), new(api.Node)
 
-// Follow returns the trace of a stored workflow, which is old unless a new run has begun. old may be nil.
+// Follow returns the trace of a stored workflow. That is old, unless old is nil or a retry has begun a new run.
 func Follow(old *Workflow, meta *metav1.ObjectMeta) *Workflow {
 	if !telemetry.Tracing() {
 		return nil
@@ -53,7 +56,7 @@ func (w *Workflow) SeePod(p *corev1.Pod, now time.Time) {
 		return
 	}
 	if w.nodes == nil {
-		now = time.Time{} // It comes from a list, and may be old.
+		now = time.Time{} // The pod comes from a list, so it may have changed long ago.
 	}
 	if last := w.nodes[p.Annotations[api.AnnotationNodeID]]; last != sent && last != inherited {
 		w.recorder.SeePod(p, now)
@@ -69,7 +72,7 @@ func (w *Workflow) See(wf *api.Workflow, now time.Time) {
 		w.inherit(wf, now)
 		return
 	}
-	if wf.Status.Phase == api.Pending && wf.Status.Message != "" && wf.Status.StartedAt.IsZero() {
+	if wf.Status.Phase == api.Pending && statustext.ShowsWait(wf.Status.Message) && wf.Status.StartedAt.IsZero() {
 		w.heldBy = wf.Status.Message
 	}
 	if w.started.IsZero() && !w.arrived.IsZero() && !wf.Status.StartedAt.IsZero() {
@@ -86,7 +89,8 @@ func (w *Workflow) See(wf *api.Workflow, now time.Time) {
 		if before != n {
 			w.recorder.SeeNode(before, n, now)
 		}
-		if w.nodes[id] = n; n.Phase.Finished() {
+		w.nodes[id] = n
+		if n.Phase.Finished() {
 			w.sendNode(wf, n, now)
 		}
 	}
@@ -101,7 +105,8 @@ func (w *Workflow) inherit(wf *api.Workflow, now time.Time) {
 		w.arrived = now
 	}
 	for id, n := range wf.Status.Nodes {
-		if w.nodes[id] = inherited; !n.Phase.Finished() {
+		w.nodes[id] = inherited
+		if !n.Phase.Finished() {
 			w.nodes[id] = n
 			w.recorder.SeeNode(n, n, time.Time{})
 		}

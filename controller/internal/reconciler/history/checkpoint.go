@@ -1,0 +1,87 @@
+package history
+
+import (
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
+)
+
+// stepCount counts the nodes that are past waiting for a pod, and the Pod and Suspend nodes that have finished.
+// Only a commit or a client's retry may lower either number.
+type stepCount struct{ started, finished int }
+
+func countSteps(wf *api.Workflow) (c stepCount) {
+	for _, n := range wf.Status.Nodes {
+		if n.Type.RunsPod() && !n.AwaitsPod() {
+			c.started++
+		}
+		if (n.Type.RunsPod() || n.Type == api.TypeSuspend) && n.Phase.Finished() {
+			c.finished++
+		}
+	}
+	return c
+}
+
+func (c stepCount) behind(other stepCount) bool {
+	return c.started < other.started || c.finished < other.finished
+}
+
+// checkpoint is api.AnnotationCheckpoint: how far a workflow had come at a commit.
+type checkpoint struct {
+	// generation is the one that the commit made. Every pod committed so far was decided from an earlier one.
+	generation int64
+	stepCount
+}
+
+// The last part is a checksum of the workflow's name and stamp. A copy under another name does not match it, and nor
+// does a workflow that was last written by a controller that keeps no checkpoint.
+const checkpointFormat = "%d/%d/%d/%x"
+
+func checksum(name, stamp string) uint32 { return crc32.ChecksumIEEE([]byte(name + "/" + stamp)) }
+
+func checkpointOf(wf metav1.Object) (c checkpoint, ok bool) {
+	var sum uint32
+	annotations := wf.GetAnnotations()
+	_, err := fmt.Sscanf(annotations[api.AnnotationCheckpoint], checkpointFormat, &c.generation, &c.started, &c.finished, &sum)
+	if err != nil || sum != checksum(wf.GetName(), annotations[api.AnnotationFence]) {
+		return checkpoint{}, false
+	}
+	return c, true
+}
+
+// Checkpoint returns api.AnnotationCheckpoint for a commit that will replace the workflow's stamp with the given one.
+// edited says that the commit changes more than metadata, and so makes a new generation.
+func Checkpoint(wf *api.Workflow, stamp string, edited bool) string {
+	generation := wf.Generation
+	if edited {
+		generation++
+	} else if last, ok := checkpointOf(wf); ok && fence.HasOwnStamp(wf) {
+		generation = max(generation, last.generation)
+	}
+	steps := countSteps(wf)
+	return fmt.Sprintf(checkpointFormat, generation, steps.started, steps.finished, checksum(wf.Name, stamp))
+}
+
+// Restored reports whether a workflow was created from a copy of a running one of the same name, as from a backup.
+// Until its first commit, the stamp of the original shows that. From then on api.AnnotationRestored does.
+func Restored(wf metav1.Object) bool {
+	annotations := wf.GetAnnotations()
+	if fence.StampOf(wf).Workflow == "" || fence.HasOwnStamp(wf) {
+		return annotations[api.AnnotationRestored] == string(wf.GetUID())
+	}
+	_, sameName := checkpointOf(wf)
+	return annotations[api.AnnotationFinished] == "" && (sameName || annotations[api.AnnotationCheckpoint] == "")
+}
+
+// RestoreTimeout is how long a restored workflow waits for its pods to be restored too.
+const RestoreTimeout = 15 * time.Second
+
+// AwaitsRestoredPods reports whether a workflow was restored so recently that its missing pods may still come.
+func AwaitsRestoredPods(wf *api.Workflow, now time.Time) bool {
+	return now.Before(wf.CreationTimestamp.Add(RestoreTimeout)) && Restored(wf)
+}
