@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -177,4 +178,12 @@ func (c *Cache) view(key store.Key) (*store.Object, childSet) {
 	children := childSet{}
 	maps.Copy(children, c.children[key])
 	return c.crons[key], children
+}
+
+// Hung reports whether a CronWorkflow has the label api.LabelHung. It must not be reconciled until a person removes that.
+func (c *Cache) Hung(key store.Key) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	o := c.crons[key]
+	return o != nil && api.Marked(&o.ObjectMeta, api.LabelHung)
 }
