@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"slices"
 	"strconv"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,9 +38,9 @@ type adopter struct {
 
 // takeOver puts the pods of a workflow that Argo ran in the shard's watch, and then edits the workflow for the next commit.
 // It does nothing for any other workflow.
-func (a *adopter) takeOver(ctx context.Context, w *loaded, shardLabel string, now time.Time) (err error) {
+func (a *adopter) takeOver(ctx context.Context, w *loaded) (err error) {
 	inherited := takeover.Inherited(w.wf)
-	if w.doc.Damage != nil || !inherited && !takeover.ShutDownAtStart(w.wf, now) {
+	if w.doc.Damage != nil || !inherited && !takeover.ShutDownAtStart(w.wf, a.view.now) {
 		return nil
 	}
 	if err := a.reader.checkFence(ctx, w.snapshot); err != nil {
@@ -58,7 +57,7 @@ func (a *adopter) takeOver(ctx context.Context, w *loaded, shardLabel string, no
 	}
 	var writes []*podWrite
 	for _, p := range pods {
-		if action := (fence.Action{Change: takeover.PodChange(w.index, p, shardLabel, now)}); action.Writes() {
+		if action := (fence.Action{Change: takeover.PodChange(w.index, p, a.writer.shard, a.view.now)}); action.Writes() {
 			writes = append(writes, &podWrite{Action: action, pod: p})
 		}
 	}

@@ -53,7 +53,6 @@ type committer struct {
 	api   store.API
 	env   Environment
 	owner identity
-	now   time.Time
 	codec codec
 	// These are told how each commit went.
 	view      *view
@@ -70,7 +69,7 @@ func (c *committer) needed(w *loaded, at commitPoint) bool {
 	switch at {
 	case afterDeciding:
 		// A new owner must stamp the workflow before its first action on a pod, even if nothing has changed.
-		action := func(p *corev1.Pod) fence.Action { return w.index.Action(p, c.owner.label, c.now) }
+		action := func(p *corev1.Pod) fence.Action { return w.index.Action(p, c.owner.label, c.view.now) }
 		return w.edited() || w.wf.Labels[api.LabelShard] != c.owner.label || !stamped && c.view.AnyWrites(action)
 	case beforeDeletion:
 		return w.edited() || !stamped

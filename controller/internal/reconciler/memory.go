@@ -121,10 +121,7 @@ func (r *Reconciler) Known() []store.Key {
 
 // KnownIn is Known for one namespace.
 func (r *Reconciler) KnownIn(namespace string) []store.Key {
-	r.mu.Lock()
-	keys := slices.Collect(maps.Keys(r.memories))
-	r.mu.Unlock()
-	keys = slices.DeleteFunc(keys, func(key store.Key) bool { return key.Namespace != namespace })
+	keys := slices.DeleteFunc(r.Known(), func(key store.Key) bool { return key.Namespace != namespace })
 	slices.SortFunc(keys, store.Key.Compare)
 	return keys
 }

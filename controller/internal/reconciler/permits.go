@@ -56,7 +56,7 @@ func (p *permits) workflowLocks() *locks.WorkflowLocks {
 // and the stored workflow has no permit.Mark yet.
 func (p *permits) acquire(ctx context.Context, w *loaded, f *facts.Facts, commit func() error) error {
 	request := locks.Request{Priority: p.priority, Created: w.wf.CreationTimestamp.Time, Requests: p.requests, Limit: p.limitReader()}
-	request.Running, _ = permitsOnPods(p.view.Pods, p.requeue.now)
+	request.Running, _ = permitsOnPods(p.view.Pods, p.view.now)
 	_, request.Marked = permit.MarkOf(&w.snapshot.ObjectMeta)
 	reply, err := p.workflowLocks().Acquire(ctx, request)
 	if errors.Is(err, locks.ErrUnmarked) {
@@ -137,7 +137,7 @@ func (p *permits) sync(ctx context.Context, w *loaded, stamp func() error) error
 
 // usage takes the workflow if it is unfinished, and otherwise nil.
 func (p *permits) usage(w *loaded) (u locks.Usage) {
-	u.InUse, u.Gated = permitsOnPods(p.view.Pods, p.requeue.now)
+	u.InUse, u.Gated = permitsOnPods(p.view.Pods, p.view.now)
 	if w != nil {
 		u.InUse = append(u.InUse, permit.RecordOf(w.wf).Held()...)
 		u.Requests, u.Unsure = p.requests, p.grantedAt == w.snapshot.ResourceVersion
@@ -152,7 +152,7 @@ func (p *permits) findPodsWithPermits(ctx context.Context) error {
 	}
 	for _, listed := range pods {
 		known := p.view.ByName[listed.Name]
-		if fence.UsesPermits(listed, p.requeue.now) && (known == nil || known.UID != listed.UID) && p.view.confirmPod(listed) {
+		if fence.UsesPermits(listed, p.view.now) && (known == nil || known.UID != listed.UID) && p.view.confirmPod(listed) {
 			p.requeue.after(0)
 		}
 	}

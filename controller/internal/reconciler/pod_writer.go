@@ -89,7 +89,7 @@ func (w *podWriter) send(ctx context.Context, writes []*podWrite) error {
 			write.after, write.err = nil, nil
 		}
 		if write.err != nil {
-			return fmt.Errorf("settling pod %s: %w", write.pod.Name, write.err)
+			return fmt.Errorf("writing pod %s: %w", write.pod.Name, write.err)
 		}
 		return nil
 	})

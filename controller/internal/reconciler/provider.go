@@ -65,7 +65,7 @@ func (p *provider) answerMemos(ctx context.Context, f *facts.Facts, needs []engi
 		}
 	}
 	for _, cache := range slices.Sorted(maps.Keys(loads)) {
-		found, err := p.memos.Load(ctx, cache, loads[cache], p.requeue.now)
+		found, err := p.memos.Load(ctx, cache, loads[cache], p.view.now)
 		reply := facts.ReplyOf(err)
 		for _, key := range loads[cache] {
 			reply.Memo = found[key]

@@ -63,18 +63,18 @@ type identity struct {
 
 // newReconcile puts the parts together. Each depends only on those before it.
 func (r *Reconciler) newReconcile(mem *memory, view *view, requeue *requeue) *reconcile {
-	key, now, run, refusals := view.key, requeue.now, parallel(r.Env.Each), &mem.facts.Refusals
+	key, refusals := view.key, &mem.facts.Refusals
 	cfg := r.Env.ConfigIn(key.Namespace)
 	owner := identity{stamp: r.Term.stamp(key.UID), label: r.shardLabel, replica: r.Replica, shard: r.Term.Shard, shards: r.Shards}
 
 	codec := codec{cfg: cfg, offloads: r.Offloads, hung: r.Hung}
-	reader := &reader{api: r.API, run: run, view: view, term: r.Term, firstList: store.Version(r.firstList.Load())}
+	reader := &reader{api: r.API, run: r.Env.Each, view: view, term: r.Term, firstList: store.Version(r.firstList.Load())}
 	writer := &podWriter{
 		api: r.API, env: r.Env, cfg: cfg, shard: owner.label, view: view, requeue: requeue, refusals: refusals, observer: mem.observer,
 	}
 	adopter := &adopter{shards: r.Shards, instanceID: cfg.InstanceID, view: view, reader: reader, writer: writer, observer: mem.observer}
 	return &reconcile{
-		now: now, cfg: cfg, env: r.Env, owner: owner, mem: mem, view: view, requeue: requeue,
+		now: view.now, cfg: cfg, env: r.Env, owner: owner, mem: mem, view: view, requeue: requeue,
 		forget: func() {
 			r.cache.Forget(key)
 			r.Abandon(key)
@@ -87,7 +87,7 @@ func (r *Reconciler) newReconcile(mem *memory, view *view, requeue *requeue) *re
 		provider: &provider{api: r.API, env: r.Env, cfg: cfg, memos: r.Memos, baselines: r.Baselines, view: view, requeue: requeue},
 		permits:  &permits{permitMemory: &mem.permits, shard: r.Term.Permits, api: r.API, cfg: cfg, view: view, requeue: requeue},
 		committer: &committer{
-			api: r.API, env: r.Env, owner: owner, now: now, codec: codec, view: view,
+			api: r.API, env: r.Env, owner: owner, codec: codec, view: view,
 			refusals: refusals, rateLimit: &mem.rateLimit, drafts: mem.drafts, observer: mem.observer, watchLag: &r.watchLag,
 		},
 		unwritable: &unwritable{

@@ -159,7 +159,7 @@ func (r *reconcile) decideOversize(ctx context.Context, cause *store.OversizeErr
 	if err != nil {
 		return err
 	}
-	if err := r.adopter.takeOver(ctx, w, r.owner.label, r.now); err != nil {
+	if err := r.adopter.takeOver(ctx, w); err != nil {
 		return err
 	}
 	w.markOversize(cause)

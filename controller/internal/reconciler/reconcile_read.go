@@ -93,7 +93,7 @@ func (r *reconcile) load(ctx context.Context, snapshot *store.Object) (*loaded, 
 			return nil, err
 		}
 	}
-	return w, r.adopter.takeOver(ctx, w, r.owner.label, r.now)
+	return w, r.adopter.takeOver(ctx, w)
 }
 
 // loadMended loads a version whose status or annotations have been put back.

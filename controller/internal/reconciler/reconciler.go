@@ -137,7 +137,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key store.Key) (time.Time, e
 	if until := mem.pausedUntil(r.cache, key, now); now.Before(until) {
 		return until, nil
 	}
-	view, requeue := newView(r.cache, key), &requeue{now: now}
+	view, requeue := newView(r.cache, key, now), &requeue{now: now}
 	restorer := restorer{api: r.API, env: r.Env, cache: r.cache, term: r.Term, log: r.Log, now: now}
 
 	mem.observer.Begin(now, view.Pods)

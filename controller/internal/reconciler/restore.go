@@ -27,7 +27,7 @@ var RestoreKey = store.Key{}
 const (
 	// restoreTimeout is how long a shard's workflows have to confirm their permits. Until then, no lock is granted anywhere.
 	restoreTimeout = time.Second
-	// failuresBeforeReserving lets a conflict or two pass.
+	// failuresBeforeReserving is high enough that a conflict or two cause no reservation.
 	failuresBeforeReserving = 3
 	// catchUpTime is about how long a write to etcd takes to come back by the watch.
 	catchUpTime = 20 * time.Millisecond
@@ -83,7 +83,7 @@ func (r restorer) restore(ctx context.Context, waitingSince *time.Time, q *reque
 
 // reserve keeps for a workflow all that it may hold. It may be called while the workflow is being reconciled.
 func (r restorer) reserve(ctx context.Context, key store.Key) error {
-	view, cfg := newView(r.cache, key), r.env.ConfigIn(key.Namespace)
+	view, cfg := newView(r.cache, key, r.now), r.env.ConfigIn(key.Namespace)
 	wf, err := r.workflow(ctx, key, view.cached.Workflow)
 	if err != nil {
 		return fmt.Errorf("reading workflow %s to reserve its permits: %w", key, err)

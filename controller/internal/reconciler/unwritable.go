@@ -65,7 +65,7 @@ func (u *unwritable) stopPods(ctx context.Context, snapshot *store.Object) error
 
 // shutdownAction reads the shutdown of one version of the workflow, and returns what that means for each pod.
 func (u *unwritable) shutdownAction(wf *store.Object) func(*corev1.Pod) fence.Action {
-	now := u.requeue.now
+	now := u.view.now
 	shutdown := engine.ShutdownOf(u.codec.decodeInline(wf).Workflow, now)
 	u.requeue.at(shutdown.Deadline)
 	if !shutdown.Steps {
@@ -88,7 +88,7 @@ func (u *unwritable) leaveNamespace(ctx context.Context) error {
 		if u.view.Gone[p.Name] || p.DeletionTimestamp == nil || pod.Live(p) && !fence.NeverStarts(p) && fence.PresumedEnd(p).IsZero() {
 			return fence.Action{}
 		}
-		return fence.LetGo(p, fence.Keep).UnlessUsingPermits(p, u.shard, u.requeue.now)
+		return fence.LetGo(p, fence.Keep).UnlessUsingPermits(p, u.shard, u.view.now)
 	}
 	if !u.refusals.Met(refusal.Workflow) || !u.view.AnyWrites(action) {
 		return nil

@@ -1,6 +1,8 @@
 package reconciler
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -12,7 +14,9 @@ import (
 // the replies to the reconcile's own requests, which it passes on to the cache. It makes no request itself.
 type view struct {
 	fence.Pods
-	key   store.Key
+	key store.Key
+	// now is when the reconcile began. Everything in it is judged as of that time.
+	now   time.Time
 	cache *store.Cache
 	// cached is the copy. Its Workflow and Version follow the replies, and the rest stays as it was.
 	cached store.View
@@ -21,8 +25,8 @@ type view struct {
 	repliedWorkflow bool
 }
 
-func newView(cache *store.Cache, key store.Key) *view {
-	v := &view{key: key, cache: cache, cached: cache.View(key)}
+func newView(cache *store.Cache, key store.Key, now time.Time) *view {
+	v := &view{key: key, now: now, cache: cache, cached: cache.View(key)}
 	v.ByName, v.Gone = make(map[string]*corev1.Pod, len(v.cached.Pods)), map[string]bool{}
 	for name, cached := range v.cached.Pods {
 		v.ByName[name] = cached.Pod

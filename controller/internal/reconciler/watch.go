@@ -50,7 +50,8 @@ func (r *Reconciler) takeList(list []*store.Object, at store.Version, shouldHold
 		present[wf.UID] = true
 		wake = append(wake, r.WorkflowSeen(wf)...)
 	}
-	return append(wake, r.cache.MarkUnlistedWorkflowsStale(at, func(wf *store.Object) bool { return !present[wf.UID] && shouldHold(wf) })...)
+	missing := func(wf *store.Object) bool { return !present[wf.UID] && shouldHold(wf) }
+	return append(wake, r.cache.MarkUnlistedWorkflowsStale(at, missing)...)
 }
 
 // PodSeen takes a pod from the shard's watch.

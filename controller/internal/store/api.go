@@ -6,6 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 )
 
 // Resource is the plural name of an argoproj.io resource.
@@ -46,7 +48,7 @@ type API interface {
 
 	CreatePod(ctx context.Context, p *corev1.Pod) (*corev1.Pod, error)
 	// PatchPod changes p, on the condition of its UID.
-	PatchPod(ctx context.Context, p *corev1.Pod, change PodChange) (*corev1.Pod, error)
+	PatchPod(ctx context.Context, p *corev1.Pod, change fence.PodChange) (*corev1.Pod, error)
 	// MarkPod changes p's metadata, on the condition of its resourceVersion.
 	MarkPod(ctx context.Context, p *corev1.Pod, marks PodMarks) (*corev1.Pod, error)
 	// DeletePod deletes p, on the condition of its UID and of whatever else options holds.

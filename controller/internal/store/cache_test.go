@@ -26,8 +26,8 @@ func TestTheCacheNeverGoesBack(t *testing.T) {
 		for _, version := range random.Perm(12) {
 			version += 5 // Across 9 and 10, where text and numbers order differently.
 			if random.IntN(2) == 0 {
-				if news := c.SeeWorkflow(workflowAt(version)); news != (version > newest) || news != c.SeePod(key, podAt("a", version)) {
-					t.Fatalf("seed %d: version %d after %d: news = %v", seed, version, newest, news)
+				if isNew := c.SeeWorkflow(workflowAt(version)); isNew != (version > newest) || isNew != c.SeePod(key, podAt("a", version)) {
+					t.Fatalf("seed %d: version %d after %d: isNew = %v", seed, version, newest, isNew)
 				}
 			} else {
 				c.ConfirmWorkflow(workflowAt(version))
@@ -68,7 +68,7 @@ func TestLateEventsReviveNothing(t *testing.T) {
 	c.DropPod(key, podAt("a", 8))
 	c.DropWorkflow(key, 9)
 	if c.SeeWorkflow(workflowAt(7)) || c.SeePod(key, podAt("a", 6)) || c.PodLeft(key, podAt("a", 8)) {
-		t.Error("a late event was news")
+		t.Error("a late event counted as new")
 	}
 	c.Forget(key)
 	if len(c.entries) != 0 {

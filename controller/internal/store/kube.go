@@ -133,7 +133,7 @@ func (k *Kube) LabelWorkflow(ctx context.Context, o *Object, label, value string
 	if err != nil {
 		return err
 	}
-	_, err = send(ctx, k.write(http.MethodPatch, Workflows, o.Namespace).Name(o.Name).SetHeader("Accept", metadataOnly).Body(patch))
+	_, err = send(ctx, k.write(http.MethodPatch, Workflows, o.Namespace).Name(o.Name).SetHeader("Accept", acceptMetadata).Body(patch))
 	return err
 }
 
@@ -155,7 +155,12 @@ func (k *Kube) ListPods(ctx context.Context, workflow Key) ([]*corev1.Pod, error
 	if len(validation.IsValidLabelValue(workflow.Name)) > 0 {
 		return nil, nil // No pod can bear that label, and the API server would refuse the selector.
 	}
-	list, err := k.core.Pods(workflow.Namespace).List(ctx, ofWorkflow(workflow))
+	return k.PodsWhere(ctx, workflow.Namespace, ofWorkflow(workflow))
+}
+
+// PodsWhere returns the pods that labels selects, trimmed, in namespace or, if that is empty, in all.
+func (k *Kube) PodsWhere(ctx context.Context, namespace, labels string) ([]*corev1.Pod, error) {
+	list, err := k.core.Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: labels})
 	if err != nil {
 		return nil, err
 	}
@@ -167,9 +172,7 @@ func (k *Kube) ListPods(ctx context.Context, workflow Key) ([]*corev1.Pod, error
 	return pods, nil
 }
 
-func ofWorkflow(workflow Key) metav1.ListOptions {
-	return metav1.ListOptions{LabelSelector: api.LabelWorkflow + "=" + workflow.Name}
-}
+func ofWorkflow(workflow Key) string { return api.LabelWorkflow + "=" + workflow.Name }
 
 // ListPlugins implements Reader.
 func (k *Kube) ListPlugins(ctx context.Context, namespace string) ([]corev1.ConfigMap, error) {

@@ -16,7 +16,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-const metadataListOnly = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+const acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 func (k *Kube) collection(resource Resource, namespace string, options metav1.ListOptions, accept string) *rest.Request {
 	return k.request(http.MethodGet, resource, namespace).SetHeader("Accept", accept).
@@ -30,7 +30,7 @@ func (k *Kube) List(ctx context.Context, resource Resource, namespace string, op
 
 // ListMetadata is List without the objects' content.
 func (k *Kube) ListMetadata(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (*ObjectList, error) {
-	return list(ctx, k.collection(resource, namespace, options, metadataListOnly))
+	return list(ctx, k.collection(resource, namespace, options, acceptMetadataList))
 }
 
 // Watch streams changes to what List would return. Its events hold an *Object.
@@ -40,9 +40,9 @@ func (k *Kube) Watch(ctx context.Context, resource Resource, namespace string, o
 }
 
 // WatchMetadata is Watch without the objects' content.
-func (k *Kube) WatchMetadata(ctx context.Context, resource Resource, namespace string, options metav1.ListOptions) (watch.Interface, error) {
-	options.Watch = true
-	return stream(ctx, k.collection(resource, namespace, options, metadataOnly), metadataEvents)
+func (k *Kube) WatchMetadata(ctx context.Context, resource Resource, namespace string, opts metav1.ListOptions) (watch.Interface, error) {
+	opts.Watch = true
+	return stream(ctx, k.collection(resource, namespace, opts, acceptMetadata), metadataEvents)
 }
 
 func list(ctx context.Context, request *rest.Request) (*ObjectList, error) {
@@ -61,6 +61,9 @@ func stream(ctx context.Context, request *rest.Request, events func(io.ReadClose
 	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
 	return watch.NewStreamWatcher(events(body), reporter), nil
 }
+
+// Whole and MetadataOnly are the values of the argument whole, which says how much of each object to read.
+const Whole, MetadataOnly = true, false
 
 // The sizes of a page, of whole objects and of their metadata.
 const (

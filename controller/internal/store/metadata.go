@@ -16,13 +16,13 @@ import (
 	restwatch "k8s.io/client-go/rest/watch"
 )
 
-// metadataOnly is the Accept header that leaves out an object's content. Kubernetes' garbage collector watches in this
+// acceptMetadata is the Accept header that leaves out an object's content. Kubernetes' garbage collector watches in this
 // very form, so the API server encodes each event once for both.
-const metadataOnly = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+const acceptMetadata = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 var metadataCodec = protobuf.NewSerializer(metascheme.Scheme, metascheme.Scheme)
 
-// metadataDecoder reads what metadataOnly asks for as an Object with no JSON.
+// metadataDecoder reads what acceptMetadata asks for as an Object with no JSON.
 type metadataDecoder struct{}
 
 func (metadataDecoder) Decode(data []byte, _ *schema.GroupVersionKind, _ runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
@@ -53,7 +53,7 @@ func metadataEvents(body io.ReadCloser) watch.Decoder {
 }
 
 func sendForMetadata(ctx context.Context, request *rest.Request) (*Object, error) {
-	reply, err := send(ctx, request.SetHeader("Accept", metadataOnly))
+	reply, err := send(ctx, request.SetHeader("Accept", acceptMetadata))
 	if err != nil {
 		return nil, err
 	}

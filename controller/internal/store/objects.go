@@ -7,7 +7,6 @@ import (
 	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 )
 
 // Objects is every request that is made to start workflows on a schedule, or to clean up finished ones.
@@ -37,17 +36,12 @@ func (k *Kube) CreateWorkflow(ctx context.Context, namespace string, body []byte
 
 // Patch implements Objects.
 func (k *Kube) Patch(ctx context.Context, resource Resource, key Key, change Change) (*Object, error) {
-	type metadata struct {
-		UID             types.UID          `json:"uid"`
-		ResourceVersion string             `json:"resourceVersion,omitempty"`
-		Labels          map[string]*string `json:"labels,omitempty"`
-		Annotations     map[string]*string `json:"annotations,omitempty"`
-	}
+	metadata := metadataPatch{key.UID, change.ResourceVersion, PodMarks{Labels: change.Labels, Annotations: change.Annotations}}
 	body, err := json.Marshal(struct {
-		Metadata metadata `json:"metadata"`
-		Spec     any      `json:"spec,omitempty"`
-		Status   any      `json:"status,omitempty"`
-	}{metadata{key.UID, change.ResourceVersion, change.Labels, change.Annotations}, change.Spec, change.Status})
+		Metadata metadataPatch `json:"metadata"`
+		Spec     any           `json:"spec,omitempty"`
+		Status   any           `json:"status,omitempty"`
+	}{metadata, change.Spec, change.Status})
 	if err != nil {
 		return nil, err
 	}

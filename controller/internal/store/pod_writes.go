@@ -32,7 +32,7 @@ func ApplyAction(ctx context.Context, client API, p *corev1.Pod, a fence.Action,
 			return nil, err
 		}
 	}
-	if a.Change == (PodChange{}) {
+	if a.Change == (fence.PodChange{}) {
 		return p, nil
 	}
 	after, err := client.PatchPod(ctx, p, a.Change)
@@ -45,7 +45,7 @@ func ApplyAction(ctx context.Context, client API, p *corev1.Pod, a fence.Action,
 }
 
 // PatchPod implements API.
-func (k *Kube) PatchPod(ctx context.Context, p *corev1.Pod, change PodChange) (*corev1.Pod, error) {
+func (k *Kube) PatchPod(ctx context.Context, p *corev1.Pod, change fence.PodChange) (*corev1.Pod, error) {
 	patch, err := encodePatch(p, change)
 	if err != nil {
 		return nil, err
@@ -86,7 +86,7 @@ type listDeletion struct {
 
 // encodePatch returns a change as a strategic merge patch. The patch sets the pod's UID. A UID cannot be changed,
 // so the API server refuses the patch for any other pod of the same name.
-func encodePatch(of *corev1.Pod, c PodChange) ([]byte, error) {
+func encodePatch(of *corev1.Pod, c fence.PodChange) ([]byte, error) {
 	var p podPatch
 	p.Metadata.UID = of.UID
 	p.Metadata.Labels, p.Metadata.Annotations = map[string]*string{}, map[string]string{}
@@ -160,14 +160,16 @@ func (m PodMarks) Empty() bool {
 	return len(m.Labels)+len(m.Annotations)+len(m.Owners)+len(m.Finalizers) == 0
 }
 
+// metadataPatch is the metadata in a merge patch. The UID is a condition, and so is the resourceVersion if it is set.
+type metadataPatch struct {
+	UID             types.UID `json:"uid"`
+	ResourceVersion string    `json:"resourceVersion,omitempty"`
+	PodMarks
+}
+
 // MarkPod implements API.
 func (k *Kube) MarkPod(ctx context.Context, p *corev1.Pod, marks PodMarks) (*corev1.Pod, error) {
-	type metadata struct {
-		UID             types.UID `json:"uid"`
-		ResourceVersion string    `json:"resourceVersion"`
-		PodMarks
-	}
-	patch, err := json.Marshal(map[string]metadata{"metadata": {p.UID, p.ResourceVersion, marks}})
+	patch, err := json.Marshal(map[string]metadataPatch{"metadata": {p.UID, p.ResourceVersion, marks}})
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,8 @@ func (o *Object) EverCommitted() bool {
 	}
 	_ = json.Unmarshal(o.JSON, &object) // Its metadata has been decoded before.
 	entries := object.Metadata.ManagedFields
-	return len(entries) == 0 || slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == untrackedManager })
+	wasUntracked := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == untrackedManager }
+	return len(entries) == 0 || slices.ContainsFunc(entries, wasUntracked)
 }
 
 // WithStatusOf returns a copy of a workflow that has the given spec, and the status of an earlier version.

@@ -45,7 +45,9 @@ func (k *Kube) PutTaskResult(ctx context.Context, workflow Key, nodeID, instance
 	result.APIVersion, result.Kind, result.Outputs = api.APIVersion, "WorkflowTaskResult", outputs
 	meta := &result.Metadata
 	meta.Name, meta.Labels = nodeID, map[string]*string{api.LabelWorkflow: &workflow.Name, labelReported: new("true")}
-	meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: api.APIVersion, Kind: api.KindWorkflow, Name: workflow.Name, UID: workflow.UID}}
+	meta.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: api.APIVersion, Kind: api.KindWorkflow, Name: workflow.Name, UID: workflow.UID},
+	}
 	if instanceID != "" {
 		meta.Labels[api.LabelInstanceID] = &instanceID
 	}
@@ -86,7 +88,7 @@ const maxFailuresInARow = 3
 // DeleteTaskResults implements API. It deletes them one by one, each by its UID, since a
 // request for the whole collection could land after a retry and take the new run's.
 func (k *Kube) DeleteTaskResults(ctx context.Context, workflow Key) error {
-	results, err := k.ListMetadata(ctx, TaskResults, workflow.Namespace, ofWorkflow(workflow))
+	results, err := k.ListMetadata(ctx, TaskResults, workflow.Namespace, metav1.ListOptions{LabelSelector: ofWorkflow(workflow)})
 	if err != nil {
 		return err
 	}

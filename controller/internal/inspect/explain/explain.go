@@ -134,7 +134,8 @@ func explanation(wf *api.Workflow, waits []engine.Wait) Explanation {
 		e.Waits = append(e.Waits, w)
 	}
 	if len(waits) == 0 && !wf.Status.Phase.Finished() {
-		w := Wait{Kind: string(engine.WaitOwner), Cause: "its next move is its owner's", Until: "the replica that owns its shard looks at it"}
+		w := Wait{Kind: string(engine.WaitOwner), Until: "the replica that owns its shard looks at it"}
+		w.Cause = "its next move is its owner's"
 		if wf.Status.Phase == "" {
 			w.Cause, w.Since = "no replica has taken it up yet", wf.CreationTimestamp.Time
 		}

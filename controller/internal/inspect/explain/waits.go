@@ -105,7 +105,8 @@ func refusedWrites(wf *store.Object, pods []*corev1.Pod, events []corev1.Event, 
 		}
 		first, last := open[0], open[len(open)-1]
 		_, words, _ := strings.Cut(last.Message, ": ")
-		said := kind == refusal.UngatePod && slices.ContainsFunc(known, func(w engine.Wait) bool { return strings.Contains(w.Cause, words) })
+		saysIt := func(w engine.Wait) bool { return strings.Contains(w.Cause, words) }
+		said := kind == refusal.UngatePod && slices.ContainsFunc(known, saysIt)
 		// An owner that still met the refusal would have repeated its Event.
 		if !said && time.Since(last.LastTimestamp.Time) < 2*refusal.RepeatAfter {
 			const until = "the write succeeds; it is tried again"

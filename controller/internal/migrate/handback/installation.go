@@ -53,7 +53,8 @@ func (in *Installation) HandBack(ctx context.Context, awaited func(*corev1.Pod) 
 	work := map[store.Key][]*corev1.Pod{}
 	for _, label := range []string{api.LabelShard, api.LabelHeld} {
 		unfinished := in.selector(label + "," + api.LabelCompleted + "!=true")
-		if _, err := in.API.EachWorkflow(ctx, in.Namespace, unfinished, false, func(wf *store.Object) { work[wf.Key()] = nil }); err != nil {
+		_, err := in.API.EachWorkflow(ctx, in.Namespace, unfinished, store.MetadataOnly, func(wf *store.Object) { work[wf.Key()] = nil })
+		if err != nil {
 			return Progress{}, fmt.Errorf("listing workflows: %w", err)
 		}
 	}
@@ -255,14 +256,13 @@ func (in *Installation) workflow(ctx context.Context, key store.Key) (*store.Obj
 func (in *Installation) stepPods(ctx context.Context) (pods []*corev1.Pod, _ error) {
 	// The second selector finds a pod whose label a webhook took.
 	for _, labels := range []string{api.LabelShard, "!" + api.LabelShard + "," + api.LabelCompleted + "=false"} {
-		list, err := in.API.Core().Pods(in.Namespace).List(ctx, metav1.ListOptions{LabelSelector: in.selector(labels)})
+		list, err := in.API.PodsWhere(ctx, in.Namespace, in.selector(labels))
 		if err != nil {
 			return nil, fmt.Errorf("listing pods: %w", err)
 		}
-		for _, p := range list.Items {
-			if _, labelled := p.Labels[api.LabelShard]; labelled || fence.HasOurFinalizer(&p) {
-				pod.Trim(&p)
-				pods = append(pods, &p)
+		for _, p := range list {
+			if _, labelled := p.Labels[api.LabelShard]; labelled || fence.HasOurFinalizer(p) {
+				pods = append(pods, p)
 			}
 		}
 	}
@@ -271,17 +271,17 @@ func (in *Installation) stepPods(ctx context.Context) (pods []*corev1.Pod, _ err
 
 // artifactGCPods returns the pods that delete the installation's artifacts. One stays until its result is recorded, or if it failed.
 func (in *Installation) artifactGCPods(ctx context.Context) (pods []*corev1.Pod, _ error) {
-	list, err := in.API.Core().Pods(in.Namespace).List(ctx, metav1.ListOptions{LabelSelector: pod.Collectors})
+	list, err := in.API.PodsWhere(ctx, in.Namespace, pod.Collectors)
 	if err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)
 	}
-	for _, p := range list.Items {
-		wf, err := in.workflow(ctx, store.WorkflowOf(&p))
+	for _, p := range list {
+		wf, err := in.workflow(ctx, store.WorkflowOf(p))
 		if err != nil {
 			return nil, err
 		}
 		if wf != nil && wf.Labels[api.LabelInstanceID] == in.InstanceID && p.DeletionTimestamp == nil {
-			pods = append(pods, &p)
+			pods = append(pods, p)
 		}
 	}
 	return pods, nil

@@ -33,13 +33,13 @@ func (x *PodIndex) CleanUp(p *corev1.Pod, now time.Time) Action {
 	}
 
 	// A pod that podGC may yet delete keeps its shard label, so that a hand-over loses no clean-up.
-	keepWatching := Action{Change: PodChange{Complete: !Completed(p)}}
+	complete := PodChange{Complete: !Completed(p)}
 	strategy, delay := podGCOf(p)
 	switch strategy {
 	case spec.OnPodCompletion, spec.OnPodSuccess:
 	case spec.OnWorkflowCompletion, spec.OnWorkflowSuccess:
 		if !Finished(wf) {
-			return keepWatching
+			return Action{Change: complete}
 		}
 		phase, endedAt = wf.Status.Phase, wf.Status.FinishedAt.Time
 	default:
@@ -49,7 +49,7 @@ func (x *PodIndex) CleanUp(p *corev1.Pod, now time.Time) Action {
 		return LetGo(p, Keep)
 	}
 	if due := endedAt.Add(delay); now.Before(due) {
-		return Action{Change: keepWatching.Change, RecheckAt: due}
+		return Action{Change: complete, RecheckAt: due}
 	}
 	return LetGo(p, Collect)
 }
