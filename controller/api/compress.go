@@ -27,7 +27,8 @@ func (s *Status) ExpandNodes() error {
 	if len(s.Nodes) == 0 && s.CompressedNodes != "" {
 		text, err := gunzip(s.CompressedNodes)
 		if size := jsonsize.Of(text); size.Outer > maxNodeCount || size.Large > maxNodeObjects || size.Values > maxNodeValues {
-			return fmt.Errorf("status.compressedNodes is over the limit of %d nodes, %d objects or %d values", maxNodeCount, maxNodeObjects, maxNodeValues)
+			return fmt.Errorf("status.compressedNodes is over the limit of %d nodes, %d objects or %d values",
+				maxNodeCount, maxNodeObjects, maxNodeValues)
 		}
 		if err == nil {
 			err = json.Unmarshal(text, &s.Nodes)

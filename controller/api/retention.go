@@ -43,8 +43,8 @@ func TTLStrategyIn(specs ...json.RawMessage) *TTLStrategy {
 	return nil
 }
 
-// After returns the time to live of a workflow that ends in a phase, or nil for ever.
-// As in Argo, Error is no failure. s may be nil.
+// After returns the time to live of a workflow that ends in a phase, or nil if it is kept for ever. As in Argo,
+// secondsAfterFailure does not apply to Error. s may be nil.
 func (s *TTLStrategy) After(phase Phase) *int32 {
 	switch {
 	case s == nil || !phase.Completed():
@@ -75,7 +75,7 @@ func (e Ending) String() string {
 	return text
 }
 
-// EndingOf returns the zero Ending if the workflow bears none that can be read.
+// EndingOf reads a workflow's AnnotationFinished. It returns the zero Ending if that is missing or unreadable.
 func EndingOf(meta *metav1.ObjectMeta) Ending {
 	var numbers []int64
 	for part := range strings.SplitSeq(meta.Annotations[AnnotationFinished], "/") {

@@ -1,7 +1,7 @@
 package api
 
-// AnnotationPermits marks a workflow that has asked for a lock or a parallelism slot, and lists
-// the locks that a pod runs under. docs/reference/locks.md gives its formats.
+// AnnotationPermits marks a workflow that has asked for a lock or a parallelism permit. On a pod, it lists the locks
+// that the pod runs under. docs/design/locks.md gives its formats.
 const AnnotationPermits = "oarlock.dev/permits"
 
 // LabelParallelismLimit is a namespace's own limit, in place of the controller's namespaceParallelism.

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"oarlock.dev/oarlock/controller/internal/language/expr"
 )
 
 var (
@@ -16,14 +18,14 @@ var (
 	errBadMerge   = errors.New("<< takes a mapping, or a list of mappings")
 )
 
-// converter writes the nodes of one file as JSON, within one budget.
+// converter writes the YAML nodes of one file as JSON. It bounds the size that aliases expand to.
 type converter struct {
 	file     string
 	lenient  bool
 	problems Problems
 	// values and size are what is spent of maxValues and maxExpandedSize.
 	values, size int
-	exhausted    bool
+	overLimit    bool
 
 	// out is the document being written, and broken is set if it has lost a value.
 	out     bytes.Buffer
@@ -36,7 +38,7 @@ func (c *converter) convert(root *yaml.Node) (data json.RawMessage, ok bool) {
 	c.encoder = json.NewEncoder(&c.out)
 	c.encoder.SetEscapeHTML(false)
 	c.write(root, 0)
-	return c.out.Bytes(), !c.broken && !c.exhausted
+	return c.out.Bytes(), !c.broken && !c.overLimit
 }
 
 // report adds a problem once, though aliases may lead to it many times.
@@ -63,22 +65,23 @@ func (c *converter) spend(n *yaml.Node, depth int) bool {
 	c.values++
 	c.size += len(dealias(n).Value)
 	switch {
-	case c.exhausted:
+	case c.overLimit:
 	case depth > maxDepth:
-		c.exhausted = true
+		c.overLimit = true
 		c.fail(n, errTooDeep)
 	case c.values > maxValues || c.size > maxExpandedSize:
-		c.exhausted = true
+		c.overLimit = true
 		c.fail(n, errTooLarge)
 	}
-	return !c.exhausted
+	return !c.overLimit
 }
 
 func (c *converter) write(n *yaml.Node, depth int) {
 	if !c.spend(n, depth) {
 		return
 	}
-	switch n = dealias(n); n.Kind {
+	n = dealias(n)
+	switch n.Kind {
 	case yaml.MappingNode:
 		c.out.WriteByte('{')
 		for i, e := range c.entries(n, depth) {
@@ -155,13 +158,9 @@ func (c *converter) entries(mapping *yaml.Node, depth int) []entry {
 	return list
 }
 
-// mergedEntries returns what a merge key brings, the last to count last.
+// mergedEntries returns the members that a merge key brings. Of two with one name, the later one wins.
 func (c *converter) mergedEntries(value *yaml.Node, depth int) (list []entry) {
-	sources := []*yaml.Node{value}
-	if value.Kind == yaml.SequenceNode {
-		sources = value.Content
-	}
-	for _, source := range slices.Backward(sources) {
+	for _, source := range slices.Backward(mergeSources(value)) {
 		if !c.spend(source, depth) {
 			break
 		}
@@ -182,18 +181,25 @@ func (c *converter) reportRepeat(old, repeat entry) {
 	if len(c.problems) >= maxProblems {
 		return
 	}
-	name := excerpt(old.name)
+	name := expr.Excerpt(old.name)
 	if !repeat.merged {
 		p := problemAt(c.file, repeat.key, fmt.Sprintf("duplicate key %q, first given on line %d", name, old.key.Line))
-		if p.Warning = c.lenient; p.Warning {
-			p.Cause += "; the last one counts"
+		if c.lenient {
+			p.Warning, p.Cause = true, p.Cause+"; the last one counts"
 		}
 		c.report(p)
 		return
 	}
-	p := problemAt(c.file, old.key, fmt.Sprintf("the << below replaces %q, as it does for kubectl; put the << first to keep this value", name))
-	p.Warning = true
-	c.report(p)
+	cause := fmt.Sprintf("the << below replaces %q, as it does for kubectl; put the << first to keep this value", name)
+	c.report(problemAt(c.file, old.key, cause).asWarning())
+}
+
+// mergeSources returns the mappings that the value of a merge key names: one, or a list of them.
+func mergeSources(value *yaml.Node) []*yaml.Node {
+	if value.Kind == yaml.SequenceNode {
+		return value.Content
+	}
+	return []*yaml.Node{value}
 }
 
 func dealias(n *yaml.Node) *yaml.Node {

@@ -49,12 +49,13 @@ func Fix(name string, r io.Reader) (Fixed, Problems) {
 	distinct := distinctRewrites(rewrites)
 	content, _ := charset.NewEncoder().Bytes(rewriteText(newSource(text, docs), distinct)) // It is valid UTF-8.
 	if wrong := verify(name, content, rewrites, expected); wrong != nil {
-		const cause = "the file would change its meaning, as it can where a field has a duplicate, a merge key overrides it, or an anchor shares it with something else"
+		const cause = "the file would change its meaning, as it can where a field has a duplicate, " +
+			"a merge key overrides it, or an anchor shares it with something else"
 		return unchanged, Problems{wrong.refusal(cause)}
 	}
 	fixed := Fixed{Content: content}
 	for _, r := range distinct {
-		fixed.Changes = append(fixed.Changes, r.problem(name, r.describe(), false).String())
+		fixed.Changes = append(fixed.Changes, r.problem(name, r.describe()).String())
 	}
 	return fixed, nil
 }
@@ -100,7 +101,7 @@ type rewrite struct {
 }
 
 func (r *rewrite) refusal(cause string) Problem {
-	return r.problem(r.doc.File, "the file was not fixed, so rewrite this by hand: "+cause, false)
+	return r.problem(r.doc.File, "the file was not fixed, so rewrite this by hand: "+cause)
 }
 
 func (r *rewrite) describe() string {
@@ -119,10 +120,11 @@ func (r *rewrite) describe() string {
 	return text
 }
 
-// tree is a document's JSON. It is compared and not understood, so that a change to any field shows.
+// tree is a document's JSON, decoded without a type, so that a comparison shows a change to any field.
 type tree = map[string]any
 
-// meaningOf leaves out the unknown fields at the top of one of Argo's objects, where people keep their anchors.
+// meaningOf returns a document as a tree. It leaves out the unknown fields at the top of one of Argo's objects, where
+// people keep their anchors.
 func meaningOf(d *Document) any {
 	decoder := json.NewDecoder(bytes.NewReader(d.JSON))
 	decoder.UseNumber()
@@ -171,7 +173,8 @@ func planRewrites(docs []Document) (rewrites []*rewrite, expected []any, refusal
 			}
 			r.action = modernise(mappingAt(meaning, form.ownerPath), form.oldField)
 			rewrites = append(rewrites, r)
-			if cause := cmp.Or(r.obstacle, r.listObstacle()); cause != "" && len(refusals) < maxProblems && !slices.Contains(refusals, r.refusal(cause)) {
+			cause := cmp.Or(r.obstacle, r.listObstacle())
+			if cause != "" && len(refusals) < maxProblems && !slices.Contains(refusals, r.refusal(cause)) {
 				refusals = append(refusals, r.refusal(cause))
 			}
 		}
@@ -179,8 +182,9 @@ func planRewrites(docs []Document) (rewrites []*rewrite, expected []any, refusal
 	return rewrites, expected, refusals
 }
 
-// modernise rewrites a field of a mapping by Argo 3.7's rule that a single lock is taken as well as those of the list.
-// No such rule holds for a schedule, so listObstacle refuses to add one to a list.
+// modernise rewrites an old field in a tree, and returns the action that does the same to the text. It follows Argo
+// 3.7, which takes a single lock as well as those of the list. No such rule holds for a schedule, so listObstacle
+// refuses to add one to a list.
 func modernise(owner tree, field oldField) action {
 	value := owner[field.name]
 	delete(owner, field.name)

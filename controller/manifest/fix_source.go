@@ -49,7 +49,8 @@ func newSource(text []byte, docs []Document) *source {
 	for _, n := range nodes {
 		for offset < len(s.text) && (line < n.Line || line == n.Line && column < n.Column) {
 			r, size := utf8.DecodeRuneInString(s.text[offset:])
-			if column++; strings.ContainsRune(breaks, r) && !strings.HasPrefix(s.text[offset:], "\r\n") {
+			column++
+			if strings.ContainsRune(breaks, r) && !strings.HasPrefix(s.text[offset:], "\r\n") {
 				line, column = line+1, 1
 			}
 			offset += size

@@ -270,7 +270,8 @@ func TestFixKeepsMeaningAndCommentsInAnyStyle(t *testing.T) {
 
 		fixed, problems := Fix("f", strings.NewReader(text))
 		got, _ := yaml.YAMLToJSON(fixed.Content)
-		want, _ := json.Marshal(tree{"kind": "CronWorkflow", "spec": tree{"schedules": []any{"0 0,12 * * *"}, "workflowSpec": specOf(modernLocks)}})
+		want, _ := json.Marshal(tree{"kind": "CronWorkflow",
+			"spec": tree{"schedules": []any{"0 0,12 * * *"}, "workflowSpec": specOf(modernLocks)}})
 		content := string(fixed.Content)
 		if !sameJSON(got, want) || !slices.Equal(notesIn(content), notesIn(text)) || !strings.HasPrefix(content, before) || !strings.HasSuffix(content, after) {
 			t.Fatalf("seed %d: %v\n%s\nbecame\n%s", seed, problems, text, content)

@@ -69,7 +69,7 @@ func (e *textEditor) replace(start, end int, text string) {
 
 func (e *textEditor) insert(offset int, text string) { e.replace(offset, offset, text) }
 
-// rename keeps the key's quotes.
+// rename replaces the old field's name by that of its list, and keeps any quotes around it.
 func (e *textEditor) rename(r *rewrite) {
 	start, end := e.token(e.offsets[r.key])
 	if i := strings.Index(e.text[start:end], r.name); i >= 0 {
@@ -187,7 +187,8 @@ func inFlowStyle(n *yaml.Node) *yaml.Node {
 // span is a stretch of the text.
 type span struct{ start, end int }
 
-// remove takes a member out, and leaves its comments. Those within moved have gone elsewhere.
+// remove takes a member out of the text, and leaves its comments. moved is a part of it that has been copied elsewhere,
+// with the comments in it.
 func (e *textEditor) remove(m member, moved span) {
 	key := e.offsets[m.key]
 	gone := span{start: key}
@@ -215,8 +216,8 @@ func (e *textEditor) remove(m member, moved span) {
 	e.replace(gone.start, gone.end, kept.String())
 }
 
-// flowMember returns the text of a member of a flow mapping, with one comma. That is the comma after it,
-// unless no later member stays: JSON allows none at the end.
+// flowMember returns the span of a member of a flow mapping, with one comma. That is the comma after it, or the one
+// before it if no later member stays, since JSON allows no comma at the end.
 func (e *textEditor) flowMember(m member) span {
 	members := m.mapping.Content
 	i := slices.Index(members, m.key)

@@ -20,13 +20,14 @@ const (
 )
 
 var (
-	errTooDeep          = fmt.Errorf("values are nested more than %d deep, or an alias holds itself", maxDepth)
-	errTooLarge         = fmt.Errorf("with its aliases expanded, the file passes the limit of %d values or %d MiB", maxValues, maxExpandedSize>>20)
+	errTooDeep  = fmt.Errorf("values are nested more than %d deep, or an alias holds itself", maxDepth)
+	errTooLarge = fmt.Errorf("with its aliases expanded, the file passes the limit of %d values or %d MiB",
+		maxValues, maxExpandedSize>>20)
 	errTooManyDocuments = fmt.Errorf("the file has more than %d documents, which is the limit", maxDocuments)
 )
 
-// countMarks counts the punctuation that can start a value. Each mark starts two at most.
-// Those in strings count too, since to know better would be to parse.
+// countMarks counts the punctuation that can start a value. Each mark starts at most two. Marks inside strings count
+// too, since leaving them out would take a parser.
 func countMarks(text []byte) (marks int) {
 	for i, b := range text {
 		switch b {

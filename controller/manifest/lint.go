@@ -19,7 +19,7 @@ type Options struct {
 	// Submit is for workflows that are about to run. Each parameter must then have a value,
 	// and a shared template counts only as far as a workflow reaches into it.
 	Submit bool
-	// Local adds to Submit that the node pulls no images, so each container should have a command.
+	// Local adds to Submit that the cluster pulls no images, so each container should have a command.
 	Local bool
 	// Lenient makes a warning of each fault that the controller would only warn of, such as an unknown field.
 	Lenient bool
@@ -97,7 +97,7 @@ func (l *linter) lint(d *Document) {
 		return
 	}
 	if len(d.JSON) > maxObjectSize {
-		l.report(d.problem("", fmt.Sprintf("as JSON the object is larger than the %d MiB that an API server accepts", maxObjectSize>>20), false))
+		l.report(d.problem("", fmt.Sprintf("as JSON the object is larger than the %d MiB that an API server accepts", maxObjectSize>>20)))
 		return
 	}
 	obj := l.decode(d)
@@ -119,7 +119,8 @@ func (l *linter) lint(d *Document) {
 	}
 	sources := map[plan.Ref]*Document{{}: d}
 	library := func(ref plan.Ref) (*api.WorkflowTemplate, bool) {
-		if sources[ref] = l.find(ref, d); sources[ref] != nil {
+		sources[ref] = l.find(ref, d)
+		if sources[ref] != nil {
 			return l.decode(sources[ref]), true
 		}
 		return l.fallback(ref, d), true
@@ -134,10 +135,11 @@ func (l *linter) lint(d *Document) {
 		l.called[source] = l.called[source] || source != d
 	}
 	for _, f := range faults {
-		p := d.problem("", f.String(), f.Kind == plan.Warning)
+		p := d.problem("", f.String())
 		if source := sources[f.Source]; source != nil {
-			p = source.problem(f.Path, f.Cause, f.Kind == plan.Warning)
+			p = source.problem(f.Path, f.Cause)
 		}
+		p.Warning = f.Kind == plan.Warning
 		if l.Lenient && purpose == plan.Shared && !p.Warning {
 			l.sharedErrors = append(l.sharedErrors, sharedError{p, d})
 		} else {
@@ -152,9 +154,10 @@ type sharedError struct {
 	checked *Document
 }
 
-// reportSharedErrors is for a lenient lint. The controller checks a shared template only as far as a workflow reaches
-// into it, so one that serves as a library runs whatever its entrypoint and its other templates hold.
-// Its callers have reported, as errors, the faults that they do reach.
+// reportSharedErrors reports the errors in shared templates that a lenient lint has held back. The controller checks a
+// shared template only as far as a workflow reaches into it. So an error is only a warning if it lies in the
+// entrypoint, or in a shared template that others call: those callers have already reported, as errors, the faults that
+// they do reach.
 func (l *linter) reportSharedErrors() {
 	var unreached []Problem
 	for _, e := range l.sharedErrors {
@@ -193,9 +196,9 @@ func decodeObject(data []byte) *api.WorkflowTemplate {
 
 func (l *linter) namespace(d *Document) string { return cmp.Or(d.Namespace, l.Namespace) }
 
-// find returns the document that a user's ref names. Of several it takes the last, which
-// applying them all would leave; but a folder of unrelated files may well reuse a name,
-// so outside a submission one in the user's own file comes first.
+// find returns the document that a ref in the document user names. Of several with that name it takes the last, which
+// is what applying them all would leave. But a folder of unrelated files may reuse a name, so unless the files are
+// being submitted, one in the same file as user comes first.
 func (l *linter) find(ref plan.Ref, user *Document) (found *Document) {
 	for _, d := range slices.Backward(l.shared[ref]) {
 		if ours, theirs := l.namespace(user), l.namespace(d); !ref.Cluster && ours != theirs && ours != "" && theirs != "" {

@@ -79,7 +79,8 @@ func TestWhereSharedTemplatesAreFound(t *testing.T) {
 		}
 		return lib[1].JSON
 	}
-	wantProblems(t, Lint(user, Options{Namespace: "team", Library: cluster}), "w.json:1:1: WorkflowTemplate lib: spec.templates[1].metrics.prometheus[0]: ")
+	wantProblems(t, Lint(user, Options{Namespace: "team", Library: cluster}),
+		"w.json:1:1: WorkflowTemplate lib: spec.templates[1].metrics.prometheus[0]: ")
 }
 
 func TestKindsAndMetadata(t *testing.T) {
@@ -89,11 +90,12 @@ func TestKindsAndMetadata(t *testing.T) {
 		"a: b":                  {"f:1:1: not a Kubernetes object: kind is required"},
 		head + "kind: Sensor":   nil,
 		head + "kind: workflow": {`f:2:1: kind: unknown kind "workflow"; did you mean "Workflow"?`},
-		"apiVersion: example.com/v1\nkind: Workflow":                                      {"f:1:1: warning: apiVersion: not checked"},
-		"kind: Workflow\nmetadata: {name: a}" + body:                                      {"f:1:1: apiVersion: must be argoproj.io/v1alpha1"},
-		head + "kind: Workflow\nmetadata: {}" + body:                                      {"f:3:1: metadata: name or generateName is required"},
-		head + "kind: Workflow\nmetdata: {}" + body:                                       {`f:3:1: metdata: unknown field "metdata"; did you mean "metadata"?`},
-		head + "kind: Workflow\nmetadata: {name: A_b, lables: {}}" + body:                 {`f:3:12: metadata.name: "A_b" is invalid`, "f:3:23: metadata.lables: unknown field"},
+		"apiVersion: example.com/v1\nkind: Workflow": {"f:1:1: warning: apiVersion: not checked"},
+		"kind: Workflow\nmetadata: {name: a}" + body: {"f:1:1: apiVersion: must be argoproj.io/v1alpha1"},
+		head + "kind: Workflow\nmetadata: {}" + body: {"f:3:1: metadata: name or generateName is required"},
+		head + "kind: Workflow\nmetdata: {}" + body:  {`f:3:1: metdata: unknown field "metdata"; did you mean "metadata"?`},
+		head + "kind: Workflow\nmetadata: {name: A_b, lables: {}}" + body: {`f:3:12: metadata.name: "A_b" is invalid`,
+			"f:3:23: metadata.lables: unknown field"},
 		head + "kind: Workflow\nmetadata: {name: a, labels: {k: a b}}" + body:             {`f:3:30: metadata.labels["k"]: "a b" is invalid`},
 		head + "kind: Workflow\nmetadata: {name: " + strings.Repeat("a", 64) + "}" + body: {"f:3:12: metadata.name: name "},
 	} {
@@ -121,7 +123,8 @@ spec:
 			t.Errorf("%s lacks %s", good.JSON, want)
 		}
 	}
-	wantProblems(t, lint(good.Override("", map[string]string{"size": "xl"})), "f:9:9: spec.arguments.parameters[1].value: size.value should be present")
+	wantProblems(t, lint(good.Override("", map[string]string{"size": "xl"})),
+		"f:9:9: spec.arguments.parameters[1].value: size.value should be present")
 }
 
 func TestProblemsCarryNoEscapes(t *testing.T) {
@@ -135,7 +138,7 @@ func TestLenienceTakesWhatTheArgoCommandSubmits(t *testing.T) {
 		good = "kind: Workflow\nmetadata: {name: a}" + body
 	)
 	lint := func(text string, lenient bool) Problems {
-		docs, problems := readFile("f", strings.NewReader(text), lenient)
+		docs, problems := readFile(strings.NewReader(text), converter{file: "f", lenient: lenient})
 		return append(problems, Lint(docs, Options{Submit: true, Lenient: lenient})...)
 	}
 	for text, want := range map[string]string{

@@ -15,6 +15,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/language/expr"
 	"oarlock.dev/oarlock/controller/internal/language/plan"
 )
 
@@ -30,27 +31,28 @@ func (d Document) isForeign() bool {
 	return hasGroup && group != api.Group && plan.Nearest(group, slices.Values([]string{api.Group})) == ""
 }
 
-// checkKind reports whether the document is one to lint, and says so if it only nearly is.
+// checkKind reports whether the document is one to lint. If it looks like a misspelt one, that is a problem.
 func (l *linter) checkKind(d *Document) bool {
 	isOurs := slices.Contains(kinds, d.Kind)
 	// The argo command passes over what is no object, and submits the rest of the file.
-	passedOver := l.Lenient && l.argoFiles[d.File]
+	skipped := l.Lenient && l.argoFiles[d.File]
 	switch {
 	case !bytes.HasPrefix(d.JSON, []byte("{")):
-		l.report(d.problem("", "not a Kubernetes object: expected a mapping with apiVersion and kind", passedOver))
+		l.report(d.problem("", "not a Kubernetes object: expected a mapping with apiVersion and kind").warningIf(skipped))
 	case d.Kind == "":
-		l.report(d.problem("", "not a Kubernetes object: kind is required", passedOver))
+		l.report(d.problem("", "not a Kubernetes object: kind is required").warningIf(skipped))
 	case d.isForeign():
 		if isOurs {
-			l.report(d.problem("apiVersion", "not checked, as Argo's apiVersion is "+api.APIVersion, true))
+			l.report(d.problem("apiVersion", "not checked, as Argo's apiVersion is "+api.APIVersion).asWarning())
 		}
 	case !isOurs:
 		if meant := plan.Nearest(d.Kind, slices.Values(kinds)); meant != "" {
-			l.report(d.problem("kind", fmt.Sprintf("unknown kind %q; did you mean %q?", d.Kind, meant), false))
+			l.report(d.problem("kind", fmt.Sprintf("unknown kind %q; did you mean %q?", d.Kind, meant)))
 		}
 	default:
 		if d.APIVersion != api.APIVersion {
-			l.report(d.problem("apiVersion", "must be "+api.APIVersion, l.Lenient || strings.HasPrefix(d.APIVersion+"/", api.Group+"/") && !l.Submit))
+			groupIsRight := strings.HasPrefix(d.APIVersion+"/", api.Group+"/")
+			l.report(d.problem("apiVersion", "must be "+api.APIVersion).warningIf(l.Lenient || groupIsRight && !l.Submit))
 		}
 		return true
 	}
@@ -71,14 +73,15 @@ func (l *linter) checkMetadata(d *Document, meta *metav1.ObjectMeta) {
 	// If the object decodes, its only faults are unknown fields, which the API server drops.
 	tolerated := len(faults) == 0 || l.Lenient && kjson.UnmarshalCaseSensitivePreserveInts(d.JSON, new(envelope)) == nil
 	for _, f := range faults {
-		l.report(d.problem(f.Path, f.Cause, tolerated || f.Kind == plan.Warning))
+		l.report(d.problem(f.Path, f.Cause).warningIf(tolerated || f.Kind == plan.Warning))
 	}
 	reported := 0
 	// Argo's lint passes all of these, as submitting may yet replace them. A strict lint passes only a missing name and bad labels.
 	check := func(path, value string, reasons []string) {
 		if len(reasons) > 0 && reported < maxProblems {
 			reported++
-			l.report(d.problem(path, fmt.Sprintf("%q is invalid: %s", excerpt(value), reasons[0]), !l.Submit && (l.Lenient || strings.HasPrefix(path, "metadata.labels"))))
+			passes := !l.Submit && (l.Lenient || strings.HasPrefix(path, "metadata.labels"))
+			l.report(d.problem(path, fmt.Sprintf("%q is invalid: %s", expr.Excerpt(value), reasons[0])).warningIf(passes))
 		}
 	}
 	switch {
@@ -87,20 +90,20 @@ func (l *linter) checkMetadata(d *Document, meta *metav1.ObjectMeta) {
 	case meta.GenerateName != "":
 		check("metadata.generateName", meta.GenerateName, apivalidation.NameIsDNSSubdomain(meta.GenerateName, true))
 	case tolerated:
-		l.report(d.problem("metadata", "name or generateName is required", !l.Submit))
+		l.report(d.problem("metadata", "name or generateName is required").warningIf(!l.Submit))
 	}
 	if meta.Namespace != "" {
 		check("metadata.namespace", meta.Namespace, validation.IsDNS1123Label(meta.Namespace))
 	}
 	for _, key := range slices.Sorted(maps.Keys(meta.Labels)) {
-		path := "metadata.labels[" + strconv.Quote(excerpt(key)) + "]"
+		path := "metadata.labels[" + strconv.Quote(expr.Excerpt(key)) + "]"
 		check(path, key, validation.IsQualifiedName(key))
 		check(path, meta.Labels[key], validation.IsValidLabelValue(meta.Labels[key]))
 	}
 	for _, key := range slices.Sorted(maps.Keys(meta.Annotations)) {
-		check("metadata.annotations["+strconv.Quote(excerpt(key))+"]", key, validation.IsQualifiedName(strings.ToLower(key)))
+		check("metadata.annotations["+strconv.Quote(expr.Excerpt(key))+"]", key, validation.IsQualifiedName(strings.ToLower(key)))
 	}
 	if err := apivalidation.ValidateAnnotationsSize(meta.Annotations); err != nil {
-		l.report(d.problem("metadata.annotations", err.Error(), false))
+		l.report(d.problem("metadata.annotations", err.Error()))
 	}
 }

@@ -12,7 +12,8 @@ import (
 // oldField is a field that Argo 3 has and Argo 4 does not.
 type oldField struct {
 	name string
-	// Either a list has taken its place, or a successor that means something else. With neither, it never had any effect.
+	// list is the list that has taken its place, and successor is a field that has, with another meaning. A field with
+	// neither never had any effect.
 	list, successor string
 }
 
@@ -32,9 +33,9 @@ type oldForm struct {
 	obstacle, caveat string
 }
 
-func (f *oldForm) problem(file, cause string, warning bool) Problem {
+func (f *oldForm) problem(file, cause string) Problem {
 	p := problemAt(file, f.key, cause)
-	p.Path, p.Warning = f.ownerPath+"."+f.name, warning
+	p.Path = f.ownerPath + "." + f.name
 	return p
 }
 
@@ -46,13 +47,16 @@ func (l *linter) warnOfOldForms(d *Document) {
 			continue
 		}
 		seen[f.key] = true
+		warn := func(format, instead string) {
+			l.report(f.problem(d.File, fmt.Sprintf(format, f.name, instead)).asWarning())
+		}
 		switch {
 		case f.oldField == scheduleField && len(located{node: f.owner}.field(f.list).items()) > 0:
 			// Argo 4 reads the list, and validation warns if the two differ.
 		case f.list != "":
-			l.report(f.problem(d.File, fmt.Sprintf("Argo 4 has dropped %s, though Oarlock honours it; lint --fix rewrites it as %s", f.name, f.list), true))
+			warn("Argo 4 has dropped %s, though Oarlock honours it; lint --fix rewrites it as %s", f.list)
 		case f.successor != "":
-			l.report(f.problem(d.File, fmt.Sprintf("Argo 4 has dropped %s; name a PriorityClass in %s instead", f.name, f.successor), true))
+			warn("Argo 4 has dropped %s; name a PriorityClass in %s instead", f.successor)
 		}
 	}
 }
@@ -104,7 +108,8 @@ func (l located) items() (items []located) {
 }
 
 func isNull(n *yaml.Node) bool {
-	if n = dealias(n); n.Kind != yaml.ScalarNode {
+	n = dealias(n)
+	if n.Kind != yaml.ScalarNode {
 		return false
 	}
 	v, err := scalar(n)

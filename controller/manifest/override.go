@@ -44,7 +44,8 @@ func (e *editor) decode(data json.RawMessage, v any) {
 }
 
 func (e *editor) open(data json.RawMessage) (obj rawObject) {
-	if e.decode(data, &obj); obj == nil {
+	e.decode(data, &obj)
+	if obj == nil {
 		return rawObject{}
 	}
 	return obj

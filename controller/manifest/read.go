@@ -24,17 +24,17 @@ type Document struct {
 // Read returns the objects in a YAML or JSON file, with the items of a List in its place.
 // name is used in Problems only. If any of those is more than a warning, documents may be missing.
 func Read(name string, r io.Reader) ([]Document, Problems) {
-	return readFile(name, r, false)
+	return readFile(r, converter{file: name})
 }
 
 // ReadLeniently is Read, except that a duplicate key is only a warning. The last one counts, as it does for kubectl.
 func ReadLeniently(name string, r io.Reader) ([]Document, Problems) {
-	return readFile(name, r, true)
+	return readFile(r, converter{file: name, lenient: true})
 }
 
-func readFile(name string, r io.Reader, lenient bool) ([]Document, Problems) {
+func readFile(r io.Reader, c converter) ([]Document, Problems) {
 	refuse := func(format string, args ...any) ([]Document, Problems) {
-		return nil, Problems{problemAt(name, &yaml.Node{Line: 1, Column: 1}, fmt.Sprintf(format, args...))}
+		return nil, Problems{problemAt(c.file, &yaml.Node{Line: 1, Column: 1}, fmt.Sprintf(format, args...))}
 	}
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
 	switch {
@@ -47,7 +47,6 @@ func readFile(name string, r io.Reader, lenient bool) ([]Document, Problems) {
 	}
 
 	roots, syntax := parse(text)
-	c := converter{file: name, lenient: lenient}
 	var docs []Document
 	for _, root := range roots {
 		if root.ShortTag() != "!!null" {
@@ -55,7 +54,7 @@ func readFile(name string, r io.Reader, lenient bool) ([]Document, Problems) {
 		}
 	}
 	if syntax != nil {
-		c.problems = append(c.problems, problemAt(name, syntax.at, syntax.cause))
+		c.problems = append(c.problems, problemAt(c.file, syntax.at, syntax.cause))
 	}
 	return docs, c.problems
 }

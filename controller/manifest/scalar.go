@@ -9,12 +9,16 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"oarlock.dev/oarlock/controller/internal/language/expr"
 )
 
 // words are the plain scalars that YAML 1.1, which kubectl reads, does not take for strings.
 var words = map[string]any{
-	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "true": true, "True": true, "TRUE": true, "on": true, "On": true, "ON": true,
-	"n": false, "N": false, "no": false, "No": false, "NO": false, "false": false, "False": false, "FALSE": false, "off": false, "Off": false, "OFF": false,
+	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "true": true, "True": true, "TRUE": true,
+	"on": true, "On": true, "ON": true,
+	"n": false, "N": false, "no": false, "No": false, "NO": false, "false": false, "False": false, "FALSE": false,
+	"off": false, "Off": false, "OFF": false,
 	"": nil, "~": nil, "null": nil, "Null": nil, "NULL": nil,
 }
 
@@ -38,7 +42,7 @@ func scalar(n *yaml.Node) (any, error) {
 	case "!!bool", "!!int", "!!float", "!!null":
 		v, err := plainScalar(n.Value)
 		if _, isString := v.(string); isString {
-			return nil, fmt.Errorf("%q is not a %s", excerpt(n.Value), n.Tag)
+			return nil, fmt.Errorf("%q is not a %s", expr.Excerpt(n.Value), n.Tag)
 		}
 		return v, err
 	}
@@ -79,7 +83,8 @@ func plainScalar(text string) (any, error) {
 
 // keyText returns a mapping's key as the string that JSON needs.
 func keyText(n *yaml.Node) (string, error) {
-	if n = dealias(n); n.Kind != yaml.ScalarNode {
+	n = dealias(n)
+	if n.Kind != yaml.ScalarNode {
 		return "", errComplexKey
 	}
 	v, err := scalar(n)
@@ -93,13 +98,4 @@ func keyText(n *yaml.Node) (string, error) {
 		return "", err
 	}
 	return fmt.Sprint(v), nil
-}
-
-// excerpt keeps users' text from filling the screen.
-func excerpt(text string) string {
-	const most = 200
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "..."
 }

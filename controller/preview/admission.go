@@ -17,16 +17,16 @@ import (
 )
 
 const (
-	// probesAtOnce is how many namespaces are tried side by side.
-	probesAtOnce = 8
+	// dryRunsAtOnce is how many namespaces are tried in parallel.
+	dryRunsAtOnce = 8
 	// slowAdmission is far longer than working webhooks take.
 	slowAdmission = 2 * time.Second
-	// probeTimeout is longer than a webhook may be given.
-	probeTimeout = 35 * time.Second
+	// dryRunTimeout is longer than a webhook may be given.
+	dryRunTimeout = 35 * time.Second
 )
 
-// probe is how admission answered a dry run of a step's pod.
-type probe struct {
+// dryRun is how admission answered a dry run of a step's pod.
+type dryRun struct {
 	admitted *corev1.Pod
 	err      error
 	took     time.Duration
@@ -39,28 +39,29 @@ func (r *review) checkAdmission(ctx context.Context) {
 	}
 	delete(r.namespaces, "")
 	namespaces := slices.Sorted(maps.Keys(r.namespaces))
-	probes := make([]probe, len(namespaces))
+	dryRuns := make([]dryRun, len(namespaces))
 	var group errgroup.Group
-	group.SetLimit(probesAtOnce)
+	group.SetLimit(dryRunsAtOnce)
 	for i, namespace := range namespaces {
 		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+			ctx, cancel := context.WithTimeout(ctx, dryRunTimeout)
 			defer cancel()
 			start := time.Now()
 			admitted, err := r.kube.DryRunPod(ctx, samplePod(namespace))
-			probes[i] = probe{admitted, err, time.Since(start)}
+			dryRuns[i] = dryRun{admitted, err, time.Since(start)}
 			return nil
 		})
 	}
 	_ = group.Wait()
 	for i, namespace := range namespaces {
-		r.judgeProbe(place("Namespace", "", namespace), probes[i])
+		r.judgeDryRun(objectName("Namespace", "", namespace), dryRuns[i])
 	}
 }
 
-func (r *review) judgeProbe(at string, p probe) {
+func (r *review) judgeDryRun(at string, p dryRun) {
 	if p.took > slowAdmission {
-		r.warn(at, "a dry run of a step's pod took %s, and each step would start that much later: look for a webhook that does not answer", p.took.Round(time.Second))
+		r.warn(at, "a dry run of a step's pod took %s, and each step would start that much later: "+
+			"look for a webhook that does not answer", p.took.Round(time.Second))
 	}
 	if p.err != nil {
 		if cause := store.Cause(p.err); strings.Contains(cause, "cannot create resource") {
@@ -75,7 +76,8 @@ func (r *review) judgeProbe(at string, p probe) {
 	}
 	for _, c := range p.admitted.Spec.Containers {
 		if c.Name != sampleContainer {
-			r.warn(at, "a webhook adds the container %s. Unless it ends by itself, a step's pod is stopped and shows as Failed: have it injected as a native sidecar", c.Name)
+			r.warn(at, "a webhook adds the container %s. "+
+				"Unless it ends by itself, a step's pod is stopped and shows as Failed: have it injected as a native sidecar", c.Name)
 		}
 	}
 }
@@ -97,7 +99,8 @@ func lostMarks(p *corev1.Pod) (lost []string) {
 
 const sampleContainer = "main"
 
-// samplePod has Oarlock's marks, and otherwise gives Pod Security and quotas nothing to refuse.
+// samplePod returns a pod with Oarlock's gate, finalizer, labels and annotation, and nothing else that Pod Security or
+// a quota could refuse.
 func samplePod(namespace string) *corev1.Pod {
 	small := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
 	return &corev1.Pod{
@@ -110,9 +113,11 @@ func samplePod(namespace string) *corev1.Pod {
 			RestartPolicy: corev1.RestartPolicyNever, ShareProcessNamespace: new(true),
 			SchedulingGates: []corev1.PodSchedulingGate{{Name: api.SchedulingGate}},
 			Containers: []corev1.Container{{
-				Name: sampleContainer, Image: "busybox", Command: []string{"true"}, Resources: corev1.ResourceRequirements{Requests: small, Limits: small},
+				Name: sampleContainer, Image: "busybox", Command: []string{"true"},
+				Resources: corev1.ResourceRequirements{Requests: small, Limits: small},
 				SecurityContext: &corev1.SecurityContext{
-					RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+					RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
+					Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 					SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 				},
 			}},

@@ -1,3 +1,3 @@
-// Package preview says, before a move from Argo, what in a cluster Oarlock would refuse or
-// run differently. It changes nothing, acts with the caller's rights, and needs no installation.
+// Package preview is the migration check: it says, before a move from Argo, what in a cluster Oarlock would refuse or
+// run differently. It changes nothing, acts with the caller's permissions, and needs no installation.
 package preview

@@ -2,6 +2,7 @@ package preview
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -33,6 +34,7 @@ type Options struct {
 	StrictFields bool
 }
 
+// review is the state of one migration check.
 type review struct {
 	Options
 	kube     *store.Kube
@@ -41,14 +43,15 @@ type review struct {
 	defaults json.RawMessage
 	problems manifest.Problems
 	objects  int
-	// templates holds the shared ones, by place.
+	// templates holds the WorkflowTemplates and ClusterWorkflowTemplates, by objectName.
 	templates map[string]json.RawMessage
 	// namespaces are those of the objects that were looked at.
 	namespaces map[string]bool
 }
 
-// Cluster returns the problems of Argo's settings and of the stored templates, CronWorkflows and
-// unfinished workflows, and of their namespaces' admission of pods. It also returns how many objects it looked at. A problem's File is KIND/NAMESPACE/NAME.
+// Cluster checks Argo's settings, the stored templates and CronWorkflows, the unfinished workflows, and whether their
+// namespaces admit Oarlock's pods. It returns the problems, and how many objects it looked at. A problem's File is
+// KIND/NAMESPACE/NAME.
 func Cluster(ctx context.Context, cluster *rest.Config, o Options) (manifest.Problems, int, error) {
 	rules, err := argoversion.Parse(o.ArgoVersion)
 	if err != nil {
@@ -58,7 +61,8 @@ func Cluster(ctx context.Context, cluster *rest.Config, o Options) (manifest.Pro
 	if err != nil {
 		return nil, 0, err
 	}
-	r := &review{Options: o, kube: kube, problems: manifest.Problems{}, templates: map[string]json.RawMessage{}, namespaces: map[string]bool{}}
+	r := &review{Options: o, kube: kube, problems: manifest.Problems{}}
+	r.templates, r.namespaces = map[string]json.RawMessage{}, map[string]bool{}
 	r.settings = config.Settings{Argo: rules, StrictFields: o.StrictFields}
 	instanceID, err := r.checkSettings(ctx)
 	if err == nil {
@@ -78,7 +82,8 @@ func Cluster(ctx context.Context, cluster *rest.Config, o Options) (manifest.Pro
 	return r.problems, r.objects, err
 }
 
-func place(kind, namespace, name string) string {
+// objectName names an object in a problem's File.
+func objectName(kind, namespace, name string) string {
 	return strings.Replace(kind+"/"+namespace+"/"+name, "//", "/", 1)
 }
 
@@ -91,40 +96,37 @@ func (r *review) fail(at, format string, args ...any) {
 }
 
 func (r *review) checkSettings(ctx context.Context) (instanceID string, _ error) {
-	at := place("ConfigMap", r.ArgoNamespace, r.ConfigMap)
-	switch configMap, err := r.kube.GetConfigMap(ctx, r.ArgoNamespace, r.ConfigMap); {
-	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
+	at := objectName("ConfigMap", r.ArgoNamespace, r.ConfigMap)
+	configMap, err := r.kube.GetConfigMap(ctx, r.ArgoNamespace, r.ConfigMap)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		r.warn(at, "Argo's settings were not checked: %v; see --argo-namespace and --configmap", err)
 		return "", nil
-	case err != nil:
+	} else if err != nil {
 		return "", err
-	default:
-		r.objects++
-		cfg, warnings, err := config.Parse(configMap.Data, r.settings)
-		if err != nil {
-			r.fail(at, "no replica would start: %v", err)
-			return "", nil
-		}
-		for _, warning := range warnings {
-			r.warn(at, "%s", warning)
-		}
-		r.defaults = cfg.WorkflowDefaults
-		if instanceID = cfg.InstanceID; r.Namespace == "" {
-			r.Namespace = cfg.Namespace
-		}
 	}
-	name := install.ArgoLeaseName(instanceID)
+	r.objects++
+	cfg, warnings, err := config.Parse(configMap.Data, r.settings)
+	if err != nil {
+		r.fail(at, "no replica would start: %v", err)
+		return "", nil
+	}
+	for _, warning := range warnings {
+		r.warn(at, "%s", warning)
+	}
+	r.defaults, r.Namespace = cfg.WorkflowDefaults, cmp.Or(r.Namespace, cfg.Namespace)
+	name := install.ArgoLeaseName(cfg.InstanceID)
 	if _, err := r.kube.Core().Leases(r.ArgoNamespace).Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-		r.warn(place("Lease", r.ArgoNamespace, name), "there is none, so Oarlock would not wait for Argo's controller: turn on its leader election, or stop it before you install")
+		r.warn(objectName("Lease", r.ArgoNamespace, name), "there is none, so Oarlock would not wait for Argo's controller: "+
+			"turn on its leader election, or stop it before you install")
 	}
-	return instanceID, nil
+	return cfg.InstanceID, nil
 }
 
 func (r *review) checkTemplates(ctx context.Context) error {
 	var checks []func()
 	note := func(kind string) func(*store.Object) {
 		return func(o *store.Object) {
-			r.templates[place(kind, o.Namespace, o.Name)] = o.JSON
+			r.templates[objectName(kind, o.Namespace, o.Name)] = o.JSON
 			checks = append(checks, func() { r.lint(kind, o, specOf(o)) })
 		}
 	}
@@ -152,7 +154,8 @@ func (r *review) each(ctx context.Context, resource store.Resource, namespace, l
 			r.namespaces[o.Namespace] = true
 			visit(o)
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			return nil
 		}
 	}
@@ -171,10 +174,12 @@ func (r *review) lint(kind string, o *store.Object, spec json.RawMessage) {
 		TypeMeta: metav1.TypeMeta{APIVersion: api.APIVersion, Kind: kind}, Spec: spec,
 		ObjectMeta: metav1.ObjectMeta{Name: o.Name, Namespace: o.Namespace, Labels: o.Labels, Annotations: o.Annotations},
 	})
-	docs, problems := manifest.Read(place(kind, o.Namespace, o.Name), bytes.NewReader(text))
+	docs, problems := manifest.Read(objectName(kind, o.Namespace, o.Name), bytes.NewReader(text))
 	problems = append(problems, manifest.Lint(docs, manifest.Options{
 		Submit: kind == api.KindWorkflow, Stored: true, Lenient: !r.StrictFields, ArgoVersion: r.ArgoVersion, CronDefaults: r.defaults,
-		Library: func(kind, namespace, name string) json.RawMessage { return r.templates[place(kind, namespace, name)] },
+		Library: func(kind, namespace, name string) json.RawMessage {
+			return r.templates[objectName(kind, namespace, name)]
+		},
 	})...)
 	for _, p := range problems {
 		p.Line, p.Column = 0, 0

@@ -11,7 +11,7 @@ import (
 
 // checkWorkflow lints the spec that an unfinished workflow runs by, and looks for what could not be taken over.
 func (r *review) checkWorkflow(o *store.Object) {
-	at, doc := place(api.KindWorkflow, o.Namespace, o.Name), store.Decode(o)
+	at, doc := objectName(api.KindWorkflow, o.Namespace, o.Name), store.Decode(o)
 	status := doc.Workflow.Status
 	r.lint(api.KindWorkflow, o, runningSpec(doc.Workflow))
 	if doc.Damage != nil {
@@ -30,7 +30,8 @@ func (r *review) checkWorkflow(o *store.Object) {
 	}
 }
 
-// runningSpec prefers the copy of its template that a workflow has stored, as the template may since have changed or gone.
+// runningSpec returns the spec that a workflow runs by. It prefers the stored copy of a workflowTemplateRef, as the
+// original may have changed or gone.
 func runningSpec(wf *api.Workflow) json.RawMessage {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(wf.Status.StoredWorkflowTemplateSpec, &fields) != nil || fields == nil {

@@ -1,9 +1,8 @@
 package timeline
 
 import (
-	"strings"
-
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // Parent returns the innermost node that contains n, or nil if only the workflow does: an
@@ -17,8 +16,8 @@ func Parent(wf *api.Workflow, n *api.Node) *api.Node {
 		}
 		return nil
 	}
-	if i := strings.LastIndexByte(n.Name, '('); n.Flag.Retried && i >= 0 {
-		if retry := named(n.Name[:i]); retry != nil {
+	if name, ok := statustext.RetryOf(n.Name); ok && n.Flag.Retried {
+		if retry := named(name); retry != nil {
 			return retry
 		}
 	}
@@ -26,20 +25,16 @@ func Parent(wf *api.Workflow, n *api.Node) *api.Node {
 	if boundary == nil || !contains(boundary, n) {
 		return nil
 	}
-	// A group is named "boundary[0]" in steps, and "boundary.task" in a DAG.
-	rest, inside := strings.CutPrefix(n.Name, boundary.Name)
-	if i := strings.IndexAny(rest, "]("); inside && i >= 0 {
-		if rest[i] == ']' {
-			i++
-		}
-		if group := named(boundary.Name + rest[:i]); group != nil && (group.Type == api.TypeStepGroup || group.Type == api.TypeTaskGroup) {
+	if name, ok := statustext.GroupOf(boundary.Name, n.Name); ok {
+		if group := named(name); group != nil && (group.Type == api.TypeStepGroup || group.Type == api.TypeTaskGroup) {
 			return group
 		}
 	}
 	return boundary
 }
 
-// contains is false of a node that had ended before the other began, as in an earlier run.
+// contains reports whether one node can lie inside another. It cannot if the outer one had ended before it began, as in
+// an earlier run.
 func contains(outer, inner *api.Node) bool {
 	return len(outer.Name) < len(inner.Name) && (!outer.Phase.Finished() || !outer.FinishedAt.Before(&inner.StartedAt))
 }

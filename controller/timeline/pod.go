@@ -19,11 +19,11 @@ type podRecord struct {
 	// finishedAt is the stored end of its last container, and ended is when that was seen.
 	finishedAt, ended time.Time
 	exits             int
-	// These are the last things said to hold it up.
+	// These are the latest reasons that Kubernetes gave for not scheduling the pod, and for not starting it.
 	unscheduled, unstarted string
 }
 
-// SeePod takes a version of a pod. now is zero unless it comes as it happens, from a watch.
+// SeePod records a version of a pod. now is the time at which a watch delivered it, and zero for a pod from a list.
 func (r *Recorder) SeePod(p *corev1.Pod, now time.Time) {
 	rec := &r.record(p.Annotations[api.AnnotationNodeID]).pod
 	if rec.uid != p.UID {
@@ -60,7 +60,7 @@ func (rec *podRecord) seeContainers(status *corev1.PodStatus, now time.Time) {
 			rec.started = within(state.Running.StartedAt.Time, now)
 		}
 		if t := state.Terminated; t != nil {
-			// If it was never seen running, this sight says nothing of its start.
+			// If the container was never seen running, the present time says nothing about its start.
 			rec.started = cmp.Or(rec.started, t.StartedAt.Time)
 			rec.finishedAt = later(rec.finishedAt, t.FinishedAt.Time)
 			exits++

@@ -2,10 +2,10 @@ package timeline
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // The names of the stages, in their order.
@@ -61,7 +61,7 @@ func (r *Recorder) record(nodeID string) *record {
 	return r.nodes[nodeID]
 }
 
-// SeeNode takes a change of a node as it happens. before is nil if the node is new.
+// SeeNode records a change of a node, at the time when it happens. before is nil if the node is new.
 func (r *Recorder) SeeNode(before, after *api.Node, now time.Time) {
 	if before != nil && before.Phase.Finished() {
 		return
@@ -72,7 +72,7 @@ func (r *Recorder) SeeNode(before, after *api.Node, now time.Time) {
 	}
 	if after.Phase.Finished() {
 		rec.ended = now
-	} else if cause := holdUp(after); cause != "" {
+	} else if cause := statustext.HoldUp(after.Message); cause != "" && after.AwaitsPod() {
 		rec.heldBy = cause
 	}
 	if after.Type == api.TypeRetry || after.Type == api.TypeSteps || after.Type == api.TypeDAG {
@@ -80,24 +80,15 @@ func (r *Recorder) SeeNode(before, after *api.Node, now time.Time) {
 	}
 }
 
-// seeWait relies on such a node having a message only while it waits, or has finished.
+// seeWait notes when a Retry, Steps or DAG node begins to wait, and when it stops.
 func (rec *record) seeWait(n *api.Node, now time.Time) {
-	waits, last := !n.Phase.Finished() && n.Message != "", len(rec.waits)-1
+	waits, last := !n.Phase.Finished() && statustext.ShowsWait(n.Message), len(rec.waits)-1
 	switch waited := last >= 0 && rec.waits[last].End.IsZero(); {
 	case waited && !waits:
 		rec.waits[last].End = now
 	case waits && !waited && !now.IsZero() && len(rec.waits) < maxWaits:
 		rec.waits = append(rec.waits, Stage{Name: Waiting, Cause: n.Message, Start: now})
 	}
-}
-
-// holdUp says why a node has no pod, unless it merely waits for its turn.
-func holdUp(n *api.Node) string {
-	cause := strings.TrimSpace(strings.TrimPrefix(n.Message, api.WaitingForPod))
-	if !n.AwaitsPod() || cause == "queued" {
-		return ""
-	}
-	return cause
 }
 
 // Forget frees what is kept for a node.
@@ -146,7 +137,7 @@ func Between(start, sawStart, end, sawEnd, now time.Time) Span {
 	return span
 }
 
-// divide lays stages, of which only the starts are known, end to end over the span.
+// divide sets the span's stages. Only their starts are known, so each ends where the next one starts.
 func (s *Span) divide(stages ...Stage) {
 	end := s.End
 	for i := len(stages) - 1; i >= 0; i-- {

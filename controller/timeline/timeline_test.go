@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/timeline"
 )
 
@@ -30,20 +31,24 @@ func describe(span timeline.Span) string {
 
 // life is a step as a watch shows it: each version, with the millisecond at which it came.
 func life(see func(before, after *api.Node, p *corev1.Pod, ms int)) *api.Node {
-	held := &api.Node{ID: "n", Type: api.TypePod, Phase: api.Pending, StartedAt: stored(100), Message: api.WaitingForPod + " exceeded quota"}
+	held := &api.Node{ID: "n", Type: api.TypePod, Phase: api.Pending, StartedAt: stored(100),
+		Message: statustext.WaitingForPod.With("exceeded quota")}
 	see(nil, held, nil, 100)
-	p := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "p", CreationTimestamp: stored(1200), Annotations: map[string]string{api.AnnotationNodeID: "n"}}}
+	p := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "p", CreationTimestamp: stored(1200),
+		Annotations: map[string]string{api.AnnotationNodeID: "n"}}}
 	p.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: api.SchedulingGate}}
 	see(nil, nil, p, 1200)
 	p.Spec.SchedulingGates = nil
-	p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable", Message: "no GPU"}}
+	p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable",
+		Message: "no GPU"}}
 	see(nil, nil, p, 1250)
 	p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: stored(2300)}}
 	p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}}}}
 	see(nil, nil, p, 2300)
 	p.Status.ContainerStatuses[0].State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: stored(3900)}}
 	see(nil, nil, p, 4700) // The kubelet is late.
-	p.Status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{StartedAt: stored(3900), FinishedAt: stored(5400)}}
+	p.Status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{StartedAt: stored(3900),
+		FinishedAt: stored(5400)}}
 	see(nil, nil, p, 5400)
 	done := &api.Node{ID: "n", Type: api.TypePod, Phase: api.Succeeded, StartedAt: stored(100), FinishedAt: stored(5400), HostNodeName: "h"}
 	see(held, done, p, 5600)
@@ -111,7 +116,8 @@ func TestParent(t *testing.T) {
 		{"own-boundary", api.TypeDAG, "own-boundary", ""},
 	}
 	for _, c := range cases {
-		n := &api.Node{ID: api.NodeID("w", c.name), Name: c.name, Type: c.kind, Flag: api.NodeFlag{Retried: strings.HasSuffix(c.name, "(1)")}}
+		n := &api.Node{ID: api.NodeID("w", c.name), Name: c.name, Type: c.kind,
+			Flag: api.NodeFlag{Retried: strings.HasSuffix(c.name, "(1)")}}
 		if c.boundary != "" {
 			n.BoundaryID = api.NodeID("w", c.boundary)
 		}

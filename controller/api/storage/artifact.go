@@ -107,7 +107,7 @@ type PodMetadata struct {
 type GCStatus struct {
 	StrategiesProcessed map[GCStrategy]bool `json:"strategiesProcessed,omitempty"`
 	// PodsRecouped has true for each pod whose result is recorded. Clients count its entries.
-	// An earlier release also wrote false, for a pod that might start.
+	// An earlier version also wrote false, for a pod that might start.
 	PodsRecouped map[string]bool `json:"podsRecouped,omitempty"`
 	NotSpecified bool            `json:"notSpecified,omitempty"`
 }

@@ -22,7 +22,7 @@ type S3 struct {
 	Key      string `json:"key,omitempty"`
 }
 
-// S3Bucket is a bucket and the way into it.
+// S3Bucket is a bucket, with the address and credentials to reach it.
 type S3Bucket struct {
 	Endpoint                 string          `json:"endpoint,omitempty"`
 	Bucket                   string          `json:"bucket,omitempty"`
@@ -67,7 +67,7 @@ type GCS struct {
 	Key       string `json:"key"`
 }
 
-// GCSBucket is a bucket and the way into it.
+// GCSBucket is a bucket, with the address and credentials to reach it.
 type GCSBucket struct {
 	Bucket                  string    `json:"bucket,omitempty"`
 	ServiceAccountKeySecret *Selector `json:"serviceAccountKeySecret,omitempty"`
@@ -79,7 +79,7 @@ type Azure struct {
 	Blob           string `json:"blob"`
 }
 
-// AzureContainer is a container and the way into it.
+// AzureContainer is a container, with the address and credentials to reach it.
 type AzureContainer struct {
 	Endpoint  string `json:"endpoint"`
 	Container string `json:"container"`
@@ -94,7 +94,7 @@ type OSS struct {
 	Key       string `json:"key"`
 }
 
-// OSSBucket is a bucket and the way into it.
+// OSSBucket is a bucket, with the address and credentials to reach it.
 type OSSBucket struct {
 	Endpoint                 string        `json:"endpoint,omitempty"`
 	Bucket                   string        `json:"bucket,omitempty"`
@@ -120,7 +120,7 @@ type HDFS struct {
 	Force bool `json:"force,omitempty"`
 }
 
-// HDFSCluster is a cluster and the way into it: as HDFSUser, or through Kerberos.
+// HDFSCluster is a cluster, and how to log in to it: as HDFSUser, or through Kerberos.
 type HDFSCluster struct {
 	Addresses               []string  `json:"addresses,omitempty"`
 	HDFSUser                string    `json:"hdfsUser,omitempty"`

@@ -21,7 +21,8 @@ func TestRestrictedNamespaceAdmitsEveryShape(t *testing.T) {
 	}
 	rest := clustertest.Start(t)
 	core := kubernetes.NewForConfigOrDie(rest).CoreV1()
-	strict := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}}
+	strict := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default",
+		Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}}
 	_, err := core.Namespaces().Update(t.Context(), strict, metav1.UpdateOptions{})
 	check(err)
 

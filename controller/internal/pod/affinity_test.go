@@ -9,7 +9,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/config"
 )
 
-func TestFailedHostsAreAvoidedInEveryTerm(t *testing.T) {
+func TestKubernetesNodesThatFailedAreAvoidedInEveryTerm(t *testing.T) {
 	long := strings.Repeat("h", 64)
 	for _, c := range []struct {
 		hosts    []string
@@ -17,18 +17,21 @@ func TestFailedHostsAreAvoidedInEveryTerm(t *testing.T) {
 		want     string
 	}{
 		{[]string{"h", "", "h"}, config.Switches{}, "matchExpressions: [{key: kubernetes.io/hostname, operator: NotIn, values: [h]}]"},
-		{[]string{"h.example"}, config.Switches{}, "matchExpressions: [{key: kubernetes.io/hostname, operator: NotIn, values: [h, h.example]}]"},
-		{[]string{"h.example"}, config.Switches{HostLabel: "example.com/host"}, "matchExpressions: [{key: example.com/host, operator: NotIn, values: [h.example]}]"},
+		{[]string{"h.example"}, config.Switches{},
+			"matchExpressions: [{key: kubernetes.io/hostname, operator: NotIn, values: [h, h.example]}]"},
+		{[]string{"h.example"}, config.Switches{HostLabel: "example.com/host"},
+			"matchExpressions: [{key: example.com/host, operator: NotIn, values: [h.example]}]"},
 		{[]string{long}, config.Switches{}, "matchFields: [{key: metadata.name, operator: NotIn, values: [" + long + "]}]"},
 	} {
 		r := request(t, plain, "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{}, {}]}}}")
 		r.AvoidHosts, r.Config.Switches = c.hosts, c.switches
 		term := *decode[corev1.NodeSelectorTerm](t, c.want)
-		same(t, build(t, r).Pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, []corev1.NodeSelectorTerm{term, term})
+		same(t, build(t, r).Pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms,
+			[]corev1.NodeSelectorTerm{term, term})
 	}
 }
 
-func TestAvoidingHostsCanBeTurnedOff(t *testing.T) {
+func TestAvoidingKubernetesNodesCanBeTurnedOff(t *testing.T) {
 	r := request(t, plain, "")
 	r.AvoidHosts, r.Config.Switches.AnyHost = []string{"h"}, true
 	same(t, build(t, r).Pod.Spec.Affinity, nil)

@@ -23,7 +23,8 @@ const (
 func pluginRequest(t *testing.T, template, workflow string) Request {
 	t.Helper()
 	r := request(t, template, workflow)
-	r.Config.ArtifactDrivers = config.ArtifactDrivers{{Name: "vault", Image: "vault:1", ConnectionTimeoutSeconds: 9}, {Name: "tape", Image: "tape:1"}}
+	r.Config.ArtifactDrivers = config.ArtifactDrivers{{Name: "vault", Image: "vault:1", ConnectionTimeoutSeconds: 9},
+		{Name: "tape", Image: "tape:1"}}
 	return r
 }
 
@@ -43,11 +44,13 @@ func TestAPodHasTheArtifactPluginsThatItNeeds(t *testing.T) {
 	}{
 		"none":          {template: withOutput, want: []string{initName}},
 		"another store": {template: plain + "inputs: {artifacts: [{name: in, path: /in, raw: {data: x}}]}", want: []string{initName}},
-		"both ways":     {template: plain + vaultInput + vaultOutput + "initContainers: [{name: own, image: app}]", want: []string{vault, initName, "own"}},
-		"a bare key":    {template: plain + "inputs: {artifacts: [{name: in, path: /in, s3: {key: k}}]}", want: []string{tape, initName}},
-		"two":           {template: plain + vaultInput, logs: true, want: []string{vault, tape, initName}},
-		"a set's logs":  {template: set, logs: true, want: []string{tape}},
-		"a data source": {template: "data: {source: {artifactPaths: {name: all, " + inVault + "}}, transformation: []}", want: []string{vault}},
+		"both ways": {template: plain + vaultInput + vaultOutput + "initContainers: [{name: own, image: app}]",
+			want: []string{vault, initName, "own"}},
+		"a bare key":   {template: plain + "inputs: {artifacts: [{name: in, path: /in, s3: {key: k}}]}", want: []string{tape, initName}},
+		"two":          {template: plain + vaultInput, logs: true, want: []string{vault, tape, initName}},
+		"a set's logs": {template: set, logs: true, want: []string{tape}},
+		"a data source": {template: "data: {source: {artifactPaths: {name: all, " + inVault + "}}, transformation: []}",
+			want: []string{vault}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := pluginRequest(t, c.template, "")
@@ -127,7 +130,8 @@ func TestAnArtifactPluginThatCrashesEndsAPodThatCannotStart(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := build(t, pluginRequest(t, plain+vaultOutput, "")).Pod
-			p.Status = corev1.PodStatus{Phase: corev1.PodRunning, InitContainerStatuses: []corev1.ContainerStatus{{Name: vault, State: c.state, LastTerminationState: c.last, RestartCount: c.restarts}}}
+			p.Status = corev1.PodStatus{Phase: corev1.PodRunning, InitContainerStatuses: []corev1.ContainerStatus{{Name: vault,
+				State: c.state, LastTerminationState: c.last, RestartCount: c.restarts}}}
 			c.step(p)
 			Trim(p)
 			o := Assess(p, nil, at(20).Time)

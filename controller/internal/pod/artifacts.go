@@ -132,7 +132,8 @@ func (ts transfers) outputs(collect *wire.Collection) (t *transfer, err error) {
 		}
 		if spansMounts(lead, a.Path) || !t.mirror(lead, &f) {
 			format, level := job.Packing(&a)
-			collect.Stage = append(collect.Stage, wire.Staging{Name: a.Name, Path: a.Path, Format: format, Level: level, Optional: a.Optional})
+			staging := wire.Staging{Name: a.Name, Path: a.Path, Format: format, Level: level, Optional: a.Optional}
+			collect.Stage = append(collect.Stage, staging)
 			// The other containers of a set may still be writing to a volume.
 			if onVolume(lead, a.Path) || spansMounts(lead, a.Path) {
 				collect.After = ts.pod.otherMembers(lead.Name)
@@ -194,6 +195,6 @@ func (ts transfers) locate(a storage.Artifact, fileName string) (_ storage.Artif
 	} else if !record.Complete() {
 		record.Location = a.KeyOnly()
 	}
-	ts.pod.layout.Artifacts = append(ts.pod.layout.Artifacts, record)
+	ts.pod.Artifacts = append(ts.pod.Artifacts, record)
 	return a, err
 }

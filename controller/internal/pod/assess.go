@@ -44,7 +44,8 @@ func viewOf(p *corev1.Pod, now time.Time) (*view, error) {
 func Assess(p *corev1.Pod, report *wire.Report, now time.Time) Outcome {
 	v, err := viewOf(p, now)
 	if err != nil {
-		return Outcome{Phase: api.Error, Message: fmt.Sprintf("the pod's annotation %s is damaged: %v", annotationLayout, err), FinishedAt: now}
+		message := fmt.Sprintf("the pod's annotation %s is damaged: %v", annotationLayout, err)
+		return Outcome{Phase: api.Error, Message: message, FinishedAt: now}
 	}
 	if !Reports(p, report) {
 		report = nil
@@ -194,7 +195,7 @@ func (v *view) underWay() Outcome {
 // pending describes a pod that has not started. The routine reasons for that are shown only once they have lasted.
 func (v *view) pending() Outcome {
 	routine := ""
-	for _, c := range slices.Concat(v.Status.InitContainerStatuses, v.Status.ContainerStatuses) {
+	for _, c := range v.statuses() {
 		switch w := c.State.Waiting; {
 		case w == nil:
 		case w.Message == "" && (w.Reason == "ContainerCreating" || w.Reason == "PodInitializing"):
@@ -246,4 +247,42 @@ func (v *view) takeVerdict(o *Outcome, verdict *wire.Verdict) {
 func FailedUnstarted(p *corev1.Pod) bool {
 	v, err := viewOf(p, time.Time{})
 	return err == nil && v.neverStarted() && (p.Status.Phase == corev1.PodFailed || v.missingHelper() != "")
+}
+
+// undeletedTimeout is how long past its grace period a stopped pod is waited for if nothing has deleted it. The
+// reconciler deletes such a pod much sooner, so this limit is reached only if the API server keeps refusing that.
+const undeletedTimeout = 10 * time.Minute
+
+// StoresOutputs reports whether a pod that is stopped may still store a log or artifacts, which its node must list.
+func StoresOutputs(p *corev1.Pod) bool {
+	l, _ := layoutOf(p)
+	return len(l.Artifacts) > 0 || l.Argo != nil && !l.Argo.Silent
+}
+
+// AssessStopped is Assess for a pod that has been stopping since the given time. The node's result is already decided,
+// so the outcome has no phase. While it has NeedsReport or a RecheckAt, the pod may have more to report.
+func AssessStopped(p *corev1.Pod, report *wire.Report, since, now time.Time) Outcome {
+	v, _ := viewOf(p, now) // A damaged layout names no outputs to wait for.
+	giveUpAt := since.Add(gracePeriod(p) + undeletedTimeout)
+	if p.DeletionTimestamp != nil {
+		giveUpAt = p.DeletionTimestamp.Add(kubeletLag)
+	}
+	if !v.ownExited() && Live(p) && now.Before(giveUpAt) {
+		return Outcome{RecheckAt: giveUpAt}
+	}
+	if !Reports(p, report) {
+		report = nil
+	}
+	report = cmp.Or(v.framedReport(), report)
+	if v.lacksReport(report) {
+		return Outcome{NeedsReport: true}
+	}
+	o := Outcome{
+		HostNodeName: p.Spec.NodeName, Progress: v.progress(report),
+		Outputs: v.outputs(report), ResourcesDuration: v.resourcesDuration(),
+	}
+	if v.Argo != nil {
+		o.Outputs = ArgoOutputs(report, o.Outputs)
+	}
+	return o
 }

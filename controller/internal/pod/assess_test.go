@@ -50,7 +50,8 @@ func waits(name, reason, message string) event {
 
 // exits at second 10.
 func exits(name string, code int32, message ...string) event {
-	t := &corev1.ContainerStateTerminated{ExitCode: code, Reason: "Error", Message: strings.Join(message, ""), StartedAt: at(0), FinishedAt: at(10)}
+	t := &corev1.ContainerStateTerminated{ExitCode: code, Reason: "Error", Message: strings.Join(message, ""), StartedAt: at(0),
+		FinishedAt: at(10)}
 	return inState(name, corev1.ContainerState{Terminated: t})
 }
 
@@ -70,7 +71,8 @@ func kubeletSaw(p *corev1.Pod) { p.Status.ObservedGeneration = p.Generation }
 
 func has(kind corev1.PodConditionType, status corev1.ConditionStatus, reason string) event {
 	return func(p *corev1.Pod) {
-		p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{Type: kind, Status: status, Reason: reason, Message: "why", LastTransitionTime: at(8)})
+		p.Status.Conditions = append(p.Status.Conditions,
+			corev1.PodCondition{Type: kind, Status: status, Reason: reason, Message: "why", LastTransitionTime: at(8)})
 	}
 }
 
@@ -110,8 +112,10 @@ func TestPhaseAndMessage(t *testing.T) {
 		{"gated", plain, []event{pending, has(corev1.PodScheduled, "False", "SchedulingGated")}, "Pending"},
 		{"unschedulable", plain, []event{pending, has(corev1.PodScheduled, "False", "Unschedulable")}, "Pending Unschedulable: why"},
 		{"slow to start", plain, []event{pending, waits("main", "ContainerCreating", "")}, "Pending ContainerCreating"},
-		{"just created", plain, []event{pending, waits("main", "ContainerCreating", ""), func(p *corev1.Pod) { p.CreationTimestamp = at(19) }}, "Pending until 24"},
-		{"init image missing", withInit, []event{pending, waits("i", "ErrImagePull", "no"), waits("main", "PodInitializing", "")}, "Pending ErrImagePull: no"},
+		{"just created", plain, []event{pending, waits("main", "ContainerCreating", ""),
+			func(p *corev1.Pod) { p.CreationTimestamp = at(19) }}, "Pending until 24"},
+		{"init image missing", withInit, []event{pending, waits("i", "ErrImagePull", "no"), waits("main", "PodInitializing", "")},
+			"Pending ErrImagePull: no"},
 		{"running", plain, []event{runs("main")}, "Running"},
 
 		{"exit 0 is taken at once", plain, []event{exits("main", 0)}, "Succeeded"},
@@ -120,38 +124,50 @@ func TestPhaseAndMessage(t *testing.T) {
 		{"restarted by a patch", plain + "podSpecPatch: 'restartPolicy: OnFailure'", []event{exits("main", 1), runs("mesh")}, "Running"},
 		{"no container status", plain, []event{succeeded}, "Succeeded"},
 		{"never started", plain, []event{waits("main", "R", "m"), failed}, "Error Pod failed before main container starts due to R: m"},
-		{"user's init fails", withInit, []event{exits("i", 2), waits("main", "PodInitializing", ""), failed}, "Failed i: Error (exit code 2)"},
-		{"our init fails", withOutput, []event{exits("init", 64), waits("main", "PodInitializing", ""), failed}, "Error init: Error (exit code 64)"},
-		{"daemon exits", plain + "daemon: true", []event{exits("main", 0), succeeded}, "Failed the daemon exited, and must run until it is stopped"},
+		{"user's init fails", withInit, []event{exits("i", 2), waits("main", "PodInitializing", ""), failed},
+			"Failed i: Error (exit code 2)"},
+		{"our init fails", withOutput, []event{exits("init", 64), waits("main", "PodInitializing", ""), failed},
+			"Error init: Error (exit code 64)"},
+		{"daemon exits", plain + "daemon: true", []event{exits("main", 0), succeeded},
+			"Failed the daemon exited, and must run until it is stopped"},
 
 		{"injected sidecar is not awaited", plain, []event{exits("main", 0), runs("mesh")}, "Succeeded"},
 		{"nor after a failure", plain, []event{exits("main", 1), runs("mesh")}, "Failed main: Error (exit code 1)"},
 		{"declared sidecar is awaited", withHelper, []event{exits("main", 0), runs("db")}, "Running until 45"},
-		{"but not for ever", withHelper + "podSpecPatch: 'terminationGracePeriodSeconds: 1'", []event{pending, exits("main", 0), waits("db", "ErrImagePull", "")}, "Succeeded"},
+		{"but not for ever", withHelper + "podSpecPatch: 'terminationGracePeriodSeconds: 1'",
+			[]event{pending, exits("main", 0), waits("db", "ErrImagePull", "")}, "Succeeded"},
 		{"sidecar is stopped", withHelper, []event{exits("db", 143), exits("main", 0), failed}, "Succeeded"},
 		{"sidecar fails", withHelper, []event{exits("db", 3), exits("main", 0), failed}, "Failed db: Error (exit code 3)"},
 		{"the member that failed first", set, []event{exits("a", 143), exits("main", 2), failed}, "Failed main: Error (exit code 2)"},
 
 		{"being deleted", plain, []event{runs("main"), deleted(8, 30)}, "Running pod is being deleted until 43"},
-		{"host lost", plain, []event{runs("main"), disrupted("DeletionByTaintManager"), deleted(8, 5)}, "Error pod deleted: DeletionByTaintManager: why"},
+		{"host lost", plain, []event{runs("main"), disrupted("DeletionByTaintManager"), deleted(8, 5)},
+			"Error pod deleted: DeletionByTaintManager: why"},
 		{"host removed", plain, []event{runs("main"), disrupted("DeletionByPodGC"), failed}, "Error pod deleted: DeletionByPodGC: why"},
 		{"deleted unscheduled", plain, []event{pending, deleted(20, 0), func(p *corev1.Pod) { p.Spec.NodeName = "" }}, "Error pod deleted"},
 		{"deleted, exit 0", plain, []event{deleted(9, 30), exits("main", 0), succeeded}, "Error pod deleted"},
-		{"deleted, exit 0, and the kubelet's deletion", plain, []event{deleted(12, 0), kubeletSaw, exits("main", 0), succeeded}, "Error pod deleted"},
-		{"preempted", plain, []event{disrupted("PreemptionByScheduler"), deleted(12, 0), exits("main", 143), failed}, "Error pod deleted: PreemptionByScheduler: why"},
+		{"deleted, exit 0, and the kubelet's deletion", plain, []event{deleted(12, 0), kubeletSaw, exits("main", 0), succeeded},
+			"Error pod deleted"},
+		{"preempted", plain, []event{disrupted("PreemptionByScheduler"), deleted(12, 0), exits("main", 143), failed},
+			"Error pod deleted: PreemptionByScheduler: why"},
 		{"finished, then deleted", plain, []event{exits("main", 0), succeeded, deleted(11, 0)}, "Succeeded"},
 		{"finished, then deleted in the same second", plain, []event{exits("main", 0), succeeded, kubeletSaw, deleted(10, 0)}, "Succeeded"},
-		{"deleted, exit 0, then told to stop", plain, []event{deleted(9, 30), kubeletSaw, exits("main", 0), succeeded, toldToStop}, "Error pod deleted"},
-		{"finished, then told to stop and deleted", plain, []event{exits("main", 0), succeeded, kubeletSaw, toldToStop, deleted(10, 0)}, "Succeeded"},
+		{"deleted, exit 0, then told to stop", plain, []event{deleted(9, 30), kubeletSaw, exits("main", 0), succeeded, toldToStop},
+			"Error pod deleted"},
+		{"finished, then told to stop and deleted", plain, []event{exits("main", 0), succeeded, kubeletSaw, toldToStop, deleted(10, 0)},
+			"Succeeded"},
 		{"failed, then deleted", plain, []event{exits("main", 1), deleted(11, 30), kubeletSaw, failed}, "Failed main: Error (exit code 1)"},
 		{"about to be evicted", plain, []event{exits("main", 0), disrupted("EvictionByEvictionAPI")}, "Running until 45"},
 		{"eviction called off", plain, []event{exits("main", 0), disrupted("EvictionByEvictionAPI"), succeeded}, "Succeeded"},
-		{"stopped by the kubelet, cause not yet given", plain, []event{exits("main", 0), has(corev1.PodReadyToStartContainers, "False", "")}, "Running until 45"},
+		{"stopped by the kubelet, cause not yet given", plain,
+			[]event{exits("main", 0), has(corev1.PodReadyToStartContainers, "False", "")}, "Running until 45"},
 		{"evicted by the kubelet", plain, []event{exits("main", 137), failedFor("Evicted", "low on memory")}, "Failed low on memory"},
 		{"evicted by the kubelet, exit 0", plain, []event{exits("main", 0), disrupted("TerminationByKubelet"), succeeded}, "Failed why"},
 		{"exit 0 at the deadline", deadline + "10", []event{exits("main", 0)}, "Running until 45"},
-		{"stopped at the deadline", deadline + "10", []event{exits("main", 0), failedFor("DeadlineExceeded", "too long")}, "Failed too long"},
-		{"finished before the deadline", deadline + "12", []event{exits("main", 0), exits("mesh", 143), failedFor("DeadlineExceeded", "too long")}, "Succeeded"},
+		{"stopped at the deadline", deadline + "10", []event{exits("main", 0), failedFor("DeadlineExceeded", "too long")},
+			"Failed too long"},
+		{"finished before the deadline", deadline + "12",
+			[]event{exits("main", 0), exits("mesh", 143), failedFor("DeadlineExceeded", "too long")}, "Succeeded"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			o := assess(t, podAfter(t, c.template, c.events...), nil)

@@ -160,13 +160,15 @@ podMetadata: {labels: {from: workflow, kept: "yes"}}`)
 	r.OnExit, r.Config.InstanceID = true, "blue"
 	p := build(t, r).Pod
 	same(t, p.Spec.NodeSelector, map[string]string{"from": "template"})
-	same(t, []string{p.Spec.Tolerations[0].Key, p.Spec.ServiceAccountName, p.Spec.PriorityClassName}, []string{"boundary", "template", "workflow"})
+	same(t, []string{p.Spec.Tolerations[0].Key, p.Spec.ServiceAccountName, p.Spec.PriorityClassName},
+		[]string{"boundary", "template", "workflow"})
 	same(t, p.Spec.Priority, new(int32(7)))
 	same(t, build(t, request(t, plain+"priority: 8", "{podPriority: 7, podPriorityClassName: c}")).Pod.Spec.Priority, new(int32(8)))
 	same(t, build(t, request(t, plain+"priority: 8", "{}")).Pod.Spec.Priority, (*int32)(nil))
 	same(t, p.Spec.HostAliases, []corev1.HostAlias{{IP: "10.0.0.1"}, {IP: "10.0.0.2"}})
 	same(t, p.Labels, map[string]string{
-		"from": "template", "kept": "yes", api.LabelWorkflow: "w", api.LabelCompleted: "false", api.LabelOnExit: "true", api.LabelInstanceID: "blue",
+		"from": "template", "kept": "yes", api.LabelWorkflow: "w", api.LabelCompleted: "false", api.LabelOnExit: "true",
+		api.LabelInstanceID: "blue",
 	})
 	same(t, p.Annotations[annotationLayout], "")
 }
@@ -253,7 +255,8 @@ func TestFaultsNameTheField(t *testing.T) {
 }
 
 func TestCommandFromImage(t *testing.T) {
-	r := request(t, "{container: {image: app}, sidecars: [{name: s, image: app, args: [own]}, {name: l, image: listed}]}", "imagePullSecrets: [{name: a}, {name: b}]")
+	r := request(t, "{container: {image: app}, sidecars: [{name: s, image: app, args: [own]}, {name: l, image: listed}]}",
+		"imagePullSecrets: [{name: a}, {name: b}]")
 	r.Config.Images = map[string]config.Image{"listed": {Cmd: []string{"listed"}}}
 	same(t, build(t, r), Built{MissingImages: []ImageKey{{Image: "app", Namespace: "ns", ServiceAccount: "default", PullSecrets: "a,b"}}})
 
@@ -278,7 +281,8 @@ outputs: {parameters: [{name: p, valueFrom: {path: /v/p}}]}
 sidecars: [{name: db, command: [serve]}]`, "")).Pod
 	main := taskOf(t, p, "main")
 	same(t, [][]string{main.After, main.Peers, main.Collect.After}, [][]string{{"a"}, {"a"}, {"a"}})
-	same(t, taskOf(t, p, "a"), wire.Task{Version: 1, Container: "a", Peers: []string{"main"}, Grace: 30 * time.Second, Attempts: 3, RetryDelay: 2 * time.Second})
+	same(t, taskOf(t, p, "a"), wire.Task{Version: 1, Container: "a", Peers: []string{"main"}, Grace: 30 * time.Second, Attempts: 3,
+		RetryDelay: 2 * time.Second})
 	same(t, taskOf(t, p, "db"), wire.Task{Version: 1, Container: "db", Serves: []string{"a", "main"}, Grace: 30 * time.Second})
 	same(t, p.Annotations[annotationDefaultContainer], "main")
 }
@@ -298,7 +302,8 @@ func TestImageVolumeSparesTheInitContainer(t *testing.T) {
 	r.Config.ImageVolumes = true
 	s := build(t, r).Pod.Spec
 	same(t, s.InitContainers, nil)
-	same(t, []string{s.Volumes[1].Image.Reference, s.Containers[0].Command[0]}, []string{"helper", "/oarlock-helper/usr/local/bin/oarlock-exec"})
+	same(t, []string{s.Volumes[1].Image.Reference, s.Containers[0].Command[0]},
+		[]string{"helper", "/oarlock-helper/usr/local/bin/oarlock-exec"})
 }
 
 func TestLargeValuesGoIntoFiles(t *testing.T) {

@@ -68,7 +68,7 @@ func (b *builder) addCall() error {
 	if call.Log, err = b.transfers.log(mainName); err != nil {
 		return err
 	}
-	b.pod.layout.Call, b.pod.layout.Outputs = b.Template.NodeType(), slices.Clone(b.Template.Outputs.Parameters)
+	b.pod.Call, b.pod.Outputs = b.Template.NodeType(), slices.Clone(b.Template.Outputs.Parameters)
 	s, main := &b.pod.Spec, b.pod.lead()
 	main.Image, main.Command, main.Args = b.Config.HelperImage, []string{ioPath}, nil
 	if call.Plugin != nil {

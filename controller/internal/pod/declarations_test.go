@@ -36,12 +36,13 @@ func TestDeclaredValuesStayOutOfMetadata(t *testing.T) {
 	same(t, []api.Text{*got.Parameters[0].Value, *got.Parameters[1].Value}, []api.Text{"private$1", "private"})
 	same(t, []string{got.Artifacts[0].Path, got.Artifacts[1].Path}, []string{r.Template.Outputs.Artifacts[0].Path, "/private"})
 
-	// The previous release reads the annotation and the report.
+	// The previous version reads the annotation and the report.
 	var outline declarations
 	if err := json.Unmarshal([]byte(p.Annotations[annotationLayout]), &outline); err != nil {
 		t.Fatal(err)
 	}
-	same(t, []string{outline.Outputs[1].Name, outline.Artifacts[0].Key(), outline.Artifacts[1].Key()}, []string{"file", "own", "folder/placed.tgz"})
+	same(t, []string{outline.Outputs[1].Name, outline.Artifacts[0].Key(), outline.Artifacts[1].Key()},
+		[]string{"file", "own", "folder/placed.tgz"})
 	same(t, task.Collect.Parameters[0], wire.Parameter{Name: "fixed", Default: new("private$1")})
 }
 

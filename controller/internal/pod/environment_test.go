@@ -69,8 +69,10 @@ func TestArgosVolumesCanBeMountedAndPatched(t *testing.T) {
 		}
 		buildSpec(t, request(t, asExecutor+"container: {image: app, command: [c], volumeMounts: [{name: "+name+", mountPath: /m}]}", ""))
 	}
-	buildSpec(t, request(t, withOutput, "podSpecPatch: '{containers: [{name: main, volumeMounts: [{name: var-run-argo, mountPath: /var/run/argo}]}]}'"))
-	s := buildSpec(t, request(t, withStored, "podSpecPatch: '{containers: [{name: main, volumeMounts: [{name: store-keys, mountPath: /m}]}]}'"))
+	buildSpec(t, request(t, withOutput,
+		"podSpecPatch: '{containers: [{name: main, volumeMounts: [{name: var-run-argo, mountPath: /var/run/argo}]}]}'"))
+	s := buildSpec(t, request(t, withStored,
+		"podSpecPatch: '{containers: [{name: main, volumeMounts: [{name: store-keys, mountPath: /m}]}]}'"))
 	same(t, volume(s, "store-keys").Secret.SecretName, "store-keys")
 }
 

@@ -15,8 +15,9 @@ func TestExecutorPluginsAreNotRootByDefault(t *testing.T) {
 	for name, c := range map[string]struct{ template, workflow, want string }{
 		"nothing is set":              {want: "{runAsUser: 8737, runAsNonRoot: true, " + seccomp + "}"},
 		"the workflow's replaces all": {workflow: "securityContext: {fsGroup: 5}", want: "{fsGroup: 5}"},
-		"the template names no user":  {template: "securityContext: {fsGroup: 5}", want: "{fsGroup: 5, runAsUser: 8737, runAsNonRoot: true, " + seccomp + "}"},
-		"the template names one":      {template: "securityContext: {runAsUser: 0}", want: "{runAsUser: 0, " + seccomp + "}"},
+		"the template names no user": {template: "securityContext: {fsGroup: 5}",
+			want: "{fsGroup: 5, runAsUser: 8737, runAsNonRoot: true, " + seccomp + "}"},
+		"the template names one": {template: "securityContext: {runAsUser: 0}", want: "{runAsUser: 0, " + seccomp + "}"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := request(t, "plugin: {hello: {}}\n"+c.template, c.workflow)
@@ -33,7 +34,8 @@ func TestTheWorkflowsPatchReachesHTTPAndPluginTemplates(t *testing.T) {
 	s := build(t, r).Pod.Spec
 	same(t, names(s.Containers), []string{mainName})
 	same(t, names(s.InitContainers), []string{initName, "proxy", "hello"})
-	same(t, []any{*s.SecurityContext.RunAsUser, isNativeSidecar(s.InitContainers[1]), env(&s.InitContainers[2], "A")}, []any{int64(7), true, "a"})
+	same(t, []any{*s.SecurityContext.RunAsUser, isNativeSidecar(s.InitContainers[1]), env(&s.InitContainers[2], "A")},
+		[]any{int64(7), true, "a"})
 
 	r = request(t, "http: {url: 'http://server'}", patch)
 	same(t, names(build(t, r).Pod.Spec.InitContainers), []string{"proxy"})

@@ -48,7 +48,7 @@ func UntoldExits(p *corev1.Pod, now time.Time) (exited string, recheckAt time.Ti
 		return "", time.Time{}
 	}
 	end, ended := v.workEnded()
-	names := slices.DeleteFunc(slices.Clone(v.mains()), func(name string) bool { return v.exit(name) == nil })
+	names := slices.DeleteFunc(slices.Clone(v.mains()), v.hasNotExited)
 	exited = strings.Join(names, ",")
 	if !ended || exited == "" || exited == p.Annotations[api.AnnotationExited] {
 		return "", time.Time{}

@@ -35,9 +35,16 @@ func (p observed) exit(name string) *corev1.ContainerStateTerminated {
 	return t
 }
 
+func (p observed) hasNotExited(name string) bool { return p.exit(name) == nil }
+
+// statuses returns those of the init containers, and then those of the others.
+func (p observed) statuses() []corev1.ContainerStatus {
+	return slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses)
+}
+
 // ownExited reports whether all of the step's own containers have exited.
 func (v *view) ownExited() bool {
-	return !slices.ContainsFunc(v.own(), func(name string) bool { return v.exit(name) == nil })
+	return !slices.ContainsFunc(v.own(), v.hasNotExited)
 }
 
 // anyExited is a quick test that needs no layout. It is for what is asked of every unfinished pod in every reconcile.
@@ -98,7 +105,8 @@ func (v *view) judgeExits() (api.Phase, string) {
 	for _, name := range v.mains() {
 		switch state := v.state(name); {
 		case state.Waiting != nil:
-			return api.Error, fmt.Sprintf("Pod failed before %s container starts due to %s: %s", name, state.Waiting.Reason, state.Waiting.Message)
+			return api.Error, fmt.Sprintf("Pod failed before %s container starts due to %s: %s",
+				name, state.Waiting.Reason, state.Waiting.Message)
 		case state.Terminated == nil && v.Status.Phase == corev1.PodFailed:
 			return api.Failed, explain("pod failed: "+name+" container did not complete successfully", v.Status.Reason)
 		}
@@ -202,4 +210,50 @@ func Live(p *corev1.Pod) bool {
 	}
 	return len(p.Status.ContainerStatuses) == 0 ||
 		slices.ContainsFunc(p.Spec.Containers, func(c corev1.Container) bool { return v.exit(c.Name) == nil })
+}
+
+// restarts reports whether the kubelet will start a container again after an exit. A container's rules
+// come before its own policy, and that before the pod's.
+func (p observed) restarts(name string, exit *corev1.ContainerStateTerminated) bool {
+	if p.restartsAll() {
+		return true
+	}
+	policy := p.Spec.RestartPolicy
+	if c := find(p.Spec.Containers, name); c != nil && c.RestartPolicy != nil {
+		if actionAfter(c, exit) != "" {
+			return true
+		}
+		policy = corev1.RestartPolicy(*c.RestartPolicy)
+	}
+	return policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && exit.ExitCode != 0
+}
+
+// restartsAll reports whether one container's exit has the kubelet stop the others, and start them all again.
+func (p observed) restartsAll() bool {
+	if p.condition(corev1.AllContainersRestarting, corev1.ConditionTrue) != nil {
+		return true
+	}
+	for c := range allContainers(&p.Spec) {
+		if len(c.RestartPolicyRules) == 0 {
+			continue
+		}
+		for _, s := range p.statuses() {
+			if exit := s.State.Terminated; s.Name == c.Name && exit != nil &&
+				actionAfter(c, exit) == corev1.ContainerRestartRuleActionRestartAllContainers {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// actionAfter returns the action of the first of a container's rules that matches an exit, or "".
+func actionAfter(c *corev1.Container, exit *corev1.ContainerStateTerminated) corev1.ContainerRestartRuleAction {
+	for _, rule := range c.RestartPolicyRules {
+		on := rule.ExitCodes
+		if on != nil && slices.Contains(on.Values, exit.ExitCode) == (on.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {
+			return rule.Action
+		}
+	}
+	return ""
 }

@@ -17,15 +17,17 @@ func TestInjectedSidecarsGetTimeOnlyAfterTheStep(t *testing.T) {
 		stepLive bool
 		due      time.Time
 	}{
-		"the step has ended":       {plain, ended, 11, false, at(25).Time},
-		"the step has failed":      {plain, []event{exits("main", 1), runs("mesh")}, 11, false, at(25).Time},
-		"a short grace period":     {plain + "podSpecPatch: 'terminationGracePeriodSeconds: 4'", ended, 11, false, at(14).Time},
-		"it started late":          {plain, []event{exits("main", 0), inState("mesh", corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: at(20)}})}, 26, false, at(35).Time},
+		"the step has ended":   {plain, ended, 11, false, at(25).Time},
+		"the step has failed":  {plain, []event{exits("main", 1), runs("mesh")}, 11, false, at(25).Time},
+		"a short grace period": {plain + "podSpecPatch: 'terminationGracePeriodSeconds: 4'", ended, 11, false, at(14).Time},
+		"it started late": {plain, []event{exits("main", 0), inState("mesh",
+			corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: at(20)}})}, 26, false, at(35).Time},
 		"the time is up":           {template: plain, events: ended, now: 25},
 		"the node's clock is fast": {template: plain, events: ended, now: -60},
-		"it is known not to end":   {template: plain + "metadata: {annotations: {workflows.argoproj.io/kill-cmd-mesh: x}}", events: ended, now: 11},
-		"the step runs":            {template: plain, events: []event{runs("main"), exits("mesh", 0)}, now: 11, stepLive: true},
-		"a declared sidecar runs":  {template: withHelper, events: append(ended, runs("db")), now: 11, stepLive: true},
+		"it is known not to end": {template: plain + "metadata: {annotations: {workflows.argoproj.io/kill-cmd-mesh: x}}", events: ended,
+			now: 11},
+		"the step runs":           {template: plain, events: []event{runs("main"), exits("mesh", 0)}, now: 11, stepLive: true},
+		"a declared sidecar runs": {template: withHelper, events: append(ended, runs("db")), now: 11, stepLive: true},
 	} {
 		p := podAfter(t, c.template, append(c.events, inject)...)
 		Trim(p)

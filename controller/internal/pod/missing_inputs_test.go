@@ -16,7 +16,8 @@ import (
 func TestOnlyMissingOptionalInputsLoseTheirLocation(t *testing.T) {
 	key := storage.Location{S3: &storage.S3{Key: "k"}}
 	inputs := &api.Inputs{Artifacts: []storage.Artifact{
-		{Name: "a", Optional: true, Location: key}, {Name: "ab", Optional: true, Location: key}, {Name: "needed", Location: key}, {Name: "gone", Optional: true},
+		{Name: "a", Optional: true, Location: key}, {Name: "ab", Optional: true, Location: key}, {Name: "needed", Location: key},
+		{Name: "gone", Optional: true},
 	}}
 	both := job.MissingInputs{"a", "ab"}.Error()
 	for _, c := range []struct {
@@ -32,7 +33,8 @@ func TestOnlyMissingOptionalInputsLoseTheirLocation(t *testing.T) {
 		{"own", both, nil},
 	} {
 		p := &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed, InitContainerStatuses: []corev1.ContainerStatus{{
-			Name: c.container, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: wire.ExitOwnFailure, Message: c.message}},
+			Name: c.container, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: wire.ExitOwnFailure,
+				Message: c.message}},
 		}}}}
 		var left []string
 		if rest := WithoutMissingInputs(inputs, p); rest != nil {

@@ -25,16 +25,16 @@ const (
 // collection returns the result and the parameters that oarlock-exec must report, and records the parameters in the
 // layout.
 func (b *builder) collection() (*wire.Collection, error) {
-	b.pod.layout.Outputs = slices.Clone(b.Template.Outputs.Parameters)
-	declared, err := json.Marshal(b.pod.layout.Outputs)
+	b.pod.Outputs = slices.Clone(b.Template.Outputs.Parameters)
+	declared, err := json.Marshal(b.pod.Outputs)
 	if err != nil {
 		return nil, err
 	}
 	large := len(declared) > maxDeclared
 	lead := b.pod.lead()
 	c := &wire.Collection{Result: b.CaptureResult && lead.Name == mainName}
-	b.reportsFixedValues = large || c.Result || b.safeToWrap() || slices.ContainsFunc(b.pod.layout.Outputs, readsFile)
-	for i, p := range b.pod.layout.Outputs {
+	b.reportsFixedValues = large || c.Result || b.safeToWrap() || slices.ContainsFunc(b.pod.Outputs, readsFile)
+	for i, p := range b.pod.Outputs {
 		switch {
 		case readsFile(p):
 			c.Parameters = append(c.Parameters, wire.Parameter{Name: p.Name, Path: p.ValueFrom.Path, Default: fileDefault(p)})
@@ -45,7 +45,7 @@ func (b *builder) collection() (*wire.Collection, error) {
 			c.Parameters = append(c.Parameters, wire.Parameter{Name: p.Name, Default: (*string)(p.Value)})
 		}
 		if large {
-			b.pod.layout.Outputs[i] = api.Parameter{Name: p.Name, GlobalName: p.GlobalName}
+			b.pod.Outputs[i] = api.Parameter{Name: p.Name, GlobalName: p.GlobalName}
 		}
 	}
 	return c, nil
@@ -70,7 +70,7 @@ func onVolume(c *corev1.Container, file string) bool {
 
 // deliverFrom makes c the container that delivers the report, and returns what it must know to do so.
 func (b *builder) deliverFrom(c *corev1.Container) *wire.Delivery {
-	b.pod.layout.Reporter = c.Name
+	b.pod.Reporter = c.Name
 	containers := len(b.pod.Spec.InitContainers) + len(b.pod.Spec.Containers) + spareContainers
 	c.Env = append(c.Env, fromField(wire.EnvPodUID, "metadata.uid"), fromField(wire.EnvShard, "metadata.labels['"+api.LabelShard+"']"))
 	return &wire.Delivery{
@@ -94,7 +94,7 @@ func (b *builder) addWait(work helperWork) (err error) {
 		}
 		wait, err = b.helpers.ioContainer(waitName, work.outputs, context)
 		b.pod.showExits(&wait)
-		b.pod.layout.Saves = true
+		b.pod.Saves = true
 	}
 	if err != nil {
 		return err
@@ -107,8 +107,8 @@ func (b *builder) addWait(work helperWork) (err error) {
 	if account := b.tokens.executorAccount; account != "" {
 		b.tokens.mount(s, &wait, spec.TokenVolume, account)
 	}
-	b.pod.layout.Followers = append(b.pod.layout.Followers, waitName)
-	if !b.pod.layout.LateInstall {
+	b.pod.Followers = append(b.pod.Followers, waitName)
+	if !b.pod.LateInstall {
 		s.Containers = append(s.Containers, wait)
 		return nil
 	}

@@ -20,12 +20,14 @@ func TestAnExitThatTheKubeletRestartsEndsNothing(t *testing.T) {
 	}{
 		"its own policy":              {main("restartPolicy: OnFailure"), []event{exits("main", 1)}, api.Running},
 		"a success under that policy": {main("restartPolicy: OnFailure"), []event{exits("main", 0)}, api.Succeeded},
-		"its policy over the pod's":   {main("restartPolicy: Never") + "podSpecPatch: 'restartPolicy: OnFailure'", []event{exits("main", 1)}, api.Failed},
-		"a listed code":               {main(rule("Restart", "In")), []event{exits("main", 42)}, api.Running},
-		"another code":                {main(rule("Restart", "In")), []event{exits("main", 1)}, api.Failed},
-		"a code that is not listed":   {main(rule("Restart", "NotIn")), []event{exits("main", 1)}, api.Running},
+		"its policy over the pod's": {main("restartPolicy: Never") + "podSpecPatch: 'restartPolicy: OnFailure'",
+			[]event{exits("main", 1)}, api.Failed},
+		"a listed code":             {main(rule("Restart", "In")), []event{exits("main", 42)}, api.Running},
+		"another code":              {main(rule("Restart", "In")), []event{exits("main", 1)}, api.Failed},
+		"a code that is not listed": {main(rule("Restart", "NotIn")), []event{exits("main", 1)}, api.Running},
 		"another container's rule": {
-			plain + "initContainers: [{name: i, " + rule("RestartAllContainers", "In") + "}]", []event{exits("i", 42), exits("main", 137)}, api.Running,
+			plain + "initContainers: [{name: i, " + rule("RestartAllContainers", "In") + "}]", []event{exits("i", 42), exits("main", 137)},
+			api.Running,
 		},
 		"all are being restarted": {plain, []event{has(corev1.AllContainersRestarting, "True", ""), exits("main", 137)}, api.Running},
 		"the pod has failed":      {main("restartPolicy: OnFailure"), []event{exits("main", 1), failed}, api.Failed},
@@ -38,6 +40,7 @@ func TestAnExitThatTheKubeletRestartsEndsNothing(t *testing.T) {
 }
 
 func TestKueuesCauseOfADeletionIsGiven(t *testing.T) {
-	p := podAfter(t, plain, has("TerminationTarget", "True", "WorkloadEvictedDueToPreempted"), deleted(8, 30), kubeletSaw, exits("main", 143), failed)
+	p := podAfter(t, plain, has("TerminationTarget", "True", "WorkloadEvictedDueToPreempted"), deleted(8, 30), kubeletSaw,
+		exits("main", 143), failed)
 	same(t, assess(t, p, nil).Message, "pod deleted: WorkloadEvictedDueToPreempted: why")
 }

@@ -25,15 +25,19 @@ func usersIn(p *corev1.Pod) string {
 func TestEveryHelperCanLeaveItsUserToTheCluster(t *testing.T) {
 	pods := map[string]*corev1.Pod{}
 	for _, template := range []string{
-		withOutput, withOutput + "executor: {serviceAccountName: a}", plain + vaultInput + vaultOutput, plain + vaultInput + "securityContext: {runAsNonRoot: true}",
-		"http: {url: u}", "plugin: {p: {}}", "resource: {action: get}\n" + vaultInput, "data: {source: {artifactPaths: {name: a, " + inVault + "}}}",
+		withOutput, withOutput + "executor: {serviceAccountName: a}", plain + vaultInput + vaultOutput,
+		plain + vaultInput + "securityContext: {runAsNonRoot: true}",
+		"http: {url: u}", "plugin: {p: {}}", "resource: {action: get}\n" + vaultInput,
+		"data: {source: {artifactPaths: {name: a, " + inVault + "}}}",
 	} {
 		r := pluginRequest(t, template, "")
-		r.Plugins = []spec.ExecutorPlugin{*decode[spec.ExecutorPlugin](t, "spec: {sidecar: {container: {name: p, ports: [{containerPort: 1}]}}}")}
+		r.Plugins = []spec.ExecutorPlugin{*decode[spec.ExecutorPlugin](t,
+			"spec: {sidecar: {container: {name: p, ports: [{containerPort: 1}]}}}")}
 		pods[template] = build(t, r).Pod
 	}
 	r := pluginRequest(t, plain, "")
-	collector, err := Collector(r.Workflow, r.Spec, r.Config, "gc", storage.GC{PodMetadata: &storage.PodMetadata{}}, []storage.Artifact{*decode[storage.Artifact](t, "{name: a, "+inVault+"}")})
+	collector, err := Collector(r.Workflow, r.Spec, r.Config, "gc", storage.GC{PodMetadata: &storage.PodMetadata{}},
+		[]storage.Artifact{*decode[storage.Artifact](t, "{name: a, "+inVault+"}")})
 	if pods["collector"] = collector; err != nil {
 		t.Fatal(err)
 	}

@@ -132,7 +132,8 @@ func (b *builder) leavePlain() {
 	addEnv(main, envProgressFile, "/dev/null")
 	// As process 1, the command would ignore SIGTERM unless it has a handler. A shared process namespace avoids that.
 	// It is not used beside a sidecar, whose processes and secrets the step must not see.
-	if s.ShareProcessNamespace == nil && !s.HostPID && !slices.ContainsFunc(s.InitContainers, isNativeSidecar) && !asksForSidecar(b.pod.Pod) {
+	hasSidecar := slices.ContainsFunc(s.InitContainers, isNativeSidecar) || asksForSidecar(b.pod.Pod)
+	if s.ShareProcessNamespace == nil && !s.HostPID && !hasSidecar {
 		s.ShareProcessNamespace = new(true)
 	}
 }
@@ -192,7 +193,7 @@ func (b *builder) installExec(work helperWork) (program string, mounts []corev1.
 	case work.inputs != nil: // The init container that fetches the inputs copies it.
 		work.inputs.Prepare.Install = true
 	case work.outputs != nil && b.Node.FailedPodRestarts == 0: // The wait container does, unless that may have failed before.
-		b.pod.layout.LateInstall = true
+		b.pod.LateInstall = true
 	default:
 		var install corev1.Container
 		install, err = b.helpers.container(initName, b.pod.restricted(), execPath, wire.CommandInstall)

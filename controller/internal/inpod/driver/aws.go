@@ -57,13 +57,15 @@ func (e *Env) newAWSIdentity(ctx context.Context, b *storage.S3Bucket) (*awsIden
 	}
 	early := func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewEarly }
 	settings, err := config.LoadDefaultConfig(ctx,
-		config.WithRegion(region), config.WithDefaultRegion("us-east-1"), config.WithCredentialsCacheOptions(early), config.WithLogger(logging.Nop{}),
+		config.WithRegion(region), config.WithDefaultRegion("us-east-1"), config.WithCredentialsCacheOptions(early),
+		config.WithLogger(logging.Nop{}),
 		config.WithRetryer(func() aws.Retryer { return aws.NopRetryer{} })) // Env.Retry does the repeating.
 	if err != nil {
 		return nil, fmt.Errorf("reading the AWS settings: %w", err)
 	}
 	if b.RoleARN != "" {
-		return &awsIdentity{provider: aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(settings), b.RoleARN), early)}, nil
+		role := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(settings), b.RoleARN)
+		return &awsIdentity{provider: aws.NewCredentialsCache(role, early)}, nil
 	}
 	// The instance's role is the SDK's last resort, which it tries when nothing else is set up.
 	lastResort := aws.IsCredentialsProvider(settings.Credentials, (*ec2rolecreds.Provider)(nil))
@@ -78,18 +80,21 @@ func (a *awsIdentity) Retrieve() (credentials.Value, error) {
 	if err != nil {
 		err = fmt.Errorf("logging in to AWS: %w", loginError{err})
 	}
-	// A metadata service that answers with a passing fault does have an identity to give.
-	if err != nil && (!a.optional || passingStatus(statusOf(err))) {
+	// A metadata service that answers with a transient fault does have an identity to give.
+	if err != nil && (!a.optional || transientStatus(statusOf(err))) {
 		return credentials.Value{}, err
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.missing, a.lookAgain = err, false; err != nil {
+	a.missing, a.lookAgain = err, false
+	if err != nil {
 		return credentials.Value{SignerType: credentials.SignatureAnonymous}, nil
 	}
-	return credentials.Value{
-		AccessKeyID: found.AccessKeyID, SecretAccessKey: found.SecretAccessKey, SessionToken: found.SessionToken, SignerType: credentials.SignatureV4,
-	}, nil
+	return signingKeys(found.AccessKeyID, found.SecretAccessKey, found.SessionToken), nil
+}
+
+func signingKeys(id, secret, token string) credentials.Value {
+	return credentials.Value{AccessKeyID: id, SecretAccessKey: secret, SessionToken: token, SignerType: credentials.SignatureV4}
 }
 
 // RetrieveWithCredContext implements credentials.Provider.

@@ -99,12 +99,14 @@ func (a *azure) Get(ctx context.Context, key string, into *os.File) error {
 	}
 	unchanged := &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: info.ETag}}
 	return a.env.getParts(ctx, *info.ContentLength, into, func(ctx context.Context, start, length int64) (io.ReadCloser, error) {
-		part, err := object.DownloadStream(ctx, &blob.DownloadStreamOptions{Range: blob.HTTPRange{Offset: start, Count: length}, AccessConditions: unchanged})
+		options := &blob.DownloadStreamOptions{Range: blob.HTTPRange{Offset: start, Count: length}, AccessConditions: unchanged}
+		part, err := object.DownloadStream(ctx, options)
 		return part.Body, concise(err)
 	})
 }
 
-// isAzureFolder tells the empty blob that stands for a folder, in an account with a hierarchy.
+// isAzureFolder reports whether a blob is the empty one that stands for a folder, in an account with a hierarchical
+// namespace.
 func isAzureFolder(metadata map[string]*string) bool {
 	for name, value := range metadata {
 		if strings.EqualFold(name, "hdi_isfolder") && value != nil && *value == "true" {
@@ -134,7 +136,8 @@ func (a *azure) Put(ctx context.Context, key string, content *io.SectionReader) 
 }
 
 func (a *azure) List(ctx context.Context, prefix string) (keys []string, err error) {
-	pages := a.client.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{Prefix: &prefix, Include: container.ListBlobsInclude{Metadata: true}})
+	options := &container.ListBlobsFlatOptions{Prefix: &prefix, Include: container.ListBlobsInclude{Metadata: true}}
+	pages := a.client.NewListBlobsFlatPager(options)
 	for pages.More() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {

@@ -165,8 +165,10 @@ func TestS3(t *testing.T) {
 func TestAzure(t *testing.T) {
 	const key = "c2VzYW1l"
 	t.Setenv("AZURITE_ACCOUNTS", "account:"+key)
-	address := serve(t, "OARLOCK_TEST_AZURITE", "--blobHost", "127.0.0.1", "--blobPort", "PORT", "--location", t.TempDir(), "--skipApiVersionCheck", "--disableTelemetry", "--silent")
-	store := open(t, newEnv(t, "key", key), "azure: {endpoint: 'http://%s/account', container: new, accountKeySecret: {name: s, key: key}}", address)
+	address := serve(t, "OARLOCK_TEST_AZURITE", "--blobHost", "127.0.0.1", "--blobPort", "PORT", "--location", t.TempDir(),
+		"--skipApiVersionCheck", "--disableTelemetry", "--silent")
+	store := open(t, newEnv(t, "key", key),
+		"azure: {endpoint: 'http://%s/account', container: new, accountKeySecret: {name: s, key: key}}", address)
 	if err := put(t, store, "k", nil); err == nil || err.Error() != "ContainerNotFound" {
 		t.Errorf("a missing container gives %v", err)
 	}
@@ -179,7 +181,8 @@ func TestAzure(t *testing.T) {
 func TestGCS(t *testing.T) {
 	data := t.TempDir()
 	check(t, os.Mkdir(data+"/bucket", 0o700))
-	t.Setenv("STORAGE_EMULATOR_HOST", serve(t, "OARLOCK_TEST_FAKE_GCS", "-scheme", "http", "-host", "127.0.0.1", "-port", "PORT", "-backend", "memory", "-data", data))
+	t.Setenv("STORAGE_EMULATOR_HOST", serve(t, "OARLOCK_TEST_FAKE_GCS", "-scheme", "http", "-host", "127.0.0.1", "-port", "PORT",
+		"-backend", "memory", "-data", data))
 	store := open(t, newEnv(t), "gcs: {bucket: bucket}")
 	exercise(t, store)
 	keepsSlashes(t, store)
@@ -235,7 +238,8 @@ func TestGit(t *testing.T) {
 	setUp.Dir, setUp.Env = root, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null")
 	first, err := setUp.Output()
 	check(t, err)
-	server := httptest.NewServer(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}})
+	server := httptest.NewServer(&cgi.Handler{Path: git, Args: []string{"http-backend"},
+		Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}})
 	defer server.Close()
 	for fields, want := range map[string]string{
 		"": "two", "revision: v1": "one", "revision: side": "side", "revision: '" + string(first[:10]) + "'": "one",

@@ -10,9 +10,12 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
+	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/inpod/job"
 	"oarlock.dev/oarlock/internal/podnet"
 )
@@ -32,7 +35,7 @@ const (
 // Env is what the drivers take from the pod.
 type Env struct {
 	SecretsDir string
-	// Ambient allows the identity of the pod or its host, for a location that names no credentials.
+	// Ambient allows the identity of the pod or its Kubernetes node, for a location that names no credentials.
 	Ambient bool
 	// Tries and BackOff shape Retry. Each pause is factor times the last, and varies over a range of jitter times itself.
 	Tries          int
@@ -49,33 +52,37 @@ type Env struct {
 
 // NewEnv reads the container's variables. Those of retries and uploads are Argo's.
 func NewEnv() (*Env, error) {
-	e := &Env{SecretsDir: job.SecretsDir, Ambient: true, Tries: defaultTries, BackOff: defaultBackOff, factor: defaultFactor, jitter: defaultJitter}
-	var errs []error
-	read := func(name string, set func(string) error) {
-		if text := os.Getenv(name); text != "" {
-			if err := set(text); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", name, err))
-			}
-		}
-	}
-	read("EXECUTOR_RETRY_BACKOFF_STEPS", func(text string) (err error) { e.Tries, err = strconv.Atoi(text); return err })
-	read("EXECUTOR_RETRY_BACKOFF_DURATION", func(text string) (err error) { e.BackOff, err = time.ParseDuration(text); return err })
-	read("EXECUTOR_RETRY_BACKOFF_FACTOR", func(text string) (err error) { e.factor, err = strconv.ParseFloat(text, 64); return err })
-	read("EXECUTOR_RETRY_BACKOFF_JITTER", func(text string) (err error) { e.jitter, err = strconv.ParseFloat(text, 64); return err })
+	e := &Env{SecretsDir: job.SecretsDir}
+	e.Tries, e.BackOff, e.factor, e.jitter = defaultTries, defaultBackOff, defaultFactor, defaultJitter
+	parseFloat := func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }
+	err := errors.Join(
+		readVariable("EXECUTOR_RETRY_BACKOFF_STEPS", &e.Tries, strconv.Atoi),
+		readVariable("EXECUTOR_RETRY_BACKOFF_DURATION", &e.BackOff, time.ParseDuration),
+		readVariable("EXECUTOR_RETRY_BACKOFF_FACTOR", &e.factor, parseFloat),
+		readVariable("EXECUTOR_RETRY_BACKOFF_JITTER", &e.jitter, parseFloat),
+		readVariable(podnet.Env, &e.pods, netip.ParsePrefix),
+	)
+	// On the embedded cluster, the machine's own cloud identity is not a workflow's to use.
+	e.Ambient = os.Getenv(podnet.Env) == ""
 	// As in Argo, a value that S3 could not use means the default.
 	if threads, err := strconv.Atoi(os.Getenv("ARTIFACT_S3_UPLOAD_THREADS")); err == nil && threads > 0 {
 		e.s3PartsAtATime = threads
 	}
-	if mib, err := strconv.ParseInt(os.Getenv("ARTIFACT_S3_UPLOAD_PART_SIZE_MIB"), 10, 64); err == nil && mib >= s3MinPartSizeMiB && mib <= s3MaxPartSizeMiB {
+	mib, _ := strconv.ParseInt(os.Getenv("ARTIFACT_S3_UPLOAD_PART_SIZE_MIB"), 10, 64)
+	if mib >= s3MinPartSizeMiB && mib <= s3MaxPartSizeMiB {
 		e.s3PartSize = mib << 20
 	}
-	read(podnet.Env, func(text string) (err error) {
-		// The machine's own cloud identity is not a workflow's.
-		e.Ambient = false
-		e.pods, err = netip.ParsePrefix(text)
-		return err
-	})
-	return e, errors.Join(errs...)
+	return e, err
+}
+
+// readVariable parses an environment variable into a field, unless it is empty.
+func readVariable[T any](name string, field *T, parse func(string) (T, error)) (err error) {
+	if text := os.Getenv(name); text != "" {
+		if *field, err = parse(text); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
 }
 
 func (e *Env) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -107,7 +114,8 @@ func (c watchedConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-// Transport returns one that honours the proxy variables, and waits for an answer for as long as its caller does.
+// Transport returns an HTTP transport that honours the proxy variables, and waits for an answer for as long as its
+// caller does.
 func (e *Env) Transport(config *tls.Config) *http.Transport {
 	t := http.DefaultTransport.(*http.Transport).Clone()
 	t.DialContext, t.TLSClientConfig = e.dial, config
@@ -140,3 +148,39 @@ func Trusting(authorities string) (*tls.Config, error) {
 	}
 	return config, err
 }
+
+// Secret returns the content of a Secret's key, which is empty if s names none, or is optional and missing.
+func (e *Env) Secret(s *storage.Selector) (string, error) {
+	if !s.Set() {
+		return "", nil
+	}
+	return e.mounted("Secret", s, job.SecretPath(s))
+}
+
+func (e *Env) mounted(kind string, s *storage.Selector, file string) (string, error) {
+	content, err := os.ReadFile(filepath.Join(e.SecretsDir, file))
+	if !errors.Is(err, os.ErrNotExist) {
+		return string(content), err
+	}
+	if s.Optional != nil && *s.Optional {
+		return "", nil
+	}
+	return "", fmt.Errorf("%s %q does not exist, or has no key %q", kind, s.Name, s.Key)
+}
+
+// secrets reads several keys of Secrets, and keeps the first error.
+type secrets struct {
+	env *Env
+	err error
+}
+
+func (r *secrets) exact(s *storage.Selector) string {
+	value, err := r.env.Secret(s)
+	if r.err == nil {
+		r.err = err
+	}
+	return value
+}
+
+// word drops the line break that `echo` and editors leave after a key or password.
+func (r *secrets) word(s *storage.Selector) string { return strings.TrimRight(r.exact(s), "\r\n") }

@@ -50,7 +50,8 @@ func (e *Env) openGCS(ctx context.Context, b *storage.GCSBucket) (Store, error) 
 	ctx = context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, client)
 	host, emulator := "https://storage.googleapis.com", os.Getenv("STORAGE_EMULATOR_HOST")
 	if emulator != "" {
-		if host = emulator; !strings.Contains(host, "://") {
+		host = emulator
+		if !strings.Contains(host, "://") {
 			host = "http://" + host
 		}
 	}

@@ -35,7 +35,8 @@ func (e *Env) openHTTP(ctx context.Context, h *storage.HTTP) (Store, error) {
 		auth = *h.Auth
 	}
 	read, config := secrets{env: e}, &tls.Config{MinVersion: tls.VersionTLS12}
-	w := &web{base: base, headers: h.Headers, user: read.word(auth.BasicAuth.UsernameSecret), password: read.word(auth.BasicAuth.PasswordSecret)}
+	w := &web{base: base, headers: h.Headers,
+		user: read.word(auth.BasicAuth.UsernameSecret), password: read.word(auth.BasicAuth.PasswordSecret)}
 	certificate, key := read.exact(auth.ClientCert.ClientCertSecret), read.exact(auth.ClientCert.ClientKeySecret)
 	grant := clientcredentials.Config{
 		ClientID: read.word(auth.OAuth2.ClientIDSecret), ClientSecret: read.word(auth.OAuth2.ClientSecretSecret),
@@ -80,7 +81,7 @@ func (w *web) send(request *http.Request, read func(io.Reader) error) error {
 	return exchange(w.client, request, read)
 }
 
-// AddHeader knows that package http keeps one header apart.
+// AddHeader adds a header to a request. That includes Host, which package http keeps apart from the others.
 func AddHeader(request *http.Request, name, value string) {
 	if strings.EqualFold(name, "Host") {
 		request.Host = value
@@ -113,7 +114,58 @@ func (w *web) List(context.Context, string) ([]string, error) {
 	return nil, fmt.Errorf("listing the files of an HTTP server: %w", errors.ErrUnsupported)
 }
 
-// Delete refuses, as in Argo: a URL that takes a PUT may do anything with a DELETE.
+// Delete is not supported, as in Argo: a URL that takes a PUT may do anything with a DELETE.
 func (w *web) Delete(context.Context, string) error {
 	return fmt.Errorf("deleting from an HTTP server: %w", errors.ErrUnsupported)
+}
+
+// maxComplaint is how much is read of a reply that explains a refusal.
+const maxComplaint = 300
+
+// statusError is an answer other than 2xx.
+type statusError struct {
+	code int
+	text string
+}
+
+func (e *statusError) Error() string { return e.text }
+
+func (e *statusError) Is(target error) bool {
+	return target == ErrNotFound && e.code == http.StatusNotFound
+}
+
+// exchange sends a request, and hands the body of a 2xx answer to read, which may be nil.
+func exchange(client *http.Client, request *http.Request, read func(io.Reader) error) error {
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		complaint, _ := io.ReadAll(io.LimitReader(response.Body, maxComplaint)) // The status says enough without it.
+		words := strings.Join(strings.Fields(string(complaint)), " ")
+		text := fmt.Sprintf("%s %s: %s %s", request.Method, request.URL.Redacted(), response.Status, words)
+		return &statusError{response.StatusCode, strings.TrimSpace(text)}
+	}
+	if read == nil {
+		return nil
+	}
+	return read(response.Body)
+}
+
+// upload returns a request whose body can be sent again, after a redirect.
+func upload(ctx context.Context, method, address string, content *io.SectionReader) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, nil)
+	if err == nil && content.Size() > 0 {
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(rewound(content)), nil }
+		request.Body, request.ContentLength = io.NopCloser(rewound(content)), content.Size()
+	}
+	return request, err
+}
+
+func copyInto(file io.Writer) func(io.Reader) error {
+	return func(body io.Reader) error {
+		_, err := io.Copy(file, body)
+		return err
+	}
 }

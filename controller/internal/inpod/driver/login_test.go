@@ -100,9 +100,10 @@ func TestAFailedLoginToAWSIsTriedAgainOrReported(t *testing.T) {
 		variables map[string]string
 	}{
 		"web identity": {"", map[string]string{"AWS_WEB_IDENTITY_TOKEN_FILE": token, "AWS_ROLE_ARN": role}},
-		"pod identity": {"", map[string]string{"AWS_CONTAINER_CREDENTIALS_FULL_URI": "CLOUD/agent", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": token}},
-		"instance":     {"useSDKCreds: true", nil},
-		"roleARN":      {"roleARN: '" + role + "'", map[string]string{"AWS_ACCESS_KEY_ID": "own", "AWS_SECRET_ACCESS_KEY": "s"}},
+		"pod identity": {"", map[string]string{"AWS_CONTAINER_CREDENTIALS_FULL_URI": "CLOUD/agent",
+			"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": token}},
+		"instance": {"useSDKCreds: true", nil},
+		"roleARN":  {"roleARN: '" + role + "'", map[string]string{"AWS_ACCESS_KEY_ID": "own", "AWS_SECRET_ACCESS_KEY": "s"}},
 	} {
 		for status, passes := range map[int]bool{http.StatusServiceUnavailable: true, http.StatusTooManyRequests: true, http.StatusForbidden: false} {
 			t.Run(fmt.Sprint(name, " ", status), func(t *testing.T) {
@@ -126,7 +127,7 @@ func TestWithNoIdentityARequestIsAnonymousAndSaysSo(t *testing.T) {
 	address, _ := guardedBucket(t)
 	store := open(t, ambientEnv(t), bucketWithoutKeys, address, "")
 	check(t, put(t, store, "public", nil))
-	if err := put(t, store, "private", nil); err == nil || passing(err) || !strings.Contains(err.Error(), "the request was anonymous: logging in to AWS") {
+	if err := put(t, store, "private", nil); err == nil || isTransient(err) || !strings.Contains(err.Error(), "the request was anonymous: logging in to AWS") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -145,7 +146,7 @@ func TestAFaultOfGooglesMetadataServerMayPass(t *testing.T) {
 	for status, want := range map[int]bool{http.StatusGatewayTimeout: true, http.StatusForbidden: false} {
 		newCloud(t, 100, status)
 		_, err := google.ComputeTokenSource("").Token()
-		if statusOf(err) != status || passing(err) != want {
+		if statusOf(err) != status || isTransient(err) != want {
 			t.Errorf("%d gives %v", status, err)
 		}
 	}

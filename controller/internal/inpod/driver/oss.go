@@ -26,7 +26,7 @@ const maxRules = 1000
 // oss speaks to the store's S3-compatible interface.
 type oss struct {
 	*s3
-	aging *storage.OSSLifecycle
+	lifecycle *storage.OSSLifecycle
 	// rules orders changes to the bucket's rules, which are written as a whole.
 	rules sync.Mutex
 }
@@ -63,7 +63,7 @@ func (e *Env) openOSS(b *storage.OSSBucket) (Store, error) {
 		s.create = &minio.MakeBucketOptions{}
 	}
 	s.client, err = minio.New(endpoint.Host, options)
-	return &oss{s3: s, aging: b.LifecycleRule}, err
+	return &oss{s3: s, lifecycle: b.LifecycleRule}, err
 }
 
 // alibabaIdentity asks the chain anew each minute. The chain keeps what has not expired.
@@ -82,19 +82,17 @@ func (a *alibabaIdentity) Retrieve() (credentials.Value, error) {
 		return credentials.Value{}, err
 	}
 	a.SetExpiration(time.Now().Add(time.Minute), 0)
-	return credentials.Value{
-		AccessKeyID: c.AccessKeyId, SecretAccessKey: c.AccessKeySecret, SessionToken: c.SecurityToken, SignerType: credentials.SignatureV4,
-	}, nil
+	return signingKeys(c.AccessKeyId, c.AccessKeySecret, c.SecurityToken), nil
 }
 
 // Finish sets the lifecycle rule of an artifact that has been stored, and keeps the bucket's other rules.
 func (o *oss) Finish(ctx context.Context, key string) error {
-	if o.aging == nil || *o.aging == (storage.OSSLifecycle{}) {
+	if o.lifecycle == nil || *o.lifecycle == (storage.OSSLifecycle{}) {
 		return nil
 	}
 	rule := lifecycle.Rule{ID: ruleID(key), Prefix: key, Status: "Enabled"}
-	rule.Expiration.Days = lifecycle.ExpirationDays(o.aging.MarkDeletionAfterDays)
-	if days := o.aging.MarkInfrequentAccessAfterDays; days > 0 {
+	rule.Expiration.Days = lifecycle.ExpirationDays(o.lifecycle.MarkDeletionAfterDays)
+	if days := o.lifecycle.MarkInfrequentAccessAfterDays; days > 0 {
 		rule.Transition = lifecycle.Transition{Days: lifecycle.ExpirationDays(days), StorageClass: "STANDARD_IA"}
 	}
 	o.rules.Lock()

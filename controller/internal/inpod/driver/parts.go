@@ -23,11 +23,17 @@ const (
 
 var errChanged = errors.New("the object changed while it was being read")
 
+// rangeOpener starts the download of one part of an object.
+type rangeOpener func(ctx context.Context, start, length int64) (io.ReadCloser, error)
+
+// partSender uploads the part with index i.
+type partSender func(ctx context.Context, i int, part *io.SectionReader) error
+
 // byteRange returns the value of a Range header.
 func byteRange(start, length int64) string { return fmt.Sprintf("bytes=%d-%d", start, start+length-1) }
 
 // getParts fills a file from ranges of an object. A part that fails is tried again by itself.
-func (e *Env) getParts(ctx context.Context, size int64, into *os.File, open func(ctx context.Context, start, length int64) (io.ReadCloser, error)) error {
+func (e *Env) getParts(ctx context.Context, size int64, into *os.File, open rangeOpener) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(partsAtATime)
 	for start := int64(0); start < size; start += partSize {
@@ -57,7 +63,7 @@ func split(content *io.SectionReader, size, limit int64) (parts []*io.SectionRea
 }
 
 // putParts sends several parts at once. A part that fails is tried again by itself.
-func (e *Env) putParts(ctx context.Context, parts []*io.SectionReader, atATime int, send func(ctx context.Context, i int, part *io.SectionReader) error) error {
+func (e *Env) putParts(ctx context.Context, parts []*io.SectionReader, atATime int, send partSender) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(atATime)
 	for i, part := range parts {

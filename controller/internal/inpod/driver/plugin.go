@@ -23,7 +23,7 @@ import (
 // PluginStore is the Store of one artifact that a plugin reaches.
 //
 // A plugin moves a whole file or folder in one call, and decides how a folder is stored. The files pass through
-// the plugin's volume as copies, so it needs no right to the step's files, and follows no link that the step has left.
+// the plugin's volume as copies, so it needs no permission for the step's files, and follows no link that the step has left.
 // Put gathers them there, and Finish has them stored. Load takes the place of Get.
 type PluginStore struct {
 	conn     *grpc.ClientConn
@@ -38,6 +38,9 @@ func newPluginStore(conn *grpc.ClientConn, a storage.Artifact, volume string) *P
 	return &PluginStore{conn: conn, artifact: a, dir: filepath.Join(volume, rand.Text()), name: name}
 }
 
+// request returns the message of every call but Save, which has the artifact in another field.
+func (s *PluginStore) request() message { return message{}.nested(1, artifactMessage(&s.artifact)) }
+
 func (s *PluginStore) path() string { return filepath.Join(s.dir, s.name) }
 
 // Load copies the artifact to a path that does not exist yet, and reports whether it is a folder.
@@ -47,7 +50,7 @@ func (s *PluginStore) Load(ctx context.Context, to string) (folder bool, err err
 	if err := cmp.Or(os.Mkdir(s.dir, 0o777), os.Chmod(s.dir, 0o777)); err != nil {
 		return false, err
 	}
-	if err := s.do(ctx, "Load", message{}.nested(1, artifactMessage(&s.artifact)).text(2, s.path())); err != nil {
+	if err := s.do(ctx, "Load", s.request().text(2, s.path())); err != nil {
 		return false, err
 	}
 	root, err := os.OpenRoot(s.dir)
@@ -105,7 +108,7 @@ func (s *PluginStore) Put(_ context.Context, key string, content *io.SectionRead
 	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
 		return err
 	}
-	return writeFile(file, io.NewSectionReader(content, 0, content.Size()))
+	return writeFile(file, rewound(content))
 }
 
 // Finish has the plugin store what was put. If that is nothing, the artifact is an empty folder.
@@ -124,7 +127,7 @@ func (s *PluginStore) Finish(ctx context.Context, _ string) error {
 
 // List returns what the plugin lists for the artifact's key, which it gets as written.
 func (s *PluginStore) List(ctx context.Context, _ string) ([]string, error) {
-	r, err := s.call(ctx, "ListObjects", message{}.nested(1, artifactMessage(&s.artifact)))
+	r, err := s.call(ctx, "ListObjects", s.request())
 	if err == nil && r.cause != "" {
 		return nil, s.failure("ListObjects", errors.New(r.cause))
 	}
@@ -133,7 +136,7 @@ func (s *PluginStore) List(ctx context.Context, _ string) ([]string, error) {
 
 // Delete removes the whole artifact.
 func (s *PluginStore) Delete(ctx context.Context, _ string) error {
-	return s.do(ctx, "Delete", message{}.nested(1, artifactMessage(&s.artifact)))
+	return s.do(ctx, "Delete", s.request())
 }
 
 // do makes a call whose reply says whether it succeeded.
@@ -162,7 +165,7 @@ func (s *PluginStore) call(ctx context.Context, method string, request message) 
 	return r, nil
 }
 
-// failure is in Argo's words, which a retry expression may match.
+// failure returns the error of a call. It has the form that Argo gives it, because a retry expression may match that.
 func (s *PluginStore) failure(method string, cause error) error {
 	verb := strings.ToLower(strings.Replace(method, "Objects", " objects", 1))
 	return fmt.Errorf("plugin %s %s failed: %w", s.artifact.Plugin.Name, verb, cause)

@@ -55,7 +55,8 @@ func (p *Plugins) Open(ctx context.Context, a storage.Artifact) (*PluginStore, e
 	a.Plugin.ConnectionTimeoutSeconds = cmp.Or(a.Plugin.ConnectionTimeoutSeconds, p.timeouts[name])
 	seconds := cmp.Or(a.Plugin.ConnectionTimeoutSeconds, defaultConnectionSeconds)
 	volume := filepath.Join(p.dir, name)
-	connect, _ := p.connections.LoadOrStore(storage.Plugin{Name: name, ConnectionTimeoutSeconds: seconds}, sync.OnceValues(func() (*grpc.ClientConn, error) {
+	key := storage.Plugin{Name: name, ConnectionTimeoutSeconds: seconds}
+	connect, _ := p.connections.LoadOrStore(key, sync.OnceValues(func() (*grpc.ClientConn, error) {
 		socket := filepath.Join(volume, job.PluginSocket)
 		if err := awaitSocket(ctx, socket, p.startTimeout); err != nil {
 			return nil, err
@@ -70,7 +71,8 @@ func (p *Plugins) Open(ctx context.Context, a storage.Artifact) (*PluginStore, e
 }
 
 func awaitSocket(ctx context.Context, socket string, timeout time.Duration) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it did not listen on %s within %s; see its container's log", socket, timeout))
+	cause := fmt.Errorf("it did not listen on %s within %s; see its container's log", socket, timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, cause)
 	defer cancel()
 	err := wait.PollUntilContextCancel(ctx, pluginPoll, true, func(context.Context) (bool, error) {
 		_, err := os.Stat(socket)
@@ -87,20 +89,22 @@ func awaitSocket(ctx context.Context, socket string, timeout time.Duration) erro
 
 // connectTo returns a connection that is ready. gRPC keeps trying until the time-out.
 func connectTo(ctx context.Context, socket string, timeout time.Duration) (*grpc.ClientConn, error) {
+	steady := backoff.Config{BaseDelay: pluginPoll, MaxDelay: pluginPoll}
 	conn, err := grpc.NewClient("unix://"+socket,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: pluginPoll, MaxDelay: pluginPoll}, MinConnectTimeout: timeout}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: steady, MinConnectTimeout: timeout}),
 		grpc.WithDefaultCallOptions(grpc.ForceCodec(messageCodec{}), grpc.MaxCallRecvMsgSize(maxReply)))
 	if err != nil {
 		return nil, err
 	}
-	patience, cancel := context.WithTimeout(ctx, timeout)
+	connecting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn.Connect()
 	for state := conn.GetState(); state != connectivity.Ready; state = conn.GetState() {
-		if !conn.WaitForStateChange(patience, state) {
+		if !conn.WaitForStateChange(connecting, state) {
 			conn.Close()
-			return nil, cmp.Or(ctx.Err(), fmt.Errorf("no connection within %s: %v", timeout, refusal(socket))) //nolint:errorlint // Wrapped, it would be tried again.
+			//nolint:errorlint // If the cause were wrapped, Retry would take it for transient.
+			return nil, cmp.Or(ctx.Err(), fmt.Errorf("no connection within %s: %v", timeout, refusal(socket)))
 		}
 	}
 	return conn, nil

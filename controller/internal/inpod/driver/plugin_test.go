@@ -47,7 +47,8 @@ func (p *pluginPod) start(observe func(method string, request []byte)) *grpc.Ser
 }
 
 func (p *pluginPod) artifact(key string) storage.Artifact {
-	return storage.Artifact{Name: "a", Location: storage.Location{Plugin: &storage.Plugin{Name: "p", Configuration: p.store, Key: key, ConnectionTimeoutSeconds: 60}}}
+	return storage.Artifact{Name: "a",
+		Location: storage.Location{Plugin: &storage.Plugin{Name: "p", Configuration: p.store, Key: key, ConnectionTimeoutSeconds: 60}}}
 }
 
 func (p *pluginPod) open(key string) *PluginStore {

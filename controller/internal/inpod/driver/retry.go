@@ -25,17 +25,15 @@ import (
 
 const longestBackOff = 30 * time.Second
 
-// Retry calls do until it succeeds, fails for good, or has had its tries. Nested calls do not multiply.
+// Retry calls do until it succeeds, its failure is permanent, or it has had its tries. If do itself calls Retry, what
+// that gave up on is not tried again.
 func (e *Env) Retry(ctx context.Context, do func() error) error {
 	for try := 1; ; try++ {
 		err := do()
 		if err == nil {
 			return nil
 		}
-		if try >= e.Tries || !passing(err) {
-			return finalError{err}
-		}
-		if !sleep.For(ctx, e.pause(try, rand.Float64())) {
+		if try >= e.Tries || !isTransient(err) || !sleep.For(ctx, e.pause(try, rand.Float64())) {
 			return finalError{err}
 		}
 	}
@@ -67,42 +65,44 @@ func is[T error](err error) bool {
 	return ok
 }
 
-// Down reports whether Retry gave up on a failure that might yet have passed.
+// Down reports whether Retry ran out of tries on a transient failure.
 func Down(err error) bool {
 	final, ok := errors.AsType[finalError](err)
-	return ok && passing(final.error)
+	return ok && isTransient(final.error)
 }
 
-// passingCodes are the errors of S3, OSS and STS that may pass, whatever HTTP status they come with.
-var passingCodes = []string{
+// transientCodes are the errors of S3, OSS and STS that are transient, whatever HTTP status they come with.
+var transientCodes = []string{
 	"RequestError", "RequestTimeout", "RequestLimitExceeded", "RequestThrottled", "Throttling", "ThrottlingException", "SlowDown",
 	"InternalError", "ServiceUnavailable", "ServiceBusy", "BadDigest",
 	// STS gives these when it cannot reach the cluster's identity provider.
 	"IDPCommunicationError", "InvalidIdentityToken",
 }
 
-// passingTexts stand for errors that package net/http and the S3 client do not export.
-var passingTexts = []string{"http2: ", "stream error", "TLS handshake timeout", "server closed idle connection", "Connection closed by foreign host"}
+// transientTexts stand for errors that package net/http and the S3 client do not export.
+var transientTexts = []string{"http2: ", "stream error", "TLS handshake timeout",
+	"server closed idle connection", "Connection closed by foreign host"}
 
-// passing reports whether the same request may yet succeed.
-func passing(err error) bool {
+// isTransient reports whether the same request may yet succeed.
+func isTransient(err error) bool {
 	if is[finalError](err) {
 		return false
 	}
-	if slices.Contains(passingCodes, codeOf(err)) || errors.Is(err, errCorrupt) || is[loginError](err) && errors.Is(err, context.DeadlineExceeded) {
+	if slices.Contains(transientCodes, codeOf(err)) || errors.Is(err, errCorrupt) ||
+		is[loginError](err) && errors.Is(err, context.DeadlineExceeded) {
 		return true
 	}
 	if status := statusOf(err); status != 0 {
-		return passingStatus(status)
+		return transientStatus(status)
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return op.Op != "remote error" // That is TLS refusing.
 	}
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		slices.ContainsFunc(passingTexts, func(text string) bool { return strings.Contains(err.Error(), text) })
+		slices.ContainsFunc(transientTexts, func(text string) bool { return strings.Contains(err.Error(), text) })
 }
 
-func passingStatus(status int) bool {
+func transientStatus(status int) bool {
 	return status >= http.StatusInternalServerError && status != http.StatusNotImplemented ||
 		status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }

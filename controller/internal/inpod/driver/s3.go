@@ -1,7 +1,9 @@
 package driver
 
 import (
+	"cmp"
 	"context"
+	"crypto/md5"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +15,7 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/encrypt"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
 	"github.com/minio/minio-go/v7/pkg/sse"
 
 	"oarlock.dev/oarlock/controller/api/storage"
@@ -31,12 +34,12 @@ type s3 struct {
 	// identity is nil if the credentials come from Secrets.
 	identity *awsIdentity
 	bucket   string
-	// create is nil unless a missing bucket is to be made. It then gets bucketSealing as its default encryption, if that is set.
-	create        *minio.MakeBucketOptions
-	bucketSealing *sse.Configuration
-	// customerKey must come with every request, and sealing only with an upload.
+	// create is nil unless a missing bucket is to be made. It then gets bucketSSE as its default encryption, if that is set.
+	create    *minio.MakeBucketOptions
+	bucketSSE *sse.Configuration
+	// customerKey must come with every request, and uploadSSE only with an upload.
 	customerKey string
-	sealing     encrypt.ServerSide
+	uploadSSE   encrypt.ServerSide
 	// unsigned sends a body as it is, for a store that cannot read one in signed chunks.
 	unsigned bool
 }
@@ -49,7 +52,7 @@ func (e *Env) openS3(ctx context.Context, b *storage.S3Bucket) (*s3, error) {
 	config, err := Trusting(read.exact(b.CASecret))
 	if o := b.EncryptionOptions; o != nil && o.EnableEncryption && err == nil {
 		s.customerKey = read.exact(o.ServerSideCustomerKeySecret)
-		s.sealing, s.bucketSealing, err = sealing(o)
+		s.uploadSSE, s.bucketSSE, err = encryptionOf(o)
 	}
 	lookup, known := lookups[b.AddressingStyle]
 	switch {
@@ -76,8 +79,8 @@ func (e *Env) openS3(ctx context.Context, b *storage.S3Bucket) (*s3, error) {
 	return s, err
 }
 
-// sealing returns the encryption of an object, and the default encryption of a new bucket.
-func sealing(o *storage.S3Encryption) (object encrypt.ServerSide, bucket *sse.Configuration, err error) {
+// encryptionOf returns the encryption of an object, and the default encryption of a new bucket.
+func encryptionOf(o *storage.S3Encryption) (object encrypt.ServerSide, bucket *sse.Configuration, err error) {
 	if o.KMSKeyID == "" {
 		return encrypt.NewSSE(), sse.NewConfigurationSSES3(), nil
 	}
@@ -89,8 +92,9 @@ func sealing(o *storage.S3Encryption) (object encrypt.ServerSide, bucket *sse.Co
 	return object, sse.NewConfigurationSSEKMS(o.KMSKeyID), err
 }
 
-// unsealing derives an object's key as Argo does, so that Argo Server can read it.
-func (s *s3) unsealing(key string) encrypt.ServerSide {
+// customerSSE returns the encryption with the customer's key, or nil if there is none. It derives an object's key as Argo
+// does, so that Argo Server can read the object.
+func (s *s3) customerSSE(key string) encrypt.ServerSide {
 	if s.customerKey == "" {
 		return nil
 	}
@@ -104,7 +108,7 @@ func s3Code(err error) string {
 }
 
 func (s *s3) Get(ctx context.Context, key string, into *os.File) error {
-	secret := s.unsealing(key)
+	secret := s.customerSSE(key)
 	info, err := s.client.StatObject(ctx, s.bucket, key, minio.StatObjectOptions{ServerSideEncryption: secret})
 	if s3Code(err) == minio.NoSuchKey {
 		return ErrNotFound
@@ -137,9 +141,9 @@ func (s *s3) Put(ctx context.Context, key string, content *io.SectionReader) err
 
 func (s *s3) createBucket(ctx context.Context) error {
 	err := s.client.MakeBucket(ctx, s.bucket, *s.create)
-	if err == nil && s.bucketSealing != nil {
+	if err == nil && s.bucketSSE != nil {
 		// This is tried again here, since a second Put would find the bucket and not come back.
-		err = s.env.Retry(ctx, func() error { return s.client.SetBucketEncryption(ctx, s.bucket, s.bucketSealing) })
+		err = s.env.Retry(ctx, func() error { return s.client.SetBucketEncryption(ctx, s.bucket, s.bucketSSE) })
 	}
 	// A conflict means that another step has just made it.
 	if err != nil && statusOf(err) != http.StatusConflict {
@@ -161,4 +165,61 @@ func (s *s3) List(ctx context.Context, prefix string) (keys []string, err error)
 
 func (s *s3) Delete(ctx context.Context, key string) error {
 	return s.identity.explain(s.client.RemoveObject(ctx, s.bucket, key, minio.RemoveObjectOptions{}))
+}
+
+// S3's limits on an upload in parts.
+const (
+	s3MaxParts       = 10_000
+	s3MinPartSizeMiB = 5
+	s3MaxPartSizeMiB = 5 << 10
+)
+
+// upload sends an MD5 digest with each request, which the store checks, and which a bucket with Object Lock insists on.
+func (s *s3) upload(ctx context.Context, key string, content *io.SectionReader) error {
+	options := minio.PutObjectOptions{
+		ContentType: contentType(key), ServerSideEncryption: s.uploadSSE, SendContentMd5: true,
+		// An empty body in signed chunks has no length, which some servers refuse.
+		DisableContentSha256: s.unsigned || content.Size() == 0,
+	}
+	if s.customerKey != "" {
+		options.ServerSideEncryption = s.customerSSE(key)
+	}
+	parts := split(content, cmp.Or(s.env.s3PartSize, partSize), s3MaxParts)
+	// The client never sends parts to Google's imitation of S3.
+	if len(parts) > 1 && !s3utils.IsGoogleEndpoint(*s.client.EndpointURL()) {
+		return s.uploadParts(ctx, key, parts, options)
+	}
+	options.DisableMultipart = true
+	_, err := s.client.PutObject(ctx, s.bucket, key, rewound(content), content.Size(), options)
+	return err
+}
+
+// uploadParts reads each part twice, for its digest and to send it. The client's own way holds whole parts in memory.
+func (s *s3) uploadParts(ctx context.Context, key string, parts []*io.SectionReader, options minio.PutObjectOptions) error {
+	core := minio.Core{Client: s.client}
+	id, err := core.NewMultipartUpload(ctx, s.bucket, key, options)
+	if err != nil {
+		return err
+	}
+	sent := make([]minio.CompletePart, len(parts))
+	atATime := cmp.Or(s.env.s3PartsAtATime, partsAtATime)
+	err = s.env.putParts(ctx, parts, atATime, func(ctx context.Context, i int, part *io.SectionReader) error {
+		digest, err := checksum(md5.New(), part)
+		if err != nil {
+			return err
+		}
+		stored, err := core.PutObjectPart(ctx, s.bucket, key, id, i+1, part, part.Size(), minio.PutObjectPartOptions{
+			Md5Base64: digest, SSE: options.ServerSideEncryption, DisableContentSha256: options.DisableContentSha256,
+		})
+		sent[i] = minio.CompletePart{PartNumber: i + 1, ETag: stored.ETag}
+		return err
+	})
+	if err == nil {
+		_, err = core.CompleteMultipartUpload(ctx, s.bucket, key, id, sent,
+			minio.PutObjectOptions{ServerSideEncryption: s.customerSSE(key)})
+	}
+	if err != nil {
+		_ = core.AbortMultipartUpload(ctx, s.bucket, key, id) // The first error says more.
+	}
+	return err
 }

@@ -24,20 +24,26 @@ const (
 	exitedPoll = 250 * time.Millisecond
 )
 
-// awaitStep is Companion.AwaitStep.
-func (c *container) awaitStep(stopping context.Context, containers []string) (*wire.Report, error) {
-	patient, cancel := context.WithCancel(context.Background())
+// AwaitStep returns the step's report once its containers have ended. If the step was killed, the report is empty.
+// stopping ends when the pod is told to stop. From then on, AwaitStep waits only for containers that have begun, and
+// only for most of the grace period.
+func (k Companion) AwaitStep(stopping context.Context, containers []string) (*wire.Report, error) {
+	c := k.c
+	stopProgress := c.followProgress(stopping)
+	defer stopProgress()
+	// lastChance ends shortly before the kubelet would kill this container.
+	lastChance, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	if grace := c.task.Grace; grace > 0 {
 		context.AfterFunc(stopping, func() { time.AfterFunc(grace-min(lastUpload, grace/2), cancel) })
 	}
-	go c.followExits(patient)
+	go c.followExits(lastChance)
 
 	for _, name := range containers {
 		f, err := awaitFile(stopping, c.exitLatch(name))
 		if err == nil {
 			f.Close()
-			_, err = awaitLatch(patient, c.exitLatch(name))
+			_, err = awaitLatch(lastChance, c.exitLatch(name))
 		}
 		if err != nil && !errors.Is(err, context.Canceled) {
 			return nil, err
@@ -45,9 +51,10 @@ func (c *container) awaitStep(stopping context.Context, containers []string) (*w
 	}
 	// oarlock-exec takes the report's latch before it runs the command, so one that is missing now will never come.
 	if _, err := os.Stat(c.reportPath()); errors.Is(err, fs.ErrNotExist) {
-		return &wire.Report{Final: true, Error: "the step's container exited before " + wire.Program + " had run in it"}, stopping.Err()
+		return &wire.Report{Final: true, Error: "the step's container exited before " + wire.Program + " had run in it"},
+			stopping.Err()
 	}
-	frame, err := awaitLatch(patient, c.reportPath())
+	frame, err := awaitLatch(lastChance, c.reportPath())
 	if err != nil && !errors.Is(err, context.Canceled) {
 		return nil, err
 	}
@@ -58,8 +65,8 @@ func (c *container) awaitStep(stopping context.Context, containers []string) (*w
 	return report, err
 }
 
-// followExits stands in for oarlock-exec in the containers that exited before it ran. Each gets a latch that is already
-// released, so that all who wait for it take it for killed.
+// followExits watches for containers that the controller says have exited. If oarlock-exec never ran in one, it has no
+// latch. So this gives it an empty, unlocked one, and all who wait for it take it for killed.
 func (c *container) followExits(ctx context.Context) {
 	for sleep.For(ctx, exitedPoll) {
 		names, _ := os.ReadFile(c.exitedFile) // The pods of earlier versions have no such file.
@@ -75,13 +82,14 @@ func (c *container) followExits(ctx context.Context) {
 	}
 }
 
-// leaveEmptyLatch does nothing to a latch that exists.
+// leaveEmptyLatch creates an empty latch that nobody holds, unless the latch exists.
 func leaveEmptyLatch(path string) error {
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
 	// A container that starts later may run as another user, and needs a folder beside this one.
-	defer unix.Umask(unix.Umask(0))
+	umask := unix.Umask(0)
+	defer unix.Umask(umask)
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ func (p *testPod) waiter(grace time.Duration) *container {
 func TestAContainerThatNeverRanTheHelperIsNotWaitedFor(t *testing.T) {
 	p := newPod(t)
 	p.write("exited", "main")
-	report, err := p.waiter(0).awaitStep(t.Context(), []string{"main"})
+	report, err := Companion{p.waiter(0)}.AwaitStep(t.Context(), []string{"main"})
 	if err != nil || !report.Final || !strings.Contains(report.Error, "exited before oarlock-exec had run") {
 		t.Errorf("got %+v, %v", report, err)
 	}
@@ -31,7 +31,7 @@ func TestMembersFollowOneThatNeverRanTheHelper(t *testing.T) {
 	p := newPod(t)
 	main := p.sh(wire.Task{After: []string{"a"}, Collect: &wire.Collection{}}, "echo ran")
 	p.write("exited", "a")
-	report, err := p.waiter(0).awaitStep(t.Context(), []string{"a", "main"})
+	report, err := Companion{p.waiter(0)}.AwaitStep(t.Context(), []string{"a", "main"})
 	must(t, err)
 	same(t, report.Error, "")
 	same(t, main.wait(), ended{code: 143, message: `dependency "a" was killed`})
@@ -43,7 +43,7 @@ func TestAStepThatIgnoresAStopIsNotWaitedForToTheEnd(t *testing.T) {
 	p.await("started")
 	stopping, stop := context.WithCancel(t.Context())
 	stop()
-	report, err := p.waiter(100*time.Millisecond).awaitStep(stopping, []string{"main"})
+	report, err := Companion{p.waiter(100 * time.Millisecond)}.AwaitStep(stopping, []string{"main"})
 	must(t, err)
 	same(t, report, &wire.Report{Final: true})
 	if _, err := os.Stat(filepath.Join(p.dir, "ctr/main/exitcode")); err == nil {

@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// patience outlasts a restart of the control plane, since giving up wastes the step's work.
-	patience       = 10 * time.Minute
+	// storeTimeout is longer than a restart of the control plane takes, since giving up wastes the step's work.
+	storeTimeout   = 10 * time.Minute
 	requestTimeout = 30 * time.Second
 	firstBackoff   = 100 * time.Millisecond
 	longestBackoff = 5 * time.Second
@@ -47,7 +47,7 @@ func refusedWith(err error, code int) bool {
 	return ok && r.code == code
 }
 
-// worthRetrying counts 401 as passing, because the token is read again each time.
+// worthRetrying reports whether a request may succeed later. A 401 may, because the token is read again each time.
 func worthRetrying(err error) bool {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r.code >= http.StatusInternalServerError || r.code == http.StatusUnauthorized || r.code == http.StatusTooManyRequests ||
@@ -57,7 +57,8 @@ func worthRetrying(err error) bool {
 	return !untrusted
 }
 
-// storeTaskResult needs only the rights to create and patch, which are all that Argo's pods have.
+// storeTaskResult writes a report to the node's WorkflowTaskResult. It needs only the permissions to create and patch
+// one, which are all that Argo's pods have.
 func (c *container) storeTaskResult(ctx context.Context, report *wire.Report) (err error) {
 	defer func() {
 		if err != nil {
@@ -74,8 +75,9 @@ func (c *container) storeTaskResult(ctx context.Context, report *wire.Report) (e
 		return err
 	}
 	defer client.CloseIdleConnections()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
+	// This back-off is written out, since oarlock-exec links no library for it.
 	for backoff := firstBackoff; ; backoff = min(2*backoff, longestBackoff) {
 		err := c.createOrPatch(ctx, client, body)
 		if err == nil || !worthRetrying(err) || !sleep.For(ctx, backoff/2+rand.N(backoff)) {
@@ -98,7 +100,8 @@ func (c *container) createOrPatch(ctx context.Context, client *http.Client, body
 	return err
 }
 
-// newClient uses no proxy: the container's proxy settings are for the user's traffic.
+// newClient returns a client for the API server. It uses no proxy, as the container's proxy settings are for the user's
+// traffic.
 func (c *container) newClient() (*http.Client, error) {
 	authority, err := os.ReadFile(filepath.Join(c.credentialsDir, "ca.crt"))
 	if err != nil {

@@ -63,9 +63,10 @@ func startAPIServer(t *testing.T) *apiServer {
 	return s
 }
 
-// pod runs as a service account. The one named default has an executor's rights.
+// pod runs as a service account. The one named default has an executor's permissions.
 func (s *apiServer) pod(t *testing.T, account, uid string) *testPod {
-	token, err := s.admin.CoreV1().ServiceAccounts("default").CreateToken(t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	token, err := s.admin.CoreV1().ServiceAccounts("default").CreateToken(t.Context(), account, &authenticationv1.TokenRequest{},
+		metav1.CreateOptions{})
 	must(t, err)
 	host, port, err := net.SplitHostPort(s.proxy.Listener.Addr().String())
 	must(t, err)
@@ -99,7 +100,8 @@ func TestTaskResults(t *testing.T) {
 		p := s.pod(t, "default", "first")
 		out := strings.Repeat("€", 400_000) + "\n"
 		p.write("out", out)
-		e := p.sh(s.task(wire.Parameter{Name: "a", Path: "main.message"}, wire.Parameter{Name: "b", Path: "absent"}), "cat out; printf mine > main.message").wait()
+		e := p.sh(s.task(wire.Parameter{Name: "a", Path: "main.message"}, wire.Parameter{Name: "b", Path: "absent"}),
+			"cat out; printf mine > main.message").wait()
 		same(t, e, ended{log: out, message: "mine"})
 		same(t, s.stored(t), &wire.Report{
 			PodUID: "first", Final: true, Result: new(strings.Repeat("€", maxResult/3)), Parameters: map[string]string{"a": "mine"},
@@ -123,7 +125,8 @@ func TestTaskResults(t *testing.T) {
 	})
 
 	t.Run("a refusal is reported", func(t *testing.T) {
-		_, err := s.admin.CoreV1().ServiceAccounts("default").Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "no-rights"}}, metav1.CreateOptions{})
+		_, err := s.admin.CoreV1().ServiceAccounts("default").Create(t.Context(),
+			&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "no-rights"}}, metav1.CreateOptions{})
 		must(t, err)
 		e := s.pod(t, "no-rights", "third").sh(s.task(), "printf %5000s").wait()
 		if !strings.Contains(e.report.Error, `cannot create resource "workflowtaskresults"`) {

@@ -4,8 +4,10 @@ package exechelper
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
+	"oarlock.dev/oarlock/internal/tarball"
 )
 
 const (
@@ -49,16 +52,16 @@ func (c *container) startCollecting(ctx context.Context) (k *collector, err erro
 	return k, err
 }
 
-// endOutput is for after the command has exited. The log is whole once it returns.
+// endOutput closes the command's streams, once it has exited. The log is complete when endOutput returns.
 func (k *collector) endOutput() {
-	until := time.Now().Add(stragglers)
+	until := time.Now().Add(lateOutputGrace)
 	k.stdout.end(until)
 	k.stderr.end(until)
 	k.log.close()
 }
 
-// finish reports whatever there is, also after a failure.
-func (k *collector) finish(ctx context.Context, failed bool) error {
+// finish collects the outputs, also after a failure. It delivers the report, or leaves it for the wait container.
+func (k *collector) finish(ctx context.Context, exitCode int) error {
 	if k.task.Collect == nil {
 		return nil
 	}
@@ -74,13 +77,13 @@ func (k *collector) finish(ctx context.Context, failed bool) error {
 	k.stopProgress()
 	report.Progress = k.progress()
 	if k.relayed != nil {
-		return k.relayed.release(report.Frame())
+		return k.relayed.open(report.Frame())
 	}
-	k.deliver(ctx, report, failed)
+	k.deliver(ctx, report, exitCode)
 	return nil
 }
 
-// readParameters goes on after an error, and reports the first.
+// readParameters reads the output parameters into a report. It goes on after an error, and reports the first.
 func readParameters(parameters []wire.Parameter, report *wire.Report) {
 	report.Parameters = map[string]string{}
 	room := maxOutputs
@@ -99,6 +102,10 @@ func readParameters(parameters []wire.Parameter, report *wire.Report) {
 			report.Error = fmt.Sprintf("output parameter %s: %v", p.Name, err)
 		}
 	}
+}
+
+func createFile(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
 }
 
 func readAtMost(path string, n int) (string, error) {
@@ -136,4 +143,39 @@ func openRegular(path string) (f *os.File, size int64, err error) {
 		return nil, 0, err
 	}
 	return f, info.Size(), nil
+}
+
+// stage packs the output artifacts for oarlock-io. It goes on after an error, and reports the first.
+func (c *container) stage(report *wire.Report) {
+	for _, s := range c.task.Collect.Stage {
+		_, err := os.Stat(s.Path)
+		if s.Optional && errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err == nil {
+			err = stageOne(s, filepath.Join(c.sharedDir, wire.StagedPath(s.Name)))
+		}
+		if err != nil && report.Error == "" {
+			report.Error = fmt.Sprintf("output artifact %s: %v", s.Name, err)
+		}
+	}
+}
+
+// stageOne packs one artifact. The archive gets its name only once it is complete.
+func stageOne(s wire.Staging, target string) error {
+	source, err := filepath.Abs(s.Path)
+	if err := errors.Join(err, os.MkdirAll(filepath.Dir(target), 0o777)); err != nil {
+		return err
+	}
+	f, err := createFile(target + ".partial")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	top, _ := filepath.Rel("/", source) // It is absolute.
+	err = tarball.Write(f, os.DirFS("/"), top, filepath.Base(top), tarball.Format(s.Format), s.Level)
+	if err := errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), target)
 }

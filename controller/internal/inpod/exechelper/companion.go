@@ -4,7 +4,6 @@ package exechelper
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 
@@ -13,13 +12,15 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
-// Companion is oarlock-io's way to the step's containers and to the controller.
+// Companion lets oarlock-io use this package: to wait for the step's containers, and to deliver the report.
 type Companion struct{ c *container }
 
-// NewCompanion returns one that can write its container's termination message at the given path, or the usual one.
+// NewCompanion returns a Companion that writes its container's termination message at the given path, or at the default
+// one if that is empty.
 func NewCompanion(messagePath string) Companion {
 	return Companion{&container{
-		sharedDir: wire.SharedDir, credentialsDir: wire.CredentialsDir, exitedFile: wire.ExitedFile, task: wire.Task{MessagePath: messagePath},
+		sharedDir: wire.SharedDir, credentialsDir: wire.CredentialsDir, exitedFile: wire.ExitedFile,
+		task: wire.Task{MessagePath: messagePath},
 	}}
 }
 
@@ -28,7 +29,7 @@ func (k Companion) ReadTask() error {
 	if err := k.c.readTask(); err != nil || k.c.task.Deliver != nil {
 		return err
 	}
-	return errors.New("the task does not say where to deliver the report")
+	return errNoDelivery
 }
 
 // DeliverTo is ReadTask for a helper that is itself the step. It returns the pod's UID.
@@ -44,22 +45,16 @@ func (k Companion) Install() error {
 	if err != nil {
 		return err
 	}
-	defer unix.Umask(unix.Umask(0))
+	umask := unix.Umask(0)
+	defer unix.Umask(umask)
 	return k.c.install(filepath.Join(filepath.Dir(self), wire.Program))
-}
-
-// AwaitStep returns the step's report once its containers have ended. One that was killed leaves an empty report.
-// After stopping ends, only containers that have begun are waited for, and only for most of the grace period.
-func (k Companion) AwaitStep(stopping context.Context, containers []string) (*wire.Report, error) {
-	defer k.c.followProgress(stopping)()
-	return k.c.awaitStep(stopping, containers)
 }
 
 // Deliver hands the controller the final report. It gives up soon after stopping ends.
 func (k Companion) Deliver(stopping context.Context, report *wire.Report) {
 	ctx, cancel := outlive(stopping)
 	defer cancel()
-	k.c.deliver(ctx, report, false)
+	k.c.deliver(ctx, report, 0)
 }
 
 // Say makes text the container's termination message.

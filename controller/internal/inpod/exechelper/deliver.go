@@ -24,16 +24,17 @@ const (
 	maxErrorText = 600
 )
 
-// deliver puts the final report in the termination message if that costs the user
-// nothing, and otherwise in a task result. If both fail, the controller finds none and says so.
-func (c *container) deliver(ctx context.Context, report *wire.Report, failed bool) {
+// deliver puts the final report in the termination message, if that displaces neither the user's own message nor the
+// log that the kubelet would show. Otherwise it writes a task result. If both fail, the controller finds no report and
+// says so. exitCode is that of the command in this container, or 0 if it has none.
+func (c *container) deliver(ctx context.Context, report *wire.Report, exitCode int) {
 	d := c.task.Deliver
 	own := readEnd(c.messagePath(), wire.MaxMessage)
 	write := func(frame string) error {
 		return c.writeMessage(frame + string(lastBytes(own, wire.MaxMessage-len(frame))))
 	}
 	frame := report.Frame()
-	showsLogs := d.LogsOnError && failed && len(own) == 0
+	showsLogs := d.LogsOnError && exitCode != 0 && len(own) == 0
 	if len(frame)+len(own) <= d.Room && !showsLogs && write(frame) == nil {
 		return
 	}
@@ -42,7 +43,7 @@ func (c *container) deliver(ctx context.Context, report *wire.Report, failed boo
 		return
 	}
 	warn(err)
-	// Room leaves a margin, so a frame that the kubelet reads at all is worth trying.
+	// Room has a safety margin, so a frame that is too long for it may still get through.
 	if len(frame) > wire.MaxMessage {
 		lost := &wire.Report{Error: Brief(err.Error())}
 		if report.Verdict != nil && report.Verdict.Phase != wire.Succeeded {
@@ -58,7 +59,8 @@ func (c *container) deliver(ctx context.Context, report *wire.Report, failed boo
 // Brief cuts the text of a failure to what fits in any termination message.
 func Brief(text string) string { return strings.ToValidUTF8(text[:min(len(text), maxErrorText)], "") }
 
-// writeMessage creates no file, since the kubelet reads only the one that it mounted.
+// writeMessage sets the termination message. It never creates the file, since the kubelet reads only the one that it
+// mounted.
 func (c *container) writeMessage(text string) error {
 	f, err := os.OpenFile(c.messagePath(), os.O_WRONLY|os.O_TRUNC, 0)
 	if err != nil {

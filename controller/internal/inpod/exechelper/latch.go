@@ -16,7 +16,7 @@ import (
 	"oarlock.dev/oarlock/internal/sleep"
 )
 
-// filePoll is how often to look for a file. Hosts allow few inotify instances, and share them between pods.
+// filePoll is how often to look for a file. It polls because a Kubernetes node has few inotify instances for all its pods.
 const filePoll = 50 * time.Millisecond
 
 // A latch is a file that one container keeps locked until it has written its
@@ -27,8 +27,8 @@ func holdLatch(path string) (*latch, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, err
 	}
-	// It gets its name only once it is locked, so that nobody takes it for released.
-	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+	// The file gets its name only once it is locked, so that nobody takes it for a latch that has been opened.
+	f, err := createFile(path + ".new")
 	if err != nil {
 		return nil, err
 	}
@@ -38,12 +38,13 @@ func holdLatch(path string) (*latch, error) {
 	return &latch{f}, nil
 }
 
-func (l *latch) release(content string) error {
+// open writes the latch's content, and unlocks it.
+func (l *latch) open(content string) error {
 	_, err := l.file.WriteString(content)
 	return errors.Join(err, l.file.Close())
 }
 
-// awaitLatch returns the content of a latch, once it has been held and released.
+// awaitLatch returns the content of a latch, once it has been held and opened.
 func awaitLatch(ctx context.Context, path string) (string, error) {
 	f, err := awaitFile(ctx, path)
 	if err != nil {

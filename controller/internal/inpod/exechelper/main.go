@@ -19,6 +19,8 @@ import (
 
 const defaultMessagePath = "/dev/termination-log"
 
+var errNoDelivery = errors.New("the task does not say where to deliver the report")
+
 // container is the helper's view of the container that it runs in.
 type container struct {
 	sharedDir, credentialsDir string
@@ -80,7 +82,8 @@ func (c *container) readTask() error {
 			_ = os.Unsetenv(name) // It fails only for an invalid name.
 		}
 	}
-	// Otherwise these are for the command, which is oarlock-io.
+	// If this helper does not deliver the report, the pod's UID and shard are left for the command, which may be
+	// oarlock-io.
 	if c.task.Deliver != nil {
 		c.identify()
 	}
@@ -127,7 +130,7 @@ func (c *container) install(program string) error {
 // relay delivers the report that the main container leaves in the shared volume.
 func (c *container) relay() error {
 	if c.task.Deliver == nil {
-		return errors.New("the task does not say where to deliver the report")
+		return errNoDelivery
 	}
 	stopping, _ := watchSignals()
 	ctx, cancel := outlive(stopping)
@@ -143,7 +146,7 @@ func (c *container) relay() error {
 	// A main container that was killed leaves no report, and the controller says why.
 	report, _, err := wire.ParseFrame(frame)
 	if report != nil {
-		c.deliver(ctx, report, false)
+		c.deliver(ctx, report, 0)
 	}
 	return err
 }

@@ -18,8 +18,8 @@ import (
 const (
 	// signalBacklog is how many signals may await forwarding. The kernel does not queue them either.
 	signalBacklog = 32
-	// lastWords is how long the helper goes on reporting once its pod is being stopped.
-	lastWords = 3 * time.Second
+	// reportGrace is how long the helper goes on reporting once its pod is being stopped.
+	reportGrace = 3 * time.Second
 )
 
 // forwarded are the signals that a kubelet, an image's STOPSIGNAL or a person may send.
@@ -39,10 +39,10 @@ func watchSignals() (stopping context.Context, signals <-chan os.Signal) {
 	return stopping, all
 }
 
-// outlive returns a context that ends lastWords after stopping does.
+// outlive returns a context that ends reportGrace after stopping does.
 func outlive(stopping context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(context.Background())
-	context.AfterFunc(stopping, func() { time.AfterFunc(lastWords, cancel) })
+	context.AfterFunc(stopping, func() { time.AfterFunc(reportGrace, cancel) })
 	return ctx, cancel
 }
 
@@ -54,8 +54,8 @@ type process struct {
 	signals <-chan os.Signal
 }
 
-// run runs the command once. When dismissed closes, the command gets SIGTERM, and SIGKILL after the grace period.
-func (p *process) run(dismissed <-chan struct{}, grace time.Duration) (int, error) {
+// run runs the command once. When stop closes, the command gets SIGTERM, and SIGKILL after the grace period.
+func (p *process) run(stop <-chan struct{}, grace time.Duration) (int, error) {
 	pid, err := p.start()
 	if err != nil {
 		return 0, err
@@ -70,21 +70,21 @@ func (p *process) run(dismissed <-chan struct{}, grace time.Duration) (int, erro
 		exited <- exit{code, err}
 	}()
 	var overdue <-chan time.Time
-	stopped := false
+	gotSIGTERM := false
 	for {
 		select {
 		case e := <-exited:
-			if stopped && e.code == 0 {
-				// The kubelet would call the pod Succeeded, and forget that it had evicted it.
+			if gotSIGTERM && e.code == 0 {
+				// With code 0, the kubelet would call the pod Succeeded, and forget that it had evicted it.
 				e.code = exitTerminated
 			}
 			return e.code, e.err
 		case s := <-p.signals:
-			stopped = stopped || s == unix.SIGTERM
+			gotSIGTERM = gotSIGTERM || s == unix.SIGTERM
 			signalGroup(pid, s.(syscall.Signal))
-		case <-dismissed:
+		case <-stop:
 			signalGroup(pid, unix.SIGTERM)
-			dismissed, overdue = nil, time.After(grace)
+			stop, overdue = nil, time.After(grace)
 		case <-overdue:
 			signalGroup(pid, unix.SIGKILL)
 		}
@@ -112,14 +112,15 @@ func (p *process) start() (pid int, err error) {
 	return pid, nil
 }
 
-// signalGroup reaches a shell's children too, which the shell would not tell.
+// signalGroup signals the command's whole process group, because a shell does not pass a signal on to its children.
 func signalGroup(pid int, s syscall.Signal) {
 	if unix.Kill(-pid, s) != nil {
 		_ = unix.Kill(pid, s) // It has left its group, or has just exited.
 	}
 }
 
-// reapUntil waits for any child, because process 1 inherits the container's orphans.
+// reapUntil waits for the command, and returns its exit code. It reaps any child on the way, because process 1 inherits
+// the container's orphans.
 func reapUntil(pid int) (int, error) {
 	for {
 		var status unix.WaitStatus

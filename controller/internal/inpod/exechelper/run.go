@@ -41,7 +41,8 @@ func (c *container) run(command []string) (int, error) {
 		return 0, err
 	}
 
-	code, err := c.work(stopping, &process{command: command, stdout: collector.stdout.or(os.Stdout), stderr: collector.stderr.or(os.Stderr), signals: signals})
+	p := &process{command: command, stdout: collector.stdout.or(os.Stdout), stderr: collector.stderr.or(os.Stderr), signals: signals}
+	code, err := c.work(stopping, p)
 	switch {
 	case errors.Is(err, context.Canceled):
 		code = exitTerminated
@@ -51,15 +52,16 @@ func (c *container) run(command []string) (int, error) {
 	collector.endOutput()
 	// Sidecars that were written for Argo take this file's presence for the command's end, so it cannot be the latch.
 	_ = os.WriteFile(c.fileOf(c.task.Container, "exitcode"), []byte(strconv.Itoa(code)), 0o644)
-	if err := exit.release(strconv.Itoa(code)); err != nil {
+	if err := exit.open(strconv.Itoa(code)); err != nil {
 		warn(err) // The others take this container for killed, but its outputs are still good.
 	}
 	lingering, cancel := outlive(stopping)
 	defer cancel()
-	return code, collector.finish(lingering, code != 0)
+	return code, collector.finish(lingering, code)
 }
 
-// keepTemplate leaves the step's template where Argo does. Every container of the pod does so, and none sees half a file.
+// keepTemplate writes the step's template where Argo does. Every container of the pod does so, and the rename keeps any
+// from seeing half a file.
 func (c *container) keepTemplate() error {
 	template, err := readVariable(wire.EnvTemplate)
 	if template == "" {
@@ -72,6 +74,7 @@ func (c *container) keepTemplate() error {
 	return os.Rename(own, filepath.Join(c.sharedDir, wire.TemplateFile))
 }
 
+// work waits for the container's dependencies, and runs the command as often as the task allows.
 func (c *container) work(stopping context.Context, p *process) (int, error) {
 	if script := c.task.Script; script != nil {
 		if err := os.WriteFile(script.Path, []byte(script.Source), 0o755); err != nil {
@@ -95,15 +98,15 @@ func (c *container) work(stopping context.Context, p *process) (int, error) {
 	if err := c.pause(stopping, wire.EnvPauseBefore, "before"); err != nil {
 		return 0, err
 	}
-	dismissed, dismiss := context.WithCancel(context.Background())
-	defer dismiss()
-	c.watchOthers(dismissed, dismiss)
+	unwanted, stop := context.WithCancel(context.Background())
+	defer stop()
+	c.watchOthers(unwanted, stop)
 	for attempt := 1; ; attempt++ {
-		code, err := p.run(dismissed.Done(), c.task.Grace)
+		code, err := p.run(unwanted.Done(), c.task.Grace)
 		if err != nil {
 			return 0, err
 		}
-		if code == 0 || attempt >= c.task.Attempts || !sleep.For(stopping, c.task.RetryDelay) || dismissed.Err() != nil {
+		if code == 0 || attempt >= c.task.Attempts || !sleep.For(stopping, c.task.RetryDelay) || unwanted.Err() != nil {
 			// The command has run, so its code stands even if the pause is cut short.
 			_ = c.pause(stopping, wire.EnvPauseAfter, "after")
 			return code, nil
@@ -111,13 +114,13 @@ func (c *container) work(stopping context.Context, p *process) (int, error) {
 	}
 }
 
-// watchOthers calls dismiss when a peer has failed, or all that this container serves have ended.
-func (c *container) watchOthers(ctx context.Context, dismiss func()) {
+// watchOthers calls stop when a peer has failed, or all that this container serves have ended.
+func (c *container) watchOthers(ctx context.Context, stop func()) {
 	earliest := time.Now().Add(shortestLife)
 	for _, name := range c.task.Peers {
 		go func() {
 			if code, err := c.awaitExit(ctx, name); err == nil && code != 0 {
-				time.AfterFunc(time.Until(earliest), dismiss)
+				time.AfterFunc(time.Until(earliest), stop)
 			}
 		}()
 	}
@@ -130,7 +133,7 @@ func (c *container) watchOthers(ctx context.Context, dismiss func()) {
 				return // The controller stops the pod in the end.
 			}
 		}
-		time.AfterFunc(time.Until(earliest), dismiss)
+		time.AfterFunc(time.Until(earliest), stop)
 	}()
 }
 

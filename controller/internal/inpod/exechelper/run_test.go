@@ -19,7 +19,8 @@ const untilGone = "while [ -e ctr ]; do sleep 0.1; done"
 
 func TestExitCodes(t *testing.T) {
 	p := newPod(t)
-	same(t, p.sh(wire.Task{}, `echo "hi$OARLOCK_TASK"; printf mine > main.message; exit 7`).wait(), ended{code: 7, log: "hi\n", message: "mine"})
+	same(t, p.sh(wire.Task{}, `echo "hi$OARLOCK_TASK"; printf mine > main.message; exit 7`).wait(),
+		ended{code: 7, log: "hi\n", message: "mine"})
 	same(t, p.sh(wire.Task{}, "kill -KILL $$").wait().code, 137)
 	for want, command := range map[string][]string{"failed to find name in PATH": {"no-such-program"}, "has a command": nil} {
 		if e := p.start(wire.Task{}, append([]string{wire.CommandRun}, command...)...).wait(); e.code != 64 || !strings.Contains(e.message, want) {

@@ -16,7 +16,8 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/job"
 )
 
-// delete goes on after a refusal, which may be for one artifact alone, but not once a store has been down through all its tries.
+// delete deletes the artifacts. It goes on after a refusal, which may concern only one of them. It gives up once a
+// store has been down through all its retries.
 func (h *helper) delete(ctx context.Context, artifacts []storage.Artifact) job.Deletion {
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
@@ -35,7 +36,8 @@ func (h *helper) delete(ctx context.Context, artifacts []storage.Artifact) job.D
 			continue
 		}
 		d.Done += "0"
-		if cause := "deleting " + artifacts[i].Key() + ": " + err.Error(); !errors.Is(err, context.Canceled) {
+		if !errors.Is(err, context.Canceled) {
+			cause := "deleting " + artifacts[i].Key() + ": " + err.Error()
 			h.say("%s", cause)
 			d.Error = cmp.Or(d.Error, exechelper.Brief(cause))
 		}
@@ -43,7 +45,8 @@ func (h *helper) delete(ctx context.Context, artifacts []storage.Artifact) job.D
 	return d
 }
 
-// deleteOne takes the keys below an artifact's only if it may be a folder. A plugin sees to its own folders.
+// deleteOne deletes an artifact's object or, if it may be a folder, the objects below its key. A plugin deletes its own
+// folders.
 func (h *helper) deleteOne(ctx context.Context, a *storage.Artifact) error {
 	store, err := h.storeOf(ctx, a)
 	if err != nil {

@@ -56,10 +56,11 @@ func (h *helper) runHTTP(ctx context.Context, c *job.Call, report *wire.Report) 
 		return err
 	}
 	h.say("%s %s: %s", request.Method, request.URL.Host, response.Status)
-	if report.Result = new(string(body)); !c.ResultUsed && len(body) > maxUnusedResult {
+	report.Result = new(string(body))
+	if !c.ResultUsed && len(body) > maxUnusedResult {
 		report.Result = new(strings.ToValidUTF8(string(body[:maxUnusedResult]), "\uFFFD"))
 	}
-	return judge(t, response, body)
+	return checkResponse(t, response, body)
 }
 
 func readReply(r io.Reader) ([]byte, error) {
@@ -91,7 +92,7 @@ func (h *helper) newRequest(ctx context.Context, c *job.Call) (*http.Request, er
 	return request, nil
 }
 
-// readSecret asks the API server, so that it is the service account's rights that decide.
+// readSecret reads a key from the API server and not from a volume, so that the service account's permissions decide.
 func readSecret(ctx context.Context, namespace string, s *storage.Selector) (string, error) {
 	secret, err := kubectl.GetSecret(ctx, namespace, s.Name)
 	if err != nil {
@@ -104,14 +105,15 @@ func readSecret(ctx context.Context, namespace string, s *storage.Selector) (str
 	return strings.TrimRight(string(value), "\r\n"), nil
 }
 
-func judge(t *job.HTTP, response *http.Response, body []byte) error {
+// checkResponse returns an error unless a response meets the template's successCondition, or is a 2xx if it has none.
+func checkResponse(t *job.HTTP, response *http.Response, body []byte) error {
 	if t.SuccessCondition == "" {
 		if response.StatusCode/100 != 2 {
 			return fmt.Errorf("received non-2xx response code: %d", response.StatusCode)
 		}
 		return nil
 	}
-	// Those from Secrets show as empty.
+	// A header whose value comes from a Secret is empty in the condition.
 	headers := map[string][]string{}
 	for _, header := range t.Headers {
 		headers[header.Name] = append(headers[header.Name], header.Value)
@@ -121,8 +123,9 @@ func judge(t *job.HTTP, response *http.Response, body []byte) error {
 		sent = t.BodyFrom.Bytes
 	}
 	holds, err := expr.EvalBool(t.SuccessCondition, variables(map[string]any{
-		"request":  map[string]any{"method": t.Method, "url": t.URL, "body": t.Body, "bodyBytes": sent, "headers": headers},
-		"response": map[string]any{"statusCode": response.StatusCode, "body": string(body), "headers": map[string][]string(response.Header)},
+		"request": map[string]any{"method": t.Method, "url": t.URL, "body": t.Body, "bodyBytes": sent, "headers": headers},
+		"response": map[string]any{"statusCode": response.StatusCode, "body": string(body),
+			"headers": map[string][]string(response.Header)},
 	}))
 	if err == nil && !holds {
 		err = fmt.Errorf("successCondition '%s' evaluated false", t.SuccessCondition)

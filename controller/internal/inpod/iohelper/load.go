@@ -25,16 +25,17 @@ import (
 	"oarlock.dev/oarlock/internal/tarball"
 )
 
-// envUnpackLimit, in bytes, takes the place of pack.Limit.
+// envUnpackLimit, in bytes, takes the place of tarball.Limit.
 const envUnpackLimit = "OARLOCK_UNPACK_LIMIT"
 
-// What a draft holds.
+// These name the download, and what is unpacked from it, in a draft's folder.
 const (
 	fetchedName  = "fetched"
 	unpackedName = "unpacked"
 )
 
-// draft is an input on its way: a hidden folder of its volume, from which one rename takes it to its place.
+// draft is an input that is being fetched. It lies in a hidden folder of its volume until one rename takes it to its
+// path.
 type draft struct {
 	*job.File
 	volume *os.Root
@@ -43,14 +44,15 @@ type draft struct {
 	top string
 }
 
-// loadAll fetches side by side, and places in order, since one input may lie inside another.
+// loadAll fetches the inputs in parallel. It then moves them to their paths in order, since one may lie inside another.
 func (h *helper) loadAll(ctx context.Context, inputs []job.File) error {
 	drafts := make([]draft, len(inputs))
 	for i := range drafts {
 		drafts[i].File = &inputs[i]
 		defer drafts[i].discard()
 	}
-	// The inputs whose absence costs another pod go first, so that the others are not fetched twice.
+	// If a mounted optional input is missing, the step needs another pod. Those go first, so that the others are not
+	// fetched twice.
 	if err := h.loadSome(ctx, drafts, func(f *job.File) bool { return f.MountedOptional }); err != nil {
 		return err
 	}
@@ -81,7 +83,7 @@ func (h *helper) loadAll(ctx context.Context, inputs []job.File) error {
 	return nil
 }
 
-// loadSome fetches the chosen inputs side by side.
+// loadSome fetches the chosen inputs in parallel.
 func (h *helper) loadSome(ctx context.Context, drafts []draft, chosen func(*job.File) bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(artifactsAtATime)
@@ -172,7 +174,7 @@ func (h *helper) fetch(ctx context.Context, a *storage.Artifact, root *os.Root, 
 	return h.fetchStored(ctx, metered{store, moved}, a, root)
 }
 
-// fetchStored takes the artifact's key for that of one object, and otherwise for that of a folder.
+// fetchStored fetches the object at the artifact's key or, if there is none, the folder below that key.
 func (h *helper) fetchStored(ctx context.Context, store driver.Store, a *storage.Artifact, root *os.Root) (top string, err error) {
 	if isURL(&a.Location) {
 		if err := h.get(ctx, store, a.Key(), root, fetchedName); err != nil {
@@ -256,7 +258,8 @@ func (h *helper) getFolder(ctx context.Context, store driver.Store, prefix strin
 	return group.Wait()
 }
 
-// unpack takes a file for a gzipped tar by its content, unless the artifact says what it is.
+// unpack unpacks the download if it is an archive, and returns the result's path. Unless the artifact says what it is,
+// the content decides.
 func unpack(a *storage.Artifact, root *os.Root) (top string, err error) {
 	content, done, err := openSection(root, fetchedName)
 	if err != nil {
@@ -283,7 +286,7 @@ func unpack(a *storage.Artifact, root *os.Root) (top string, err error) {
 	return path.Join(unpackedName, top), errors.Join(err, root.Remove(fetchedName))
 }
 
-// openSection refuses all but a regular file: a named pipe would keep the step from ever ending.
+// openSection opens a regular file, and refuses any other: a named pipe would keep the step from ever ending.
 func openSection(root *os.Root, name string) (content *io.SectionReader, done func(), err error) {
 	info, err := root.Stat(name)
 	if err == nil && !info.Mode().IsRegular() {
@@ -299,7 +302,7 @@ func openSection(root *os.Root, name string) (content *io.SectionReader, done fu
 	return io.NewSectionReader(file, 0, info.Size()), func() { file.Close() }, nil
 }
 
-// setMode comes to each folder last, since the mode may close it. It passes over links.
+// setMode sets the mode of a file or folder, and skips links. It sets a folder's last, since the mode may shut it out.
 func setMode(root *os.Root, name string, mode fs.FileMode, recurse bool) error {
 	info, err := root.Lstat(name)
 	if err != nil || info.Mode().Type() == fs.ModeSymlink {
@@ -308,11 +311,53 @@ func setMode(root *os.Root, name string, mode fs.FileMode, recurse bool) error {
 	if recurse && info.IsDir() {
 		entries, err := fs.ReadDir(root.FS(), name)
 		for i := 0; err == nil && i < len(entries); i++ {
-			err = setMode(root, path.Join(name, entries[i].Name()), mode, true)
+			err = setMode(root, path.Join(name, entries[i].Name()), mode, recurse)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return root.Chmod(name, mode)
+}
+
+// storeOf returns the store of any artifact. A plugin is told all about the artifact, so its store serves only that
+// one.
+func (h *helper) storeOf(ctx context.Context, a *storage.Artifact) (driver.Store, error) {
+	if !a.ByPlugin() {
+		return h.open(ctx, &a.Location)
+	}
+	store, err := h.plugins.Open(ctx, *a)
+	if err != nil {
+		return nil, err
+	}
+	return store, nil
+}
+
+// fetchFromPlugin is fetch for an artifact that a plugin reaches.
+func (h *helper) fetchFromPlugin(ctx context.Context, a *storage.Artifact, root *os.Root) (top string, err error) {
+	store, err := h.plugins.Open(ctx, *a)
+	if err != nil {
+		return "", err
+	}
+	top = fetchedName
+	isFolder, err := store.Load(ctx, filepath.Join(root.Name(), top))
+	if err == nil && !isFolder {
+		top, err = unpack(a, root)
+	}
+	if err != nil {
+		return "", err
+	}
+	return top, openToAll(root, top)
+}
+
+// openToAll lets any user read and write a file or folder, as Argo does with a plugin's. An artifact's own mode is set later.
+func openToAll(root *os.Root, name string) error {
+	info, err := root.Lstat(name)
+	switch {
+	case err != nil || info.Mode().Type() == fs.ModeSymlink:
+		return err
+	case info.IsDir():
+		return root.Chmod(name, fs.ModePerm)
+	}
+	return root.Chmod(name, info.Mode().Perm()|0o666)
 }

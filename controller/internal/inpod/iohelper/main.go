@@ -21,10 +21,10 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
-// softMemoryLimit makes the collector work harder before the helper outgrows 64 MiB.
+// softMemoryLimit makes Go's garbage collector work harder before the helper outgrows 64 MiB.
 const softMemoryLimit = 32 << 20
 
-// helper is what every job works with.
+// helper holds what every kind of job needs.
 type helper struct {
 	*driver.Env
 	companion             exechelper.Companion
@@ -38,7 +38,8 @@ type helper struct {
 // Main runs the helper with the arguments after the program's name, and returns its exit code.
 func Main(args []string) int {
 	if os.Getenv(job.Env) == "" || len(args) > 0 {
-		fmt.Fprintf(os.Stderr, "%s: the controller runs this program inside pods, with no arguments and its job in %s\n", job.Program, job.Env)
+		fmt.Fprintf(os.Stderr, "%s: the controller runs this program inside pods, with no arguments and its job in %s\n",
+			job.Program, job.Env)
 		return wire.ExitOwnFailure
 	}
 	stopping, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT) // It lasts as long as the process.
@@ -95,7 +96,8 @@ func (h *helper) prepare(ctx context.Context, p *job.Prepare) error {
 	for _, plugin := range p.Tokens {
 		path := h.tokenPath(plugin)
 		// A plugin sees only its own folder, and may be any user.
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(rand.Text()), 0o644)); err != nil {
+		errFolder := os.MkdirAll(filepath.Dir(path), 0o755)
+		if err := errors.Join(errFolder, os.WriteFile(path, []byte(rand.Text()), 0o644)); err != nil {
 			return err
 		}
 	}
@@ -106,7 +108,8 @@ func (h *helper) tokenPath(plugin string) string {
 	return filepath.Join(h.sharedDir, plugin, job.TokenFile)
 }
 
-// relay stores what the step leaves, and delivers its report. A stop does not cut it short: the grace period is for that.
+// relay waits for the step, stores its outputs, and delivers its report. A stop does not cut the storing short, since
+// that is what the grace period is for.
 func (h *helper) relay(stopping context.Context, s *job.Save) error {
 	if err := h.companion.ReadTask(); err != nil {
 		return err

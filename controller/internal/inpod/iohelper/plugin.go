@@ -25,9 +25,9 @@ import (
 
 const (
 	pluginTimeout = 30 * time.Second
-	// pluginPatience is how long a plugin may refuse connections, as it starts, or say that it is unavailable.
-	pluginPatience = time.Minute
-	pluginPoll     = 200 * time.Millisecond
+	// pluginStartGrace is how long a plugin may refuse connections, as it starts, or say that it is unavailable.
+	pluginStartGrace = time.Minute
+	pluginPoll       = 200 * time.Millisecond
 )
 
 var errUnavailable = errors.New("503 Service Unavailable")
@@ -50,10 +50,11 @@ type pluginReply struct {
 
 func (h *helper) runPlugin(ctx context.Context, c *job.Call, report *wire.Report) error {
 	d := &c.Deliver
+	workflow := metav1.ObjectMeta{Name: d.Workflow, Namespace: d.Namespace, UID: types.UID(d.WorkflowUID)}
 	args, err := json.Marshal(struct {
 		Workflow metav1.PartialObjectMetadata `json:"workflow"`
 		Template json.RawMessage              `json:"template"`
-	}{metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: d.Workflow, Namespace: d.Namespace, UID: types.UID(d.WorkflowUID)}}, c.Plugin.Template})
+	}{metav1.PartialObjectMetadata{ObjectMeta: workflow}, c.Plugin.Template})
 	if err != nil {
 		return err
 	}
@@ -78,8 +79,9 @@ func (h *helper) follow(ctx context.Context, plugin job.Plugin, args []byte) (*p
 	for answered := time.Now(); ; {
 		reply, err := ask(ctx, plugin.Port, string(token), args)
 		wait := pluginPoll
-		switch notYet := errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, errUnavailable); {
-		case notYet && time.Since(answered) < pluginPatience:
+		unavailable := errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, errUnavailable)
+		switch {
+		case unavailable && time.Since(answered) < pluginStartGrace:
 		case err != nil, reply.Node == nil, reply.finished():
 			return reply, err
 		case reply.Requeue.Duration <= 0:
@@ -95,7 +97,8 @@ func (h *helper) follow(ctx context.Context, plugin job.Plugin, args []byte) (*p
 }
 
 func ask(ctx context.Context, port int32, token string, args []byte) (*pluginReply, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, fmt.Sprintf("http://localhost:%d/api/v1/template.execute", port), bytes.NewReader(args))
+	url := fmt.Sprintf("http://localhost:%d/api/v1/template.execute", port)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(args))
 	if err != nil {
 		return nil, err
 	}

@@ -74,7 +74,7 @@ func (h *helper) save(ctx context.Context, f *job.File) error {
 	case f.Volume == "":
 		err = h.putStaged(ctx, store, &f.Artifact, root, within)
 	case f.Unpacked():
-		err = h.putEach(ctx, store, &f.Location, func(visit func(tarball.Member) error) error { return tarball.Files(root.FS(), within, visit) })
+		err = h.putEach(ctx, store, &f.Location, func(visit visitor) error { return tarball.Files(root.FS(), within, visit) })
 	default:
 		err = h.putPacked(ctx, store, &f.Artifact, root.FS(), within)
 	}
@@ -109,11 +109,14 @@ func (h *helper) putStaged(ctx context.Context, store driver.Store, a *storage.A
 	if !a.Unpacked() {
 		return h.put(ctx, store, objectKey(&a.Location), archive)
 	}
-	return h.putEach(ctx, store, &a.Location, func(visit func(tarball.Member) error) error { return tarball.Members(archive, visit) })
+	return h.putEach(ctx, store, &a.Location, func(visit visitor) error { return tarball.Members(archive, visit) })
 }
 
+// visitor is called with each file of an artifact.
+type visitor = func(tarball.Member) error
+
 // putEach stores a file under the location's key, or each file of a folder below it.
-func (h *helper) putEach(ctx context.Context, store driver.Store, l *storage.Location, members func(visit func(tarball.Member) error) error) error {
+func (h *helper) putEach(ctx context.Context, store driver.Store, l *storage.Location, members func(visitor) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(filesAtATime)
 	err := members(func(m tarball.Member) error {
@@ -164,7 +167,8 @@ func (h *helper) putPacked(ctx context.Context, store driver.Store, a *storage.A
 	}
 	defer spool.Close()
 	format, level := job.Packing(a)
-	if err := cmp.Or(os.Remove(spool.Name()), tarball.Write(spool, tree, within, path.Base(a.Path), tarball.Format(format), level)); err != nil {
+	errRemove := os.Remove(spool.Name()) // The open file stays usable, and nothing is left behind.
+	if err := cmp.Or(errRemove, tarball.Write(spool, tree, within, path.Base(a.Path), tarball.Format(format), level)); err != nil {
 		return err
 	}
 	size, err := spool.Seek(0, io.SeekCurrent)

@@ -5,6 +5,9 @@ package iohelper
 import (
 	"context"
 	"encoding/json"
+	"path"
+	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -13,7 +16,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/driver"
 )
 
-// How many are moved at once.
+// These bound how many artifacts, and how many files of one artifact, are moved at once.
 const (
 	artifactsAtATime = 4
 	filesAtATime     = 8
@@ -37,9 +40,8 @@ func (h *helper) open(ctx context.Context, l *storage.Location) (driver.Store, e
 	h.stores.mu.Lock()
 	open := h.stores.opened[string(name)]
 	if open == nil {
-		open = sync.OnceValues(func() (s driver.Store, err error) {
-			err = h.Retry(ctx, func() (err error) { s, err = h.Open(ctx, l); return err })
-			return s, err
+		open = sync.OnceValues(func() (driver.Store, error) {
+			return retried(ctx, h.Env, func() (driver.Store, error) { return h.Open(ctx, l) })
 		})
 		if h.stores.opened == nil {
 			h.stores.opened = map[string]func() (driver.Store, error){}
@@ -53,12 +55,21 @@ func (h *helper) open(ctx context.Context, l *storage.Location) (driver.Store, e
 // list returns the first of the prefixes that any key starts with, and those keys.
 func (h *helper) list(ctx context.Context, store driver.Store, prefixes ...string) (prefix string, keys []string, err error) {
 	for _, prefix = range prefixes {
-		err = h.Retry(ctx, func() (err error) { keys, err = store.List(ctx, prefix); return err })
+		keys, err = retried(ctx, h.Env, func() ([]string, error) { return store.List(ctx, prefix) })
 		if err != nil || len(keys) > 0 {
 			break
 		}
 	}
 	return prefix, keys, err
+}
+
+// retried is Env.Retry for a call that returns a value.
+func retried[T any](ctx context.Context, env *driver.Env, call func() (T, error)) (value T, err error) {
+	err = env.Retry(ctx, func() (err error) {
+		value, err = call()
+		return err
+	})
+	return value, err
 }
 
 // eachOf calls do for every i below n, a few at a time, and returns each one's error.
@@ -72,3 +83,63 @@ func eachOf(n int, do func(i int) error) []error {
 	_ = group.Wait()
 	return errs
 }
+
+// isURL reports whether a location is on an HTTP server, which has no folders.
+func isURL(l *storage.Location) bool { return l.HTTP != nil || l.Artifactory != nil }
+
+// isMarker reports whether an empty object under a key would only mark a folder.
+func isMarker(key string) bool { return strings.HasSuffix(key, "/") }
+
+func cleaned(key string) string {
+	if key == "" {
+		return ""
+	}
+	return path.Clean(key)
+}
+
+// folder returns the prefix of the keys below one.
+func folder(key string) string {
+	if key == "" {
+		return ""
+	}
+	return strings.TrimSuffix(key, "/") + "/"
+}
+
+// objectKey returns the key under which an artifact that is one file is stored.
+// Argo Server cleans a key of GCS before it reads it, and HDFS accepts only clean paths.
+func objectKey(l *storage.Location) string {
+	if l.GCS != nil || l.HDFS != nil {
+		return cleaned(l.Key())
+	}
+	return l.Key()
+}
+
+// objectKeys returns the keys under which such an artifact is looked for, in order.
+// Earlier versions stored an object of GCS under its key as it was written.
+func objectKeys(l *storage.Location) []string {
+	if l.GCS != nil {
+		return slices.Compact([]string{objectKey(l), l.Key()})
+	}
+	return []string{objectKey(l)}
+}
+
+// folderPrefixes returns the prefixes under which the files of a folder are looked for, in order.
+// Argo and Oarlock store them below the cleaned key. Another program may have used the key as it is written.
+func folderPrefixes(l *storage.Location) []string {
+	if l.HDFS != nil {
+		return []string{folder(cleaned(l.Key()))}
+	}
+	return slices.Compact([]string{folder(cleaned(l.Key())), folder(l.Key())})
+}
+
+// inputPrefixes is folderPrefixes for an input. As in Argo, an input from GCS may also name just the start of some
+// keys.
+func inputPrefixes(l *storage.Location) []string {
+	if l.GCS != nil && !isMarker(l.Key()) {
+		return append(folderPrefixes(l), cleaned(l.Key()))
+	}
+	return folderPrefixes(l)
+}
+
+// listsByPrefix reports whether a data template's key is the start of the keys that it lists, and not a folder.
+func listsByPrefix(l *storage.Location) bool { return l.GCS != nil || l.Azure != nil || l.OSS != nil }

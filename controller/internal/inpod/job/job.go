@@ -3,10 +3,8 @@ package job
 import (
 	"compress/gzip"
 	"encoding/json"
-	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
@@ -22,7 +20,8 @@ const (
 	SecretsDir = "/argo/secret"
 	// ScratchDir is a volume of the helper's own.
 	ScratchDir = "/argo/scratch"
-	// TokenFile holds what the helper shows to a plugin, in a folder of wire.SharedDir named after its container.
+	// TokenFile holds the token that the helper sends to an executor plugin. It lies in a folder of wire.SharedDir that
+	// is named after the plugin's container.
 	TokenFile = "token"
 )
 
@@ -32,7 +31,7 @@ func SecretPath(s *storage.Selector) string { return path.Join(s.Name, s.Key) }
 // ConfigMapPath is SecretPath for a ConfigMap. No Secret's name has an underscore.
 func ConfigMapPath(s *storage.Selector) string { return path.Join("_configmaps", s.Name, s.Key) }
 
-// TrustedCAs is where an installation keeps further authorities for HTTP templates, if it has any.
+// TrustedCAs is where an installation may keep further certificate authorities for HTTP templates.
 var TrustedCAs = &storage.Selector{Name: "argo-workflows-agent-ca-certificates", Key: "ca-certificates.crt", Optional: new(true)}
 
 // Job is the work of one container. One of Prepare, Save, Call and Delete is set.
@@ -68,8 +67,9 @@ type File struct {
 	MountedOptional bool `json:"mountedOptional,omitempty"`
 }
 
-// Packing returns the pack.Format of an output, and its gzip level. The default level is the fastest, as gzip's own would
-// hold up every large step. An output that is stored as it is gets a plain tar for its way between containers.
+// Packing returns the tarball.Format of an output, and its gzip level. The default level is the fastest, since gzip's
+// own default would slow every large step. An output that is stored unpacked is a plain tar only on its way between
+// containers.
 func Packing(a *storage.Artifact) (format string, level int) {
 	switch {
 	case a.Unpacked():
@@ -90,14 +90,14 @@ type Save struct {
 	Logs []storage.Artifact `json:"logs,omitempty"`
 }
 
-// Call is a step that the helper carries out itself. One of its four bodies is set.
+// Call is a step that the helper carries out itself. One of Resource, HTTP, Data and Plugin is set.
 type Call struct {
 	Resource *ResourceCall `json:"resource,omitempty"`
 	HTTP     *HTTP         `json:"http,omitempty"`
 	Data     *Data         `json:"data,omitempty"`
 	Plugin   *PluginCall   `json:"plugin,omitempty"`
 
-	// ResultUsed says that the result must be whole.
+	// ResultUsed says that a later step reads the result, so that it must not be cut short.
 	ResultUsed bool `json:"resultUsed,omitempty"`
 	// Log is where the helper's own output goes, or nil.
 	Log     *storage.Artifact `json:"log,omitempty"`
@@ -130,14 +130,7 @@ type Deletion struct {
 func (j Job) Encode() string { return wire.EncodeVariable(j) }
 
 // Parse refuses a job that asks for something that this helper does not know.
-func Parse(text string) (j Job, err error) {
-	d := json.NewDecoder(strings.NewReader(text))
-	d.DisallowUnknownFields()
-	if err := d.Decode(&j); err != nil {
-		return Job{}, fmt.Errorf("the job is unreadable; the helper image may be older than the controller: %w", err)
-	}
-	return j, nil
-}
+func Parse(text string) (Job, error) { return wire.DecodeVariable[Job]("job", text) }
 
 // Artifacts returns every artifact that the job reaches.
 func (j Job) Artifacts() []storage.Artifact {
@@ -163,4 +156,23 @@ func (j Job) Artifacts() []storage.Artifact {
 		all = append(all, *j.Call.Log)
 	}
 	return all
+}
+
+const (
+	// PluginsDir has a volume for each artifact plugin, under its name. The plugin and the helper see it at the same path.
+	PluginsDir = "/tmp/artifact-plugins"
+	// PluginSocket is the file in that volume on which the plugin listens.
+	PluginSocket = "socket"
+)
+
+// Plugins returns the names of the artifact plugins that the job needs, in order and once each.
+func (j Job) Plugins() []string {
+	var names []string
+	for _, a := range j.Artifacts() {
+		if a.ByPlugin() {
+			names = append(names, a.Plugin.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

@@ -39,7 +39,8 @@ func arguments(r *job.Resource, path string) ([]string, error) {
 	return slices.Concat(before, r.Flags, after), nil
 }
 
-// inspectPatchFlags reports which of the manifest's two jobs the flags do in its place.
+// inspectPatchFlags reports whether the flags name the object to patch, and whether they give the patch. The manifest
+// does whichever they do not.
 func inspectPatchFlags(flags []string) (namesObject, givesPatch bool) {
 	patch, _, _ := newCommand(context.Background(), Step{Log: io.Discard}).root.Find([]string{job.Patch})
 	_ = patch.ParseFlags(flags) // The real run reports a bad flag.

@@ -52,8 +52,9 @@ type command struct {
 
 func newCommand(ctx context.Context, s Step) *command {
 	c := &command{
-		root:        &cobra.Command{Use: "kubectl", SilenceUsage: true, SilenceErrors: true},
-		flags:       genericclioptions.NewConfigFlags(true).WithDeprecatedPasswordFlag().WithDiscoveryBurst(discoveryBurst).WithDiscoveryQPS(discoveryQPS),
+		root: &cobra.Command{Use: "kubectl", SilenceUsage: true, SilenceErrors: true},
+		flags: genericclioptions.NewConfigFlags(true).WithDeprecatedPasswordFlag().
+			WithDiscoveryBurst(discoveryBurst).WithDiscoveryQPS(discoveryQPS),
 		preferences: kuberc.NewPreferences(),
 	}
 	c.flags.CacheDir = new(filepath.Join(s.Dir, "cache"))
@@ -69,8 +70,9 @@ func newCommand(ctx context.Context, s Step) *command {
 
 	streams := genericiooptions.IOStreams{In: strings.NewReader(""), Out: &c.out, ErrOut: s.Log}
 	c.root.AddCommand(
-		get.NewCmdGet("kubectl", c.factory, streams), create.NewCmdCreate(c.factory, streams), apply.NewCmdApply("kubectl", c.factory, streams),
-		delete.NewCmdDelete(c.factory, streams), replace.NewCmdReplace(c.factory, streams), patch.NewCmdPatch(c.factory, streams),
+		get.NewCmdGet("kubectl", c.factory, streams), create.NewCmdCreate(c.factory, streams),
+		apply.NewCmdApply("kubectl", c.factory, streams), delete.NewCmdDelete(c.factory, streams),
+		replace.NewCmdReplace(c.factory, streams), patch.NewCmdPatch(c.factory, streams),
 	)
 	c.root.SetGlobalNormalizationFunc(normalizeFlag)
 	c.root.SetOut(s.Log)
@@ -93,7 +95,8 @@ func newCommand(ctx context.Context, s Step) *command {
 	return c
 }
 
-// addLogFlags adds -v and its kin. The last three are accepted and have no effect: the log is not buffered, and nothing would collect a profile.
+// addLogFlags adds -v and klog's other flags. Three more are accepted and have no effect, since the log is not
+// buffered, and nothing would collect a profile.
 func addLogFlags(flags *pflag.FlagSet) {
 	var logging flag.FlagSet
 	klog.InitFlags(&logging)
@@ -105,7 +108,8 @@ func addLogFlags(flags *pflag.FlagSet) {
 
 // normalizeFlag takes underscores for dashes, as kubectl does, and the one old name that Argo 3.4 and 3.5 need.
 func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-	if name = strings.ReplaceAll(name, "_", "-"); name == "prune-whitelist" {
+	name = strings.ReplaceAll(name, "_", "-")
+	if name == "prune-whitelist" {
 		return "prune-allowlist"
 	}
 	return pflag.NormalizedName(name)

@@ -59,10 +59,10 @@ func toJSON(manifest string, owner *metav1.OwnerReference) (stream []byte, err e
 }
 
 // decode returns the one object of a document, or the items of a List. Changes to them show in whole.
-func decode(document []byte) (objects []*unstructured.Unstructured, whole runtime.Object, err error) {
+func decode(document []byte) (objects []*object, whole runtime.Object, err error) {
 	whole, err = runtime.Decode(unstructured.UnstructuredJSONScheme, document)
 	switch whole := whole.(type) {
-	case *unstructured.Unstructured:
+	case *object:
 		objects = append(objects, whole)
 	case *unstructured.UnstructuredList:
 		for i := range whole.Items {

@@ -2,25 +2,35 @@ package kubectl
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/itchyny/gojq"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/client-go/util/jsonpath"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
+
+	"oarlock.dev/oarlock/controller/internal/inpod/job"
 )
+
+// object is a Kubernetes object of any kind.
+type object = unstructured.Unstructured
 
 // output is what a command printed.
 type output struct {
 	// text comes before any object: the names that delete prints, or the word of replace --force that it has deleted.
 	text    string
-	objects []*unstructured.Unstructured
+	objects []*object
 	// isList is true for several objects, and for a List of any length.
 	isList bool
 }
@@ -45,12 +55,12 @@ func parseOutput(printed []byte) (output, error) {
 	return out, nil
 }
 
-func describe(o *unstructured.Unstructured) string {
+func describe(o *object) string {
 	return o.GetKind() + " " + path.Join(o.GetNamespace(), o.GetName())
 }
 
 // refresh reads again an object that the command printed, from the same cluster and as the same user.
-func (c *command) refresh(o *unstructured.Unstructured) error {
+func (c *command) refresh(o *object) error {
 	mapping, subresource, err := c.locate(o)
 	if err != nil {
 		return err
@@ -60,14 +70,14 @@ func (c *command) refresh(o *unstructured.Unstructured) error {
 		return err
 	}
 	live, err := resource.NewHelper(client, mapping).WithSubresource(subresource).Get(o.GetNamespace(), o.GetName())
-	if live, ok := live.(*unstructured.Unstructured); ok && err == nil {
+	if live, ok := live.(*object); ok && err == nil {
 		o.Object = live.Object
 	}
 	return err
 }
 
 // locate finds where an object is served.
-func (c *command) locate(o *unstructured.Unstructured) (_ *meta.RESTMapping, subresource string, err error) {
+func (c *command) locate(o *object) (_ *meta.RESTMapping, subresource string, err error) {
 	if flag := c.action.Flag("subresource"); flag != nil {
 		subresource = flag.Value.String()
 	}
@@ -91,4 +101,88 @@ func (c *command) locate(o *unstructured.Unstructured) (_ *meta.RESTMapping, sub
 		err = apierrors.NewNotFound(schema.GroupResource{Resource: subresource}, o.GetName())
 	}
 	return nil, "", err
+}
+
+// maxFilterOutput ends a jqFilter that would never stop.
+const maxFilterOutput = 16 << 20
+
+// takeOutputs answers each query from the one object, or from a List of them all.
+// As with kubectl get, a jsonPath sees managedFields and the JSON that a jqFilter reads has none.
+func takeOutputs(ctx context.Context, queries []job.Query, from output) (map[string]string, error) {
+	values := map[string]string{}
+	for _, q := range queries {
+		var err error
+		switch {
+		case !from.isList && len(from.objects) == 0:
+			values[q.Name] = q.Default
+		case q.JSONPath != "":
+			values[q.Name], err = byJSONPath(q.JSONPath, from.subject())
+		default:
+			values[q.Name], err = byJQ(ctx, q.JQFilter, from.withoutManagedFields().subject())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("output parameter %s: %w", q.Name, err)
+		}
+	}
+	return values, nil
+}
+
+// withoutManagedFields returns a deep copy, which also keeps gojq from converting the original's numbers in place.
+func (out output) withoutManagedFields() output {
+	bare := output{isList: out.isList}
+	for _, o := range out.objects {
+		o = o.DeepCopy()
+		o.SetManagedFields(nil)
+		bare.objects = append(bare.objects, o)
+	}
+	return bare
+}
+
+// subject returns what a query reads: the one object, or a List.
+func (out output) subject() any {
+	items := make([]any, len(out.objects))
+	for i, o := range out.objects {
+		items[i] = o.Object
+	}
+	if !out.isList {
+		return items[0]
+	}
+	return map[string]any{"apiVersion": "v1", "kind": "List", "items": items}
+}
+
+func byJSONPath(template string, subject any) (string, error) {
+	path := jsonpath.New("jsonPath").AllowMissingKeys(true)
+	if err := path.Parse(template); err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	err := path.Execute(&out, subject)
+	return out.String(), err
+}
+
+// byJQ puts each result on a line: a string bare, and anything else as JSON.
+func byJQ(ctx context.Context, filter string, subject any) (string, error) {
+	query, err := gojq.Parse(filter)
+	if err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	for results := query.RunWithContext(ctx, subject); out.Len() <= maxFilterOutput; out.WriteByte('\n') {
+		switch result, more := results.Next(); result := result.(type) {
+		case error:
+			return "", result
+		case string:
+			out.WriteString(result)
+		default:
+			if !more {
+				return strings.TrimSpace(out.String()), nil
+			}
+			text, err := json.Marshal(result)
+			if err != nil {
+				return "", err
+			}
+			out.Write(text)
+		}
+	}
+	return "", errors.New("the filter gives more than a step's outputs can hold")
 }

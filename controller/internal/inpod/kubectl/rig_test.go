@@ -52,7 +52,8 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	created, err := admin.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "t-"}}, metav1.CreateOptions{})
+	created, err := admin.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "t-"}},
+		metav1.CreateOptions{})
 	check(t, err)
 	target, err := url.Parse(server.RESTConfig().Host)
 	check(t, err)

@@ -39,7 +39,8 @@ metadata:
   name: exported
   annotations:
   managedFields: [{manager: kubectl, operation: Update, apiVersion: v1, fieldsType: FieldsV1, fieldsV1: {"f:data": {}}}]`)
-	w.gives("mine", "action: apply, flags: [--server-side, --field_manager=mine], "+byPath("{.metadata.managedFields[0].manager}"), configMap("served", "a: b"))
+	w.gives("mine", "action: apply, flags: [--server-side, --field_manager=mine], "+byPath("{.metadata.managedFields[0].manager}"),
+		configMap("served", "a: b"))
 	w.gives("null", "action: get, flags: [cm/served], "+byFilter(".metadata.managedFields"), "")
 	w.fails("unknown field", "action: apply", configMap("odd", "")+"odd: 1")
 	w.gives("", "action: apply, flags: [--validate=false]", configMap("odd", "")+"odd: 1")
@@ -78,7 +79,8 @@ func TestFlagsMayNameFiles(t *testing.T) {
 	w := newWorld(t)
 	folder := filepath.Dir(w.file("kustomization.yaml", "configMapGenerator: [{name: k, literals: [a=b]}]"))
 	w.gives("b", fmt.Sprintf("action: apply, flags: [-k, %q], ", folder)+byPath("{.data.a}"), "")
-	w.gives("x y", fmt.Sprintf("action: create, flags: [-f, %q], ", w.file("x.yaml", configMap("x", "")))+byPath("{.items[*].metadata.name}"), configMap("'y'", ""))
+	w.gives("x y", fmt.Sprintf("action: create, flags: [-f, %q], ",
+		w.file("x.yaml", configMap("x", "")))+byPath("{.items[*].metadata.name}"), configMap("'y'", ""))
 }
 
 func TestEveryObjectGetsItsOwner(t *testing.T) {
@@ -103,7 +105,8 @@ func TestConditions(t *testing.T) {
 	maps := admin.CoreV1().ConfigMaps(w.namespace)
 	set := func(state string) func(string) error {
 		return func(name string) error {
-			_, err := maps.Patch(t.Context(), name, types.MergePatchType, fmt.Appendf(nil, `{"data": {"state": %q}}`, state), metav1.PatchOptions{})
+			_, err := maps.Patch(t.Context(), name, types.MergePatchType, fmt.Appendf(nil, `{"data": {"state": %q}}`, state),
+				metav1.PatchOptions{})
 			return err
 		}
 	}

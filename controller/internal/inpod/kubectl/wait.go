@@ -13,7 +13,6 @@ import (
 
 	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -21,7 +20,7 @@ import (
 	"oarlock.dev/oarlock/internal/sleep"
 )
 
-// The first poll comes soon, for what is quick, and the interval then grows. Polling needs only the right to get.
+// The first poll comes soon, for what is quick, and the interval then grows. Polling needs only the permission to get.
 const (
 	firstInterval   = 250 * time.Millisecond
 	defaultInterval = 5 * time.Second
@@ -32,9 +31,9 @@ const (
 // renewalLimit is how long a 401 is put down to a token that is being renewed.
 const renewalLimit = 2 * time.Minute
 
-// await polls until every object has met all the terms of success, or one has met a term of failure.
-// It outlasts any trouble of the API server's: the step's deadline is what bounds it.
-func await(ctx context.Context, s Step, c job.Conditions, objects []*unstructured.Unstructured, refresh func(*unstructured.Unstructured) error) error {
+// await polls until every object has met all the terms of success, or one has met a term of failure. It waits through
+// any transient failure of the API server, so only the step's deadline bounds it.
+func await(ctx context.Context, s Step, c job.Conditions, objects []*object, refresh func(*object) error) error {
 	open, err := unmet(c, objects)
 	if err != nil || len(open) == 0 {
 		return err
@@ -77,7 +76,7 @@ func longestInterval(s Step) time.Duration {
 }
 
 // unmet returns the objects that have yet to succeed, or an error if one has failed.
-func unmet(c job.Conditions, objects []*unstructured.Unstructured) (open []*unstructured.Unstructured, err error) {
+func unmet(c job.Conditions, objects []*object) (open []*object, err error) {
 	for _, o := range objects {
 		text, err := o.MarshalJSON()
 		if err != nil {

@@ -1,10 +1,12 @@
-// Package wire is what the controller and the helpers in pods say to each other.
+// Package wire defines the formats in which the controller and the helpers in pods talk to each other.
 //
-// The controller hands each wrapped container a Task in an environment variable.
-// One container of the pod answers with a Report: in a frame at the start of its
-// termination message if that is sure to fit, and otherwise in a
-// WorkflowTaskResult, which it writes before it exits. So once that container has
-// ended, a report that is in neither place will never come.
+// The controller hands each wrapped container a [Task] in an environment variable. One container of the pod answers
+// with a [Report].
+//
+// Suppose that a step has one output parameter. If its value is short, the helper writes the report as the first line
+// of its container's termination message (a frame), and the controller reads it in the pod's status. If the report
+// might not fit there, the helper writes it to a WorkflowTaskResult before it exits. So once that container has ended,
+// a report that is in neither place will never come.
 //
 // Pods outlive the controller that made them, so these formats only ever gain
 // fields. The package uses the standard library alone, to keep oarlock-exec small.

@@ -11,10 +11,10 @@ import (
 
 // Report is what a helper says about a step.
 type Report struct {
-	// PodUID and Final are for a task result, which may be an earlier pod's, or hold only progress.
+	// PodUID and Final matter for a task result, which may have been written by an earlier pod, or hold only progress.
 	PodUID string `json:"-"`
 	Final  bool   `json:"-"`
-	// ArgoOutputs are those of a task result that Argo's executor wrote, whole.
+	// ArgoOutputs are the outputs of a task result that Argo's executor wrote, as it wrote them.
 	ArgoOutputs json.RawMessage `json:"-"`
 
 	Result     *string           `json:"result,omitempty"`
@@ -24,7 +24,7 @@ type Report struct {
 	Progress string `json:"progress,omitempty"`
 	// Artifacts names the outputs that were stored whole.
 	Artifacts []string `json:"artifacts,omitempty"`
-	// Verdict is set by a helper that is itself the step.
+	// Verdict is set if the helper itself did the step's work, as for an HTTP template.
 	Verdict *Verdict `json:"verdict,omitempty"`
 }
 
@@ -41,8 +41,8 @@ const (
 	Errored   = "Error"
 )
 
-// The kubelet reads the last MaxMessage bytes of a termination message, and then
-// keeps the first MaxPodMessages / containers of those. It marks neither cut.
+// The kubelet reads the last MaxMessage bytes of a termination message. Of those it keeps the first MaxPodMessages,
+// divided by the number of containers in the pod. It leaves no sign of either cut.
 const (
 	MaxMessage     = 4096
 	MaxPodMessages = 12288
@@ -55,8 +55,8 @@ func (r *Report) Frame() string {
 	return frameMark + strconv.Itoa(version) + " " + string(marshal(r)) + "\n"
 }
 
-// ParseFrame splits a termination message into its report, which is nil if there
-// is none or it is damaged, and the text that the message would have had without it.
+// ParseFrame splits a termination message into its report and the text that it would have had without one. The report
+// is nil if there is none, or if it is damaged.
 func ParseFrame(message string) (r *Report, text string, err error) {
 	// The container runtime may put words of its own first, joined by ": ".
 	before, frame, found := strings.Cut(message, frameMark)
@@ -64,7 +64,8 @@ func ParseFrame(message string) (r *Report, text string, err error) {
 		return nil, message, nil
 	}
 	frame, after, _ := strings.Cut(frame, "\n")
-	if text = before + after; after == "" {
+	text = before + after
+	if after == "" {
 		text = strings.TrimSuffix(before, ": ")
 	}
 	format, body, _ := strings.Cut(frame, " ")

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// version is that of the Task and of the frame.
+// version is the version of the format of both the Task and the frame.
 const version = 1
 
 // The variables that oarlock-exec reads, and hides from the user's command.
@@ -41,7 +41,7 @@ const (
 	// TemplateFile is the file in SharedDir in which Argo keeps the step's template.
 	TemplateFile = "template"
 	// ExitedFile shows the wait container which main containers the kubelet has seen exit, separated by commas.
-	// It stays empty unless the wait container outlasts them by some seconds.
+	// It stays empty unless the wait container runs on for some seconds after them.
 	ExitedFile = "/oarlock/exited/containers"
 	// Program is the name of the helper, in its image and in SharedDir.
 	Program = "oarlock-exec"
@@ -78,7 +78,8 @@ type Task struct {
 	Peers []string `json:"peers,omitempty"`
 	// Serves are the containers of which this is a sidecar. It stops when all have ended.
 	Serves []string `json:"serves,omitempty"`
-	// Grace is how long a command that is stopped has between SIGTERM and SIGKILL. For the wait container it is its own.
+	// Grace is how long a command that is stopped has between SIGTERM and SIGKILL. In the wait container, it is how
+	// long that container itself has.
 	Grace time.Duration `json:"grace,omitempty"`
 	// Attempts is how often a failing command is run, RetryDelay apart. Zero means once.
 	Attempts   int           `json:"attempts,omitempty"`
@@ -87,7 +88,7 @@ type Task struct {
 	// Log keeps the command's output in the container's LogPath.
 	Log     bool        `json:"log,omitempty"`
 	Collect *Collection `json:"collect,omitempty"`
-	// Deliver is nil if there is no report, or if a relay delivers it.
+	// Deliver is nil if there is no report, or if the wait container delivers it.
 	Deliver *Delivery `json:"deliver,omitempty"`
 }
 
@@ -108,7 +109,7 @@ type Collection struct {
 	Stage []Staging `json:"stage,omitempty"`
 }
 
-// Staging packs a file or folder into its StagedPath. Format is a pack.Format.
+// Staging packs a file or folder into its StagedPath. Format is a tarball.Format.
 type Staging struct {
 	Name     string `json:"name"`
 	Path     string `json:"path"`
@@ -156,16 +157,21 @@ func EncodeVariable(v any) string { return strings.ReplaceAll(string(marshal(v))
 
 // ParseTask refuses a task that asks for something that this helper does not know.
 func ParseTask(text string) (Task, error) {
-	var t Task
-	d := json.NewDecoder(strings.NewReader(text))
-	d.DisallowUnknownFields()
-	if err := d.Decode(&t); err != nil {
-		return Task{}, fmt.Errorf("the task is unreadable; the helper image may be older than the controller: %w", err)
-	}
-	if t.Version != version {
+	t, err := DecodeVariable[Task]("task", text)
+	if err == nil && t.Version != version {
 		return Task{}, fmt.Errorf("the task has format %d, and this helper reads format %d", t.Version, version)
 	}
-	return t, nil
+	return t, err
+}
+
+// DecodeVariable undoes EncodeVariable, and refuses a field that T does not have. what names the value in an error.
+func DecodeVariable[T any](what, text string) (v T, err error) {
+	d := json.NewDecoder(strings.NewReader(text))
+	d.DisallowUnknownFields()
+	if err := d.Decode(&v); err != nil {
+		return *new(T), fmt.Errorf("the %s is unreadable; the helper image may be older than the controller: %w", what, err)
+	}
+	return v, nil
 }
 
 // marshal encodes one of this package's types, which cannot fail.

@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// These repeat package api's, which oarlock-exec cannot afford to import.
+// These repeat constants of package api, which would make oarlock-exec too large.
 const (
 	apiVersion      = "argoproj.io/v1alpha1"
 	labelWorkflow   = "workflows.argoproj.io/workflow"
@@ -17,9 +17,9 @@ const (
 
 const (
 	labelCompleted = "workflows.argoproj.io/report-outputs-completed"
-	// annotationPod is the UID of the pod that wrote last, and annotationOutputsOf
-	// that of the pod whose outputs these are. Progress sets only the first, so it
-	// can neither adopt an earlier pod's outputs nor, arriving late, undo its own.
+	// annotationPod is the UID of the pod that wrote last. annotationOutputsOf is the UID of the pod whose outputs the
+	// task result holds. The outputs count only if the two are equal. A report of progress sets only the first, so it
+	// neither passes off an earlier pod's outputs as its own, nor undoes its own pod's if it arrives late.
 	annotationPod       = "oarlock.dev/pod"
 	annotationOutputsOf = "oarlock.dev/outputs-of"
 )
@@ -89,14 +89,14 @@ func (d *Delivery) TaskResult(r *Report, shard string) []byte {
 	if r.Final {
 		t.Metadata.Labels[labelCompleted] = "true"
 		t.Metadata.Annotations[annotationOutputsOf] = r.PodUID
-		t.Message, t.Outputs = &r.Error, &outputs{Result: r.Result}
+		t.Phase, t.Message, t.Outputs = new(""), &r.Error, &outputs{Result: r.Result}
 		for _, name := range slices.Sorted(maps.Keys(r.Parameters)) {
 			t.Outputs.Parameters = append(t.Outputs.Parameters, namedValue{name, r.Parameters[name]})
 		}
 		for _, name := range r.Artifacts {
 			t.Outputs.Artifacts = append(t.Outputs.Artifacts, named{name})
 		}
-		if t.Phase = new(""); r.Verdict != nil {
+		if r.Verdict != nil {
 			t.Phase, t.Message = &r.Verdict.Phase, &r.Verdict.Message
 		}
 	}
@@ -110,7 +110,7 @@ func ParseTaskResult(object []byte) (*Report, error) {
 		return nil, fmt.Errorf("reading a task result: %w", err)
 	}
 	if t.Metadata.Annotations[annotationPod] == "" {
-		return parseArgos(object, &t)
+		return parseArgoResult(object, &t)
 	}
 	r := &Report{PodUID: t.Metadata.Annotations[annotationPod], Progress: t.Progress}
 	r.Final = r.PodUID == t.Metadata.Annotations[annotationOutputsOf]
@@ -136,4 +136,16 @@ func ParseTaskResult(object []byte) (*Report, error) {
 		}
 	}
 	return r, nil
+}
+
+// parseArgoResult reads a task result that Argo's executor wrote.
+func parseArgoResult(object []byte, t *taskResult) (*Report, error) {
+	var whole struct {
+		Outputs json.RawMessage `json:"outputs"`
+	}
+	err := json.Unmarshal(object, &whole)
+	completed, labelled := t.Metadata.Labels[labelCompleted]
+	// Before 3.5.2 there is no label. The executor then writes all outputs at once, as the last thing that it does.
+	final := completed == "true" || !labelled && t.Outputs != nil
+	return &Report{Final: final, Progress: t.Progress, ArgoOutputs: whole.Outputs}, err
 }

@@ -5,7 +5,7 @@ import (
 	"reflect"
 )
 
-// The limits. A whole Workflow is at most 1.5 MiB, and real expressions are a line or two.
+// These limits leave ample room: a whole Workflow is at most 1.5 MiB, and real expressions are a line or two.
 const (
 	// maxSource bounds one expression, and a `when` apart from its quoted strings.
 	maxSource = 16 << 10
@@ -28,7 +28,7 @@ const (
 
 // What things cost, in units of work.
 const (
-	// keepCost is for a byte that may stay in memory, so that 64 MiB at most does.
+	// keepCost is for a byte that may stay in memory. With maxWork, it lets one call keep at most 64 MiB.
 	keepCost = 4
 	// scanCost is for a byte that a function decodes or converts.
 	scanCost = 8
@@ -68,8 +68,8 @@ func (s size) check() error {
 	return nil
 }
 
-// measure sizes values as printing them would find them: a shared part counts each time
-// that it is reached. It stops at the first limit, so it ends even on a cycle.
+// measure returns the size that values would have if they were printed: a shared part counts each time that it is
+// reached. It stops at the first limit, so it ends even on a cycle.
 func measure(values ...any) (size, error) {
 	var s size
 	for _, value := range values {
@@ -125,16 +125,20 @@ type budget struct {
 // one must not run at the same time.
 type Meter struct {
 	Spent, Limit float64
-	// Walked measures what ExpandTree has gone through, and so what its caller is about to work on. It has no limit.
+	// Walked measures what ExpandTree has gone through, as an estimate of the work that its caller will do on the
+	// result. It has no limit.
 	Walked float64
 }
 
 func (b *budget) spend(units float64) error {
-	if b.work += max(units, 0); b.work > maxWork {
+	units = max(units, 0)
+	b.work += units
+	if b.work > maxWork {
 		return errOverspent
 	}
 	if m := b.meter; m != nil {
-		if m.Spent += max(units, 0); m.Spent > m.Limit {
+		m.Spent += units
+		if m.Spent > m.Limit {
 			return errMeterSpent
 		}
 	}
@@ -158,8 +162,10 @@ func (b *budget) spendOn(value any, rate float64) error {
 	return b.spend(rate * s.total())
 }
 
+// emit counts bytes of the text that the call returns.
 func (b *budget) emit(bytes int) error {
-	if b.emitted += bytes; b.emitted > maxText {
+	b.emitted += bytes
+	if b.emitted > maxText {
 		return errLongText
 	}
 	return nil

@@ -57,7 +57,7 @@ func TestCostlyExpressionsAreRefused(t *testing.T) {
 		var err error
 		allocated := allocatedBy(func() { _, err = expandExpression(source, Env{}) })
 		if _, ok := errors.AsType[*LimitError](err); !ok || allocated > 256<<20 {
-			t.Errorf("%s: %v, after allocating %d MiB", excerpt(source), err, allocated>>20)
+			t.Errorf("%s: %v, after allocating %d MiB", Excerpt(source), err, allocated>>20)
 		}
 	}
 }
@@ -85,7 +85,8 @@ func TestLargeOrdinaryWorkIsAllowed(t *testing.T) {
 		`let known = 1..1000; filter(1..1000, # in known)`, `uniq(1..1000)`,
 		`reduce(1..10000, sprig.set(#acc, string(#), #), {})`,
 		`sprig.regexReplaceAll('\\s+', text, '-')`, `text matches '(?i)error|warn(ing)?'`,
-		`sprig.b64enc(sprig.indent(4, upper(text)))`, `split(text, '\n')`, `map(1..1000, sprig.mulf(#, 1.5))`, `sprig.until(100000)`, `sprig.seq(100000)`,
+		`sprig.b64enc(sprig.indent(4, upper(text)))`, `split(text, '\n')`, `map(1..1000, sprig.mulf(#, 1.5))`, `sprig.until(100000)`,
+		`sprig.seq(100000)`,
 		`let d = {}; sprig.merge(d, {k: d}, {k: d})`,
 	} {
 		if _, err := expandExpression(source, env); err != nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/expr-lang/expr/vm/runtime"
 )
 
-// metered pays for a function's arguments, for its estimate if it has one, and for its result.
+// metered wraps a function so that a call pays for its arguments, for its estimate if it has one, and for its result.
 func metered(do function, extra estimate) function {
 	return func(e *evaluation, args []any) (any, error) {
 		given, err := measure(args...)
@@ -29,7 +29,8 @@ func metered(do function, extra estimate) function {
 	}
 }
 
-// meteredLightly does not pay for the items of the first argument, so that len(list) in a loop is cheap.
+// meteredLightly is like metered, but does not pay for the items of the first argument. So len(list) in a loop is
+// cheap.
 func meteredLightly(do function) function {
 	return func(e *evaluation, args []any) (any, error) {
 		err := e.spend(float64(callCost + len(arguments{values: args}.text(0))))

@@ -21,7 +21,8 @@ type program struct {
 	variables []string
 }
 
-// compile charges the same whether or not the cache helps, so that no result depends on it.
+// compile returns the program of a source. It costs the same whether or not the cache has it, so that no result depends
+// on the cache.
 func (e *evaluation) compile(source string) (*program, error) {
 	if len(source) > maxSource {
 		return nil, failure(source, errLongSource)
@@ -50,8 +51,8 @@ func IsMalformed(err error) bool {
 	return malformed
 }
 
-// build skips expr's checker, which would need every variable, and its
-// optimizer, which would evaluate constants outside the budget.
+// build compiles a source. It skips expr-lang's type checker, which would need every variable, and its optimizer, which
+// would evaluate constants outside the budget.
 func build(source string) (*program, error) {
 	config := conf.CreateNew()
 	tree, err := parser.ParseWithConfig(source, config)
@@ -59,7 +60,8 @@ func build(source string) (*program, error) {
 		return nil, malformedError{brief(err)}
 	}
 	var r rewriter
-	if tree.Node = r.rewrite(tree.Node, required); r.err != nil {
+	tree.Node = r.rewrite(tree.Node, required)
+	if r.err != nil {
 		return nil, r.err
 	}
 	config.Functions[hookName] = &builtin.Function{Name: hookName, Func: runHook}
@@ -71,14 +73,14 @@ func build(source string) (*program, error) {
 	return &program{source: source, code: code, variables: slices.Compact(r.variables)}, nil
 }
 
-// function is our code, as a program calls it. It must not keep args.
+// function is a Go function in the form in which a program calls it. It must not keep args.
 type function func(e *evaluation, args []any) (any, error)
 
 // hookName is no identifier, so no expression can call it by name.
 const hookName = "<hook>"
 
-// hook makes a call of f. The evaluation and f go last, because ?. may jump out of the
-// first argument, and must then leave nothing on the machine's stack.
+// hook returns a syntax node that calls f with args. The evaluation and f are passed last, because ?. may jump out of
+// the first argument, and must then leave nothing on the virtual machine's stack.
 func hook(f function, args ...ast.Node) ast.Node {
 	args = append(args, &ast.IdentifierNode{Value: "$env"}, &ast.ConstantNode{Value: f})
 	return &ast.CallNode{Callee: &ast.IdentifierNode{Value: hookName}, Arguments: args}
@@ -92,7 +94,7 @@ func runHook(args ...any) (any, error) {
 // maxCached bounds the cache by the weight of its sources. A program is some hundred times larger.
 const maxCached = 256 << 10
 
-// weight is the length of a source, and something for what even the shortest one needs.
+// weight is the length of a source, plus an allowance for what even the shortest program needs.
 func weight(source string) int { return len(source) + 32 }
 
 // programCache spares a loop from compiling its expressions for every item. When full, it starts again.
@@ -113,7 +115,8 @@ func (c *programCache) get(source string) *program {
 func (c *programCache) put(p *program) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.weight += weight(p.source); c.weight > maxCached {
+	c.weight += weight(p.source)
+	if c.weight > maxCached {
 		clear(c.bySource)
 		c.weight = weight(p.source)
 	}

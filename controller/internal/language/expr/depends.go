@@ -38,29 +38,34 @@ type Depends struct {
 	holds condition
 }
 
-type condition func(has func(task string, result Result) bool) bool
+// hasResult reports whether a task has a result.
+type hasResult = func(task string, result Result) bool
+
+type condition func(has hasResult) bool
 
 // Terms lists the terms as written, repeats included. The caller must not change the list.
 func (d *Depends) Terms() []Term { return d.terms }
 
 // Eval reports whether the condition holds, given which terms do.
-func (d *Depends) Eval(has func(task string, result Result) bool) bool { return d.holds(has) }
+func (d *Depends) Eval(has hasResult) bool { return d.holds(has) }
 
 // ParseDepends reads terms joined by !, == and !=, &&, || and ?: (tightest first), and parentheses.
 // That is all that Argo can use of expr-lang, as it takes every word for the name of a task.
 func ParseDepends(text string) (*Depends, error) {
 	p := dependsParser{rest: text}
 	holds := p.choice()
-	if p.skipSpace(); p.rest != "" {
+	p.skipSpace()
+	if p.rest != "" {
 		p.expected("&& or ||")
 	}
 	if p.err != nil {
-		return nil, fmt.Errorf("invalid depends %q: %w", excerpt(text), p.err)
+		return nil, fmt.Errorf("invalid depends %q: %w", Excerpt(text), p.err)
 	}
 	return &Depends{terms: p.terms, holds: holds}, nil
 }
 
-// dependsParser keeps the first error, and then sees no more text.
+// dependsParser is a recursive-descent parser. After its first error it drops the rest of the text, so that parsing
+// ends.
 type dependsParser struct {
 	rest  string
 	depth int
@@ -79,7 +84,7 @@ func (p *dependsParser) expected(what string) {
 		p.fail(fmt.Errorf("expected %s at the end", what))
 		return
 	}
-	p.fail(fmt.Errorf("expected %s at %q", what, excerpt(p.rest)))
+	p.fail(fmt.Errorf("expected %s at %q", what, Excerpt(p.rest)))
 }
 
 func (p *dependsParser) skipSpace() { p.rest = strings.TrimSpace(p.rest) }
@@ -95,13 +100,14 @@ func (p *dependsParser) choice() condition {
 	if !p.take("?") {
 		return test
 	}
-	defer p.descend()()
+	p.descend()
+	defer p.ascend()
 	then := p.choice()
 	if !p.take(":") {
 		p.expected(`":"`)
 	}
 	otherwise := p.choice()
-	return func(has func(string, Result) bool) bool {
+	return func(has hasResult) bool {
 		if test(has) {
 			return then(has)
 		}
@@ -109,19 +115,23 @@ func (p *dependsParser) choice() condition {
 	}
 }
 
-// descend counts a level of nesting, until the function that it returns is called.
-func (p *dependsParser) descend() (ascend func()) {
-	if p.depth++; p.depth > maxDepth {
+// descend enters a level of nesting, and ascend leaves it.
+func (p *dependsParser) descend() {
+	p.depth++
+	if p.depth > maxDepth {
 		p.fail(errTooDeep)
 	}
-	return func() { p.depth-- }
 }
 
-func (p *dependsParser) or() condition  { return p.chain("||", true, p.and) }
-func (p *dependsParser) and() condition { return p.chain("&&", false, p.comparison) }
+func (p *dependsParser) ascend() { p.depth-- }
 
-// chain reads operands joined by an operator that one decisive operand settles.
-func (p *dependsParser) chain(operator string, decisive bool, operand func() condition) condition {
+func (p *dependsParser) or() condition  { return p.chain("||", p.and) }
+func (p *dependsParser) and() condition { return p.chain("&&", p.comparison) }
+
+// chain reads operands that are joined by || or by &&.
+func (p *dependsParser) chain(operator string, operand func() condition) condition {
+	// One operand with this value decides the whole chain.
+	decisive := operator == "||"
 	operands := []condition{operand()}
 	for p.take(operator) {
 		operands = append(operands, operand())
@@ -129,7 +139,7 @@ func (p *dependsParser) chain(operator string, decisive bool, operand func() con
 	if len(operands) == 1 {
 		return operands[0]
 	}
-	return func(has func(string, Result) bool) bool {
+	return func(has hasResult) bool {
 		for _, holds := range operands {
 			if holds(has) == decisive {
 				return decisive
@@ -146,17 +156,19 @@ func (p *dependsParser) comparison() condition {
 		return left
 	}
 	// A chain of these has the same value however it is grouped.
-	defer p.descend()()
+	p.descend()
+	defer p.ascend()
 	right := p.comparison()
-	return func(has func(string, Result) bool) bool { return (left(has) == right(has)) == equal }
+	return func(has hasResult) bool { return (left(has) == right(has)) == equal }
 }
 
 func (p *dependsParser) operand() condition {
-	defer p.descend()()
+	p.descend()
+	defer p.ascend()
 	switch {
 	case p.take("!"):
 		holds := p.operand()
-		return func(has func(string, Result) bool) bool { return !holds(has) }
+		return func(has hasResult) bool { return !holds(has) }
 	case p.take("("):
 		holds := p.choice()
 		if !p.take(")") {
@@ -166,7 +178,7 @@ func (p *dependsParser) operand() condition {
 	}
 	term := p.term()
 	p.terms = append(p.terms, term)
-	return func(has func(string, Result) bool) bool { return has(term.Task, term.Result) }
+	return func(has hasResult) bool { return has(term.Task, term.Result) }
 }
 
 func (p *dependsParser) term() Term {
@@ -179,7 +191,7 @@ func (p *dependsParser) term() Term {
 		term.Result = Result(p.word())
 		if !slices.Contains(namedResults, term.Result) {
 			p.fail(fmt.Errorf("task result '%s' for task '%s' is invalid: use one of %v",
-				excerpt(string(term.Result)), excerpt(term.Task), namedResults))
+				Excerpt(string(term.Result)), Excerpt(term.Task), namedResults))
 		}
 	}
 	return term

@@ -27,7 +27,7 @@ func TestDepends(t *testing.T) {
 		strings.Repeat("a && ", 50_000) + "a": true,
 	} {
 		if d, err := ParseDepends(text); err != nil || d.Eval(onlyA) != want {
-			t.Errorf("%q: %v; want %v", excerpt(text), err, want)
+			t.Errorf("%q: %v; want %v", Excerpt(text), err, want)
 		}
 	}
 }
@@ -53,7 +53,7 @@ func TestBadDepends(t *testing.T) {
 		strings.Repeat("a==", 1<<18):  "levels of nesting",
 	} {
 		if _, err := ParseDepends(text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: %v; want %q", excerpt(text), err, want)
+			t.Errorf("%q: %v; want %q", Excerpt(text), err, want)
 		}
 	}
 }

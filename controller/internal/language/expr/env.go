@@ -48,7 +48,7 @@ type Env struct {
 	// Typed holds what expressions read in place of Vars' text, for the few variables that are not text.
 	Typed map[string]any
 	Now   time.Time
-	// Seed starts the random functions afresh in each call of this package.
+	// Seed seeds the random functions. They start from it again in each call of this package.
 	Seed uint64
 	// Strict makes an error of a missing Reserved variable, and of an expression that fails.
 	// Otherwise their tags stay in the text.
@@ -60,7 +60,7 @@ type Env struct {
 // MissingError reports a variable that is needed and not in scope.
 type MissingError struct{ Name string }
 
-func (e *MissingError) Error() string { return "failed to resolve {{" + excerpt(e.Name) + "}}" }
+func (e *MissingError) Error() string { return "failed to resolve {{" + Excerpt(e.Name) + "}}" }
 
 // Reserved reports whether a name is under one of Argo's prefixes. Any other
 // unknown name is taken to belong to another tool, such as Jinja.
@@ -76,7 +76,8 @@ func Reserved(name string) bool {
 // maxExcerpt keeps users' text from filling a status message.
 const maxExcerpt = 200
 
-func excerpt(text string) string {
+// Excerpt cuts a user's text to a length that a message can quote.
+func Excerpt(text string) string {
 	if len(text) <= maxExcerpt {
 		return text
 	}

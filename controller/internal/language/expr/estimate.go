@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// estimate pays, before a function runs, for what it does beyond a few passes over its
-// arguments. It may be given any arguments: refusing wrong ones is left to the function.
+// estimate pays, before a function runs, for whatever the function does beyond a few passes over its arguments. It must
+// accept any arguments, since refusing wrong ones is left to the function.
 type estimate func(b *budget, a arguments) error
 
 // estimates has every function whose time or result can outgrow its arguments, or that is slow.
@@ -21,8 +21,8 @@ var estimates = map[string]estimate{
 	"sprig.repeat":   makesText(func(a arguments) float64 { return a.length(1) * a.number(0) }),
 	"replace":        makesText(func(a arguments) float64 { return a.count(0, a.text(1)) * a.length(2) }),
 	"sprig.replace":  makesText(func(a arguments) float64 { return a.count(2, a.text(0)) * a.length(1) }),
-	"join":           makesText(func(a arguments) float64 { return a.length(0) * a.length(1) }),
-	"sprig.join":     makesText(func(a arguments) float64 { return a.length(1) * a.length(0) }),
+	"join":           makesText(byBothLengths),
+	"sprig.join":     makesText(byBothLengths),
 	"sprig.indent":   makesText(indentation),
 	"sprig.nindent":  makesText(indentation),
 	"sprig.wrapWith": makesText(func(a arguments) float64 { return 2 * a.length(2) / max(a.number(0), 1) * a.length(1) }),
@@ -43,13 +43,13 @@ var estimates = map[string]estimate{
 	"sprig.fromJson":  makesItems(decodedJSON),
 	"jsonpath":        makesItems(decodedJSON),
 
-	"uniq":          works(func(a arguments) float64 { return a.length(0) * a.size.total() }),
-	"sprig.uniq":    works(func(a arguments) float64 { return a.length(0) * a.size.total() }),
+	"uniq":          works(byEachItem),
+	"sprig.uniq":    works(byEachItem),
 	"sprig.without": works(byEachArgument),
 	"sprig.pluck":   works(byEachArgument),
-	"trim":          works(func(a arguments) float64 { return a.length(0) * a.length(1) }),
-	"sprig.trimAll": works(func(a arguments) float64 { return a.length(0) * a.length(1) }),
-	"sprig.trimall": works(func(a arguments) float64 { return a.length(0) * a.length(1) }),
+	"trim":          works(byBothLengths),
+	"sprig.trimAll": works(byBothLengths),
+	"sprig.trimall": works(byBothLengths),
 	"sprig.addf":    works(decimals),
 	"sprig.add1f":   works(decimals),
 	"sprig.subf":    works(decimals),
@@ -149,6 +149,10 @@ func indentation(a arguments) float64 { return a.number(0) * (a.count(1, "\n") +
 func decodedJSON(a arguments) float64 {
 	return mapSize*a.count(0, "{") + entrySize*a.count(0, ":") + 2*itemSize*(a.count(0, ",")+a.count(0, "["))
 }
+
+func byBothLengths(a arguments) float64 { return a.length(0) * a.length(1) }
+
+func byEachItem(a arguments) float64 { return a.length(0) * a.size.total() }
 
 func byEachArgument(a arguments) float64 { return float64(len(a.values)) * a.size.total() }
 

@@ -31,7 +31,7 @@ func EvalBool(source string, env Env) (bool, error) {
 	}
 	holds, ok := value.(bool)
 	if !ok {
-		return false, failure(source, fmt.Errorf("it gives %s, not true or false", excerpt(fmt.Sprintf("%#v", value))))
+		return false, failure(source, fmt.Errorf("it gives %s, not true or false", Excerpt(fmt.Sprintf("%#v", value))))
 	}
 	return holds, nil
 }
@@ -65,7 +65,7 @@ var errNil = errors.New("it gives nil")
 type evaluation struct {
 	Env
 	budget
-	chance *rand.Rand
+	rand *rand.Rand
 }
 
 func newEvaluation(env Env) *evaluation {
@@ -77,7 +77,7 @@ func newEvaluation(env Env) *evaluation {
 }
 
 func (e *evaluation) run(p *program) (any, error) {
-	// The machine's own budget misses most ways to spend, so ours replaces it.
+	// The virtual machine's own budget misses most ways to spend memory and time, so this package's replaces it.
 	machine := vm.VM{MemoryBudget: math.MaxUint}
 	value, err := machine.Run(p.code, e)
 	if err == nil {
@@ -89,7 +89,7 @@ func (e *evaluation) run(p *program) (any, error) {
 	return value, nil
 }
 
-// runText gives a string bare, and anything else as JSON.
+// runText runs a program for a tag. It returns a string as it is, and any other value as JSON.
 func (e *evaluation) runText(p *program) (string, error) {
 	value, err := e.run(p)
 	if text, ok := value.(string); ok || err != nil {
@@ -111,7 +111,7 @@ func (e *evaluation) runText(p *program) (string, error) {
 
 // failure names the expression, and keeps the cause to one short line.
 func failure(source string, cause error) error {
-	return fmt.Errorf("failed to evaluate expression %q: %w", excerpt(source), brief(cause))
+	return fmt.Errorf("failed to evaluate expression %q: %w", Excerpt(source), brief(cause))
 }
 
 // brief takes the quoted source out of an error of expr-lang, and cuts a long message.
@@ -123,7 +123,7 @@ func brief(cause error) error {
 		}
 	}
 	if text := cause.Error(); len(text) > 2*maxExcerpt {
-		cause = errors.New(excerpt(text))
+		cause = errors.New(Excerpt(text))
 	}
 	return cause
 }

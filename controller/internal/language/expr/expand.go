@@ -2,6 +2,8 @@ package expr
 
 import (
 	"errors"
+	"iter"
+	"slices"
 	"strings"
 )
 
@@ -11,12 +13,13 @@ func Expand(text string, env Env) (string, error) {
 	if !strings.Contains(text, opening) {
 		return text, nil
 	}
-	return newEvaluation(env).expand(text)
+	return newEvaluation(env).expand(pieces(text))
 }
 
-func (e *evaluation) expand(text string) (string, error) {
+// expand joins the replacements of some pieces.
+func (e *evaluation) expand(pieces iter.Seq[piece]) (string, error) {
 	var out strings.Builder
-	for p := range pieces(text) {
+	for p := range pieces {
 		value, err := e.replacement(p)
 		if err == nil {
 			err = e.emit(len(value))
@@ -38,37 +41,32 @@ func (e *evaluation) replacement(p piece) (string, error) {
 	case p.tag.Partial:
 		return e.replacePartial(p)
 	}
-	return e.replaceName(p.tag.Body, p.source, Reserved(p.tag.Body))
+	return e.replaceName(p.tag.Body, p)
 }
 
-func (e *evaluation) replaceName(name, otherwise string, reserved bool) (string, error) {
+// replaceName returns the value of the variable that a tag names. If there is none, the tag's source stays.
+func (e *evaluation) replaceName(name string, p piece) (string, error) {
 	if value, ok := e.Vars.Lookup(name); ok {
 		return value, e.spend(float64(InsertCost * len(value)))
 	}
-	if e.Strict && reserved {
+	if e.Strict && Reserved(p.tag.Body) {
 		return "", &MissingError{Name: name}
 	}
-	return otherwise, nil
+	return p.source, nil
 }
 
+// replacePartial expands the inner tags of a partial tag, and then looks up the name that they make.
 func (e *evaluation) replacePartial(p piece) (string, error) {
-	var name strings.Builder
-	for _, inner := range p.inner {
-		part, err := e.replacement(inner)
-		if err == nil {
-			err = e.emit(len(part))
-		}
-		if err != nil {
-			return "", err
-		}
-		name.WriteString(part)
+	name, err := e.expand(slices.Values(p.inner))
+	if err != nil {
+		return "", err
 	}
-	built := opening + name.String() + closing
+	p.source = opening + name + closing
 	if !Reserved(p.tag.Body) {
-		// The author did not start one of our names, so a value must not make it one.
-		return built, nil
+		// The tag does not start with one of Argo's prefixes, and a value must not turn it into one that does.
+		return p.source, nil
 	}
-	return e.replaceName(strings.TrimSpace(name.String()), built, true)
+	return e.replaceName(strings.TrimSpace(name), p)
 }
 
 func (e *evaluation) replaceExpression(p piece) (string, error) {

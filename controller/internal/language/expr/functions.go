@@ -17,12 +17,12 @@ import (
 var sprigFunctions = sync.OnceValue(sprig.GenericFuncMap)
 
 const (
-	readsHost = "it would read the controller's environment or network"
+	readsEnv  = "it would read the controller's environment or network"
 	makesKeys = "keys, certificates and password hashes are too slow to make in the controller; make them in a step"
 )
 
 var refused = map[string]string{
-	"sprig.env": readsHost, "sprig.expandenv": readsHost, "sprig.getHostByName": readsHost,
+	"sprig.env": readsEnv, "sprig.expandenv": readsEnv, "sprig.getHostByName": readsEnv,
 	"sprig.bcrypt": makesKeys, "sprig.htpasswd": makesKeys, "sprig.derivePassword": makesKeys,
 	"sprig.genPrivateKey": makesKeys, "sprig.buildCustomCert": makesKeys,
 	"sprig.genCA": makesKeys, "sprig.genCAWithKey": makesKeys,
@@ -40,9 +40,10 @@ var readJSON = []string{"fromJSON", "jsonpath", "sprig.fromJson", "sprig.mustFro
 // touchOneItem are the functions that do not go through the list or map that they are given first.
 var touchOneItem = []string{"len", "type", "first", "last", "get", "sprig.get", "sprig.set", "sprig.hasKey", "sprig.first", "sprig.last"}
 
-// ours are Argo's additions, two operators, and replacements for what would round a number,
-// or read the clock, chance or the order of a map. Each is a Go function that may take the evaluation first.
-var ours = sync.OnceValue(func() map[string]any {
+// ownFunctions holds the functions that this package implements: Argo's additions, two operators, and replacements for
+// library functions that would round a number, or depend on the clock, on randomness or on the order of a map. Each is
+// a Go function that may take the evaluation as its first argument.
+var ownFunctions = sync.OnceValue(func() map[string]any {
 	table := map[string]any{
 		"asInt":    builtin.Int,
 		"asFloat":  builtin.Float,
@@ -74,7 +75,7 @@ func functionNamed(name string) (function, error) {
 	}
 	do := implementation(name)
 	if do == nil {
-		return nil, malformedError{fmt.Errorf("there is no function %s", excerpt(name))}
+		return nil, malformedError{fmt.Errorf("there is no function %s", Excerpt(name))}
 	}
 	if slices.Contains(touchOneItem, name) {
 		return meteredLightly(do), nil
@@ -91,7 +92,7 @@ func withoutMust(name string) string {
 }
 
 func implementation(name string) function {
-	f := ours()[name]
+	f := ownFunctions()[name]
 	if short, ok := strings.CutPrefix(name, "sprig."); ok && f == nil {
 		f = sprigFunctions()[short]
 		if f != nil && strings.HasPrefix(short, "mustMerge") {
@@ -151,7 +152,8 @@ func sortedKeys(dicts ...map[string]any) []string {
 	return keys
 }
 
-// mergeCopies merges copies of the sources: one that held the target would make the merge recurse for ever.
+// mergeCopies returns Sprig's merge function of that name, changed to merge copies of its sources. A source that held
+// the target would make the merge recurse for ever.
 func mergeCopies(name string) any {
 	return func(e *evaluation, target map[string]any, sources ...map[string]any) (any, error) {
 		args := []any{target}

@@ -28,12 +28,12 @@ var randomFunctions = map[string]any{
 }
 
 func (e *evaluation) random() *rand.Rand {
-	if e.chance == nil {
+	if e.rand == nil {
 		var seed [32]byte
 		binary.LittleEndian.PutUint64(seed[:], e.Seed)
-		e.chance = rand.New(rand.NewChaCha8(seed))
+		e.rand = rand.New(rand.NewChaCha8(seed))
 	}
-	return e.chance
+	return e.rand
 }
 
 func randomFrom(alphabet string) func(*evaluation, int) string {

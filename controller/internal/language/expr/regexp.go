@@ -67,9 +67,9 @@ func searches(pattern, text int) estimate {
 	return func(b *budget, a arguments) error { return b.payForSearch(a.text(pattern), a.length(text)) }
 }
 
-// searchesAll estimates finding every match of argument 0 in argument 1, and putting argument 2
-// in its place. Each search may read on to the end of the text or hardly at all, and only
-// trying tells which. So it tries, through a reader that pays for every character.
+// searchesAll estimates the cost of finding every match of argument 0 in argument 1, and of putting argument 2 in its
+// place. Each search may read on to the end of the text, or hardly at all, and only running it tells which. So this
+// runs the searches, through a reader that pays for every character.
 func searchesAll(b *budget, a arguments) error {
 	perByte, err := b.payForPattern(a.text(0))
 	if err != nil {

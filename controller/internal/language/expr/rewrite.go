@@ -9,8 +9,8 @@ import (
 	"github.com/expr-lang/expr/builtin"
 )
 
-// rewriter copies a syntax tree into one that reads variables lazily, and pays for each
-// operation before doing it. Afterwards expr's machine runs only steps of constant cost.
+// rewriter copies a syntax tree into one that reads variables lazily, and pays for each operation before doing it. Each
+// instruction that is left to expr-lang's virtual machine then has a constant cost.
 type rewriter struct {
 	// bound are the names that enclosing lets declare.
 	bound     []string
@@ -28,11 +28,12 @@ func (r *rewriter) fail(err error) ast.Node {
 	return &ast.NilNode{}
 }
 
-// rewrite applies need to the variables whose value may become the node's own.
+// rewrite returns the copy of a node. need applies to each variable whose value may become the value of the node.
 func (r *rewriter) rewrite(node ast.Node, need need) ast.Node {
 	r.cost += nodeCost
 	// The parser shares the middle of a < b < c, so a tree can be far larger than its source.
-	if r.nodes++; r.nodes > maxSource {
+	r.nodes++
+	if r.nodes > maxSource {
 		return r.fail(errLongSource)
 	}
 	if path := r.variablePath(node); path != nil {
@@ -86,7 +87,7 @@ func (r *rewriter) each(nodes []ast.Node, need need) []ast.Node {
 	return rewritten
 }
 
-// paid rewrites an operand, all of whose value the machine may go through.
+// paid rewrites an operand whose whole value the virtual machine may go through, so that it pays rate for each byte.
 func (r *rewriter) paid(node ast.Node, need need, rate float64) ast.Node {
 	switch node.(type) {
 	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.NilNode:
@@ -128,7 +129,7 @@ func isNil(node ast.Node) bool {
 // sortCost is for each byte of what is sorted: about the logarithm of the longest list.
 const sortCost = 20
 
-// comprehension leaves the loop of map, filter and their like to the machine, and pays for each turn.
+// comprehension leaves the loop of map, filter and their like to the machine, and pays for each iteration.
 func (r *rewriter) comprehension(n *ast.BuiltinNode) ast.Node {
 	args := []ast.Node{hook(payForItems, r.rewrite(n.Arguments[0], required))}
 	for _, arg := range n.Arguments[1:] {
@@ -144,9 +145,9 @@ func (r *rewriter) comprehension(n *ast.BuiltinNode) ast.Node {
 		} else {
 			body = r.rewrite(predicate.Node, required)
 		}
-		turn := float64(r.cost - before + keepCost*itemSize)
+		perItem := float64(r.cost - before + keepCost*itemSize)
 		args = append(args, &ast.PredicateNode{Node: hook(func(e *evaluation, args []any) (any, error) {
-			return args[0], e.spend(turn)
+			return args[0], e.spend(perItem)
 		}, body)})
 	}
 	return &ast.BuiltinNode{Name: n.Name, Arguments: args}

@@ -78,7 +78,7 @@ func firstPiece(text string) piece {
 	if p, ok := partialTag(text); ok {
 		return p
 	}
-	// The outer braces are not ours, or never close.
+	// The outer braces belong to another tool, or never close.
 	return piece{source: text[:len(opening)+nested]}
 }
 

@@ -40,7 +40,7 @@ func (w *treeWalk) text(text string) (string, bool) {
 		return "", false
 	}
 	var expanded string
-	expanded, w.err = w.expand(text)
+	expanded, w.err = w.expand(pieces(text))
 	return expanded, w.err == nil && expanded != text
 }
 
@@ -101,8 +101,8 @@ func (w *treeWalk) items(v reflect.Value) (out reflect.Value, copied bool) {
 	return out, copied
 }
 
-// entries goes in key order, which settles the first error, the random
-// numbers drawn, and the winner when two keys expand alike.
+// entries expands a map in key order. The order decides the first error, the random numbers that are drawn, and which
+// value wins if two keys expand to the same text.
 func (w *treeWalk) entries(v reflect.Value) (out reflect.Value, anyChanged bool) {
 	if v.Len() == 0 {
 		return v, false

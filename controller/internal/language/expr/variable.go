@@ -13,14 +13,15 @@ import (
 type need int
 
 const (
-	// required makes it an error.
+	// required makes a missing variable an error.
 	required need = iota
-	// requiredText does too, and takes a name such as item for its own text, not for the variables below it.
+	// requiredText is like required. It also reads a name such as item as that variable's own text, and not as the map
+	// of the variables below it.
 	requiredText
-	// compared makes it nil if its family is in scope: a skipped step's output equals
-	// nothing, whereas the status of a step that has not started is not known yet.
+	// compared makes a missing variable nil if its family is in scope. So the output of a skipped step equals nothing,
+	// whereas the status of a step that has not started is an error, since it is not known yet.
 	compared
-	// optional makes it nil.
+	// optional makes a missing variable nil.
 	optional
 )
 
@@ -101,7 +102,8 @@ func (e *evaluation) read(keys []any, need need) (any, error) {
 		if !ok {
 			break
 		}
-		if parts = append(parts, part); e.Typed == nil {
+		parts = append(parts, part)
+		if e.Typed == nil {
 			continue
 		}
 		if value, ok := e.Typed[strings.Join(parts, ".")]; ok {
@@ -164,7 +166,8 @@ func (e *evaluation) valueOf(name string) (any, error) {
 	return tree, nil
 }
 
-// insert files a value under its dotted name. A name's children replace it, and sort after it.
+// insert puts a value into a tree of maps, under its dotted name. If a name has both a value and names below it, those
+// win: they sort after it, and so replace it.
 func insert(tree map[string]any, name, value string) {
 	for {
 		key, rest, deeper := strings.Cut(name, ".")

@@ -25,11 +25,11 @@ func MeteredWhen(text string, meter *Meter) (holds bool, err error) {
 	}
 	result, err := condition.Evaluate(nil)
 	if err != nil {
-		return false, fmt.Errorf("failed to evaluate 'when' expression '%s': %s", excerpt(text), excerpt(err.Error()))
+		return false, fmt.Errorf("failed to evaluate 'when' expression '%s': %s", Excerpt(text), Excerpt(err.Error()))
 	}
 	holds, ok := result.(bool)
 	if !ok {
-		return false, fmt.Errorf("'when' expression '%s' gives %s, not true or false", excerpt(text), excerpt(fmt.Sprint(result)))
+		return false, fmt.Errorf("'when' expression '%s' gives %s, not true or false", Excerpt(text), Excerpt(fmt.Sprint(result)))
 	}
 	return holds, nil
 }
@@ -51,7 +51,7 @@ func recoverMalformed(text string, err *error) {
 }
 
 func invalidWhen(text string, cause error) error {
-	return fmt.Errorf("invalid 'when' expression '%s': %w", excerpt(text), cause)
+	return fmt.Errorf("invalid 'when' expression '%s': %w", Excerpt(text), cause)
 }
 
 func parseWhen(text string, meter *Meter) (*govaluate.EvaluableExpression, error) {
@@ -64,7 +64,8 @@ func parseWhen(text string, meter *Meter) (*govaluate.EvaluableExpression, error
 	}
 	parsed, err := govaluate.NewEvaluableExpression(withZones(words))
 	if err != nil {
-		return nil, fmt.Errorf("%s (values with spaces or punctuation, and empty ones, need quotes)", excerpt(strings.TrimSpace(err.Error())))
+		return nil, fmt.Errorf("%s (values with spaces or punctuation, and empty ones, need quotes)",
+			Excerpt(strings.TrimSpace(err.Error())))
 	}
 	tokens := parsed.Tokens()
 	for i := range tokens {
@@ -124,7 +125,7 @@ func readUntil(text, stops string) (value string, end int) {
 // whenByteCost is for a byte that govaluate reads, and tries as a time in many layouts.
 const whenByteCost = 128
 
-// payForWhen covers what can outgrow the text: joining strings, and regular expressions.
+// payForWhen pays for what can cost more than the length of the text: joining strings, and regular expressions.
 func payForWhen(words []word, length int, meter *Meter) error {
 	b := budget{meter: meter}
 	code, subject := 0, 0.0
@@ -133,7 +134,8 @@ func payForWhen(words []word, length int, meter *Meter) error {
 		if w.quoted {
 			continue
 		}
-		if code += len(w.source); code > maxSource {
+		code += len(w.source)
+		if code > maxSource {
 			return errLongSource
 		}
 		if err := b.spend(float64(length * strings.Count(w.source, "+"))); err != nil {
@@ -151,7 +153,8 @@ func payForWhen(words []word, length int, meter *Meter) error {
 // payForOperand pays for a =~ or !~ in the first word, against a subject of at most the given length.
 func (b *budget) payForOperand(words []word, subject float64) error {
 	before := strings.TrimSpace(words[0].source)
-	if len(words) > 1 && strings.HasSuffix(before, "~") && (len(words) == 2 || !strings.HasPrefix(strings.TrimSpace(words[2].source), "+")) {
+	joined := len(words) > 2 && strings.HasPrefix(strings.TrimSpace(words[2].source), "+")
+	if len(words) > 1 && strings.HasSuffix(before, "~") && !joined {
 		return b.payForSearch(words[1].value, subject)
 	}
 	// The pattern is a bare word or is computed, so it could be made of anything that follows.

@@ -30,7 +30,7 @@ func TestWhen(t *testing.T) {
 		"'" + strings.Repeat("a", 500_000) + "' =~ '^a' && '" + strings.Repeat("b", 500_000) + "' != ''": true,
 	} {
 		if got, err := When(text); got != want || err != nil {
-			t.Errorf("When(%q) = %v, %v", excerpt(text), got, err)
+			t.Errorf("When(%q) = %v, %v", Excerpt(text), got, err)
 		}
 	}
 }
@@ -55,7 +55,7 @@ func TestCostlyWhenIsRefused(t *testing.T) {
 	} {
 		_, err := When(text)
 		if _, ok := errors.AsType[*LimitError](err); !ok {
-			t.Errorf("When(%q): %v", excerpt(text), err)
+			t.Errorf("When(%q): %v", Excerpt(text), err)
 		}
 	}
 }

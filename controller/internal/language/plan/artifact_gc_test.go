@@ -38,9 +38,11 @@ func TestRestrictionsDecideThePodThatDeletesArtifacts(t *testing.T) {
 	} {
 		wf := workflow(t, "{"+c.spec+"}")
 		wf.Status.StoredWorkflowTemplateSpec = toJSON(t, forgedGC)
-		asked := storage.GC{ServiceAccountName: c.asked.account, PodMetadata: &storage.PodMetadata{Annotations: map[string]string{"role": c.asked.role}}}
+		asked := storage.GC{ServiceAccountName: c.asked.account,
+			PodMetadata: &storage.PodMetadata{Annotations: map[string]string{"role": c.asked.role}}}
 		approved, missing := ApproveCleanup(wf, asked, cfg, lib)
-		got := pod{approved.Identity.ServiceAccountName, approved.Identity.PodMetadata.Annotations["role"], approved.Spec.ArtifactGC.PodSpecPatch}
+		got := pod{approved.Identity.ServiceAccountName, approved.Identity.PodMetadata.Annotations["role"],
+			approved.Spec.ArtifactGC.PodSpecPatch}
 		if got != c.want || missing != nil {
 			t.Errorf("%s: got %+v and missing %v, want %+v", name, got, missing, c.want)
 		}
@@ -72,7 +74,8 @@ func TestRestrictionsTrustNoSubmittedStatus(t *testing.T) {
 		wf.Status = api.Status{
 			Phase:                      c.phase,
 			StoredWorkflowTemplateSpec: toJSON(t, `{entrypoint: main, templates: [{name: main, container: {image: stored}}]}`),
-			StoredTemplates:            map[string]json.RawMessage{"namespaced/lib/main": toJSON(t, `{name: main, container: {image: stored}}`)},
+			StoredTemplates: map[string]json.RawMessage{"namespaced/lib/main": toJSON(t,
+				`{name: main, container: {image: stored}}`)},
 			PersistentVolumeClaims: []corev1.Volume{
 				{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}}},
 				{Name: "theirs", VolumeSource: claim("other-theirs")}, {Name: "own", VolumeSource: claim("w-own")},

@@ -10,7 +10,8 @@ import (
 func TestAnArtifactPluginMustBeRegistered(t *testing.T) {
 	cfg := &config.Config{ArtifactDrivers: config.ArtifactDrivers{{Name: "known", Image: "i"}}}
 	compile := func(entrypoint, plugin string) (*Plan, Faults) {
-		p, _, faults := Compile(workflow(t, `{entrypoint: `+entrypoint+`, arguments: {parameters: [{name: p, value: known}]}, templates: [{name: idle, suspend: {}},
+		p, _, faults := Compile(workflow(t,
+			`{entrypoint: `+entrypoint+`, arguments: {parameters: [{name: p, value: known}]}, templates: [{name: idle, suspend: {}},
 			{name: save, container: {image: i}, outputs: {artifacts: [{name: a, path: /a, plugin: {name: "`+plugin+`", configuration: c, key: k}}]}}]}`), cfg, nil)
 		return p, faults
 	}

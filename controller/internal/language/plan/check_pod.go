@@ -42,7 +42,7 @@ func checkPodResources(r recorder, resources *corev1.ResourceRequirements, at fi
 	}
 	check := func(list corev1.ResourceList, at fieldPath) {
 		for _, name := range slices.Sorted(maps.Keys(list)) {
-			if name != corev1.ResourceCPU && name != corev1.ResourceMemory && !strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
+			if name != "cpu" && name != "memory" && !strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
 				r.fail(at.key(string(name)), "%q is not a valid pod-level resource; use cpu, memory or hugepages-*", string(name))
 			}
 		}

@@ -40,7 +40,8 @@ func (v *validator) checkWorkflow(r recorder, name string) {
 	}
 	for i, plugin := range s.ExecutorPlugins {
 		if len(plugin.Spec.Sidecar.Container.Ports) == 0 {
-			r.warn(l.origin("executorPlugins").index(i), "plugin templates fail if they run: plugin '%s' has no port", cmp.Or(plugin.Name, "?"))
+			r.warn(l.origin("executorPlugins").index(i),
+				"plugin templates fail if they run: plugin '%s' has no port", cmp.Or(plugin.Name, "?"))
 		}
 	}
 	checkPodGC(r, s.PodGC, l.own.PodGC, l.origin("podGC"))

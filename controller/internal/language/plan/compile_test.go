@@ -55,7 +55,8 @@ func TestFaultyDefaultsAreNamed(t *testing.T) {
 func TestWorkflowTemplateRef(t *testing.T) {
 	lib := library(t, map[string]string{"cluster/lib": `{` + onePod + `, suspend: true, priority: 1, arguments: {parameters: [
 		{name: a, valueFrom: {configMapKeyRef: {name: c, key: k}}}, {name: b, value: shared}]}}`})
-	cfg := &config.Config{WorkflowDefaults: toJSON(t, `spec: {priority: 2, parallelism: 2, arguments: {parameters: [{name: b, value: default}]}}`)}
+	cfg := &config.Config{WorkflowDefaults: toJSON(t,
+		`spec: {priority: 2, parallelism: 2, arguments: {parameters: [{name: b, value: default}]}}`)}
 	wf := workflow(t, `{workflowTemplateRef: {name: lib, clusterScope: true}, arguments: {parameters: [{name: a, value: own}]}}`)
 	original := string(wf.Spec)
 
@@ -141,7 +142,8 @@ templates:
 		t.Errorf("missing = %v", missing)
 	}
 	mustCompile(t, wf, cfg, lib).Persist(wf)
-	wantJSON(t, slices.Sorted(maps.Keys(wf.Status.StoredTemplates)), `[namespaced/lib/inline/t, namespaced/lib/inner, namespaced/lib/outer]`)
+	wantJSON(t, slices.Sorted(maps.Keys(wf.Status.StoredTemplates)),
+		`[namespaced/lib/inline/t, namespaced/lib/inner, namespaced/lib/outer]`)
 
 	specs["lib"] = strings.ReplaceAll(specs["lib"], "first", "second")
 	wf.Status.Phase = api.Running
@@ -173,9 +175,11 @@ templateDefaults:
 templates:
 - {name: a, retryStrategy: {limit: 0}, container: {env: [{name: B, value: own}]}}
 - {name: b, suspend: {}}`), new(config.Config), nil)
-	wantJSON(t, mustResolve(t, p, Scope{}, spec.Step{Template: "a"}, nil).Template, `{name: a, retryStrategy: {limit: 0, retryPolicy: Always},
+	wantJSON(t, mustResolve(t, p, Scope{}, spec.Step{Template: "a"}, nil).Template,
+		`{name: a, retryStrategy: {limit: 0, retryPolicy: Always},
 		container: {name: "", image: default, resources: {}, env: [{name: A, value: default}, {name: B, value: own}]}}`)
-	wantJSON(t, mustResolve(t, p, Scope{}, spec.Step{Template: "b"}, nil).Template, `{name: b, suspend: {}, retryStrategy: {limit: 2, retryPolicy: Always}}`)
+	wantJSON(t, mustResolve(t, p, Scope{}, spec.Step{Template: "b"}, nil).Template,
+		`{name: b, suspend: {}, retryStrategy: {limit: 2, retryPolicy: Always}}`)
 	inline := mustResolve(t, p, Scope{}, spec.Step{Inline: &spec.Template{Script: &spec.Script{Source: "s"}}}, nil)
 	if inline.Script.Image != "default" || inline.Container != nil {
 		t.Errorf("inline = %s", encode(inline.Template))

@@ -40,7 +40,8 @@ var shapes = map[string]func(n int) *api.Workflow{
 	},
 	"diamonds of templates": func(n int) *api.Workflow {
 		return withMain(`"steps": [[{"name": "a", "template": "t0"}]]},` + repeat(n, func(i int) string {
-			return fmt.Sprintf(`{"name": "t%d", "steps": [[{"name": "a", "template": "t%[2]d"}, {"name": "b", "template": "t%[2]d"}]]}`, i, i+1)
+			return fmt.Sprintf(`{"name": "t%d", "steps": [[{"name": "a", "template": "t%[2]d"}, {"name": "b", "template": "t%[2]d"}]]}`, i,
+				i+1)
 		}) + fmt.Sprintf(`, {"name": "t%d", "suspend": {}`, n))
 	},
 }
@@ -82,7 +83,8 @@ func TestValuesAreLimitedAndTextIsNot(t *testing.T) {
 	wantFaults(t, faults, "spec: the spec has more than 150000 values")
 
 	lib := func(Ref) (*api.WorkflowTemplate, bool) { return &api.WorkflowTemplate{Spec: huge.Spec}, true }
-	_, _, faults = Compile(withMain(`"steps": [[{"name": "a", "templateRef": {"name": "lib", "template": "main"}}]]`), new(config.Config), lib)
+	_, _, faults = Compile(withMain(`"steps": [[{"name": "a", "templateRef": {"name": "lib", "template": "main"}}]]`), new(config.Config),
+		lib)
 	wantFaults(t, faults, "spec.templates[0].steps[0][0].templateRef: WorkflowTemplate lib: the spec has more than")
 }
 

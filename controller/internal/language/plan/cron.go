@@ -74,7 +74,8 @@ func ReadCron(meta *metav1.ObjectMeta, data json.RawMessage, zone *time.Location
 	for _, key := range slices.Sorted(maps.Keys(c.WorkflowMetadata.Labels)) {
 		reasons := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(c.WorkflowMetadata.Labels[key])...)
 		if len(reasons) > 0 {
-			r.add(Warning, at.field("workflowMetadata.labels").key(key), "the API server will refuse each workflow for this label: %s", reasons[0])
+			r.add(Warning, at.field("workflowMetadata.labels").key(key),
+				"the API server will refuse each workflow for this label: %s", reasons[0])
 		}
 	}
 	return c, r.faults

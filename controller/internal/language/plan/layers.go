@@ -151,12 +151,11 @@ func (l *layers) join(shared *api.WorkflowTemplate, defaults json.RawMessage) js
 // dropRepeatedParameters keeps the last argument of each name. Argo allows repeats beside a workflowTemplateRef.
 func dropRepeatedParameters(own object) {
 	arguments, _ := own["arguments"].(object)
-	parameters, _ := arguments["parameters"].([]any)
+	parameters := itemsOf(arguments["parameters"])
 	var kept []any
 	position := map[string]int{}
 	for _, item := range parameters {
-		parameter, _ := item.(object)
-		name, _ := parameter["name"].(string)
+		name, _ := childOf(item, "name").(string)
 		if i, repeated := position[name]; repeated {
 			kept[i] = item
 			continue

@@ -48,7 +48,8 @@ templates:
 - {name: b, inputs: {parameters: [{name: p}]}, container: {image: i, ports: [{containerPort: 1, hostIp: null}]}}`)
 	p := mustCompile(t, wf, cfg, nil)
 	wantJSON(t, p.Spec, `{entrypoint: a, serviceAccountName: usual, nodeSelector: {spot: "true"}}`)
-	wantJSON(t, mustResolve(t, p, Scope{}, spec.Step{Template: "a"}, nil).Steps, `[[{name: s, template: b, arguments: {parameters: [{name: p, value: v}]}}]]`)
+	wantJSON(t, mustResolve(t, p, Scope{}, spec.Step{Template: "a"}, nil).Steps,
+		`[[{name: s, template: b, arguments: {parameters: [{name: p, value: v}]}}]]`)
 	wantFaults(t, p.warnings,
 		`warning: spec.Parallelism: unknown field "Parallelism" is ignored; did you mean "parallelism"?`,
 		`warning: workflowDefaults.spec.retired: unknown field "retired" is ignored`,

@@ -32,7 +32,8 @@ const (
 
 var (
 	errTooManyValues = fmt.Errorf("the spec has more than %d values, which is the limit", maxSpecValues)
-	errOverInherited = fmt.Errorf("templateDefaults and podMetadata, counted once for each template, pass the limit of %d MiB", maxInherited>>20)
+	errOverInherited = fmt.Errorf("templateDefaults and podMetadata, counted once for each template, pass the limit of %d MiB",
+		maxInherited>>20)
 )
 
 func hasTooManyValues(data []byte) bool {

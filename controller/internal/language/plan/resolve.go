@@ -40,7 +40,7 @@ func (p *Plan) Resolve(scope Scope, call *spec.Step, lib Library) (t *Template, 
 // find is Resolve, but also returns a template that has faults. inline is the path to use for an inline template.
 func (p *Plan) find(scope Scope, call *spec.Step, inline fieldPath, lib Library) (*Template, []Ref, error) {
 	if call.Inline != nil {
-		return p.newInline(call.Inline, scope, inline), nil, nil
+		return p.complete(&Template{written: call.Inline, Scope: scope, at: inline}, p.newFaultList()), nil, nil
 	}
 	id := templateID{scope, call.Template}
 	if ref := call.TemplateRef; ref != nil {
@@ -134,8 +134,8 @@ func inlineTemplates(data json.RawMessage) map[string]json.RawMessage {
 
 func (p *Plan) decodeTemplate(data json.RawMessage, scope Scope, at fieldPath) *Template {
 	r := p.newFaultList()
-	body, damaged := decode[spec.Template](data, at, r)
-	return p.newTemplate(body, scope, at, r, damaged)
+	written, damaged := decode[spec.Template](data, at, r)
+	return p.complete(&Template{written: written, Scope: scope, at: at, damaged: damaged}, r)
 }
 
 var templateType = reflect.TypeFor[spec.Template]()
@@ -190,7 +190,7 @@ func (p *Plan) inlineTemplate(scope Scope, written *spec.Template) *Template {
 		p.inlined = map[*spec.Template]*Template{}
 	}
 	if p.inlined[written] == nil {
-		p.inlined[written] = p.newInline(written, scope, newPath("inline"))
+		p.inlined[written] = p.complete(&Template{written: written, Scope: scope, at: newPath("inline")}, p.newFaultList())
 	}
 	return p.inlined[written]
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"iter"
+	"regexp"
 	"strings"
 
 	"oarlock.dev/oarlock/controller/internal/language/spec"
@@ -96,26 +97,20 @@ func (s *signature) addArtifacts(t *Template) {
 	}
 }
 
-// newTemplate applies templateDefaults to a template, and builds its graph. r holds the faults that decoding it found.
-func (p *Plan) newTemplate(written *spec.Template, scope Scope, at fieldPath, r *faultList, damaged bool) *Template {
-	t := &Template{Template: templateWithLockLists(p.withDefaults(written)), Scope: scope, written: written, at: at, damaged: damaged}
+// complete applies templateDefaults to t.written, and builds its graph. r holds the faults that decoding it found.
+func (p *Plan) complete(t *Template, r *faultList) *Template {
+	t.Template = templateWithLockLists(p.withDefaults(t.written))
 	switch types := t.CountTypes(); {
-	case types == 0 && !damaged:
-		r.add(Invalid, at, "template type unspecified. choose one of: %s", strings.Join(spec.TemplateTypes, ", "))
+	case types == 0 && !t.damaged:
+		r.add(Invalid, t.at, "template type unspecified. choose one of: %s", strings.Join(spec.TemplateTypes, ", "))
 	case types > 1:
-		r.add(Invalid, at, "multiple template types specified. choose one of: %s", strings.Join(spec.TemplateTypes, ", "))
+		r.add(Invalid, t.at, "multiple template types specified. choose one of: %s", strings.Join(spec.TemplateTypes, ", "))
 	}
 	if t.DAG != nil && hasFixedShape(t.DAG) {
-		t.Graph = buildGraph(t.DAG, at.field("dag.tasks"), r)
+		t.Graph = buildGraph(t.DAG, t.at.field("dag.tasks"), r)
 	}
 	t.faults = r.faults
 	return t
-}
-
-// newInline is newTemplate for an inline template, which was decoded as a part of the enclosing one.
-func (p *Plan) newInline(written *spec.Template, scope Scope, at fieldPath) *Template {
-	const damaged = false
-	return p.newTemplate(written, scope, at, p.newFaultList(), damaged)
 }
 
 // calls yields a template's steps or tasks.
@@ -146,4 +141,45 @@ func count(conditions ...bool) (n int) {
 		}
 	}
 	return n
+}
+
+// member matches one element of a variable's path. Its groups capture the element's name if that is written out.
+const member = `(?:\??\.([-\w]+)` + // .name
+	`|(?:\?\.)?\[\s*['"]([-\w]+)['"]\s*\]` + // ['name']
+	`|\.[-\w]*(?:\{\{[^{}]*\}\}[-\w]*)+` + // .name-{{item}}
+	`|\[[^\[\]]*(?:\[[^\[\]]*\])?\])` // [computed]
+
+// resultMention matches steps.x.outputs.result, and its other spellings in a tag or an expression.
+var resultMention = regexp.MustCompile(`\b(?:steps|tasks)` + member +
+	`(?:\??\.outputs|\[['"]outputs['"]\])(?:\??\.result|\[['"]result['"]\])`)
+
+// resultUse says which steps' standard output a template reads.
+type resultUse struct {
+	steps map[string]bool
+	// any is set if it computes the name of such a step.
+	any bool
+}
+
+// UsesResult reports whether the template reads outputs.result of the step or task with
+// this name. Standard output is captured for those alone.
+func (t *Template) UsesResult(name string) bool {
+	if t.results == nil {
+		t.results = &resultUse{steps: map[string]bool{}}
+		eachText(t.Template, func(text string) {
+			if !strings.Contains(text, "result") {
+				return
+			}
+			for _, m := range resultMention.FindAllStringSubmatch(text, -1) {
+				step := m[1] + m[2]
+				t.results.steps[step] = true
+				t.results.any = t.results.any || step == ""
+			}
+		})
+	}
+	return t.results.any || t.results.steps[name]
+}
+
+// MeasuresResult reports whether the template's metrics read its standard output.
+func (t *Template) MeasuresResult() bool {
+	return t.Metrics != nil && anyText(t.Metrics, func(text string) bool { return strings.Contains(text, "outputs.result") })
 }

@@ -125,8 +125,10 @@ templates: [{name: a, container: {image: "{{workflow.parameters.elsewhere}}"}}]`
 		variable   = "spec.templates[0].container.image: failed to resolve {{workflow.parameters.elsewhere}}"
 	)
 	wantFaults(t, Lint(wf, config.Settings{StrictFields: true}, Shared, nil))
-	wantFaults(t, Lint(wf, config.Settings{StrictFields: true}, Draft, nil), entrypoint, variable, "warning: spec.arguments.parameters[0]: parameter 'later' has no value")
-	wantFaults(t, Lint(wf, config.Settings{StrictFields: true}, Submitted, nil), entrypoint, variable, "spec.arguments.parameters[0]: later.value or later.valueFrom is required")
+	wantFaults(t, Lint(wf, config.Settings{StrictFields: true}, Draft, nil), entrypoint, variable,
+		"warning: spec.arguments.parameters[0]: parameter 'later' has no value")
+	wantFaults(t, Lint(wf, config.Settings{StrictFields: true}, Submitted, nil), entrypoint, variable,
+		"spec.arguments.parameters[0]: later.value or later.valueFrom is required")
 }
 
 func TestLocalRunsWarnOfMissingCommands(t *testing.T) {

@@ -38,7 +38,8 @@ templates:
 		p.Persist(wf)
 		wf.Status.Phase = api.Running
 	}
-	wantJSON(t, parseObject(wf.Status.StoredWorkflowTemplateSpec)["synchronization"], `{mutex: {name: own}, mutexes: [{name: all}], semaphore: `+semaphore+`}`)
+	wantJSON(t, parseObject(wf.Status.StoredWorkflowTemplateSpec)["synchronization"],
+		`{mutex: {name: own}, mutexes: [{name: all}], semaphore: `+semaphore+`}`)
 	wantJSON(t, parseObject(wf.Status.StoredTemplates["namespaced/part/b"])["synchronization"], `{mutex: {name: b}}`)
 	wantJSON(t, wf.Status.StoredTemplates["namespaced/part/inline/s"], `{suspend: {}, synchronization: {mutex: {name: default}}}`)
 }
@@ -51,7 +52,8 @@ volumeClaimTemplates: [{metadata: {name: v, clusterName: ""}, status: {resizeSta
 templates: [{name: a, priority: 0, suspend: {}, memoize: {key: k, maxAge: "", cache: {configMap: {name: c}}}}]`
 	wf := workflow(t, `{workflowTemplateRef: {name: lib}}`)
 	wf.Status.Phase = api.Running
-	wf.Status.StoredWorkflowTemplateSpec = toJSON(t, strings.Replace(written, "{name: c}", `{name: c, key: ""}`, 1)+"\nworkflowTemplateRef: {name: lib}")
+	wf.Status.StoredWorkflowTemplateSpec = toJSON(t,
+		strings.Replace(written, "{name: c}", `{name: c, key: ""}`, 1)+"\nworkflowTemplateRef: {name: lib}")
 
 	cfg := &config.Config{TemplateReferencing: config.ReferencingSecure, Settings: config.Settings{StrictFields: true}}
 	p := mustCompile(t, wf, cfg, nil)
@@ -71,7 +73,8 @@ func TestSingularSchedule(t *testing.T) {
 		`schedule: "@hourly", schedules: ["0 3 * * *"]`:   {"warning: spec.schedule: schedule is ignored"},
 	} {
 		start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-		c, faults := ReadCron(&metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(start)}, toJSON(t, `{timezone: UTC, `+text+`}`), time.UTC, config.Settings{})
+		c, faults := ReadCron(&metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(start)}, toJSON(t, `{timezone: UTC, `+text+`}`),
+			time.UTC, config.Settings{})
 		wantFaults(t, faults, want...)
 		if next := c.Timetable.Next(start); !next.Equal(start.Add(3*time.Hour)) || c.Schedule() != "CRON_TZ=UTC 0 3 * * *" {
 			t.Errorf("%s: the next slot is %v, and the annotation %q", text, next, c.Schedule())

@@ -36,7 +36,8 @@ func warnOfTask(r recorder, f *frame, s *callSite) {
 		r.mayFailHere(s.at.field("continueOn"), "it excuses this task alone, and not a failed dependency that keeps it from running")
 	}
 	if len(task.Dependants) > 0 && s.callee != nil && s.callee.signature().computesOutput {
-		r.mayFailHere(s.at, "if an output expression of this task's template fails, so does the DAG; Argo omits what depends on it and succeeds")
+		r.mayFailHere(s.at,
+			"if an output expression of this task's template fails, so does the DAG; Argo omits what depends on it and succeeds")
 	}
 	if hasTag(s.WithParam) && quotedItem.MatchString(s.When) {
 		r.differs(s.at.field("when"), "it is decided for each item; Argo may decide it once, before it has the items, and skip them all")
@@ -68,7 +69,7 @@ func warnOfCall(r recorder, workflow *spec.Workflow, f *frame, s *callSite) {
 // computesOutput reports whether a template can end in Error after all its steps have succeeded.
 func computesOutput(t *spec.Template) bool {
 	return t.NodeType() != api.TypePod && slices.ContainsFunc(t.Outputs.Parameters, func(p api.Parameter) bool {
-		return p.ValueFrom != nil && p.ValueFrom.Expression != "" && p.ValueFrom.Default == nil && mayFail.MatchString(p.ValueFrom.Expression)
+		return p.ValueFrom != nil && p.ValueFrom.Default == nil && mayFail.MatchString(p.ValueFrom.Expression)
 	})
 }
 

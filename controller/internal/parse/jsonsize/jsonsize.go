@@ -1,6 +1,7 @@
 // Package jsonsize measures JSON without decoding it.
 //
-// Its length says little of what decoding costs: the three bytes of "{}," can stand for a struct of 400.
+// The length of a JSON text says little about what decoding it costs: the three bytes of "{}," can become a struct of
+// 400.
 package jsonsize
 
 // Size counts the parts of a JSON text.

@@ -47,7 +47,8 @@ func CheckType(data []byte, t reflect.Type) error {
 	return fmt.Errorf("%s: %w", strings.TrimPrefix(path, "."), ErrOutOfRange)
 }
 
-// hasCostlyNumber is a quick look that spares nearly all input the walk. It is true of every quantity that is slow to parse.
+// hasCostlyNumber is a quick test that spares nearly all input the full walk. It is true of any text with a quantity
+// that is slow to parse: one with a long run of digits, or three digits in its exponent.
 func hasCostlyNumber(data []byte) bool {
 	start := 0
 	for i, c := range data {

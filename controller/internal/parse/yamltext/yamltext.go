@@ -34,7 +34,8 @@ func ToJSON(text []byte) (data []byte, err error) {
 		return nil, errTooLarge
 	}
 	// JSON is not quite YAML: it may hold escapes and characters that YAML refuses.
-	if data = text; !json.Valid(text) {
+	data = text
+	if !json.Valid(text) {
 		if data, err = convert(text); err != nil {
 			return nil, err
 		}
@@ -60,7 +61,8 @@ func convert(text []byte) ([]byte, error) {
 
 // roomAfter takes a node's expanded size from room, and stops once none is left.
 func roomAfter(n *yamlv3.Node, room int) int {
-	if room -= valueOverhead + len(n.Value); room >= 0 && n.Alias != nil {
+	room -= valueOverhead + len(n.Value)
+	if room >= 0 && n.Alias != nil {
 		return roomAfter(n.Alias, room)
 	}
 	for i := 0; i < len(n.Content) && room >= 0; i++ {

@@ -14,7 +14,8 @@ import (
 
 // errNoRegistry is the same for a closed port and for any server that is no registry, and is tried again in either case.
 // Otherwise an author could use the controller to find out what runs inside the cluster.
-var errNoRegistry = errors.New("no registry answered there: it is down or out of reach, is not a registry, or has a certificate that the controller does not trust")
+var errNoRegistry = errors.New("no registry answered there: it is down or out of reach, " +
+	"is not a registry, or has a certificate that the controller does not trust")
 
 // sharedRange is the carriers' address space, which some clusters use for pods and services.
 var sharedRange = netip.MustParsePrefix("100.64.0.0/10")
@@ -41,7 +42,8 @@ func (c *contacts) RoundTrip(request *http.Request) (*http.Response, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.hasToken && strings.HasPrefix(request.Header.Get("Authorization"), "Bearer ") {
-		if c.hasToken = true; c.issuer != "" {
+		c.hasToken = true
+		if c.issuer != "" {
 			c.isRegistry[c.issuer] = true
 		}
 	}
@@ -69,7 +71,8 @@ func isPrivate(address string) bool {
 	return err != nil || addr.IsPrivate() || addr.IsLoopback() || sharedRange.Contains(addr)
 }
 
-// fromRegistry goes by the header that registries send, or by the challenge of one that wants a login, or of its token server.
+// fromRegistry reports whether a response shows a registry. It does if it has the header that registries send, or the
+// challenge with which a registry or its token server asks for a login.
 func fromRegistry(response *http.Response) bool {
 	return response.Header.Get("Docker-Distribution-Api-Version") != "" ||
 		response.StatusCode == http.StatusUnauthorized && response.Header.Get("WWW-Authenticate") != ""

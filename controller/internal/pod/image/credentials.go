@@ -30,7 +30,8 @@ type login struct {
 
 type secretReader struct{ core *kubeclient.Client }
 
-// logins leaves out a secret that is missing or that the controller may not read: the image may well be public.
+// logins returns the entries of the pull secrets of a pod and of its service account. It skips a secret that is
+// missing, or that the controller may not read, since the image may be public.
 func (s secretReader) logins(ctx context.Context, key pod.ImageKey) ([]login, error) {
 	names := strings.Split(key.PullSecrets, ",")
 	if validName(key.ServiceAccount) {
@@ -90,7 +91,8 @@ func suitable(logins []login, repository name.Repository) []authn.Authenticator 
 	return auths
 }
 
-// covers follows the kubelet: a wildcard stands for one label of the host, and a path is a prefix.
+// covers reports whether a login's scope includes a repository. As for the kubelet, a wildcard stands for one label of
+// the host name, and a path is a prefix.
 func covers(scope string, repository name.Repository) bool {
 	host, prefix, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(scope, "https://"), "http://"), "/")
 	for _, apiVersion := range []string{"v1/", "v2/"} {

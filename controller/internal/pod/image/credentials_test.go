@@ -47,7 +47,8 @@ func TestPullSecretsAreUsedWhereReadable(t *testing.T) {
 		{powerless, "puller", "pull", false},
 	} {
 		t.Setenv(EnvLocalRegistries, "other:1, "+host)
-		_, err := NewResolver(c.client).Lookup(t.Context(), pod.ImageKey{Image: host + "/app:1", Namespace: "default", ServiceAccount: c.account, PullSecrets: c.secrets})
+		_, err := NewResolver(c.client).Lookup(t.Context(),
+			pod.ImageKey{Image: host + "/app:1", Namespace: "default", ServiceAccount: c.account, PullSecrets: c.secrets})
 		if (err == nil) != c.found || err != nil && !Permanent(err) {
 			t.Errorf("account %q and secrets %q give %v", c.account, c.secrets, err)
 		}

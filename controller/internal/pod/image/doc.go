@@ -1,7 +1,9 @@
 // Package image asks a registry what an image runs.
 //
-// Only a wrapped container with no command needs this. The image's name comes
-// from a user, so a look-up uses only that user's pull secrets, never reaches a
-// link-local or cloud metadata address or the replica's own host, and never repeats what a
-// server said. Of a private address that is no registry, it does not even tell whether it answered.
+// Only a wrapped container with no command needs this. The image's name comes from a user, who must not be able to use
+// the controller to explore its network. So a look-up:
+//   - uses only that user's pull secrets;
+//   - never connects to a link-local or cloud metadata address, or to one of the replica's own;
+//   - never repeats what a server said;
+//   - does not even tell whether a private address answered, unless it is a registry.
 package image

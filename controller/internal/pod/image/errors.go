@@ -22,8 +22,8 @@ func Permanent(err error) bool {
 	return ok
 }
 
-// classify sorts a registry's error, and words it afresh: the original may quote
-// any server that the user named, or a signed URL.
+// classify decides whether a registry's error is permanent, and replaces its text. The original may quote any server
+// that the user named, or a signed URL.
 func classify(err error) error {
 	if own, ok := errors.AsType[permanentError](err); ok {
 		return own

@@ -13,7 +13,7 @@ import (
 // maxReply is the size of manifest that registries must accept, and far more than an image's configuration needs.
 const maxReply = 4 << 20
 
-// EnvLocalRegistries names the variable that lists, with commas between them, the registries on the replica's own host.
+// EnvLocalRegistries names the variable that lists the registries on the replica's own addresses, separated by commas.
 // Each is HOST:PORT as images name it, or anyLocal.
 const (
 	EnvLocalRegistries = "OARLOCK_LOCAL_REGISTRIES"
@@ -38,7 +38,8 @@ var (
 func checkHost(host string) error {
 	refused := slices.Contains(metadataNames, strings.TrimSuffix(strings.ToLower(host), "."))
 	if addr, err := netip.ParseAddr(host); err == nil {
-		if addr = addr.WithZone("").Unmap(); nat64.Contains(addr) {
+		addr = addr.WithZone("").Unmap()
+		if nat64.Contains(addr) {
 			addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
 		}
 		refused = addr.IsLinkLocalUnicast() || addr.IsMulticast() || addr.IsUnspecified() ||
@@ -50,7 +51,8 @@ func checkHost(host string) error {
 	return nil
 }
 
-// isLocal reports whether a host is the replica's own: its pod's ports, and those of its sidecars, are open to it alone.
+// isLocal reports whether a host name or address is the replica's own. Ports there, such as a sidecar's, may be meant
+// for the replica alone.
 func isLocal(host string) bool {
 	addr, err := netip.ParseAddr(host)
 	if err != nil {
@@ -75,8 +77,8 @@ func checkRemoteHost(host string) error {
 	return checkHost(host)
 }
 
-// guardedTransport checks every request, so redirects and token servers too. It
-// checks the name, which is all that can be seen behind a proxy, and then the address that is dialled.
+// guardedTransport checks every request, and so also redirects and requests to token servers. It checks the host name,
+// which is all that can be seen behind a proxy, and then the address that is dialled.
 type guardedTransport struct {
 	// local holds the entries of EnvLocalRegistries.
 	local []string

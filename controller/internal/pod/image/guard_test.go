@@ -57,7 +57,7 @@ func TestPrivateServersThatAreNoRegistryCannotBeToldApart(t *testing.T) {
 }
 
 func TestANamespacesLookUpsWaitOnlyForEachOther(t *testing.T) {
-	var all turns
+	var all limiter
 	for range maxAtOnce {
 		done, _ := all.take(t.Context(), "busy")
 		defer done()

@@ -45,11 +45,11 @@ type Resolver struct {
 	now         func() time.Time
 	// answers is keyed by the whole ImageKey, so one namespace never learns of another's private image.
 	answers *lru.Cache
-	// commands holds a config.Image for each REPOSITORY@DIGEST. An entry is given out only
-	// after the registry has shown that digest to the asker's own login.
+	// commands holds a config.Image for each REPOSITORY@DIGEST. An entry is used only after the registry has shown that
+	// digest to the login of the namespace that asks.
 	commands *lru.Cache
 	flights  singleflight.Group
-	turns    turns
+	limiter  limiter
 }
 
 type answer struct {
@@ -59,7 +59,7 @@ type answer struct {
 	until time.Time
 }
 
-// NewResolver returns a Resolver that reads pull secrets through the client, where it has the right to.
+// NewResolver returns a Resolver that reads pull secrets through the client, where it has permission to.
 func NewResolver(core *kubeclient.Client) *Resolver {
 	local := strings.Fields(strings.ReplaceAll(os.Getenv(EnvLocalRegistries), ",", " "))
 	return &Resolver{
@@ -72,11 +72,13 @@ func NewResolver(core *kubeclient.Client) *Resolver {
 // change. It may take 20 seconds. Permanent tells the errors that waiting would not mend.
 func (r *Resolver) Lookup(ctx context.Context, key pod.ImageKey) (config.Image, error) {
 	if len(key.Image)+len(key.PullSecrets)+len(key.ServiceAccount) > maxKey {
-		return config.Image{}, permanentError(fmt.Sprintf("failed to look-up entrypoint/cmd for image %.256q: its name and those of its pull secrets are over the limit of %d KiB", key.Image, maxKey>>10))
+		return config.Image{}, permanentError(fmt.Sprintf("failed to look-up entrypoint/cmd for image %.256q: "+
+			"its name and those of its pull secrets are over the limit of %d KiB", key.Image, maxKey>>10))
 	}
 	var last *answer
 	if known, ok := r.answers.Get(key); ok {
-		if last = known.(*answer); last.until.IsZero() || r.now().Before(last.until) {
+		last = known.(*answer)
+		if last.until.IsZero() || r.now().Before(last.until) {
 			return last.image, last.err
 		}
 	}
@@ -107,7 +109,8 @@ func nextAnswer(reference string, last *answer, image config.Image, err error, n
 	case last != nil && last.err == nil && !Permanent(err):
 		return answer{image: last.image, until: now.Add(keepStale)}
 	}
-	err = fmt.Errorf("failed to look-up entrypoint/cmd for image %q; give the container a command, or list the image under `images` in the controller's ConfigMap: %w", reference, err)
+	err = fmt.Errorf("failed to look-up entrypoint/cmd for image %q; give the container a command, "+
+		"or list the image under `images` in the controller's ConfigMap: %w", reference, err)
 	return answer{err: err, until: now.Add(keepFailure)}
 }
 
@@ -117,7 +120,7 @@ func (r *Resolver) fetch(ctx context.Context, key pod.ImageKey) (config.Image, e
 	if err != nil {
 		return config.Image{}, permanentError("that is not a valid image name")
 	}
-	done, err := r.turns.take(ctx, key.Namespace)
+	done, err := r.limiter.take(ctx, key.Namespace)
 	if err != nil {
 		return config.Image{}, err
 	}
@@ -133,7 +136,8 @@ func (r *Resolver) fetch(ctx context.Context, key pod.ImageKey) (config.Image, e
 		if err == nil {
 			return image, nil
 		}
-		switch err = classify(err); {
+		err = classify(err)
+		switch {
 		case servers.includeUnknown():
 			// It may be a token server that refuses only this login.
 			failure = errNoRegistry
@@ -146,10 +150,11 @@ func (r *Resolver) fetch(ctx context.Context, key pod.ImageKey) (config.Image, e
 	return config.Image{}, failure
 }
 
-// read gets a manifest only if its digest is new. Docker Hub counts each GET of one against its rate limit, but no HEAD.
-func (r *Resolver) read(ctx context.Context, ref name.Reference, auth authn.Authenticator, transport http.RoundTripper) (config.Image, error) {
-	// The operator retries, with its own back-off.
-	puller, err := remote.NewPuller(remote.WithAuth(auth), remote.WithTransport(transport),
+// read asks the registry with one login. It fetches the manifest only if the digest is new, because Docker Hub counts
+// each GET of a manifest against its rate limit, but no HEAD.
+func (r *Resolver) read(ctx context.Context, ref name.Reference, auth authn.Authenticator, via http.RoundTripper) (config.Image, error) {
+	// The reconciler retries, with its own back-off.
+	puller, err := remote.NewPuller(remote.WithAuth(auth), remote.WithTransport(via),
 		remote.WithRetryBackoff(remote.Backoff{Steps: 1}), remote.WithRetryStatusCodes(), remote.WithUserAgent("oarlock"))
 	if err != nil {
 		return config.Image{}, err

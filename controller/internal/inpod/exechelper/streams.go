@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -16,11 +17,12 @@ import (
 const (
 	// maxResult is how much of the end of standard output becomes the result, as in Argo.
 	maxResult = 256 << 10
-	// stragglers is how long a background process, such as a tee, may go on writing after the command has exited.
-	stragglers = 500 * time.Millisecond
+	// lateOutputGrace is how long a background process, such as a tee, may go on writing after the command has exited.
+	lateOutputGrace = 500 * time.Millisecond
 )
 
-// tee passes one of the command's streams on to the container's, and to the log if there is one. It keeps its end.
+// tee passes one of the command's streams on to the container's own, and to the log if there is one. It keeps the end
+// of the stream, for the result.
 type tee struct {
 	reader, writer *os.File
 	out            *os.File
@@ -57,7 +59,7 @@ func (t *tee) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// drain takes what is in the pipe now, which a slow log may have kept the copy from reaching.
+// drain copies what is still in the pipe at the deadline, because a slow log may have held the copying up.
 func (t *tee) drain() {
 	raw, err := t.reader.SyscallConn()
 	if err != nil || t.reader.SetReadDeadline(time.Time{}) != nil {
@@ -68,7 +70,7 @@ func (t *tee) drain() {
 	_, _ = io.CopyN(t, t.reader, int64(waiting))
 }
 
-// or returns what the command is to write to, which is direct if t is nil.
+// or returns the file that the command is to write to: the tee's pipe, or direct if t is nil.
 func (t *tee) or(direct *os.File) *os.File {
 	if t == nil {
 		return direct
@@ -85,7 +87,7 @@ func (t *tee) end(until time.Time) {
 	}
 }
 
-// result is for after end.
+// result returns the end of the stream. Call it after end.
 func (t *tee) result() string {
 	return string(lastBytes(bytes.TrimSuffix(t.kept, []byte("\n")), maxResult))
 }
@@ -100,4 +102,40 @@ func lastBytes(text []byte, n int) []byte {
 		text = text[1:]
 	}
 	return text
+}
+
+// logFile keeps both of a command's streams. Its methods do nothing on nil.
+type logFile struct {
+	mu   sync.Mutex
+	file *os.File
+	err  error
+}
+
+func createLog(path string) (*logFile, error) {
+	f, err := createFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return &logFile{file: f}, nil
+}
+
+func (l *logFile) write(p []byte) {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err == nil {
+		_, l.err = l.file.Write(p)
+	}
+}
+
+// close removes a log that has a gap, so that it is not archived as if it were whole.
+func (l *logFile) close() {
+	if l == nil {
+		return
+	}
+	if err := errors.Join(l.err, l.file.Close()); err != nil {
+		warn(errors.Join(err, os.Remove(l.file.Name())))
+	}
 }

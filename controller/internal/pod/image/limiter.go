@@ -11,8 +11,8 @@ const maxAtOnce = 8
 
 var errBusy = errors.New("the namespace's other look-ups have not ended yet")
 
-// turns makes each namespace's look-ups wait for one another. The zero value is ready to use.
-type turns struct {
+// limiter lets at most maxAtOnce look-ups of each namespace run at a time. The zero value is ready to use.
+type limiter struct {
 	mu          sync.Mutex
 	byNamespace map[string]*queue
 }
@@ -24,30 +24,34 @@ type queue struct {
 }
 
 // take waits until a look-up may run. Unless it fails, call done afterwards.
-func (t *turns) take(ctx context.Context, namespace string) (done func(), err error) {
-	q := t.count(namespace, 1)
+func (l *limiter) take(ctx context.Context, namespace string) (done func(), err error) {
+	q := l.count(namespace, 1)
 	select {
 	case q.running <- struct{}{}:
-		return func() { <-q.running; t.count(namespace, -1) }, nil
+		return func() {
+			<-q.running
+			l.count(namespace, -1)
+		}, nil
 	case <-ctx.Done():
-		t.count(namespace, -1)
+		l.count(namespace, -1)
 		return nil, errBusy
 	}
 }
 
-func (t *turns) count(namespace string, change int) *queue {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.byNamespace == nil {
-		t.byNamespace = map[string]*queue{}
+func (l *limiter) count(namespace string, change int) *queue {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.byNamespace == nil {
+		l.byNamespace = map[string]*queue{}
 	}
-	q := t.byNamespace[namespace]
+	q := l.byNamespace[namespace]
 	if q == nil {
 		q = &queue{running: make(chan struct{}, maxAtOnce)}
-		t.byNamespace[namespace] = q
+		l.byNamespace[namespace] = q
 	}
-	if q.users += change; q.users == 0 {
-		delete(t.byNamespace, namespace)
+	q.users += change
+	if q.users == 0 {
+		delete(l.byNamespace, namespace)
 	}
 	return q
 }

@@ -9,7 +9,7 @@ const missingInputs = "these optional inputs are missing: "
 // an empty folder at each one's path. So the helper fails, and the controller makes another pod without those mounts.
 type MissingInputs []string
 
-// Error ends each name with a semicolon, so that a message that was cut short gives no wrong name.
+// Error lists the names. Each ends with a semicolon, so that a message that was cut short cannot give a wrong name.
 func (m MissingInputs) Error() string { return missingInputs + strings.Join(m, "; ") + ";" }
 
 // ParseMissingInputs returns the inputs that an init container's termination message names, if any.

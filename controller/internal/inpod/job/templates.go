@@ -2,7 +2,7 @@ package job
 
 import "oarlock.dev/oarlock/controller/api/storage"
 
-// These bodies of templates reach the helper as their authors wrote them.
+// These types are the resource, HTTP and data fields of a template. They reach the helper as their authors wrote them.
 
 // HTTP is one request.
 type HTTP struct {
@@ -24,7 +24,7 @@ type HTTPHeader struct {
 	ValueFrom *HeaderSource `json:"valueFrom,omitempty"`
 }
 
-// HeaderSource is read with the rights of the workflow's service account.
+// HeaderSource is read with the permissions of the workflow's service account.
 type HeaderSource struct {
 	SecretKeyRef *storage.Selector `json:"secretKeyRef,omitempty"`
 }
@@ -45,7 +45,7 @@ type DataSource struct {
 	ArtifactPaths *storage.Artifact `json:"artifactPaths,omitempty"`
 }
 
-// Transformation is an expression over data, which is what the one before it gave.
+// Transformation is an expression. Its variable data holds the result of the transformation before it.
 type Transformation struct {
 	Expression string `json:"expression"`
 }
@@ -62,7 +62,7 @@ type Resource struct {
 	Flags             []string      `json:"flags,omitempty"`
 }
 
-// ManifestFrom names the input artifact that holds the manifest. In a job, it is that artifact.
+// ManifestFrom names the input artifact that holds the manifest. In a job it holds that artifact, with its location.
 type ManifestFrom struct {
 	Artifact *storage.Artifact `json:"artifact"`
 }
