@@ -21,7 +21,7 @@ var podMutants = []mutant{
 	tested("keeping values out of pod metadata", "TestDeclaredValuesStayOutOfMetadata",
 		edit{internal + "pod/declarations.go", `d.declarations = outline`, skipped}),
 	tested("labels in place of a full pod's annotations", endToEnd+" TestAPodWhoseAnnotationsAreFullRunsAndStops",
-		edit{internal + "pod/marks.go", `size <= apivalidation.TotalAnnotationSizeLimitB`, always}),
+		edit{internal + "pod/marks.go", `AnnotationRoom(p.Annotations) >= lateMarksSize`, always}),
 	tested("telling a stop's generation from a deletion's", "TestPhaseAndMessage",
 		edit{internal + "pod/interruption.go", `Stopped(p.Pod)`, never}),
 	tested("heeding a container's own restart policy", "TestAnExitThatTheKubeletRestartsEndsNothing",

@@ -11,9 +11,6 @@ import (
 	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
-// Deleted starts the message of a node whose pod was taken away.
-const Deleted = string(statustext.PodDeleted)
-
 // maxTeardown bounds the time from a container's exit to the kubelet's own, final deletion of its pod.
 const maxTeardown = time.Minute
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -90,13 +90,7 @@ var lateMarks = []string{api.AnnotationAdmitted, AnnotationStoppedAt}
 const lateMarksSize = 128
 
 // HasRoomForMarks reports whether a pod's annotations can take api.AnnotationAdmitted and AnnotationStoppedAt.
-func HasRoomForMarks(p *corev1.Pod) bool {
-	size := lateMarksSize
-	for key, value := range p.Annotations {
-		size += len(key) + len(value)
-	}
-	return size <= apivalidation.TotalAnnotationSizeLimitB
-}
+func HasRoomForMarks(p *corev1.Pod) bool { return AnnotationRoom(p.Annotations) >= lateMarksSize }
 
 // readMarksFromLabels copies such labels to the annotations of the cached copy of a pod.
 func readMarksFromLabels(p *corev1.Pod) {
@@ -117,4 +111,14 @@ func StoppedAt(p *corev1.Pod) time.Time {
 		return time.Time{}
 	}
 	return time.Unix(seconds, 0)
+}
+
+// AnnotationRoom returns how many more bytes of annotations the API server would accept on a pod, or on any other object.
+// It is negative if they are over the limit.
+func AnnotationRoom(annotations map[string]string) int {
+	room := validation.TotalAnnotationSizeLimitB
+	for key, value := range annotations {
+		room -= len(key) + len(value)
+	}
+	return room
 }

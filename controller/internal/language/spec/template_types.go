@@ -9,10 +9,10 @@ import "oarlock.dev/oarlock/controller/api"
 //
 //   - this file: CountTypes, NodeType and, if oarlock-io does the work, CallsOut;
 //   - language/plan/check_template.go: checkByType validates it;
-//   - engine: the switch on NodeType runs it, which needs a change only for a new api.NodeType;
+//   - engine/walk/template.go runs it by its NodeType, so only a new api.NodeType needs a change there;
 //   - pod/containers.go: mainContainers gives its pod a container, if it has a pod;
 //   - pod/callout.go: newCall describes the work in a job.Call, if oarlock-io does it;
-//   - inpod/iohelper/call.go: the switch on job.Call does that work.
+//   - inpod/iohelper/call.go: runTemplate does that work.
 var TemplateTypes = []string{"container", "containerSet", "steps", "script", "dag", "suspend", "resource", "data", "http", "plugin"}
 
 // CountTypes returns how many of the fields in TemplateTypes are set. A valid template has one.
