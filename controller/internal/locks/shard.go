@@ -49,9 +49,6 @@ type ShardLocks struct {
 	awaited map[store.Key]bool
 	// reserved holds those that have been reserved for instead, and have yet to be synced.
 	reserved map[store.Key]bool
-
-	// Database is for Open.
-	Database Database
 }
 
 // ForShard returns the ShardLocks of the term that has the given claim. It grants nothing until it is started.

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
@@ -44,10 +43,7 @@ type Controller struct {
 // NeedsReconcile reports whether a finished workflow needs a Reconcile. Its metadata is enough.
 func NeedsReconcile(wf *store.Object) bool {
 	// During a foreground or orphan deletion, Kubernetes' garbage collector would delete or orphan our pods. So it goes first.
-	cascading := wf.DeletionTimestamp != nil && slices.ContainsFunc(wf.Finalizers, func(name string) bool {
-		return name == metav1.FinalizerDeleteDependents || name == metav1.FinalizerOrphanDependents
-	})
-	return slices.Contains(wf.Finalizers, api.FinalizerArtifactGC) && wf.Labels[api.LabelCompleted] == "true" && !cascading
+	return slices.Contains(wf.Finalizers, api.FinalizerArtifactGC) && wf.Labels[api.LabelCompleted] == "true" && !wf.Dissolving()
 }
 
 // Reconcile takes a workflow's artifact GC one stage further. It returns when to call it again,

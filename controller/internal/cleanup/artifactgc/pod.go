@@ -14,6 +14,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/inpod/job"
 	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -117,6 +118,6 @@ func (r *reconcile) ungate(ctx context.Context, gated *corev1.Pod) error {
 	} else if err != nil {
 		return err
 	}
-	_, err = r.API.PatchPod(ctx, gated, store.PodChange{Ungate: true})
+	_, err = r.API.PatchPod(ctx, gated, fence.PodChange{Ungate: true})
 	return asDenial("removing the gate of pod "+gated.Name, err)
 }
