@@ -14,6 +14,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -162,7 +163,7 @@ func (l *Listing) addWaiter(wf *api.Workflow, waiting map[permit.Lock][]string) 
 		waiter.Nodes = slices.Sorted(slices.Values(nodes[lock.Name]))
 		lock.Queue = append(lock.Queue, waiter)
 		// A reservation is stored only in etcd, but the workflow at the head of the queue names it in a message.
-		if namespace, name, ok := permit.ReservedFor(id, wf.Status.Message+messages[lock.Name]); ok {
+		if namespace, name, ok := statustext.ReservedFor(id.Name(), wf.Status.Message+messages[lock.Name]); ok {
 			l.reserved[id] = Holder{Namespace: namespace, Workflow: name, Reserved: true}
 		}
 	}

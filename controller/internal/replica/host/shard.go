@@ -27,9 +27,6 @@ import (
 // unfinished selects the workflows that do not have the completed label.
 const unfinished = api.LabelCompleted + "!=true"
 
-// restoreTask is queued like a workflow, and stands for the shard's task of restoring its permits in etcd. No workflow has this key.
-var restoreTask = store.Key{}
-
 // An activeShard is what one term of one shard runs on.
 type activeShard struct {
 	term       reconciler.Term
@@ -61,7 +58,7 @@ func (h *Host) RunShard(ctx context.Context, term reconciler.Term, drain <-chan 
 	defer h.active.remove(s)
 	stopGauges := metrics.RegisterCollector(s.collectGauges)
 	defer stopGauges()
-	wakeRestore := func() { s.wake([]store.Key{restoreTask}) }
+	wakeRestore := func() { s.wake([]store.Key{reconciler.RestoreKey}) }
 	stopLocks := term.Permits.Start(locks.Options{Database: h.lockTables, Wake: s.wake, WakeRestore: wakeRestore})
 	defer stopLocks()
 
