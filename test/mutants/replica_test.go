@@ -31,7 +31,7 @@ var replicaMutants = []mutant{
 		edit{internal + "replica/watchdog/watchdog.go", `slices.Contains(w.hung, t)`, never}),
 	tested("not charging a reconcile for its requests", "TestWhichReconcilesHaveHung",
 		edit{internal + "replica/watchdog/task.go", `t.requests > 0`, never}),
-	tested("not charging a reconcile for the database", "TestAPassThatWaitsForTheDatabaseIsNotTakenForHung",
+	tested("not charging a reconcile for the database", "TestAReconcileThatWaitsForTheDatabaseIsNotTakenForHung",
 		edit{internal + "persistence/database/statements.go", `defer watchdog.Request(ctx)()`, skipped}),
 	tested("charging a starved reconcile only its share", "TestAStarvedReconcileIsChargedOnlyItsShare",
 		edit{internal + "replica/watchdog/meter.go", `return min(tick, used/time.Duration(wanting))`, `if REMOVED { return tick }; SAME`}),
