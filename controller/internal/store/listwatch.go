@@ -62,8 +62,11 @@ func stream(ctx context.Context, request *rest.Request, events func(io.ReadClose
 	return watch.NewStreamWatcher(events(body), reporter), nil
 }
 
-// Whole and MetadataOnly are the values of the argument whole, which says how much of each object to read.
-const Whole, MetadataOnly = true, false
+// These are the values of the argument whole, which says how much of each object to read.
+const (
+	Whole        = true
+	MetadataOnly = false
+)
 
 // The sizes of a page, of whole objects and of their metadata.
 const (
