@@ -119,7 +119,7 @@ func keepArgoLayout(p *corev1.Pod) {
 		if p.Annotations == nil {
 			p.Annotations = map[string]string{}
 		}
-		_ = l.store(p) // It holds nothing that could fail.
+		_ = l.storeLayout(p) // It holds nothing that could fail.
 	}
 }
 

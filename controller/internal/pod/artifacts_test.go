@@ -13,7 +13,7 @@ import (
 // savingPod is a running pod whose wait container brings oarlock-exec and stores the outputs.
 func savingPod(wait, main corev1.ContainerState) *corev1.Pod {
 	p := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{}}}
-	_ = (&layout{Followers: []string{waitName}, Reporter: waitName, Saves: true, LateInstall: true}).store(p)
+	_ = (&layout{Followers: []string{waitName}, Reporter: waitName, Saves: true, LateInstall: true}).storeLayout(p)
 	p.Status.Phase = corev1.PodRunning
 	p.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: waitName, State: wait}, {Name: mainName, State: main}}
 	return p

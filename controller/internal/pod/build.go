@@ -86,7 +86,7 @@ func Build(r Request) (Built, error) {
 	if err != nil {
 		return Built{}, err
 	}
-	if err := p.layout.store(p.Pod); err != nil {
+	if err := p.storeLayout(p.Pod); err != nil {
 		return Built{}, err
 	}
 	if p.Annotations[annotationDefaultContainer] == "" && len(p.Spec.Containers) > 1 {

@@ -71,7 +71,7 @@ func (l *layout) otherMembers(name string) []string {
 	return slices.DeleteFunc(slices.Clone(l.Members), func(m string) bool { return m == name })
 }
 
-func (l *layout) store(p *corev1.Pod) error {
+func (l *layout) storeLayout(p *corev1.Pod) error {
 	text, err := json.Marshal(l)
 	if len(text) > len("{}") {
 		p.Annotations[annotationLayout] = string(text)

@@ -23,7 +23,7 @@ func exitedWith(code int32) corev1.ContainerState {
 func loggingPod(wait, main corev1.ContainerState) *corev1.Pod {
 	p := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "uid", Annotations: map[string]string{}}}
 	_ = (&layout{Followers: []string{waitName}, Reporter: waitName, Saves: true,
-		declarations: declarations{Artifacts: []storage.Artifact{{Name: "main-logs"}}}}).store(p)
+		declarations: declarations{Artifacts: []storage.Artifact{{Name: "main-logs"}}}}).storeLayout(p)
 	p.Spec.NodeName, p.Spec.Containers = "host", []corev1.Container{{Name: waitName}, {Name: mainName}}
 	p.Status.Phase = corev1.PodRunning
 	p.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: waitName, State: wait}, {Name: mainName, State: main}}

@@ -9,7 +9,7 @@ import "oarlock.dev/oarlock/controller/api"
 //
 //   - this file: CountTypes, NodeType and, if oarlock-io does the work, CallsOut;
 //   - language/plan/check_template.go: checkByType validates it;
-//   - engine/walk/template.go runs it by its NodeType, so only a new api.NodeType needs a change there;
+//   - engine/walk/template.go: bodyOf runs it, and needs a case only for a new api.NodeType (controller/api/node.go);
 //   - pod/containers.go: mainContainers gives its pod a container, if it has a pod;
 //   - pod/callout.go: newCall describes the work in a job.Call, if oarlock-io does it;
 //   - inpod/iohelper/call.go: runTemplate does that work.
