@@ -9,7 +9,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine"
 )
 
-func TestHaltsFromEveryState(t *testing.T) {
+func TestShutdownsFromEveryState(t *testing.T) {
 	const backingOff = `{name: t, retryStrategy: {backoff: {duration: 1h}}, container: {image: i, command: [c], env: [{name: DO, value: fail}]}}`
 	states := map[string]struct {
 		call  string
@@ -20,7 +20,7 @@ func TestHaltsFromEveryState(t *testing.T) {
 		"pulling":     {`do(stuck)!`, func(w *world) { w.settle() }},
 		"in back-off": {`template: t`, func(w *world) { w.reach("a(0)", api.Failed) }},
 		"paused":      {`template: pause`, func(w *world) { w.settle() }},
-		"suspended":   {`template: slow`, func(w *world) { w.reach("a", api.Running).patchSpec("suspend", true).pass() }},
+		"suspended":   {`template: slow`, func(w *world) { w.reach("a", api.Running).patchSpec("suspend", true).reconcile() }},
 		"excused":     {`template: slow, continueOn: {failed: true}`, func(w *world) { w.reach("a", api.Running) }},
 		"in a loop":   {`template: slow, withSequence: {count: 1000}`, func(w *world) { w.reach("a(0:0)", api.Running) }},
 		"in a hook":   {`template: ok, hooks: {h: {expression: "true", template: slow}}`, func(w *world) { w.reach("a.hooks.h", api.Running) }},
@@ -39,10 +39,10 @@ func TestHaltsFromEveryState(t *testing.T) {
 				inBoth(t, "onExit: ok\nparallelism: 2\ntemplates: ["+backingOff+"]", []string{"a, " + state.call, `b, template: ok`}, func(w *world) {
 					state.reach(w)
 					before := len(w.started)
-					w.halt(way).pass()
+					w.shutDown(way).reconcile()
 					w.expect(`w Failed | a(2:2) absent`).settle().expect(`* Failed | ` + want)
 					if extra := w.started[before:]; len(extra) > 1 || len(extra) == 1 && extra[0].nodeName != "w.onExit" {
-						w.t.Errorf("%s started after the halt", extra[0].nodeName)
+						w.t.Errorf("%s started after the shutdown", extra[0].nodeName)
 					}
 				})
 			})
@@ -50,14 +50,14 @@ func TestHaltsFromEveryState(t *testing.T) {
 	}
 }
 
-func TestHaltMessages(t *testing.T) {
-	start(t, `entrypoint: slow`).reach("w", api.Running).halt(stop).settle().expect(`w message = workflow shutdown with strategy:  Stop`)
-	start(t, `entrypoint: slow`).halt(stop).settle().expect(`w message = workflow shutdown with strategy: Stop`)
+func TestShutdownMessages(t *testing.T) {
+	start(t, `entrypoint: slow`).reach("w", api.Running).shutDown(stop).settle().expect(`w message = workflow shutdown with strategy:  Stop`)
+	start(t, `entrypoint: slow`).shutDown(stop).settle().expect(`w message = workflow shutdown with strategy: Stop`)
 	start(t, `{entrypoint: pause, activeDeadlineSeconds: 5}`).settle().expect(`* Failed | * message = Step exceeded its deadline`)
 	start(t, `{entrypoint: ok, suspend: true, activeDeadlineSeconds: 5}`).settle().expect(`* Failed | * pods =`)
 }
 
-func TestHaltDoesNotWaitForAFailingRequest(t *testing.T) {
+func TestShutdownDoesNotWaitForAFailingRequest(t *testing.T) {
 	const fromConfigMap = `arguments: {parameters: [{name: say, valueFrom: {configMapKeyRef: {name: x, key: k}}}]}`
 	for _, spec := range []string{`workflowTemplateRef: {name: x}`, "entrypoint: job\n" + fromConfigMap, `steps: [[{name: a, template: job, ` + fromConfigMap + `}]]`} {
 		for way := range zeroDeadline + 1 {
@@ -65,17 +65,26 @@ func TestHaltDoesNotWaitForAFailingRequest(t *testing.T) {
 			for _, kind := range []engine.NeedKind{engine.NeedTemplate, engine.NeedConfigMap} {
 				w.answers[engine.Need{Kind: kind, Name: "x"}] = engine.Answer{Err: "timed out"}
 			}
-			w.settle().expect(`* message ~ timed out`).halt(way).settle().expect(`* Failed`)
+			w.settle().expect(`* message ~ timed out`).shutDown(way).settle().expect(`* Failed`)
 		}
 	}
+}
+
+// A stop covers the Steps node, but not the exit hook inside it, so the hook's failing request must not end that node.
+func TestAStopWaitsForTheRequestOfAnExitHook(t *testing.T) {
+	w := start(t, `steps: [[{name: a, template: slow, hooks: {exit: {template: job,
+	  arguments: {parameters: [{name: say, valueFrom: {configMapKeyRef: {name: x, key: k}}}]}}}}]]`)
+	w.answers[engine.Need{Kind: engine.NeedConfigMap, Name: "x"}] = engine.Answer{Err: "timed out"}
+	w.reach("a", api.Running).shutDown(stop).settle().expect(`* Running | a Failed | * message ~ timed out`)
+	w.offerConfigMap("x", "Parameter", "bye").settle().expect(`* Failed | a.onExit Succeeded`)
 }
 
 func TestExitHandlersOutliveAllButTerminate(t *testing.T) {
 	for way, want := range []api.Phase{stop: api.Succeeded, terminate: api.Failed, zeroDeadline: api.Succeeded} {
 		const handler = `templates: [{name: t, dag: {tasks: [{name: x, template: slow}, {name: z, template: ok, depends: x}]}}]`
-		start(t, "entrypoint: ok\nonExit: t\n"+handler).reach("x", api.Running).halt(way).settle().expect(`* ` + string(want))
+		start(t, "entrypoint: ok\nonExit: t\n"+handler).reach("x", api.Running).shutDown(way).settle().expect(`* ` + string(want))
 		inBoth(t, handler, []string{`a, template: ok, onExit: t`, `b, template: ok`}, func(w *world) {
-			w.reach("x", api.Running).halt(way).settle().expect(`* Failed | a.onExit ` + string(want))
+			w.reach("x", api.Running).shutDown(way).settle().expect(`* Failed | a.onExit ` + string(want))
 		})
 	}
 }
@@ -141,7 +150,7 @@ func TestRetryResumes(t *testing.T) {
 		})
 		t.Run(kind+"/after Terminate", func(t *testing.T) {
 			inBoth(t, `parallelism: 1`, []string{`a, template: slow, withItems: [1, 2, 3]`, `b, template: ok`}, func(w *world) {
-				retry(w.reach("a(1:2)", api.Running).halt(terminate).settle()).settle().expect(`* Succeeded | a(0:1) pods = x | a(2:3) Succeeded | b Succeeded`)
+				retry(w.reach("a(1:2)", api.Running).shutDown(terminate).settle()).settle().expect(`* Succeeded | a(0:1) pods = x | a(2:3) Succeeded | b Succeeded`)
 			})
 		})
 	}

@@ -50,7 +50,7 @@ func TestCauseOfAWaitIsShown(t *testing.T) {
 		t.Errorf("trying again cost %d commits", w.commits-1)
 	}
 	w.refuse = nil
-	w.pass()
+	w.reconcile()
 	w.expect(`a message = | * message =`).settle().expect(`* Succeeded`)
 }
 
@@ -71,7 +71,7 @@ func TestPodsThatTheClusterRefusesOrTakes(t *testing.T) {
 func TestFailedPodRestart(t *testing.T) {
 	w := start(t, `entrypoint: ok`)
 	w.cfg.FailedPodRestart = config.FailedPodRestart{Enabled: true, MaxRestarts: 2}
-	for w.pass(); !w.finished(); w.pass() {
+	for w.reconcile(); !w.finished(); w.reconcile() {
 		w.pod("w").evict()
 	}
 	w.expect(`* Failed | * message ~ low on memory | w pods = xxx`)
@@ -132,7 +132,7 @@ func TestDaemons(t *testing.T) {
 	w.settle().expect(`* Failed | * message ~ child 'w- | a Failed`)
 }
 
-func TestClaimsAndBudget(t *testing.T) {
+func TestPVCsAndPDB(t *testing.T) {
 	const resources = `volumeClaimTemplates: [{metadata: {name: v}, spec: {}}], podDisruptionBudget: {minAvailable: 1}`
 	for spec, want := range map[string]string{
 		`entrypoint: ok`:   "[create claim w-v create disruption budget w delete claim w-v delete disruption budget w] 0",
@@ -147,7 +147,7 @@ func TestClaimsAndBudget(t *testing.T) {
 	need := engine.Need{Kind: engine.EnsurePVC, Name: "w-v"}
 	w := start(t, "{"+resources+", entrypoint: ok}")
 	w.answers[need] = engine.Answer{Err: "exceeded quota"}
-	w.settle().expect(`* Pending | * message ~ exceeded quota`).halt(stop).settle().expect(`* Failed | * pods =`)
+	w.settle().expect(`* Pending | * message ~ exceeded quota`).shutDown(stop).settle().expect(`* Failed | * pods =`)
 
 	w = start(t, "{"+resources+", entrypoint: ok}")
 	w.answers[need] = engine.Answer{Err: "owned by another", Permanent: true}

@@ -56,7 +56,7 @@ func TestDAG(t *testing.T) {
 		"continueOn does not excuse an upstream failure": {
 			`dag: {tasks: [{name: a, template: fail}, {name: b, template: ok, dependencies: [a], continueOn: {failed: true}}]}`, `* Failed | b Omitted`,
 		},
-		"omission passes down": {
+		"omission reconciles down": {
 			`dag: {tasks: [{name: a, template: ok}, {name: b, template: ok, depends: a.Failed}, {name: c, template: ok, depends: b}, {name: d, template: ok, depends: c.Omitted}]}`,
 			`* Succeeded | c Omitted | d Succeeded`,
 		},
@@ -119,7 +119,7 @@ func TestParallelism(t *testing.T) {
 	t.Run("no node is made beyond the room for pods", func(t *testing.T) {
 		w := start(t, `steps: [[{name: a, template: slow, withSequence: {count: 7}}]]`)
 		w.room = 3
-		w.pass()
+		w.reconcile()
 		w.expect(`* pods = xxx | a(3:3) absent`).settle().expect(`* Succeeded | * progress = 7/7`)
 	})
 }
@@ -256,7 +256,7 @@ func TestSuspendHasFixedOutputs(t *testing.T) {
 
 func TestExitHandlerKeepsBoundedRetries(t *testing.T) {
 	start(t, `{entrypoint: slow, activeDeadlineSeconds: 5, onExit: flaky}`).settle().expect(`* Failed | w.onExit(1) Succeeded`)
-	start(t, `{entrypoint: slow, onExit: flaky}`).reach("w", api.Running).halt(stop).settle().expect(`* Failed | w.onExit(1) Succeeded`)
+	start(t, `{entrypoint: slow, onExit: flaky}`).reach("w", api.Running).shutDown(stop).settle().expect(`* Failed | w.onExit(1) Succeeded`)
 	start(t, `{entrypoint: slow, activeDeadlineSeconds: 5, onExit: fail, retryStrategy: {}}`).settle().expect(`w.onExit Failed | w.onExit(1) absent`)
 }
 

@@ -25,8 +25,8 @@ var nasty = []string{
 	`"Pending"`, `"Running"`, `"Succeeded"`, `"Failed"`, `"Omitted"`, `"Stopping: x"`, `"Waiting to create pod: x"`, `"Terminate"`, `"Stop"`,
 }
 
-// A slot is one value of a JSON tree.
-type slot struct {
+// A place is one value of a JSON tree.
+type place struct {
 	value any
 	set   func(any)
 	// parent is the mapping that holds the value, or nil.
@@ -34,15 +34,15 @@ type slot struct {
 	key    string
 }
 
-func slotsOf(tree any, all []slot) []slot {
+func placesOf(tree any, all []place) []place {
 	switch tree := tree.(type) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(tree)) {
-			all = slotsOf(tree[key], append(all, slot{tree[key], func(v any) { tree[key] = v }, tree, key}))
+			all = placesOf(tree[key], append(all, place{tree[key], func(v any) { tree[key] = v }, tree, key}))
 		}
 	case []any:
 		for i := range tree {
-			all = slotsOf(tree[i], append(all, slot{value: tree[i], set: func(v any) { tree[i] = v }}))
+			all = placesOf(tree[i], append(all, place{value: tree[i], set: func(v any) { tree[i] = v }}))
 		}
 	}
 	return all
@@ -72,12 +72,12 @@ const (
 func edited(workflow, edits []byte, text string) []byte {
 	tree := parseTree(workflow)
 	for edit := range slices.Chunk(edits[:min(len(edits), maxEdits*editLength)], editLength) {
-		slots := slotsOf(tree, nil)
-		if len(edit) < editLength || len(slots) == 0 {
+		places := placesOf(tree, nil)
+		if len(edit) < editLength || len(places) == 0 {
 			break
 		}
-		at, how := (int(edit[0])<<8|int(edit[1]))%len(slots), int(edit[3])
-		s, other := slots[at], slots[(at+how*how)%len(slots)]
+		at, how := (int(edit[0])<<8|int(edit[1]))%len(places), int(edit[3])
+		s, other := places[at], places[(at+how*how)%len(places)]
 		written, _ := s.value.(string)
 		switch edit[2] % editKinds {
 		case 0, 1:

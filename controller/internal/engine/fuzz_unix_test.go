@@ -23,17 +23,17 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// What one input may cost. Neither depends on what else the machine does. The limits let one Step make
+// What one input may cost. Neither depends on what else the machine does. The limits let one decision make
 // half a gigabyte of text, so these catch what has no bound, and not what is merely slow.
 const (
 	maxProcessorTime = 8 * time.Second
 	maxAllocated     = 3 << 30
-	// enoughAllocated ends an input early. A workflow may go on for ever, as long as each Step ends.
+	// enoughAllocated ends an input early. A workflow may go on for ever, as long as each decision ends.
 	enoughAllocated = 100 << 20
-	maxPasses       = 12
+	maxReconciles   = 12
 )
 
-// The bits of an input's mode. The lowest three are how many passes are made before the edits.
+// The bits of an input's mode. The lowest three are how many reconciles are made before the edits.
 const (
 	modeUpdated = 8 << iota
 	modeCompressed
@@ -41,8 +41,8 @@ const (
 	modeLimited
 )
 
-// FuzzWorkflowToPod takes a stored object to its pods and its commits, pass after pass. The edits change its values,
-// also those of the status that it has after some passes. The text goes into those, its steps' outputs and its ConfigMaps.
+// FuzzWorkflowToPod takes a stored object to its pods and its commits, reconcile after reconcile. The edits change its values,
+// also those of the status that it has after some reconciles. The text goes into those, its steps' outputs and its ConfigMaps.
 func FuzzWorkflowToPod(f *testing.F) {
 	seeds, random := fuzzSeeds(f), rand.NewChaCha8([32]byte{})
 	for _, seed := range seeds {
@@ -64,7 +64,7 @@ func FuzzWorkflowToPod(f *testing.F) {
 			return
 		}
 		for range mode % modeUpdated {
-			r.pass()
+			r.reconcile()
 		}
 		generation := int64(1)
 		if mode&modeUpdated != 0 {
@@ -78,7 +78,7 @@ func FuzzWorkflowToPod(f *testing.F) {
 		}
 		cpu, memory := processorTime(t), allocated()
 		r.enough = memory + enoughAllocated
-		for i := 0; i < maxPasses && r.pass(); {
+		for i := 0; i < maxReconciles && r.reconcile(); {
 			i++
 		}
 		if cpu, memory := processorTime(t)-cpu, allocated()-memory; cpu > maxProcessorTime || memory > maxAllocated {
@@ -92,7 +92,7 @@ func TestEachFuzzSeedGetsPodsAndEnds(t *testing.T) {
 	for i, seed := range fuzzSeeds(t) {
 		r := newFuzzRun(t, 0, "text")
 		r.store(seed, 1)
-		for n := 0; n < maxPasses && r.pass(); {
+		for n := 0; n < maxReconciles && r.reconcile(); {
 			n++
 		}
 		if status := store.Decode(r.object).Workflow.Status; r.built == 0 || !status.Phase.Finished() {
@@ -141,7 +141,7 @@ const fuzzTemplate = `{"entrypoint": "main", "arguments": {"parameters": [{"name
 	{"name": "main", "steps": [[{"name": "a", "templateRef": {"name": "other", "template": "t"}}, {"name": "b", "template": "t"}]]},
 	{"name": "t", "container": {"image": "i", "command": ["{{workflow.parameters.p}}"]}}]}`
 
-// fuzzRun stands in for the operator and the cluster. Unlike world, it loads the workflow anew for each pass, and expects nothing of it.
+// fuzzRun stands in for the reconciler and the cluster. Unlike world, it loads the workflow anew for each reconcile, and expects nothing of it.
 type fuzzRun struct {
 	t      *testing.T
 	cfg    *config.Config
@@ -182,8 +182,8 @@ func (r *fuzzRun) store(workflow []byte, generation int64) bool {
 	return true
 }
 
-// pass reports whether to make another.
-func (r *fuzzRun) pass() bool {
+// reconcile reports whether to make another.
+func (r *fuzzRun) reconcile() bool {
 	doc := store.Decode(r.object)
 	r.wf, r.answered, r.now = doc.Workflow, map[engine.Need]bool{}, r.now.Add(time.Minute)
 	permit.Possible(r.wf)

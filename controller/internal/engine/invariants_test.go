@@ -13,7 +13,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine"
 )
 
-// check holds a pass to all that is promised of every pass, and commits it.
+// check holds a reconcile to all that is promised of every reconcile, and commits it.
 func (w *world) check(kept *turn) {
 	w.t.Helper()
 	before, after := decode(w.t, w.stored), encode(w.t, w.wf())

@@ -56,7 +56,7 @@ func TestARunThatEndsBeforeItsRootIsMadeAgainCanBeRetried(t *testing.T) {
 	for kind, retry := range retryKinds {
 		t.Run(kind, func(t *testing.T) {
 			w := start(t, "steps: [[{name: a, template: ok}, {name: b, template: fail}]]\n"+takesMutex)
-			w.settle().lockedOut(mutex).kfpRetry().settle().halt(terminate).settle().expect(`* Failed | w Failed | a Succeeded`)
+			w.settle().lockedOut(mutex).kfpRetry().settle().shutDown(terminate).settle().expect(`* Failed | w Failed | a Succeeded`)
 			retry(w.lockedOut("").mend()).settle().expect(`* Succeeded | w type = Steps | a pods = x | b pods = xx`)
 		})
 	}

@@ -95,7 +95,7 @@ func TestWhatGrowsAsAProductIsBounded(t *testing.T) {
 	}
 }
 
-func TestAStepSamplesOnlySoManyMetrics(t *testing.T) {
+func TestADecisionSamplesOnlySoManyMetrics(t *testing.T) {
 	w := start(t, `{steps: [[{name: a, template: t, withSequence: {count: 100}}]],
 		templates: [{name: t, suspend: {duration: "0"}, metrics: {prometheus: `+listOf(600, `{name: m%d, help: h, counter: {value: "1"}}`)+`}}]}`)
 	w.unchecked = true
@@ -104,7 +104,7 @@ func TestAStepSamplesOnlySoManyMetrics(t *testing.T) {
 	}
 }
 
-func TestAStepBuildsOnlySoManyLargePods(t *testing.T) {
+func TestADecisionBuildsOnlySoManyLargePods(t *testing.T) {
 	w := start(t, `{steps: [[{name: a, template: t, withSequence: {count: 100}}]],
 		templates: [{name: t, metadata: {annotations: {a: `+strings.Repeat("x", 1<<20)+`}}, `+doing("ok")+`}]}`)
 	w.unchecked = true

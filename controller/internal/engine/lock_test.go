@@ -20,25 +20,25 @@ type lockTable struct {
 	taken, broken permit.Lock
 }
 
-func (l lockTable) judge(wf *api.Workflow, wishes []permit.Request) map[string]permit.Verdict {
-	if len(wishes) == 0 {
+func (l lockTable) judge(wf *api.Workflow, requests []permit.Request) map[string]permit.Verdict {
+	if len(requests) == 0 {
 		return nil
 	}
 	used, verdicts := map[permit.Lock]int{l.taken: 1}, map[string]permit.Verdict{}
 	for _, held := range permit.RecordOf(wf).Held() {
 		used[held.Lock]++
 	}
-	for _, wish := range wishes {
-		full := slices.IndexFunc(wish.Locks, func(lock permit.Lock) bool { return used[lock] >= cmp.Or(l.limits[lock], 1) })
+	for _, request := range requests {
+		full := slices.IndexFunc(request.Locks, func(lock permit.Lock) bool { return used[lock] >= cmp.Or(l.limits[lock], 1) })
 		switch {
-		case slices.Contains(wish.Locks, l.broken):
-			verdicts[wish.Holder] = permit.Verdict{Lock: l.broken, Obstacle: "no such ConfigMap", Permanent: true}
+		case slices.Contains(request.Locks, l.broken):
+			verdicts[request.Holder] = permit.Verdict{Lock: l.broken, Obstacle: "no such ConfigMap", Permanent: true}
 		case full >= 0:
-			lock := wish.Locks[full]
-			verdicts[wish.Holder] = permit.Verdict{Lock: lock, Limit: cmp.Or(l.limits[lock], 1), Holders: map[permit.Lock][]string{l.taken: {"ns/other"}}}
+			lock := request.Locks[full]
+			verdicts[request.Holder] = permit.Verdict{Lock: lock, Limit: cmp.Or(l.limits[lock], 1), Holders: map[permit.Lock][]string{l.taken: {"ns/other"}}}
 		default:
-			verdicts[wish.Holder] = permit.Verdict{Granted: true}
-			for _, lock := range wish.Locks {
+			verdicts[request.Holder] = permit.Verdict{Granted: true}
+			for _, lock := range request.Locks {
 				used[lock]++
 			}
 		}
@@ -77,9 +77,9 @@ func (w *world) mostAtOnce() (most int) {
 
 func TestWorkflowLock(t *testing.T) {
 	w := start(t, "steps: [[{name: a, template: slow}]]\nactiveDeadlineSeconds: 200\n"+takesMutex).lockedOut(mutex)
-	w.pass()
+	w.reconcile()
 	w.now = w.now.AddDate(0, 0, 1)
-	w.pass()
+	w.reconcile()
 	w.expect(`* Pending | w absent | * message = ` + waitsForMutex).expectLocks(`{"mutex":{"waiting":[{"mutex":"ns/Mutex/m","holder":"ns/other"}]}}`)
 	if w.commits != 1 {
 		t.Errorf("waiting cost %d commits", w.commits)
@@ -230,7 +230,7 @@ func TestLocksThatArgoGrantedStayHeld(t *testing.T) {
 
 func TestControllerParallelism(t *testing.T) {
 	all, own := permit.ParallelismLock(""), permit.ParallelismLock("ns")
-	expectSlots := func(w *world, want ...permit.Lock) {
+	expectParallelismPermits := func(w *world, want ...permit.Lock) {
 		t.Helper()
 		if got := permit.RecordOf(w.wf()).Held(); !slices.Equal(got, permit.Request{Holder: permit.Admission, Locks: want}.Permits()) {
 			t.Errorf("it holds %v, want %v", got, want)
@@ -238,20 +238,20 @@ func TestControllerParallelism(t *testing.T) {
 	}
 	w := start(t, `steps: [[{name: a, template: pause}], [{name: b, template: fail}]]`).lockedOut(own)
 	w.cfg.Parallelism, w.cfg.NamespaceParallelism = 5, 1
-	expectSlots(w.settle().expect(`* Pending | * message ~ has been postponed`).expectLocks(`null`))
-	expectSlots(w.lockedOut("").reach("a", api.Running), all, own)
+	expectParallelismPermits(w.settle().expect(`* Pending | * message ~ has been postponed`).expectLocks(`null`))
+	expectParallelismPermits(w.lockedOut("").reach("a", api.Running), all, own)
 	w.resume().settle().expect(`* Failed`).lockedOut(own).argoRetry().settle().expect(`* Pending`)
 	w.cfg.NamespaceOverrides = map[string]int{"ns": 0}
 	w.settle().expect(`* Failed | b pods = xx`)
 
 	running := start(t, `entrypoint: pause`).settle().lockedOut(all)
 	running.cfg.Parallelism = 1
-	expectSlots(running.settle().expect(`* Running`), all)
+	expectParallelismPermits(running.settle().expect(`* Running`), all)
 
 	// One that only waited for a lock was not under way, and queues for a new limit.
 	waiting := start(t, "steps: [[{name: a, template: pause}]]\n"+takesMutex).lockedOut(mutex).settle().lockedOut(all)
 	waiting.cfg.Parallelism = 1
-	expectSlots(waiting.settle().expect(`* Pending | * message ~ has been postponed`))
+	expectParallelismPermits(waiting.settle().expect(`* Pending | * message ~ has been postponed`))
 }
 
 func TestTheCacheIsReadOnlyUnderTheLock(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// measured runs a workflow to its end, with a new Run for every pass if forgetful, and describes its final samples.
+// measured runs a workflow to its end, with a new Run for every reconcile if forgetful, and describes its final samples.
 func measured(t *testing.T, text string, forgetful bool) (w *world, samples []string) {
 	w = start(t, text)
 	w.until(func() bool {
@@ -94,13 +94,13 @@ func TestABadMetricSetsAConditionAndFailsNothing(t *testing.T) {
 	}
 }
 
-func TestEveryOwnerTakesUpTheRealTimeGauges(t *testing.T) {
+func TestEveryOwnerSamplesTheRealTimeGauges(t *testing.T) {
 	gauge := func(clock string) string {
 		return `metrics: {prometheus: [{name: g, help: h, gauge: {realtime: true, value: "{{` + clock + `}}"}}]}`
 	}
 	w := start(t, "main: {suspend: {}, "+gauge("duration")+"}\n"+gauge("workflow.duration"))
 	for range 2 {
-		w.pass()
+		w.reconcile()
 		var running []string
 		for _, s := range w.last.Samples {
 			if s.Since.Equal(w.wf().Status.StartedAt.Time) {

@@ -18,7 +18,7 @@ import (
 
 var seeds = flag.Uint64("seeds", 40, "how many random workflows each property test runs")
 
-// eachSeed runs a test on random workflows. The world checks the invariants on every pass.
+// eachSeed runs a test on random workflows. The world checks the invariants on every reconcile.
 func eachSeed(t *testing.T, test func(*world, *rand.Rand)) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -52,7 +52,7 @@ func (w *world) runOut() {
 	}
 }
 
-// runSome makes up to n passes.
+// runSome makes up to n reconciles.
 func (w *world) runSome(n int) {
 	w.t.Helper()
 	if n > 0 {
@@ -71,7 +71,7 @@ func TestRandomWorkflowsEnd(t *testing.T) {
 	})
 }
 
-func TestRandomHaltsEndAtOnce(t *testing.T) {
+func TestRandomShutdownsEndAtOnce(t *testing.T) {
 	eachSeed(t, func(w *world, random *rand.Rand) {
 		if w.runSome(random.IntN(12)); w.finished() {
 			return
@@ -80,9 +80,9 @@ func TestRandomHaltsEndAtOnce(t *testing.T) {
 			w.patchSpec("suspend", true)
 		}
 		way := random.IntN(3)
-		w.halt(way)
+		w.shutDown(way)
 		before := len(w.started)
-		if w.pass(); way == terminate && !w.finished() {
+		if w.reconcile(); way == terminate && !w.finished() {
 			w.t.Fatalf("the workflow outlived Terminate:\n%s", w.tree())
 		}
 		live := slices.Clone(w.started[before:])
@@ -92,7 +92,7 @@ func TestRandomHaltsEndAtOnce(t *testing.T) {
 		w.runOut()
 		for _, p := range append(live, w.started[before:]...) {
 			if !p.exitHandler {
-				w.t.Fatalf("%s ran after the halt:\n%s", p.nodeName, w.tree())
+				w.t.Fatalf("%s ran after the shutdown:\n%s", p.nodeName, w.tree())
 			}
 		}
 	})
@@ -104,7 +104,7 @@ const (
 	zeroDeadline
 )
 
-func (w *world) halt(way int) *world {
+func (w *world) shutDown(way int) *world {
 	if way == zeroDeadline {
 		return w.patchSpec("activeDeadlineSeconds", 0)
 	}
@@ -113,7 +113,7 @@ func (w *world) halt(way int) *world {
 
 func TestRandomClientsAndLosses(t *testing.T) {
 	eachSeed(t, func(w *world, random *rand.Rand) {
-		// With a log to store, the nodes of halted steps and of daemons stay open for a while.
+		// With a log to store, the nodes of stopped steps and of daemons stay open for a while.
 		if random.IntN(3) == 0 {
 			parse(w.t, `{archiveLogs: true, s3: {endpoint: e, bucket: b}}`, &w.cfg.ArtifactRepository)
 		}
@@ -141,7 +141,7 @@ func (w *world) disturb(random *rand.Rand) {
 	}
 	switch choice := random.IntN(9); {
 	case choice < 3:
-		w.halt(choice)
+		w.shutDown(choice)
 	case choice == 3:
 		w.patchSpec("activeDeadlineSeconds", random.IntN(8)+1)
 	case choice == 4:

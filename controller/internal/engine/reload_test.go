@@ -40,7 +40,7 @@ func TestAParameterFromAConfigMapIsReadOnceForEachRun(t *testing.T) {
 	}
 }
 
-func TestAParameterTooLargeToStoreIsReadInEveryPass(t *testing.T) {
+func TestAParameterTooLargeToStoreIsReadInEveryReconcile(t *testing.T) {
 	w := start(t, "steps: [[{name: a, template: slow}], [{name: b, say({{=workflow.parameters.p[:3]}})!}]]\n"+parameterFromConfigMap)
 	padding := strings.Repeat("x", 200<<10)
 	w.offerConfigMap("cm", "Parameter", "old"+padding).reach("a", api.Running)
@@ -69,7 +69,7 @@ templates:
 - {name: bare, container: {image: i}, outputs: {parameters: [{name: out, valueFrom: {path: /o}}]}}
 `
 
-// The world makes each pass with the kept Run and with a fresh one, and fails if they differ.
+// The world makes each reconcile with the kept Run and with a fresh one, and fails if they differ.
 func TestRandomChangesToWhatIsReadAreSeenAlikeByAFreshRun(t *testing.T) {
 	for seed := range min(*seeds, 8) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {

@@ -52,7 +52,7 @@ func TestRunawaysAreRefusedInSmallTurns(t *testing.T) {
 			w.until(func() bool {
 				added := len(w.wf().Status.Nodes) - nodes
 				if nodes += added; added > 5001 {
-					t.Fatalf("one pass added %d nodes", added)
+					t.Fatalf("one reconcile added %d nodes", added)
 				}
 				return false
 			})
@@ -63,17 +63,17 @@ func TestRunawaysAreRefusedInSmallTurns(t *testing.T) {
 	}
 }
 
-func TestCostlyExpressionsAreSpreadOverSteps(t *testing.T) {
+func TestCostlyExpressionsAreSpreadOverDecisions(t *testing.T) {
 	w := startUnchecked(t, `steps: [[{name: a, template: ok, withSequence: {count: 40}, when: "{{=len(sprig.repeat(4000000, 'x') + item)}} == 0"}]]`)
-	if w.pass(); w.finished() || !w.last.WakeAt.Equal(w.now) {
-		t.Fatalf("one Step did it all:\n%s", w.tree())
+	if w.reconcile(); w.finished() || !w.last.WakeAt.Equal(w.now) {
+		t.Fatalf("one decision did it all:\n%s", w.tree())
 	}
 	w.settle().expect(`* Succeeded | a(39:39) Skipped`)
 }
 
 var sizes = []int{10, 1000, 10_000}
 
-// BenchmarkPass is a pass with no news while every item of a fan-out runs.
+// BenchmarkPass is a reconcile in which nothing has changed while every item of a fan-out runs.
 func BenchmarkPass(b *testing.B) {
 	for _, n := range sizes {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
@@ -86,7 +86,7 @@ func BenchmarkPass(b *testing.B) {
 	}
 }
 
-// BenchmarkLastPass is the pass that finishes a workflow, and sums its progress.
+// BenchmarkLastPass is the reconcile that finishes a workflow, and sums its progress.
 func BenchmarkLastPass(b *testing.B) {
 	for name, spec := range map[string]string{"fan-out/10000": fanOut(10_000), "chain/2000": taskChain(2000)} {
 		b.Run(name, func(b *testing.B) {
@@ -100,14 +100,14 @@ func BenchmarkLastPass(b *testing.B) {
 	}
 }
 
-// BenchmarkChain is a whole run, one pass a task. Its cost should grow with n.
+// BenchmarkChain is a whole run, one reconcile a task. Its cost should grow with n.
 func BenchmarkChain(b *testing.B) {
 	for _, n := range sizes {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			for b.Loop() {
 				b.StopTimer()
 				w := startUnchecked(b, taskChain(n))
-				w.pass()
+				w.reconcile()
 				b.StartTimer()
 				w.settle()
 			}

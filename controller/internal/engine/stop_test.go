@@ -32,12 +32,12 @@ func (w *world) expectLog(name string, want bool) {
 	}
 }
 
-func TestAHaltedStepListsItsLog(t *testing.T) {
+func TestAStoppedStepListsItsLog(t *testing.T) {
 	for way, message := range map[int]string{
 		stop: "workflow shutdown with strategy:  Stop", terminate: "workflow shutdown with strategy:  Terminate", zeroDeadline: "Step exceeded its deadline",
 	} {
 		inBoth(t, archiving, []string{`a, template: slow`}, func(w *world) {
-			w.reach("a", api.Running).halt(way).pass()
+			w.reach("a", api.Running).shutDown(way).reconcile()
 			w.expect(`* Running | a Running | a message = Stopping: ` + message)
 			w.pod("a").obeyStop(w.now, "main-logs")
 			w.settle().expect(`* Failed | a Failed | a message = `+message).expectLog("a", true)
@@ -51,7 +51,7 @@ hooks: {exit: {template: use, arguments: {artifacts: [{name: in, from: "{{workfl
 templates:
 - {name: t, outputs: {artifacts: [{name: out, path: /out, globalName: g}]}, container: {image: i, command: [c], env: [{name: DO, value: serve}]}}
 - {name: use, inputs: {artifacts: [{name: in, path: /in}]}, container: {image: i, command: [c]}}`)
-	w.reach("a", api.Running).halt(stop).pass()
+	w.reach("a", api.Running).shutDown(stop).reconcile()
 	w.expect(`w.onExit absent`).pod("a").obeyStop(w.now, "out")
 	w.settle().expect(`* Failed | w.onExit Succeeded`)
 }
@@ -65,21 +65,21 @@ func TestADaemonListsItsLogAndHoldsUpOnlyTheWorkflowsEnd(t *testing.T) {
 }
 
 func TestAPodThatNeverReportsDoesNotHangTheWorkflow(t *testing.T) {
-	halted := func() *world {
+	stopped := func() *world {
 		w := start(t, archiving+`entrypoint: t
-templates: [{name: t, container: {image: i, command: [c], env: [{name: DO, value: serve}]}}]`).reach("w", api.Running).halt(terminate)
-		w.pass()
+templates: [{name: t, container: {image: i, command: [c], env: [{name: DO, value: serve}]}}]`).reach("w", api.Running).shutDown(terminate)
+		w.reconcile()
 		return w.expect(`* Running`)
 	}
 	const want = `* Failed | w Failed | w message = workflow shutdown with strategy:  Terminate`
-	halted().settle().expect(want).expectLog("w", false)
+	stopped().settle().expect(want).expectLog("w", false)
 
-	w := halted()
+	w := stopped()
 	w.pod("w").lose(engine.PodFact{Gone: true})
-	w.pass()
+	w.reconcile()
 	w.expect(want)
 
-	w = halted()
+	w = stopped()
 	w.run.Abort(w.now, api.Error, "it panicked")
 	w.expect(`* Error | w Failed`).checkEnd()
 }

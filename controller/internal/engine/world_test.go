@@ -21,7 +21,7 @@ import (
 // epoch is not on a whole second, as stored times are.
 var epoch = time.Date(2030, 1, 2, 3, 4, 5, 700_000_000, time.UTC)
 
-// world stands in for the operator and the cluster. Every pass is made twice, by the
+// world stands in for the reconciler and the cluster. Every reconcile is made twice, by the
 // kept Run and by one loaded from the last commit, and checked against the invariants.
 type world struct {
 	t   testing.TB
@@ -87,14 +87,14 @@ func (w *world) wf() *api.Workflow {
 	return w.run.Workflow()
 }
 
-// edit writes the workflow as a client does, which costs the operator its Run.
+// edit writes the workflow as a client does, which costs the reconciler its Run.
 func (w *world) edit(change func(*api.Workflow)) {
 	wf := decode(w.t, encode(w.t, w.wf()))
 	change(wf)
 	w.stored, w.run = encode(w.t, wf), nil
 }
 
-// turn is the facts of one pass.
+// turn is the facts of one reconcile.
 type turn struct {
 	*world
 	created  map[string]*fakePod
@@ -102,7 +102,7 @@ type turn struct {
 	answered map[engine.Need]bool
 	// verdicts are keyed by holder.
 	verdicts map[string]permit.Verdict
-	// decision sums up the pass's Steps.
+	// decision sums up the reconcile's decisions.
 	decision engine.Decision
 }
 
@@ -151,7 +151,7 @@ func (w *world) takeTurn(run *engine.Run) *turn {
 			t.create(start)
 		}
 	}
-	w.t.Fatal("the pass does not converge")
+	w.t.Fatal("the reconcile does not converge")
 	return nil
 }
 
@@ -168,8 +168,8 @@ func (t *turn) create(start engine.Start) {
 	t.created[start.NodeID] = newFakePod(start.Pod, fmt.Sprint(len(t.started), "-", start.NodeID), t.now, t.behave(start.Pod))
 }
 
-// pass makes one pass and commits it.
-func (w *world) pass() {
+// reconcile makes one reconcile and commits it.
+func (w *world) reconcile() {
 	w.t.Helper()
 	wf := w.wf()
 	for _, p := range w.pods {
@@ -213,7 +213,7 @@ func (w *world) next() time.Time {
 func (w *world) until(condition func() bool) bool {
 	w.t.Helper()
 	for range 100_000 {
-		if w.pass(); condition() {
+		if w.reconcile(); condition() {
 			return true
 		}
 		next := w.next()

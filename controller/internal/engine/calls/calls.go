@@ -189,6 +189,7 @@ func StoredTemplate(p *plan.Plan, n *api.Node) *plan.Template {
 	if n == nil || n.TemplateName == "" && n.TemplateRef == nil {
 		return nil
 	}
-	template, _, _ := p.Resolve(plan.ParseScope(n.TemplateScope), &spec.Step{Template: n.TemplateName, TemplateRef: n.TemplateRef}, FrozenOnly)
+	step := &spec.Step{Template: n.TemplateName, TemplateRef: n.TemplateRef}
+	template, _, _ := p.Resolve(plan.ParseScope(n.TemplateScope), step, FrozenOnly)
 	return template
 }

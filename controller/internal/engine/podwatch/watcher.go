@@ -63,6 +63,7 @@ func (w *Watcher) shutDown(n *api.Node) {
 	w.Finisher.Close(n, api.Failed, message)
 }
 
+// watchPod moves one node on by what is known of its pod.
 func (w *Watcher) watchPod(n *api.Node, fact need.PodFact) {
 	if last := w.Cache.watches[n.ID]; last != nil && last.replaced && fact.Pod != nil && fact.Pod.UID == last.pod.UID {
 		return
@@ -134,7 +135,8 @@ func (w *Watcher) amendOutcome(n *api.Node, fact need.PodFact, outcome *pod.Outc
 		// A shutdown stops or deletes pods even while the workflow cannot be written.
 		if cause := w.Interrupts.ShutdownOfNode(n); cause != nil && !cause.Oversize {
 			outcome.Phase, outcome.Message, outcome.Restartable = api.Failed, cause.StoppedPodMessage(), false
-			outcome.Containers = slices.DeleteFunc(outcome.Containers, func(c pod.ContainerOutcome) bool { return c.Phase != api.Succeeded })
+			cutShort := func(c pod.ContainerOutcome) bool { return c.Phase != api.Succeeded }
+			outcome.Containers = slices.DeleteFunc(outcome.Containers, cutShort)
 			if n.Daemoned {
 				outcome.Phase, outcome.Message = api.Succeeded, ""
 			}
@@ -162,6 +164,7 @@ func gateMessage(n *api.Node, fact need.PodFact) string {
 	return corev1.PodReasonSchedulingGated + ": waiting for another controller to remove " + strings.Join(others, ", ")
 }
 
+// takeOutcome replaces a node's pod, finishes the node, or notes that it lags behind the pod.
 func (w *Watcher) takeOutcome(n *api.Node, outcome *pod.Outcome) {
 	mayRestart := w.Restart.Enabled && n.FailedPodRestarts < w.Restart.MaxRestarts
 	switch {

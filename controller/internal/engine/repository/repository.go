@@ -27,6 +27,8 @@ import (
 // errNoSuchRepository says that a reference finds no ConfigMap, or no key in it.
 var errNoSuchRepository = errors.New("failed to find any artifact repository")
 
+var errBadPlugin = errors.New("the artifact repository's plugin must have a name, and its configuration and keyFormat must be text")
+
 // Finder finds the artifact repository of one workflow.
 type Finder struct {
 	Config *config.Config
@@ -38,14 +40,15 @@ type Finder struct {
 // SetStore tells a pod's request where its artifacts and its log go. Most steps have neither, and cost no request.
 // s is the scope of the pod's template.
 func (f Finder) SetStore(r *pod.Request, s *vars.Scope) flow.Result {
-	t, wf := r.Template, r.Workflow
+	t, wf, cfg := r.Template, r.Workflow, f.Config
 	if t.ArchiveLocation.Complete() {
 		r.Store, r.ArchiveLogs = t.ArchiveLocation, values.IsTrue(t.ArchiveLocation.ArchiveLogs)
 		return flow.Done
 	}
 	hasLog := t.NodeType() == api.TypePod
-	r.ArchiveLogs = hasLog && values.IsTrue(cmp.Or(cmp.Or(t.ArchiveLocation, &storage.Location{}).ArchiveLogs, f.Vars.Plan.Spec.ArchiveLogs))
-	mayAskForLogs := wf.Status.ArtifactRepositoryRef != nil || f.Config.ArtifactRepository.ArchivesLogs() || f.Config.HasRepositories[wf.Namespace]
+	own := cmp.Or(t.ArchiveLocation, &storage.Location{})
+	r.ArchiveLogs = hasLog && values.IsTrue(cmp.Or(own.ArchiveLogs, f.Vars.Plan.Spec.ArchiveLogs))
+	mayAskForLogs := wf.Status.ArtifactRepositoryRef != nil || cfg.ArtifactRepository.ArchivesLogs() || cfg.HasRepositories[wf.Namespace]
 	if !r.ArchiveLogs && !needsRepository(t) && (!hasLog || !mayAskForLogs) {
 		return flow.Done
 	}
@@ -56,7 +59,7 @@ func (f Finder) SetStore(r *pod.Request, s *vars.Scope) flow.Result {
 	r.ArchiveLogs = r.ArchiveLogs || hasLog && repository.ArchivesLogs()
 	folder := repository.Location()
 	if folder == nil && repository.Plugin != nil && (r.ArchiveLogs || needsRepository(t)) {
-		return flow.Failed(errors.New("the artifact repository's plugin must have a name, and its configuration and keyFormat must be text"))
+		return flow.Failed(errBadPlugin)
 	}
 	var err error
 	r.Store, err = expr.ExpandTree(folder, s.Env("artifactRepository"))
@@ -83,7 +86,8 @@ func (f Finder) Find() (*storage.Repository, flow.Result) {
 	switch {
 	case !errors.Is(r.Err(), errNoSuchRepository):
 	case ref == nil:
-		chosen, r = &storage.RepositoryStatus{Default: true, Repository: cmp.Or(f.Config.ArtifactRepository, &storage.Repository{})}, flow.Done
+		chosen = &storage.RepositoryStatus{Default: true, Repository: cmp.Or(f.Config.ArtifactRepository, &storage.Repository{})}
+		r = flow.Done
 	case f.Config.ArgoNamespace != "":
 		chosen, r = f.read(f.Config.ArgoNamespace, *ref)
 	}

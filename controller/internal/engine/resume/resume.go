@@ -54,7 +54,9 @@ func AdoptStrays(g *graph.Graph, root string, phase api.Phase, message string, a
 		}
 		if g.Get(root) == nil {
 			// The run ended before it made the root again. The next retry removes this stand-in.
-			g.Add(api.Node{Name: root, DisplayName: root, Type: api.TypeSkipped, Phase: phase, Message: message, StartedAt: at, FinishedAt: at}, nil)
+			g.Add(api.Node{
+				Name: root, DisplayName: root, Type: api.TypeSkipped, Phase: phase, Message: message, StartedAt: at, FinishedAt: at,
+			}, nil)
 		}
 		if parent := cmp.Or(g.Get(n.BoundaryID), g.Get(root)); parent != nil && parent.ID != n.ID {
 			g.Adopt(n.ID, []string{parent.ID})

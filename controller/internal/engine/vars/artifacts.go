@@ -96,12 +96,12 @@ func (s *Scope) follow(from, expression, field string) (*storage.Artifact, error
 }
 
 // artifactValue looks up the variable of one of these artifacts, which only a reference can see.
-func (s *Scope) artifactValue(variable string, artifacts []storage.Artifact, name string) (string, bool) {
+func (o options) artifactValue(variable string, artifacts []storage.Artifact, name string) (string, bool) {
 	a := storage.Find(artifacts, name)
-	if a == nil || s.artifacts == nil {
+	if a == nil || o.artifacts == nil {
 		return "", false
 	}
-	s.artifacts[variable] = a
+	o.artifacts[variable] = a
 	return variable, true
 }
 

@@ -59,25 +59,25 @@ func (src *Sources) List(c *calls.Call) (List, error) {
 func (s *Scope) listOf(step *spec.Step) (l List, err error) {
 	switch {
 	case len(step.WithItems) > 0:
-		l, err = s.writtenList(step.WithItems)
+		var elements []json.RawMessage
+		elements, err = requireTree(s, step.WithItems, "withItems")
+		l = List{len(elements), func(i int) *calls.Item {
+			it := parseItem(elements[i])
+			it.Source = step.WithItems[i]
+			return it
+		}}
 	case step.WithParam != "":
 		l, err = s.parameterList(step.WithParam)
 	default:
-		l, err = s.sequence(step.WithSequence)
+		var sequence spec.Sequence
+		if sequence, err = requireTree(s, *step.WithSequence, "withSequence"); err == nil {
+			l, err = sequenceList(sequence)
+		}
 	}
 	if err == nil && l.Length > plan.MaxItems {
 		err = errTooManyItems
 	}
 	return l, err
-}
-
-func (s *Scope) writtenList(written []json.RawMessage) (List, error) {
-	elements, err := requireTree(s, written, "withItems")
-	return List{len(elements), func(i int) *calls.Item {
-		it := parseItem(elements[i])
-		it.Source = written[i]
-		return it
-	}}, err
 }
 
 func (s *Scope) parameterList(source string) (List, error) {
@@ -92,7 +92,8 @@ func (s *Scope) parameterList(source string) (List, error) {
 		}
 		var elements []json.RawMessage
 		if err := json.Unmarshal([]byte(text), &elements); err != nil {
-			return List{}, fmt.Errorf("withParam value could not be parsed as a JSON list: %s: %w", values.Excerpt(strings.TrimSpace(text)), err)
+			excerpt := values.Excerpt(strings.TrimSpace(text))
+			return List{}, fmt.Errorf("withParam value could not be parsed as a JSON list: %s: %w", excerpt, err)
 		}
 		*cached = parsedList{text, elements}
 	} else {
@@ -103,15 +104,11 @@ func (s *Scope) parameterList(source string) (List, error) {
 	return List{len(elements), func(i int) *calls.Item { return parseItem(elements[i]) }}, nil
 }
 
-func (s *Scope) sequence(written *spec.Sequence) (List, error) {
-	sequence, err := requireTree(s, *written, "withSequence")
-	if err != nil {
-		return List{}, err
-	}
+func sequenceList(sequence spec.Sequence) (List, error) {
 	start, errStart := bound("start", sequence.Start)
 	end, errEnd := bound("end", sequence.End)
 	count, errCount := bound("count", sequence.Count)
-	err = cmp.Or(errStart, errEnd, errCount, checkFormat(sequence.Format))
+	err := cmp.Or(errStart, errEnd, errCount, checkFormat(sequence.Format))
 	switch {
 	case err != nil:
 		return List{}, err

@@ -217,7 +217,8 @@ func (s *Scope) outward() iter.Seq[*Scope] {
 	}
 }
 
-// Lookup implements expr.Vars.
+// Lookup implements expr.Vars. It tries the text's own template, and then those that show through it. After that, a variable
+// of a template may come from the frame that the text is expanded for, and a step or item from a call that reads the text.
 func (s *Scope) Lookup(name string) (string, bool) {
 	root, rest, _ := strings.Cut(name, ".")
 	if root == "workflow" {

@@ -81,6 +81,7 @@ func (ref stepRef) looped() bool {
 	return n.Type == api.TypeStepGroup || n.Type == api.TypeTaskGroup || n.Phase == api.Skipped && statustext.EmptyLoop.Is(n.Message)
 }
 
+// stepValue looks up a variable under "steps." or "tasks.".
 func (s *Scope) stepValue(variable string) (string, bool) {
 	ref, field, ok := s.findStep(variable)
 	if !ref.subject || field != "status" {
@@ -193,7 +194,7 @@ func (s *Scope) Absent(variable string) bool {
 			continue
 		}
 		if ref.looped() {
-			ok = strings.HasPrefix(field, OutputPrefix) && !at.gather(ref).Ran
+			ok = strings.HasPrefix(field, OutputPrefix) && !gather(at.src.Graph, ref).Ran
 		} else {
 			ok = strings.HasPrefix(field, "outputs.") && ref.node.Phase.Finished() && !graph.EffectivePhase(ref.node).Completed()
 		}
@@ -225,7 +226,8 @@ func (s *Scope) stepNames(prefix string) []string {
 			names = append(names, stem+f)
 		}
 		if s.artifacts != nil {
-			names = append(names, artifactNames(stem+outputArtifactPrefix, values.Artifacts(s.src.Graph.LastAttempt(ref.node).Outputs), "")...)
+			artifacts := values.Artifacts(s.src.Graph.LastAttempt(ref.node).Outputs)
+			names = append(names, artifactNames(stem+outputArtifactPrefix, artifacts, "")...)
 		}
 		if !strings.HasPrefix(OutputPrefix, field) {
 			continue
@@ -240,7 +242,7 @@ func (s *Scope) stepNames(prefix string) []string {
 func (s *Scope) outputNames(ref stepRef) []string {
 	var outputs []api.Parameter
 	if ref.looped() {
-		if gathered := s.gather(ref); len(gathered.ByName) > 0 {
+		if gathered := gather(s.src.Graph, ref); len(gathered.ByName) > 0 {
 			return slices.Sorted(maps.Keys(gathered.ByName))
 		}
 	}
@@ -256,8 +258,9 @@ func (s *Scope) outputNames(ref stepRef) []string {
 	return names
 }
 
+// loopOutput looks up an output of a whole loop, which is a list of its items' outputs.
 func (s *Scope) loopOutput(ref stepRef, field string) (string, bool) {
-	g := s.gather(ref)
+	g := gather(s.src.Graph, ref)
 	switch field {
 	case "outputs.result":
 		if g.BadResult != nil {
@@ -271,8 +274,8 @@ func (s *Scope) loopOutput(ref stepRef, field string) (string, bool) {
 	if !isParameter {
 		return "", false
 	}
-	if values, ok := g.ByName[name]; ok {
-		return values, true
+	if list, ok := g.ByName[name]; ok {
+		return list, true
 	}
 	if value, ok := s.declaredDefault(ref, field); ok && !g.Ran {
 		return value, true
@@ -280,14 +283,15 @@ func (s *Scope) loopOutput(ref stepRef, field string) (string, bool) {
 	return "[]", values.Find(s.declaredOutputs(ref), name) != nil
 }
 
-func (s *Scope) gather(ref stepRef) *calls.LoopOutputs {
+// gather returns the outputs of a loop, and keeps them once they cannot change.
+func gather(nodes graph.View, ref stepRef) *calls.LoopOutputs {
 	if ref.Gathered != nil {
 		return ref.Gathered
 	}
 	g := &calls.LoopOutputs{ByName: map[string]string{}}
 	results, parameters, byName := []json.RawMessage{}, []map[string]string{}, map[string][]string{}
 	allFinished := ref.node.Phase.Finished()
-	for _, n := range s.src.Graph.Numbered(ref.node, ref.name) {
+	for _, n := range nodes.Numbered(ref.node, ref.name) {
 		allFinished = allFinished && n.Phase.Finished()
 		g.Ran = g.Ran || graph.EffectivePhase(n) != api.Skipped
 		if graph.EffectivePhase(n) != api.Succeeded || n.Outputs == nil {
@@ -306,7 +310,8 @@ func (s *Scope) gather(ref stepRef) *calls.LoopOutputs {
 		case json.Valid([]byte(*printed)):
 			results = append(results, json.RawMessage(*printed))
 		case g.BadResult == nil:
-			g.BadResult = fmt.Errorf("the results of a loop must be JSON, and that of %s is not: %s", n.DisplayName, values.Excerpt(*printed))
+			excerpt := values.Excerpt(*printed)
+			g.BadResult = fmt.Errorf("the results of a loop must be JSON, and that of %s is not: %s", n.DisplayName, excerpt)
 		}
 	}
 	g.Results, g.Parameters = values.JSON(results), values.JSON(parameters)

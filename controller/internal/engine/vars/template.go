@@ -1,6 +1,7 @@
 package vars
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -47,12 +48,12 @@ func (s *Scope) frameValue(name string) (string, bool) {
 	case "steps.name", "tasks.name":
 		return stepName(f.Call), f.Call.IsTask() == (name == "tasks.name")
 	case "pod.name":
-		return s.podName()
+		return s.src.podName(f)
 	}
 	if f.Attempt == nil {
 		return "", false
 	}
-	return s.retryValue(name)
+	return retryValue(f.Attempt, s.view, name)
 }
 
 // frameNames returns the frame's variables under a root, and perhaps more.
@@ -86,6 +87,7 @@ func stepName(c *calls.Call) string {
 	return c.DisplayName()
 }
 
+// inputValue looks up an input. One that still has a tag which this scope can resolve is bound again, with the scope in view.
 func (s *Scope) inputValue(name string) (string, bool) {
 	f := s.frame
 	input := values.Find(f.Inputs, name)
@@ -124,26 +126,23 @@ func (s *Scope) outputPath(name string) (string, bool) {
 }
 
 // podName is known to a Pod node even before the node exists. A Retry node has none.
-func (s *Scope) podName() (string, bool) {
-	f, c := s.frame, s.frame.Call
-	if !c.Template.NodeType().RunsPod() || f.Attempt == nil && c.Retries(s.src.Graph, s.src.Plan.Spec) {
+func (src *Sources) podName(f *calls.Frame) (string, bool) {
+	c := f.Call
+	if !c.Template.NodeType().RunsPod() || f.Attempt == nil && c.Retries(src.Graph, src.Plan.Spec) {
 		return "", false
 	}
 	n := api.Node{Name: f.Name, ID: f.ID, TemplateName: c.Target.Template, TemplateRef: c.Target.TemplateRef}
 	if !f.HasNode() {
-		n.ID = s.src.Graph.FreeID(f.Name)
+		n.ID = src.Graph.FreeID(f.Name)
 	}
-	return s.src.Workflow.PodName(&n), true
+	return src.Workflow.PodName(&n), true
 }
 
-func (s *Scope) retryValue(name string) (string, bool) {
-	last := s.frame.Attempt.Previous
-	if last == nil {
-		last = &api.Node{}
-	}
+func retryValue(attempt *calls.Attempt, v view, name string) (string, bool) {
+	last := cmp.Or(attempt.Previous, &api.Node{})
 	switch name {
 	case "retries":
-		return strconv.Itoa(s.frame.Attempt.Number), true
+		return strconv.Itoa(attempt.Number), true
 	case "lastRetry.status":
 		return string(last.Phase), true
 	case "lastRetry.message":
@@ -154,7 +153,7 @@ func (s *Scope) retryValue(name string) (string, bool) {
 		switch {
 		case last.Outputs != nil && last.Outputs.ExitCode != nil:
 			return *last.Outputs.ExitCode, true
-		case s.view == afterAttempt:
+		case v == afterAttempt:
 			return "-1", true
 		}
 		return "0", true

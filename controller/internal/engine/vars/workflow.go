@@ -81,7 +81,7 @@ func (s *Scope) workflowValue(name string) (string, bool) {
 }
 
 func (s *Scope) workflowNames(prefix string) []string {
-	wf := s.src.Workflow
+	wf, parameters := s.src.Workflow, s.src.Plan.Spec.Arguments.Parameters
 	var names []string
 	add := func(family, key string) { names = append(names, "workflow."+family+key) }
 	covers := func(family string) bool {
@@ -98,7 +98,7 @@ func (s *Scope) workflowNames(prefix string) []string {
 			}
 		}
 	}
-	listed := map[string][]api.Parameter{"parameters.": s.src.Plan.Spec.Arguments.Parameters, OutputPrefix: values.Parameters(wf.Status.Outputs)}
+	listed := map[string][]api.Parameter{"parameters.": parameters, OutputPrefix: values.Parameters(wf.Status.Outputs)}
 	for family, parameters := range listed {
 		if covers(family) {
 			for _, parameter := range parameters {

@@ -28,12 +28,12 @@ func (w *Walker) runDAG(f *frame, n *api.Node) flow.Result {
 		r := w.runTask(run, i)
 		t.id, all = t.call.ID, all.And(r)
 		switch {
-		case t.passed && r.IsWaiting():
+		case t.unblocks && r.IsWaiting():
 			// A daemon is down. All that follows it must wait, even behind tasks that are done.
 			f.dag = nil
 			return w.runDAG(f, n)
-		case !t.passed && !r.IsWaiting():
-			run.pass(i)
+		case !t.unblocks && !r.IsWaiting():
+			run.unblock(i)
 		}
 		if r.IsDone() {
 			t.call, t.loop, t.done = nil, nil, true

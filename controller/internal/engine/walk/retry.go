@@ -61,8 +61,8 @@ func (w *Walker) runRetries(c *call) flow.Result {
 			mirrorDaemon(w.Graph, c.ID, nil)
 			w.Graph.SetMessage(c.ID, next.Message)
 			w.Waits.Explain(parent.DisplayName + ": " + next.Message)
-			until := flow.Timestamp(next.At)
-			return w.Waits.Add(flow.Wait{NodeID: c.ID, Kind: flow.WaitTimer, Cause: next.Message, Since: last.FinishedAt.Time, Until: until})
+			since, until := last.FinishedAt.Time, flow.Timestamp(next.At)
+			return w.Waits.Add(flow.Wait{NodeID: c.ID, Kind: flow.WaitTimer, Cause: next.Message, Since: since, Until: until})
 		}
 		// The next attempt becomes current only once it has a node. Until then this one is judged afresh in each walk.
 		f = c.newAttempt(w.Graph, number+1, last)

@@ -30,9 +30,9 @@ type dagRun struct {
 }
 
 type task struct {
-	// passed says that the task is done or serving, and so holds back no other.
-	passed, done bool
-	// place is the task's index in order, and blockers counts its dependencies that have not passed.
+	// unblocks says that the task is done or serving, and so holds back no other.
+	unblocks, done bool
+	// place is the task's index in order, and blockers counts its dependencies that still wait.
 	// A task that no target needs has none to count down.
 	place, blockers int
 	// id is empty until the task has been visited and has a node.
@@ -41,6 +41,7 @@ type task struct {
 	loop *loop
 }
 
+// newDAG expands a DAG's shape and targets, and opens the tasks that depend on nothing.
 func newDAG(g *graph.Graph, f *calls.Frame, env expr.Env) (*dagRun, error) {
 	template := f.Call.Template
 	run := &dagRun{graph: g, frame: f, shape: template.Graph, specs: template.DAG.Tasks}
@@ -93,9 +94,9 @@ func (run *dagRun) expandShape(env expr.Env) (err error) {
 	return err
 }
 
-// pass marks a task as passed, and opens the tasks that waited only for it.
-func (run *dagRun) pass(i int) {
-	run.tasks[i].passed = true
+// unblock opens the tasks that waited only for the given one.
+func (run *dagRun) unblock(i int) {
+	run.tasks[i].unblocks = true
 	for _, dependant := range run.shape.Tasks[i].Dependants {
 		t := &run.tasks[dependant]
 		t.blockers--
@@ -127,7 +128,7 @@ func (run *dagRun) nodesOf(indexes []int) []*api.Node {
 	return found
 }
 
-// dependsHolds reports whether a task is to run, now that its dependencies have passed.
+// dependsHolds reports whether a task is to run, now that its dependencies are done or serving.
 func (run *dagRun) dependsHolds(i int, interrupts interrupt.Rules) bool {
 	shape := run.shape.Tasks[i]
 	if shape.Depends == nil {
@@ -149,7 +150,8 @@ func (run *dagRun) hasResult(i int, want expr.Result, interrupts interrupt.Rules
 	case expr.Errored:
 		return phase == api.Error
 	case expr.AnySucceeded:
-		return slices.ContainsFunc(run.graph.Numbered(n, n.Name), func(item *api.Node) bool { return graph.EffectivePhase(item) == api.Succeeded })
+		items := run.graph.Numbered(n, n.Name)
+		return slices.ContainsFunc(items, func(item *api.Node) bool { return graph.EffectivePhase(item) == api.Succeeded })
 	case expr.AllFailed:
 		items := run.graph.Numbered(n, n.Name)
 		return len(items) > 0 && !slices.ContainsFunc(items, func(item *api.Node) bool { return item.Phase != api.Failed })

@@ -73,6 +73,7 @@ func (w *Walker) workflowVerdict(root, handler *api.Node) (api.Phase, string) {
 	case w.Vars.Oversize:
 		return api.Error, w.Status.Oversize()
 	case root.Phase.Unsuccessful() && strategy != "":
+		// This goes by the spec, so that a workflow which was deleted while it ran keeps its root's message.
 		return root.Phase, (&interrupt.Cause{Strategy: strategy}).Message()
 	case graph.IsBroken(root), gotNoPod(root):
 		return api.Error, "error in entry template execution: " + root.Message

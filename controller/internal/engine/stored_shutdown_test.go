@@ -10,7 +10,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine"
 )
 
-func TestHaltOf(t *testing.T) {
+func TestShutdownOf(t *testing.T) {
 	steps, all := engine.StoredShutdown{Steps: true}, engine.StoredShutdown{Steps: true, ExitHandlers: true}
 	for _, c := range []struct {
 		spec, stored string
