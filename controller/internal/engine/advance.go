@@ -6,7 +6,6 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine/flow"
 	"oarlock.dev/oarlock/controller/internal/engine/interrupt"
-	"oarlock.dev/oarlock/controller/internal/engine/limit"
 	"oarlock.dev/oarlock/controller/internal/engine/need"
 	"oarlock.dev/oarlock/controller/internal/engine/podstart"
 	"oarlock.dev/oarlock/controller/internal/engine/podwatch"
@@ -21,7 +20,7 @@ func (d *decider) advance() {
 	d.clock.WakeBy(interrupts.DueAt)
 	watcher := podwatch.Watcher{
 		Cache: d.pods, Plan: d.plan, Restart: d.cfg.FailedPodRestart,
-		Clock: d.clock, Asker: d.asker, Finisher: d.finisher, Interrupts: interrupts,
+		Clock: &d.clock, Asker: &d.asker, Finisher: &d.finisher, Interrupts: interrupts,
 	}
 	d.behind = watcher.Watch()
 	// A shutdown overrides spec.suspend.
@@ -35,9 +34,8 @@ func (d *decider) advance() {
 		before := d.graph.Version()
 		d.waits.Reset()
 		d.locks.Reset()
-		parallelism := &limit.Parallelism{Graph: d.graph, Limit: d.plan.Spec.Parallelism, Overrun: overrun}
-		outcome := walker.Walk(&d.tree, parallelism)
-		d.starts, d.reached = walker.Starter.Starts, parallelism.Reached
+		outcome := walker.Walk(&d.tree, overrun)
+		d.starts, d.reached = walker.Starter.Starts, outcome.Reached
 		if outcome.Result.IsDone() && d.windDown(outcome.Phase, interrupts.Steps).IsDone() {
 			d.end(outcome.Phase, outcome.Message)
 			return
@@ -62,11 +60,11 @@ func (d *decider) advance() {
 func (d *decider) newWalker(interrupts interrupt.Rules) *walk.Walker {
 	v := d.vars()
 	w := &walk.Walker{
-		Config: d.cfg, Plan: d.plan, Graph: d.graph, Status: d.status, Vars: v, Clock: d.clock, Waits: d.waits, Asker: d.asker,
-		Interrupts: interrupts, Budget: d.budget, Locks: d.locks, Pods: d.pods, Finisher: d.finisher,
-		Starter: &podstart.Starter{
-			Config: d.cfg, Graph: d.graph, Vars: v, Asker: d.asker, Status: d.status,
-			Repository: d.repository(v), Permits: d.permits, Budget: d.budget, Deadline: interrupts.Deadline,
+		Config: d.cfg, Plan: d.plan, Graph: d.graph, Status: d.status, Vars: v, Clock: &d.clock, Waits: &d.waits, Asker: &d.asker,
+		Interrupts: interrupts, Budget: &d.budget, Locks: &d.locks, Pods: d.pods, Finisher: &d.finisher,
+		Starter: podstart.Starter{
+			Config: d.cfg, Graph: d.graph, Vars: v, Asker: &d.asker, Status: d.status,
+			Repository: d.repository(), Permits: d.permits, Budget: &d.budget, Deadline: interrupts.Deadline,
 		},
 	}
 	if d.wf.Status.EstimatedDuration != 0 {

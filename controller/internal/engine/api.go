@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"time"
+
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine/estimate"
 	"oarlock.dev/oarlock/controller/internal/engine/flow"
 	"oarlock.dev/oarlock/controller/internal/engine/interrupt"
@@ -66,10 +69,16 @@ const (
 	WaitOffloaded WaitKind = "offloaded"
 )
 
-// These too are documented in their own packages.
-var (
-	ShutdownOf   = interrupt.DecideStored
-	NewBaseline  = estimate.NewBaseline
-	OriginLabel  = estimate.OriginLabel
-	OriginLabels = estimate.OriginLabels
-)
+// OriginLabels name what a workflow was made from. The first that it bears is its origin.
+var OriginLabels = estimate.OriginLabels
+
+// OriginLabel returns the label of a workflow's origin, or nothing.
+func OriginLabel(labels map[string]string) string { return estimate.OriginLabel(labels) }
+
+// NewBaseline measures a finished workflow, for the estimates of later ones.
+func NewBaseline(wf *api.Workflow) *Baseline { return estimate.NewBaseline(wf) }
+
+// ShutdownOf says which of a workflow's pods are to be stopped, even if it cannot be loaded.
+func ShutdownOf(wf *api.Workflow, now time.Time) StoredShutdown {
+	return interrupt.DecideStored(wf, now)
+}

@@ -44,12 +44,13 @@ type decider struct {
 	// firstVersion is the Run's version as the decision began.
 	firstVersion int
 
-	clock    *flow.Clock
-	waits    *flow.Waits
-	asker    *need.Asker
-	budget   *limit.Budget
-	locks    *permits.Requests
-	finisher *finish.Finisher
+	clock    flow.Clock
+	waits    flow.Waits
+	asker    need.Asker
+	budget   limit.Budget
+	locks    permits.Requests
+	finisher finish.Finisher
+	sources  vars.Sources
 
 	// The rest is what advance leaves for conclude. behind lists the Pod nodes that lag behind their pods, and reached the
 	// waits for room under parallelism.
@@ -60,23 +61,24 @@ type decider struct {
 }
 
 func (r *Run) newDecider(now time.Time, facts Facts) *decider {
-	clock, waits := &flow.Clock{Now: now}, &flow.Waits{}
-	asker := need.NewAsker(facts, waits)
 	r.status.TakeEvents() // A decision that panicked may have left some.
-	return &decider{
-		Run: r, firstVersion: r.version(), clock: clock, waits: waits, asker: asker,
-		budget:   limit.NewBudget(r.graph, clock, waits),
-		locks:    &permits.Requests{Held: r.permits, Config: r.cfg, Asker: asker, Waits: waits},
-		finisher: &finish.Finisher{Graph: r.graph, Status: r.status, Clock: clock, Asker: asker},
-	}
+	d := &decider{Run: r, firstVersion: r.version(), clock: flow.Clock{Now: now}}
+	d.asker = need.NewAsker(facts, &d.waits)
+	d.budget = limit.NewBudget(r.graph, &d.clock, &d.waits)
+	d.locks = permits.Requests{Held: r.permits, Config: r.cfg, Asker: &d.asker, Waits: &d.waits}
+	d.finisher = finish.Finisher{Graph: r.graph, Status: r.status, Clock: &d.clock, Asker: &d.asker}
+	return d
 }
 
-// vars returns the sources of variables. The workflow must have a plan.
+// vars returns the sources of variables, which it makes when first asked. The workflow must have a plan by then.
 func (d *decider) vars() *vars.Sources {
-	return &vars.Sources{
-		Workflow: d.wf, Plan: d.plan, Graph: d.graph, Argo: d.cfg.Argo, Now: d.clock.Now, Oversize: d.Oversize() != "",
-		ConfigMapValue: d.asker.Parameter, Meter: &d.budget.Meter, Cache: &d.cache,
+	if d.sources.Plan == nil {
+		d.sources = vars.Sources{
+			Workflow: d.wf, Plan: d.plan, Graph: d.graph, Argo: d.cfg.Argo, Now: d.clock.Now, Oversize: d.Oversize() != "",
+			ConfigMaps: &d.asker, Meter: &d.budget.Meter, Cache: &d.cache,
+		}
 	}
+	return &d.sources
 }
 
 func (d *decider) changed() bool { return d.version() != d.firstVersion }
@@ -123,12 +125,12 @@ func (d *decider) whatIsNext() Decision {
 	d.permits.Show(d.status)
 	out.Start = slices.DeleteFunc(d.starts, func(s Start) bool { return !d.graph.Get(s.NodeID).AwaitsPod() })
 	// What open pods say is recorded for free along with another change, or else once it has lasted.
-	if d.changed() || d.pods.AnyHasLasted(d.behind, d.clock) {
+	if d.changed() || d.pods.AnyHasLasted(d.behind, &d.clock) {
 		for _, id := range d.behind {
 			d.pods.RecordNow(id, d.clock.Now)
 		}
 	}
-	d.pods.ListWaits(d.waits)
+	d.pods.ListWaits(&d.waits)
 	if len(out.Needs) == 0 && len(out.Start) == 0 {
 		d.status.SetMessage(d.waits.Cause)
 	}
@@ -141,7 +143,7 @@ func (d *decider) sample(changes []graph.Change) []Sample {
 		return nil
 	}
 	d.budget.Meter.Walked = 0 // From here on it counts the metrics alone.
-	sampler := samples.Sampler{Vars: d.vars(), Refuse: d.status.RefuseMetric}
+	sampler := samples.Sampler{Vars: d.vars(), Status: d.status}
 	if !d.sampled {
 		d.sampled = true
 		sampler.Running()

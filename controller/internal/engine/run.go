@@ -84,7 +84,7 @@ func (r *Run) Abort(now time.Time, phase api.Phase, message string) Decision {
 // It comes before an Abort, which would otherwise give them the workflow's fate.
 func (r *Run) KeepResults(now time.Time, facts Facts) Decision {
 	d := r.newDecider(now, nil)
-	r.pods.KeepResults(facts, d.finisher, now)
+	r.pods.KeepResults(facts, &d.finisher, now)
 	return d.conclude()
 }
 

@@ -11,7 +11,6 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine/repository"
 	"oarlock.dev/oarlock/controller/internal/engine/resources"
 	"oarlock.dev/oarlock/controller/internal/engine/resume"
-	"oarlock.dev/oarlock/controller/internal/engine/vars"
 	"oarlock.dev/oarlock/controller/internal/engine/walk"
 	"oarlock.dev/oarlock/controller/internal/language/plan"
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
@@ -103,12 +102,12 @@ func (d *decider) findRepository() flow.Result {
 	if d.plan.Spec.ArtifactRepositoryRef == nil {
 		return flow.Done
 	}
-	_, r := d.repository(d.vars()).Find()
+	_, r := d.repository().Find()
 	return d.endOn(r.Wrap("failed to resolve artifact repository: "), api.Error)
 }
 
-func (d *decider) repository(v *vars.Sources) repository.Finder {
-	return repository.Finder{Config: d.cfg, Vars: v, Status: d.status, Asker: d.asker}
+func (d *decider) repository() repository.Finder {
+	return repository.Finder{Config: d.cfg, Vars: d.vars(), Status: d.status, Asker: &d.asker}
 }
 
 func (d *decider) resumeAfterRetry() flow.Result {
@@ -205,5 +204,5 @@ func (d *decider) createResources() flow.Result {
 }
 
 func (d *decider) resources() resources.Owner {
-	return resources.Owner{Workflow: d.wf, Spec: d.plan.Spec, Status: d.status, Asker: d.asker}
+	return resources.Owner{Workflow: d.wf, Spec: d.plan.Spec, Status: d.status, Asker: &d.asker}
 }

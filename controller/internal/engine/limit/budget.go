@@ -52,8 +52,8 @@ type Budget struct {
 }
 
 // NewBudget starts measuring.
-func NewBudget(g *graph.Graph, clock *flow.Clock, waits *flow.Waits) *Budget {
-	return &Budget{Meter: expr.Meter{Limit: MaxWork}, graph: g, clock: clock, waits: waits, firstLen: g.Len(), firstBytes: g.Bytes()}
+func NewBudget(g *graph.Graph, clock *flow.Clock, waits *flow.Waits) Budget {
+	return Budget{Meter: expr.Meter{Limit: MaxWork}, graph: g, clock: clock, waits: waits, firstLen: g.Len(), firstBytes: g.Bytes()}
 }
 
 // CheckDepth refuses a template that is nested too deeply.

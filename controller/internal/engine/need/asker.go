@@ -20,8 +20,8 @@ type Asker struct {
 }
 
 // NewAsker returns an Asker that lists the requests which keep failing in waits.
-func NewAsker(facts Facts, waits *flow.Waits) *Asker {
-	return &Asker{Facts: facts, waits: waits, asked: map[Need]bool{}}
+func NewAsker(facts Facts, waits *flow.Waits) Asker {
+	return Asker{Facts: facts, waits: waits, asked: map[Need]bool{}}
 }
 
 // Ask returns the answer to a request. It waits if there is none yet, or if the request has failed in a way that may

@@ -18,6 +18,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine/calls"
 	"oarlock.dev/oarlock/controller/internal/engine/graph"
 	"oarlock.dev/oarlock/controller/internal/engine/limit"
+	"oarlock.dev/oarlock/controller/internal/engine/status"
 	"oarlock.dev/oarlock/controller/internal/engine/values"
 	"oarlock.dev/oarlock/controller/internal/engine/vars"
 	"oarlock.dev/oarlock/controller/internal/language/expr"
@@ -49,8 +50,8 @@ type Sample struct {
 // Sampler collects the samples of one decision.
 type Sampler struct {
 	Vars *vars.Sources
-	// Refuse is told of each metric that gives no sample, and why.
-	Refuse  func(name string, cause error)
+	// Status is told of each metric that gives no sample, and why.
+	Status  *status.Writer
 	Samples []Sample
 
 	// complete says that the gauges of all that runs have been sampled, and not only those of what has changed.
@@ -143,12 +144,12 @@ func (m *Sampler) sample(metrics *spec.Metrics, nodeID string, v *nodeVars) {
 		// Charging for each, however it turns out, bounds those that give no sample too.
 		m.Vars.Meter.Walked += float64(sampleCost * (1 + len(metric.Labels)))
 		if len(m.Samples) == maxSamples || m.Vars.Meter.Walked > limit.MaxWork {
-			m.Refuse(metric.Name, errTooManySamples)
+			m.Status.RefuseMetric(metric.Name, errTooManySamples)
 			return
 		}
 		s := Sample{NodeID: nodeID, Metric: metric}
 		if wanted, err := v.fill(&s); err != nil {
-			m.Refuse(metric.Name, err)
+			m.Status.RefuseMetric(metric.Name, err)
 		} else if wanted {
 			m.Samples = append(m.Samples, s)
 		}

@@ -103,7 +103,7 @@ func (s *Scope) bindInput(declared api.Parameter) (api.Parameter, flow.Result) {
 		return input, flow.Failed(err)
 	case from != nil && from.ConfigMapKeyRef != nil:
 		var r flow.Result
-		if value, r = s.src.ConfigMapValue(from); !r.IsDone() {
+		if value, r = s.src.ConfigMaps.Parameter(from); !r.IsDone() {
 			return input, r.Wrap("unable to retrieve " + InputPrefix + input.Name + " from ConfigMap: ")
 		}
 	case source == nil:

@@ -113,6 +113,6 @@ func (src *Sources) readParameter(parameter api.Parameter) (string, flow.Result)
 	if err != nil {
 		return "", flow.Failed(err)
 	}
-	value, r := src.ConfigMapValue(from)
+	value, r := src.ConfigMaps.Parameter(from)
 	return value, r.Wrap("failed to set global parameter " + parameter.Name + ": ")
 }

@@ -39,12 +39,16 @@ type Sources struct {
 	Argo     argoversion.Rules
 	Now      time.Time
 	// Oversize says that the workflow is over its size limit, and so will end in Error.
-	Oversize bool
-	// ConfigMapValue reads a parameter from a ConfigMap.
-	ConfigMapValue func(*api.ValueFrom) (string, flow.Result)
+	Oversize   bool
+	ConfigMaps ConfigMaps
 	// Meter is charged for every expression.
 	Meter *expr.Meter
 	Cache *Cache
+}
+
+// ConfigMaps reads the value of a parameter from a ConfigMap, or waits for it.
+type ConfigMaps interface {
+	Parameter(*api.ValueFrom) (string, flow.Result)
 }
 
 // Cache is kept between decisions. The zero value is empty.

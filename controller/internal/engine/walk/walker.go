@@ -62,13 +62,13 @@ type Walker struct {
 	Budget     *limit.Budget
 	Locks      *permits.Requests
 	Pods       *podwatch.Cache
-	Starter    *podstart.Starter
+	Starter    podstart.Starter
 	Finisher   *finish.Finisher
 	// Baseline gives new nodes their estimates. It may be nil.
 	Baseline *estimate.Baseline
 
 	// These two belong to one walk. starting says that some node's turn has come to get a pod.
-	parallelism *limit.Parallelism
+	parallelism limit.Parallelism
 	starting    bool
 }
 

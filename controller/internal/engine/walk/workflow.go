@@ -27,20 +27,25 @@ type Outcome struct {
 	Message string
 	// Starting says that some node's turn has come to get a pod.
 	Starting bool
+	// Reached has a wait for each limit of parallelism that has kept a node from starting.
+	Reached []flow.Wait
 }
 
-// Walk runs the entrypoint with its hooks, and then the exit handler.
-func (w *Walker) Walk(t *Tree, parallelism *limit.Parallelism) Outcome {
-	w.parallelism, w.starting = parallelism, false
-	if r := w.runRoots(t); r.IsWaiting() {
-		return Outcome{Result: r, Starting: w.starting}
+// Walk runs the entrypoint with its hooks, and then the exit handler. overrun lets one node past parallelism.
+func (w *Walker) Walk(t *Tree, overrun bool) Outcome {
+	w.parallelism, w.starting = limit.Parallelism{Graph: w.Graph, Limit: w.Plan.Spec.Parallelism, Overrun: overrun}, false
+	r := w.runRoots(t)
+	out := Outcome{Starting: w.starting, Reached: w.parallelism.Reached}
+	if r.IsWaiting() {
+		out.Result = r
+		return out
 	}
 	var handler *api.Node
 	if t.exit != nil {
 		handler = w.Graph.Get(t.exit.ID)
 	}
-	phase, message := w.workflowVerdict(w.Graph.Get(t.entry.ID), handler)
-	return Outcome{Phase: phase, Message: message, Starting: w.starting}
+	out.Phase, out.Message = w.workflowVerdict(w.Graph.Get(t.entry.ID), handler)
+	return out
 }
 
 func (w *Walker) runRoots(t *Tree) flow.Result {
