@@ -73,8 +73,8 @@ func TestCostlyExpressionsAreSpreadOverDecisions(t *testing.T) {
 
 var sizes = []int{10, 1000, 10_000}
 
-// BenchmarkPass is a reconcile in which nothing has changed while every item of a fan-out runs.
-func BenchmarkPass(b *testing.B) {
+// BenchmarkReconcile is a reconcile in which nothing has changed while every item of a fan-out runs.
+func BenchmarkReconcile(b *testing.B) {
 	for _, n := range sizes {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			w := startUnchecked(b, fanOut(n))
@@ -86,8 +86,8 @@ func BenchmarkPass(b *testing.B) {
 	}
 }
 
-// BenchmarkLastPass is the reconcile that finishes a workflow, and sums its progress.
-func BenchmarkLastPass(b *testing.B) {
+// BenchmarkLastReconcile is the reconcile that finishes a workflow, and sums its progress.
+func BenchmarkLastReconcile(b *testing.B) {
 	for name, spec := range map[string]string{"fan-out/10000": fanOut(10_000), "chain/2000": taskChain(2000)} {
 		b.Run(name, func(b *testing.B) {
 			var last time.Duration
@@ -95,7 +95,7 @@ func BenchmarkLastPass(b *testing.B) {
 				w, began := startUnchecked(b, spec), time.Now()
 				w.until(func() bool { last, began = time.Since(began), time.Now(); return false })
 			}
-			b.ReportMetric(last.Seconds()*1000, "ms/last-pass")
+			b.ReportMetric(last.Seconds()*1000, "ms/last-reconcile")
 		})
 	}
 }
