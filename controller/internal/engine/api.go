@@ -14,6 +14,8 @@ import (
 )
 
 // These are the names that a caller needs from the packages below, where each is documented.
+//
+//nolint:revive // A second comment on each would only repeat the first.
 type (
 	Facts          = need.Facts
 	PodFact        = need.PodFact

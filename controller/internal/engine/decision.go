@@ -134,7 +134,8 @@ func (d *decider) whatIsNext() Decision {
 	if len(out.Needs) == 0 && len(out.Start) == 0 {
 		d.status.SetMessage(d.waits.Cause)
 	}
-	out.Waits, out.WakeAt = append(d.waits.List, d.reached...), d.clock.WakeAt
+	out.Waits, out.WakeAt = d.waits.List, d.clock.WakeAt
+	out.Waits = append(out.Waits, d.reached...)
 	return out
 }
 

@@ -81,7 +81,8 @@ func (src *Sources) FetchParameters(starting bool) (Fetched, flow.Result) {
 		if !fromConfigMap(parameter) {
 			continue
 		}
-		value, r := "", flow.Done
+		var value string
+		var r flow.Result
 		if kept := values.Find(stored.Inputs.Parameters, parameter.Name); kept != nil && !starting {
 			value = values.Text(kept.Value)
 		} else if value, r = src.readParameter(parameter); !r.IsDone() {

@@ -85,13 +85,12 @@ type options struct {
 	artifacts map[string]*storage.Artifact
 }
 
-// view is a way of showing the workflow other than as it is.
+// view is a way of showing the workflow other than as it is. The zero view shows it as it is.
 type view uint8
 
 const (
-	asItIs view = iota
 	// afterAttempt is for a retry expression, in which an attempt with no exit code has -1 and not 0.
-	afterAttempt
+	afterAttempt view = iota + 1
 	// subjectRunning shows a hook's subject as it was while it ran.
 	subjectRunning
 	// withoutSteps makes every step and task unknown.
