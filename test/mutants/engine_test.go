@@ -11,7 +11,7 @@ var engineMutants = []mutant{
 		edit{internal + "engine/start.go", `if fetched.NewValues`, `SAME && !REMOVED`}),
 	tested("forgetting shared templates", "TestRandomChangesToWhatIsReadAreSeenAlikeByAFreshRun",
 		edit{internal + "engine/start.go", `d.plan.ForgetShared()`, skipped}),
-	tested("the shutdown's result for a pod that it deleted", "./"+internal+"reconciler TestAPodThatWasDeletedForAHaltEndsWithTheHaltsMessage",
+	tested("the shutdown's result for a pod that it deleted", "./"+internal+"reconciler TestAPodThatWasDeletedForAShutdownEndsWithTheShutdownsMessage",
 		edit{internal + "engine/podwatch/watcher.go", `cause != nil && !cause.Oversize`, never}),
 	tested("naming a gate in the node", endToEnd+" TestAnotherControllersGateIsNamed",
 		edit{internal + "engine/podwatch/watcher.go", `outcome.Message = gateMessage(n, fact)`, skipped}),
