@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -55,8 +54,7 @@ func newLocksCommand() *cobra.Command {
 			for _, lock := range locks {
 				paragraphs = append(paragraphs, strings.Join(theme.Lock(lock, time.Now()), "\n"))
 			}
-			_, err = fmt.Fprintln(out, cmp.Or(strings.Join(paragraphs, "\n\n"), "No lock is held or waited for."))
-			return err
+			return printParagraphs(out, paragraphs, "No lock is held or waited for.")
 		},
 	}
 	cluster.register(command)

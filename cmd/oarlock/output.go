@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -53,4 +54,9 @@ func printJSON(out io.Writer, value any) error {
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
+}
+
+func printParagraphs(out io.Writer, paragraphs []string, ifNone string) error {
+	_, err := fmt.Fprintln(out, cmp.Or(strings.Join(paragraphs, "\n\n"), ifNone))
+	return err
 }

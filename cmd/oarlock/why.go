@@ -111,9 +111,5 @@ func printWhy(out io.Writer, explanations []ownedExplanation) error {
 	for _, e := range explanations {
 		paragraphs = append(paragraphs, strings.Join(theme.Why(e.Explanation, e.owner(), time.Now()), "\n"))
 	}
-	if len(paragraphs) == 0 {
-		paragraphs = []string{"No workflow is waiting."}
-	}
-	_, err := fmt.Fprintln(out, strings.Join(paragraphs, "\n\n"))
-	return err
+	return printParagraphs(out, paragraphs, "No workflow is waiting.")
 }

@@ -15,9 +15,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // Files in the state folder.
@@ -170,13 +170,7 @@ func (c *Cluster) restConfig(token string) *rest.Config {
 }
 
 func (c *Cluster) writeKubeconfig(path string, access *rest.Config) error {
-	const name = "oarlock-local"
-	text, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: access.Host, CertificateAuthorityData: access.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: access.BearerToken}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: "default"}},
-		CurrentContext: name,
-	})
+	text, err := clientcmd.Write(kubeclient.Kubeconfig("oarlock-local", "default", access))
 	if err != nil {
 		return err
 	}

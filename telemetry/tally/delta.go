@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 )
 
-// totals holds the cumulative value of each counter's and histogram's series at one collection. Deltas are worked
+// totals holds the cumulative value of each counter's and histogram's series at one push. Deltas are worked
 // out from it, and not by the SDK, because the temporality can change while the process runs.
 type totals map[totalKey]histogramPoint
 
@@ -19,49 +19,36 @@ type totalKey struct {
 	start      time.Time
 }
 
-func totalsOf(all []metricdata.Metrics) totals {
-	t := totals{}
-	for _, m := range all {
-		switch data := m.Data.(type) {
-		case sumData:
-			for _, p := range data.DataPoints {
-				t[totalKey{m.Name, p.Attributes.Equivalent(), p.StartTime}] = histogramPoint{Time: p.Time, Sum: p.Value}
-			}
-		case histogramData:
-			for _, p := range data.DataPoints {
-				p.BucketCounts = slices.Clone(p.BucketCounts)
-				t[totalKey{m.Name, p.Attributes.Equivalent(), p.StartTime}] = p
+// convert rewrites cumulative data, in place, to the given temporality. It returns the totals for the next push.
+func (last totals) convert(all []metricdata.Metrics, to metricdata.Temporality) totals {
+	next := totals{}
+	convertPoint := func(name string, p histogramPoint) histogramPoint {
+		key := totalKey{name, p.Attributes.Equivalent(), p.StartTime}
+		next[key] = p
+		if old, ok := last[key]; ok && to == metricdata.DeltaTemporality {
+			p.StartTime, p.Sum, p.Count = old.Time, p.Sum-old.Sum, p.Count-old.Count
+			p.BucketCounts = slices.Clone(p.BucketCounts)
+			for bucket, count := range old.BucketCounts {
+				p.BucketCounts[bucket] -= count
 			}
 		}
+		return p
 	}
-	return t
-}
-
-// subtractFrom turns cumulative data into what has been counted since the totals were taken.
-func (t totals) subtractFrom(all []metricdata.Metrics) {
 	for i, m := range all {
 		switch data := m.Data.(type) {
 		case sumData:
-			for j := range data.DataPoints {
-				p := &data.DataPoints[j]
-				if old, ok := t[totalKey{m.Name, p.Attributes.Equivalent(), p.StartTime}]; ok {
-					p.StartTime, p.Value = old.Time, p.Value-old.Sum
-				}
+			for j, p := range data.DataPoints {
+				// A counter is converted as a histogram that has only a sum.
+				sum := convertPoint(m.Name, histogramPoint{Attributes: p.Attributes, StartTime: p.StartTime, Time: p.Time, Sum: p.Value})
+				data.DataPoints[j].StartTime, data.DataPoints[j].Value = sum.StartTime, sum.Sum
 			}
-			data.Temporality = metricdata.DeltaTemporality
-			all[i].Data = data
+			all[i].Data = sumData{DataPoints: data.DataPoints, Temporality: to, IsMonotonic: true}
 		case histogramData:
-			for j := range data.DataPoints {
-				p := &data.DataPoints[j]
-				if old, ok := t[totalKey{m.Name, p.Attributes.Equivalent(), p.StartTime}]; ok {
-					p.StartTime, p.Sum, p.Count = old.Time, p.Sum-old.Sum, p.Count-old.Count
-					for bucket, count := range old.BucketCounts {
-						p.BucketCounts[bucket] -= count
-					}
-				}
+			for j, p := range data.DataPoints {
+				data.DataPoints[j] = convertPoint(m.Name, p)
 			}
-			data.Temporality = metricdata.DeltaTemporality
-			all[i].Data = data
+			all[i].Data = histogramData{DataPoints: data.DataPoints, Temporality: to}
 		}
 	}
+	return next
 }

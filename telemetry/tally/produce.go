@@ -50,11 +50,11 @@ func (p Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 		}
 	}
 	if p.Pushes {
-		previous := r.pushed
-		r.pushed = totalsOf(all)
+		temporality := metricdata.CumulativeTemporality
 		if p.Delta || r.settings.Delta {
-			previous.subtractFrom(all)
+			temporality = metricdata.DeltaTemporality
 		}
+		r.pushed = r.pushed.convert(all, temporality)
 	}
 
 	scope := metricdata.ScopeMetrics{Scope: instrumentation.Scope{Name: scopeName}}

@@ -8,7 +8,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
@@ -40,8 +39,7 @@ func (w *world) startArgo() {
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new(argoController), LeaseDurationSeconds: new(int32(lasts.Seconds()))},
 	}))
 	w.after(argoUptime, func() {
-		renewal := fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, time.Now().UTC().Format(metav1.RFC3339Micro))
-		w.must(w.api.Patch(argoController, argoLease, types.MergePatchType, renewal))
+		w.patch(argoController, argoLease, `{"spec":{"renewTime":%q}}`, time.Now().UTC().Format(metav1.RFC3339Micro))
 	})
 }
 
@@ -84,9 +82,8 @@ func (w *world) argoBegins(wh *workflowHistory) {
 func (w *world) argoWrites(wh *workflowHistory, status api.Status) {
 	text, err := apimodel.JSON.Marshal(status)
 	w.must(nil, err)
-	w.must(w.api.Patch(argoController, wh.key(), types.MergePatchType, fmt.Appendf(nil,
-		`{"metadata":{"labels":{%q:%q,%q:"false"},"annotations":{%q:"v2"}},"status":%s}`,
-		api.LabelPhase, status.Phase, api.LabelCompleted, api.AnnotationPodNameFormat, text)))
+	w.patch(argoController, wh.key(), `{"metadata":{"labels":{%q:%q,%q:"false"},"annotations":{%q:"v2"}},"status":%s}`,
+		api.LabelPhase, status.Phase, api.LabelCompleted, api.AnnotationPodNameFormat, text)
 }
 
 // argosStatus returns the status of a workflow that has reached the given number of steps, and the last step's Pending node.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
@@ -77,7 +76,7 @@ func (w *world) closeCron(key apimodel.Key) {
 	if w.chance(20) {
 		w.must(nil, w.api.Delete(administrator, key, metav1.DeleteOptions{}))
 	} else {
-		w.must(w.api.Patch(administrator, key, types.MergePatchType, []byte(`{"spec":{"suspend":true}}`)))
+		w.patch(administrator, key, `{"spec":{"suspend":true}}`)
 	}
 }
 

@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -92,7 +91,7 @@ func (w *world) considerEdit(wh *workflowHistory) {
 		case annotationsCleared:
 			w.clearAnnotations(wh.pods[len(wh.pods)-1])
 		case parameterEdited:
-			w.must(w.api.Patch(administrator, parameters, types.MergePatchType, []byte(`{"data":{"p":"new"}}`)))
+			w.patch(administrator, parameters, `{"data":{"p":"new"}}`)
 		}
 	})
 }
@@ -122,7 +121,7 @@ func (wh *workflowHistory) rewrite() { wh.rewritten, wh.disturbed[""] = true, tr
 func (w *world) clearAnnotations(ph *podHistory) {
 	if !ph.removed {
 		ph.workflow.disturbed[ph.nodeID] = true
-		w.must(w.api.Patch(editor, ph.key, types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`)))
+		w.patch(editor, ph.key, `{"metadata":{"annotations":null}}`)
 	}
 }
 
@@ -135,8 +134,7 @@ func (w *world) restore(wh *workflowHistory) {
 		delete(saved.Fields, "status")
 	}
 	wh.rewrite()
-	w.must(w.api.Patch(editor, key, types.MergePatchType,
-		fmt.Appendf(nil, `{"metadata":{"finalizers":[%q]}}`, metav1.FinalizerOrphanDependents)))
+	w.patch(editor, key, `{"metadata":{"finalizers":[%q]}}`, metav1.FinalizerOrphanDependents)
 	w.must(nil, w.api.Delete(editor, key, metav1.DeleteOptions{}))
 	for _, ph := range wh.pods {
 		ph.handedBack, ph.unguarded, wh.disturbed[ph.nodeID] = true, true, true
@@ -169,7 +167,7 @@ func (w *world) orphanDependents(wh *workflowHistory) {
 		}
 	}
 	if !wh.removed {
-		w.must(w.api.Patch(garbageCollector, wh.key(), types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
+		w.patch(garbageCollector, wh.key(), `{"metadata":{"finalizers":null}}`)
 	}
 }
 

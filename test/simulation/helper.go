@@ -3,6 +3,8 @@ package simulation
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -54,4 +56,14 @@ func (w *world) create(user, resource string, text []byte) {
 		return
 	}
 	w.must(w.api.Create(user, resource, object))
+}
+
+// patch applies a merge patch, which it formats, with no wait for the network.
+func (w *world) patch(user string, key apimodel.Key, format string, args ...any) {
+	w.must(w.api.Patch(user, key, types.MergePatchType, fmt.Appendf(nil, format, args...)))
+}
+
+func (w *world) createConfigMap(namespace, name string, data map[string]string) {
+	meta := metav1.ObjectMeta{Namespace: namespace, Name: name}
+	w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{ObjectMeta: meta, Data: data}))
 }

@@ -5,11 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // A contest is a lock or a parallelism limit that all of a run's workflows compete for. The zero value means that there is
@@ -41,9 +36,7 @@ func (w *world) planContest() {
 		lock = `"synchronization":{"mutexes":[{"name":"m"}]},`
 	case "semaphore":
 		lock = `"synchronization":{"semaphores":[{"configMapKeyRef":{"name":"limits","key":"s"}}]},`
-		w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "limits"}, Data: map[string]string{"s": strconv.Itoa(c.Limit)},
-		}))
+		w.createConfigMap(namespace, "limits", map[string]string{"s": strconv.Itoa(c.Limit)})
 	}
 	onWorkflow, onStep := lock, ""
 	if c.OnSteps {

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
@@ -49,7 +48,7 @@ func (w *world) strikePod(fault Fault, ph *podHistory) {
 		w.remove(administrator, ph, pick(w.random, nil, nil, new(int64(0))))
 	case podErased:
 		ph.erased = true
-		w.must(w.api.Patch(administrator, ph.key, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
+		w.patch(administrator, ph.key, `{"metadata":{"finalizers":null}}`)
 		w.remove(administrator, ph, new(int64(0)))
 	case nodeLost:
 		ph.lost = true

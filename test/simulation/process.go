@@ -8,8 +8,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller"
 	"oarlock.dev/oarlock/internal/install"
@@ -96,17 +94,12 @@ func (w *world) install() {
 	if c := w.plan.Contest; c.Limit > 0 && !c.isLock() {
 		settings[c.Kind] = strconv.Itoa(c.Limit)
 	}
-	w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: install.ConfigMap},
-		Data:       map[string]string{install.ShardsKey: strconv.Itoa(w.plan.Shards)},
-	}))
+	w.createConfigMap(home, install.ConfigMap, map[string]string{install.ShardsKey: strconv.Itoa(w.plan.Shards)})
 	w.desired.counts = []int{w.plan.Shards}
 	if w.plan.ArchivesLogs {
 		settings["artifactRepository"] = "{archiveLogs: true, s3: {endpoint: store, bucket: logs}}"
 	}
-	w.must(w.api.Create(administrator, apimodel.ConfigMaps, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: argoConfigMap}, Data: settings,
-	}))
+	w.createConfigMap(home, argoConfigMap, settings)
 }
 
 func (w *world) must(_ apimodel.Object, err error) {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -125,7 +124,7 @@ func (w *world) act(u *user, name string, action client.Action) {
 // terminateWorkflow is `argo terminate`, with no wait for the network.
 func (w *world) terminateWorkflow(user string, wh *workflowHistory) {
 	if !wh.over() {
-		w.must(w.api.Patch(user, wh.key(), types.MergePatchType, []byte(`{"spec":{"shutdown":"Terminate"}}`)))
+		w.patch(user, wh.key(), `{"spec":{"shutdown":"Terminate"}}`)
 		w.noteActivity(time.Now())
 	}
 }

@@ -13,11 +13,11 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"oarlock.dev/oarlock/bench/internal/meter"
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/internal/kubeclient"
 	"oarlock.dev/oarlock/internal/proxy"
 )
 
@@ -94,21 +94,15 @@ func (env *Environment) startProxy() error {
 	var access proxy.Access
 	env.Proxy, access = proxy.StartPrivate(target, env.Meter)
 
-	const name = "bench"
-	env.Kubeconfig = filepath.Join(env.Cluster.Dir(), "proxy.kubeconfig")
-	err = clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: env.Proxy.URL(), CertificateAuthorityData: access.CA}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: access.Token}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: env.Home()}},
-		CurrentContext: name,
-	}, env.Kubeconfig)
-	if err != nil {
-		return fmt.Errorf("write the proxy's kubeconfig: %w", err)
-	}
-	env.Metered, err = kubernetes.NewForConfig(&rest.Config{
+	proxied := &rest.Config{
 		Host: env.Proxy.URL(), BearerToken: access.Token, TLSClientConfig: rest.TLSClientConfig{CAData: access.CA},
 		QPS: -1, ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
-	})
+	}
+	env.Kubeconfig = filepath.Join(env.Cluster.Dir(), "proxy.kubeconfig")
+	if err := clientcmd.WriteToFile(kubeclient.Kubeconfig("bench", env.Home(), proxied), env.Kubeconfig); err != nil {
+		return fmt.Errorf("write the proxy's kubeconfig: %w", err)
+	}
+	env.Metered, err = kubernetes.NewForConfig(proxied)
 	return err
 }
 

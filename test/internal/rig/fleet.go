@@ -5,18 +5,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/kubeclient"
 	"oarlock.dev/oarlock/internal/proxy"
 	"oarlock.dev/oarlock/shard"
 )
@@ -38,9 +38,8 @@ type Status struct {
 
 // Status returns the zero value if the replica does not answer.
 func (r *Replica) Status() (status Status) {
-	if response, err := http.Get("http://" + r.HTTPAddress() + "/status"); err == nil {
-		defer response.Body.Close()
-		_ = json.NewDecoder(response.Body).Decode(&status)
+	if body, err := r.Get(context.Background(), "/status"); err == nil {
+		_ = json.Unmarshal(body, &status)
 	}
 	return status
 }
@@ -93,9 +92,7 @@ func (f *Fleet) Start(ctx context.Context) (*Replica, error) {
 	}
 	r := &Replica{Proxy: proxy.Start(target, upstream)}
 	kubeconfig := filepath.Join(f.cluster.Dir(), fmt.Sprintf("proxy-%d.kubeconfig", len(f.replicas)))
-	err = os.WriteFile(kubeconfig, fmt.Appendf(nil,
-		"clusters: [{name: proxy, cluster: {server: %q}}]\ncontexts: [{name: proxy, context: {cluster: proxy}}]\ncurrent-context: proxy\n",
-		r.Proxy.URL()), 0o600)
+	err = clientcmd.WriteToFile(kubeclient.Kubeconfig("proxy", "", &rest.Config{Host: r.Proxy.URL()}), kubeconfig)
 	if err == nil {
 		r.Replica, err = f.cluster.StartReplica(ctx, local.ReplicaOptions{Kubeconfig: kubeconfig, Args: f.args, Env: f.env})
 	}

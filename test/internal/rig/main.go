@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"oarlock.dev/oarlock/deploy/local"
 )
 
@@ -73,10 +75,6 @@ func Await(t *testing.T, what string, holds func() bool) {
 }
 
 func eventually(holds func() bool) bool {
-	for end := time.Now().Add(waitTimeout); !holds(); time.Sleep(pollInterval) {
-		if time.Now().After(end) {
-			return false
-		}
-	}
-	return true
+	condition := func(context.Context) (bool, error) { return holds(), nil }
+	return wait.PollUntilContextTimeout(context.Background(), pollInterval, waitTimeout, true, condition) == nil
 }

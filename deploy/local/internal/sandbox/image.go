@@ -19,12 +19,8 @@ const maxLinks = 40
 
 // buildImageRoot is buildRoot for a container that has an image. The thread stands in the empty folder at.
 func (v *view) buildImageRoot(at string, spec *ContainerSpec) error {
-	options := "lowerdir=" + escapeOption.Replace(spec.Image) + ",upperdir=upper,workdir=work"
-	if v.rootless {
-		options += ",userxattr"
-	}
 	if err := cmp.Or(os.Mkdir("upper", 0o755), os.Mkdir("work", 0o700),
-		unix.Mount("overlay", at, "overlay", 0, options), unix.Chdir(at)); err != nil {
+		v.mountOverlay(at, spec.Image, "upper", "work"), unix.Chdir(at)); err != nil {
 		return fmt.Errorf("mount an overlay of the image: %w", err)
 	}
 	root, err := os.OpenRoot(".")

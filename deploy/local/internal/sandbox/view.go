@@ -122,14 +122,18 @@ func (v *view) overlay(dir string) error {
 	if err := os.MkdirAll(work, 0o700); err != nil {
 		return err
 	}
-	options := fmt.Sprintf("lowerdir=%s,upperdir=.%[1]s,workdir=%s", escapeOption.Replace(dir), work)
-	if v.rootless {
-		options += ",userxattr"
-	}
-	if err := unix.Mount("overlay", "."+dir, "overlay", 0, options); err != nil {
+	if err := v.mountOverlay("."+dir, dir, "."+dir, work); err != nil {
 		return fmt.Errorf("mount an overlay of %s: %w", dir, err)
 	}
 	return nil
+}
+
+func (v *view) mountOverlay(at, lower, upper, work string) error {
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", escapeOption.Replace(lower), escapeOption.Replace(upper), work)
+	if v.rootless {
+		options += ",userxattr"
+	}
+	return unix.Mount("overlay", at, "overlay", 0, options)
 }
 
 // resolve follows the links that a container shares with the host, such as /var/run, in a path that need not exist.

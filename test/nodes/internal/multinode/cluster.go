@@ -13,10 +13,12 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
+
+	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
 // controlPlaneIP is the address of the Service "kubernetes", so pods reach the API server with no kube-proxy. DNS is there too.
@@ -96,18 +98,13 @@ func (c *Cluster) writeCredentials() error {
 		return err
 	}
 	const name = "admin"
-	token := rand.Text()
+	access := &rest.Config{Host: "https://" + controlPlaneIP, BearerToken: rand.Text(), TLSClientConfig: rest.TLSClientConfig{CAData: certificate}}
 	return errors.Join(
 		os.WriteFile(c.state("tls.crt"), certificate, 0o600),
 		os.WriteFile(c.state("tls.key"), key, 0o600),
 		os.WriteFile(c.state("signing.key"), signingKey, 0o600),
-		os.WriteFile(c.state("tokens.csv"), []byte(strings.Join([]string{token, name, name, "system:masters\n"}, ",")), 0o600),
-		clientcmd.WriteToFile(clientcmdapi.Config{
-			CurrentContext: name,
-			Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-			Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://" + controlPlaneIP, CertificateAuthorityData: certificate}},
-			AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
-		}, c.Kubeconfig()),
+		os.WriteFile(c.state("tokens.csv"), []byte(strings.Join([]string{access.BearerToken, name, name, "system:masters\n"}, ",")), 0o600),
+		clientcmd.WriteToFile(kubeclient.Kubeconfig(name, "", access), c.Kubeconfig()),
 	)
 }
 
