@@ -14,9 +14,6 @@ import (
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 )
 
-// PodChange is the patch of a pod action.
-type PodChange = fence.PodChange
-
 // ApplyAction makes the requests of a pod action. gcGrace, if set, is the grace period for fence.Collect.
 // It returns the pod as a patch left it, p itself if there was no patch, and nil if a stop had to become a deletion.
 func ApplyAction(ctx context.Context, client API, p *corev1.Pod, a fence.Action, gcGrace *int64) (*corev1.Pod, error) {
