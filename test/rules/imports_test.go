@@ -25,8 +25,9 @@ var mayImport = map[string][]string{
 var inReplica = []string{"cmd/oarlock-controller", "controller", "internal/install", "internal/kubeclient"}
 
 const (
-	kubectlFolder    = "controller/internal/inpod/kubectl"
-	execHelperFolder = "controller/internal/inpod/exechelper"
+	kubectlFolder     = "controller/internal/inpod/kubectl"
+	clusterTestFolder = "controller/internal/clustertest"
+	execHelperFolder  = "controller/internal/inpod/exechelper"
 )
 
 // ioHelperOnly lists the folders whose libraries would double the size of any other program.
@@ -52,7 +53,7 @@ func importFault(f source, path string) string {
 	if under(path, "github.com/argoproj", "github.com/argoproj-labs") {
 		return "nothing may import Argo"
 	}
-	if f.test {
+	if f.test || f.dir == clusterTestFolder {
 		return ""
 	}
 	from, fromPosition := layerOf(f.dir)
@@ -79,6 +80,10 @@ func importFault(f source, path string) string {
 		return "only oarlock-io links kubectl and the storage libraries"
 	case under(dir, execHelperFolder) && !under(f.dir, "controller/internal/inpod", "controller/executor"):
 		return "a replica links none of the code that runs in pods"
+	case dir == clusterTestFolder:
+		return "only tests start a cluster"
+	case strings.HasPrefix(to.name, "engine/") && !under(from.name, "engine"):
+		return "the engine is used through package engine"
 	case from.rule == pure && to.rule != pure:
 		return from.name + " is pure"
 	case fromPosition >= 0 && toPosition > fromPosition:

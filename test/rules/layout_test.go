@@ -28,11 +28,13 @@ type layer struct {
 
 // layers lists every package under controller/internal in import order: each may import only those before it.
 var layers = []layer{
+	// The objects, and what a workflow says.
 	{"/internal/argoversion", pure},
 	{"parse/jsonsize", pure},
 	{"parse/quantity", pure},
 	{"parse/timezone", pure},
 	{"parse/yamltext", pure},
+	{"statustext", pure},
 	{"/controller/api/storage", pure},
 	{"/controller/api", pure},
 	{"inpod/wire", pure},
@@ -44,31 +46,80 @@ var layers = []layer{
 	{"cron/schedule", pure},
 	{"language/plan", pure},
 	{"pod", pure},
-	{"engine/graph", pure},
-	{"engine", pure},
 
+	// The decisions.
+	{"engine/flow", pure},
+	{"engine/values", pure},
+	{"engine/graph", pure},
+	{"engine/estimate", pure},
+	{"engine/calls", pure},
+	{"engine/need", pure},
+	{"engine/status", pure},
+	{"engine/limit", pure},
+	{"engine/interrupt", pure},
+	{"engine/vars", pure},
+	{"engine/retry", pure},
+	{"engine/resume", pure},
+	{"engine/finish", pure},
+	{"engine/permits", pure},
+	{"engine/repository", pure},
+	{"engine/resources", pure},
+	{"engine/samples", pure},
+	{"engine/podstart", pure},
+	{"engine/podwatch", pure},
+	{"engine/walk", pure},
+	{"engine", pure},
+	{"reconciler/fence", pure},
+
+	// What runs in pods.
 	{"inpod/exechelper", unrestricted},
 	{"inpod/driver", unrestricted},
 	{"inpod/kubectl/english", unrestricted},
 	{"inpod/kubectl", unrestricted},
 	{"inpod/iohelper", unrestricted},
 
+	// The ways to Kubernetes, etcd, registries and databases.
 	{"pod/image", unrestricted},
 	{"observe/metrics", unrestricted},
 	{"observe/tracing", unrestricted},
 	{"store", sequential},
 	{"replica/watchdog", unrestricted},
+	{"locks/ratelimit", sequential},
 	{"locks", sequential},
+	{"locks/limits", sequential},
 	{"persistence/database", unrestricted},
 	{"persistence/archive", unrestricted},
 	{"persistence/memo", unrestricted},
 	{"locks/sqlstore", unrestricted},
+
+	// The reconcilers.
+	{"reconciler/history", sequential},
+	{"reconciler/refusal", sequential},
+	{"reconciler/facts", sequential},
+	{"reconciler/observe", sequential},
+	{"migrate/takeover", sequential},
 	{"reconciler", sequential},
 	{"cron", sequential},
 	{"cleanup/ttl", sequential},
 	{"cleanup/artifactgc", sequential},
+
+	// The process that they run in.
+	{"replica/queue", unrestricted},
+	{"replica/informer", unrestricted},
+	{"replica/events", unrestricted},
+	{"replica/supervisor", unrestricted},
+	{"replica/settings", unrestricted},
+	{"replica/databases", unrestricted},
+	{"replica/baselines", unrestricted},
+	{"cleanup", unrestricted},
 	{"replica/host", unrestricted},
 	{"replica", unrestricted},
+
+	// The back end of the command line, and a helper for tests.
+	{"inspect/locklist", unrestricted},
+	{"inspect/explain", unrestricted},
+	{"migrate/handback", unrestricted},
+	{"clustertest", unrestricted},
 }
 
 const controllerInternal = "controller/internal"

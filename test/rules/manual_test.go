@@ -69,12 +69,21 @@ func TestTheTestsThatTheManualNamesExist(t *testing.T) {
 	}
 	for name, text := range manual(t, tree) {
 		// That section names the tests of Argo's suite.
-		before, argos, _ := strings.Cut(text, "\n## Argo's own tests")
-		_, after, _ := strings.Cut(argos, "\n## ")
+		before, argos, _ := strings.Cut(text, "\n### Argo's own tests")
+		_, after, _ := strings.Cut(argos, "\n#")
 		for _, match := range testName.FindAllStringSubmatch(before+after, -1) {
 			if !declared[match[1]] {
 				t.Errorf("%s names %s, which does not exist", name, match[1])
 			}
+		}
+	}
+}
+
+func TestTheArchitecturePageNamesEachGroupOfPackages(t *testing.T) {
+	page := manual(t, os.DirFS("../.."))["docs/architecture.md"]
+	for _, l := range layers {
+		if group := topFolder(l.name); group != "" && !strings.Contains(page, "`"+group+"/`") {
+			t.Errorf("docs/architecture.md does not name %s/", group)
 		}
 	}
 }

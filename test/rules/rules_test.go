@@ -26,6 +26,14 @@ func TestTheRepositoryKeepsItsRules(t *testing.T) {
 	}
 }
 
+func TestTwoPackagesCannotShareAName(t *testing.T) {
+	same := &fstest.MapFile{Data: []byte("package queue")}
+	got := layoutFaults(parse(t, fstest.MapFS{"bench/queue/a.go": same, "cmd/queue/a.go": same}))
+	if want := "bench/queue and cmd/queue are both called queue"; !slices.Contains(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestEachRuleCatchesABadSample(t *testing.T) {
 	const engine = "controller/internal/engine/a.go"
 	for _, sample := range []struct{ file, code, want string }{
@@ -46,6 +54,12 @@ func TestEachRuleCatchesABadSample(t *testing.T) {
 		{"controller/internal/reconciler/a.go", `func f() { go f() }`, "reconciler starts no goroutine"},
 		{"controller/internal/store/a.go", `func f() { go f() }`, "store starts no goroutine"},
 		{"controller/a.go", `import "oarlock.dev/oarlock/controller/internal/inpod/exechelper"`, "none of the code that runs in pods"},
+		{"controller/a.go", `import "oarlock.dev/oarlock/controller/internal/clustertest"`, "only tests start a cluster"},
+		{"controller/a.go", `import "oarlock.dev/oarlock/controller/internal/engine/walk"`, "through package engine"},
+		{"controller/internal/reconciler/fence/a.go", `import "oarlock.dev/oarlock/controller/internal/store"`, "reconciler/fence is pure"},
+		{"controller/a.go", `var _ = n.Message == "done"`, "ask package statustext"},
+		{"controller/a.go", `var _ = strings.HasPrefix(wf.Status.Message, "Waiting")`, "ask package statustext"},
+		{"controller/a.go", "type big int\n" + strings.Repeat("func (big) _() {}\n", maxMethods+1), "big has 61 methods"},
 		{"controller/internal/new/a.go", ``, "not among the layers"},
 		{"controller/executor/a.go", `import "github.com/spf13/cobra"`, "only the standard library"},
 		{"controller/executor/a.go", `import ("os"; "golang.org/x/sys/unix")`, ""},
@@ -62,14 +76,14 @@ func TestEachRuleCatchesABadSample(t *testing.T) {
 }
 
 func faults(files []source) []string {
-	found := slices.Concat(helperFaults(files), layoutFaults(files))
+	found := slices.Concat(helperFaults(files), layoutFaults(files), methodFaults(files))
 	for _, f := range files {
 		for _, imported := range f.imports() {
 			if why := importFault(f, imported.path); why != "" {
 				found = append(found, fmt.Sprintf("%s imports %s: %s", f.path, imported.path, why))
 			}
 		}
-		found = append(found, callFaults(f)...)
+		found = slices.Concat(found, callFaults(f), messageFaults(f))
 	}
 	return found
 }
