@@ -39,12 +39,15 @@ type Watcher struct {
 func (w *Watcher) Watch() (behind []string) {
 	g := w.Cache.graph
 	for _, id := range g.OpenPods() {
-		if n := g.Get(id); n.Stopping() {
-			w.Finisher.AwaitStopped(n, w.Asker.Pod(id))
+		n, fact := g.Get(id), w.Asker.Pod(id)
+		if n.Stopping() {
+			w.Finisher.AwaitStopped(n, fact)
 			continue
 		}
-		w.watchPod(g.Get(id), w.Asker.Pod(id))
-		w.shutDown(g.Get(id))
+		w.watchPod(n, fact)
+		if w.Interrupts.Steps != nil {
+			w.shutDown(g.Get(id))
+		}
 	}
 	return w.behind
 }
@@ -65,7 +68,8 @@ func (w *Watcher) shutDown(n *api.Node) {
 
 // watchPod moves one node on by what is known of its pod.
 func (w *Watcher) watchPod(n *api.Node, fact need.PodFact) {
-	if last := w.Cache.watches[n.ID]; last != nil && last.replaced && fact.Pod != nil && fact.Pod.UID == last.pod.UID {
+	last := w.Cache.watches[n.ID]
+	if last != nil && last.replaced && fact.Pod != nil && fact.Pod.UID == last.pod.UID {
 		return
 	}
 	if n.AwaitsPod() {
@@ -90,7 +94,7 @@ func (w *Watcher) watchPod(n *api.Node, fact need.PodFact) {
 	case fact.Unmarked && w.needsMarks(n, fact.Pod):
 		w.losePod(n, "pod "+fact.Pod.Name+" lost its annotations, without which its result cannot be read")
 	case fact.Pod != nil:
-		w.takeOutcome(n, w.assess(n.ID, fact))
+		w.takeOutcome(n, w.assess(n, fact, last))
 	default:
 		delete(w.Cache.watches, n.ID)
 	}
@@ -111,18 +115,18 @@ func (w *Watcher) needsMarks(n *api.Node, own *corev1.Pod) bool {
 	return t == nil || pod.NeedsMarks(t.Template, own)
 }
 
-// assess returns what a pod says, and works that out only if the pod or its report has changed.
-func (w *Watcher) assess(id string, fact need.PodFact) *pod.Outcome {
-	last := w.Cache.watches[id]
+// assess returns what a pod says, and works that out only if the pod or its report has changed since the last watch,
+// which may be nil.
+func (w *Watcher) assess(n *api.Node, fact need.PodFact, last *watch) *pod.Outcome {
 	if last == nil || last.pod != fact.Pod || last.report != fact.Report || !last.outcome.RecheckAt.IsZero() {
 		last = &watch{pod: fact.Pod, report: fact.Report, outcome: pod.Assess(fact.Pod, fact.Report, w.Clock.Now)}
-		w.Cache.watches[id] = last
+		w.Cache.watches[n.ID] = last
 	}
-	if last.outcome.NeedsReport && w.Asker.ReportIsLost(id) {
+	if last.outcome.NeedsReport && w.Asker.ReportIsLost(n.ID) {
 		last.outcome = pod.Assess(fact.Pod, pod.LostReport(fact.Pod), w.Clock.Now)
 	}
 	w.Clock.WakeBy(last.outcome.RecheckAt)
-	w.amendOutcome(w.Cache.graph.Get(id), fact, &last.outcome)
+	w.amendOutcome(n, fact, &last.outcome)
 	return &last.outcome
 }
 

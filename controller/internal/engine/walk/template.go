@@ -112,7 +112,7 @@ func (w *Walker) conclude(f *frame, r flow.Result) flow.Result {
 		phase, message = api.Error, fmt.Sprintf("task '%s' errored: %s", f.Call.Name, r.Err())
 	case r.Err() != nil:
 		phase, message = api.Error, r.Err().Error()
-	case cause != nil && r.On() == flow.WaitAPI && !w.Asker.HasAsked():
+	case cause != nil && r.WaitsOn(flow.WaitAPI) && !w.Asker.HasAsked():
 		phase, message = api.Failed, cause.Message()
 	default:
 		return resultOf(w.Graph.Get(f.ID))
