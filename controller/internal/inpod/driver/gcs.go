@@ -108,7 +108,8 @@ func (g *gcs) Get(ctx context.Context, key string, into *os.File) error {
 			return err
 		}
 		defer whole.Close()
-		return copyInto(into)(whole)
+		_, err = io.Copy(into, whole)
+		return err
 	}
 	size := int64(object.Size)
 	err = g.env.getParts(ctx, size, into, func(ctx context.Context, start, length int64) (io.ReadCloser, error) {

@@ -83,7 +83,8 @@ func (h *hadoop) Get(_ context.Context, key string, into *os.File) error {
 	if file.Stat().IsDir() {
 		return ErrNotFound
 	}
-	return copyInto(into)(file)
+	_, err = io.Copy(into, file)
+	return err
 }
 
 // Put writes under another name first, since a file in HDFS shows as soon as it is begun.

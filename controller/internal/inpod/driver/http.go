@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -30,10 +31,7 @@ func (e *Env) openHTTP(ctx context.Context, h *storage.HTTP) (Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	var auth storage.HTTPAuth
-	if h.Auth != nil {
-		auth = *h.Auth
-	}
+	auth := cmp.Or(h.Auth, &storage.HTTPAuth{})
 	read, config := secrets{env: e}, &tls.Config{MinVersion: tls.VersionTLS12}
 	w := &web{base: base, headers: h.Headers,
 		user: read.word(auth.BasicAuth.UsernameSecret), password: read.word(auth.BasicAuth.PasswordSecret)}
@@ -71,14 +69,30 @@ func (w *web) address(key string) string {
 	return u.String()
 }
 
-func (w *web) send(request *http.Request, read func(io.Reader) error) error {
+// send makes a request with the server's headers and login, and copies the body of a 2xx answer into a writer, which may
+// be nil.
+func (w *web) send(request *http.Request, into io.Writer) error {
 	for _, h := range w.headers {
 		AddHeader(request, h.Name, h.Value)
 	}
 	if w.user != "" || w.password != "" {
 		request.SetBasicAuth(w.user, w.password)
 	}
-	return exchange(w.client, request, read)
+	response, err := w.client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		complaint, _ := io.ReadAll(io.LimitReader(response.Body, maxComplaint)) // The status says enough without it.
+		words := strings.Join(strings.Fields(string(complaint)), " ")
+		text := fmt.Sprintf("%s %s: %s %s", request.Method, request.URL.Redacted(), response.Status, words)
+		return &statusError{response.StatusCode, strings.TrimSpace(text)}
+	}
+	if into != nil {
+		_, err = io.Copy(into, response.Body)
+	}
+	return err
 }
 
 // AddHeader adds a header to a request. That includes Host, which package http keeps apart from the others.
@@ -90,22 +104,23 @@ func AddHeader(request *http.Request, name, value string) {
 	}
 }
 
-func (w *web) call(ctx context.Context, method, key string, read func(io.Reader) error) error {
-	request, err := http.NewRequestWithContext(ctx, method, w.address(key), nil)
+func (w *web) Get(ctx context.Context, key string, into *os.File) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, w.address(key), nil)
 	if err != nil {
 		return err
 	}
-	return w.send(request, read)
-}
-
-func (w *web) Get(ctx context.Context, key string, into *os.File) error {
-	return w.call(ctx, http.MethodGet, key, copyInto(into))
+	return w.send(request, into)
 }
 
 func (w *web) Put(ctx context.Context, key string, content *io.SectionReader) error {
-	request, err := upload(ctx, http.MethodPut, w.address(key), content)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPut, w.address(key), nil)
 	if err != nil {
 		return err
+	}
+	if content.Size() > 0 {
+		// GetBody lets the body be sent again, after a redirect.
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(rewound(content)), nil }
+		request.Body, request.ContentLength = io.NopCloser(rewound(content)), content.Size()
 	}
 	return w.send(request, nil)
 }
@@ -132,40 +147,4 @@ func (e *statusError) Error() string { return e.text }
 
 func (e *statusError) Is(target error) bool {
 	return target == ErrNotFound && e.code == http.StatusNotFound
-}
-
-// exchange sends a request, and hands the body of a 2xx answer to read, which may be nil.
-func exchange(client *http.Client, request *http.Request, read func(io.Reader) error) error {
-	response, err := client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode/100 != 2 {
-		complaint, _ := io.ReadAll(io.LimitReader(response.Body, maxComplaint)) // The status says enough without it.
-		words := strings.Join(strings.Fields(string(complaint)), " ")
-		text := fmt.Sprintf("%s %s: %s %s", request.Method, request.URL.Redacted(), response.Status, words)
-		return &statusError{response.StatusCode, strings.TrimSpace(text)}
-	}
-	if read == nil {
-		return nil
-	}
-	return read(response.Body)
-}
-
-// upload returns a request whose body can be sent again, after a redirect.
-func upload(ctx context.Context, method, address string, content *io.SectionReader) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, method, address, nil)
-	if err == nil && content.Size() > 0 {
-		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(rewound(content)), nil }
-		request.Body, request.ContentLength = io.NopCloser(rewound(content)), content.Size()
-	}
-	return request, err
-}
-
-func copyInto(file io.Writer) func(io.Reader) error {
-	return func(body io.Reader) error {
-		_, err := io.Copy(file, body)
-		return err
-	}
 }

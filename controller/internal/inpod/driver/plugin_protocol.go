@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"k8s.io/utils/ptr"
 
 	"oarlock.dev/oarlock/controller/api/storage"
 )
@@ -42,10 +43,7 @@ func (m message) flag(field protowire.Number, value bool) message {
 // artifactMessage describes an artifact to its plugin. References have been followed by now, so their fields stay empty.
 func artifactMessage(a *storage.Artifact) message {
 	p := a.Plugin
-	m := message{}.text(1, a.Name).text(2, a.Path)
-	if a.Mode != nil {
-		m = m.number(3, *a.Mode)
-	}
+	m := message{}.text(1, a.Name).text(2, a.Path).number(3, ptr.Deref(a.Mode, 0))
 	location := message{}.text(1, p.Name).text(2, p.Configuration).number(3, p.ConnectionTimeoutSeconds).text(4, p.Key)
 	return m.nested(5, location).flag(6, a.Optional).flag(8, a.RecurseMode)
 }

@@ -4,6 +4,7 @@ package iohelper
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -118,10 +119,7 @@ func checkResponse(t *job.HTTP, response *http.Response, body []byte) error {
 	for _, header := range t.Headers {
 		headers[header.Name] = append(headers[header.Name], header.Value)
 	}
-	var sent []byte
-	if t.BodyFrom != nil {
-		sent = t.BodyFrom.Bytes
-	}
+	sent := cmp.Or(t.BodyFrom, &job.HTTPBody{}).Bytes
 	holds, err := expr.EvalBool(t.SuccessCondition, variables(map[string]any{
 		"request": map[string]any{"method": t.Method, "url": t.URL, "body": t.Body, "bodyBytes": sent, "headers": headers},
 		"response": map[string]any{"statusCode": response.StatusCode, "body": string(body),

@@ -323,14 +323,10 @@ func setMode(root *os.Root, name string, mode fs.FileMode, recurse bool) error {
 // storeOf returns the store of any artifact. A plugin is told all about the artifact, so its store serves only that
 // one.
 func (h *helper) storeOf(ctx context.Context, a *storage.Artifact) (driver.Store, error) {
-	if !a.ByPlugin() {
-		return h.open(ctx, &a.Location)
+	if a.ByPlugin() {
+		return h.plugins.Open(ctx, *a)
 	}
-	store, err := h.plugins.Open(ctx, *a)
-	if err != nil {
-		return nil, err
-	}
-	return store, nil
+	return h.open(ctx, &a.Location)
 }
 
 // fetchFromPlugin is fetch for an artifact that a plugin reaches.

@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime/debug"
+	"sync"
 	"syscall"
 
 	"oarlock.dev/oarlock/controller/internal/inpod/driver"
@@ -31,8 +32,9 @@ type helper struct {
 	sharedDir, scratchDir string
 	// log is what `argo logs` shows.
 	log     io.Writer
-	stores  stores
 	plugins *driver.Plugins
+	// stores holds, by its location as JSON, the function that opens each store once.
+	stores sync.Map
 }
 
 // Main runs the helper with the arguments after the program's name, and returns its exit code.

@@ -86,7 +86,8 @@ func withObjects(t *testing.T, keys ...string) (*helper, *objects) {
 	}
 	h := &helper{Env: &driver.Env{Tries: 1}, scratchDir: t.TempDir(), log: &lockedLog{}}
 	open := func() (driver.Store, error) { return store, nil }
-	h.stores.opened = map[string]func() (driver.Store, error){`{"s3":{}}`: open, `{"gcs":{"key":""}}`: open}
+	h.stores.Store(`{"s3":{}}`, open)
+	h.stores.Store(`{"gcs":{"key":""}}`, open)
 	return h, store
 }
 

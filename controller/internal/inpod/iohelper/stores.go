@@ -22,12 +22,7 @@ const (
 	filesAtATime     = 8
 )
 
-// stores opens each store once, so that its artifacts share connections and tokens.
-type stores struct {
-	mu     sync.Mutex
-	opened map[string]func() (driver.Store, error)
-}
-
+// open opens each store once, so that its artifacts share connections and tokens.
 func (h *helper) open(ctx context.Context, l *storage.Location) (driver.Store, error) {
 	identity := *l
 	if !isURL(l) {
@@ -37,19 +32,10 @@ func (h *helper) open(ctx context.Context, l *storage.Location) (driver.Store, e
 	if err != nil {
 		return nil, err
 	}
-	h.stores.mu.Lock()
-	open := h.stores.opened[string(name)]
-	if open == nil {
-		open = sync.OnceValues(func() (driver.Store, error) {
-			return retried(ctx, h.Env, func() (driver.Store, error) { return h.Open(ctx, l) })
-		})
-		if h.stores.opened == nil {
-			h.stores.opened = map[string]func() (driver.Store, error){}
-		}
-		h.stores.opened[string(name)] = open
-	}
-	h.stores.mu.Unlock()
-	return open()
+	open, _ := h.stores.LoadOrStore(string(name), sync.OnceValues(func() (driver.Store, error) {
+		return retried(ctx, h.Env, func() (driver.Store, error) { return h.Open(ctx, l) })
+	}))
+	return open.(func() (driver.Store, error))()
 }
 
 // list returns the first of the prefixes that any key starts with, and those keys.
