@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -92,10 +93,7 @@ func keyText(n *yaml.Node) (string, error) {
 	case string:
 		return v, nil
 	case nil:
-		if err == nil {
-			err = errNullKey
-		}
-		return "", err
+		return "", cmp.Or(err, errNullKey)
 	}
 	return fmt.Sprint(v), nil
 }

@@ -75,9 +75,7 @@ func layoutByArgo(p *corev1.Pod) (l layout) {
 		case "wait", "supervisor":
 			l.Reporter, l.Followers = c.Name, []string{c.Name}
 		case "resource", "data", "agent":
-			if l.Reporter == "" {
-				l.Reporter = c.Name
-			}
+			l.Reporter = cmp.Or(l.Reporter, c.Name)
 		default:
 			wrapped = append(wrapped, c.Name)
 		}
@@ -116,9 +114,6 @@ func variable(p *corev1.Pod, name string) string {
 // keepArgoLayout stores the layout of a pod of Argo's in the cached copy, because it cannot be worked out after Trim.
 func keepArgoLayout(p *corev1.Pod) {
 	if l := layoutByArgo(p); l.Argo != nil {
-		if p.Annotations == nil {
-			p.Annotations = map[string]string{}
-		}
 		_ = l.storeLayout(p) // It holds nothing that could fail.
 	}
 }

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
@@ -193,6 +194,7 @@ func (b *builder) setPodFields() error {
 		ImagePullSecrets:   w.ImagePullSecrets,
 		HostNetwork:        isTrue(w.HostNetwork),
 		DNSConfig:          w.DNSConfig,
+		DNSPolicy:          ptr.Deref(w.DNSPolicy, ""),
 	}
 	// Without a class the API server refuses a pod that states a priority, and Argo 3.7 and later run it with none.
 	if s.PriorityClassName != "" {
@@ -202,9 +204,6 @@ func (b *builder) setPodFields() error {
 		if len(selector) > 0 {
 			s.NodeSelector = selector
 		}
-	}
-	if w.DNSPolicy != nil {
-		s.DNSPolicy = *w.DNSPolicy
 	}
 	if mount := cmp.Or(t.AutomountServiceAccountToken, w.AutomountServiceAccountToken); isFalse(mount) {
 		if b.tokens.executorAccount == "" {

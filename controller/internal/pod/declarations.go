@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -76,12 +77,7 @@ func (d *draft) moveDeclarations(fixedValuesReported bool) error {
 }
 
 // declarer returns the container whose variables hold the declarations.
-func (l *layout) declarer() string {
-	if l.Reporter != "" {
-		return l.Reporter
-	}
-	return l.leadName()
-}
+func (l *layout) declarer() string { return cmp.Or(l.Reporter, l.leadName()) }
 
 // readDeclarations replaces the outline with the whole declarations from the pod's variables.
 func (l *layout) readDeclarations(p *corev1.Pod) error {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
 )
@@ -74,7 +75,7 @@ func (l *layout) otherMembers(name string) []string {
 func (l *layout) storeLayout(p *corev1.Pod) error {
 	text, err := json.Marshal(l)
 	if len(text) > len("{}") {
-		p.Annotations[annotationLayout] = string(text)
+		metav1.SetMetaDataAnnotation(&p.ObjectMeta, annotationLayout, string(text))
 	}
 	return err
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
@@ -68,13 +67,7 @@ func NeedsMarks(t *spec.Template, p *corev1.Pod) bool {
 	}
 	// The step may also have a result or a log to report. That shows in a wait container or, if there is none, only in
 	// the report itself.
-	reports := func(c corev1.ContainerStatus) bool {
-		if c.State.Terminated == nil {
-			return false
-		}
-		report, _, _ := wire.ParseFrame(c.State.Terminated.Message)
-		return report != nil
-	}
+	reports := func(c corev1.ContainerStatus) bool { return reportIn(c.State) != nil }
 	return find(p.Spec.Containers, waitName) != nil || slices.ContainsFunc(p.Status.ContainerStatuses, reports)
 }
 

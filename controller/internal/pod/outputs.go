@@ -29,12 +29,13 @@ func LostReport(p *corev1.Pod) *wire.Report {
 }
 
 // framedReport returns the report in the termination message of the container that delivers it, or nil.
-func (v *view) framedReport() *wire.Report {
-	t := v.state(v.Reporter).Terminated
-	if t == nil {
+func (v *view) framedReport() *wire.Report { return reportIn(v.state(v.Reporter)) }
+
+func reportIn(s corev1.ContainerState) *wire.Report {
+	if s.Terminated == nil {
 		return nil
 	}
-	report, _, _ := wire.ParseFrame(t.Message)
+	report, _, _ := wire.ParseFrame(s.Terminated.Message)
 	return report
 }
 

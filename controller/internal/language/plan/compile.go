@@ -76,6 +76,7 @@ func (p *Plan) newFaultList() *faultList { return &faultList{strict: p.layers.cf
 func compile(wf *api.Workflow, cfg *config.Config, lib Library, purpose Purpose) (*Plan, []Ref, Faults) {
 	r := faultList{strict: cfg.StrictFields, dropsWarnings: purpose == running}
 	p := &Plan{name: wf.Name, stored: wf.Status.StoredTemplates, resolved: map[templateID]*Template{}}
+	p.inlined = map[*spec.Template]*Template{}
 	p.layers = readLayers(wf, cfg, &r)
 	if refusal := p.layers.checkRestrictions(); refusal != nil {
 		return nil, nil, refusal
@@ -88,7 +89,8 @@ func compile(wf *api.Workflow, cfg *config.Config, lib Library, purpose Purpose)
 	if s == nil {
 		return nil, missing, r.faults
 	}
-	p.Spec = withLockLists(s.Workflow)
+	p.Spec = new(s.Workflow)
+	p.Spec.Synchronization = s.Synchronization.AsLists()
 	p.templateSets = map[Scope]*templateSet{{}: newTemplateSet(s, p.layers.origin("templates"))}
 	if p.Spec.TemplateDefaults != nil {
 		p.templateDefaults = parseObject(encode(p.Spec.TemplateDefaults))

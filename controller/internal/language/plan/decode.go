@@ -19,10 +19,7 @@ import (
 // validation can go on with the rest. damaged says that something was left out which validation may look for.
 func decode[T any](data []byte, at fieldPath, r *faultList) (v *T, damaged bool) {
 	v = new(T)
-	if len(data) == 0 {
-		return v, false
-	}
-	if decodeExactly(data, v) {
+	if len(data) == 0 || decodeExactly(data, v) {
 		return v, false
 	}
 	v = new(T)

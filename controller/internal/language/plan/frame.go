@@ -48,8 +48,8 @@ type body struct {
 
 	// current is the call that is being checked. It is nil while the template's outputs are checked.
 	current *callSite
-	// itemKeys are the keys that {{item.KEY}} may name, unless anyItemKey is set.
-	itemKeys   map[string]bool
+	// itemKeys has the keys that {{item.KEY}} may name, unless anyItemKey is set.
+	itemKeys   map[string]json.RawMessage
 	anyItemKey bool
 	// reads are collected while the tasks are checked, so that checkAncestry can check them together.
 	reads []variableRead
@@ -107,14 +107,7 @@ func (b *body) enter(s *callSite) {
 		case '[':
 			b.anyItemKey = true
 		case '{':
-			var keys map[string]json.RawMessage
-			_ = json.Unmarshal(item, &keys) // It was cut from valid JSON.
-			if b.itemKeys == nil {
-				b.itemKeys = map[string]bool{}
-			}
-			for key := range keys {
-				b.itemKeys[key] = true
-			}
+			_ = json.Unmarshal(item, &b.itemKeys) // This adds to the map. The item was cut from valid JSON.
 		}
 	}
 }

@@ -221,18 +221,15 @@ func (b *graphBuilder) finish() *Graph {
 // until one repeats.
 func (b *graphBuilder) failOnCycle(waiting []int) {
 	var trail []int
-	position := map[int]int{}
+	seen := map[int]bool{}
 	i := slices.IndexFunc(waiting, func(n int) bool { return n > 0 })
-	for {
-		if start, seen := position[i]; seen {
-			trail = trail[start:]
-			break
-		}
-		position[i] = len(trail)
+	for !seen[i] {
+		seen[i] = true
 		trail = append(trail, i)
 		needs := b.Tasks[i].Needs
 		i = needs[slices.IndexFunc(needs, func(j int) bool { return waiting[j] > 0 })]
 	}
+	trail = trail[slices.Index(trail, i):]
 	var names []string
 	for _, j := range trail[:min(len(trail), maxCycleShown)] {
 		names = append(names, clip(b.Tasks[j].Name))

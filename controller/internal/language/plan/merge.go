@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -55,10 +56,7 @@ func mergeField(over, under any, f reflect.StructField) any {
 			return merge(upper, lower, t)
 		}
 	case []any:
-		key := f.Tag.Get("patchMergeKey")
-		if key == "" {
-			key = mergeKeys[jsonName(f)]
-		}
+		key := cmp.Or(f.Tag.Get("patchMergeKey"), mergeKeys[jsonName(f)])
 		if lower, ok := under.([]any); ok && key != "" && t.Kind() == reflect.Slice {
 			return mergeList(upper, lower, key, t.Elem())
 		}
@@ -69,10 +67,7 @@ func mergeField(over, under any, f reflect.StructField) any {
 // mergeList merges the items that share a key. It orders the result as Kubernetes does: the items of over come first,
 // except that an item of under stays ahead of a shared item that it preceded.
 func mergeList(over, under []any, key string, item reflect.Type) []any {
-	identity := func(v any) string {
-		obj, _ := v.(object)
-		return string(encode(obj[key]))
-	}
+	identity := func(v any) string { return string(encode(childOf(v, key))) }
 	position := make(map[string]int, len(under))
 	for i, v := range under {
 		position[identity(v)] = i

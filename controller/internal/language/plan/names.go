@@ -6,18 +6,13 @@ import (
 	"strings"
 )
 
-func isWordByte(c byte) bool {
-	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-' || c == '_'
-}
-
 // isParameterName matches [-a-zA-Z0-9_]+.
 func isParameterName(name string) bool {
-	for i := range len(name) {
-		if !isWordByte(name[i]) {
-			return false
-		}
-	}
-	return name != ""
+	return name != "" && strings.TrimLeftFunc(name, isWordRune) == ""
+}
+
+func isWordRune(c rune) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-' || c == '_'
 }
 
 // isParameterNameWithTags is isParameterName for a name of which tags may decide some parts.

@@ -186,9 +186,6 @@ func (e *notFoundError) Error() string {
 
 // inlineTemplate prepares an inline template on first use and keeps it, so that a loop merges its defaults only once.
 func (p *Plan) inlineTemplate(scope Scope, written *spec.Template) *Template {
-	if p.inlined == nil {
-		p.inlined = map[*spec.Template]*Template{}
-	}
 	if p.inlined[written] == nil {
 		p.inlined[written] = p.complete(&Template{written: written, Scope: scope, at: newPath("inline")}, p.newFaultList())
 	}

@@ -22,9 +22,8 @@ var overridable = []string{
 
 // CheckOverrides refuses a name in config.Settings.AllowedOverrides that is no field of a spec.
 func CheckOverrides(names []string) error {
-	t := reflect.TypeFor[rawSpec]()
 	for _, name := range names {
-		if _, known := fieldsOf(t)[name]; !known {
+		if _, known := fieldsOf(reflect.TypeFor[rawSpec]())[name]; !known {
 			return fmt.Errorf("%q is not a field of a workflow's spec", name)
 		}
 	}

@@ -28,7 +28,7 @@ type Template struct {
 	damaged bool
 
 	// These are worked out on first use, so that many calls of one template do not repeat the work.
-	results *resultUse
+	results map[string]bool
 	sig     *signature
 	inline  map[string]*spec.Template
 }
@@ -153,30 +153,22 @@ const member = `(?:\??\.([-\w]+)` + // .name
 var resultMention = regexp.MustCompile(`\b(?:steps|tasks)` + member +
 	`(?:\??\.outputs|\[['"]outputs['"]\])(?:\??\.result|\[['"]result['"]\])`)
 
-// resultUse says which steps' standard output a template reads.
-type resultUse struct {
-	steps map[string]bool
-	// any is set if it computes the name of such a step.
-	any bool
-}
-
 // UsesResult reports whether the template reads outputs.result of the step or task with
 // this name. Standard output is captured for those alone.
 func (t *Template) UsesResult(name string) bool {
 	if t.results == nil {
-		t.results = &resultUse{steps: map[string]bool{}}
+		t.results = map[string]bool{}
 		eachText(t.Template, func(text string) {
 			if !strings.Contains(text, "result") {
 				return
 			}
 			for _, m := range resultMention.FindAllStringSubmatch(text, -1) {
-				step := m[1] + m[2]
-				t.results.steps[step] = true
-				t.results.any = t.results.any || step == ""
+				t.results[m[1]+m[2]] = true
 			}
 		})
 	}
-	return t.results.any || t.results.steps[name]
+	const computed = "" // A name that is computed may be any step's.
+	return t.results[name] || t.results[computed]
 }
 
 // MeasuresResult reports whether the template's metrics read its standard output.

@@ -129,7 +129,7 @@ func (f *frame) has(r recorder, family, rest string, u use) bool {
 	case "pod":
 		return rest == "name" && f.NodeType() == api.TypePod
 	case "item":
-		return f.body != nil && (f.body.anyItemKey || f.body.itemKeys[rest])
+		return f.body != nil && (f.body.anyItemKey || f.body.itemKeys[rest] != nil)
 	case "steps", "tasks":
 		return rest == "name" || f.body != nil && f.body.prefix == family && f.body.has(r, rest, u)
 	}

@@ -21,11 +21,6 @@ var retired = map[reflect.Type][]string{
 	reflect.TypeFor[corev1.PersistentVolumeClaimStatus](): {"resizeStatus"},
 }
 
-func withLockLists(s spec.Workflow) *spec.Workflow {
-	s.Synchronization = s.Synchronization.AsLists()
-	return &s
-}
-
 // templateWithLockLists returns t with `mutex` and `semaphore` moved into their lists. It does not edit t.
 func templateWithLockLists(t *spec.Template) *spec.Template {
 	locks := t.Synchronization.AsLists()

@@ -186,11 +186,8 @@ func commandOf(found *remote.Descriptor) (config.Image, error) {
 	if err != nil {
 		return config.Image{}, err
 	}
-	size := 0
-	for _, word := range slices.Concat(file.Config.Entrypoint, file.Config.Cmd) {
-		size += len(word) + 1
-	}
-	if size > maxCommand {
+	line := strings.Join(slices.Concat(file.Config.Entrypoint, file.Config.Cmd), " ") + "\n"
+	if len(line) > maxCommand {
 		return config.Image{}, permanentError(fmt.Sprintf("its command is longer than %d bytes", maxCommand))
 	}
 	return config.Image{Entrypoint: file.Config.Entrypoint, Cmd: file.Config.Cmd}, nil
