@@ -61,7 +61,7 @@ func (f *benchFlags) check(command *cobra.Command) error {
 
 // read returns the user's Workflow and what it needs, once they have passed lint.
 func (f *benchFlags) read(command *cobra.Command, paths []string) ([]manifest.Document, error) {
-	in := readFiles(command.InOrStdin(), paths...)
+	in := readFiles(manifest.Read, command.InOrStdin(), paths...)
 	if err := checkProblems(command.ErrOrStderr(), in.problems); err != nil {
 		return nil, err
 	}

@@ -25,11 +25,7 @@ type inputFiles struct {
 }
 
 // readFiles reads each file, folder or "-" once. A path that cannot be read is recorded as a problem.
-func readFiles(stdin io.Reader, paths ...string) *inputFiles {
-	return readFilesWith(manifest.Read, stdin, paths...)
-}
-
-func readFilesWith(reader fileReader, stdin io.Reader, paths ...string) *inputFiles {
+func readFiles(reader fileReader, stdin io.Reader, paths ...string) *inputFiles {
 	in := &inputFiles{reader: reader, stdin: stdin, problems: manifest.Problems{}, read: map[string]bool{}}
 	for _, path := range paths {
 		in.add(path)

@@ -3,12 +3,15 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"oarlock.dev/oarlock/cmd/internal/submission"
 	"oarlock.dev/oarlock/controller/manifest"
+	"oarlock.dev/oarlock/controller/preview"
+	"oarlock.dev/oarlock/internal/install"
 )
 
 type lintFlags struct {
@@ -16,7 +19,9 @@ type lintFlags struct {
 	output      outputFlag
 	argoVersion argoVersionFlag
 	strict, fix bool
-	stored      lintClusterFlags
+	// inCluster asks for what is stored in a cluster to be checked, and preview holds the flags that go with it.
+	inCluster bool
+	preview   preview.Options
 }
 
 func newLintCommand() *cobra.Command {
@@ -38,18 +43,21 @@ The exit code is 2 if there is any error, and otherwise 0.`,
 	f.cluster.register(command)
 	f.output.register(command)
 	f.argoVersion.register(command)
-	f.stored.register(command)
 	flags := command.Flags()
 	flags.Lookup("namespace").Usage = "the namespace of the objects that name none; with --cluster, the only one to look in"
 	flags.BoolVar(&f.strict, "strict", true,
 		"refuse what the controller would only warn of, such as an unknown field; off by default with --cluster")
 	flags.BoolVar(&f.fix, "fix", false, "rewrite the fields that Argo 4 has dropped, in place; standard input is written to standard output")
+	flags.BoolVar(&f.inCluster, "cluster", false,
+		"check a cluster's templates, schedules, unfinished workflows and Argo's settings, in place of files")
+	flags.StringVar(&f.preview.ArgoNamespace, "argo-namespace", "argo", "with --cluster, the `namespace` of Argo's ConfigMap and leader Lease")
+	flags.StringVar(&f.preview.ConfigMap, "configmap", install.ArgoConfigMap, "with --cluster, the `name` of Argo's ConfigMap")
 	return command
 }
 
 func (f *lintFlags) check(command *cobra.Command, paths []string) error {
 	switch {
-	case !f.stored.asked:
+	case !f.inCluster:
 		return cobra.MinimumNArgs(1)(command, paths)
 	case len(paths) > 0:
 		return errors.New("--cluster takes no file")
@@ -60,7 +68,7 @@ func (f *lintFlags) check(command *cobra.Command, paths []string) error {
 }
 
 func (f *lintFlags) run(command *cobra.Command, paths []string) error {
-	if f.stored.asked {
+	if f.inCluster {
 		return f.lintCluster(command)
 	}
 	reader := manifest.ReadLeniently
@@ -78,7 +86,7 @@ func (f *lintFlags) run(command *cobra.Command, paths []string) error {
 		}
 		reader = fix.read
 	}
-	in := readFilesWith(reader, command.InOrStdin(), paths...)
+	in := readFiles(reader, command.InOrStdin(), paths...)
 	problems, err := f.lint(command.Context(), in.docs)
 	if err != nil {
 		return err
@@ -102,4 +110,21 @@ func (f *lintFlags) lint(ctx context.Context, docs []manifest.Document) (manifes
 		return nil, badInput(err)
 	}
 	return cluster.LintDocuments(ctx, docs, options, namespace)
+}
+
+// lintCluster checks the objects that are stored in a cluster. It applies the controller's rules, so it is strict only if
+// asked to be.
+func (f *lintFlags) lintCluster(command *cobra.Command) error {
+	config, _, err := f.cluster.load()
+	if err != nil {
+		return err
+	}
+	options := f.preview
+	options.Namespace, options.ArgoVersion = f.cluster.namespace, string(f.argoVersion)
+	options.StrictFields = f.strict && command.Flags().Changed("strict")
+	problems, objects, err := preview.Cluster(command.Context(), config, options)
+	if err != nil {
+		return fmt.Errorf("reading the cluster: %w", err)
+	}
+	return printProblems(command.OutOrStdout(), problems, countOf(objects, "object"), f.output.json)
 }

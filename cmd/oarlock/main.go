@@ -41,12 +41,6 @@ func (e *exitError) Unwrap() error { return e.cause }
 // badInput marks an error as one that the user must fix. Pass nil if the command has already printed the reason.
 func badInput(cause error) error { return &exitError{code: exitBadInput, cause: cause} }
 
-// commands are the subcommands' constructors.
-var commands = []func() *cobra.Command{
-	newRunCommand, newUpCommand, newLintCommand, newWhyCommand, newShardsCommand, newLocksCommand,
-	newManifestsCommand, newReshardCommand, newDrainCommand, newRotateCommand, newReleaseCommand, newBenchCommand,
-}
-
 func main() {
 	local.Init()
 	// client-go's log would garble the live view, and only repeats the errors that it returns.
@@ -62,9 +56,10 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(
+		newRunCommand(), newUpCommand(), newLintCommand(), newWhyCommand(), newShardsCommand(), newLocksCommand(),
+		newManifestsCommand(), newReshardCommand(), newDrainCommand(), newRotateCommand(), newReleaseCommand(), newBenchCommand(),
+	)
 	return root
 }
 

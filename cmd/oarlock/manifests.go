@@ -72,7 +72,7 @@ It asks no cluster, unless --kubeconfig or --context is given: it then leaves ou
 
 // values returns those of the files, and then those of the flags that were given.
 func (f *manifestsFlags) values(flags *pflag.FlagSet, stdin io.Reader) (layers []deploy.Values, _ error) {
-	in := readFiles(stdin)
+	in := readFiles(manifest.Read, stdin)
 	for _, file := range f.files {
 		for _, document := range in.readFile(file) {
 			values, err := valuesOf(document)

@@ -77,7 +77,7 @@ func (f *runFlags) run(command *cobra.Command, paths []string) error {
 		// The API server has its own limits, and a fan-out needs a request for each log.
 		remote.QPS = -1
 	}
-	in := readFilesWith(manifest.ReadLeniently, command.InOrStdin(), paths...)
+	in := readFiles(manifest.ReadLeniently, command.InOrStdin(), paths...)
 	if err := checkProblems(command.ErrOrStderr(), in.problems); err != nil {
 		return err
 	}

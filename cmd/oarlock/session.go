@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -159,16 +160,15 @@ func (s *session) follow(run *follow.Run, kubeconfig string) (follow.Snapshot, e
 // supervise ends the run if the embedded cluster dies, until the returned function is called.
 func (s *session) supervise(display follow.Display) (stop func()) {
 	ctx, cancel := context.WithCancel(s.ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	var supervisor sync.WaitGroup
+	supervisor.Go(func() {
 		if err := s.cluster.Supervise(ctx, display.Note); ctx.Err() == nil {
 			s.stop(err)
 		}
-	}()
+	})
 	return func() {
 		cancel()
-		<-done
+		supervisor.Wait()
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -50,9 +51,7 @@ type Proxy struct {
 	upstream http.RoundTripper
 	running  context.Context
 	end      context.CancelFunc
-
-	mu     sync.Mutex
-	faults Faults
+	faults   atomic.Pointer[Faults]
 }
 
 // Start serves a proxy to target, which it reaches through upstream. It speaks plain HTTP/1.1, so that a cut is a real EOF.
@@ -64,6 +63,7 @@ func Start(target *url.URL, upstream http.RoundTripper) *Proxy {
 
 func prepare(target *url.URL, upstream http.RoundTripper) *Proxy {
 	p := &Proxy{upstream: upstream}
+	p.Set(Faults{})
 	p.running, p.end = context.WithCancel(context.Background())
 	p.server = httptest.NewUnstartedServer(&httputil.ReverseProxy{
 		Rewrite:      func(r *httputil.ProxyRequest) { r.SetURL(target) },
@@ -79,23 +79,13 @@ func prepare(target *url.URL, upstream http.RoundTripper) *Proxy {
 func (p *Proxy) URL() string { return p.server.URL }
 
 // Set replaces the faults.
-func (p *Proxy) Set(faults Faults) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.faults = faults
-}
+func (p *Proxy) Set(faults Faults) { p.faults.Store(&faults) }
 
 // Close stops the proxy, and drops the writes that it holds.
 func (p *Proxy) Close() {
 	p.end()
 	p.server.CloseClientConnections()
 	p.server.Close()
-}
-
-func (p *Proxy) current() Faults {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.faults
 }
 
 // chunkSize is how much of a reply is passed on at once.
@@ -114,12 +104,12 @@ type transport func(*http.Request) (*http.Response, error)
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) { return t(r) }
 
 func (p *Proxy) forward(r *http.Request) (*http.Response, error) {
-	if decide := p.current().Write; decide != nil && r.Method != http.MethodGet {
+	if decide := p.faults.Load().Write; decide != nil && r.Method != http.MethodGet {
 		return p.write(r, decide)
 	}
 	response, err := p.upstream.RoundTrip(r)
 	if err == nil && r.URL.Query().Has("watch") {
-		response.Body = &watchBody{ReadCloser: response.Body, delay: func() time.Duration { return p.current().WatchDelay }}
+		response.Body = &watchBody{ReadCloser: response.Body, delay: func() time.Duration { return p.faults.Load().WatchDelay }}
 	}
 	return response, err
 }

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"oarlock.dev/oarlock/bench/internal/environment"
 	"oarlock.dev/oarlock/deploy/local"
@@ -46,10 +47,10 @@ type Fleet struct {
 	env     *environment.Environment
 	members []*local.Replica
 	cgroups []*cgroup
+	// victim is the member that was made to fail.
+	victim atomic.Pointer[local.Replica]
 
 	mu sync.Mutex
-	// victim is the member that was made to fail.
-	victim *local.Replica
 	// used holds the last reading of each member, and keeps it after the member has exited.
 	used []Usage
 }

@@ -32,9 +32,7 @@ func (f *Fleet) chooseVictim(ctx context.Context) (*local.Replica, error) {
 		}
 		if leads {
 			f.Usage() // Its last reading, if it is to be killed.
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			f.victim = member
+			f.victim.Store(member)
 			return member, nil
 		}
 	}
@@ -42,11 +40,7 @@ func (f *Fleet) chooseVictim(ctx context.Context) (*local.Replica, error) {
 }
 
 // Failed reports whether a member has been made to fail.
-func (f *Fleet) Failed(member *local.Replica) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return member == f.victim
-}
+func (f *Fleet) Failed(member *local.Replica) bool { return member == f.victim.Load() }
 
 // KillLeader ends the leader without warning.
 func (f *Fleet) KillLeader(ctx context.Context) error {

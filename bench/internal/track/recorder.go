@@ -2,6 +2,7 @@ package track
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -55,9 +56,8 @@ type workflow struct {
 }
 
 type pod struct {
-	name                 types.NamespacedName
-	owner                *workflow
-	started, ended, tidy bool
+	owner          *workflow
+	started, ended bool
 }
 
 // Recorder is the record of one trial. It ignores workflows that it was not told to expect, and their pods.
@@ -71,14 +71,17 @@ type Recorder struct {
 	workflows   map[types.NamespacedName]*workflow
 	pods        map[types.UID]*pod
 	counts      [Beside + 1]Counts
-	untidy      int
+	untidy      map[types.UID]types.NamespacedName // the pods that have yet to be cleaned up
 	waits       []Wait
 	firstFailed types.NamespacedName
 }
 
 // NewRecorder returns an empty recorder.
 func NewRecorder() *Recorder {
-	return &Recorder{workflows: map[types.NamespacedName]*workflow{}, pods: map[types.UID]*pod{}}
+	return &Recorder{
+		workflows: map[types.NamespacedName]*workflow{}, pods: map[types.UID]*pod{},
+		untidy: map[types.UID]types.NamespacedName{},
+	}
 }
 
 // Expect adds a workflow. Its first wait counts from when it was due, however late it is submitted.
@@ -129,9 +132,9 @@ func (rec *Recorder) SeePod(p *corev1.Pod, gone bool, now time.Time) (started bo
 		if owner == nil {
 			return false
 		}
-		record = &pod{name: types.NamespacedName{Namespace: p.Namespace, Name: p.Name}, owner: owner}
+		record = &pod{owner: owner}
 		rec.pods[p.UID] = record
-		rec.untidy++
+		rec.untidy[p.UID] = types.NamespacedName{Namespace: p.Namespace, Name: p.Name}
 	}
 	started = !record.started && !gone && p.DeletionTimestamp == nil && len(p.Spec.SchedulingGates) == 0
 	if started {
@@ -140,9 +143,8 @@ func (rec *Recorder) SeePod(p *corev1.Pod, gone bool, now time.Time) (started bo
 	if WorkEnded(p) {
 		rec.end(record, now)
 	}
-	if !record.tidy && (gone || !rec.PodsAreDeleted && len(p.Finalizers) == 0 && p.Labels[api.LabelCompleted] == "true") {
-		record.tidy = true
-		rec.untidy--
+	if gone || !rec.PodsAreDeleted && len(p.Finalizers) == 0 && p.Labels[api.LabelCompleted] == "true" {
+		delete(rec.untidy, p.UID)
 	}
 	return started
 }
@@ -196,19 +198,14 @@ func (rec *Recorder) Counts(group Group) Counts {
 func (rec *Recorder) Untidy() int {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
-	return rec.untidy
+	return len(rec.untidy)
 }
 
 // UntidyPods names them.
-func (rec *Recorder) UntidyPods() (names []types.NamespacedName) {
+func (rec *Recorder) UntidyPods() []types.NamespacedName {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
-	for _, record := range rec.pods {
-		if !record.tidy {
-			names = append(names, record.name)
-		}
-	}
-	return names
+	return slices.Collect(maps.Values(rec.untidy))
 }
 
 // Waits returns the waits that have ended, in that order.

@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,15 +20,10 @@ func (t Theme) Why(e controller.Explanation, owner string, now time.Time) []stri
 		return append(lines, strings.TrimRight("  It has finished, and waits on nothing. "+cell(e.Message), " "))
 	}
 	for _, waits := range alike(e.Waits) {
-		since := waits[0].Since
+		since := slices.MinFunc(waits, func(a, b controller.Wait) int { return a.Since.Compare(b.Since) }).Since
 		who := cell(cmp.Or(waits[0].Node, "the workflow"))
-		for i, wait := range waits[1:] {
-			if i+1 < maxNamed {
-				who += ", " + cell(wait.Node)
-			}
-			if wait.Since.Before(since) {
-				since = wait.Since
-			}
+		for _, wait := range waits[1:min(len(waits), maxNamed)] {
+			who += ", " + cell(wait.Node)
 		}
 		if len(waits) > maxNamed {
 			who += fmt.Sprintf(" and %d more", len(waits)-maxNamed)

@@ -1,10 +1,7 @@
 package client
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,13 +35,7 @@ func encode(wf api.Workflow) (*unstructured.Unstructured, error) {
 		return nil, err
 	}
 	if len(data) > maxPlainSize && wf.Status.Nodes != nil {
-		var packed bytes.Buffer
-		packer := gzip.NewWriter(&packed)
-		if err := json.NewEncoder(packer).Encode(wf.Status.Nodes); err != nil {
-			return nil, err
-		}
-		packer.Close()
-		wf.Status.Nodes, wf.Status.CompressedNodes = nil, base64.StdEncoding.EncodeToString(packed.Bytes())
+		wf.Status.Nodes, wf.Status.CompressedNodes = nil, api.CompressNodes(mustMarshal(wf.Status.Nodes))
 		return encode(wf)
 	}
 	object := &unstructured.Unstructured{}

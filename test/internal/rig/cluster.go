@@ -46,6 +46,14 @@ func open(ctx context.Context) (*Cluster, error) {
 	return c, nil
 }
 
+// Connect returns access to a cluster that the test has started by other means.
+func Connect(t *testing.T, kubeconfig string) *Cluster {
+	t.Helper()
+	c := &Cluster{kubeconfig: kubeconfig}
+	Check(t, c.connect())
+	return c
+}
+
 func (c *Cluster) connect() error {
 	config, err := clientcmd.BuildConfigFromFlags("", c.kubeconfig)
 	if err != nil {

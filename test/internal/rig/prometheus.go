@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -60,11 +59,8 @@ func (p *Prometheus) Ever(expression string) []float64 {
 
 func (p *Prometheus) query(route string, form url.Values) (values []float64) {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.t.Context(), waitTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.address+"/api/v1/"+route+"?"+form.Encode(), nil)
-	Check(p.t, err)
-	response, err := http.DefaultClient.Do(request)
+	client := http.Client{Timeout: waitTimeout}
+	response, err := client.Get("http://" + p.address + "/api/v1/" + route + "?" + form.Encode())
 	if err != nil {
 		return nil // It has yet to listen.
 	}

@@ -4,11 +4,10 @@ package node
 
 import (
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 )
 
@@ -31,43 +30,13 @@ func misfit(pod *corev1.Pod, node *corev1.Node) string {
 			return "1 node(s) had untolerated taint(s)"
 		}
 	}
-	if !labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(node.Labels)) || !meetsAffinity(pod.Spec.Affinity, node) {
+	// A term that cannot be parsed matches no node.
+	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); !matches {
 		return "1 node(s) didn't match Pod's node affinity/selector"
 	}
 	return ""
 }
 
 func tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
-	return slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool {
-		return toleration.ToleratesTaint(klog.Background(), &taint, false)
-	})
-}
-
-func meetsAffinity(affinity *corev1.Affinity, node *corev1.Node) bool {
-	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		return true
-	}
-	terms := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-	return slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
-		return len(term.MatchExpressions)+len(term.MatchFields) > 0 &&
-			meets(term.MatchExpressions, node.Labels) && meets(term.MatchFields, labels.Set{"metadata.name": node.Name})
-	})
-}
-
-var operators = map[corev1.NodeSelectorOperator]selection.Operator{
-	corev1.NodeSelectorOpIn:           selection.In,
-	corev1.NodeSelectorOpNotIn:        selection.NotIn,
-	corev1.NodeSelectorOpExists:       selection.Exists,
-	corev1.NodeSelectorOpDoesNotExist: selection.DoesNotExist,
-	corev1.NodeSelectorOpGt:           selection.GreaterThan,
-	corev1.NodeSelectorOpLt:           selection.LessThan,
-}
-
-func meets(requirements []corev1.NodeSelectorRequirement, values labels.Set) bool {
-	for _, r := range requirements {
-		if requirement, err := labels.NewRequirement(r.Key, operators[r.Operator], r.Values); err != nil || !requirement.Matches(values) {
-			return false
-		}
-	}
-	return true
+	return scheduling.TolerationsTolerateTaint(klog.Background(), pod.Spec.Tolerations, &taint, false)
 }

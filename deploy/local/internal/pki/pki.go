@@ -10,6 +10,8 @@ import (
 	"encoding/pem"
 	"net"
 	"time"
+
+	"k8s.io/client-go/util/keyutil"
 )
 
 const (
@@ -43,7 +45,7 @@ func Generate(now time.Time, addresses ...net.IP) (*Credentials, error) {
 		IsCA:                  true,
 		BasicConstraintsValid: true,
 	}
-	caKey, _, err := newKey()
+	caKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +57,7 @@ func Generate(now time.Time, addresses ...net.IP) (*Credentials, error) {
 		return nil, err
 	}
 
-	credentials := &Credentials{CA: encode("CERTIFICATE", caDER)}
+	credentials := &Credentials{CA: encode(caDER)}
 	credentials.Server, err = issue(ca, caKey, &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "kubernetes"},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
@@ -72,29 +74,24 @@ func Generate(now time.Time, addresses ...net.IP) (*Credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, credentials.ServiceAccountKey, err = newKey()
+	credentials.ServiceAccountKey, err = keyutil.MakeEllipticPrivateKeyPEM()
 	return credentials, err
 }
 
 func issue(ca *x509.Certificate, caKey *ecdsa.PrivateKey, cert *x509.Certificate) (Pair, error) {
-	key, keyPEM, err := newKey()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return Pair{}, err
 	}
 	cert.NotBefore, cert.NotAfter, cert.KeyUsage = ca.NotBefore, ca.NotAfter, x509.KeyUsageDigitalSignature
 	der, err := x509.CreateCertificate(rand.Reader, cert, ca, key.Public(), caKey)
-	return Pair{Cert: encode("CERTIFICATE", der), Key: keyPEM}, err
-}
-
-func newKey() (*ecdsa.PrivateKey, []byte, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return nil, nil, err
+		return Pair{}, err
 	}
-	der, err := x509.MarshalECPrivateKey(key)
-	return key, encode("EC PRIVATE KEY", der), err
+	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
+	return Pair{Cert: encode(der), Key: keyPEM}, err
 }
 
-func encode(kind string, der []byte) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
+func encode(certificate []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
 }

@@ -28,30 +28,20 @@ type Image struct {
 type Cache struct {
 	Dir string
 
-	mu    sync.Mutex
-	pulls map[string]func() (*Image, error)
+	// pulls holds a func() (*Image, error) for each reference. A pull that fails removes itself.
+	pulls sync.Map
 }
 
 // Get returns an image, and pulls it if need be, with the user's Docker credentials.
 func (c *Cache) Get(ctx context.Context, reference string) (*Image, error) {
-	c.mu.Lock()
-	if c.pulls == nil {
-		c.pulls = map[string]func() (*Image, error){}
-	}
-	if c.pulls[reference] == nil {
-		c.pulls[reference] = sync.OnceValues(func() (*Image, error) {
-			image, err := c.pull(ctx, reference)
-			if err != nil {
-				c.mu.Lock()
-				defer c.mu.Unlock()
-				delete(c.pulls, reference)
-			}
-			return image, err
-		})
-	}
-	pull := c.pulls[reference]
-	c.mu.Unlock()
-	return pull()
+	pull, _ := c.pulls.LoadOrStore(reference, sync.OnceValues(func() (*Image, error) {
+		image, err := c.pull(ctx, reference)
+		if err != nil {
+			c.pulls.Delete(reference)
+		}
+		return image, err
+	}))
+	return pull.(func() (*Image, error))()
 }
 
 func (c *Cache) pull(ctx context.Context, reference string) (*Image, error) {
