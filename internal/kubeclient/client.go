@@ -166,3 +166,10 @@ func (c *Client) Namespaces() Listed[*corev1.Namespace, *corev1.NamespaceList] {
 func (c *Client) AccessReviews() Resource[*authorizationv1.SelfSubjectAccessReview] {
 	return single[authorizationv1.SelfSubjectAccessReview](c.authorization, "selfsubjectaccessreviews", "")
 }
+
+// HTTP1TransportFor is [rest.TransportFor] for a transport that never takes up HTTP/2.
+func HTTP1TransportFor(config *rest.Config) (http.RoundTripper, error) {
+	config = rest.CopyConfig(config)
+	config.NextProtos = []string{"http/1.1"}
+	return rest.TransportFor(config)
+}

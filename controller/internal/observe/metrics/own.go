@@ -29,3 +29,16 @@ var (
 	StepWait = histogram("oarlock_step_wait_seconds", "From the end of a pod until the pod that follows it may be scheduled.", waitBuckets)
 	Stuck    = counter("oarlock_workflows_stuck_total", "Workflows ended because they waited on nothing, which is a bug.")
 )
+
+// Oarlock's metrics of what a replica's shards share.
+var (
+	HungPasses    = counter("oarlock_hung_passes_total", "Reconciles that hung and were abandoned, which is a bug.")
+	EventsDropped = counter("oarlock_events_dropped_total",
+		"Events that were never stored: the backlog was full, or the write failed.", "cause")
+)
+
+// The causes of EventsDropped.
+const (
+	BacklogFull = "backlog"
+	WriteFailed = "error"
+)

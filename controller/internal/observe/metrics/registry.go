@@ -44,12 +44,14 @@ func Configure(c config.Metrics, version argoversion.Rules) {
 
 	// Alerts look for a rise, so these series must exist at zero before their first event.
 	Stuck.Zero()
+	HungPasses.Zero()
 	for counter, values := range map[tally.Counter][]string{
-		Errors:       {OperationPanic, CronSubmissionError, CronSpecError},
-		HandOvers:    {"drained", "aborted", "lost", "failed"},
-		Fenced:       {"lease", "stamp"},
-		Commits:      {"stored", "conflict", "error"},
-		QueueRetries: {WorkflowQueue},
+		Errors:        {OperationPanic, CronSubmissionError, CronSpecError},
+		HandOvers:     {"drained", "aborted", "lost", "failed"},
+		Fenced:        {"lease", "stamp"},
+		Commits:       {"stored", "conflict", "error"},
+		QueueRetries:  {WorkflowQueue},
+		EventsDropped: {BacklogFull, WriteFailed},
 	} {
 		for _, value := range values {
 			counter.Zero(value)

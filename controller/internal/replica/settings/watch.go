@@ -60,7 +60,6 @@ func (s *Store) apply(data map[string]string, limitChanged func(namespace string
 		return fmt.Errorf("ConfigMap %s/%s: %w", s.Flags.ArgoNamespace, s.ConfigMap, err)
 	}
 	metrics.Configure(cfg.Metrics, cfg.Argo)
-	metrics.ZeroHostCounters()
 	old := s.Config()
 	if old != nil && (cfg.InstanceID != old.InstanceID || cfg.Namespace != old.Namespace) {
 		s.Log.Warn("A new instanceID or namespace takes effect when the replica restarts")
