@@ -36,7 +36,7 @@ func (p *process) readMode(ctx context.Context) (mode, error) {
 func (p *process) setMode(next mode) {
 	if next != p.mode {
 		p.mode, p.settings = next, nil
-		p.status.setShards(next.shards)
+		p.status.shards.Store(int64(next.shards))
 	}
 }
 

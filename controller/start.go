@@ -157,7 +157,7 @@ func (p *process) startGossip(ctx context.Context) error {
 	})
 	if err == nil {
 		p.gossip = gossip
-		p.status.setGossip(gossip)
+		p.status.gossip.Store(gossip)
 	}
 	return err
 }

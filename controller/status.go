@@ -3,6 +3,7 @@ package controller
 import (
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/replica"
@@ -12,10 +13,12 @@ import (
 // A statusTracker holds a replica's latest status for /status, /readyz and the gauges, and logs its changes.
 type statusTracker struct {
 	log *slog.Logger
+	// These are set once start-up has got that far.
+	shards atomic.Int64
+	gossip atomic.Pointer[shard.Gossip]
 
 	mu     sync.Mutex
 	latest statusReply
-	gossip *shard.Gossip
 }
 
 // statusReply is the reply of /status.
@@ -62,25 +65,13 @@ func (t *statusTracker) swap(status replica.Status) (before replica.Status) {
 	return before
 }
 
-// setGossip adds the peers to the status, once start-up has got that far.
-func (t *statusTracker) setGossip(gossip *shard.Gossip) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.gossip = gossip
-}
-
-func (t *statusTracker) setShards(shards int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.latest.Shards = shards
-}
-
 func (t *statusTracker) read() statusReply {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	current := t.latest
-	if t.gossip != nil {
-		current.Peers = t.gossip.Peers()
+	current.Shards = int(t.shards.Load())
+	if gossip := t.gossip.Load(); gossip != nil {
+		current.Peers = gossip.Peers()
 	}
 	return current
 }

@@ -3,7 +3,7 @@ package replica
 import (
 	"context"
 	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,23 +38,18 @@ type ArgoLease struct {
 	seenAt      time.Time
 	timeout     leaseTimeout
 
-	mu        sync.Mutex
-	heldUntil time.Time
+	// renewedAt is when the last try that succeeded began. It is nil before the first, and once another holder has been seen.
+	renewedAt atomic.Pointer[time.Time]
 }
 
 // Held reports whether Argo cannot yet have taken the Lease.
 func (a *ArgoLease) Held() bool { return a.timeLeft() > 0 }
 
 func (a *ArgoLease) timeLeft() time.Duration {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return time.Until(a.heldUntil)
-}
-
-func (a *ArgoLease) holdUntil(t time.Time) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.heldUntil = t
+	if at := a.renewedAt.Load(); at != nil {
+		return argoHoldFor - time.Since(*at)
+	}
+	return 0
 }
 
 // Keep takes and renews the Lease until ctx ends. After each try it calls onTry with nil, or with why the Lease is not held.
@@ -65,7 +60,9 @@ func (a *ArgoLease) Keep(ctx context.Context, onTry func(error)) {
 		err := a.try(ctx, start)
 		retry.finish(time.Now(), err)
 		wait := argoRenewEvery - time.Since(start)
-		if err != nil {
+		if err == nil {
+			a.renewedAt.Store(&start)
+		} else {
 			wait = retryBackoff.After(retry.failures)
 		}
 		if a.Held() {
@@ -88,7 +85,6 @@ func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
 		defer cancel()
 		// The Lease is read only to learn why a renewal failed.
 		if a.renew(ctx, now) == nil {
-			a.holdUntil(now.Add(argoHoldFor))
 			return nil
 		}
 	}
@@ -96,28 +92,25 @@ func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	if holder := ptr.Deref(lease.Spec.HolderIdentity, ""); holder == a.Identity {
-		err = a.renew(ctx, now)
-	} else {
-		if lease.ResourceVersion != a.seenVersion {
-			a.seenVersion, a.seenAt = lease.ResourceVersion, time.Now()
-		}
-		lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, argoLeaseSeconds)) * time.Second
-		if holder != "" && now.Before(a.seenAt.Add(lasts)) {
-			a.holdUntil(time.Time{})
-			return fmt.Errorf("controller %q holds Lease %s: stop it, and Oarlock takes over", holder, a.Name)
-		}
-		if lease.ResourceVersion != "" && a.BeforeTaking != nil {
-			if err := a.BeforeTaking(ctx); err != nil {
-				return err
-			}
-		}
-		lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = new(int32(argoLeaseSeconds)), new(metav1.NewMicroTime(now))
-		_, err = acquire(ctx, a.Leases, lease, a.Identity)
+	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
+	if holder == a.Identity {
+		return a.renew(ctx, now)
 	}
-	if err == nil {
-		a.holdUntil(now.Add(argoHoldFor))
+	if lease.ResourceVersion != a.seenVersion {
+		a.seenVersion, a.seenAt = lease.ResourceVersion, time.Now()
 	}
+	lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, argoLeaseSeconds)) * time.Second
+	if holder != "" && now.Before(a.seenAt.Add(lasts)) {
+		a.renewedAt.Store(nil)
+		return fmt.Errorf("controller %q holds Lease %s: stop it, and Oarlock takes over", holder, a.Name)
+	}
+	if lease.ResourceVersion != "" && a.BeforeTaking != nil {
+		if err := a.BeforeTaking(ctx); err != nil {
+			return err
+		}
+	}
+	lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = new(int32(argoLeaseSeconds)), new(metav1.NewMicroTime(now))
+	_, err = acquire(ctx, a.Leases, lease, a.Identity)
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/kubeclient"
@@ -96,10 +97,7 @@ func getOrNew(ctx context.Context, leases kubeclient.Leases, name string) (*coor
 
 // acquire counts one more transition, to holder, unless the Lease has changed since it was read.
 func acquire(ctx context.Context, leases kubeclient.Leases, lease *coordinationv1.Lease, holder string) (*coordinationv1.Lease, error) {
-	transitions := int32(1)
-	if lease.Spec.LeaseTransitions != nil {
-		transitions += *lease.Spec.LeaseTransitions
-	}
+	transitions := ptr.Deref(lease.Spec.LeaseTransitions, 0) + 1
 	lease.Spec.HolderIdentity, lease.Spec.LeaseTransitions, lease.Spec.AcquireTime = &holder, &transitions, new(metav1.NowMicro())
 	if lease.ResourceVersion == "" {
 		return leases.Create(ctx, lease, metav1.CreateOptions{})

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -51,9 +52,8 @@ type Finder struct {
 	// cache maps an origin to a cachedBaseline.
 	cache *lru.Cache
 	reads singleflight.Group
-
-	mu              sync.Mutex
-	archiveFailedAt time.Time
+	// archiveFailedAt is nil until the archive first fails to answer.
+	archiveFailedAt atomic.Pointer[time.Time]
 }
 
 // An origin is one template or CronWorkflow, as a label of its workflows names it.
@@ -122,13 +122,12 @@ func (f *Finder) read(ctx context.Context, o origin, newest store.Key) *engine.B
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if newest.UID != "" {
-		if wf, err := f.source.Kube.Get(ctx, store.Workflows, newest.Namespace, newest.Name); err == nil && wf.UID == newest.UID {
+		if wf, err := store.GetWorkflow(ctx, f.source.Kube, newest); err == nil && wf != nil {
 			return engine.NewBaseline(store.Decode(wf).Workflow)
 		}
 	}
-	f.mu.Lock()
-	paused := time.Since(f.archiveFailedAt) < archivePause
-	f.mu.Unlock()
+	failedAt := f.archiveFailedAt.Load()
+	paused := failedAt != nil && time.Since(*failedAt) < archivePause
 	if settings := f.archive.Settings.Config().Persistence; settings == nil || !settings.Archive || paused {
 		return nil
 	}
@@ -138,9 +137,7 @@ func (f *Finder) read(ctx context.Context, o origin, newest store.Key) *engine.B
 		return err
 	})
 	if err != nil {
-		f.mu.Lock()
-		f.archiveFailedAt = time.Now()
-		f.mu.Unlock()
+		f.archiveFailedAt.Store(new(time.Now()))
 	}
 	if status.StartedAt.IsZero() {
 		return nil

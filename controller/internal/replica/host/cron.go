@@ -27,7 +27,7 @@ const cronWorkers = 32
 // crons runs the CronWorkflows of a replica's shards. One cache holds those of every shard, and each shard reconciles its own.
 type crons struct {
 	source informer.Source
-	active *activeShards
+	active activeShards
 	// workers are not those of workflows, so that no backlog of workflows can make a scheduled time late.
 	workers *queue.Pool
 	// options has what all shards' schedulers share.

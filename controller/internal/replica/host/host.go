@@ -3,9 +3,8 @@ package host
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/cleanup"
@@ -47,7 +46,7 @@ type Options struct {
 type Host struct {
 	options    Options
 	source     informer.Source
-	active     *activeShards
+	active     activeShards
 	workers    *queue.Pool
 	intake     *intake
 	crons      *crons
@@ -65,7 +64,7 @@ func New(o Options) *Host {
 	h := &Host{
 		options:    o,
 		source:     source,
-		active:     &activeShards{count: o.Shards, byNumber: map[int]*activeShard{}},
+		active:     make(activeShards, o.Shards),
 		workers:    queue.NewPool(metrics.WorkflowQueue, o.Workers),
 		archive:    &databases.Archive{Settings: o.Settings},
 		lockTables: &databases.LockTables{Settings: o.Settings},
@@ -135,48 +134,37 @@ func waitForGroup(ctx context.Context, group *sync.WaitGroup) bool {
 }
 
 // activeShards holds the shards that this replica has a term of. The shared informers find each object's reconciler through it.
-type activeShards struct {
-	// count is the installation's number of shards.
-	count int
+// It has an element for each of the installation's shards, by number.
+type activeShards []atomic.Pointer[activeShard]
 
-	mu       sync.Mutex
-	byNumber map[int]*activeShard
-}
-
-func (a *activeShards) add(s *activeShard) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.byNumber[s.term.Shard] = s
-}
+func (a activeShards) add(s *activeShard) { a[s.term.Shard].Store(s) }
 
 // remove leaves a later term of the same shard in place.
-func (a *activeShards) remove(s *activeShard) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.byNumber[s.term.Shard] == s {
-		delete(a.byNumber, s.term.Shard)
+func (a activeShards) remove(s *activeShard) { a[s.term.Shard].CompareAndSwap(s, nil) }
+
+// get returns nil if the replica has no term of that shard, or if there is no such shard.
+func (a activeShards) get(number int) *activeShard {
+	if number < 0 || number >= len(a) {
+		return nil
 	}
+	return a[number].Load()
 }
 
-// get returns nil if the replica has no term of that shard.
-func (a *activeShards) get(number int) *activeShard {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.byNumber[number]
-}
-
-func (a *activeShards) all() []*activeShard {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.Collect(maps.Values(a.byNumber))
+func (a activeShards) all() (active []*activeShard) {
+	for number := range a {
+		if s := a.get(number); s != nil {
+			active = append(active, s)
+		}
+	}
+	return active
 }
 
 // shardOf returns the number of the shard that an object belongs to.
-func (a *activeShards) shardOf(key store.Key) int { return shard.Of(string(key.UID), a.count) }
+func (a activeShards) shardOf(key store.Key) int { return shard.Of(string(key.UID), len(a)) }
 
 // limitChanged wakes the workflows of a namespace, or of all for "". Those that run must be
 // counted against the new limit on parallelism, and those that wait may be free to start.
-func (a *activeShards) limitChanged(namespace string) {
+func (a activeShards) limitChanged(namespace string) {
 	for _, s := range a.all() {
 		if namespace == "" {
 			s.wake(s.reconciler.Known())
@@ -186,7 +174,7 @@ func (a *activeShards) limitChanged(namespace string) {
 	}
 }
 
-func (a *activeShards) collectLockGauges(reading metrics.Reading) {
+func (a activeShards) collectLockGauges(reading metrics.Reading) {
 	var all []*locks.ShardLocks
 	for _, s := range a.all() {
 		all = append(all, s.term.Permits)

@@ -19,14 +19,14 @@ import (
 // if this replica has a term of it, and drops it otherwise.
 type intake struct {
 	source informer.Source
-	active *activeShards
+	active activeShards
 	// lists bounds the lists of the shards that are starting.
 	lists informer.ListLimit
 }
 
 // selector matches the unfinished workflows that have no valid shard label yet, and that no CronWorkflow is holding back.
 func (in *intake) selector() string {
-	return in.source.Selector(unfinished, "!"+api.LabelHeld, notInShardsBelow(in.active.count))
+	return in.source.Selector(unfinished, "!"+api.LabelHeld, notInShardsBelow(len(in.active)))
 }
 
 func notInShardsBelow(count int) string {
