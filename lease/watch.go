@@ -7,6 +7,7 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -52,8 +53,9 @@ type batch struct {
 // stream reads the keys under a prefix and watches them. It starts over whenever the watch breaks, as it
 // does on compaction. It returns no error: if etcd stays out of reach, the session ends and says so.
 func (s *Session) stream(prefix string, observe func(batch)) {
-	for timeout := callTimeout; ; {
-		ctx, cancel := context.WithTimeout(s.ctx, timeout)
+	timeout := callTimeout
+	wait.UntilWithContext(s.ctx, func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		read, err := s.client.Get(ctx, prefix, clientv3.WithPrefix())
 		cancel()
 		timeout = min(2*timeout, maxReadTimeout)
@@ -63,12 +65,7 @@ func (s *Session) stream(prefix string, observe func(batch)) {
 			observe(batch{revision: revision, whole: true, changed: read.Kvs})
 			s.follow(prefix, revision, observe)
 		}
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-time.After(rewatchAfter):
-		}
-	}
+	}, rewatchAfter)
 }
 
 // follow passes on the changes after a revision, until the watch breaks.

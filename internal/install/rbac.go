@@ -32,54 +32,48 @@ type Rule struct {
 	Names []string
 }
 
-// Rules returns all that a replica needs in a scope. After a change, run `make manifests`.
-func Rules(scope RuleScope) []Rule {
-	const argo, coordination = "argoproj.io", "coordination.k8s.io"
-	switch scope {
-	case Managed:
-		return []Rule{
-			{Group: argo, Resource: "workflows", Verbs: []string{"get", "list", "watch", "create", "update", "patch", "delete"}},
-			{Group: argo, Resource: "workflows/finalizers", Verbs: []string{"update"}},
-			{Group: argo, Resource: "cronworkflows", Verbs: []string{"get", "list", "watch", "patch"}},
-			{Group: argo, Resource: "cronworkflows/finalizers", Verbs: []string{"update"}},
-			{Group: argo, Resource: "workflowtemplates", Verbs: []string{"get", "list", "watch"}},
-			{Group: argo, Resource: "workflowtaskresults", Verbs: []string{"get", "list", "watch", "delete"}},
-			{Resource: "pods", Verbs: []string{"create", "get", "list", "watch", "update", "patch", "delete"}},
-			{Resource: "configmaps", Verbs: []string{"get", "list", "watch", "create"}},
-			{Resource: "persistentvolumeclaims", Verbs: []string{"create", "get", "patch", "delete"}},
-			{Group: "policy", Resource: "poddisruptionbudgets", Verbs: []string{"create", "get", "delete"}},
-			{Resource: "events", Verbs: []string{"create"}},
-			{Resource: "serviceaccounts", Verbs: []string{"get"}},
-		}
-	case Cluster:
-		return []Rule{
-			{Group: argo, Resource: "clusterworkflowtemplates", Verbs: []string{"get", "list", "watch"}},
-			{Resource: "namespaces", Verbs: []string{"list", "watch"}},
-		}
-	case Own:
-		return []Rule{
-			{Group: coordination, Resource: "leases", Verbs: []string{"create", "get", "update", "patch"}},
-			{Resource: "configmaps", Verbs: []string{"get"}, Names: []string{ConfigMap}},
-			// RBAC cannot limit a create to a name.
-			{Resource: "secrets", Verbs: []string{"create"}},
-			{Resource: "secrets", Verbs: []string{"get"}, Names: []string{GossipSecret, EtcdSecret}},
-		}
-	case PullSecrets:
-		return []Rule{{Resource: "secrets", Verbs: []string{"get"}}}
-	case HandBack:
-		return []Rule{{Group: argo, Resource: "workflowtaskresults", Verbs: []string{"create", "patch"}}}
-	case Uninstall:
-		return []Rule{
-			{Resource: "configmaps", Verbs: []string{"patch"}, Names: []string{ConfigMap}},
-			{Group: coordination, Resource: "leases", Verbs: []string{"list"}},
-		}
-	case Argo:
-		return []Rule{
-			{Group: coordination, Resource: "leases", Verbs: []string{"create", "get", "update", "patch"}},
-			// Memoized templates keep their caches here, and a database its credentials, under names that users choose.
-			{Resource: "configmaps", Verbs: []string{"get", "list", "watch", "create", "patch", "delete"}},
-			{Resource: "secrets", Verbs: []string{"get"}},
-		}
-	}
-	return nil
+// Rules returns all that a replica needs in a scope. The caller must not change them.
+func Rules(scope RuleScope) []Rule { return rules[scope] }
+
+const argoGroup, leaseGroup = "argoproj.io", "coordination.k8s.io"
+
+// rules has the rules of each scope. After a change, run `make manifests`.
+var rules = map[RuleScope][]Rule{
+	Managed: {
+		{Group: argoGroup, Resource: "workflows", Verbs: []string{"get", "list", "watch", "create", "update", "patch", "delete"}},
+		{Group: argoGroup, Resource: "workflows/finalizers", Verbs: []string{"update"}},
+		{Group: argoGroup, Resource: "cronworkflows", Verbs: []string{"get", "list", "watch", "patch"}},
+		{Group: argoGroup, Resource: "cronworkflows/finalizers", Verbs: []string{"update"}},
+		{Group: argoGroup, Resource: "workflowtemplates", Verbs: []string{"get", "list", "watch"}},
+		{Group: argoGroup, Resource: "workflowtaskresults", Verbs: []string{"get", "list", "watch", "delete"}},
+		{Resource: "pods", Verbs: []string{"create", "get", "list", "watch", "update", "patch", "delete"}},
+		{Resource: "configmaps", Verbs: []string{"get", "list", "watch", "create"}},
+		{Resource: "persistentvolumeclaims", Verbs: []string{"create", "get", "patch", "delete"}},
+		{Group: "policy", Resource: "poddisruptionbudgets", Verbs: []string{"create", "get", "delete"}},
+		{Resource: "events", Verbs: []string{"create"}},
+		{Resource: "serviceaccounts", Verbs: []string{"get"}},
+	},
+	Cluster: {
+		{Group: argoGroup, Resource: "clusterworkflowtemplates", Verbs: []string{"get", "list", "watch"}},
+		{Resource: "namespaces", Verbs: []string{"list", "watch"}},
+	},
+	Own: {
+		{Group: leaseGroup, Resource: "leases", Verbs: []string{"create", "get", "update", "patch"}},
+		{Resource: "configmaps", Verbs: []string{"get"}, Names: []string{ConfigMap}},
+		// RBAC cannot limit a create to a name.
+		{Resource: "secrets", Verbs: []string{"create"}},
+		{Resource: "secrets", Verbs: []string{"get"}, Names: []string{GossipSecret, EtcdSecret}},
+	},
+	PullSecrets: {{Resource: "secrets", Verbs: []string{"get"}}},
+	HandBack:    {{Group: argoGroup, Resource: "workflowtaskresults", Verbs: []string{"create", "patch"}}},
+	Uninstall: {
+		{Resource: "configmaps", Verbs: []string{"patch"}, Names: []string{ConfigMap}},
+		{Group: leaseGroup, Resource: "leases", Verbs: []string{"list"}},
+	},
+	Argo: {
+		{Group: leaseGroup, Resource: "leases", Verbs: []string{"create", "get", "update", "patch"}},
+		// Memoized templates keep their caches here, and a database its credentials, under names that users choose.
+		{Resource: "configmaps", Verbs: []string{"get", "list", "watch", "create", "patch", "delete"}},
+		{Resource: "secrets", Verbs: []string{"get"}},
+	},
 }

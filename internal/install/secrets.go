@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/pem"
 	"fmt"
 	"maps"
 	"net"
@@ -64,10 +65,7 @@ func NewCertificate(hosts []string) (SecretData, error) {
 	if err != nil {
 		return nil, err
 	}
-	certPEM, err := cert.EncodeCertificates(&x509.Certificate{Raw: der})
-	if err != nil {
-		return nil, err
-	}
+	certPEM := pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: der})
 	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
 	return SecretData{TrustedKey: certPEM, corev1.TLSCertKey: certPEM, corev1.TLSPrivateKeyKey: keyPEM}, err
 }

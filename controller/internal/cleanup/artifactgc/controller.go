@@ -52,12 +52,13 @@ func (c *Controller) Reconcile(ctx context.Context, key store.Key) time.Time {
 	if c.Config().Switches.KeepArtifacts {
 		return time.Time{}
 	}
-	object, err := c.API.Get(ctx, store.Workflows, key.Namespace, key.Name)
-	if apierrors.IsNotFound(err) || err == nil && (object.UID != key.UID || !NeedsReconcile(object)) {
-		return time.Time{}
-	} else if err != nil {
+	object, err := store.GetWorkflow(ctx, c.API, key)
+	if err != nil {
 		c.logFailure(ctx, key, err)
 		return c.Now().Add(firstRetry)
+	}
+	if object == nil || !NeedsReconcile(object) {
+		return time.Time{}
 	}
 
 	r := c.newReconcile(object)
