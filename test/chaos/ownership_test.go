@@ -12,7 +12,7 @@ import (
 
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/test/chaos/internal/history"
+	"oarlock.dev/oarlock/test/chaos/internal/linearizability"
 )
 
 const (
@@ -42,7 +42,7 @@ func (b *bed) recordClaims(client *clientv3.Client) *claims {
 	return c
 }
 
-func (c *claims) addTo(shards []history.Ownership) error {
+func (c *claims) addTo(shards []linearizability.Ownership) error {
 	holders := make([]string, len(shards))
 	for _, event := range c.changes {
 		n, err := strconv.Atoi(strings.TrimPrefix(string(event.Kv.Key), ownerKeys))
@@ -59,7 +59,7 @@ func (c *claims) addTo(shards []history.Ownership) error {
 	}
 	if c.wiped != 0 {
 		for n := range shards {
-			shards[n].Wiped(history.Span{From: c.wiped, To: c.wiped + longestSession})
+			shards[n].Wiped(linearizability.Span{From: c.wiped, To: c.wiped + longestSession})
 		}
 	}
 	return nil
@@ -68,7 +68,7 @@ func (c *claims) addTo(shards []history.Ownership) error {
 // checkOwnership checks the claims in Oarlock's etcd against the epochs and commits in Kubernetes'. The recorders must have
 // finished.
 func (b *bed) checkOwnership() {
-	shards, claimChanges := make([]history.Ownership, install.DefaultShards), 0
+	shards, claimChanges := make([]linearizability.Ownership, install.DefaultShards), 0
 	for _, generation := range b.etcd.generations {
 		if err := generation.addTo(shards); err != nil {
 			b.t.Error(err)

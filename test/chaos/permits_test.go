@@ -15,7 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"oarlock.dev/oarlock/deploy/local"
-	"oarlock.dev/oarlock/test/chaos/internal/history"
+	"oarlock.dev/oarlock/test/chaos/internal/linearizability"
 )
 
 const (
@@ -37,7 +37,7 @@ func visit(script string) string {
 type tally struct{ grants, waits, visits, heldAtWipes int }
 
 // addTickets notes each change to who holds a permit.
-func (c *claims) addTickets(permits *history.Permits, count *tally) (err error) {
+func (c *claims) addTickets(permits *linearizability.Permits, count *tally) (err error) {
 	holds := map[string]bool{}
 	for _, event := range c.tickets {
 		var ticket struct{ Held, Waiting []json.RawMessage }
@@ -61,7 +61,7 @@ func (c *claims) addTickets(permits *history.Permits, count *tally) (err error) 
 		}
 	}
 	if c.wiped != 0 {
-		permits.Wiped(history.Span{From: c.wiped, To: c.wiped})
+		permits.Wiped(linearizability.Span{From: c.wiped, To: c.wiped})
 		for _, held := range holds {
 			if held {
 				count.heldAtWipes++
@@ -72,14 +72,14 @@ func (c *claims) addTickets(permits *history.Permits, count *tally) (err error) 
 }
 
 // addVisits notes what the steps recorded.
-func (l *load) addVisits(permits *history.Permits, count *tally) error {
+func (l *load) addVisits(permits *linearizability.Permits, count *tally) error {
 	text, err := os.ReadFile(filepath.Join(l.marks, "visits"))
 	for line := range strings.Lines(string(text)) {
 		var way, name, seconds string
 		_, scanErr := fmt.Sscan(line, &way, &name, &seconds)
 		from, timeErr := time.ParseDuration(seconds + "s")
 		err = errors.Join(err, scanErr, timeErr)
-		if at := (history.Span{From: from, To: from + uptimeStep}); way == "in" {
+		if at := (linearizability.Span{From: from, To: from + uptimeStep}); way == "in" {
 			permits.Entered(name, at)
 			count.visits++
 		} else {
@@ -105,7 +105,7 @@ func (b *bed) awaitNoTickets() {
 
 // checkPermits joins the tickets in etcd to the steps' own records. The recorders must have finished.
 func (b *bed) checkPermits(l *load) {
-	permits, count := &history.Permits{Limit: permitLimit}, &tally{}
+	permits, count := &linearizability.Permits{Limit: permitLimit}, &tally{}
 	failure := l.addVisits(permits, count)
 	for _, generation := range b.etcd.generations {
 		failure = errors.Join(failure, generation.addTickets(permits, count))

@@ -12,7 +12,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"oarlock.dev/oarlock/test/chaos/internal/history"
+	"oarlock.dev/oarlock/test/chaos/internal/linearizability"
 )
 
 // readEvery is how closely a recorder tells the time of a revision.
@@ -23,7 +23,7 @@ const readEvery = 100 * time.Millisecond
 type recorder struct {
 	bed    *bed
 	client *clientv3.Client
-	clock  history.Clock
+	clock  linearizability.Clock
 	stop   func()
 	// seen is the revision of the last change that was handled.
 	seen atomic.Int64
@@ -46,14 +46,14 @@ func (r *recorder) start(b *bed, client *clientv3.Client, handle func(*clientv3.
 	repeat(func() {
 		asked := now()
 		if revision, err := r.revision(ctx); err == nil {
-			r.clock.Read(revision, history.Span{From: asked, To: now()})
+			r.clock.Read(revision, linearizability.Span{From: asked, To: now()})
 		}
 	})
 	r.stop = sync.OnceFunc(func() {
 		cancel()
 		loops.Wait()
 		client.Close()
-		r.clock.Read(r.seen.Load(), history.Span{From: now(), To: now()})
+		r.clock.Read(r.seen.Load(), linearizability.Span{From: now(), To: now()})
 	})
 	b.t.Cleanup(r.stop)
 }
