@@ -30,8 +30,8 @@ var reconcilerMutants = []mutant{
 		edit{internal + "store/pod_writes.go", `options.Preconditions = &conditions`, `if REMOVED { conditions.UID = nil }; SAME`}),
 	{safeguard: "the finalizer", edits: []edit{
 		{internal + "reconciler/fence/gate.go", `p.Finalizers = append(p.Finalizers, api.Finalizer)`, skipped},
-		{internal + "reconciler/fence/gate.go", `case !Held(p)`, `SAME && !REMOVED`},
-		{internal + "reconciler/fence/action.go", `if Held(p)`, `SAME && !REMOVED`},
+		{internal + "reconciler/fence/gate.go", `case !HasResultFinalizer(p)`, `SAME && !REMOVED`},
+		{internal + "reconciler/fence/action.go", `if HasResultFinalizer(p)`, `SAME && !REMOVED`},
 	}},
 	{safeguard: "read-your-writes", edits: []edit{
 		{internal + "reconciler/commit.go", `c.view.committed(stored)`, `if REMOVED { c.view.cached.Workflow = stored } else { SAME }`},

@@ -26,7 +26,8 @@ import (
 //     `kubectl delete --cascade=orphan`.
 //   - Whoever may update a pod can remove or change its owner reference, labels and annotations.
 //
-// These patches start and stop nothing. So they are the only ones that may come before the workflow is stamped.
+// These patches start and stop nothing. So they may come before the workflow is stamped. Rule 2 in
+// docs/design/fence.md lists all the writes that may.
 type adopter struct {
 	shards     int
 	instanceID string
@@ -89,9 +90,9 @@ func (a *adopter) adoptOrphans(ctx context.Context) ([]*corev1.Pod, error) {
 	return append(own, adopted...), err
 }
 
-// adoptNamesakes takes the pods that have the names that new nodes want, of which any may be nil. If there is an orphan
+// adoptForNewNodes takes the pods that have the names that new nodes want, of which any may be nil. If there is an orphan
 // among them, it adopts all the workflow's orphans, and puts the patched pods in their places.
-func (a *adopter) adoptNamesakes(ctx context.Context, pods []*corev1.Pod) error {
+func (a *adopter) adoptForNewNodes(ctx context.Context, pods []*corev1.Pod) error {
 	if !slices.ContainsFunc(pods, func(p *corev1.Pod) bool {
 		return p != nil && !a.view.key.Owns(p, nil) && p.DeletionTimestamp == nil && a.isOrphan(p)
 	}) {
@@ -106,11 +107,11 @@ func (a *adopter) adoptNamesakes(ctx context.Context, pods []*corev1.Pod) error 
 	return err
 }
 
-// adoptStrangers takes the pods that have the names of the workflow's, and do not say that they are. It adopts an orphan
-// that an open node is waiting for. Any other stays in the view as gone, so that its node can say what is in the way.
-func (a *adopter) adoptStrangers(ctx context.Context, index *fence.PodIndex, strangers []*corev1.Pod) error {
+// adoptForOpenNodes takes namesakes, and adopts those that are orphans and that an open node is waiting for.
+// Any other stays in the view as gone, so that its node can say what is in the way.
+func (a *adopter) adoptForOpenNodes(ctx context.Context, index *fence.PodIndex, namesakes []*corev1.Pod) error {
 	var orphans []*corev1.Pod
-	for _, p := range strangers {
+	for _, p := range namesakes {
 		node, known := index.NodeOf(p), a.view.ByName[p.Name]
 		awaited := !fence.Finished(index.Workflow) && node != nil && !node.Phase.Finished() && !node.AwaitsPod()
 		if !awaited || known != nil && known.UID != p.UID {
@@ -161,7 +162,7 @@ func (a *adopter) repair(ctx context.Context, index *fence.PodIndex) (err error)
 	lacks := func(p *corev1.Pod) store.PodMarks {
 		// A pod that seemed to name another workflow may have been completed for that one, while it runs for this.
 		if fence.Completed(p) && pod.Live(p) && index.State(p) == fence.Active {
-			return owner.missingWithHold(p)
+			return owner.missingWhileOpen(p)
 		}
 		return owner.missing(p)
 	}
@@ -194,7 +195,7 @@ func (a *adopter) isOrphan(p *corev1.Pod) bool {
 	if !labelled {
 		return fence.HasOurFinalizer(p)
 	}
-	return name == a.view.key.Name && (p.Labels[api.LabelCompleted] != "" || fence.Held(p))
+	return name == a.view.key.Name && (p.Labels[api.LabelCompleted] != "" || fence.HasResultFinalizer(p))
 }
 
 // isWholeOrphan reports whether an orphan still has the annotations that it takes to judge it.
@@ -228,8 +229,8 @@ func (o podOwner) missing(p *corev1.Pod) store.PodMarks {
 	return marks
 }
 
-// missingWithHold is missing for a pod that must also be watched, and kept until its result is committed.
-func (o podOwner) missingWithHold(p *corev1.Pod) store.PodMarks {
+// missingWhileOpen is missing for a pod that must also be watched, and kept until its result is committed.
+func (o podOwner) missingWhileOpen(p *corev1.Pod) store.PodMarks {
 	marks := o.missing(p)
 	marks.SetLabel(p, api.LabelShard, o.shard)
 	marks.SetLabel(p, api.LabelCompleted, "false")
@@ -243,7 +244,7 @@ func (o podOwner) missingWithHold(p *corev1.Pod) store.PodMarks {
 // adoption returns what makes an orphan the workflow's. It leaves the pod unadmitted, like one of Argo's, so that the pod
 // counts for a node only once a commit says so.
 func (o podOwner) adoption(p *corev1.Pod) store.PodMarks {
-	marks := o.missingWithHold(p)
+	marks := o.missingWhileOpen(p)
 	marks.Annotations = map[string]*string{api.AnnotationAdmitted: nil}
 	if p.Annotations[api.AnnotationFence] != "" {
 		marks.Annotations[api.AnnotationFence] = new(fence.Stamp{Lease: fence.Adopted, Workflow: o.UID}.OnPod())

@@ -84,7 +84,7 @@ func TestAPodThatIsCompletedForAnotherWorkflowIsHeldAgain(t *testing.T) {
 	name := o.pod("a").Name
 	o.patchPodNamed(name, `{"metadata":{"annotations":null,"ownerReferences":null}}`)
 	o.workAll()
-	if p := o.podNamed(name); !fence.Held(p) || p.Labels[api.LabelCompleted] != "false" {
+	if p := o.podNamed(name); !fence.HasResultFinalizer(p) || p.Labels[api.LabelCompleted] != "false" {
 		t.Errorf("the pod has %+v", p.ObjectMeta)
 	}
 	o.finish("a", "b")
@@ -166,7 +166,7 @@ func TestARestoredWorkflowAdoptsItsPodOrEnds(t *testing.T) {
 			o := restore(loseCluster(t))
 			o.workAll()
 			p := o.pod("b")
-			if store.WorkflowOf(p) != o.key || !store.HasWorkflowOwner(p) || fence.StampOf(p).Workflow != o.key.UID || !fence.Held(p) || p.Labels[api.LabelShard] != "0" {
+			if store.WorkflowOf(p) != o.key || !store.HasWorkflowOwner(p) || fence.StampOf(p).Workflow != o.key.UID || !fence.HasResultFinalizer(p) || p.Labels[api.LabelShard] != "0" {
 				t.Errorf("the pod has %+v", p.ObjectMeta)
 			}
 			o.finish("b")
@@ -223,7 +223,7 @@ func TestANameThatIsTakenIsWaitedForOnlyIfItWillComeFree(t *testing.T) {
 	w := submit(t)
 	take(w)
 	if w.claim().work(); w.firstNode().Phase != api.Error || !strings.Contains(w.firstNode().Message, "does not belong to this workflow") {
-		t.Errorf("beside a stranger, the node is %+v", w.firstNode())
+		t.Errorf("beside a namesake, the node is %+v", w.firstNode())
 	}
 
 	// The finalizer keeps the earlier workflow's pod, whatever the garbage collector does.

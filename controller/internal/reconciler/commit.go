@@ -42,8 +42,11 @@ const (
 	beforeVerifyingPermits
 )
 
-// mayStartPods is false for a commit that is the last resort, or that changes nothing. Those are tried whatever their size.
+// mayStartPods is false for a commit that ends the workflow, or that only stamps it. Nothing rests on the pods that those list.
 func (at commitPoint) mayStartPods() bool { return at != toAbort && at != beforeVerifyingPermits }
+
+// sizeLimitApplies is false for a commit that is the last resort, or that changes nothing. Those are tried whatever their size.
+func (at commitPoint) sizeLimitApplies() bool { return at != toAbort && at != beforeVerifyingPermits }
 
 var errListingLost = errors.New("metadata.annotations: " + api.AnnotationStarting +
 	" was removed or changed as the workflow was written, probably by an admission webhook. No pod can start without it")
@@ -70,7 +73,7 @@ func (c *committer) needed(w *loaded, at commitPoint) bool {
 	case afterDeciding:
 		// A new owner must stamp the workflow before its first action on a pod, even if nothing has changed.
 		action := func(p *corev1.Pod) fence.Action { return w.index.Action(p, c.owner.label, c.view.now) }
-		return w.edited() || w.wf.Labels[api.LabelShard] != c.owner.label || !stamped && c.view.AnyWrites(action)
+		return w.edited() || w.needsCheckpoint || w.wf.Labels[api.LabelShard] != c.owner.label || !stamped && c.view.AnyWrites(action)
 	case beforeDeletion:
 		return w.edited() || !stamped
 	case beforeVerifyingPermits:
@@ -87,7 +90,6 @@ func (c *committer) commit(ctx context.Context, w *loaded, at commitPoint, creat
 	}
 	listing := w.index.ListForCommit(created, c.view.Pods)
 	c.stamp(w, listing)
-	c.observer.Trace().Annotate(&w.wf.ObjectMeta)
 	if err := fitAnnotations(w.wf); err != nil {
 		return fatalError{err}
 	}
@@ -95,7 +97,7 @@ func (c *committer) commit(ctx context.Context, w *loaded, at commitPoint, creat
 	if err != nil {
 		return err
 	}
-	if err := encoding.Oversize(); err != nil && at.mayStartPods() && (!w.endingForSize || !encoding.FitsToEnd()) {
+	if err := encoding.Oversize(); err != nil && at.sizeLimitApplies() && (!w.endingForSize || !encoding.FitsToEnd()) {
 		return fatalError{err}
 	}
 
@@ -119,13 +121,21 @@ func (c *committer) stamp(w *loaded, listing string) {
 	metav1.SetMetaDataLabel(meta, api.LabelShard, c.owner.label)
 	meta.Annotations[api.AnnotationFence] = stamp
 	meta.Annotations[api.AnnotationReplica] = c.owner.replica
-	delete(meta.Annotations, api.AnnotationStarting)
-	if listing != "" {
-		meta.Annotations[api.AnnotationStarting] = listing
-	}
+	setOrRemove(meta.Annotations, api.AnnotationStarting, listing)
 	delete(meta.Annotations, api.AnnotationRestored)
 	if history.Restored(w.snapshot) && !fence.Finished(w.wf) {
 		meta.Annotations[api.AnnotationRestored] = string(meta.UID)
+	}
+	for key, value := range c.observer.Trace().Annotations() {
+		setOrRemove(meta.Annotations, key, value)
+	}
+}
+
+func setOrRemove(annotations map[string]string, key, value string) {
+	if value == "" {
+		delete(annotations, key)
+	} else {
+		annotations[key] = value
 	}
 }
 
@@ -171,7 +181,7 @@ func (c *committer) label(ctx context.Context, wf *store.Object, label, value st
 
 var (
 	// optionalAnnotations are those of ours that nothing depends on.
-	optionalAnnotations = append(tracing.Annotations(), api.AnnotationReplica)
+	optionalAnnotations = slices.Concat(tracing.AnnotationKeys, []string{api.AnnotationReplica})
 	// endingAnnotations are those that a finished workflow can do without, in the order in which they are given up.
 	endingAnnotations = slices.Concat(optionalAnnotations, []string{
 		api.AnnotationRestored, api.AnnotationCheckpoint, api.AnnotationStarting, api.AnnotationFence, api.AnnotationFinished,

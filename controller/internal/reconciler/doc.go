@@ -23,13 +23,13 @@
 //	view        what this reconcile knows of the workflow and its pods, kept in step with the cache
 //	reader      live reads, and the check for a later owner
 //	codec       decodes and encodes a workflow, with its offloaded nodes
-//	loaded      the decoded workflow, and what has edited it since its last commit
+//	loaded      the decoded workflow, and whether it differs from what is stored
 //	adopter     takes on pods that are Argo's, orphaned or damaged
 //	throttle    resourceRateLimit
 //	starter     creates gated pods
 //	provider    answers the engine's needs
 //	permits     asks for permits, and keeps etcd in step
-//	committer   the one place that writes the workflow
+//	committer   the one place that commits the workflow; it also patches a label, which is no commit
 //	podWriter   makes the requests of pod actions
 //	unwritable  stops pods when the workflow cannot be written
 //

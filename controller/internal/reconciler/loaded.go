@@ -29,34 +29,22 @@ type loaded struct {
 	// endingForSize says that the workflow may use the room that is kept for its end. It stays set while the engine ends it.
 	endingForSize bool
 
-	// edits and events are those since the last commit.
-	edits  []editor
+	// storedChanges is what engine.Changes was when the engine was loaded, or at the last commit since.
+	storedChanges int
+	// origin is rewritten from when the workflow is mended or converted until that is committed.
+	origin origin
+	// needsCheckpoint asks for a commit even if nothing is edited, since every commit writes a checkpoint.
+	needsCheckpoint bool
+	// events wait for the next commit.
 	events []Event
 }
 
-// An editor is one of the five things that can make a workflow differ from what is stored. Each edit is made and
-// recorded in one step, by the methods below or by reconcile.loadMended.
-type editor int
-
-const (
-	engineDecision editor = iota
-	metricRefusal
-	sizeLimit
-	takingOver
-	mending
-)
-
-func (w *loaded) editedBy(e editor) { w.edits = append(w.edits, e) }
-
 // edited reports whether the spec or status differs from the stored one.
-func (w *loaded) edited() bool { return len(w.edits) > 0 }
+func (w *loaded) edited() bool { return w.origin == rewritten || w.engine.Changes() != w.storedChanges }
 
-// accept takes a decision that w.engine has made.
-func (w *loaded) accept(decision engine.Decision, pods fence.Pods) {
-	if decision.Changed {
-		w.editedBy(engineDecision)
-	}
-	for _, event := range decision.Events {
+// addEvents takes the events of a decision that w.engine has made.
+func (w *loaded) addEvents(events []engine.Event, pods fence.Pods) {
+	for _, event := range events {
 		var about *corev1.Pod
 		if event.Node != nil && event.Node.Type.RunsPod() {
 			about = pods.ByName[w.wf.PodName(event.Node)]
@@ -65,18 +53,10 @@ func (w *loaded) accept(decision engine.Decision, pods fence.Pods) {
 	}
 }
 
-// refuseMetric shows in a condition why one of the workflow's own metrics is not recorded.
-func (w *loaded) refuseMetric(name string, cause error) {
-	if w.engine.RefuseMetric(name, cause) {
-		w.editedBy(metricRefusal)
-	}
-}
-
 // markOversize makes the workflow end for its size.
 func (w *loaded) markOversize(cause error) {
 	w.engine.MarkOversize(cause.Error())
 	w.endingForSize = true
-	w.editedBy(sizeLimit)
 }
 
 // convert makes a workflow of Argo's, which has the given pods, fit for the engine.
@@ -84,22 +64,31 @@ func (w *loaded) convert(ctx context.Context, reader store.Reader, pods []*corev
 	if err := takeover.Convert(ctx, reader, w.index, pods); err != nil {
 		return err
 	}
-	w.loadEngine()
+	w.loadEngine(rewritten)
 	w.index.Reload()
-	w.editedBy(takingOver)
 	return nil
 }
 
 // committed takes the reply to a commit, and returns the events that were waiting for it.
 func (w *loaded) committed(stored *store.Object) []Event {
 	events := w.events
-	w.snapshot, w.wf.ObjectMeta, w.edits, w.events = stored, *stored.DeepCopy(), nil, nil
+	w.snapshot, w.wf.ObjectMeta, w.events = stored, *stored.DeepCopy(), nil
+	w.storedChanges, w.origin, w.needsCheckpoint = w.engine.Changes(), asStored, false
 	w.index.Reload()
 	return events
 }
 
-func (w *loaded) loadEngine() {
+// An origin says whether a workflow that the engine is given is the stored one. The engine counts every later edit itself.
+type origin bool
+
+const (
+	asStored  origin = false
+	rewritten origin = true
+)
+
+func (w *loaded) loadEngine(from origin) {
 	w.engine = engine.Load(w.wf, w.cfg)
+	w.storedChanges, w.origin = w.engine.Changes(), from
 	w.endingForSize = w.engine.Oversize() != ""
 }
 
@@ -117,7 +106,7 @@ type databaseError struct{ error }
 func (e databaseError) Unwrap() error { return e.error }
 
 // load decodes a snapshot for the owner that has the given stamp.
-func (c codec) load(ctx context.Context, snapshot *store.Object, owner fence.Stamp) (*loaded, error) {
+func (c codec) load(ctx context.Context, snapshot *store.Object, from origin, owner fence.Stamp) (*loaded, error) {
 	doc := c.decodeInline(snapshot)
 	version := doc.Workflow.Status.OffloadNodeStatusVersion
 	if version != "" {
@@ -132,14 +121,14 @@ func (c codec) load(ctx context.Context, snapshot *store.Object, owner fence.Sta
 		doc.Restore(nodes)
 	}
 	w := &loaded{snapshot: snapshot, doc: doc, wf: doc.Workflow, cfg: c.cfg, offloaded: version != ""}
-	w.loadEngine()
+	w.loadEngine(from)
 	w.index = fence.NewPodIndex(w.wf, owner)
 	return w, nil
 }
 
 // decode returns a snapshot as the engine would first see it, for a caller that will not run it.
 func (c codec) decode(ctx context.Context, snapshot *store.Object) (*store.Document, error) {
-	w, err := c.load(ctx, snapshot, fence.Stamp{})
+	w, err := c.load(ctx, snapshot, asStored, fence.Stamp{})
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/reconciler/facts"
 	"oarlock.dev/oarlock/controller/internal/reconciler/observe"
 	"oarlock.dev/oarlock/controller/internal/store"
@@ -23,6 +24,7 @@ type memory struct {
 	loaded   *loaded
 	facts    *facts.Kept
 	observer *observe.Workflow
+	metrics  *metrics.CustomSet
 	drafts   drafts
 	permits  permitMemory
 	// baseline is kept from the workflow's start, for its nodes' estimates.
@@ -92,7 +94,8 @@ func (r *Reconciler) memoryOf(key store.Key) *memory {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.memories[key] == nil {
-		r.memories[key] = &memory{facts: facts.NewKept(), observer: observe.NewWorkflow(key, r.Log), drafts: drafts{}}
+		custom := &metrics.CustomSet{}
+		r.memories[key] = &memory{facts: facts.NewKept(), metrics: custom, observer: observe.NewWorkflow(key, custom, r.Log), drafts: drafts{}}
 	}
 	return r.memories[key]
 }

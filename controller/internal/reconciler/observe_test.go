@@ -18,7 +18,6 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
-	"oarlock.dev/oarlock/controller/internal/reconciler/observe"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/telemetry"
 	"oarlock.dev/oarlock/telemetry/tally"
@@ -147,12 +146,12 @@ func TestAWorkflowShowsOnlySoManyRealTimeGauges(t *testing.T) {
 		// These stand for the gauges of a large fan-out.
 		sample := engine.Sample{NodeID: o.nodeID("a"), Since: o.Now()}
 		o.check(json.Unmarshal(fmt.Appendf(nil, gauge, "fan_out"), &sample.Metric))
-		fanOut := engine.Decision{Samples: slices.Repeat([]engine.Sample{sample}, observe.MaxRealtime-room)}
-		if refused := o.reconciler.memoryOf(o.key).observer.Decided(t.Context(), o.workflow(), fanOut); len(refused) > 0 {
+		fanOut := slices.Repeat([]engine.Sample{sample}, metrics.MaxRealtime-room)
+		if refused := o.reconciler.memoryOf(o.key).metrics.Add(o.key.Namespace, fanOut); len(refused) > 0 {
 			t.Fatal(refused[0])
 		}
 		o.work()
-		tooMany := fmt.Sprintf("the workflow shows %d real-time gauges, which is the limit", observe.MaxRealtime)
+		tooMany := fmt.Sprintf("the workflow shows %d real-time gauges, which is the limit", metrics.MaxRealtime)
 		if stored := string(o.request(http.MethodGet, "", "")); strings.Contains(stored, tooMany) != refused {
 			t.Errorf("with room for %d of two gauges: %s", room, stored)
 		}

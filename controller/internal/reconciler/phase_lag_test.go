@@ -50,7 +50,7 @@ func TestAWorkflowsEndWaitsForPodsThatAreStillPending(t *testing.T) {
 			}
 			w.skew += time.Second
 			next.work()
-			if slices.ContainsFunc(w.pods(), fence.Held) {
+			if slices.ContainsFunc(w.pods(), fence.HasResultFinalizer) {
 				t.Error("a pod keeps its finalizer")
 			}
 		})

@@ -30,7 +30,8 @@ const (
 	pollInterval = time.Second
 )
 
-// A podWriter patches and deletes the workflow's pods, and records how that went. It decides nothing.
+// A podWriter patches and deletes the workflow's pods, and records how that went. Its caller chooses the actions.
+// It only orders them, and first frees the PVCs that pvcsFreedBy names.
 type podWriter struct {
 	api   store.API
 	env   Environment
@@ -164,19 +165,22 @@ func (w *podWriter) unprotectPVCs(ctx context.Context, writes []*podWrite) {
 	if w.cfg.Switches.KeepClaimProtection {
 		return
 	}
-	var names []string
-	for _, write := range writes {
-		if write.Change.Complete && fence.Held(write.pod) && pod.MayHaveOutlivedNode(write.pod) {
-			names = append(names, pvcsOf(write.pod)...)
-		}
-	}
-	slices.Sort(names)
-	inUse := func(name string) bool { return pvcInUse(w.view.Pods, name) }
-	for _, name := range slices.DeleteFunc(slices.Compact(names), inUse) {
+	for _, name := range pvcsFreedBy(writes, w.view.Pods) {
 		if err := w.api.UnprotectPVC(ctx, w.view.key, name); err != nil {
 			w.observer.Log(ctx, slog.LevelWarn, "A deleted PVC stays until its pods are deleted", "pvc", name, "error", err)
 		}
 	}
+}
+
+// pvcsFreedBy names the PVCs that no pod still uses, of the pods that the writes complete and that may have outlived their nodes.
+func pvcsFreedBy(writes []*podWrite, pods fence.Pods) (names []string) {
+	for _, write := range writes {
+		if write.Change.Complete && fence.HasResultFinalizer(write.pod) && pod.MayHaveOutlivedNode(write.pod) {
+			names = append(names, pvcsOf(write.pod)...)
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return pvcInUse(pods, name) })
 }
 
 // pvcInUse reports whether a pod that may still run mounts a PVC. One that is not scheduled does not count, since the

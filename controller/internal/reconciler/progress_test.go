@@ -72,7 +72,7 @@ func TestAReconcileWithNoRoomIsRepeatedOnlyIfItMakesSome(t *testing.T) {
 	}
 }
 
-func TestAnAdoptablePodThatIsBeingDeletedLosesItsFinalizer(t *testing.T) {
+func TestAListablePodThatIsBeingDeletedLosesItsFinalizer(t *testing.T) {
 	index, pods, _ := crowded(2)
 	pod := pods.ByName["0"]
 	pod.DeletionTimestamp = new(metav1.Now())

@@ -64,7 +64,7 @@ func TestAStepCostsFourWritesHoweverStaleTheWorkflowWatch(t *testing.T) {
 		o.wrote(want)
 	}
 	reconcile("create commit ungate")
-	if p := o.pod("a"); len(p.ManagedFields) > 0 || !fence.Held(p) {
+	if p := o.pod("a"); len(p.ManagedFields) > 0 || !fence.HasResultFinalizer(p) {
 		t.Errorf("managed fields %v, finalizers %v", p.ManagedFields, p.Finalizers)
 	}
 	reconcile("")
@@ -255,7 +255,7 @@ func TestAListThatOvertakesAReplyStillCounts(t *testing.T) {
 			return err
 		}
 		o.reconcileTwice()
-		if p := o.pod("a"); p != nil && fence.Held(p) {
+		if p := o.pod("a"); p != nil && fence.HasResultFinalizer(p) {
 			t.Errorf("the deleted workflow's pod is still held: %v", o.writes)
 		}
 	})

@@ -84,8 +84,8 @@ func (r *reader) catchUp(ctx context.Context, wf *api.Workflow, unsure map[strin
 	return nil
 }
 
-// pods reads the named pods live. It returns the strangers: the pods that have one of the names, and are not the workflow's.
-func (r *reader) pods(ctx context.Context, wanted map[string]bool) (strangers []*corev1.Pod, _ error) {
+// pods reads the named pods live. It returns the namesakes: the pods that have one of the names, and are not the workflow's.
+func (r *reader) pods(ctx context.Context, wanted map[string]bool) (namesakes []*corev1.Pod, _ error) {
 	names := slices.Sorted(maps.Keys(wanted))
 	live := make([]*corev1.Pod, len(names))
 	err := r.run.each(len(names), func(i int) (err error) {
@@ -103,10 +103,10 @@ func (r *reader) pods(ctx context.Context, wanted map[string]bool) (strangers []
 			r.view.Gone[name] = true
 		} else if !r.view.confirmPod(live[i]) {
 			r.view.Gone[name] = true
-			strangers = append(strangers, live[i])
+			namesakes = append(namesakes, live[i])
 		}
 	}
-	return strangers, nil
+	return namesakes, nil
 }
 
 // checkNotDeleted must come before a pod is given an owner reference. For `--cascade=orphan` the garbage collector

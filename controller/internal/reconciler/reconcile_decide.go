@@ -103,17 +103,19 @@ func (r *reconcile) decide(ctx context.Context) error {
 // accept passes a decision on to the parts that it concerns.
 func (r *reconcile) accept(ctx context.Context, decision engine.Decision) {
 	w := r.mem.loaded
-	w.accept(decision, r.view.Pods)
+	w.addEvents(decision.Events, r.view.Pods)
 	r.permits.requests, r.permits.priority = decision.LockRequests, decision.Priority
-	for _, refused := range r.mem.observer.Decided(ctx, w.wf, decision) {
-		w.refuseMetric(refused.Name, refused.Cause)
+	r.mem.observer.Decided(ctx, w.wf, decision)
+	// A metric of the workflow's own that can have no series is the user's to mend, so a condition says why.
+	for _, refused := range r.mem.metrics.Add(w.wf.Namespace, decision.Samples) {
+		w.engine.RefuseMetric(refused.Name, refused.Cause)
 	}
 }
 
 // start creates the pods of one round, as far as resourceRateLimit allows.
 func (r *reconcile) start(ctx context.Context, f *facts.Facts, starts []engine.Start) error {
 	w := r.mem.loaded
-	starts = r.throttle.admit(ctx, f.CreateFailures, starts)
+	starts = r.throttle.allow(ctx, f.CreateFailures, starts)
 	suspect, err := r.starter.start(ctx, w.index, r.mem.observer.Trace(), f, starts)
 	if err == nil && suspect {
 		return r.reader.checkFence(ctx, w.snapshot)
@@ -143,12 +145,12 @@ func (r *reconcile) provide(ctx context.Context, f *facts.Facts, needs []engine.
 
 // rewind gives up all that the reconcile has decided and not committed.
 func (r *reconcile) rewind(ctx context.Context) (*loaded, error) {
-	w, err := r.codec.load(ctx, r.mem.loaded.snapshot, r.owner.stamp)
+	w, err := r.codec.load(ctx, r.mem.loaded.snapshot, asStored, r.owner.stamp)
 	if err != nil {
 		return nil, err
 	}
 	r.mem.loaded = w
-	r.mem.observer.Discarded()
+	r.mem.metrics.TakeUncommitted() // These samples are of the decisions that are given up.
 	clear(r.mem.facts.CreateFailures)
 	return w, nil
 }

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/reconciler/history"
@@ -29,7 +28,7 @@ func (r *reconcile) read(ctx context.Context, snapshot *store.Object) (err error
 		w.events = nil // They are of decisions that changed nothing, and so were never committed.
 	}
 	r.view.addUnsurePods(w, unsure)
-	strangers, err := r.reader.pods(ctx, unsure)
+	namesakes, err := r.reader.pods(ctx, unsure)
 	if err != nil {
 		return err
 	}
@@ -37,7 +36,7 @@ func (r *reconcile) read(ctx context.Context, snapshot *store.Object) (err error
 		return err
 	}
 
-	if err := r.adopter.adoptStrangers(ctx, w.index, strangers); err != nil {
+	if err := r.adopter.adoptForOpenNodes(ctx, w.index, namesakes); err != nil {
 		return err
 	}
 	if len(r.view.Gone) > 0 && history.AwaitsRestoredPods(w.wf, r.now) {
@@ -56,7 +55,7 @@ func (r *reconcile) read(ctx context.Context, snapshot *store.Object) (err error
 // load decodes a version that this owner may not have written. So it first checks that no client has taken steps from the
 // status, and then takes on what a backup or Argo has left.
 func (r *reconcile) load(ctx context.Context, snapshot *store.Object) (*loaded, error) {
-	w, err := r.codec.load(ctx, snapshot, r.owner.stamp)
+	w, err := r.codec.load(ctx, snapshot, asStored, r.owner.stamp)
 	if err != nil {
 		return nil, err
 	}
@@ -79,10 +78,7 @@ func (r *reconcile) load(ctx context.Context, snapshot *store.Object) (*loaded, 
 		}
 		// A damaged workflow is ended in place of being decided.
 		w.doc.Damage = verdict.Loss
-		if version.NeedsCheckpoint() {
-			// A missing label brings a commit that changes only metadata, and every commit writes a checkpoint.
-			delete(w.wf.Labels, api.LabelShard)
-		}
+		w.needsCheckpoint = version.NeedsCheckpoint()
 	}
 	if w.doc.Damage == nil {
 		r.view.keepForComparison(snapshot)
@@ -98,11 +94,10 @@ func (r *reconcile) load(ctx context.Context, snapshot *store.Object) (*loaded, 
 
 // loadMended loads a version whose status or annotations have been put back.
 func (r *reconcile) loadMended(ctx context.Context, verdict history.Verdict) (*loaded, error) {
-	w, err := r.codec.load(ctx, verdict.Mended, r.owner.stamp)
+	w, err := r.codec.load(ctx, verdict.Mended, rewritten, r.owner.stamp)
 	if err != nil {
 		return nil, err
 	}
-	w.editedBy(mending)
 	if verdict.Loss != nil {
 		w.doc.Damage = verdict.Loss
 		return w, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -56,7 +57,7 @@ func (s *starter) start(ctx context.Context, index *fence.PodIndex, trace *traci
 			return nil
 		}
 		want := index.Gate(starts[i].Pod, starts[i].NodeID, s.shard, s.instanceID)
-		trace.SetParent(&want.Spec, starts[i].NodeID)
+		setParentSpan(&want.Spec, trace.ParentVariables(starts[i].NodeID))
 		pods[i], errs[i] = s.create(ctx, want, starts[i].ConfigMap)
 		if errs[i] != nil {
 			return nil
@@ -70,7 +71,7 @@ func (s *starter) start(ctx context.Context, index *fence.PodIndex, trace *traci
 		return false, s.giveUp(pods)
 	}
 	f.UseRoom(len(starts))
-	if err := s.adopter.adoptNamesakes(ctx, pods); err != nil {
+	if err := s.adopter.adoptForNewNodes(ctx, pods); err != nil {
 		return false, err
 	}
 
@@ -84,7 +85,7 @@ func (s *starter) start(ctx context.Context, index *fence.PodIndex, trace *traci
 			rejection = nameTaken(s.view.key, pods[i])
 		default:
 			rejection = index.Reject(pods[i], s.shard)
-			if rejection.Cause == "" && index.State(pods[i]) == fence.Adoptable {
+			if rejection.Cause == "" && index.State(pods[i]) == fence.Listable {
 				rejection = s.drafts.reject(pods[i], start.Pod)
 			}
 			suspect = suspect || fence.StampOf(pods[i]).MayDepose(index.Ours)
@@ -98,6 +99,21 @@ func (s *starter) start(ctx context.Context, index *fence.PodIndex, trace *traci
 		f.CreateFailures[start.NodeID] = facts.CreateFailure{Rejection: rejection, Tries: tries, RetryAt: retryAt}
 	}
 	return suspect, nil
+}
+
+// setParentSpan gives a trace's ParentVariables, if there are any, to each container that names no parent itself.
+func setParentSpan(spec *corev1.PodSpec, variables []corev1.EnvVar) {
+	if len(variables) == 0 {
+		return
+	}
+	namesParent := func(v corev1.EnvVar) bool { return v.Name == variables[0].Name }
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			if c := &containers[i]; !slices.ContainsFunc(c.Env, namesParent) {
+				c.Env = append(c.Env, variables...)
+			}
+		}
+	}
 }
 
 // giveUp ends a batch whose commit is bound to meet a conflict, and returns that conflict. The next reconcile finds the pods.
@@ -165,12 +181,12 @@ func nameTaken(key store.Key, other *corev1.Pod) fence.Rejection {
 // template, a ConfigMap or another pod's result may change, and the same snapshot then gives another pod.
 type drafts map[types.UID]*corev1.Pod
 
-// reject says why an adoptable pod is not the one that is wanted now.
+// reject says why a fence.Listable pod is not the one that is wanted now.
 func (d drafts) reject(created, wanted *corev1.Pod) fence.Rejection {
 	if draft := d[created.UID]; draft == nil {
 		d[created.UID] = wanted
 	} else if !equality.Semantic.DeepEqual(draft, wanted) {
-		// The UID makes the node's message new. So a commit follows, and that makes the pod fence.Abandoned.
+		// The UID makes the node's message new. So a commit follows, and that makes the pod fence.Obsolete.
 		return fence.Rejection{Cause: fmt.Sprintf("an outdated pod %s (%s) has yet to go", created.Name, created.UID)}
 	}
 	return fence.Rejection{}

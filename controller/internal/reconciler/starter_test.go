@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -90,5 +91,15 @@ func TestARetryDoesNotInheritARefusalWhoseCommitWentUnanswered(t *testing.T) {
 	w.skew += time.Second
 	if o.work(); len(w.admitted) != 1 {
 		t.Errorf("%d pods were let run, and the node is %+v", len(w.admitted), w.firstNode())
+	}
+}
+
+func TestAContainerThatNamesAParentSpanKeepsIt(t *testing.T) {
+	own := []corev1.EnvVar{{Name: "TRACEPARENT", Value: "own"}}
+	ours := []corev1.EnvVar{{Name: "TRACEPARENT", Value: "node"}, {Name: "TRACESTATE", Value: "a=b"}}
+	spec := corev1.PodSpec{InitContainers: []corev1.Container{{Env: own}}, Containers: []corev1.Container{{}}}
+	setParentSpan(&spec, ours)
+	if !slices.Equal(spec.Containers[0].Env, ours) || !slices.Equal(spec.InitContainers[0].Env, own) {
+		t.Errorf("got %v", spec)
 	}
 }

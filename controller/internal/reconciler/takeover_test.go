@@ -199,7 +199,7 @@ func TestAPodOfArgosIsWatchedBeforeItsResultIsCommitted(t *testing.T) {
 	next := w.claim()
 	next.work()
 	w.skew += time.Second
-	if next.work(); fence.Held(w.pod("a")) {
+	if next.work(); fence.HasResultFinalizer(w.pod("a")) {
 		t.Errorf("the pod is still held after %v", next.writes)
 	}
 }
@@ -250,7 +250,7 @@ func TestALateAdoptionDoesNotHoldAPodForGood(t *testing.T) {
 		w.skew += time.Second
 		o.work()
 	}
-	if p := w.pod("a"); fence.Held(p) {
+	if p := w.pod("a"); fence.HasResultFinalizer(p) {
 		t.Errorf("the pod is left with %v", p.Finalizers)
 	}
 }

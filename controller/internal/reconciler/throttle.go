@@ -22,8 +22,8 @@ type throttle struct {
 	view  *view
 }
 
-// admit returns the pods that may be created now. For each of the rest it adds a failure that says when to ask again.
-func (t *throttle) admit(ctx context.Context, failures map[string]facts.CreateFailure, starts []engine.Start) []engine.Start {
+// allow returns the pods that may be created now. For each of the rest it adds a failure that says when to ask again.
+func (t *throttle) allow(ctx context.Context, failures map[string]facts.CreateFailure, starts []engine.Start) []engine.Start {
 	if t.limit == nil {
 		// As in Argo, the histogram counts every pod.
 		for range starts {

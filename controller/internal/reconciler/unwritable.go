@@ -77,7 +77,7 @@ func (u *unwritable) shutdownAction(wf *store.Object) func(*corev1.Pod) fence.Ac
 		if u.view.Gone[p.Name] || !shutdown.Covers(p) || fence.StampOf(p).Generation > wf.Generation {
 			return fence.Action{}
 		}
-		return fence.StopAndHold(p, *u.shutdownSince, u.shard, now)
+		return fence.StopKeepingFinalizer(p, *u.shutdownSince, u.shard, now)
 	}
 }
 

@@ -34,7 +34,7 @@ func TestANewOwnerThatCannotStampStopsWhatIsTerminated(t *testing.T) {
 	o.faults["commit"] = deny
 	_ = o.seeWorkflow().reconcile()
 	o.wrote("commit stop")
-	if !fence.Held(w.pod("a")) {
+	if !fence.HasResultFinalizer(w.pod("a")) {
 		t.Error("the pod lost its finalizer before its result was committed")
 	}
 }

@@ -189,22 +189,22 @@ func (c *Cache) ConfirmPod(key Key, p *corev1.Pod) *corev1.Pod {
 }
 
 func (e *entry) withLostMarks(p *corev1.Pod) *corev1.Pod {
-	if before, held := e.Pods[p.Name]; held && before.UID == p.UID {
+	if before, known := e.Pods[p.Name]; known && before.UID == p.UID {
 		return pod.KeepMarks(before.Pod, p)
 	}
 	return p
 }
 
 func (e *entry) markPodStale(name string) {
-	if p, held := e.Pods[name]; held {
+	if p, known := e.Pods[name]; known {
 		e.Pods[name] = CachedPod{Pod: p.Pod, Stale: true}
 	}
 }
 
 func (c *Cache) putPod(key Key, p *corev1.Pod) {
 	e := c.entries[key]
-	if before, held := e.Pods[p.Name]; !held || before.UID != p.UID {
-		if held {
+	if before, known := e.Pods[p.Name]; !known || before.UID != p.UID {
+		if known {
 			c.dropHolder(before.UID, key)
 		}
 		c.holders[p.UID] = append(c.holders[p.UID], key)
@@ -258,7 +258,7 @@ func (c *Cache) MarkPodStale(key Key, name string) {
 func (c *Cache) DropPod(key Key, p *corev1.Pod) (dropped bool) {
 	c.with(key, func(e *entry) {
 		e.podVersions[p.Name] = max(e.podVersions[p.Name], VersionOf(p.ResourceVersion))
-		if cached, held := e.Pods[p.Name]; held && cached.UID == p.UID {
+		if cached, known := e.Pods[p.Name]; known && cached.UID == p.UID {
 			delete(e.Pods, p.Name)
 			c.dropHolder(p.UID, key)
 			dropped = true

@@ -64,7 +64,7 @@ func lastAction(doc *store.Document, p *corev1.Pod, now time.Time) fence.Action 
 		state = fence.Active
 	}
 	switch state {
-	case fence.Active, fence.Uncommitted:
+	case fence.Active, fence.Unfenced:
 		return fence.Action{Change: fence.PodChange{HandBack: true, Unwatch: true}}
 	case fence.Recorded:
 		cleanUp := index.CleanUp(p, now.Add(collectAhead))

@@ -5,4 +5,6 @@
 // workflow sends all that it has not sent itself, since a crash may have lost them.
 //
 // A run that `argo retry` begins has spans of its own, under the first run's.
+//
+// The package edits no workflow or pod. It returns the annotations and variables that name a trace, and the reconciler sets them.
 package tracing

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"slices"
 	"strings"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -56,8 +55,8 @@ func header(meta *metav1.ObjectMeta, name string) string {
 	return cmp.Or(meta.Annotations[name], meta.Annotations[annotationPrefix+name])
 }
 
-// Adopt puts the trace under the submitter's span, which workflowMetadata may name as late as the first reconcile.
-func (w *Workflow) Adopt(meta *metav1.ObjectMeta) {
+// ReadParent puts the trace under the submitter's span, which workflowMetadata may name as late as the first reconcile.
+func (w *Workflow) ReadParent(meta *metav1.ObjectMeta) {
 	if w == nil || w.root.IsValid() && w.submitted == header(meta, traceParent) {
 		return
 	}
@@ -90,30 +89,28 @@ func (w *Workflow) Root() trace.SpanContext {
 // Sampled reports whether the workflow's spans are sent.
 func (w *Workflow) Sampled() bool { return w.Root().IsSampled() }
 
-// Annotate names the trace in the annotations of a workflow that is about to be committed.
-func (w *Workflow) Annotate(meta *metav1.ObjectMeta) {
+// AnnotationKeys are all the keys that Annotations may return.
+var AnnotationKeys = []string{annotationTraceID, annotationSpanID, annotationRun}
+
+// Annotations returns those by which a workflow names its trace. An empty value means that the annotation is to be removed.
+func (w *Workflow) Annotations() map[string]string {
 	if w == nil {
-		return
+		return nil
+	}
+	annotations := map[string]string{annotationTraceID: "", annotationSpanID: ""}
+	if w.Sampled() {
+		annotations[annotationTraceID], annotations[annotationSpanID] = w.root.TraceID().String(), w.root.SpanID().String()
 	}
 	if w.run != "" {
-		metav1.SetMetaDataAnnotation(meta, annotationRun, w.uid+" "+w.run)
+		annotations[annotationRun] = w.uid + " " + w.run
 	}
-	if w.Sampled() {
-		metav1.SetMetaDataAnnotation(meta, annotationTraceID, w.root.TraceID().String())
-		metav1.SetMetaDataAnnotation(meta, annotationSpanID, w.root.SpanID().String())
-	} else {
-		delete(meta.Annotations, annotationTraceID)
-		delete(meta.Annotations, annotationSpanID)
-	}
+	return annotations
 }
 
-// Annotations returns the keys that Annotate may set.
-func Annotations() []string { return []string{annotationTraceID, annotationSpanID, annotationRun} }
-
-// SetParent adds the variables that make a node's span the parent of its containers' spans, unless they name one themselves.
-func (w *Workflow) SetParent(pod *corev1.PodSpec, nodeID string) {
+// ParentVariables returns those that make a node's span the parent of a container's spans. The first is TRACEPARENT.
+func (w *Workflow) ParentVariables(nodeID string) []corev1.EnvVar {
 	if w == nil {
-		return
+		return nil
 	}
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), w.spanOf(nodeID, "")), carrier)
@@ -122,11 +119,5 @@ func (w *Workflow) SetParent(pod *corev1.PodSpec, nodeID string) {
 		// Kubernetes would otherwise expand what looks like $(NAME).
 		variables = append(variables, corev1.EnvVar{Name: strings.ToUpper(traceState), Value: strings.ReplaceAll(state, "$", "$$")})
 	}
-	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
-		for i := range containers {
-			if c := &containers[i]; !slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == variables[0].Name }) {
-				c.Env = append(c.Env, variables...)
-			}
-		}
-	}
+	return variables
 }

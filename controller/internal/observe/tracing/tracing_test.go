@@ -46,7 +46,13 @@ func begin(t *testing.T, annotations map[string]string) *story {
 func (s *story) commit() {
 	s.owner = Follow(s.owner, &s.ObjectMeta)
 	s.owner.See(s.Workflow, s.now)
-	s.owner.Annotate(&s.ObjectMeta)
+	for key, value := range s.owner.Annotations() {
+		if value == "" {
+			delete(s.Annotations, key)
+		} else {
+			metav1.SetMetaDataAnnotation(&s.ObjectMeta, key, value)
+		}
+	}
 	s.now = s.now.Add(time.Second)
 }
 
@@ -143,15 +149,13 @@ func TestARetryHasSpansOfItsOwn(t *testing.T) {
 
 func TestTheSubmittersSpanIsTheParent(t *testing.T) {
 	s := begin(t, map[string]string{"traceparent": submitter + "01", "tracestate": "a=$(b)"})
-	own := []corev1.EnvVar{{Name: "TRACEPARENT", Value: "own"}}
-	pod := corev1.PodSpec{InitContainers: []corev1.Container{{Env: own}}, Containers: []corev1.Container{{}}}
-	s.owner.SetParent(&pod, "w")
+	got := s.owner.ParentVariables("w")
 	s.end(api.Succeeded)
 	s.expect(t, "b7ad6b7169203331/workflow", "b7ad6b7169203331/workflow/main")
 	node := s.spans.GetSpans()[0].SpanContext.SpanID()
 	want := []corev1.EnvVar{{Name: "TRACEPARENT", Value: submitter[:36] + node.String() + "-01"}, {Name: "TRACESTATE", Value: "a=$$(b)"}}
-	if !slices.Equal(pod.Containers[0].Env, want) || !slices.Equal(pod.InitContainers[0].Env, own) {
-		t.Errorf("got %v, want %v", pod, want)
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

@@ -43,7 +43,7 @@ func Follow(old *Workflow, meta *metav1.ObjectMeta) *Workflow {
 		w = &Workflow{identity: identity{uid: string(meta.UID), run: run}}
 		w.priorEnd = api.EndingOf(&metav1.ObjectMeta{Annotations: map[string]string{api.AnnotationFinished: run}}).At
 	}
-	w.Adopt(meta)
+	w.ReadParent(meta)
 	return w
 }
 

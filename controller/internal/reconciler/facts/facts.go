@@ -80,7 +80,7 @@ func New(index *fence.PodIndex, pods fence.Pods, kept *Kept, now time.Time) *Fac
 }
 
 // OpenBatch sets how many pods the reconcile may create. A batch grows with the workflow, as the cost of its commit does.
-// Pods that could not be created take room, since more of them would fail too. Adoptable pods take none, since the engine
+// Pods that could not be created take room, since more of them would fail too. Listable pods take none, since the engine
 // needs room to ask for them again.
 func (f *Facts) OpenBatch() {
 	waiting := 0
@@ -90,7 +90,7 @@ func (f *Facts) OpenBatch() {
 		}
 	}
 	for _, p := range f.pods.ByName {
-		if api.Gated(p) && f.index.State(p) != fence.Adoptable {
+		if api.Gated(p) && f.index.State(p) != fence.Listable {
 			waiting++
 		}
 	}

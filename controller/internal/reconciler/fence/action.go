@@ -62,20 +62,22 @@ type PodChange struct {
 func (a Action) Writes() bool { return a.Delete != Keep || a.Change != PodChange{} }
 
 // Action says what the stored workflow requires for one of its pods. shard is the label that keeps the pod in its owner's watch.
-// The workflow must be as it was committed, and bear this owner's stamp unless it is finished.
+//
+// It may be asked at any time, as the committer does to learn whether a stamp is needed. But the action may be carried out
+// only if the workflow is as it was committed, and bears this owner's stamp or is finished.
 func (x *PodIndex) Action(p *corev1.Pod, shard string, now time.Time) Action {
 	var a Action
 	switch x.State(p) {
-	case Adoptable, Uncommitted:
+	case Listable, Unfenced:
 		// What becomes of these is for a commit to say.
 		return a
-	case Abandoned:
+	case Obsolete:
 		return LetGo(p, DeleteUnchanged)
 	case Detached:
 		return LetGo(p, DeleteNow).UnlessUsingPermits(p, shard, now)
 	case Active:
 		if node := x.NodeOf(p); node.Stopping() {
-			a = StopAndHold(p, node.FinishedAt.Time, shard, now)
+			a = StopKeepingFinalizer(p, node.FinishedAt.Time, shard, now)
 			break
 		}
 		// This is the only place that lets a step's pod run.
@@ -98,7 +100,7 @@ func Disown(p *corev1.Pod) Action {
 	switch {
 	case api.Gated(p):
 		return LetGo(p, DeleteUnchanged)
-	case Held(p), HasStamp(p):
+	case HasResultFinalizer(p), HasStamp(p):
 		return LetGo(p, Keep)
 	}
 	return Action{Done: true}
@@ -111,7 +113,7 @@ func LetGo(p *corev1.Pod, how Deletion) Action {
 		a.Delete = Keep
 	}
 	stays := how == Keep && p.DeletionTimestamp == nil
-	if Held(p) || stays && (!Completed(p) || p.Labels[api.LabelShard] != "") {
+	if HasResultFinalizer(p) || stays && (!Completed(p) || p.Labels[api.LabelShard] != "") {
 		a.Change = PodChange{Complete: true, Unwatch: true}
 	}
 	return a

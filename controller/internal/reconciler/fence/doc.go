@@ -10,7 +10,7 @@
 // The owner of epoch 7 has read a workflow at resourceVersion 100, and the engine wants a pod for the step "build".
 //
 //  1. The owner creates the pod that [PodIndex.Gate] returns. It has a gate, a finalizer and the owner's [Stamp], so
-//     it can neither run nor vanish. Its [State] is [Adoptable].
+//     it can neither run nor vanish. Its [State] is [Listable].
 //  2. The owner commits the node, with the pod's UID in api.AnnotationStarting, on the condition that the workflow
 //     is still at version 100. The pod is now [Active].
 //  3. [PodIndex.Action] says to ungate an Active pod. The owner patches it, on the condition of its UID, and it runs.
@@ -19,7 +19,7 @@
 // Steps 3 and 4 follow from the stored workflow and the pod alone. So if the owner dies at any point, the next one
 // comes to the same actions.
 //
-// # Why a deposed owner cannot start a pod
+// # Why a deposed owner cannot start a pod that the workflow does not record
 //
 // Suppose that the owner of epoch 7 is paused after its read, and that epoch 8 takes the shard. Epoch 8 stamps the workflow
 // with a commit before it acts on any pod, which moves the workflow to version 101. Then epoch 7 wakes up.
@@ -29,13 +29,17 @@
 //     only a pod that is listed.
 //   - It reads the workflow again and finds the stamp of epoch 8, which [Stamp.MayDepose] its own. It reads the shard's
 //     Lease, learns that it is deposed, and stops.
-//   - Epoch 8 sees a gated pod that is not listed and does not bear its own stamp. The pod is [Abandoned], and is deleted.
+//   - Epoch 8 sees a gated pod that is not listed and does not bear its own stamp. The pod is [Obsolete], and is deleted.
 //
 // If epoch 7's commit arrives before epoch 8's stamp, then it is epoch 8's commit that is refused. Epoch 8 reads again, finds
-// the pod listed, and goes on from there. Either way, only one commit is ever made from version 100. No clock is involved.
+// the pod listed, and goes on from there. Epoch 7 may then ungate that pod, though it is deposed. That does no harm: the pod is
+// the one that the workflow records, and it runs once. Either way, only one commit is ever made from version 100, and no clock
+// is involved.
 //
 // # Reading order
 //
-// stamp.go, state.go, gate.go and action.go are the protocol. stop.go, pod_gc.go and permits.go work out the actions
-// for a pod that is on its way out. docs/design/fence.md has the rules and the stored formats.
+// stamp.go, state.go, gate.go and action.go hold the protocol's decisions. Package reconciler has its other two parts: in
+// commit.go a new owner stamps the workflow before it acts, and in reader.go an owner checks its Lease when it meets a
+// stamp that may depose it. stop.go, pod_gc.go and permits.go work out the actions for a pod that is on its way out.
+// docs/design/fence.md has the rules and the stored formats.
 package fence

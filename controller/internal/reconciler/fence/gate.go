@@ -59,15 +59,15 @@ type Rejection struct {
 func (x *PodIndex) Reject(p *corev1.Pod, shard string) Rejection {
 	var lost string
 	switch state := x.State(p); {
-	case state == Uncommitted && awaitsAdoption(p):
+	case state == Unfenced && awaitsAdoption(p):
 		return Rejection{}
-	case state == Uncommitted:
+	case state == Unfenced:
 		lost = "scheduling gate"
-	case state == Abandoned && !HasStamp(p):
+	case state == Obsolete && !HasStamp(p):
 		lost = "annotation " + api.AnnotationFence
-	case state != Adoptable:
+	case state != Listable:
 		return Rejection{Cause: fmt.Sprintf("an earlier pod %s has yet to go", p.Name)}
-	case !Held(p):
+	case !HasResultFinalizer(p):
 		lost = "finalizer"
 	case p.Labels[api.LabelShard] == "":
 		lost = "label " + api.LabelShard

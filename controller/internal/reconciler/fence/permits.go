@@ -32,16 +32,16 @@ func PresumedEnd(p *corev1.Pod) time.Time {
 }
 
 // UnlessUsingPermits returns a, unless a would remove the finalizer of a pod that uses permits. Once its node has ended,
-// that pod is the only record of them, so it stays held and watched until it exits.
+// that pod is the only record of them, so it keeps its finalizer and stays watched until it exits.
 func (a Action) UnlessUsingPermits(p *corev1.Pod, shard string, now time.Time) Action {
 	// A gated pod that is deleted unchanged never runs.
 	if !a.Change.Complete || a.Delete == DeleteUnchanged || !UsesPermits(p, now) {
 		return a
 	}
-	held := Action{Delete: a.Delete, RecheckAt: PresumedEnd(p)}
+	kept := Action{Delete: a.Delete, RecheckAt: PresumedEnd(p)}
 	// After a deletion, the reply to this patch tells whether the pod had been scheduled.
 	if a.Delete != Keep || p.Labels[api.LabelShard] != shard {
-		held.Change.Shard = shard
+		kept.Change.Shard = shard
 	}
-	return held
+	return kept
 }

@@ -12,17 +12,18 @@ import (
 	"oarlock.dev/oarlock/controller/internal/pod"
 )
 
-// State is what a pod is to its workflow.
+// State is what a pod is to its workflow. A gated pod that no commit lists is uncommitted, and is Listable or Obsolete.
 type State int
 
 const (
-	// Adoptable is a gated pod that no commit lists yet, and that this owner decided from this very snapshot.
-	Adoptable State = iota
-	// Abandoned is a gated pod that no commit will list. It was created for a commit that can no longer land, or is being deleted.
-	Abandoned
-	// Uncommitted is a pod that has no gate, though no commit let it run. It may be running with no node to show it.
+	// Listable is a gated pod that no commit lists yet, and that this owner decided from this very snapshot.
+	Listable State = iota
+	// Obsolete is a gated pod that is not listed, and that this owner will not list. It is being deleted, or was created
+	// for another commit. That commit may still land until this owner has stamped the workflow.
+	Obsolete
+	// Unfenced is a pod that has no gate, though no commit let it run. It may be running with no node to show it.
 	// Either a webhook removed the gate, or the pod is one that we did not create.
-	Uncommitted
+	Unfenced
 	// Active is the pod of an open node.
 	Active
 	// Recorded is the pod of a finished node or workflow. Its result is stored.
@@ -65,9 +66,9 @@ func (x *PodIndex) State(p *corev1.Pod) State {
 	switch {
 	case x.Unlisted(p):
 		if StampOf(p) == x.Ours && !Finished(x.Workflow) && p.DeletionTimestamp == nil {
-			return Adoptable
+			return Listable
 		}
-		return Abandoned
+		return Obsolete
 	case Finished(x.Workflow), node != nil && node.Phase.Finished():
 		return Recorded
 	case node != nil && !node.AwaitsPod():
@@ -78,7 +79,7 @@ func (x *PodIndex) State(p *corev1.Pod) State {
 		// The pod has no result to give, so a node that took it would only give it up again.
 		return Detached
 	}
-	return Uncommitted
+	return Unfenced
 }
 
 // Unlisted reports whether a pod is gated, and no commit has listed it.
@@ -162,13 +163,15 @@ func Admitted(p *corev1.Pod) bool { return p.Annotations[api.AnnotationAdmitted]
 // HasOurFinalizer reports whether a pod is kept until its result is committed.
 func HasOurFinalizer(p *corev1.Pod) bool { return slices.Contains(p.Finalizers, api.Finalizer) }
 
-// Held is HasOurFinalizer, but counts Argo's finalizer too, since nobody else would remove that after a take-over.
-func Held(p *corev1.Pod) bool {
+// HasResultFinalizer reports whether a pod has our finalizer or Argo's, which nobody else would remove after a take-over.
+func HasResultFinalizer(p *corev1.Pod) bool {
 	return HasOurFinalizer(p) || slices.Contains(p.Finalizers, api.ArgoFinalizer)
 }
 
 // Completed reports whether a pod has been through PodChange.Complete.
-func Completed(p *corev1.Pod) bool { return !Held(p) && p.Labels[api.LabelCompleted] == "true" }
+func Completed(p *corev1.Pod) bool {
+	return !HasResultFinalizer(p) && p.Labels[api.LabelCompleted] == "true"
+}
 
 // NeverStarts reports whether a pod provably has not run and never will: a pod that is being deleted cannot be bound.
 func NeverStarts(p *corev1.Pod) bool { return p.DeletionTimestamp != nil && p.Spec.NodeName == "" }

@@ -50,13 +50,13 @@ func TestOnlyAListedPodOfAnOpenNodeIsUngated(t *testing.T) {
 		ungate bool
 		delete Deletion
 	}{
-		"just created":                   {createdBy(owner, 7), nil, Adoptable, false, Keep},
-		"from an older snapshot":         {createdBy(owner, 6), nil, Abandoned, false, DeleteUnchanged},
-		"by a deposed owner":             {createdBy(deposed, 7), nil, Abandoned, false, DeleteUnchanged},
-		"its node has had another pod":   {createdBy(deposed, 6), []event{givenAPod}, Abandoned, false, DeleteUnchanged},
-		"deleted before its commit":      {createdBy(owner, 7), []event{deleted}, Abandoned, false, Keep},
-		"its workflow ended first":       {createdBy(owner, 7), []event{workflowEnded}, Abandoned, false, DeleteUnchanged},
-		"a webhook took its gate":        {createdBy(owner, 7), []event{gateLost}, Uncommitted, false, Keep},
+		"just created":                   {createdBy(owner, 7), nil, Listable, false, Keep},
+		"from an older snapshot":         {createdBy(owner, 6), nil, Obsolete, false, DeleteUnchanged},
+		"by a deposed owner":             {createdBy(deposed, 7), nil, Obsolete, false, DeleteUnchanged},
+		"its node has had another pod":   {createdBy(deposed, 6), []event{givenAPod}, Obsolete, false, DeleteUnchanged},
+		"deleted before its commit":      {createdBy(owner, 7), []event{deleted}, Obsolete, false, Keep},
+		"its workflow ended first":       {createdBy(owner, 7), []event{workflowEnded}, Obsolete, false, DeleteUnchanged},
+		"a webhook took its gate":        {createdBy(owner, 7), []event{gateLost}, Unfenced, false, Keep},
 		"committed":                      {createdBy(owner, 6), []event{givenAPod, listed}, Active, true, Keep},
 		"committed by an earlier owner":  {createdBy(deposed, 6), []event{givenAPod, listed}, Active, true, Keep},
 		"committed, and being deleted":   {createdBy(owner, 6), []event{givenAPod, listed, deleted}, Active, false, Keep},

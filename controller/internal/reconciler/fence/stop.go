@@ -43,8 +43,8 @@ func Stop(p *corev1.Pod, since, now time.Time) Action {
 	return LetGo(p, DeleteNow)
 }
 
-// StopAndHold is Stop for a pod whose result is not committed yet. The pod keeps its finalizer even if it must be deleted.
-func StopAndHold(p *corev1.Pod, since time.Time, shard string, now time.Time) Action {
+// StopKeepingFinalizer is Stop for a pod whose result is not committed yet. The pod keeps its finalizer even if it must be deleted.
+func StopKeepingFinalizer(p *corev1.Pod, since time.Time, shard string, now time.Time) Action {
 	if p.DeletionTimestamp != nil || !pod.Live(p) {
 		return Action{}
 	}

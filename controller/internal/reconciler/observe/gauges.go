@@ -2,8 +2,6 @@ package observe
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -16,11 +14,6 @@ import (
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 )
 
-// MaxRealtime bounds the real-time gauges of one workflow, each of which every scrape reads.
-const MaxRealtime = 10_000
-
-var errTooManyRealtime = fmt.Errorf("the workflow shows %d real-time gauges, which is the limit", MaxRealtime)
-
 // gauges is one workflow's part in the shard's gauges, as of its last reconcile.
 type gauges struct {
 	// open is false for a workflow that is finished or gone. Its pods still count.
@@ -30,58 +23,6 @@ type gauges struct {
 	pendingPods, runningPods float64
 	// failingSince is zero unless its reconciles fail.
 	failingSince time.Time
-	// realtime holds the workflow's own real-time gauges, by node ID.
-	realtime map[string][]metrics.Custom
-}
-
-// A RefusedMetric is one of a workflow's own that is not recorded, with the cause to show its user.
-type RefusedMetric struct {
-	Name  string
-	Cause error
-}
-
-// admit finds each sample its series. A real-time gauge is shown at once, and any other sample waits for its commit.
-func (w *Workflow) admit(samples []engine.Sample) (refused []RefusedMetric) {
-	if len(samples) == 0 {
-		return nil
-	}
-	running, room := map[string][]metrics.Custom{}, w.realtimeRoom(samples)
-	for _, sample := range samples {
-		custom, err := metrics.Admit(w.key.Namespace, sample)
-		switch {
-		case err != nil:
-			refused = append(refused, RefusedMetric{sample.Metric.Name, err})
-		case sample.Since.IsZero():
-			w.uncommitted = append(w.uncommitted, custom)
-		case room <= 0:
-			refused = append(refused, RefusedMetric{sample.Metric.Name, errTooManyRealtime})
-		default:
-			room--
-			running[sample.NodeID] = append(running[sample.NodeID], custom)
-		}
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.gauges.realtime == nil {
-		w.gauges.realtime = map[string][]metrics.Custom{}
-	}
-	maps.Copy(w.gauges.realtime, running)
-	return refused
-}
-
-// realtimeRoom returns how many real-time gauges the samples may have. They take the place of their nodes' earlier ones.
-func (w *Workflow) realtimeRoom(samples []engine.Sample) int {
-	sampled, room := map[string]bool{}, MaxRealtime
-	for _, sample := range samples {
-		sampled[sample.NodeID] = true
-	}
-	// Only the workflow's own reconciles change the map, so to read it here takes no lock.
-	for id, shown := range w.gauges.realtime {
-		if !sampled[id] {
-			room -= len(shown)
-		}
-	}
-	return room
 }
 
 func (w *Workflow) setWorkflowGauges(wf *api.Workflow) {
@@ -90,7 +31,7 @@ func (w *Workflow) setWorkflowGauges(wf *api.Workflow) {
 	g := &w.gauges
 	g.open, g.phase = !fence.Finished(wf), wf.Status.Phase
 	g.podRunning = slices.Contains(wf.Status.Conditions, api.Condition{Type: api.ConditionPodRunning, Status: metav1.ConditionTrue})
-	maps.DeleteFunc(g.realtime, func(id string, _ []metrics.Custom) bool {
+	w.custom.DropRealtime(func(id string) bool {
 		return !g.open || hasEnded(wf, id) || id != "" && wf.Status.Nodes[id] == nil
 	})
 }
@@ -131,11 +72,7 @@ func CollectGauges(r metrics.Reading, shard string, workflows []*Workflow, now t
 			phases[g.phase]++
 			waits[cmp.Or(g.waitsOn, engine.WaitOwner)]++
 			podRunning += metrics.Truth(g.podRunning)
-			for _, samples := range g.realtime {
-				for _, sample := range samples {
-					sample.Show(r, now)
-				}
-			}
+			w.custom.Show(r, now)
 		}
 		w.mu.Unlock()
 	}

@@ -1,5 +1,5 @@
 // Package observe turns what a reconciler does into metrics, traces and log lines. It is told what was decided and what was
-// stored. It edits no workflow or pod, and makes no request to Kubernetes.
+// stored. It edits no workflow or pod, decides nothing about them, and makes no request to Kubernetes.
 //
 // Changes are counted by comparing one stored version with the next. For example, a commit finishes a step, and its reply
 // is lost. Nothing is counted then. The next reconcile reads the workflow, [Workflow.Stored] finds the step finished, and
@@ -39,8 +39,8 @@ type Workflow struct {
 	phase   api.Phase
 	// withPods holds its open nodes that have a pod, by ID.
 	withPods map[string]*api.Node
-	// uncommitted holds the workflow's own samples until what they measure is stored as finished.
-	uncommitted []metrics.Custom
+	// custom holds the samples of the workflow's own metrics, which the reconciler adds and this records.
+	custom *metrics.CustomSet
 
 	trace *tracing.Workflow
 	// traced is the stored workflow, for as long as its trace is open.
@@ -63,7 +63,9 @@ type current struct {
 }
 
 // NewWorkflow returns an observer that has seen nothing yet.
-func NewWorkflow(key store.Key, log *slog.Logger) *Workflow { return &Workflow{key: key, log: log} }
+func NewWorkflow(key store.Key, custom *metrics.CustomSet, log *slog.Logger) *Workflow {
+	return &Workflow{key: key, custom: custom, log: log}
+}
 
 // Log writes a line that names the workflow, and its trace if that is sampled.
 func (w *Workflow) Log(ctx context.Context, level slog.Level, message string, args ...any) {
@@ -108,9 +110,9 @@ func (w *Workflow) StartSpan(ctx context.Context, cached store.View, shard int, 
 	return ctx
 }
 
-// Decided takes a decision of the engine that is not committed yet. It returns the workflow's own metrics that can have no series.
-func (w *Workflow) Decided(ctx context.Context, wf *api.Workflow, decision engine.Decision) []RefusedMetric {
-	w.trace.Adopt(&wf.ObjectMeta)
+// Decided takes a decision of the engine that is not committed yet.
+func (w *Workflow) Decided(ctx context.Context, wf *api.Workflow, decision engine.Decision) {
+	w.trace.ReadParent(&wf.ObjectMeta)
 	w.current.waitsOn = ""
 	if len(decision.Waits) > 0 {
 		w.current.waitsOn = decision.Waits[0].Kind
@@ -119,17 +121,12 @@ func (w *Workflow) Decided(ctx context.Context, wf *api.Workflow, decision engin
 		metrics.Stuck.Inc()
 		w.Log(ctx, slog.LevelError, "Workflow waited on nothing and was ended")
 	}
-	return w.admit(decision.Samples)
 }
-
-// Discarded says that the decisions since the last commit were given up.
-func (w *Workflow) Discarded() { w.uncommitted = nil }
 
 // Stored takes a version that is known to be stored, and counts what has changed since the last. index is of the same
 // version, and openPods returns the IDs of its unfinished Pod nodes.
 func (w *Workflow) Stored(snapshot *store.Object, index *fence.PodIndex, openPods func() []string) {
-	wf, samples := index.Workflow, w.uncommitted
-	w.uncommitted = nil
+	wf, samples := index.Workflow, w.custom.TakeUncommitted()
 	if w.version == snapshot.ResourceVersion {
 		return
 	}
@@ -173,9 +170,10 @@ func (w *Workflow) Gone(ctx context.Context, decode func(context.Context, *store
 			w.trace.End(last.Workflow, w.current.now)
 		}
 	}
+	w.custom.DropRealtime(func(string) bool { return true })
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.traced, w.version, w.gauges.open, w.gauges.realtime = nil, "", false, nil
+	w.traced, w.version, w.gauges.open = nil, "", false
 }
 
 // End takes the outcome of the reconcile.
