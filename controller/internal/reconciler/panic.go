@@ -30,12 +30,9 @@ func catchPanic(do func() error) (err error) {
 	return do()
 }
 
-// parallel is Environment.Each.
-type parallel func(n int, do func(i int))
-
-// each runs do for every i below n, and returns all their errors and panics.
-func (run parallel) each(n int, do func(i int) error) error {
+// each runs do for every i below n by Environment.Each, and returns all their errors and panics.
+func each(env Environment, n int, do func(i int) error) error {
 	errs := make([]error, n)
-	run(n, func(i int) { errs[i] = catchPanic(func() error { return do(i) }) })
+	env.Each(n, func(i int) { errs[i] = catchPanic(func() error { return do(i) }) })
 	return errors.Join(errs...)
 }

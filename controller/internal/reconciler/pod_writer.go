@@ -83,7 +83,7 @@ func (w *podWriter) apply(ctx context.Context, action func(*corev1.Pod) fence.Ac
 
 // send makes writes side by side.
 func (w *podWriter) send(ctx context.Context, writes []*podWrite) error {
-	err := parallel(w.env.Each).each(len(writes), func(i int) error {
+	err := each(w.env, len(writes), func(i int) error {
 		write := writes[i]
 		write.after, write.err = store.ApplyAction(ctx, w.api, write.pod, write.Action, w.cfg.PodGCGracePeriodSeconds)
 		if apierrors.IsNotFound(write.err) {
@@ -132,7 +132,7 @@ func (w *podWriter) record(write *podWrite) {
 // refused, is no error, and is left to a later reconcile.
 func (w *podWriter) mark(ctx context.Context, pods []*corev1.Pod, marks func(*corev1.Pod) store.PodMarks) (marked []*corev1.Pod, _ error) {
 	after, errs := make([]*corev1.Pod, len(pods)), make([]error, len(pods))
-	err := parallel(w.env.Each).each(len(pods), func(i int) error {
+	err := each(w.env, len(pods), func(i int) error {
 		after[i], errs[i] = w.api.MarkPod(ctx, pods[i], marks(pods[i]))
 		if errs[i] != nil && !apierrors.IsNotFound(errs[i]) && !store.Refused(errs[i]) {
 			return fmt.Errorf("marking pod %s: %w", pods[i].Name, errs[i])

@@ -78,7 +78,7 @@ func (p *provider) answerMemos(ctx context.Context, f *facts.Facts, needs []engi
 func (p *provider) answerOthers(ctx context.Context, wf *api.Workflow, f *facts.Facts, needs []engine.Request) error {
 	needs = slices.DeleteFunc(slices.Clone(needs), func(need engine.Request) bool { return isMemo(need) || isForPermits(need) })
 	replies := make([]facts.Reply, len(needs))
-	err := parallel(p.env.Each).each(len(needs), func(i int) error {
+	err := each(p.env, len(needs), func(i int) error {
 		replies[i] = p.answer(ctx, wf, needs[i])
 		return nil
 	})
@@ -124,7 +124,7 @@ func (p *provider) readReports(ctx context.Context, wf *api.Workflow, f *facts.F
 	nodes := wf.Status.Nodes
 	nodeIDs = slices.DeleteFunc(nodeIDs, func(id string) bool { return nodes[id] == nil || nodes[id].Phase.Finished() })
 	reports := make([]*wire.Report, len(nodeIDs))
-	_ = parallel(p.env.Each).each(len(nodeIDs), func(i int) (err error) {
+	_ = each(p.env, len(nodeIDs), func(i int) (err error) {
 		reports[i], _, err = store.GetReport(ctx, p.api, wf.Namespace, nodeIDs[i])
 		return err
 	})

@@ -18,7 +18,7 @@ import (
 // A reader reads live what the cache cannot be relied on for, and puts the replies in the view. It cannot write.
 type reader struct {
 	api  store.Reader
-	run  parallel
+	env  Environment
 	view *view
 	term Term
 	// firstList is Reconciler.firstList.
@@ -88,7 +88,7 @@ func (r *reader) catchUp(ctx context.Context, wf *api.Workflow, unsure map[strin
 func (r *reader) pods(ctx context.Context, wanted map[string]bool) (namesakes []*corev1.Pod, _ error) {
 	names := slices.Sorted(maps.Keys(wanted))
 	live := make([]*corev1.Pod, len(names))
-	err := r.run.each(len(names), func(i int) (err error) {
+	err := each(r.env, len(names), func(i int) (err error) {
 		live[i], err = r.api.GetPod(ctx, r.view.key.Namespace, names[i])
 		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("reading pod %s: %w", names[i], err)

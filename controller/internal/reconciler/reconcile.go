@@ -68,7 +68,7 @@ func (r *Reconciler) newReconcile(mem *memory, view *view, requeue *requeue) *re
 	owner := identity{stamp: r.Term.stamp(key.UID), label: r.shardLabel, replica: r.Replica, shard: r.Term.Shard, shards: r.Shards}
 
 	codec := codec{cfg: cfg, offloads: r.Offloads, hung: r.Hung}
-	reader := &reader{api: r.API, run: r.Env.Each, view: view, term: r.Term, firstList: store.Version(r.firstList.Load())}
+	reader := &reader{api: r.API, env: r.Env, view: view, term: r.Term, firstList: store.Version(r.firstList.Load())}
 	writer := &podWriter{
 		api: r.API, env: r.Env, cfg: cfg, shard: owner.label, view: view, requeue: requeue, refusals: refusals, observer: mem.observer,
 	}

@@ -55,7 +55,7 @@ func (r restorer) restore(ctx context.Context, waitingSince *time.Time, q *reque
 			return nil
 		}
 		failures := make([]error, len(awaited))
-		err := parallel(r.env.Each).each(len(awaited), func(i int) error {
+		err := each(r.env, len(awaited), func(i int) error {
 			failures[i] = r.reserve(ctx, awaited[i])
 			return nil
 		})

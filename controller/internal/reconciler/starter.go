@@ -46,7 +46,7 @@ func (s *starter) start(ctx context.Context, index *fence.PodIndex, trace *traci
 ) (suspect bool, _ error) {
 	pods, errs := make([]*corev1.Pod, len(starts)), make([]error, len(starts))
 	var outdated atomic.Bool
-	err := parallel(s.env.Each).each(len(starts), func(i int) error {
+	err := each(s.env, len(starts), func(i int) error {
 		pods[i] = s.view.ByName[starts[i].Pod.Name]
 		if s.view.Get(starts[i].Pod.Name) != nil {
 			return nil

@@ -21,14 +21,9 @@ func decodeList(body []byte) (*ObjectList, error) {
 		list.Items = append(list.Items, o)
 		return d.Decode(o)
 	}
-	err := eachMember(d, func(name json.Token) error {
-		switch name {
-		case "metadata":
-			return d.Decode(&list.ListMeta)
-		case "items":
-			return eachPart(d, '[', item)
-		}
-		return d.Decode(new(json.RawMessage))
+	err := readMembers(d, members{
+		"metadata": func() error { return d.Decode(&list.ListMeta) },
+		"items":    func() error { return eachPart(d, '[', item) },
 	})
 	if err != nil {
 		return nil, fmt.Errorf("decoding a list: %w", err)
@@ -46,14 +41,9 @@ type eventDecoder struct {
 func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 	var kind watch.EventType
 	object := &Object{}
-	err := eachMember(d.events, func(name json.Token) error {
-		switch name {
-		case "type":
-			return d.events.Decode(&kind)
-		case "object":
-			return d.events.Decode(object)
-		}
-		return d.events.Decode(new(json.RawMessage))
+	err := readMembers(d.events, members{
+		"type":   func() error { return d.events.Decode(&kind) },
+		"object": func() error { return d.events.Decode(object) },
 	})
 	if err != nil {
 		return "", nil, err
@@ -70,14 +60,20 @@ func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 
 func (d eventDecoder) Close() { _ = d.body.Close() }
 
-// eachMember reads an object, and has read take the value of each member from d.
-func eachMember(d *json.Decoder, read func(name json.Token) error) error {
+// members holds, by a member's name, what takes its value from the decoder.
+type members map[json.Token]func() error
+
+// readMembers reads an object, and skips the members that are not wanted.
+func readMembers(d *json.Decoder, wanted members) error {
 	return eachPart(d, '{', func() error {
 		name, err := d.Token()
 		if err != nil {
 			return err
 		}
-		return read(name)
+		if read := wanted[name]; read != nil {
+			return read()
+		}
+		return d.Decode(new(json.RawMessage))
 	})
 }
 

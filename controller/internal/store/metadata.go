@@ -34,7 +34,11 @@ func (metadataDecoder) Decode(data []byte, _ *schema.GroupVersionKind, _ runtime
 	return decoded, kind, err
 }
 
-func decodeMetadataReply(body []byte) (*Object, error) {
+func sendForMetadata(ctx context.Context, request *rest.Request) (*Object, error) {
+	body, err := send(ctx, request.SetHeader("Accept", acceptMetadata))
+	if err != nil {
+		return nil, err
+	}
 	decoded, _, err := metadataDecoder{}.Decode(body, nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("decoding the reply: %w", err)
@@ -50,12 +54,4 @@ func metadataEvents(body io.ReadCloser) watch.Decoder {
 	frames := protobuf.LengthDelimitedFramer.NewFrameReader(body)
 	events := streaming.NewDecoder(frames, protobuf.NewRawSerializer(metascheme.Scheme, metascheme.Scheme))
 	return restwatch.NewDecoder(events, metadataDecoder{})
-}
-
-func sendForMetadata(ctx context.Context, request *rest.Request) (*Object, error) {
-	reply, err := send(ctx, request.SetHeader("Accept", acceptMetadata))
-	if err != nil {
-		return nil, err
-	}
-	return decodeMetadataReply(reply)
 }

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
@@ -168,9 +169,7 @@ func (in *Installation) unmarking(wf *api.Workflow) store.Change {
 		},
 	}
 	// An owner's stamp leaves room for this one. If there is room for neither, no owner can start anything in the workflow.
-	stamped := map[string]string{}
-	maps.Copy(stamped, wf.Annotations)
-	stamped[api.AnnotationFence] = stamp
+	stamped := labels.Merge(wf.Annotations, labels.Set{api.AnnotationFence: stamp})
 	if pod.AnnotationRoom(stamped) < 0 {
 		change.Annotations[api.AnnotationFence] = nil
 	}
@@ -255,8 +254,8 @@ func (in *Installation) workflow(ctx context.Context, key store.Key) (*store.Obj
 // stepPods returns the pods that bear a shard's label or our finalizer.
 func (in *Installation) stepPods(ctx context.Context) (pods []*corev1.Pod, _ error) {
 	// The second selector finds a pod whose label a webhook took.
-	for _, labels := range []string{api.LabelShard, "!" + api.LabelShard + "," + api.LabelCompleted + "=false"} {
-		list, err := in.API.PodsWhere(ctx, in.Namespace, in.selector(labels))
+	for _, requirements := range []string{api.LabelShard, "!" + api.LabelShard + "," + api.LabelCompleted + "=false"} {
+		list, err := in.API.PodsWhere(ctx, in.Namespace, in.selector(requirements))
 		if err != nil {
 			return nil, fmt.Errorf("listing pods: %w", err)
 		}

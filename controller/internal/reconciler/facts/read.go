@@ -49,10 +49,14 @@ func Read(ctx context.Context, reader store.Reader, namespace string, need engin
 	case engine.NeedReport:
 		r.Report, _, err = store.GetReport(ctx, reader, namespace, need.Name)
 		r.NotFound = r.Report == nil
-	case engine.NeedClusterTemplate:
-		r, err = readTemplate(ctx, reader, "", need)
 	default:
-		r, err = readTemplate(ctx, reader, namespace, need)
+		if need.Kind == engine.NeedClusterTemplate {
+			namespace = ""
+		}
+		var template *store.Object
+		if template, err = reader.Get(ctx, TemplateResources[need.Kind], namespace, need.Name); err == nil {
+			r = TemplateReply(template)
+		}
 	}
 	switch {
 	case err == nil:
@@ -69,14 +73,6 @@ func Read(ctx context.Context, reader store.Reader, namespace string, need engin
 }
 
 var notFound = Reply{Answer: engine.Answer{NotFound: true}}
-
-func readTemplate(ctx context.Context, reader store.Reader, namespace string, need engine.Need) (Reply, error) {
-	o, err := reader.Get(ctx, TemplateResources[need.Kind], namespace, need.Name)
-	if err != nil {
-		return Reply{}, err
-	}
-	return TemplateReply(o), nil
-}
 
 // TemplateReply decodes a WorkflowTemplate or a ClusterWorkflowTemplate.
 func TemplateReply(o *store.Object) Reply {

@@ -1,12 +1,11 @@
 package fence
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/pod"
@@ -38,7 +37,7 @@ type PodIndex struct {
 	Workflow *api.Workflow
 	// Ours is the stamp for a pod that is decided from this snapshot.
 	Ours   Stamp
-	listed map[types.UID]bool
+	listed sets.Set[string]
 }
 
 // NewPodIndex indexes a workflow for the owner whose Lease and Epoch are given. Whoever owns no shard gives the zero Stamp.
@@ -51,12 +50,7 @@ func NewPodIndex(wf *api.Workflow, owner Stamp) *PodIndex {
 // Reload reads the workflow's metadata again, as is needed after a commit.
 func (x *PodIndex) Reload() {
 	x.Ours.Workflow, x.Ours.Generation = x.Workflow.UID, x.Workflow.Generation
-	x.listed = map[types.UID]bool{}
-	for uid := range strings.SplitSeq(x.Workflow.Annotations[api.AnnotationStarting], ",") {
-		if uid != "" {
-			x.listed[types.UID(uid)] = true
-		}
-	}
+	x.listed = sets.New(strings.Split(x.Workflow.Annotations[api.AnnotationStarting], ",")...).Delete("")
 }
 
 // State returns what a pod is to the workflow. The answer holds only once the caller has ruled out a later owner, and
@@ -83,7 +77,7 @@ func (x *PodIndex) State(p *corev1.Pod) State {
 }
 
 // Unlisted reports whether a pod is gated, and no commit has listed it.
-func (x *PodIndex) Unlisted(p *corev1.Pod) bool { return api.Gated(p) && !x.listed[p.UID] }
+func (x *PodIndex) Unlisted(p *corev1.Pod) bool { return api.Gated(p) && !x.listed.Has(string(p.UID)) }
 
 // NodeOf returns the node whose pod has p's name, or nil.
 func (x *PodIndex) NodeOf(p *corev1.Pod) *api.Node {
@@ -106,15 +100,15 @@ func (x *PodIndex) NodeOf(p *corev1.Pod) *api.Node {
 // That lists the pods of open nodes that have not yet been seen without their gate. If the commit fails, discard the index.
 func (x *PodIndex) ListForCommit(created map[string]*corev1.Pod, all Pods) string {
 	for _, p := range created {
-		x.listed[p.UID] = true
+		x.listed.Insert(string(p.UID))
 	}
-	uids := map[string]bool{}
+	uids := sets.New[string]()
 	for _, p := range all.ByName {
 		if api.Gated(p) && x.State(p) == Active {
-			uids[string(p.UID)] = true
+			uids.Insert(string(p.UID))
 		}
 	}
-	return strings.Join(slices.Sorted(maps.Keys(uids)), ",")
+	return strings.Join(sets.List(uids), ",")
 }
 
 // Pods is what an owner knows of one workflow's pods.

@@ -2,10 +2,10 @@ package history
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
@@ -98,13 +98,7 @@ func (c Checker) compare(ctx context.Context, v Version, earlier *store.Object) 
 
 // fillMetadata adds the labels, annotations and finalizers that were lost with the status. The workflow's start set some of each.
 func fillMetadata(meta, earlier *metav1.ObjectMeta) {
-	fill := func(now, before map[string]string) map[string]string {
-		filled := map[string]string{}
-		maps.Copy(filled, before)
-		maps.Copy(filled, now)
-		return filled
-	}
-	meta.Labels, meta.Annotations = fill(meta.Labels, earlier.Labels), fill(meta.Annotations, earlier.Annotations)
+	meta.Labels, meta.Annotations = labels.Merge(earlier.Labels, meta.Labels), labels.Merge(earlier.Annotations, meta.Annotations)
 	for _, finalizer := range earlier.Finalizers {
 		// The API server takes no new finalizer once deletion has begun.
 		if meta.DeletionTimestamp == nil && !slices.Contains(meta.Finalizers, finalizer) {
