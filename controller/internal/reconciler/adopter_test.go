@@ -166,7 +166,8 @@ func TestARestoredWorkflowAdoptsItsPodOrEnds(t *testing.T) {
 			o := restore(loseCluster(t))
 			o.workAll()
 			p := o.pod("b")
-			if store.WorkflowOf(p) != o.key || !store.HasWorkflowOwner(p) || fence.StampOf(p).Workflow != o.key.UID || !fence.HasResultFinalizer(p) || p.Labels[api.LabelShard] != "0" {
+			if store.WorkflowOf(p) != o.key || !store.HasWorkflowOwner(p) || fence.StampOf(p).Workflow != o.key.UID ||
+				!fence.HasResultFinalizer(p) || p.Labels[api.LabelShard] != "0" {
 				t.Errorf("the pod has %+v", p.ObjectMeta)
 			}
 			o.finish("b")

@@ -95,7 +95,8 @@ func (r *Reconciler) memoryOf(key store.Key) *memory {
 	defer r.mu.Unlock()
 	if r.memories[key] == nil {
 		custom := &metrics.CustomSet{}
-		r.memories[key] = &memory{facts: facts.NewKept(), metrics: custom, observer: observe.NewWorkflow(key, custom, r.Log), drafts: drafts{}}
+		observer := observe.NewWorkflow(key, custom, r.Log)
+		r.memories[key] = &memory{facts: facts.NewKept(), metrics: custom, observer: observer, drafts: drafts{}}
 	}
 	return r.memories[key]
 }

@@ -22,7 +22,8 @@ func TestAWorkflowCannotOverrideTheMarksOrBypassTheGate(t *testing.T) {
 
 	wantLabels := map[string]string{api.LabelShard: "3", api.LabelCompleted: "false"}
 	wantAnnotations := map[string]string{api.AnnotationNodeID: "n", api.AnnotationFence: "lease/2/uid/7"}
-	if !reflect.DeepEqual(p.Labels, wantLabels) || !reflect.DeepEqual(p.Annotations, wantAnnotations) || !api.Gated(p) || !HasResultFinalizer(p) {
+	if !reflect.DeepEqual(p.Labels, wantLabels) || !reflect.DeepEqual(p.Annotations, wantAnnotations) ||
+		!api.Gated(p) || !HasResultFinalizer(p) {
 		t.Errorf("metadata: %+v", p.ObjectMeta)
 	}
 	pin := p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchFields[0]
