@@ -7,8 +7,8 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine/flow"
 	"oarlock.dev/oarlock/controller/internal/engine/interrupt"
 	"oarlock.dev/oarlock/controller/internal/engine/need"
-	"oarlock.dev/oarlock/controller/internal/engine/podstart"
-	"oarlock.dev/oarlock/controller/internal/engine/podwatch"
+	"oarlock.dev/oarlock/controller/internal/engine/podbuild"
+	"oarlock.dev/oarlock/controller/internal/engine/podresult"
 	"oarlock.dev/oarlock/controller/internal/engine/resume"
 	"oarlock.dev/oarlock/controller/internal/engine/values"
 	"oarlock.dev/oarlock/controller/internal/engine/walk"
@@ -18,11 +18,11 @@ import (
 func (d *decider) advance() {
 	interrupts := interrupt.Rules{Shutdown: d.shutdown(), Graph: d.graph}
 	d.clock.WakeBy(interrupts.DueAt)
-	watcher := podwatch.Watcher{
+	reader := podresult.Reader{
 		Cache: d.pods, Plan: d.plan, Restart: d.cfg.FailedPodRestart,
 		Clock: &d.clock, Asker: &d.asker, Finisher: &d.finisher, Interrupts: interrupts,
 	}
-	d.behind = watcher.Watch()
+	d.behind = reader.Read()
 	// A shutdown overrides spec.suspend.
 	if interrupts.Steps == nil && values.IsTrue(d.plan.Spec.Suspend) {
 		d.waits.Add(Wait{Kind: WaitPerson, Cause: "the workflow is suspended", Until: "someone resumes it"})
@@ -35,7 +35,7 @@ func (d *decider) advance() {
 		d.waits.Reset()
 		d.locks.Reset()
 		outcome := walker.Walk(&d.tree, overrun)
-		d.starts, d.reached = walker.Starter.Starts, outcome.Reached
+		d.starts, d.reached = walker.Builder.Starts, outcome.Reached
 		if outcome.Result.IsDone() && d.windDown(outcome.Phase, interrupts.Steps).IsDone() {
 			d.end(outcome.Phase, outcome.Message)
 			return
@@ -60,10 +60,10 @@ func (d *decider) advance() {
 func (d *decider) newWalker(interrupts interrupt.Rules) *walk.Walker {
 	v := d.vars()
 	w := &walk.Walker{
-		Config: d.cfg, Plan: d.plan, Graph: d.graph, Status: d.status, Vars: v, Clock: &d.clock, Waits: &d.waits, Asker: &d.asker,
-		Interrupts: interrupts, Budget: &d.budget, Locks: &d.locks, Pods: d.pods, Finisher: &d.finisher,
-		Starter: podstart.Starter{
-			Config: d.cfg, Graph: d.graph, Vars: v, Asker: &d.asker, Status: d.status,
+		Workflow: d.wf, Config: d.cfg, Plan: d.plan, Graph: d.graph, Status: d.status, Vars: v, Clock: &d.clock, Waits: &d.waits,
+		Asker: &d.asker, Interrupts: interrupts, Budget: &d.budget, Locks: &d.locks, Pods: d.pods, Finisher: &d.finisher,
+		Builder: podbuild.Builder{
+			Workflow: d.wf, Spec: d.plan.Spec, Clock: &d.clock, Config: d.cfg, Graph: d.graph, Vars: v, Asker: &d.asker, Status: d.status,
 			Repository: d.repository(), Permits: d.permits, Budget: &d.budget, Deadline: interrupts.Deadline,
 		},
 	}
@@ -108,6 +108,6 @@ func (d *decider) abort(phase api.Phase, message string) {
 }
 
 func (d *decider) end(phase api.Phase, message string) {
-	resume.AdoptStrays(d.graph, d.wf.Name, phase, message, d.clock.Stamp())
-	d.status.End(phase, message, d.clock.Stamp(), d.plan)
+	resume.LinkStrays(d.graph, d.wf.Name, phase, message, d.clock.WholeSeconds())
+	d.status.End(phase, message, d.clock.WholeSeconds(), d.plan)
 }

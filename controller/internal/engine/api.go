@@ -8,7 +8,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine/flow"
 	"oarlock.dev/oarlock/controller/internal/engine/interrupt"
 	"oarlock.dev/oarlock/controller/internal/engine/need"
-	"oarlock.dev/oarlock/controller/internal/engine/podstart"
+	"oarlock.dev/oarlock/controller/internal/engine/podbuild"
 	"oarlock.dev/oarlock/controller/internal/engine/samples"
 	"oarlock.dev/oarlock/controller/internal/engine/status"
 )
@@ -26,7 +26,7 @@ type (
 	Memo           = need.Memo
 	Wait           = flow.Wait
 	WaitKind       = flow.WaitKind
-	Start          = podstart.Start
+	Start          = podbuild.Start
 	Event          = status.Event
 	Sample         = samples.Sample
 	Baseline       = estimate.Baseline

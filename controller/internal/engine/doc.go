@@ -4,9 +4,10 @@
 // workflow in memory and returns every effect as data. Neither this package nor any below it does I/O or reads a clock.
 //
 // The caller carries out a [Decision]'s starts and needs and calls Decide again, with the same time, until neither is
-// left. It then commits the workflow once, if any decision changed it. If that commit fails, or anyone else writes the
-// workflow, the Run is thrown away and a new one loaded. A Run holds nothing but caches: it always decides as one freshly
-// loaded from the last commit would.
+// left. It then commits the workflow, if any decision changed it. That is usually the only commit, but one also comes
+// before a deletion and before a workflow's first permit. If a commit fails, or anyone else writes the workflow, the Run
+// is thrown away and a new one loaded. A Run holds nothing but caches: it always decides as one freshly loaded from the
+// last commit would.
 //
 // The engine never stops or deletes a pod. It finishes the pod's node, or marks it as stopping, and the caller acts on
 // that once it is committed.
@@ -14,7 +15,7 @@
 // # One decision
 //
 //  1. start.go does all that must precede the first node: the plan, parameters, a client's retry, permits, PVCs.
-//  2. Package podwatch records what the open pods say.
+//  2. Package podresult records what the open pods say.
 //  3. Package walk visits the unfinished calls. advance.go repeats that until nothing changes, and ends the workflow.
 //  4. decision.go brings the status up to date with the nodes, and returns the Decision.
 //
@@ -34,8 +35,8 @@
 //	retry       whether another attempt follows, and when
 //	resume      the graph after a client's retry
 //	finish      ending a node
-//	podstart    building a node's pod
-//	podwatch    reading a node's pod
+//	podbuild    building a node's pod
+//	podresult   reading a node's pod
 //	permits     locks that are held or asked for
 //	resources   PVCs and the PDB
 //	repository  where artifacts go

@@ -7,7 +7,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine/graph"
 	"oarlock.dev/oarlock/controller/internal/engine/permits"
-	"oarlock.dev/oarlock/controller/internal/engine/podwatch"
+	"oarlock.dev/oarlock/controller/internal/engine/podresult"
 	"oarlock.dev/oarlock/controller/internal/engine/status"
 	"oarlock.dev/oarlock/controller/internal/engine/vars"
 	"oarlock.dev/oarlock/controller/internal/engine/walk"
@@ -26,7 +26,7 @@ type Run struct {
 	plan    *plan.Plan
 	tree    walk.Tree
 	cache   vars.Cache
-	pods    *podwatch.Cache
+	pods    *podresult.Cache
 	permits *permits.Held
 	// sampled says that the real-time gauges of what was running at Load have been sampled.
 	sampled bool
@@ -37,7 +37,7 @@ type Run struct {
 func Load(wf *api.Workflow, cfg *config.Config) *Run {
 	plan.DropSubmittedStatus(wf, cfg)
 	g := graph.New(wf)
-	r := &Run{wf: wf, cfg: cfg, graph: g, status: status.NewWriter(wf, cfg), pods: podwatch.NewCache(g), permits: permits.Load(wf)}
+	r := &Run{wf: wf, cfg: cfg, graph: g, status: status.NewWriter(wf, cfg), pods: podresult.NewCache(g), permits: permits.Load(wf)}
 	if _, retried := wf.Annotations[api.AnnotationFinished]; retried || wf.Status.Phase == "" {
 		r.status.ClearOversize()
 	}

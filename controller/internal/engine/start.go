@@ -107,7 +107,7 @@ func (d *decider) findRepository() flow.Result {
 }
 
 func (d *decider) repository() repository.Finder {
-	return repository.Finder{Config: d.cfg, Vars: d.vars(), Status: d.status, Asker: &d.asker}
+	return repository.Finder{Workflow: d.wf, Spec: d.plan.Spec, Config: d.cfg, Vars: d.vars(), Status: d.status, Asker: &d.asker}
 }
 
 func (d *decider) resumeAfterRetry() flow.Result {
@@ -181,7 +181,7 @@ func (d *decider) setStartTime() flow.Result {
 			d.status.Update(func(wf *api.Workflow) { wf.Status.EstimatedDuration = answer.Baseline.Workflow() })
 		}
 	}
-	d.status.Update(func(wf *api.Workflow) { wf.Status.StartedAt = d.clock.Stamp() })
+	d.status.Update(func(wf *api.Workflow) { wf.Status.StartedAt = d.clock.WholeSeconds() })
 	return flow.Done
 }
 

@@ -54,6 +54,9 @@ func Encloses(outer, inner string) bool {
 	return ok && rest != "" && strings.IndexByte(".([", rest[0]) >= 0
 }
 
+// WithoutRoot returns a name without the workflow's, and reports whether it began with that: ".build" for "wf.build".
+func WithoutRoot(workflow, name string) (string, bool) { return strings.CutPrefix(name, workflow) }
+
 // DisplayName returns a name without its boundary's, and without a step's group: "build(2)" for "wf[0].build(2)".
 func DisplayName(boundary, name string) string {
 	rest := strings.TrimPrefix(name, boundary)

@@ -3,10 +3,10 @@ package estimate
 
 import (
 	"hash/fnv"
-	"strings"
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // OriginLabels name what a workflow was made from. The first that it bears is its origin.
@@ -58,6 +58,7 @@ func secondsBetween(start, end time.Time) int64 {
 // placeOf is the same for the same node of two workflows, and small however long its name is.
 func placeOf(wf *api.Workflow, nodeName string) uint64 {
 	hash := fnv.New64a()
-	hash.Write([]byte(strings.TrimPrefix(nodeName, wf.Name)))
+	rest, _ := statustext.WithoutRoot(wf.Name, nodeName)
+	hash.Write([]byte(rest))
 	return hash.Sum64()
 }

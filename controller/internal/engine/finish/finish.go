@@ -38,7 +38,7 @@ func (f *Finisher) Finish(id string, phase api.Phase, message string, edits ...f
 		return
 	}
 	n := f.Graph.Update(id, func(n *api.Node) {
-		n.Phase, n.Message, n.FinishedAt, n.Daemoned = phase, message, f.Clock.Stamp(), false
+		n.Phase, n.Message, n.FinishedAt, n.Daemoned = phase, message, f.Clock.WholeSeconds(), false
 		n.Synchronization = api.NodeSynchronization{}
 		for _, edit := range edits {
 			edit(n)
@@ -92,7 +92,7 @@ func (f *Finisher) Close(n *api.Node, phase api.Phase, message string) {
 		message = statustext.DaemonDismissed.Message()
 	}
 	n = f.Graph.Update(n.ID, func(n *api.Node) {
-		n.Message, n.FinishedAt, n.Daemoned = statustext.Stopping.With(message), f.Clock.Stamp(), false
+		n.Message, n.FinishedAt, n.Daemoned = statustext.Stopping.With(message), f.Clock.WholeSeconds(), false
 	})
 	phase, message = stoppedResult(n)
 	f.CloseMembers(n.ID, phase, message)

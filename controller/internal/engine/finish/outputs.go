@@ -52,7 +52,7 @@ func (f *Finisher) CachePut(n *api.Node, outputs *api.Outputs) flow.Result {
 	if n.Memoization == nil || f.Status.Oversize() != "" && f.lostOutputsIn(n) {
 		return flow.Done
 	}
-	memo := &need.Memo{NodeID: n.ID, Outputs: outputs, CreatedAt: f.Clock.Stamp(), LastHitAt: f.Clock.Stamp()}
+	memo := &need.Memo{NodeID: n.ID, Outputs: outputs, CreatedAt: f.Clock.WholeSeconds(), LastHitAt: f.Clock.WholeSeconds()}
 	_, r := f.Asker.Ask(need.Request{Need: need.ForMemo(need.SaveMemo, n.Memoization), Memo: memo})
 	return r
 }

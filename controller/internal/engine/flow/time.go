@@ -18,8 +18,8 @@ type Clock struct {
 	WakeAt time.Time
 }
 
-// Stamp returns Now as the API server would store it.
-func (c *Clock) Stamp() metav1.Time { return WholeSeconds(c.Now) }
+// WholeSeconds returns Now as the API server would store it.
+func (c *Clock) WholeSeconds() metav1.Time { return WholeSeconds(c.Now) }
 
 // Due reports whether the time has come, and otherwise asks to be woken then.
 func (c *Clock) Due(t time.Time) bool {

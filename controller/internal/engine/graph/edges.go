@@ -29,8 +29,8 @@ func (g *Graph) Children(n *api.Node) iter.Seq[*api.Node] {
 // HasParent reports whether any edge leads to the node.
 func (g *Graph) HasParent(id string) bool { return g.entry(id).hasParent }
 
-// Adopt makes a node that has no parent run after the given ones, which are distinct.
-func (g *Graph) Adopt(id string, parents []string) {
+// Link makes a node that has no parent run after the given ones, which are distinct.
+func (g *Graph) Link(id string, parents []string) {
 	child := g.Get(id)
 	for _, parentID := range parents {
 		parent := *g.Get(parentID)

@@ -158,7 +158,7 @@ func (g *Graph) Add(n api.Node, parents []string) *api.Node {
 	g.setOwner(n.ID, n.BoundaryID)
 	normalizeProgress(&n)
 	g.store(&n)
-	g.Adopt(n.ID, parents)
+	g.Link(n.ID, parents)
 	return &n
 }
 

@@ -26,7 +26,7 @@ type Pods struct{ Open, Awaiting, Running int }
 type podIndex struct {
 	Pods
 	sorted, added []string
-	dirty         bool
+	needsMerge    bool
 }
 
 // Load returns the counts for a boundary.
@@ -38,7 +38,7 @@ func (g *Graph) Pods() Pods { return g.pods.Pods }
 // OpenPods returns the sorted IDs of the open Pod nodes. Later changes leave the list alone.
 func (g *Graph) OpenPods() []string {
 	p := &g.pods
-	if !p.dirty {
+	if !p.needsMerge {
 		return p.sorted
 	}
 	slices.Sort(p.added)
@@ -52,7 +52,7 @@ func (g *Graph) OpenPods() []string {
 		}
 		a = a[1:]
 	}
-	p.sorted, p.added, p.dirty = merged, nil, false
+	p.sorted, p.added, p.needsMerge = merged, nil, false
 	return merged
 }
 
@@ -72,14 +72,14 @@ func (g *Graph) account(old, n *api.Node) {
 	switch {
 	case n.Phase.Finished():
 		delete(boundary.openMembers, n.ID)
-		g.pods.dirty = g.pods.dirty || n.Type.RunsPod()
+		g.pods.needsMerge = g.pods.needsMerge || n.Type.RunsPod()
 	case old == nil:
 		if boundary.openMembers == nil {
 			boundary.openMembers = map[string]struct{}{}
 		}
 		boundary.openMembers[n.ID] = struct{}{}
 		if n.Type.RunsPod() {
-			g.pods.added, g.pods.dirty = append(g.pods.added, n.ID), true
+			g.pods.added, g.pods.needsMerge = append(g.pods.added, n.ID), true
 		}
 	}
 	g.moveSums(old, n)

@@ -40,9 +40,32 @@ func (r Rules) ShutdownOfRetries(c *calls.Call, strategy *spec.RetryStrategy) *C
 	return r.ShutdownOf(c)
 }
 
+// TooLargeFor reports whether the size limit keeps a new call from reaching its template.
+func (r Rules) TooLargeFor(c *calls.Call) bool { return r.oversize != "" && !c.ExitHandler }
+
+// FailsDAG reports whether a DAG ends Failed whatever its tasks did. A stop or terminate does that, and a deadline does not.
+func (r Rules) FailsDAG(c *calls.Call) bool {
+	cause := r.ShutdownOf(c)
+	return cause != nil && cause.Strategy != ""
+}
+
+// WorkflowResult returns the result of a workflow whose root has ended in the given phase, if a shutdown decides it.
+func (r Rules) WorkflowResult(root api.Phase) (phase api.Phase, message string, decided bool) {
+	if r.oversize != "" {
+		return api.Error, r.oversize, true
+	}
+	if r.written == "" || !root.Unsuccessful() {
+		return "", "", false
+	}
+	return root, (&Cause{Strategy: r.written}).Message(), true
+}
+
+// HasFailFast reports whether a frame's template asks for fail-fast.
+func HasFailFast(f *calls.Frame) bool { return values.IsTrue(f.Call.Template.FailFast) }
+
 // FailingFast reports whether a frame's template has failFast and a call that has failed. f may be nil.
 func (r Rules) FailingFast(f *calls.Frame) bool {
-	return f != nil && values.IsTrue(f.Call.Template.FailFast) && r.Graph.Load(f.ID).Failed > 0
+	return f != nil && HasFailFast(f) && r.Graph.Load(f.ID).Failed > 0
 }
 
 // FailsFast reports whether fail-fast keeps a call from starting, or from going on to a new attempt.

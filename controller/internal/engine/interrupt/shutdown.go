@@ -49,6 +49,11 @@ type Shutdown struct {
 	DueAt time.Time
 	// Deadline is the workflow's, whether or not it has passed. It is zero if there is none.
 	Deadline time.Time
+
+	// written is spec.shutdown, which a workflow that ends because it was deleted does not have.
+	written spec.Shutdown
+	// oversize is why the workflow is over its size limit, or "". Steps may name another cause.
+	oversize string
 }
 
 // controls are the fields with which clients shut a workflow down.
@@ -72,6 +77,7 @@ func Decide(wf *api.Workflow, p *plan.Plan, oversize string, now time.Time) Shut
 		c = controlsIn(wf.Spec)
 	}
 	s := c.decide(wf, now)
+	s.written, s.oversize = c.Shutdown, oversize
 	if s.Steps == nil && oversize != "" {
 		s.Steps = &Cause{Oversize: true}
 	}
@@ -111,7 +117,11 @@ type Stored struct {
 	Deadline time.Time
 }
 
-// DecideStored is Decide from the stored workflow alone. A workflow whose reconcile has hung counts as terminated.
+// DecideStored applies the rule of Decide to a workflow that has no plan. It differs in three ways:
+//
+//   - It reads each of the two fields from the workflow's own spec, or else from the stored spec of its shared template.
+//   - It ignores the size limit, which stops no pod.
+//   - A workflow whose reconcile has hung counts as terminated.
 func DecideStored(wf *api.Workflow, now time.Time) Stored {
 	own, stored := controlsIn(wf.Spec), controlsIn(wf.Status.StoredWorkflowTemplateSpec)
 	c := controls{cmp.Or(own.Shutdown, stored.Shutdown), cmp.Or(own.ActiveDeadlineSeconds, stored.ActiveDeadlineSeconds)}

@@ -6,7 +6,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine/calls"
 	"oarlock.dev/oarlock/controller/internal/engine/flow"
 	"oarlock.dev/oarlock/controller/internal/engine/graph"
-	"oarlock.dev/oarlock/controller/internal/engine/values"
+	"oarlock.dev/oarlock/controller/internal/engine/interrupt"
 )
 
 // Parallelism applies spec.parallelism, and that of each template, during one walk.
@@ -53,7 +53,7 @@ func (p *Parallelism) room(c *calls.Call, used func(load graph.Load, failFast bo
 		return flow.Done
 	}
 	t := c.In.Call.Template
-	if t.Parallelism == nil || *t.Parallelism <= 0 || int64(used(p.Graph.Load(c.In.ID), values.IsTrue(t.FailFast))) < *t.Parallelism {
+	if t.Parallelism == nil || *t.Parallelism <= 0 || int64(used(p.Graph.Load(c.In.ID), interrupt.HasFailFast(c.In))) < *t.Parallelism {
 		return flow.Done
 	}
 	return p.reach(c.In.ID, *t.Parallelism)

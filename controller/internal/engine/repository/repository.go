@@ -31,10 +31,12 @@ var errBadPlugin = errors.New("the artifact repository's plugin must have a name
 
 // Finder finds the artifact repository of one workflow.
 type Finder struct {
-	Config *config.Config
-	Vars   *vars.Sources
-	Status *status.Writer
-	Asker  *need.Asker
+	Workflow *api.Workflow
+	Spec     *spec.Workflow
+	Config   *config.Config
+	Vars     *vars.Sources
+	Status   *status.Writer
+	Asker    *need.Asker
 }
 
 // SetStore tells a pod's request where its artifacts and its log go. Most steps have neither, and cost no request.
@@ -47,7 +49,7 @@ func (f Finder) SetStore(r *pod.Request, s *vars.Scope) flow.Result {
 	}
 	hasLog := t.NodeType() == api.TypePod
 	own := cmp.Or(t.ArchiveLocation, &storage.Location{})
-	r.ArchiveLogs = hasLog && values.IsTrue(cmp.Or(own.ArchiveLogs, f.Vars.Plan.Spec.ArchiveLogs))
+	r.ArchiveLogs = hasLog && values.IsTrue(cmp.Or(own.ArchiveLogs, f.Spec.ArchiveLogs))
 	mayAskForLogs := wf.Status.ArtifactRepositoryRef != nil || cfg.ArtifactRepository.ArchivesLogs() || cfg.HasRepositories[wf.Namespace]
 	if !r.ArchiveLogs && !needsRepository(t) && (!hasLog || !mayAskForLogs) {
 		return flow.Done
@@ -74,11 +76,11 @@ func needsRepository(t *spec.Template) bool {
 
 // Find returns the workflow's repository. The first call stores the choice in the status, where Argo Server looks too.
 func (f Finder) Find() (*storage.Repository, flow.Result) {
-	wf := f.Vars.Workflow
+	wf := f.Workflow
 	if chosen := wf.Status.ArtifactRepositoryRef; chosen != nil && chosen.Repository != nil {
 		return chosen.Repository, flow.Done
 	}
-	ref, err := expr.ExpandTree(f.Vars.Plan.Spec.ArtifactRepositoryRef, f.Vars.InSpec().Env("artifactRepositoryRef"))
+	ref, err := expr.ExpandTree(f.Spec.ArtifactRepositoryRef, f.Vars.InSpec().Env("artifactRepositoryRef"))
 	if err != nil {
 		return nil, flow.Failed(err)
 	}
@@ -123,7 +125,7 @@ func (f Finder) read(namespace string, ref storage.RepositoryRef) (*storage.Repo
 
 // HoldForGC adds the finalizer before a pod starts whose artifacts are to be deleted.
 func (f Finder) HoldForGC(r *pod.Request) {
-	rule := f.Vars.Plan.Spec.ArtifactGC
+	rule := f.Spec.ArtifactGC
 	collected := r.ArchiveLogs && rule.StrategyFor(nil) != "" ||
 		slices.ContainsFunc(r.Template.Outputs.Artifacts, func(a storage.Artifact) bool { return rule.StrategyFor(a.GC) != "" })
 	// The API server takes no new finalizer once deletion has begun.

@@ -45,9 +45,9 @@ func Rewind(g *graph.Graph, p *plan.Plan, wf *api.Workflow) {
 	g.Rewind(daemons{graph: g, plan: p, root: wf.Name}.needed())
 }
 
-// AdoptStrays joins to the graph whatever a client's retry cut loose and the run never came back to. It is for the end
+// LinkStrays joins to the graph whatever a client's retry cut loose and the run never came back to. It is for the end
 // of the workflow, since `argo retry` refuses one that has a node with no parent.
-func AdoptStrays(g *graph.Graph, root string, phase api.Phase, message string, at metav1.Time) {
+func LinkStrays(g *graph.Graph, root string, phase api.Phase, message string, at metav1.Time) {
 	for _, n := range g.All() {
 		if g.HasParent(n.ID) || n.Name == root || n.Name == statustext.ExitHookName(root) {
 			continue
@@ -59,7 +59,7 @@ func AdoptStrays(g *graph.Graph, root string, phase api.Phase, message string, a
 			}, nil)
 		}
 		if parent := cmp.Or(g.Get(n.BoundaryID), g.Get(root)); parent != nil && parent.ID != n.ID {
-			g.Adopt(n.ID, []string{parent.ID})
+			g.Link(n.ID, []string{parent.ID})
 		}
 	}
 }

@@ -49,8 +49,8 @@ func (w *Writer) Update(edit func(*api.Workflow)) {
 
 // Persist stores whatever the plan has frozen since it was last stored.
 func (w *Writer) Persist(p *plan.Plan) {
-	if p.Persist(w.wf) {
-		w.version++
+	for _, edit := range p.TakeEdits(w.wf) {
+		w.Update(edit)
 	}
 }
 

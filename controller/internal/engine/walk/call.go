@@ -57,10 +57,10 @@ func (w *Walker) runCall(c *call) flow.Result {
 
 // begin is done once a new call may go on to its template, or has been given a node that says why it does not.
 func (w *Walker) begin(c *calls.Call) flow.Result {
-	if r := w.admit(c, w.parallelism.RoomToStart); !r.IsDone() {
+	if r := w.awaitTurn(c, w.parallelism.RoomToStart); !r.IsDone() {
 		return r
 	}
-	if !c.ExitHandler && w.Vars.Oversize {
+	if w.Interrupts.TooLargeFor(c) {
 		w.skip(c, api.Error, interrupt.OversizeMessage)
 		return flow.Done
 	}
@@ -73,8 +73,8 @@ func (w *Walker) begin(c *calls.Call) flow.Result {
 	return flow.Done
 }
 
-// admit is done if a call, or its next attempt, may get a node now. room is the check of parallelism that applies.
-func (w *Walker) admit(c *calls.Call, room func(*calls.Call) flow.Result) flow.Result {
+// awaitTurn is done if a call, or its next attempt, may get a node now. room is the check of parallelism that applies.
+func (w *Walker) awaitTurn(c *calls.Call, room func(*calls.Call) flow.Result) flow.Result {
 	// A call that a shutdown covers will fail at once, and so takes up no room.
 	if r := w.Budget.AnotherNode(); !r.IsDone() || w.Interrupts.ShutdownOf(c) != nil {
 		return r

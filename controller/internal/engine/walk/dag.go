@@ -77,7 +77,7 @@ func (w *Walker) endDAG(f *frame) flow.Result {
 		return flow.Done
 	}
 	phase := run.verdict(w.Interrupts)
-	if cause := w.Interrupts.ShutdownOf(f.Call); cause != nil && cause.Strategy != "" {
+	if w.Interrupts.FailsDAG(f.Call) {
 		phase = api.Failed
 	}
 	outbound := w.Graph.Outbound(run.nodesOf(run.targets))

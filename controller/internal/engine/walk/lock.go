@@ -19,13 +19,13 @@ func (w *Walker) queueForLocks(f *frame, n *api.Node) flow.Result {
 		f.locks = nil
 		return r
 	}
-	permits.MakeWaiter(n, f.locks[0], "", w.Clock.Stamp())
+	permits.MakeWaiter(n, f.locks[0], "", w.Clock.WholeSeconds())
 	return r
 }
 
 func (w *Walker) nameLocks(f *frame) (r flow.Result) {
 	if f.locks == nil {
-		f.locks, r = permits.Expand(f.Call.Template.Synchronization, w.Vars.Workflow.Namespace, w.Vars.InTemplate(&f.Frame))
+		f.locks, r = permits.Expand(f.Call.Template.Synchronization, w.Workflow.Namespace, w.Vars.InTemplate(&f.Frame))
 	}
 	return r
 }
@@ -66,7 +66,7 @@ func (w *Walker) awaitLocks(f *frame, n *api.Node) flow.Result {
 	}
 	if !n.AwaitsLock() {
 		// A client's retry or copy has opened it again.
-		n = w.Graph.Update(n.ID, func(n *api.Node) { permits.MakeWaiter(n, f.locks[0], "", w.Clock.Stamp()) })
+		n = w.Graph.Update(n.ID, func(n *api.Node) { permits.MakeWaiter(n, f.locks[0], "", w.Clock.WholeSeconds()) })
 	}
 	if message, ends := w.Interrupts.EndsWait(f.Call); ends {
 		w.Finisher.Finish(n.ID, api.Failed, message)
@@ -81,5 +81,5 @@ func (w *Walker) awaitLocks(f *frame, n *api.Node) flow.Result {
 	if r := w.parallelism.RoomToContinue(f.Call); !r.IsDone() {
 		return r
 	}
-	return w.Locks.TakeForNode(w.Graph, n, f.locks, w.Clock.Stamp())
+	return w.Locks.TakeForNode(w.Graph, n, f.locks, w.Clock.WholeSeconds())
 }

@@ -24,13 +24,13 @@ func (w *Walker) preparePod(f *frame, n *api.Node) error {
 	return nil
 }
 
-// runPod sees to it that a node gets its pod in time. What the pod then does is for package podwatch.
+// runPod sees to it that a node gets its pod in time. What the pod then does is for package podresult.
 func (w *Walker) runPod(f *frame, n *api.Node) flow.Result {
 	if n.Stopping() {
 		return flow.Waiting(flow.WaitPod)
 	}
 	if n.StartedAt.IsZero() {
-		n = w.Graph.Update(n.ID, func(n *api.Node) { n.StartedAt, n.Message = w.Clock.Stamp(), statustext.PodQueued.Message() })
+		n = w.Graph.Update(n.ID, func(n *api.Node) { n.StartedAt, n.Message = w.Clock.WholeSeconds(), statustext.PodQueued.Message() })
 	}
 	ended, err := w.timeOut(f, n)
 	switch {
@@ -40,7 +40,7 @@ func (w *Walker) runPod(f *frame, n *api.Node) flow.Result {
 		return resultOf(w.Graph.Get(n.ID))
 	case n.AwaitsPod():
 		w.starting = true
-		return w.Starter.Offer(&f.Frame, n, f.timeouts.whole)
+		return w.Builder.Offer(&f.Frame, n, f.timeouts.whole)
 	case n.Daemoned:
 		return flow.Serving
 	case *f.timeouts == timeouts{} && len(f.Call.Step.Hooks) == 0:

@@ -79,7 +79,7 @@ func (w *Walker) runRetries(c *call) flow.Result {
 func (w *Walker) runAttempt(f *frame) flow.Result {
 	n := find(w.Graph, f.Position)
 	if n == nil {
-		if r := w.admit(f.Call, w.parallelism.RoomToContinue); !r.IsDone() {
+		if r := w.awaitTurn(f.Call, w.parallelism.RoomToContinue); !r.IsDone() {
 			return r
 		}
 	}
@@ -104,7 +104,7 @@ func (w *Walker) loadRetries(c *call) error {
 
 	for _, n := range retry.Kept(w.Graph, c.Name) {
 		if !w.Graph.HasParent(n.ID) {
-			w.Graph.Adopt(n.ID, []string{c.ID})
+			w.Graph.Link(n.ID, []string{c.ID})
 		}
 	}
 	attempts := w.Graph.Numbered(w.Graph.Get(c.ID), c.Name)

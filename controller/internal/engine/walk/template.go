@@ -22,7 +22,7 @@ type frame struct {
 	bound bool
 	// locks are the template's, once they have been needed.
 	locks []permit.Lock
-	// idle is the record of a Pod node that needs no visit until package podwatch replaces it.
+	// idle is the record of a Pod node that needs no visit until package podresult replaces it.
 	idle *api.Node
 
 	// At most one of these is set, once the body has been entered.

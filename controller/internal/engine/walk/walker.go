@@ -11,20 +11,18 @@
 //
 // A Steps or DAG body is made of calls, so the layers repeat. For example, the first walk over a Steps template with one
 // container step makes the Steps node, the group's node and the Pod node, and offers the pod. The step waits on its pod,
-// so the group and the template wait on their nodes. Once package podwatch has finished the Pod node, the next walk finds
+// so the group and the template wait on their nodes. Once package podresult has finished the Pod node, the next walk finds
 // the step done, and finishes the group and the template.
 //
 // # A new type of template
 //
-// [bodyOf] is the only place in the engine that chooses by type, and a test fails if a type is missing from it.
+// docs/design/contributing.md lists all the files that a new type touches. One that runs in a Pod node needs nothing in
+// the engine, unless its pod needs something fetched, as package podbuild fetches plugins.
 //
-//   - In language/spec/template.go, add the field and its case in NodeType.
-//   - In language/plan, validate it beside the other bodies.
-//   - If it runs in a pod under an existing node type, the engine needs nothing. Package pod builds its containers, and
-//     oarlock-io does its work if spec.Template.CallsOut says so.
-//   - If it has a node type of its own, add that to api/node.go, with RunsPod if it has a pod, and give it a case in bodyOf.
-//     If it has no pod, write its body in a new file here, and add it to graph.IsLeaf unless it contains other nodes.
-//     resume.undecided says which unfinished nodes a client's retry makes anew.
+// One with a node type of its own needs a case in [bodyOf], which chooses how a template runs. A test fails until it has
+// one. If it has no pod, write its body in a new file here, and add it to graph.IsLeaf unless it contains other nodes.
+// Then see whether two other rules apply to it: resume.undecided says which unfinished nodes a client's retry makes anew,
+// and repository.SetStore gives a log only to a Pod node.
 package walk
 
 import (
@@ -41,8 +39,8 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine/limit"
 	"oarlock.dev/oarlock/controller/internal/engine/need"
 	"oarlock.dev/oarlock/controller/internal/engine/permits"
-	"oarlock.dev/oarlock/controller/internal/engine/podstart"
-	"oarlock.dev/oarlock/controller/internal/engine/podwatch"
+	"oarlock.dev/oarlock/controller/internal/engine/podbuild"
+	"oarlock.dev/oarlock/controller/internal/engine/podresult"
 	"oarlock.dev/oarlock/controller/internal/engine/status"
 	"oarlock.dev/oarlock/controller/internal/engine/vars"
 	"oarlock.dev/oarlock/controller/internal/language/plan"
@@ -50,6 +48,7 @@ import (
 
 // Walker walks a workflow during one decision.
 type Walker struct {
+	Workflow   *api.Workflow
 	Config     *config.Config
 	Plan       *plan.Plan
 	Graph      *graph.Graph
@@ -61,8 +60,8 @@ type Walker struct {
 	Interrupts interrupt.Rules
 	Budget     *limit.Budget
 	Locks      *permits.Requests
-	Pods       *podwatch.Cache
-	Starter    podstart.Starter
+	Pods       *podresult.Cache
+	Builder    podbuild.Builder
 	Finisher   *finish.Finisher
 	// Baseline gives new nodes their estimates. It may be nil.
 	Baseline *estimate.Baseline
@@ -86,17 +85,17 @@ func find(g *graph.Graph, at *calls.Position) *api.Node {
 	}
 	at.ID = n.ID
 	if at.Parents != nil && !g.HasParent(n.ID) {
-		g.Adopt(n.ID, at.Parents())
+		g.Link(n.ID, at.Parents())
 	}
 	return n
 }
 
 // create adds the node at a position, filling in all that follows from its place.
 func (w *Walker) create(at *calls.Position, n api.Node) *api.Node {
-	n.Name, n.StartedAt, n.TemplateScope = at.Name, w.Clock.Stamp(), w.Plan.ScopeName(at.In.TemplateScope())
+	n.Name, n.StartedAt, n.TemplateScope = at.Name, w.Clock.WholeSeconds(), w.Plan.ScopeName(at.In.TemplateScope())
 	n.DisplayName = cmp.Or(n.DisplayName, at.DisplayName())
 	if w.Baseline != nil {
-		n.EstimatedDuration = w.Baseline.Node(w.Vars.Workflow, at.Name)
+		n.EstimatedDuration = w.Baseline.Node(w.Workflow, at.Name)
 	}
 	if n.Phase.Finished() {
 		n.FinishedAt = n.StartedAt

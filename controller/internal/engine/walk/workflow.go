@@ -5,7 +5,6 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine/calls"
 	"oarlock.dev/oarlock/controller/internal/engine/flow"
 	"oarlock.dev/oarlock/controller/internal/engine/graph"
-	"oarlock.dev/oarlock/controller/internal/engine/interrupt"
 	"oarlock.dev/oarlock/controller/internal/engine/limit"
 	"oarlock.dev/oarlock/controller/internal/engine/vars"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
@@ -53,7 +52,7 @@ func (w *Walker) runRoots(t *Tree) flow.Result {
 	if t.entry == nil {
 		arguments := vars.WorkflowArguments(workflow)
 		step := &spec.Step{Template: workflow.Entrypoint, Arguments: arguments, OnExit: workflow.OnExit, Hooks: workflow.Hooks}
-		t.entry = &call{Call: calls.Call{Position: calls.Position{Name: w.Vars.Workflow.Name}, Step: step}, hasLifecycleHooks: true}
+		t.entry = &call{Call: calls.Call{Position: calls.Position{Name: w.Workflow.Name}, Step: step}, hasLifecycleHooks: true}
 	}
 	if r := w.runCall(t.entry); r.IsWaiting() {
 		return r
@@ -74,12 +73,10 @@ func (w *Walker) runRoots(t *Tree) flow.Result {
 
 // workflowVerdict gives the workflow's result. A hook or exit handler can spoil a success, but never mends a failure.
 func (w *Walker) workflowVerdict(root, handler *api.Node) (api.Phase, string) {
-	switch strategy := w.Plan.Spec.Shutdown; {
-	case w.Vars.Oversize:
-		return api.Error, w.Status.Oversize()
-	case root.Phase.Unsuccessful() && strategy != "":
-		// This goes by the spec, so that a workflow which was deleted while it ran keeps its root's message.
-		return root.Phase, (&interrupt.Cause{Strategy: strategy}).Message()
+	if phase, message, decided := w.Interrupts.WorkflowResult(root.Phase); decided {
+		return phase, message
+	}
+	switch {
 	case graph.IsBroken(root), gotNoPod(root):
 		return api.Error, "error in entry template execution: " + root.Message
 	case root.Phase.Unsuccessful():

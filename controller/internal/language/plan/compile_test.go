@@ -18,7 +18,7 @@ func TestDefaultsRewriteASpecOnlyToChangeIt(t *testing.T) {
 	const raw = `{` + onePod + `, "serviceAccountName": "own", "archiveLogs": false, "activeDeadlineSeconds": 9007199254740993}`
 	wf := &api.Workflow{Spec: json.RawMessage(raw)}
 	cfg := &config.Config{WorkflowDefaults: toJSON(t, `spec: {serviceAccountName: other, arguments: {}}`)}
-	if mustCompile(t, wf, cfg, nil).Persist(wf) || string(wf.Spec) != raw {
+	if persist(mustCompile(t, wf, cfg, nil), wf) || string(wf.Spec) != raw {
 		t.Errorf("the spec became %s", wf.Spec)
 	}
 
@@ -28,8 +28,8 @@ func TestDefaultsRewriteASpecOnlyToChangeIt(t *testing.T) {
 	if string(wf.Spec) != raw {
 		t.Error("Compile edited the workflow")
 	}
-	if !p.Persist(wf) || p.Persist(wf) {
-		t.Error("Persist must report a change exactly once")
+	if !persist(p, wf) || persist(p, wf) {
+		t.Error("TakeEdits must return each edit exactly once")
 	}
 	for _, want := range []string{`"parallelism":3`, `"archiveLogs":false`, `9007199254740993`} {
 		if !strings.Contains(string(wf.Spec), want) {
@@ -68,7 +68,7 @@ func TestWorkflowTemplateRef(t *testing.T) {
 	}
 
 	p := mustCompile(t, wf, cfg, lib)
-	p.Persist(wf)
+	persist(p, wf)
 	wantJSON(t, wf.Status.StoredWorkflowTemplateSpec, `{`+onePod+`, priority: 1, parallelism: 2,
 		workflowTemplateRef: {name: lib, clusterScope: true}, arguments: {parameters: [{name: a, value: own}, {name: b, value: shared}]}}`)
 	if string(wf.Spec) != original || wf.Labels[api.LabelClusterWorkflowTemplate] != "lib" || p.ScopeName(Scope{}) != "local/" {
@@ -79,7 +79,7 @@ func TestWorkflowTemplateRef(t *testing.T) {
 	wf.Status.Phase = api.Running
 	wf.Spec = toJSON(t, `{workflowTemplateRef: {name: lib, clusterScope: true}, suspend: true, shutdown: Stop, activeDeadlineSeconds: 0, priority: 9}`)
 	p = mustCompile(t, wf, cfg, nil)
-	if s := p.Spec; !*s.Suspend || s.Shutdown != spec.Stop || *s.ActiveDeadlineSeconds != 0 || *s.Priority != 1 || !p.Persist(wf) {
+	if s := p.Spec; !*s.Suspend || s.Shutdown != spec.Stop || *s.ActiveDeadlineSeconds != 0 || *s.Priority != 1 || !persist(p, wf) {
 		t.Errorf("spec = %s", encode(s))
 	}
 	wf.Spec = json.RawMessage(original)
@@ -102,7 +102,7 @@ func TestRestrictions(t *testing.T) {
 	}
 
 	wf := workflow(t, `{workflowTemplateRef: {name: lib}}`)
-	mustCompile(t, wf, cfg, lib).Persist(wf)
+	persist(mustCompile(t, wf, cfg, lib), wf)
 	wf.Status.Phase, wf.Spec = api.Running, toJSON(t, `{workflowTemplateRef: {name: lib}, suspend: true}`)
 	p := mustCompile(t, wf, cfg, lib)
 	if missing, faults := p.Verify(lib); missing != nil || faults != nil {
@@ -141,7 +141,7 @@ templates:
 	if _, missing, _ := Compile(wf, cfg, nothingFetched); !slices.Equal(missing, []Ref{scope}) {
 		t.Errorf("missing = %v", missing)
 	}
-	mustCompile(t, wf, cfg, lib).Persist(wf)
+	persist(mustCompile(t, wf, cfg, lib), wf)
 	wantJSON(t, slices.Sorted(maps.Keys(wf.Status.StoredTemplates)),
 		`[namespaced/lib/inline/t, namespaced/lib/inner, namespaced/lib/outer]`)
 
@@ -152,7 +152,7 @@ templates:
 		`{name: inner, container: {name: "", image: first, resources: {}}, metadata: {labels: {a: own, b: shared}}}`)
 
 	spare := mustResolve(t, p, Scope{}, spec.Step{TemplateRef: &api.TemplateRef{Name: "lib", Template: "spare"}}, lib)
-	if spare.Container.Image != "second" || spare.Scope != scope || !p.Persist(wf) || wf.Status.StoredTemplates["namespaced/lib/spare"] == nil {
+	if spare.Container.Image != "second" || spare.Scope != scope || !persist(p, wf) || wf.Status.StoredTemplates["namespaced/lib/spare"] == nil {
 		t.Errorf("a template first used at run time: %s in %v, stored %s", encode(spare.Template), spare.Scope, wf.Status.StoredTemplates)
 	}
 	if _, _, err := p.Resolve(scope, &spec.Step{Template: "faulty"}, lib); err == nil || !strings.Contains(err.Error(), "spec.templates[3].archiveLocation.plugin") {
@@ -211,4 +211,13 @@ func TestMessageIsBounded(t *testing.T) {
 	if message := faults.Error(); len(faults) != maxFaults || len(message) > 5000 || !strings.HasPrefix(message, "invalid spec: ") || faults.Phase() != api.Failed {
 		t.Errorf("%d faults, %s, with a message of %d bytes", len(faults), faults.Phase(), len(message))
 	}
+}
+
+// persist makes the plan's edits, as the engine does, and reports whether there were any.
+func persist(p *Plan, wf *api.Workflow) bool {
+	edits := p.TakeEdits(wf)
+	for _, edit := range edits {
+		edit(wf)
+	}
+	return len(edits) > 0
 }

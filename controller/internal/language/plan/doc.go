@@ -22,7 +22,7 @@
 //
 // Suppose that a step has a templateRef to the WorkflowTemplate "build". The first Compile returns that name as
 // missing. The caller fetches it and calls Compile again, which returns a Plan. The Plan has frozen a copy of the
-// template that the step calls, and [Plan.Persist] writes the copy into the workflow's status. Every later Compile
+// template that the step calls, and an edit from [Plan.TakeEdits] puts the copy into the workflow's status. Every later Compile
 // reads the copy, so an edit of "build" never reaches the running workflow.
 //
 // Each template is decoded and checked once, however many calls lead to it.

@@ -73,7 +73,7 @@ func TestUnknownFieldsOfStepsAreNotCopiedIntoAWorkflow(t *testing.T) {
 	if warnings := p.TakeWarnings(); len(warnings) != 3 {
 		t.Errorf("at the start: %q", warnings)
 	}
-	p.Persist(wf)
+	persist(p, wf)
 	wantJSON(t, parseObject(wf.Status.StoredWorkflowTemplateSpec)["templates"], `[`+readable+`]`)
 
 	wf.Status.Phase = api.Running
@@ -82,7 +82,7 @@ func TestUnknownFieldsOfStepsAreNotCopiedIntoAWorkflow(t *testing.T) {
 		t.Errorf("once it has started: %v", faults)
 	}
 	mustResolve(t, p, Scope{Name: "lib"}, spec.Step{Template: "a"}, lib)
-	if warnings := p.TakeWarnings(); len(warnings) != 3 || !p.Persist(wf) {
+	if warnings := p.TakeWarnings(); len(warnings) != 3 || !persist(p, wf) {
 		t.Errorf("for a template first used at run time: %q", warnings)
 	}
 	wantJSON(t, wf.Status.StoredTemplates["namespaced/lib/a"], readable)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"oarlock.dev/oarlock/controller/api"
 )
@@ -22,47 +23,56 @@ type changes struct {
 	frozen   map[string]json.RawMessage
 }
 
-// Persist writes into wf all that a later Compile needs to arrive at the same Plan, and
-// reports whether wf changed. Call it after Compile, and after Resolve before a commit.
-// It replaces the maps that it changes, so a shallow copy of wf is not affected.
-func (p *Plan) Persist(wf *api.Workflow) (changed bool) {
+// An Edit changes a workflow. It replaces the maps that it changes, so a shallow copy of the workflow is not affected.
+type Edit = func(*api.Workflow)
+
+// TakeEdits returns the edits that wf needs for a later Compile to arrive at the same Plan. Each is a real change, and
+// the caller must make them all. Call it after Compile, and after Resolve before a commit.
+func (p *Plan) TakeEdits(wf *api.Workflow) (edits []Edit) {
 	c := p.unsaved
 	p.unsaved = changes{}
-	if c.spec != nil {
-		wf.Spec, changed = c.spec, true
+	if text := c.spec; text != nil {
+		edits = append(edits, func(wf *api.Workflow) { wf.Spec = text })
 	}
-	if c.storedSpec != nil {
-		wf.Status.StoredWorkflowTemplateSpec, changed = c.storedSpec, true
+	if text := c.storedSpec; text != nil {
+		edits = append(edits, func(wf *api.Workflow) { wf.Status.StoredWorkflowTemplateSpec = text })
 	}
 	if c.madeFrom != (Ref{}) {
 		label := api.LabelWorkflowTemplate
 		if c.madeFrom.Cluster {
 			label = api.LabelClusterWorkflowTemplate
 		}
-		changed = fill(&wf.Labels, map[string]string{label: c.madeFrom.Name}) || changed
+		c.metadata.Labels = labels.Merge(c.metadata.Labels, labels.Set{label: c.madeFrom.Name})
 	}
-	changed = fill(&wf.Labels, c.metadata.Labels) || changed
-	changed = fill(&wf.Annotations, c.metadata.Annotations) || changed
-	for _, finalizer := range c.metadata.Finalizers {
+	if all := filled(wf.Labels, c.metadata.Labels); all != nil {
+		edits = append(edits, func(wf *api.Workflow) { wf.Labels = all })
+	}
+	if all := filled(wf.Annotations, c.metadata.Annotations); all != nil {
+		edits = append(edits, func(wf *api.Workflow) { wf.Annotations = all })
+	}
+	if all := filled(wf.Status.StoredTemplates, c.frozen); all != nil {
+		edits = append(edits, func(wf *api.Workflow) { wf.Status.StoredTemplates = all })
+	}
+	for i, finalizer := range c.metadata.Finalizers {
 		// The API server takes no new finalizer once deletion has begun.
-		if wf.DeletionTimestamp == nil && !slices.Contains(wf.Finalizers, finalizer) {
-			wf.Finalizers, changed = append(slices.Clip(wf.Finalizers), finalizer), true
+		isNew := !slices.Contains(wf.Finalizers, finalizer) && !slices.Contains(c.metadata.Finalizers[:i], finalizer)
+		if isNew && wf.DeletionTimestamp == nil {
+			edits = append(edits, func(wf *api.Workflow) { wf.Finalizers = append(slices.Clip(wf.Finalizers), finalizer) })
 		}
 	}
-	return fill(&wf.Status.StoredTemplates, c.frozen) || changed
+	return edits
 }
 
-// fill replaces *m by a copy that also has the entries whose keys *m lacks. It reports whether there were any.
-func fill[V any](m *map[string]V, entries map[string]V) bool {
+// filled returns a copy of m that also has the entries whose keys m lacks, or nil if there are none.
+func filled[V any](m, entries map[string]V) map[string]V {
 	for key := range entries {
-		if _, has := (*m)[key]; !has {
-			filled := maps.Clone(entries)
-			maps.Copy(filled, *m)
-			*m = filled
-			return true
+		if _, has := m[key]; !has {
+			all := maps.Clone(entries)
+			maps.Copy(all, m)
+			return all
 		}
 	}
-	return false
+	return nil
 }
 
 const (

@@ -98,7 +98,7 @@ func (p *Plan) load(id templateID, lib Library) (*Template, []Ref, error) {
 	return t, nil, nil
 }
 
-// freeze notes a copy of a shared template, for Persist to store. Its inline templates get entries of their own only
+// freeze notes a copy of a shared template, for TakeEdits. Its inline templates get entries of their own only
 // because Argo Server looks for them there.
 func (p *Plan) freeze(id templateID, data json.RawMessage) {
 	if p.unsaved.frozen == nil {

@@ -35,7 +35,7 @@ templates:
 		b := mustResolve(t, p, Scope{Name: "part"}, spec.Step{Template: "b"}, lib)
 		wantJSON(t, b.Synchronization, `{mutexes: [{name: default}, {name: b}]}`)
 		wantJSON(t, p.Inline(b, "s").Synchronization, `{mutexes: [{name: default}]}`)
-		p.Persist(wf)
+		persist(p, wf)
 		wf.Status.Phase = api.Running
 	}
 	wantJSON(t, parseObject(wf.Status.StoredWorkflowTemplateSpec)["synchronization"],

@@ -1,8 +1,8 @@
-// Package podstart builds the pod for a node whose turn has come, and offers it to the engine's caller.
+// Package podbuild builds the pod for a node whose turn has come, and offers it to the engine's caller.
 //
 // It expands the template, asks for whatever else goes into the pod, and leaves the pod's shape to package pod. Once the
-// caller has created the pod, it appears among the facts, and package podwatch takes over.
-package podstart
+// caller has created the pod, it appears among the facts, and package podresult takes over.
+package podbuild
 
 import (
 	"errors"
@@ -39,8 +39,11 @@ type Start struct {
 	ConfigMap *corev1.ConfigMap
 }
 
-// Starter collects the pods that one decision offers.
-type Starter struct {
+// Builder collects the pods that one decision offers.
+type Builder struct {
+	Workflow   *api.Workflow
+	Spec       *spec.Workflow
+	Clock      *flow.Clock
 	Config     *config.Config
 	Graph      *graph.Graph
 	Vars       *vars.Sources
@@ -58,88 +61,91 @@ type Starter struct {
 
 // Offer builds the pod of a node that awaits one, if this decision has room for it. timeout is when the template's runs
 // out, or zero. The node waits either way, unless its pod can never be built.
-func (s *Starter) Offer(f *calls.Frame, n *api.Node, timeout time.Time) flow.Result {
+func (b *Builder) Offer(f *calls.Frame, n *api.Node, timeout time.Time) flow.Result {
 	waiting := flow.Waiting(flow.WaitPod)
-	if s.offered[n.ID] || s.Asker.Pod(n.ID).CreateError != "" || len(s.Starts) >= s.Asker.Room() {
+	if b.offered[n.ID] || b.Asker.Pod(n.ID).CreateError != "" || len(b.Starts) >= b.Asker.Room() {
 		return waiting
 	}
 	// Each pod may be as large as the whole spec.
-	if r := s.Budget.MoreWork(len(s.Starts)); !r.IsDone() {
+	if r := b.Budget.MoreWork(len(b.Starts)); !r.IsDone() {
 		return r
 	}
-	request, err := s.request(f, n, timeout)
+	request, err := b.request(f, n, timeout)
 	if err != nil {
 		return flow.Failed(err)
 	}
-	r := s.Repository.SetStore(&request, s.Vars.InTemplate(f))
+	r := b.Repository.SetStore(&request, b.Vars.InTemplate(f))
 	if r.IsDone() && request.Template.Plugin != nil {
-		request.Plugins, r = plugins(s.Config, s.Asker, s.Vars.Plan.Spec.ExecutorPlugins, request.Workflow.Namespace)
+		request.Plugins, r = plugins(b.Config, b.Asker, b.Spec.ExecutorPlugins, request.Workflow.Namespace)
 	}
 	if !r.IsDone() {
 		return r
 	}
-	lacksAccount := false
+	// Build asks for accounts as it goes, and lists the images whose commands it lacks. r collects the waits for both.
 	request.ServiceAccount = func(name string) *corev1.ServiceAccount {
 		// An account that can never be read has its token under the usual name.
-		answer, r := s.Asker.Get(need.Need{Kind: need.ServiceAccount, Name: name})
-		lacksAccount = lacksAccount || r.IsWaiting()
+		answer, read := b.Asker.Get(need.Need{Kind: need.ServiceAccount, Name: name})
+		if read.IsWaiting() {
+			r = read
+		}
 		return answer.Account
 	}
 	built, err := pod.Build(request)
-	if err == nil {
-		err = s.askForImages(n, built.MissingImages)
+	if err != nil {
+		return flow.Failed(err)
 	}
-	if err != nil || built.Pod == nil || lacksAccount {
-		return waiting.And(flow.DoneUnless(err))
+	if r := r.And(b.askForImages(n, built.MissingImages)); !r.IsDone() {
+		return waiting.And(r)
 	}
-	s.Status.NoteWarnings(built.Warnings)
-	permit.SetOnPod(&built.Pod.ObjectMeta, s.Permits.Around(f))
-	s.Repository.HoldForGC(&request)
-	if s.offered == nil {
-		s.offered = map[string]bool{}
+	b.Status.NoteWarnings(built.Warnings)
+	permit.SetOnPod(&built.Pod.ObjectMeta, b.Permits.Around(f))
+	b.Repository.HoldForGC(&request)
+	if b.offered == nil {
+		b.offered = map[string]bool{}
 	}
-	s.offered[n.ID] = true
-	s.Starts = append(s.Starts, Start{NodeID: n.ID, Pod: built.Pod, ConfigMap: built.ConfigMap})
+	b.offered[n.ID] = true
+	b.Starts = append(b.Starts, Start{NodeID: n.ID, Pod: built.Pod, ConfigMap: built.ConfigMap})
 	if set := request.Template.ContainerSet; set != nil {
-		addContainers(s.Graph, n, set, flow.WholeSeconds(s.Vars.Now))
+		addContainers(b.Graph, n, set, b.Clock.WholeSeconds())
 	}
 	return waiting
 }
 
-// askForImages asks for the commands of images, and fails if one can never be known.
-func (s *Starter) askForImages(n *api.Node, missing []pod.ImageKey) error {
+// askForImages asks for the commands of images, and fails if one can never be known. It is done if none is missing.
+func (b *Builder) askForImages(n *api.Node, missing []pod.ImageKey) (r flow.Result) {
 	for _, key := range missing {
 		image := need.Need{Kind: need.Image, Image: key}
-		answer, r := s.Asker.Get(image)
+		var answer need.Answer
+		answer, r = b.Asker.Get(image)
 		switch {
 		case r.Err() != nil:
-			return r.Err()
+			return r
 		case r.IsDone():
-			return fmt.Errorf("failed to look up the command of %s: it was not found", image)
+			return flow.Failed(fmt.Errorf("failed to look up the command of %s: it was not found", image))
 		case answer.Err != "":
-			s.Graph.SetMessage(n.ID, statustext.WaitingForPod.With(image.String()+": "+answer.Err))
+			b.Graph.SetMessage(n.ID, statustext.WaitingForPod.With(image.String()+": "+answer.Err))
 		}
 	}
-	return nil
+	return r
 }
 
-func (s *Starter) image(key pod.ImageKey) (config.Image, bool) {
-	answer, ok := s.Asker.Answer(need.Need{Kind: need.Image, Image: key})
+func (b *Builder) image(key pod.ImageKey) (config.Image, bool) {
+	answer, ok := b.Asker.Answer(need.Need{Kind: need.Image, Image: key})
 	return answer.Image, ok && answer.Err == "" && !answer.NotFound
 }
 
 // request expands all that a pod is built from.
-func (s *Starter) request(f *calls.Frame, n *api.Node, timeout time.Time) (pod.Request, error) {
-	c, scope := f.Call, s.Vars.InTemplate(f)
+func (b *Builder) request(f *calls.Frame, n *api.Node, timeout time.Time) (pod.Request, error) {
+	c, scope := f.Call, b.Vars.InTemplate(f)
 	template, errTemplate := scope.PodTemplate()
-	workflow, errWorkflow := expr.ExpandTree(podFields(s.Vars.Plan.Spec), scope.SeeingOut().Env("spec"))
+	workflow, errWorkflow := expr.ExpandTree(podFields(b.Spec), scope.SeeingOut().Env("spec"))
 	request := pod.Request{
-		Workflow: s.Vars.Workflow, Spec: &workflow, Template: &template, Node: n, OnExit: c.ExitHandler,
+		Workflow: b.Workflow, Spec: &workflow, Template: &template, Node: n, OnExit: c.ExitHandler,
 		CaptureResult: c.Template.MeasuresResult() || c.ResultIsRead(),
-		Deadline:      timeout, Now: s.Vars.Now, Config: s.Config, Images: s.image,
+		Deadline:      timeout, Now: b.Clock.Now, Config: b.Config, Images: b.image,
 	}
 	if !c.ExitHandler {
-		request.Deadline = flow.Earliest(request.Deadline, s.Deadline)
+		request.Deadline = flow.Earliest(request.Deadline, b.Deadline)
 	}
 	if f.Attempt != nil {
 		request.Deadline, request.AvoidHosts = flow.Earliest(request.Deadline, f.Attempt.Deadline), f.Attempt.AvoidHosts
@@ -192,7 +198,7 @@ func addContainers(g *graph.Graph, owner *api.Node, set *spec.ContainerSet, now 
 			parents = []string{owner.ID}
 		}
 		if id := ids[member.Name]; !g.HasParent(id) {
-			g.Adopt(id, parents)
+			g.Link(id, parents)
 		}
 	}
 }

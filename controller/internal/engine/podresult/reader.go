@@ -1,4 +1,4 @@
-package podwatch
+package podresult
 
 import (
 	"cmp"
@@ -21,8 +21,8 @@ import (
 	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
-// Watcher reads the pods during one decision.
-type Watcher struct {
+// Reader reads the pods during one decision.
+type Reader struct {
 	Cache      *Cache
 	Plan       *plan.Plan
 	Restart    config.FailedPodRestart
@@ -34,27 +34,27 @@ type Watcher struct {
 	behind []string
 }
 
-// Watch takes in what is known of every open Pod node's pod, and ends the nodes that a shutdown covers. It returns the IDs
+// Read takes in what is known of every open Pod node's pod, and ends the nodes that a shutdown covers. It returns the IDs
 // of those that it has left behind their pods, since that is not yet worth a write.
-func (w *Watcher) Watch() (behind []string) {
-	g := w.Cache.graph
+func (rd *Reader) Read() (behind []string) {
+	g := rd.Cache.graph
 	for _, id := range g.OpenPods() {
-		n, fact := g.Get(id), w.Asker.Pod(id)
+		n, fact := g.Get(id), rd.Asker.Pod(id)
 		if n.Stopping() {
-			w.Finisher.AwaitStopped(n, fact)
+			rd.Finisher.AwaitStopped(n, fact)
 			continue
 		}
-		w.watchPod(n, fact)
-		if w.Interrupts.Steps != nil {
-			w.shutDown(g.Get(id))
+		rd.readPod(n, fact)
+		if rd.Interrupts.Steps != nil {
+			rd.shutDown(g.Get(id))
 		}
 	}
-	return w.behind
+	return rd.behind
 }
 
 // shutDown ends an open node if a shutdown covers it.
-func (w *Watcher) shutDown(n *api.Node) {
-	cause := w.Interrupts.ShutdownOfNode(n)
+func (rd *Reader) shutDown(n *api.Node) {
+	cause := rd.Interrupts.ShutdownOfNode(n)
 	if cause == nil || n.Phase.Finished() || cause.Oversize && !n.AwaitsPod() {
 		return
 	}
@@ -62,25 +62,25 @@ func (w *Watcher) shutDown(n *api.Node) {
 	if n.AwaitsPod() {
 		message = cause.UnstartedPodMessage()
 	}
-	w.Cache.RecordNow(n.ID, w.Clock.Now)
-	w.Finisher.Close(n, api.Failed, message)
+	rd.Cache.RecordNow(n.ID, rd.Clock.Now)
+	rd.Finisher.Close(n, api.Failed, message)
 }
 
-// watchPod moves one node on by what is known of its pod.
-func (w *Watcher) watchPod(n *api.Node, fact need.PodFact) {
-	last := w.Cache.watches[n.ID]
+// readPod moves one node on by what is known of its pod.
+func (rd *Reader) readPod(n *api.Node, fact need.PodFact) {
+	last := rd.Cache.readings[n.ID]
 	if last != nil && last.replaced && fact.Pod != nil && fact.Pod.UID == last.pod.UID {
 		return
 	}
 	if n.AwaitsPod() {
 		switch {
 		case fact.Pod != nil:
-			n = w.Cache.graph.Update(n.ID, func(n *api.Node) { n.Message = "" })
+			n = rd.Cache.graph.Update(n.ID, func(n *api.Node) { n.Message = "" })
 		case fact.Permanent:
-			w.Finisher.Finish(n.ID, api.Error, fact.CreateError)
+			rd.Finisher.Finish(n.ID, api.Error, fact.CreateError)
 			return
 		case fact.CreateError != "":
-			w.Cache.graph.SetMessage(n.ID, statustext.WaitingForPod.With(fact.CreateError))
+			rd.Cache.graph.SetMessage(n.ID, statustext.WaitingForPod.With(fact.CreateError))
 			return
 		default:
 			return
@@ -88,56 +88,56 @@ func (w *Watcher) watchPod(n *api.Node, fact need.PodFact) {
 	}
 	switch {
 	case fact.NeverStarted:
-		w.replacePod(n, "the last one was removed before it started", 0)
+		rd.replacePod(n, "the last one was removed before it started", 0)
 	case fact.Gone:
-		w.losePod(n, cmp.Or(fact.Cause, statustext.PodDeletedPlainly.Message()))
-	case fact.Unmarked && w.needsMarks(n, fact.Pod):
-		w.losePod(n, "pod "+fact.Pod.Name+" lost its annotations, without which its result cannot be read")
+		rd.losePod(n, cmp.Or(fact.Cause, statustext.PodDeletedPlainly.Message()))
+	case fact.Unmarked && rd.needsMarks(n, fact.Pod):
+		rd.losePod(n, "pod "+fact.Pod.Name+" lost its annotations, without which its result cannot be read")
 	case fact.Pod != nil:
-		w.takeOutcome(n, w.assess(n, fact, last))
+		rd.takeOutcome(n, rd.assess(n, fact, last))
 	default:
-		delete(w.Cache.watches, n.ID)
+		delete(rd.Cache.readings, n.ID)
 	}
 }
 
-func (w *Watcher) losePod(n *api.Node, cause string) {
+func (rd *Reader) losePod(n *api.Node, cause string) {
 	ofMembers := cause
 	if statustext.PodDeleted.Is(cause) {
 		ofMembers = "container deleted"
 	}
-	w.Finisher.CloseMembers(n.ID, api.Error, ofMembers)
-	w.Finisher.Finish(n.ID, api.Error, cause)
+	rd.Finisher.CloseMembers(n.ID, api.Error, ofMembers)
+	rd.Finisher.Finish(n.ID, api.Error, cause)
 }
 
 // needsMarks reports whether a pod's status alone may say less than its node needs.
-func (w *Watcher) needsMarks(n *api.Node, own *corev1.Pod) bool {
-	t := calls.StoredTemplate(w.Plan, n)
+func (rd *Reader) needsMarks(n *api.Node, own *corev1.Pod) bool {
+	t := calls.StoredTemplate(rd.Plan, n)
 	return t == nil || pod.NeedsMarks(t.Template, own)
 }
 
-// assess returns what a pod says, and works that out only if the pod or its report has changed since the last watch,
+// assess returns what a pod says, and works that out only if the pod or its report has changed since the last reading,
 // which may be nil.
-func (w *Watcher) assess(n *api.Node, fact need.PodFact, last *watch) *pod.Outcome {
+func (rd *Reader) assess(n *api.Node, fact need.PodFact, last *reading) *pod.Outcome {
 	if last == nil || last.pod != fact.Pod || last.report != fact.Report || !last.outcome.RecheckAt.IsZero() {
-		last = &watch{pod: fact.Pod, report: fact.Report, outcome: pod.Assess(fact.Pod, fact.Report, w.Clock.Now)}
-		w.Cache.watches[n.ID] = last
+		last = &reading{pod: fact.Pod, report: fact.Report, outcome: pod.Assess(fact.Pod, fact.Report, rd.Clock.Now)}
+		rd.Cache.readings[n.ID] = last
 	}
-	if last.outcome.NeedsReport && w.Asker.ReportIsLost(n.ID) {
-		last.outcome = pod.Assess(fact.Pod, pod.LostReport(fact.Pod), w.Clock.Now)
+	if last.outcome.NeedsReport && rd.Asker.ReportIsLost(n.ID) {
+		last.outcome = pod.Assess(fact.Pod, pod.LostReport(fact.Pod), rd.Clock.Now)
 	}
-	w.Clock.WakeBy(last.outcome.RecheckAt)
-	w.amendOutcome(n, fact, &last.outcome)
+	rd.Clock.WakeBy(last.outcome.RecheckAt)
+	rd.amendOutcome(n, fact, &last.outcome)
 	return &last.outcome
 }
 
 // amendOutcome adds what a pod's status leaves out: who holds it at a gate, and who stopped it.
-func (w *Watcher) amendOutcome(n *api.Node, fact need.PodFact, outcome *pod.Outcome) {
+func (rd *Reader) amendOutcome(n *api.Node, fact need.PodFact, outcome *pod.Outcome) {
 	switch {
 	case outcome.Phase == api.Pending && len(fact.Pod.Spec.SchedulingGates) > 0:
 		outcome.Message = gateMessage(n, fact)
 	case outcome.Phase.Unsuccessful() && (pod.Stopped(fact.Pod) || statustext.PodDeletedPlainly.Is(outcome.Message)):
 		// A shutdown stops or deletes pods even while the workflow cannot be written.
-		if cause := w.Interrupts.ShutdownOfNode(n); cause != nil && !cause.Oversize {
+		if cause := rd.Interrupts.ShutdownOfNode(n); cause != nil && !cause.Oversize {
 			outcome.Phase, outcome.Message, outcome.Restartable = api.Failed, cause.StoppedPodMessage(), false
 			cutShort := func(c pod.ContainerOutcome) bool { return c.Phase != api.Succeeded }
 			outcome.Containers = slices.DeleteFunc(outcome.Containers, cutShort)
@@ -169,20 +169,20 @@ func gateMessage(n *api.Node, fact need.PodFact) string {
 }
 
 // takeOutcome replaces a node's pod, finishes the node, or notes that it lags behind the pod.
-func (w *Watcher) takeOutcome(n *api.Node, outcome *pod.Outcome) {
-	mayRestart := w.Restart.Enabled && n.FailedPodRestarts < w.Restart.MaxRestarts
+func (rd *Reader) takeOutcome(n *api.Node, outcome *pod.Outcome) {
+	mayRestart := rd.Restart.Enabled && n.FailedPodRestarts < rd.Restart.MaxRestarts
 	switch {
 	case outcome.Restartable && mayRestart, outcome.Unequipped:
-		w.replacePod(n, "restarting after: "+outcome.Message, 1)
-	case outcome.Phase == api.Error && w.dropMissingInputs(n):
-		w.replacePod(n, "the last one found that optional inputs are missing", 0)
+		rd.replacePod(n, "restarting after: "+outcome.Message, 1)
+	case outcome.Phase == api.Error && rd.dropMissingInputs(n):
+		rd.replacePod(n, "the last one found that optional inputs are missing", 0)
 	case outcome.Phase.Finished():
-		outcome, saved := w.saveResult(n, *outcome)
+		outcome, saved := rd.saveResult(n, *outcome)
 		if saved.IsWaiting() {
 			return
 		}
-		w.Cache.recordContainers(n, &outcome, w.Clock.Now)
-		w.Finisher.Finish(n.ID, outcome.Phase, outcome.Message, func(n *api.Node) {
+		rd.Cache.recordContainers(n, &outcome, rd.Clock.Now)
+		rd.Finisher.Finish(n.ID, outcome.Phase, outcome.Message, func(n *api.Node) {
 			n.Outputs, n.ResourcesDuration, n.HostNodeName = outcome.Outputs, outcome.ResourcesDuration, outcome.HostNodeName
 			n.Progress = cmp.Or(outcome.Progress, n.Progress)
 			if !outcome.FinishedAt.IsZero() {
@@ -190,49 +190,49 @@ func (w *Watcher) takeOutcome(n *api.Node, outcome *pod.Outcome) {
 			}
 		})
 	case outcome.Ready && !n.Daemoned:
-		w.Cache.RecordNow(n.ID, w.Clock.Now)
-	case w.Cache.isBehind(n, outcome):
-		w.behind = append(w.behind, n.ID)
+		rd.Cache.RecordNow(n.ID, rd.Clock.Now)
+	case rd.Cache.isBehind(n, outcome):
+		rd.behind = append(rd.behind, n.ID)
 	}
 }
 
 // saveResult returns the outcome of a pod that has ended, as that stands once a memoized success is in its cache.
-func (w *Watcher) saveResult(n *api.Node, outcome pod.Outcome) (pod.Outcome, flow.Result) {
+func (rd *Reader) saveResult(n *api.Node, outcome pod.Outcome) (pod.Outcome, flow.Result) {
 	if outcome.Phase != api.Succeeded {
 		return outcome, flow.Done
 	}
-	r := w.Finisher.CachePut(n, outcome.Outputs)
+	r := rd.Finisher.CachePut(n, outcome.Outputs)
 	if err := r.Err(); err != nil {
 		outcome.Phase, outcome.Message = api.Error, err.Error()
 	}
 	// A shutdown waits for no cache, and the work was done.
-	if !r.IsWaiting() || w.Interrupts.ShutdownOfNode(n) != nil {
+	if !r.IsWaiting() || rd.Interrupts.ShutdownOfNode(n) != nil {
 		return outcome, flow.Done
 	}
 	// The walk that follows starts its list of waits afresh, so the cause goes on the node.
 	save := need.ForMemo(need.SaveMemo, n.Memoization)
-	if answer, answered := w.Asker.Answer(save); answered {
-		w.Cache.graph.SetMessage(n.ID, fmt.Sprintf("Waiting on %s: %s", save, answer.Err))
+	if answer, answered := rd.Asker.Answer(save); answered {
+		rd.Cache.graph.SetMessage(n.ID, fmt.Sprintf("Waiting on %s: %s", save, answer.Err))
 	}
 	return outcome, r
 }
 
 // dropMissingInputs records the optional inputs that a node's pod could not find as not supplied, and
 // reports whether there were any.
-func (w *Watcher) dropMissingInputs(n *api.Node) bool {
-	rest := pod.WithoutMissingInputs(n.Inputs, w.Cache.watches[n.ID].pod)
+func (rd *Reader) dropMissingInputs(n *api.Node) bool {
+	rest := pod.WithoutMissingInputs(n.Inputs, rd.Cache.readings[n.ID].pod)
 	if rest != nil {
-		w.Cache.graph.Update(n.ID, func(n *api.Node) { n.Inputs = rest })
+		rd.Cache.graph.Update(n.ID, func(n *api.Node) { n.Inputs = rest })
 	}
 	return rest != nil
 }
 
 // replacePod gives up a pod whose step never began. restarts is how many that adds to the node's count of them.
-func (w *Watcher) replacePod(n *api.Node, cause string, restarts int32) {
-	if last := w.Cache.watches[n.ID]; last != nil {
+func (rd *Reader) replacePod(n *api.Node, cause string, restarts int32) {
+	if last := rd.Cache.readings[n.ID]; last != nil {
 		last.replaced = true
 	}
-	w.Cache.graph.Update(n.ID, func(n *api.Node) {
+	rd.Cache.graph.Update(n.ID, func(n *api.Node) {
 		n.Phase, n.Message, n.HostNodeName = api.Pending, statustext.WaitingForPod.With(cause), ""
 		n.FailedPodRestarts += restarts
 	})

@@ -1,9 +1,9 @@
-// Package podwatch takes in what pods say, and records it in their nodes.
+// Package podresult takes in what pods say, and records it in their nodes.
 //
 // Not all of it is worth a write. A pod that ends, or a daemon that is ready, is recorded at once. That a pod is running,
 // or why it is pending, is only kept in the [Cache] until it has lasted a second or two, or the workflow is written
 // anyway. So a short, healthy step goes from Pending to Succeeded in one commit.
-package podwatch
+package podresult
 
 import (
 	"cmp"
@@ -29,12 +29,12 @@ const (
 
 // Cache holds what each open Pod node's pod was last found to say. It is kept between decisions.
 type Cache struct {
-	graph   *graph.Graph
-	watches map[string]*watch
+	graph    *graph.Graph
+	readings map[string]*reading
 }
 
-// watch is a pod and what it was found to say.
-type watch struct {
+// reading is a pod and what it was found to say.
+type reading struct {
 	pod     *corev1.Pod
 	report  *wire.Report
 	outcome pod.Outcome
@@ -43,15 +43,15 @@ type watch struct {
 }
 
 // NewCache returns an empty Cache for the nodes of g.
-func NewCache(g *graph.Graph) *Cache { return &Cache{graph: g, watches: map[string]*watch{}} }
+func NewCache(g *graph.Graph) *Cache { return &Cache{graph: g, readings: map[string]*reading{}} }
 
 // Forget drops what is kept for a node.
-func (c *Cache) Forget(id string) { delete(c.watches, id) }
+func (c *Cache) Forget(id string) { delete(c.readings, id) }
 
 // current returns the outcome of a node's pod, or nil if the node has none or its result is decided.
 func (c *Cache) current(n *api.Node) *pod.Outcome {
-	if w := c.watches[n.ID]; w != nil && !w.replaced && !n.Phase.Finished() && !n.Stopping() {
-		return &w.outcome
+	if last := c.readings[n.ID]; last != nil && !last.replaced && !n.Phase.Finished() && !n.Stopping() {
+		return &last.outcome
 	}
 	return nil
 }

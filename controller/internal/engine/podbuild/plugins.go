@@ -1,4 +1,4 @@
-package podstart
+package podbuild
 
 import (
 	"errors"
