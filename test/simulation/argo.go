@@ -52,16 +52,16 @@ func (w *world) checkArgoIsGone(c apimodel.Change) {
 
 // argoBegins plays Argo's controller on a new workflow of two sequential steps, up to a random point.
 func (w *world) argoBegins(wh *workflowHistory) {
-	limit := w.plan.Contest.Limit
+	limit := w.plan.SharedLimit.Limit
 	if limit > 0 && w.argo.admitted == limit {
-		if !w.plan.Contest.OnSteps && w.chance(70) {
+		if !w.plan.SharedLimit.OnSteps && w.chance(70) {
 			w.argoWrites(wh, api.Status{Phase: api.Pending, Message: "Waiting for its turn"})
 		}
 		return
 	}
 	w.argo.admitted++
 	status, step := argosStatus(wh.wf.Name, pick(w.random, 1, 1, 2))
-	status.Synchronization = w.plan.Contest.heldBy(wh.wf.Name, step.ID)
+	status.Synchronization = w.plan.SharedLimit.heldBy(wh.wf.Name, step.ID)
 	// Argo creates a pod before it writes the node. A pod whose creation failed leaves a pending node.
 	hasPod, isWritten := w.chance(85), limit > 0 || step.DisplayName != "a" || w.chance(75)
 	if hasPod {
@@ -117,7 +117,7 @@ func argosStatus(workflow string, steps int) (api.Status, *api.Node) {
 
 // heldBy returns the status that Argo writes when a workflow, or one of its nodes, holds the lock. It is nil if there is no
 // lock.
-func (c contest) heldBy(workflow, nodeID string) *api.SynchronizationStatus {
+func (c sharedLimit) heldBy(workflow, nodeID string) *api.SynchronizationStatus {
 	holder := namespace + "/" + workflow
 	if c.OnSteps {
 		holder += "/" + nodeID
@@ -137,7 +137,7 @@ func (c contest) heldBy(workflow, nodeID string) *api.SynchronizationStatus {
 func (w *world) argosPod(wf *api.Workflow, n *api.Node) *corev1.Pod {
 	var finalizers []string
 	// Nobody takes Argo's finalizer off a pod whose workflow is deleted before it has been taken over.
-	if w.plan.Whims == 0 {
+	if w.plan.Actions == 0 {
 		finalizers = some(w.random, 30, api.ArgoFinalizer)
 	}
 	return &corev1.Pod{

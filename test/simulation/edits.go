@@ -27,7 +27,7 @@ var parameters = apimodel.Key{Resource: apimodel.ConfigMaps, Namespace: namespac
 func (p *plan) addEdit(r random) {
 	p.Edit, p.Steps = pick(r, edits...), max(p.Steps, 2)
 	if p.Edit == workflowRestored || p.Edit == parameterEdited {
-		p.Contest = contest{}
+		p.SharedLimit = sharedLimit{}
 	}
 }
 

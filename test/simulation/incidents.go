@@ -20,10 +20,10 @@ const (
 
 // draw decides whether a fault hits a request or a watch event, and returns the fault or "".
 func (w *world) draw(faults []Fault, victim string) Fault {
-	if len(faults) == 0 || w.plan.Budget == 0 || !w.chance(w.plan.Rate) {
+	if len(faults) == 0 || w.plan.MaxFaults == 0 || !w.chance(w.plan.Rate) {
 		return ""
 	}
-	w.plan.Budget--
+	w.plan.MaxFaults--
 	fault := pick(w.random, faults...)
 	w.noteFault(fault, victim)
 	return fault

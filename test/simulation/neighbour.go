@@ -50,11 +50,11 @@ func (p *plan) addNeighbour(r random) {
 		return
 	}
 	// Tenants share little but locks, so prefer runs that have a lock, and incidents that make the replicas restore it.
-	if p.Contest.Limit == 0 && p.Webhook.Does != strips && r.chance(50) {
-		p.Contest, p.Incidents = newContest(r), append(some(r, 30, etcdWiped, reshard), p.Incidents...)
+	if p.SharedLimit.Limit == 0 && p.Webhook.Does != strips && r.chance(50) {
+		p.SharedLimit, p.Incidents = newSharedLimit(r), append(some(r, 30, etcdWiped, reshard), p.Incidents...)
 	}
-	if p.Contest.Kind == "parallelism" {
-		p.Contest.Kind = "namespaceParallelism" // A stuck workflow rightly keeps a permit of the global limit.
+	if p.SharedLimit.Kind == "parallelism" {
+		p.SharedLimit.Kind = "namespaceParallelism" // A stuck workflow rightly keeps a permit of the global limit.
 	}
 }
 

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// A contest is a lock or a parallelism limit that all of a run's workflows compete for. The zero value means that there is
+// A sharedLimit is a lock or a parallelism limit that all of a run's workflows compete for. The zero value means that there is
 // none.
-type contest struct {
+type sharedLimit struct {
 	// Kind is "mutex", "semaphore", or a setting of the controller's.
 	Kind  string
 	Limit int
@@ -17,8 +17,8 @@ type contest struct {
 	OnSteps bool
 }
 
-func newContest(r random) contest {
-	c := contest{Kind: pick(r, "mutex", "semaphore", "semaphore", "parallelism", "namespaceParallelism"), Limit: 1}
+func newSharedLimit(r random) sharedLimit {
+	c := sharedLimit{Kind: pick(r, "mutex", "semaphore", "semaphore", "parallelism", "namespaceParallelism"), Limit: 1}
 	if c.Kind != "mutex" && r.chance(25) {
 		c.Limit = 2
 	}
@@ -26,11 +26,11 @@ func newContest(r random) contest {
 	return c
 }
 
-func (c contest) isLock() bool { return c.Kind == "mutex" || c.Kind == "semaphore" }
+func (c sharedLimit) isLock() bool { return c.Kind == "mutex" || c.Kind == "semaphore" }
 
-// planContest submits more workflows than there are permits.
-func (w *world) planContest() {
-	c, lock := w.plan.Contest, ""
+// planSharedLimit submits more workflows than there are permits.
+func (w *world) planSharedLimit() {
+	c, lock := w.plan.SharedLimit, ""
 	switch c.Kind {
 	case "mutex":
 		lock = `"synchronization":{"mutexes":[{"name":"m"}]},`
@@ -50,7 +50,7 @@ func (w *world) planContest() {
 // stepTime draws how long a step runs. A step that holds a permit, or that Argo started, should often run through a
 // hand-over.
 func (w *world) stepTime() time.Duration {
-	if (w.plan.Contest.Limit > 0 || w.plan.FromArgo) && w.chance(25) {
+	if (w.plan.SharedLimit.Limit > 0 || w.plan.FromArgo) && w.chance(25) {
 		return w.between(time.Second, 2*handOver)
 	}
 	return w.between(time.Millisecond, w.plan.StepTime)
@@ -63,7 +63,7 @@ func (ph *podHistory) occupies() bool {
 
 // checkHolders checks, as a container starts, that no more steps or workflows are really running than the limit allows.
 func (w *world) checkHolders() {
-	c := w.plan.Contest
+	c := w.plan.SharedLimit
 	if c.Limit == 0 {
 		return
 	}

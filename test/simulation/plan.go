@@ -80,11 +80,11 @@ var (
 // kinds at once, most faults would hide the effects of the others.
 type plan struct {
 	Replicas, Shards int
-	// Each of the Users submits one workflow of at most Steps pods, and acts on it at most Whims times.
-	Users, Steps, Whims int
-	// Cron or Contest, if set, replaces those workflows: with a CronWorkflow, or with workflows that compete for permits.
-	Cron    bool
-	Contest contest
+	// Each of the Users submits one workflow of at most Steps pods, and acts on it at most Actions times.
+	Users, Steps, Actions int
+	// Cron or SharedLimit, if set, replaces those workflows: with a CronWorkflow, or with workflows that compete for permits.
+	Cron        bool
+	SharedLimit sharedLimit
 	// FromArgo makes Argo's controller start the workflows, so that Oarlock must take them over.
 	FromArgo bool
 	// Latency is the longest that a request or a reply takes when no fault affects it.
@@ -93,9 +93,9 @@ type plan struct {
 	StepTime time.Duration
 
 	// Requests and Watches are the kinds of fault that hit requests and watch events. Each of those is hit with a chance of
-	// Rate percent, until Budget faults have been injected.
+	// Rate percent, until MaxFaults faults have been injected.
 	Requests, Watches []Fault
-	Rate, Budget      int
+	Rate, MaxFaults   int
 	Pods              []Fault
 	// Incidents happen in this order. Each is triggered when some replica sends a request.
 	Incidents []Fault
@@ -129,7 +129,7 @@ type plan struct {
 
 // The percentage of runs of each special kind. The rest have one small workflow, because most mistakes in a protocol show
 // with two steps and two owners, at a fraction of the cost.
-const largeRuns, cronRuns, contestRuns = 3, 3, 12
+const largeRuns, cronRuns, sharedLimitRuns = 3, 3, 12
 
 // The percentage of runs that have each of these features, whatever their kind.
 const argoRuns, webhookRuns, neighbourRuns, editRuns = 5, 12, 10, 10
@@ -157,23 +157,23 @@ func (p plan) neglects(what string) bool {
 func newPlan(r random) plan {
 	p := plan{
 		Replicas: pick(r, 1, 2, 2, 2, 2, 2, 2, 2, 2, 3), Shards: pick(r, 1, 2, 2, 2, 2, 2, 2, 2, 2, 4),
-		Users: 1, Steps: pick(r, 1, 2), Whims: pick(r, 0, 0, 0, 1, 1),
+		Users: 1, Steps: pick(r, 1, 2), Actions: pick(r, 0, 0, 0, 1, 1),
 		Latency:  pick(r, time.Millisecond, 5*time.Millisecond, 40*time.Millisecond),
 		StepTime: pick(r, 20*time.Millisecond, 300*time.Millisecond, 3*time.Second),
 		Requests: some(r, 25, requestFaults...), Watches: some(r, 30, watchFaults...), Pods: some(r, 15, podFaults...),
-		Rate: pick(r, 5, 15, 40), Budget: pick(r, 2, 5, 12),
+		Rate: pick(r, 5, 15, 40), MaxFaults: pick(r, 2, 5, 12),
 		Endless: r.chance(70), Mended: r.chance(60), LargeOutputs: r.chance(20), RestartsPods: r.chance(30),
 		Expires: r.chance(5), Lean: r.chance(95),
 	}
 	switch kind := r.IntN(100); {
 	case kind < cronRuns:
 		p.Cron = true
-	case kind < cronRuns+contestRuns:
-		p.Contest, p.Incidents = newContest(r), some(r, 20, etcdWiped, reshard)
-	case kind < cronRuns+contestRuns+largeRuns:
-		p.Replicas, p.Shards, p.Users, p.Steps, p.Whims = 2+r.IntN(2), pick(r, 2, 4), pick(r, 1, 2, 3), 3+r.IntN(4), r.IntN(5)
+	case kind < cronRuns+sharedLimitRuns:
+		p.SharedLimit, p.Incidents = newSharedLimit(r), some(r, 20, etcdWiped, reshard)
+	case kind < cronRuns+sharedLimitRuns+largeRuns:
+		p.Replicas, p.Shards, p.Users, p.Steps, p.Actions = 2+r.IntN(2), pick(r, 2, 4), pick(r, 1, 2, 3), 3+r.IntN(4), r.IntN(5)
 	}
-	p.Flaky = p.Whims > 0 && r.chance(50)
+	p.Flaky = p.Actions > 0 && r.chance(50)
 	for range pick(r, 0, 1, 1, 1, 2, 3) {
 		p.Incidents = slices.Insert(p.Incidents, r.IntN(len(p.Incidents)+1), pick(r, incidents...))
 	}

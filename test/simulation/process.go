@@ -91,7 +91,7 @@ func (w *world) install() {
 		"nodeEvents": "enabled: false", "workflowEvents": "enabled: " + strconv.FormatBool(w.plan.Events),
 		"failedPodRestart": "enabled: " + strconv.FormatBool(w.plan.RestartsPods),
 	}
-	if c := w.plan.Contest; c.Limit > 0 && !c.isLock() {
+	if c := w.plan.SharedLimit; c.Limit > 0 && !c.isLock() {
 		settings[c.Kind] = strconv.Itoa(c.Limit)
 	}
 	w.createConfigMap(home, install.ConfigMap, map[string]string{install.ShardsKey: strconv.Itoa(w.plan.Shards)})

@@ -45,7 +45,7 @@ type user struct {
 }
 
 func (w *world) newUser(namespace string) *user {
-	u := &user{name: "user" + strconv.Itoa(len(w.users)), namespace: namespace, actionsLeft: w.plan.Whims}
+	u := &user{name: "user" + strconv.Itoa(len(w.users)), namespace: namespace, actionsLeft: w.plan.Actions}
 	w.users[u.name] = u
 	return u
 }

@@ -76,7 +76,7 @@ func (p *plan) addWebhook(r random) {
 	if r.chance(15) {
 		p.Webhook = webhookPlan{refuses, commit} // This one exercises the most code.
 	}
-	if p.Webhook.Does == strips && p.Contest.Limit > 0 {
+	if p.Webhook.Does == strips && p.SharedLimit.Limit > 0 {
 		p.Webhook.Does = mutates // A pod without its gate waits for no permit.
 	}
 	if p.Webhook.Write == podStop || p.Webhook.Write == commit && r.chance(60) {
@@ -84,7 +84,7 @@ func (p *plan) addWebhook(r random) {
 	}
 	// The check on what a user is told runs only while no fault affects the replicas, so some runs must have none.
 	if p.Webhook.Does == refuses && r.chance(50) {
-		p.Incidents, p.Budget = nil, 0
+		p.Incidents, p.MaxFaults = nil, 0
 	}
 }
 
@@ -129,7 +129,7 @@ func (w *world) planWebhook() {
 
 // stepStarted lets the plan act on a step that has just started.
 func (w *world) stepStarted(ph *podHistory) {
-	if w.neighbour.troubled && ph.key.Namespace == namespace && w.plan.Contest.isLock() {
+	if w.neighbour.troubled && ph.key.Namespace == namespace && w.plan.SharedLimit.isLock() {
 		w.Counts[grantsNextDoor]++
 	}
 	if w.plan.Terminates && ph.key.Namespace == w.webhook.namespace {

@@ -28,8 +28,8 @@ func (w *world) planWork() {
 	switch {
 	case w.plan.Cron:
 		w.planCron()
-	case w.plan.Contest.Limit > 0:
-		w.planContest()
+	case w.plan.SharedLimit.Limit > 0:
+		w.planSharedLimit()
 	case w.plan.Edit == parameterEdited:
 		w.planParameter()
 	case w.plan.FromArgo:
