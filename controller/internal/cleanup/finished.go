@@ -56,7 +56,7 @@ func (f follower) follow(ctx context.Context, group *sync.WaitGroup, listWhole b
 		return err
 	}
 	// A workflow with no shard label was not finished by Oarlock, so its metadata does not tell its TTL.
-	othersAt, err := list("!"+api.LabelShard, informer.Whole)
+	othersAt, err := list("!"+api.LabelShard, store.Whole)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (f follower) follow(ctx context.Context, group *sync.WaitGroup, listWhole b
 			counts.add(wf, 1)
 			fallthrough
 		default:
-			f.enqueue(wf, informer.MetadataOnly, queue.High)
+			f.enqueue(wf, store.MetadataOnly, queue.High)
 		}
 	}
 	return errors.New("the watch has ended")

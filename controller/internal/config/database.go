@@ -52,9 +52,9 @@ type MySQL struct {
 
 // ConnectionPool bounds each replica's connections.
 type ConnectionPool struct {
-	MaxIdleConns    int  `json:"maxIdleConns,omitempty"`
-	MaxOpenConns    int  `json:"maxOpenConns,omitempty"`
-	ConnMaxLifetime Span `json:"connMaxLifetime,omitempty"`
+	MaxIdleConns    int      `json:"maxIdleConns,omitempty"`
+	MaxOpenConns    int      `json:"maxOpenConns,omitempty"`
+	ConnMaxLifetime Duration `json:"connMaxLifetime,omitempty"`
 }
 
 // Server returns the settings of whichever server is set, or nil.

@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Span is a duration that may also be written in days, as in 7d.
-type Span time.Duration
+// Duration is a duration that may also be written in days, as in 7d.
+type Duration time.Duration
 
 // UnmarshalJSON takes the empty string for zero.
-func (s *Span) UnmarshalJSON(data []byte) error {
+func (s *Duration) UnmarshalJSON(data []byte) error {
 	var text string
 	err := json.Unmarshal(data, &text)
 	var d time.Duration
@@ -28,7 +28,7 @@ func (s *Span) UnmarshalJSON(data []byte) error {
 	if err != nil || d < 0 {
 		return fmt.Errorf("%s is not a duration, such as 12h or 7d", data)
 	}
-	*s = Span(d)
+	*s = Duration(d)
 	return nil
 }
 

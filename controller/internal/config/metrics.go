@@ -19,7 +19,7 @@ type Metrics struct {
 	Path    string `json:"path"`
 
 	// TTL, unless zero, is how long a series of a workflow's own metric outlives its last change.
-	TTL         Span                      `json:"metricsTTL"`
+	TTL         Duration                  `json:"metricsTTL"`
 	Modifiers   map[string]MetricModifier `json:"modifiers"`
 	Temporality string                    `json:"temporality"`
 

@@ -14,7 +14,7 @@ func TestMetricsConfig(t *testing.T) {
 		"metricsConfig": "{port: 8080, metricsTTL: 1d, ignoreErrors: true, modifiers: {gauge: {disabled: true}}}",
 	}, Settings{})
 	want := Metrics{
-		Enabled: true, Secure: true, Port: 8080, TTL: Span(24 * time.Hour), IgnoreErrors: true,
+		Enabled: true, Secure: true, Port: 8080, TTL: Duration(24 * time.Hour), IgnoreErrors: true,
 		Modifiers: map[string]MetricModifier{"gauge": {Disabled: true}},
 	}
 	if err != nil || len(warnings) > 0 || !reflect.DeepEqual(cfg.Metrics, want) {

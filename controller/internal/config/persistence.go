@@ -18,9 +18,9 @@ type Persistence struct {
 	Archive              bool                  `json:"archive,omitempty"`
 	ArchiveLabelSelector *metav1.LabelSelector `json:"archiveLabelSelector,omitempty"`
 	// ArchiveTTL is zero if the archive keeps workflows for ever.
-	ArchiveTTL    Span   `json:"archiveTTL,omitempty"`
-	ClusterName   string `json:"clusterName,omitempty"`
-	SkipMigration bool   `json:"skipMigration,omitempty"`
+	ArchiveTTL    Duration `json:"archiveTTL,omitempty"`
+	ClusterName   string   `json:"clusterName,omitempty"`
+	SkipMigration bool     `json:"skipMigration,omitempty"`
 
 	selector labels.Selector
 }

@@ -13,12 +13,12 @@ import (
 type Switches struct {
 	// AnyDepth lifts the limit on how deep templates may nest.
 	AnyDepth bool
-	// HostLabel, if set, is the label by which a retry avoids the Kubernetes node that failed. Otherwise kubernetes.io/hostname is used.
-	HostLabel string
-	// AnyHost lets a retry run on a Kubernetes node that has failed, whatever its nodeAntiAffinity says.
-	AnyHost bool
-	// KeepClaimProtection leaves a deleted PVC in place until its pods are deleted too.
-	KeepClaimProtection bool
+	// RetryNodeLabel, if set, is the label by which a retry avoids the Kubernetes node that failed. Otherwise kubernetes.io/hostname is used.
+	RetryNodeLabel string
+	// RetryOnAnyNode lets a retry run on a Kubernetes node that has failed, whatever its nodeAntiAffinity says.
+	RetryOnAnyNode bool
+	// KeepPVCProtection leaves a deleted PVC in place until its pods are deleted too.
+	KeepPVCProtection bool
 	// KeepArtifacts turns artifact GC off. A workflow that has its finalizer keeps it.
 	KeepArtifacts bool
 	// DeletePropagation, if set, replaces Background where a workflow is deleted for its TTL or by retentionPolicy.
@@ -28,9 +28,9 @@ type Switches struct {
 // ReadSwitches reads those variables.
 func ReadSwitches(getenv func(string) string) (Switches, error) {
 	s := Switches{
-		AnyDepth:            getenv("DISABLE_MAX_RECURSION") == "true",
-		KeepClaimProtection: getenv("ARGO_REMOVE_PVC_PROTECTION_FINALIZER") == "false",
-		DeletePropagation:   metav1.DeletionPropagation(getenv("WF_DEL_PROPAGATION_POLICY")),
+		AnyDepth:          getenv("DISABLE_MAX_RECURSION") == "true",
+		KeepPVCProtection: getenv("ARGO_REMOVE_PVC_PROTECTION_FINALIZER") == "false",
+		DeletePropagation: metav1.DeletionPropagation(getenv("WF_DEL_PROPAGATION_POLICY")),
 	}
 	if text := getenv("ARGO_ARTIFACT_GC_ENABLED"); text != "" {
 		enabled, err := strconv.ParseBool(text)
@@ -48,7 +48,7 @@ func ReadSwitches(getenv func(string) string) (Switches, error) {
 		if faults := content.IsLabelKey(label); len(faults) > 0 {
 			return s, fmt.Errorf("RETRY_HOST_NAME_LABEL_KEY: %q is not the key of a label: %s", label, faults[0])
 		}
-		s.HostLabel = label
+		s.RetryNodeLabel = label
 	}
 	return s, nil
 }
@@ -56,5 +56,5 @@ func ReadSwitches(getenv func(string) string) (Switches, error) {
 // ReadEmpty takes in the variables that mean something by being set and empty, which getenv cannot tell.
 func (s *Switches) ReadEmpty(lookupEnv func(string) (string, bool)) {
 	label, set := lookupEnv("RETRY_HOST_NAME_LABEL_KEY")
-	s.AnyHost = set && label == ""
+	s.RetryOnAnyNode = set && label == ""
 }

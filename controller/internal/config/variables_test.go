@@ -75,11 +75,11 @@ func TestSwitches(t *testing.T) {
 	for setting, want := range map[string]Switches{
 		"DISABLE_MAX_RECURSION=true":                       {AnyDepth: true},
 		"DISABLE_MAX_RECURSION=false":                      {},
-		"ARGO_REMOVE_PVC_PROTECTION_FINALIZER=false":       {KeepClaimProtection: true},
+		"ARGO_REMOVE_PVC_PROTECTION_FINALIZER=false":       {KeepPVCProtection: true},
 		"ARGO_ARTIFACT_GC_ENABLED=false":                   {KeepArtifacts: true},
 		"ARGO_ARTIFACT_GC_ENABLED=1":                       {},
 		"WF_DEL_PROPAGATION_POLICY=Orphan":                 {DeletePropagation: "Orphan"},
-		"RETRY_HOST_NAME_LABEL_KEY=example.com/host":       {HostLabel: "example.com/host"},
+		"RETRY_HOST_NAME_LABEL_KEY=example.com/host":       {RetryNodeLabel: "example.com/host"},
 		"RETRY_HOST_NAME_LABEL_KEY=kubernetes.io/hostname": {},
 	} {
 		name, value, _ := strings.Cut(setting, "=")
@@ -100,8 +100,8 @@ func TestAnEmptyHostLabelTurnsAntiAffinityOff(t *testing.T) {
 		set, want bool
 	}{{"", true, true}, {"", false, false}, {"example.com/host", true, false}} {
 		var s Switches
-		if s.ReadEmpty(func(string) (string, bool) { return c.value, c.set }); s.AnyHost != c.want {
-			t.Errorf("%+v gave %t", c, s.AnyHost)
+		if s.ReadEmpty(func(string) (string, bool) { return c.value, c.set }); s.RetryOnAnyNode != c.want {
+			t.Errorf("%+v gave %t", c, s.RetryOnAnyNode)
 		}
 	}
 }

@@ -122,7 +122,7 @@ func (d *decision) next() time.Time {
 	if d.stopped() || d.cron.Meta.DeletionTimestamp != nil {
 		return time.Time{}
 	}
-	return d.cron.Timetable.Next(d.decided)
+	return d.cron.ScheduleSet.Next(d.decided)
 }
 
 func (d *decision) isDue(at time.Time) bool { return !at.IsZero() && !at.After(d.now) }
@@ -141,7 +141,7 @@ func (d *decision) choose() (start, wakeAt time.Time) {
 	}
 	// A temporary obstacle is waited for until the starting deadline, or the following scheduled time if that is sooner.
 	waitUntil := at.Add(d.deadline())
-	if following := d.cron.Timetable.Next(at); !following.IsZero() && following.Before(waitUntil) {
+	if following := d.cron.ScheduleSet.Next(at); !following.IsZero() && following.Before(waitUntil) {
 		waitUntil = following
 	}
 	if reason.isTemporary() && d.now.Before(waitUntil) {
@@ -177,7 +177,7 @@ func (d *decision) skipMissed() {
 	if first.After(cutoff) {
 		return
 	}
-	latest := d.cron.Timetable.Latest(d.decided, d.now)
+	latest := d.cron.ScheduleSet.Latest(d.decided, d.now)
 	late := d.now.Sub(latest)
 	// The latest time is only in a backlog, and not missed, if somebody was there for it. With no deadline it is enough
 	// that this replica was up, so that a backlog survives a hand-over. With one, it must have owned the shard.
@@ -189,7 +189,7 @@ func (d *decision) skipMissed() {
 	if (inBacklog || late < d.deadline()) && !latest.After(cutoff) {
 		cutoff = latest.Add(-time.Second)
 	}
-	last := d.cron.Timetable.Latest(d.decided, cutoff)
+	last := d.cron.ScheduleSet.Latest(d.decided, cutoff)
 	if last.IsZero() {
 		return
 	}

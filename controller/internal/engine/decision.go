@@ -62,7 +62,7 @@ type decider struct {
 
 func (r *Run) newDecider(now time.Time, facts Facts) *decider {
 	r.status.TakeEvents() // A decision that panicked may have left some.
-	d := &decider{Run: r, firstVersion: r.version(), clock: flow.Clock{Now: now}}
+	d := &decider{Run: r, firstVersion: r.Changes(), clock: flow.Clock{Now: now}}
 	d.asker = need.NewAsker(facts, &d.waits)
 	d.budget = limit.NewBudget(r.graph, &d.clock, &d.waits)
 	d.locks = permits.Requests{Held: r.permits, Config: r.cfg, Asker: &d.asker, Waits: &d.waits}
@@ -81,7 +81,7 @@ func (d *decider) vars() *vars.Sources {
 	return &d.sources
 }
 
-func (d *decider) changed() bool { return d.version() != d.firstVersion }
+func (d *decider) changed() bool { return d.Changes() != d.firstVersion }
 
 // conclude brings the status up to date with the nodes, and returns the Decision.
 func (d *decider) conclude() Decision {

@@ -95,14 +95,10 @@ func (r *Run) MarkOversize(cause string) { r.status.MarkOversize(cause) }
 // Oversize returns the cause that was given to MarkOversize, or "".
 func (r *Run) Oversize() string { return r.status.Oversize() }
 
-// RefuseMetric shows in a condition why a metric was not recorded, and reports whether that changed the workflow.
-func (r *Run) RefuseMetric(name string, cause error) bool {
-	before := r.version()
-	r.status.RefuseMetric(name, cause)
-	return r.version() != before
-}
+// RefuseMetric shows in a condition why a metric was not recorded.
+func (r *Run) RefuseMetric(name string, cause error) { r.status.RefuseMetric(name, cause) }
 
 func (r *Run) finished() bool { return r.wf.Status.Phase.Finished() }
 
-// version counts the changes that have been made to the workflow.
-func (r *Run) version() int { return r.graph.Version() + r.status.Version() }
+// Changes counts the edits that the Run has made to its workflow. If it is what it was at a commit, there is nothing to store.
+func (r *Run) Changes() int { return r.graph.Version() + r.status.Version() }

@@ -30,7 +30,7 @@ func TestRestrictedNamespaceAdmitsEveryShape(t *testing.T) {
 	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 	admit := func(template string, imageVolumes, hardened bool) error {
 		r := request(t, template, "")
-		r.Workflow.Namespace, r.Config.ImageVolumes, r.AvoidHosts = "default", imageVolumes, []string{"a", "b"}
+		r.Workflow.Namespace, r.Config.ImageVolumes, r.AvoidNodes = "default", imageVolumes, []string{"a", "b"}
 		r.Node.Name = "w.a(0:" + large + ")(2)"
 		if hardened {
 			// Only the user's containers have this, so ours must pass by their own settings.

@@ -61,7 +61,7 @@ func requiresLabel(s *corev1.PodSpec, key, value string) bool {
 // avoidNodes keeps a pod off the named Kubernetes nodes. It goes by a label where it can, as Argo does, because some
 // autoscalers ignore a pod whose affinity has matchFields.
 func avoidNodes(s *corev1.PodSpec, names []string, switches config.Switches) {
-	label := cmp.Or(switches.HostLabel, corev1.LabelHostname)
+	label := cmp.Or(switches.RetryNodeLabel, corev1.LabelHostname)
 	var values, tooLong []string
 	for _, name := range names {
 		short, _, _ := strings.Cut(name, ".")
@@ -76,7 +76,7 @@ func avoidNodes(s *corev1.PodSpec, names []string, switches config.Switches) {
 			values = append(values, name)
 		}
 	}
-	if len(values)+len(tooLong) == 0 || switches.AnyHost {
+	if len(values)+len(tooLong) == 0 || switches.RetryOnAnyNode {
 		return
 	}
 	slices.Sort(values)

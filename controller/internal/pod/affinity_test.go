@@ -19,12 +19,12 @@ func TestKubernetesNodesThatFailedAreAvoidedInEveryTerm(t *testing.T) {
 		{[]string{"h", "", "h"}, config.Switches{}, "matchExpressions: [{key: kubernetes.io/hostname, operator: NotIn, values: [h]}]"},
 		{[]string{"h.example"}, config.Switches{},
 			"matchExpressions: [{key: kubernetes.io/hostname, operator: NotIn, values: [h, h.example]}]"},
-		{[]string{"h.example"}, config.Switches{HostLabel: "example.com/host"},
+		{[]string{"h.example"}, config.Switches{RetryNodeLabel: "example.com/host"},
 			"matchExpressions: [{key: example.com/host, operator: NotIn, values: [h.example]}]"},
 		{[]string{long}, config.Switches{}, "matchFields: [{key: metadata.name, operator: NotIn, values: [" + long + "]}]"},
 	} {
 		r := request(t, plain, "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{}, {}]}}}")
-		r.AvoidHosts, r.Config.Switches = c.hosts, c.switches
+		r.AvoidNodes, r.Config.Switches = c.hosts, c.switches
 		term := *decode[corev1.NodeSelectorTerm](t, c.want)
 		same(t, build(t, r).Pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms,
 			[]corev1.NodeSelectorTerm{term, term})
@@ -33,6 +33,6 @@ func TestKubernetesNodesThatFailedAreAvoidedInEveryTerm(t *testing.T) {
 
 func TestAvoidingKubernetesNodesCanBeTurnedOff(t *testing.T) {
 	r := request(t, plain, "")
-	r.AvoidHosts, r.Config.Switches.AnyHost = []string{"h"}, true
+	r.AvoidNodes, r.Config.Switches.RetryOnAnyNode = []string{"h"}, true
 	same(t, build(t, r).Pod.Spec.Affinity, nil)
 }

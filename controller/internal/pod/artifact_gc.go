@@ -17,13 +17,13 @@ import (
 
 const labelComponent = "workflows.argoproj.io/component"
 
-// Collectors is the label selector of Oarlock's artifact GC pods. It leaves out Argo's, which have their workflow's
+// ArtifactGCSelector is the label selector of Oarlock's artifact GC pods. It leaves out Argo's, which have their workflow's
 // label.
-const Collectors = labelComponent + "=artifact-gc,!" + api.LabelWorkflow
+const ArtifactGCSelector = labelComponent + "=artifact-gc,!" + api.LabelWorkflow
 
-// Collector returns an artifact GC pod: a gated pod that deletes the given artifacts. It lacks the workflow's label, so
+// ArtifactGCPod returns an artifact GC pod: a gated pod that deletes the given artifacts. It lacks the workflow's label, so
 // nothing takes it for a step.
-func Collector(
+func ArtifactGCPod(
 	wf *api.Workflow, s *spec.Workflow, cfg *config.Config, name string, as storage.GC, artifacts []storage.Artifact,
 ) (*corev1.Pod, error) {
 	p := &draft{Pod: &corev1.Pod{ObjectMeta: ownedBy(wf, name)}}
@@ -68,8 +68,8 @@ func cpuAndMemory(cpu, memory string) corev1.ResourceList {
 	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory)}
 }
 
-// Collected returns what an artifact GC pod has done, once it has ended.
-func Collected(p *corev1.Pod) (result job.Deletion, ended bool) {
+// ArtifactGCResult returns what an artifact GC pod has done, once it has ended.
+func ArtifactGCResult(p *corev1.Pod) (result job.Deletion, ended bool) {
 	v := &view{observed: observed{p}}
 	exit := v.exit(mainName)
 	switch cause := v.crashedPlugin(); {

@@ -136,7 +136,7 @@ func TestAnArtifactPluginThatCrashesEndsAPodThatCannotStart(t *testing.T) {
 			Trim(p)
 			o := Assess(p, nil, at(20).Time)
 			same(t, o.Phase, c.want)
-			deletion, ended := Collected(p)
+			deletion, ended := ArtifactGCResult(p)
 			if same(t, ended, c.want == api.Error); ended {
 				same(t, o.Message, vault+": Error (exit code 2)")
 				same(t, deletion.Error, o.Message)

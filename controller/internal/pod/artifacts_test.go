@@ -36,7 +36,7 @@ func TestOnlyAStepThatNeverRanCanHaveMissedItsHelper(t *testing.T) {
 		p := savingPod(pulling, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 			ExitCode: 128, StartedAt: metav1.Unix(started, 0), Message: `exec: "/var/run/argo/oarlock-exec": no such file or directory`,
 		}})
-		if got := Assess(p, nil, time.Unix(1001, 0)); got.Unequipped != want {
+		if got := Assess(p, nil, time.Unix(1001, 0)); got.HelperMissing != want {
 			t.Errorf("started at %d: %+v", started, got)
 		}
 	}

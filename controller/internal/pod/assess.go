@@ -105,7 +105,7 @@ func (v *view) verdict() (o Outcome, ranToEnd bool) {
 		return cut, false
 	}
 	if cause := v.missingHelper(); cause != "" {
-		return Outcome{Phase: api.Error, Message: cause, Unequipped: true}, false
+		return Outcome{Phase: api.Error, Message: cause, HelperMissing: true}, false
 	}
 	if cause := v.crashedPlugin(); cause != "" {
 		return Outcome{Phase: api.Error, Message: cause}, false
@@ -311,9 +311,9 @@ type Outcome struct {
 	NeedsReport bool
 	// Restartable says that the pod's Kubernetes node refused or evicted it before the step began.
 	Restartable bool
-	// Unequipped says that the helper was missing: the step's container was started before oarlock-exec had been
+	// HelperMissing says that the helper was missing: the step's container was started before oarlock-exec had been
 	// installed. The node's next pod installs it in an init container.
-	Unequipped bool
+	HelperMissing bool
 	// RecheckAt, if not zero, is when the same pod will give another outcome.
 	RecheckAt time.Time
 }

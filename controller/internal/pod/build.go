@@ -82,7 +82,7 @@ func Build(r Request) (Built, error) {
 	if len(b.commands.missing) > 0 {
 		return Built{MissingImages: b.commands.missing}, nil
 	}
-	avoidNodes(&p.Spec, r.AvoidHosts, r.Config.Switches)
+	avoidNodes(&p.Spec, r.AvoidNodes, r.Config.Switches)
 	values, err := b.values.moveFrom(p.Pod, r.Workflow)
 	if err != nil {
 		return Built{}, err

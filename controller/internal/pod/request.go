@@ -35,8 +35,8 @@ type Request struct {
 	// activeDeadlineSeconds is applied besides.
 	Deadline time.Time
 	Now      time.Time
-	// AvoidHosts are the Kubernetes nodes on which earlier attempts failed.
-	AvoidHosts []string
+	// AvoidNodes are the Kubernetes nodes on which earlier attempts failed.
+	AvoidNodes []string
 	Config     *config.Config
 	// Images returns what an image runs, if that is known yet. It may be nil.
 	Images func(ImageKey) (config.Image, bool)

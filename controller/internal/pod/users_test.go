@@ -36,7 +36,7 @@ func TestEveryHelperCanLeaveItsUserToTheCluster(t *testing.T) {
 		pods[template] = build(t, r).Pod
 	}
 	r := pluginRequest(t, plain, "")
-	collector, err := Collector(r.Workflow, r.Spec, r.Config, "gc", storage.GC{PodMetadata: &storage.PodMetadata{}},
+	collector, err := ArtifactGCPod(r.Workflow, r.Spec, r.Config, "gc", storage.GC{PodMetadata: &storage.PodMetadata{}},
 		[]storage.Artifact{*decode[storage.Artifact](t, "{name: a, "+inVault+"}")})
 	if pods["collector"] = collector; err != nil {
 		t.Fatal(err)

@@ -108,9 +108,9 @@ func (r *Reconciler) existingMemory(key store.Key) *memory {
 	return r.memories[key]
 }
 
-// Abandon drops what is kept of a workflow between reconciles. Call it once a reconcile has hung and its context has ended.
+// DropMemory drops what is kept of a workflow between reconciles. Call it once a reconcile has hung and its context has ended.
 // That reconcile keeps the old memory, so Reconcile may be called again, and starts afresh.
-func (r *Reconciler) Abandon(key store.Key) {
+func (r *Reconciler) DropMemory(key store.Key) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.memories, key)

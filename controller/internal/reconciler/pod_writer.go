@@ -162,7 +162,7 @@ func (w *podWriter) retryLater(p *corev1.Pod) {
 // But a daemon, a stopped step or an injected sidecar may still be using one, and that PVC keeps its finalizer until now.
 // This comes before the pods' writes, so that a crash leaves it to the next owner. If it fails, the PVC goes with its pods.
 func (w *podWriter) unprotectPVCs(ctx context.Context, writes []*podWrite) {
-	if w.cfg.Switches.KeepClaimProtection {
+	if w.cfg.Switches.KeepPVCProtection {
 		return
 	}
 	for _, name := range pvcsFreedBy(writes, w.view.Pods) {

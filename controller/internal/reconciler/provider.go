@@ -108,7 +108,7 @@ func (p *provider) answer(ctx context.Context, wf *api.Workflow, need engine.Req
 	case engine.EnsurePDB:
 		return facts.ReplyOf(p.api.EnsurePDB(ctx, need.PDB))
 	case engine.DeletePVC:
-		keepProtection := p.cfg.Switches.KeepClaimProtection || pvcInUse(p.view.Pods, need.Name)
+		keepProtection := p.cfg.Switches.KeepPVCProtection || pvcInUse(p.view.Pods, need.Name)
 		return facts.ReplyOf(p.api.DeletePVC(ctx, key, need.Name, keepProtection))
 	case engine.DeletePDB:
 		return facts.ReplyOf(p.api.DeletePDB(ctx, key, need.Name))

@@ -77,7 +77,7 @@ func (r *Reconciler) newReconcile(mem *memory, view *view, requeue *requeue) *re
 		now: view.now, cfg: cfg, env: r.Env, owner: owner, mem: mem, view: view, requeue: requeue,
 		forget: func() {
 			r.cache.Forget(key)
-			r.Abandon(key)
+			r.DropMemory(key)
 		},
 		codec: codec, reader: reader, podWriter: writer, adopter: adopter,
 		throttle: &throttle{limit: cfg.ResourceRateLimit, locks: r.Term.Permits, clock: r.Env.Now, view: view},

@@ -24,8 +24,8 @@ type liveSession struct {
 }
 
 type liveTerm struct {
-	drain chan struct{}
-	abort context.CancelCauseFunc
+	windDown chan struct{}
+	abort    context.CancelCauseFunc
 }
 
 // follow feeds a new session's views, and its end, to the Machine.
@@ -67,16 +67,16 @@ func (r *Runner) do(action Action) {
 	switch action.Op {
 	case Work:
 		ctx, abort := context.WithCancelCause(ctx)
-		term := liveTerm{drain: make(chan struct{}), abort: abort}
+		term := liveTerm{windDown: make(chan struct{}), abort: abort}
 		s.terms[shard] = term
 		permits := s.permits.ForShard(shard, lease.Claim{Member: s.ID(), Revision: action.Revision})
 		go func() {
-			err := r.work(ctx, action.Term, permits, term.drain)
+			err := r.work(ctx, action.Term, permits, term.windDown)
 			abort(nil)
 			r.events <- Answer{Op: Work, Term: action.Term, Err: err}
 		}()
-	case Drain:
-		close(s.terms[shard].drain)
+	case WindDown:
+		close(s.terms[shard].windDown)
 	case Abort:
 		s.terms[shard].abort(errAborted)
 	default:
@@ -121,13 +121,13 @@ func (r *Runner) call(ctx context.Context, s *liveSession, action Action) Answer
 }
 
 // work runs one term. It returns an error only if the term ended unasked.
-func (r *Runner) work(ctx context.Context, term TermID, permits *locks.ShardLocks, drain <-chan struct{}) error {
+func (r *Runner) work(ctx context.Context, term TermID, permits *locks.ShardLocks, windDown <-chan struct{}) error {
 	log := r.Log.With("shard", term.Shard, "epoch", term.Epoch)
 	owned := reconciler.Term{
 		Shard: term.Shard, Epoch: term.Epoch, LeaseUID: term.LeaseUID, Abandoned: term.Abandoned, Permits: permits,
 		Current: func(ctx context.Context) (bool, error) { return r.Epochs.Current(ctx, term) },
 	}
-	err := r.Work(ctx, owned, drain, func() {
+	err := r.Work(ctx, owned, windDown, func() {
 		log.Info("Working a shard")
 		select {
 		case r.events <- Working{term.Shard}:

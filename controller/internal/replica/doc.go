@@ -9,7 +9,7 @@
 //	claim the key in etcd -> take the next epoch -> work -> stop -> vacate the Lease -> delete the key
 //
 // Suppose that replica a owns shard 3 and replica b joins. The leader publishes an assignment that gives the shard to b.
-// In its next view a sees that, drains the shard, vacates its Lease and deletes its key. In its next view b sees that the key
+// In its next view a sees that, winds the shard down, vacates its Lease and deletes its key. In its next view b sees that the key
 // is gone, claims the shard, takes the next epoch and starts work. If a dies instead, etcd deletes the key when a's lease runs out.
 //
 // Any unplanned end of the work, being fenced included, takes the same way out,

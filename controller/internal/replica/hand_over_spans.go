@@ -49,7 +49,7 @@ func (h *handOver) trace(ctx context.Context, action Action, replica string) con
 	switch action.Op {
 	case Claim:
 		begin("claim shard")
-	case Drain, Abort, GiveUp:
+	case WindDown, Abort, GiveUp:
 		if h.span == nil || !h.leaving {
 			begin("hand over shard")
 		}

@@ -79,7 +79,7 @@ func TestASlowDrainIsCutShort(t *testing.T) {
 	w, leader, b, c := three(t)
 	w.drainTakes = time.Hour
 	w.tell(c, Leave{})
-	w.run(drainLimit - time.Millisecond)
+	w.run(windDownLimit - time.Millisecond)
 	if len(c.work) == 0 {
 		t.Error("the drain was given no time")
 	}

@@ -19,7 +19,7 @@ type TermID struct {
 }
 
 // An Action is something for the Machine's driver to do, without making it wait.
-// All but Drain and Abort are answered by exactly one Answer.
+// All but WindDown and Abort are answered by exactly one Answer.
 type Action struct {
 	Op Op
 	// Term names the shard for every action on one. Its other fields are set once the shard has an epoch.
@@ -51,9 +51,9 @@ const (
 	TakeEpoch Op = "take epoch"
 	// Work is answered when the work has stopped.
 	Work Op = "work"
-	// Drain lets the reconciles in flight finish. Abort does not.
-	Drain Op = "drain"
-	Abort Op = "abort"
+	// WindDown lets the reconciles in flight finish. Abort does not.
+	WindDown Op = "drain"
+	Abort    Op = "abort"
 	// GiveUp vacates the shard's Lease, if the Term has an epoch, and then deletes the claim. Its value is also the name of a span's event.
 	GiveUp Op = "release"
 )

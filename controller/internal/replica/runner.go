@@ -25,9 +25,9 @@ type Runner struct {
 	Argo   *ArgoLease
 	Gossip peers.Gossip
 	// Work works a shard for one term, and calls working once it has begun. It must not call working after it has
-	// returned. It returns soon after drain is closed, or at once when ctx ends. Once the session may have run out,
+	// returned. It returns soon after windDown is closed, or at once when ctx ends. Once the session may have run out,
 	// Transport refuses the writes that it makes with ctx.
-	Work func(ctx context.Context, term reconciler.Term, drain <-chan struct{}, working func()) error
+	Work func(ctx context.Context, term reconciler.Term, windDown <-chan struct{}, working func()) error
 	// OnStatus is given the status after each event.
 	OnStatus func(Status)
 	Log      *slog.Logger
@@ -93,7 +93,7 @@ func (r *Runner) Run(ctx context.Context) {
 	}
 }
 
-// keepArgoLease outlasts Run's context, since shards are still worked while they drain.
+// keepArgoLease outlasts Run's context, since shards are still worked while they wind down.
 func (r *Runner) keepArgoLease() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var keeper sync.WaitGroup

@@ -5,9 +5,9 @@ import "time"
 const (
 	// maxStarting bounds the shards that fill their caches at once: each makes the API server scan every object.
 	maxStarting = 16
-	// drainLimit is how long a hand-over waits for reconciles in flight, while the
+	// windDownLimit is how long a hand-over waits for reconciles in flight, while the
 	// shard's other workflows wait for it. The fence makes it safe to abort them.
-	drainLimit = 500 * time.Millisecond
+	windDownLimit = 500 * time.Millisecond
 )
 
 // A stage is how far a term has come. They follow in this order.
@@ -20,7 +20,7 @@ const (
 	hasEpoch
 	starting
 	working
-	draining
+	windingDown
 	aborting
 	stopped
 	givingUp
@@ -59,7 +59,7 @@ func (s *shardState) markWorking() {
 
 func (s *shardState) answered(now time.Time, a Answer, member string) {
 	s.retry.inFlight = false
-	unplanned := a.Op == Work && s.stage < draining
+	unplanned := a.Op == Work && s.stage < windingDown
 	if a.Err != nil || unplanned {
 		s.retry.backOff(now)
 	}
@@ -116,9 +116,9 @@ func (m *Machine) advanceShard(shard int) {
 		if deposed || !keep && s.stage == starting {
 			m.abort(s)
 		} else if !keep {
-			m.drain(s)
+			m.windDown(s)
 		}
-	case draining:
+	case windingDown:
 		if deposed || m.reached(s.abortAt) {
 			m.abort(s)
 		}
@@ -144,11 +144,11 @@ func (m *Machine) advanceUnowned(s *shardState) {
 	}
 }
 
-// drain lets the shard's reconciles finish, and asks to be woken when they have had long enough.
-func (m *Machine) drain(s *shardState) {
-	s.stage, s.abortAt = draining, m.now.Add(drainLimit)
+// windDown lets the shard's reconciles finish, and asks to be woken when they have had long enough.
+func (m *Machine) windDown(s *shardState) {
+	s.stage, s.abortAt = windingDown, m.now.Add(windDownLimit)
 	m.reached(s.abortAt)
-	m.decision.Actions = append(m.decision.Actions, Action{Op: Drain, Term: s.term})
+	m.decision.Actions = append(m.decision.Actions, Action{Op: WindDown, Term: s.term})
 }
 
 func (m *Machine) abort(s *shardState) {

@@ -177,7 +177,7 @@ func (w *world) do(r *simulated, action Action) {
 		w.soon(func() { w.tell(r, Answer{Op: Close}) })
 	case Work:
 		w.beginWork(r, &action.Term)
-	case Drain:
+	case WindDown:
 		w.at(w.now.Add(w.drainTakes+w.delay()), func() { w.endWork(r, term, nil) })
 	case Abort:
 		w.soon(func() { w.endWork(r, term, nil) })

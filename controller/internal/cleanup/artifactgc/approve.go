@@ -15,21 +15,21 @@ import (
 )
 
 // approve returns what a workflow's pod may run, and as whom. It reads shared templates only under templateReferencing.
-func approve(ctx context.Context, kube store.API, cfg *config.Config, wf *api.Workflow, asked storage.GC) (plan.CleanupPod, error) {
+func approve(ctx context.Context, kube store.API, cfg *config.Config, wf *api.Workflow, asked storage.GC) (plan.ArtifactGCPod, error) {
 	fetched := map[plan.Ref]*api.WorkflowTemplate{}
 	library := func(ref plan.Ref) (*api.WorkflowTemplate, bool) {
 		template, known := fetched[ref]
 		return template, known
 	}
 	for {
-		approved, missing := plan.ApproveCleanup(wf, asked, cfg, library)
+		approved, missing := plan.ApproveArtifactGC(wf, asked, cfg, library)
 		if len(missing) == 0 {
 			return approved, nil
 		}
 		for _, ref := range missing {
 			var err error
 			if fetched[ref], err = readTemplate(ctx, kube, wf.Namespace, ref); err != nil {
-				return plan.CleanupPod{}, fmt.Errorf("reading %s: %w", ref, err)
+				return plan.ArtifactGCPod{}, fmt.Errorf("reading %s: %w", ref, err)
 			}
 		}
 	}

@@ -50,7 +50,7 @@ func (r *reconcile) runBatch(ctx context.Context, b *batch) (time.Duration, erro
 		return 0, r.fail(ctx, b, "the name "+b.name+" is taken by another pod")
 	}
 	delay := r.delaySince(current.CreationTimestamp.Time, firstPoll, lastPoll)
-	result, ended := pod.Collected(current)
+	result, ended := pod.ArtifactGCResult(current)
 	// A pod that the cluster took away has no result of its own. Deleting is safe to repeat, so another takes its place.
 	interrupted := result.Error != "" && (current.DeletionTimestamp != nil || disrupted(current))
 	switch {
@@ -94,7 +94,7 @@ func (r *reconcile) create(ctx context.Context, b *batch) (time.Duration, error)
 	if err != nil {
 		return 0, err
 	}
-	built, buildErr := pod.Collector(r.Workflow, approved.Spec, r.Config(), b.name, approved.Identity, b.artifacts)
+	built, buildErr := pod.ArtifactGCPod(r.Workflow, approved.Spec, r.Config(), b.name, approved.Identity, b.artifacts)
 	if err := cmp.Or(b.locationErr, buildErr); err != nil {
 		return 0, r.fail(ctx, b, err.Error())
 	}

@@ -148,13 +148,13 @@ func (b *Builder) request(f *calls.Frame, n *api.Node, timeout time.Time) (pod.R
 		request.Deadline = flow.Earliest(request.Deadline, b.Deadline)
 	}
 	if f.Attempt != nil {
-		request.Deadline, request.AvoidHosts = flow.Earliest(request.Deadline, f.Attempt.Deadline), f.Attempt.AvoidHosts
+		request.Deadline, request.AvoidNodes = flow.Earliest(request.Deadline, f.Attempt.Deadline), f.Attempt.AvoidHosts
 	}
 	if f.In == nil {
 		return request, errors.Join(errTemplate, errWorkflow)
 	}
-	if f.In.Attempt != nil && request.AvoidHosts == nil {
-		request.AvoidHosts = f.In.Attempt.AvoidHosts
+	if f.In.Attempt != nil && request.AvoidNodes == nil {
+		request.AvoidNodes = f.In.Attempt.AvoidHosts
 	}
 	enclosing := f.In.Call.Template
 	placement := spec.PodSettings{NodeSelector: enclosing.NodeSelector, Affinity: enclosing.Affinity, Tolerations: enclosing.Tolerations}

@@ -172,7 +172,7 @@ func gateMessage(n *api.Node, fact need.PodFact) string {
 func (rd *Reader) takeOutcome(n *api.Node, outcome *pod.Outcome) {
 	mayRestart := rd.Restart.Enabled && n.FailedPodRestarts < rd.Restart.MaxRestarts
 	switch {
-	case outcome.Restartable && mayRestart, outcome.Unequipped:
+	case outcome.Restartable && mayRestart, outcome.HelperMissing:
 		rd.replacePod(n, "restarting after: "+outcome.Message, 1)
 	case outcome.Phase == api.Error && rd.dropMissingInputs(n):
 		rd.replacePod(n, "the last one found that optional inputs are missing", 0)

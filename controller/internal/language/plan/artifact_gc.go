@@ -13,7 +13,7 @@ import (
 )
 
 // StoredSpec returns the spec that a finished workflow ran by, without its templates. It leaves out what cannot be read.
-// No restriction has been applied to it, so a pod must be made from a [CleanupPod].
+// No restriction has been applied to it, so a pod must be made from a [ArtifactGCPod].
 func StoredSpec(wf *api.Workflow) *spec.Workflow {
 	data := wf.Spec
 	if stored := wf.Status.StoredWorkflowTemplateSpec; len(stored) > 0 {
@@ -22,25 +22,25 @@ func StoredSpec(wf *api.Workflow) *spec.Workflow {
 	return &new(layers{cfg: new(config.Config)}).decode(data, fieldPath{}, new(faultList)).Workflow
 }
 
-// CleanupPod says what the pod that deletes a finished workflow's artifacts runs, and as whom.
-type CleanupPod struct {
+// ArtifactGCPod says what the pod that deletes a finished workflow's artifacts runs, and as whom.
+type ArtifactGCPod struct {
 	Spec     *spec.Workflow
 	Identity storage.GC
 }
 
-// ApproveCleanup decides what an artifact GC pod gets of the service account, labels and annotations that a workflow's
+// ApproveArtifactGC decides what an artifact GC pod gets of the service account, labels and annotations that a workflow's
 // status asks for. It returns that, or else the shared templates that lib has yet to fetch.
 //
 // Under templateReferencing, anybody may have written the workflow, so the pod gets only what the shared templates
 // declare at present. A workflow that the restriction refuses, or whose template is gone, gets only what
 // workflowDefaults give.
-func ApproveCleanup(wf *api.Workflow, asked storage.GC, cfg *config.Config, lib Library) (CleanupPod, []Ref) {
+func ApproveArtifactGC(wf *api.Workflow, asked storage.GC, cfg *config.Config, lib Library) (ArtifactGCPod, []Ref) {
 	if cfg.TemplateReferencing == "" {
-		return CleanupPod{Spec: StoredSpec(wf), Identity: asked}, nil
+		return ArtifactGCPod{Spec: StoredSpec(wf), Identity: asked}, nil
 	}
 	p, missing, _ := compile(&api.Workflow{ObjectMeta: wf.ObjectMeta, Spec: wf.Spec}, cfg, lib, running)
 	if len(missing) > 0 {
-		return CleanupPod{}, missing
+		return ArtifactGCPod{}, missing
 	}
 	var approved *spec.Workflow
 	var declared []*storage.GC
@@ -53,7 +53,7 @@ func ApproveCleanup(wf *api.Workflow, asked storage.GC, cfg *config.Config, lib 
 			declared = appendArtifactRules(declared, t.Template)
 		}
 	}
-	return CleanupPod{Spec: approved, Identity: narrow(asked, cmp.Or(approved.ArtifactGC, &spec.ArtifactGC{}).GC, declared)}, nil
+	return ArtifactGCPod{Spec: approved, Identity: narrow(asked, cmp.Or(approved.ArtifactGC, &spec.ArtifactGC{}).GC, declared)}, nil
 }
 
 // appendArtifactRules adds the artifactGC of each output of a template, and of its inline templates.

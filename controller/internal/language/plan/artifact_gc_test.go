@@ -40,13 +40,13 @@ func TestRestrictionsDecideThePodThatDeletesArtifacts(t *testing.T) {
 		wf.Status.StoredWorkflowTemplateSpec = toJSON(t, forgedGC)
 		asked := storage.GC{ServiceAccountName: c.asked.account,
 			PodMetadata: &storage.PodMetadata{Annotations: map[string]string{"role": c.asked.role}}}
-		approved, missing := ApproveCleanup(wf, asked, cfg, lib)
+		approved, missing := ApproveArtifactGC(wf, asked, cfg, lib)
 		got := pod{approved.Identity.ServiceAccountName, approved.Identity.PodMetadata.Annotations["role"],
 			approved.Spec.ArtifactGC.PodSpecPatch}
 		if got != c.want || missing != nil {
 			t.Errorf("%s: got %+v and missing %v, want %+v", name, got, missing, c.want)
 		}
-		if free, _ := ApproveCleanup(wf, asked, new(config.Config), nil); !reflect.DeepEqual(free.Identity, asked) || free.Spec.ArtifactGC.PodSpecPatch != "forged" {
+		if free, _ := ApproveArtifactGC(wf, asked, new(config.Config), nil); !reflect.DeepEqual(free.Identity, asked) || free.Spec.ArtifactGC.PodSpecPatch != "forged" {
 			t.Errorf("%s, with no restriction: got %+v", name, free)
 		}
 	}

@@ -39,8 +39,8 @@ var concurrencyPolicies = []spec.ConcurrencyPolicy{"", spec.Allow, spec.Forbid, 
 type Cron struct {
 	spec.Cron
 	Meta *metav1.ObjectMeta
-	// Timetable is empty if any schedule is at fault.
-	Timetable schedule.Set
+	// ScheduleSet is empty if any schedule is at fault.
+	ScheduleSet schedule.Set
 }
 
 // ReadCron reads a CronWorkflow and checks all of it except its workflowSpec, which CheckWorkflow checks. zone is the
@@ -61,7 +61,7 @@ func ReadCron(meta *metav1.ObjectMeta, data json.RawMessage, zone *time.Location
 	case len(c.Schedules) > maxSchedules:
 		r.add(Invalid, at.field("schedules"), "there are %d, and the limit is %d", len(c.Schedules), maxSchedules)
 	default:
-		c.Timetable = c.readSchedules(zone, at, &r)
+		c.ScheduleSet = c.readSchedules(zone, at, &r)
 	}
 	if !slices.Contains(concurrencyPolicies, c.ConcurrencyPolicy) {
 		r.add(Invalid, at.field("concurrencyPolicy"),

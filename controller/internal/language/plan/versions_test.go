@@ -76,7 +76,7 @@ func TestSingularSchedule(t *testing.T) {
 		c, faults := ReadCron(&metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(start)}, toJSON(t, `{timezone: UTC, `+text+`}`),
 			time.UTC, config.Settings{})
 		wantFaults(t, faults, want...)
-		if next := c.Timetable.Next(start); !next.Equal(start.Add(3*time.Hour)) || c.Schedule() != "CRON_TZ=UTC 0 3 * * *" {
+		if next := c.ScheduleSet.Next(start); !next.Equal(start.Add(3*time.Hour)) || c.Schedule() != "CRON_TZ=UTC 0 3 * * *" {
 			t.Errorf("%s: the next slot is %v, and the annotation %q", text, next, c.Schedule())
 		}
 	}

@@ -4,15 +4,8 @@ import "oarlock.dev/oarlock/controller/api"
 
 // TemplateTypes names the fields of which a template sets exactly one, in the order in which messages list them.
 //
-// To add a type, give Template its field and add the field's JSON name here. Tests then fail in each place that must
-// handle it (paths are under controller/internal):
-//
-//   - this file: CountTypes, NodeType and, if oarlock-io does the work, CallsOut;
-//   - language/plan/check_template.go: checkByType validates it;
-//   - engine/walk/template.go: bodyOf runs it, and needs a case only for a new api.NodeType (controller/api/node.go);
-//   - pod/containers.go: mainContainers gives its pod a container, if it has a pod;
-//   - pod/callout.go: newCall describes the work in a job.Call, if oarlock-io does it;
-//   - inpod/iohelper/call.go: runTemplate does that work.
+// To add a type, give Template its field and add the field's JSON name here. Tests then fail in the switches that must
+// handle every type. docs/design/contributing.md lists those, and the other places to look at.
 var TemplateTypes = []string{"container", "containerSet", "steps", "script", "dag", "suspend", "resource", "data", "http", "plugin"}
 
 // CountTypes returns how many of the fields in TemplateTypes are set. A valid template has one.

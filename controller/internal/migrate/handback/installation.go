@@ -270,7 +270,7 @@ func (in *Installation) stepPods(ctx context.Context) (pods []*corev1.Pod, _ err
 
 // artifactGCPods returns the pods that delete the installation's artifacts. One stays until its result is recorded, or if it failed.
 func (in *Installation) artifactGCPods(ctx context.Context) (pods []*corev1.Pod, _ error) {
-	list, err := in.API.PodsWhere(ctx, in.Namespace, pod.Collectors)
+	list, err := in.API.PodsWhere(ctx, in.Namespace, pod.ArtifactGCSelector)
 	if err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)
 	}

@@ -3,7 +3,6 @@ package tracing
 import (
 	"cmp"
 	"strconv"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -97,7 +96,7 @@ func (w *Workflow) sendStage(parent trace.SpanContext, nodeID, part string, stag
 // spanName leaves out what differs from one run or item to the next, since back ends list every name.
 func spanName(wf *api.Workflow, n *api.Node) string {
 	name := n.DisplayName
-	if rest, isRoot := strings.CutPrefix(name, wf.Name); isRoot && n.BoundaryID == "" {
+	if rest, isRoot := statustext.WithoutRoot(wf.Name, name); isRoot && n.BoundaryID == "" {
 		name = n.Template() + rest
 	}
 	name = statustext.WithoutNumber(name)

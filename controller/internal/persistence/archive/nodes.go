@@ -84,7 +84,7 @@ func (s nodeGC) batch(ctx context.Context, namespace, after string) (last string
 	}
 	// Rows do not hold the name. Other installations' workflows count too, as they share the table.
 	names := map[types.UID]string{}
-	_, err = s.workflows.EachWorkflow(ctx, namespace, "", false, func(wf *store.Object) {
+	_, err = s.workflows.EachWorkflow(ctx, namespace, "", store.MetadataOnly, func(wf *store.Object) {
 		if versions[wf.UID] > 0 {
 			names[wf.UID] = wf.Name
 		}

@@ -181,7 +181,7 @@ func (s *successes) informer(source informer.Source) informer.Informer[*store.Ob
 	// The list is read a page at a time, and only each origin's newest is kept, so that it is never all in memory.
 	i.List = func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 		newest, kept := map[origin]success{}, map[origin]*store.Object{}
-		at, err := source.Kube.EachWorkflow(ctx, source.Namespace, i.Labels, informer.MetadataOnly, func(wf *store.Object) {
+		at, err := source.Kube.EachWorkflow(ctx, source.Namespace, i.Labels, store.MetadataOnly, func(wf *store.Object) {
 			if s.recordIfNewest(newest, wf) {
 				kept[s.originOf(&wf.ObjectMeta)] = wf
 			}

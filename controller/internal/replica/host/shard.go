@@ -41,9 +41,9 @@ type activeShard struct {
 
 // RunShard works a shard for one term, and calls working once the shard's caches are filled.
 //
-// Closing drain ends the term once the reconciles in flight have finished. Cancelling ctx ends it at once, even if
+// Closing windDown ends the term once the reconciles in flight have finished. Cancelling ctx ends it at once, even if
 // a reconcile hangs. Every request is made under ctx. It returns reconciler.ErrFenced, ctx's error, or nil.
-func (h *Host) RunShard(ctx context.Context, term reconciler.Term, drain <-chan struct{}, working func()) error {
+func (h *Host) RunShard(ctx context.Context, term reconciler.Term, windDown <-chan struct{}, working func()) error {
 	log := h.options.Log.With("shard", term.Shard, "epoch", term.Epoch)
 	s := &activeShard{
 		term: term, source: h.source, queue: h.workers.NewQueue(), cronQueue: h.crons.workers.NewQueue(),
@@ -62,14 +62,14 @@ func (h *Host) RunShard(ctx context.Context, term reconciler.Term, drain <-chan 
 	stopLocks := term.Permits.Start(locks.Options{Database: h.lockTables, Wake: s.wake, WakeRestore: wakeRestore})
 	defer stopLocks()
 
-	// A drain ends watchCtx, so no new work comes in. The reconciles in flight go on under reconcileCtx, until that ends too.
+	// Winding down ends watchCtx, so no new work comes in. The reconciles in flight go on under reconcileCtx, until that ends too.
 	reconcileCtx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	watchCtx, stopWatches := context.WithCancel(reconcileCtx)
 	defer stopWatches()
 	var group sync.WaitGroup
 	group.Go(func() {
-		sleep.Until(watchCtx, drain)
+		sleep.Until(watchCtx, windDown)
 		stopWatches()
 		s.queue.Close()
 	})
@@ -110,7 +110,7 @@ func (s *activeShard) reconcile(ctx context.Context, key store.Key, abort contex
 		return next
 	})
 	if hung {
-		s.reconciler.Abandon(key)
+		s.reconciler.DropMemory(key)
 	}
 	return next
 }

@@ -38,7 +38,7 @@ func (t *templateCache) informer(source informer.Source, resource store.Resource
 	// The list is read a page at a time, so that the templates for which there is no room are never all in memory.
 	i.List = func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 		list, room := &store.ObjectList{}, newTemplateSet()
-		at, err := source.Kube.Each(ctx, resource, source.Namespace, "", informer.Whole, func(o *store.Object) {
+		at, err := source.Kube.Each(ctx, resource, source.Namespace, "", store.Whole, func(o *store.Object) {
 			if room.put(o) {
 				list.Items = append(list.Items, o)
 			}

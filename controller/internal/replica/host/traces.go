@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/replica/informer"
 	"oarlock.dev/oarlock/controller/internal/replica/supervisor"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
@@ -27,7 +26,7 @@ func (s *activeShard) resendTraces(ctx context.Context) {
 	var latest time.Time
 	exported := func(wf *store.Object) bool { return latest.Sub(api.EndingOf(&wf.ObjectMeta).At) > exportLag }
 	selector := s.source.Selector(inShard(s.term.Shard), api.LabelCompleted+"=true")
-	_, err := s.source.Kube.EachWorkflow(ctx, s.source.Namespace, selector, informer.MetadataOnly, func(wf *store.Object) {
+	_, err := s.source.Kube.EachWorkflow(ctx, s.source.Namespace, selector, store.MetadataOnly, func(wf *store.Object) {
 		if !strings.HasPrefix(wf.Annotations[api.AnnotationFence], previousStamp) || exported(wf) {
 			return
 		}

@@ -120,12 +120,6 @@ type Source struct {
 	Namespace, InstanceID string
 }
 
-// These name the argument of store.Kube.Each that says how much of each object to read.
-const (
-	Whole        = true
-	MetadataOnly = false
-)
-
 // Selector joins label requirements, and adds the one that selects this installation's objects.
 func (s Source) Selector(requirements ...string) string {
 	return strings.Join(append(requirements, store.OfInstance(s.InstanceID)), ",")
