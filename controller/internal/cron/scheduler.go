@@ -81,5 +81,6 @@ func (s *Scheduler) Reconcile(ctx context.Context, key store.Key) time.Time {
 	}
 	s.Log.Log(ctx, level, "CronWorkflow will be tried again",
 		"namespace", key.Namespace, "cronWorkflow", key.Name, "error", err, "failures", failures.Count)
-	return s.Env.Now().Add(retryBackoff.After(failures.Count))
+	now := s.Env.Now()
+	return now.Add(retryBackoff.Jittered(failures.Count, now))
 }

@@ -172,7 +172,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, key store.Key) (time.Time, e
 		return requeue.next, nil
 	}
 	mem.failures++
-	requeue.at(r.Env.Now().Add(retryBackoff.After(mem.failures)))
+	failedAt := r.Env.Now()
+	requeue.at(failedAt.Add(retryBackoff.Jittered(mem.failures, failedAt)))
 	mem.facts.Refusals.BackOff(view.cached.Version, requeue.next)
 	return requeue.next, nil
 }

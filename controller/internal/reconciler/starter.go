@@ -95,7 +95,7 @@ func (s *starter) start(ctx context.Context, index *fence.PodIndex, trace *traci
 			continue
 		}
 		tries := f.CreateFailures[start.NodeID].Tries + 1
-		retryAt := s.env.Now().Add(min(retryBackoff.After(tries), longestWait))
+		retryAt := s.env.Now().Add(min(retryBackoff.Jittered(tries, s.view.now), longestWait))
 		f.CreateFailures[start.NodeID] = facts.CreateFailure{Rejection: rejection, Tries: tries, RetryAt: retryAt}
 	}
 	return suspect, nil

@@ -52,7 +52,7 @@ func (t *throttle) allow(ctx context.Context, failures map[string]facts.CreateFa
 		}
 		switch {
 		case err != nil:
-			failure.Cause, failure.RetryAt = "resourceRateLimit: "+err.Error(), now.Add(retryBackoff.After(failure.Tries))
+			failure.Cause, failure.RetryAt = "resourceRateLimit: "+err.Error(), now.Add(retryBackoff.Jittered(failure.Tries, now))
 		case i >= len(times):
 			failure.RetryAt = now.Add(t.rebookAfter())
 		case times[i].After(now):

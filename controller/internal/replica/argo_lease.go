@@ -63,7 +63,7 @@ func (a *ArgoLease) Keep(ctx context.Context, onTry func(error)) {
 		if err == nil {
 			a.renewedAt.Store(&start)
 		} else {
-			wait = retryBackoff.After(retry.failures)
+			wait = retryBackoff.Delay(retry.failures)
 		}
 		if a.Held() {
 			err, wait = nil, min(wait, a.timeLeft())

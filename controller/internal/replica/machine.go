@@ -7,8 +7,8 @@ import (
 	"oarlock.dev/oarlock/lease"
 )
 
-// retryBackoff paces a failed action. It has no jitter, so that the same events always give the same decisions.
-var retryBackoff = backoff.Exponential{First: 20 * time.Millisecond, Max: time.Second, NoJitter: true}
+// retryBackoff paces a failed action. It is used without jitter, so that the same events always give the same decisions.
+var retryBackoff = backoff.Exponential{First: 20 * time.Millisecond, Max: time.Second}
 
 // A Machine holds one replica's view of who owns what, and decides what the replica does next.
 type Machine struct {
@@ -186,5 +186,5 @@ func (a *attempt) finish(now time.Time, err error) {
 
 func (a *attempt) backOff(now time.Time) {
 	a.failures++
-	a.notBefore = now.Add(retryBackoff.After(a.failures))
+	a.notBefore = now.Add(retryBackoff.Delay(a.failures))
 }

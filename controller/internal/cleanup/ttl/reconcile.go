@@ -42,7 +42,8 @@ func (c *Controller) Reconcile(ctx context.Context, key store.Key) time.Time {
 			c.Log.WarnContext(ctx, "Clean-up will be tried again",
 				"namespace", key.Namespace, "workflow", key.Name, "error", err, "failures", t.failures.Count)
 		}
-		return c.Now().Add(retryBackoff.After(t.failures.Count))
+		now := c.Now()
+		return now.Add(retryBackoff.Jittered(t.failures.Count, now))
 	}
 
 	c.mu.Lock()

@@ -21,7 +21,7 @@ import (
 )
 
 // A container is restarted at once the first time, and then as a kubelet backs off.
-var restartBackoff = backoff.Exponential{First: 10 * time.Second, Max: 5 * time.Minute, NoJitter: true}
+var restartBackoff = backoff.Exponential{First: 10 * time.Second, Max: 5 * time.Minute}
 
 var errNoCommand = errors.New("the container has no command, and the local node pulls no image to take one from: set `command`")
 
@@ -72,7 +72,7 @@ func (c *container) supervise(ctx context.Context) {
 		if !again || !sleep.For(ctx, delay) {
 			return
 		}
-		delay = restartBackoff.After(int(attempt) + 1)
+		delay = restartBackoff.Delay(int(attempt) + 1)
 	}
 }
 
