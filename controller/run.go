@@ -71,6 +71,7 @@ func (p *process) workShards(ctx context.Context, modeUnchanged func(context.Con
 		Watchdog: p.watchdog, MaxLists: p.maxLists, UpSince: p.upSince, Log: p.Log,
 	})
 	p.host.Store(h)
+	defer p.host.Store(nil) // An idle replica has no use for its caches.
 	source := p.settings.Source()
 	scope := install.Scope{
 		Namespace: source.Namespace, InstanceID: source.InstanceID, Shards: p.mode.shards, BareLockHolders: p.flags.Argo.BareLockHolders,

@@ -149,5 +149,11 @@ func (b *builtIn) collect(reading Reading) metricdata.Aggregation {
 	b.ensureInstrument()
 	var collected metricdata.ResourceMetrics
 	_ = b.reader.Collect(context.Background(), &collected) // It fails only after a shutdown, or with its context.
-	return b.series.withoutEvicted(collected.ScopeMetrics[0].Metrics[0].Data)
+	return collected.ScopeMetrics[0].Metrics[0].Data
+}
+
+func (b *builtIn) withoutEvicted(data metricdata.Aggregation) metricdata.Aggregation {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.series.withoutEvicted(data)
 }

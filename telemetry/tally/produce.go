@@ -59,6 +59,10 @@ func (p Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 
 	scope := metricdata.ScopeMetrics{Scope: instrumentation.Scope{Name: scopeName}}
 	for _, m := range all {
+		// This comes after the deltas, which must know an evicted series' total in case it returns.
+		if b := r.builtIns[m.Name]; b != nil {
+			m.Data = b.withoutEvicted(m.Data)
+		}
 		views := r.settings.Views[m.Name]
 		if views == nil {
 			views = []View{{Name: m.Name}}

@@ -141,3 +141,18 @@ func TestChurnDoesNotFillTheInstrument(t *testing.T) {
 	}
 	expectAmong(t, lines(t, Producer{Registry: &r}), MaxSeries+1)
 }
+
+func TestAnEvictedSeriesThatReturnsIsNotPushedTwice(t *testing.T) {
+	var r Registry
+	c, pushing := r.Counter("c", "", "name"), Producer{Registry: &r, Pushes: true, Delta: true}
+	for i := range MaxSeries {
+		c.IncFor("bad", strconv.Itoa(i))
+	}
+	expectAmong(t, lines(t, pushing), MaxSeries, "c{name=0} 1")
+	c.IncFor("good", "late")
+	if all := lines(t, pushing); slices.Contains(all, "c{name=0} 0") {
+		t.Fatal("the oldest series was not evicted")
+	}
+	c.IncFor("good", "0")
+	expectAmong(t, lines(t, pushing), MaxSeries, "c{name=0} 1")
+}

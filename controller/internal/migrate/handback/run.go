@@ -21,13 +21,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -172,15 +172,15 @@ func (r *run) reach(ctx context.Context, stage install.Stage) error {
 
 // poll calls done until that holds, or until timeout has passed unless it is zero. A timeout is no error.
 func poll(ctx context.Context, timeout time.Duration, done func() (bool, error)) error {
-	start := time.Now()
-	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (bool, error) {
-		ok, err := done()
-		return ok || timeout > 0 && time.Since(start) > timeout, err
-	})
-	if err != nil && err == ctx.Err() { //nolint:errorlint // The poll returns that very error.
-		return context.Cause(ctx)
+	for start := time.Now(); ; {
+		if ok, err := done(); ok || err != nil || timeout > 0 && time.Since(start) > timeout {
+			return err
+		}
+		// The pause follows each try, as a try can take longer than the interval on a large cluster.
+		if !sleep.For(ctx, pollInterval) {
+			return context.Cause(ctx)
+		}
 	}
-	return err
 }
 
 func (r *run) awaits(p *corev1.Pod) bool { return awaited(p, r.graceEnd, time.Now()) }
