@@ -89,7 +89,7 @@ func TestWhoseTurnItIs(t *testing.T) {
 				}
 			}
 			if strings.Join(got, " ") != c.want {
-				t.Errorf("granted to %x, want %x", got, c.want)
+				t.Errorf("granted to %q, want %q", got, c.want)
 			}
 			for key := range x.tickets {
 				x.replace(key, nil)
