@@ -73,7 +73,7 @@ chaos-short: build
 
 # Needs root and a C compiler. The tests of what runs concurrently in a replica come first, and then replicas that are
 # built with the detector go through faults. `make build` brings the usual one back.
-RACE_TESTS := ./shard ./lease $(addprefix ./controller/internal/,replica replica/host reconciler store locks cron cleanup/ttl)
+RACE_TESTS := ./shard ./lease ./telemetry/tally $(addprefix ./controller/internal/,replica/... reconciler store locks cron cleanup cleanup/ttl)
 RACE_REPORTS := $(CURDIR)/bin/races
 race: build
 	CGO_ENABLED=1 go test -race -count=1 $(RACE_TESTS)

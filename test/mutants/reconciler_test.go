@@ -96,7 +96,7 @@ var reconcilerMutants = []mutant{
 	tested("telling of a refused write", "TestARefusalIsToldOnceItLastsAndThenSeldom",
 		edit{internal + "reconciler/refusal/refusal.go", `l.latest = append(l.latest, w)`, skipped}),
 	tested("letting a deleted namespace go", endToEnd+" TestAnUnwritableWorkflowLetsItsNamespaceGo",
-		edit{internal + "reconciler/unwritable.go", `!u.refusals.Met(refusal.Workflow)`, always}),
+		edit{internal + "reconciler/unwritable.go", `!u.refusals.Met(statustext.CannotWriteWorkflow)`, always}),
 	tested("leaving out annotations that do not fit", endToEnd+" TestFullAnnotationsEndAWorkflowWithTheReason",
 		edit{internal + "reconciler/commit.go", `spare = endingAnnotations`, skipped}),
 	tested("starting only as many pods as can be listed", endToEnd+" TestAFanOutKeepsWithinItsAnnotationsRoom",

@@ -34,8 +34,8 @@ func methodFaults(files []source) (faults []string) {
 }
 
 var (
-	// statusMessage matches the usual ways to write the message of a node or a workflow.
-	statusMessage = regexp.MustCompile(`^(n|node|(\w+\.)*(wf\.Status|Workflow\.Status|Before|After))\.Message$`)
+	// statusMessage matches the usual ways to write the message of a node, a workflow or an Event.
+	statusMessage = regexp.MustCompile(`^(n|node|e|event|(\w+\.)*(wf\.Status|Workflow\.Status|Before|After))\.Message$`)
 	textSearch    = regexp.MustCompile(`^strings\.(Has|Cut|Contains|Index|Equal)`)
 )
 

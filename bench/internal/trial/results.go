@@ -3,7 +3,6 @@ package trial
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"oarlock.dev/oarlock/bench/internal/fleet"
@@ -153,8 +152,8 @@ func causeOf(status api.Status) string {
 	var first *api.Node
 	for _, id := range slices.Sorted(maps.Keys(status.Nodes)) {
 		n := status.Nodes[id]
-		if n.Phase.Unsuccessful() && n.Message != "" && !strings.HasPrefix(n.Message, "child '") &&
-			(first == nil || n.FinishedAt.Before(&first.FinishedAt)) {
+		passesOn := n.Type == api.TypeSteps || n.Type == api.TypeStepGroup || n.Type == api.TypeRetry
+		if n.Phase.Unsuccessful() && n.Message != "" && !passesOn && (first == nil || n.FinishedAt.Before(&first.FinishedAt)) {
 			first = n
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/reconciler/history"
 	"oarlock.dev/oarlock/controller/internal/reconciler/observe"
 	"oarlock.dev/oarlock/controller/internal/reconciler/refusal"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -141,7 +142,7 @@ func setOrRemove(annotations map[string]string, key, value string) {
 
 func (c *committer) failed(w *loaded, err error) error {
 	c.view.markWorkflowStale()
-	c.refusals.Add(refusal.Write{Kind: refusal.Workflow, Version: w.snapshot.ResourceVersion}, err)
+	c.refusals.Add(refusal.Write{Kind: statustext.CannotWriteWorkflow, Version: w.snapshot.ResourceVersion}, err)
 	if apierrors.IsConflict(err) {
 		metrics.Commits.Inc("conflict")
 	} else {
@@ -158,7 +159,7 @@ func (c *committer) landed(ctx context.Context, w *loaded, stored *store.Object,
 	events := w.committed(stored)
 	c.view.committed(stored)
 	clear(c.drafts)
-	c.refusals.Landed(refusal.Workflow)
+	c.refusals.Landed(statustext.CannotWriteWorkflow)
 	c.rateLimit.afterCommit(size, c.env.Now())
 
 	metrics.Commits.Inc("stored")
@@ -175,7 +176,7 @@ func (c *committer) landed(ctx context.Context, w *loaded, stored *store.Object,
 // label patches one label, on a workflow that is not this shard's to run. It is no commit: it stamps nothing, and lists no pod.
 func (c *committer) label(ctx context.Context, wf *store.Object, label, value string) error {
 	err := c.api.LabelWorkflow(ctx, wf, label, value)
-	c.refusals.Add(refusal.Write{Kind: refusal.Workflow, Version: wf.ResourceVersion}, err)
+	c.refusals.Add(refusal.Write{Kind: statustext.CannotWriteWorkflow, Version: wf.ResourceVersion}, err)
 	return err
 }
 

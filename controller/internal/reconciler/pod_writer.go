@@ -19,6 +19,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/reconciler/observe"
 	"oarlock.dev/oarlock/controller/internal/reconciler/refusal"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -144,7 +145,7 @@ func (w *podWriter) mark(ctx context.Context, pods []*corev1.Pod, marks func(*co
 			marked = append(marked, after[i])
 			continue
 		}
-		w.refusals.Add(refusal.Write{Kind: refusal.UpdatePod, Pod: p}, errs[i])
+		w.refusals.Add(refusal.Write{Kind: statustext.CannotUpdatePod, Pod: p}, errs[i])
 		w.retryLater(p)
 	}
 	return marked, err

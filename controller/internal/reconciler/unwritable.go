@@ -13,6 +13,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/reconciler/refusal"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -34,7 +35,7 @@ type unwritable struct {
 // act returns the cause for which the reconcile failed, with any errors of its own.
 func (u *unwritable) act(ctx context.Context, snapshot *store.Object, cause error) error {
 	if failure, ok := errors.AsType[databaseError](cause); ok && ctx.Err() == nil {
-		u.refusals.AddAny(refusal.Write{Kind: refusal.Workflow, Version: snapshot.ResourceVersion}, failure)
+		u.refusals.AddAny(refusal.Write{Kind: statustext.CannotWriteWorkflow, Version: snapshot.ResourceVersion}, failure)
 	}
 	lostRace := apierrors.IsConflict(cause) && !store.Obstructed(cause)
 	if len(u.view.ByName) == 0 || ctx.Err() != nil || errors.Is(cause, ErrFenced) || lostRace {
@@ -90,7 +91,7 @@ func (u *unwritable) leaveNamespace(ctx context.Context) error {
 		}
 		return fence.LetGo(p, fence.Keep).UnlessUsingPermits(p, u.shard, u.view.now)
 	}
-	if !u.refusals.Met(refusal.Workflow) || !u.view.AnyWrites(action) {
+	if !u.refusals.Met(statustext.CannotWriteWorkflow) || !u.view.AnyWrites(action) {
 		return nil
 	}
 	if terminating, err := u.api.NamespaceTerminating(ctx, u.view.key.Namespace); !terminating {

@@ -42,6 +42,8 @@ func TestStoredMessagesAreReadBack(t *testing.T) {
 		{statustext.HoldUp("Waiting to create pod: queued"), ""},
 		{statustext.Stopping.Detail("Stopping: the daemon is no longer needed"), statustext.DaemonDismissed.Message()},
 		{statustext.UngateRefused.With("denied"), "SchedulingGated: cannot remove " + api.SchedulingGate + ": denied"},
+		{fmt.Sprint(statustext.CannotCompletePod.Is("Cannot release pod p: no"), statustext.CannotStopPod.Is("Cannot start pod")), "true false"},
+		{fmt.Sprint(statustext.RepeatsRefusal("gated: no", "Cannot start pod p: no"), statustext.RepeatsRefusal("", "p: no")), "true false"},
 		{statustext.NewPendingReason("", "ErrImagePull: no such image"), "ErrImagePull"},
 		{statustext.NewPendingReason("ErrImagePull: slow", "ErrImagePull: no such image"), ""},
 		{fmt.Sprint(statustext.IsLasting("ErrImagePull: x"), statustext.IsLasting("PodInitializing")), "true false"},

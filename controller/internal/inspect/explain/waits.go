@@ -98,15 +98,14 @@ func refusedWrites(wf *store.Object, pods []*corev1.Pod, events []corev1.Event, 
 	slices.SortStableFunc(events, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
 	for _, kind := range refusal.Kinds {
 		open := slices.DeleteFunc(slices.Clone(events), func(e corev1.Event) bool {
-			return !strings.HasPrefix(e.Message, string(kind)) || !stillNeeded(kind, e.Annotations, wf, pods)
+			return !kind.Is(e.Message) || !stillNeeded(kind, e.Annotations, wf, pods)
 		})
 		if len(open) == 0 {
 			continue
 		}
 		first, last := open[0], open[len(open)-1]
-		_, words, _ := strings.Cut(last.Message, ": ")
-		saysIt := func(w engine.Wait) bool { return strings.Contains(w.Cause, words) }
-		said := kind == refusal.UngatePod && slices.ContainsFunc(known, saysIt)
+		saysIt := func(w engine.Wait) bool { return statustext.RepeatsRefusal(w.Cause, last.Message) }
+		said := kind == statustext.CannotUngatePod && slices.ContainsFunc(known, saysIt)
 		// An owner that still met the refusal would have repeated its Event.
 		if !said && time.Since(last.LastTimestamp.Time) < 2*refusal.RepeatAfter {
 			const until = "the write succeeds; it is tried again"
@@ -117,8 +116,8 @@ func refusedWrites(wf *store.Object, pods []*corev1.Pod, events []corev1.Event, 
 }
 
 // stillNeeded reports whether the write that an Event with these annotations tells of has yet to be made.
-func stillNeeded(kind refusal.Kind, annotations map[string]string, wf *store.Object, pods []*corev1.Pod) bool {
-	if kind == refusal.Workflow {
+func stillNeeded(kind statustext.RefusedWrite, annotations map[string]string, wf *store.Object, pods []*corev1.Pod) bool {
+	if kind == statustext.CannotWriteWorkflow {
 		return annotations[api.AnnotationRefusedVersion] == wf.ResourceVersion
 	}
 	i := slices.IndexFunc(pods, func(p *corev1.Pod) bool { return string(p.UID) == annotations[api.AnnotationRefusedPod] })
@@ -127,13 +126,13 @@ func stillNeeded(kind refusal.Kind, annotations map[string]string, wf *store.Obj
 	}
 	p := pods[i]
 	switch kind {
-	case refusal.UngatePod:
+	case statustext.CannotUngatePod:
 		return api.Gated(p) && p.DeletionTimestamp == nil
-	case refusal.StopPod:
+	case statustext.CannotStopPod:
 		return pod.Live(p) && p.DeletionTimestamp == nil && !pod.Stopped(p)
-	case refusal.CompletePod:
+	case statustext.CannotCompletePod:
 		return !fence.Completed(p) || wf.Labels[api.LabelCompleted] == "true"
-	case refusal.DeletePod:
+	case statustext.CannotDeletePod:
 		return p.DeletionTimestamp == nil
 	}
 	return true

@@ -18,6 +18,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -32,40 +33,30 @@ const (
 	maxCause = 1024
 )
 
-// Kind is a kind of write, in the words that start the Event of its refusal.
-type Kind string
-
-// The kinds of write.
-const (
-	Workflow    Kind = "Cannot write the workflow"
-	UngatePod   Kind = "Cannot start pod"
-	StopPod     Kind = "Cannot stop pod"
-	CompletePod Kind = "Cannot release pod"
-	DeletePod   Kind = "Cannot delete pod"
-	UpdatePod   Kind = "Cannot update pod"
-)
-
-// Kinds lists them in the order in which they are told.
-var Kinds = [...]Kind{Workflow, UngatePod, StopPod, CompletePod, DeletePod, UpdatePod}
+// Kinds lists the kinds of write in the order in which they are told.
+var Kinds = [...]statustext.RefusedWrite{
+	statustext.CannotWriteWorkflow, statustext.CannotUngatePod, statustext.CannotStopPod,
+	statustext.CannotCompletePod, statustext.CannotDeletePod, statustext.CannotUpdatePod,
+}
 
 // KindOf names a pod action by the part of it that matters most to a user.
-func KindOf(a fence.Action) Kind {
+func KindOf(a fence.Action) statustext.RefusedWrite {
 	switch {
 	case a.Change.Ungate:
-		return UngatePod
+		return statustext.CannotUngatePod
 	case a.Change.Stop:
-		return StopPod
+		return statustext.CannotStopPod
 	case a.Delete != fence.Keep:
-		return DeletePod
+		return statustext.CannotDeletePod
 	case a.Change.Complete:
-		return CompletePod
+		return statustext.CannotCompletePod
 	}
-	return UpdatePod
+	return statustext.CannotUpdatePod
 }
 
 // A Write is one that the API server turned down, or did not answer in time.
 type Write struct {
-	Kind Kind
+	Kind statustext.RefusedWrite
 	// Version is the resourceVersion of a Workflow that could not be written. Pod is set for any other kind.
 	Version string
 	Pod     *corev1.Pod
@@ -96,7 +87,7 @@ func (w Write) Event() engine.Event {
 type Log struct {
 	// latest holds the refusals of the reconcile in progress.
 	latest  []Write
-	lasting map[Kind]*lasting
+	lasting map[statustext.RefusedWrite]*lasting
 	// ungates holds the first refusal of each pod that is still behind its gate.
 	ungates map[types.UID]Write
 }
@@ -127,12 +118,12 @@ func (l *Log) AddAny(w Write, err error) {
 }
 
 // Landed notes that a write of the given kind has succeeded.
-func (l *Log) Landed(kind Kind) { delete(l.lasting, kind) }
+func (l *Log) Landed(kind statustext.RefusedWrite) { delete(l.lasting, kind) }
 
 // Met reports whether the reconcile in progress has met a refusal of the given kind.
-func (l *Log) Met(kind Kind) bool { return l.first(kind) >= 0 }
+func (l *Log) Met(kind statustext.RefusedWrite) bool { return l.first(kind) >= 0 }
 
-func (l *Log) first(kind Kind) int {
+func (l *Log) first(kind statustext.RefusedWrite) int {
 	return slices.IndexFunc(l.latest, func(w Write) bool { return w.Kind == kind })
 }
 
@@ -142,14 +133,14 @@ func (l *Log) UngateError(pod types.UID) string { return l.ungates[pod].cause }
 // BackOff makes a workflow wait for its next try, if its user has been told that it cannot be written. Its own tries at
 // its locks, or its pods' events, would otherwise bring one reconcile after another.
 func (l *Log) BackOff(version store.Version, until time.Time) {
-	if r := l.lasting[Workflow]; r != nil && !r.toldAt.IsZero() {
+	if r := l.lasting[statustext.CannotWriteWorkflow]; r != nil && !r.toldAt.IsZero() {
 		r.version, r.nextTry = version, until
 	}
 }
 
 // RetryAt returns the end of that wait, or zero if there is none. A new version of the workflow ends it.
 func (l *Log) RetryAt(version store.Version) time.Time {
-	if r := l.lasting[Workflow]; r != nil && r.version == version {
+	if r := l.lasting[statustext.CannotWriteWorkflow]; r != nil && r.version == version {
 		return r.nextTry
 	}
 	return time.Time{}
@@ -162,7 +153,7 @@ func (l *Log) EndReconcile(failure error, now time.Time) (tell []Write, next tim
 	if len(l.latest) == 0 && (failure != nil || len(l.lasting) == 0) {
 		return nil, next
 	}
-	after := Log{lasting: map[Kind]*lasting{}, ungates: map[types.UID]Write{}}
+	after := Log{lasting: map[statustext.RefusedWrite]*lasting{}, ungates: map[types.UID]Write{}}
 	for _, kind := range Kinds {
 		if !l.Met(kind) {
 			continue
@@ -177,7 +168,7 @@ func (l *Log) EndReconcile(failure error, now time.Time) (tell []Write, next tim
 		}
 	}
 	for _, w := range l.latest {
-		if w.Kind != UngatePod {
+		if w.Kind != statustext.CannotUngatePod {
 			continue
 		}
 		// The cause goes into the node's message, so words that differ each time would cost a commit each time.
