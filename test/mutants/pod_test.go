@@ -3,7 +3,7 @@ package mutants
 // The safeguards in validation and in what builds and assesses pods.
 var podMutants = []mutant{
 	tested("refusing a changed spec", "./"+internal+"reconciler TestAReplaceWithAnotherSpecEndsWithWhatHasRun",
-		edit{internal + "language/plan/restrict.go", `if equality.Semantic.DeepEqual(want, fixedPart(written))`, `SAME || REMOVED`}),
+		edit{internal + "language/plan/replaced.go", `if equality.Semantic.DeepEqual(want, fixedPart(written))`, `SAME || REMOVED`}),
 	tested("keeping a pod's annotations", "./"+internal+"reconciler TestAPodWhoseMetadataIsChangedIsStillItsNodes",
 		edit{internal + "pod/marks.go", `if value == ""`, `SAME || REMOVED`}),
 	tested("sparing the artifacts of submitted nodes", "TestRestrictionsKeepArtifactGCFromSubmittedNodes",
@@ -17,7 +17,7 @@ var podMutants = []mutant{
 	tested("counting compressed nodes first", "TestCompressedNodesAreCountedBeforeTheyAreDecoded",
 		edit{"controller/api/compress.go", `size.Large > maxNodeObjects`, never}),
 	tested("the bound on a patch's merge", "TestAMergeOfLongListsIsRefused",
-		edit{internal + "pod/patch.go", `cost > maxMergeCost`, never}),
+		edit{internal + "pod/merge_cost.go", `cost > maxMergeCost`, never}),
 	tested("keeping values out of pod metadata", "TestDeclaredValuesStayOutOfMetadata",
 		edit{internal + "pod/declarations.go", `d.declarations = outline`, skipped}),
 	tested("labels in place of a full pod's annotations", endToEnd+" TestAPodWhoseAnnotationsAreFullRunsAndStops",
@@ -25,7 +25,7 @@ var podMutants = []mutant{
 	tested("telling a stop's generation from a deletion's", "TestPhaseAndMessage",
 		edit{internal + "pod/interruption.go", `Stopped(p.Pod)`, never}),
 	tested("heeding a container's own restart policy", "TestAnExitThatTheKubeletRestartsEndsNothing",
-		edit{internal + "pod/exits.go", `c != nil && c.RestartPolicy != nil`, never}),
+		edit{internal + "pod/restarts.go", `c != nil && c.RestartPolicy != nil`, never}),
 	tested("awaiting a lock's holder on a silent node", "TestAStepUnderALockIsAwaitedOnASilentNode",
 		edit{internal + "pod/interruption.go", `if v.mayStillUseLocks()`, `SAME && !REMOVED`}),
 }

@@ -11,7 +11,6 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
-	"oarlock.dev/oarlock/controller/internal/inpod/job"
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
@@ -146,69 +145,4 @@ func (v *view) undeclared(report *wire.Report) (extra []api.Parameter) {
 		}
 	}
 	return extra
-}
-
-// WithoutMissingInputs deals with a pod whose init container found that some optional input artifacts do not exist. It
-// returns the node's inputs with no location for those, as if they had never been supplied. The step has not begun
-// then, and needs another pod. In any other case it returns nil.
-func WithoutMissingInputs(inputs *api.Inputs, p *corev1.Pod) *api.Inputs {
-	if inputs == nil {
-		return nil
-	}
-	v := view{observed: observed{p}}
-	loader := v.failedInit()
-	if loader == nil || loader.Name != initName || !v.neverStarted() {
-		return nil
-	}
-	missing, changed := job.ParseMissingInputs(loader.State.Terminated.Message), false
-	artifacts := slices.Clone(inputs.Artifacts)
-	for i := range artifacts {
-		if a := &artifacts[i]; a.Optional && a.Given() && slices.Contains(missing, a.Name) {
-			a.Location, changed = storage.Location{}, true
-		}
-	}
-	if !changed {
-		return nil
-	}
-	rest := *inputs
-	rest.Artifacts = artifacts
-	return &rest
-}
-
-// units holds, for each resource, the amount that counts as 1 when it is held for one second. For any other resource
-// that amount is 1.
-var units = map[corev1.ResourceName]float64{
-	corev1.ResourceMemory:           100 << 20,
-	corev1.ResourceStorage:          10 << 30,
-	corev1.ResourceEphemeralStorage: 10 << 30,
-}
-
-// resourcesDuration returns what the containers requested, times how long they ran. As in Argo, a container that requests
-// nothing counts as 100m of CPU and 100Mi of memory.
-func (p observed) resourcesDuration() api.ResourcesDuration {
-	seconds := map[string]int64{}
-	for _, c := range p.statuses() {
-		if start := startOf(c.State); !start.IsZero() && c.State.Terminated != nil {
-			seconds[c.Name] = max(0, c.State.Terminated.FinishedAt.Unix()-start.Unix())
-		}
-	}
-	total := api.ResourcesDuration{}
-	podLevel := p.Spec.Resources
-	for _, c := range slices.Concat(p.Spec.Containers, p.Spec.InitContainers) {
-		// The pod's own resources count once, for the first container that has none.
-		if podLevel != nil && len(c.Resources.Limits)+len(c.Resources.Requests) == 0 {
-			c.Resources, podLevel = *podLevel, nil
-		}
-		asked := corev1.ResourceList{}
-		maps.Copy(asked, c.Resources.Limits)
-		maps.Copy(asked, c.Resources.Requests)
-		milli := map[corev1.ResourceName]float64{corev1.ResourceCPU: 100, corev1.ResourceMemory: 1000 * units[corev1.ResourceMemory]}
-		for name, amount := range asked {
-			milli[name] = float64(amount.MilliValue())
-		}
-		for name, amount := range milli {
-			total[name] += int64(amount * float64(seconds[c.Name]) / (1000 * cmp.Or(units[name], 1)))
-		}
-	}
-	return total
 }
