@@ -56,7 +56,7 @@ func TestDAG(t *testing.T) {
 		"continueOn does not excuse an upstream failure": {
 			`dag: {tasks: [{name: a, template: fail}, {name: b, template: ok, dependencies: [a], continueOn: {failed: true}}]}`, `* Failed | b Omitted`,
 		},
-		"omission reconciles down": {
+		"omission passes down": {
 			`dag: {tasks: [{name: a, template: ok}, {name: b, template: ok, depends: a.Failed}, {name: c, template: ok, depends: b}, {name: d, template: ok, depends: c.Omitted}]}`,
 			`* Succeeded | c Omitted | d Succeeded`,
 		},

@@ -21,9 +21,14 @@ func decodeList(body []byte) (*ObjectList, error) {
 		list.Items = append(list.Items, o)
 		return d.Decode(o)
 	}
-	err := readMembers(d, members{
-		"metadata": func() error { return d.Decode(&list.ListMeta) },
-		"items":    func() error { return eachPart(d, '[', item) },
+	err := eachMember(d, func(name json.Token) error {
+		switch name {
+		case "metadata":
+			return d.Decode(&list.ListMeta)
+		case "items":
+			return eachPart(d, '[', item)
+		}
+		return d.Decode(new(json.RawMessage))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("decoding a list: %w", err)
@@ -41,9 +46,14 @@ type eventDecoder struct {
 func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 	var kind watch.EventType
 	object := &Object{}
-	err := readMembers(d.events, members{
-		"type":   func() error { return d.events.Decode(&kind) },
-		"object": func() error { return d.events.Decode(object) },
+	err := eachMember(d.events, func(name json.Token) error {
+		switch name {
+		case "type":
+			return d.events.Decode(&kind)
+		case "object":
+			return d.events.Decode(object)
+		}
+		return d.events.Decode(new(json.RawMessage))
 	})
 	if err != nil {
 		return "", nil, err
@@ -60,20 +70,14 @@ func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 
 func (d eventDecoder) Close() { _ = d.body.Close() }
 
-// members holds, by a member's name, what takes its value from the decoder.
-type members map[json.Token]func() error
-
-// readMembers reads an object, and skips the members that are not wanted.
-func readMembers(d *json.Decoder, wanted members) error {
+// eachMember reads an object, and has read take the value of each member from d.
+func eachMember(d *json.Decoder, read func(name json.Token) error) error {
 	return eachPart(d, '{', func() error {
 		name, err := d.Token()
 		if err != nil {
 			return err
 		}
-		if read := wanted[name]; read != nil {
-			return read()
-		}
-		return d.Decode(new(json.RawMessage))
+		return read(name)
 	})
 }
 

@@ -33,14 +33,22 @@ func GetReport(ctx context.Context, reader Reader, namespace, nodeID string) (re
 
 // PutTaskResult stores a node's outputs as Argo's executor would have, in place of what a helper may have stored.
 func (k *Kube) PutTaskResult(ctx context.Context, workflow Key, nodeID, instanceID string, outputs *api.Outputs) error {
-	labels := map[string]*string{api.LabelWorkflow: &workflow.Name, labelReported: new("true")}
-	owner := metav1.OwnerReference{APIVersion: api.APIVersion, Kind: api.KindWorkflow, Name: workflow.Name, UID: workflow.UID}
-	result := map[string]any{
-		"apiVersion": api.APIVersion, "kind": "WorkflowTaskResult", "outputs": outputs,
-		"metadata": map[string]any{"name": nodeID, "labels": labels, "ownerReferences": []metav1.OwnerReference{owner}},
+	var result struct {
+		metav1.TypeMeta
+		Metadata struct {
+			Name            string                  `json:"name"`
+			Labels          map[string]*string      `json:"labels"`
+			OwnerReferences []metav1.OwnerReference `json:"ownerReferences"`
+		} `json:"metadata"`
+		Outputs *api.Outputs `json:"outputs"`
 	}
+	result.APIVersion, result.Kind, result.Outputs = api.APIVersion, "WorkflowTaskResult", outputs
+	meta := &result.Metadata
+	meta.Name, meta.Labels = nodeID, map[string]*string{api.LabelWorkflow: &workflow.Name, labelReported: new("true")}
+	owner := metav1.OwnerReference{APIVersion: api.APIVersion, Kind: api.KindWorkflow, Name: workflow.Name, UID: workflow.UID}
+	meta.OwnerReferences = []metav1.OwnerReference{owner}
 	if instanceID != "" {
-		labels[api.LabelInstanceID] = &instanceID
+		meta.Labels[api.LabelInstanceID] = &instanceID
 	}
 	body, err := json.Marshal(result)
 	if err != nil {
@@ -50,7 +58,7 @@ func (k *Kube) PutTaskResult(ctx context.Context, workflow Key, nodeID, instance
 	if !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	labels[api.LabelShard] = nil
+	meta.Labels[api.LabelShard] = nil
 	if body, err = json.Marshal(result); err == nil {
 		_, err = send(ctx, k.write(http.MethodPatch, TaskResults, workflow.Namespace).Name(nodeID).Body(body))
 	}

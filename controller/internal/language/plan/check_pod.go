@@ -42,7 +42,8 @@ func checkPodResources(r recorder, resources *corev1.ResourceRequirements, at fi
 	}
 	check := func(list corev1.ResourceList, at fieldPath) {
 		for _, name := range slices.Sorted(maps.Keys(list)) {
-			if name != "cpu" && name != "memory" && !strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
+			isHugePages := strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+			if name != corev1.ResourceCPU && name != corev1.ResourceMemory && !isHugePages {
 				r.fail(at.key(string(name)), "%q is not a valid pod-level resource; use cpu, memory or hugepages-*", string(name))
 			}
 		}
