@@ -70,7 +70,7 @@ func byName(t *testing.T, text []byte) map[string]Values {
 		var object unstructured.Unstructured
 		must(t, yaml.Unmarshal([]byte(document), &object.Object))
 		if object.Object != nil {
-			if strings.HasPrefix(object.GetAPIVersion(), "flowcontrol.") {
+			if group, _, _ := strings.Cut(object.GetAPIVersion(), "."); group == "flowcontrol" || group == "admissionregistration" {
 				object.SetNamespace("") // Kustomize gives these one, which kubectl ignores.
 			}
 			objects[object.GetKind()+" "+object.GetNamespace()+"/"+object.GetName()] = object.Object

@@ -36,6 +36,14 @@ func everything(t *testing.T) (values Values) {
 	return values
 }
 
+// with returns the options of an installation that has these values.
+func with(t *testing.T, text string) Options {
+	t.Helper()
+	var values Values
+	must(t, yaml.Unmarshal([]byte(text), &values))
+	return Options{Values: []Values{values}}
+}
+
 // objects decodes every document but the CRDs, refusing unknown fields.
 func objects[T runtime.Object](t *testing.T, o Options) []T {
 	t.Helper()
@@ -91,7 +99,7 @@ func TestValuesReachTheObjects(t *testing.T) {
 	}
 	for name := range rendered(t, o) {
 		switch kind, _, _ := strings.Cut(name, " "); kind {
-		case "ClusterRole", "ClusterRoleBinding", "FlowSchema", "StatefulSet", "NetworkPolicy":
+		case "ClusterRole", "ClusterRoleBinding", "FlowSchema", "ValidatingAdmissionPolicy", "StatefulSet", "NetworkPolicy":
 			t.Errorf("a namespaced installation with its own etcd has %s", name)
 		}
 	}
@@ -115,6 +123,20 @@ func TestPullSecretsAreReadOnlyOnRequest(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%s grants %q, want %q", values, got, want)
+		}
+	}
+}
+
+func TestAdoptedNamespacesAreDeclaredOnlyByAList(t *testing.T) {
+	for text, want := range map[string]map[string]string{
+		"adopt: null":      nil,
+		"adopt: []":        {"oarlock.dev/declared-namespaces": ""},
+		`adopt: [""]`:      {"oarlock.dev/declared-namespaces": ""},
+		`adopt: [a, "1"]`:  {"oarlock.dev/declared-namespaces": "a 1"},
+		`adopt: ["*", -c]`: {"oarlock.dev/declared-namespaces": "* -c"},
+	} {
+		if got := objects[*corev1.ConfigMap](t, with(t, text))[0].Annotations; !maps.Equal(got, want) {
+			t.Errorf("with %s, the annotations are %q", text, got)
 		}
 	}
 }
@@ -174,6 +196,8 @@ func TestBadOptions(t *testing.T) {
 		"replicas must be of type integer":    {"replicas": "three"},
 		"managedNamespace is for a namespace": {"managedNamespace": "team"},
 		"etcd.tlsSecret and etcd.authSecret":  {"etcd": Values{"tlsSecret": "tls"}},
+		"adopt[0] should match":               {"adopt": []string{"team a"}},
+		`adopt has the exception "-b"`:        {"adopt": []string{"a", "-b"}},
 		"autoscaler.maxReplicas is less":      {"autoscaler": Values{"enabled": true, "maxReplicas": 2}},
 	} {
 		if _, err := Manifests(Options{Values: []Values{values}}); err == nil || !strings.HasPrefix(err.Error(), want) {

@@ -16,6 +16,10 @@ namespaced: false
 # That namespace. By default the installation's.
 managedNamespace: ""
 
+# The namespaces to take over from Argo, such as [team-a], or ["*", -team-c] for all but one.
+# Unless this is a list, `oarlock adopt` and `oarlock return` decide.
+# adopt: []
+
 # The pull secrets that the controller may read, wherever workflows run, to look up the command of a private image.
 readPullSecrets:
   names: []
@@ -30,6 +34,8 @@ argo:
   configMap: workflow-controller-configmap
   # If not empty, that ConfigMap is created with these settings, such as instanceID.
   config: {}
+  # Refuse an update that takes Oarlock's filter off Argo's controller. A namespaced installation cannot.
+  keepFilter: true
 
 # Install those of Argo's CRDs that the cluster lacks. None is ever changed or removed.
 crds: true

@@ -10,7 +10,10 @@ groups:
         annotations:
           summary: No replica has started and is being scraped.
       - alert: OarlockShardsUnowned
-        expr: max by (job) (oarlock_shards) - sum by (job) (oarlock_shards_owned) > 0
+        # Replicas that wait for Argo own no shard, and Argo does the work meanwhile.
+        expr: |
+          max by (job) (oarlock_shards) - sum by (job) (oarlock_shards_owned) > 0
+            unless (sum by (job) (oarlock_move_waiting) > 0 and sum by (job) (oarlock_shards_owned) == 0)
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -22,11 +25,19 @@ groups:
         annotations:
           summary: A workflow has waited {{ $value | humanizeDuration }} for nothing but the controller.
       - alert: OarlockReplicaNotReady
-        expr: oarlock_ready == 0
+        expr: |
+          oarlock_ready == 0
+            unless on (job) (sum by (job) (oarlock_move_waiting) > 0 and sum by (job) (oarlock_shards_owned) == 0)
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: The replica runs, but does not work its share.
+      - alert: OarlockMoveWaiting
+        expr: sum by (job) (oarlock_move_waiting) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A move between Argo and Oarlock is waiting. `oarlock shards` says for what.
       - alert: OarlockShardsChurning
         expr: sum by (job) (increase(oarlock_shard_handovers_total{how=~"lost|failed"}[15m])) > max by (job) (oarlock_shards)
         labels: {severity: warning}

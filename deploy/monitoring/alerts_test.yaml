@@ -154,3 +154,30 @@ tests:
           - exp_labels: {job: o, instance: a, severity: info}
             exp_annotations: {summary: "The replica makes Events faster than the API server takes them."}
       - {alertname: OarlockEventsDropped, eval_time: 17m}
+  - interval: 1m
+    input_series:
+      # The replica waits for Argo. Then it takes half of the shards, while something else still waits.
+      - {series: 'oarlock_move_waiting{job="o",instance="a"}', values: 1x20 0x5}
+      - {series: 'oarlock_shards{job="o",instance="a"}', values: 16x26}
+      - {series: 'oarlock_shards_owned{job="o",instance="a"}', values: 0x12 8x13}
+      - {series: 'oarlock_ready{job="o",instance="a"}', values: 0x26}
+    alert_rule_test:
+      - {alertname: OarlockMoveWaiting, eval_time: 9m}
+      - alertname: OarlockMoveWaiting
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: o, severity: warning}
+            exp_annotations: {summary: "A move between Argo and Oarlock is waiting. `oarlock shards` says for what."}
+      - {alertname: OarlockShardsUnowned, eval_time: 11m}
+      - {alertname: OarlockReplicaNotReady, eval_time: 11m}
+      - alertname: OarlockShardsUnowned
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {job: o, severity: critical}
+            exp_annotations: {summary: "8 shards have no owner, so their workflows wait."}
+      - alertname: OarlockReplicaNotReady
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {job: o, instance: a, severity: warning}
+            exp_annotations: {summary: "The replica runs, but does not work its share."}
+      - {alertname: OarlockMoveWaiting, eval_time: 22m}

@@ -15,14 +15,17 @@ const (
 	Argo RuleScope = "argo"
 	// PullSecrets lets a replica look up the command of a private image, wherever workflows run. It is granted only on request.
 	PullSecrets RuleScope = "pullSecrets"
-	// Uninstall is what a hand-back to Argo needs besides, in the installation's namespace. Only Helm's hook has it.
-	Uninstall RuleScope = "uninstall"
-	// HandBack is what it needs besides wherever workflows run.
+	// FindArgo lets a replica see whether Argo's controller runs: cluster-wide, or for a namespaced installation in Argo's
+	// namespace. A replica starts without it, so that a new image runs under the roles of an older chart.
+	FindArgo RuleScope = "findArgo"
+	// Move is what a move between Argo and Oarlock needs in the installation's namespace. A replica starts without it too.
+	Move RuleScope = "move"
+	// HandBack is what an uninstall needs besides, wherever workflows run. Only Helm's hook has it.
 	HandBack RuleScope = "handBack"
 )
 
 // RuleScopes lists them all.
-var RuleScopes = []RuleScope{Managed, Cluster, Own, Argo, PullSecrets, Uninstall, HandBack}
+var RuleScopes = []RuleScope{Managed, Cluster, Own, Argo, PullSecrets, FindArgo, Move, HandBack}
 
 // A Rule is one RBAC rule.
 type Rule struct {
@@ -66,7 +69,12 @@ var rules = map[RuleScope][]Rule{
 	},
 	PullSecrets: {{Resource: "secrets", Verbs: []string{"get"}}},
 	HandBack:    {{Group: argoGroup, Resource: "workflowtaskresults", Verbs: []string{"create", "patch"}}},
-	Uninstall: {
+	FindArgo: {
+		{Group: "apps", Resource: "deployments", Verbs: []string{"list", "watch"}},
+		{Group: "apps", Resource: "statefulsets", Verbs: []string{"list", "watch"}},
+		{Resource: "pods", Verbs: []string{"list", "watch"}},
+	},
+	Move: {
 		{Resource: "configmaps", Verbs: []string{"patch"}, Names: []string{ConfigMap}},
 		{Group: leaseGroup, Resource: "leases", Verbs: []string{"list"}},
 	},

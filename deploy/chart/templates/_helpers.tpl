@@ -17,6 +17,11 @@ Text goes through toJson: JSON is YAML, and keeps a namespace called "no" or "12
 oarlock-controller-{{ .Release.Namespace }}
 {{- end }}
 
+{{/* Not empty unless the value is false. `helm upgrade --reuse-values` leaves out the defaults that an older chart lacked. */}}
+{{- define "oarlock.onByDefault" -}}
+{{ if ne (toString .) "false" }}on{{ end }}
+{{- end }}
+
 {{/* What all pods have in common. It takes the root, the pods' name and their part of the values. */}}
 {{- define "oarlock.pod" -}}
 # A Service would otherwise set ARGO_* or ETCD_* variables, which are read as settings.

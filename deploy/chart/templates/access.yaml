@@ -13,12 +13,14 @@ metadata:
 {{- else if .Values.managedNamespace }}
 {{ fail "managedNamespace is for a namespaced installation: set namespaced too" }}
 {{- else }}
-{{ include "oarlock.role" (dict "root" . "name" $outer "scopes" (list "managed" "cluster")) }}
+{{ include "oarlock.role" (dict "root" . "name" $outer "scopes" (list "managed" "cluster" "findArgo")) }}
 {{- end }}
 ---
-{{ include "oarlock.role" (dict "root" . "name" "oarlock-controller" "namespace" .Release.Namespace "scopes" (list "own")) }}
+{{ include "oarlock.role" (dict "root" . "name" "oarlock-controller" "namespace" .Release.Namespace "scopes" (list "own" "move")) }}
 ---
-{{ include "oarlock.role" (dict "root" . "name" (print $outer "-argo") "namespace" (include "oarlock.argoNamespace" .) "scopes" (list "argo")) }}
+{{- $besideArgo := list "argo" }}
+{{- if .Values.namespaced }}{{ $besideArgo = append $besideArgo "findArgo" }}{{ end }}
+{{ include "oarlock.role" (dict "root" . "name" (print $outer "-argo") "namespace" (include "oarlock.argoNamespace" .) "scopes" $besideArgo) }}
 {{- $read := .Values.readPullSecrets | default dict }}
 {{- if or $read.all $read.names }}
 {{- $role := dict "root" . "name" (print $outer "-pull-secrets") "scopes" (list "pullSecrets") }}

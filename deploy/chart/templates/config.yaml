@@ -3,6 +3,15 @@ kind: ConfigMap
 metadata:
   name: oarlock
   namespace: {{ toJson .Release.Namespace }}
+  {{- if kindIs "slice" .Values.adopt }}
+  {{- range .Values.adopt }}
+  {{- if and (hasPrefix "-" .) (not (has "*" $.Values.adopt)) }}
+  {{- fail (printf "adopt has the exception %q, but no \"*\" to make it from" .) }}
+  {{- end }}
+  {{- end }}
+  annotations:
+    oarlock.dev/declared-namespaces: {{ compact .Values.adopt | join " " | toJson }}
+  {{- end }}
 # `oarlock reshard` records a later count in an annotation, which applying this again leaves alone.
 immutable: true
 data:

@@ -92,7 +92,8 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            # A replica that only waits for Argo, or is released or drained, must not hold a roll-out up.
+            httpGet: {path: "/readyz?standby=ok", port: http}
             periodSeconds: 2
             timeoutSeconds: 2
           resources: {{ toJson .Values.resources }}

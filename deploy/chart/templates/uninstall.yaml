@@ -1,7 +1,5 @@
 {{- if and .Values.releaseOnUninstall (eq .Release.Service "Helm") }}
-{{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
-{{ include "oarlock.role" (dict "root" . "name" "oarlock-release" "namespace" .Release.Namespace "scopes" (list "uninstall") "annotations" $hook) }}
----
+{{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $managed := ternary (.Values.managedNamespace | default .Release.Namespace) "" (not (empty .Values.namespaced)) }}
 {{ include "oarlock.role" (dict "root" . "name" (print (include "oarlock.outerName" .) "-release") "namespace" $managed "scopes" (list "handBack") "annotations" $hook) }}
 ---

@@ -5,3 +5,5 @@ images:
 namespace:
   - kind: FlowSchema
     path: spec/rules/subjects/serviceAccount/namespace
+  - kind: ValidatingAdmissionPolicyBinding
+    path: spec/matchResources/namespaceSelector/matchLabels/kubernetes.io\/metadata.name

@@ -29,6 +29,9 @@ rules:
   - {"apiGroups":[""],"resources":["serviceaccounts"],"verbs":["get"]}
   - {"apiGroups":["argoproj.io"],"resources":["clusterworkflowtemplates"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["list","watch"]}
+  - {"apiGroups":["apps"],"resources":["deployments"],"verbs":["list","watch"]}
+  - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["list","watch"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["list","watch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -53,6 +56,8 @@ rules:
   - {"apiGroups":[""],"resourceNames":["oarlock"],"resources":["configmaps"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["create"]}
   - {"apiGroups":[""],"resourceNames":["oarlock-gossip","oarlock-etcd"],"resources":["secrets"],"verbs":["get"]}
+  - {"apiGroups":[""],"resourceNames":["oarlock"],"resources":["configmaps"],"verbs":["patch"]}
+  - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["list"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -173,7 +178,8 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            # A replica that only waits for Argo, or is released or drained, must not hold a roll-out up.
+            httpGet: {path: "/readyz?standby=ok", port: http}
             periodSeconds: 2
             timeoutSeconds: 2
           resources: {"requests":{"cpu":"250m","memory":"256Mi"}}
@@ -405,3 +411,40 @@ spec:
           serviceAccount: {name: oarlock-controller, namespace: "oarlock"}
       resourceRules:
         - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
+---
+# An upgrade of Argo's chart with its old values would otherwise put two controllers on Oarlock's workflows.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: oarlock-controller-oarlock
+spec:
+  # The policy sees other people's workloads too, and must never be in their way.
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments, statefulsets]}
+  matchConditions:
+    - name: was-filtered
+      expression: oldObject.spec.template.spec.?initContainers.orValue([]).exists(c, c.name == 'oarlock-filter')
+    - name: will-run
+      expression: object.spec.?replicas.orValue(1) != 0 && !has(object.metadata.deletionTimestamp)
+  validations:
+    - expression: >-
+        object.spec.template.spec.?initContainers.orValue([]).exists(c, c.name == 'oarlock-filter') &&
+        object.spec.template.spec.containers.exists(c, c.?env.orValue([]).exists(e,
+        e.name == 'KUBECONFIG' && e.?value.orValue('') == '/var/run/oarlock-filter/kubeconfig'))
+      reason: Forbidden
+      message: >-
+        Without its filter, Argo's controller would run Oarlock's workflows too.
+        Keep the values that `oarlock doctor` prints, or uninstall Oarlock first.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: oarlock-controller-oarlock
+spec:
+  policyName: oarlock-controller-oarlock
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "oarlock"}

@@ -10,6 +10,7 @@ var (
 	Shards      = gauge("oarlock_shards", "The installation's shard count.")
 	ShardsOwned = gauge("oarlock_shards_owned", "Shards that this replica works on.")
 	Ready       = gauge("oarlock_ready", "1 if this replica has joined and works on its share.")
+	MoveWaiting = gauge("oarlock_move_waiting", "How many things wait for a move between Argo and Oarlock.")
 	Epoch       = gauge("oarlock_shard_epoch", "The epoch of each shard that this replica owns.", "shard")
 	HandOvers   = counter("oarlock_shard_handovers_total", "Terms of ownership that ended: drained, aborted, lost or failed.", "how")
 	Unowned     = histogram("oarlock_shard_unowned_seconds",

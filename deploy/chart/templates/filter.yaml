@@ -1,0 +1,39 @@
+{{- if and (include "oarlock.onByDefault" .Values.argo.keepFilter) (not .Values.namespaced) }}
+{{- $name := include "oarlock.outerName" . -}}
+# An upgrade of Argo's chart with its old values would otherwise put two controllers on Oarlock's workflows.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+spec:
+  # The policy sees other people's workloads too, and must never be in their way.
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments, statefulsets]}
+  matchConditions:
+    - name: was-filtered
+      expression: oldObject.spec.template.spec.?initContainers.orValue([]).exists(c, c.name == 'oarlock-filter')
+    - name: will-run
+      expression: object.spec.?replicas.orValue(1) != 0 && !has(object.metadata.deletionTimestamp)
+  validations:
+    - expression: >-
+        object.spec.template.spec.?initContainers.orValue([]).exists(c, c.name == 'oarlock-filter') &&
+        object.spec.template.spec.containers.exists(c, c.?env.orValue([]).exists(e,
+        e.name == 'KUBECONFIG' && e.?value.orValue('') == '/var/run/oarlock-filter/kubeconfig'))
+      reason: Forbidden
+      message: >-
+        Without its filter, Argo's controller would run Oarlock's workflows too.
+        Keep the values that `oarlock doctor` prints, or uninstall Oarlock first.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ include "oarlock.argoNamespace" . | toJson }}}
+{{- end }}
