@@ -8,6 +8,7 @@ import (
 	"context"
 	"net/http"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +32,9 @@ var (
 
 func newScheme() *runtime.Scheme {
 	s := runtime.NewScheme()
-	groups := runtime.SchemeBuilder{corev1.AddToScheme, coordinationv1.AddToScheme, policyv1.AddToScheme, authorizationv1.AddToScheme}
+	groups := runtime.SchemeBuilder{
+		corev1.AddToScheme, coordinationv1.AddToScheme, policyv1.AddToScheme, authorizationv1.AddToScheme, appsv1.AddToScheme,
+	}
 	utilruntime.Must(groups.AddToScheme(s))
 	return s
 }
@@ -64,8 +67,8 @@ type Secrets = Resource[*corev1.Secret]
 // Client talks protobuf to one API server.
 type Client struct {
 	// Core makes requests under /api/v1, or at any absolute path.
-	Core                                rest.Interface
-	coordination, policy, authorization rest.Interface
+	Core                                      rest.Interface
+	coordination, policy, authorization, apps rest.Interface
 }
 
 // New returns a client that sends its requests through client or, if that is nil, as config says.
@@ -79,6 +82,7 @@ func New(config *rest.Config, client *http.Client) (_ *Client, err error) {
 	for group, into := range map[schema.GroupVersion]*rest.Interface{
 		corev1.SchemeGroupVersion: &c.Core, coordinationv1.SchemeGroupVersion: &c.coordination,
 		policyv1.SchemeGroupVersion: &c.policy, authorizationv1.SchemeGroupVersion: &c.authorization,
+		appsv1.SchemeGroupVersion: &c.apps,
 	} {
 		if *into, err = ForGroup(config, client, group, runtime.ContentTypeProtobuf); err != nil {
 			return nil, err
@@ -155,6 +159,16 @@ func (c *Client) PVCs(namespace string) Resource[*corev1.PersistentVolumeClaim] 
 // PDBs is like Pods.
 func (c *Client) PDBs(namespace string) Resource[*policyv1.PodDisruptionBudget] {
 	return single[policyv1.PodDisruptionBudget](c.policy, "poddisruptionbudgets", namespace)
+}
+
+// Deployments is like Pods.
+func (c *Client) Deployments(namespace string) Listed[*appsv1.Deployment, *appsv1.DeploymentList] {
+	return listed[appsv1.Deployment, appsv1.DeploymentList](c.apps, "deployments", namespace)
+}
+
+// StatefulSets is like Pods.
+func (c *Client) StatefulSets(namespace string) Listed[*appsv1.StatefulSet, *appsv1.StatefulSetList] {
+	return listed[appsv1.StatefulSet, appsv1.StatefulSetList](c.apps, "statefulsets", namespace)
 }
 
 // Namespaces returns the client of namespaces.
