@@ -97,6 +97,7 @@ var layers = []layer{
 	{"reconciler/refusal", sequential},
 	{"reconciler/facts", sequential},
 	{"reconciler/observe", sequential},
+	{"migrate/lockuse", sequential},
 	{"migrate/takeover", sequential},
 	{"reconciler", sequential},
 	{"cron", sequential},

@@ -13,7 +13,7 @@ import (
 
 // holderReader returns a function that turns either form of name into a Permit's holder, and reports whether that is in this workflow.
 func holderReader(wf *api.Workflow) func(lock Lock, name string) (holder string, own bool) {
-	asked := sync.OnceValue(func() []Lock { return asWritten(&readSpec(wf).Synchronization) })
+	asked := sync.OnceValue(func() []Written { return asWritten(&readSpec(wf).Synchronization) })
 	return func(lock Lock, name string) (string, bool) {
 		switch {
 		case strings.Contains(name, "/"):
@@ -28,10 +28,9 @@ func holderReader(wf *api.Workflow) func(lock Lock, name string) (holder string,
 }
 
 // mayBe reports whether a lock as it is written in a spec could mean this one. A name with a tag may stand for any.
-func (l Lock) mayBe(written Lock) bool {
+func (l Lock) mayBe(written Written) bool {
 	_, kind, name := l.Parts()
-	_, writtenKind, writtenName := written.Parts()
-	return kind == writtenKind && (name == writtenName || strings.Contains(writtenName, "{{"))
+	return kind == written.Kind && (name == written.Name || strings.Contains(written.Name, "{{"))
 }
 
 // WithBareHolders returns a copy of a workflow's status.synchronization, which must be set, with the bare name of each holder.

@@ -1,10 +1,8 @@
 package permit
 
 import (
-	"bytes"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,9 +17,6 @@ const (
 	// AnyName stands for all permits of every lock whose name starts with the given one.
 	AnyName = "/any-name"
 )
-
-// synchronizationKey matches in any case, as decoding does inside a step.
-var synchronizationKey = regexp.MustCompile(`(?i)"synchronization"\s*:`)
 
 // lockSpec is the parts of a workflow's spec that can name locks.
 type lockSpec struct {
@@ -69,20 +64,10 @@ func Possible(wf *api.Workflow) []Permit {
 	return slices.Compact(possible)
 }
 
-// synchronizationsIn finds each synchronization in some JSON, at any depth, and decodes nothing else.
-func synchronizationsIn(text []byte) (found []*spec.Synchronization) {
-	for key := synchronizationKey.FindIndex(text); key != nil; key = synchronizationKey.FindIndex(text) {
-		s, value := &spec.Synchronization{}, json.NewDecoder(bytes.NewReader(text[key[1]:]))
-		_ = value.Decode(s) // What has the wrong type names no lock.
-		found, text = append(found, s), text[key[1]+int(value.InputOffset()):]
-	}
-	return found
-}
-
 // namedIn returns a holder's permits of a synchronization whose tags are not expanded.
 func namedIn(s *spec.Synchronization, holder, ownNamespace string) (permits []Permit) {
-	for _, lock := range asWritten(s) {
-		namespace, kind, name := lock.Parts()
+	for _, written := range asWritten(s) {
+		namespace, kind, name := written.Namespace, written.Kind, written.Name
 		if namespace == "" || strings.Contains(namespace, "{{") {
 			namespace = ownNamespace
 		}
@@ -94,20 +79,4 @@ func namedIn(s *spec.Synchronization, holder, ownNamespace string) (permits []Pe
 		}
 	}
 	return slices.DeleteFunc(permits, func(p Permit) bool { return p.Holder != AnyName && !p.Lock.nameable() })
-}
-
-// asWritten returns the locks of a synchronization with their tags, and with no namespace unless they name one.
-func asWritten(s *spec.Synchronization) (locks []Lock) {
-	s = s.AsLists()
-	for _, mutex := range s.Mutexes {
-		locks = append(locks, NewLock(mutex.Namespace, mutexKind(mutex), mutex.Name))
-	}
-	for _, semaphore := range s.Semaphores {
-		if ref := semaphore.ConfigMapKeyRef; ref != nil {
-			locks = append(locks, NewLock(semaphore.Namespace, Semaphore, ref.Name+"/"+ref.Key))
-		} else if semaphore.Database != nil {
-			locks = append(locks, NewLock(semaphore.Namespace, DatabaseSemaphore, semaphore.Database.Key))
-		}
-	}
-	return locks[:min(len(locks), maxLocks)]
 }

@@ -87,6 +87,20 @@ func RecordOf(wf *api.Workflow) Record {
 	return r
 }
 
+// ListedIn returns the locks that a status, which may be nil, says are held or waited for, whoever wrote it.
+func ListedIn(status *api.SynchronizationStatus) (locks []Lock) {
+	if status == nil {
+		return nil
+	}
+	for _, entry := range slices.Concat(status.Semaphore.Holding, status.Semaphore.Waiting) {
+		locks = append(locks, Lock(entry.Semaphore))
+	}
+	for _, entry := range slices.Concat(status.Mutex.Holding, status.Mutex.Waiting) {
+		locks = append(locks, mutexNamed(entry.Mutex))
+	}
+	return slices.DeleteFunc(locks, func(l Lock) bool { return !l.nameable() })
+}
+
 // mutexNamed undoes Lock.Name for a mutex.
 func mutexNamed(name string) Lock {
 	if namespace, kind, rest := Lock(name).Parts(); kind == DatabaseSemaphore {
