@@ -38,6 +38,10 @@ func (o Options) documents() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The chart's own default does not know where a release pushed its image.
+	if image, _ := values["image"].(string); image == "" && values["registry"] == "" {
+		values["image"] = install.Image
+	}
 	objects := helmObjects{Values: values, Files: chartFiles{rulesFile: rulesJSON()}}
 	objects.Release.Namespace, objects.Chart.AppVersion, objects.Capabilities.APIVersions = namespace, install.Version, o.Served
 	documents, err := render(objects)

@@ -219,3 +219,18 @@ func TestEtcdIsLeftOutOfBackups(t *testing.T) {
 		t.Errorf("the claims have the labels %v", claim.Labels)
 	}
 }
+
+func TestAReleaseNamesItsImageUnlessTheValuesNameAnother(t *testing.T) {
+	defer func(image string) { install.Image = image }(install.Image)
+	install.Image = "example.com/team/oarlock:v1.2.3"
+	for want, values := range map[string]Values{
+		install.Image:                    nil,
+		"example.com/mirror/oarlock:dev": {"registry": "example.com/mirror"},
+		"example.com/own:1":              {"image": "example.com/own:1"},
+	} {
+		deployment := objects[*appsv1.Deployment](t, Options{Values: []Values{values}})[0]
+		if got := deployment.Spec.Template.Spec.Containers[0].Image; got != want {
+			t.Errorf("%v gives %s, want %s", values, got, want)
+		}
+	}
+}

@@ -6,6 +6,7 @@ package install
 import (
 	"fmt"
 	"math/bits"
+	"path"
 )
 
 // The objects of an installation, all in its namespace.
@@ -25,8 +26,11 @@ const (
 // Version is set by the linker, from make's VERSION.
 var Version = "dev"
 
-// Image holds the controller and the helpers that run in pods. A registry goes in front of it.
-var Image = "oarlock:" + Version
+// registry is set by the linker in a release, to where its image is pushed.
+var registry string
+
+// Image holds the controller and the helpers that run in pods.
+var Image = path.Join(registry, "oarlock:"+Version)
 
 const (
 	// DefaultReplicas can lose one and still share the work.
