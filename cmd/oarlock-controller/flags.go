@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"oarlock.dev/oarlock/controller"
+	"oarlock.dev/oarlock/internal/argocontroller"
 	"oarlock.dev/oarlock/internal/argoversion"
 	"oarlock.dev/oarlock/internal/install"
 )
@@ -30,18 +31,6 @@ type settings struct {
 
 // maxWriteTimeout is past the API server's own limit of a minute on any request.
 const maxWriteTimeout = 65 * time.Second
-
-const fixedPool = "that pool has a fixed size"
-
-// ignoredFlags are accepted, so that a command line can be copied from any version of Argo.
-var ignoredFlags = []struct{ name, reason string }{
-	{"executor-image", "pods use --helper-image"},
-	{"container-runtime-executor", "there is only one executor"},
-	{"pod-cleanup-workers", "--workflow-workers also clean up pods"},
-	{"workflow-ttl-workers", fixedPool},
-	{"cron-workflow-workers", fixedPool},
-	{"workflow-archive-workers", fixedPool},
-}
 
 func parse(args []string, getenv func(string) string) (*settings, error) {
 	s := &settings{}
@@ -73,9 +62,9 @@ func parse(args []string, getenv func(string) string) (*settings, error) {
 		s.ManagedNamespace = ""
 		s.warnings = append(s.warnings, "--managed-namespace is ignored without --namespaced")
 	}
-	for _, flag := range ignoredFlags {
-		if argo.Lookup(flag.name).Value.String() != "" {
-			s.warnings = append(s.warnings, "--"+flag.name+" is ignored: "+flag.reason)
+	for _, flag := range argocontroller.IgnoredFlags {
+		if argo.Lookup(flag.Name).Value.String() != "" {
+			s.warnings = append(s.warnings, "--"+flag.Name+" is ignored: "+flag.Reason)
 		}
 	}
 	return s, nil
@@ -138,8 +127,8 @@ func (s *settings) argoFlags() *pflag.FlagSet {
 	flags.Float64Var(&s.QPS, "qps", 2000, "the most requests a second to the API server")
 	flags.IntVar(&s.Burst, "burst", 4000, "the most requests at once above --qps")
 
-	for _, flag := range ignoredFlags {
-		flags.String(flag.name, "", "accepted for Argo's sake, and ignored")
+	for _, flag := range argocontroller.IgnoredFlags {
+		flags.String(flag.Name, "", "accepted for Argo's sake, and ignored")
 	}
 	return flags
 }
