@@ -50,8 +50,9 @@ The exit code is 2 if there is any error, and otherwise 0.`,
 	flags.BoolVar(&f.fix, "fix", false, "rewrite the fields that Argo 4 has dropped, in place; standard input is written to standard output")
 	flags.BoolVar(&f.inCluster, "cluster", false,
 		"check a cluster's templates, schedules, unfinished workflows and Argo's settings, in place of files")
-	flags.StringVar(&f.preview.ArgoNamespace, "argo-namespace", "argo", "with --cluster, the `namespace` of Argo's ConfigMap and leader Lease")
-	flags.StringVar(&f.preview.ConfigMap, "configmap", install.ArgoConfigMap, "with --cluster, the `name` of Argo's ConfigMap")
+	flags.StringVar(&f.preview.ArgoNamespace, "argo-namespace", "argo", "with --cluster, the `namespace` of Argo's controller and ConfigMap")
+	flags.StringVar(&f.preview.ConfigMap, "configmap", "",
+		"with --cluster, the `name` of Argo's ConfigMap (default the one that Argo's controller names, or "+install.ArgoConfigMap+")")
 	return command
 }
 

@@ -2,6 +2,7 @@ package preview
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/checkup"
 )
 
 const (
@@ -27,59 +29,71 @@ const (
 
 // dryRun is how admission answered a dry run of a step's pod.
 type dryRun struct {
-	admitted *corev1.Pod
-	err      error
-	took     time.Duration
+	sent, admitted *corev1.Pod
+	err            error
+	took           time.Duration
 }
 
-// checkAdmission tries a pod in each namespace that has something to run.
-func (r *review) checkAdmission(ctx context.Context) {
-	if r.Namespace != "" {
-		r.namespaces[r.Namespace] = true
-	}
-	delete(r.namespaces, "")
+func try(ctx context.Context, create func(context.Context, *corev1.Pod) (*corev1.Pod, error), p *corev1.Pod) dryRun {
+	ctx, cancel := context.WithTimeout(ctx, dryRunTimeout)
+	defer cancel()
+	start := time.Now()
+	admitted, err := create(ctx, p)
+	return dryRun{p, admitted, err, time.Since(start)}
+}
+
+// forbidden reports whether the caller may not create pods, so that admission was never asked.
+func (d dryRun) forbidden() bool {
+	return d.err != nil && strings.Contains(d.err.Error(), "cannot create resource")
+}
+
+// inEachNamespace makes a check in each namespace that has something to run, several at once.
+func (r *review) inEachNamespace(check func(namespace string) checkup.Findings) {
 	namespaces := slices.Sorted(maps.Keys(r.namespaces))
-	dryRuns := make([]dryRun, len(namespaces))
+	findings := make([]checkup.Findings, len(namespaces))
 	var group errgroup.Group
 	group.SetLimit(dryRunsAtOnce)
 	for i, namespace := range namespaces {
 		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, dryRunTimeout)
-			defer cancel()
-			start := time.Now()
-			admitted, err := r.kube.DryRunPod(ctx, samplePod(namespace))
-			dryRuns[i] = dryRun{admitted, err, time.Since(start)}
+			findings[i] = check(namespace)
 			return nil
 		})
 	}
 	_ = group.Wait()
-	for i, namespace := range namespaces {
-		r.judgeDryRun(objectName("Namespace", "", namespace), dryRuns[i])
-	}
+	r.addAll(slices.Concat(findings...))
 }
 
-func (r *review) judgeDryRun(at string, p dryRun) {
-	if p.took > slowAdmission {
-		r.warn(at, "a dry run of a step's pod took %s, and each step would start that much later: "+
-			"look for a webhook that does not answer", p.took.Round(time.Second))
+func namespaceSubject(namespace string) string { return checkup.Subject("Namespace", "", namespace) }
+
+func judgeDryRun(namespace string, d dryRun) (findings checkup.Findings) {
+	at := namespaceSubject(namespace)
+	if d.took > slowAdmission {
+		findings.Add(checkup.Warning, at,
+			fmt.Sprintf("a dry run of a step's pod took %s, and each step would start that much later", d.took.Round(time.Second)),
+			"look for a webhook that does not answer")
 	}
-	if p.err != nil {
-		if cause := store.Cause(p.err); strings.Contains(cause, "cannot create resource") {
-			r.warn(at, "its admission webhooks and policies were not checked: %s", cause)
-		} else {
-			r.warn(at, "a dry run of a step's pod failed, as your steps may: %s", cause)
+	if d.forbidden() {
+		findings.Add(checkup.Warning, at, "its admission webhooks and policies were not checked: "+store.Cause(d.err),
+			"check it as a user who may create pods there")
+		return findings
+	}
+	if d.err != nil {
+		findings.Add(checkup.Warning, at, "a dry run of a step's pod failed, as your steps may: "+store.Cause(d.err),
+			"see whether that applies to your steps")
+		return findings
+	}
+	if lost := lostMarks(d.admitted); len(lost) > 0 {
+		findings.Add(checkup.Error, at, "every step would end in Error: an admission webhook removes a pod's "+strings.Join(lost, " and "),
+			"upgrade that webhook, or have it pass over pods with the label "+api.LabelShard)
+	}
+	for _, c := range d.admitted.Spec.Containers {
+		if !slices.ContainsFunc(d.sent.Spec.Containers, func(sent corev1.Container) bool { return sent.Name == c.Name }) {
+			findings.Add(checkup.Warning, at,
+				"a webhook adds the container "+c.Name+". Unless it ends by itself, a step's pod is stopped and shows as Failed",
+				"have it injected as a native sidecar")
 		}
-		return
 	}
-	if lost := lostMarks(p.admitted); len(lost) > 0 {
-		r.fail(at, "every step would end in Error: an admission webhook removes a pod's %s", strings.Join(lost, " and "))
-	}
-	for _, c := range p.admitted.Spec.Containers {
-		if c.Name != sampleContainer {
-			r.warn(at, "a webhook adds the container %s. "+
-				"Unless it ends by itself, a step's pod is stopped and shows as Failed: have it injected as a native sidecar", c.Name)
-		}
-	}
+	return findings
 }
 
 func lostMarks(p *corev1.Pod) (lost []string) {
@@ -114,13 +128,18 @@ func samplePod(namespace string) *corev1.Pod {
 			SchedulingGates: []corev1.PodSchedulingGate{{Name: api.SchedulingGate}},
 			Containers: []corev1.Container{{
 				Name: sampleContainer, Image: "busybox", Command: []string{"true"},
-				Resources: corev1.ResourceRequirements{Requests: small, Limits: small},
-				SecurityContext: &corev1.SecurityContext{
-					RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
-					Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-					SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-				},
+				Resources:       corev1.ResourceRequirements{Requests: small, Limits: small},
+				SecurityContext: hardened(),
 			}},
 		},
+	}
+}
+
+// hardened returns a security context that meets the strictest Pod Security level.
+func hardened() *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
+		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
 }

@@ -7,25 +7,28 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/checkup"
 )
+
+const finishFirst = "let it finish first"
 
 // checkWorkflow lints the spec that an unfinished workflow runs by, and looks for what could not be taken over.
 func (r *review) checkWorkflow(o *store.Object) {
-	at, doc := objectName(api.KindWorkflow, o.Namespace, o.Name), store.Decode(o)
+	at, doc := checkup.Subject(api.KindWorkflow, o.Namespace, o.Name), store.Decode(o)
 	status := doc.Workflow.Status
 	r.lint(api.KindWorkflow, o, runningSpec(doc.Workflow))
 	if doc.Damage != nil {
-		r.fail(at, "it would end in Error, so let it finish first: cannot read its %v", doc.Damage)
+		r.add(checkup.Error, at, "it would end in Error, as Oarlock cannot read its "+doc.Damage.Error(), finishFirst)
 	}
 	if o.Annotations[api.AnnotationFence] != "" && o.Labels[api.LabelShard] != "" {
 		return // It is Oarlock's already.
 	}
 	if status.OffloadNodeStatusVersion != "" {
-		r.warn(at, "its nodes are in the database, and were not checked")
+		r.add(checkup.Warning, at, "its nodes are in the database, and were not checked", "see that no HTTP or plugin step of it is running")
 	}
 	for _, id := range slices.Sorted(maps.Keys(status.Nodes)) {
 		if n := status.Nodes[id]; !n.Phase.Finished() && (n.Type == api.TypeHTTP || n.Type == api.TypePlugin) {
-			r.fail(at, "node %s runs in Argo's agent, and would end in Error: let it finish first", n.DisplayName)
+			r.add(checkup.Error, at, "node "+n.DisplayName+" runs in Argo's agent, and would end in Error", finishFirst)
 		}
 	}
 }
