@@ -57,7 +57,7 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
-		newRunCommand(), newUpCommand(), newLintCommand(), newWhyCommand(), newShardsCommand(), newLocksCommand(),
+		newRunCommand(), newUpCommand(), newLintCommand(), newDoctorCommand(), newWhyCommand(), newShardsCommand(), newLocksCommand(),
 		newManifestsCommand(), newReshardCommand(), newDrainCommand(), newRotateCommand(), newReleaseCommand(), newBenchCommand(),
 	)
 	return root
