@@ -11,14 +11,12 @@ import (
 
 // judgeLocks names each lock that would lie across the split once some namespaces have moved. With none, it names each
 // that could, as it is used from outside its own namespace.
-func judgeLocks(uses []lockuse.Use, moving []string, adopted func(namespace string) bool) (findings checkup.Findings) {
-	foreign := slices.DeleteFunc(slices.Clone(uses), func(u lockuse.Use) bool {
-		return u.Namespace == u.Home() || adopted(u.Namespace) && adopted(u.Home())
-	})
+func judgeLocks(uses []lockuse.Use, moving []string) (findings checkup.Findings) {
+	foreign := slices.DeleteFunc(slices.Clone(uses), func(u lockuse.Use) bool { return u.Namespace == u.Home() })
 	severity, concerned := checkup.Warning, foreign
 	if len(moving) > 0 {
 		severity = checkup.Error
-		concerned = lockuse.Crossing(foreign, func(namespace string) bool { return adopted(namespace) || slices.Contains(moving, namespace) })
+		concerned = lockuse.Crossing(foreign, func(namespace string) bool { return slices.Contains(moving, namespace) })
 	}
 	byLock, ties := map[string][]lockuse.Use{}, tiesOf(foreign)
 	for _, u := range concerned {

@@ -46,7 +46,7 @@ func Move(ctx context.Context, cluster *rest.Config, m checkup.Move) (checkup.Ou
 		if err != nil {
 			findings.Unchecked("Locks", "the locks that namespaces share", err)
 		}
-		findings = append(findings, judgeLocks(uses, m.Namespaces, m.Adopted)...)
+		findings = append(findings, judgeLocks(uses, m.Namespaces)...)
 		if m.FromArgo {
 			findings = append(findings, judgeSplit(r.settingsSubject(), r.cfg)...)
 		}

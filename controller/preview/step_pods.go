@@ -83,12 +83,13 @@ func (r *review) tryStep(ctx context.Context, step sampleStep) (t trial, _ error
 
 func (t trial) judge(namespace string) (findings checkup.Findings) {
 	at := namespaceSubject(namespace)
-	if !store.Refused(t.plain.err) || t.plain.forbidden() {
+	switch {
+	case !store.Refused(t.plain.err) || t.plain.forbidden():
 		findings = judgeDryRun(namespace, t.plain)
-	} else if t.argos.err == nil {
+	case t.argos.err == nil:
 		findings.Add(checkup.Error, at, "every step's pod would be refused, though Argo's are admitted: "+store.Cause(t.plain.err),
 			"have the policy allow the scheduling gate "+api.SchedulingGate+" and the finalizer "+api.Finalizer)
-	} else {
+	default:
 		findings.Add(checkup.Warning, at,
 			"a sample step's pod is refused, as Argo's would be, so the gate and the helpers went unchecked: "+store.Cause(t.plain.err),
 			"if your workflows each set what this asks for, set it in workflowDefaults or mainContainer too, and run doctor again")

@@ -13,8 +13,6 @@ type Settings struct {
 type Move struct {
 	// Namespaces are those that move. With none, it is all that have Argo's objects.
 	Namespaces []string
-	// Adopted reports whether a namespace is Oarlock's already.
-	Adopted func(namespace string) bool
 	// ManagedNamespace is the only one that a namespaced controller runs, or empty.
 	ManagedNamespace string
 	// FromArgo says that Argo's controller is there to share the cluster with.

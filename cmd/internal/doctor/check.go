@@ -35,7 +35,7 @@ func (p *Plan) Check(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	outcome, err := preview.Move(ctx, p.config, p.move(ctx, chart))
+	outcome, err := preview.Move(ctx, p.config, p.move(chart))
 	if err != nil {
 		return nil, err
 	}
@@ -74,9 +74,9 @@ func (p *Plan) servedKinds() (kinds []string, _ error) {
 	return kinds, nil
 }
 
-func (p *Plan) move(ctx context.Context, chart *rendering) checkup.Move {
+func (p *Plan) move(chart *rendering) checkup.Move {
 	m := checkup.Move{
-		Namespaces: p.options.Moving, Adopted: p.adopted(ctx), ManagedNamespace: p.values.ManagedNamespace,
+		Namespaces: p.options.Moving, ManagedNamespace: p.values.ManagedNamespace,
 		ArgoNamespace: p.argoNamespace, ConfigMap: p.configMap, Settings: p.settings, ArgoVersion: p.values.Argo.Version,
 		HelperImage: chart.controller().Image, ImageVolumes: chart.switchedOn("--image-volumes"), StrictFields: chart.switchedOn("--strict-fields"),
 	}
@@ -84,9 +84,4 @@ func (p *Plan) move(ctx context.Context, chart *rendering) checkup.Move {
 		m.FromArgo, m.ExecutorImage = p.argo.Replicas > 0, cmp.Or(p.argo.Flag("executor-image"), p.argo.Container().Image)
 	}
 	return m
-}
-
-// adopted returns a test for the namespaces that an installation has been asked to run already.
-func (p *Plan) adopted(context.Context) func(namespace string) bool {
-	return func(string) bool { return false }
 }
