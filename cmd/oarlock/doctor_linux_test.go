@@ -99,6 +99,11 @@ func TestDoctorBeforeAMoveFromArgo(t *testing.T) {
 	p.run(t, "several controllers", doctorAsksWhichArgo)
 }
 
+// serversOwn are the resources in which the API server writes of itself, some time after it starts.
+var serversOwn = []string{
+	"services", "endpoints", "endpointslices", "ipaddresses", "servicecidrs", "flowschemas", "prioritylevelconfigurations", "events",
+}
+
 // versions returns the resourceVersion of every object, except those that the API server keeps for itself.
 func (p *patient) versions() map[string]string {
 	lists, err := p.kube.Discovery().ServerPreferredResources()
@@ -108,7 +113,7 @@ func (p *patient) versions() map[string]string {
 		group, err := schema.ParseGroupVersion(list.GroupVersion)
 		must(p.t, err)
 		for _, resource := range list.APIResources {
-			if !slices.Contains(resource.Verbs, "watch") || group.Group == "flowcontrol.apiserver.k8s.io" || resource.Name == "endpoints" {
+			if !slices.Contains(resource.Verbs, "watch") || slices.Contains(serversOwn, resource.Name) {
 				continue
 			}
 			objects, err := p.dynamic.Resource(group.WithResource(resource.Name)).List(p.t.Context(), metav1.ListOptions{})
