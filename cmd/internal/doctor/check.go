@@ -25,7 +25,7 @@ func (p *Plan) Check(ctx context.Context) (*Report, error) {
 	if report.Values, err = p.values.forChart(); err != nil {
 		return nil, err
 	}
-	served, err := p.servedKinds()
+	served, err := p.served()
 	if err != nil {
 		return nil, err
 	}
@@ -60,18 +60,23 @@ func (p *Plan) Check(ctx context.Context) (*Report, error) {
 	return report, nil
 }
 
-// servedKinds returns the workflow kinds that the cluster has, each as GROUP/VERSION/KIND.
-func (p *Plan) servedKinds() (kinds []string, _ error) {
+// served returns what Helm would tell the chart of the cluster: each GROUP/VERSION, and each workflow kind as GROUP/VERSION/KIND.
+func (p *Plan) served() ([]string, error) {
+	groups, err := p.client.Discovery().ServerGroups()
+	if err != nil {
+		return nil, fmt.Errorf("asking the cluster for its API groups: %w", err)
+	}
+	served := metav1.ExtractGroupVersions(groups)
 	list, err := p.client.Discovery().ServerResourcesForGroupVersion(api.APIVersion)
 	if apierrors.IsNotFound(err) {
-		return nil, nil
+		return served, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("asking the cluster for its CRDs: %w", err)
 	}
 	for _, resource := range list.APIResources {
-		kinds = append(kinds, api.APIVersion+"/"+resource.Kind)
+		served = append(served, api.APIVersion+"/"+resource.Kind)
 	}
-	return kinds, nil
+	return served, nil
 }
 
 func (p *Plan) move(chart *rendering) checkup.Move {
