@@ -9,9 +9,10 @@
 //     it is drained or the workflows are being handed back (mode.go). When the mode changes, it leaves and starts afresh.
 //  4. To work, it connects two parts (run.go). Package replica decides which shards this replica owns,
 //     and package replica/host runs each of them: its informers, its queue and its reconciler.
+//     Beside them it watches for Argo's controller, and moves namespaces to and from that (beside_argo.go).
 //
-// [Explain], [Locks] and [Release] are behind the commands why, locks and release. They run in the caller's process,
-// with its permissions, and need no replica. Their code is under internal.
+// [Explain], [Locks], [Move] and [Release] are behind the commands why, locks, return and release. They run in the caller's
+// process, with its permissions, and need no replica. [RunFilter] is the sidecar of Argo's controller. Their code is under internal.
 //
 // The folders beside this file are what other programs use:
 //

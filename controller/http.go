@@ -27,8 +27,10 @@ func (p *process) serveHTTP(listener net.Listener) (stop func()) {
 	mux := http.NewServeMux()
 	// A replica is healthy whenever it can answer, since restarting it would not mend an outage of etcd or Kubernetes.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if current := p.status.read(); current.State != shard.Ready {
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, request *http.Request) {
+		// A rollout could never finish if replicas that have been given no work were unready.
+		standbyOK := request.URL.Query().Get("standby") == "ok"
+		if current := p.status.read(); current.State != shard.Ready && (!standbyOK || !current.Standby) {
 			http.Error(w, current.Waiting, http.StatusServiceUnavailable)
 			return
 		}

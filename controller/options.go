@@ -40,6 +40,8 @@ type Options struct {
 	Shards int
 	// ArgoVersion, such as "3.6", decides where versions of Argo conflict. It is 4.1 by default.
 	ArgoVersion string
+	// SkipArgoCheck leaves Argo's leader Lease as the only sign that Argo's controller is running.
+	SkipArgoCheck bool
 	// StrictFields fails a workflow for an unknown field, which is otherwise a warning.
 	StrictFields bool
 	// AllowedOverrides are more spec fields that a workflow may set where it must use a shared template.
@@ -164,6 +166,12 @@ func (o *Options) complete() error {
 		return errors.New("--hang-timeout: want at least 1ms")
 	}
 	return errors.Join(o.Etcd.check(), o.Pods.check())
+}
+
+// namesConfigMap reports whether the options point to settings that somebody has written. To run without those would lift
+// every limit and restriction.
+func (o Options) namesConfigMap() bool {
+	return o.ConfigMap != "" && (o.ConfigMap != install.ArgoConfigMap || o.ArgoNamespace != o.Namespace)
 }
 
 func (o EtcdOptions) check() error {

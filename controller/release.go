@@ -6,6 +6,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller/internal/migrate/handback"
+	"oarlock.dev/oarlock/controller/internal/migrate/mover"
 )
 
 // ErrNoInstallation says that nothing tells which workflows to hand back.
@@ -22,7 +23,8 @@ type Released = handback.Result
 // its end, and then returns the causes.
 //
 // The replicas start no more pods, and see those that run to their end. They then stop, which deposes every owner, and
-// only then is anything handed back. Argo's Lease is given up last.
+// only then is anything handed back. Argo's Lease is given up last. An installation that is split with Argo first returns its
+// namespaces, so that no workflow pauses.
 func Release(ctx context.Context, cluster *rest.Config, o ReleaseOptions) (Released, error) {
-	return handback.Run(ctx, cluster, o)
+	return mover.Release(ctx, cluster, o)
 }

@@ -4,12 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/replica"
 	"oarlock.dev/oarlock/controller/internal/replica/host"
@@ -43,13 +39,13 @@ func Run(ctx context.Context, o Options) error {
 }
 
 // RunSimulated is Run for this repository's simulation, and no interface for other programs.
-// It opens no socket, and does not check the CRDs or its permissions.
+// It opens no socket, does not check the CRDs or its permissions, and does not look for Argo.
 func RunSimulated(ctx context.Context, o Options, access peers.Access) error {
 	p, err := newProcess(o)
 	if err != nil {
 		return err
 	}
-	p.etcd, p.gossip = access.Etcd, access.Gossip
+	p.etcd, p.gossip, p.simulated = access.Etcd, access.Gossip, true
 	defer p.close()
 	err = p.retry(ctx, func(ctx context.Context) error {
 		if err := p.readFirstMode(ctx); err != nil {
@@ -68,7 +64,7 @@ func RunSimulated(ctx context.Context, o Options, access peers.Access) error {
 func (p *process) workShards(ctx context.Context, modeUnchanged func(context.Context) (bool, error)) {
 	h := host.New(host.Options{
 		Settings: p.settings, Replica: p.Name, Shards: p.mode.shards, Workers: p.Workers,
-		Watchdog: p.watchdog, MaxLists: p.maxLists, UpSince: p.upSince, Log: p.Log,
+		Watchdog: p.watchdog, MaxLists: p.maxLists, UpSince: p.mode.attendedSince(p.upSince), Log: p.Log,
 	})
 	p.host.Store(h)
 	defer p.host.Store(nil) // An idle replica has no use for its caches.
@@ -88,24 +84,18 @@ func (p *process) workShards(ctx context.Context, modeUnchanged func(context.Con
 		OnStatus: p.status.update,
 		Log:      p.Log,
 	}
+	if state := p.mode.split; state != nil {
+		runner.Epochs.Scope.Split, runner.Epochs.Scope.Generation, runner.Adopted = p.mode.splitRef, state.Generation, state.Adopted
+	}
 	// The shared watches outlast ctx, since the shards need them until the last has drained.
 	watchCtx, stopWatches := context.WithCancel(context.WithoutCancel(ctx))
 	var watches sync.WaitGroup
 	watches.Go(func() { h.Run(watchCtx) })
+	if !p.simulated {
+		p.watchArgo(watchCtx, &watches, runner.Argo)
+		watches.Go(func() { p.moveNamespaces(ctx) })
+	}
 	runner.Run(ctx)
 	stopWatches()
 	watches.Wait()
-}
-
-func (p *process) argoLease() *replica.ArgoLease {
-	return &replica.ArgoLease{
-		Leases:   p.clients.own.Leases(p.ArgoNamespace),
-		Name:     install.ArgoLeaseName(p.settings.Config().InstanceID),
-		Identity: "oarlock/" + p.Namespace,
-		// Argo may have granted locks that etcd knows nothing of, so every shard must restore its permits again.
-		BeforeTaking: func(ctx context.Context) error {
-			_, err := p.etcd.Delete(ctx, strings.TrimSuffix(p.Etcd.Prefix, "/")+"/"+locks.RestoredFolder, clientv3.WithPrefix())
-			return err
-		},
-	}
 }

@@ -41,6 +41,9 @@ type process struct {
 	status  *statusTracker
 	// watchdog outlasts each mode, as a reconcile that hangs does.
 	watchdog *watchdog.Watchdog
+	// desired is the desired state as it was last read.
+	desired   atomic.Pointer[install.DesiredState]
+	simulated bool
 
 	// Start-up fills these in as they become available. A later try keeps what an earlier one got.
 	extraTime time.Duration
@@ -141,7 +144,10 @@ func (p *process) loadSettings(ctx context.Context) error {
 		}
 		flags := p.flags
 		flags.Finishing = p.mode.handBack == install.Finishing
-		p.settings = &settings.Store{Kube: kube, Flags: flags, ConfigMap: p.ConfigMap, ManagedNamespace: p.ManagedNamespace, Log: p.Log}
+		flags.Sides = p.mode.split.ForOarlock()
+		p.settings = &settings.Store{
+			Kube: kube, Flags: flags, ConfigMap: p.ConfigMap, Required: p.namesConfigMap(), ManagedNamespace: p.ManagedNamespace, Log: p.Log,
+		}
 		p.upSince = time.Now()
 	}
 	return p.settings.Load(ctx)

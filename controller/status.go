@@ -16,6 +16,8 @@ type statusTracker struct {
 	// These are set once start-up has got that far.
 	shards atomic.Int64
 	gossip atomic.Pointer[shard.Gossip]
+	// moveWaits counts what waits for a move of namespaces. Only the leader knows of any.
+	moveWaits atomic.Int64
 
 	mu     sync.Mutex
 	latest statusReply
@@ -82,6 +84,7 @@ func (t *statusTracker) collectGauges(r metrics.Reading) {
 	r.Add(metrics.Ready, metrics.Truth(current.State == shard.Ready))
 	r.Add(metrics.IsLeader, metrics.Truth(current.Leader))
 	r.Add(metrics.ShardsOwned, float64(len(current.Working)))
+	r.Add(metrics.MoveWaiting, float64(t.moveWaits.Load())+metrics.Truth(current.ForArgo != ""))
 	if current.Shards > 0 {
 		r.Add(metrics.Shards, float64(current.Shards))
 	}

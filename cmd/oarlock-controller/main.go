@@ -28,6 +28,12 @@ const (
 )
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "filter" {
+		if err := runFilter(os.Args[2:]); err != nil && !errors.Is(err, pflag.ErrHelp) {
+			exit(exitFailed, err)
+		}
+		return
+	}
 	settings, err := parse(os.Args[1:], os.Getenv)
 	if errors.Is(err, pflag.ErrHelp) {
 		return

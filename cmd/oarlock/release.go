@@ -8,19 +8,25 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/controller"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/split"
 )
 
 func newReleaseCommand() *cobra.Command {
 	var undo, uninstalled bool
 	var gracePeriod time.Duration
 	var scope install.Scope
+	var argoNamespace string
 	command := &cobra.Command{
 		Use:   "release",
 		Short: "Hand every workflow back to Argo, leaving no finalizer or gate",
-		Long: `Release tells the replicas to start no more pods, and waits for the running ones to end. It then hands every
-workflow back, so that Argo's controller can carry on with it. The replicas stay idle until you run release --undo.
+		Long: `Release hands every workflow back, so that Argo's controller can carry on with it. The replicas stay idle until you
+run release --undo.
+
+After any adopt or return, no workflow pauses: new ones go to Argo at once, and Oarlock finishes those that it has begun.
+Otherwise the replicas start no more pods, and release waits for the running ones to end.
 
 It is safe to interrupt and to run again, and works with no replica running.`,
 		Args: cobra.NoArgs,
@@ -33,6 +39,7 @@ It is safe to interrupt and to run again, and works with no replica running.`,
 	flags.BoolVar(&uninstalled, "uninstalled", false, "clean up after an installation whose namespace is gone")
 	flags.StringVar(&scope.Namespace, "managed-namespace", "", "with --uninstalled, the only `namespace` that it served")
 	flags.StringVar(&scope.InstanceID, "instance-id", "", "with --uninstalled, the instanceID that it had")
+	flags.StringVar(&argoNamespace, "argo-namespace", "", "with --uninstalled, the `namespace` of the Argo that it had adopted namespaces from")
 	new(installationFlags).bind(command, 0, func(ctx context.Context, in *installation, _ []string) error {
 		options := controller.ReleaseOptions{Namespace: in.namespace, Report: func(progress string) { fmt.Fprintln(in.log, progress) }}
 		hasGracePeriod := flags.Changed("grace-period") || flags.Changed("patience")
@@ -42,12 +49,18 @@ It is safe to interrupt and to run again, and works with no replica running.`,
 		case undo:
 			return undoRelease(ctx, in)
 		case uninstalled:
+			if argoNamespace != "" {
+				scope.Split = install.SplitOf(argoNamespace, scope.InstanceID)
+			}
 			options.Remit = &scope
-		case scope != install.Scope{}:
-			return badInput(errors.New("--managed-namespace and --instance-id go with --uninstalled"))
+		case scope != install.Scope{} || argoNamespace != "":
+			return badInput(errors.New("--argo-namespace, --managed-namespace and --instance-id go with --uninstalled"))
 		}
 		if hasGracePeriod {
 			options.Patience = &gracePeriod
+		}
+		if err := readyArgoForRelease(ctx, in); err != nil {
+			return err
 		}
 		released, err := controller.Release(ctx, in.config, options)
 		if errors.Is(err, controller.ErrNoInstallation) {
@@ -58,6 +71,20 @@ It is safe to interrupt and to run again, and works with no replica running.`,
 		return in.conclude(released, "Handed back %s and %s.", countOf(released.Workflows, "workflow"), countOf(released.Pods, "pod"))
 	})
 	return command
+}
+
+// readyArgoForRelease starts Argo's controller if namespaces are split with it, so that it can take the new workflows.
+func readyArgoForRelease(ctx context.Context, in *installation) error {
+	switch m := readMoves(ctx, in.client, in.namespace); {
+	case m.Shards == 0 || m.Release != install.Working:
+	case m.state == nil:
+		fmt.Fprintln(in.log, "Workflows pause until their pods have ended. `oarlock return --all` goes back without a pause.")
+	case !m.state.Sides.All(split.Argo):
+		if err := readyArgo(ctx, in, m, true); err != nil && ctx.Err() == nil {
+			fmt.Fprintln(in.log, "Argo's controller may not be ready:", view.Clean(err.Error()))
+		}
+	}
+	return ctx.Err()
 }
 
 func undoRelease(ctx context.Context, in *installation) error {

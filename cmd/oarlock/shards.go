@@ -41,10 +41,17 @@ func newShardsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			notes := readMoves(command.Context(), client, namespace).lines()
 			if output.json {
+				// The form of the JSON is fixed, so the notes go beside it.
+				printLines(command.ErrOrStderr(), notes)
 				return printJSON(command.OutOrStdout(), owners)
 			}
-			return printOwners(command.OutOrStdout(), owners, time.Now())
+			if err := printOwners(command.OutOrStdout(), owners, time.Now()); err != nil || len(notes) == 0 {
+				return err
+			}
+			printLines(command.OutOrStdout(), append([]string{""}, notes...))
+			return nil
 		},
 	}
 	cluster.register(command)

@@ -26,6 +26,8 @@ type ownedExplanation struct {
 	controller.Explanation
 	// Replica is empty if the shard has no owner, and absent if the caller may not read who has.
 	Replica *string `json:"replica,omitempty"`
+	// Argo says that the workflow is Argo's to run, and so has no shard.
+	Argo bool `json:"argo,omitempty"`
 }
 
 func newWhyCommand() *cobra.Command {
@@ -57,7 +59,11 @@ func newWhyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			owned := withOwners(explanations, readOwners(command.Context(), config, installation))
+			owners, moves := readInstallation(command.Context(), config, installation)
+			owned := withOwners(explanations, owners)
+			for i := range owned {
+				moves.addTo(&owned[i])
+			}
 			if output.json {
 				return printJSON(command.OutOrStdout(), owned)
 			}
@@ -71,14 +77,14 @@ func newWhyCommand() *cobra.Command {
 	return command
 }
 
-// readOwners returns nil on any error, because a workflow's user often has no permissions in Oarlock's namespace.
-func readOwners(ctx context.Context, config *rest.Config, namespace string) []install.Owner {
+// readInstallation returns nothing on any error, because a workflow's user often has no permissions in Oarlock's namespace.
+func readInstallation(ctx context.Context, config *rest.Config, namespace string) ([]install.Owner, moves) {
 	client, err := kubeclient.New(config, nil)
 	if err != nil {
-		return nil
+		return nil, moves{}
 	}
 	owners, _ := install.Owners(ctx, client, namespace)
-	return owners
+	return owners, readMoves(ctx, client, namespace)
 }
 
 func withOwners(explanations []controller.Explanation, owners []install.Owner) []ownedExplanation {
@@ -95,6 +101,8 @@ func withOwners(explanations []controller.Explanation, owners []install.Owner) [
 
 func (e ownedExplanation) owner() string {
 	switch {
+	case e.Argo:
+		return "under Argo's controller"
 	case e.Replica != nil && *e.Replica != "":
 		return fmt.Sprintf("on %s, shard %s", *e.Replica, e.Shard)
 	case e.Replica != nil:

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 )
@@ -61,6 +62,22 @@ func (f Filter) Container() corev1.Container {
 			RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		},
+	}
+}
+
+// Trial returns a pod that only starts the filter's program, with the account, pull secrets and placement of a controller.
+func (f Filter) Trial(c Controller) *corev1.Pod {
+	container, theirs := f.Container(), c.Pod
+	container.Command = append(container.Command, "--help")
+	container.RestartPolicy, container.StartupProbe, container.VolumeMounts = nil, nil, nil
+	container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: FilterName + "-trial-", Namespace: c.Namespace},
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{container}, RestartPolicy: corev1.RestartPolicyNever, ActiveDeadlineSeconds: new(int64(300)),
+			ServiceAccountName: theirs.ServiceAccountName, ImagePullSecrets: theirs.ImagePullSecrets, SecurityContext: theirs.SecurityContext,
+			NodeSelector: theirs.NodeSelector, Tolerations: theirs.Tolerations,
 		},
 	}
 }

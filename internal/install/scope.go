@@ -15,6 +15,7 @@ const (
 	annotationManaged     = "oarlock.dev/managed-namespace"
 	annotationInstance    = "oarlock.dev/instance-id"
 	annotationBareHolders = "oarlock.dev/bare-lock-holders"
+	annotationGeneration  = "oarlock.dev/split-generation"
 )
 
 // A Scope says which workflows an installation runs, and how it divides them. Each term
@@ -25,6 +26,9 @@ type Scope struct {
 	Shards                int
 	// BareLockHolders is the rule of that name in package argoversion. A hand-back needs it to write locks as that Argo reads them.
 	BareLockHolders bool
+	// Split is empty if the installation shares nothing with Argo. Generation is that of the split's state when the term began.
+	Split      SplitRef
+	Generation int64
 }
 
 // Record writes the scope into a shard's Lease.
@@ -33,12 +37,20 @@ func (s Scope) Record(lease *coordinationv1.Lease) {
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationInstance, s.InstanceID)
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationShards, strconv.Itoa(s.Shards))
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationBareHolders, strconv.FormatBool(s.BareLockHolders))
+	if s.Split != "" {
+		lease.Annotations[annotationSplit], lease.Annotations[annotationGeneration] = string(s.Split), strconv.FormatInt(s.Generation, 10)
+	} else {
+		delete(lease.Annotations, annotationSplit)
+		delete(lease.Annotations, annotationGeneration)
+	}
 }
 
 // scopeOf returns the zero Scope for a Lease that records none.
 func scopeOf(lease *coordinationv1.Lease) Scope {
 	shards, _ := strconv.Atoi(lease.Annotations[annotationShards])
+	generation, _ := strconv.ParseInt(lease.Annotations[annotationGeneration], 10, 64)
 	return Scope{
+		Split: SplitRef(lease.Annotations[annotationSplit]), Generation: generation,
 		Namespace: lease.Annotations[annotationManaged], InstanceID: lease.Annotations[annotationInstance], Shards: shards,
 		BareLockHolders: lease.Annotations[annotationBareHolders] == "true",
 	}

@@ -30,6 +30,7 @@ type layer struct {
 var layers = []layer{
 	// The objects, and what a workflow says.
 	{"/internal/argoversion", pure},
+	{"/internal/split", pure},
 	{"parse/jsonsize", pure},
 	{"parse/quantity", pure},
 	{"parse/timezone", pure},
@@ -70,6 +71,7 @@ var layers = []layer{
 	{"engine/walk", pure},
 	{"engine", pure},
 	{"reconciler/fence", pure},
+	{"migrate/marks", pure},
 
 	// What runs in pods.
 	{"inpod/exechelper", unrestricted},
@@ -107,6 +109,7 @@ var layers = []layer{
 	// The process that they run in.
 	{"replica/queue", unrestricted},
 	{"replica/informer", unrestricted},
+	{"migrate/argowatch", unrestricted},
 	{"replica/events", unrestricted},
 	{"replica/supervisor", unrestricted},
 	{"replica/settings", unrestricted},
@@ -120,6 +123,8 @@ var layers = []layer{
 	{"inspect/locklist", unrestricted},
 	{"inspect/explain", unrestricted},
 	{"migrate/handback", unrestricted},
+	{"migrate/mover", unrestricted},
+	{"migrate/filter", unrestricted},
 	{"clustertest", unrestricted},
 }
 

@@ -15,6 +15,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/cleanup/artifactgc"
 	"oarlock.dev/oarlock/controller/internal/cleanup/ttl"
+	"oarlock.dev/oarlock/controller/internal/migrate/marks"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/replica/informer"
 	"oarlock.dev/oarlock/controller/internal/replica/queue"
@@ -47,8 +48,10 @@ func (f follower) follow(ctx context.Context, group *sync.WaitGroup, listWhole b
 	list := func(requirement string, whole bool) (store.Version, error) {
 		labels := f.source.Selector(completed, requirement)
 		return f.source.Kube.EachWorkflow(ctx, f.source.Namespace, labels, whole, func(wf *store.Object) {
-			counts.add(wf, 1)
-			f.enqueue(wf, whole, queue.Low)
+			if !marks.ArgoSees(f.source.Sides, &wf.ObjectMeta) {
+				counts.add(wf, 1)
+				f.enqueue(wf, whole, queue.Low)
+			}
 		})
 	}
 	oursAt, err := list(api.LabelShard, listWhole)
@@ -74,6 +77,7 @@ func (f follower) follow(ctx context.Context, group *sync.WaitGroup, listWhole b
 		switch {
 		case store.VersionOf(wf.ResourceVersion) <= listedAt:
 			// The list has told of this change already.
+		case marks.ArgoSees(f.source.Sides, &wf.ObjectMeta):
 		case change.Type == watch.Deleted:
 			counts.add(wf, -1)
 			f.ttlQueue.Add(f.ttl.Left(wf), queue.Low)

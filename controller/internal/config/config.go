@@ -8,6 +8,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/internal/argoversion"
+	"oarlock.dev/oarlock/internal/split"
 )
 
 // Settings come from the controller's flags and environment.
@@ -23,6 +24,8 @@ type Settings struct {
 	ImageVolumes bool
 	// Finishing says that no pod is to be created, since the workflows are about to be handed back.
 	Finishing bool
+	// Sides says which namespaces are Oarlock's. It is nil unless the installation is split with Argo.
+	Sides split.Sides
 	// PodNames is "v1", or else the default, "v2".
 	PodNames string
 	// TransientErrorPattern is a regular expression for more messages that OnTransientError retries.

@@ -29,7 +29,7 @@ const wholeKey = "config"
 // a key or field that no version of Argo knows. Each warning names a setting that
 // has no effect here.
 func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, err error) {
-	values, err := split(data)
+	values, err := settingsIn(data)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -63,8 +63,8 @@ func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, 
 	return cfg, slices.Concat(warnings, executorWarnings(cfg.Executor), cfg.Persistence.warnings()), nil
 }
 
-// split returns each setting as JSON, from either form of the ConfigMap.
-func split(data map[string]string) (map[string]json.RawMessage, error) {
+// settingsIn returns each setting as JSON, from either form of the ConfigMap.
+func settingsIn(data map[string]string) (map[string]json.RawMessage, error) {
 	values := make(map[string]json.RawMessage, len(data))
 	if whole, ok := data[wholeKey]; ok {
 		if len(data) > 1 {

@@ -3,6 +3,7 @@ package locks
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -121,7 +122,7 @@ func (w *WorkflowLocks) Acquire(ctx context.Context, r Request) (Reply, error) {
 		a.allocate(w.cache)
 	}
 	if joining || slices.ContainsFunc(a.groups, (*requestGroup).needsLimits) {
-		a.readLimits(ctx, w.shard.options.Database)
+		a.readLimits(ctx, w.shard.options)
 		a.allocate(w.cache)
 	}
 	granting := a.chooseGrants() > 0 || len(a.regranted) > 0
@@ -167,20 +168,22 @@ func newAcquisition(r Request, old *ticket) *acquisition {
 }
 
 // readLimits reads the limit of each lock once. A group of which one lock cannot be read gets an error.
-func (a *acquisition) readLimits(ctx context.Context, db Database) {
+func (a *acquisition) readLimits(ctx context.Context, o Options) {
 	a.supplies = map[permit.Lock]Supply{}
 	failures := map[permit.Lock]error{}
 	// A database that does not answer may cost a reconcile one time-out, but not one for each lock.
 	var outage error
 	read := func(lock permit.Lock) (s Supply, err error) {
-		switch {
+		switch home, _, _ := lock.Parts(); {
+		case !lock.IsParallelism() && !o.Sides.OarlockGrants(a.old.key.Namespace, home):
+			return s, fmt.Errorf("Argo's controller grants the locks of namespace %s, until that is adopted", home) //nolint:staticcheck // A name.
 		case !lock.InDatabase():
 			s.Limit, err = a.Limit(ctx, lock)
 			return s, err
 		case outage != nil:
 			return s, outage
 		}
-		s, err = db.Supply(ctx, lock, permit.Rank{Priority: a.Priority, Created: a.Created.Unix()})
+		s, err = o.Database.Supply(ctx, lock, permit.Rank{Priority: a.Priority, Created: a.Created.Unix()})
 		if _, permanent := errors.AsType[PermanentError](err); !permanent {
 			outage = err
 		}

@@ -26,6 +26,10 @@ type Etcd interface {
 
 // A Cache mirrors the lock state in etcd for one session. Its methods may be called concurrently.
 type Cache struct {
+	// Adopted is the generation of the split in which Oarlock last got a namespace from Argo, or 0. Set it before Apply.
+	// Argo has granted locks there, so the marks of shards that were restored before then count for nothing.
+	Adopted int64
+
 	etcd    Etcd
 	shards  int
 	limiter *ratelimit.Limiter
@@ -121,8 +125,11 @@ func (c *Cache) applyEntry(entry lease.Entry, u *update) {
 	} else if number, ok := lease.OwnedShard(entry.Key); ok {
 		c.hasOwner[number], u.allLocks = exists, true
 	} else if strings.HasPrefix(entry.Key, RestoredFolder) {
+		value, _, _ := strings.Cut(entry.Value, "/")
+		current := entry.Value == value+c.markSuffix()
+		entry.Value = value
 		c.marks[entry.Key], u.allLocks = entry, true
-		if !exists {
+		if !exists || !current {
 			delete(c.marks, entry.Key)
 		}
 	} else if entry.Key == ratelimit.Key {

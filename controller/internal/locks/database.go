@@ -9,6 +9,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/split"
 	"oarlock.dev/oarlock/lease"
 )
 
@@ -151,6 +152,10 @@ func (s *ShardLocks) rowRepairs(rows []Row) (change Change, noGrantSince []lease
 		if _, ok := wanted[row.identity()]; ok {
 			// The waiter's row with this key is not missing: either this is it, or a holder's row has taken its primary key.
 			delete(wanted, Row{Lock: row.Lock, Key: row.Key})
+			continue
+		}
+		// Argo's controller writes its rows under the same name as we do.
+		if home, _, _ := row.Lock.Parts(); s.options.Sides.Of(home).Phase != split.Oarlock {
 			continue
 		}
 		change.Remove = append(change.Remove, row)

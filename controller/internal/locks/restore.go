@@ -75,7 +75,7 @@ func (s *ShardLocks) Awaits(key store.Key) bool {
 func (s *ShardLocks) MarkRestored(ctx context.Context) error {
 	s.cache.mu.Lock()
 	needed, erased := s.needsMark(), s.wasRestored && !s.isRestored()
-	txn := s.cache.marks.markTxn(s.shard, s.cache.shards)
+	txn := s.cache.marks.markTxn(s.shard, s.cache.shards, s.cache.markSuffix())
 	s.cache.mu.Unlock()
 	switch {
 	case !needed:
@@ -123,6 +123,14 @@ func (s *ShardLocks) needsMark() bool {
 
 func (s *ShardLocks) needsRestoreTask() bool { return s.isRestoring() || s.needsMark() }
 
+// markSuffix ends the value of each mark in etcd. The cache keeps the values without it.
+func (c *Cache) markSuffix() string {
+	if c.Adopted == 0 {
+		return ""
+	}
+	return "/" + strconv.FormatInt(c.Adopted, 10)
+}
+
 // restoreMarks holds the keys of RestoredFolder, by their full names. A shard's mark has the shard count as its value.
 //
 // Tickets do not depend on the shard count. So once every shard of some count is marked, the tickets are
@@ -162,13 +170,13 @@ func (m restoreMarks) proof() (_ lease.Entry, complete bool) {
 
 // markTxn returns the transaction that marks a shard. A shard is marked even where restoredAll would do,
 // because replicas of the first version of Oarlock read only the shards' marks.
-func (m restoreMarks) markTxn(shard, count int) lease.Txn {
-	txn := lease.Txn{Then: []lease.Write{{Key: restoredKey(shard), Value: strconv.Itoa(count)}}}
+func (m restoreMarks) markTxn(shard, count int, suffix string) lease.Txn {
+	txn := lease.Txn{Then: []lease.Write{{Key: restoredKey(shard), Value: strconv.Itoa(count) + suffix}}}
 	if proof, complete := m.proof(); complete {
 		// The new mark overwrites one of the old count, which would break the proof. So restoredAll takes over from it.
 		txn.If = []lease.Condition{{Key: proof.Key, Revision: proof.Revision}}
 		if proof.Key != restoredAll {
-			txn.Then = append(txn.Then, lease.Write{Key: restoredAll, Value: "true"})
+			txn.Then = append(txn.Then, lease.Write{Key: restoredAll, Value: "true" + suffix})
 		}
 	}
 	return txn

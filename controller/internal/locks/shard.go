@@ -9,6 +9,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/split"
 	"oarlock.dev/oarlock/lease"
 )
 
@@ -17,6 +18,8 @@ var ErrBehind = errors.New("etcd has changed since the permits were read")
 
 // Options are what a shard's owner provides to its ShardLocks. The functions must not block.
 type Options struct {
+	// Sides is nil unless namespaces are split with Argo. A lock is then granted by the controller that has its namespace.
+	Sides split.Sides
 	// Database keeps the rows of database locks.
 	Database Database
 	// Wake queues a reconcile of each of the workflows.

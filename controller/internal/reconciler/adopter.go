@@ -143,7 +143,7 @@ func (a *adopter) adopt(ctx context.Context, orphans []*corev1.Pod) ([]*corev1.P
 
 // passOrphansTo gives the pods of a workflow that is gone to the one that now has its name. A backup may restore them after that one.
 func (a *adopter) passOrphansTo(ctx context.Context, successor *store.Object) error {
-	if successor.DeletionTimestamp != nil || successor.Labels[api.LabelInstanceID] != a.instanceID {
+	if successor.DeletionTimestamp != nil {
 		return nil
 	}
 	if _, err := a.reader.pods(ctx, a.view.stalePods()); err != nil {

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/migrate/marks"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/observe/tracing"
 	"oarlock.dev/oarlock/controller/internal/pod"
@@ -124,6 +125,8 @@ func (c *committer) stamp(w *loaded, listing string) {
 	meta.Annotations[api.AnnotationReplica] = c.owner.replica
 	setOrRemove(meta.Annotations, api.AnnotationStarting, listing)
 	delete(meta.Annotations, api.AnnotationRestored)
+	delete(meta.Annotations, marks.AnnotationWaiting)
+	delete(meta.Annotations, marks.AnnotationReturned)
 	if history.Restored(w.snapshot) && !fence.Finished(w.wf) {
 		meta.Annotations[api.AnnotationRestored] = string(meta.UID)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/migrate/marks"
 	"oarlock.dev/oarlock/controller/internal/reconciler/facts"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/store"
@@ -111,7 +112,7 @@ func (r *reconcile) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if snapshot == nil || snapshot.Dissolving() || snapshot.Labels[api.LabelInstanceID] != r.cfg.InstanceID {
+	if snapshot == nil || snapshot.Dissolving() || !r.serves(snapshot) {
 		return r.disown(ctx, successor)
 	}
 	err = r.read(ctx, snapshot)
@@ -132,6 +133,11 @@ func (r *reconcile) run(ctx context.Context) (err error) {
 	}
 	r.keepOpen()
 	return err
+}
+
+// serves reports whether a workflow is this installation's, rather than another instanceID's or Argo's.
+func (r *reconcile) serves(wf *store.Object) bool {
+	return wf.Labels[api.LabelInstanceID] == r.cfg.InstanceID && marks.OarlockRuns(r.cfg.Sides, &wf.ObjectMeta)
 }
 
 // publishRefusals tells the workflow's user of the writes that have been refused for long enough.
@@ -160,7 +166,7 @@ func (r *reconcile) redirect(ctx context.Context, home string) error {
 
 // disown lets go of the pods of a workflow that is no longer one to run. successor is the workflow that now has its name, or nil.
 func (r *reconcile) disown(ctx context.Context, successor *store.Object) error {
-	if successor != nil {
+	if successor != nil && r.serves(successor) {
 		if err := r.adopter.passOrphansTo(ctx, successor); err != nil {
 			return err
 		}

@@ -37,6 +37,7 @@ func (r *Runner) follow(session *lease.Session) *liveSession {
 		terms:   map[int]liveTerm{},
 		permits: locks.NewCache(session, r.Shards),
 	}
+	s.permits.Adopted = r.Adopted
 	s.watcher.Go(func() { session.Mirror(s.permits.Apply) })
 	s.watcher.Go(func() {
 		session.Watch(func(view lease.View) { r.events <- Viewed{view} })

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -10,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"oarlock.dev/oarlock/controller/internal/migrate/argowatch"
 	"oarlock.dev/oarlock/internal/kubeclient"
-	"oarlock.dev/oarlock/internal/sleep"
 )
 
 const (
@@ -32,6 +33,11 @@ type ArgoLease struct {
 	Name, Identity string
 	// BeforeTaking, if set, must succeed before the Lease is taken from another holder.
 	BeforeTaking func(context.Context) error
+	// Check, if set, must succeed at each try. It knows of the controllers that heed no Lease. Changed says when to try at once.
+	Check   func(context.Context, argowatch.Hold) error
+	Changed <-chan struct{}
+	// outwaited says that Argo may have worked since the last renewal.
+	outwaited bool
 
 	// Clocks may differ, so another holder's Lease runs out by our clock, counted from when we first saw its latest write.
 	seenVersion string
@@ -71,8 +77,25 @@ func (a *ArgoLease) Keep(ctx context.Context, onTry func(error)) {
 			err, wait = fmt.Errorf("the renewal of Lease %s came too late", a.Name), 0
 		}
 		onTry(err)
-		sleep.For(ctx, wait)
+		select {
+		case <-ctx.Done():
+		case <-a.Changed:
+		case <-time.After(wait):
+		}
 	}
+}
+
+// check ends the hold at once if Argo may be working.
+func (a *ArgoLease) check(ctx context.Context, hold argowatch.Hold) error {
+	if a.Check == nil {
+		return nil
+	}
+	err := a.Check(ctx, hold)
+	if _, ok := errors.AsType[argowatch.WaitError](err); ok {
+		a.outwaited = true
+		a.renewedAt.Store(nil)
+	}
+	return err
 }
 
 // try renews the Lease if Oarlock holds it, and takes it if nobody does or its holder has stopped renewing it.
@@ -83,6 +106,9 @@ func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, left)
 		defer cancel()
+		if err := a.check(ctx, argowatch.Renewing); err != nil {
+			return err
+		}
 		// The Lease is read only to learn why a renewal failed.
 		if a.renew(ctx, now) == nil {
 			return nil
@@ -94,6 +120,16 @@ func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
 	}
 	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
 	if holder == a.Identity {
+		// An Argo without leader election leaves no trace in the Lease.
+		lapsed := lease.Spec.RenewTime != nil && now.Sub(lease.Spec.RenewTime.Time) > argoLeaseSeconds*time.Second
+		if a.Check != nil && (lapsed || a.outwaited) {
+			err = a.prepare(ctx, argowatch.Resuming)
+		} else {
+			err = a.check(ctx, argowatch.Renewing)
+		}
+		if err != nil {
+			return err
+		}
 		return a.renew(ctx, now)
 	}
 	if lease.ResourceVersion != a.seenVersion {
@@ -102,15 +138,29 @@ func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
 	lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, argoLeaseSeconds)) * time.Second
 	if holder != "" && now.Before(a.seenAt.Add(lasts)) {
 		a.renewedAt.Store(nil)
-		return fmt.Errorf("controller %q holds Lease %s: stop it, and Oarlock takes over", holder, a.Name)
+		return argowatch.WaitError(fmt.Sprintf(
+			"controller %q holds Lease %s: move namespaces with `oarlock adopt`, or stop it and Oarlock takes over", holder, a.Name))
 	}
-	if lease.ResourceVersion != "" && a.BeforeTaking != nil {
-		if err := a.BeforeTaking(ctx); err != nil {
-			return err
-		}
+	if lease.ResourceVersion != "" || a.outwaited {
+		err = a.prepare(ctx, argowatch.Taking)
+	} else {
+		err = a.check(ctx, argowatch.Taking)
+	}
+	if err != nil {
+		return err
 	}
 	lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = new(int32(argoLeaseSeconds)), new(metav1.NewMicroTime(now))
 	_, err = acquire(ctx, a.Leases, lease, a.Identity)
+	return err
+}
+
+// prepare is check for a replica that follows Argo.
+func (a *ArgoLease) prepare(ctx context.Context, hold argowatch.Hold) error {
+	err := a.check(ctx, hold)
+	if err == nil && a.BeforeTaking != nil {
+		err = a.BeforeTaking(ctx)
+	}
+	a.outwaited = a.outwaited && err != nil
 	return err
 }
 

@@ -2,12 +2,14 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"oarlock.dev/oarlock/controller/internal/migrate/argowatch"
 	"oarlock.dev/oarlock/controller/internal/reconciler"
 	"oarlock.dev/oarlock/internal/peers"
 	"oarlock.dev/oarlock/lease"
@@ -21,9 +23,11 @@ type Runner struct {
 	Etcd   *clientv3.Client
 	// Prefix is the installation's, in etcd.
 	Prefix string
-	Epochs *Epochs
-	Argo   *ArgoLease
-	Gossip peers.Gossip
+	// Adopted is as in locks.Cache.
+	Adopted int64
+	Epochs  *Epochs
+	Argo    *ArgoLease
+	Gossip  peers.Gossip
 	// Work works a shard for one term, and calls working once it has begun. It must not call working after it has
 	// returned. It returns soon after windDown is closed, or at once when ctx ends. Once the session may have run out,
 	// Transport refuses the writes that it makes with ctx.
@@ -145,6 +149,9 @@ func (r *Runner) lostPeers() Gossiped {
 func (r *Runner) publishStatus(status Status) {
 	if status.State == shard.Joining && r.argoErr != nil {
 		status.Waiting += ": " + r.argoErr.Error()
+		if wait, ok := errors.AsType[argowatch.WaitError](r.argoErr); ok {
+			status.Standby, status.ForArgo = true, string(wait)
+		}
 	}
 	r.Gossip.SetState(status.State)
 	r.OnStatus(status)

@@ -15,6 +15,10 @@ type Status struct {
 	Working []int `json:"working"`
 	// Waiting says why State is not Ready.
 	Waiting string `json:"waiting,omitempty"`
+	// Standby says that nothing is wrong with the replica, although it is not Ready: it has not been given any work.
+	Standby bool `json:"standby,omitempty"`
+	// ForArgo is the part of Waiting that says what Argo is doing, if that is why.
+	ForArgo string `json:"-"`
 }
 
 // Status describes the replica as of the last Step.

@@ -65,13 +65,17 @@ func (k *Kube) PutTaskResult(ctx context.Context, workflow Key, nodeID, instance
 	return err
 }
 
-// DeleteTaskResultsWhere deletes the task results that labels selects, in namespace or, if that is empty, in all.
-func (k *Kube) DeleteTaskResultsWhere(ctx context.Context, namespace, labels string) error {
+// DeleteTaskResultsWhere deletes the task results that labels selects, in namespace or, if that is empty, in all
+// for which includes holds.
+func (k *Kube) DeleteTaskResultsWhere(ctx context.Context, namespace, labels string, includes func(namespace string) bool) error {
 	results, err := k.ListMetadata(ctx, TaskResults, namespace, metav1.ListOptions{LabelSelector: labels})
 	if err != nil {
 		return err
 	}
 	for _, result := range results.Items {
+		if !includes(result.Namespace) {
+			continue
+		}
 		_, failure := send(ctx, k.request(http.MethodDelete, TaskResults, result.Namespace).Name(result.Name))
 		if err == nil && ignoreNotFound(failure) != nil {
 			err = fmt.Errorf("deleting task result %s/%s: %w", result.Namespace, result.Name, failure)

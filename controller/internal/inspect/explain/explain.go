@@ -20,6 +20,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/inspect/locklist"
+	"oarlock.dev/oarlock/controller/internal/migrate/marks"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -43,7 +44,7 @@ type Wait struct {
 	// Node is the display name of the node that waits, or empty for the whole workflow.
 	Node   string `json:"node,omitempty"`
 	NodeID string `json:"nodeID,omitempty"`
-	// Kind is pod, timer, person, slot, lock, api, owner or offloaded.
+	// Kind is pod, timer, person, slot, lock, api, owner, offloaded or move.
 	Kind  string    `json:"kind"`
 	Cause string    `json:"cause"`
 	Since time.Time `json:"since,omitzero"`
@@ -125,6 +126,10 @@ func explanation(wf *api.Workflow, waits []engine.Wait) Explanation {
 	e := Explanation{
 		Namespace: wf.Namespace, Name: wf.Name, UID: string(wf.UID), Phase: wf.Status.Phase, Message: wf.Status.Message,
 		Shard: wf.Labels[api.LabelShard], LastWriter: wf.Annotations[api.AnnotationReplica], Waits: []Wait{},
+	}
+	if cause := marks.Waiting(&wf.ObjectMeta); cause != "" {
+		e.Waits = append(e.Waits, Wait{Kind: "move", Cause: cause, Since: wf.CreationTimestamp.Time, Until: "one of the controllers is given it"})
+		return e
 	}
 	for _, wait := range waits {
 		w := Wait{NodeID: wait.NodeID, Kind: string(wait.Kind), Cause: wait.Cause, Since: wait.Since, Until: wait.Until}

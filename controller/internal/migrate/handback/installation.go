@@ -19,6 +19,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
+	"oarlock.dev/oarlock/controller/internal/migrate/marks"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/reconciler/history"
@@ -35,6 +36,12 @@ type Installation struct {
 	install.Scope
 	// ArgoMayHaveRun says that an earlier hand-back has let Argo lead. Its writes cannot be told from a replaced status.
 	ArgoMayHaveRun bool
+	// Includes, unless nil, leaves out the namespaces for which it is false. Those are Argo's already.
+	Includes func(namespace string) bool
+}
+
+func (in *Installation) includes(namespace string) bool {
+	return in.Includes == nil || in.Includes(namespace)
 }
 
 // Progress is what one call of HandBack did.
@@ -54,7 +61,11 @@ func (in *Installation) HandBack(ctx context.Context, awaited func(*corev1.Pod) 
 	work := map[store.Key][]*corev1.Pod{}
 	for _, label := range []string{api.LabelShard, api.LabelHeld} {
 		unfinished := in.selector(label + "," + api.LabelCompleted + "!=true")
-		_, err := in.API.EachWorkflow(ctx, in.Namespace, unfinished, store.MetadataOnly, func(wf *store.Object) { work[wf.Key()] = nil })
+		_, err := in.API.EachWorkflow(ctx, in.Namespace, unfinished, store.MetadataOnly, func(wf *store.Object) {
+			if in.includes(wf.Namespace) {
+				work[wf.Key()] = nil
+			}
+		})
 		if err != nil {
 			return Progress{}, fmt.Errorf("listing workflows: %w", err)
 		}
@@ -165,7 +176,7 @@ func (in *Installation) unmarking(wf *api.Workflow) store.Change {
 		Labels:          map[string]*string{api.LabelShard: nil, api.LabelHeld: nil},
 		Annotations: map[string]*string{
 			api.AnnotationFence: &stamp, api.AnnotationStarting: nil, api.AnnotationReplica: nil, api.AnnotationPermits: nil,
-			api.AnnotationCheckpoint: nil, api.AnnotationRestored: nil,
+			api.AnnotationCheckpoint: nil, api.AnnotationRestored: nil, marks.AnnotationWaiting: nil,
 		},
 	}
 	// An owner's stamp leaves room for this one. If there is room for neither, no owner can start anything in the workflow.
@@ -177,6 +188,15 @@ func (in *Installation) unmarking(wf *api.Workflow) store.Change {
 		change.Status = api.Status{Synchronization: permit.WithBareHolders(wf)}
 	}
 	return change
+}
+
+// Return gives Argo a workflow that Oarlock has not begun, on the condition that it is still the version whose metadata is given.
+// A copy or a retry of one of Oarlock's workflows also loses Oarlock's marks.
+func (in *Installation) Return(ctx context.Context, wf *store.Object, mark string) error {
+	change := in.unmarking(&api.Workflow{ObjectMeta: wf.ObjectMeta})
+	change.Annotations[marks.AnnotationReturned] = &mark
+	_, err := in.API.Patch(ctx, store.Workflows, wf.Key(), change)
+	return err
 }
 
 // lostRace reports whether a write failed only because its object has changed or gone. A webhook may refuse with either code.
@@ -220,8 +240,26 @@ func (in *Installation) forwardOutputs(ctx context.Context, key store.Key, p *co
 	return nil
 }
 
-// tidy removes what is left once every workflow has been handed back.
-func (in *Installation) tidy(ctx context.Context) error {
+// Running reports whether a pod is running that a hand-back would wait for.
+func (in *Installation) Running(ctx context.Context) (bool, error) {
+	pods, err := in.API.PodsWhere(ctx, in.Namespace, in.selector(api.LabelShard+","+api.LabelCompleted+"=false"))
+	return slices.ContainsFunc(pods, func(p *corev1.Pod) bool {
+		return in.includes(p.Namespace) && p.Spec.NodeName != "" && pod.Live(p) && !pod.IsDaemon(p)
+	}), err
+}
+
+// Busy reports whether the replicas have yet to record the result of some pod.
+func (in *Installation) Busy(ctx context.Context) (bool, error) {
+	steps, err := in.stepPods(ctx)
+	if err != nil {
+		return false, err
+	}
+	artifactGC, err := in.artifactGCPods(ctx)
+	return slices.ContainsFunc(steps, fence.HasOurFinalizer) || !recorded(nil, artifactGC), err
+}
+
+// Tidy removes what is left once every workflow has been handed back.
+func (in *Installation) Tidy(ctx context.Context) error {
 	pods, err := in.artifactGCPods(ctx)
 	if err != nil {
 		return err
@@ -235,7 +273,7 @@ func (in *Installation) tidy(ctx context.Context) error {
 		}
 	}
 	// Argo would lay our task results over the outputs that their nodes already have.
-	errs = append(errs, in.API.DeleteTaskResultsWhere(ctx, in.Namespace, in.selector(api.LabelShard)))
+	errs = append(errs, in.API.DeleteTaskResultsWhere(ctx, in.Namespace, in.selector(api.LabelShard), in.includes))
 	return errors.Join(errs...)
 }
 
@@ -260,7 +298,7 @@ func (in *Installation) stepPods(ctx context.Context) (pods []*corev1.Pod, _ err
 			return nil, fmt.Errorf("listing pods: %w", err)
 		}
 		for _, p := range list {
-			if _, labelled := p.Labels[api.LabelShard]; labelled || fence.HasOurFinalizer(p) {
+			if _, labelled := p.Labels[api.LabelShard]; (labelled || fence.HasOurFinalizer(p)) && in.includes(p.Namespace) {
 				pods = append(pods, p)
 			}
 		}
@@ -274,7 +312,7 @@ func (in *Installation) artifactGCPods(ctx context.Context) (pods []*corev1.Pod,
 	if err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)
 	}
-	for _, p := range list {
+	for _, p := range slices.DeleteFunc(list, func(p *corev1.Pod) bool { return !in.includes(p.Namespace) }) {
 		wf, err := in.workflow(ctx, store.WorkflowOf(p))
 		if err != nil {
 			return nil, err

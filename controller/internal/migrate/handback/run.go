@@ -21,7 +21,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
@@ -80,13 +79,16 @@ func (r *Result) add(more Result) {
 	r.Pods += more.Pods
 }
 
+// A Part is what is left of an installation that is split with Argo. The zero Part is a whole installation.
+type Part struct {
+	Includes func(namespace string) bool
+	// Then is called once the workflows have been handed back, to show them to Argo.
+	Then func(context.Context) error
+}
+
 // Run hands an installation's workflows back. A workflow that cannot be written keeps no other from Argo: Run goes on to
 // its end, and then returns the causes.
-func Run(ctx context.Context, cluster *rest.Config, o Options) (Result, error) {
-	kube, err := store.NewCommandKube(cluster)
-	if err != nil {
-		return Result{}, err
-	}
+func Run(ctx context.Context, kube *store.Kube, o Options, part Part) (Result, error) {
 	r := &run{Options: o, kube: kube}
 	if o.Patience != nil {
 		r.graceEnd = time.Now().Add(*o.Patience)
@@ -95,10 +97,16 @@ func Run(ctx context.Context, cluster *rest.Config, o Options) (Result, error) {
 		return Result{}, err
 	}
 	if r.installation != nil {
+		r.installation.Includes = part.Includes
 		for _, step := range []func(context.Context) error{r.awaitPods, r.awaitResults, r.stopReplicas, r.handBack} {
 			if err := step(ctx); err != nil {
 				return r.result, err
 			}
+		}
+	}
+	if part.Then != nil {
+		if err := part.Then(ctx); err != nil {
+			return r.result, err
 		}
 	}
 	return r.result, errors.Join(r.reach(ctx, install.Released), r.failure)
@@ -151,7 +159,7 @@ func (r *run) begin(ctx context.Context) error {
 // reach moves the desired state on to a stage. It never moves it back, as a second hand-back must not wake the replicas.
 func (r *run) reach(ctx context.Context, stage install.Stage) error {
 	if r.installed {
-		order := []install.Stage{install.Working, install.Finishing, install.Stopped, install.Released}
+		order := []install.Stage{install.Working, install.Returning, install.Finishing, install.Stopped, install.Released}
 		_, err := install.ChangeDesiredState(ctx, r.kube.Core(), r.Namespace, func(desired *install.DesiredState) error {
 			if r.stage != install.Working && desired.Release == install.Working {
 				return errUndone
@@ -263,7 +271,7 @@ func (r *run) handBack(ctx context.Context) error {
 		}
 		switch {
 		case progress.Done:
-			r.failure = r.installation.tidy(ctx)
+			r.failure = r.installation.Tidy(ctx)
 		case stalled == stalledTries:
 			// The task results stay, as some may be all that holds those workflows' outputs.
 			r.failure = notHandedBack(progress.Failures)

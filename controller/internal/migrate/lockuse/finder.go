@@ -101,7 +101,8 @@ func (f *Finder) library(ctx context.Context, key libraryKey) (*outline, error) 
 		resource = store.ClusterWorkflowTemplates
 	}
 	switch o, err := f.reader.Get(ctx, resource, key.namespace, key.name); {
-	case apierrors.IsNotFound(err):
+	// A namespaced controller may not read cluster templates, and so cannot run them.
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err) && key.namespace == "":
 		f.libraries[key] = nil
 	case err != nil:
 		return nil, err

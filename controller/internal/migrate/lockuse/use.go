@@ -61,3 +61,8 @@ func sorted(uses []Use) []Use {
 	})
 	return slices.Compact(uses)
 }
+
+// Withheld says why Argo is not given a workflow with a use whose home is Oarlock's.
+func Withheld(u Use) string {
+	return "it names lock " + u.Name() + ", which Oarlock grants: adopt namespace " + u.Namespace + " too, or return namespace " + u.Home()
+}

@@ -44,7 +44,7 @@ func (c *crons) watch(ctx context.Context, group *sync.WaitGroup) {
 	children.OnDelete = func(wf *store.Object) { c.wake(cache.ChildLeft(wf)) }
 	children.OnList = func(all []*store.Object, at store.Version) { c.wake(cache.ChildrenListed(all, at)) }
 	// Every watch of workflows costs the API server something on every write, so this one waits until there is a CronWorkflow.
-	watchChildren := sync.OnceFunc(func() { children.Start(ctx, group) })
+	watchChildren := sync.OnceFunc(func() { children.Only(c.source.Adopted).Start(ctx, group) })
 
 	i := c.source.Objects(store.CronWorkflows, c.source.Selector())
 	i.OnUpdate = func(o *store.Object) {
@@ -58,7 +58,7 @@ func (c *crons) watch(ctx context.Context, group *sync.WaitGroup) {
 		}
 		c.wake(cache.CronsListed(all, at))
 	}
-	i.Start(ctx, group)
+	i.Only(c.source.Adopted).Start(ctx, group)
 }
 
 // wake queues those of the CronWorkflows whose shards this replica has a term of.

@@ -55,7 +55,7 @@ func (in *intake) workflows() informer.Informer[*store.Object] {
 			in.passList(s, all, at)
 		}
 	}
-	return i
+	return i.Only(in.source.Runs)
 }
 
 // passList gives a shard its part of a list of new workflows.
@@ -88,6 +88,7 @@ func (in *intake) listFor(ctx context.Context, s *activeShard) error {
 	if err != nil {
 		return err
 	}
+	list.Items = slices.DeleteFunc(list.Items, func(wf *store.Object) bool { return !in.source.Runs(wf) })
 	for _, s := range served {
 		if s.intakeListed.CompareAndSwap(false, true) {
 			in.passList(s, list.Items, store.VersionOf(list.ResourceVersion))

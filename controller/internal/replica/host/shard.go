@@ -59,7 +59,7 @@ func (h *Host) RunShard(ctx context.Context, term reconciler.Term, windDown <-ch
 	stopGauges := metrics.RegisterCollector(s.collectGauges)
 	defer stopGauges()
 	wakeRestore := func() { s.wake([]store.Key{reconciler.RestoreKey}) }
-	stopLocks := term.Permits.Start(locks.Options{Database: h.lockTables, Wake: s.wake, WakeRestore: wakeRestore})
+	stopLocks := term.Permits.Start(locks.Options{Sides: h.source.Sides, Database: h.lockTables, Wake: s.wake, WakeRestore: wakeRestore})
 	defer stopLocks()
 
 	// Winding down ends watchCtx, so no new work comes in. The reconciles in flight go on under reconcileCtx, until that ends too.
@@ -126,7 +126,7 @@ func (s *activeShard) workflowInformer(lists informer.ListLimit) informer.Inform
 	}
 	i.OnUpdate = func(wf *store.Object) { s.wake(s.reconciler.WorkflowSeen(wf)) }
 	i.OnDelete = func(wf *store.Object) { s.wake(s.reconciler.WorkflowLeft(wf)) }
-	return i
+	return i.Only(s.source.Runs)
 }
 
 // podInformer follows the pods that have the shard's label.

@@ -7,6 +7,7 @@ package informer
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,9 +18,11 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"oarlock.dev/oarlock/controller/internal/migrate/marks"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/backoff"
 	"oarlock.dev/oarlock/internal/kubeclient"
+	"oarlock.dev/oarlock/internal/split"
 )
 
 // Backoff paces lists that fail. It replaces client-go's, which would leave a shard without events for up to a minute.
@@ -59,6 +62,25 @@ func (i Informer[T]) Start(ctx context.Context, group *sync.WaitGroup) <-chan st
 	reflector := cache.NewReflectorWithOptions(source, expected, handlers, options)
 	group.Go(func() { reflector.RunWithContext(ctx) })
 	return synced
+}
+
+// Only returns an informer whose handlers are given just the objects that are wanted. Set the handlers first.
+func (i Informer[T]) Only(wanted func(T) bool) Informer[T] {
+	onList, onUpdate, onDelete := i.OnList, i.OnUpdate, i.OnDelete
+	i.OnList = func(all []T, at store.Version) {
+		onList(slices.DeleteFunc(all, func(o T) bool { return !wanted(o) }), at)
+	}
+	i.OnUpdate = func(o T) {
+		if wanted(o) {
+			onUpdate(o)
+		}
+	}
+	i.OnDelete = func(o T) {
+		if wanted(o) {
+			onDelete(o)
+		}
+	}
+	return i
 }
 
 // ListOnce gives each object to OnUpdate, and starts no watch. It is for a caller that must know whether the list failed.
@@ -118,7 +140,15 @@ type Source struct {
 	Kube *store.Kube
 	// Namespace is empty for all namespaces, and InstanceID is empty for an installation that has none.
 	Namespace, InstanceID string
+	// Sides is nil unless namespaces are split with Argo. No selector can express it, so the handlers go by it.
+	Sides split.Sides
 }
+
+// Runs reports whether a workflow that the selectors match is Oarlock's to run.
+func (s Source) Runs(wf *store.Object) bool { return marks.OarlockRuns(s.Sides, &wf.ObjectMeta) }
+
+// Adopted reports whether an object's namespace is wholly Oarlock's.
+func (s Source) Adopted(o *store.Object) bool { return s.Sides.Of(o.Namespace).Phase == split.Oarlock }
 
 // Selector joins label requirements, and adds the one that selects this installation's objects.
 func (s Source) Selector(requirements ...string) string {

@@ -26,9 +26,14 @@ type Store struct {
 	Flags config.Settings
 	// ConfigMap names Argo's ConfigMap, in Flags.ArgoNamespace.
 	ConfigMap string
+	// Required keeps Load from succeeding while that is missing.
+	Required bool
 	// ManagedNamespace is set for a namespaced installation, which may read nothing that is cluster-scoped.
 	ManagedNamespace string
 	Log              *slog.Logger
+
+	// Missing says that Load found no ConfigMap, and so took the defaults.
+	Missing bool
 
 	mu     sync.RWMutex
 	shared *config.Config
@@ -77,7 +82,7 @@ func (s *Store) ConfigIn(namespace string) *config.Config {
 // Source says which workflows the installation runs. It never changes after Load, since every watch is selected by it.
 func (s *Store) Source() informer.Source {
 	cfg := s.Config()
-	return informer.Source{Kube: s.Kube, Namespace: cmp.Or(s.ManagedNamespace, cfg.Namespace), InstanceID: cfg.InstanceID}
+	return informer.Source{Kube: s.Kube, Namespace: cmp.Or(s.ManagedNamespace, cfg.Namespace), InstanceID: cfg.InstanceID, Sides: cfg.Sides}
 }
 
 func (s *Store) setShared(cfg *config.Config) {

@@ -24,14 +24,18 @@ import (
 )
 
 // Load reads all three sources, so that no workflow can exceed a limit or start a step whose log should be kept
-// before the watches have begun. A missing ConfigMap means the defaults.
+// before the watches have begun. A missing ConfigMap means the defaults, unless it is required.
 func (s *Store) Load(ctx context.Context) error {
 	var data map[string]string
 	configMap, err := s.Kube.GetConfigMap(ctx, s.Flags.ArgoNamespace, s.ConfigMap)
-	if err == nil {
+	switch s.Missing = apierrors.IsNotFound(err); {
+	case err == nil:
 		data = configMap.Data
-	} else if !apierrors.IsNotFound(err) {
+	case !s.Missing:
 		return err
+	case s.Required:
+		return fmt.Errorf("there is no ConfigMap %s/%s, which is to hold the settings: `oarlock doctor` finds Argo's, "+
+			"and an empty one gives the defaults", s.Flags.ArgoNamespace, s.ConfigMap)
 	}
 	nothingRunsYet := func(string) {}
 	if err = s.apply(data, nothingRunsYet); err != nil {

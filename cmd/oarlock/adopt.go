@@ -1,0 +1,239 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"oarlock.dev/oarlock/controller"
+	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/split"
+)
+
+// moveTimeout leaves time for Argo's controller to pull an image and restart.
+const moveTimeout = 10 * time.Minute
+
+func newAdoptCommand() *cobra.Command {
+	return newMoveCommand(&cobra.Command{
+		Use:   "adopt (NAMESPACE... | --all)",
+		Short: "Take namespaces over from Argo, with their runs in flight",
+		Long: `Adopt has Oarlock run the workflows and CronWorkflows of some namespaces, while Argo's controller goes on with the rest.
+It adds a filter to Argo's controller if that has none, and the controller restarts once.
+
+It is safe to interrupt: the move goes on without it.`,
+	}, &move{adopt: true})
+}
+
+func newReturnCommand() *cobra.Command {
+	m := &move{}
+	command := newMoveCommand(&cobra.Command{
+		Use:   "return (NAMESPACE... | --all)",
+		Short: "Give namespaces back to Argo, pausing no workflow",
+		Long: `Return gives Argo's controller the new workflows and the CronWorkflows of some namespaces. Oarlock finishes the workflows
+that it has begun there. If Argo's controller is scaled to 0, return starts it, with a filter.
+
+It is safe to interrupt: the move goes on without it.`,
+	}, m)
+	command.Flags().BoolVar(&m.untilEmpty, "wait", false, "also wait until Oarlock has finished its workflows in those namespaces")
+	return command
+}
+
+func newMoveCommand(command *cobra.Command, m *move) *cobra.Command {
+	var all bool
+	command.Flags().BoolVar(&all, "all", false, "move every namespace, including those that are created later")
+	command.Args = func(_ *cobra.Command, args []string) error {
+		if all == (len(args) > 0) {
+			return errors.New("name some namespaces, or pass --all")
+		}
+		for _, name := range args {
+			if faults := validation.IsDNS1123Label(name); len(faults) > 0 {
+				return fmt.Errorf("namespace %q: %s", name, faults[0])
+			}
+		}
+		return nil
+	}
+	new(installationFlags).bind(command, moveTimeout, func(ctx context.Context, in *installation, args []string) error {
+		m.in, m.namespaces = in, args
+		if all {
+			m.namespaces = []string{split.Others}
+		}
+		return m.run(ctx)
+	})
+	return command
+}
+
+// A move is one run of adopt or return. It asks for the move, readies Argo's controller, and waits.
+type move struct {
+	in         *installation
+	namespaces []string
+	adopt      bool
+	untilEmpty bool
+
+	// before and asked are the desires on either side of the request.
+	before, asked split.Desire
+	shown         []string
+}
+
+func (m *move) run(ctx context.Context) error {
+	if err := m.ask(ctx); err != nil {
+		return err
+	}
+	if !m.adopt {
+		moving, stop := context.WithCancel(ctx)
+		var mover sync.WaitGroup
+		defer mover.Wait()
+		defer stop()
+		// The replicas may be why the user wants to go back. If they work, they do the same, so a failure here is no loss.
+		mover.Go(func() { _ = controller.Move(moving, m.in.config, m.in.namespace) })
+	}
+	// An adoption that is refused leaves Argo as it is.
+	now, err := m.await(ctx, func(now moves) (bool, error) {
+		return !m.adopt || now.Waiting != "" && !now.state.ForOarlock().All(split.Argo) || m.allIn(now, split.Adopting, split.Oarlock), nil
+	})
+	if err == nil && (m.adopt || !m.allIn(now, split.Argo)) {
+		err = readyArgo(ctx, m.in, now, !m.adopt)
+	}
+	if err == nil {
+		now, err = m.await(ctx, func(now moves) (bool, error) { return m.done(ctx, now) })
+	}
+	if exit, ok := errors.AsType[*exitError](err); ok && exit.code == exitBadInput {
+		return errors.Join(err, m.withdraw(ctx))
+	} else if err != nil {
+		return err
+	}
+	names := nameNamespaces(m.namespaces, false)
+	switch {
+	case m.adopt:
+		return m.in.conclude(now.state, "Oarlock runs %s.", names)
+	case m.allIn(now, split.Argo):
+		return m.in.conclude(now.state, "Argo runs %s.", names)
+	}
+	return m.in.conclude(now.state, "New workflows in %s go to Argo. Oarlock is finishing %s.", names, countOf(now.state.Begun, "workflow"))
+}
+
+// ask changes the desired state.
+func (m *move) ask(ctx context.Context) error {
+	client := m.in.client
+	for _, name := range m.namespaces {
+		if m.adopt && name != split.Others {
+			if _, err := client.Namespaces().Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+				return badInput(fmt.Errorf("there is no namespace %q", name))
+			}
+		}
+	}
+	owners, err := install.Owners(ctx, client, m.in.namespace)
+	if apierrors.IsNotFound(err) {
+		return badInput(fmt.Errorf("namespace %s has no installation of Oarlock: install it, or name its namespace with -n", m.in.namespace))
+	} else if err != nil {
+		return err
+	}
+	_, err = install.ChangeDesiredState(ctx, client, m.in.namespace, func(desired *install.DesiredState) error {
+		m.before = ""
+		if desired.Namespaces != nil {
+			m.before = *desired.Namespaces
+		} else if slices.ContainsFunc(owners, func(o install.Owner) bool { return o.Replica != "" }) {
+			m.before = split.Others
+		}
+		m.asked = m.before.With(m.adopt, m.namespaces...)
+		if desired.Declared {
+			if m.asked != m.before.With(m.adopt) {
+				return badInput(errors.New("the chart's value `adopt` lists the namespaces: change it there"))
+			}
+			m.asked = m.before
+		}
+		desired.Namespaces = &m.asked
+		return refuseIfHandedBack(desired)
+	})
+	return err
+}
+
+// withdraw takes back a request that cannot be met, so that it does not begin by itself some day.
+func (m *move) withdraw(ctx context.Context) error {
+	_, err := install.ChangeDesiredState(ctx, m.in.client, m.in.namespace, func(desired *install.DesiredState) error {
+		if desired.Namespaces != nil && *desired.Namespaces == m.asked {
+			desired.Namespaces = &m.before
+		}
+		return nil
+	})
+	return err
+}
+
+// await polls until the split exists and a condition holds, and shows what it waits for.
+func (m *move) await(ctx context.Context, holds func(moves) (bool, error)) (now moves, _ error) {
+	start := time.Now()
+	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+		now = readMoves(ctx, m.in.client, m.in.namespace)
+		if now.Namespaces != nil && now.Namespaces.With(m.adopt, m.namespaces...) != now.Namespaces.With(m.adopt) {
+			return false, errors.New("someone has asked for the opposite meanwhile")
+		}
+		if now.state == nil || now.Namespaces == nil || now.state.Desire != now.Desire(now.state) {
+			if time.Since(start) > 5*time.Second {
+				m.show("no replica has taken the request up: see whether they are ready, and what their logs say")
+			}
+			// An Argo without its filter keeps the replicas from working, and this command is the remedy.
+			if now.state == nil || now.Waiting == "" {
+				return false, nil
+			}
+		}
+		if done, err := holds(now); done || err != nil {
+			return done, err
+		}
+		var refusals []string
+		for _, w := range now.state.Waits {
+			if w.Refused && now.state.Desire == m.asked {
+				refusals = append(refusals, describeWait(w))
+			}
+		}
+		if len(refusals) > 0 {
+			return false, badInput(errors.New("nothing has been moved:\n" + strings.Join(refusals, "\n")))
+		}
+		m.show(now.waits()...)
+		return false, nil
+	})
+	return now, err
+}
+
+// show prints each cause the first time that it comes up.
+func (m *move) show(causes ...string) {
+	for _, cause := range causes {
+		if !slices.Contains(m.shown, cause) {
+			m.shown = append(m.shown, cause)
+			printLines(m.in.log, []string{"Waiting: " + cause})
+		}
+	}
+}
+
+// allIn reports whether each namespace of the move is in one of the phases.
+func (m *move) allIn(now moves, phases ...split.Phase) bool {
+	sides := now.state.Sides
+	keys := m.namespaces
+	if slices.Contains(keys, split.Others) {
+		keys = slices.Collect(maps.Keys(sides))
+	}
+	return !slices.ContainsFunc(keys, func(key string) bool { return !slices.Contains(phases, sides.Of(key).Phase) })
+}
+
+func (m *move) done(ctx context.Context, now moves) (bool, error) {
+	if !m.adopt {
+		if !m.allIn(now, split.Argo) && (m.untilEmpty || !m.allIn(now, split.Returning, split.Argo)) {
+			return false, nil
+		}
+		return argoFollows(ctx, m.in, now)
+	}
+	owners, err := install.Owners(ctx, m.in.client, m.in.namespace)
+	behind := func(o install.Owner) bool {
+		return o.Replica == "" || o.Scope.Split == "" || o.Scope.Generation < now.state.Adopted
+	}
+	return err == nil && now.Waiting == "" && m.allIn(now, split.Oarlock) && !slices.ContainsFunc(owners, behind), err
+}

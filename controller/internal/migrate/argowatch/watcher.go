@@ -1,0 +1,173 @@
+package argowatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"oarlock.dev/oarlock/controller/internal/replica/informer"
+	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/internal/argocontroller"
+	"oarlock.dev/oarlock/internal/sleep"
+	"oarlock.dev/oarlock/internal/split"
+)
+
+// lookElsewhereEvery paces the lists of the whole cluster's workloads.
+const lookElsewhereEvery = 15 * time.Second
+
+// A WaitError says that a replica has nothing to do but wait for Argo.
+type WaitError string
+
+func (e WaitError) Error() string { return string(e) }
+
+// A Watcher follows Argo's controller for one replica. Set its exported fields, and then call Start.
+type Watcher struct {
+	Finder
+	// Split is nil if the installation shares nothing with Argo.
+	Split *split.State
+	// UsesDefaults says that the ConfigMap is missing.
+	UsesDefaults bool
+
+	changed chan struct{}
+	// listed has a channel for each kind, which closes once that has been listed or has proved forbidden.
+	listed []chan struct{}
+
+	mu sync.Mutex
+	// found holds the controllers of each kind, by name.
+	found map[string]map[string]argocontroller.Controller
+	// forbidden is set if some kind may not be listed, as under the permissions of an earlier version.
+	forbidden error
+
+	elsewhere  string
+	lookedAway time.Time
+}
+
+// Start runs the watches in the group until ctx ends. The channel tells of each change.
+func (w *Watcher) Start(ctx context.Context, group *sync.WaitGroup) <-chan struct{} {
+	w.changed, w.found = make(chan struct{}, 1), map[string]map[string]argocontroller.Controller{}
+	pods := informer.Typed(argocontroller.Pod, w.Client.Pods(w.ArgoNamespace))
+	pods.Labels = argocontroller.NotSteps
+	follow(ctx, group, w, pods)
+	follow(ctx, group, w, informer.Typed(argocontroller.Deployment, w.Client.Deployments(w.ArgoNamespace)))
+	follow(ctx, group, w, informer.Typed(argocontroller.StatefulSet, w.Client.StatefulSets(w.ArgoNamespace)))
+	return w.changed
+}
+
+type object interface {
+	runtime.Object
+	metav1.Object
+}
+
+func follow[T object](ctx context.Context, group *sync.WaitGroup, w *Watcher, i informer.Informer[T]) {
+	ctx, giveUp := context.WithCancel(ctx)
+	done := make(chan struct{})
+	w.listed = append(w.listed, done)
+	listed, list := sync.OnceFunc(func() { close(done) }), i.List
+	i.List = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		all, err := list(ctx, options)
+		if apierrors.IsForbidden(err) {
+			w.edit(i.Name, func(map[string]argocontroller.Controller) { w.forbidden = err })
+			listed()
+			giveUp()
+		}
+		return all, err
+	}
+	note := func(found map[string]argocontroller.Controller, o T) {
+		delete(found, o.GetName())
+		if c, ok := argocontroller.Of(o); ok {
+			found[c.Name] = c
+		}
+	}
+	i.OnUpdate = func(o T) { w.edit(i.Name, func(found map[string]argocontroller.Controller) { note(found, o) }) }
+	i.OnDelete = func(o T) {
+		w.edit(i.Name, func(found map[string]argocontroller.Controller) { delete(found, o.GetName()) })
+	}
+	i.OnList = func(all []T, _ store.Version) {
+		w.edit(i.Name, func(found map[string]argocontroller.Controller) {
+			clear(found)
+			for _, o := range all {
+				note(found, o)
+			}
+		})
+		listed()
+	}
+	i.Start(ctx, group)
+}
+
+func (w *Watcher) edit(kind string, change func(map[string]argocontroller.Controller)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	before, after := w.found[kind], map[string]argocontroller.Controller{}
+	maps.Copy(after, before)
+	change(after)
+	w.found[kind] = after
+	if len(before)+len(after) > 0 && !reflect.DeepEqual(before, after) {
+		select {
+		case w.changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Check returns a WaitError if the replica must not work. It must not be called concurrently.
+func (w *Watcher) Check(ctx context.Context, hold Hold) error {
+	for _, listed := range w.listed {
+		if !sleep.Until(ctx, listed) {
+			return errors.New("the workloads and pods of namespace " + w.ArgoNamespace + " have not been listed yet")
+		}
+	}
+	w.mu.Lock()
+	var found []argocontroller.Controller
+	for _, ofKind := range w.found {
+		found = slices.AppendSeq(found, maps.Values(ofKind))
+	}
+	forbidden := w.forbidden
+	w.mu.Unlock()
+
+	rivals := w.rivals(ctx, found)
+	if w.Split != nil {
+		if w.Split.ForOarlock().All(split.Argo) {
+			return nil
+		}
+		return waitFor(rivals.Unfiltered(w.Split.HoldsLease))
+	}
+	if cause := rivals.AgainstWhole(hold); cause != "" || hold != Taking {
+		return waitFor(cause)
+	}
+	return w.checkBeforeTaking(ctx, rivals, forbidden)
+}
+
+// checkBeforeTaking is for when no Argo is seen to run in its namespace.
+func (w *Watcher) checkBeforeTaking(ctx context.Context, rivals Rivals, forbidden error) error {
+	if forbidden != nil {
+		return fmt.Errorf("cannot tell whether Argo's controller is running; grant the permission, or pass --skip-argo-check: %w", forbidden)
+	}
+	if i := slices.IndexFunc(rivals, func(c argocontroller.Controller) bool { return c.ConfigMap() != w.ConfigMap }); i >= 0 && w.UsesDefaults {
+		return fmt.Errorf("there is no ConfigMap %s/%s, and %s takes its settings from %s: name that with --configmap, or the value argo.configMap",
+			w.ArgoNamespace, w.ConfigMap, rivals[i], rivals[i].ConfigMap())
+	}
+	if w.elsewhere == "" || time.Since(w.lookedAway) > lookElsewhereEvery {
+		cause, err := w.Elsewhere(ctx)
+		if err != nil {
+			return err
+		}
+		w.elsewhere, w.lookedAway = cause, time.Now()
+	}
+	return waitFor(w.elsewhere)
+}
+
+func waitFor(cause string) error {
+	if cause == "" {
+		return nil
+	}
+	return WaitError(cause)
+}
