@@ -53,7 +53,7 @@ func (p *process) watchArgo(ctx context.Context, group *sync.WaitGroup, lease *r
 		check, lease.Changed = watcher.Check, watcher.Start(ctx, group)
 	}
 	lease.Check = func(ctx context.Context, hold argowatch.Hold) error {
-		if hold == argowatch.Taking && p.mode.split == nil && p.desired.Load().Namespaces != nil {
+		if hold == argowatch.Taking && p.mode.split == nil && p.desired.Load().WantsSplit() {
 			return argowatch.WaitError("the split with Argo is being set up")
 		}
 		return check(ctx, hold)
@@ -90,7 +90,7 @@ func (p *process) stepMove(ctx context.Context, m *mover.Mover) (waits int, _ er
 		})
 	}
 	switch {
-	case p.mode.split == nil && desired.Namespaces != nil && desired.Release == install.Working:
+	case p.mode.split == nil && desired.WantsSplit() && desired.Release == install.Working:
 		source := p.settings.Source()
 		return 0, mover.Begin(ctx, p.settings.Kube, p.ArgoNamespace, split.State{
 			Installation: p.Namespace, Image: p.Pods.HelperImage, ArgoConfigMap: p.ConfigMap,

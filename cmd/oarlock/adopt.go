@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,8 +22,12 @@ import (
 	"oarlock.dev/oarlock/internal/split"
 )
 
-// moveTimeout leaves time for Argo's controller to pull an image and restart.
-const moveTimeout = 10 * time.Minute
+const (
+	// moveTimeout leaves time for Argo's controller to pull an image and restart.
+	moveTimeout = 10 * time.Minute
+	// replicasAnswerIn is how long working replicas take at most to notice a request.
+	replicasAnswerIn = 5 * time.Second
+)
 
 func newAdoptCommand() *cobra.Command {
 	return newMoveCommand(&cobra.Command{
@@ -97,7 +102,7 @@ func (m *move) run(ctx context.Context) error {
 		// The replicas may be why the user wants to go back. If they work, they do the same, so a failure here is no loss.
 		mover.Go(func() { _ = controller.Move(moving, m.in.config, m.in.namespace) })
 	}
-	// An adoption that is refused leaves Argo as it is.
+	// An adoption that is refused leaves Argo as it is. But replicas that wait for a lost filter can neither begin nor refuse one.
 	now, err := m.await(ctx, func(now moves) (bool, error) {
 		return !m.adopt || now.Waiting != "" && !now.state.ForOarlock().All(split.Argo) || m.allIn(now, split.Adopting, split.Oarlock), nil
 	})
@@ -132,19 +137,22 @@ func (m *move) ask(ctx context.Context) error {
 			}
 		}
 	}
-	owners, err := install.Owners(ctx, client, m.in.namespace)
+	// Only the replicas can tell which controller has the namespaces now, so the split is begun before anything is asked of it.
+	_, err := install.ChangeDesiredState(ctx, client, m.in.namespace, func(desired *install.DesiredState) error {
+		desired.Split = cmp.Or(desired.Split, install.SplitRequested)
+		return refuseIfHandedBack(desired)
+	})
 	if apierrors.IsNotFound(err) {
 		return badInput(fmt.Errorf("namespace %s has no installation of Oarlock: install it, or name its namespace with -n", m.in.namespace))
 	} else if err != nil {
 		return err
 	}
+	now, err := m.poll(ctx, func(moves) (bool, error) { return true, nil })
+	if err != nil {
+		return err
+	}
 	_, err = install.ChangeDesiredState(ctx, client, m.in.namespace, func(desired *install.DesiredState) error {
-		m.before = ""
-		if desired.Namespaces != nil {
-			m.before = *desired.Namespaces
-		} else if slices.ContainsFunc(owners, func(o install.Owner) bool { return o.Replica != "" }) {
-			m.before = split.Others
-		}
+		m.before = desired.Desire(now.state)
 		m.asked = m.before.With(m.adopt, m.namespaces...)
 		if desired.Declared {
 			if m.asked != m.before.With(m.adopt) {
@@ -169,29 +177,37 @@ func (m *move) withdraw(ctx context.Context) error {
 	return err
 }
 
-// await polls until the split exists and a condition holds, and shows what it waits for.
-func (m *move) await(ctx context.Context, holds func(moves) (bool, error)) (now moves, _ error) {
+// poll waits until the split exists and a condition holds.
+func (m *move) poll(ctx context.Context, holds func(moves) (bool, error)) (now moves, _ error) {
 	start := time.Now()
 	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
 		now = readMoves(ctx, m.in.client, m.in.namespace)
-		if now.Namespaces != nil && now.Namespaces.With(m.adopt, m.namespaces...) != now.Namespaces.With(m.adopt) {
-			return false, errors.New("someone has asked for the opposite meanwhile")
+		if (now.state == nil || now.state.Desire != now.Desire(now.state)) && time.Since(start) > replicasAnswerIn {
+			m.show("no replica has taken the request up: see whether they are ready, and what their logs say")
 		}
-		if now.state == nil || now.Namespaces == nil || now.state.Desire != now.Desire(now.state) {
-			if time.Since(start) > 5*time.Second {
-				m.show("no replica has taken the request up: see whether they are ready, and what their logs say")
-			}
-			// An Argo without its filter keeps the replicas from working, and this command is the remedy.
-			if now.state == nil || now.Waiting == "" {
-				return false, nil
-			}
+		if now.state == nil {
+			return false, nil
+		}
+		return holds(now)
+	})
+	return now, err
+}
+
+// await is poll for once the move has been asked for. It shows what that waits for, and fails if it is refused.
+func (m *move) await(ctx context.Context, holds func(moves) (bool, error)) (moves, error) {
+	return m.poll(ctx, func(now moves) (bool, error) {
+		if desire := now.Desire(now.state); desire.With(m.adopt, m.namespaces...) != desire.With(m.adopt) {
+			return false, errors.New("someone has asked for the opposite meanwhile")
 		}
 		if done, err := holds(now); done || err != nil {
 			return done, err
 		}
+		if now.state.Desire != now.Desire(now.state) {
+			return false, nil // The waits are those of an earlier request.
+		}
 		var refusals []string
 		for _, w := range now.state.Waits {
-			if w.Refused && now.state.Desire == m.asked {
+			if w.Refused {
 				refusals = append(refusals, describeWait(w))
 			}
 		}
@@ -201,7 +217,6 @@ func (m *move) await(ctx context.Context, holds func(moves) (bool, error)) (now 
 		m.show(now.waits()...)
 		return false, nil
 	})
-	return now, err
 }
 
 // show prints each cause the first time that it comes up.

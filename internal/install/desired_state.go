@@ -27,7 +27,6 @@ const (
 	annotationAdopted = "oarlock.dev/adopted-namespaces"
 	// annotationDeclared is the chart's to write.
 	annotationDeclared = "oarlock.dev/declared-namespaces"
-	// These two are the replicas' to write.
 	annotationSplit   = "oarlock.dev/split"
 	annotationWaiting = "oarlock.dev/waiting"
 )
@@ -68,6 +67,9 @@ type DesiredState struct {
 	// Waiting says why the replicas wait for Argo.
 	Waiting string `json:"-"`
 }
+
+// WantsSplit reports whether the installation is split with Argo, or is to be.
+func (d DesiredState) WantsSplit() bool { return d.Split != "" || d.Namespaces != nil }
 
 // Desire returns the namespaces that Oarlock is to have in a split. If nobody has said, they stay as they were last asked for.
 func (d DesiredState) Desire(state *split.State) split.Desire {

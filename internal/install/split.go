@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -27,6 +28,9 @@ const (
 // A SplitRef names the ConfigMap that holds a split's state, as NAMESPACE/NAME.
 type SplitRef string
 
+// SplitRequested asks the replicas to begin a split, with every namespace where it is. They replace it with the real name.
+const SplitRequested SplitRef = "requested"
+
 // SplitOf returns where the split with one Argo is recorded. Its instanceID may be empty.
 func SplitOf(argoNamespace, instanceID string) SplitRef {
 	return SplitRef(argoNamespace + "/" + strings.TrimSuffix("oarlock-split-"+instanceID, "-"))
@@ -40,8 +44,11 @@ func (r SplitRef) Namespace() string {
 
 func (r SplitRef) name() string { return strings.TrimPrefix(string(r), r.Namespace()+"/") }
 
-// Read returns the state, and the version that Write takes.
+// Read returns the state, and the version that Write takes. The error is a NotFound if the split has yet to be begun.
 func (r SplitRef) Read(ctx context.Context, client *kubeclient.Client) (_ *split.State, version string, _ error) {
+	if r == SplitRequested {
+		return nil, "", apierrors.NewNotFound(corev1.Resource("configmaps"), string(r))
+	}
 	record, err := client.ConfigMaps(r.Namespace()).Get(ctx, r.name(), metav1.GetOptions{})
 	if err != nil {
 		return nil, "", fmt.Errorf("reading ConfigMap %s: %w", r, err)

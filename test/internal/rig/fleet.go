@@ -79,7 +79,10 @@ func (f *Fleet) SetFaults(faults proxy.Faults) {
 }
 
 // Start adds a replica with the permissions of the manifests' service account, and does not wait for it.
-func (f *Fleet) Start(ctx context.Context) (*Replica, error) {
+func (f *Fleet) Start(ctx context.Context) (*Replica, error) { return f.StartWith(ctx) }
+
+// StartWith is Start with more flags.
+func (f *Fleet) StartWith(ctx context.Context, args ...string) (*Replica, error) {
 	config := f.cluster.ControllerRESTConfig()
 	config.DisableCompression = true
 	upstream, err := rest.TransportFor(config)
@@ -94,7 +97,7 @@ func (f *Fleet) Start(ctx context.Context) (*Replica, error) {
 	kubeconfig := filepath.Join(f.cluster.Dir(), fmt.Sprintf("proxy-%d.kubeconfig", len(f.replicas)))
 	err = clientcmd.WriteToFile(kubeclient.Kubeconfig("proxy", "", &rest.Config{Host: r.Proxy.URL()}), kubeconfig)
 	if err == nil {
-		r.Replica, err = f.cluster.StartReplica(ctx, local.ReplicaOptions{Kubeconfig: kubeconfig, Args: f.args, Env: f.env})
+		r.Replica, err = f.cluster.StartReplica(ctx, local.ReplicaOptions{Kubeconfig: kubeconfig, Args: slices.Concat(f.args, args), Env: f.env})
 	}
 	if err != nil {
 		r.Proxy.Close()

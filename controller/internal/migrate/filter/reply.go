@@ -2,6 +2,7 @@ package filter
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/store"
 )
+
+var errNoList = errors.New("the reply is not a list")
 
 // An editor returns the JSON that Argo is to see of an object, or nil for none. A nil editor changes nothing.
 type editor func(*store.Object) (json.RawMessage, error)
@@ -83,8 +86,8 @@ func editWatch(out io.Writer, in *json.Decoder, edit editor) error {
 func editList(to io.Writer, in *json.Decoder, edit editor) error {
 	// A bufio.Writer keeps its first error until it is flushed.
 	out := bufio.NewWriter(to)
-	if _, err := in.Token(); err != nil {
-		return err
+	if start, err := in.Token(); start != json.Delim('{') {
+		return cmp.Or(err, errNoList)
 	}
 	fmt.Fprint(out, "{")
 	for separator := ""; in.More(); separator = "," {
@@ -92,7 +95,8 @@ func editList(to io.Writer, in *json.Decoder, edit editor) error {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "%s%q:", separator, key)
+		name, _ := json.Marshal(key) // It is a string.
+		fmt.Fprintf(out, "%s%s:", separator, name)
 		if key == "items" {
 			err = editItems(out, in, edit)
 		} else {
@@ -117,6 +121,8 @@ func editItems(out io.Writer, in *json.Decoder, edit editor) error {
 	defer fmt.Fprint(out, "]")
 	if start, err := in.Token(); start == nil {
 		return err
+	} else if start != json.Delim('[') {
+		return errNoList
 	}
 	for separator := ""; in.More(); {
 		var item json.RawMessage
