@@ -7,16 +7,19 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/migrate/lockuse"
 	"oarlock.dev/oarlock/internal/checkup"
+	"oarlock.dev/oarlock/internal/split"
 )
 
 // judgeLocks names each lock that would lie across the split once some namespaces have moved. With none, it names each
 // that could, as it is used from outside its own namespace.
-func judgeLocks(uses []lockuse.Use, moving []string) (findings checkup.Findings) {
+func judgeLocks(uses []lockuse.Use, moving []string, sides split.Sides) (findings checkup.Findings) {
 	foreign := slices.DeleteFunc(slices.Clone(uses), func(u lockuse.Use) bool { return u.Namespace == u.Home() })
 	severity, concerned := checkup.Warning, foreign
 	if len(moving) > 0 {
 		severity = checkup.Error
-		concerned = lockuse.Crossing(foreign, func(namespace string) bool { return slices.Contains(moving, namespace) })
+		concerned = lockuse.Crossing(foreign, func(namespace string) bool {
+			return slices.Contains(moving, namespace) || sides.Of(namespace).Phase == split.Oarlock
+		})
 	}
 	byLock, ties := map[string][]lockuse.Use{}, tiesOf(foreign)
 	for _, u := range concerned {

@@ -14,6 +14,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/migrate/lockuse"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/checkup"
+	"oarlock.dev/oarlock/internal/install"
 )
 
 // Move checks what [Cluster] does, but with the pods that Oarlock really builds, and then the locks and limits that
@@ -46,7 +47,9 @@ func Move(ctx context.Context, cluster *rest.Config, m checkup.Move) (checkup.Ou
 		if err != nil {
 			findings.Unchecked("Locks", "the locks that namespaces share", err)
 		}
-		findings = append(findings, judgeLocks(uses, m.Namespaces)...)
+		// With no split to be read, every namespace is Argo's.
+		state, _, _ := install.SplitOf(m.ArgoNamespace, r.cfg.InstanceID).Read(ctx, r.kube.Core())
+		findings = append(findings, judgeLocks(uses, m.Namespaces, state.ForArgo())...)
 		if m.FromArgo {
 			findings = append(findings, judgeSplit(r.settingsSubject(), r.cfg)...)
 		}

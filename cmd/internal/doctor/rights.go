@@ -128,8 +128,12 @@ func (p *Plan) rightsToMove() []right {
 	for _, resource := range []string{"workflows", "cronworkflows", "workflowtemplates"} {
 		rights = append(rights, right{"list", api.Group, resource, p.values.ManagedNamespace, ""})
 	}
-	if a := p.argo; !a.Filtered() && a.Kind != argocontroller.Pod {
-		rights = append(rights, right{"patch", "apps", strings.ToLower(a.Kind) + "s", a.Namespace, a.Name})
+	a := p.argo
+	rights = append(rights, right{"get", "", "configmaps", a.Namespace, ""}, right{"list", "", "pods", a.Namespace, ""},
+		right{"list", "apps", "deployments", a.Namespace, ""}, right{"list", "apps", "statefulsets", a.Namespace, ""})
+	if !a.Filtered() && a.Kind != argocontroller.Pod {
+		rights = append(rights, right{"patch", "apps", strings.ToLower(a.Kind) + "s", a.Namespace, a.Name},
+			right{"create", "", "pods", a.Namespace, ""})
 	}
 	return rights
 }

@@ -88,7 +88,7 @@ func (c cluster) survey(ctx context.Context, finder *argowatch.Finder, rivals ar
 		}
 		doc := store.Decode(wf)
 		if obstacles := takeover.Obstacles(doc); len(obstacles) > 0 {
-			survey.NotAdoptable = append(survey.NotAdoptable, waitOf(wf, obstacles[0]))
+			survey.NotAdoptable = append(survey.NotAdoptable, waitOf(wf, "it has to finish first, since "+obstacles[0]))
 		}
 		// Argo would learn of its locks and pods only by a restart.
 		if doc.Workflow.Status.Phase == api.Running && !marks.Stamped(&wf.ObjectMeta) {
