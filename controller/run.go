@@ -35,6 +35,8 @@ func Run(ctx context.Context, o Options) error {
 	}
 	stopArgoMetrics := p.serveArgoMetrics()
 	defer stopArgoMetrics()
+	stopEtcdWatch := p.watchEtcdMembers(ctx)
+	defer stopEtcdWatch()
 	return p.serveUntilHung(ctx)
 }
 

@@ -33,8 +33,9 @@ var (
 
 // Oarlock's metrics of what a replica's shards share.
 var (
-	HungPasses    = counter("oarlock_hung_passes_total", "Reconciles that hung and were abandoned, which is a bug.")
-	EventsDropped = counter("oarlock_events_dropped_total",
+	EtcdMembersDown = gauge("oarlock_etcd_members_down", "How many of etcd's endpoints this replica finds unreachable or unhealthy.")
+	HungPasses      = counter("oarlock_hung_passes_total", "Reconciles that hung and were abandoned, which is a bug.")
+	EventsDropped   = counter("oarlock_events_dropped_total",
 		"Events that were never stored: the backlog was full, or the write failed.", "cause")
 )
 
