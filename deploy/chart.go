@@ -19,7 +19,7 @@ import (
 	"oarlock.dev/oarlock/internal/install"
 )
 
-//go:embed chart/values.yaml chart/values.schema.json all:chart/templates
+//go:embed chart/values.yaml chart/values.schema.json chart/monitoring all:chart/templates
 var chart embed.FS
 
 // helmObjects is as much of Helm's built-in objects as the chart uses.
@@ -31,13 +31,23 @@ type helmObjects struct {
 	Files        chartFiles
 }
 
+// crdKind is among Helm's API versions only if it has asked a cluster. Only then does the chart print CRDs.
+const crdKind = "apiextensions.k8s.io/v1/CustomResourceDefinition"
+
 type apiVersions []string
 
 func (v apiVersions) Has(kind string) bool { return slices.Contains(v, kind) }
 
-type chartFiles map[string]string
+// chartFiles are the files beside the templates.
+type chartFiles struct{}
 
-func (f chartFiles) Get(name string) string { return f[name] }
+func (chartFiles) Get(name string) (string, error) {
+	if name == rulesFile {
+		return rulesJSON(), nil
+	}
+	text, err := chart.ReadFile("chart/" + name)
+	return string(text), err
+}
 
 // rulesFile is the chart's copy of install.Rules.
 const rulesFile = "rights.json"

@@ -97,7 +97,7 @@ func TestHelmRendersWhatTheCommandPrints(t *testing.T) {
 			must(t, err)
 			must(t, os.WriteFile(values, text, 0o600))
 			args := []string{"template", "oarlock", "./chart", "--no-hooks", "--kube-version", "1.34.0", "--namespace", o.Namespace, "--values", values}
-			for _, kind := range o.Served {
+			for _, kind := range append(o.Served, crdKind) {
 				args = append(args, "--api-versions", kind)
 			}
 			want := rendered(t, o)

@@ -42,8 +42,9 @@ func (o Options) documents() ([]string, error) {
 	if image, _ := values["image"].(string); image == "" && values["registry"] == "" {
 		values["image"] = install.Image
 	}
-	objects := helmObjects{Values: values, Files: chartFiles{rulesFile: rulesJSON()}}
-	objects.Release.Namespace, objects.Chart.AppVersion, objects.Capabilities.APIVersions = namespace, install.Version, o.Served
+	objects := helmObjects{Values: values}
+	objects.Release.Namespace, objects.Chart.AppVersion = namespace, install.Version
+	objects.Capabilities.APIVersions = append(apiVersions{crdKind}, o.Served...)
 	documents, err := render(objects)
 	// A chart cannot hold the namespace that Helm keeps its record in.
 	return append([]string{fmt.Sprintf("apiVersion: v1\nkind: Namespace\nmetadata:\n  name: %q", namespace)}, documents...), err

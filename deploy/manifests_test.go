@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"go.etcd.io/etcd/server/v3/embed"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +30,13 @@ func everything(t *testing.T) (values Values) {
   args: ["--loglevel=debug"], env: [{name: NOTE, value: "a\n---\nb: {{ c }}"}], resources: {limits: {memory: 1Gi}, requests: {cpu: null}},
   nodeSelector: {pool: system}, tolerations: [{operator: Exists}], affinity: {nodeAffinity: {}}, priorityClassName: high,
   podLabels: {team: a}, podAnnotations: {note: "1"}, serviceAccountAnnotations: {role: b},
+  commonLabels: {owner: "no"}, serviceAnnotations: {a: b}, assignedUserIDs: true, adopt: ["*", -c],
+  podSecurityContext: {supplementalGroups: [5]}, securityContext: {readOnlyRootFilesystem: false},
+  topologySpreadConstraints: [{topologyKey: rack, maxSkew: 2, whenUnsatisfiable: DoNotSchedule}],
+  extraContainers: [{name: proxy, image: proxy}], extraInitContainers: [{name: first, image: first}],
+  volumes: [{name: extra, emptyDir: {}}], volumeMounts: [{name: extra, mountPath: /extra}],
+  serviceMonitor: {enabled: true, labels: {release: p}, interval: 15s, honorLabels: true, metricRelabelings: [{action: labeldrop, regex: pod}]},
+  prometheusRule: {enabled: true, labels: {release: p}}, dashboard: {enabled: true, namespace: "on", annotations: {folder: f}},
   etcd: {endpoints: ["https://a:2379", "https://b:2379"], prefix: /team, tlsSecret: tls, authSecret: login}}`), &values))
 	return values
 }
@@ -44,7 +49,7 @@ func with(t *testing.T, text string) Options {
 	return Options{Values: []Values{values}}
 }
 
-// objects decodes every document but the CRDs, refusing unknown fields.
+// objects decodes every document of a built-in kind, refusing unknown fields.
 func objects[T runtime.Object](t *testing.T, o Options) []T {
 	t.Helper()
 	documents, err := o.documents()
@@ -52,7 +57,7 @@ func objects[T runtime.Object](t *testing.T, o Options) []T {
 	decoder := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 	var found []T
 	for _, document := range documents {
-		if strings.Contains(document, "\nkind: CustomResourceDefinition\n") {
+		if strings.Contains(document, "\nkind: CustomResourceDefinition\n") || strings.HasPrefix(document, "apiVersion: monitoring.") {
 			continue
 		}
 		object, _, err := decoder.Decode([]byte(document), nil, nil)
@@ -81,7 +86,7 @@ func TestValuesReachTheObjects(t *testing.T) {
 			t.Errorf("%s is not among %q", want, container.Args)
 		}
 	}
-	if got := container.Env[len(container.Env)-1].Value; got != "a\n---\nb: {{ c }}" || len(container.VolumeMounts) != 2 {
+	if got := container.Env[len(container.Env)-1].Value; got != "a\n---\nb: {{ c }}" || len(container.VolumeMounts) != 3 {
 		t.Errorf("got the variable %q and the mounts %v", got, container.VolumeMounts)
 	}
 	if scaler := objects[*autoscalingv2.HorizontalPodAutoscaler](t, o)[0].Spec; *scaler.MinReplicas != 5 || scaler.MaxReplicas != 6 {
@@ -99,7 +104,7 @@ func TestValuesReachTheObjects(t *testing.T) {
 	}
 	for name := range rendered(t, o) {
 		switch kind, _, _ := strings.Cut(name, " "); kind {
-		case "ClusterRole", "ClusterRoleBinding", "FlowSchema", "ValidatingAdmissionPolicy", "StatefulSet", "NetworkPolicy":
+		case "ClusterRole", "ClusterRoleBinding", "FlowSchema", "PriorityClass", "ValidatingAdmissionPolicy", "StatefulSet", "NetworkPolicy":
 			t.Errorf("a namespaced installation with its own etcd has %s", name)
 		}
 	}
@@ -164,22 +169,6 @@ func TestClusterWideRulesExcludeSecretsAndExec(t *testing.T) {
 				t.Errorf("granted: %v", rule)
 			}
 		}
-	}
-}
-
-func TestEtcdDemandsTheReplicasCertificate(t *testing.T) {
-	pod := objects[*appsv1.StatefulSet](t, Options{})[0].Spec.Template.Spec
-	etcd, flags := embed.NewConfig(), flag.NewFlagSet("etcd", flag.ContinueOnError)
-	etcd.AddFlags(flags)
-	args := strings.NewReplacer("$(POD_NAME)", "oarlock-etcd-0", "$(POD_NAMESPACE)", "oarlock").Replace(strings.Join(pod.Containers[0].Args, " "))
-	if err := flags.Parse(strings.Fields(args)); err != nil {
-		t.Fatal(err)
-	}
-	if !etcd.ClientTLSInfo.ClientCertAuth || !etcd.PeerTLSInfo.ClientCertAuth {
-		t.Errorf("etcd asks for no certificate: %s", args)
-	}
-	if got := pod.Volumes[0].Secret.SecretName; got != install.EtcdSecret {
-		t.Errorf("etcd mounts Secret %s", got)
 	}
 }
 

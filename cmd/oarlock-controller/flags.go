@@ -25,6 +25,7 @@ type settings struct {
 	namespaced, version bool
 	release             bool
 	logLevel, logFormat string
+	prepareEtcd         string
 	klogLevel           int
 	warnings            []string
 }
@@ -107,6 +108,7 @@ func (s *settings) addOwnFlags(flags *pflag.FlagSet, getenv func(string) string)
 	flags.StringVar(&s.Etcd.KeyFile, "etcd-key", "", "the `file` of that certificate's key")
 	flags.BoolVar(&s.Etcd.AutoTLS, "etcd-auto-tls", false,
 		"use the certificate in Secret "+install.EtcdSecret+", and create it if there is none")
+	flags.StringVar(&s.prepareEtcd, "prepare-etcd", "", "write the configuration `file` of a member of the bundled etcd, and exit")
 	flags.StringVar(&s.Etcd.User, "etcd-user", "", "the user to log in to etcd as")
 	flags.StringVar(&s.Etcd.PasswordFile, "etcd-password-file", "", "the `file` of that user's password")
 }

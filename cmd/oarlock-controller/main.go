@@ -83,6 +83,12 @@ func run(s *settings, log *slog.Logger) (err error) {
 	for _, warning := range s.warnings {
 		log.Warn(warning)
 	}
+	if s.prepareEtcd != "" {
+		return prepareEtcd(ctx, s.prepareEtcd, log)
+	}
+	if s.release && appliedAsAJob(log) {
+		return nil
+	}
 	providers, err := telemetry.Start(ctx, program, s.Name, log)
 	if err != nil {
 		return err
@@ -106,5 +112,6 @@ func run(s *settings, log *slog.Logger) (err error) {
 		log.Info("Handed back", "workflows", released.Workflows, "pods", released.Pods)
 		return err
 	}
+	go createCRDs(ctx, options.REST, log)
 	return controller.Run(ctx, options)
 }

@@ -44,6 +44,33 @@ networkPolicy: true
 flowSchema: true
 # Have `helm uninstall` run `oarlock release` first.
 releaseOnUninstall: true
+# A PriorityClass for the pods that name none. A namespaced installation has none.
+priorityClass: true
+# Let holders of Kubernetes' roles view, edit and admin use workflows. A namespaced installation does not.
+aggregateRoles: true
+# Name no user or group in the pods, because the cluster assigns them. If this is not set, it is true on OpenShift.
+# assignedUserIDs: true
+# For every object and pod, except etcd's claims.
+commonLabels: {}
+
+# For Prometheus's operator. The labels are those by which your Prometheus selects.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: ""
+  honorLabels: false
+  metricRelabelings: []
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  # By default the installation's.
+  namespace: ""
+  # By default grafana_dashboard: "1".
+  labels: {}
+  annotations: {}
 
 autoscaler:
   enabled: false
@@ -64,6 +91,16 @@ priorityClassName: ""
 podLabels: {}
 podAnnotations: {}
 serviceAccountAnnotations: {}
+serviceAnnotations: {}
+# With any, they replace the chart's own.
+topologySpreadConstraints: []
+# Each key replaces the chart's own. Those meet the restricted Pod Security Standard.
+podSecurityContext: {}
+securityContext: {}
+extraContainers: []
+extraInitContainers: []
+volumes: []
+volumeMounts: []
 
 etcd:
   # The URLs of an etcd of your own. With any, the bundled one is left out.
@@ -76,6 +113,8 @@ etcd:
 
   # The bundled one.
   image: ""
+  # The image of the init container that replaces a lost member. By default the controller's, so that an upgrade restarts etcd.
+  initImage: ""
   storageClass: ""
   storage: 2Gi
   # Labels of its claims, such as velero.io/exclude-from-backup: "true". Like the two above, they cannot change after the install.
@@ -86,3 +125,10 @@ etcd:
   tolerations: []
   affinity: {}
   priorityClassName: ""
+  # No two members share a Kubernetes node while another has none. If false, that is only preferred.
+  requireSpread: true
+  topologySpreadConstraints: []
+  podLabels: {}
+  podAnnotations: {}
+  podSecurityContext: {}
+  securityContext: {}

@@ -79,7 +79,7 @@ func (c *Cluster) resume(ctx context.Context) error {
 }
 
 func installation() ([]*unstructured.Unstructured, error) {
-	text, err := deploy.Manifests(deploy.Options{Values: []deploy.Values{{"flowSchema": false}}})
+	text, err := deploy.Manifests(deploy.Options{Values: []deploy.Values{{"flowSchema": false, "priorityClass": false}}})
 	if err != nil {
 		return nil, err
 	}

@@ -181,3 +181,15 @@ tests:
           - exp_labels: {job: o, instance: a, severity: warning}
             exp_annotations: {summary: "The replica runs, but does not work its share."}
       - {alertname: OarlockMoveWaiting, eval_time: 22m}
+  - interval: 1m
+    input_series:
+      # A restart, and then a member that stays away.
+      - {series: 'oarlock_etcd_members_down{job="o",instance="a"}', values: 0 1 0 1x7 0x3}
+    alert_rule_test:
+      - {alertname: OarlockEtcdMemberDown, eval_time: 7m}
+      - alertname: OarlockEtcdMemberDown
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {job: o, severity: warning}
+            exp_annotations: {summary: "Members of etcd that are down: 1. If it loses its quorum, every workflow waits."}
+      - {alertname: OarlockEtcdMemberDown, eval_time: 12m}

@@ -20,12 +20,14 @@ const (
 	FindArgo RuleScope = "findArgo"
 	// Move is what a move between Argo and Oarlock needs in the installation's namespace. A replica starts without it too.
 	Move RuleScope = "move"
+	// CRDs lets a replica create the CRDs that the cluster lacks. It is granted only if the chart could not tell which those are.
+	CRDs RuleScope = "crds"
 	// HandBack is what an uninstall needs besides, wherever workflows run. Only Helm's hook has it.
 	HandBack RuleScope = "handBack"
 )
 
 // RuleScopes lists them all.
-var RuleScopes = []RuleScope{Managed, Cluster, Own, Argo, PullSecrets, FindArgo, Move, HandBack}
+var RuleScopes = []RuleScope{Managed, Cluster, Own, Argo, PullSecrets, FindArgo, Move, CRDs, HandBack}
 
 // A Rule is one RBAC rule.
 type Rule struct {
@@ -68,6 +70,7 @@ var rules = map[RuleScope][]Rule{
 		{Resource: "secrets", Verbs: []string{"get"}, Names: []string{GossipSecret, EtcdSecret}},
 	},
 	PullSecrets: {{Resource: "secrets", Verbs: []string{"get"}}},
+	CRDs:        {{Group: crdGroup, Resource: crdResource, Verbs: []string{"get", "create"}}},
 	HandBack:    {{Group: argoGroup, Resource: "workflowtaskresults", Verbs: []string{"create", "patch"}}},
 	FindArgo: {
 		{Group: "apps", Resource: "deployments", Verbs: []string{"list", "watch"}},

@@ -22,52 +22,36 @@ oarlock-controller-{{ .Release.Namespace }}
 {{ if ne (toString .) "false" }}on{{ end }}
 {{- end }}
 
-{{/* What all pods have in common. It takes the root, the pods' name and their part of the values. */}}
-{{- define "oarlock.pod" -}}
-# A Service would otherwise set ARGO_* or ETCD_* variables, which are read as settings.
-enableServiceLinks: false
-nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") (.values.nodeSelector | default dict) | toJson }}
-{{- with .values.tolerations }}
-tolerations: {{ toJson . }}
-{{- end }}
-{{- with .values.affinity }}
-affinity: {{ toJson . }}
-{{- end }}
-{{- with .values.priorityClassName }}
-priorityClassName: {{ toJson . }}
-{{- end }}
-{{- with .root.Values.imagePullSecrets }}
-imagePullSecrets: {{ toJson . }}
-{{- end }}
-topologySpreadConstraints:
-  {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-  - topologyKey: {{ . }}
-    maxSkew: 1
-    whenUnsatisfiable: ScheduleAnyway
-    labelSelector:
-      matchLabels: {app.kubernetes.io/name: {{ $.name }}}
-  {{- end }}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
+{{/*
+Not empty if the renderer has been told the cluster's kinds, as by `helm install`, Flux and Argo CD.
+Plain `helm template` knows only API groups, and its output is usually applied by a tool that knows no hooks.
+*/}}
+{{- define "oarlock.knowsCluster" -}}
+{{ if .Capabilities.APIVersions.Has "apiextensions.k8s.io/v1/CustomResourceDefinition" }}known{{ end }}
 {{- end }}
 
-{{- define "oarlock.container" -}}
-imagePullPolicy: {{ .Values.imagePullPolicy }}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+{{/* Not empty if the replicas are to create the missing CRDs, because the renderer cannot tell which those are. */}}
+{{- define "oarlock.replicasCreateCRDs" -}}
+{{ if and .Values.crds (not .Values.namespaced) (not (include "oarlock.knowsCluster" .)) }}on{{ end }}
 {{- end }}
 
-{{- define "oarlock.podVariables" -}}
-- name: POD_NAME
-  valueFrom: {fieldRef: {fieldPath: metadata.name}}
-- name: POD_NAMESPACE
-  valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+{{/* The name of the chart's PriorityClass, if it has one. */}}
+{{- define "oarlock.priorityClass" -}}
+{{ if and (include "oarlock.onByDefault" .Values.priorityClass) (not .Values.namespaced) }}{{ include "oarlock.outerName" . }}{{ end }}
+{{- end }}
+
+{{/* It takes a list of maps, and gives their keys as JSON. The later wins, even with false or 0, which Sprig's merge passes over. */}}
+{{- define "oarlock.overlay" -}}
+{{- $result := dict }}
+{{- range . }}{{ range $key, $value := . | default dict }}{{ $_ := set $result $key $value }}{{ end }}{{ end }}
+{{- toJson $result }}
+{{- end }}
+
+{{/* The line of an object's metadata with the common labels, if there are any. */}}
+{{- define "oarlock.labels" -}}
+{{ with .Values.commonLabels }}
+  labels: {{ toJson . }}
+{{- end }}
 {{- end }}
 
 {{/* A disruption budget. It takes the root and the pods' name. */}}
@@ -77,6 +61,7 @@ kind: PodDisruptionBudget
 metadata:
   name: {{ .name }}
   namespace: {{ toJson .root.Release.Namespace }}
+  {{- include "oarlock.labels" .root }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -92,6 +77,7 @@ It takes the root, a name, a namespace, scopes of rights.json and, if any, annot
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
 {{- $metadata := dict "name" .name -}}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end -}}
+{{- with .root.Values.commonLabels }}{{ $_ := set $metadata "labels" . }}{{ end -}}
 {{- with .annotations }}{{ $_ := set $metadata "annotations" . }}{{ end -}}
 {{- $rights := .root.Files.Get "rights.json" | fromJson -}}
 apiVersion: rbac.authorization.k8s.io/v1

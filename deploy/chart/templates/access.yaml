@@ -4,6 +4,7 @@ kind: ServiceAccount
 metadata:
   name: oarlock-controller
   namespace: {{ toJson .Release.Namespace }}
+  {{- include "oarlock.labels" . }}
   {{- with .Values.serviceAccountAnnotations }}
   annotations: {{ toJson . }}
   {{- end }}
@@ -13,7 +14,9 @@ metadata:
 {{- else if .Values.managedNamespace }}
 {{ fail "managedNamespace is for a namespaced installation: set namespaced too" }}
 {{- else }}
-{{ include "oarlock.role" (dict "root" . "name" $outer "scopes" (list "managed" "cluster" "findArgo")) }}
+{{- $everywhere := list "managed" "cluster" "findArgo" }}
+{{- if include "oarlock.replicasCreateCRDs" . }}{{ $everywhere = append $everywhere "crds" }}{{ end }}
+{{ include "oarlock.role" (dict "root" . "name" $outer "scopes" $everywhere) }}
 {{- end }}
 ---
 {{ include "oarlock.role" (dict "root" . "name" "oarlock-controller" "namespace" .Release.Namespace "scopes" (list "own" "move")) }}

@@ -3,6 +3,7 @@ kind: ConfigMap
 metadata:
   name: oarlock
   namespace: {{ toJson .Release.Namespace }}
+  {{- include "oarlock.labels" . }}
   {{- if kindIs "slice" .Values.adopt }}
   {{- range .Values.adopt }}
   {{- if and (hasPrefix "-" .) (not (has "*" $.Values.adopt)) }}
@@ -23,6 +24,7 @@ kind: ConfigMap
 metadata:
   name: {{ toJson $.Values.argo.configMap }}
   namespace: {{ include "oarlock.argoNamespace" $ | toJson }}
+  {{- include "oarlock.labels" $ }}
 data:
   config: {{ toYaml . | toJson }}
 {{- end }}

@@ -1,4 +1,5 @@
 {{- $etcd := .Values.etcd -}}
+{{- $crds := include "oarlock.replicasCreateCRDs" . -}}
 {{- if and (not $etcd.endpoints) (or $etcd.tlsSecret $etcd.authSecret) }}
 {{- fail "etcd.tlsSecret and etcd.authSecret are for an etcd of your own: set etcd.endpoints too" }}
 {{- end -}}
@@ -7,6 +8,7 @@ kind: Deployment
 metadata:
   name: oarlock-controller
   namespace: {{ toJson .Release.Namespace }}
+  {{- include "oarlock.labels" . }}
 spec:
   {{- if not .Values.autoscaler.enabled }}
   replicas: {{ int .Values.replicas }}
@@ -17,12 +19,15 @@ spec:
     matchLabels: {app.kubernetes.io/name: oarlock-controller}
   template:
     metadata:
-      labels: {{ merge (dict "app.kubernetes.io/name" "oarlock-controller") (.Values.podLabels | default dict) | toJson }}
+      labels: {{ include "oarlock.overlay" (list .Values.commonLabels .Values.podLabels (dict "app.kubernetes.io/name" "oarlock-controller")) }}
       # In an annotation, Kustomize can change the helper's image along with the container's.
       annotations: {{ merge (dict "oarlock.dev/helper-image" (include "oarlock.image" .)) (.Values.podAnnotations | default dict) | toJson }}
     spec:
       serviceAccountName: oarlock-controller
       {{- include "oarlock.pod" (dict "root" . "name" "oarlock-controller" "values" .Values) | nindent 6 }}
+      {{- with .Values.extraInitContainers }}
+      initContainers: {{ toJson . }}
+      {{- end }}
       containers:
         - name: controller
           image: {{ include "oarlock.image" . | toJson }}
@@ -79,6 +84,9 @@ spec:
             - name: ETCD_USER
               valueFrom: {secretKeyRef: {name: {{ toJson . }}, key: username}}
             {{- end }}
+            {{- if $crds }}
+            - {name: OARLOCK_CRDS, value: /crds}
+            {{- end }}
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}
@@ -96,21 +104,27 @@ spec:
             httpGet: {path: "/readyz?standby=ok", port: http}
             periodSeconds: 2
             timeoutSeconds: 2
-          resources: {{ toJson .Values.resources }}
-          {{- include "oarlock.container" . | nindent 10 }}
-      {{- $secrets := dict }}
-      {{- with $etcd.tlsSecret }}{{ $_ := set $secrets "tls" . }}{{ end }}
-      {{- with $etcd.authSecret }}{{ $_ := set $secrets "auth" . }}{{ end }}
-      {{- if $secrets }}
-          volumeMounts:
-            {{- range $name, $_ := $secrets }}
-            - {name: etcd-{{ $name }}, mountPath: /etcd/{{ $name }}, readOnly: true}
-            {{- end }}
-      volumes:
-        {{- range $name, $secret := $secrets }}
-        - name: etcd-{{ $name }}
-          secret: {secretName: {{ toJson $secret }}, defaultMode: 288}
+          {{- include "oarlock.container" (dict "root" . "values" .Values) | nindent 10 }}
+          {{- $volumes := .Values.volumes | default list }}
+          {{- $mounts := .Values.volumeMounts | default list }}
+          {{- range $name, $secret := dict "auth" $etcd.authSecret "tls" $etcd.tlsSecret }}
+          {{- if $secret }}
+          {{- $volumes = append $volumes (dict "name" (print "etcd-" $name) "secret" (dict "secretName" $secret "defaultMode" 288)) }}
+          {{- $mounts = append $mounts (dict "name" (print "etcd-" $name) "mountPath" (print "/etcd/" $name) "readOnly" true) }}
+          {{- end }}
+          {{- end }}
+          {{- if $crds }}
+          {{- $volumes = append $volumes (dict "name" "oarlock-crds" "configMap" (dict "name" "oarlock-crds")) }}
+          {{- $mounts = append $mounts (dict "name" "oarlock-crds" "mountPath" "/crds" "readOnly" true) }}
+          {{- end }}
+          {{- with $mounts }}
+          volumeMounts: {{ toJson . }}
+          {{- end }}
+        {{- range .Values.extraContainers }}
+        - {{ toJson . }}
         {{- end }}
+      {{- with $volumes }}
+      volumes: {{ toJson . }}
       {{- end }}
 ---
 {{ include "oarlock.budget" (dict "root" . "name" "oarlock-controller") }}
@@ -124,6 +138,7 @@ kind: HorizontalPodAutoscaler
 metadata:
   name: oarlock-controller
   namespace: {{ toJson .Release.Namespace }}
+  {{- include "oarlock.labels" . }}
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: oarlock-controller}
   minReplicas: {{ int .Values.replicas }}
@@ -145,6 +160,7 @@ kind: NetworkPolicy
 metadata:
   name: oarlock-controller
   namespace: {{ toJson .Release.Namespace }}
+  {{- include "oarlock.labels" . }}
 spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: oarlock-controller}
@@ -154,5 +170,6 @@ spec:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: oarlock-controller}
       ports: [{port: gossip}, {port: gossip-udp, protocol: UDP}]
-    - ports: [{port: http}, {port: metrics}]
+    # In Istio's ambient mode, all that comes from the mesh arrives on port 15008.
+    - ports: [{port: http}, {port: metrics}, {port: 15008}]
 {{- end }}

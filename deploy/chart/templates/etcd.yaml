@@ -1,11 +1,13 @@
 {{- if not .Values.etcd.endpoints }}
 {{- $etcd := .Values.etcd }}
+{{- $noMesh := include "oarlock.noMesh" . | fromJson }}
 {{- $domain := "oarlock-etcd.$(POD_NAMESPACE).svc" -}}
 apiVersion: v1
 kind: Service
 metadata:
   name: oarlock-etcd
   namespace: {{ toJson .Release.Namespace }}
+  {{- include "oarlock.labels" . }}
 spec:
   clusterIP: None
   # Members must find each other to become ready.
@@ -20,6 +22,7 @@ kind: StatefulSet
 metadata:
   name: oarlock-etcd
   namespace: {{ toJson .Release.Namespace }}
+  {{- include "oarlock.labels" . }}
 spec:
   replicas: 3
   serviceName: oarlock-etcd
@@ -31,39 +34,48 @@ spec:
   template:
     metadata:
       # This etcd must never be restored, so Velero is to leave out its pods and the files in their volumes.
-      labels: {app.kubernetes.io/name: oarlock-etcd, velero.io/exclude-from-backup: "true"}
-      annotations: {backup.velero.io/backup-volumes-excludes: data}
+      {{- $own := dict "app.kubernetes.io/name" "oarlock-etcd" "velero.io/exclude-from-backup" "true" }}
+      labels: {{ include "oarlock.overlay" (list $noMesh.labels .Values.commonLabels $etcd.podLabels $own) }}
+      annotations: {{ include "oarlock.overlay" (list $noMesh.annotations $etcd.podAnnotations (dict "backup.velero.io/backup-volumes-excludes" "data")) }}
     spec:
       automountServiceAccountToken: false
       {{- /* A member on a silent node is not replaced anyway. If it were evicted, it could come back beside another member. */}}
       {{- $stay := dict "key" "node.kubernetes.io/unreachable" "operator" "Exists" "effect" "NoExecute" }}
       {{- $values := merge (dict "tolerations" (append ($etcd.tolerations | default list) $stay)) (omit $etcd "tolerations") }}
-      {{- include "oarlock.pod" (dict "root" . "name" "oarlock-etcd" "values" $values) | nindent 6 }}
+      {{- include "oarlock.pod" (dict "root" . "name" "oarlock-etcd" "values" $values "apart" $etcd.requireSpread) | nindent 6 }}
+      initContainers:
+        # It finds out whether a member with no data founds the cluster, or replaces a lost member.
+        - name: prepare
+          image: {{ $etcd.initImage | default (include "oarlock.image" .) | toJson }}
+          command: [oarlock-controller, --prepare-etcd=/config/etcd.yaml]
+          env:
+            {{- include "oarlock.podVariables" . | nindent 12 }}
+            - name: OARLOCK_ETCD_CONFIG
+              value: |
+                name: $(POD_NAME)
+                data-dir: /var/lib/etcd/data
+                listen-client-urls: https://0.0.0.0:2379
+                listen-peer-urls: https://0.0.0.0:2380
+                listen-metrics-urls: http://0.0.0.0:2381
+                advertise-client-urls: https://$(POD_NAME).{{ $domain }}:2379
+                initial-advertise-peer-urls: https://$(POD_NAME).{{ $domain }}:2380
+                initial-cluster: {{ range $i := until 3 }}{{ if $i }},{{ end }}oarlock-etcd-{{ $i }}=https://oarlock-etcd-{{ $i }}.{{ $domain }}:2380{{ end }}
+                {{- $tls := "client-cert-auth: true, trusted-ca-file: /tls/ca.crt, cert-file: /tls/tls.crt, key-file: /tls/tls.key" }}
+                client-transport-security: { {{ $tls }} }
+                # All members have one certificate, so a peer's address proves nothing. A proxy or stale DNS would fail the check.
+                peer-transport-security: { {{ $tls }}, skip-client-san-verification: true }
+                auto-compaction-mode: periodic
+                auto-compaction-retention: 10m
+                quota-backend-bytes: 536870912
+          {{- include "oarlock.container" (dict "root" . "values" $etcd) | nindent 10 }}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/etcd, readOnly: true}
+            - {name: tls, mountPath: /tls, readOnly: true}
+            - {name: config, mountPath: /config}
       containers:
         - name: etcd
           image: {{ $etcd.image | default (print (trimSuffix "/" .Values.registry | default "registry.k8s.io") "/etcd:3.7.0-0") | toJson }}
-          command: [etcd]
-          args:
-            - --name=$(POD_NAME)
-            - --data-dir=/var/lib/etcd/data
-            - --listen-client-urls=https://0.0.0.0:2379
-            - --listen-peer-urls=https://0.0.0.0:2380
-            - --listen-metrics-urls=http://0.0.0.0:2381
-            - --advertise-client-urls=https://$(POD_NAME).{{ $domain }}:2379
-            - --initial-advertise-peer-urls=https://$(POD_NAME).{{ $domain }}:2380
-            - --initial-cluster={{ range $i := until 3 }}{{ if $i }},{{ end }}oarlock-etcd-{{ $i }}=https://oarlock-etcd-{{ $i }}.{{ $domain }}:2380{{ end }}
-            - --client-cert-auth
-            - --trusted-ca-file=/tls/ca.crt
-            - --cert-file=/tls/tls.crt
-            - --key-file=/tls/tls.key
-            - --peer-client-cert-auth
-            - --peer-trusted-ca-file=/tls/ca.crt
-            - --peer-cert-file=/tls/tls.crt
-            - --peer-key-file=/tls/tls.key
-            - --auto-compaction-retention=10m
-            - --quota-backend-bytes=536870912
-          env:
-            {{- include "oarlock.podVariables" . | nindent 12 }}
+          command: [etcd, --config-file=/config/etcd.yaml]
           ports:
             - {name: client, containerPort: 2379}
             - {name: peer, containerPort: 2380}
@@ -81,15 +93,17 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
-          resources: {{ toJson $etcd.resources }}
-          {{- include "oarlock.container" . | nindent 10 }}
+          {{- include "oarlock.container" (dict "root" . "values" $etcd) | nindent 10 }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/etcd}
             - {name: tls, mountPath: /tls, readOnly: true}
+            - {name: config, mountPath: /config, readOnly: true}
       volumes:
         # The first replica to start creates this Secret. Until then these pods wait.
         - name: tls
           secret: {secretName: oarlock-etcd, defaultMode: 288}
+        - name: config
+          emptyDir: {}
   volumeClaimTemplates:
     - metadata: { name: data{{ with $etcd.claimLabels }}, labels: {{ toJson . }}{{ end }} }
       spec:
@@ -108,6 +122,7 @@ kind: NetworkPolicy
 metadata:
   name: oarlock-etcd
   namespace: {{ toJson .Release.Namespace }}
+  {{- include "oarlock.labels" . }}
 spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: oarlock-etcd}
@@ -116,11 +131,12 @@ spec:
     - from:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: oarlock-controller}
-      ports: [{port: client}]
+      ports: [{port: client}, {port: 15008}]
     - from:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: oarlock-etcd}
-      ports: [{port: peer}]
+      # A member that replaces a lost one is a client first.
+      ports: [{port: peer}, {port: client}, {port: 15008}]
     - ports: [{port: metrics}]
 {{- end }}
 {{- end }}

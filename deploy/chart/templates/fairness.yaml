@@ -5,6 +5,7 @@ apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 metadata:
   name: {{ $name }}
+  {{- include "oarlock.labels" . }}
 spec:
   type: Limited
   limited:
@@ -19,6 +20,7 @@ apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
   name: {{ $name }}-leases
+  {{- include "oarlock.labels" . }}
 spec:
   matchingPrecedence: 1000
   priorityLevelConfiguration: {name: leader-election}
@@ -34,6 +36,7 @@ apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
   name: {{ $name }}
+  {{- include "oarlock.labels" . }}
 spec:
   matchingPrecedence: 1100
   priorityLevelConfiguration: {name: {{ $name }}}

@@ -5,6 +5,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name }}
+  {{- include "oarlock.labels" . }}
 spec:
   # The policy sees other people's workloads too, and must never be in their way.
   failurePolicy: Ignore
@@ -30,6 +31,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name }}
+  {{- include "oarlock.labels" . }}
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]

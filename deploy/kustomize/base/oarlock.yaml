@@ -97,6 +97,14 @@ subjects:
     name: oarlock-controller
     namespace: "oarlock"
 ---
+# A step with a priority could otherwise preempt the replicas and etcd, and so stop every workflow.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: oarlock-controller-oarlock
+value: 1000000
+description: Oarlock's replicas and etcd.
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -128,6 +136,7 @@ spec:
       # A Service would otherwise set ARGO_* or ETCD_* variables, which are read as settings.
       enableServiceLinks: false
       nodeSelector: {"kubernetes.io/os":"linux"}
+      priorityClassName: "oarlock-controller-oarlock"
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -139,12 +148,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {app.kubernetes.io/name: oarlock-controller}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"fsGroup":65532,"runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
       containers:
         - name: controller
           image: "oarlock:dev"
@@ -182,12 +186,9 @@ spec:
             httpGet: {path: "/readyz?standby=ok", port: http}
             periodSeconds: 2
             timeoutSeconds: 2
-          resources: {"requests":{"cpu":"250m","memory":"256Mi"}}
           imagePullPolicy: IfNotPresent
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          resources: {"requests":{"cpu":"250m","memory":"256Mi"}}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -214,7 +215,8 @@ spec:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: oarlock-controller}
       ports: [{port: gossip}, {port: gossip-udp, protocol: UDP}]
-    - ports: [{port: http}, {port: metrics}]
+    # In Istio's ambient mode, all that comes from the mesh arrives on port 15008.
+    - ports: [{port: http}, {port: metrics}, {port: 15008}]
 ---
 apiVersion: v1
 kind: Service
@@ -246,18 +248,21 @@ spec:
   template:
     metadata:
       # This etcd must never be restored, so Velero is to leave out its pods and the files in their volumes.
-      labels: {app.kubernetes.io/name: oarlock-etcd, velero.io/exclude-from-backup: "true"}
-      annotations: {backup.velero.io/backup-volumes-excludes: data}
+      labels: {"app.kubernetes.io/name":"oarlock-etcd","istio.io/dataplane-mode":"none","sidecar.istio.io/inject":"false","velero.io/exclude-from-backup":"true"}
+      annotations: {"backup.velero.io/backup-volumes-excludes":"data","linkerd.io/inject":"disabled"}
     spec:
       automountServiceAccountToken: false
       # A Service would otherwise set ARGO_* or ETCD_* variables, which are read as settings.
       enableServiceLinks: false
       nodeSelector: {"kubernetes.io/os":"linux"}
       tolerations: [{"effect":"NoExecute","key":"node.kubernetes.io/unreachable","operator":"Exists"}]
+      priorityClassName: "oarlock-controller-oarlock"
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
+          whenUnsatisfiable: DoNotSchedule
+          # Otherwise a control plane or a cordoned node would count as an empty place, and keep a pod Pending.
+          nodeTaintsPolicy: Honor
           labelSelector:
             matchLabels: {app.kubernetes.io/name: oarlock-etcd}
         - topologyKey: topology.kubernetes.io/zone
@@ -265,40 +270,44 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {app.kubernetes.io/name: oarlock-etcd}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
-      containers:
-        - name: etcd
-          image: "registry.k8s.io/etcd:3.7.0-0"
-          command: [etcd]
-          args:
-            - --name=$(POD_NAME)
-            - --data-dir=/var/lib/etcd/data
-            - --listen-client-urls=https://0.0.0.0:2379
-            - --listen-peer-urls=https://0.0.0.0:2380
-            - --listen-metrics-urls=http://0.0.0.0:2381
-            - --advertise-client-urls=https://$(POD_NAME).oarlock-etcd.$(POD_NAMESPACE).svc:2379
-            - --initial-advertise-peer-urls=https://$(POD_NAME).oarlock-etcd.$(POD_NAMESPACE).svc:2380
-            - --initial-cluster=oarlock-etcd-0=https://oarlock-etcd-0.oarlock-etcd.$(POD_NAMESPACE).svc:2380,oarlock-etcd-1=https://oarlock-etcd-1.oarlock-etcd.$(POD_NAMESPACE).svc:2380,oarlock-etcd-2=https://oarlock-etcd-2.oarlock-etcd.$(POD_NAMESPACE).svc:2380
-            - --client-cert-auth
-            - --trusted-ca-file=/tls/ca.crt
-            - --cert-file=/tls/tls.crt
-            - --key-file=/tls/tls.key
-            - --peer-client-cert-auth
-            - --peer-trusted-ca-file=/tls/ca.crt
-            - --peer-cert-file=/tls/tls.crt
-            - --peer-key-file=/tls/tls.key
-            - --auto-compaction-retention=10m
-            - --quota-backend-bytes=536870912
+      securityContext: {"fsGroup":65532,"runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
+      initContainers:
+        # It finds out whether a member with no data founds the cluster, or replaces a lost member.
+        - name: prepare
+          image: "oarlock:dev"
+          command: [oarlock-controller, --prepare-etcd=/config/etcd.yaml]
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: OARLOCK_ETCD_CONFIG
+              value: |
+                name: $(POD_NAME)
+                data-dir: /var/lib/etcd/data
+                listen-client-urls: https://0.0.0.0:2379
+                listen-peer-urls: https://0.0.0.0:2380
+                listen-metrics-urls: http://0.0.0.0:2381
+                advertise-client-urls: https://$(POD_NAME).oarlock-etcd.$(POD_NAMESPACE).svc:2379
+                initial-advertise-peer-urls: https://$(POD_NAME).oarlock-etcd.$(POD_NAMESPACE).svc:2380
+                initial-cluster: oarlock-etcd-0=https://oarlock-etcd-0.oarlock-etcd.$(POD_NAMESPACE).svc:2380,oarlock-etcd-1=https://oarlock-etcd-1.oarlock-etcd.$(POD_NAMESPACE).svc:2380,oarlock-etcd-2=https://oarlock-etcd-2.oarlock-etcd.$(POD_NAMESPACE).svc:2380
+                client-transport-security: { client-cert-auth: true, trusted-ca-file: /tls/ca.crt, cert-file: /tls/tls.crt, key-file: /tls/tls.key }
+                # All members have one certificate, so a peer's address proves nothing. A proxy or stale DNS would fail the check.
+                peer-transport-security: { client-cert-auth: true, trusted-ca-file: /tls/ca.crt, cert-file: /tls/tls.crt, key-file: /tls/tls.key, skip-client-san-verification: true }
+                auto-compaction-mode: periodic
+                auto-compaction-retention: 10m
+                quota-backend-bytes: 536870912
+          imagePullPolicy: IfNotPresent
+          resources: {"requests":{"cpu":"100m","memory":"128Mi"}}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/etcd, readOnly: true}
+            - {name: tls, mountPath: /tls, readOnly: true}
+            - {name: config, mountPath: /config}
+      containers:
+        - name: etcd
+          image: "registry.k8s.io/etcd:3.7.0-0"
+          command: [etcd, --config-file=/config/etcd.yaml]
           ports:
             - {name: client, containerPort: 2379}
             - {name: peer, containerPort: 2380}
@@ -316,19 +325,19 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
-          resources: {"requests":{"cpu":"100m","memory":"128Mi"}}
           imagePullPolicy: IfNotPresent
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          resources: {"requests":{"cpu":"100m","memory":"128Mi"}}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           volumeMounts:
             - {name: data, mountPath: /var/lib/etcd}
             - {name: tls, mountPath: /tls, readOnly: true}
+            - {name: config, mountPath: /config, readOnly: true}
       volumes:
         # The first replica to start creates this Secret. Until then these pods wait.
         - name: tls
           secret: {secretName: oarlock-etcd, defaultMode: 288}
+        - name: config
+          emptyDir: {}
   volumeClaimTemplates:
     - metadata: { name: data }
       spec:
@@ -360,11 +369,12 @@ spec:
     - from:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: oarlock-controller}
-      ports: [{port: client}]
+      ports: [{port: client}, {port: 15008}]
     - from:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: oarlock-etcd}
-      ports: [{port: peer}]
+      # A member that replaces a lost one is a client first.
+      ports: [{port: peer}, {port: client}, {port: 15008}]
     - ports: [{port: metrics}]
 ---
 # Service accounts otherwise share one level, where a burst of steps and other controllers would queue behind each other.
@@ -448,3 +458,58 @@ spec:
   matchResources:
     namespaceSelector:
       matchLabels: {kubernetes.io/metadata.name: "oarlock"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: oarlock-controller
+  namespace: "oarlock"
+  labels: {"app.kubernetes.io/name":"oarlock-controller"}
+spec:
+  # Each replica reports only its own shards, so one address for all would be of no use.
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {"app.kubernetes.io/name":"oarlock-controller"}
+  ports:
+    - {name: http, port: 6060, targetPort: http}
+    - {name: metrics, port: 9090, targetPort: metrics}
+---
+# Kubernetes adds these rules to its role `edit`, and so to each role above that.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oarlock-controller-oarlock-edit
+  labels: {"rbac.authorization.k8s.io/aggregate-to-edit":"true"}
+rules:
+  - apiGroups: [argoproj.io]
+    resources:
+      - workflows
+      - workflowtemplates
+      - clusterworkflowtemplates
+      - cronworkflows
+      - workfloweventbindings
+      - workflowtaskresults
+      - workflowtasksets
+      - workflowartifactgctasks
+      - workflows/finalizers
+      - cronworkflows/finalizers
+    verbs: ["get","list","watch","create","update","patch","delete","deletecollection"]
+---
+# Kubernetes adds these rules to its role `view`, and so to each role above that.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oarlock-controller-oarlock-view
+  labels: {"rbac.authorization.k8s.io/aggregate-to-view":"true"}
+rules:
+  - apiGroups: [argoproj.io]
+    resources:
+      - workflows
+      - workflowtemplates
+      - clusterworkflowtemplates
+      - cronworkflows
+      - workfloweventbindings
+      - workflowtaskresults
+      - workflowtasksets
+      - workflowartifactgctasks
+    verbs: ["get","list","watch"]

@@ -7,6 +7,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    # Once it exists the chart leaves it out, which Argo CD would count as out of sync.
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: argoproj.io
@@ -41,6 +43,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    # Once it exists the chart leaves it out, which Argo CD would count as out of sync.
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: argoproj.io
@@ -71,6 +75,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    # Once it exists the chart leaves it out, which Argo CD would count as out of sync.
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: argoproj.io
@@ -101,6 +107,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    # Once it exists the chart leaves it out, which Argo CD would count as out of sync.
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: argoproj.io
@@ -131,6 +139,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    # Once it exists the chart leaves it out, which Argo CD would count as out of sync.
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: argoproj.io
@@ -157,6 +167,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    # Once it exists the chart leaves it out, which Argo CD would count as out of sync.
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: argoproj.io
@@ -188,6 +200,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    # Once it exists the chart leaves it out, which Argo CD would count as out of sync.
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: argoproj.io
@@ -219,6 +233,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    # Once it exists the chart leaves it out, which Argo CD would count as out of sync.
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: argoproj.io
