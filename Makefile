@@ -113,7 +113,15 @@ conformance: build
 # Needs the same. It installs the chart from our own image, and holds waits to an exact bound: run it on an idle machine.
 cluster: build
 	$(MAKE) images ARCHES=$$(go env GOHOSTARCH) REGISTRY=
-	test/cluster/run.sh dist/oarlock_$(VERSION)_image.tar
+	$(MAKE) bin/tools/released-$(RELEASED)
+	test/cluster/run.sh dist/oarlock_$(VERSION)_image.tar bin/tools/released-$(RELEASED)
+
+# A commit's chart and image, to upgrade from.
+bin/tools/released-%:
+	source=$$(mktemp -d) && trap 'rm -rf $$source' EXIT && git archive -o $$source/tree.tar $* && tar -C $$source -xf $$source/tree.tar && \
+		$(MAKE) -C $$source images VERSION=released ARCHES=$$(go env GOHOSTARCH) REGISTRY= && mkdir $$source/kept && \
+		mv $$source/deploy/chart $$source/kept && mv $$source/dist/oarlock_released_image.tar $$source/kept/image.tar && \
+		mkdir -p $(@D) && mv $$source/kept $@
 
 # Three real kubelets: one is cut off, one loses power and one is drained, under load. It takes a few minutes.
 # Needs root, micromamba, and Debian's containerd, runc, containernetworking-plugins, iptables and busybox-static.

@@ -1,18 +1,13 @@
 package cluster
 
 import (
-	"cmp"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/invariants"
@@ -20,9 +15,10 @@ import (
 )
 
 var (
-	cluster *rig.Cluster
-	every   = flag.Duration("every", 2*time.Second, "the time between the workflows of the load")
-	bound   = flag.Duration("bound", 2*time.Second, "the longest that a step may wait while replicas come and go")
+	cluster  *rig.Cluster
+	every    = flag.Duration("every", 2*time.Second, "the time between the workflows of the load")
+	bound    = flag.Duration("bound", 2*time.Second, "the longest that a step may wait while replicas come and go")
+	released = flag.String("released", "", "the folder of the released commit's chart")
 )
 
 func TestMain(m *testing.M) {
@@ -35,84 +31,12 @@ func TestMain(m *testing.M) {
 	rig.Main(m, &cluster)
 }
 
-func kubectl(t *testing.T, args ...string) string {
-	t.Helper()
-	return cluster.Run(t, "kubectl", append([]string{"-n", "oarlock"}, args...)...)
-}
-
-// helm installs or upgrades the chart, and waits until only the wanted replicas are left.
-func helm(t *testing.T, replicas int, tag string) {
-	t.Helper()
-	cluster.Run(t, "helm", "upgrade", "--install", "oarlock", rig.InRepository("deploy/chart"), "--namespace", "oarlock",
-		"--set", "replicas="+strconv.Itoa(replicas), "--set", "image=example.com/oarlock:"+tag,
-		// The node has two cores to share out.
-		"--set", "resources.requests.cpu=50m")
-	kubectl(t, "rollout", "status", "deployment/oarlock-controller", "--timeout", "4m")
-	rig.Await(t, fmt.Sprint(replicas, " replicas to own the shards"), func() bool {
-		time.Sleep(time.Second)
-		names := map[string]bool{}
-		for _, owner := range cluster.Owners(t) {
-			names[owner.Replica] = true
-		}
-		return len(names) == replicas && !names[""]
-	})
-}
-
-// underLoad makes a change while two-step workflows arrive, checks that each step ran once, and returns the waits, longest last.
-func underLoad(t *testing.T, change func()) (waits []invariants.Wait) {
-	ns := cluster.Namespace(t)
-	object := ns.Object("load", "podGC: {strategy: OnPodCompletion, deleteDelayDuration: 0s}",
-		"{name: main, steps: [[{name: one, template: one}], [{name: two, template: two}]]}", rig.Shell("one", "sleep 1"), rig.Shell("two", ""))
-	changed, submitted := make(chan struct{}), make(chan []string)
-	go func() {
-		var names []string
-		for ticks := time.Tick(*every); ; {
-			object.SetName(fmt.Sprint("load-", len(names)))
-			if _, err := ns.WorkflowAPI.Create(t.Context(), object, metav1.CreateOptions{}); err == nil {
-				names = append(names, object.GetName())
-			}
-			select {
-			case <-ticks:
-			case <-changed:
-				submitted <- names
-				return
-			case <-t.Context().Done():
-				return
-			}
-		}
-	}()
-	// By now workflows are at every stage.
-	ns.AwaitPod("load-3", "a pod", func(invariants.Pod) bool { return true })
-	start := time.Now()
-	change()
-	took := time.Since(start)
-	close(changed)
-	names := <-submitted
-	for _, name := range names {
-		ns.Expect(name, api.Succeeded)
-		ns.ExpectRuns(name, rig.Runs{"one": 1, "two": 1})
-		waits = append(waits, ns.Waits(name)...)
-	}
-	slices.SortFunc(waits, func(a, b invariants.Wait) int { return cmp.Compare(a.Length(), b.Length()) })
-	t.Logf("it took %s; %d workflows, median wait %s, longest %s", took.Round(time.Second), len(names),
-		waits[len(waits)/2].Length().Round(time.Millisecond), waits[len(waits)-1].Length().Round(time.Millisecond))
-	return waits
-}
-
 func TestAnInstallationsLife(t *testing.T) {
-	if cluster == nil {
-		t.Skip("`make cluster` runs this")
-	}
-	cluster.Run(t, "kubectl", "create", "namespace", "oarlock")
-	cluster.Run(t, "kubectl", "label", "namespace", "oarlock", "pod-security.kubernetes.io/enforce=restricted")
-	// One CRD is there already, as Argo's would be.
-	cluster.Run(t, "kubectl", "create", "-f", "bindings.yaml")
-	existing := []string{"get", "crd", "workfloweventbindings.argoproj.io", "-o", "jsonpath={.metadata.generation} {.metadata.labels}"}
-	before := kubectl(t, existing...)
+	bare(t)
 	helm(t, 3, "first")
-	kubectl(t, "rollout", "status", "statefulset/oarlock-etcd", "--timeout", "2m")
 
 	t.Run("examples", runExamples)
+	t.Run("users' roles", usersHaveRights)
 	t.Run("scale and roll", func(t *testing.T) {
 		waits := underLoad(t, func() {
 			helm(t, 5, "first")
@@ -140,6 +64,20 @@ func TestAnInstallationsLife(t *testing.T) {
 			}
 		})
 	}
+	t.Run("lose members of etcd", func(t *testing.T) {
+		owners := cluster.Owners(t)
+		// Each in turn, so that one is the leader, and so that what etcd holds at the end has been through the replacements.
+		underLoad(t, func() {
+			for i := range 3 {
+				loseMember(t, fmt.Sprint("oarlock-etcd-", i))
+			}
+		})
+		for i, owner := range cluster.Owners(t) {
+			if owner.Epoch != owners[i].Epoch {
+				t.Errorf("shard %d went from epoch %d to %d", i, owners[i].Epoch, owner.Epoch)
+			}
+		}
+	})
 	t.Run("wipe etcd", func(t *testing.T) {
 		underLoad(t, func() {
 			owners := cluster.Owners(t)
@@ -151,8 +89,32 @@ func TestAnInstallationsLife(t *testing.T) {
 		})
 	})
 	t.Run("uninstall", uninstall)
-	if after := kubectl(t, existing...); after != before {
-		t.Errorf("the CRD that was there went from %s to %s", before, after)
+}
+
+func loseMember(t *testing.T, member string) {
+	kubectl(t, "delete", "pvc", "data-"+member, "--wait=false")
+	kubectl(t, "delete", "pod", member)
+	start := time.Now()
+	kubectl(t, "wait", "--for", "create", "pod/"+member, "--timeout", "1m")
+	kubectl(t, "wait", "--for", "condition=Ready", "pod/"+member, "--timeout", "4m")
+	if log := kubectl(t, "logs", member, "-c", "prepare"); !strings.Contains(log, "Removed the member whose data is lost") {
+		t.Errorf("%s was not replaced:\n%s", member, log)
+	}
+	t.Logf("%s was back after %s", member, time.Since(start).Round(time.Second))
+}
+
+func usersHaveRights(t *testing.T) {
+	for role, want := range map[string]string{"view": "yes no", "edit": "yes yes", "admin": "yes yes"} {
+		kubectl(t, "create", "rolebinding", "user-"+role, "--clusterrole", role, "--user", role)
+		rig.Await(t, "the rights of "+role, func() bool {
+			var answers []string
+			for _, verb := range []string{"list", "create"} {
+				// "no" comes with an exit status.
+				answer, _ := cluster.Command(t, "kubectl", "-n", "oarlock", "auth", "can-i", verb, "workflows", "--as", role).Output()
+				answers = append(answers, strings.TrimSpace(string(answer)))
+			}
+			return strings.Join(answers, " ") == want
+		})
 	}
 }
 

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# run.sh ARCHIVE [TEST FLAGS...]: starts a cluster with a real kubelet, loads the archive of `make images`,
+# run.sh ARCHIVE RELEASED [TEST FLAGS...]: starts a cluster with a real kubelet, loads the archive of `make images`,
 # runs this folder's tests, and takes it all down. It needs root, ../shared, micromamba and `make build`.
+# RELEASED is a folder with the released commit's chart/ and image.tar.
 set -euo pipefail
-archive=$(realpath "$1"); shift
+archive=$(realpath "$1"); released=$(realpath "$2"); shift 2
 cd "$(dirname "$0")"
 real=$(realpath -m ../../../shared/tools/real-cluster)
 [ -x "$real" ] || { echo "$0: $real is missing" >&2; exit 1; }
@@ -31,6 +32,8 @@ go test -c -o "$dir/test" .
 "$real" load "$dir" "$archive"
 image=$(inside ctr -n k8s.io images ls -q | grep /oarlock:)
 inside ctr -n k8s.io images tag "$image" example.com/oarlock:first example.com/oarlock:second >/dev/null
+"$real" load "$dir" "$released/image.tar"
+inside ctr -n k8s.io images tag docker.io/library/oarlock:released example.com/oarlock:released >/dev/null
 
 # No registry is in reach, so etcd's image is made from the cluster's own etcd, which may need the C library.
 mkdir -m 755 "$dir/libraries"
@@ -38,7 +41,7 @@ etcd=$(inside which etcd)
 ldd "$etcd" 2>/dev/null | grep -oP '/\S+(?= \()' | xargs -r cp -L --parents -t "$dir/libraries" || true
 "$real" image "$dir" registry.k8s.io/etcd:3.7.0-0 - "$etcd" "$dir/libraries"
 
-# The cluster has no DNS and no storage class. The volumes are enough to wipe etcd once.
+# The cluster has no DNS and no storage class. A volume serves one claim, and is not used again.
 cat >"$dir/Corefile" <<END
 . {
   bind 10.96.0.1
@@ -50,7 +53,7 @@ END
 inside /opt/coredns/bin/coredns -conf "$dir/Corefile" </dev/null >"$dir/log/coredns" 2>&1 &
 disown
 inside kubectl apply -f dns.yaml >/dev/null
-for n in 1 2 3 4 5 6; do
+for n in $(seq 30); do
   mkdir -m 777 "$dir/volume-$n"
   echo "---
 {apiVersion: v1, kind: PersistentVolume, metadata: {name: volume-$n},
@@ -58,5 +61,6 @@ for n in 1 2 3 4 5 6; do
 done | inside kubectl apply -f - >/dev/null
 
 # In the background, because bash runs no trap while it waits for a command in the foreground.
-inside env OARLOCK_TEST_BARE_KUBECONFIG="$dir/kubeconfig" PATH="$PATH:/opt/helm/bin" "$dir/test" -test.v -test.timeout 30m "$@" &
+inside env OARLOCK_TEST_BARE_KUBECONFIG="$dir/kubeconfig" PATH="$PATH:/opt/helm/bin" "$dir/test" -test.v -test.failfast -test.timeout 45m \
+  -released "$released/chart" "$@" &
 wait $!
