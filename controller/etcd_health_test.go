@@ -21,7 +21,9 @@ func TestAMemberOfEtcdThatIsDownIsCounted(t *testing.T) {
 	providers, err := telemetry.Start(t.Context(), "test", "a", slog.New(slog.DiscardHandler))
 	must(t, err)
 	defer func() { must(t, providers.Shutdown(t.Context())) }()
-	a := w.start("a", func(o *Options) { o.Etcd.Endpoints, o.Metrics = []string{first.String(), second.String()}, providers.Metrics })
+	a := w.start("a", func(o *Options) {
+		o.Etcd.Endpoints, o.Metrics = []string{first.String(), second.String()}, providers.Metrics
+	})
 	reports := func(count string) func() bool {
 		return func() bool {
 			_, body := a.get("/metrics")
