@@ -21,7 +21,7 @@ import (
 	"oarlock.dev/oarlock/test/internal/rig"
 )
 
-var every = flag.Duration("every", 8*time.Second, "the time between the workflows of each namespace")
+var every = flag.Duration("every", 15*time.Second, "the time between the workflows of each namespace")
 
 const (
 	permits  = 2
