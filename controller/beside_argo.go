@@ -62,7 +62,11 @@ func (p *process) watchArgo(ctx context.Context, group *sync.WaitGroup, lease *r
 
 // moveNamespaces does the replica's part in a split until ctx ends: any replica begins one, and the leader moves it on.
 func (p *process) moveNamespaces(ctx context.Context) {
-	m := &mover.Mover{Kube: p.settings.Kube, Namespace: p.Namespace, Image: p.Pods.HelperImage}
+	source := p.settings.Source()
+	m := &mover.Mover{Kube: p.settings.Kube, Namespace: p.Namespace, Settings: &split.Settings{
+		Installation: p.Namespace, Image: p.Pods.HelperImage, ArgoConfigMap: p.ConfigMap, InstanceID: source.InstanceID,
+		ManagedNamespace: source.Namespace, BareLockHolders: p.flags.Argo.BareLockHolders, SkipArgoCheck: p.SkipArgoCheck,
+	}}
 	defer p.status.moveWaits.Store(0)
 	for logged := ""; sleep.For(ctx, mover.StepEvery); {
 		waits, err := p.stepMove(ctx, m)
@@ -89,13 +93,14 @@ func (p *process) stepMove(ctx context.Context, m *mover.Mover) (waits int, _ er
 			return nil
 		})
 	}
+	misplaced := false
+	if state := p.mode.split; state != nil && status.Leader {
+		// The split was begun under values that have been corrected since.
+		misplaced = p.mode.splitRef != install.SplitOf(p.ArgoNamespace, m.Settings.InstanceID) && state.ForOarlock().All(split.Argo)
+	}
 	switch {
-	case p.mode.split == nil && desired.WantsSplit() && desired.Release == install.Working:
-		source := p.settings.Source()
-		return 0, mover.Begin(ctx, p.settings.Kube, p.ArgoNamespace, split.State{
-			Installation: p.Namespace, Image: p.Pods.HelperImage, ArgoConfigMap: p.ConfigMap,
-			InstanceID: source.InstanceID, ManagedNamespace: source.Namespace, BareLockHolders: p.flags.Argo.BareLockHolders,
-		})
+	case (p.mode.split == nil || misplaced) && desired.WantsSplit() && desired.Release == install.Working:
+		return 0, mover.Begin(ctx, p.settings.Kube, p.ArgoNamespace, *m.Settings)
 	case p.mode.split == nil || !status.Leader:
 		return 0, nil
 	}

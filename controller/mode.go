@@ -39,7 +39,7 @@ type mode struct {
 // equal leaves out what in a split does not concern the replicas' work.
 func (m mode) equal(other mode) bool {
 	a, b := m.split, other.split
-	sameSplit := a == b || a != nil && b != nil &&
+	sameSplit := a == b || a != nil && b != nil && m.splitRef == other.splitRef &&
 		maps.Equal(a.ForOarlock(), b.ForOarlock()) && a.Adopted == b.Adopted && a.HoldsLease == b.HoldsLease
 	return sameSplit && m.shards == other.shards && m.handBack == other.handBack && m.drained == other.drained
 }

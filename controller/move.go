@@ -17,13 +17,17 @@ type FilterOptions = filter.Options
 // RunFilter keeps the namespaces that Oarlock has adopted from Argo's controller, until ctx ends.
 func RunFilter(ctx context.Context, o FilterOptions) error { return filter.Run(ctx, o) }
 
-// Move does the replicas' part in moving namespaces, with the caller's permissions, until ctx ends or a request fails.
-// So namespaces can be returned while no replica works. namespace is the installation's.
-func Move(ctx context.Context, cluster *rest.Config, namespace string) error {
+// Move does the replicas' part in moving namespaces, with the caller's permissions, until ctx ends. So namespaces can be
+// returned while no replica works. namespace is the installation's. It tells report of each failure, and tries again.
+func Move(ctx context.Context, cluster *rest.Config, namespace string, report func(error)) {
 	kube, err := store.NewCommandKube(cluster)
-	m := &mover.Mover{Kube: kube, Namespace: namespace}
-	for err == nil && sleep.For(ctx, mover.StepEvery) {
-		_, err = m.Step(ctx)
+	if err != nil {
+		report(err)
+		return
 	}
-	return err
+	for m := (&mover.Mover{Kube: kube, Namespace: namespace}); sleep.For(ctx, mover.StepEvery); {
+		if _, err := m.Step(ctx); err != nil && ctx.Err() == nil {
+			report(err)
+		}
+	}
 }

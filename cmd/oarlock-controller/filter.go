@@ -24,6 +24,7 @@ func runFilter(args []string) error {
 	flags.StringVar(&o.Address, "address", "127.0.0.1:6062", "the `HOST:PORT` at which Argo's controller reaches the filter")
 	flags.StringVar(&o.ProbeAddress, "http-address", fmt.Sprint(":", argocontroller.FilterProbePort), "the `HOST:PORT` of /healthz")
 	flags.StringVar(&o.Kubeconfig, "write-kubeconfig", argocontroller.FilterKubeconfig, "the `file` that leads Argo's controller here")
+	flags.BoolVar(&o.Check, "check", false, "only check the permissions of the pod's service account, and exit")
 	level := flags.String("loglevel", "info", "debug, info, warn or error")
 	format := flags.String("log-format", "text", "text or json")
 	err := flags.Parse(args)

@@ -25,8 +25,8 @@ import (
 const (
 	// moveTimeout leaves time for Argo's controller to pull an image and restart.
 	moveTimeout = 10 * time.Minute
-	// replicasAnswerIn is how long working replicas take at most to notice a request.
-	replicasAnswerIn = 5 * time.Second
+	// quietWait is how long a wait goes unmentioned. Every move has some that are shorter.
+	quietWait = 8 * time.Second
 )
 
 func newAdoptCommand() *cobra.Command {
@@ -36,7 +36,7 @@ func newAdoptCommand() *cobra.Command {
 		Long: `Adopt has Oarlock run the workflows and CronWorkflows of some namespaces, while Argo's controller goes on with the rest.
 It adds a filter to Argo's controller if that has none, and the controller restarts once.
 
-It is safe to interrupt: the move goes on without it.`,
+It is safe to interrupt, and to run again.`,
 	}, &move{adopt: true})
 }
 
@@ -48,7 +48,7 @@ func newReturnCommand() *cobra.Command {
 		Long: `Return gives Argo's controller the new workflows and the CronWorkflows of some namespaces. Oarlock finishes the workflows
 that it has begun there. If Argo's controller is scaled to 0, return starts it, with a filter.
 
-It is safe to interrupt: the move goes on without it.`,
+It is safe to interrupt, and to run again.`,
 	}, m)
 	command.Flags().BoolVar(&m.untilEmpty, "wait", false, "also wait until Oarlock has finished its workflows in those namespaces")
 	return command
@@ -69,7 +69,7 @@ func newMoveCommand(command *cobra.Command, m *move) *cobra.Command {
 		return nil
 	}
 	new(installationFlags).bind(command, moveTimeout, func(ctx context.Context, in *installation, args []string) error {
-		m.in, m.namespaces = in, args
+		m.in, m.namespaces, m.causes = in, args, map[string]time.Time{}
 		if all {
 			m.namespaces = []string{split.Others}
 		}
@@ -87,7 +87,10 @@ type move struct {
 
 	// before and asked are the desires on either side of the request.
 	before, asked split.Desire
-	shown         []string
+
+	mu sync.Mutex
+	// causes has when each cause of a wait first came up, or the zero time once it has been shown.
+	causes map[string]time.Time
 }
 
 func (m *move) run(ctx context.Context) error {
@@ -99,12 +102,13 @@ func (m *move) run(ctx context.Context) error {
 		var mover sync.WaitGroup
 		defer mover.Wait()
 		defer stop()
-		// The replicas may be why the user wants to go back. If they work, they do the same, so a failure here is no loss.
-		mover.Go(func() { _ = controller.Move(moving, m.in.config, m.in.namespace) })
+		// The replicas may be why the user wants to go back.
+		mover.Go(func() { controller.Move(moving, m.in.config, m.in.namespace, func(err error) { m.show(err.Error()) }) })
 	}
 	// An adoption that is refused leaves Argo as it is. But replicas that wait for a lost filter can neither begin nor refuse one.
 	now, err := m.await(ctx, func(now moves) (bool, error) {
-		return !m.adopt || now.Waiting != "" && !now.state.ForOarlock().All(split.Argo) || m.allIn(now, split.Adopting, split.Oarlock), nil
+		filterLost := now.Waiting != "" && !now.state.ForOarlock().All(split.Argo)
+		return !m.adopt || filterLost || m.begun(now), nil
 	})
 	if err == nil && (m.adopt || !m.allIn(now, split.Argo)) {
 		err = readyArgo(ctx, m.in, now, !m.adopt)
@@ -130,12 +134,16 @@ func (m *move) run(ctx context.Context) error {
 // ask changes the desired state.
 func (m *move) ask(ctx context.Context) error {
 	client := m.in.client
-	for _, name := range m.namespaces {
-		if m.adopt && name != split.Others {
-			if _, err := client.Namespaces().Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-				return badInput(fmt.Errorf("there is no namespace %q", name))
-			}
-		}
+	missing := slices.DeleteFunc(slices.Clone(m.namespaces), func(name string) bool {
+		_, err := client.Namespaces().Get(ctx, name, metav1.GetOptions{})
+		return !m.adopt || name == split.Others || !apierrors.IsNotFound(err)
+	})
+	// A mutex may be in a namespace that does not exist, which then has to move with its users.
+	if len(missing) == len(m.namespaces) {
+		return badInput(fmt.Errorf("there is no namespace %q", missing[0]))
+	}
+	for _, name := range missing {
+		fmt.Fprintf(m.in.log, "There is no namespace %q. It is adopted all the same.\n", name)
 	}
 	// Only the replicas can tell which controller has the namespaces now, so the split is begun before anything is asked of it.
 	_, err := install.ChangeDesiredState(ctx, client, m.in.namespace, func(desired *install.DesiredState) error {
@@ -179,10 +187,9 @@ func (m *move) withdraw(ctx context.Context) error {
 
 // poll waits until the split exists and a condition holds.
 func (m *move) poll(ctx context.Context, holds func(moves) (bool, error)) (now moves, _ error) {
-	start := time.Now()
 	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
 		now = readMoves(ctx, m.in.client, m.in.namespace)
-		if (now.state == nil || now.state.Desire != now.Desire(now.state)) && time.Since(start) > replicasAnswerIn {
+		if now.state == nil || now.state.Desire != now.Desire(now.state) {
 			m.show("no replica has taken the request up: see whether they are ready, and what their logs say")
 		}
 		if now.state == nil {
@@ -207,7 +214,7 @@ func (m *move) await(ctx context.Context, holds func(moves) (bool, error)) (move
 		}
 		var refusals []string
 		for _, w := range now.state.Waits {
-			if w.Refused {
+			if w.Refused && !m.begun(now) {
 				refusals = append(refusals, describeWait(w))
 			}
 		}
@@ -219,14 +226,26 @@ func (m *move) await(ctx context.Context, holds func(moves) (bool, error)) (move
 	})
 }
 
-// show prints each cause the first time that it comes up.
+// show prints each cause once, if it lasts.
 func (m *move) show(causes ...string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	for _, cause := range causes {
-		if !slices.Contains(m.shown, cause) {
-			m.shown = append(m.shown, cause)
+		if since, known := m.causes[cause]; !known {
+			m.causes[cause] = time.Now()
+		} else if !since.IsZero() && time.Since(since) > quietWait {
+			m.causes[cause] = time.Time{}
 			printLines(m.in.log, []string{"Waiting: " + cause})
 		}
 	}
+}
+
+// begun reports whether each namespace of the move has left the side that it was on.
+func (m *move) begun(now moves) bool {
+	if m.adopt {
+		return m.allIn(now, split.Adopting, split.Oarlock)
+	}
+	return m.allIn(now, split.Returning, split.Argo)
 }
 
 // allIn reports whether each namespace of the move is in one of the phases.
@@ -241,7 +260,7 @@ func (m *move) allIn(now moves, phases ...split.Phase) bool {
 
 func (m *move) done(ctx context.Context, now moves) (bool, error) {
 	if !m.adopt {
-		if !m.allIn(now, split.Argo) && (m.untilEmpty || !m.allIn(now, split.Returning, split.Argo)) {
+		if !m.begun(now) || m.untilEmpty && !m.allIn(now, split.Argo) {
 			return false, nil
 		}
 		return argoFollows(ctx, m.in, now)

@@ -114,7 +114,10 @@ func tryFilter(ctx context.Context, in *installation, c argocontroller.Controlle
 func argoFollows(ctx context.Context, in *installation, now moves) (bool, error) {
 	pods, err := argocontroller.FindPods(ctx, in.client, now.Split.Namespace())
 	digest := now.state.ForArgo().Digest()
-	return now.state.Generation == 0 || slices.ContainsFunc(splitWith(pods, now.state), func(c argocontroller.Controller) bool {
-		return c.Replicas > 0 && (c.Annotations[install.AnnotationFilter] == digest || !c.Filtered() && now.state.Sides.All(split.Argo))
-	}), err
+	follows := func(c argocontroller.Controller) bool {
+		needsNoFilter := !c.Filtered() && now.state.Sides.All(split.Argo)
+		return c.Replicas > 0 && (needsNoFilter || c.Annotations[install.AnnotationFilter] == digest)
+	}
+	neverMoved := now.state.Generation == 0
+	return neverMoved || slices.ContainsFunc(splitWith(pods, now.state), follows), err
 }

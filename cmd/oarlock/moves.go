@@ -106,6 +106,9 @@ func (m moves) addTo(e *ownedExplanation) {
 		for i, w := range e.Waits {
 			if w.Kind == "owner" {
 				e.Waits[i].Cause, e.Waits[i].Until = "its next move is Argo's", "Argo's controller looks at it"
+				if phase == split.Returning && e.Phase == "" {
+					e.Waits[i].Cause = "its namespace is being returned, so a replica or `oarlock return` gives it to Argo"
+				}
 			}
 		}
 		return

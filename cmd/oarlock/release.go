@@ -32,7 +32,7 @@ It is safe to interrupt and to run again, and works with no replica running.`,
 		Args: cobra.NoArgs,
 	}
 	flags := command.Flags()
-	flags.BoolVar(&undo, "undo", false, "let the replicas work again, once Argo's controller has stopped")
+	flags.BoolVar(&undo, "undo", false, "let the replicas work again")
 	flags.DurationVar(&gracePeriod, "grace-period", 0,
 		"after this long, hand back the pods that have no outputs while they still run (default: wait for every pod)")
 	addDeprecatedName(flags, "patience", "grace-period")
@@ -95,5 +95,8 @@ func undoRelease(ctx context.Context, in *installation) error {
 	if err != nil {
 		return err
 	}
-	return in.conclude(desired, "The replicas work again as soon as they hold Argo's leader Lease.")
+	if desired.Split != "" {
+		return in.conclude(desired, "The replicas adopt their namespaces again.")
+	}
+	return in.conclude(desired, "The replicas work again as soon as Argo's controller is stopped, and they hold its leader Lease.")
 }

@@ -25,6 +25,9 @@ func TestTheFilterStaysOnArgosController(t *testing.T) {
 	kubeconfig := corev1.EnvVar{Name: "KUBECONFIG", Value: "/var/run/oarlock-filter/kubeconfig"}
 	indirect := corev1.EnvVar{Name: "KUBECONFIG", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}}
 	filtered, plain := corev1.PodSpec{InitContainers: filter, Containers: controller(kubeconfig)}, corev1.PodSpec{Containers: controller()}
+	period := func(value string) corev1.PodSpec {
+		return corev1.PodSpec{InitContainers: filter, Containers: controller(kubeconfig, corev1.EnvVar{Name: "WORKFLOW_GC_PERIOD", Value: value})}
+	}
 
 	for _, c := range []struct {
 		name, namespace string
@@ -36,6 +39,8 @@ func TestTheFilterStaysOnArgosController(t *testing.T) {
 		{"no-container", local.Namespace, filtered, corev1.PodSpec{Containers: controller(kubeconfig)}, 1, true},
 		{"no-variable", local.Namespace, filtered, corev1.PodSpec{InitContainers: filter, Containers: controller()}, 1, true},
 		{"other-variable", local.Namespace, filtered, corev1.PodSpec{InitContainers: filter, Containers: controller(indirect)}, 1, true},
+		{"offloads", local.Namespace, period("876000h"), period("5m"), 1, true},
+		{"offloads-spared", local.Namespace, period("5m"), period("876000h"), 1, false},
 		{"kept", local.Namespace, filtered, filtered, 2, false},
 		{"stopped", local.Namespace, filtered, plain, 0, false},
 		{"added", local.Namespace, plain, filtered, 1, false},
@@ -71,7 +76,7 @@ func expectUpdate[T metav1.Object](t *testing.T, client workloads[T], refused bo
 		_, err = client.Update(t.Context(), to, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err != nil || !refused, nil
 	})
-	if refused != (err != nil) || refused && !strings.Contains(err.Error(), "Keep the values that `oarlock doctor` prints") {
+	if refused != (err != nil) || refused && !strings.Contains(err.Error(), "Keep the values of `oarlock doctor --filter-values`") {
 		t.Errorf("the update of %T %s got %v", to, to.GetName(), err)
 	}
 }

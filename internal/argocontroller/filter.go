@@ -66,10 +66,10 @@ func (f Filter) Container() corev1.Container {
 	}
 }
 
-// Trial returns a pod that only starts the filter's program, with the account, pull secrets and placement of a controller.
+// Trial returns a pod in which the filter only checks its permissions, with the account, pull secrets and placement of a controller.
 func (f Filter) Trial(c Controller) *corev1.Pod {
 	container, theirs := f.Container(), c.Pod
-	container.Command = append(container.Command, "--help")
+	container.Command = append(container.Command, "--check")
 	container.RestartPolicy, container.StartupProbe, container.VolumeMounts = nil, nil, nil
 	container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	return &corev1.Pod{

@@ -31,9 +31,9 @@ type Facts struct {
 // A Survey is what has been read of the workflows, templates and CronWorkflows.
 type Survey struct {
 	Locks []LockUse
-	// Unsafe says why no namespace may be adopted, or is empty.
-	Unsafe string
-	// NotAdoptable keeps its namespaces from Oarlock, and NotReturnable from Argo.
+	// Unsafe keeps its namespaces from Oarlock, even if they are hidden from Argo already.
+	Unsafe []Wait
+	// NotAdoptable keeps an adoption from beginning, and NotReturnable a return.
 	NotAdoptable, NotReturnable []Wait
 }
 
@@ -92,57 +92,68 @@ func (s *State) Settled(desire Desire) bool {
 // Namespaces that are asked for together move together, since locks may tie them.
 func Next(s State, desire Desire, f Facts) State {
 	w := s.against(desire)
-	s.Desire, s.Waits = desire, nil
-	// An Argo that has every namespace needs no filter.
-	if f.Unproved != "" && (!s.Sides.All(Argo) || f.CannotTake == "") {
-		s.Waits = []Wait{{Cause: f.Unproved}}
-	}
-	change := func(which func(string) bool, to func(Side) Side) {
-		s.Generation++
-		s.Sides = w.sides.mapped(func(key string, side Side) Side {
-			if which(key) {
-				return to(side)
-			}
-			return side
-		})
-	}
-	// blocked adds what keeps some namespaces from moving to the waits, and reports whether there is any.
-	blocked := func(moving func(string) bool, obstacles []Wait) bool {
-		found := append(w.crossings(f.Survey.Locks, moving), obstacles...)
-		found = slices.DeleteFunc(found, func(o Wait) bool { return o.Namespace != "" && !moving(o.Namespace) })
-		s.Waits = append(s.Waits, found...)
-		return len(found) > 0
-	}
-	if w.any(w.toReturn) && f.CannotTake != "" {
-		s.Waits = []Wait{{Cause: f.CannotTake}}
-	}
-
+	s.Desire, s.Waits = desire, w.waitsForArgo(f)
+	// These are empty until there is a survey, and nothing that depends on them happens until then.
+	var againstAdopted, againstReturn, againstAdoption []Wait
 	surveyed := f.Survey != nil
-	var unsafe []Wait
-	if surveyed && f.Survey.Unsafe != "" {
-		unsafe = []Wait{{Cause: f.Survey.Unsafe, Refused: true}}
+	if surveyed {
+		// Argo went on until the filter hid the namespaces that are Adopting, so their locks are checked again.
+		againstAdopted = w.obstacles(w.adopting, f.Survey.Locks, f.Survey.Unsafe)
+		againstReturn = w.obstacles(w.toReturn, f.Survey.Locks, f.Survey.NotReturnable)
+		againstAdoption = w.obstacles(w.toAdopt, f.Survey.Locks, slices.Concat(f.Survey.Unsafe, f.Survey.NotAdoptable))
+		s.Waits = slices.Concat(s.Waits, againstAdopted, againstReturn, againstAdoption)
 	}
+	proved := surveyed && w.any(w.adopting) && f.Unproved == ""
+
+	generation := s.Generation + 1
 	switch {
 	case w.any(w.calledOff):
-		change(w.calledOff, Side.beforeAdopting)
-	case surveyed && w.any(w.adopting) && f.Unproved == "":
-		// Argo went on until the filter hid these namespaces, so their locks are checked again.
-		if blocked(w.adopting, unsafe) {
-			change(w.adopting, Side.beforeAdopting)
-			break
-		}
-		change(w.adopting, func(Side) Side { return Side{Phase: Oarlock} })
-		s.Adopted = s.Generation
-	case surveyed && w.any(w.toReturn) && f.CannotTake == "" && !blocked(w.toReturn, f.Survey.NotReturnable):
-		change(w.toReturn, func(Side) Side { return Side{Returning, s.Generation} })
-		s.HoldsLease = false
-	case surveyed && w.any(w.toAdopt) && !blocked(w.toAdopt, append(unsafe, f.Survey.NotAdoptable...)):
-		change(w.toAdopt, func(side Side) Side { return Side{Adopting, side.Return} })
+		s.Sides = w.moved(w.calledOff, Side.beforeAdopting)
+	case proved && len(againstAdopted) > 0:
+		s.Sides = w.moved(w.adopting, Side.beforeAdopting)
+	case proved:
+		s.Sides, s.Adopted = w.moved(w.adopting, func(Side) Side { return Side{Phase: Oarlock} }), generation
+	case surveyed && w.any(w.toReturn) && f.CannotTake == "" && len(againstReturn) == 0:
+		s.Sides, s.HoldsLease = w.moved(w.toReturn, func(Side) Side { return Side{Returning, generation} }), false
+	case surveyed && w.any(w.toAdopt) && len(againstAdoption) == 0:
+		s.Sides = w.moved(w.toAdopt, func(side Side) Side { return Side{Adopting, side.Return} })
 		s.AdoptingSince = f.Now.UTC().Truncate(time.Second)
 	case f.Drained && w.any(w.returned):
-		change(w.returned, func(Side) Side { return Side{Phase: Argo} })
+		s.Sides = w.moved(w.returned, func(Side) Side { return Side{Phase: Argo} })
+	default:
+		return s
 	}
+	s.Generation = generation
 	return s
+}
+
+func (w wish) waitsForArgo(f Facts) []Wait {
+	needsNoFilter := w.sides.All(Argo) && f.CannotTake != ""
+	switch {
+	case w.any(w.toReturn) && f.CannotTake != "":
+		return []Wait{{Cause: f.CannotTake}}
+	case f.Unproved != "" && !needsNoFilter:
+		return []Wait{{Cause: f.Unproved}}
+	}
+	return nil
+}
+
+// moved returns the Sides after some namespaces have changed theirs.
+func (w wish) moved(which func(string) bool, to func(Side) Side) Sides {
+	return w.sides.mapped(func(key string, side Side) Side {
+		if which(key) {
+			return to(side)
+		}
+		return side
+	})
+}
+
+// obstacles returns the locks and those of the other waits that concern the namespaces which are moving.
+func (w wish) obstacles(moving func(string) bool, uses []LockUse, others []Wait) []Wait {
+	if !w.any(moving) {
+		return nil
+	}
+	return slices.DeleteFunc(append(w.crossings(uses, moving), others...), func(o Wait) bool { return o.Namespace != "" && !moving(o.Namespace) })
 }
 
 // crossings refuses each lock that the Desire would put on one side and a user of it on the other, if one of them is moving.

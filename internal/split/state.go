@@ -96,8 +96,8 @@ type Wait struct {
 	Refused bool `json:"refused,omitempty"`
 }
 
-// State is the record of one installation's split. It is kept in Argo's namespace, where the filter can read it.
-type State struct {
+// Settings are those of the replicas that a mover needs.
+type Settings struct {
 	// Installation is Oarlock's namespace, and Image its image.
 	Installation string `json:"installation"`
 	Image        string `json:"image"`
@@ -107,6 +107,13 @@ type State struct {
 	ManagedNamespace string `json:"managedNamespace,omitempty"`
 	// BareLockHolders is the rule of that name in package argoversion.
 	BareLockHolders bool `json:"bareLockHolders,omitempty"`
+	// SkipArgoCheck keeps the mover from looking for Argo outside Argo's namespace.
+	SkipArgoCheck bool `json:"skipArgoCheck,omitempty"`
+}
+
+// State is the record of one installation's split. It is kept in Argo's namespace, where the filter can read it.
+type State struct {
+	Settings
 
 	Sides Sides `json:"namespaces"`
 	// Generation counts the changes to Sides, and Adopted is the last generation that gave Oarlock a namespace.

@@ -228,6 +228,22 @@ func TestOarlockLeavesArgosCronWorkflowsAndFinishedWorkflowsAlone(t *testing.T) 
 	}
 }
 
+func TestALostSplitLeavesRunningPodsToArgo(t *testing.T) {
+	startSplit(t)
+	ns := cluster.Namespace(t)
+	cluster.Oarlock(t, "return", "default", "--wait")
+	startBlocked(ns, "running", "")
+	annotate(t, `"oarlock.dev/adopted-namespaces": ""`)
+	rig.Check(t, cluster.Kube.CoreV1().ConfigMaps(local.Namespace).Delete(t.Context(), splitConfigMap, metav1.DeleteOptions{}))
+	rig.Await(t, "the replicas to work in a new split", func() bool {
+		return !slices.ContainsFunc(cluster.Owners(t), func(o install.Owner) bool { return o.Replica == "" || o.Scope.Generation > 0 })
+	})
+	cluster.Oarlock(t, "adopt", ns.Name)
+	ns.Signal("running", "main", "go")
+	ns.Expect("running", api.Succeeded)
+	ns.ExpectRuns("running", rig.Runs{"main": 1})
+}
+
 func TestAReleaseOfASplitPausesNothingAndNeedsNoReplica(t *testing.T) {
 	fleet, _ := startSplit(t)
 	ns := cluster.Namespace(t)

@@ -27,7 +27,8 @@ func TestASecondHandBackDoesNotTakeArgosWritesForAReplacement(t *testing.T) {
 	for i := range 3 {
 		w.patch(fmt.Sprintf(`{"status":{"message":"write %d"}}`, i))
 	}
-	installation := handback.Installation{API: kube, Scope: install.Scope{Namespace: w.key.Namespace}, ArgoMayHaveRun: true}
+	installation := handback.Installation{API: kube, Scope: install.Scope{Namespace: w.key.Namespace}}
+	installation.ArgoMayHaveRun = func(string) bool { return true }
 	must(installation.HandBack(w.Context(), func(*corev1.Pod) bool { return false }, w.Now()))
 	if wf := w.workflow(); wf.Status.Phase != api.Running || wf.Labels[api.LabelShard] != "" {
 		t.Errorf("it is %s (%s), with the labels %v", wf.Status.Phase, wf.Status.Message, wf.Labels)

@@ -112,8 +112,11 @@ func (r *reconcile) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if snapshot == nil || snapshot.Dissolving() || !r.serves(snapshot) {
+	if snapshot == nil || snapshot.Dissolving() || snapshot.Labels[api.LabelInstanceID] != r.cfg.InstanceID {
 		return r.disown(ctx, successor)
+	}
+	if !r.serves(snapshot) {
+		return r.dismiss(ctx, fence.LeaveToArgo)
 	}
 	err = r.read(ctx, snapshot)
 

@@ -121,8 +121,7 @@ func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
 	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
 	if holder == a.Identity {
 		// An Argo without leader election leaves no trace in the Lease.
-		lapsed := lease.Spec.RenewTime != nil && now.Sub(lease.Spec.RenewTime.Time) > argoLeaseSeconds*time.Second
-		if a.Check != nil && (lapsed || a.outwaited) {
+		if a.Check != nil && (a.outwaited || argowatch.HoldOf(lease, now) == argowatch.Resuming) {
 			err = a.prepare(ctx, argowatch.Resuming)
 		} else {
 			err = a.check(ctx, argowatch.Renewing)

@@ -446,7 +446,14 @@ spec:
       reason: Forbidden
       message: >-
         Without its filter, Argo's controller would run Oarlock's workflows too.
-        Keep the values that `oarlock doctor` prints, or uninstall Oarlock first.
+        Keep the values of `oarlock doctor --filter-values`, or return every namespace and set Oarlock's value argo.keepFilter to false.
+    - expression: >-
+        [oldObject, object].map(o, o.spec.template.spec.containers.exists(c, c.?env.orValue([]).exists(e,
+        e.name == 'WORKFLOW_GC_PERIOD' && e.?value.orValue('') == '876000h'))) != [true, false]
+      reason: Forbidden
+      message: >-
+        With another WORKFLOW_GC_PERIOD, Argo's controller would delete the offloaded nodes of the workflows that its filter hides.
+        Keep the values of `oarlock doctor --filter-values`.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -3,6 +3,8 @@ package argowatch
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +13,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/internal/argocontroller"
 	"oarlock.dev/oarlock/internal/kubeclient"
+	"oarlock.dev/oarlock/internal/split"
 )
 
 // A Finder finds the rivals of one installation. It is not safe for concurrent use.
@@ -33,19 +36,21 @@ func (f *Finder) Near(ctx context.Context) (Rivals, error) {
 	return f.rivals(ctx, append(workloads, pods...)), err
 }
 
-// Elsewhere says which Argo outside Argo's namespace is running the installation's workflows, or "" if none is.
+// Elsewhere refuses the namespaces that an Argo outside Argo's namespace is running.
 // An installation that may not look there finds none.
-func (f *Finder) Elsewhere(ctx context.Context) (string, error) {
+func (f *Finder) Elsewhere(ctx context.Context) (refusals []split.Wait, _ error) {
 	found, err := argocontroller.Find(ctx, f.Client, "")
 	if err != nil && !apierrors.IsForbidden(err) {
-		return "", err
+		return nil, err
 	}
-	c, runs := f.rivals(ctx, found).first(func(c argocontroller.Controller) bool { return c.Namespace != f.ArgoNamespace })
-	if !runs {
-		return "", nil
+	for _, c := range f.rivals(ctx, found) {
+		if c.Replicas > 0 && c.Namespace != f.ArgoNamespace {
+			refusals = append(refusals, split.Wait{Namespace: c.ManagedNamespace(), Refused: true, Cause: fmt.Sprintf(
+				"Argo's controller is running in another namespace than %s (%s): install Oarlock with the values of "+
+					"`oarlock doctor --values`, or pass --skip-argo-check if that is no Argo", f.ArgoNamespace, c)})
+		}
 	}
-	return "Argo's controller is running in another namespace than " + f.ArgoNamespace + " (" + c.String() + "): " +
-		"install Oarlock with the values of `oarlock doctor --values`", nil
+	return refusals, nil
 }
 
 // rivals leaves out the controllers of another instanceID, or of another namespace alone.
@@ -67,10 +72,26 @@ func (f *Finder) settingsOf(ctx context.Context, c argocontroller.Controller) *c
 		f.others = map[string]*config.Config{}
 	}
 	key := c.Namespace + "/" + c.ConfigMap()
-	if configMap, err := f.Client.ConfigMaps(c.Namespace).Get(ctx, c.ConfigMap(), metav1.GetOptions{}); err == nil {
-		if cfg, _, err := config.Parse(configMap.Data, config.Settings{}); err == nil {
-			f.others[key] = cfg
-		}
+	if cfg, err := Settings(ctx, f.Client, c.Namespace, c.ConfigMap()); err == nil {
+		f.others[key] = cfg
 	}
 	return f.others[key]
+}
+
+// ErrBadSettings says that a ConfigMap has settings that no replica would start with.
+var ErrBadSettings = errors.New("bad settings")
+
+// Settings reads one of Argo's ConfigMaps. One that is missing has the defaults.
+func Settings(ctx context.Context, client *kubeclient.Client, namespace, name string) (*config.Config, error) {
+	var data map[string]string
+	if configMap, err := client.ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
+		data = configMap.Data
+	} else if !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	cfg, _, err := config.Parse(data, config.Settings{})
+	if err != nil {
+		return nil, fmt.Errorf("ConfigMap %s/%s has %w: %w", namespace, name, ErrBadSettings, err)
+	}
+	return cfg, nil
 }

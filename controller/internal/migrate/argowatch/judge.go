@@ -9,6 +9,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"oarlock.dev/oarlock/internal/argocontroller"
 	"oarlock.dev/oarlock/internal/install"
@@ -52,6 +55,17 @@ const (
 	Renewing
 )
 
+// LeaseLapse is how long Argo waits for a Lease that is not renewed. A filter that knows of no split waits a little longer.
+const LeaseLapse = 15 * time.Second
+
+// HoldOf returns the Hold on a Lease that is Oarlock's.
+func HoldOf(lease *coordinationv1.Lease, now time.Time) Hold {
+	if renewed := lease.Spec.RenewTime; renewed != nil && now.Sub(renewed.Time) > LeaseLapse {
+		return Resuming
+	}
+	return Renewing
+}
+
 // AgainstWhole says why Oarlock must not run all workflows, or "" if it may.
 func (r Rivals) AgainstWhole(hold Hold) string {
 	c, found := r.first(func(c argocontroller.Controller) bool {
@@ -66,14 +80,14 @@ func (r Rivals) AgainstWhole(hold Hold) string {
 		"move namespaces with `oarlock adopt`, or scale it to 0 and Oarlock takes them all", c)
 }
 
-// Acting reports whether Argo may be running workflows although the Lease is Oarlock's.
-func (r Rivals) Acting() bool { return r.AgainstWhole(Renewing) != "" }
-
 // Unfiltered says why Argo may be acting on namespaces that a split gives to Oarlock, or "" if it cannot be.
 func (r Rivals) Unfiltered(holdsLease bool) string {
 	c, found := r.first(func(c argocontroller.Controller) bool { return !c.Filtered() && (!holdsLease || !c.LeaderElection()) })
 	if !found {
 		return ""
+	}
+	if _, replaced := r.first(argocontroller.Controller.Filtered); replaced && c.Kind == argocontroller.Pod {
+		return fmt.Sprintf("Argo's controller has no filter in a pod that has yet to end (%s)", c)
 	}
 	return fmt.Sprintf("Argo's controller has no filter (%s): "+
 		"run `oarlock adopt` again, or give it the values of `oarlock doctor --filter-values`", c)

@@ -47,7 +47,7 @@ type Watcher struct {
 	// forbidden is set if some kind may not be listed, as under the permissions of an earlier version.
 	forbidden error
 
-	elsewhere  string
+	elsewhere  []split.Wait
 	lookedAway time.Time
 }
 
@@ -134,35 +134,36 @@ func (w *Watcher) Check(ctx context.Context, hold Hold) error {
 	w.mu.Unlock()
 
 	rivals := w.rivals(ctx, found)
-	if w.Split != nil {
-		if w.Split.ForOarlock().All(split.Argo) {
-			return nil
+	if w.Split == nil {
+		if cause := rivals.AgainstWhole(hold); cause != "" || hold != Taking {
+			return waitFor(cause)
 		}
-		return waitFor(rivals.Unfiltered(w.Split.HoldsLease))
-	}
-	if cause := rivals.AgainstWhole(hold); cause != "" || hold != Taking {
-		return waitFor(cause)
-	}
-	return w.checkBeforeTaking(ctx, rivals, forbidden)
-}
-
-// checkBeforeTaking is for when no Argo is seen to run in its namespace.
-func (w *Watcher) checkBeforeTaking(ctx context.Context, rivals Rivals, forbidden error) error {
-	if forbidden != nil {
-		return fmt.Errorf("cannot tell whether Argo's controller is running; grant the permission, or pass --skip-argo-check: %w", forbidden)
 	}
 	if i := slices.IndexFunc(rivals, func(c argocontroller.Controller) bool { return c.ConfigMap() != w.ConfigMap }); i >= 0 && w.UsesDefaults {
 		return fmt.Errorf("there is no ConfigMap %s/%s, and %s takes its settings from %s: name that with --configmap, or the value argo.configMap",
 			w.ArgoNamespace, w.ConfigMap, rivals[i], rivals[i].ConfigMap())
 	}
-	if w.elsewhere == "" || time.Since(w.lookedAway) > lookElsewhereEvery {
-		cause, err := w.Elsewhere(ctx)
-		if err != nil {
-			return err
-		}
-		w.elsewhere, w.lookedAway = cause, time.Now()
+	switch {
+	case w.Split != nil && w.Split.ForOarlock().All(split.Argo):
+		return nil
+	case w.Split != nil:
+		return waitFor(rivals.Unfiltered(w.Split.HoldsLease))
+	case forbidden != nil:
+		return fmt.Errorf("cannot tell whether Argo's controller is running; "+
+			"grant the permission and restart the replica, or pass --skip-argo-check: %w", forbidden)
 	}
-	return waitFor(w.elsewhere)
+	return w.checkElsewhere(ctx)
+}
+
+func (w *Watcher) checkElsewhere(ctx context.Context) (err error) {
+	if len(w.elsewhere) == 0 || time.Since(w.lookedAway) > lookElsewhereEvery {
+		w.elsewhere, err = w.Elsewhere(ctx)
+		w.lookedAway = time.Now()
+	}
+	if len(w.elsewhere) == 0 {
+		return err
+	}
+	return WaitError(w.elsewhere[0].Cause)
 }
 
 func waitFor(cause string) error {

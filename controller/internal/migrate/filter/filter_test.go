@@ -125,7 +125,9 @@ func (b *bench) start() {
 	}
 }
 
-func (b *bench) config() *rest.Config { return must(clientcmd.BuildConfigFromFlags("", b.options.Kubeconfig)) }
+func (b *bench) config() *rest.Config {
+	return must(clientcmd.BuildConfigFromFlags("", b.options.Kubeconfig))
+}
 
 func (b *bench) ownPod() (*corev1.Pod, error) {
 	return b.direct.Core().Pods(b.options.Namespace).Get(b.Context(), "argo", metav1.GetOptions{})
@@ -231,11 +233,21 @@ func TestANewWorkflowThatNamesOarlocksLockIsKeptFromArgo(t *testing.T) {
 	b.setSides(b.sides())
 	tied := b.workflow(b.theirs, "name: tied", "synchronization: {mutexes: [{name: gpu, namespace: "+b.ours+"}]}")
 	b.workflow(b.theirs, "name: free", "synchronization: {mutexes: [{name: gpu}]}")
+	b.workflow(b.theirs, "name: retried, labels: {"+api.LabelPhase+": Running}", "synchronization: {mutex: {name: gpu, namespace: "+b.ours+"}}")
 	b.start()
 	b.expectSeen("", "free")
 	b.await("the cause", func() bool {
 		return strings.Contains(marks.Waiting(&must(store.GetWorkflow(t.Context(), b.direct, tied.Key())).ObjectMeta), b.ours+"/Mutex/gpu")
 	})
+
+	must(b.direct.Core().ConfigMaps(b.options.Namespace).Create(t.Context(), &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: install.ArgoConfigMap},
+		Data:       map[string]string{"workflowDefaults": "spec: {synchronization: {mutexes: [{name: all, namespace: " + b.ours + "}]}}"},
+	}, metav1.CreateOptions{}))
+	b.workflow(b.theirs, "name: defaulted", "")
+	if list := must(b.through.List(t.Context(), store.Workflows, b.theirs, metav1.ListOptions{FieldSelector: "metadata.name=defaulted"})); len(list.Items) > 0 {
+		t.Error("Argo sees a workflow to which the defaults add Oarlock's lock")
+	}
 }
 
 func TestAChangedSplitRestartsTheController(t *testing.T) {

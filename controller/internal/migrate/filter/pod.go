@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"oarlock.dev/oarlock/controller/internal/migrate/argowatch"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/argocontroller"
 	"oarlock.dev/oarlock/internal/install"
@@ -26,8 +26,10 @@ const (
 	readEvery   = 500 * time.Millisecond
 	readTimeout = 10 * time.Second
 	// leaseLapse is when Oarlock has surely stopped working under a Lease that it last renewed that long ago.
-	leaseLapse = 20 * time.Second
+	leaseLapse = argowatch.LeaseLapse + 5*time.Second
 )
+
+var dryRun = []string{metav1.DryRunAll}
 
 // errOutdated says that the pod's controller has seen another view than the split now asks for.
 var errOutdated = errors.New("the split has changed")
@@ -48,17 +50,17 @@ func (p *ownPod) follow(ctx context.Context, proxy *proxy) {
 	if !sleep.Until(ctx, proxy.used) {
 		return
 	}
-	var sides split.Sides
+	var v *view
 	p.until(ctx, func(ctx context.Context) (done bool, err error) {
-		if sides, err = p.record(ctx); errors.Is(err, errOutdated) {
+		if v, err = p.record(ctx); errors.Is(err, errOutdated) {
 			return true, nil
 		}
 		return err == nil, err
 	})
-	if sides != nil {
-		p.log.Info("Passing requests on", "namespaces", sides)
-		proxy.open(&view{sides, p.kube, p.log})
-		p.until(ctx, func(ctx context.Context) (bool, error) { return p.mustRestart(ctx, sides) })
+	if v != nil {
+		p.log.Info("Passing requests on", "namespaces", v.sides)
+		proxy.open(v)
+		p.until(ctx, func(ctx context.Context) (bool, error) { return p.mustRestart(ctx, v.sides) })
 		proxy.close()
 	}
 	p.until(ctx, func(ctx context.Context) (bool, error) {
@@ -94,7 +96,7 @@ func (p *ownPod) readSplit(ctx context.Context) (*split.State, error) {
 }
 
 // record returns the view that the pod is to have, once the pod's annotation says so.
-func (p *ownPod) record(ctx context.Context) (split.Sides, error) {
+func (p *ownPod) record(ctx context.Context) (*view, error) {
 	pods := p.kube.Core().Pods(p.namespace)
 	own, err := pods.Get(ctx, p.name, metav1.GetOptions{})
 	if err != nil {
@@ -104,26 +106,44 @@ func (p *ownPod) record(ctx context.Context) (split.Sides, error) {
 	if err != nil {
 		return nil, err
 	}
-	sides := state.ForArgo()
+	controller, _ := argocontroller.Of(own)
+	v := &view{sides: state.ForArgo(), namespace: p.namespace, configMap: controller.ConfigMap(), kube: p.kube, log: p.log}
 	switch recorded := own.Annotations[install.AnnotationFilter]; {
-	case own.DeletionTimestamp != nil, recorded != "" && recorded != sides.Digest():
+	case own.DeletionTimestamp != nil, recorded != "" && recorded != v.sides.Digest():
 		return nil, errOutdated
 	case recorded != "":
-		return sides, nil
+		return v, nil
 	}
 	if state == nil {
 		err = p.checkLease(ctx)
 	}
-	if err = errors.Join(err, p.checkPredecessor(ctx, own)); err != nil {
+	if err == nil {
+		err = p.checkPredecessor(ctx, controller)
+	}
+	if err == nil {
+		err = p.annotate(ctx, own.UID, v.sides.Digest(), metav1.PatchOptions{})
+	}
+	if err != nil {
 		return nil, err
 	}
+	return v, nil
+}
+
+func (p *ownPod) annotate(ctx context.Context, uid types.UID, digest string, options metav1.PatchOptions) error {
 	patch, _ := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
-		UID: own.UID, Annotations: map[string]string{install.AnnotationFilter: sides.Digest()},
+		UID: uid, Annotations: map[string]string{install.AnnotationFilter: digest},
 	}})
-	if _, err := pods.Patch(ctx, p.name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
-		return nil, err
-	}
-	return sides, nil
+	_, err := p.kube.Core().Pods(p.namespace).Patch(ctx, p.name, types.MergePatchType, patch, options)
+	return err
+}
+
+// check tries each request that the filter cannot do without, and changes nothing.
+func (p *ownPod) check(ctx context.Context) error {
+	pods := p.kube.Core().Pods(p.namespace)
+	_, readErr := p.readSplit(ctx)
+	_, listErr := pods.List(ctx, metav1.ListOptions{Limit: 1})
+	return errors.Join(readErr, listErr,
+		p.annotate(ctx, "", "check", metav1.PatchOptions{DryRun: dryRun}), pods.Delete(ctx, p.name, metav1.DeleteOptions{DryRun: dryRun}))
 }
 
 // checkLease fails while an Oarlock that has no split is running every namespace.
@@ -143,9 +163,8 @@ func (p *ownPod) checkLease(ctx context.Context) error {
 
 // checkPredecessor fails while the pod that this one replaces may run. A rolling update starts the new pod first,
 // and without leader election both controllers would act.
-func (p *ownPod) checkPredecessor(ctx context.Context, own *corev1.Pod) error {
-	ours, found := argocontroller.Of(own)
-	if !found || ours.LeaderElection() {
+func (p *ownPod) checkPredecessor(ctx context.Context, ours argocontroller.Controller) error {
+	if ours.LeaderElection() {
 		return nil
 	}
 	list, err := p.kube.Core().Pods(p.namespace).List(ctx, metav1.ListOptions{LabelSelector: argocontroller.NotSteps})
@@ -170,7 +189,7 @@ func (p *ownPod) mustRestart(ctx context.Context, sides split.Sides) (bool, erro
 	if err != nil || state.ForArgo().Digest() == sides.Digest() || nearScheduledTime(time.Now()) {
 		return false, err
 	}
-	if err := p.delete(ctx, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
+	if err := p.delete(ctx, metav1.DeleteOptions{DryRun: dryRun}); err != nil {
 		return false, fmt.Errorf("the split has changed, so restart Argo's controller: %w", err)
 	}
 	return true, nil

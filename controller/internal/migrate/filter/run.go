@@ -37,7 +37,9 @@ type Options struct {
 	Kubeconfig string
 	// Address is on loopback, and is the same each time that the filter starts. ProbeAddress serves /healthz.
 	Address, ProbeAddress string
-	Log                   *slog.Logger
+	// Check only finds out whether the pod's account has the permissions that the filter needs.
+	Check bool
+	Log   *slog.Logger
 }
 
 // Run serves Argo's controller until ctx ends.
@@ -48,6 +50,9 @@ func Run(ctx context.Context, o Options) error {
 	}
 	own := &ownPod{
 		kube: kube, namespace: o.Namespace, name: o.Pod, instanceID: o.InstanceID, ref: install.SplitOf(o.Namespace, o.InstanceID), log: o.Log,
+	}
+	if o.Check {
+		return own.check(ctx)
 	}
 	proxy, err := newProxy(o.REST, o.Log)
 	if err != nil {

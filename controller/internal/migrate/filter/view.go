@@ -3,11 +3,13 @@ package filter
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"strings"
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/migrate/argowatch"
 	"oarlock.dev/oarlock/controller/internal/migrate/lockuse"
 	"oarlock.dev/oarlock/controller/internal/migrate/marks"
 	"oarlock.dev/oarlock/controller/internal/store"
@@ -25,8 +27,10 @@ const templatesKeptFor = 2 * time.Second
 // A view says which objects Argo's controller sees.
 type view struct {
 	sides split.Sides
-	kube  *store.Kube
-	log   *slog.Logger
+	// namespace and configMap name Argo's settings.
+	namespace, configMap string
+	kube                 *store.Kube
+	log                  *slog.Logger
 }
 
 // editor returns the editor of one list or watch, which has the given label selector.
@@ -56,17 +60,21 @@ func keepIf(wanted func(*store.Object) bool) editor {
 	}
 }
 
-// withholder keeps a new workflow of Argo's own namespaces from it, if the workflow names a lock that Oarlock grants.
+// withholder keeps a new or retried workflow of Argo's own namespaces from it, if the workflow names a lock that Oarlock grants.
 // A split that would divide a lock is refused, but such a workflow may be submitted at any time afterwards.
 func (v *view) withholder(ctx context.Context) editor {
 	var finder *lockuse.Finder
 	var madeAt time.Time
 	return func(wf *store.Object) (json.RawMessage, error) {
-		if wf.Labels[api.LabelPhase] != "" || v.sides.Of(wf.Namespace).Phase != split.Argo {
+		if !marks.Fresh(&wf.ObjectMeta) || v.sides.Of(wf.Namespace).Phase != split.Argo {
 			return wf.JSON, nil
 		}
 		if time.Since(madeAt) > templatesKeptFor {
-			finder, madeAt = lockuse.NewFinder(v.kube, nil), time.Now()
+			defaults, err := v.workflowDefaults(ctx)
+			if err != nil {
+				return nil, err
+			}
+			finder, madeAt = lockuse.NewFinder(v.kube, defaults), time.Now()
 		}
 		uses, err := finder.Of(ctx, api.KindWorkflow, wf)
 		if err != nil {
@@ -80,6 +88,17 @@ func (v *view) withholder(ctx context.Context) editor {
 		}
 		return wf.JSON, nil
 	}
+}
+
+// workflowDefaults fails only for a reason that may pass.
+func (v *view) workflowDefaults(ctx context.Context) (json.RawMessage, error) {
+	cfg, err := argowatch.Settings(ctx, v.kube.Core(), v.namespace, v.configMap)
+	if errors.Is(err, argowatch.ErrBadSettings) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return cfg.WorkflowDefaults, nil
 }
 
 // explain leaves the cause where `oarlock why` finds it. It does not wait, since a slow webhook would hold up the watch.

@@ -34,9 +34,9 @@ const atOnce = 16
 type Installation struct {
 	API *store.Kube
 	install.Scope
-	// ArgoMayHaveRun says that an earlier hand-back has let Argo lead. Its writes cannot be told from a replaced status.
-	ArgoMayHaveRun bool
-	// Includes, unless nil, leaves out the namespaces for which it is false. Those are Argo's already.
+	// ArgoMayHaveRun, unless nil, reports whether Argo has had a namespace. Its writes cannot be told from a replaced status.
+	ArgoMayHaveRun func(namespace string) bool
+	// Includes, unless nil, leaves out the namespaces for which it is false.
 	Includes func(namespace string) bool
 }
 
@@ -150,7 +150,8 @@ func stillOurs(wf *store.Object) bool {
 func (in *Installation) unmarkOrEnd(ctx context.Context, snapshot *store.Object, doc *store.Document, now time.Time) (err error) {
 	var loss error
 	wf, version := doc.Workflow, history.Of(snapshot, doc.Workflow)
-	if !in.ArgoMayHaveRun && showsNodes(doc) && !fence.Finished(wf) && !version.Retried() {
+	argoMayHaveRun := in.ArgoMayHaveRun != nil && in.ArgoMayHaveRun(wf.Namespace)
+	if !argoMayHaveRun && showsNodes(doc) && !fence.Finished(wf) && !version.Retried() {
 		if loss, err = version.FindLoss(ctx, in.API); err != nil {
 			return err
 		}

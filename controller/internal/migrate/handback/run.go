@@ -27,6 +27,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/sleep"
+	"oarlock.dev/oarlock/internal/split"
 )
 
 const (
@@ -79,17 +80,17 @@ func (r *Result) add(more Result) {
 	r.Pods += more.Pods
 }
 
-// A Part is what is left of an installation that is split with Argo. The zero Part is a whole installation.
-type Part struct {
-	Includes func(namespace string) bool
+// A Split is what differs for an installation that is split with Argo. It is zero for any other.
+type Split struct {
+	Sides split.Sides
 	// Then is called once the workflows have been handed back, to show them to Argo.
 	Then func(context.Context) error
 }
 
 // Run hands an installation's workflows back. A workflow that cannot be written keeps no other from Argo: Run goes on to
 // its end, and then returns the causes.
-func Run(ctx context.Context, kube *store.Kube, o Options, part Part) (Result, error) {
-	r := &run{Options: o, kube: kube}
+func Run(ctx context.Context, kube *store.Kube, o Options, shared Split) (Result, error) {
+	r := &run{Options: o, kube: kube, sides: shared.Sides}
 	if o.Patience != nil {
 		r.graceEnd = time.Now().Add(*o.Patience)
 	}
@@ -97,15 +98,14 @@ func Run(ctx context.Context, kube *store.Kube, o Options, part Part) (Result, e
 		return Result{}, err
 	}
 	if r.installation != nil {
-		r.installation.Includes = part.Includes
 		for _, step := range []func(context.Context) error{r.awaitPods, r.awaitResults, r.stopReplicas, r.handBack} {
 			if err := step(ctx); err != nil {
 				return r.result, err
 			}
 		}
 	}
-	if part.Then != nil {
-		if err := part.Then(ctx); err != nil {
+	if shared.Then != nil {
+		if err := shared.Then(ctx); err != nil {
 			return r.result, err
 		}
 	}
@@ -115,7 +115,8 @@ func Run(ctx context.Context, kube *store.Kube, o Options, part Part) (Result, e
 // run is one call of Run.
 type run struct {
 	Options
-	kube *store.Kube
+	kube  *store.Kube
+	sides split.Sides
 	// graceEnd is zero if there is no grace period.
 	graceEnd time.Time
 	// installed says that there is a desired state, and so perhaps replicas.
@@ -152,7 +153,9 @@ func (r *run) begin(ctx context.Context) error {
 	case scope.Shards == 0:
 		return fmt.Errorf("namespace %s has %w", r.Namespace, ErrNoInstallation)
 	}
-	r.installation = &Installation{API: r.kube, Scope: scope, ArgoMayHaveRun: !r.installed || desired.Release == install.Released}
+	r.installation = &Installation{API: r.kube, Scope: scope, ArgoMayHaveRun: func(namespace string) bool {
+		return !r.installed || desired.Release == install.Released || r.sides.Of(namespace).Phase == split.Argo
+	}}
 	return nil
 }
 

@@ -102,7 +102,7 @@ func (f *Finder) library(ctx context.Context, key libraryKey) (*outline, error) 
 	}
 	switch o, err := f.reader.Get(ctx, resource, key.namespace, key.name); {
 	// A namespaced controller may not read cluster templates, and so cannot run them.
-	case apierrors.IsNotFound(err), apierrors.IsForbidden(err) && key.namespace == "":
+	case apierrors.IsNotFound(err), store.Permanent(err) && !apierrors.IsForbidden(err), apierrors.IsForbidden(err) && key.namespace == "":
 		f.libraries[key] = nil
 	case err != nil:
 		return nil, err

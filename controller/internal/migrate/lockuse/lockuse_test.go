@@ -147,7 +147,9 @@ func TestOneObjectCausesOnlySoManyRequests(t *testing.T) {
 		steps = append(steps, fmt.Sprintf("{templateRef: {name: t%d, template: x}}", i))
 	}
 	kube := create(t, "wide", "kind: Workflow\nmetadata: {name: w}\nspec: {templates: [{steps: [["+strings.Join(steps, ",")+"]]}]}")
-	if _, err := Survey(t.Context(), kube, "wide", "", nil); err == nil || !strings.Contains(err.Error(), "Workflow/wide/w: it refers to more than") {
-		t.Errorf("got %v", err)
+	finder := NewFinder(kube, nil)
+	_, err := finder.Of(t.Context(), api.KindWorkflow, must(kube.Get(t.Context(), store.Workflows, "wide", "w")))
+	if err != nil || len(finder.libraries) != maxLibraries {
+		t.Errorf("it read %d templates: %v", len(finder.libraries), err)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,8 +12,9 @@ import (
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
 )
 
-// maxLibraries bounds the requests that one object can cause.
-const maxLibraries = 500
+// maxLibraries bounds the requests that one object can cause. Further templates are not read. To fail instead would let one
+// tenant hold up every move.
+const maxLibraries = 100
 
 // A search gathers the locks that one object leads to.
 type search struct {
@@ -123,9 +123,10 @@ func (s *search) keyOf(name string, clusterScope bool) libraryKey {
 
 // read returns a library, which is empty if it is missing.
 func (s *search) read(ctx context.Context, key libraryKey) (*outline, error) {
-	if s.libraries[key] = true; len(s.libraries) > maxLibraries {
-		return nil, fmt.Errorf("it refers to more than %d WorkflowTemplates", maxLibraries)
+	if !s.libraries[key] && len(s.libraries) == maxLibraries {
+		return &outline{}, nil
 	}
+	s.libraries[key] = true
 	library, err := s.finder.library(ctx, key)
 	return cmp.Or(library, &outline{}), err
 }

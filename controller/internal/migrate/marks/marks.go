@@ -58,10 +58,13 @@ func ArgoSees(sides split.Sides, wf *metav1.ObjectMeta) bool {
 	return side.Phase == split.Argo || side.Phase == split.Returning && Returned(wf, side)
 }
 
+// Fresh reports whether a workflow is new or has been retried. Argo gives a retried one no completed label until it ends.
+func Fresh(wf *metav1.ObjectMeta) bool { return wf.Labels[api.LabelCompleted] == "" }
+
 // Waiting returns why a workflow has been given to neither controller, or "". The annotation outlives the wait, so it
 // counts only until a controller has run the workflow.
 func Waiting(wf *metav1.ObjectMeta) string {
-	if wf.Labels[api.LabelPhase] != "" && wf.Annotations[api.AnnotationFinished] == "" || wf.Labels[api.LabelCompleted] == "true" {
+	if !Fresh(wf) {
 		return ""
 	}
 	return wf.Annotations[AnnotationWaiting]

@@ -3,23 +3,24 @@ package mover
 import (
 	"context"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"oarlock.dev/oarlock/controller/internal/migrate/argowatch"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/split"
 )
 
 // Begin creates an installation's split with every namespace where it is now, and points the desired state to it.
-// settings has the fields that say which installation and which Argo those are.
-func Begin(ctx context.Context, kube *store.Kube, argoNamespace string, settings split.State) error {
+func Begin(ctx context.Context, kube *store.Kube, argoNamespace string, settings split.Settings) error {
 	client, ref := kube.Core(), install.SplitOf(argoNamespace, settings.InstanceID)
 	state, _, err := ref.Read(ctx, client)
 	if apierrors.IsNotFound(err) {
-		state = &settings
+		state = &split.State{Settings: settings}
 		if state.HoldsLease, err = hasEverything(ctx, cluster{kube, ref, state}); err != nil {
 			return err
 		}
@@ -54,5 +55,5 @@ func hasEverything(ctx context.Context, c cluster) (bool, error) {
 		return false, err
 	}
 	rivals, err := c.finder().Near(ctx)
-	return !rivals.Acting(), err
+	return rivals.AgainstWhole(argowatch.HoldOf(lease, time.Now())) == "", err
 }

@@ -8,7 +8,6 @@
 package mover
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -36,8 +35,8 @@ type Mover struct {
 	Kube *store.Kube
 	// Namespace is the installation's.
 	Namespace string
-	// Image, if set, is recorded as the one for new filters.
-	Image string
+	// Settings, unless nil, replace those that are stored. A replica's are the ones that count.
+	Settings *split.Settings
 
 	// restingSince is when a step last found that only time or a person could change anything.
 	restingSince time.Time
@@ -63,7 +62,11 @@ func (m *Mover) Step(ctx context.Context) (*split.State, error) {
 	if err != nil || desired.Release == install.Stopped || desired.Release == install.Released {
 		return state, err
 	}
-	cluster := cluster{kube: m.Kube, ref: desired.Split, state: state}
+	current := *state
+	if m.Settings != nil {
+		current.Settings = *m.Settings
+	}
+	cluster := cluster{kube: m.Kube, ref: desired.Split, state: &current}
 	progress, err := m.returning.step(ctx, cluster)
 	if err != nil {
 		return state, err
@@ -72,7 +75,7 @@ func (m *Mover) Step(ctx context.Context) (*split.State, error) {
 	if err != nil {
 		return state, err
 	}
-	next.Image, next.Begun = cmp.Or(m.Image, next.Image), progress.begun
+	next.Begun = progress.begun
 	if next.Waits = slices.Concat(next.Waits, progress.waits); len(next.Waits) > maxWaits {
 		next.Waits = append(next.Waits[:maxWaits], split.Wait{Cause: fmt.Sprintf("and %d more", len(next.Waits)-maxWaits)})
 	}
@@ -108,11 +111,11 @@ func (m *Mover) decide(ctx context.Context, c cluster, desire split.Desire, drai
 	}
 	next := split.Next(*state, desire, facts)
 	if next.Generation == state.Generation && (facts.Survey != nil || state.Settled(desire) && facts.Unproved == "") {
-		withheld, err := c.withheld(ctx)
+		standing, err := c.standingWaits(ctx, rivals)
 		if err != nil {
 			return *state, err
 		}
-		next.Waits = append(next.Waits, withheld...)
+		next.Waits = append(next.Waits, standing...)
 		m.restingSince, m.rest.waits = time.Now(), next.Waits
 		m.rest.generation, m.rest.desire, m.rest.drained = state.Generation, desire, drained
 	}

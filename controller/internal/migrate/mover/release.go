@@ -50,7 +50,7 @@ func Release(ctx context.Context, config *rest.Config, o handback.Options) (hand
 		}
 	}
 	if state == nil {
-		return handback.Run(ctx, kube, o, handback.Part{})
+		return handback.Run(ctx, kube, o, handback.Split{})
 	}
 
 	if desired.Release == install.Working || desired.Release == install.Returning {
@@ -62,9 +62,8 @@ func Release(ctx context.Context, config *rest.Config, o handback.Options) (hand
 			o.Patience = new(max(0, *o.Patience-time.Since(start)))
 		}
 	}
-	sides := state.ForOarlock()
-	return handback.Run(ctx, kube, o, handback.Part{
-		Includes: func(namespace string) bool { return sides.Of(namespace).Phase != split.Argo },
+	return handback.Run(ctx, kube, o, handback.Split{
+		Sides: state.ForOarlock(),
 		Then: func(ctx context.Context) error {
 			state, version, err := desired.Split.Read(ctx, kube.Core())
 			if err != nil {
@@ -104,7 +103,8 @@ func returnAll(ctx context.Context, kube *store.Kube, o handback.Options) (*spli
 		if stuck && len(state.Waits) > 0 {
 			o.Report("Going on with a pause, since " + state.Waits[0].Cause)
 		}
-		if stuck || state.Sides.All(split.Argo) || time.Since(busyAt) > quietFor || o.Patience != nil && time.Since(start) > *o.Patience {
+		graceOver := o.Patience != nil && time.Since(start) > *o.Patience
+		if stuck || graceOver || state.Sides.All(split.Argo) || time.Since(busyAt) > quietFor {
 			return state, nil
 		}
 		if state.Begun != shown && state.Begun > 0 {

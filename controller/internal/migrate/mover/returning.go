@@ -74,7 +74,7 @@ func (r *returning) step(ctx context.Context, c cluster) (p progress, _ error) {
 
 func (c cluster) installation(includes func(namespace string) bool) *handback.Installation {
 	return &handback.Installation{
-		API: c.kube, Includes: includes, ArgoMayHaveRun: true,
+		API: c.kube, Includes: includes, ArgoMayHaveRun: func(string) bool { return true },
 		Scope: install.Scope{Namespace: c.state.ManagedNamespace, InstanceID: c.state.InstanceID, BareLockHolders: c.state.BareLockHolders},
 	}
 }
@@ -162,25 +162,34 @@ func (r *returning) findLocks(ctx context.Context, c cluster, fresh, begun []*st
 	if err != nil {
 		return err
 	}
-	finder, known, anyLock := lockuse.NewFinder(c.kube, cfg.WorkflowDefaults), map[types.UID][]lockuse.Use{}, false
-	for i, meta := range slices.Concat(fresh, begun) {
-		uses, found := r.locks[meta.UID]
-		if !found && (i < len(fresh) || anyLock) {
-			wf, err := store.GetWorkflow(ctx, c.kube, meta.Key())
+	finder, known := lockuse.NewFinder(c.kube, cfg.WorkflowDefaults), map[types.UID][]lockuse.Use{}
+	for _, listed := range slices.Concat(fresh, begun) {
+		if uses, found := r.locks[listed.UID]; found {
+			known[listed.UID] = uses
+		}
+	}
+	r.locks = known
+	read := func(workflows []*store.Object) error {
+		for _, listed := range workflows {
+			if _, found := known[listed.UID]; found {
+				continue
+			}
+			var uses []lockuse.Use
+			wf, err := store.GetWorkflow(ctx, c.kube, listed.Key())
 			if wf != nil {
 				uses, err = finder.Of(ctx, api.KindWorkflow, wf)
 			}
 			if err != nil {
 				return err
 			}
-			found = true
+			known[listed.UID] = uses
 		}
-		if found {
-			known[meta.UID], anyLock = uses, anyLock || len(uses) > 0
-		}
+		return nil
 	}
-	r.locks = known
-	return nil
+	if err := read(fresh); err != nil || !slices.ContainsFunc(fresh, func(wf *store.Object) bool { return len(known[wf.UID]) > 0 }) {
+		return err
+	}
+	return read(begun)
 }
 
 // lockObstacle says why Argo may not have a workflow with these uses yet, or "". busy are the uses of Oarlock's workflows.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/migrate/argowatch"
@@ -33,19 +31,8 @@ func (c cluster) finder() *argowatch.Finder {
 	}
 }
 
-// settings reads Argo's ConfigMap.
 func (c cluster) settings(ctx context.Context) (*config.Config, error) {
-	var data map[string]string
-	if configMap, err := c.kube.GetConfigMap(ctx, c.ref.Namespace(), c.state.ArgoConfigMap); err == nil {
-		data = configMap.Data
-	} else if !apierrors.IsNotFound(err) {
-		return nil, err
-	}
-	cfg, _, err := config.Parse(data, config.Settings{})
-	if err != nil {
-		return nil, fmt.Errorf("ConfigMap %s/%s: %w", c.ref.Namespace(), c.state.ArgoConfigMap, err)
-	}
-	return cfg, nil
+	return argowatch.Settings(ctx, c.kube.Core(), c.ref.Namespace(), c.state.ArgoConfigMap)
 }
 
 // eachWorkflow visits the installation's workflows that a label requirement selects, in one namespace or, for "", in all.
@@ -65,13 +52,13 @@ func (c cluster) survey(ctx context.Context, finder *argowatch.Finder, rivals ar
 	if err != nil {
 		return nil, err
 	}
-	survey := &split.Survey{}
-	elsewhere, err := finder.Elsewhere(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if survey.Unsafe = elsewhere; elsewhere == "" && cfg.Persistence.Offloads() {
-		survey.Unsafe = rivals.DeletesOffloadedNodes()
+	survey := &split.Survey{Unsafe: offloadsAtRisk(cfg, rivals)}
+	if !c.state.SkipArgoCheck {
+		elsewhere, err := finder.Elsewhere(ctx)
+		if err != nil {
+			return nil, err
+		}
+		survey.Unsafe = append(survey.Unsafe, elsewhere...)
 	}
 	uses, err := lockuse.Survey(ctx, c.kube, c.state.ManagedNamespace, c.state.InstanceID, cfg.WorkflowDefaults)
 	if err != nil {
@@ -98,13 +85,33 @@ func (c cluster) survey(ctx context.Context, finder *argowatch.Finder, rivals ar
 	})
 }
 
-// withheld returns the new workflows that the filter keeps from Argo, because they name a lock of Oarlock's.
-func (c cluster) withheld(ctx context.Context) (waits []split.Wait, _ error) {
-	sides := c.state.Sides
-	if sides.All(split.Argo) || len(sides.In(split.Argo)) == 0 {
+func offloadsAtRisk(cfg *config.Config, rivals argowatch.Rivals) []split.Wait {
+	if cause := rivals.DeletesOffloadedNodes(); cause != "" && cfg.Persistence.Offloads() {
+		return []split.Wait{{Cause: cause, Refused: true}}
+	}
+	return nil
+}
+
+// standingWaits returns what needs a person's attention while some namespaces are Oarlock's, whether or not any is moving.
+func (c cluster) standingWaits(ctx context.Context, rivals argowatch.Rivals) ([]split.Wait, error) {
+	if c.state.Sides.All(split.Argo) {
 		return nil, nil
 	}
-	err := c.eachWorkflow(ctx, "", "!"+api.LabelPhase, store.MetadataOnly, func(wf *store.Object) {
+	cfg, err := c.settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	withheld, err := c.withheld(ctx)
+	return append(offloadsAtRisk(cfg, rivals), withheld...), err
+}
+
+// withheld returns the workflows that the filter keeps from Argo, because they name a lock of Oarlock's.
+func (c cluster) withheld(ctx context.Context) (waits []split.Wait, _ error) {
+	sides := c.state.Sides
+	if len(sides.In(split.Argo)) == 0 {
+		return nil, nil
+	}
+	err := c.eachWorkflow(ctx, "", "!"+api.LabelCompleted, store.MetadataOnly, func(wf *store.Object) {
 		if cause := marks.Waiting(&wf.ObjectMeta); cause != "" && sides.Of(wf.Namespace).Phase == split.Argo {
 			waits = append(waits, waitOf(wf, cause))
 		}

@@ -106,6 +106,15 @@ func Disown(p *corev1.Pod) Action {
 	return Action{Done: true}
 }
 
+// LeaveToArgo is the Action for a pod whose workflow Argo has, with no hand-back. Argo watches only pods that are not
+// completed, so one that it may still need is left as it is. It creates a pod again for a gated one.
+func LeaveToArgo(p *corev1.Pod) Action {
+	if api.Gated(p) || Completed(p) || p.DeletionTimestamp != nil {
+		return Disown(p)
+	}
+	return Action{Done: true}
+}
+
 // LetGo is the last Action for a pod. It deletes the pod if so asked, and then removes our finalizer and shard label.
 func LetGo(p *corev1.Pod, how Deletion) Action {
 	a := Action{Delete: how, Done: true}
