@@ -1,7 +1,6 @@
 package main
 
 import (
-	"archive/tar"
 	"bytes"
 	"compress/gzip"
 	"debug/elf"
@@ -28,13 +27,6 @@ const (
 
 var architectures = map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64"}
 
-// An entry is a file, or a folder if its name ends in a slash.
-type entry struct {
-	name    string
-	mode    int64
-	content []byte
-}
-
 // build returns an image for each architecture among the programs.
 func build(programs []string, rootsFile, version string) (v1.ImageIndex, error) {
 	roots, err := os.ReadFile(rootsFile)
@@ -47,16 +39,16 @@ func build(programs []string, rootsFile, version string) (v1.ImageIndex, error) 
 		{"tmp/", 0o1777, nil}, {"usr/", 0o755, nil}, {"usr/local/", 0o755, nil}, {programFolder, 0o755, nil},
 	}
 	parts := map[string][]entry{}
-	for _, program := range programs {
-		content, err := os.ReadFile(program)
+	for _, path := range programs {
+		content, err := os.ReadFile(path)
 		if err != nil {
 			return nil, err
 		}
 		architecture, err := architectureOf(content)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", program, err)
+			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		parts[architecture] = append(parts[architecture], entry{programFolder + filepath.Base(program), 0o755, content})
+		parts[architecture] = append(parts[architecture], entry{programFolder + filepath.Base(path), 0o755, content})
 	}
 	var index v1.ImageIndex = empty.Index
 	for _, architecture := range slices.Sorted(maps.Keys(parts)) {
@@ -100,19 +92,9 @@ func assemble(platform *v1.Platform, version string, entries []entry) (v1.Image,
 	return mutate.AppendLayers(image, layer)
 }
 
-// newLayer gives its entries no times, so that the digest depends on their content alone.
 func newLayer(entries []entry) (v1.Layer, error) {
 	var packed bytes.Buffer
-	archive := tar.NewWriter(&packed)
-	for _, e := range entries {
-		if err := archive.WriteHeader(&tar.Header{Name: e.name, Mode: e.mode, Size: int64(len(e.content))}); err != nil {
-			return nil, err
-		}
-		if _, err := archive.Write(e.content); err != nil {
-			return nil, err
-		}
-	}
-	if err := archive.Close(); err != nil {
+	if err := writeTar(&packed, entries); err != nil {
 		return nil, err
 	}
 	return tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed.Bytes())), nil },

@@ -33,8 +33,8 @@ func write(t *testing.T, name string, content []byte) string {
 	return path
 }
 
-// program writes as much of a program as says which machine it is for.
-func program(t *testing.T, machine elf.Machine) string {
+// elfProgram writes as much of a program as says which machine it is for.
+func elfProgram(t *testing.T, machine elf.Machine) string {
 	header := elf.Header64{Machine: uint16(machine), Version: 1, Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}}
 	content, err := binary.Append(nil, binary.LittleEndian, header)
 	must(t, err)
@@ -60,7 +60,7 @@ func TestEachArchitectureGetsItsOwnProgramsInARegistryAndAnArchive(t *testing.T)
 	defer server.Close()
 	tag, err := name.NewTag(strings.TrimPrefix(server.URL, "http://") + "/team/oarlock:v1")
 	must(t, err)
-	roots, amd64, arm64 := write(t, "roots", []byte("authorities")), program(t, elf.EM_X86_64), program(t, elf.EM_AARCH64)
+	roots, amd64, arm64 := write(t, "roots", []byte("authorities")), elfProgram(t, elf.EM_X86_64), elfProgram(t, elf.EM_AARCH64)
 	must(t, pack([]string{tag.String(), arm64, amd64}, roots, ""))
 
 	for architecture, path := range map[string]string{"amd64": amd64, "arm64": arm64} {
@@ -94,7 +94,7 @@ func TestEachArchitectureGetsItsOwnProgramsInARegistryAndAnArchive(t *testing.T)
 }
 
 func TestWhatCouldNotRunIsRefused(t *testing.T) {
-	for _, path := range []string{write(t, "script", []byte("#!/bin/sh\n")), program(t, elf.EM_RISCV)} {
+	for _, path := range []string{write(t, "script", []byte("#!/bin/sh\n")), elfProgram(t, elf.EM_RISCV)} {
 		if _, err := build([]string{path}, path, "v1"); err == nil || !strings.Contains(err.Error(), path+": it is not a Linux program") {
 			t.Errorf("got %v", err)
 		}
