@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/prometheus/procfs"
-
 	"oarlock.dev/oarlock/bench/internal/load"
 )
 
@@ -71,10 +69,8 @@ func (o Options) notes(s scenario) []string {
 
 func machine() string {
 	text := fmt.Sprintf("%d cores", runtime.NumCPU())
-	if proc, err := procfs.NewDefaultFS(); err == nil {
-		if cores, err := proc.CPUInfo(); err == nil && len(cores) > 0 && cores[0].ModelName != "" {
-			text += " of " + cores[0].ModelName
-		}
+	if model := processorModel(); model != "" {
+		text += " of " + model
 	}
 	return text
 }
