@@ -42,9 +42,9 @@ func (p *process) argoLease() *replica.ArgoLease {
 func (p *process) watchArgo(ctx context.Context, group *sync.WaitGroup, lease *replica.ArgoLease) {
 	source := p.settings.Source()
 	watcher := &argowatch.Watcher{
-		Split: p.mode.split, UsesDefaults: p.settings.Missing,
+		Split: p.mode.split, UsesDefaults: p.settings.Missing, ExpectsArgo: p.namesConfigMap(),
 		Finder: argowatch.Finder{
-			Client: p.clients.own, ArgoNamespace: p.ArgoNamespace, ConfigMap: p.ConfigMap,
+			Kube: p.settings.Kube, ArgoNamespace: p.ArgoNamespace, ConfigMap: p.ConfigMap,
 			ManagedNamespace: source.Namespace, InstanceID: source.InstanceID,
 		},
 	}
@@ -53,7 +53,7 @@ func (p *process) watchArgo(ctx context.Context, group *sync.WaitGroup, lease *r
 		check, lease.Changed = watcher.Check, watcher.Start(ctx, group)
 	}
 	lease.Check = func(ctx context.Context, hold argowatch.Hold) error {
-		if hold == argowatch.Taking && p.mode.split == nil && p.desired.Load().WantsSplit() {
+		if !hold.Ours() && p.mode.split == nil && p.desired.Load().WantsSplit() {
 			return argowatch.WaitError("the split with Argo is being set up")
 		}
 		return check(ctx, hold)

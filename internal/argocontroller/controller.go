@@ -46,7 +46,13 @@ func (c Controller) String() string { return c.Kind + " " + c.Namespace + "/" + 
 
 func isController(c corev1.Container) bool {
 	repository, _ := splitImage(c.Image)
-	return len(c.Command) > 0 && programName.MatchString(path.Base(c.Command[0])) || programName.MatchString(repository)
+	program := ""
+	if len(c.Command) > 0 {
+		program = path.Base(c.Command[0])
+	}
+	// A renamed image with a wrapper script still has this variable. A replica's values may have been copied from Argo's.
+	elects := slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == "LEADER_ELECTION_IDENTITY" })
+	return program != "oarlock-controller" && (programName.MatchString(program) || programName.MatchString(repository) || elects)
 }
 
 // splitImage returns the last part of an image's repository, and its tag.

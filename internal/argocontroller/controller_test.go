@@ -35,8 +35,9 @@ func TestSettingsAreReadFromTheSpec(t *testing.T) {
 		  env: [{name: TEAM, value: a}, {name: ARGO_CONFIGMAP, value: other}]}`: {true, "3.5.2", "other", "a", true},
 		`{image: "workflow-controller:v4.1", args: [--managed-namespace, a],
 		  env: [{name: LEADER_ELECTION_DISABLE, valueFrom: {configMapKeyRef: {key: k}}}]}`: {true, "4.1", usual, "", false},
-		`{image: "argocli:v3.7.18", args: [server]}`:            {false, "", usual, "", true},
-		`{image: "oarlock:dev", command: [oarlock-controller]}`: {false, "", usual, "", true},
+		`{image: "mirror/x:1.2", command: [start.sh], env: [{name: LEADER_ELECTION_IDENTITY}]}`:          {true, "1.2", usual, "", true},
+		`{image: "argocli:v3.7.18", args: [server]}`:                                                     {false, "", usual, "", true},
+		`{image: "oarlock:dev", command: [oarlock-controller], env: [{name: LEADER_ELECTION_IDENTITY}]}`: {false, "", usual, "", true},
 	} {
 		c, found := Of(deployment(t, container))
 		if got := (settings{found, c.Version(), c.ConfigMap(), c.ManagedNamespace(), c.LeaderElection()}); got != want {

@@ -27,8 +27,8 @@ const (
 	annotationAdopted = "oarlock.dev/adopted-namespaces"
 	// annotationDeclared is the chart's to write.
 	annotationDeclared = "oarlock.dev/declared-namespaces"
-	annotationSplit   = "oarlock.dev/split"
-	annotationWaiting = "oarlock.dev/waiting"
+	annotationSplit    = "oarlock.dev/split"
+	annotationWaiting  = "oarlock.dev/waiting"
 )
 
 // Stage is how far a hand-back to Argo has come.

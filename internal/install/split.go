@@ -21,7 +21,7 @@ const (
 	SplitLease = "oarlock-split"
 	// LeaseHolderPrefix and the installation's namespace make the name under which the replicas hold either Lease.
 	LeaseHolderPrefix = "oarlock/"
-	// AnnotationFilter, on a pod of Argo's controller, has the digest of the Sides that its filter follows.
+	// AnnotationFilter is on a pod of Argo's controller, and has the digest of the Sides that its filter follows.
 	AnnotationFilter = "oarlock.dev/filter"
 )
 

@@ -114,19 +114,26 @@ func TestNoNamespaceIsEverBothControllers(t *testing.T) {
 			before := s.ForOarlock()
 			s = Next(s, desire, f)
 			for _, name := range names {
-				ours, theirs := s.ForOarlock().Of(name), filter.Of(name)
-				if ours.Phase == Oarlock && theirs.Phase != Oarlock || ours.Phase == Returning && theirs.Phase == Argo {
-					t.Fatalf("seed %d: %s is %v to Oarlock and %v to Argo", seed, name, ours, theirs)
-				}
-				if was := before.Of(name).Phase; ours.Phase == Argo && (was == Oarlock || was == Returning && !f.Drained) {
-					t.Fatalf("seed %d: Oarlock dropped its workflows in %s", seed, name)
+				if fault := judge(before.Of(name).Phase, s.ForOarlock().Of(name).Phase, filter.Of(name).Phase, f.Drained); fault != "" {
+					t.Fatalf("seed %d: in %s, %s", seed, name, fault)
 				}
 			}
 		}
 		s = settle(s, desire, Facts{Drained: true, Survey: &Survey{}})
-		misplaced := func(name string) bool { return s.Sides.Of(name).Phase != map[bool]Phase{true: Oarlock, false: Argo}[desire.Wants(name)] }
+		misplaced := func(name string) bool { return (s.Sides.Of(name).Phase == Oarlock) != desire.Wants(name) }
 		if slices.ContainsFunc(names, misplaced) || !s.Settled(desire) {
 			t.Fatalf("seed %d: %q came to %v", seed, desire, s.Sides)
 		}
 	}
+}
+
+// judge takes a namespace's phases: to Oarlock before and after a step, and to Argo.
+func judge(was, ours, theirs Phase, drained bool) (fault string) {
+	switch {
+	case ours == Oarlock && theirs != Oarlock, ours == Returning && theirs == Argo:
+		return "both controllers act"
+	case ours == Argo && was == Oarlock, ours == Argo && was == Returning && !drained:
+		return "Oarlock has dropped its workflows"
+	}
+	return ""
 }

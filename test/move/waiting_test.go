@@ -76,8 +76,20 @@ func TestAReplicaNeverTakesTheDefaultsByAccident(t *testing.T) {
 		expect("Deployment default/argo", "--argo-namespace="+ns.Name)
 	})
 
+	// It runs where it cannot be seen at all.
+	byArgo := ns.Object("by-argo", "", rig.Shell("main", ""))
+	byArgo.SetLabels(map[string]string{api.LabelPhase: string(api.Succeeded), api.LabelCompleted: "true"})
+	ns.Create(byArgo)
+	expect("nothing shows that it is stopped", "--argo-namespace="+ns.Name)
+	told := start("--argo-namespace="+ns.Name, "--skip-argo-check")
+	rig.Await(t, "a replica that was told not to look", func() bool { return len(told.Status().Working) > 0 })
+	told.Kill()
+
 	// Argo is stopped, and its settings are under another name than the default.
 	cluster.Oarlock(t, "release")
+	for _, r := range fleet.Running() {
+		awaitUnready(t, r, "released")
+	}
 	deployArgo(t, local.Namespace, 0, "--configmap", "from-helm")
 	rig.Check(t, cluster.Kube.CoordinationV1().Leases(local.Namespace).Delete(t.Context(), install.ArgoLeaseName(""), metav1.DeleteOptions{}))
 	cluster.Oarlock(t, "release", "--undo")

@@ -119,9 +119,10 @@ func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
 		return err
 	}
 	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
-	if holder == a.Identity {
+	hold := argowatch.HoldOf(lease, a.Identity, now)
+	if hold.Ours() {
 		// An Argo without leader election leaves no trace in the Lease.
-		if a.Check != nil && (a.outwaited || argowatch.HoldOf(lease, now) == argowatch.Resuming) {
+		if a.Check != nil && (a.outwaited || hold == argowatch.Resuming) {
 			err = a.prepare(ctx, argowatch.Resuming)
 		} else {
 			err = a.check(ctx, argowatch.Renewing)
@@ -141,9 +142,9 @@ func (a *ArgoLease) try(ctx context.Context, now time.Time) error {
 			"controller %q holds Lease %s: move namespaces with `oarlock adopt`, or stop it and Oarlock takes over", holder, a.Name))
 	}
 	if lease.ResourceVersion != "" || a.outwaited {
-		err = a.prepare(ctx, argowatch.Taking)
+		err = a.prepare(ctx, hold)
 	} else {
-		err = a.check(ctx, argowatch.Taking)
+		err = a.check(ctx, hold)
 	}
 	if err != nil {
 		return err

@@ -10,7 +10,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/argocontroller"
 	"oarlock.dev/oarlock/internal/kubeclient"
 	"oarlock.dev/oarlock/internal/split"
@@ -18,7 +20,7 @@ import (
 
 // A Finder finds the rivals of one installation. It is not safe for concurrent use.
 type Finder struct {
-	Client *kubeclient.Client
+	Kube *store.Kube
 	// ArgoNamespace and ConfigMap name the installation's settings. ManagedNamespace is empty for all.
 	ArgoNamespace, ConfigMap, ManagedNamespace, InstanceID string
 
@@ -28,18 +30,18 @@ type Finder struct {
 
 // Near lists the rivals in Argo's namespace.
 func (f *Finder) Near(ctx context.Context) (Rivals, error) {
-	workloads, err := argocontroller.Find(ctx, f.Client, f.ArgoNamespace)
+	workloads, err := argocontroller.Find(ctx, f.Kube.Core(), f.ArgoNamespace)
 	if err != nil {
 		return nil, err
 	}
-	pods, err := argocontroller.FindPods(ctx, f.Client, f.ArgoNamespace)
+	pods, err := argocontroller.FindPods(ctx, f.Kube.Core(), f.ArgoNamespace)
 	return f.rivals(ctx, append(workloads, pods...)), err
 }
 
 // Elsewhere refuses the namespaces that an Argo outside Argo's namespace is running.
 // An installation that may not look there finds none.
 func (f *Finder) Elsewhere(ctx context.Context) (refusals []split.Wait, _ error) {
-	found, err := argocontroller.Find(ctx, f.Client, "")
+	found, err := argocontroller.Find(ctx, f.Kube.Core(), "")
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
@@ -51,6 +53,21 @@ func (f *Finder) Elsewhere(ctx context.Context) (refusals []split.Wait, _ error)
 		}
 	}
 	return refusals, nil
+}
+
+// Unseen says why an Argo may be running although there are no rivals, or "". Even one that is scaled to 0 shows where
+// Argo is, and that it is stopped.
+func (f *Finder) Unseen(ctx context.Context, rivals Rivals) (string, error) {
+	if len(rivals) > 0 {
+		return "", nil
+	}
+	argos := api.LabelPhase + ",!" + api.LabelShard + "," + store.OfInstance(f.InstanceID)
+	list, err := f.Kube.ListMetadata(ctx, store.Workflows, f.ManagedNamespace, metav1.ListOptions{LabelSelector: argos, Limit: 1})
+	if err != nil || len(list.Items) == 0 {
+		return "", err
+	}
+	return "Argo has run workflows here, and its controller is not to be found in namespace " + f.ArgoNamespace +
+		", so nothing shows that it is stopped: if it is, pass --skip-argo-check", nil
 }
 
 // rivals leaves out the controllers of another instanceID, or of another namespace alone.
@@ -72,7 +89,7 @@ func (f *Finder) settingsOf(ctx context.Context, c argocontroller.Controller) *c
 		f.others = map[string]*config.Config{}
 	}
 	key := c.Namespace + "/" + c.ConfigMap()
-	if cfg, err := Settings(ctx, f.Client, c.Namespace, c.ConfigMap()); err == nil {
+	if cfg, err := Settings(ctx, f.Kube.Core(), c.Namespace, c.ConfigMap()); err == nil {
 		f.others[key] = cfg
 	}
 	return f.others[key]

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"oarlock.dev/oarlock/internal/argocontroller"
 	"oarlock.dev/oarlock/internal/install"
@@ -48,29 +50,43 @@ type Hold int
 
 // The holds, from the weakest.
 const (
-	// Taking is for a Lease that is missing, or another's.
+	// Taking is for a Lease that tells nothing: it is missing, or another's that was given up long ago.
 	Taking Hold = iota
+	// Succeeding is for another's that has just run out.
+	Succeeding
 	// Resuming is for one that is Oarlock's, but that has not kept Argo out all along.
 	Resuming
 	Renewing
 )
 
+// Ours reports whether the Lease names Oarlock.
+func (h Hold) Ours() bool { return h >= Resuming }
+
+// longAgo is well past the time that a replica takes to see a Lease run out.
+const longAgo = 10 * time.Minute
+
 // LeaseLapse is how long Argo waits for a Lease that is not renewed. A filter that knows of no split waits a little longer.
 const LeaseLapse = 15 * time.Second
 
-// HoldOf returns the Hold on a Lease that is Oarlock's.
-func HoldOf(lease *coordinationv1.Lease, now time.Time) Hold {
-	if renewed := lease.Spec.RenewTime; renewed != nil && now.Sub(renewed.Time) > LeaseLapse {
+// HoldOf returns the Hold of the replicas, which have that identity, on a Lease that nobody else is renewing.
+func HoldOf(lease *coordinationv1.Lease, identity string, now time.Time) Hold {
+	age := now.Sub(ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time)
+	switch ours := ptr.Deref(lease.Spec.HolderIdentity, "") == identity; {
+	case ours && age > LeaseLapse:
 		return Resuming
+	case ours:
+		return Renewing
+	case age < longAgo:
+		return Succeeding
 	}
-	return Renewing
+	return Taking
 }
 
 // AgainstWhole says why Oarlock must not run all workflows, or "" if it may.
 func (r Rivals) AgainstWhole(hold Hold) string {
 	c, found := r.first(func(c argocontroller.Controller) bool {
 		// A filter that knows of no split lets nothing through for as long as Oarlock renews the Lease.
-		keptOut := c.LeaderElection() && hold != Taking || c.Filtered() && !serving(c) && hold == Renewing
+		keptOut := c.LeaderElection() && hold.Ours() || c.Filtered() && !serving(c) && hold == Renewing
 		return !keptOut
 	})
 	if !found {

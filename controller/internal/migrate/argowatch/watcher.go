@@ -1,6 +1,7 @@
 package argowatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ type Watcher struct {
 	Split *split.State
 	// UsesDefaults says that the ConfigMap is missing.
 	UsesDefaults bool
+	// ExpectsArgo says that the replica has been pointed to an installation of Argo.
+	ExpectsArgo bool
 
 	changed chan struct{}
 	// listed has a channel for each kind, which closes once that has been listed or has proved forbidden.
@@ -54,11 +57,11 @@ type Watcher struct {
 // Start runs the watches in the group until ctx ends. The channel tells of each change.
 func (w *Watcher) Start(ctx context.Context, group *sync.WaitGroup) <-chan struct{} {
 	w.changed, w.found = make(chan struct{}, 1), map[string]map[string]argocontroller.Controller{}
-	pods := informer.Typed(argocontroller.Pod, w.Client.Pods(w.ArgoNamespace))
+	pods := informer.Typed(argocontroller.Pod, w.Kube.Core().Pods(w.ArgoNamespace))
 	pods.Labels = argocontroller.NotSteps
 	follow(ctx, group, w, pods)
-	follow(ctx, group, w, informer.Typed(argocontroller.Deployment, w.Client.Deployments(w.ArgoNamespace)))
-	follow(ctx, group, w, informer.Typed(argocontroller.StatefulSet, w.Client.StatefulSets(w.ArgoNamespace)))
+	follow(ctx, group, w, informer.Typed(argocontroller.Deployment, w.Kube.Core().Deployments(w.ArgoNamespace)))
+	follow(ctx, group, w, informer.Typed(argocontroller.StatefulSet, w.Kube.Core().StatefulSets(w.ArgoNamespace)))
 	return w.changed
 }
 
@@ -135,7 +138,7 @@ func (w *Watcher) Check(ctx context.Context, hold Hold) error {
 
 	rivals := w.rivals(ctx, found)
 	if w.Split == nil {
-		if cause := rivals.AgainstWhole(hold); cause != "" || hold != Taking {
+		if cause := rivals.AgainstWhole(hold); cause != "" || hold.Ours() {
 			return waitFor(cause)
 		}
 	}
@@ -152,7 +155,11 @@ func (w *Watcher) Check(ctx context.Context, hold Hold) error {
 		return fmt.Errorf("cannot tell whether Argo's controller is running; "+
 			"grant the permission and restart the replica, or pass --skip-argo-check: %w", forbidden)
 	}
-	return w.checkElsewhere(ctx)
+	if err := w.checkElsewhere(ctx); err != nil || hold != Taking || !w.ExpectsArgo {
+		return err
+	}
+	cause, err := w.Unseen(ctx, rivals)
+	return cmp.Or(err, waitFor(cause))
 }
 
 func (w *Watcher) checkElsewhere(ctx context.Context) (err error) {

@@ -7,7 +7,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"oarlock.dev/oarlock/controller/internal/migrate/argowatch"
 	"oarlock.dev/oarlock/controller/internal/store"
@@ -49,11 +48,12 @@ func Begin(ctx context.Context, kube *store.Kube, argoNamespace string, settings
 // hasEverything reports whether Oarlock was the last to run the workflows.
 func hasEverything(ctx context.Context, c cluster) (bool, error) {
 	lease, err := c.kube.Core().Leases(c.ref.Namespace()).Get(ctx, install.ArgoLeaseName(c.state.InstanceID), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && ptr.Deref(lease.Spec.HolderIdentity, "") != install.LeaseHolderPrefix+c.state.Installation {
+	if apierrors.IsNotFound(err) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
 	rivals, err := c.finder().Near(ctx)
-	return rivals.AgainstWhole(argowatch.HoldOf(lease, time.Now())) == "", err
+	hold := argowatch.HoldOf(lease, install.LeaseHolderPrefix+c.state.Installation, time.Now())
+	return hold.Ours() && rivals.AgainstWhole(hold) == "", err
 }

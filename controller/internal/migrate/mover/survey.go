@@ -26,7 +26,7 @@ type cluster struct {
 
 func (c cluster) finder() *argowatch.Finder {
 	return &argowatch.Finder{
-		Client: c.kube.Core(), ArgoNamespace: c.ref.Namespace(),
+		Kube: c.kube, ArgoNamespace: c.ref.Namespace(),
 		ConfigMap: c.state.ArgoConfigMap, ManagedNamespace: c.state.ManagedNamespace, InstanceID: c.state.InstanceID,
 	}
 }
@@ -58,7 +58,13 @@ func (c cluster) survey(ctx context.Context, finder *argowatch.Finder, rivals ar
 		if err != nil {
 			return nil, err
 		}
-		survey.Unsafe = append(survey.Unsafe, elsewhere...)
+		unseen, err := finder.Unseen(ctx, rivals)
+		if err != nil {
+			return nil, err
+		}
+		if survey.Unsafe = append(survey.Unsafe, elsewhere...); unseen != "" && len(elsewhere) == 0 {
+			survey.Unsafe = append(survey.Unsafe, split.Wait{Cause: unseen, Refused: true})
+		}
 	}
 	uses, err := lockuse.Survey(ctx, c.kube, c.state.ManagedNamespace, c.state.InstanceID, cfg.WorkflowDefaults)
 	if err != nil {
