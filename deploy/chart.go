@@ -26,13 +26,18 @@ var chart embed.FS
 type helmObjects struct {
 	Values       Values
 	Release      struct{ Namespace, Service string }
-	Chart        struct{ AppVersion string }
+	Chart        chartMetadata
 	Capabilities struct{ APIVersions apiVersions }
 	Files        chartFiles
 }
 
 // crdKind is among Helm's API versions only if it has asked a cluster. Only then does the chart print CRDs.
 const crdKind = "apiextensions.k8s.io/v1/CustomResourceDefinition"
+
+type chartMetadata struct {
+	AppVersion  string
+	Annotations map[string]string
+}
 
 type apiVersions []string
 

@@ -68,7 +68,7 @@ releasable:
 RELEASE_FLAGS := -trimpath -gcflags=all=-dwarf=false
 
 $(RELEASE_STAGE)/%: releasable
-	$(cross) go build $(RELEASE_FLAGS) -ldflags="-s -w -X $(LINKED).Version=$(VERSION) -X $(LINKED).registry=$(REGISTRY)" -o $@ ./cmd/$(@F)
+	$(cross) go build $(RELEASE_FLAGS) -ldflags="-s -w -X $(LINKED).Version=$(VERSION) -X $(LINKED).Registry=$(REGISTRY)" -o $@ ./cmd/$(@F)
 
 $(RELEASE_STAGE)/%/bin/oarlock-kube: releasable
 	$(cross) go build -C deploy/kube $(RELEASE_FLAGS) -ldflags="-s -w" -o $(CURDIR)/$@ .

@@ -38,12 +38,9 @@ func (o Options) documents() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The chart's own default does not know where a release pushed its image.
-	if image, _ := values["image"].(string); image == "" && values["registry"] == "" {
-		values["image"] = install.Image
-	}
 	objects := helmObjects{Values: values}
-	objects.Release.Namespace, objects.Chart.AppVersion = namespace, install.Version
+	objects.Release.Namespace = namespace
+	objects.Chart = chartMetadata{install.Version, map[string]string{"oarlock.dev/registry": install.Registry}}
 	objects.Capabilities.APIVersions = append(apiVersions{crdKind}, o.Served...)
 	documents, err := render(objects)
 	// A chart cannot hold the namespace that Helm keeps its record in.

@@ -210,10 +210,10 @@ func TestEtcdIsLeftOutOfBackups(t *testing.T) {
 }
 
 func TestAReleaseNamesItsImageUnlessTheValuesNameAnother(t *testing.T) {
-	defer func(image string) { install.Image = image }(install.Image)
-	install.Image = "example.com/team/oarlock:v1.2.3"
+	defer func() { install.Registry = "" }()
+	install.Registry = "example.com/team"
 	for want, values := range map[string]Values{
-		install.Image:                    nil,
+		"example.com/team/oarlock:dev":   nil,
 		"example.com/mirror/oarlock:dev": {"registry": "example.com/mirror"},
 		"example.com/own:1":              {"image": "example.com/own:1"},
 	} {

@@ -21,16 +21,14 @@ type chart struct {
 // chartVersion drops the "v", which Helm does not expect.
 func chartVersion(version string) string { return strings.TrimPrefix(version, "v") }
 
-// packageChart packs every file of a folder, with the version set, and the default image too unless that is empty.
-func packageChart(folder, version, image string) (c chart, err error) {
+// packageChart packs every file of a folder, with the version set, and the registry of its image.
+func packageChart(folder, version, registry string) (c chart, err error) {
 	files, err := readTree(folder, chartName)
 	if err != nil {
 		return chart{}, err
 	}
-	if image != "" {
-		if _, err := setKey(files, "values.yaml", "image", image); err != nil {
-			return chart{}, err
-		}
+	if _, err := setKey(files, "Chart.yaml", "  oarlock.dev/registry", registry); err != nil {
+		return chart{}, err
 	}
 	if _, err := setKey(files, "Chart.yaml", "appVersion", version); err != nil {
 		return chart{}, err
@@ -46,8 +44,7 @@ func packageChart(folder, version, image string) (c chart, err error) {
 	return c, err
 }
 
-// setKey sets a top-level key in one of the files, and returns that file. It changes only the key's line,
-// so that `helm show values` still has the comments and the layout.
+// setKey sets a key, given with its indentation, in one of the files, and returns that file. It changes only the key's line.
 func setKey(files []entry, file, key, value string) ([]byte, error) {
 	line := regexp.MustCompile(`(?m)^` + key + `: +[^#\s].*$`)
 	i := slices.IndexFunc(files, func(e entry) bool { return e.name == chartName+"/"+file })

@@ -55,7 +55,7 @@ func (r release) write(programs []program, report io.Writer) error {
 	if err != nil {
 		return err
 	}
-	chart, err := packageChart(r.chart, r.version, r.pushedImage())
+	chart, err := packageChart(r.chart, r.version, r.registry)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func (r release) check() error {
 	if _, err := os.Stat(r.roots); err != nil {
 		return fmt.Errorf("ROOTS: %w", err)
 	}
-	if _, err := packageChart(r.chart, r.version, r.pushedImage()); err != nil {
+	if _, err := packageChart(r.chart, r.version, r.registry); err != nil {
 		return err
 	}
 	if r.registry == "" {

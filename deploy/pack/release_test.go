@@ -135,8 +135,8 @@ func TestThePushedChartNamesThePushedImage(t *testing.T) {
 	if manifest.Config.MediaType != chartMetadataType || manifest.Layers[0].Digest.Hex != fmt.Sprintf("%x", sha256.Sum256(archive)) {
 		t.Errorf("the chart's manifest is %+v", manifest)
 	}
-	if files, _ := unpackGzip(t, archive); !strings.Contains(files["oarlock/values.yaml"], "\nimage: \""+imageTag.String()+"\"\n") {
-		t.Errorf("the chart's values are:\n%s", files["oarlock/values.yaml"])
+	if files, _ := unpackGzip(t, archive); !strings.Contains(files["oarlock/Chart.yaml"], `oarlock.dev/registry: "`+r.registry+`"`) {
+		t.Errorf("the chart's metadata is:\n%s", files["oarlock/Chart.yaml"])
 	}
 }
 

@@ -26,11 +26,11 @@ const (
 // Version is set by the linker, from make's VERSION.
 var Version = "dev"
 
-// registry is set by the linker in a release, to where its image is pushed.
-var registry string
+// Registry is set by the linker in a release, to where its image is pushed.
+var Registry string
 
 // Image holds the controller and the helpers that run in pods.
-var Image = path.Join(registry, "oarlock:"+Version)
+var Image = path.Join(Registry, "oarlock:"+Version)
 
 const (
 	// DefaultReplicas can lose one and still share the work.

@@ -5,7 +5,8 @@ Text goes through toJson: JSON is YAML, and keeps a namespace called "no" or "12
 */}}
 
 {{- define "oarlock.image" -}}
-{{ .Values.image | default (printf "%s/oarlock:%s" (trimSuffix "/" .Values.registry) .Chart.AppVersion | trimPrefix "/") }}
+{{- $registry := .Values.registry | default (index .Chart.Annotations "oarlock.dev/registry") -}}
+{{ .Values.image | default (printf "%s/oarlock:%s" (trimSuffix "/" $registry) .Chart.AppVersion | trimPrefix "/") }}
 {{- end }}
 
 {{- define "oarlock.argoNamespace" -}}
