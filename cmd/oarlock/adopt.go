@@ -121,7 +121,7 @@ func (m *move) run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	names := nameNamespaces(m.namespaces, false)
+	names := nameNamespaces(m.namespaces, true)
 	switch {
 	case m.adopt:
 		return m.in.conclude(now.state, "Oarlock runs %s.", names)

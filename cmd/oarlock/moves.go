@@ -39,11 +39,11 @@ func (m moves) lines() (lines []string) {
 	if m.state != nil {
 		for _, phase := range []split.Phase{split.Oarlock, split.Adopting, split.Returning, split.Argo} {
 			if keys := m.state.Sides.In(phase); len(keys) > 0 {
-				lines = append(lines, fmt.Sprintf("%s: %s", phase, nameNamespaces(keys, len(m.state.Sides) > 1)))
+				lines = append(lines, fmt.Sprintf("%s: %s", phase, nameNamespaces(keys, m.state.Sides.All(phase))))
 			}
 		}
 		if m.state.Begun > 0 {
-			lines = append(lines, fmt.Sprintf("Oarlock is finishing %s there.", countOf(m.state.Begun, "workflow")))
+			lines = append(lines, fmt.Sprintf("Oarlock is finishing %s in the namespaces that are returning.", countOf(m.state.Begun, "workflow")))
 		}
 	}
 	for _, cause := range m.waits() {
@@ -55,17 +55,15 @@ func (m moves) lines() (lines []string) {
 	return lines
 }
 
-// nameNamespaces lists keys of split.Sides. someNamed says whether split.Others leaves any out.
-func nameNamespaces(keys []string, someNamed bool) string {
-	names := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return key == split.Others })
+// nameNamespaces lists some keys of a split.Sides. If they are all of its keys, split.Others covers the rest.
+func nameNamespaces(keys []string, all bool) string {
 	switch {
-	case len(names) == len(keys):
-	case someNamed:
-		names = append(names, "all other namespaces")
-	default:
-		names = append(names, "all namespaces")
+	case !slices.Contains(keys, split.Others):
+		return strings.Join(keys, ", ")
+	case all:
+		return "all namespaces"
 	}
-	return strings.Join(names, ", ")
+	return "all other namespaces"
 }
 
 func (m moves) waits() (causes []string) {

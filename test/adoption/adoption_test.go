@@ -1,6 +1,8 @@
 package adoption
 
 import (
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -174,9 +176,9 @@ func (tr *trial) killInMidMove(t *testing.T) {
 
 // declare moves a namespace by Helm values alone, and leaves the filter out twice.
 func (tr *trial) declare(t *testing.T) {
-	const removal = `{"spec": {"template": {"spec": {"initContainers": null, "volumes": null,
-		"containers": [{"name": "controller", "volumeMounts": null, "env": [
-			{"name": "KUBECONFIG", "$patch": "delete"}, {"name": "WORKFLOW_GC_PERIOD", "$patch": "delete"}]}]}}}}`
+	guide, err := os.ReadFile(rig.InRepository("docs/how-to/migrate.md"))
+	rig.Check(t, err)
+	removal := string(regexp.MustCompile(`--patch '([^']*)'`).FindSubmatch(guide)[1])
 	upgradeOarlock(t, tr.values, "--set", "argo.keepFilter=false")
 	awaitSecond(10, 30)
 	rig.Await(t, "the filter's removal", func() bool {

@@ -5,62 +5,8 @@
 set -euo pipefail
 archive=$(realpath "$1"); released=$(realpath "$2"); shift 2
 cd "$(dirname "$0")"
-real=$(realpath -m ../../../shared/tools/real-cluster)
-[ -x "$real" ] || { echo "$0: $real is missing" >&2; exit 1; }
-"$real" install
-[ -x /opt/helm/bin/helm ] || micromamba create -qy -p /opt/helm -c conda-forge kubernetes-helm kubernetes-client
-[ -x /opt/coredns/bin/coredns ] || micromamba create -qy -p /opt/coredns -c conda-forge coredns
+. ../internal/real-cluster.sh
 
-dir=$(mktemp -d)
-inside() { "$real" exec "$dir" "$@"; }
-take_down() {
-  local status=$?
-  if [ -e "$dir/pid" ]; then
-    [ $status -eq 0 ] || { inside kubectl -n oarlock get pods -o wide; tail -n 8 "$dir"/log/pods/oarlock_*/*/*.log; } >&2 || true
-    local init; init=$(cat "$dir/pid")
-    "$real" down "$dir"
-    while [ -e "/proc/$init/ns/mnt" ]; do sleep 0.1; done
-  fi
-  rm -rf "$dir"
-  exit $status
-}
-trap take_down EXIT
-trap 'exit 130' INT TERM
-
-go test -c -o "$dir/test" .
-"$real" up "$dir"
-"$real" load "$dir" "$archive"
-image=$(inside ctr -n k8s.io images ls -q | grep /oarlock:)
-inside ctr -n k8s.io images tag "$image" example.com/oarlock:first example.com/oarlock:second >/dev/null
 "$real" load "$dir" "$released/image.tar"
 inside ctr -n k8s.io images tag docker.io/library/oarlock:released example.com/oarlock:released >/dev/null
-
-# No registry is in reach, so etcd's image is made from the cluster's own etcd, which may need the C library.
-mkdir -m 755 "$dir/libraries"
-etcd=$(inside which etcd)
-ldd "$etcd" 2>/dev/null | grep -oP '/\S+(?= \()' | xargs -r cp -L --parents -t "$dir/libraries" || true
-"$real" image "$dir" registry.k8s.io/etcd:3.7.0-0 - "$etcd" "$dir/libraries"
-
-# The cluster has no DNS and no storage class. A volume serves one claim, and is not used again.
-cat >"$dir/Corefile" <<END
-. {
-  bind 10.96.0.1
-  kubernetes cluster.local in-addr.arpa {
-    kubeconfig $dir/kubeconfig real
-  }
-}
-END
-inside /opt/coredns/bin/coredns -conf "$dir/Corefile" </dev/null >"$dir/log/coredns" 2>&1 &
-disown
-inside kubectl apply -f dns.yaml >/dev/null
-for n in $(seq 30); do
-  mkdir -m 777 "$dir/volume-$n"
-  echo "---
-{apiVersion: v1, kind: PersistentVolume, metadata: {name: volume-$n},
- spec: {capacity: {storage: 2Gi}, accessModes: [ReadWriteOnce], hostPath: {path: $dir/volume-$n}}}"
-done | inside kubectl apply -f - >/dev/null
-
-# In the background, because bash runs no trap while it waits for a command in the foreground.
-inside env OARLOCK_TEST_BARE_KUBECONFIG="$dir/kubeconfig" PATH="$PATH:/opt/helm/bin" "$dir/test" -test.v -test.failfast -test.timeout 45m \
-  -released "$released/chart" "$@" &
-wait $!
+run_tests -released "$released/chart" "$@"

@@ -1,5 +1,6 @@
 # Sourced by the suites that install the chart on a real kubelet, from their own folder. It starts a cluster in $dir that has
 # DNS, volumes, etcd's image and the image archive $archive, and takes it down when the shell exits.
+# If KEEP_LOGS names a folder, the cluster's logs are copied there.
 real=$(realpath -m ../../../shared/tools/real-cluster)
 [ -x "$real" ] || { echo "$0: $real is missing" >&2; exit 1; }
 "$real" install
@@ -46,7 +47,7 @@ cat >"$dir/Corefile" <<END
 END
 inside /opt/coredns/bin/coredns -conf "$dir/Corefile" </dev/null >"$dir/log/coredns" 2>&1 &
 disown
-inside kubectl apply -f ../cluster/dns.yaml >/dev/null
+inside kubectl apply -f ../internal/dns.yaml >/dev/null
 for n in $(seq 30); do
   mkdir -m 777 "$dir/volume-$n"
   echo "---
