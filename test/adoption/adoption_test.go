@@ -229,7 +229,7 @@ func (tr *trial) release(t *testing.T) {
 	uninstall.Stderr = t.Output()
 	tr.during("release", func() {
 		rig.Check(t, uninstall.Start())
-		awaitShards(t, "Returning: all")
+		awaitShards(t, "Oarlock is finishing")
 		tr.expectOwners(t, false, false, false)
 		tr.a.finishLong(t, "released")
 		rig.Check(t, uninstall.Wait())

@@ -23,4 +23,5 @@ func tested(safeguard, test string, e edit) mutant {
 	return mutant{safeguard: safeguard, edits: []edit{e}, test: test}
 }
 
-var mutants = slices.Concat(reconcilerMutants, engineMutants, replicaMutants, locksMutants, cleanupMutants, podMutants, metricsMutants)
+var mutants = slices.Concat(
+	reconcilerMutants, engineMutants, replicaMutants, locksMutants, cleanupMutants, podMutants, metricsMutants, splitMutants)

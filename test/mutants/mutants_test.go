@@ -34,7 +34,8 @@ type edit struct{ file, old, new string }
 // switchVariable names the safeguard that is removed.
 const switchVariable = "OARLOCK_MUTANT"
 
-const endToEnd = "./test/e2e"
+// These packages start replicas as processes.
+const endToEnd, moves = "./test/e2e", "./test/move"
 
 var brokenPromise = regexp.MustCompile(`seed (\d+) broke ([^:]+):`)
 
@@ -106,7 +107,7 @@ func (b *builder) program(t *testing.T, folder string) string {
 	if _, err := os.Stat(path); err == nil {
 		return path
 	}
-	if folder == endToEnd {
+	if _, err := os.Lstat(filepath.Join(b.folder, "oarlock-kube")); err != nil && (folder == endToEnd || folder == moves) {
 		b.buildCommands(t)
 	}
 	b.runGo(t, "test", "-c", "-vet=off", "-o", path, folder)
