@@ -3,6 +3,7 @@ package adoption
 import (
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -35,14 +36,21 @@ type span struct {
 func (tr *trial) during(what string, do func(), bystanders ...*team) {
 	from := time.Now()
 	do()
-	tr.spans = append(tr.spans, span{what, from, time.Now().Add(5 * time.Second), bystanders})
+	tr.spans = append(tr.spans, span{what, from, time.Now().Add(2 * *every), bystanders})
 }
 
-func (s span) longestWait() (longest time.Duration) {
+// longestWait fails the test if no bystander waited at all, since the span would then show nothing.
+func (s span) longestWait(t *testing.T) time.Duration {
+	var waits []time.Duration
 	for _, tm := range s.bystanders {
-		longest = max(longest, tm.longestWait(s.from, s.to))
+		waits = append(waits, tm.waitsIn(s.from, s.to)...)
 	}
-	return longest
+	if len(waits) == 0 {
+		t.Errorf("no wait was seen in %s", s.what)
+		return 0
+	}
+	t.Logf("the longest of %d waits outside the move, in %s: %s", len(waits), s.what, slices.Max(waits))
+	return slices.Max(waits)
 }
 
 // expectOwners checks who starts the new workflows of a, b and c.
@@ -88,11 +96,9 @@ func TestBusyNamespacesMoveAndReturn(t *testing.T) {
 	for _, tm := range teams {
 		tm.expectAllOnce(t, lastSlot)
 	}
-	bound := tr.restart.longestWait()
-	t.Logf("the longest wait in a restart of Argo's controller: %s", bound)
+	bound := tr.restart.longestWait(t)
 	for _, s := range tr.spans {
-		t.Logf("the longest wait outside the move, in %s: %s", s.what, s.longestWait())
-		if s.longestWait() > bound+slack {
+		if s.longestWait(t) > bound+slack {
 			t.Errorf("in %s, that is longer than in a restart", s.what)
 		}
 	}

@@ -21,7 +21,7 @@ import (
 	"oarlock.dev/oarlock/test/internal/rig"
 )
 
-var every = flag.Duration("every", 15*time.Second, "the time between the workflows of each namespace")
+var every = flag.Duration("every", 8*time.Second, "the time between the workflows of each namespace")
 
 const (
 	permits  = 2
@@ -118,19 +118,19 @@ func (tm *team) byOarlock() bool {
 	return tm.AwaitPod(name, "a pod", func(invariants.Pod) bool { return true }).Annotations[api.AnnotationFence] != ""
 }
 
-// longestWait returns the longest that a workflow with no lock waited for a pod, of the waits that overlap a span.
-func (tm *team) longestWait(from, to time.Time) (longest time.Duration) {
+// waitsIn returns those waits of the workflows with no lock that overlap a span.
+func (tm *team) waitsIn(from, to time.Time) (lengths []time.Duration) {
 	for _, name := range tm.Names() {
-		if !strings.HasPrefix(name, "plain-") {
+		if strings.HasPrefix(name, "locked-") || name == "suspended" {
 			continue
 		}
 		for _, wait := range tm.Waits(name) {
 			if wait.To.After(from) && wait.From.Before(to) {
-				longest = max(longest, wait.Length())
+				lengths = append(lengths, wait.Length().Round(100*time.Millisecond))
 			}
 		}
 	}
-	return longest.Round(100 * time.Millisecond)
+	return lengths
 }
 
 // expectAllOnce ends the load, and checks each step, each scheduled time and the semaphore.
