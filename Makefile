@@ -140,7 +140,7 @@ migration: build
 		go test -count=1 -v -timeout 30m ./test/migration
 
 # Moves busy namespaces from Argo and back, on a real kubelet. ARGO_CHART is the folder of Argo's Helm chart, and ARGO_BIN and
-# ARGO_CRDS are as above. It takes a quarter of an hour, and needs what `make cluster` does.
+# ARGO_CRDS are as above. It takes ten minutes, and needs what `make cluster` does.
 adoption: build
 	$(MAKE) images ARCHES=$$(go env GOHOSTARCH) REGISTRY=
 	test/adoption/run.sh dist/oarlock_$(VERSION)_image.tar $(or $(ARGO_BIN),$(error Set ARGO_BIN)) $(or $(ARGO_CHART),$(error Set ARGO_CHART)) \

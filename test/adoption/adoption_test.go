@@ -21,9 +21,7 @@ type trial struct {
 	a, b, c *team
 	// values are Oarlock's, as doctor printed them.
 	values string
-	// restart is a span in which Argo's controller was restarted with no move.
-	restart span
-	spans   []span
+	spans  []span
 }
 
 type span struct {
@@ -32,7 +30,7 @@ type span struct {
 	bystanders []*team
 }
 
-// during records a span. The bystanders must wait no longer than in a restart.
+// during records a span. The bystanders must be held up no longer than by a restart.
 func (tr *trial) during(what string, do func(), bystanders ...*team) {
 	from := time.Now()
 	do()
@@ -77,11 +75,14 @@ func TestBusyNamespacesMoveAndReturn(t *testing.T) {
 		cluster.Run(t, "kubectl", "-n", "argo", "delete", "pod", "-l", argoPods)
 		tr.expectOwners(t, false, false, false)
 	}, teams...)
-	tr.restart, tr.spans = tr.spans[0], nil
+	restart := tr.spans[0]
+	tr.spans = nil
 
 	oarlock(t, "doctor")
 	tr.values = save(t, "--values")
 	upgradeOarlock(t, tr.values)
+	time.Sleep(time.Until(restart.to.Add(30 * time.Second)))
+	steady := span{"no restart", restart.to, time.Now(), teams}
 	tr.followTheGuide(t)
 	tr.killInMidMove(t)
 	tr.declare(t)
@@ -96,10 +97,11 @@ func TestBusyNamespacesMoveAndReturn(t *testing.T) {
 	for _, tm := range teams {
 		tm.expectAllOnce(t, lastSlot)
 	}
-	bound := tr.restart.longestWait(t)
+	// Argo puts a reconcile off for up to 10 s, and a restart may come at the end of that.
+	bound := steady.longestWait(t) + restart.longestWait(t)
 	for _, s := range tr.spans {
 		if s.longestWait(t) > bound+slack {
-			t.Errorf("in %s, that is longer than in a restart", s.what)
+			t.Errorf("in %s, that is longer than a restart explains", s.what)
 		}
 	}
 }
