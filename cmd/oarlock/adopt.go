@@ -87,6 +87,8 @@ type move struct {
 
 	// before and asked are the desires on either side of the request.
 	before, asked split.Desire
+	// begunAt is when a return was first seen to have begun.
+	begunAt time.Time
 
 	mu sync.Mutex
 	// causes has when each cause of a wait first came up, or the zero time once it has been shown.
@@ -259,15 +261,20 @@ func (m *move) allIn(now moves, phases ...split.Phase) bool {
 }
 
 func (m *move) done(ctx context.Context, now moves) (bool, error) {
-	if !m.adopt {
-		if !m.begun(now) || m.untilEmpty && !m.allIn(now, split.Argo) {
-			return false, nil
-		}
-		return argoFollows(ctx, m.in, now)
-	}
 	owners, err := install.Owners(ctx, m.in.client, m.in.namespace)
-	behind := func(o install.Owner) bool {
-		return o.Replica == "" || o.Scope.Split == "" || o.Scope.Generation < now.state.Adopted
+	if err != nil || !m.begun(now) {
+		return false, err
 	}
-	return err == nil && now.Waiting == "" && m.allIn(now, split.Oarlock) && !slices.ContainsFunc(owners, behind), err
+	if m.adopt {
+		behind := func(o install.Owner) bool {
+			return o.Replica == "" || o.Scope.Split == "" || o.Scope.Generation < now.state.Adopted
+		}
+		return now.Waiting == "" && m.allIn(now, split.Oarlock) && !slices.ContainsFunc(owners, behind), nil
+	}
+	m.begunAt = cmp.Or(m.begunAt, time.Now())
+	stillTaking := install.AnyBefore(owners, now.state.Sides.LatestReturn()) && time.Since(m.begunAt) < install.FollowTimeout
+	if stillTaking || m.untilEmpty && !m.allIn(now, split.Argo) {
+		return false, nil
+	}
+	return argoFollows(ctx, m.in, now)
 }

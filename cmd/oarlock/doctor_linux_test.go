@@ -119,7 +119,8 @@ func (p *patient) versions() map[string]string {
 			objects, err := p.dynamic.Resource(group.WithResource(resource.Name)).List(p.t.Context(), metav1.ListOptions{})
 			must(p.t, err)
 			for _, o := range objects.Items {
-				if o.GetNamespace() != metav1.NamespaceSystem {
+				// A new API server is still making its own objects.
+				if o.GetNamespace() != metav1.NamespaceSystem && !strings.HasPrefix(o.GetName(), "system") {
 					versions[checkup.Subject(resource.Kind, o.GetNamespace(), o.GetName())] = o.GetResourceVersion()
 				}
 			}

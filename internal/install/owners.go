@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -37,6 +38,15 @@ type Owner struct {
 	Since time.Time `json:"since,omitzero"`
 	// Scope is the one that the latest term recorded.
 	Scope Scope `json:"-"`
+}
+
+// FollowTimeout is how long the owners are given to follow a change to a split. One that has not by then is dead, or is
+// cut off and has stopped writing.
+const FollowTimeout = 15 * time.Second
+
+// AnyBefore reports whether a shard has an owner whose term began before a generation of the split.
+func AnyBefore(owners []Owner, generation int64) bool {
+	return slices.ContainsFunc(owners, func(o Owner) bool { return o.Replica != "" && o.Scope.Generation < generation })
 }
 
 // OwnerOf reads a shard's Lease.

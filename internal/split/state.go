@@ -62,6 +62,14 @@ func (s Sides) In(phase Phase) []string {
 // All reports whether every namespace is in one phase.
 func (s Sides) All(phase Phase) bool { return len(s.In(phase)) == len(s) }
 
+// LatestReturn returns the generation in which the latest return began, or 0 if none is under way.
+func (s Sides) LatestReturn() (generation int64) {
+	for _, side := range s {
+		generation = max(generation, side.Return)
+	}
+	return generation
+}
+
 // Digest is short, and is the same for equal Sides.
 func (s Sides) Digest() string {
 	hash := fnv.New64a()

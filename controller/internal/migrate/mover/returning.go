@@ -19,10 +19,6 @@ import (
 	"oarlock.dev/oarlock/internal/split"
 )
 
-// replicaTimeout is how long the owners of the shards are given to follow a return. One that has not by then is dead, or is
-// cut off and has stopped writing.
-const replicaTimeout = 15 * time.Second
-
 // returning looks after the namespaces that are Returning, and remembers between steps what is costly to find out.
 type returning struct {
 	// latest is the generation of the latest return, and seenAt when it was first seen.
@@ -80,10 +76,7 @@ func (c cluster) installation(includes func(namespace string) bool) *handback.In
 }
 
 func (r *returning) checkOwners(ctx context.Context, c cluster) error {
-	latest := int64(0)
-	for _, side := range c.state.Sides {
-		latest = max(latest, side.Return)
-	}
+	latest := c.state.Sides.LatestReturn()
 	if latest != r.latest {
 		*r = returning{latest: latest, seenAt: time.Now()}
 	}
@@ -92,8 +85,7 @@ func (r *returning) checkOwners(ctx context.Context, c cluster) error {
 	}
 	// A replica that takes a shard after this read checks the state afterwards.
 	owners, err := install.Owners(ctx, c.kube.Core(), c.state.Installation)
-	behind := slices.ContainsFunc(owners, func(o install.Owner) bool { return o.Replica != "" && o.Scope.Generation < latest })
-	r.followed = err == nil && (!behind || time.Since(r.seenAt) > replicaTimeout)
+	r.followed = err == nil && (!install.AnyBefore(owners, latest) || time.Since(r.seenAt) > install.FollowTimeout)
 	return err
 }
 
