@@ -238,6 +238,11 @@ func TestALostSplitLeavesRunningPodsToArgo(t *testing.T) {
 	rig.Await(t, "the replicas to work in a new split", func() bool {
 		return !slices.ContainsFunc(cluster.Owners(t), func(o install.Owner) bool { return o.Replica == "" || o.Scope.Generation > 0 })
 	})
+	// By the end of another move, the pod's shard has looked at it.
+	cluster.Oarlock(t, "adopt", "default")
+	if p := ns.LatestPods("running")[0]; p.Labels[api.LabelCompleted] != "false" || len(p.Finalizers) == 0 {
+		t.Errorf("Argo would not see the pod, which has the labels %v and the finalizers %v", p.Labels, p.Finalizers)
+	}
 	cluster.Oarlock(t, "adopt", ns.Name)
 	ns.Signal("running", "main", "go")
 	ns.Expect("running", api.Succeeded)
