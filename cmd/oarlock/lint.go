@@ -16,7 +16,7 @@ import (
 
 type lintFlags struct {
 	cluster     clusterFlags
-	output      outputFlag
+	output      lintFormat
 	argoVersion argoVersionFlag
 	strict, fix bool
 	// inCluster asks for what is stored in a cluster to be checked, and preview holds the flags that go with it.
@@ -25,7 +25,7 @@ type lintFlags struct {
 }
 
 func newLintCommand() *cobra.Command {
-	var f lintFlags
+	f := lintFlags{output: lintText}
 	command := &cobra.Command{
 		Use:   "lint FILE|DIR|-... | --cluster",
 		Short: "Check workflows without running them",
@@ -41,10 +41,10 @@ The exit code is 2 if there is any error, and otherwise 0.`,
 		RunE: f.run,
 	}
 	f.cluster.register(command)
-	f.output.register(command)
 	f.argoVersion.register(command)
 	flags := command.Flags()
 	flags.Lookup("namespace").Usage = "the namespace of the objects that name none; with --cluster, the only one to look in"
+	flags.VarP(&f.output, "output", "o", "the output's format: text, json, sarif, or github for annotations in GitHub Actions")
 	flags.BoolVar(&f.strict, "strict", true,
 		"refuse what the controller would only warn of, such as an unknown field; off by default with --cluster")
 	flags.BoolVar(&f.fix, "fix", false, "rewrite the fields that Argo 4 has dropped, in place; standard input is written to standard output")
@@ -64,6 +64,8 @@ func (f *lintFlags) check(command *cobra.Command, paths []string) error {
 		return errors.New("--cluster takes no file")
 	case f.fix:
 		return errors.New("--fix rewrites files, and does not go with --cluster")
+	case f.output == lintSARIF:
+		return errors.New("-o sarif reports places in files, and does not go with --cluster")
 	}
 	return nil
 }
@@ -81,10 +83,8 @@ func (f *lintFlags) run(command *cobra.Command, paths []string) error {
 		if slices.Contains(paths, "-") {
 			out = command.ErrOrStderr()
 		}
-		fix := &fixer{next: reader, stdin: command.InOrStdin(), stdout: command.OutOrStdout(), log: out}
-		if f.output.json {
-			fix.log = command.ErrOrStderr()
-		}
+		fix := &fixer{next: reader, stdin: command.InOrStdin(), stdout: command.OutOrStdout()}
+		fix.log = func(change string) { f.output.logChange(out, command.ErrOrStderr(), change) }
 		reader = fix.read
 	}
 	in := readFiles(reader, command.InOrStdin(), paths...)
@@ -92,7 +92,7 @@ func (f *lintFlags) run(command *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	return printProblems(out, append(in.problems, problems...), countOf(len(in.read), "file"), f.output.json)
+	return f.output.print(out, append(in.problems, problems...), countOf(len(in.read), "file"))
 }
 
 // lint asks a cluster for templates only if a flag names one, so that $KUBECONFIG never changes its result.
@@ -127,5 +127,5 @@ func (f *lintFlags) lintCluster(command *cobra.Command) error {
 	if err != nil {
 		return fmt.Errorf("reading the cluster: %w", err)
 	}
-	return printProblems(command.OutOrStdout(), problems, countOf(objects, "object"), f.output.json)
+	return f.output.print(command.OutOrStdout(), problems, countOf(objects, "object"))
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -18,7 +17,7 @@ type fixer struct {
 	stdin  io.Reader
 	stdout io.Writer
 	// log is told of each change once it is made.
-	log io.Writer
+	log func(change string)
 }
 
 func (f *fixer) read(name string, r io.Reader) ([]manifest.Document, manifest.Problems) {
@@ -35,7 +34,7 @@ func (f *fixer) read(name string, r io.Reader) ([]manifest.Document, manifest.Pr
 		return nil, manifest.Problems{{File: name, Line: 1, Column: 1, Cause: "the file was not fixed: " + err.Error()}}
 	}
 	for _, change := range fixed.Changes {
-		fmt.Fprintln(f.log, change)
+		f.log(change)
 	}
 	docs, unread := f.next(name, io.MultiReader(bytes.NewReader(fixed.Content), r))
 	return docs, append(problems, unread...)

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"oarlock.dev/oarlock/controller/manifest"
 )
 
@@ -33,6 +35,8 @@ func TestLintCommand(t *testing.T) {
 		"good/values.yaml":       "replicas: 3\n",
 		"good/README.md":         "a: b: c\n",
 		"good/.hidden/junk.yaml": "a: b: c\n",
+		"tested/user_test.yaml":  "apiVersion: oarlock.dev/v1alpha1\nkind: Test\nmetadata: {name: a}\nspec: {files: [../good]}\n",
+		"##[old].yaml":           head + "kind: CronWorkflow\nspec: {schedule: '@daily', workflowSpec: {workflowTemplateRef: {name: a}}}\n",
 		"twice.yaml":             user + "kind: Workflow\n",
 		"empty/nothing.txt":      "",
 		"broken.yaml":            "a: 1\nb: c: d\n",
@@ -53,6 +57,13 @@ func TestLintCommand(t *testing.T) {
 		{"good ./good/user.yaml", 0, "3 files, 0 errors"},
 		{"- good/lib", 0, "2 files, 0 errors"},
 		{"good -o json", 0, "[]\n"},
+		{"good tested", 0, "4 files, 0 errors, 0 warnings\n"},
+		{"tested/user_test.yaml", 0, "1 file, 0 errors, 0 warnings\n"},
+		{"good -o github", 0, "3 files, 0 errors, 0 warnings\n"},
+		{"broken.yaml -o github", exitBadInput, "::error file=broken.yaml,line=2,col=1::broken.yaml:2: not valid YAML: "},
+		{"##[old].yaml good -o github --fix", 0, `##\[old].yaml:4:`},
+		{"good -o xml", exitBadInput, "oarlock: invalid argument"},
+		{"--cluster -o sarif", exitBadInput, "oarlock: -o sarif reports places in files"},
 		{"-", exitBadInput, "stdin:5:25: spec.workflowTemplateRef.name: "},
 		{"broken.yaml good", exitBadInput, "broken.yaml:2:1: not valid YAML: "},
 		{"good/values.yaml", exitBadInput, "good/values.yaml:1:1: not a Kubernetes object"},
@@ -74,5 +85,15 @@ func TestLintCommand(t *testing.T) {
 	var problems manifest.Problems
 	if err := json.Unmarshal([]byte(out), &problems); err != nil || code != exitBadInput || len(problems) != 1 || problems[0].Line != 5 {
 		t.Errorf("exit %d, error %v, with:\n%s", code, err, out)
+	}
+	for path, want := range map[string]struct {
+		code  int
+		lines string
+	}{"good": {0, "[]"}, "good/user.yaml": {exitBadInput, "[5]"}} {
+		code, out := runLint(t, "", "-o", "sarif", path)
+		lines := gjson.Get(out, "runs.0.results.#.locations.0.physicalLocation.region.startLine").Raw
+		if code != want.code || lines != want.lines || !gjson.Valid(out) {
+			t.Errorf("exit %d with:\n%s", code, out)
+		}
 	}
 }
