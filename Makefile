@@ -4,9 +4,12 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec bin/oarlock-io
 
-.PHONY: build demo test test-long simulate replays mutants fuzz faults locks chaos chaos-short race kfp stores cron-burst conformance cluster nodes migration adoption lint api clean $(COMMANDS)
+.PHONY: build cli demo test test-long simulate replays mutants fuzz faults locks chaos chaos-short race kfp stores cron-burst conformance cluster nodes migration adoption lint api clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
+
+# All that `oarlock lint` and `oarlock test` need.
+cli: bin/oarlock
 
 # These run in pods, where size is start-up time.
 bin/oarlock-exec bin/oarlock-io: BUILD_FLAGS := -ldflags="-s -w"
