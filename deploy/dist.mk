@@ -15,7 +15,7 @@ IMAGE_PROGRAMS := $(notdir $(wildcard cmd/oarlock-*))
 STAGE := dist/stage
 RELEASE_STAGE := dist/release-stage
 # What an archive holds beside bin/.
-MANUAL := LICENSE README.md docs examples
+MANUAL := LICENSE README.md docs examples $(wildcard schemas/*.json)
 
 # The embedded cluster needs Linux. Elsewhere there is only the command line.
 staged = $(addprefix $(1)/$(2)/bin/,oarlock $(if $(filter linux_%,$(2)),$(IMAGE_PROGRAMS) oarlock-kube))
@@ -77,6 +77,6 @@ $(RELEASE_STAGE)/%/bin/oarlock-kube: releasable
 check-release:
 	go test -count=1 -v -timeout 30m ./deploy/pack/released -version '$(VERSION)' -registry '$(REGISTRY:/=)'
 
-# Rewrites what is generated from deploy/chart and internal/install.
+# Rewrites what is generated from deploy/chart, internal/install and the types of users' files.
 manifests:
-	go test -count=1 -run TestGeneratedFiles ./deploy -update
+	go test -count=1 -run TestGeneratedFiles ./deploy ./controller/internal/language/schema -update

@@ -176,6 +176,9 @@ func doctorPrintsValues(t *testing.T, p *patient) {
 		strings.Contains(stdout, "Lease") {
 		t.Errorf("lint says\n%s", stdout)
 	}
+	if _, stdout, _ := p.oarlock("lint", "--cluster", "-o", "github"); !strings.Contains(stdout, "::warning::ConfigMap/argo/mine: podSpecLog") {
+		t.Errorf("lint says\n%s", stdout)
+	}
 }
 
 func doctorTriesPods(t *testing.T, p *patient) {

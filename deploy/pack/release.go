@@ -19,7 +19,7 @@ type release struct {
 	registry string
 	// roots is the file of the image's certificate authorities, and chart the chart's folder.
 	roots, chart string
-	// manual has the files and folders that each archive holds beside bin/.
+	// manual has the files and folders that each archive holds beside bin/. One below the working folder keeps its path.
 	manual []string
 	// dist is where the release gets a folder, named as its version.
 	dist string
@@ -98,7 +98,11 @@ func (r release) buildImage(programs []program) (v1.ImageIndex, error) {
 func (r release) archives(programs []program) (map[string][]byte, error) {
 	var manual []entry
 	for _, root := range r.manual {
-		entries, err := readTree(root, filepath.Base(root))
+		name := filepath.ToSlash(root)
+		if !filepath.IsLocal(root) {
+			name = filepath.Base(root)
+		}
+		entries, err := readTree(root, name)
 		if err != nil {
 			return nil, err
 		}

@@ -101,9 +101,12 @@ func TestTheChecksumsCoverExactlyTheReleasesFiles(t *testing.T) {
 
 func TestAnArchiveHoldsItsPlatformsProgramsAndTheManual(t *testing.T) {
 	r := newRelease(t, "")
+	r.manual = append(r.manual, "released/files_test.go")
 	must(t, r.write(somePrograms(t), io.Discard))
 	files, modes := unpackGzip(t, read(t, r.file("_linux_arm64.tar.gz")))
-	same(t, "modes", modes, map[string]int64{"LICENSE": 0o644, "bin/oarlock": 0o755, "bin/oarlock-exec": 0o755, "bin/oarlock-kube": 0o755})
+	same(t, "modes", modes, map[string]int64{
+		"LICENSE": 0o644, "released/files_test.go": 0o644, "bin/oarlock": 0o755, "bin/oarlock-exec": 0o755, "bin/oarlock-kube": 0o755,
+	})
 	if !strings.HasSuffix(files["bin/oarlock"], "linux_arm64/oarlock") || files["LICENSE"] != "terms" {
 		t.Errorf("the archive holds %q", files)
 	}

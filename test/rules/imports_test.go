@@ -12,12 +12,13 @@ const module = "oarlock.dev/oarlock/"
 var mayImport = map[string][]string{
 	"shard":      nil,
 	"lease":      nil,
+	"schemas":    nil,
 	"telemetry":  nil,
 	"internal":   {"shard"},
 	"controller": {"internal", "shard", "lease", "telemetry"},
 	"deploy":     {"controller", "internal", "shard", "lease", "telemetry"},
 	"bench":      {"deploy", "controller", "internal", "shard"},
-	"cmd":        {"bench", "deploy", "controller", "internal", "shard", "lease", "telemetry"},
+	"cmd":        {"bench", "deploy", "controller", "internal", "schemas", "shard", "lease", "telemetry"},
 	"test":       {"deploy", "controller", "internal", "shard", "lease", "telemetry"},
 }
 

@@ -125,6 +125,7 @@ var layers = []layer{
 	{"migrate/handback", unrestricted},
 	{"migrate/mover", unrestricted},
 	{"migrate/filter", unrestricted},
+	{"language/schema", unrestricted},
 	{"clustertest", unrestricted},
 }
 

@@ -26,7 +26,7 @@ func (r release) archives(t *testing.T) {
 	must(t, err)
 	local := append(strings.Split(strings.TrimSpace(run(t, "", "go", "env", "GOROOT", "GOMODCACHE")), "\n"), source)
 	for platform, want := range programs {
-		same(t, platform, names(t, r.unpacked, platform), []string{"LICENSE", "README.md", "bin", "docs", "examples"})
+		same(t, platform, names(t, r.unpacked, platform), []string{"LICENSE", "README.md", "bin", "docs", "examples", "schemas"})
 		same(t, platform+"/bin", names(t, r.unpacked, platform, "bin"), want)
 		for _, name := range want {
 			content := read(t, r.program(platform, name))

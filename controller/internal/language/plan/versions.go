@@ -21,6 +21,9 @@ var retired = map[reflect.Type][]string{
 	reflect.TypeFor[corev1.PersistentVolumeClaimStatus](): {"resizeStatus"},
 }
 
+// RetiredFields names the fields that are accepted in a t and ignored.
+func RetiredFields(t reflect.Type) []string { return retired[t] }
+
 // templateWithLockLists returns t with `mutex` and `semaphore` moved into their lists. It does not edit t.
 func templateWithLockLists(t *spec.Template) *spec.Template {
 	locks := t.Synchronization.AsLists()
