@@ -9,10 +9,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1 "k8s.io/client-go/applyconfigurations/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/install"
@@ -46,30 +43,10 @@ func prepare(t *testing.T, settings map[string]string) {
 		t.Skip("OARLOCK_TEST_ARGO_BIN names no folder with Argo's programs")
 	}
 	if crdFolder != "" {
-		replaceCRDs(t)
+		cluster.ReplaceCRDs(t, crdFolder)
 	}
 	configure(t, local.Namespace, install.ArgoConfigMap, settings)
 	cluster.RestartReplicas(t, "--argo-version="+argoVersion)
-}
-
-func replaceCRDs(t *testing.T) {
-	files, err := filepath.Glob(filepath.Join(crdFolder, "argoproj.io_*.yaml"))
-	rig.Check(t, err)
-	if len(files) == 0 {
-		t.Fatalf("%s has no file argoproj.io_*.yaml", crdFolder)
-	}
-	crds := cluster.Dynamic.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
-	for _, file := range files {
-		text, err := os.ReadFile(file)
-		rig.Check(t, err)
-		var theirs unstructured.Unstructured
-		rig.Check(t, yaml.Unmarshal(text, &theirs))
-		installed, err := crds.Get(t.Context(), theirs.GetName(), metav1.GetOptions{})
-		rig.Check(t, err)
-		installed.Object["spec"] = theirs.Object["spec"]
-		_, err = crds.Update(t.Context(), installed, metav1.UpdateOptions{})
-		rig.Check(t, err)
-	}
 }
 
 // program returns the path of one of Argo's programs, or skips the test if it is missing.
