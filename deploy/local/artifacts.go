@@ -67,6 +67,9 @@ func (c *Cluster) storeSecret() map[string][]byte {
 	return map[string][]byte{"key": []byte(c.folder.StoreKey)}
 }
 
+// ArtifactURL returns the address of the artifact store's bucket.
+func (c *Cluster) ArtifactURL() string { return "http://" + c.storeAddress() + "/" + bucket.Name }
+
 // ArtifactKeys returns the keys with a prefix in the cluster's artifact store, in order.
 func (c *Cluster) ArtifactKeys(prefix string) ([]string, error) { return c.bucket.Keys(prefix) }
 

@@ -53,6 +53,15 @@ type Options struct {
 	NoNode bool
 	// ImageDir, if set, makes the node pull images, and keep them there. Otherwise containers run this machine's programs.
 	ImageDir string
+	// Mounts are shown in every container but those of Oarlock's helpers.
+	Mounts []Mount
+}
+
+// A Mount shows a file or folder of this machine in containers, in place of any volume that they mount at the same path.
+type Mount struct {
+	// Source and Target are clean absolute paths.
+	Source, Target string
+	ReadOnly       bool
 }
 
 // A Cluster is a running embedded cluster. Its methods may be called concurrently.

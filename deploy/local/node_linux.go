@@ -59,12 +59,17 @@ func (c *Cluster) startNode(ctx context.Context) error {
 	if !initCalled {
 		return errors.New("a program must call local.Init before it starts a cluster with a node")
 	}
+	var mounts []sandbox.Mount
+	for _, m := range c.options.Mounts {
+		mounts = append(mounts, sandbox.Mount(m))
+	}
 	config, err := json.Marshal(node.Config{
 		Name:        NodeName,
 		Dir:         c.folder.state("node"),
 		BinDir:      c.options.BinDir,
 		HelperImage: HelperImage,
 		ImageDir:    c.options.ImageDir,
+		Mounts:      mounts,
 		Secrets:     map[string]map[string][]byte{StoreSecret: c.storeSecret()},
 		Gateway:     netip.MustParsePrefix(gatewayIP + "/16"),
 		Rootless:    sandbox.Rootless(),

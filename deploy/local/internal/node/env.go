@@ -136,7 +136,7 @@ func (c *container) valueFrom(ctx context.Context, objects *reader, from *corev1
 	}
 	data, err := objects.read(ctx, ref)
 	text, found := data[key]
-	if err == nil && !found && !ref.optional {
+	if err == nil && !found && objects.requires(ref) {
 		err = fmt.Errorf("couldn't find key %s in %s %s/%s", key, ref.kind, c.run.pod.Namespace, ref.name)
 	}
 	return string(text), found, err

@@ -45,6 +45,8 @@ type Config struct {
 	BinDir, HelperImage string
 	// ImageDir, if set, is where other images are pulled to.
 	ImageDir string
+	// Mounts are shown in every container but the helpers'.
+	Mounts []sandbox.Mount
 	// Secrets are in every namespace, by name.
 	Secrets  map[string]map[string][]byte
 	Gateway  netip.Prefix

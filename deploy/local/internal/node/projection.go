@@ -132,7 +132,7 @@ func keyFiles(ctx context.Context, objects *reader, ref reference, items []corev
 	for _, item := range items {
 		if value, found := data[item.Key]; found {
 			files = append(files, projectedFile{path: item.Path, mode: item.Mode, data: value})
-		} else if !ref.optional {
+		} else if objects.requires(ref) {
 			return nil, fmt.Errorf("%s %q has no key %q", ref.kind, ref.name, item.Key)
 		}
 	}

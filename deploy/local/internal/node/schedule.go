@@ -47,7 +47,10 @@ func wanted(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !fini
 // obstacle says why a pod cannot be scheduled, or returns "".
 func (n *node) obstacle(pod *corev1.Pod) string {
 	for _, volume := range pod.Spec.Volumes {
-		if source := volume.PersistentVolumeClaim; source != nil {
+		if source := volume.PersistentVolumeClaim; source != nil && !isStub(pod) {
+			if _, replaced := n.replacement(pod, volume.Name); replaced {
+				continue
+			}
 			if _, err := n.claims.PersistentVolumeClaims(pod.Namespace).Get(source.ClaimName); err != nil {
 				return unavailable(fmt.Sprintf("persistentvolumeclaim %q not found", source.ClaimName))
 			}

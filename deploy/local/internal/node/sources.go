@@ -31,11 +31,16 @@ type reader struct {
 	node      *node
 	namespace string
 	seen      map[reference]map[string][]byte
+	// lenient makes every reference optional.
+	lenient bool
 }
 
 func (r *run) newReader() *reader {
-	return &reader{node: r.node, namespace: r.pod.Namespace, seen: map[reference]map[string][]byte{}}
+	return &reader{node: r.node, namespace: r.pod.Namespace, seen: map[reference]map[string][]byte{}, lenient: isStub(r.pod)}
 }
+
+// requires reports whether it is an error for the object, or a key of it, to be missing.
+func (r *reader) requires(ref reference) bool { return !ref.optional && !r.lenient }
 
 // read returns an object's data, which is empty if it is optional and missing.
 func (r *reader) read(ctx context.Context, ref reference) (map[string][]byte, error) {
@@ -44,7 +49,7 @@ func (r *reader) read(ctx context.Context, ref reference) (map[string][]byte, er
 	}
 	data, err := r.get(ctx, ref)
 	switch {
-	case apierrors.IsNotFound(err) && !ref.optional:
+	case apierrors.IsNotFound(err) && r.requires(ref):
 		return nil, fmt.Errorf("%s %q not found", strings.ToLower(ref.kind), ref.name)
 	case err != nil && !apierrors.IsNotFound(err):
 		return nil, err

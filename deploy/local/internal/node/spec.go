@@ -51,6 +51,10 @@ func (c *container) sandboxSpec(ctx context.Context) (sandbox.ContainerSpec, err
 	if security := c.spec.SecurityContext; security != nil {
 		spec.ReadOnlyRoot = isTrue(security.ReadOnlyRootFilesystem)
 	}
+	if isStub(pod) && spec.Image == "" {
+		// The step's own image would have given its user somewhere to write its outputs.
+		spec.User, spec.ReadOnlyRoot = nil, false
+	}
 	// A runtime adds these, so $(NAME) does not see them.
 	home := "/root"
 	// A resource template must not find this machine's ~/.kube/config, which names other clusters.
@@ -98,6 +102,9 @@ func (c *container) mounts(env *environment) ([]sandbox.Mount, error) {
 			return nil, fmt.Errorf("failed to prepare subPath for volumeMount %q of container %q: %w", mount.Name, c.spec.Name, err)
 		}
 		mounts = append(mounts, sandbox.Mount{Source: source, Target: mount.MountPath, ReadOnly: mount.ReadOnly || volume.readOnly})
+	}
+	if n := c.run.node; c.spec.Image != n.HelperImage {
+		mounts = append(mounts, n.Mounts...)
 	}
 	return append(mounts, sandbox.Mount{Source: termination, Target: c.spec.TerminationMessagePath}), nil
 }

@@ -57,6 +57,16 @@ func (r *run) makeVolumes(ctx context.Context) error {
 }
 
 func (r *run) makeVolume(ctx context.Context, objects *reader, spec corev1.Volume) (volume, error) {
+	if own, replaced := r.node.replacement(r.pod, spec.Name); replaced {
+		return volume{path: own.Source, readOnly: own.ReadOnly}, nil
+	}
+	if isStub(r.pod) {
+		if path, err := r.stubVolume(ctx, spec); err != nil {
+			return volume{}, err
+		} else if path != "" {
+			return volume{path: path}, makeSharedDir(path)
+		}
+	}
 	if projection := asProjection(spec.VolumeSource); projection != nil {
 		path := r.inMemory("volumes", spec.Name)
 		return volume{path: path, readOnly: true}, r.project(ctx, objects, projection, path)

@@ -70,7 +70,12 @@ func (v *view) buildRoot(spec *ContainerSpec) error {
 			return err
 		}
 	}
-	return b.finish(mounts, spec.ReadOnlyRoot)
+	if err := b.finish(mounts, spec.ReadOnlyRoot); err != nil {
+		return err
+	}
+	// Once more, since a mount may have covered it. If it cannot be made, the command says so as it starts.
+	_ = b.MkdirAll("."+resolve(spec.Dir), 0o755)
+	return nil
 }
 
 // finish adds the mounts to a root whose files are complete.
