@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"oarlock.dev/oarlock/cmd/internal/embedded"
 	"oarlock.dev/oarlock/cmd/internal/view"
+	"oarlock.dev/oarlock/deploy/local"
 	"oarlock.dev/oarlock/internal/install"
 )
 
@@ -58,4 +61,35 @@ func (f imagesFlag) caveat() string {
 		return embedded.Caveat
 	}
 	return "Images are pulled into " + view.Clean(f.dir) + ". Steps have no network beyond the cluster."
+}
+
+// mountsFlag is --mount.
+type mountsFlag []local.Mount
+
+func (f *mountsFlag) register(command *cobra.Command) {
+	command.Flags().Func("mount", "show a folder or file of this machine in every step, as `HOSTPATH:PATH[:ro]`", f.add)
+}
+
+func (f *mountsFlag) add(text string) error {
+	paths, readOnly := strings.CutSuffix(text, ":ro")
+	// HOSTPATH may have a colon, and a path in a container may not.
+	colon := strings.LastIndexByte(paths, ':')
+	if colon < 1 || !filepath.IsAbs(paths[colon+1:]) {
+		return errors.New("want HOSTPATH:PATH or HOSTPATH:PATH:ro, with an absolute PATH")
+	}
+	source, err := filepath.Abs(paths[:colon])
+	if err == nil {
+		_, err = os.Stat(source)
+	}
+	target := filepath.Clean(paths[colon+1:])
+	switch {
+	case err != nil:
+		return err
+	case target == "/":
+		return errors.New("PATH cannot be the root folder")
+	case slices.ContainsFunc(*f, func(m local.Mount) bool { return m.Target == target }):
+		return fmt.Errorf("%q is mounted twice", target)
+	}
+	*f = append(*f, local.Mount{Source: source, Target: target, ReadOnly: readOnly})
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,12 +23,14 @@ type runFlags struct {
 	argoVersion   argoVersionFlag
 	parameters    []string
 	parameterFile string
+	from          string
 	entrypoint    string
 	stubs         []string
 	timeout       time.Duration
 	trace         string
 	artifacts     string
 	images        imagesFlag
+	mounts        mountsFlag
 }
 
 func newRunCommand() *cobra.Command {
@@ -36,12 +39,14 @@ func newRunCommand() *cobra.Command {
 		Use:   "run FILE|-...",
 		Short: "Run a workflow, and show its progress and logs",
 		Long: `Run applies the objects in the files, then the one Workflow among them, and follows it to its end.
+If they hold no Workflow, it runs their WorkflowTemplate, ClusterWorkflowTemplate or CronWorkflow once.
 
 It starts a cluster of its own on this machine and removes it afterwards, unless --kubeconfig
 names another. The exit code is 0 if the workflow succeeds, 1 if it fails, 2 for bad input,
 3 for a time-out and 130 after Ctrl-C.`,
 		Example: `  oarlock run examples/word-count.yaml -p word=row
-  oarlock run templates.yaml workflow.yaml --stub 'train=echo 0.93' -o json`,
+  oarlock run templates.yaml workflow.yaml --stub 'train=echo 0.93' -o json
+  oarlock run workflows/ --from cronworkflow/nightly --stub '*'`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: f.run,
 	}
@@ -50,11 +55,14 @@ names another. The exit code is 0 if the workflow succeeds, 1 if it fails, 2 for
 	f.replicas.register(command)
 	f.argoVersion.register(command)
 	f.images.register(command)
+	f.mounts.register(command)
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.parameters, "parameter", "p", nil, "set a workflow parameter, as `NAME=VALUE`")
 	flags.StringVarP(&f.parameterFile, "parameter-file", "f", "", "a YAML or JSON `file` of parameters; -p wins over it")
+	flags.StringVar(&f.from, "from", "", "the object in the files to run, as `KIND/NAME`, if there are several")
 	flags.StringVar(&f.entrypoint, "entrypoint", "", "start from this `template`")
-	flags.StringArrayVar(&f.stubs, "stub", nil, "run a shell command in place of a template, as `TEMPLATE=COMMAND`")
+	flags.StringArrayVar(&f.stubs, "stub", nil,
+		"run a shell command in place of a template, as `TEMPLATE=COMMAND`; '*' or '*=COMMAND' stubs every other pod")
 	flags.DurationVar(&f.timeout, "timeout", 0, "end the workflow this long after it is submitted")
 	flags.StringVar(&f.trace, "trace", "", "write the run's timeline to this `file`, as one HTML page")
 	flags.StringVar(&f.artifacts, "artifacts", "", "unpack the steps' output artifacts into this `folder`")
@@ -76,6 +84,11 @@ func (f *runFlags) run(command *cobra.Command, paths []string) error {
 		}
 		// The API server has its own limits, and a fan-out needs a request for each log.
 		remote.QPS = -1
+		cluster, err := submission.NewCluster(remote)
+		if err != nil {
+			return badInput(err)
+		}
+		options.Lacks = cluster.Lacks(command.Context())
 	}
 	in := readFiles(manifest.ReadLeniently, command.InOrStdin(), paths...)
 	if err := checkProblems(command.ErrOrStderr(), in.problems); err != nil {
@@ -100,7 +113,7 @@ func (f *runFlags) check(command *cobra.Command) error {
 		return err
 	}
 	remote := f.cluster.kubeconfig != ""
-	for _, flag := range []string{"replicas", "artifacts", "images", "argo-version"} {
+	for _, flag := range []string{"replicas", "artifacts", "images", "mount", "argo-version"} {
 		if remote && command.Flags().Changed(flag) {
 			return fmt.Errorf("--%s is for the embedded cluster, and does not go with --kubeconfig", flag)
 		}
@@ -121,7 +134,7 @@ func (f *runFlags) check(command *cobra.Command) error {
 
 func (f *runFlags) options() (submission.Options, error) {
 	options := submission.Options{
-		Namespace: f.cluster.namespace, DefaultNamespace: metav1.NamespaceDefault, Entrypoint: f.entrypoint,
+		From: f.from, Namespace: f.cluster.namespace, DefaultNamespace: metav1.NamespaceDefault, Entrypoint: f.entrypoint,
 		Parameters: map[string]string{}, Stubs: map[string]string{}, ArgoVersion: string(f.argoVersion),
 	}
 	if f.parameterFile != "" {
@@ -136,6 +149,13 @@ func (f *runFlags) options() (submission.Options, error) {
 	}
 	if err := submission.SetPairs(options.Parameters, f.parameters); err != nil {
 		return options, fmt.Errorf("-p: %w", err)
+	}
+	for i, stub := range f.stubs {
+		if stub == submission.AllPods {
+			f.stubs[i] += "="
+		} else if _, err := os.Lstat(stub); err == nil && !strings.Contains(stub, "=") {
+			return options, fmt.Errorf("--stub: %q is a file; if you typed *, put it in quotes", stub)
+		}
 	}
 	if err := submission.SetPairs(options.Stubs, f.stubs); err != nil {
 		return options, fmt.Errorf("--stub: %w", err)

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +15,10 @@ import (
 	"oarlock.dev/oarlock/deploy/local"
 )
 
-const upBanner = `The cluster is ready, with %s. In another shell:
+const upBanner = `The cluster is ready, with %s.
+
+%s
+In another shell:
 
   export KUBECONFIG=%s
   oarlock run --kubeconfig "$KUBECONFIG" WORKFLOW.yaml    # or argo, or kubectl
@@ -26,6 +32,7 @@ func newUpCommand() *cobra.Command {
 	var replicas replicasFlag
 	var argoVersion argoVersionFlag
 	var images imagesFlag
+	var mounts mountsFlag
 	command := &cobra.Command{
 		Use:   "up --dir DIR",
 		Short: "Run an embedded cluster until interrupted",
@@ -39,7 +46,8 @@ DIR/kubeconfig once they are ready. Given the same folder again, it carries on w
 			ctx, stop := stoppable(command.Context())
 			defer stop(nil)
 			return up(ctx, command, embedded.Options{
-				Options: local.Options{Dir: dir, Durable: true, ImageDir: images.dir}, Replicas: int(replicas), ArgoVersion: string(argoVersion),
+				Options:  local.Options{Dir: dir, Durable: true, ImageDir: images.dir, Mounts: mounts},
+				Replicas: int(replicas), ArgoVersion: string(argoVersion),
 			})
 		},
 	}
@@ -47,6 +55,7 @@ DIR/kubeconfig once they are ready. Given the same folder again, it carries on w
 	replicas.register(command)
 	argoVersion.register(command)
 	images.register(command)
+	mounts.register(command)
 	return command
 }
 
@@ -61,12 +70,28 @@ func up(ctx context.Context, command *cobra.Command, options embedded.Options) e
 	}
 	kubeconfig, err := cluster.PublishKubeconfig()
 	if err == nil {
-		fmt.Fprintf(command.OutOrStdout(), upBanner,
-			countOf(options.Replicas, "replica"), view.ShellWord(kubeconfig), imagesFlag{options.ImageDir}.caveat(), view.Clean(cluster.Dir()))
+		fmt.Fprintf(command.OutOrStdout(), upBanner, countOf(options.Replicas, "replica"), addresses(cluster, kubeconfig),
+			view.ShellWord(kubeconfig), imagesFlag{options.ImageDir}.caveat(), view.Clean(cluster.Dir()))
 		err = cluster.Supervise(ctx, func(text string) { fmt.Fprintln(command.ErrOrStderr(), view.Clean(text)) })
 	}
 	if ctx.Err() != nil {
 		err = nil
 	}
 	return errors.Join(err, cluster.Stop())
+}
+
+// addresses returns a table of where the cluster's parts are.
+func addresses(cluster *embedded.Cluster, kubeconfig string) string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+	row := func(part, address string) { fmt.Fprintf(table, "  %s\t%s\n", part, view.Clean(address)) }
+	row("API server", cluster.RESTConfig().Host)
+	row("Kubeconfig", kubeconfig)
+	row("Artifacts", cluster.ArtifactURL()+" (S3; its key is in the Secret default/"+local.StoreSecret+")")
+	for _, replica := range cluster.FirstReplicas() {
+		row(replica.Name(), "http://"+replica.HTTPAddress()+"/metrics (also /healthz and /readyz)")
+	}
+	row("Logs", filepath.Join(cluster.Dir(), "logs"))
+	_ = table.Flush() // A Builder takes any write.
+	return text.String()
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,6 +13,13 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"oarlock.dev/oarlock/controller/api"
 )
 
 const (
@@ -62,7 +70,9 @@ func TestUp(t *testing.T) {
 	t.Run("the template has been kept", func(t *testing.T) {
 		c.command(t, sharedTemplateUser, "run", "-", "-f", parameters, "-p", "b=3", "--entrypoint", "say").start().ends(0, "| 1 3\n")
 	})
+	t.Run("addresses", c.testAddresses)
 	t.Run("why", c.testWhy)
+	t.Run("only what may be is applied", c.testWhatIsApplied)
 	t.Run("shards --watch and run --trace", c.testWatchAndTrace)
 	t.Run("logs of short steps", c.testShortLogs)
 	t.Run("terminal", c.testTerminal)
@@ -73,6 +83,60 @@ func TestUp(t *testing.T) {
 	})
 	must(t, c.Process.Signal(syscall.SIGINT))
 	c.ends(0)
+}
+
+func (c upCluster) testAddresses(t *testing.T) {
+	config, err := clientcmd.BuildConfigFromFlags("", c.kubeconfig)
+	must(t, err)
+	banner := c.stdout.String()
+	if !regexp.MustCompile(`API server +` + regexp.QuoteMeta(config.Host) + `\n`).MatchString(banner) {
+		t.Errorf("%s is not in:\n%s", config.Host, banner)
+	}
+	for part, want := range map[string]int{"replica-0": http.StatusOK, "Artifacts": http.StatusForbidden} {
+		address := regexp.MustCompile(part + ` +(http://127\.0\.0\.1:\S+)`).FindStringSubmatch(banner)
+		if address == nil {
+			t.Fatalf("%s is not in:\n%s", part, banner)
+		}
+		response, err := http.Get(address[1])
+		must(t, err)
+		response.Body.Close()
+		if response.StatusCode != want {
+			t.Errorf("%s answers %s", address[1], response.Status)
+		}
+	}
+}
+
+func (c upCluster) testWhatIsApplied(t *testing.T) {
+	const (
+		settings = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n---\n"
+		broken   = "apiVersion: argoproj.io/v1alpha1\nkind: WorkflowTemplate\nmetadata: {name: broken}\n" +
+			"spec: {templates: [{name: a, steps: [[{name: b, template: no-such}]]}]}\n---\n"
+		cron = "apiVersion: argoproj.io/v1alpha1\nkind: CronWorkflow\nmetadata: {name: often}\n" +
+			"spec:\n  schedules: ['* * * * *']\n  workflowSpec:\n    workflowTemplateRef: {name: shared}\n    entrypoint: say\n"
+	)
+	run := func(stdin string, args ...string) *program {
+		return c.command(t, stdin, append([]string{"run", "-", "-p", "a=1", "-p", "b=2"}, args...)...).start()
+	}
+	run(settings+broken+shellWorkflow("true")).ends(exitBadInput, "no-such")
+	run(settings+sharedTemplate+cron, "--stub", "*").ends(exitBadInput, "would replace it")
+	run(settings+cron, "--stub", "*").ends(exitBadInput, "cannot stub WorkflowTemplate shared")
+	if p := run(cron, "-p", "c=3").ends(0, "| 1 2\n"); p.stderr.String() != "stdin: warning: nothing uses the parameter \"c\"\n" {
+		t.Errorf("stderr has: %s", &p.stderr)
+	}
+
+	config, err := clientcmd.BuildConfigFromFlags("", c.kubeconfig)
+	must(t, err)
+	client, err := dynamic.NewForConfig(config)
+	must(t, err)
+	for name, resource := range map[string]schema.GroupVersionResource{
+		"settings": {Version: "v1", Resource: "configmaps"},
+		"broken":   {Group: api.Group, Version: api.Version, Resource: "workflowtemplates"},
+		"often":    {Group: api.Group, Version: api.Version, Resource: "cronworkflows"},
+	} {
+		if _, err := client.Resource(resource).Namespace("default").Get(t.Context(), name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			t.Errorf("%s was applied (%v)", name, err)
+		}
+	}
 }
 
 func (c upCluster) testWhy(t *testing.T) {

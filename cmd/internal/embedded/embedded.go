@@ -64,6 +64,9 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	return c, nil
 }
 
+// FirstReplicas returns the replicas that Start started. One that Supervise starts again has another address.
+func (c *Cluster) FirstReplicas() []*local.Replica { return c.replicas }
+
 // Supervise restarts each replica that dies, and says so. It returns the cause when the context ends, when the control plane
 // or the node dies, or when a replica keeps dying. Call Stop only after it has returned.
 func (c *Cluster) Supervise(ctx context.Context, say func(string)) error {
@@ -101,5 +104,6 @@ func (c *Cluster) keep(ctx context.Context, replica *local.Replica, say func(str
 		if replica, err = c.StartReplica(ctx, local.ReplicaOptions{Name: replica.Name(), Args: c.args, Env: c.env}); err != nil {
 			return err
 		}
+		say(fmt.Sprintf("%s is now at http://%s", replica.Name(), replica.HTTPAddress()))
 	}
 }

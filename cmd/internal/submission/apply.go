@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -69,6 +68,11 @@ func (c *Cluster) Apply(ctx context.Context, s *Submission) (*unstructured.Unstr
 			others = append(others, d)
 		}
 	}
+	for _, d := range others {
+		if err := c.checkStub(ctx, d, s.namespace); err != nil {
+			return nil, err
+		}
+	}
 	for _, d := range slices.Concat(namespaces, others) {
 		if _, err := c.apply(ctx, d, s.namespace); err != nil {
 			return nil, err
@@ -83,7 +87,21 @@ func (c *Cluster) Apply(ctx context.Context, s *Submission) (*unstructured.Unstr
 	return c.apply(creating, s.docs[s.workflow], s.namespace)
 }
 
-var errWouldStub = errors.New("it exists on the cluster, and --stub would replace it for everyone who uses it; run without --kubeconfig, or in another namespace")
+// checkStub refuses a shared template with stubs, if the cluster has a real one of that name.
+func (c *Cluster) checkStub(ctx context.Context, d manifest.Document, namespace string) error {
+	isStubbed := func(data []byte) bool {
+		return at[string](parse(data), "metadata", "annotations", annotationStubbed) != ""
+	}
+	if !isShared(d) || !isStubbed(d.JSON) {
+		return nil
+	}
+	var err error
+	if live := c.library(ctx, namespace, &err)(d.Kind, d.Namespace, d.Name); live != nil && !isStubbed(live) {
+		return &RefusedError{fmt.Errorf("%s: %s %s: it exists on the cluster, and --stub would replace it for everyone who uses it; "+
+			"run without --kubeconfig, or in another namespace", d.File, d.Kind, d.Name)}
+	}
+	return err
+}
 
 func (c *Cluster) apply(ctx context.Context, d manifest.Document, namespace string) (*unstructured.Unstructured, error) {
 	applied, err := c.write(ctx, d, namespace)
@@ -92,7 +110,7 @@ func (c *Cluster) apply(ctx context.Context, d manifest.Document, namespace stri
 	}
 	// The API server reports an unknown or mistyped field of an applied object as its own failure.
 	misfit := strings.Contains(err.Error(), "failed to create typed patch object")
-	refused := misfit || meta.IsNoMatchError(err) || errors.Is(err, errWouldStub) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+	refused := misfit || meta.IsNoMatchError(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
 		apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || apierrors.IsRequestEntityTooLargeError(err)
 	err = fmt.Errorf("%s: %s: %w", d.File, strings.TrimSpace(d.Kind+" "+d.Name), err)
 	if refused {
@@ -120,15 +138,6 @@ func (c *Cluster) write(ctx context.Context, d manifest.Document, namespace stri
 
 	if isArgo(d, "Workflow") || o.GetName() == "" {
 		return resource.Create(ctx, o, metav1.CreateOptions{FieldManager: fieldManager})
-	}
-	if o.GetAnnotations()[annotationStubbed] != "" {
-		live, err := resource.Get(ctx, o.GetName(), metav1.GetOptions{})
-		if err == nil && live.GetAnnotations()[annotationStubbed] == "" {
-			return nil, errWouldStub
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, err
-		}
 	}
 	return resource.Apply(ctx, o.GetName(), o, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 }

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"oarlock.dev/oarlock/controller/manifest"
 )
 
@@ -22,9 +24,14 @@ func (s *Submission) Documents() []manifest.Document {
 func (s *Submission) accounts() []string {
 	accounts := map[string]bool{}
 	for _, d := range s.docs {
-		var root any
-		if isArgo(d, "Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate") && json.Unmarshal(d.JSON, &root) == nil {
-			findAccounts(root, accounts)
+		if !isArgo(d, "Workflow") && !isShared(d) {
+			continue
+		}
+		for _, o := range within[object](specOf(d)) {
+			// This skips names that contain tags.
+			if name := at[string](o, "serviceAccountName"); len(validation.IsDNS1123Subdomain(name)) == 0 {
+				accounts[name] = true
+			}
 		}
 	}
 	return slices.Sorted(maps.Keys(accounts))

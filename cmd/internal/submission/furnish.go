@@ -1,14 +1,14 @@
 package submission
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/manifest"
 )
 
@@ -20,8 +20,13 @@ var executorRBAC = map[string]string{
 }
 
 // Furnish adds to a new embedded cluster what the files expect to exist: the namespaces and the service accounts that they
-// name.
+// name. It also gives the workflow to that cluster's replicas, which have no instance ID.
 func (s *Submission) Furnish() {
+	workflow := parse(s.docs[s.workflow].JSON)
+	if labels := at[object](workflow, "metadata", "labels"); labels[api.LabelInstanceID] != nil {
+		delete(labels, api.LabelInstanceID)
+		s.docs[s.workflow].JSON, _ = json.Marshal(workflow) // It was read from JSON.
+	}
 	namespaces, accounts := map[string]bool{s.namespace: true}, s.accounts()
 	for _, d := range s.docs {
 		if d.Namespace != "" {
@@ -67,20 +72,3 @@ func (s *Submission) callers(accounts []string) string {
 
 // callsOut matches a resource template, and a secret in the header of an HTTP template.
 var callsOut = regexp.MustCompile(`"resource":\s*\{|"http":\s*\{.*"secretKeyRef"`)
-
-// findAccounts skips names that contain tags.
-func findAccounts(value any, accounts map[string]bool) {
-	switch children := value.(type) {
-	case []any:
-		for _, child := range children {
-			findAccounts(child, accounts)
-		}
-	case object:
-		if name, _ := children["serviceAccountName"].(string); len(validation.IsDNS1123Subdomain(name)) == 0 {
-			accounts[name] = true
-		}
-		for _, child := range children {
-			findAccounts(child, accounts)
-		}
-	}
-}

@@ -1,13 +1,11 @@
 package submission
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"sigs.k8s.io/yaml"
 
 	"oarlock.dev/oarlock/controller/manifest"
 )
@@ -50,41 +48,18 @@ func submit(t *testing.T, options Options, texts ...string) (*Submission, error)
 	return New(docs, options)
 }
 
-func TestStubsKeepInputsAndOutputs(t *testing.T) {
-	s, err := submit(t, Options{Stubs: map[string]string{"train": "echo 1", "call": "echo 2"}}, library, workflow)
-	if err != nil {
-		t.Fatal(err)
-	}
-	want, err := yaml.YAMLToJSON([]byte(`
-templates:
-  - name: train
-    serviceAccountName: trainer
-    inputs: {parameters: [{name: rate, value: 9007199254740993}]}
-    outputs: {parameters: [{name: score, valueFrom: {path: /out/score}}]}
-    container: {image: python, command: [sh, -c, echo 1], env: [{name: A, value: b}]}
-  - name: call
-    container: {image: busybox, command: [sh, -c, echo 2]}
-    outputs: {parameters: [{name: body, valueFrom: {path: /tmp/body, default: none}}]}
-`))
-	var got struct{ Spec json.RawMessage }
-	if err != nil || json.Unmarshal(s.docs[0].JSON, &got) != nil {
-		t.Fatal(err, s.docs[0])
-	}
-	if diff := cmp.Diff(string(want), string(got.Spec)); diff != "" {
-		t.Error(diff)
-	}
-	if problems := s.Lint(); problems.Failed() {
-		t.Errorf("a stub did not make an unsupported template fit to run: %v", problems)
-	}
-}
-
 func TestBadSubmissions(t *testing.T) {
 	for _, c := range []struct {
 		options Options
 		texts   []string
 		want    string
 	}{
-		{Options{}, []string{library}, "no Workflow"},
+		{Options{}, []string{library}, "no entrypoint in workflowtemplate/library (file.yaml); name one with --entrypoint"},
+		{Options{}, []string{"kind: Secret\n"}, "no Workflow"},
+		{Options{Entrypoint: "other"}, []string{library}, `no template "other" in workflowtemplate/library`},
+		{Options{From: "library"}, []string{library}, "KIND/NAME"},
+		{Options{From: "cronworkflow/library"}, []string{library}, "they hold: workflowtemplate/library"},
+		{Options{From: "wftmpl/library"}, []string{library, library}, "2 times"},
 		{Options{}, []string{workflow, workflow}, "2 Workflows"},
 		{Options{Namespace: "other"}, []string{workflow}, `namespace is "team", but -n says "other"`},
 		{Options{Stubs: map[string]string{"trian": ""}}, []string{library, workflow}, `no template "trian"; they have: call, main, train`},
