@@ -75,6 +75,8 @@ func importFault(f source, path string) string {
 	top := topFolder(f.dir)
 	to, toPosition := layerOf(dir)
 	switch {
+	case f.dir == "internal/clientedit" && dir == "controller/api":
+		// It edits workflows for both the controller's folder and the tests, and is not to be exported.
 	case top != topFolder(dir) && !slices.Contains(mayImport[top], topFolder(dir)):
 		return fmt.Sprintf("%s may not import %s", top, topFolder(dir))
 	case under(dir, ioHelperOnly...) && !under(f.dir, ioHelperOnly...) && f.dir != "cmd/oarlock-io":

@@ -7,7 +7,8 @@ package client
 
 import (
 	"context"
-	"errors"
+
+	"oarlock.dev/oarlock/internal/clientedit"
 )
 
 // Verb is a thing that a client can do. Argo's are spelt as on its command line.
@@ -46,7 +47,7 @@ type Action struct {
 }
 
 // ErrRefused is a client's refusal of an action that does not fit the workflow's phase.
-var ErrRefused = errors.New("the client refuses that in this phase")
+var ErrRefused = clientedit.ErrRefused
 
 // Client acts on the workflows of one namespace.
 type Client interface {

@@ -5,17 +5,20 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/retry"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/internal/clientedit"
 )
 
 // Replay makes the clients' writes itself.
@@ -35,7 +38,7 @@ func (r Replay) Do(ctx context.Context, name string, action Action) (string, err
 		if action.Verb != Resubmit {
 			return r.act(ctx, wf, action)
 		}
-		if err := resubmit(wf, action); err != nil {
+		if err := clientedit.Resubmit(wf, wf.Name+"-"+rand.String(5), action.Parameter, action.Memoized, metav1.Now()); err != nil {
 			return err
 		}
 		follow, err = create(ctx, r.Workflows, wf)
@@ -50,15 +53,18 @@ func (r Replay) act(ctx context.Context, wf *api.Workflow, action Action) error 
 		if action.Selector == "" {
 			return r.shutDown(ctx, wf, `{"spec":{"shutdown":"Stop"}}`)
 		}
-		return r.update(ctx, wf, answerSuspends(wf, action))
+		return r.update(ctx, wf, clientedit.StopNodes(wf, action.Selector, action.Message, metav1.Now()))
 	case Terminate:
 		return r.shutDown(ctx, wf, `{"spec":{"shutdown":"Terminate"}}`)
 	case KFPTerminate:
 		return r.patch(ctx, wf, `{"spec":{"activeDeadlineSeconds":0}}`)
 	case Suspend:
-		return r.update(ctx, wf, suspend(wf))
-	case Resume, NodeSet:
-		return r.update(ctx, wf, answerSuspends(wf, action))
+		return r.update(ctx, wf, clientedit.Suspend(wf))
+	case Resume:
+		return r.update(ctx, wf, clientedit.Resume(wf, action.Selector, metav1.Now()))
+	case NodeSet:
+		name, value, _ := strings.Cut(action.Parameter, "=")
+		return r.update(ctx, wf, clientedit.SetOutput(wf, action.Selector, name, value))
 	case Retry, KFPRetry, KFPRecreate:
 		return r.retry(ctx, wf, action)
 	case Delete:
@@ -72,12 +78,13 @@ func (r Replay) act(ctx context.Context, wf *api.Workflow, action Action) error 
 	return fmt.Errorf("unknown verb %q", action.Verb)
 }
 
-func (r Replay) retry(ctx context.Context, wf *api.Workflow, action Action) error {
-	reopen := kfpRetry
+func (r Replay) retry(ctx context.Context, wf *api.Workflow, action Action) (err error) {
+	var dropped map[string]*api.Node
 	if action.Verb == Retry {
-		reopen = argoRetry
+		dropped, err = clientedit.Retry(wf, action.Selector, action.Parameter, metav1.Now())
+	} else {
+		dropped, err = clientedit.KFPRetry(wf)
 	}
-	dropped, err := reopen(wf, action)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,11 @@ func Resource(plural string) schema.GroupVersionResource {
 // Decode returns a workflow with its nodes expanded. With an error, it returns as much as could be read.
 func Decode(object *unstructured.Unstructured) (*api.Workflow, error) {
 	wf := &api.Workflow{}
-	if err := json.Unmarshal(mustMarshal(object), wf); err != nil {
+	data, err := json.Marshal(object)
+	if err == nil {
+		err = json.Unmarshal(data, wf)
+	}
+	if err != nil {
 		return wf, err
 	}
 	return wf, wf.Status.ExpandNodes()
@@ -35,7 +39,8 @@ func encode(wf api.Workflow) (*unstructured.Unstructured, error) {
 		return nil, err
 	}
 	if len(data) > maxPlainSize && wf.Status.Nodes != nil {
-		wf.Status.Nodes, wf.Status.CompressedNodes = nil, api.CompressNodes(mustMarshal(wf.Status.Nodes))
+		nodes, _ := json.Marshal(wf.Status.Nodes) // They have just been encoded.
+		wf.Status.Nodes, wf.Status.CompressedNodes = nil, api.CompressNodes(nodes)
 		return encode(wf)
 	}
 	object := &unstructured.Unstructured{}

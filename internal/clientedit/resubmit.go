@@ -1,27 +1,27 @@
-package client
+package clientedit
 
 import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/rand"
 
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// resubmit turns wf into the copy that `argo resubmit` creates. It keeps the old annotations and most labels.
-func resubmit(wf *api.Workflow, action Action) error {
-	if action.Memoized && !wf.Status.Phase.Unsuccessful() {
+// Resubmit turns wf into the copy that `argo resubmit` creates, under the given name. It keeps the old annotations and
+// most labels. parameter is NAME=VALUE, or empty.
+func Resubmit(wf *api.Workflow, name, parameter string, memoized bool, now metav1.Time) error {
+	if memoized && !wf.Status.Phase.Unsuccessful() {
 		return ErrRefused
 	}
-	name, status := wf.Name+"-"+rand.String(5), api.Status{}
-	if action.Memoized {
-		status.Nodes, status.StoredTemplates = memoize(wf, name), wf.Status.StoredTemplates
+	var status api.Status
+	if memoized {
+		status.Nodes, status.StoredTemplates = memoize(wf, name, now), wf.Status.StoredTemplates
 		status.Conditions = []api.Condition{{Type: "Completed", Status: metav1.ConditionFalse}}
 	}
 	editSpec(&wf.Spec, rawSpec.clearShutdown)
 	editSpec(&wf.Spec, rawSpec.clearZeroDeadline)
-	editSpec(&wf.Spec, func(s rawSpec) { s.override(action.Parameter) })
+	editSpec(&wf.Spec, func(s rawSpec) { s.override(parameter) })
 	delete(wf.Labels, api.LabelPhase)
 	delete(wf.Labels, api.LabelCompleted)
 	metav1.SetMetaDataLabel(&wf.ObjectMeta, "workflows.argoproj.io/resubmitted-from-workflow", wf.Name)
@@ -30,7 +30,7 @@ func resubmit(wf *api.Workflow, action Action) error {
 }
 
 // memoize returns wf's nodes as they appear in a memoized copy with the given name.
-func memoize(wf *api.Workflow, name string) nodeSet {
+func memoize(wf *api.Workflow, name string, now metav1.Time) nodeSet {
 	old, copies := wf.Status.Nodes, nodeSet{}
 	renamed := func(id string) string { return name + strings.TrimPrefix(old[id].Name, wf.Name) }
 	newIDs := func(ids ...string) (mapped []string) {
@@ -49,7 +49,7 @@ func memoize(wf *api.Workflow, name string) nodeSet {
 		n.Name = renamed(id)
 		n.ID, n.BoundaryID = api.NodeID(name, n.Name), strings.Join(newIDs(n.BoundaryID), "")
 		n.Children, n.OutboundNodes = newIDs(n.Children...), newIDs(n.OutboundNodes...)
-		n.Phase, n.Message, n.StartedAt, n.FinishedAt = api.Pending, "", metav1.Now(), metav1.Now()
+		n.Phase, n.Message, n.StartedAt, n.FinishedAt = api.Pending, "", now, now
 		switch {
 		case n.Type == api.TypePod && original.Phase.Unsuccessful():
 			n.StartedAt, n.FinishedAt = metav1.Time{}, metav1.Time{}

@@ -1,10 +1,10 @@
-package client
+package clientedit
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -12,7 +12,8 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-func suspend(wf *api.Workflow) error {
+// Suspend edits wf as `argo suspend` does.
+func Suspend(wf *api.Workflow) error {
 	if wf.Labels[api.LabelCompleted] == "true" {
 		return ErrRefused
 	}
@@ -27,42 +28,60 @@ func selectNodes(wf *api.Workflow, text string) (selected []*api.Node, err error
 		return nil, err
 	}
 	for _, n := range wf.Status.Nodes {
-		if selector.Matches(fields.Set{"displayName": n.DisplayName, "templateName": n.TemplateName, "phase": string(n.Phase)}) {
+		if selector.Matches(fields.Set{"id": n.ID, "displayName": n.DisplayName, "templateName": n.TemplateName, "phase": string(n.Phase)}) {
 			selected = append(selected, n)
 		}
 	}
 	return selected, nil
 }
 
-// answerSuspends resumes, stops or sets an output of the selected suspend nodes that are waiting.
-func answerSuspends(wf *api.Workflow, action Action) error {
-	waiting, err := selectNodes(wf, action.Selector)
+// Waiting returns the selected suspend nodes that wait. It fails if a selector is given and matches none.
+func Waiting(wf *api.Workflow, selector string) ([]*api.Node, error) {
+	waiting, err := selectNodes(wf, selector)
+	waiting = slices.DeleteFunc(waiting, func(n *api.Node) bool { return n.Type != api.TypeSuspend || n.Phase != api.Running })
+	if err == nil && selector != "" && len(waiting) == 0 {
+		err = fmt.Errorf("no waiting suspend node matches %s", selector)
+	}
+	return waiting, err
+}
+
+// Resume edits wf as `argo resume` does. With no selector it also clears spec.suspend.
+func Resume(wf *api.Workflow, selector string, now metav1.Time) error {
+	waiting, err := Waiting(wf, selector)
 	if err != nil {
 		return err
 	}
-	waiting = slices.DeleteFunc(waiting, func(n *api.Node) bool { return n.Type != api.TypeSuspend || n.Phase != api.Running })
-	if action.Selector == "" {
-		editSpec(&wf.Spec, func(s rawSpec) { delete(s, "suspend") })
-	} else if len(waiting) == 0 {
-		return fmt.Errorf("no waiting suspend node matches %s", action.Selector)
-	}
 	for _, n := range waiting {
-		switch action.Verb {
-		case NodeSet:
-			err = supply(wf, n, action.Parameter)
-		case Stop:
-			n.Phase, n.Message, n.FinishedAt = api.Failed, action.Message, metav1.Now()
-		default:
-			n.Phase, n.FinishedAt = api.Succeeded, metav1.Now()
-			if action.Selector == "" { // With a selector, as from the UI, the defaults are left to the controller.
-				err = supplyDefaults(n)
-			}
-		}
-		if err != nil {
+		n.Phase, n.FinishedAt = api.Succeeded, now
+	}
+	if selector != "" { // With a selector, as from the UI, the defaults are left to the controller.
+		return nil
+	}
+	editSpec(&wf.Spec, func(s rawSpec) { delete(s, "suspend") })
+	for _, n := range waiting {
+		if err := supplyDefaults(n); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// StopNodes edits wf as `argo stop` does when it is given a selector: it fails the selected suspend nodes.
+func StopNodes(wf *api.Workflow, selector, message string, now metav1.Time) error {
+	waiting, err := Waiting(wf, selector)
+	for _, n := range waiting {
+		n.Phase, n.Message, n.FinishedAt = api.Failed, message, now
+	}
+	return err
+}
+
+// SetOutput edits wf as `argo node set` does: it gives the selected suspend nodes an output.
+func SetOutput(wf *api.Workflow, selector, name, value string) error {
+	waiting, err := Waiting(wf, selector)
+	for _, n := range waiting {
+		err = errors.Join(err, supply(wf, n, name, value))
+	}
+	return err
 }
 
 // unsupplied returns the node's outputs that still wait for a person.
@@ -78,8 +97,7 @@ func unsupplied(n *api.Node) (outputs []*api.Parameter) {
 	return outputs
 }
 
-func supply(wf *api.Workflow, n *api.Node, parameter string) error {
-	name, value, _ := strings.Cut(parameter, "=")
+func supply(wf *api.Workflow, n *api.Node, name, value string) error {
 	for _, p := range unsupplied(n) {
 		if p.Name != name {
 			continue

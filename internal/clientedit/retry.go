@@ -1,4 +1,4 @@
-package client
+package clientedit
 
 import (
 	"cmp"
@@ -11,16 +11,17 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// argoRetry edits wf as `argo retry` does, and returns the nodes that it dropped.
-func argoRetry(wf *api.Workflow, action Action) (nodeSet, error) {
-	if phase := wf.Status.Phase; !phase.Unsuccessful() && (phase != api.Succeeded || action.Selector == "") {
+// Retry edits wf as `argo retry` does, and returns the nodes that it dropped. A selector, which may be empty, implies
+// --restart-successful. parameter is NAME=VALUE, or empty.
+func Retry(wf *api.Workflow, selector, parameter string, now metav1.Time) (map[string]*api.Node, error) {
+	if phase := wf.Status.Phase; !phase.Unsuccessful() && (phase != api.Succeeded || selector == "") {
 		return nil, ErrRefused
 	}
 	parent, err := parents(wf)
 	if err != nil {
 		return nil, err
 	}
-	again, err := toRunAgain(wf, parent, action.Selector)
+	again, err := toRunAgain(wf, parent, selector)
 	if err != nil {
 		return nil, err
 	}
@@ -42,20 +43,20 @@ func argoRetry(wf *api.Workflow, action Action) (nodeSet, error) {
 	}
 	for _, n := range reopened {
 		reopenNode(n)
-		n.StartedAt = metav1.Now()
-		if action.Parameter != "" && isLoopOrGroup(n) {
+		n.StartedAt = now
+		if parameter != "" && isLoopOrGroup(n) {
 			maps.Copy(dropped, downstream(nodes, n))
 		}
 	}
 	drop(wf, dropped)
 
 	reopenWorkflow(wf, "")
-	wf.Status.StartedAt, wf.Status.PersistentVolumeClaims = metav1.Now(), nil
+	wf.Status.StartedAt, wf.Status.PersistentVolumeClaims = now, nil
 	var own rawSpec
-	editSpec(&wf.Spec, func(s rawSpec) { s.clearShutdown(); s.override(action.Parameter); own = s })
+	editSpec(&wf.Spec, func(s rawSpec) { s.clearShutdown(); s.override(parameter); own = s })
 	editSpec(&wf.Status.StoredWorkflowTemplateSpec, func(s rawSpec) {
 		s.clearShutdown()
-		if action.Parameter != "" {
+		if parameter != "" {
 			s.takeParameters(own)
 		}
 	})
@@ -127,8 +128,8 @@ func enclose(nodes, parent nodeSet, n *api.Node, reopened nodeSet) {
 
 const labelKFPRun = "pipeline/runid"
 
-// kfpRetry edits wf as KFP does, and returns the nodes that it dropped.
-func kfpRetry(wf *api.Workflow, _ Action) (nodeSet, error) {
+// KFPRetry edits wf as KFP does, and returns the nodes that it dropped.
+func KFPRetry(wf *api.Workflow) (map[string]*api.Node, error) {
 	if !wf.Status.Phase.Unsuccessful() {
 		return nil, ErrRefused
 	}

@@ -1,4 +1,4 @@
-package client
+package clientedit
 
 import (
 	"encoding/json"
@@ -17,6 +17,15 @@ func editSpec(spec *json.RawMessage, edit func(rawSpec)) {
 		edit(fields)
 		*spec = mustMarshal(fields)
 	}
+}
+
+// ShutDown edits wf as `argo stop` or `argo terminate` does. The strategy is Stop or Terminate.
+func ShutDown(wf *api.Workflow, strategy string) error {
+	if wf.Status.Phase.Completed() {
+		return ErrRefused
+	}
+	editSpec(&wf.Spec, func(s rawSpec) { s["shutdown"] = mustMarshal(strategy) })
+	return nil
 }
 
 func (s rawSpec) clearShutdown() { delete(s, "shutdown") }
