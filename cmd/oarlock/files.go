@@ -57,27 +57,38 @@ func (in *inputFiles) add(path string) {
 	}
 }
 
-// addFolder skips hidden folders, and YAML that is not meant for Kubernetes.
+// addFolder skips YAML that is not meant for Kubernetes.
 func (in *inputFiles) addFolder(root string) (files int) {
+	walkManifests(root, func(path string, err error) {
+		if err != nil {
+			in.fail(path, err)
+			return
+		}
+		files++
+		in.docs = append(in.docs, slices.DeleteFunc(in.readFile(path), func(d manifest.Document) bool {
+			return d.Kind == "" && !strings.HasPrefix(d.APIVersion, "argoproj.io/")
+		})...)
+	})
+	return files
+}
+
+// walkManifests visits the YAML and JSON files below a folder, and the paths that cannot be read. It skips hidden ones.
+func walkManifests(root string, visit func(path string, err error)) {
 	// The separator makes the walk follow a root that is a symbolic link.
 	root += string(filepath.Separator)
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
-			in.fail(path, err)
+			visit(path, err)
 		case path != root && strings.HasPrefix(entry.Name(), "."):
 			if entry.IsDir() {
 				return filepath.SkipDir
 			}
 		case isManifestFile(path):
-			files++
-			in.docs = append(in.docs, slices.DeleteFunc(in.readFile(path), func(d manifest.Document) bool {
-				return d.Kind == "" && !strings.HasPrefix(d.APIVersion, "argoproj.io/")
-			})...)
+			visit(path, nil)
 		}
 		return nil
 	})
-	return files
 }
 
 // isManifestFile leaves out pipes and devices, which might never end.

@@ -59,7 +59,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newRunCommand(), newUpCommand(), newLintCommand(), newDoctorCommand(), newWhyCommand(), newShardsCommand(), newLocksCommand(),
 		newManifestsCommand(), newReshardCommand(), newDrainCommand(), newRotateCommand(), newReleaseCommand(), newBenchCommand(),
-		newAdoptCommand(), newReturnCommand(), newSchemaCommand(),
+		newAdoptCommand(), newReturnCommand(), newSchemaCommand(), newTestCommand(), newReplayCommand(),
 	)
 	return root
 }

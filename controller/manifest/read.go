@@ -60,6 +60,7 @@ func readFile(r io.Reader, c converter) ([]Document, Problems) {
 }
 
 func (c *converter) appendDocuments(docs []Document, root *yaml.Node) []Document {
+	keepTextOfTest(root)
 	data, ok := c.convert(root)
 	if !ok {
 		return docs

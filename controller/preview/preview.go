@@ -3,7 +3,6 @@ package preview
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
@@ -11,7 +10,6 @@ import (
 	"oarlock.dev/oarlock/controller/manifest"
 	"oarlock.dev/oarlock/internal/argocontroller"
 	"oarlock.dev/oarlock/internal/checkup"
-	"oarlock.dev/oarlock/internal/install"
 )
 
 // Options say whose objects to look at.
@@ -50,7 +48,7 @@ func Cluster(ctx context.Context, cluster *rest.Config, o Options) (manifest.Pro
 
 func (r *review) readSettings(ctx context.Context) error {
 	if r.ConfigMap == "" {
-		r.ConfigMap = r.findConfigMap(ctx)
+		r.ConfigMap = argocontroller.FindConfigMap(ctx, r.kube.Core(), r.ArgoNamespace)
 	}
 	configMap, err := r.kube.GetConfigMap(ctx, r.ArgoNamespace, r.ConfigMap)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
@@ -62,15 +60,4 @@ func (r *review) readSettings(ctx context.Context) error {
 	r.objects++
 	r.checkSettings(configMap.Data)
 	return nil
-}
-
-// findConfigMap returns the name that Argo's controllers agree on, or else the usual one.
-func (r *review) findConfigMap(ctx context.Context) string {
-	// Whoever may not list Deployments can still check the rest, and is told if the usual name is wrong.
-	controllers, _ := argocontroller.Find(ctx, r.kube.Core(), r.ArgoNamespace)
-	differs := func(c argocontroller.Controller) bool { return c.ConfigMap() != controllers[0].ConfigMap() }
-	if len(controllers) == 0 || slices.ContainsFunc(controllers, differs) {
-		return install.ArgoConfigMap
-	}
-	return controllers[0].ConfigMap()
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
+	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
@@ -83,4 +84,15 @@ func among[L runtime.Object](
 			return found, nil
 		}
 	}
+}
+
+// FindConfigMap returns the name of the ConfigMap that Argo's controllers in a namespace agree on, or else the usual one.
+func FindConfigMap(ctx context.Context, client *kubeclient.Client, namespace string) string {
+	// Whoever may not list Deployments can still go on, and is told if the usual name is wrong.
+	controllers, _ := Find(ctx, client, namespace)
+	differs := func(c Controller) bool { return c.ConfigMap() != controllers[0].ConfigMap() }
+	if len(controllers) == 0 || slices.ContainsFunc(controllers, differs) {
+		return install.ArgoConfigMap
+	}
+	return controllers[0].ConfigMap()
 }

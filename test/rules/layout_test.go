@@ -38,6 +38,7 @@ var layers = []layer{
 	{"statustext", pure},
 	{"/controller/api/storage", pure},
 	{"/controller/api", pure},
+	{"/internal/clientedit", pure},
 	{"inpod/wire", pure},
 	{"inpod/job", pure},
 	{"language/spec", pure},
@@ -118,6 +119,15 @@ var layers = []layer{
 	{"cleanup", unrestricted},
 	{"replica/host", unrestricted},
 	{"replica", unrestricted},
+
+	// What decides workflows with no cluster.
+	{"offline/runner", sequential},
+	{"offline/testspec", pure},
+	{"offline/podmatch", pure},
+	{"offline/catalog", sequential},
+	{"offline/testrun", sequential},
+	{"offline/records", sequential},
+	{"offline/replay", sequential},
 
 	// The back end of the command line, and a helper for tests.
 	{"inspect/locklist", unrestricted},

@@ -11,11 +11,13 @@ import (
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 )
 
+const envCaptureResult = "ARGO_INCLUDE_SCRIPT_OUTPUT"
+
 // addVariables gives each of the template's containers Argo's variables.
 func (b *builder) addVariables() {
 	shared := []corev1.EnvVar{
 		{Name: "ARGO_NODE_ID", Value: b.Node.ID},
-		{Name: "ARGO_INCLUDE_SCRIPT_OUTPUT", Value: strconv.FormatBool(b.CaptureResult)},
+		{Name: envCaptureResult, Value: strconv.FormatBool(b.CaptureResult)},
 		{Name: "ARGO_DEADLINE", Value: b.Deadline.UTC().Format(time.RFC3339)},
 		{Name: "ARGO_WORKFLOW_NAME", Value: b.Workflow.Name},
 	}

@@ -25,6 +25,8 @@ var (
 	attemptName   = regexp.MustCompile(`(?s)^(.*)\(\d+\)$`)
 	hookName      = regexp.MustCompile(`(?s)^(.*)\.(?:onExit|hooks\.[^.]+)$`)
 	attemptNumber = regexp.MustCompile(`\((\d{1,9})\)`)
+	itemLabel     = regexp.MustCompile(`\(\d+:([^()]*)\)`)
+	groupIndex    = regexp.MustCompile(`\[\d+\]\.`)
 	parentheses   = strings.NewReplacer("(", "", ")", "")
 )
 
@@ -54,8 +56,31 @@ func Encloses(outer, inner string) bool {
 	return ok && rest != "" && strings.IndexByte(".([", rest[0]) >= 0
 }
 
+// Around yields each name that a name may be built on, innermost first. Not all of them are those of nodes.
+func Around(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for end := strings.LastIndexAny(name, ".(["); end > 0 && yield(name[:end]); {
+			end = strings.LastIndexAny(name[:end], ".([")
+		}
+	}
+}
+
 // WithoutRoot returns a name without the workflow's, and reports whether it began with that: ".build" for "wf.build".
 func WithoutRoot(workflow, name string) (string, bool) { return strings.CutPrefix(name, workflow) }
+
+// Path returns a name without the workflow's and without its step groups: "build.link" for "wf[0].build[2].link".
+func Path(workflow, name string) string {
+	return strings.TrimPrefix(groupIndex.ReplaceAllString(strings.TrimPrefix(name, workflow), "."), ".")
+}
+
+// ItemIn returns the label of the innermost item that a node is or lies in.
+func ItemIn(name string) (label string, ok bool) {
+	items := itemLabel.FindAllStringSubmatch(name, -1)
+	if items == nil {
+		return "", false
+	}
+	return items[len(items)-1][1], true
+}
 
 // DisplayName returns a name without its boundary's, and without a step's group: "build(2)" for "wf[0].build(2)".
 func DisplayName(boundary, name string) string {

@@ -55,6 +55,11 @@ func (r *Reader) Semaphore(ctx context.Context, lock permit.Lock) (int, error) {
 	case err != nil:
 		return 0, errors.New(store.Cause(err))
 	}
+	return In(configMap, key)
+}
+
+// In returns the limit under a key of a ConfigMap, or a locks.PermanentError.
+func In(configMap *corev1.ConfigMap, key string) (int, error) {
 	text, found := configMap.Data[key]
 	if !found {
 		return 0, locks.PermanentError(fmt.Sprintf("Sync configuration key '%s' not found in ConfigMap", key))

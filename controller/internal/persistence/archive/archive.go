@@ -23,11 +23,13 @@ const (
 	timeout = time.Minute
 	// expiryBatch bounds the workflows that one statement deletes, and so how long it holds locks.
 	expiryBatch = 500
+
+	nulMarker = "ARGO_POSTGRES_NULL_REPLACEMENT"
 )
 
 // withoutNUL replaces NUL, which PostgreSQL's jsonb cannot hold, by the marker that Argo Server expects.
 // The first pair keeps an escaped backslash from being taken for the start of an escaped NUL.
-var withoutNUL = strings.NewReplacer(`\\`, `\\`, `\u0000`, "ARGO_POSTGRES_NULL_REPLACEMENT")
+var withoutNUL = strings.NewReplacer(`\\`, `\\`, `\u0000`, nulMarker)
 
 // Scope is the part of a cluster's workflows that an installation answers for.
 type Scope struct {

@@ -1,0 +1,207 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"oarlock.dev/oarlock/cmd/internal/replayreport"
+	"oarlock.dev/oarlock/controller/offline"
+)
+
+type replayFlags struct {
+	cluster     clusterFlags
+	output      outputFlag
+	argoVersion argoVersionFlag
+	replayer    offline.Replayer
+
+	inCluster, archived, asTest bool
+	name                        string
+	since                       time.Duration
+	allow                       []string
+}
+
+func newReplayCommand() *cobra.Command {
+	var f replayFlags
+	command := &cobra.Command{
+		Use:   "replay FILE|DIR|-... | --cluster | --archive",
+		Short: "Say whether Oarlock would have run finished workflows as they ran",
+		Long: `Replay gives Oarlock's engine the recorded result of each step of some finished workflows, and
+compares the nodes, inputs, outputs and phases with the record, and the pods where they still
+exist. It only reads, and runs no container.
+
+The exit code is 0 if all come out as recorded, 1 if not, and 2 for bad input.`,
+		Example: `  oarlock replay --cluster --argo-version 3.7 --since 720h
+  kubectl get workflow train-x7k2p -o json | oarlock replay - --as-test > train_test.yaml`,
+		Args: f.check,
+		RunE: f.run,
+	}
+	f.cluster.register(command)
+	f.output.register(command)
+	f.argoVersion.register(command)
+	flags := command.Flags()
+	flags.Lookup("namespace").Usage = "replay only the workflows of this namespace (default all)"
+	flags.BoolVar(&f.inCluster, "cluster", false, "replay a cluster's finished workflows, in place of files")
+	flags.BoolVar(&f.archived, "archive", false, "replay the workflows in a cluster's archive, in place of files")
+	flags.StringVar(&f.replayer.Database, "database", "", "reach the archive at this `HOST:PORT`, such as that of a port-forward")
+	flags.StringVar(&f.replayer.ArgoNamespace, "argo-namespace", "argo", "the `namespace` of Argo's controller and ConfigMap")
+	flags.StringVar(&f.replayer.ConfigMap, "configmap", "", "the `name` of Argo's ConfigMap, in the cluster or the files (default the usual one)")
+	flags.StringVarP(&f.replayer.Selector, "selector", "l", "", "replay only the workflows with these `labels`")
+	flags.StringVar(&f.name, "name", "", "replay only the workflow of this `name`")
+	flags.DurationVar(&f.since, "since", 0, "replay only the workflows that finished within this long, such as 720h")
+	flags.StringSliceVar(&f.allow, "allow", nil, "exit with 0 despite these `results`: listed, not-judged")
+	flags.BoolVar(&f.asTest, "as-test", false, "print one workflow's run as a test for oarlock test")
+	command.MarkFlagsMutuallyExclusive("as-test", "output")
+	return command
+}
+
+func (f *replayFlags) check(_ *cobra.Command, paths []string) error {
+	for _, result := range f.allow {
+		if result != string(replayreport.Listed) && result != string(replayreport.NotJudged) {
+			return fmt.Errorf("--allow takes %s and %s, not %q", replayreport.Listed, replayreport.NotJudged, result)
+		}
+	}
+	switch _, err := labels.Parse(f.replayer.Selector); {
+	case err != nil:
+		return fmt.Errorf("--selector: %w", err)
+	case f.since < 0:
+		return errors.New("--since is negative")
+	case (len(paths) > 0) == (f.inCluster || f.archived):
+		return errors.New("give files, or else --cluster or --archive")
+	}
+	return nil
+}
+
+func (f *replayFlags) run(command *cobra.Command, paths []string) error {
+	if f.asTest {
+		return f.printTest(command, paths)
+	}
+	var report replayreport.Report
+	out := command.OutOrStdout()
+	lines := json.NewEncoder(out)
+	err := f.each(command, paths, func(r offline.Record) {
+		verdict := r.Replay()
+		if report.Add(verdict); f.output.json {
+			_ = lines.Encode(struct {
+				Result replayreport.Result `json:"result"`
+				offline.Verdict
+			}{replayreport.ResultOf(verdict), verdict})
+		}
+	})
+	if report.Total() > 0 && !f.output.json {
+		report.Print(out)
+	}
+	if err != nil {
+		return err
+	}
+	for result, count := range report.Counts {
+		if count > 0 && result != replayreport.Same && !slices.Contains(f.allow, string(result)) {
+			return &exitError{code: exitFailed}
+		}
+	}
+	return nil
+}
+
+func (f *replayFlags) printTest(command *cobra.Command, paths []string) error {
+	var text []byte
+	var failure error
+	found := 0
+	err := f.each(command, paths, func(r offline.Record) {
+		if found++; found == 1 {
+			text, failure = r.AsTest(string(f.argoVersion))
+		}
+	})
+	switch {
+	case err != nil:
+		return err
+	case found > 1:
+		return badInput(fmt.Errorf("--as-test takes one workflow, and there are %d; choose one with --name", found))
+	case failure != nil:
+		return badInput(failure)
+	}
+	_, err = command.OutOrStdout().Write(text)
+	return err
+}
+
+// each visits the workflows that the command line chooses. It fails if there is none.
+func (f *replayFlags) each(command *cobra.Command, paths []string, visit func(offline.Record)) (err error) {
+	replayer, found := f.replayer, false
+	replayer.ArgoVersion, replayer.Namespace = string(f.argoVersion), f.cluster.namespace
+	if f.since > 0 {
+		replayer.Since = time.Now().Add(-f.since)
+	}
+	chosen := func(r offline.Record) {
+		if f.name == "" || r.Name() == f.name {
+			found = true
+			visit(r)
+		}
+	}
+	if len(paths) > 0 {
+		if err := replayFiles(replayer, command.InOrStdin(), paths, chosen); err != nil {
+			return badInput(err)
+		}
+	} else if config, _, err := f.cluster.load(); err != nil {
+		return err
+	} else if err := replayer.Cluster(command.Context(), config, f.archived, chosen); err != nil {
+		return fmt.Errorf("reading the cluster: %w", err)
+	}
+	if !found {
+		return badInput(errors.New("found no finished workflow to replay"))
+	}
+	return nil
+}
+
+// replayFiles visits the workflows in files, folders and pipes.
+func replayFiles(replayer offline.Replayer, stdin io.Reader, paths []string, visit func(offline.Record)) (err error) {
+	var names []string
+	copies := map[string]*os.File{}
+	for _, path := range paths {
+		switch info, statErr := os.Stat(path); {
+		case path != "-" && statErr == nil && info.IsDir():
+			walkManifests(path, func(path string, walkErr error) { names, err = append(names, path), errors.Join(err, walkErr) })
+		case path != "-" && (statErr != nil || info.Mode().IsRegular()):
+			names = append(names, path)
+		default:
+			if names = append(names, path); copies[path] == nil {
+				copies[path], err = copyOfPipe(stdin, path)
+				defer copies[path].Close()
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return replayer.Files(names, func(name string) (io.ReadCloser, error) {
+		if file := copies[name]; file != nil {
+			return io.NopCloser(io.NewSectionReader(file, 0, math.MaxInt64)), nil
+		}
+		return os.Open(name)
+	}, visit)
+}
+
+// copyOfPipe returns a file with no name that holds what a pipe gave, since that is read more than once and may be large.
+func copyOfPipe(pipe io.Reader, path string) (*os.File, error) {
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		pipe = file
+	}
+	file, err := os.CreateTemp("", "oarlock-replay-")
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Remove(file.Name()) // It stays readable while it is open.
+	_, err = io.Copy(file, pipe)
+	return file, err
+}

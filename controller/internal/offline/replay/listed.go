@@ -1,0 +1,3 @@
+package replay
+
+func (a *attempt) explain(d *difference) string { return "" }
