@@ -7,3 +7,8 @@ import _ "embed"
 //
 //go:embed workflow.json
 var Workflow string
+
+// Test is the schema of the tests that `oarlock test` runs.
+//
+//go:embed test.json
+var Test string

@@ -12,18 +12,19 @@ import (
 )
 
 func newSchemaCommand() *cobra.Command {
-	byName := map[string]string{"workflow": schemas.Workflow}
+	byName := map[string]string{"workflow": schemas.Workflow, "test": schemas.Test}
 	return &cobra.Command{
-		Use:   "schema workflow",
+		Use:   "schema workflow|test",
 		Short: "Print a JSON Schema for your editor",
 		Long: `Schema prints a JSON Schema, with which an editor completes fields and marks mistakes.
 
-The one for workflows covers Workflows, CronWorkflows, WorkflowTemplates and ClusterWorkflowTemplates.`,
+The one for workflows covers Workflows, CronWorkflows, WorkflowTemplates and ClusterWorkflowTemplates.
+The one for tests covers the files that 'oarlock test' runs.`,
 		Example:   "  oarlock schema workflow > workflow.schema.json",
 		ValidArgs: slices.Sorted(maps.Keys(byName)),
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 || byName[args[0]] == "" {
-				return errors.New("name one schema: workflow")
+				return errors.New("name one schema: workflow or test")
 			}
 			return nil
 		},

@@ -15,7 +15,7 @@ func TestSchemaCommand(t *testing.T) {
 		root.SetErr(&out)
 		return execute(t.Context(), root), out.String()
 	}
-	for _, name := range []string{"workflow"} {
+	for _, name := range []string{"workflow", "test"} {
 		want, err := os.ReadFile("../../schemas/" + name + ".json")
 		if code, out := run(name); err != nil || code != 0 || out != string(want) {
 			t.Errorf("schema %s: exit %d, error %v, with:\n%.200s", name, code, err, out)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"reflect"
 	"slices"
@@ -40,15 +41,25 @@ type generator struct {
 	repository  fs.FS
 	sources     map[string]source
 	definitions map[string]*node
-	err         error
+	special     map[reflect.Type]*node
+	// described is the package whose doc comments are written for users.
+	described string
+	// anyScalar takes a number or a boolean for a string.
+	anyScalar bool
+	err       error
 }
 
 func newGenerator(repository fs.FS) *generator {
-	return &generator{repository: repository, sources: map[string]source{}, definitions: map[string]*node{}}
+	return &generator{repository: repository, sources: map[string]source{}, definitions: map[string]*node{}, special: maps.Clone(special)}
 }
 
-// file completes the top of a schema, and encodes it.
-func (g *generator) file(title string, root *node) ([]byte, error) {
+// file encodes the schema of a file of objects. It has a rule for each of the kinds, and passes over other kinds.
+func (g *generator) file(title, apiVersion string, kinds []string, rules ...*node) ([]byte, error) {
+	root := ofType("object")
+	root.Required = []string{"kind"}
+	root.Properties = map[string]*node{"apiVersion": {Examples: []string{apiVersion}}, "kind": {Type: []string{"string"}, Examples: kinds}}
+	list := whenKind(&node{Pattern: "List$"}, &node{Properties: map[string]*node{"items": {Items: &node{Ref: "#"}}}})
+	root.AllOf = slices.Concat(rules, []*node{list})
 	root.Draft, root.Title, root.Definitions = "http://json-schema.org/draft-07/schema#", title, g.definitions
 	root.Comment = "Written by `make manifests`, from Oarlock's Go types. Do not edit."
 	data, err := root.encode()
@@ -67,7 +78,7 @@ func (g *generator) sourceOf(t reflect.Type) source {
 
 // of returns a new node for a type.
 func (g *generator) of(t reflect.Type) *node {
-	if n, ok := special[t]; ok {
+	if n, ok := g.special[t]; ok {
 		return new(*n)
 	}
 	if reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) {
@@ -104,15 +115,13 @@ func (g *generator) unknown(t reflect.Type) *node {
 
 // text limits a string type to its constants, if it has any. A tag may stand for one.
 func (g *generator) text(t reflect.Type) *node {
-	n := ofType("string")
 	if choices := g.sourceOf(t).constants[t.Name()]; len(choices) > 0 {
-		n.If = &node{Type: []string{"string"}, Pattern: `^$|\{\{`}
-		// An editor completes an empty value from the examples, and not from an enum under else.
-		n.Examples = slices.Concat(choices, unnamedChoices[t])
-		n.Else = oneOf(n.Examples...)
-		n.Else.Enum = append(n.Else.Enum, nil)
+		return choice(slices.Concat(choices, unnamedChoices[t]), `^$|\{\{`)
 	}
-	return n
+	if g.anyScalar {
+		return ofType("string", "number", "boolean")
+	}
+	return ofType("string")
 }
 
 func (g *generator) reference(t reflect.Type) *node {
@@ -143,7 +152,20 @@ func (g *generator) object(t reflect.Type) *node {
 			}
 		case name != "" && name != "-":
 			n.Properties[name] = g.of(f.Type)
+			n.Properties[name].Description = g.describe(t, f, name)
 		}
 	}
 	return n
+}
+
+// describe returns a field's doc comment, with the name that users write in the place of Go's.
+func (g *generator) describe(owner reflect.Type, f reflect.StructField, name string) string {
+	if owner.PkgPath() != g.described {
+		return ""
+	}
+	comment := g.sourceOf(owner).comments[owner.Name()+"."+f.Name]
+	if rest, named := strings.CutPrefix(comment, f.Name+" "); named {
+		return name + " " + rest
+	}
+	return comment
 }

@@ -43,6 +43,18 @@ func oneOf(values ...string) *node {
 	return n
 }
 
+// choice admits the values, null, and any string that matches a pattern.
+func choice[T ~string](values []T, orPattern string) *node {
+	n := ofType("string")
+	// An editor completes an empty value from the examples, and not from an enum under else.
+	for _, value := range values {
+		n.Examples = append(n.Examples, string(value))
+	}
+	n.If, n.Else = &node{Type: []string{"string"}, Pattern: orPattern}, oneOf(n.Examples...)
+	n.Else.Enum = append(n.Else.Enum, nil)
+	return n
+}
+
 // whenKind applies a schema to the objects whose kind fits another.
 func whenKind(kind, then *node) *node {
 	return &node{If: &node{Type: []string{"object"}, Required: []string{"kind"}, Properties: map[string]*node{"kind": kind}}, Then: then}

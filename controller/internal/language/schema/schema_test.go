@@ -25,7 +25,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestGeneratedFilesAreCurrent(t *testing.T) {
-	for name, generate := range map[string]func(fs.FS) ([]byte, error){"workflow.json": Workflow} {
+	for name, generate := range map[string]func(fs.FS) ([]byte, error){"workflow.json": Workflow, "test.json": Test} {
 		want, err := generate(os.DirFS(repository))
 		must(t, err)
 		file := filepath.Join(repository, "schemas", name)
@@ -40,7 +40,7 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 
 func TestATypeThatDecodesItselfIsNotGuessedAt(t *testing.T) {
 	g := newGenerator(os.DirFS(repository))
-	if _, err := g.file("", g.of(reflect.TypeFor[[]*time.Time]())); err == nil {
+	if _, err := g.file("", "", nil, g.of(reflect.TypeFor[[]*time.Time]())); err == nil {
 		t.Error("there is no error")
 	}
 }

@@ -14,7 +14,7 @@ const module = "oarlock.dev/oarlock/"
 
 // source is what reflection cannot see of a package.
 type source struct {
-	// comments are the doc comments, by Type and by Type.Field.
+	// comments are the doc comments of fields, by Type.Field.
 	comments map[string]string
 	// constants are the values that are declared for each string type.
 	constants map[string][]string

@@ -11,7 +11,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 )
 
-// Workflow returns the schema of a file of workflows. As for lint, the file may also hold lists, and objects of other kinds.
+// Workflow returns the schema of a file of workflows.
 func Workflow(repository fs.FS) ([]byte, error) {
 	g := newGenerator(repository)
 	workflow, cron := g.of(reflect.TypeFor[spec.Workflow]()), g.of(reflect.TypeFor[spec.Cron]())
@@ -29,16 +29,6 @@ func Workflow(repository fs.FS) ([]byte, error) {
 		}}
 	}
 	kinds := []string{api.KindWorkflow, api.KindWorkflowTemplate, api.KindClusterWorkflowTemplate}
-	root := ofType("object")
-	root.Required = []string{"kind"}
-	root.Properties = map[string]*node{
-		"apiVersion": {Examples: []string{api.APIVersion}},
-		"kind":       {Type: []string{"string"}, Examples: append(kinds, api.KindCronWorkflow)},
-	}
-	root.AllOf = []*node{
-		whenKind(oneOf(kinds...), object(workflow)),
-		whenKind(oneOf(api.KindCronWorkflow), object(cron)),
-		whenKind(&node{Pattern: "List$"}, &node{Properties: map[string]*node{"items": {Items: &node{Ref: "#"}}}}),
-	}
-	return g.file("Argo workflow, as Oarlock reads it", root)
+	return g.file("Argo workflow, as Oarlock reads it", api.APIVersion, append(kinds, api.KindCronWorkflow),
+		whenKind(oneOf(kinds...), object(workflow)), whenKind(oneOf(api.KindCronWorkflow), object(cron)))
 }
