@@ -77,6 +77,7 @@ func (f *testFlags) run(command *cobra.Command, paths []string) error {
 			in := readFiles(manifest.ReadLeniently, nil, paths...)
 			return in.docs, in.problems
 		}}
+		tester.Missing = func(path string) { note(path) }
 		return f.report(command.OutOrStdout(), tester, f.runTests(tester, findTests(command.InOrStdin(), paths), chosen))
 	}
 	if f.watch {

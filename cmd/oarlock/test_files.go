@@ -91,7 +91,7 @@ func writeFirstTests(command *cobra.Command, paths []string, argoVersion string)
 	return nil
 }
 
-const firstTestHeader = `# This expects what happens when every step succeeds, with 1 for each of its outputs.
+const firstTestHeader = `# This expects what happens when every step succeeds, with a placeholder for each output.
 # To say what a step does instead, add to the spec:
 #
 #   steps:

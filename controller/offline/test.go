@@ -30,6 +30,8 @@ type Tester struct {
 	Read func(paths ...string) ([]manifest.Document, manifest.Problems)
 	// ArgoVersion is for the tests that name none.
 	ArgoVersion string
+	// Missing, if not nil, is told of each file that a test names and that is not there.
+	Missing func(path string)
 
 	sources  map[string]loaded
 	coverage catalog.Coverage
@@ -69,7 +71,7 @@ func (t *Tester) Run(doc manifest.Document, beside []manifest.Document) TestResu
 func (t *Tester) load(test *testrun.Test, file string, beside []manifest.Document) (_ *testrun.Sources, problems manifest.Problems) {
 	var paths []string
 	for i, written := range test.Spec.Files {
-		found, err := expand(filepath.Dir(file), written)
+		found, err := t.expand(filepath.Dir(file), written)
 		if paths = append(paths, found...); err != nil {
 			problems = append(problems, test.Problem(fmt.Sprintf("spec.files[%d]", i), err.Error()))
 		}
@@ -99,7 +101,7 @@ func (t *Tester) load(test *testrun.Test, file string, beside []manifest.Documen
 }
 
 // expand returns the paths that an entry of spec.files stands for.
-func expand(folder, written string) ([]string, error) {
+func (t *Tester) expand(folder, written string) ([]string, error) {
 	path := written
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(folder, written)
@@ -115,6 +117,9 @@ func expand(folder, written string) ([]string, error) {
 	case err == nil && !info.IsDir() && !info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s is not a file or a folder", path)
 	case errors.Is(err, fs.ErrNotExist):
+		if t.Missing != nil {
+			t.Missing(path)
+		}
 		if found, _ := filepath.Glob(path); found != nil {
 			return found, nil
 		}

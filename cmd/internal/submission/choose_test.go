@@ -41,6 +41,7 @@ func TestWhatIsRunAndApplied(t *testing.T) {
 		{Options{}, []string{a, strings.Replace(b, "entrypoint: main, ", "", 1)}, "a b a-"},
 		{Options{Entrypoint: "call"}, []string{a, library}, "a library library-"},
 		{Options{From: "WorkflowTemplate/a"}, []string{wf, nightly, a, b}, "a b a-"},
+		{Options{From: "a"}, []string{wf, a, "\napiVersion: oarlock.dev/v1alpha1\nkind: Test\nmetadata: {name: t}\n"}, "a a-"},
 		{Options{From: "cronwf/nightly"}, []string{cron("other", leaf), nightly, a, b}, "a b nightly-"},
 		{Options{From: "workflows/w-"}, []string{wf, workflow, library}, "library w-"},
 		{Options{}, []string{a, argo("ClusterWorkflowTemplate", "a", leaf), cron("c", leaf)},

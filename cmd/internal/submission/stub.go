@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"oarlock.dev/oarlock/controller/offline"
 	"oarlock.dev/oarlock/internal/install"
 )
 
@@ -43,8 +44,9 @@ type stubber struct {
 	// templates are those of all the roots.
 	templates []object
 	// podPatch is what every stub takes out of its pod.
-	podPatch     string
-	placeholders *placeholders
+	podPatch string
+	// parameterOf and resultOf give placeholders, by the name of a parameter and of a template.
+	parameterOf, resultOf func(name string) string
 }
 
 func (s *Submission) stub() error {
@@ -99,7 +101,8 @@ func newStubber(s *Submission) *stubber {
 		}
 	}
 	b.reached, _ = s.reach(nil)
-	b.podPatch, b.placeholders = b.makePodPatch(), newPlaceholders(b.templates)
+	b.podPatch = b.makePodPatch()
+	b.parameterOf, b.resultOf = offline.Placeholders(s.docs)
 	return b
 }
 
@@ -143,7 +146,7 @@ func (b *stubber) stubTemplate(template object) (stubbed bool) {
 		}
 	}
 	if bare {
-		command = "echo '" + b.placeholders.ofResult(template) + "'"
+		command = "echo '" + b.resultOf(nameOf(template)) + "'"
 	}
 	if bare && !b.isRemote() {
 		// With --images=pull, the template's own image may be large, or out of this machine's reach.

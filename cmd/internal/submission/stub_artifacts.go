@@ -44,7 +44,7 @@ func stubSource(artifact object) {
 	case location.Raw != nil:
 	case location.Complete():
 		dropFields(artifact, append([]string{"subPath", "archive"}, stores...)...)
-		artifact["raw"] = object{"data": placeholder + "\n"}
+		artifact["raw"] = object{"data": artifactText + "\n"}
 	case location.Given(), artifact["subPath"] != nil:
 		artifact["optional"] = true
 	}
@@ -65,6 +65,9 @@ func (b *stubber) stubArguments(call object, called []object) {
 		}
 	}
 }
+
+// artifactText is what the placeholder of an artifact holds.
+const artifactText = "1"
 
 var readsInputArtifact = regexp.MustCompile(`inputs\.artifacts` + member)
 

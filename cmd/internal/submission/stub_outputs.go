@@ -51,7 +51,7 @@ func (b *stubber) stubOutputs(template object, bare bool) map[string]string {
 	}
 	for _, output := range objectsAt(template, "outputs", "artifacts") {
 		if bare || !at[bool](output, "optional") {
-			place(output, placeholder)
+			place(output, artifactText)
 		}
 	}
 	for _, output := range objectsAt(template, "outputs", "parameters") {
@@ -61,7 +61,7 @@ func (b *stubber) stubOutputs(template object, bare bool) map[string]string {
 			from["path"] = "/tmp/" + nameOf(output)
 		}
 		if from != nil && from["default"] == nil {
-			place(from, b.placeholders.ofParameter(output))
+			place(from, b.parameterOf(nameOf(output)))
 		}
 	}
 	if bare && len(files) > 0 {

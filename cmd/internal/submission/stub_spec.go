@@ -96,7 +96,7 @@ func (b *stubber) defaultMissingValues(parameters []object) {
 		if _, given := b.options.Parameters[nameOf(parameter)]; !given {
 			b.note("there is no ConfigMap %q, so the parameter %q gets a placeholder", name, nameOf(parameter))
 		}
-		from["default"] = b.placeholders.ofParameter(parameter)
+		from["default"] = b.parameterOf(nameOf(parameter))
 	}
 }
 

@@ -11,11 +11,12 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/manifest"
+	"oarlock.dev/oarlock/controller/offline"
 )
 
 // Options are the changes to make to the files.
 type Options struct {
-	// From is the KIND/NAME of the object to run. It is needed only if the files hold several that can be run.
+	// From is the NAME or KIND/NAME of the object to run. It is needed only if the files hold several that can be run.
 	From string
 	// Namespace was asked for, and DefaultNamespace applies if neither it nor the workflow names one.
 	Namespace, DefaultNamespace string
@@ -58,11 +59,12 @@ func isShared(d manifest.Document) bool {
 // New chooses the object to run, makes a Workflow of it, and makes the changes. Unless that object is a Workflow, no
 // CronWorkflow is applied, so that no schedule starts.
 func New(docs []manifest.Document, options Options) (*Submission, error) {
-	chosen, err := choose(docs, options)
+	// Tests are kept beside what they test, and no cluster knows their kind.
+	docs = slices.DeleteFunc(slices.Clone(docs), offline.IsTest)
+	chosen, err := offline.Choose(docs, options.From, options.Namespace, options.Entrypoint)
 	if err != nil {
 		return nil, err
 	}
-	docs = slices.Clone(docs)
 	docs[chosen] = withName(docs[chosen])
 	s := &Submission{options: options, source: docs[chosen]}
 	for i, d := range docs {

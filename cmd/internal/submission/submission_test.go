@@ -57,7 +57,7 @@ func TestBadSubmissions(t *testing.T) {
 		{Options{}, []string{library}, "no entrypoint in workflowtemplate/library (file.yaml); name one with --entrypoint"},
 		{Options{}, []string{"kind: Secret\n"}, "no Workflow"},
 		{Options{Entrypoint: "other"}, []string{library}, `no template "other" in workflowtemplate/library`},
-		{Options{From: "library"}, []string{library}, "KIND/NAME"},
+		{Options{From: "lib"}, []string{library}, `hold no "lib"`},
 		{Options{From: "cronworkflow/library"}, []string{library}, "they hold: workflowtemplate/library"},
 		{Options{From: "wftmpl/library"}, []string{library, library}, "2 times"},
 		{Options{}, []string{workflow, workflow}, "2 Workflows"},

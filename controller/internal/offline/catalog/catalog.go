@@ -1,5 +1,6 @@
 // Package catalog lists what the workflows in some files are made of: their templates, steps and hooks, each with the
-// place where it is written. From that it says which of them a set of runs has reached, and how steps' outputs are used.
+// place where it is written. From that it says which is to be run, what its steps' outputs must look like, and what a set
+// of runs has reached.
 //
 // It reads only names and references, and passes over whatever it cannot read. Validation is the engine's.
 package catalog
@@ -21,6 +22,10 @@ import (
 type Definition struct {
 	manifest.Document
 	Spec Spec
+	// Index is its place among the documents that the catalog was made from.
+	Index int
+
+	generateName string
 }
 
 // Spec is the outline of a workflow's spec.
@@ -43,10 +48,10 @@ type hooks struct {
 
 // A Template is the outline of one. An inline one has no name.
 type Template struct {
-	Name            string
-	Inputs, Outputs parameters
-	Steps           [][]*Step
-	DAG             struct{ Tasks []*Step }
+	Name, PodSpecPatch string
+	Inputs, Outputs    parameters
+	Steps              [][]*Step
+	DAG                struct{ Tasks []*Step }
 
 	in   *Definition
 	path string
@@ -56,12 +61,31 @@ type Template struct {
 
 // A Step is the outline of a step or a task.
 type Step struct {
-	Name, When, WithParam string
-	TemplateRef           *api.TemplateRef
-	Inline                *Template
-	Arguments             parameters
+	Name, Template, When, WithParam string
+	WithItems, WithSequence         json.RawMessage
+	TemplateRef                     *api.TemplateRef
+	Inline                          *Template
+	Arguments                       parameters
 	hooks
-	path string
+	path    string
+	written json.RawMessage
+}
+
+// UnmarshalJSON keeps the text of a loop, in which any field may read the item.
+func (s *Step) UnmarshalJSON(data []byte) error {
+	type fields Step
+	if _ = json.Unmarshal(data, (*fields)(s)); s.WithParam != "" {
+		s.written = slices.Clone(data)
+	}
+	return nil
+}
+
+// callee returns the name of the template that the step calls. It is empty for an inline one.
+func (s *Step) callee() string {
+	if s.TemplateRef != nil {
+		return s.TemplateRef.Template
+	}
+	return s.Template
 }
 
 // A Catalog holds the definitions in some files.
@@ -70,23 +94,24 @@ type Catalog struct{ Definitions []*Definition }
 // New passes over the documents of other kinds.
 func New(docs []manifest.Document) *Catalog {
 	c := &Catalog{}
-	for _, doc := range docs {
+	for i, doc := range docs {
 		if doc.IsArgo() {
-			c.Definitions = append(c.Definitions, define(doc))
+			c.Definitions = append(c.Definitions, define(doc, i))
 		}
 	}
 	return c
 }
 
-func define(doc manifest.Document) *Definition {
+func define(doc manifest.Document, index int) *Definition {
 	var object struct {
-		Spec struct {
+		Metadata struct{ GenerateName string }
+		Spec     struct {
 			Spec
 			WorkflowSpec Spec
 		}
 	}
 	_ = json.Unmarshal(doc.JSON, &object)
-	d := &Definition{Document: doc, Spec: object.Spec.Spec}
+	d := &Definition{Document: doc, Spec: object.Spec.Spec, Index: index, generateName: object.Metadata.GenerateName}
 	d.Spec.path = "spec"
 	if doc.Kind == api.KindCronWorkflow {
 		d.Spec = object.Spec.WorkflowSpec

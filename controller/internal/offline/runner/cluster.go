@@ -155,11 +155,15 @@ func (c *Cluster) start(w *Workflow, start engine.Start) error {
 // maxWork bounds a run that Behave does not end: one whose steps need no pod, or that waits in ever more short spells.
 const maxWork = 200_000_000
 
-// decisionCost makes a decision with few open nodes count for its fixed work.
-const decisionCost = 1000
+// decisionCost makes a decision with few open nodes count for its fixed work, and contenderCost each workflow among which
+// permits are shared out.
+const decisionCost, contenderCost = 1000, 400
 
 func (c *Cluster) checkLimits(w *Workflow) error {
 	if c.work += decisionCost + len(w.decision.Waits); c.work > maxWork {
+		if len(c.open) > 1 {
+			return fmt.Errorf("the test is too large: after %s, %d workflows are still unfinished", c.Now.Sub(c.Start), len(c.open))
+		}
 		return fmt.Errorf("workflow %s does not seem to end: it has %d nodes after %s, and goes on", w.Name, len(w.Status.Nodes), c.Now.Sub(c.Start))
 	}
 	return nil

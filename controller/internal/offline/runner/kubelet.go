@@ -49,7 +49,7 @@ func newVirtualPod(step *Step, b Behaviour, serial int) *virtualPod {
 	start := step.CreatedAt.Add(b.Pending)
 	// A deadline counts from when a kubelet takes the pod, which comes before its images are pulled.
 	if seconds := step.Pod.Spec.ActiveDeadlineSeconds; seconds != nil && b.Fault != Unschedulable && !b.Recorded {
-		p.deadline = start.Add(time.Duration(min(*seconds, maxDeadlineSeconds)) * time.Second)
+		p.deadline = start.Add(time.Duration(min(*seconds, maxDeadlineSeconds))*time.Second + kubeletLag)
 	}
 	if b.Fault != Unschedulable && b.Fault != ImagePullBackOff {
 		p.startAt = start
@@ -58,6 +58,9 @@ func newVirtualPod(step *Step, b Behaviour, serial int) *virtualPod {
 	p.update(step.CreatedAt)
 	return p
 }
+
+// kubeletLag lets a workflow's deadline come before that of its pod, as it does on a cluster.
+const kubeletLag = time.Millisecond
 
 // maxDeadlineSeconds is the most that an API server accepts.
 const maxDeadlineSeconds = 1<<31 - 1

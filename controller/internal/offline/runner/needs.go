@@ -81,6 +81,7 @@ func (c *Cluster) judge(asker *Workflow) map[string]permit.Verdict {
 			Held: permit.RecordOf(w.Workflow).Held(), Requests: w.decision.LockRequests,
 		})
 	}
+	c.work += contenderCost * len(all)
 	return locks.Judge(all, at, c.limit)
 }
 

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/api/storage"
 	"oarlock.dev/oarlock/controller/internal/language/plan"
 	"oarlock.dev/oarlock/internal/install"
 )
@@ -58,6 +61,29 @@ func (f *Files) Add(kind string, data json.RawMessage) error {
 		f.configMaps[objectKey{c.Namespace, plan.Ref{Name: c.Name}}] = c
 	}
 	return nil
+}
+
+// WithConfigMap returns a copy in which the ConfigMaps of a name have some keys set. If there is none, it makes one that
+// parameters may read, and whose first key is its default artifact repository.
+func (f *Files) WithConfigMap(name string, data map[string]string) *Files {
+	with := &Files{templates: f.templates, configMaps: map[objectKey]*corev1.ConfigMap{}}
+	found := false
+	for key, c := range f.configMaps {
+		if c.Name == name {
+			c, found = c.DeepCopy(), true
+			c.Data = labels.Merge(c.Data, data)
+		}
+		with.configMaps[key] = c
+	}
+	if !found {
+		c := &corev1.ConfigMap{Data: data}
+		c.Name, c.Labels = name, map[string]string{api.LabelConfigMapType: "Parameter"}
+		if len(data) > 0 {
+			c.Annotations = map[string]string{storage.AnnotationDefaultRepository: slices.Min(slices.Collect(maps.Keys(data)))}
+		}
+		with.configMaps[objectKey{"", plan.Ref{Name: name}}] = c
+	}
+	return with
 }
 
 // Template implements Objects.

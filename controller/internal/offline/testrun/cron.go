@@ -1,15 +1,16 @@
 package testrun
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/cron"
 	"oarlock.dev/oarlock/controller/internal/language/plan"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
@@ -30,23 +31,34 @@ type schedule struct {
 	active  []*runner.Workflow
 	skips   int
 	next    time.Time
+	// ended, if not empty, says why it was given up before it had started them all.
+	ended string
 }
 
 // newSchedule creates the CronWorkflow at the cluster's time.
 func newSchedule(sub *submission, runs int, c *runner.Cluster) (*schedule, error) {
-	object := parts(sub.from)
-	meta := &object.ObjectMeta
-	meta.UID, meta.Generation, meta.CreationTimestamp = types.UID(meta.Name), 1, metav1.NewTime(c.Now)
-	read, faults := plan.ReadCron(meta, object.Spec, time.UTC, c.Config.Settings)
+	read, err := sub.readCron(c.Now, c.Config)
+	return &schedule{submission: sub, offline: cron.Offline{Cron: read}, runs: runs}, err
+}
+
+func (sub *submission) readCron(created time.Time, cfg *config.Config) (*plan.Cron, error) {
+	object := sub.parts(sub.from.Document)
+	object.Generation, object.CreationTimestamp = 1, metav1.NewTime(created)
+	read, faults := plan.ReadCron(&object.ObjectMeta, object.Spec, time.UTC, cfg.Settings)
 	if faults = faults.Errors(); faults != nil {
 		return nil, faults
 	}
-	return &schedule{submission: sub, offline: cron.Offline{Cron: read}, runs: runs}, nil
+	return read, nil
+}
+
+// whyNoMore says why the schedule has started fewer workflows than were asked for.
+func (s *schedule) whyNoMore() string {
+	return cmp.Or(s.ended, "its stopStrategy has stopped it, or its schedules name no later time")
 }
 
 // turn returns the workflow that is to start now, or nil.
 func (s *schedule) turn(c *runner.Cluster) (*runner.Workflow, error) {
-	if len(s.started) == s.runs {
+	if len(s.started) == s.runs || s.ended != "" {
 		s.next = time.Time{}
 		return nil, nil
 	}
@@ -60,8 +72,13 @@ func (s *schedule) turn(c *runner.Cluster) (*runner.Workflow, error) {
 		return nil, errors.New(turn.SpecError)
 	}
 	for _, skip := range turn.Skipped {
-		if s.skips++; skip.Reason == cron.SubmissionError || skip.Reason == cron.Suspended || s.skips > maxSkips {
-			return nil, fmt.Errorf("the CronWorkflow starts no workflow, after %d scheduled times: %s", s.skips, skip.Message)
+		switch s.skips++; {
+		case skip.Reason == cron.SubmissionError:
+			return nil, fmt.Errorf("the CronWorkflow cannot start a workflow: %s", skip.Message)
+		case skip.Reason == cron.Suspended:
+			s.ended, s.next = skip.Message, time.Time{}
+		case s.skips >= maxSkips:
+			s.ended, s.next = fmt.Sprintf("it has skipped %d scheduled times in a row, the last because %s", maxSkips, skip.Message), time.Time{}
 		}
 	}
 	if turn.Start == nil {

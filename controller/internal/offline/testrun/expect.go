@@ -32,7 +32,7 @@ func (tr *trial) check() (problems testspec.Problems) {
 	if tr.actions.done < len(tr.Actions) {
 		problems.Add(tr.actions.path(), "the point for this %s never came", tr.Actions[tr.actions.done].Do)
 	}
-	tr.mocks.checkUsed(&problems)
+	tr.mocks.checkUsed(c.Steps, &problems)
 	for i, w := range c.Workflows {
 		j := judge{cluster: c, w: w, problems: &problems}
 		if len(c.Workflows) > 1 {
@@ -63,18 +63,19 @@ func (tr *trial) check() (problems testspec.Problems) {
 
 func (tr *trial) checkSchedule(problems *testspec.Problems) {
 	var got []time.Time
+	want, at, why := tr.Expect.Schedule, expect.Field("schedule"), "runs allows no more"
 	for _, s := range tr.schedules {
-		got = append(got, s.started...)
+		if got = append(got, s.started...); len(s.started) < s.runs {
+			if why = s.whyNoMore(); want == nil {
+				problems.Add(root, "the CronWorkflow starts %d of %d workflows: %s", len(s.started), s.runs, why)
+			}
+		}
 	}
 	slices.SortFunc(got, time.Time.Compare)
-	want, at := tr.Expect.Schedule, expect.Field("schedule")
-	if want == nil && len(tr.cluster.Workflows) == 0 {
-		problems.Add(root, "the CronWorkflow starts no workflow")
-	}
 	for i := 0; want != nil && i < max(len(want), len(got)); i++ {
 		switch {
 		case i == len(got):
-			problems.Add(at.Index(i), "expected %s, but the CronWorkflow starts no more workflows", want[i].Format(time.RFC3339))
+			problems.Add(at.Index(i), "expected %s, but the CronWorkflow starts no more workflows: %s", want[i].Format(time.RFC3339), why)
 		case i == len(want):
 			problems.Add(at, "expected no more runs, got one at %s", got[i].Format(time.RFC3339))
 		case !got[i].Equal(want[i].Time):

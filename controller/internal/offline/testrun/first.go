@@ -2,7 +2,9 @@ package testrun
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/offline/catalog"
@@ -24,19 +26,29 @@ const (
 // as its documents name them.
 func FirstTests(own, near []manifest.Document, argoVersion string) (tests []*testspec.Test, problems manifest.Problems) {
 	all := catalog.New(slices.Concat(near, own))
-	definitions := all.Definitions[len(keep(near, manifest.Document.IsArgo)):]
-	for _, d := range outermost(definitions) {
-		files := filesOf(all, d)
+	// Only a caller in the same file makes a template less than a thing to run.
+	mine := &catalog.Catalog{Definitions: keep(all.Definitions, func(d *catalog.Definition) bool { return d.Index >= len(near) })}
+	for _, d := range mine.Outermost(mine.Definitions) {
+		files, missing := filesOf(all, d)
+		if missing != "" {
+			return nil, manifest.Problems{d.Problem("", fmt.Sprintf("it needs the template %q, which is in no file of its folder", missing))}
+		}
 		s, bad := NewSources(keep(slices.Concat(near, own), func(doc manifest.Document) bool { return slices.Contains(files, doc.File) }))
 		if bad != nil {
 			return nil, bad
 		}
-		t := &testspec.Test{APIVersion: testspec.APIVersion, Kind: testspec.Kind, Metadata: testspec.Metadata{Name: nameOf(d)}}
-		t.Spec = testspec.Spec{Files: files, Submission: firstSubmission(all, d, s.placeholders), ArgoVersion: testspec.Text(argoVersion)}
-		if len(s.catalog.Definitions) > 1 {
-			t.Spec.From = kindAndName(d)
+		t := &testspec.Test{APIVersion: testspec.APIVersion, Kind: testspec.Kind, Metadata: testspec.Metadata{Name: d.ShortName()}}
+		if slices.ContainsFunc(tests, func(other *testspec.Test) bool { return other.Metadata.Name == t.Metadata.Name }) {
+			t.Metadata.Name += "-" + strings.ToLower(d.Kind)
 		}
-		for _, p := range s.observe(&t.Spec) {
+		t.Spec = testspec.Spec{
+			Files: files, Submission: firstSubmission(all, d, s.placeholders), ConfigMaps: s.standIns(), ArgoVersion: testspec.Text(argoVersion),
+		}
+		if len(s.catalog.Definitions) > 1 {
+			t.Spec.From = d.Kind + "/" + d.ShortName()
+		}
+		// A workflow that is valid and yet cannot start gets a test that expects just that.
+		for _, p := range s.observe(&t.Spec, s.lint(argoVersion) == nil) {
 			problems = append(problems, d.Problem("", p.Cause))
 		}
 		if problems != nil {
@@ -47,19 +59,22 @@ func FirstTests(own, near []manifest.Document, argoVersion string) (tests []*tes
 	return tests, nil
 }
 
-// filesOf returns the file of a definition, and those of the shared templates that it reaches.
-func filesOf(all *catalog.Catalog, d *catalog.Definition) (files []string) {
+// filesOf returns the file of a definition, and those of the shared templates that it reaches. missing names one of
+// those that is in no file.
+func filesOf(all *catalog.Catalog, d *catalog.Definition) (files []string, missing string) {
 	for reached, i := []*catalog.Definition{d}, 0; i < len(reached); i++ {
 		if !slices.Contains(files, reached[i].File) {
 			files = append(files, reached[i].File)
 		}
 		for _, ref := range reached[i].Refs() {
-			if other := all.Shared(ref); other != nil && !slices.Contains(reached, other) {
+			if other := all.Shared(ref); other == nil && !strings.Contains(ref.Name, "{{") {
+				missing = ref.Name
+			} else if other != nil && !slices.Contains(reached, other) {
 				reached = append(reached, other)
 			}
 		}
 	}
-	return files
+	return files, missing
 }
 
 // firstSubmission gives an entrypoint, and a value for each parameter, where the definition has none.
@@ -77,8 +92,7 @@ func firstSubmission(all *catalog.Catalog, d *catalog.Definition, placeholders c
 	sub.Parameters = map[string]testspec.Text{}
 	seen := map[string]bool{}
 	for _, p := range declared {
-		// A value in a ConfigMap is given too, since that is seldom among the files.
-		if !seen[p.Name] && p.Value == nil && p.Default == nil {
+		if !seen[p.Name] && p.Value == nil && p.Default == nil && p.ValueFrom == nil {
 			sub.Parameters[p.Name] = testspec.Text(placeholders.Parameter(p.Name))
 			if len(p.Enum) > 0 {
 				sub.Parameters[p.Name] = testspec.Text(p.Enum[0])
@@ -90,23 +104,26 @@ func firstSubmission(all *catalog.Catalog, d *catalog.Definition, placeholders c
 }
 
 // observe runs a test, with a resume for whatever waits for a person, and has it expect what happens.
-func (s *Sources) observe(t *testspec.Spec) testspec.Problems {
+func (s *Sources) observe(t *testspec.Spec, mayBeRefused bool) testspec.Problems {
 	for {
 		tr, problems := s.newTrial(t, "")
 		if problems == nil && tr.pending[0].from.Kind == api.KindCronWorkflow && t.Runs == 0 && t.Actions == nil {
 			t.Runs = firstRuns
 		}
 		if problems == nil {
-			problems = append(tr.run(), tr.refusals()...)
+			problems = tr.run()
+		}
+		if problems == nil && !mayBeRefused {
+			problems = tr.refusals()
 		}
 		if problems != nil {
 			return problems
 		}
 		if len(tr.cluster.Workflows) == 0 {
-			t.Expect.Schedule = []testspec.Time{}
+			t.Runs, t.Expect.Schedule = 0, []testspec.Time{}
 			return nil
 		}
-		resume, waits := resumeFor(tr.cluster.Workflows[0])
+		resume, waits := s.resumeFor(tr.cluster.Workflows[0])
 		if !waits || len(t.Actions) == maxResumes {
 			tr.expectWhatHappened()
 			return nil
@@ -117,7 +134,7 @@ func (s *Sources) observe(t *testspec.Spec) testspec.Problems {
 }
 
 // resumeFor returns the action that would let a workflow go on, if it waits for a person.
-func resumeFor(w *runner.Workflow) (a testspec.Action, waits bool) {
+func (s *Sources) resumeFor(w *runner.Workflow) (a testspec.Action, waits bool) {
 	a = testspec.Action{Do: testspec.Resume, Outputs: map[string]testspec.Text{}}
 	suspended := keep(sortedNodes(w.Workflow), isSuspended)
 	if isSuspendedAsAWhole(w) || len(suspended) == 0 {
@@ -126,7 +143,7 @@ func resumeFor(w *runner.Workflow) (a testspec.Action, waits bool) {
 	a.Node = testspec.Text(suspended[0].DisplayName)
 	for _, p := range outputsOf(suspended[0]).Parameters {
 		if p.ValueFrom != nil && p.ValueFrom.Supplied != nil {
-			a.Outputs[p.Name] = testspec.Text(*cmp.Or(p.ValueFrom.Default, new(api.Text(catalog.Placeholder))))
+			a.Outputs[p.Name] = testspec.Text(*cmp.Or(p.ValueFrom.Default, new(api.Text(s.placeholders.Parameter(p.Name)))))
 		}
 	}
 	return a, true
@@ -148,6 +165,10 @@ func (tr *trial) expectWhatHappened() {
 		for _, w := range workflows {
 			tr.Expect.Workflows = append(tr.Expect.Workflows, testspec.Outcome{State: testspec.State{Phase: w.Status.Phase}})
 		}
+	}
+	// The message shows why it does not succeed.
+	if message := first.Status.Message; message != "" && !slices.ContainsFunc(workflows, func(w *runner.Workflow) bool { return w.Status.Message != message }) {
+		tr.Expect.Message = new(testspec.Text(message))
 	}
 	tr.Expect.Nodes = map[string]testspec.Node{}
 	for _, n := range sortedNodes(first.Workflow) {

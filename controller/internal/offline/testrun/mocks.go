@@ -2,7 +2,6 @@ package testrun
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,12 +12,6 @@ import (
 	"oarlock.dev/oarlock/controller/internal/offline/runner"
 	"oarlock.dev/oarlock/controller/internal/offline/testspec"
 	"oarlock.dev/oarlock/controller/internal/statustext"
-)
-
-// Past these a workflow is taken to be endless.
-const (
-	maxAttempts = 1000
-	maxPods     = 10_000
 )
 
 const defaultDuration = time.Second
@@ -67,7 +60,8 @@ func selects(s *testspec.Selector, step *runner.Step) bool {
 
 // behave implements runner.Options.Behave.
 func (ms *mocks) behave(step *runner.Step) (runner.Behaviour, error) {
-	if err := ms.checkEnds(step); err != nil {
+	ms.pods++
+	if err := checkLimits(step.Workflow, step.Node, ms.pods); err != nil {
 		return runner.Behaviour{}, err
 	}
 	var chosen *testspec.Mock
@@ -85,22 +79,6 @@ func (ms *mocks) behave(step *runner.Step) (runner.Behaviour, error) {
 		}
 	}
 	return behaviourOf(cmp.Or(chosen, &testspec.Mock{}), step, ms.placeholders), nil
-}
-
-func (ms *mocks) checkEnds(step *runner.Step) error {
-	name := statustext.WithoutNumber(step.Node.DisplayName)
-	if attemptOf(step.Node) >= maxAttempts {
-		return fmt.Errorf("the workflow does not end: %s has been tried %d times, and its retryStrategy allows more", name, maxAttempts)
-	}
-	if ms.pods++; ms.pods > maxPods {
-		depth := 0
-		for n := step.Node; n != nil; n = step.Workflow.Status.Nodes[n.BoundaryID] {
-			depth++
-		}
-		return fmt.Errorf("the workflow does not end, or is too large to test: it has started %d pods, which is the limit; the last is for %s, "+
-			"which is %d templates deep", maxPods, name, depth)
-	}
-	return nil
 }
 
 // checkFits finds what a mock gives that its step does not have. A plugin may give any output.
@@ -130,11 +108,26 @@ func (ms *mocks) checkFits(at testspec.Path, m *testspec.Mock, step *runner.Step
 }
 
 // checkUsed finds the mocks that have matched no step.
-func (ms *mocks) checkUsed(problems *testspec.Problems) {
+func (ms *mocks) checkUsed(steps []*runner.Step, problems *testspec.Problems) {
 	for i, matched := range ms.matched {
-		if !matched {
-			problems.Add(root.Field("steps").Index(i), "this mock matches no step that ran in a pod")
+		if matched {
+			continue
 		}
+		// Those of its template and name show best what else it gets wrong.
+		loose := &testspec.Selector{Template: ms.list[i].Template, Name: ms.list[i].Name}
+		near := keep(steps, func(step *runner.Step) bool { return selects(loose, step) })
+		if near == nil {
+			near = steps
+		}
+		const most = 8
+		var names []string
+		for _, step := range near[:min(len(near), most)] {
+			names = append(names, step.Node.DisplayName)
+		}
+		if len(near) > most {
+			names = append(names, "and more")
+		}
+		problems.Add(root.Field("steps").Index(i), "this mock matches no step that ran in a pod; these did: %s", cmp.Or(strings.Join(names, ", "), "none"))
 	}
 }
 
@@ -156,10 +149,11 @@ func behaviourOf(m *testspec.Mock, step *runner.Step, placeholders catalog.Place
 	if m.Result != nil {
 		b.Result = new(strings.TrimSuffix(string(*m.Result), "\n"))
 	} else if succeeds && (step.CapturesResult || step.Call == api.TypeHTTP) {
-		b.Result = new(placeholders.Result(statustext.WithoutNumber(step.Node.DisplayName)))
+		b.Result = new(placeholders.Result(step.Node.Template()))
 	}
 	for _, p := range step.Outputs {
-		if _, given := m.Outputs[p.Name]; !given && succeeds && p.Value == nil {
+		hasOwn := p.Value != nil || p.ValueFrom != nil && p.ValueFrom.Default != nil
+		if _, given := m.Outputs[p.Name]; !given && succeeds && !hasOwn {
 			b.Outputs[p.Name] = placeholders.Parameter(p.Name)
 		}
 	}

@@ -46,14 +46,15 @@ func sortedNodes(wf *api.Workflow) (nodes []*api.Node) {
 }
 
 // find returns the nodes that a test means by a name. The first of these that gives any counts: the display name, the
-// path, the items of a loop, and a pattern.
+// path, the items of a loop, the workflow's own name, and a pattern.
 func find(wf *api.Workflow, name string) (found []*api.Node) {
 	for _, fits := range []func(*api.Node) bool{
-		func(n *api.Node) bool { return n.DisplayName == name },
-		func(n *api.Node) bool { return pathOf(wf, n) == name },
+		func(n *api.Node) bool { return n.DisplayName == name && n.Name != wf.Name },
+		func(n *api.Node) bool { return n.Name != wf.Name && pathOf(wf, n) == name },
 		func(n *api.Node) bool {
-			return !n.Flag.Retried && !n.Flag.Hooked && statustext.WithoutNumber(n.DisplayName) == name
+			return !n.Flag.Retried && !n.Flag.Hooked && n.Name != wf.Name && statustext.WithoutNumber(n.DisplayName) == name
 		},
+		func(n *api.Node) bool { return n.Name == wf.Name && name == wf.Name },
 		func(n *api.Node) bool {
 			return strings.Contains(name, "*") && n.Type != api.TypeStepGroup && (matches(name, n.DisplayName) || matches(name, pathOf(wf, n)))
 		},
@@ -86,7 +87,9 @@ func hasName(wf *api.Workflow, n *api.Node, pattern string) bool {
 
 // isOf reports whether a node is of the template, or the step or task, that a pattern names.
 func isOf(wf *api.Workflow, n *api.Node, pattern string) bool {
-	return matches(pattern, n.Template()) || hasName(wf, n, pattern)
+	// The entrypoint's node is named after the workflow, which is no step though it may share the name of one.
+	isEntry := n.BoundaryID == "" && !n.Flag.Hooked
+	return matches(pattern, n.Template()) || !isEntry && hasName(wf, n, pattern)
 }
 
 // podsOf returns the pods that a node has had. Those of a Retry node are its attempts'.

@@ -120,12 +120,21 @@ func (s *Sources) newTrial(t *testspec.Spec, argoVersion string) (_ *trial, prob
 	if (t.Runs > 0 || t.Expect.Schedule != nil) && !slices.ContainsFunc(tr.pending, isCron) {
 		problems.Add(root, "runs and expect.schedule are for a CronWorkflow, and the test runs none")
 	}
-	cfg, err := s.settings(t, argoVersion)
+	objects := s.objectsOf(t)
+	cfg, err := settings(objects, t, argoVersion)
 	if err != nil {
 		problems.Add(root.Field("configMap"), "%v", err)
+		return nil, problems
+	}
+	for i := range tr.pending {
+		if sub := &tr.pending[i]; isCron(*sub) {
+			if _, err := sub.readCron(time.Time{}, cfg); err != nil {
+				problems.Add(root.Field("files"), "CronWorkflow %s is not valid: %v", sub.from.ShortName(), err)
+			}
+		}
 	}
 	start := cmp.Or(t.Now, &testspec.Time{Time: testspec.DefaultNow}).UTC().Truncate(time.Second)
-	tr.cluster = runner.New(runner.Options{Config: cfg, Objects: &s.objects, Start: start, Behave: tr.mocks.behave})
+	tr.cluster = runner.New(runner.Options{Config: cfg, Objects: objects, Start: start, Behave: tr.mocks.behave})
 	return tr, problems
 }
 
@@ -135,6 +144,9 @@ func (tr *trial) run() (problems testspec.Problems) {
 	for {
 		err := c.Settle()
 		submitted := false
+		if err == nil {
+			err = checkWaits(c)
+		}
 		if err == nil {
 			submitted, err = tr.submit()
 		}
@@ -211,7 +223,8 @@ func (tr *trial) next() time.Time {
 func (tr *trial) refusals() (problems testspec.Problems) {
 	for i, w := range tr.cluster.Workflows {
 		foreseen := tr.Expect.Message != nil || i < len(tr.Expect.Workflows) && tr.Expect.Workflows[i].Message != nil
-		if w.Status.Phase.Unsuccessful() && w.Status.StartedAt.IsZero() && !foreseen && !w.Edited {
+		atOnce := len(w.Status.Nodes) == 0 && !w.Status.FinishedAt.After(w.CreationTimestamp.Time)
+		if w.Status.Phase.Unsuccessful() && atOnce && !foreseen && !w.Edited {
 			problems.Add(root.Field("files"), "workflow %s cannot start: %s", w.Name, w.Status.Message)
 			break
 		}

@@ -44,13 +44,26 @@ func NewSources(docs []manifest.Document) (*Sources, manifest.Problems) {
 	return s, nil
 }
 
+// objectsOf returns the objects of the files, with a test's own ConfigMaps.
+func (s *Sources) objectsOf(t *testspec.Spec) *runner.Files {
+	objects := &s.objects
+	for name, keys := range t.ConfigMaps {
+		data := map[string]string{}
+		for key, value := range keys {
+			data[key] = string(value)
+		}
+		objects = objects.WithConfigMap(name, data)
+	}
+	return objects
+}
+
 // settings returns the controller's, from Argo's ConfigMap if that is among the files.
-func (s *Sources) settings(t *testspec.Spec, argoVersion string) (*config.Config, error) {
+func settings(objects *runner.Files, t *testspec.Spec, argoVersion string) (*config.Config, error) {
 	rules, err := argoversion.Parse(cmp.Or(string(t.ArgoVersion), argoVersion))
 	if err != nil {
 		return nil, err
 	}
-	configMap, err := s.objects.ArgoConfigMap(t.ConfigMap)
+	configMap, err := objects.ArgoConfigMap(t.ConfigMap)
 	if err != nil {
 		return nil, err
 	}

@@ -43,6 +43,8 @@ type Spec struct {
 	Runs int `json:"runs,omitempty"`
 	// Now is when the virtual clock starts. The default is 2030-01-01T00:00:00Z.
 	Now *Time `json:"now,omitempty"`
+	// ConfigMaps sets keys of ConfigMaps, by their names. One that the files do not hold is made.
+	ConfigMaps map[string]map[string]Text `json:"configMaps,omitempty"`
 	// ConfigMap names Argo's ConfigMap among the files. The default is one whose name ends in workflow-controller-configmap.
 	ConfigMap string `json:"configMap,omitempty"`
 	// ArgoVersion is the version of Argo to follow where versions conflict. It wins over --argo-version.
@@ -83,7 +85,8 @@ type Mock struct {
 	ExitCode int32 `json:"exitCode,omitempty"`
 	// Result is the standard output of a container, or the body of an HTTP response.
 	Result *Text `json:"result,omitempty"`
-	// Outputs are output parameters. One that is null is not written. A step that succeeds writes placeholders for the rest.
+	// Outputs are output parameters. One that is null is not written. A step that succeeds writes placeholders for
+	// the rest, unless they have a default.
 	Outputs map[string]*Text `json:"outputs,omitempty"`
 	// Artifacts says of output artifacts whether they are written. A step that succeeds writes the rest.
 	Artifacts map[string]bool `json:"artifacts,omitempty"`
