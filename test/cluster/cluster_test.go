@@ -127,6 +127,8 @@ func runExamples(t *testing.T) {
 		rig.Check(t, err)
 		args := []string{"run", file, "--kubeconfig", cluster.Kubeconfig(), "-n", ns.Name, "--timeout", "3m"}
 		switch {
+		case strings.HasSuffix(file, "_test.yaml"):
+			continue
 		case strings.Contains(string(text), "artifacts:"):
 			continue // This cluster has no store.
 		case strings.Contains(string(text), "suspend:"):
