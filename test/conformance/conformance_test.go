@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/internal/client"
 	"oarlock.dev/oarlock/test/internal/rig"
 )
@@ -29,9 +30,12 @@ func TestCases(t *testing.T) {
 	for _, file := range find(t, cases, ".yaml") {
 		t.Run(file, func(t *testing.T) {
 			t.Parallel()
-			if difference := run(t, cluster.Namespace(t), filepath.Join(cases, file+".yaml"), "expect"); difference != "" {
+			ns, objects := cluster.Namespace(t), read(t, filepath.Join(cases, file+".yaml"))
+			wf := ns.AwaitEnd(apply(t, ns, objects))
+			if difference := judge(t, wf.Workflow, "expect"); difference != "" {
 				t.Error(difference)
 			}
+			expectTheSameOffline(t, ns, objects, wf.Workflow)
 		})
 	}
 }
@@ -45,7 +49,8 @@ func TestRecordedOutcomes(t *testing.T) {
 	for _, file := range find(t, outcomes, ".json") {
 		t.Run(file, func(t *testing.T) {
 			t.Parallel()
-			difference := run(t, ns.For(t), filepath.Join(corpus, file+".yaml"), "compare", filepath.Join(outcomes, file+".json"))
+			wf := ns.For(t).AwaitEnd(apply(t, ns.For(t), read(t, filepath.Join(corpus, file+".yaml"))))
+			difference := judge(t, wf.Workflow, "compare", filepath.Join(outcomes, file+".json"))
 			if unexplained := excuse(t, file, difference); unexplained != "" {
 				t.Error(unexplained)
 			}
@@ -53,10 +58,10 @@ func TestRecordedOutcomes(t *testing.T) {
 	}
 }
 
-// run applies a file, waits for its workflow's end, and returns the differences that the judge finds.
-func run(t *testing.T, ns *rig.Namespace, path string, judgeArgs ...string) string {
+// apply creates the objects of a file, and returns the name of the workflow among them.
+func apply(t *testing.T, ns *rig.Namespace, objects []*unstructured.Unstructured) string {
 	var workflow *unstructured.Unstructured
-	for _, object := range read(t, path) {
+	for _, object := range objects {
 		if object.GetKind() == "Workflow" {
 			workflow = object
 			continue
@@ -65,13 +70,16 @@ func run(t *testing.T, ns *rig.Namespace, path string, judgeArgs ...string) stri
 		_, err := cluster.Dynamic.Resource(resource).Namespace(ns.Name).Create(t.Context(), object, metav1.CreateOptions{})
 		rig.Check(t, err)
 	}
-	wf := ns.AwaitEnd(ns.Create(workflow))
+	return ns.Create(workflow)
+}
 
-	text, err := json.Marshal(wf.Workflow)
+// judge returns the differences that the shared tool finds in a finished workflow.
+func judge(t *testing.T, wf *api.Workflow, args ...string) string {
+	text, err := json.Marshal(wf)
 	rig.Check(t, err)
-	judge := exec.CommandContext(t.Context(), shared(t, "tools/outcome"), judgeArgs...)
-	judge.Stdin = bytes.NewReader(text)
-	differences, err := judge.CombinedOutput()
+	tool := exec.CommandContext(t.Context(), shared(t, "tools/outcome"), args...)
+	tool.Stdin = bytes.NewReader(text)
+	differences, err := tool.CombinedOutput()
 	if err != nil && len(differences) == 0 {
 		t.Fatal(err)
 	}

@@ -3,4 +3,6 @@
 //
 // The cases run on any cluster. The outcomes recorded from Argo need the real kubelet
 // and stand-in images that real-cluster.sh sets up.
+//
+// The cases, and some random workflows, must also come out the same under `oarlock test` and `oarlock replay`.
 package conformance
