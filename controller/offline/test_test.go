@@ -145,6 +145,7 @@ func TestWhatStepsGive(t *testing.T) {
 		podNamed("db", "daemon: true"), `{name: ask, http: {url: "http://{{workflow.name}}.invalid"}}`), []row{
 		{"steps: [{name: ask, result: fine, duration: 1h}], expect: {nodes: {use: Succeeded, db: {phase: Succeeded, minDuration: 1h}}}"},
 		{"steps: [{name: ask, result: other}], expect: {nodes: {use: Skipped}}"},
+		{"expect: {nodes: {ask: {container: {image: i}}}}", "expect.nodes.ask.container"},
 		{"steps: [{name: ask, exitCode: 1, message: got 503}], expect: {phase: Failed, nodes: {ask: {message: got 503}}}"},
 		{"steps: [{name: db, fault: OOMKilled, duration: 1m}, {name: ask, duration: 1h}], expect: {phase: Failed, nodes: {db: Failed}}"},
 	})
@@ -310,6 +311,7 @@ func TestSettings(t *testing.T) {
 	})
 	tryRows(t, workflowOf("", `{name: main, container: {image: i, command: ["{{workflow.creationTimestamp.Y}}"]}}`), []row{
 		{"expect: {nodes: {w: {container: {command: [2030]}}}}"},
+		{"now: 2041-01-01 00:30:00+0100, expect: {nodes: {w: {container: {command: [2040]}}}}"},
 		{"now: 2041-05-01T00:00:00Z, expect: {nodes: {w: {container: {command: [2041]}}}}"},
 	})
 }
@@ -339,6 +341,18 @@ func TestLocks(t *testing.T) {
 		{"workflows: [{name: a}, {name: a}]", `bad another workflow is named "a"`},
 		{"workflows: [{name: A}]", "bad is not the name of a workflow"},
 	})
+	var many []string
+	for i := range 100 {
+		many = append(many, fmt.Sprintf("{name: w%d}", i))
+	}
+	tryRows(t, workflowOf("", podNamed("main", "synchronization: {mutexes: [{name: m}]}")), []row{
+		{"workflows: [" + strings.Join(many, ", ") + "], expect: {peakParallelism: {main: 1}}"},
+	})
+	// A step's permit is free for others while its workflow goes on, and so is the place of one that stops asking.
+	tryRows(t, workflowOf("", "{name: main, steps: [[{name: locked, template: locked}], [{name: rest, template: pod}]]}",
+		podNamed("locked", "synchronization: {mutexes: [{name: m}]}")), []row{{`steps: [{name: locked, duration: 1h}, {name: rest, duration: 1d}],
+		workflows: [{name: a}, {name: b}, {name: c}], actions: [{do: stop, workflow: b, after: 1m}],
+		expect: {workflows: [{}, {phase: Failed}, {nodes: {locked: {startedAfter: 1h}}}]}`}})
 	const semaphore = "synchronization: {semaphores: [{configMapKeyRef: {name: limits, key: gpus}}]}"
 	tryRows(t, workflowOf(semaphore, podNamed("main", "")), []row{
 		{three + "configMaps: {limits: {gpus: 2}}, expect: {peakParallelism: {main: 2}}"},

@@ -109,9 +109,10 @@ func (c *Cluster) Settle() (err error) {
 		if w.Finished() {
 			c.open = slices.Delete(c.open, i, i+1)
 		}
-		// It may have released a permit, even for a node of its own.
+		// Any change may free a permit for a node of its own, but others gain only by what it gives up.
+		gaveUp := w.updateClaims()
 		for _, other := range c.open {
-			other.due = other.due || changed && len(other.decision.LockRequests) > 0
+			other.due = other.due || (gaveUp || changed && other == w) && len(other.decision.LockRequests) > 0
 		}
 		w.catchUp(c.Now)
 	}

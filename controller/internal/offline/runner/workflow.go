@@ -6,8 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 )
 
 // A Workflow is one that was submitted to a Cluster. Only Cluster.Edit may change it.
@@ -23,6 +26,8 @@ type Workflow struct {
 	pods map[string]*virtualPod
 	// due says that something has happened which the engine has not seen.
 	due bool
+	// claims are the permits that it held or asked for after its last reconcile.
+	claims sets.Set[permit.Permit]
 }
 
 // Finished reports whether the workflow has ended.
@@ -35,6 +40,16 @@ func (w *Workflow) Waits() []engine.Wait { return w.decision.Waits }
 func (w *Workflow) IsRunning(n *api.Node) bool {
 	p := w.pods[n.ID]
 	return p != nil && !p.StartedAt.IsZero()
+}
+
+// updateClaims reports whether the workflow has released a permit, or has ceased to ask for one that it did not get.
+func (w *Workflow) updateClaims() (gaveUp bool) {
+	before := w.claims
+	w.claims = sets.New(permit.RecordOf(w.Workflow).Held()...)
+	for _, r := range w.decision.LockRequests {
+		w.claims.Insert(r.Permits()...)
+	}
+	return w.Finished() || !w.claims.IsSuperset(before)
 }
 
 // next returns when something next happens to the workflow by itself, or zero.

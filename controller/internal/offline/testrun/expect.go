@@ -177,12 +177,14 @@ func (j judge) cause() string {
 		return ""
 	}
 	// The innermost of the last to fail is the likeliest cause, since an earlier failure may have been retried or excused.
-	failed := keep(sortedNodes(wf), func(n *api.Node) bool { return n.Phase.Unsuccessful() && n.Message != "" })
+	failed := keep(sortedNodes(wf), func(n *api.Node) bool { return n.Phase.Unsuccessful() })
 	inner := map[string]bool{}
 	for _, n := range failed {
 		inner[n.BoundaryID] = true
 	}
-	failed = keep(failed, func(n *api.Node) bool { return !inner[n.ID] && n.Type != api.TypeRetry })
+	failed = keep(failed, func(n *api.Node) bool {
+		return !inner[n.ID] && n.Type != api.TypeRetry && n.Type != api.TypeTaskGroup && n.Type != api.TypeContainer
+	})
 	if len(failed) == 0 {
 		return ": " + wf.Status.Message
 	}

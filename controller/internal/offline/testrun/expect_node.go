@@ -138,6 +138,8 @@ func (j judge) pod(at testspec.Path, want *testspec.NodeFields, n *api.Node) {
 	within("pod", want.Pod, own)
 	if i := slices.IndexFunc(own.Spec.Containers, func(c corev1.Container) bool { return c.Name == step.Lead }); i >= 0 {
 		within("container", want.Container, own.Spec.Containers[i])
+	} else if want.Container != nil {
+		j.fail(at.Field("container"), "its pod has no main container of the author's; use pod")
 	}
 	if script == "" && step.ConfigMap != nil {
 		// A script that its container cannot write is among the values there.

@@ -37,7 +37,7 @@ func (tr *trial) snapshot() string {
 			if result := outputsOf(n).Result; result != nil {
 				fmt.Fprintf(&out, "  result: %q\n", *result)
 			}
-			if n.Message != "" && (n.Type.RunsPod() || n.Type == api.TypeSkipped) {
+			if n.Type.RunsPod() && n.Phase != api.Succeeded || n.Type == api.TypeSkipped {
 				fmt.Fprintf(&out, "  message: %q\n", n.Message)
 			}
 		}

@@ -61,8 +61,14 @@ type Time struct{ time.Time }
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (t *Time) UnmarshalJSON(data []byte) error {
-	if t.Time.UnmarshalJSON(data) != nil || t.Year() < 1971 || t.Year() > 2200 {
-		return errors.New("expected a time such as 2030-03-31T03:00:00+02:00, from 1971 to 2200")
+	var text string
+	_ = json.Unmarshal(data, &text) // Another type leaves it empty.
+	// YAML's own timestamps may have a space for the T, and date(1) leaves the colon out of the offset.
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if parsed, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil && parsed.Year() >= 1971 && parsed.Year() <= 2200 {
+			t.Time = parsed
+			return nil
+		}
 	}
-	return nil
+	return errors.New("expected a time such as 2030-03-31T03:00:00+02:00, from 1971 to 2200")
 }
