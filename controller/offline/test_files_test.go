@@ -81,15 +81,16 @@ func TestTheFirstTestsOfOtherPeoplesWorkflowsPass(t *testing.T) {
 	tried, succeed := 0, 0
 	for _, path := range paths {
 		own, problems := readPaths(path)
-		if problems.Failed() || !slices.ContainsFunc(own, manifest.Document.IsArgo) || manifest.Lint(own, manifest.Options{}).Failed() {
+		if problems.Failed() || !slices.ContainsFunc(own, manifest.Document.IsArgo) {
 			continue
 		}
 		near := slices.DeleteFunc(slices.Clone(byFolder[filepath.Dir(path)]), func(d manifest.Document) bool {
 			return d.File == path || !strings.HasSuffix(d.Kind, "Template")
 		})
 		text, problems := FirstTests(own, near, "")
-		if len(problems) > 0 && strings.Contains(problems[0].Cause, "which is in no file of its folder") {
-			t.Log(problems[0])
+		refuses := func(p manifest.Problem) bool { return p.File == path && !p.Warning }
+		if problems != nil && slices.ContainsFunc(manifest.Lint(slices.Concat(near, own), manifest.Options{}), refuses) {
+			t.Log("lint refuses it too:", problems[0])
 			continue
 		}
 		tryFirstTests(t, own, text, problems)
