@@ -210,6 +210,9 @@ func values(in *api.Inputs, out *api.Outputs) string {
 		fmt.Fprintf(&text, ", artifact %s=%t", a.Name, a.Given())
 	}
 	show("result", "", out.Result)
-	show("exit code", "", out.ExitCode)
+	// Whether a stopped pod's code is recorded depends on whether the kubelet or the controller meets a deadline first.
+	if code := out.ExitCode; code != nil && *code != "137" && *code != "143" {
+		show("exit code", "", code)
+	}
 	return text.String()
 }

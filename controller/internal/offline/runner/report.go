@@ -22,7 +22,7 @@ func (p *virtualPod) report(ranToEnd bool) *wire.Report {
 		}
 	}
 	for _, a := range p.Roles.Artifacts {
-		written := slices.Contains(p.Behaviour.Artifacts, a.Name)
+		written := slices.Contains(p.Artifacts, a.Name)
 		switch {
 		case p.Recorded && written, !p.Recorded && (a.Path == "" || written && ranToEnd):
 			r.Artifacts = append(r.Artifacts, a.Name)
@@ -33,7 +33,7 @@ func (p *virtualPod) report(ranToEnd bool) *wire.Report {
 	if !ranToEnd {
 		return r
 	}
-	r.Parameters = p.Behaviour.Outputs
+	r.Parameters = p.Outputs
 	for _, declared := range p.Roles.Outputs {
 		_, written := r.Parameters[declared.Name]
 		if from := declared.ValueFrom; !written && from != nil && from.Path != "" && from.Default == nil {
