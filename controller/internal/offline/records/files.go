@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,23 +16,26 @@ import (
 
 // Files are files of workflows, and of the pods, templates and ConfigMaps that go with them, in any order.
 //
-// Pods are held in memory until their workflow is visited. Those in the same file as their workflow are read only with that file.
+// Pods are the one thing that is held in memory: those of one file at a time, and all whose workflow is in another file.
 type Files struct {
 	Objects runner.Files
 
-	open  func(name string) (io.ReadCloser, error)
-	names []string
-	// withPods has the files that hold pods, and apart the pods whose workflow is in another file.
+	open func(name string) (io.ReadCloser, error)
+	// names are the files that hold workflows, and withPods those that also hold pods of theirs.
+	names    []string
 	withPods map[string]bool
 	apart    podsByWorkflow
 }
 
-type podsByWorkflow map[types.UID][]*corev1.Pod
+type podsByWorkflow map[types.UID][]json.RawMessage
 
 // head is what is read of every object.
 type head struct {
 	Kind     string
-	Metadata struct{ UID types.UID }
+	Metadata struct {
+		UID             types.UID
+		OwnerReferences []metav1.OwnerReference
+	}
 	// Argo's clients leave out the kind, so a workflow is also known by its status.
 	Status struct{ FinishedAt json.RawMessage }
 }
@@ -44,12 +46,8 @@ func OpenFiles(names []string, open func(name string) (io.ReadCloser, error)) (*
 	for _, name := range names {
 		pods, own := podsByWorkflow{}, []types.UID{}
 		err := f.each(name, func(h *head, data json.RawMessage) error {
-			switch h.Kind {
-			case api.KindWorkflow:
+			if pods.add(h, data); h.Kind == api.KindWorkflow {
 				own = append(own, h.Metadata.UID)
-				return nil
-			case "Pod":
-				return pods.add(data)
 			}
 			return f.Objects.Add(h.Kind, data)
 		})
@@ -62,23 +60,20 @@ func OpenFiles(names []string, open func(name string) (io.ReadCloser, error)) (*
 		for _, uid := range own {
 			delete(pods, uid)
 		}
-		for _, uid := range slices.Sorted(maps.Keys(pods)) {
-			f.apart[uid] = append(f.apart[uid], pods[uid]...)
+		for uid, more := range pods {
+			f.apart[uid] = append(f.apart[uid], more...)
 		}
 	}
 	return f, nil
 }
 
-func (all podsByWorkflow) add(data json.RawMessage) error {
-	p := &corev1.Pod{}
-	if err := decodeInto(data, p); err != nil {
-		return fmt.Errorf("reading a Pod: %w", err)
+// add keeps an object if it is a workflow's pod.
+func (all podsByWorkflow) add(h *head, data json.RawMessage) {
+	for _, owner := range h.Metadata.OwnerReferences {
+		if h.Kind == "Pod" && owner.Kind == api.KindWorkflow {
+			all[owner.UID] = append(all[owner.UID], data)
+		}
 	}
-	if owner := metav1.GetControllerOf(p); owner != nil && owner.Kind == api.KindWorkflow {
-		p.Status, p.ManagedFields = corev1.PodStatus{}, nil
-		all[owner.UID] = append(all[owner.UID], p)
-	}
-	return nil
 }
 
 func (f *Files) each(name string, visit func(*head, json.RawMessage) error) error {
@@ -102,13 +97,7 @@ func (f *Files) Each(filter Filter, visit Visitor) error {
 	for _, name := range f.names {
 		pods := podsByWorkflow{}
 		if f.withPods[name] {
-			err := f.each(name, func(h *head, data json.RawMessage) error {
-				if h.Kind != "Pod" {
-					return nil
-				}
-				return pods.add(data)
-			})
-			if err != nil {
+			if err := f.each(name, func(h *head, data json.RawMessage) error { pods.add(h, data); return nil }); err != nil {
 				return err
 			}
 		}
@@ -117,7 +106,9 @@ func (f *Files) Each(filter Filter, visit Visitor) error {
 				return nil
 			}
 			if r := decode(data); filter.wants(r) {
-				r.Pods = slices.Concat(pods[h.Metadata.UID], f.apart[h.Metadata.UID])
+				for _, data := range slices.Concat(pods[h.Metadata.UID], f.apart[h.Metadata.UID]) {
+					r.addPod(data)
+				}
 				visit(r)
 			}
 			return nil
@@ -127,4 +118,20 @@ func (f *Files) Each(filter Filter, visit Visitor) error {
 		}
 	}
 	return nil
+}
+
+// addPod leaves out the pod's status, which a replay does not read.
+func (r *Record) addPod(data json.RawMessage) {
+	var parts struct {
+		Metadata metav1.ObjectMeta
+		Spec     json.RawMessage
+	}
+	p := &corev1.Pod{}
+	err := json.Unmarshal(data, &parts)
+	if p.ObjectMeta = parts.Metadata; err == nil {
+		err = decodeInto(parts.Spec, &p.Spec)
+	}
+	if r.Pods = append(r.Pods, p); err != nil {
+		r.Damage = fmt.Errorf("pod %s: %w", p.Name, err)
+	}
 }

@@ -11,22 +11,28 @@ import (
 // otherwise, in the nodes around it, and in the workflow's own result.
 func causes(all []difference, recorded, replayed *api.Workflow) []difference {
 	t := trail{sides: [2]*api.Workflow{recorded, replayed}, follows: map[string]bool{}, around: map[string]bool{}}
+	steered, entrypointDiffers := false, false
 	for _, d := range all {
-		if d.steers() && d.node().Name != "" {
+		if name := d.node().Name; d.steers() && name != "" {
+			steered, entrypointDiffers = true, entrypointDiffers || name == recorded.Name
 			t.mark(&d)
 		}
 	}
-	steered := len(t.around) > 0
 	first := slices.DeleteFunc(slices.Clone(all), func(d difference) bool {
 		name := d.node().Name
-		inner := t.around[name] && (d.aspect == phase || d.aspect == output)
-		return t.follows[name] || inner || steered && name == "" || t.entrypointDiffers(all) && isWorkflowHook(recorded.Name, name)
+		return t.follows[name] || t.around[name] && d.steers() && !d.replacesNode() || steered && name == "" ||
+			entrypointDiffers && isWorkflowHook(recorded.Name, name)
 	})
 	if len(first) == 0 {
-		// Differences that each follow from another can come only from a record whose edges form a cycle.
+		// Differences that each follow from another must not leave the workflow looking the same.
 		return all
 	}
 	return first
+}
+
+// replacesNode reports whether the node itself differs, and not just what came of it.
+func (d *difference) replacesNode() bool {
+	return d.recorded == nil || d.replayed == nil || d.recorded.Type != d.replayed.Type
 }
 
 // A trail marks nodes by name, along the edges of both the record and the replay.
@@ -34,14 +40,6 @@ type trail struct {
 	sides [2]*api.Workflow
 	// follows has the nodes that run after a difference, and around those that enclose one.
 	follows, around map[string]bool
-	entrypoint      *bool
-}
-
-func (t *trail) entrypointDiffers(all []difference) bool {
-	if t.entrypoint == nil {
-		t.entrypoint = new(slices.ContainsFunc(all, func(d difference) bool { return d.steers() && d.node().Name == t.sides[0].Name }))
-	}
-	return *t.entrypoint
 }
 
 func isWorkflowHook(workflow, name string) bool {
@@ -55,7 +53,6 @@ func isWorkflowHook(workflow, name string) bool {
 
 func (t *trail) mark(d *difference) {
 	origin := d.node().Name
-	t.around[""] = true
 	for name := range statustext.Around(origin) {
 		// A hook is named after its subject, but does not decide it.
 		if subject, isHook := statustext.ParseHook(origin); !isHook || subject != name {
@@ -67,14 +64,13 @@ func (t *trail) mark(d *difference) {
 			continue
 		}
 		// A node's phase and outputs come from the nodes inside it, which therefore do not follow from it.
-		whole := d.aspect == missing || d.aspect == extra || d.recorded.Type != d.replayed.Type
 		inside := map[string]bool{}
 		for queue := slices.Clone(n.Children); len(queue) > 0; queue = queue[1:] {
 			next := t.sides[side].Status.Nodes[queue[0]]
 			if next == nil || t.follows[next.Name] || inside[next.Name] {
 				continue
 			}
-			if subject, _ := statustext.ParseHook(next.Name); !whole && statustext.Encloses(origin, next.Name) && subject != origin {
+			if subject, _ := statustext.ParseHook(next.Name); !d.replacesNode() && statustext.Encloses(origin, next.Name) && subject != origin {
 				inside[next.Name] = true
 			} else {
 				t.follows[next.Name] = true

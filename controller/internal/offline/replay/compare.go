@@ -180,7 +180,7 @@ func shown(value string) *string {
 }
 
 // chosenByAuthor matches the paths that end in a name which an author has chosen, or in a command.
-var chosenByAuthor = regexp.MustCompile(`\]$|\.(command|args)$|^metadata\.(labels|annotations)\.|^spec\.nodeSelector\.|\.resources\.`)
+var chosenByAuthor = regexp.MustCompile(`\]$|\.(command|args)$|^metadata\.(labels|annotations)\.|^spec\.nodeSelector\.|\.resources\.limits\.`)
 
 func (r *run) asksFor(m podmatch.Mismatch) bool {
 	inSpec := func(text json.RawMessage) bool { return bytes.Contains(text, []byte(strconv.Quote(m.Name))) }

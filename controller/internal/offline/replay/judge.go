@@ -98,13 +98,20 @@ func (s *subject) attempt(o order, variation int) *attempt {
 	a.err = nil
 	a.found = causes(a.compare(), s.record, a.workflow.Workflow)
 	a.found = slices.DeleteFunc(a.found, func(d difference) bool { return s.shutdown != "" && !s.precedesShutdown(&d) })
+	if len(a.found) == 0 {
+		return a
+	}
+	evidence := a.evidence()
 	for _, d := range a.found {
-		if a.listed = append(a.listed, a.explain(&d)); a.listed[len(a.listed)-1] == "" {
+		if a.listed = append(a.listed, evidence.explain(&d)); a.listed[len(a.listed)-1] == "" {
 			a.unexplained++
 		}
 	}
 	return a
 }
+
+// byArgo reports whether the record is Argo's, and not Oarlock's own.
+func (s *subject) byArgo() bool { return s.record.Annotations[api.AnnotationFence] == "" }
 
 // precedesShutdown reports whether a difference lies in what had ended before a client shut the workflow down.
 func (s *subject) precedesShutdown(d *difference) bool {
@@ -114,7 +121,7 @@ func (s *subject) precedesShutdown(d *difference) bool {
 
 // Limits on the runs of one record. A large one gets fewer.
 const (
-	maxOrders, minOrders = 200, 4
+	maxOrders, minOrders = 40, 4
 	maxVariations        = 8
 	nodesPerRecord       = 10_000
 )
@@ -146,7 +153,7 @@ func (a *attempt) undecided() []bool {
 	if a.usesRandomValues() {
 		variations = maxVariations
 	}
-	for variation := 1; variation <= variations && len(a.found) > 0; variation++ {
+	for variation := 1; variation <= variations && a.unexplained > 0; variation++ {
 		other := &run{subject: a.subject, order: a.order, variation: variation}
 		if err := other.play(); err != nil && !errors.Is(err, errDiverged) {
 			continue
@@ -195,7 +202,7 @@ func Judge(r records.Record, cfg *config.Config, present runner.Objects) Verdict
 		v.NotJudged = append(v.NotJudged, "a client stopped or terminated it, so only what had ended by then is compared")
 	}
 	// Oarlock's random values follow from the UID. Argo's could only be the same by chance.
-	if s.usesRandomValues() && r.Workflow.Annotations[api.AnnotationFence] == "" {
+	if s.usesRandomValues() && s.byArgo() {
 		v.NotJudged = append(v.NotJudged, "it uses random values")
 	}
 	for i, undecided := range a.undecided() {

@@ -61,6 +61,13 @@ func (o *original) behaviourOf(n *api.Node, step *runner.Step) runner.Behaviour 
 	return b
 }
 
+// wasStopped reports whether a daemon ran until its controller ended it, which is done with a signal.
+func wasStopped(daemon *api.Node) bool {
+	const terminated, killed = 143, 137
+	exit, _ := statustext.ParseExit(daemon.Message)
+	return daemon.Phase == api.Succeeded || exit.Code == terminated || exit.Code == killed && exit.Reason != string(runner.OOMKilled)
+}
+
 func exitOf(e statustext.Exit) runner.Exit {
 	return runner.Exit{Code: e.Code, Reason: e.Reason, Message: e.Message}
 }

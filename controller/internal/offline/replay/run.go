@@ -122,8 +122,8 @@ func (r *run) behave(step *runner.Step) (b runner.Behaviour, _ error) {
 	if n := r.nodes[step.Node.Name]; hadPod(n) {
 		b = r.behaviourOf(n, step)
 		b.Duration = max(r.dueAt(n).Sub(step.CreatedAt), tick)
-		if step.Daemon && n.Phase == api.Succeeded {
-			b.Duration, b.Exit = runner.Forever, runner.Exit{}
+		if step.Daemon && wasStopped(n) {
+			b = runner.Behaviour{Recorded: true, Duration: runner.Forever, Host: b.Host, IP: b.IP, Artifacts: b.Artifacts}
 		}
 	} else if r.unrecorded++; r.unrecorded > maxUnrecorded {
 		return b, errDiverged
