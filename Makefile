@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMMANDS := bin/oarlock bin/oarlock-controller bin/oarlock-exec bin/oarlock-io
 
-.PHONY: build cli demo test test-long simulate replays mutants fuzz faults locks chaos chaos-short race kfp stores cron-burst conformance cluster nodes migration adoption lint api clean $(COMMANDS)
+.PHONY: build cli demo test test-long simulate replays mutants fuzz faults locks chaos chaos-short race kfp stores cron-burst conformance cluster nodes migration recordings adoption lint api clean $(COMMANDS)
 
 build: $(COMMANDS) bin/oarlock-kube
 
@@ -141,6 +141,12 @@ $(KUBERNETES):
 migration: build
 	OARLOCK_TEST_ARGO_BIN=$(abspath $(or $(ARGO_BIN),$(error Set ARGO_BIN))) OARLOCK_TEST_ARGO_VERSION=$(ARGO_VERSION) OARLOCK_TEST_ARGO_CRDS=$(abspath $(ARGO_CRDS)) \
 		go test -count=1 -v -timeout 30m ./test/migration
+
+# Has Argo's controller run random workflows, and replays them. ARGO_BIN, ARGO_VERSION and ARGO_CRDS are as above.
+WORKFLOWS := 200
+recordings: build
+	OARLOCK_TEST_ARGO_BIN=$(abspath $(or $(ARGO_BIN),$(error Set ARGO_BIN))) OARLOCK_TEST_ARGO_VERSION=$(ARGO_VERSION) OARLOCK_TEST_ARGO_CRDS=$(abspath $(ARGO_CRDS)) \
+		go test -count=1 -v -timeout 2h ./test/recordings -first $(FIRST) -workflows $(WORKFLOWS)
 
 # Moves busy namespaces from Argo and back, on a real kubelet. ARGO_CHART is the folder of Argo's Helm chart, and ARGO_BIN and
 # ARGO_CRDS are as above. It takes ten minutes, and needs what `make cluster` does.

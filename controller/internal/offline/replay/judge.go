@@ -132,7 +132,7 @@ func (s *subject) nearest() *attempt {
 	orders := order(min(max(nodesPerRecord/(len(s.nodes)+1), minOrders), maxOrders))
 	mayBeOrder := func(d difference) bool { return d.aspect != inPod }
 	for o := order(1); o < orders && best.err == nil && best.objects.missing == nil && slices.ContainsFunc(best.found, mayBeOrder); o++ {
-		if best.unexplained == 0 && o >= minOrders {
+		if o >= minOrders && (best.unexplained == 0 || best.unrecorded > maxUnrecorded) {
 			break
 		}
 		if a := s.attempt(o, 0); a.err == nil && cmp.Or(a.unexplained-best.unexplained, len(a.found)-len(best.found)) < 0 {

@@ -78,7 +78,7 @@ func addFailure(b *runner.Behaviour, n *api.Node, step *runner.Step) {
 	named := func(c corev1.Container) bool { return c.Name == exit.Container }
 	ownFault := exit.Container == "wait" || exit.Container == "" && n.Phase == api.Error
 	switch {
-	case n.Message == "":
+	case statustext.Same(n.Message, ""):
 	case n.Type != api.TypePod && n.Phase == api.Error:
 		b.HelperError = n.Message
 	case n.Type != api.TypePod:

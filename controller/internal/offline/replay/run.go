@@ -46,7 +46,7 @@ type edit struct {
 }
 
 // maxUnrecorded ends a run that has left its record behind, as one does that retries where the record did not.
-const maxUnrecorded = 1000
+const maxUnrecorded = 500
 
 var errDiverged = errors.New("the replay went on far beyond the record")
 

@@ -35,7 +35,7 @@ func TestOnRealServers(t *testing.T) {
 			for name, test := range map[string]func(*fixture){
 				"setup": replicasSetUpTogether, "upgrade": olderSchemasAreTakenOver, "put": workflowsAreKeptWhole,
 				"order": theLaterRunWins, "expiry": onlyOurOldWorkflowsExpire, "nodes": onlyUnusedNodesAreDeleted,
-				"success": theLastSuccessIsFound,
+				"success": theLastSuccessIsFound, "each": allOursAreRead,
 			} {
 				t.Run(name, func(t *testing.T) {
 					test(&fixture{T: t, server: server, name: "test_" + name, db: server.Create("test_" + name)})
@@ -91,6 +91,29 @@ func (f *fixture) workflow(namespace, name string, status api.Status) *store.Obj
 
 func ended(phase api.Phase, after time.Duration) api.Status {
 	return api.Status{Phase: phase, FinishedAt: metav1.NewTime(noon.Add(after))}
+}
+
+func allOursAreRead(f *fixture) {
+	ours, want := f.open(Scope{Namespace: "ns"}), []string{}
+	for i := range 2*readBatch + 1 {
+		status := ended(api.Failed, time.Hour)
+		status.Message = "a\x00b"
+		want = append(want, fmt.Sprintf("w%02d", i))
+		f.check(ours.Put(f.Context(), f.workflow("ns", want[i], status)))
+	}
+	f.check(ours.Put(f.Context(), f.workflow("ns", "old", ended(api.Failed, -time.Hour))))
+	f.check(ours.Put(f.Context(), f.workflow("other", "elsewhere", ended(api.Failed, time.Hour))))
+	f.check(f.open(Scope{InstanceID: "other"}).Put(f.Context(), f.workflow("ns", "theirs", ended(api.Failed, time.Hour))))
+	var got []string
+	f.check(ours.Each(f.Context(), noon, func(data []byte) {
+		var wf api.Workflow
+		if f.check(json.Unmarshal(data, &wf)); wf.Status.Message == "a\x00b" || wf.Status.Message == "" {
+			got = append(got, wf.Name)
+		}
+	}))
+	if !slices.Equal(got, want) {
+		f.Errorf("got %v", got)
+	}
 }
 
 func replicasSetUpTogether(f *fixture) {

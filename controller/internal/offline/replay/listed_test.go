@@ -1,0 +1,69 @@
+package replay
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+func TestListingsAreInTheManual(t *testing.T) {
+	manual, err := os.ReadFile("../../../../docs/reference/compatibility.md")
+	check(t, err)
+	for _, l := range listings {
+		if !strings.Contains(string(manual), l.text) {
+			t.Errorf("the manual does not say %q", l.text)
+		}
+	}
+}
+
+// Each file has a run of Argo's. The annotation listed has the start of the listing that must explain it.
+func TestEachListingExplainsARunOfArgos(t *testing.T) {
+	files, err := filepath.Glob("testdata/listed-*.json")
+	check(t, err)
+	shown := map[string]bool{}
+	for _, file := range files {
+		r := ofArgo(t, strings.TrimSuffix(filepath.Base(file), ".json"))
+		v, found := judge(t, r), false
+		for _, d := range v.Differences {
+			if strings.HasPrefix(d.Listed, r.Workflow.Annotations["listed"]) {
+				found, shown[d.Listed] = true, true
+			}
+			if d.Listed == "" {
+				t.Errorf("%s: %v", file, v)
+			}
+		}
+		if !found {
+			t.Errorf("%s: %v", file, v)
+		}
+
+		r.Workflow.Annotations[api.AnnotationFence] = "a stamp"
+		for _, d := range judge(t, r).Differences {
+			if d.Listed != "" {
+				t.Errorf("%s: a difference from Argo explains a run of Oarlock's: %s", file, d.Listed)
+			}
+		}
+	}
+	for _, l := range listings {
+		if !shown[l.text] {
+			t.Errorf("no file shows %q", l.text)
+		}
+	}
+}
+
+func TestALostNodeIsNotTakenForOneThatArgoLeftOut(t *testing.T) {
+	r := ofArgo(t, "listed-exit-hook-of-a-loop")
+	for id, n := range r.Workflow.Status.Nodes {
+		if strings.Contains(n.Name, "(0:") && strings.HasSuffix(n.Name, ").onExit") {
+			delete(r.Workflow.Status.Nodes, id)
+		}
+	}
+	for _, d := range judge(t, r).Differences {
+		if d.Listed == "" {
+			return
+		}
+	}
+	t.Error(judge(t, r))
+}
