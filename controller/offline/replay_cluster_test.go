@@ -126,7 +126,9 @@ func TestReplayOfAClusterAndItsArchive(t *testing.T) {
 	h.expect(Replayer{Namespace: "other"}, false, "")
 	h.expect(Replayer{Selector: "is=second"}, false, "")
 
-	h.check(h.archive.Put(t.Context(), first))
+	whole, err := h.kube.Get(t.Context(), store.Workflows, namespace, first.Name)
+	h.check(err)
+	h.check(h.archive.Put(t.Context(), whole))
 	h.expect(Replayer{}, true, withoutPods)
 	h.expect(Replayer{Selector: "is=second"}, true, "")
 	h.expect(Replayer{Database: "nonsense"}, true, `the database's address "nonsense" is not HOST:PORT`)
@@ -139,7 +141,7 @@ func TestReplayOfAClusterAndItsArchive(t *testing.T) {
 		wf.Labels["is"], wf.Status.Nodes, wf.Status.OffloadNodeStatusVersion = "second", nil, version
 	})
 	h.expect(Replayer{Selector: "is=second"}, false, "0 differences, 1 not judged, pods false")
-	_, err := h.archive.SaveNodes(t.Context(), offloaded.Key(), nodes)
+	_, err = h.archive.SaveNodes(t.Context(), offloaded.Key(), nodes)
 	h.check(err)
 	h.expect(Replayer{Selector: "is=second"}, false, withoutPods)
 }

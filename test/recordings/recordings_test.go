@@ -49,6 +49,7 @@ var errUnfinished = errors.New("no node changes any more")
 func TestArgoRunsRandomWorkflows(t *testing.T) {
 	folder := cmp.Or(*output, t.ArtifactDir())
 	record(t, folder)
+	replay(t, folder)
 }
 
 // record runs the seeds that the flags name, and writes their recordings to a folder.

@@ -12,8 +12,10 @@ var (
 	shutdownMessage = regexp.MustCompile(`^(?:workflow shutdown with strategy|Stopped with strategy)`)
 	timeMessage     = regexp.MustCompile(`^(?:Step exceeded its deadline|timeout$|Max duration limit exceeded|Backoff would exceed max duration|` +
 		`retry exceeded workflow deadline|Pod was active on the node longer)`)
-	clusterMessage = regexp.MustCompile(`^pod deleted|is invalid|is forbidden|admission webhook|denied request|` +
-		`failed to look.up (?:entrypoint|the command)|^(?:Pod|The node) `)
+	setUpMessage = regexp.MustCompile(`database session is not available|Sync configuration key|Failed to acquire the synchronization lock|` +
+		`configmaps "[^"]*" not found|pvc create error|[Uu]nable to create PDB|failed to resolve artifact repository|` +
+		`failed to get token volumes|memoization configmap|workflow is longer than maximum allowed size|Request entity too large|` +
+		`[Pp]ods? "[^"]*" is (?:invalid|forbidden)|admission webhook|failed to look.up (?:entrypoint|the command)`)
 )
 
 // An Exit is what a Pod node's message says of the container that failed. Before Argo 3.6 it does not name the container.
@@ -43,5 +45,6 @@ func SaysOutOfTime(message string) bool { return timeMessage.MatchString(message
 // SaysPendingTooLong reports whether a node's pod never started within its timeout.
 func SaysPendingTooLong(message string) bool { return message == "timeout" }
 
-// BlamesCluster reports whether a node's Error came from the cluster, which refused or took its pod, and not from the workflow.
-func BlamesCluster(message string) bool { return clusterMessage.MatchString(message) }
+// BlamesSetUp reports whether a node or workflow failed because its controller lacked or was refused something: a pod, an image's
+// command, a lock, a PVC, a cache, or room to store it.
+func BlamesSetUp(message string) bool { return setUpMessage.MatchString(message) }

@@ -15,6 +15,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 	"oarlock.dev/oarlock/controller/internal/offline/podmatch"
 	"oarlock.dev/oarlock/controller/internal/offline/runner"
 	"oarlock.dev/oarlock/controller/internal/pod"
@@ -185,8 +186,25 @@ var chosenByAuthor = regexp.MustCompile(`\]$|\.(command|args)$|^metadata\.(label
 func (r *run) asksFor(m podmatch.Mismatch) bool {
 	inSpec := func(text json.RawMessage) bool { return bytes.Contains(text, []byte(strconv.Quote(m.Name))) }
 	status := &r.record.Status
-	return m.Name != "" && chosenByAuthor.MatchString(m.Path) && !strings.HasPrefix(m.Name, "workflows.argoproj.io/") &&
+	// Argo adds a volume for each Secret of an artifact. One that the step uses shows in its mounts.
+	return m.Name != "" && chosenByAuthor.MatchString(m.Path) && !strings.HasPrefix(m.Path, "spec.volumes") &&
+		 !strings.HasPrefix(m.Name, "workflows.argoproj.io/") &&
 		(inSpec(r.record.Spec) || inSpec(status.StoredWorkflowTemplateSpec) || slices.ContainsFunc(slices.Collect(maps.Values(status.StoredTemplates)), inSpec))
+}
+
+// changedByAdmission reports whether a difference is in an image or its pull policy, which Argo had built as Oarlock does.
+// Argo's pods carry the template that they were built from, and webhooks that redirect images leave that alone.
+func (s *subject) changedByAdmission(d *difference) bool {
+	field := d.field[strings.LastIndexByte(d.field, '.')+1:]
+	if d.aspect != inPod || d.is == nil || field != "image" && field != "imagePullPolicy" {
+		return false
+	}
+	spec := &s.pods[d.recorded.ID].Spec
+	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Env, func(e corev1.EnvVar) bool {
+			return e.Name == wire.EnvTemplate && strings.Contains(e.Value, strconv.Quote(field)+":"+strconv.Quote(*d.is))
+		})
+	})
 }
 
 // withoutUnknowns removes from two pods what a record cannot decide, and what has no effect on the step.

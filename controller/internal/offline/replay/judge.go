@@ -3,7 +3,6 @@ package replay
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -80,144 +79,71 @@ func newSubject(r records.Record, cfg *config.Config, present runner.Objects) (*
 	return s, nil
 }
 
-// An attempt is a run that has been played, with the differences that no other causes.
-type attempt struct {
-	*run
-	err   error
-	found []difference
-	// listed has the explanation of each, or "". unexplained counts those that have none.
-	listed      []string
-	unexplained int
-}
-
-func (s *subject) attempt(o order, variation int) *attempt {
-	a := &attempt{run: &run{subject: s, order: o, variation: variation}}
-	if a.err = a.play(); a.err != nil && !errors.Is(a.err, errDiverged) {
-		return a
-	}
-	a.err = nil
-	a.found = causes(a.compare(), s.record, a.workflow.Workflow)
-	a.found = slices.DeleteFunc(a.found, func(d difference) bool { return s.shutdown != "" && !s.precedesShutdown(&d) })
-	if len(a.found) == 0 {
-		return a
-	}
-	evidence := a.evidence()
-	for _, d := range a.found {
-		if a.listed = append(a.listed, evidence.explain(&d)); a.listed[len(a.listed)-1] == "" {
-			a.unexplained++
-		}
-	}
-	return a
-}
-
-// byArgo reports whether the record is Argo's, and not Oarlock's own.
-func (s *subject) byArgo() bool { return s.record.Annotations[api.AnnotationFence] == "" }
-
-// precedesShutdown reports whether a difference lies in what had ended before a client shut the workflow down.
-func (s *subject) precedesShutdown(d *difference) bool {
-	n := d.recorded
-	return n != nil && !n.FinishedAt.IsZero() && n.FinishedAt.Time.Before(s.shutDownAt) && !endedByController(n)
-}
-
-// Limits on the runs of one record. A large one gets fewer.
-const (
-	maxOrders, minOrders = 40, 4
-	maxVariations        = 8
-	nodesPerRecord       = 10_000
-)
-
-// nearest returns the run that is most like the record.
-func (s *subject) nearest() *attempt {
-	best := s.attempt(0, 0)
-	orders := order(min(max(nodesPerRecord/(len(s.nodes)+1), minOrders), maxOrders))
-	mayBeOrder := func(d difference) bool { return d.aspect != inPod }
-	for o := order(1); o < orders && best.err == nil && best.objects.missing == nil && slices.ContainsFunc(best.found, mayBeOrder); o++ {
-		if o >= minOrders && (best.unexplained == 0 || best.unrecorded > maxUnrecorded) {
-			break
-		}
-		if a := s.attempt(o, 0); a.err == nil && cmp.Or(a.unexplained-best.unexplained, len(a.found)-len(best.found)) < 0 {
-			best = a
-		}
-	}
-	return best
-}
-
-// undecided reports, for each of an attempt's differences, whether it changes with what the record does not fix.
-func (a *attempt) undecided() []bool {
-	type key struct{ node, what, is string }
-	keyOf := func(d *difference) key {
-		return key{d.node().Name, string(d.aspect) + d.field, *cmp.Or(d.is, new("\x00"))}
-	}
-	changes := make([]bool, len(a.found))
-	variations := 1
-	if a.usesRandomValues() {
-		variations = maxVariations
-	}
-	for variation := 1; variation <= variations && a.unexplained > 0; variation++ {
-		other := &run{subject: a.subject, order: a.order, variation: variation}
-		if err := other.play(); err != nil && !errors.Is(err, errDiverged) {
-			continue
-		}
-		stays := map[key]bool{}
-		for _, d := range other.compare() {
-			stays[keyOf(&d)] = true
-		}
-		for i := range a.found {
-			changes[i] = changes[i] || !stays[keyOf(&a.found[i])]
-		}
-	}
-	return changes
-}
-
-var randomFunction = regexp.MustCompile(`\bsprig\.(rand[A-Z]|uuidv4|shuffle)`)
-
-func (s *subject) usesRandomValues() bool {
-	for _, t := range s.templates {
-		if randomFunction.Match(t.encode()) {
-			return true
-		}
-	}
-	return randomFunction.Match(s.spec)
-}
-
 // Judge replays a record. present are the templates and ConfigMaps that exist now, for what the record has not kept.
 func Judge(r records.Record, cfg *config.Config, present runner.Objects) Verdict {
 	v := Verdict{Namespace: r.Workflow.Namespace, Name: r.Workflow.Name}
+	a, err := replay(r, cfg, present)
+	switch {
+	case err != nil:
+		v.NotJudged = []string{err.Error()}
+	case a.err != nil:
+		v.Differences = []Difference{{Cause: "the replay could not be finished", Replayed: new(a.err.Error())}}
+	default:
+		a.report(&v)
+	}
+	return v
+}
+
+// replay returns the run that is nearest to a record, or why none can say anything of it.
+func replay(r records.Record, cfg *config.Config, present runner.Objects) (*attempt, error) {
 	s, err := newSubject(r, cfg, present)
 	if err != nil {
-		v.NotJudged = []string{err.Error()}
-		return v
+		return nil, err
 	}
 	a := s.nearest()
-	if a.err != nil {
-		v.Differences = []Difference{{Cause: "the replay could not be finished", Replayed: new(a.err.Error())}}
-		return v
+	if missing := a.objects.missing; missing != nil && (len(a.found) > 0 || len(s.nodes) == 0) {
+		return nil, errors.New("it reads " + missing[0] + ", which is neither in its record nor at hand")
 	}
-	if a.objects.missing != nil && (len(a.found) > 0 || len(s.nodes) == 0) {
-		v.NotJudged = []string{a.objects.whatIsMissing()}
-		return v
+	if a.unexplained > 0 && s.failedInSetUp() {
+		return nil, errors.New("its cluster refused or lacked something, such as a pod, a lock or a PVC, and a replay cannot ask again")
 	}
+	return a, nil
+}
+
+func (s *subject) failedInSetUp() bool {
+	for _, n := range s.nodes {
+		if n.Phase.Unsuccessful() && !hadPod(n) && statustext.BlamesSetUp(n.Message) {
+			return true
+		}
+	}
+	return statustext.BlamesSetUp(s.record.Status.Message)
+}
+
+// report sorts an attempt's differences into those that stand, and those that the record cannot decide.
+func (a *attempt) report(v *Verdict) {
 	v.Pods = len(a.podsToCompare())
-	if s.shutdown != "" {
+	if a.shutdown != "" {
 		v.NotJudged = append(v.NotJudged, "a client stopped or terminated it, so only what had ended by then is compared")
 	}
 	// Oarlock's random values follow from the UID. Argo's could only be the same by chance.
-	if s.usesRandomValues() && s.byArgo() {
+	if a.usesRandomValues() && a.byArgo() {
 		v.NotJudged = append(v.NotJudged, "it uses random values")
 	}
 	for i, undecided := range a.undecided() {
 		d := &a.found[i]
 		cause := strings.TrimSpace(string(d.aspect) + " " + d.field)
-		if undecided && a.listed[i] == "" {
+		switch {
+		case a.listed[i] == "" && undecided:
 			v.NotJudged = append(v.NotJudged, cmp.Or(d.node().Template(), "the workflow")+": "+cause+
 				" depends on a time, an address, a random value or a ConfigMap that is not recorded")
-			continue
+		case a.changedByAdmission(d):
+			v.NotJudged = append(v.NotJudged, cause+" was changed after Argo had set it, as a webhook does")
+		default:
+			v.Differences = append(v.Differences, Difference{
+				Node: d.node().Name, Template: d.node().Template(), Cause: cause, Recorded: d.was, Replayed: d.is, Listed: a.listed[i],
+			})
 		}
-		v.Differences = append(v.Differences, Difference{
-			Node: d.node().Name, Template: d.node().Template(), Cause: cause, Recorded: d.was, Replayed: d.is, Listed: a.listed[i],
-		})
 	}
 	slices.Sort(v.NotJudged)
 	v.NotJudged = slices.Compact(v.NotJudged)
-	return v
 }

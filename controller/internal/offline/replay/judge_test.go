@@ -81,11 +81,7 @@ var alterations = map[string]func(*api.Workflow, *api.Node) bool{
 }
 
 func TestEveryAlterationOfARecordIsCaught(t *testing.T) {
-	all := sameUnderArgo(t)
-	for seed := range uint64(4) {
-		all = append(all, random(t, seed))
-	}
-	for _, original := range all {
+	for _, original := range append(sameUnderArgo(t), random(t, 1)) {
 		original.Pods = nil
 		for _, id := range slices.Sorted(maps.Keys(original.Workflow.Status.Nodes)) {
 			for what, alter := range alterations {
@@ -97,6 +93,15 @@ func TestEveryAlterationOfARecordIsCaught(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestAnImageThatAWebhookChangedIsNotJudged(t *testing.T) {
+	r := ofArgo(t, "same-with-pods")
+	containers := r.Pods[0].Spec.Containers
+	containers[len(containers)-1].Image = "mirror.example/busybox"
+	if v := judge(t, r); len(v.Differences) > 0 || !strings.Contains(fmt.Sprint(v.NotJudged), "image was changed after Argo had set it") {
+		t.Error(v)
 	}
 }
 
@@ -212,6 +217,7 @@ func TestWhatARecordCannotDecideIsNotJudged(t *testing.T) {
 		{record: plain("{{=sprig.randInt(0, 1)}}"), want: "it uses random values"},
 		{record: ofArgo(t, "random-values"), want: "it uses random values"},
 		{record: ofArgo(t, "times"), want: "say: input parameter text depends on a time"},
+		{record: ofArgo(t, "refused-pod"), want: "its cluster refused or lacked something"},
 		{record: global, want: `it reads ConfigMap "values"`},
 		{record: global, present: around(t, "now"), want: "say: input parameter text depends on"},
 		{

@@ -24,13 +24,13 @@ var listings = []listing{
 	{"The output of a Steps or DAG template cannot be computed.", (*evidence).lostAnOutputError},
 	{"A task with a `retryStrategy` and an exit hook fails, and the DAG's target after it does not run.", (*evidence).tookHookForTask},
 	{"A daemon step fails for good.", (*evidence).outlivedADaemon},
-	{"A step with a hook is too short to be seen Running, or a task with a hook has dependants that are omitted.", (*evidence).skippedAHook},
+	{"A step with a hook is too short to be seen Running, or a task with a hook ends just as its dependants start or are omitted.", (*evidence).skippedAHook},
 	{"A `withParam` expands to empty text.", (*evidence).ranAnEmptyLoop},
 	{"Counts a workflow's hook as an attempt of the entrypoint.", (*evidence).countedHookAsAttempt},
 	{"Fails a step group, or the whole workflow, if a hook has to wait for room under `parallelism`.", failedWith(`^Max parallelism reached`)},
 	{"Runs a looped task's exit hook for the TaskGroup, and may skip it for the last item.", (*evidence).hookedATaskGroup},
 	{"May end a looped task that has an exit hook before all of its items have run.", (*evidence).cutALoopShort},
-	{"Gives a hook a reference as unexpanded text, or the first value that a global output had.", (*evidence).gaveAHookStaleText},
+	{"Gives a hook a reference as unexpanded text", (*evidence).gaveAHookATag},
 	{"Does not label the pod of a hook inside an exit handler as part of that handler.", (*evidence).leftAHookUnlabelled},
 	{"An output, a ConfigMap value or a run-time item contains a `{{tag}}`.", (*evidence).expandedAValue},
 	{"Adds JSON's escapes to `{{item.KEY}}`, rounds large integers or gives them an exponent, and fails on control characters.",
@@ -38,7 +38,7 @@ var listings = []listing{
 	{"Decides a `when` that uses `{{item}}` before it has the items.", (*evidence).decidedWhenEarly},
 	{"Gives an inline template its parent's input, if both have one of the same name.", (*evidence).gaveParentsInput},
 	{"`{{workflow.failures}}` in a hook, at any level", failedWith(`failed to resolve \{\{workflow\.failures\}\}`)},
-	{"`{{pod.name}}` and `{{item}}` in an inline template", failedWith(`inline.*failed to resolve \{\{(pod\.name|item)`)},
+	{"`{{pod.name}}` and `{{item}}` in an inline template", failedWith(`failed to resolve \{\{(pod\.name|item)`)},
 	{"an expression that guards against a missing key of an item", failedWith(`failed to evaluate expression: item\.\S+ is missing`)},
 	{"a task that depends on a loop over an inline template", failedWith(`failed to get a template$`)},
 	{"Fails a DAG for a failure that a nested template excused, if the DAG's target was skipped.", (*evidence).revivedAnExcusedFailure},
@@ -134,7 +134,7 @@ func (e *evidence) outlivedADaemon(d *difference) bool {
 		boundary = n
 	}
 	return d.steers() && boundary != nil && boundary.Type == api.TypeSteps &&
-		e.hasMember(boundary, func(n *api.Node) bool { return failed(n) && e.isDaemon(n) && !wasStopped(n) })
+		e.hasMember(boundary, func(n *api.Node) bool { return failed(n) && n.PodIP != "" && e.isDaemon(n) && !wasStopped(n) })
 }
 
 func (e *evidence) failedAStoppedDaemon(d *difference) bool {
@@ -158,7 +158,15 @@ func (e *evidence) skippedAHook(d *difference) bool {
 			return true
 		}
 	}
-	return subject.BoundaryID != "" && slices.ContainsFunc(e.members[subject.BoundaryID], func(n *api.Node) bool { return n.Phase == api.Omitted })
+	boundary := e.byID[subject.BoundaryID]
+	dag := e.templateOf(boundary, 0)
+	if dag == nil || dag.Graph == nil {
+		return false
+	}
+	task, found := dag.Graph.Index[statustext.MemberOf(boundary.Name, subject.Name)]
+	// Argo sees a pod's end before it visits the tasks. Any other node ends during that visit.
+	return found && len(dag.Graph.Tasks[task].Dependants) > 0 &&
+		(subject.Type != api.TypePod || e.hasMember(boundary, func(n *api.Node) bool { return n.Phase == api.Omitted }))
 }
 
 func (e *evidence) ranAnEmptyLoop(d *difference) bool {
@@ -227,21 +235,8 @@ func concernsAValue(d *difference) bool {
 	return (d.aspect == input || d.aspect == output || d.aspect == inPod) && d.was != nil && d.is != nil
 }
 
-func (e *evidence) gaveAHookStaleText(d *difference) bool {
-	if !concernsAValue(d) || e.hookAround(d.node().Name) == "" {
-		return false
-	}
-	if strings.Contains(*d.was, "{{") && !strings.Contains(*d.is, "{{") {
-		return true
-	}
-	for _, n := range e.nodes {
-		for _, p := range outputsOf(n).Parameters {
-			if p.GlobalName != "" && p.Value != nil && strings.Contains(*d.was, string(*p.Value)) && !strings.Contains(*d.is, string(*p.Value)) {
-				return true
-			}
-		}
-	}
-	return false
+func (e *evidence) gaveAHookATag(d *difference) bool {
+	return concernsAValue(d) && e.hookAround(d.node().Name) != "" && strings.Contains(*d.was, "{{") && !strings.Contains(*d.is, "{{")
 }
 
 func (e *evidence) leftAHookUnlabelled(d *difference) bool {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/offline/runner"
 )
 
 func TestListingsAreInTheManual(t *testing.T) {
@@ -19,7 +20,7 @@ func TestListingsAreInTheManual(t *testing.T) {
 	}
 }
 
-// Each file has a run of Argo's. The annotation listed has the start of the listing that must explain it.
+// Each file has a run of Argo 4.1.2. The annotation listed has the start of the listing that must explain it.
 func TestEachListingExplainsARunOfArgos(t *testing.T) {
 	files, err := filepath.Glob("testdata/listed-*.json")
 	check(t, err)
@@ -28,9 +29,7 @@ func TestEachListingExplainsARunOfArgos(t *testing.T) {
 		r := ofArgo(t, strings.TrimSuffix(filepath.Base(file), ".json"))
 		v, found := judge(t, r), false
 		for _, d := range v.Differences {
-			if strings.HasPrefix(d.Listed, r.Workflow.Annotations["listed"]) {
-				found, shown[d.Listed] = true, true
-			}
+			found, shown[d.Listed] = found || strings.HasPrefix(d.Listed, r.Workflow.Annotations["listed"]), true
 			if d.Listed == "" {
 				t.Errorf("%s: %v", file, v)
 			}
@@ -66,4 +65,14 @@ func TestALostNodeIsNotTakenForOneThatArgoLeftOut(t *testing.T) {
 		}
 	}
 	t.Error(judge(t, r))
+}
+
+func TestOnlyARoundedNumberIsExplainedAsOne(t *testing.T) {
+	for recorded, listed := range map[api.Text]bool{"9.007199254740992e+15": true, "9007199254740992": true, "9007199254740000": false} {
+		r := ran(t, workflowOf("[["+saying("a", "9007199254740993")+"]]", ""), &runner.Files{}, nil)
+		node(r, "a").Inputs.Parameters[0].Value = &recorded
+		if v := judge(t, r); len(v.Differences) != 1 || (v.Differences[0].Listed != "") != listed {
+			t.Errorf("%s: %v", recorded, v)
+		}
+	}
 }

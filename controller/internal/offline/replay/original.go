@@ -3,12 +3,10 @@ package replay
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -156,8 +154,8 @@ func (o *original) wasRerun() string {
 // labelAction is where Argo Server notes the last thing that a client did.
 const labelAction = "workflows.argoproj.io/action"
 
-// workflow returns a new copy of what was submitted.
-func (o *original) workflow() *api.Workflow {
+// submitted returns a new copy of what was submitted.
+func (o *original) submitted() *api.Workflow {
 	r := o.record
 	wf := &api.Workflow{TypeMeta: metav1.TypeMeta{APIVersion: api.APIVersion, Kind: api.KindWorkflow}, Spec: o.spec}
 	wf.ObjectMeta = metav1.ObjectMeta{
@@ -170,64 +168,6 @@ func (o *original) workflow() *api.Workflow {
 	maps.DeleteFunc(wf.Labels, byController)
 	maps.DeleteFunc(wf.Annotations, byController)
 	return wf
-}
-
-// objects answer from the record if they can, and otherwise from what exists now.
-type objects struct {
-	*original
-	present runner.Objects
-	// salt is added to the values that are only known as they are now.
-	salt string
-	// missing names what neither had, and given holds all that was found.
-	missing []string
-	given   []any
-}
-
-func (o *objects) whatIsMissing() string {
-	return "it reads " + o.missing[0] + ", which is neither in its record nor at hand"
-}
-
-func (o *objects) Plugins(string) []corev1.ConfigMap { return nil }
-
-func (o *objects) Template(namespace string, ref plan.Ref) *api.WorkflowTemplate {
-	kept, present := o.templates[ref], o.present.Template(namespace, ref)
-	if kept == nil && present == nil {
-		o.missing = append(o.missing, ref.String())
-		return nil
-	}
-	t := &api.WorkflowTemplate{TypeMeta: metav1.TypeMeta{APIVersion: api.APIVersion, Kind: api.KindWorkflowTemplate}}
-	if t.Name = ref.Name; ref.Cluster {
-		t.Kind = api.KindClusterWorkflowTemplate
-	}
-	if present != nil {
-		// The record lacks the templates that the run never came to.
-		var now struct{ Templates []json.RawMessage }
-		_ = json.Unmarshal(present.Spec, &now)
-		if t.Spec = withTemplates(kept, now.Templates).encode(); kept == nil {
-			t.Spec = present.Spec
-		}
-	} else {
-		t.Spec = kept.encode()
-	}
-	o.given = append(o.given, t)
-	return t
-}
-
-func (o *objects) ConfigMap(namespace, name string) *corev1.ConfigMap {
-	c := &corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, Data: map[string]string{}}
-	c.Name, c.Labels = name, map[string]string{api.LabelConfigMapType: "Parameter"}
-	present := o.present.ConfigMap(namespace, name)
-	if present != nil && present.Labels[api.LabelConfigMapType] == "Parameter" {
-		for key, value := range present.Data {
-			c.Data[key] = value + o.salt
-		}
-	}
-	if maps.Copy(c.Data, o.configMaps[name]); len(c.Data) == 0 {
-		o.missing = append(o.missing, fmt.Sprintf("ConfigMap %q", name))
-		return nil
-	}
-	o.given = append(o.given, c)
-	return c
 }
 
 func inputsOf(n *api.Node) *api.Inputs { return cmp.Or(n.Inputs, &api.Inputs{}) }

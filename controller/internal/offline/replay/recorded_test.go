@@ -54,7 +54,7 @@ func eachIn(t testing.TB, file string, visit records.Visitor) {
 	check(t, files.Each(records.Filter{Selector: labels.Everything()}, visit))
 }
 
-// ofArgo returns what Argo's controller made of a workflow. test/recordings says how such a file is made.
+// ofArgo returns what Argo's controller made of a workflow. The files are as test/recordings writes them, less some unread fields.
 func ofArgo(t testing.TB, name string) (r records.Record) {
 	eachIn(t, "testdata/"+name+".json", func(found records.Record) { r = found })
 	return r

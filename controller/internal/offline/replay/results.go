@@ -22,7 +22,7 @@ func hadPod(n *api.Node) bool {
 		return true
 	}
 	_, exited := statustext.ParseExit(n.Message)
-	return exited || n.HostNodeName != "" || outputsOf(n).ExitCode != nil || statustext.BlamesCluster(n.Message)
+	return exited || n.HostNodeName != "" || outputsOf(n).ExitCode != nil || statustext.PodDeleted.Is(n.Message)
 }
 
 // behaviourOf returns what a step's pod must have done for its node to be as recorded, apart from when. It takes the exit
@@ -55,7 +55,7 @@ func (o *original) behaviourOf(n *api.Node, step *runner.Step) runner.Behaviour 
 			}
 		}
 	}
-	if n.Phase.Unsuccessful() {
+	if exit, _ := statustext.ParseExit(n.Message); n.Phase.Unsuccessful() || exit.Code != 0 {
 		addFailure(&b, n, step)
 	}
 	return b

@@ -69,7 +69,7 @@ func (r *run) shift() (start, results time.Duration) {
 
 // play runs the workflow until nothing more happens.
 func (r *run) play() error {
-	wf, record := r.original.workflow(), r.record
+	wf, record := r.submitted(), r.record
 	r.objects = &objects{original: r.original, present: r.present}
 	if r.variation > 0 {
 		wf.UID += types.UID("-" + strconv.Itoa(r.variation))
@@ -122,13 +122,22 @@ func (r *run) behave(step *runner.Step) (b runner.Behaviour, _ error) {
 	if n := r.nodes[step.Node.Name]; hadPod(n) {
 		b = r.behaviourOf(n, step)
 		b.Duration = max(r.dueAt(n).Sub(step.CreatedAt), tick)
-		if step.Daemon && wasStopped(n) {
+		switch {
+		case !step.Daemon:
+		case wasStopped(n):
 			b = runner.Behaviour{Recorded: true, Duration: runner.Forever, Host: b.Host, IP: b.IP, Artifacts: b.Artifacts}
+		case n.PodIP == "":
+			// It was never ready, so nothing may start on its account.
+			b.Pending, b.Duration = b.Duration, 0
 		}
 	} else if r.unrecorded++; r.unrecorded > maxUnrecorded {
 		return b, errDiverged
 	} else {
-		b = succeeding(step)
+		if b = succeeding(step); n != nil && !n.Phase.Finished() && !step.Daemon {
+			// It still ran when its workflow ended.
+			_, shift := r.shift()
+			b.Duration = max(r.record.Status.FinishedAt.Add(shift).Sub(step.CreatedAt), 0) + time.Second
+		}
 	}
 	if b.IP == "" && r.variation > 0 {
 		b.IP = "192.0.2.1"

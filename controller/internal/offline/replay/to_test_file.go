@@ -2,7 +2,6 @@ package replay
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -23,24 +22,19 @@ import (
 // AsTest returns a YAML file with a test, and after it the workflow and the objects that it reads. The test's steps do
 // what the record's did, and it expects the recorded phases.
 func AsTest(r records.Record, cfg *config.Config, present runner.Objects, argoVersion string) ([]byte, error) {
-	s, err := newSubject(r, cfg, present)
-	var a *attempt
+	a, err := replay(r, cfg, present)
 	if err == nil {
-		a = s.nearest()
 		err = a.err
-	}
-	if err == nil && a.objects.missing != nil && len(a.found) > 0 {
-		err = errors.New(a.objects.whatIsMissing())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("workflow %s cannot be made a test: %w", r.Workflow.Name, err)
 	}
-	test := &testspec.Test{APIVersion: testspec.APIVersion, Kind: testspec.Kind, Metadata: testspec.Metadata{Name: s.record.Name}}
+	test := &testspec.Test{APIVersion: testspec.APIVersion, Kind: testspec.Kind, Metadata: testspec.Metadata{Name: a.record.Name}}
 	test.Spec = testspec.Spec{
 		Now: &testspec.Time{Time: a.cluster.Start.UTC()}, ArgoVersion: testspec.Text(argoVersion),
-		Steps: a.mocks(), Actions: a.actions(), Expect: testspec.Expect{Outcome: s.outcome()},
+		Steps: a.mocks(), Actions: a.actions(), Expect: testspec.Expect{Outcome: a.outcome()},
 	}
-	wf := s.workflow()
+	wf := a.submitted()
 	wf.UID, wf.CreationTimestamp = "", metav1.Time{}
 	delete(wf.Annotations, corev1.LastAppliedConfigAnnotation)
 	file := []any{test, wf}
@@ -74,6 +68,7 @@ func (a *attempt) mocks() (mocks []testspec.Mock) {
 func mockOf(step *runner.Step, b runner.Behaviour) testspec.Mock {
 	m := testspec.Mock{
 		ExitCode: b.Code, Message: testspec.Text(b.Message), Fault: testspec.Fault(b.Fault), Result: (*testspec.Text)(b.Result),
+		Pending: testspec.Duration(b.Pending),
 		Outputs: map[string]*testspec.Text{}, Artifacts: map[string]bool{}, Containers: map[string]int32{},
 	}
 	switch {
