@@ -52,7 +52,7 @@ type evidence struct {
 	*written
 	// members has the record's nodes by the ID of their boundary, and parents by the IDs of their children.
 	members, parents map[string][]*api.Node
-	// failures has the record's nodes that failed with a message.
+	// failures has the record's nodes that failed.
 	failures []*api.Node
 }
 
@@ -63,7 +63,7 @@ func (r *run) evidence() *evidence {
 		for _, id := range n.Children {
 			e.parents[id] = append(e.parents[id], n)
 		}
-		if n.Phase.Unsuccessful() && n.Message != "" {
+		if failed(n) {
 			e.failures = append(e.failures, n)
 		}
 	}
