@@ -295,9 +295,9 @@ func TestSettings(t *testing.T) {
 	tryRows(t, plain, []row{
 		{account, `expected "robot", got nothing`},
 		{"configMaps: {workflow-controller-configmap: {workflowDefaults: {spec: {serviceAccountName: robot}}}}, " + account},
-		{"configMaps: {mine: {parallelism: 1}}, configMap: mine, workflows: [{name: a}, {name: b}], expect: {peakParallelism: {main: 1}}"},
-		{"configMaps: {mine: {parallelism: many}}, configMap: mine", "bad configMap: ConfigMap mine: "},
-		{"configMap: mine", `bad the files hold no ConfigMap "mine"`},
+		{"configMaps: {mine: {parallelism: 1}}, argoConfigMap: mine, workflows: [{name: a}, {name: b}], expect: {peakParallelism: {main: 1}}"},
+		{"configMaps: {mine: {parallelism: many}}, argoConfigMap: mine", "bad argoConfigMap: ConfigMap mine: "},
+		{"argoConfigMap: mine", `bad the files hold no ConfigMap "mine"`},
 		{"argoVersion: 2.1", "bad argoVersion: "},
 	})
 	tryRows(t, plain+settings, []row{
@@ -521,7 +521,7 @@ func FuzzTest(f *testing.F) {
 	for _, spec := range []string{
 		"steps: [" + twoFolds + ", {item: b, attempt: 0, fault: Evicted, duration: 1d, pending: 5}], expect: {order: [list, fit], counts: {'f*': 3}, snapshot: true}",
 		"parameters: {env: 1.10}, now: 2030-03-31T03:00:00+02:00, actions: [{do: stop, when: {node: list}, after: 1s}, {do: retry, node: list}]",
-		"workflows: [{name: a}, {name: b, after: 1h, entrypoint: pod}], configMaps: {c: {parallelism: 1}}, configMap: c, expect: {workflows: [{phase: Failed}]}",
+		"workflows: [{name: a}, {name: b, after: 1h, entrypoint: pod}], configMaps: {c: {parallelism: 1}}, argoConfigMap: c, expect: {workflows: [{phase: Failed}]}",
 		"expect: {nodes: {list: &n {outputs: {rows: null}, container: {env: [{name: A}], resources: {limits: {cpu: 1}}}}, fit: {<<: *n, artifactsFrom: {data: list}}}}",
 	} {
 		f.Add(testHead + "spec: {" + spec + "}")

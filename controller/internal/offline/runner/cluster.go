@@ -110,7 +110,7 @@ func (c *Cluster) Settle() (err error) {
 			c.open = slices.Delete(c.open, i, i+1)
 		}
 		// Any change may free a permit for a node of its own, but others gain only by what it gives up.
-		gaveUp := w.updateClaims()
+		gaveUp := w.notePermits()
 		for _, other := range c.open {
 			other.due = other.due || (gaveUp || changed && other == w) && len(other.decision.LockRequests) > 0
 		}

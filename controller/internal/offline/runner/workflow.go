@@ -26,8 +26,8 @@ type Workflow struct {
 	pods map[string]*virtualPod
 	// due says that something has happened which the engine has not seen.
 	due bool
-	// claims are the permits that it held or asked for after its last reconcile.
-	claims sets.Set[permit.Permit]
+	// permits are those that it held or asked for after its last reconcile.
+	permits sets.Set[permit.Permit]
 }
 
 // Finished reports whether the workflow has ended.
@@ -42,14 +42,14 @@ func (w *Workflow) IsRunning(n *api.Node) bool {
 	return p != nil && !p.StartedAt.IsZero()
 }
 
-// updateClaims reports whether the workflow has released a permit, or has ceased to ask for one that it did not get.
-func (w *Workflow) updateClaims() (gaveUp bool) {
-	before := w.claims
-	w.claims = sets.New(permit.RecordOf(w.Workflow).Held()...)
+// notePermits reports whether the workflow has released a permit, or has ceased to ask for one that it did not get.
+func (w *Workflow) notePermits() (gaveUp bool) {
+	before := w.permits
+	w.permits = sets.New(permit.RecordOf(w.Workflow).Held()...)
 	for _, r := range w.decision.LockRequests {
-		w.claims.Insert(r.Permits()...)
+		w.permits.Insert(r.Permits()...)
 	}
-	return w.Finished() || !w.claims.IsSuperset(before)
+	return w.Finished() || !w.permits.IsSuperset(before)
 }
 
 // next returns when something next happens to the workflow by itself, or zero.

@@ -123,7 +123,7 @@ func (s *Sources) newTrial(t *testspec.Spec, argoVersion string) (_ *trial, prob
 	objects := s.objectsOf(t)
 	cfg, err := settings(objects, t, argoVersion)
 	if err != nil {
-		problems.Add(root.Field("configMap"), "%v", err)
+		problems.Add(root.Field("argoConfigMap"), "%v", err)
 		return nil, problems
 	}
 	for i := range tr.pending {

@@ -63,7 +63,7 @@ func settings(objects *runner.Files, t *testspec.Spec, argoVersion string) (*con
 	if err != nil {
 		return nil, err
 	}
-	configMap, err := objects.ArgoConfigMap(t.ConfigMap)
+	configMap, err := objects.ArgoConfigMap(t.ArgoConfigMap)
 	if err != nil {
 		return nil, err
 	}

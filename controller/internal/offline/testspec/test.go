@@ -45,8 +45,8 @@ type Spec struct {
 	Now *Time `json:"now,omitempty"`
 	// ConfigMaps sets keys of ConfigMaps, by their names. One that the files do not hold is made.
 	ConfigMaps map[string]map[string]Text `json:"configMaps,omitempty"`
-	// ConfigMap names Argo's ConfigMap among the files. The default is one whose name ends in workflow-controller-configmap.
-	ConfigMap string `json:"configMap,omitempty"`
+	// ArgoConfigMap names Argo's ConfigMap among the files. The default is one whose name ends in workflow-controller-configmap.
+	ArgoConfigMap string `json:"argoConfigMap,omitempty"`
 	// ArgoVersion is the version of Argo to follow where versions conflict. It wins over --argo-version.
 	ArgoVersion Text `json:"argoVersion,omitempty"`
 	// Steps say what steps do. The first that matches a step wins, and a step that none matches succeeds after one second.
