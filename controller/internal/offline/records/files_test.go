@@ -115,7 +115,7 @@ func TestBadFiles(t *testing.T) {
 		`{"items": 3}`:          "items is not a list",
 		"just words":            "f:1: expected an object",
 		"a: [":                  "f:",
-		strings.Replace(whole, `"id": "b"`, `"id": "c"`, 1):   `b/1/0 status.nodes["b"] is not a node with that ID`,
+		strings.Replace(whole, `"id": "b"`, `"id": "c"`, 1):    `b/1/0 status.nodes["b"] is not a node with that ID`,
 		strings.Replace(whole, `"Succeeded"`, `["a list"]`, 1): "status.phase",
 	} {
 		if got := read(Filter{}, map[string]string{"f": text}); !strings.Contains(got, want) {

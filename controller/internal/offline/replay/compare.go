@@ -188,7 +188,7 @@ func (r *run) asksFor(m podmatch.Mismatch) bool {
 	status := &r.record.Status
 	// Argo adds a volume for each Secret of an artifact. One that the step uses shows in its mounts.
 	return m.Name != "" && chosenByAuthor.MatchString(m.Path) && !strings.HasPrefix(m.Path, "spec.volumes") &&
-		 !strings.HasPrefix(m.Name, "workflows.argoproj.io/") &&
+		!strings.HasPrefix(m.Name, "workflows.argoproj.io/") &&
 		(inSpec(r.record.Spec) || inSpec(status.StoredWorkflowTemplateSpec) || slices.ContainsFunc(slices.Collect(maps.Values(status.StoredTemplates)), inSpec))
 }
 

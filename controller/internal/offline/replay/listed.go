@@ -84,7 +84,9 @@ func (e *evidence) explain(d *difference) string {
 }
 
 // neverMade reports whether Argo left out a node that the replay has. If a parent names it, the record has lost it instead.
-func (e *evidence) neverMade(d *difference) bool { return d.aspect == extra && e.parents[d.replayed.ID] == nil }
+func (e *evidence) neverMade(d *difference) bool {
+	return d.aspect == extra && e.parents[d.replayed.ID] == nil
+}
 
 // turnedRed reports whether a node of some type succeeded in the record, and did not in the replay.
 func turnedRed(d *difference, kinds ...api.NodeType) bool {

@@ -22,7 +22,9 @@ func writtenOf(r *run) *written {
 	w := &written{byID: map[string]*api.Node{}}
 	// A copy, since the run's own objects note what is asked of them.
 	objects := objects{original: r.original, present: r.present}
-	w.library = func(ref plan.Ref) (*api.WorkflowTemplate, bool) { return objects.Template(r.workflow.Namespace, ref), true }
+	w.library = func(ref plan.Ref) (*api.WorkflowTemplate, bool) {
+		return objects.Template(r.workflow.Namespace, ref), true
+	}
 	w.plan, _, _ = plan.Compile(r.workflow.Workflow, r.cfg, w.library)
 	for _, wf := range []*api.Workflow{r.record, r.workflow.Workflow} {
 		for id, n := range wf.Status.Nodes {
