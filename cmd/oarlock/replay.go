@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"oarlock.dev/oarlock/cmd/internal/replayreport"
+	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/controller/offline"
 )
 
@@ -24,7 +24,6 @@ type replayFlags struct {
 	replayer    offline.Replayer
 
 	inCluster, archived, asTest bool
-	name                        string
 	since                       time.Duration
 	allow                       []string
 }
@@ -55,11 +54,12 @@ The exit code is 0 if all come out as recorded, 1 if not, and 2 for bad input.`,
 	flags.StringVar(&f.replayer.ArgoNamespace, "argo-namespace", "argo", "the `namespace` of Argo's controller and ConfigMap")
 	flags.StringVar(&f.replayer.ConfigMap, "configmap", "", "the `name` of Argo's ConfigMap, in the cluster or the files (default the usual one)")
 	flags.StringVarP(&f.replayer.Selector, "selector", "l", "", "replay only the workflows with these `labels`")
-	flags.StringVar(&f.name, "name", "", "replay only the workflow of this `name`")
+	flags.StringVar(&f.replayer.Name, "name", "", "replay only the workflow of this `name`")
 	flags.DurationVar(&f.since, "since", 0, "replay only the workflows that finished within this long, such as 720h")
 	flags.StringSliceVar(&f.allow, "allow", nil, "exit with 0 despite these `results`: listed, not-judged")
 	flags.BoolVar(&f.asTest, "as-test", false, "print one workflow's run as a test for oarlock test")
 	command.MarkFlagsMutuallyExclusive("as-test", "output")
+	command.MarkFlagsMutuallyExclusive("cluster", "archive")
 	return command
 }
 
@@ -86,14 +86,10 @@ func (f *replayFlags) run(command *cobra.Command, paths []string) error {
 	}
 	var report replayreport.Report
 	out := command.OutOrStdout()
-	lines := json.NewEncoder(out)
 	err := f.each(command, paths, func(r offline.Record) {
 		verdict := r.Replay()
 		if report.Add(verdict); f.output.json {
-			_ = lines.Encode(struct {
-				Result replayreport.Result `json:"result"`
-				offline.Verdict
-			}{replayreport.ResultOf(verdict), verdict})
+			fmt.Fprintln(out, replayreport.JSONLine(verdict))
 		}
 	})
 	if report.Total() > 0 && !f.output.json {
@@ -113,10 +109,12 @@ func (f *replayFlags) run(command *cobra.Command, paths []string) error {
 func (f *replayFlags) printTest(command *cobra.Command, paths []string) error {
 	var text []byte
 	var failure error
+	var result replayreport.Result
 	found := 0
 	err := f.each(command, paths, func(r offline.Record) {
 		if found++; found == 1 {
 			text, failure = r.AsTest(string(f.argoVersion))
+			result = replayreport.ResultOf(r.Replay())
 		}
 	})
 	switch {
@@ -126,23 +124,28 @@ func (f *replayFlags) printTest(command *cobra.Command, paths []string) error {
 		return badInput(fmt.Errorf("--as-test takes one workflow, and there are %d; choose one with --name", found))
 	case failure != nil:
 		return badInput(failure)
+	case result != replayreport.Same:
+		warn(command, fmt.Sprintf("the test expects what was recorded, and may fail: the workflow's replay is %s", result))
 	}
 	_, err = command.OutOrStdout().Write(text)
 	return err
+}
+
+func warn(command *cobra.Command, text string) {
+	fmt.Fprintln(command.ErrOrStderr(), "oarlock: warning:", view.Clean(text))
 }
 
 // each visits the workflows that the command line chooses. It fails if there is none.
 func (f *replayFlags) each(command *cobra.Command, paths []string, visit func(offline.Record)) (err error) {
 	replayer, found := f.replayer, false
 	replayer.ArgoVersion, replayer.Namespace = string(f.argoVersion), f.cluster.namespace
+	replayer.Warn = func(text string) { warn(command, text) }
 	if f.since > 0 {
 		replayer.Since = time.Now().Add(-f.since)
 	}
 	chosen := func(r offline.Record) {
-		if f.name == "" || r.Name() == f.name {
-			found = true
-			visit(r)
-		}
+		found = true
+		visit(r)
 	}
 	if len(paths) > 0 {
 		if err := replayFiles(replayer, command.InOrStdin(), paths, chosen); err != nil {

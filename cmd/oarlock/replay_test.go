@@ -34,6 +34,8 @@ func TestReplayCommand(t *testing.T) {
 		{args: []string{same}, want: "1 workflow: 1 the same"},
 		{stdin: string(text), args: []string{"-", "-o", "json"}, want: `{"result":"same",`},
 		{stdin: altered, args: []string{"-", "--allow", "listed,not-judged"}, code: exitFailed, want: `replayed: "\x1b[2Jother"`},
+		{stdin: strings.ReplaceAll(altered, "001b", "009b"), args: []string{"-", "-o", "json"}, code: exitFailed, want: `"\u009b[2Jother"`},
+		{args: []string{listed, "--as-test"}, want: "warning: the test expects what was recorded, and may fail"},
 		{args: []string{same, listed}, code: exitFailed, want: `  "Runs a looped task's exit hook for the TaskGroup`},
 		{args: []string{listed, "--allow", "listed"}, want: "1 with only listed differences"},
 		{args: []string{random}, code: exitFailed, want: "Not judged:\n    it uses random values (1 workflow"},

@@ -36,9 +36,6 @@ type Record struct {
 	present runner.Objects
 }
 
-// Name returns the workflow's.
-func (r Record) Name() string { return r.record.Workflow.Name }
-
 // Replay decides the workflow again.
 func (r Record) Replay() Verdict { return replay.Judge(r.record, r.cfg, r.present) }
 
@@ -53,11 +50,13 @@ type Replayer struct {
 	// ArgoNamespace and ConfigMap name Argo's ConfigMap. If ConfigMap is empty, it is found by its usual name, or by what
 	// Argo's controller says.
 	ArgoNamespace, ConfigMap string
-	// Only the workflows count that are in Namespace, that Selector matches, and that finished after Since. Each may be zero.
-	Namespace, Selector string
-	Since               time.Time
+	// Only the workflows count that have Namespace and Name, that Selector matches, and that finished after Since. Each may be zero.
+	Namespace, Name, Selector string
+	Since                     time.Time
 	// Database is HOST:PORT, in place of the address in Argo's ConfigMap. It may be empty.
 	Database string
+	// Warn, if not nil, is told of what makes a replay less exact.
+	Warn func(text string)
 }
 
 func (r Replayer) read(data map[string]string) (*config.Config, records.Filter, error) {
@@ -67,7 +66,7 @@ func (r Replayer) read(data map[string]string) (*config.Config, records.Filter, 
 	if errSettings != nil {
 		errSettings = fmt.Errorf("reading Argo's ConfigMap: %w", errSettings)
 	}
-	return cfg, records.Filter{Namespace: r.Namespace, Selector: selector, Since: r.Since}, errors.Join(errVersion, errSelector, errSettings)
+	return cfg, records.Filter{Namespace: r.Namespace, Name: r.Name, Selector: selector, Since: r.Since}, errors.Join(errVersion, errSelector, errSettings)
 }
 
 // Files visits the workflows in some files, which may also hold their pods, templates and ConfigMaps. It opens each more than once.
@@ -101,6 +100,8 @@ func (r Replayer) Cluster(ctx context.Context, cluster *rest.Config, archived bo
 		data = configMap.Data
 	case archived || r.ConfigMap != "" || !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
 		return fmt.Errorf("reading Argo's ConfigMap: %w", err)
+	case r.Warn != nil:
+		r.Warn("pods are built without Argo's settings, and may differ for that alone: " + err.Error())
 	}
 	source := &records.Cluster{Kube: kube}
 	if source.Config, source.Filter, err = r.read(data); err != nil {

@@ -4,12 +4,15 @@ package replayreport
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/controller/offline"
@@ -38,6 +41,23 @@ func ResultOf(v offline.Verdict) Result {
 		return NotJudged
 	}
 	return Same
+}
+
+// JSONLine returns a verdict and its result as one line of JSON, in which all that a terminal would act on is escaped.
+func JSONLine(v offline.Verdict) string {
+	data, _ := json.Marshal(struct { // It holds only strings and a number.
+		Result Result `json:"result"`
+		offline.Verdict
+	}{ResultOf(v), v})
+	var line strings.Builder
+	for _, r := range string(data) {
+		if unicode.IsPrint(r) || r > math.MaxUint16 {
+			line.WriteRune(r)
+		} else {
+			fmt.Fprintf(&line, `\u%04x`, r)
+		}
+	}
+	return line.String()
 }
 
 // maxGroups bounds the groups that are kept, since causes hold names that users choose.

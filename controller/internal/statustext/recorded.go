@@ -47,4 +47,7 @@ func SaysPendingTooLong(message string) bool { return message == "timeout" }
 
 // BlamesSetUp reports whether a node or workflow failed because its controller lacked or was refused something: a pod, an image's
 // command, a lock, a PVC, a cache, or room to store it.
-func BlamesSetUp(message string) bool { return setUpMessage.MatchString(message) }
+func BlamesSetUp(message string) bool {
+	// What follows an exit code is the step's own text.
+	return setUpMessage.MatchString(message) && !exitMessage.MatchString(message)
+}

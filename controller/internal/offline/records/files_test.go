@@ -127,7 +127,7 @@ func TestBadFiles(t *testing.T) {
 func TestFilter(t *testing.T) {
 	texts := map[string]string{"f": list(workflow("a"), strings.Replace(workflow("b"), "2030", "2031", 1))}
 	for _, filter := range []Filter{
-		{Namespace: "team-b"}, {Selector: labels.SelectorFromSet(labels.Set{"is": "b"})}, {Since: time.Date(2030, 6, 1, 0, 0, 0, 0, time.UTC)},
+		{Namespace: "team-b"}, {Name: "b"}, {Selector: labels.SelectorFromSet(labels.Set{"is": "b"})}, {Since: time.Date(2030, 6, 1, 0, 0, 0, 0, time.UTC)},
 	} {
 		if got := read(filter, texts); got != "b/1/0" {
 			t.Errorf("%+v: got %s", filter, got)

@@ -23,18 +23,18 @@ type Record struct {
 	Damage error
 }
 
-// A Filter chooses the workflows in Namespace that Selector matches, and that finished after Since. Only Selector must be set.
+// A Filter chooses workflows by their namespace, name and labels, and by having finished after Since. Only Selector must be set.
 type Filter struct {
-	Namespace string
-	Selector  labels.Selector
-	Since     time.Time
+	Namespace, Name string
+	Selector        labels.Selector
+	Since           time.Time
 }
 
-// wants takes any record that is damaged, so that none goes unreported.
+// wants takes a damaged record to be recent, so that it does not go unreported.
 func (f Filter) wants(r Record) bool {
 	wf := r.Workflow
-	return r.Damage != nil || (f.Namespace == "" || wf.Namespace == f.Namespace) && f.Selector.Matches(labels.Set(wf.Labels)) &&
-		(f.Since.IsZero() || wf.Status.FinishedAt.After(f.Since))
+	return (f.Name == "" || wf.Name == f.Name) && (f.Namespace == "" || wf.Namespace == f.Namespace) &&
+		f.Selector.Matches(labels.Set(wf.Labels)) && (f.Since.IsZero() || r.Damage != nil || wf.Status.FinishedAt.After(f.Since))
 }
 
 // A Visitor is given each record.

@@ -58,7 +58,10 @@ const (
 // nearest returns the run that is most like the record.
 func (s *subject) nearest() *attempt {
 	best := s.attempt(0, 0)
-	orders := order(min(max(nodesPerRecord/(len(s.nodes)+1), minOrders), maxOrders))
+	orders := order(min(nodesPerRecord/(len(s.nodes)+1), maxOrders))
+	if slices.ContainsFunc(best.found, func(d difference) bool { return d.steers() }) {
+		orders = max(orders, minOrders)
+	}
 	mayBeOrder := func(d difference) bool { return d.aspect != inPod }
 	for o := order(1); o < orders && best.err == nil && best.objects.missing == nil && slices.ContainsFunc(best.found, mayBeOrder); o++ {
 		if o >= minOrders && (best.unexplained == 0 || best.unrecorded > maxUnrecorded) {

@@ -1,24 +1,15 @@
 package replay
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/api/storage"
-	"oarlock.dev/oarlock/controller/internal/inpod/wire"
-	"oarlock.dev/oarlock/controller/internal/offline/podmatch"
-	"oarlock.dev/oarlock/controller/internal/offline/runner"
-	"oarlock.dev/oarlock/controller/internal/pod"
 )
 
 // An aspect is the part of a node in which it differs.
@@ -30,8 +21,10 @@ const (
 	extra    aspect = "node is only in the replay"
 	phase    aspect = "phase"
 	nodeType aspect = "type"
+	template aspect = "template"
 	input    aspect = "input"
 	output   aspect = "output"
+	edges    aspect = "the nodes that come next"
 	inPod    aspect = "pod"
 )
 
@@ -49,7 +42,9 @@ type difference struct {
 func (d *difference) node() *api.Node { return cmp.Or(d.recorded, d.replayed, &api.Node{}) }
 
 // steers reports whether the difference can change what happens next. An input cannot, since the results are the record's.
-func (d *difference) steers() bool { return d.aspect != input && d.aspect != inPod }
+func (d *difference) steers() bool {
+	return d.aspect != input && d.aspect != edges && d.aspect != inPod
+}
 
 // compare returns every difference of a run that has been played, in the order of the nodes' names.
 func (r *run) compare() (found []difference) {
@@ -59,6 +54,13 @@ func (r *run) compare() (found []difference) {
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		found = append(found, compareNodes(r.nodes[name], replayed[name])...)
+	}
+	// Edges follow from which nodes there are, and how they ended.
+	if !slices.ContainsFunc(found, func(d difference) bool { return d.steers() }) {
+		for _, name := range slices.Sorted(maps.Keys(replayed)) {
+			d := difference{recorded: r.nodes[name], replayed: replayed[name]}
+			found = append(found, d.of(edges, "", childrenOf(r.record, d.recorded), childrenOf(wf, d.replayed))...)
+		}
 	}
 	whole := difference{}
 	found = append(found, whole.of(phase, "", new(string(r.record.Status.Phase)), new(string(wf.Status.Phase)))...)
@@ -96,12 +98,29 @@ func compareNodes(recorded, replayed *api.Node) []difference {
 	}
 	found := slices.Concat(
 		d.of(nodeType, "", new(string(recorded.Type)), new(string(replayed.Type))),
+		d.of(template, "", new(recorded.Template()), new(replayed.Template())),
+		d.of(output, "from a cache", cacheHit(recorded), cacheHit(replayed)),
 		d.ofValues(input, inputValues(recorded), inputValues(replayed)))
 	// What a pod leaves when it is stopped depends on how far it had got.
 	if stopped := endedByController(recorded) || replayed.PodIP != "" && replayed.Phase == api.Succeeded; !stopped {
 		found = append(found, d.ofValues(output, outputValues(recorded.Outputs), outputValues(replayed.Outputs))...)
 	}
 	return found
+}
+
+func childrenOf(wf *api.Workflow, n *api.Node) *string {
+	var names []string
+	for _, id := range n.Children {
+		if child := wf.Status.Nodes[id]; child != nil {
+			names = append(names, strings.TrimPrefix(child.Name, wf.Name))
+		}
+	}
+	slices.Sort(names)
+	return new(strings.Join(slices.Compact(names), " "))
+}
+
+func cacheHit(n *api.Node) *string {
+	return new(strconv.FormatBool(n.Memoization != nil && n.Memoization.Hit))
 }
 
 func inputValues(n *api.Node) map[string]*string {
@@ -130,103 +149,4 @@ func valuesOf(parameters []api.Parameter, artifacts []storage.Artifact) map[stri
 		}
 	}
 	return values
-}
-
-// comparePods compares each recorded pod with the last that its node had in the replay.
-func (r *run) comparePods(replayed map[string]*api.Node) (found []difference) {
-	for _, step := range r.podsToCompare() {
-		d := difference{recorded: r.nodes[step.Node.Name], replayed: replayed[step.Node.Name]}
-		was, wasScript := pod.Authored(r.pods[d.recorded.ID])
-		is, isScript := pod.Authored(step.Pod)
-		withoutUnknowns(was, is)
-		if wasScript != "" && isScript != "" {
-			found = append(found, d.of(inPod, "script", &wasScript, &isScript)...)
-		}
-		reported := map[string]bool{}
-		for _, m := range podmatch.Within(is, was) {
-			found, reported[m.Path] = append(found, d.of(inPod, m.Path, shown(m.Got), shown(m.Want))...), true
-		}
-		// The API server and its webhooks add to a pod. So what only the record has counts only if the workflow names it.
-		for _, m := range podmatch.Within(was, is) {
-			if !reported[m.Path] && m.Got == "" && r.asksFor(m) {
-				found = append(found, d.of(inPod, m.Path, shown(m.Want), nil)...)
-			}
-		}
-	}
-	return found
-}
-
-// podsToCompare leaves out those whose work a helper does, and those with values in a ConfigMap: nothing in them is alike.
-func (r *run) podsToCompare() (steps []*runner.Step) {
-	seen := map[string]bool{}
-	for _, step := range slices.Backward(r.cluster.Steps) {
-		n := r.nodes[step.Node.Name]
-		if n != nil && r.pods[n.ID] != nil && !seen[n.ID] && step.Call == "" && step.ConfigMap == nil {
-			steps, seen[n.ID] = append(steps, step), true
-		}
-	}
-	slices.Reverse(steps)
-	return steps
-}
-
-// shown turns a value of a podmatch.Mismatch into one of a difference.
-func shown(value string) *string {
-	if value == "" {
-		return nil
-	}
-	if text, err := strconv.Unquote(value); err == nil {
-		return &text
-	}
-	return &value
-}
-
-// chosenByAuthor matches the paths that end in a name which an author has chosen, or in a command.
-var chosenByAuthor = regexp.MustCompile(`\]$|\.(command|args)$|^metadata\.(labels|annotations)\.|^spec\.nodeSelector\.|\.resources\.limits\.`)
-
-func (r *run) asksFor(m podmatch.Mismatch) bool {
-	inSpec := func(text json.RawMessage) bool { return bytes.Contains(text, []byte(strconv.Quote(m.Name))) }
-	status := &r.record.Status
-	// Argo adds a volume for each Secret of an artifact. One that the step uses shows in its mounts.
-	return m.Name != "" && chosenByAuthor.MatchString(m.Path) && !strings.HasPrefix(m.Path, "spec.volumes") &&
-		!strings.HasPrefix(m.Name, "workflows.argoproj.io/") &&
-		(inSpec(r.record.Spec) || inSpec(status.StoredWorkflowTemplateSpec) || slices.ContainsFunc(slices.Collect(maps.Values(status.StoredTemplates)), inSpec))
-}
-
-// changedByAdmission reports whether a difference is in an image or its pull policy, which Argo had built as Oarlock does.
-// Argo's pods carry the template that they were built from, and webhooks that redirect images leave that alone.
-func (s *subject) changedByAdmission(d *difference) bool {
-	field := d.field[strings.LastIndexByte(d.field, '.')+1:]
-	if d.aspect != inPod || d.is == nil || field != "image" && field != "imagePullPolicy" {
-		return false
-	}
-	spec := &s.pods[d.recorded.ID].Spec
-	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.Env, func(e corev1.EnvVar) bool {
-			return e.Name == wire.EnvTemplate && strings.Contains(e.Value, strconv.Quote(field)+":"+strconv.Quote(*d.is))
-		})
-	})
-}
-
-// withoutUnknowns removes from two pods what a record cannot decide, and what has no effect on the step.
-func withoutUnknowns(was, is *corev1.Pod) {
-	for _, p := range []*corev1.Pod{was, is} {
-		p.ObjectMeta = metav1.ObjectMeta{Name: p.Name, Labels: p.Labels, Annotations: p.Annotations}
-		// A deadline counts from the pod's creation, and a stop changes it.
-		p.Spec.ActiveDeadlineSeconds, p.Spec.ShareProcessNamespace = nil, nil
-	}
-	for i := range is.Spec.Containers {
-		ours := &is.Spec.Containers[i]
-		if len(ours.Command) > 0 && !strings.Contains(ours.Command[0], runner.ImageCommand) {
-			continue
-		}
-		// Argo writes out the command of an image, which the replay cannot look up.
-		ours.Command = nil
-		for j := range was.Spec.Containers {
-			if theirs := &was.Spec.Containers[j]; theirs.Name == ours.Name {
-				if theirs.Command = nil; len(ours.Args) == 0 {
-					theirs.Args = nil
-				}
-			}
-		}
-	}
 }

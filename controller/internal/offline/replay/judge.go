@@ -63,6 +63,9 @@ func newSubject(r records.Record, cfg *config.Config, present runner.Objects) (*
 	case status.OffloadNodeStatusVersion != "" && len(status.Nodes) == 0:
 		return nil, errors.New("its nodes are offloaded to a database, and were not read")
 	}
+	if own := rawSpecOf(r.Workflow.Spec); len(status.Nodes) == 0 && own["templates"] == nil && own["workflowTemplateRef"] == nil {
+		return nil, errors.New("it has neither templates nor nodes, as in a list that shows only summaries")
+	}
 	s := &subject{original: originalOf(r.Workflow), cfg: replaySettings(cfg, r.Workflow), present: present, pods: map[string]*corev1.Pod{}}
 	if how := s.wasRerun(); how != "" {
 		return nil, errors.New(how)
@@ -135,7 +138,7 @@ func (a *attempt) report(v *Verdict) {
 		switch {
 		case a.listed[i] == "" && undecided:
 			v.NotJudged = append(v.NotJudged, cmp.Or(d.node().Template(), "the workflow")+": "+cause+
-				" depends on a time, an address, a random value or a ConfigMap that is not recorded")
+				" depends on what is not recorded, such as a time, a random value or a ConfigMap")
 		case a.changedByAdmission(d):
 			v.NotJudged = append(v.NotJudged, cause+" was changed after Argo had set it, as a webhook does")
 		default:

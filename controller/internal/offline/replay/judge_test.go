@@ -216,7 +216,7 @@ func TestWhatARecordCannotDecideIsNotJudged(t *testing.T) {
 	}{
 		{record: plain("{{=sprig.randInt(0, 1)}}"), want: "it uses random values"},
 		{record: ofArgo(t, "random-values"), want: "it uses random values"},
-		{record: ofArgo(t, "times"), want: "say: input parameter text depends on a time"},
+		{record: ofArgo(t, "times"), want: "say: input parameter text depends on what is not recorded"},
 		{record: ofArgo(t, "refused-pod"), want: "its cluster refused or lacked something"},
 		{record: global, want: `it reads ConfigMap "values"`},
 		{record: global, present: around(t, "now"), want: "say: input parameter text depends on"},

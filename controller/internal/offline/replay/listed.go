@@ -2,10 +2,14 @@ package replay
 
 import (
 	"encoding/json"
+	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/statustext"
@@ -43,6 +47,7 @@ var listings = []listing{
 	{"a task that depends on a loop over an inline template", failedWith(`failed to get a template$`)},
 	{"Fails a DAG for a failure that a nested template excused, if the DAG's target was skipped.", (*evidence).revivedAnExcusedFailure},
 	{"May record a daemon that it has stopped as Failed.", (*evidence).failedAStoppedDaemon},
+	{"So a step cannot fail for a `wait` container that its pod does not have.", (*evidence).failedInItsHelper},
 	{"May end a failed step without its output parameters.", (*evidence).droppedOutputsOfAFailure},
 }
 
@@ -189,8 +194,12 @@ func (e *evidence) countedHookAsAttempt(d *difference) bool {
 func failedWith(pattern string) func(*evidence, *difference) bool {
 	message := regexp.MustCompile(`(?s)` + pattern)
 	return func(e *evidence, d *difference) bool {
-		if !d.steers() || message.MatchString(e.record.Status.Message) {
-			return d.steers()
+		// A pod that ran to its end owes nothing to the failure.
+		if !d.steers() || hadPod(d.recorded) && d.replayed != nil {
+			return false
+		}
+		if message.MatchString(e.record.Status.Message) {
+			return true
 		}
 		name := d.node().Name
 		return slices.ContainsFunc(e.failures, func(n *api.Node) bool {
@@ -246,7 +255,24 @@ func (e *evidence) leftAHookUnlabelled(d *difference) bool {
 }
 
 func (e *evidence) expandedAValue(d *difference) bool {
-	return concernsAValue(d) && strings.Contains(*d.is, "{{") && !strings.Contains(*d.was, "{{")
+	if !concernsAValue(d) {
+		return false
+	}
+	before, rest, _ := strings.Cut(*d.is, "{{")
+	body, _, isTag := strings.Cut(rest, "}}")
+	if !isTag || !strings.HasPrefix(*d.was, before) || !strings.HasSuffix(*d.was, (*d.is)[strings.LastIndex(*d.is, "}}")+len("}}"):]) {
+		return false
+	}
+	holdsTag := func(value *string) bool { return value != nil && strings.Contains(*value, "{{"+body+"}}") }
+	for _, n := range e.nodes {
+		if hadPod(n) && slices.ContainsFunc(slices.Collect(maps.Values(outputValues(n.Outputs))), holdsTag) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(e.objects.given, func(object any) bool {
+		c, isConfigMap := object.(*corev1.ConfigMap)
+		return isConfigMap && holdsTag(new(fmt.Sprint(c.Data)))
+	})
 }
 
 var (
@@ -280,11 +306,16 @@ func (e *evidence) decidedWhenEarly(d *difference) bool {
 
 func (e *evidence) gaveParentsInput(d *difference) bool {
 	parent := e.record.Status.Nodes[d.node().BoundaryID]
-	return concernsAValue(d) && parent != nil && e.stepOf(d.recorded).Inline != nil &&
-		slices.ContainsFunc(inputsOf(parent).Parameters, func(p api.Parameter) bool {
-			_, shared := inputValues(d.recorded)["parameter "+p.Name]
-			return shared && p.Value != nil && strings.Contains(*d.was, string(*p.Value))
-		})
+	if !concernsAValue(d) || parent == nil || d.replayed == nil || e.stepOf(d.recorded).Inline == nil {
+		return false
+	}
+	outer, text := inputValues(parent), *d.is
+	for name, own := range inputValues(d.replayed) {
+		if own != nil && *own != "" && outer[name] != nil {
+			text = strings.ReplaceAll(text, *own, *outer[name])
+		}
+	}
+	return text == *d.was
 }
 
 func (e *evidence) revivedAnExcusedFailure(d *difference) bool {
@@ -298,4 +329,9 @@ func (e *evidence) revivedAnExcusedFailure(d *difference) bool {
 func (e *evidence) droppedOutputsOfAFailure(d *difference) bool {
 	return d.aspect == output && d.node().Type == api.TypePod && failed(d.recorded) && len(outputsOf(d.recorded).Parameters) == 0 &&
 		d.was == nil && strings.HasPrefix(d.field, "parameter ")
+}
+
+func (e *evidence) failedInItsHelper(d *difference) bool {
+	exit, _ := statustext.ParseExit(d.node().Message)
+	return d.aspect == phase && d.node().Phase == api.Error && exit.Container == "wait" && d.replayed.Phase == api.Succeeded
 }

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -58,6 +59,15 @@ func (o *original) windowsOf() map[string]window {
 // An order chooses, within its window, when the engine is given each result. The first few are fixed, and the rest are
 // seeded by their number.
 type order int
+
+// permits returns the limit of every lock. A record does not have the limits, and its times mostly show their effect. They
+// do not where a step finds in a cache what the lock's last holder stored, so one order lets a single holder in at a time.
+func (o order) permits() int {
+	if o == minOrders-1 {
+		return 1
+	}
+	return math.MaxInt32
+}
 
 // tick parts results that are recorded in the same second.
 const tick = time.Millisecond

@@ -34,6 +34,11 @@ type original struct {
 // rawSpec is a spec of which only a field or two is read.
 type rawSpec map[string]json.RawMessage
 
+func rawSpecOf(written json.RawMessage) (s rawSpec) {
+	_ = json.Unmarshal(written, &s) // The engine says what is wrong with a spec.
+	return s
+}
+
 func (s rawSpec) encode() json.RawMessage {
 	data, _ := json.Marshal(s) // It was JSON.
 	return data
@@ -41,7 +46,7 @@ func (s rawSpec) encode() json.RawMessage {
 
 // withoutShutdown returns a spec as it was before any client ended the run, and how that was done.
 func withoutShutdown(written json.RawMessage) (s rawSpec, shutdown spec.Shutdown) {
-	_ = json.Unmarshal(written, &s) // The engine says what is wrong with a spec.
+	s = rawSpecOf(written)
 	_ = json.Unmarshal(s["shutdown"], &shutdown)
 	// Kubeflow Pipelines ends a run in this way.
 	if string(s["activeDeadlineSeconds"]) == "0" {
@@ -126,7 +131,7 @@ func (o *original) noteMemos() {
 	missed := map[runner.MemoKey]bool{}
 	for _, n := range o.nodes {
 		if m := n.Memoization; m != nil && m.Hit {
-			o.memos[runner.MemoKey{Cache: m.CacheName, Key: m.Key}] = &engine.Memo{Outputs: n.Outputs, CreatedAt: o.record.Status.FinishedAt}
+			o.memos[runner.MemoKey{Cache: m.CacheName, Key: m.Key}] = &engine.Memo{NodeID: n.ID, Outputs: n.Outputs, CreatedAt: o.record.Status.FinishedAt}
 		} else if m != nil {
 			missed[runner.MemoKey{Cache: m.CacheName, Key: m.Key}] = true
 		}

@@ -87,14 +87,15 @@ func addFailure(b *runner.Behaviour, n *api.Node, step *runner.Step) {
 		b.Fault = runner.Unschedulable
 	case exited && ownFault && outputsOf(n).ExitCode != nil && b.Code == 0:
 		b.HelperError = cmp.Or(exit.Message, n.Message)
-	case exited && n.Phase == api.Failed && (exit.Container == "" || exit.Container == step.Lead):
+	case exited && n.Phase == api.Failed && (exit.Container == "" && exit.Code == b.Code || exit.Container == step.Lead):
 		b.Exit = exitOf(exit)
 	case exited && !ownFault && slices.ContainsFunc(slices.Concat(step.Pod.Spec.InitContainers, step.Pod.Spec.Containers), named):
 		b.Containers[exit.Container] = exitOf(exit)
 	case n.Phase == api.Failed:
 		// The kubelet has ended the pod, or a container has that Oarlock's pod lacks.
-		b.Fault, b.Message = runner.Evicted, n.Message
+		b.Fault, b.Message, b.NoExit = runner.Evicted, n.Message, outputsOf(n).ExitCode == nil
 	default:
 		b.Fault, b.Message = runner.Deleted, n.Message
+		b.NoExit = outputsOf(n).ExitCode == nil || !statustext.PodDeleted.Is(n.Message)
 	}
 }

@@ -23,7 +23,8 @@ import (
 type run struct {
 	*subject
 	order order
-	// variation, unless it is 0, changes all that a record does not fix: the seed, the clock, addresses and ConfigMaps.
+	// variation, unless it is 0, changes all that a record does not fix: the seed, the clock, addresses, ConfigMaps,
+	// and which errors count as transient.
 	variation int
 
 	objects  *objects
@@ -71,16 +72,19 @@ func (r *run) shift() (start, results time.Duration) {
 func (r *run) play() error {
 	wf, record := r.submitted(), r.record
 	r.objects = &objects{original: r.original, present: r.present}
+	cfg := *r.cfg
 	if r.variation > 0 {
-		wf.UID += types.UID("-" + strconv.Itoa(r.variation))
-		r.objects.salt = "0"
+		r.objects.salt, cfg.TransientErrorPattern = "0", "."
+		if r.usesRandomValues() {
+			wf.UID += types.UID("-" + strconv.Itoa(r.variation))
+		}
 	}
 	// A generation past the first shows that this status is not the submitter's.
 	wf.Generation, wf.Status.ArtifactRepositoryRef = 2, record.Status.ArtifactRepositoryRef
 	shift, _ := r.shift()
 	start := cmp.Or(record.Status.StartedAt.Time, record.CreationTimestamp.Time, record.Status.FinishedAt.Time, time.Unix(1, 0)).Add(shift)
 	r.cluster = runner.New(runner.Options{
-		Config: r.cfg, Objects: r.objects, Start: start, Behave: r.behave, Memos: r.memos, UnlimitedLocks: true,
+		Config: &cfg, Objects: r.objects, Start: start, Behave: r.behave, Memos: r.memos, Permits: r.order.permits(),
 	})
 	r.workflow = r.cluster.Submit(wf)
 	for c := r.cluster; ; {

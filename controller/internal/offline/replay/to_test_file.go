@@ -3,7 +3,9 @@ package replay
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"time"
 
@@ -18,6 +20,8 @@ import (
 	"oarlock.dev/oarlock/controller/internal/offline/testspec"
 	"oarlock.dev/oarlock/controller/internal/statustext"
 )
+
+var namesAPerson = regexp.MustCompile(`^workflows\.argoproj\.io/(creator|actor)`)
 
 // AsTest returns a YAML file with a test, and after it the workflow and the objects that it reads. The test's steps do
 // what the record's did, and it expects the recorded phases.
@@ -37,6 +41,7 @@ func AsTest(r records.Record, cfg *config.Config, present runner.Objects, argoVe
 	wf := a.submitted()
 	wf.UID, wf.CreationTimestamp = "", metav1.Time{}
 	delete(wf.Annotations, corev1.LastAppliedConfigAnnotation)
+	maps.DeleteFunc(wf.Labels, func(key, _ string) bool { return namesAPerson.MatchString(key) })
 	file := []any{test, wf}
 	for _, object := range a.objects.given {
 		if !slices.ContainsFunc(file, func(other any) bool { return reflect.DeepEqual(other, object) }) {
@@ -50,11 +55,11 @@ func (s *subject) pathOf(n *api.Node) string {
 	return cmp.Or(statustext.Path(s.record.Name, n.Name), n.Name)
 }
 
-// mocks has one for each step of the run that the record has a result for. A test takes the first that matches, and a
+// mocks has one for each step of the run that the record has a result for, or shows as running. A test takes the first that matches, and a
 // name also matches the steps of that name further in, so those come first.
 func (a *attempt) mocks() (mocks []testspec.Mock) {
 	for i, step := range a.cluster.Steps {
-		if hadPod(a.nodes[step.Node.Name]) {
+		if n := a.nodes[step.Node.Name]; hadPod(n) || n != nil && !n.Phase.Finished() {
 			m := mockOf(step, a.behaviours[i])
 			m.Name = testspec.Text(a.pathOf(step.Node))
 			mocks = append(mocks, m)

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"encoding/json"
 	"slices"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -15,11 +16,12 @@ type written struct {
 	plan    *plan.Plan
 	library plan.Library
 	// byID has the nodes of both the run and the record.
-	byID map[string]*api.Node
+	byID  map[string]*api.Node
+	texts map[*plan.Template]string
 }
 
 func writtenOf(r *run) *written {
-	w := &written{byID: map[string]*api.Node{}}
+	w := &written{byID: map[string]*api.Node{}, texts: map[*plan.Template]string{}}
 	// A copy, since the run's own objects note what is asked of them.
 	objects := objects{original: r.original, present: r.present}
 	w.library = func(ref plan.Ref) (*api.WorkflowTemplate, bool) {
@@ -74,6 +76,16 @@ func (w *written) stepOf(n *api.Node) *spec.Step {
 		return &steps[i]
 	}
 	return &spec.Step{}
+}
+
+// textOf returns, as JSON, all that goes into a node's pod: its template, and the workflow's own fields.
+func (w *written) textOf(n *api.Node) string {
+	t := w.templateOf(n, 0)
+	if _, known := w.texts[t]; !known && t != nil {
+		text, _ := json.Marshal([]any{t.Template, w.plan.Spec}) // Both were JSON.
+		w.texts[t] = string(text)
+	}
+	return w.texts[t]
 }
 
 // isDaemon reports whether a node, which may be nil, is that of a daemon's pod.

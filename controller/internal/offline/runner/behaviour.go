@@ -57,6 +57,8 @@ type Behaviour struct {
 	Host, IP string
 	// HelperError is why the outputs could not be saved.
 	HelperError string
+	// NoExit says that no container was seen to exit before the pod's Fault.
+	NoExit bool
 	// Recorded says that the Behaviour tells all that happened. No deadline then ends the pod, and no output is missed.
 	Recorded bool
 }

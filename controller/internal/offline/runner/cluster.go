@@ -23,8 +23,8 @@ type Options struct {
 	Behave func(*Step) (Behaviour, error)
 	// Memos are what the memoization caches hold at the start.
 	Memos map[MemoKey]*engine.Memo
-	// UnlimitedLocks grants every request for a permit at once.
-	UnlimitedLocks bool
+	// Permits, unless it is 0, is the limit of every lock.
+	Permits int
 }
 
 // NewConfig returns the settings of a replica that has the given data in Argo's ConfigMap, which may be nil. Plugins are

@@ -205,11 +205,14 @@ func (p *virtualPod) end(now time.Time, status corev1.PodStatus) {
 		p.StartedAt = p.startAt
 	}
 	ranToEnd := now.Equal(p.endAt)
-	if ranToEnd && p.Fault == Deleted {
+	if ranToEnd && p.Fault == Deleted && (p.NoExit || !p.Recorded) {
 		p.fact = engine.PodFact{Gone: true, Cause: cmp.Or(p.Message, statustext.PodDeletedPlainly.Message())}
 		return
 	}
 	p.show(now, status)
+	if ranToEnd && p.Fault == Deleted {
+		p.fact.Pod.DeletionTimestamp = new(stored(now))
+	}
 	p.fact.Report = p.report(ranToEnd)
 }
 
@@ -226,7 +229,7 @@ func (p *virtualPod) show(now time.Time, status corev1.PodStatus) {
 		return
 	}
 	shown.Spec.NodeName, status.StartTime = p.Host, new(stored(p.CreatedAt.Add(p.Pending)))
-	failedInit, blocked := p.failedInit(), p.StartedAt.IsZero()
+	failedInit, blocked := p.failedInit(), p.StartedAt.IsZero() || p.NoExit && !p.EndedAt.IsZero()
 	for _, c := range p.Pod.Spec.InitContainers {
 		s := span{start: p.startAt, end: p.startAt, exit: p.Containers[c.Name]}
 		if c.Name == failedInit {

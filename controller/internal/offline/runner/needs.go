@@ -3,7 +3,6 @@ package runner
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -89,8 +88,8 @@ func (c *Cluster) judge(asker *Workflow) map[string]permit.Verdict {
 func (c *Cluster) limit(lock permit.Lock) (int, error) {
 	namespace, kind, path := lock.Parts()
 	switch {
-	case c.UnlimitedLocks:
-		return math.MaxInt32, nil
+	case c.Permits > 0:
+		return c.Permits, nil
 	case kind == permit.Parallelism:
 		return c.Config.ParallelismIn(namespace), nil
 	case kind != permit.Semaphore:
