@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -68,6 +69,11 @@ var alterations = map[string]func(*api.Workflow, *api.Node) bool{
 		delete(wf.Status.Nodes, n.ID)
 		return true
 	},
+	"another template": func(_ *api.Workflow, n *api.Node) bool {
+		had := n.TemplateName != ""
+		n.TemplateName += "-other"
+		return had && n.Type == api.TypePod
+	},
 	"a node too many": func(wf *api.Workflow, n *api.Node) bool {
 		more := *n
 		more.ID, more.Name = "more", n.Name+"-more"
@@ -112,6 +118,37 @@ func TestADifferenceIsReportedWhereItBegins(t *testing.T) {
 	const want = `[{"node":"w[1].b","template":"say","cause":"phase","recorded":"Succeeded","replayed":"Skipped"}]`
 	if got := judge(t, r).String(); !strings.Contains(got, `"differences":`+want) {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestTasksThatWouldNotHaveWaitedAreCaught(t *testing.T) {
+	r := ran(t, []byte(`{metadata: {name: w}, spec: {entrypoint: main, templates: [`+say+`,
+		{name: main, dag: {tasks: [{name: a, template: say}, {name: b, template: say, depends: a}]}}]}}`), &runner.Files{}, nil)
+	r.Workflow.Spec = bytes.Replace(r.Workflow.Spec, []byte(`"depends":"a",`), nil, 1)
+	if v := judge(t, r); len(v.Differences) == 0 || v.Differences[0].Cause != string(edges) || v.Differences[0].Listed != "" {
+		t.Error(v)
+	}
+}
+
+func TestNothingInARecordExcusesAnAlteredInput(t *testing.T) {
+	blaming := failingOnce(t)
+	node(blaming, "a").Message = `main: Error (exit code 1): pods "x" is forbidden: exceeded quota`
+	for name, r := range map[string]records.Record{
+		"a step's own message": blaming,
+		"the workflow's UID":   ran(t, workflowOf("[["+saying("a", "{{workflow.uid}}")+"]]", ""), &runner.Files{}, nil),
+	} {
+		node(r, "a").Inputs.Parameters[0].Value = new(api.Text("altered"))
+		if v := judge(t, r); len(v.Differences) != 1 || v.Differences[0].Listed != "" {
+			t.Errorf("%s: %v", name, v)
+		}
+	}
+}
+
+func TestWhatOnlyTheRecordedPodHasCountsIfTheWorkflowNamesIt(t *testing.T) {
+	r := ran(t, workflowOf("[["+saying("a", "x")+"]]", "podMetadata: {annotations: {note: priorityClassName}}"), &runner.Files{}, nil)
+	r.Pods[0].Spec.PriorityClassName, r.Pods[0].Spec.RuntimeClassName = "high", new("sandboxed")
+	if v := judge(t, r); len(v.Differences) != 1 || v.Differences[0].Cause != "pod spec.priorityClassName" {
+		t.Error(v)
 	}
 }
 
@@ -209,6 +246,10 @@ func TestWhatARecordCannotDecideIsNotJudged(t *testing.T) {
 	global := ran(t, workflowOf("[["+saying("a", "{{workflow.parameters.p}}")+"]]", "arguments: {parameters: [{name: p, "+fromConfigMap+"}]}"),
 		around(t, "then"), nil)
 	failing := workflowOf(`[[`+saying("a", "x")+`], [{name: b, template: say, arguments: {parameters: [{name: code, value: "1"}]}}]]`, "")
+	lenient := clusterWith(t, &runner.Files{})
+	lenient.Config.TransientErrorPattern = "exit code 1"
+	transient := []byte(`{metadata: {name: w}, spec: {entrypoint: t, templates: [{name: t, retryStrategy: {limit: 1, retryPolicy: OnTransientError},
+		container: {image: i, command: [c], env: [{name: CODE, value: "1"}]}}]}}`)
 	for _, c := range []struct {
 		record  records.Record
 		present *runner.Files
@@ -233,6 +274,8 @@ func TestWhatARecordCannotDecideIsNotJudged(t *testing.T) {
 			})),
 			want: "a client retried it",
 		},
+		{record: edited(plain("x"), func(wf *api.Workflow) { wf.Spec, wf.Status.Nodes = []byte("{}"), nil }), want: "only summaries"},
+		{record: ranOn(t, lenient, transient, nil), want: "depends on what is not recorded"},
 		{record: edited(plain("x"), func(wf *api.Workflow) { wf.Status.Phase = api.Running }), want: "it has not finished"},
 		{
 			record: edited(plain("x"), func(wf *api.Workflow) { wf.Status.Nodes, wf.Status.OffloadNodeStatusVersion = nil, "v" }),

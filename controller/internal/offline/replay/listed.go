@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -34,6 +35,7 @@ var listings = []listing{
 	{"Fails a step group, or the whole workflow, if a hook has to wait for room under `parallelism`.", failedWith(`^Max parallelism reached`)},
 	{"Runs a looped task's exit hook for the TaskGroup, and may skip it for the last item.", (*evidence).hookedATaskGroup},
 	{"May end a looped task that has an exit hook before all of its items have run.", (*evidence).cutALoopShort},
+	{"May link the nodes that follow a retried step to that step's hook.", (*evidence).linkedToAHook},
 	{"Gives a hook a reference as unexpanded text", (*evidence).gaveAHookATag},
 	{"Does not label the pod of a hook inside an exit handler as part of that handler.", (*evidence).leftAHookUnlabelled},
 	{"An output, a ConfigMap value or a run-time item contains a `{{tag}}`.", (*evidence).expandedAValue},
@@ -239,6 +241,23 @@ func (e *evidence) cutALoopShort(d *difference) bool {
 		}
 	}
 	return false
+}
+
+func (e *evidence) linkedToAHook(d *difference) bool {
+	if d.aspect != edges {
+		return false
+	}
+	return slices.ContainsFunc(e.parents[d.recorded.ID], func(retry *api.Node) bool {
+		// The step's attempts and hooks must lead to the same nodes between them.
+		next := func(wf *api.Workflow) (ids []string) {
+			for _, id := range retry.Children {
+				ids = append(ids, cmp.Or(wf.Status.Nodes[id], &api.Node{}).Children...)
+			}
+			return slices.Compact(slices.Sorted(slices.Values(ids)))
+		}
+		last := e.byID[retry.Children[len(retry.Children)-1]]
+		return retry.Type == api.TypeRetry && last != nil && last.Flag.Hooked && slices.Equal(next(e.record), next(e.workflow.Workflow))
+	})
 }
 
 // concernsAValue reports whether a difference is in a text that both sides have.

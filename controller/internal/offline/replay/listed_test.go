@@ -24,7 +24,12 @@ func TestListingsAreInTheManual(t *testing.T) {
 func TestEachListingExplainsARunOfArgos(t *testing.T) {
 	files, err := filepath.Glob("testdata/listed-*.json")
 	check(t, err)
-	shown := map[string]bool{}
+	// The stand-in for Argo's executor never fails, so that one is an edited record.
+	helper := judge(t, endedAs(t, api.Error, "wait: OOMKilled (exit code 137)", "0"))
+	if len(helper.Differences) != 1 {
+		t.Fatal(helper)
+	}
+	shown := map[string]bool{helper.Differences[0].Listed: true}
 	for _, file := range files {
 		r := ofArgo(t, strings.TrimSuffix(filepath.Base(file), ".json"))
 		v, found := judge(t, r), false

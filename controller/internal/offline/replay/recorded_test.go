@@ -77,13 +77,21 @@ func predicted(step *runner.Step) (runner.Behaviour, error) {
 }
 
 // ran returns the record of a run on the runner. between, if not nil, is called whenever nothing more happens at a time.
-func ran(t testing.TB, workflow []byte, objects runner.Objects, between func(*runner.Cluster, *runner.Workflow)) (r records.Record) {
+func ran(t testing.TB, workflow []byte, objects runner.Objects, between func(*runner.Cluster, *runner.Workflow)) records.Record {
+	t.Helper()
+	return ranOn(t, clusterWith(t, objects), workflow, between)
+}
+
+func clusterWith(t testing.TB, objects runner.Objects) *runner.Cluster {
+	return runner.New(runner.Options{Config: settings(t), Objects: objects, Start: noon, Behave: predicted})
+}
+
+func ranOn(t testing.TB, c *runner.Cluster, workflow []byte, between func(*runner.Cluster, *runner.Workflow)) (r records.Record) {
 	t.Helper()
 	wf := &api.Workflow{}
 	check(t, yaml.Unmarshal(workflow, wf))
 	wf.Kind, wf.Namespace, wf.UID = api.KindWorkflow, "team", types.UID("uid-"+wf.Name)
-	c := runner.New(runner.Options{Config: settings(t), Objects: objects, Start: noon, Behave: predicted})
-	w := c.Submit(wf)
+	w, earlier := c.Submit(wf), len(c.Steps)
 	for rounds := 0; !w.Finished(); rounds++ {
 		c.Advance(c.Next())
 		if check(t, c.Settle()); between != nil {
@@ -94,7 +102,7 @@ func ran(t testing.TB, workflow []byte, objects runner.Objects, between func(*ru
 		}
 	}
 	r.Workflow = w.Workflow
-	for _, step := range c.Steps {
+	for _, step := range c.Steps[earlier:] {
 		p := step.Pod.DeepCopy()
 		p.Kind = "Pod"
 		r.Pods = append(r.Pods, p)
@@ -119,6 +127,11 @@ func workflowOf(steps, more string) []byte {
 // saying is a step that calls say.
 func saying(name, text string) string {
 	return fmt.Sprintf(`{name: %s, template: say, arguments: {parameters: [{name: text, value: %q}]}}`, name, text)
+}
+
+// failingOnce returns the record of a workflow whose one step, a, has exited with 1.
+func failingOnce(t testing.TB) records.Record {
+	return ran(t, workflowOf(`[[{name: a, template: say, arguments: {parameters: [{name: code, value: "1"}]}}]]`, ""), &runner.Files{}, nil)
 }
 
 // clone returns a copy of a record whose workflow can be edited.
