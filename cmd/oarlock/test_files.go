@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,6 +30,15 @@ type testFile struct {
 	problems      manifest.Problems
 }
 
+// otherToolsTests matches the files of helm-unittest and promtool, whose names end as ours do.
+var otherToolsTests = regexp.MustCompile(`(?m)^tests:`)
+
+// isMeantAsTest reports whether a file has the name of a test's, and holds nothing that explains that name.
+func isMeantAsTest(path string, text []byte, docs []manifest.Document) bool {
+	return strings.HasSuffix(strings.TrimSuffix(path, filepath.Ext(path)), testSuffix) && !otherToolsTests.Match(text) &&
+		!slices.ContainsFunc(docs, func(d manifest.Document) bool { return d.Kind != "" && d.APIVersion != "" })
+}
+
 // findTests reads the files and folders. In a folder it passes over other files, even those that are no YAML, as a chart's
 // templates are not.
 func findTests(stdin io.Reader, paths []string) (files []testFile) {
@@ -43,7 +53,7 @@ func findTests(stdin io.Reader, paths []string) (files []testFile) {
 				file.beside = append(file.beside, d)
 			}
 		}
-		named := name == "stdin" || slices.Contains(paths, name)
+		named := name == "stdin" || slices.Contains(paths, name) || isMeantAsTest(name, text.Bytes(), docs)
 		if named && file.tests == nil && !problems.Failed() {
 			file.problems = manifest.Problems{{File: name, Line: 1, Column: 1, Cause: "it holds no test; --init writes one for a workflow"}}
 		}

@@ -110,6 +110,24 @@ func TestTestCommand(t *testing.T) {
 	}
 }
 
+func TestNoFileThatIsMeantAsATestIsPassedOver(t *testing.T) {
+	test := testOf("fails", "expect: {phase: Failed}")
+	for name, text := range map[string]string{
+		"group.yaml":     strings.Replace(test, "oarlock.dev", "oarlok.dev", 1),
+		"other.yaml":     strings.Replace(test, "oarlock.dev/v1alpha1", "v1", 1),
+		"bare_test.yaml": "spec: {files: [../w.yaml]}\n",
+		"none_test.yaml": "# To do\n",
+		"list_test.yaml": "- {apiVersion: oarlock.dev/v1alpha1, kind: Test, metadata: {name: a}, spec: {expect: {phase: Failed}}}\n",
+		"wide_test.yaml": "\xff\xfe" + strings.Join(strings.Split(test+"a: b: c", ""), "\x00") + "\x00",
+	} {
+		t.Chdir(t.TempDir())
+		writeFiles(t, map[string]string{"w.yaml": testedWorkflow, "t/good.yaml": testOf("passes", ""), "t/chart_test.yaml": "suite: chart\ntests: []\n"})
+		expectOfTest(t, "t", 0)
+		writeFiles(t, map[string]string{"t/" + name: text})
+		expectOfTest(t, "t", exitBadInput, name)
+	}
+}
+
 func TestSnapshots(t *testing.T) {
 	t.Chdir(t.TempDir())
 	writeFiles(t, map[string]string{"w.yaml": testedWorkflow, "t/a.yaml": testOf("../all", "expect: {snapshot: true}")})

@@ -1,6 +1,7 @@
 package offline
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,8 +21,12 @@ import (
 // IsTest reports whether a document is meant to be a test, even if its apiVersion or kind is wrong. Other tools have a
 // kind Test too.
 func IsTest(d manifest.Document) bool {
-	return strings.HasPrefix(d.APIVersion, "oarlock") ||
-		strings.EqualFold(d.Kind, testspec.Kind) && (d.APIVersion == "" || strings.HasPrefix(d.APIVersion, api.Group))
+	if strings.HasPrefix(d.APIVersion, "oarlock") || manifest.Nearest(d.APIVersion, slices.Values([]string{testspec.APIVersion})) != "" {
+		return true
+	}
+	var test struct{ Spec struct{ Files, Expect any } }
+	return strings.EqualFold(d.Kind, testspec.Kind) && (d.APIVersion == "" || strings.HasPrefix(d.APIVersion, api.Group) ||
+		json.Unmarshal(d.JSON, &test) == nil && test.Spec.Files != nil && test.Spec.Expect != nil)
 }
 
 // A Tester runs tests. It reads each set of files once, so make another to see changes.

@@ -61,6 +61,13 @@ func TestTheFirstTestOfAProductionPipelineReachesItsEnd(t *testing.T) {
 	}
 }
 
+func TestAFirstTestGivesAParameterThatIsReadAndNotDeclared(t *testing.T) {
+	own, _ := manifest.Read("w.yaml", strings.NewReader(workflowOf("", `{name: main, container: {image: "{{workflow.parameters.who}}", command: [c]}}`)))
+	if text, problems := FirstTests(own, nil, ""); !strings.Contains(string(text), "who:") || !strings.Contains(string(text), "phase: Succeeded") {
+		t.Errorf("%v\n%s", problems, text)
+	}
+}
+
 func TestTheFirstTestsOfOtherPeoplesWorkflowsPass(t *testing.T) {
 	var paths []string
 	for _, folder := range []string{"../../../shared/corpus", "../../../shared/cases"} {

@@ -39,6 +39,7 @@ var layers = []layer{
 	{"/controller/api/storage", pure},
 	{"/controller/api", pure},
 	{"/internal/clientedit", pure},
+	{"/internal/variables", pure},
 	{"inpod/wire", pure},
 	{"inpod/job", pure},
 	{"language/spec", pure},

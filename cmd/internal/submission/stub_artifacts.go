@@ -3,11 +3,11 @@ package submission
 import (
 	"encoding/json"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/internal/variables"
 )
 
 // stores are the fields that say where an artifact lies.
@@ -69,8 +69,6 @@ func (b *stubber) stubArguments(call object, called []object) {
 // artifactText is what the placeholder of an artifact holds.
 const artifactText = "1"
 
-var readsInputArtifact = regexp.MustCompile(`inputs\.artifacts` + member)
-
 // onlyStubsGet reports whether an input artifact of the templates ends up in stubs alone. seen ends a recursion.
 func (b *stubber) onlyStubsGet(templates []object, input string, seen map[string]bool) bool {
 	for _, template := range templates {
@@ -84,7 +82,7 @@ func (b *stubber) onlyStubsGet(templates []object, input string, seen map[string
 		seen[key] = true
 		for _, call := range callsOf(template) {
 			for _, passed := range objectsAt(call, "arguments", "artifacts") {
-				if slices.Contains(captured(readsInputArtifact, passed), input) &&
+				if slices.Contains(captured(variables.InputArtifact, passed), input) &&
 					!b.onlyStubsGet(callees(call, b.templates), nameOf(passed), seen) {
 					return false
 				}

@@ -4,17 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 
 	"oarlock.dev/oarlock/controller/manifest"
+	"oarlock.dev/oarlock/internal/variables"
 )
-
-// member matches the .NAME or ['NAME'] that follows a variable, and captures the name.
-const member = `(?:\??\.|(?:\?\.)?\[\s*["'])([\w-]+)`
-
-// readsParameter captures no name, or "json", where all of the parameters are read at once.
-var readsParameter = regexp.MustCompile(`\bworkflow(?:\??\.parameters\b|\[["']parameters["']\])(?:` + member + `)?`)
 
 // unusedParameters warns of each parameter that was given, and that none of the specs and stubs reads.
 func (s *Submission) unusedParameters(specs []object) (warnings manifest.Problems) {
@@ -30,11 +24,10 @@ func (s *Submission) unusedParameters(specs []object) (warnings manifest.Problem
 		starts = append(append(starts, object{"template": spec["onExit"]}), hooksOf(spec)...)
 	}
 	used := map[string]bool{}
-	for _, name := range captured(readsParameter, texts) {
-		used[name] = true
-	}
-	if used[""] || used["json"] {
-		return nil
+	for _, name := range captured(variables.Parameter, texts) {
+		if used[name] = true; variables.IsAll(name) {
+			return nil
+		}
 	}
 	// The workflow's arguments are also the inputs of the templates that it calls itself.
 	for _, start := range append(starts, object{"template": entrypoint}) {

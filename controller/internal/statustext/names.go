@@ -26,6 +26,7 @@ var (
 	hookName      = regexp.MustCompile(`(?s)^(.*)\.(?:onExit|hooks\.[^.]+)$`)
 	attemptNumber = regexp.MustCompile(`\((\d{1,9})\)`)
 	itemLabel     = regexp.MustCompile(`\(\d+:([^()]*)\)`)
+	suffix        = regexp.MustCompile(`\([\d*]+(?::[^()]*)?\)|\(\*[^()]*\)`)
 	groupIndex    = regexp.MustCompile(`\[\d+\]\.`)
 	parentheses   = strings.NewReplacer("(", "", ")", "")
 )
@@ -95,6 +96,38 @@ func DisplayName(boundary, name string) string {
 func WithoutNumber(displayName string) string {
 	name, _, _ := strings.Cut(displayName, "(")
 	return name
+}
+
+// WithoutAttempts returns a name or path without the attempts in it: "train.fit(1:b)" for "train(0).fit(1:b)(2)".
+func WithoutAttempts(path string) string {
+	return strings.TrimPrefix(attemptNumber.ReplaceAllString(path, ""), ".")
+}
+
+// WithoutSuffixes returns a name or path without the items and attempts in it: "train.fit" for "train(0).fit(1:b)(2)".
+func WithoutSuffixes(path string) string {
+	return strings.TrimPrefix(suffix.ReplaceAllString(path, ""), ".")
+}
+
+// ParseSuffixes is WithoutSuffixes for what a person has written, in which * may stand for a number or an item. It
+// reports whether all parentheses have those forms.
+func ParseSuffixes(pattern string) (bare string, ok bool) {
+	bare = WithoutSuffixes(pattern)
+	if stem, open := strings.CutSuffix(bare, "(*"); open {
+		bare = stem
+	}
+	return bare, !strings.ContainsAny(bare, "()")
+}
+
+// SplitSuffixes parts a name or path from the item and attempt that end it: "a(0).b" and "(1:x)(2)" for "a(0).b(1:x)(2)".
+func SplitSuffixes(path string) (stem, item, attempt string) {
+	stem = path
+	if retry, ok := ParseAttempt(stem); ok {
+		stem, attempt = retry, stem[len(retry):]
+	}
+	if open := strings.LastIndexByte(stem, '('); open >= 0 && strings.HasSuffix(stem, ")") {
+		stem, item = stem[:open], stem[open:]
+	}
+	return stem, item, attempt
 }
 
 // MemberOf returns the step or task that a node belongs to, as the template of its boundary or group names it.

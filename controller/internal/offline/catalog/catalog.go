@@ -43,7 +43,12 @@ type parameters struct{ Parameters []api.Parameter }
 // hooks are those of a workflow, a step or a task.
 type hooks struct {
 	OnExit string
-	Hooks  map[string]struct{ TemplateRef *api.TemplateRef }
+	Hooks  map[string]hook
+}
+
+type hook struct {
+	Template    string
+	TemplateRef *api.TemplateRef
 }
 
 // A Template is the outline of one. An inline one has no name.
@@ -220,17 +225,4 @@ func (c *Catalog) Base(d *Definition) *Definition {
 		}
 	}
 	return d
-}
-
-// Names returns those of all templates, and those of all steps and tasks.
-func (c *Catalog) Names() (templates, steps []string) {
-	for _, d := range c.Definitions {
-		for t := range d.templates() {
-			templates = append(templates, t.Name)
-			for _, s := range t.calls {
-				steps = append(steps, s.Name)
-			}
-		}
-	}
-	return templates, steps
 }

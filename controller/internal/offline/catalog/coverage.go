@@ -8,7 +8,6 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/language/plan"
-	"oarlock.dev/oarlock/controller/internal/language/spec"
 	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/manifest"
 )
@@ -80,11 +79,7 @@ func (s *Step) branch(in *Definition, taken bool) goal {
 func (h hooks) goals(in *Definition, path, subject string) map[string]goal {
 	goals := map[string]goal{}
 	for name := range h.Hooks {
-		node := statustext.HookName(subject, name)
-		if name == spec.ExitHook {
-			node = statustext.ExitHookName(subject)
-		}
-		goals[node] = in.goal(Handlers, fmt.Sprintf("%s.hooks[%q]", path, name), "no test runs the hook %s", name)
+		goals[hookNode(subject, name)] = in.goal(Handlers, fmt.Sprintf("%s.hooks[%q]", path, name), "no test runs the hook %s", name)
 	}
 	if h.OnExit != "" {
 		goals[statustext.ExitHookName(subject)] = in.goal(Handlers, path+".onExit", "no test runs the exit handler %s", h.OnExit)

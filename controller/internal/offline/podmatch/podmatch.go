@@ -27,6 +27,15 @@ type Mismatch struct {
 	Want, Got string
 }
 
+// Empty is the Want of an empty mapping, such as an emptyDir, which the whole lacks.
+const Empty = "{}"
+
+// falseByDefault are the fields of a pod for which false is the same as nothing.
+var falseByDefault = []string{
+	"hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace", "stdin", "stdinOnce", "tty", "readOnly", "optional",
+	"privileged", "readOnlyRootFilesystem", "runAsNonRoot",
+}
+
 // Within returns the mismatches of a part in a whole. Each is anything that encodes as JSON.
 func Within(part, whole any) []Mismatch { return compare("", "", treeOf(part), treeOf(whole)) }
 
@@ -42,6 +51,9 @@ func compare(path, name string, part, whole any) (found []Mismatch) {
 	switch want := part.(type) {
 	case map[string]any:
 		got, _ := whole.(map[string]any)
+		if len(want) == 0 && whole == nil {
+			return []Mismatch{{Path: path, Name: name, Want: Empty}}
+		}
 		for _, key := range slices.Sorted(maps.Keys(want)) {
 			found = append(found, compare(strings.TrimPrefix(path+"."+key, "."), key, want[key], got[key])...)
 		}
@@ -54,6 +66,9 @@ func compare(path, name string, part, whole any) (found []Mismatch) {
 		if slices.ContainsFunc(want, func(item any) bool { _, isObject := item.(map[string]any); return isObject }) {
 			return compareItems(path, want, got)
 		}
+	}
+	if whole == nil && part == false && slices.Contains(falseByDefault, name) {
+		return nil
 	}
 	if !same(path, part, whole) {
 		found = []Mismatch{{path, name, show(part), show(whole)}}

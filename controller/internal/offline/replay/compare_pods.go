@@ -33,11 +33,14 @@ func (r *run) comparePods(replayed map[string]*api.Node) (found []difference) {
 		}
 		reported := map[string]bool{}
 		for _, m := range podmatch.Within(is, was) {
-			found, reported[m.Path] = append(found, d.of(inPod, m.Path, shown(m.Got), shown(m.Want))...), true
+			// An API server may drop an empty mapping, and adds some.
+			if reported[m.Path] = true; m.Want != podmatch.Empty {
+				found = append(found, d.of(inPod, m.Path, shown(m.Got), shown(m.Want))...)
+			}
 		}
 		// The API server and its webhooks add to a pod. So what only the record has counts only if the workflow names it.
 		for _, m := range podmatch.Within(was, is) {
-			if !reported[m.Path] && m.Got == "" && asksFor(spec.textOf(step.Node), was, m) {
+			if !reported[m.Path] && m.Got == "" && m.Want != podmatch.Empty && asksFor(spec.textOf(step.Node), was, m) {
 				found = append(found, d.of(inPod, m.Path, shown(m.Want), nil)...)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -30,11 +31,11 @@ func outcomes(t *testspec.Spec) iter.Seq2[testspec.Path, *testspec.Outcome] {
 func (tr *trial) check() (problems testspec.Problems) {
 	c := tr.cluster
 	if tr.actions.done < len(tr.Actions) {
-		problems.Add(tr.actions.path(), "the point for this %s never came", tr.Actions[tr.actions.done].Do)
+		problems.Add(tr.actions.path(), "the point for this %s never came%s", tr.Actions[tr.actions.done].Do, tr.actions.whyNever(c))
 	}
 	tr.mocks.checkUsed(c.Steps, &problems)
 	for i, w := range c.Workflows {
-		j := judge{cluster: c, w: w, problems: &problems}
+		j := judge{cluster: c, history: tr.history, w: w, problems: &problems}
 		if len(c.Workflows) > 1 {
 			j.subject = "workflow " + w.Name + ": "
 		}
@@ -49,12 +50,15 @@ func (tr *trial) check() (problems testspec.Problems) {
 			j.outcome(expect.Field("workflows").Index(i), &tr.Expect.Workflows[i])
 		}
 	}
+	if len(c.Workflows) == 0 && !reflect.DeepEqual(tr.Expect.Outcome, testspec.Outcome{NeverRan: tr.Expect.NeverRan}) {
+		problems.Add(expect, "it says how a workflow is to come out, and none has started")
+	}
 	if len(c.Workflows) < len(tr.Expect.Workflows) {
 		problems.Add(expect.Field("workflows"), "expected %d workflows, got %d", len(tr.Expect.Workflows), len(c.Workflows))
 	}
 	tr.checkSchedule(&problems)
 	for _, name := range slices.Sorted(maps.Keys(tr.Expect.PeakParallelism)) {
-		if want, got := tr.Expect.PeakParallelism[name], peak(c.Steps, name); got != want {
+		if want, got := tr.Expect.PeakParallelism[name], tr.history.peak(name); got != want {
 			problems.Add(expect.Field("peakParallelism").Key(name), "expected %d, got %d", want, got)
 		}
 	}
@@ -88,30 +92,10 @@ func (tr *trial) checkSchedule(problems *testspec.Problems) {
 	}
 }
 
-// peak returns the most pods of a template or step that existed at one time.
-func peak(steps []*runner.Step, name string) (most int) {
-	var starts, ends []time.Time
-	for _, s := range steps {
-		if isOf(s.Workflow.Workflow, s.Node, name) {
-			if starts = append(starts, s.CreatedAt); !s.EndedAt.IsZero() {
-				ends = append(ends, s.EndedAt)
-			}
-		}
-	}
-	slices.SortFunc(ends, time.Time.Compare)
-	ended := 0
-	for i, start := range starts {
-		for ended < min(i, len(ends)) && !ends[ended].After(start) {
-			ended++
-		}
-		most = max(most, i+1-ended)
-	}
-	return most
-}
-
 // A judge compares one workflow, or one node of it, with what is expected.
 type judge struct {
 	cluster  *runner.Cluster
+	history  *history
 	w        *runner.Workflow
 	problems *testspec.Problems
 	// subject starts each problem, where the path alone does not say whom it is about.
@@ -138,23 +122,28 @@ func (j judge) outcome(at testspec.Path, o *testspec.Outcome) {
 		j.fail(at.Field("phase"), "expected %s, got %s%s", o.Phase, whole.Phase, j.cause())
 	}
 	j.state(at, &o.State, whole, wf.Status.StartedAt.Time)
+	j.parameters(at.Field("outputs"), o.Outputs, whole.Outputs.Parameters)
 
 	for _, name := range slices.Sorted(maps.Keys(o.Nodes)) {
 		want, at := o.Nodes[name], at.Field("nodes").Key(name)
 		for _, n := range j.find(at, name) {
-			j.about(n, name).node(at, &want.NodeFields, n)
+			j.about(n, name).course(at, &want.State, n)
+			// The node of a looped task has only a phase, a message and times.
+			for _, item := range withItems(wf, n) {
+				j.about(item, name).work(at, &want.NodeFields, item)
+			}
 		}
 	}
 	for i := 1; i < len(o.Order); i++ {
 		j.order(at.Field("order").Index(i), string(o.Order[i-1]), string(o.Order[i]))
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Counts)) {
-		if got := j.count(name); got != o.Counts[name] {
+		if got := j.history.count(j.w, name); got != o.Counts[name] {
 			j.fail(at.Field("counts").Key(name), "expected %d, got %d", o.Counts[name], got)
 		}
 	}
 	for i, name := range o.NeverRan {
-		if got := j.count(string(name)); got > 0 {
+		if got := j.history.count(j.w, string(name)); got > 0 {
 			j.fail(at.Field("neverRan").Index(i), "expected %s never to run, but its count is %d", name, got)
 		}
 	}
@@ -196,11 +185,7 @@ func (j judge) cause() string {
 func (j judge) find(at testspec.Path, name string) []*api.Node {
 	nodes := find(j.w.Workflow, name)
 	if len(nodes) == 0 {
-		var names []string
-		for _, n := range sortedNodes(j.w.Workflow) {
-			names = append(names, n.DisplayName)
-		}
-		j.fail(at, "there is no node %q%s", name, didYouMean(name, names))
+		j.fail(at, "%s", noNode(j.w.Workflow, name))
 	}
 	return nodes
 }
@@ -229,25 +214,9 @@ func (j judge) order(at testspec.Path, first, second string) {
 	endOf := func(n *api.Node) time.Time { return cmp.Or(n.FinishedAt.Time, j.cluster.Now.Add(time.Second)) }
 	last := slices.MaxFunc(before, func(a, b *api.Node) int { return endOf(a).Compare(endOf(b)) })
 	for _, n := range after {
-		if start := startOf(j.cluster.Steps, j.w, n); start.Before(endOf(last)) {
+		if start := j.history.startOf(j.w, n); start.Before(endOf(last)) {
 			j.fail(at, "expected %s to start once %s had ended, but it started %s before that", n.DisplayName, last.DisplayName, endOf(last).Sub(start))
 			return
 		}
 	}
-}
-
-// count returns how often a template or step ran. Pods count even if a retry has removed their nodes.
-func (j judge) count(name string) (count int) {
-	wf := j.w.Workflow
-	for _, s := range j.cluster.Steps {
-		if s.Workflow == j.w && isOf(wf, s.Node, name) {
-			count++
-		}
-	}
-	for _, n := range wf.Status.Nodes {
-		if (n.Type == api.TypeSteps || n.Type == api.TypeDAG || n.Type == api.TypeSuspend) && isOf(wf, n, name) {
-			count++
-		}
-	}
-	return count
 }

@@ -57,10 +57,9 @@ func (j judge) contains(at testspec.Path, want *testspec.Text, got string) {
 	}
 }
 
-// state checks all of a State but the phase.
+// state checks the message and the times.
 func (j judge) state(at testspec.Path, want *testspec.State, n *api.Node, start time.Time) {
 	j.contains(at.Field("message"), want.Message, n.Message)
-	j.parameters(at.Field("outputs"), want.Outputs, outputsOf(n).Parameters)
 	span := func(field string, want *testspec.Duration, from, to time.Time, relation string, orders ...int) {
 		switch got := to.Sub(from); {
 		case want == nil:
@@ -76,15 +75,17 @@ func (j judge) state(at testspec.Path, want *testspec.State, n *api.Node, start 
 	span("maxDuration", want.MaxDuration, start, n.FinishedAt.Time, "at most ", -1, 0)
 }
 
-func (j judge) node(at testspec.Path, want *testspec.NodeFields, n *api.Node) {
+// course checks a node's phase, message and times.
+func (j judge) course(at testspec.Path, want *testspec.State, n *api.Node) {
 	if want.Phase != "" && want.Phase != n.Phase {
 		j.fail(at.Field("phase"), "expected %s, got %s", want.Phase, strings.TrimSuffix(string(n.Phase)+": "+n.Message, ": "))
 	}
-	start := n.StartedAt.Time
-	if want.StartedAfter != nil || want.Duration != nil || want.MinDuration != nil || want.MaxDuration != nil {
-		start = startOf(j.cluster.Steps, j.w, n)
-	}
-	j.state(at, &want.State, n, start)
+	j.state(at, want, n, j.history.startOf(j.w, n))
+}
+
+// work checks what a node got, ran and gave.
+func (j judge) work(at testspec.Path, want *testspec.NodeFields, n *api.Node) {
+	j.parameters(at.Field("outputs"), want.Outputs, outputsOf(n).Parameters)
 	j.parameters(at.Field("inputs"), want.Inputs, inputsOf(n).Parameters)
 	if want.Result != nil && outputsOf(n).Result == nil {
 		j.fail(at.Field("result"), "expected %s, got nothing; a container's result is kept only if a later step reads it", quote(want.Result))
@@ -113,14 +114,14 @@ func (j judge) artifact(at testspec.Path, input *storage.Artifact, from string) 
 			return a.Key() != "" && strings.HasPrefix(input.Key()+"/", a.Key()+"/")
 		})
 	}
-	if nodes := j.find(at, from); len(nodes) > 0 && !slices.ContainsFunc(nodes, stored) {
+	if nodes := j.find(at, from); len(nodes) > 0 && !slices.ContainsFunc(withItems(j.w.Workflow, nodes...), stored) {
 		j.fail(at, "expected it to come from %s, got the key %q", from, input.Key())
 	}
 }
 
 // pod checks the last pod that a node has had.
 func (j judge) pod(at testspec.Path, want *testspec.NodeFields, n *api.Node) {
-	steps := podsOf(j.cluster.Steps, j.w, n)
+	steps := j.history.podsOf(j.w, n)
 	if len(steps) == 0 {
 		j.fail(at, "expected it to have a pod, but it is a %s node that has had none", n.Type)
 		return

@@ -12,6 +12,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/offline/testspec"
 	"oarlock.dev/oarlock/controller/internal/parse/timezone"
 	"oarlock.dev/oarlock/controller/manifest"
+	"oarlock.dev/oarlock/internal/variables"
 )
 
 const (
@@ -62,16 +63,10 @@ func FirstTests(own, near []manifest.Document, argoVersion string) (tests []*tes
 // filesOf returns the file of a definition, and those of the shared templates that it reaches. missing names one of
 // those that is in no file.
 func filesOf(all *catalog.Catalog, d *catalog.Definition) (files []string, missing string) {
-	for reached, i := []*catalog.Definition{d}, 0; i < len(reached); i++ {
-		if !slices.Contains(files, reached[i].File) {
-			files = append(files, reached[i].File)
-		}
-		for _, ref := range reached[i].Refs() {
-			if other := all.Shared(ref); other == nil && !strings.Contains(ref.Name, "{{") {
-				missing = ref.Name
-			} else if other != nil && !slices.Contains(reached, other) {
-				reached = append(reached, other)
-			}
+	reached, missing, _ := all.Reached(d)
+	for _, other := range reached {
+		if !slices.Contains(files, other.File) {
+			files = append(files, other.File)
 		}
 	}
 	return files, missing
@@ -88,6 +83,12 @@ func firstSubmission(all *catalog.Catalog, d *catalog.Definition, placeholders c
 	declared := slices.Concat(d.Spec.Arguments.Parameters, base.Spec.Arguments.Parameters)
 	if entry != nil {
 		declared = append(declared, entry.Inputs.Parameters...)
+	}
+	// What is read and not declared must come with the submission, as from an event binding.
+	for _, name := range catalog.ParametersRead(slices.Concat(d.JSON, base.JSON)) {
+		if !variables.IsAll(name) {
+			declared = append(declared, api.Parameter{Name: name})
+		}
 	}
 	sub.Parameters = map[string]testspec.Text{}
 	seen := map[string]bool{}

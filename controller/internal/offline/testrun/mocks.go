@@ -41,7 +41,7 @@ func attemptOf(n *api.Node) (attempt int) {
 
 func selects(s *testspec.Selector, step *runner.Step) bool {
 	n, wf := step.Node, step.Workflow.Workflow
-	if s.Template != "" && !matches(string(s.Template), n.Template()) || s.Workflow != "" && !matches(string(s.Workflow), wf.Name) ||
+	if s.Template != "" && !matches(string(s.Template), n.Template()) || s.Workflow != "" && !isNamed(wf, string(s.Workflow)) ||
 		s.Name != "" && !hasName(wf, n, string(s.Name)) || s.Attempt != nil && *s.Attempt != attemptOf(n) {
 		return false
 	}
@@ -71,7 +71,7 @@ func (ms *mocks) behave(step *runner.Step) (runner.Behaviour, error) {
 			continue
 		}
 		ms.matched[i] = true
-		if chosen == nil && (m.Times == 0 || ms.served[i] < m.Times) {
+		if chosen == nil && (m.Times == nil || ms.served[i] < *m.Times) {
 			if chosen = m; ms.served[i] == 0 {
 				ms.checkFits(root.Field("steps").Index(i), m, step)
 			}
@@ -107,10 +107,13 @@ func (ms *mocks) checkFits(at testspec.Path, m *testspec.Mock, step *runner.Step
 	check("containers", "container", slices.Sorted(maps.Keys(m.Containers)), containers)
 }
 
-// checkUsed finds the mocks that have matched no step.
+// checkUsed finds the mocks that have served no step.
 func (ms *mocks) checkUsed(steps []*runner.Step, problems *testspec.Problems) {
 	for i, matched := range ms.matched {
 		if matched {
+			if ms.served[i] == 0 {
+				problems.Add(root.Field("steps").Index(i), "this mock is never used: each step that it matches goes to an earlier one")
+			}
 			continue
 		}
 		// Those of its template and name show best what else it gets wrong.
@@ -122,7 +125,7 @@ func (ms *mocks) checkUsed(steps []*runner.Step, problems *testspec.Problems) {
 		const most = 8
 		var names []string
 		for _, step := range near[:min(len(near), most)] {
-			names = append(names, step.Node.DisplayName)
+			names = append(names, pathOf(step.Workflow.Workflow, step.Node))
 		}
 		if len(near) > most {
 			names = append(names, "and more")

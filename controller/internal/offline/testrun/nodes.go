@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/offline/runner"
 	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
@@ -45,19 +43,54 @@ func sortedNodes(wf *api.Workflow) (nodes []*api.Node) {
 	return nodes
 }
 
+// isNamed reports whether a pattern names a workflow. One that a CronWorkflow has started also goes by that one's name.
+func isNamed(wf *api.Workflow, pattern string) bool {
+	return matches(pattern, wf.Name) || pattern != "" && matches(pattern, wf.Labels[api.LabelCronWorkflow])
+}
+
+// spellings are the ways to write a node's display name and path. Each may leave out the attempts that the node lies in,
+// or those and the items.
+type spellings struct {
+	stems []string
+	// item and attempt end a whole name. Each may be empty.
+	item, attempt string
+}
+
+func spellingsOf(wf *api.Workflow, n *api.Node) (s spellings) {
+	for _, name := range []string{n.DisplayName, pathOf(wf, n)} {
+		if !strings.Contains(name, "(") {
+			s.stems = append(s.stems, name)
+			continue
+		}
+		name, s.item, s.attempt = statustext.SplitSuffixes(name)
+		s.stems = append(s.stems, name, statustext.WithoutAttempts(name), statustext.WithoutSuffixes(name))
+	}
+	return s
+}
+
+// fit reports whether a pattern fits one of the spellings with an ending.
+func (s spellings) fit(pattern, ending string) bool {
+	return slices.ContainsFunc(s.stems, func(stem string) bool { return stem != "" && matches(pattern, stem+ending) })
+}
+
 // find returns the nodes that a test means by a name. The first of these that gives any counts: the display name, the
-// path, the items of a loop, the workflow's own name, and a pattern.
+// path, either with less in its middle, the items of a loop, the workflow's own name, and a pattern.
 func find(wf *api.Workflow, name string) (found []*api.Node) {
+	isPattern := strings.Contains(name, "*")
+	isWhole := func(n *api.Node) bool {
+		s := spellingsOf(wf, n)
+		return s.fit(name, s.item+s.attempt)
+	}
 	for _, fits := range []func(*api.Node) bool{
 		func(n *api.Node) bool { return n.DisplayName == name && n.Name != wf.Name },
 		func(n *api.Node) bool { return n.Name != wf.Name && pathOf(wf, n) == name },
+		func(n *api.Node) bool { return !isPattern && n.Name != wf.Name && isWhole(n) },
 		func(n *api.Node) bool {
-			return !n.Flag.Retried && !n.Flag.Hooked && n.Name != wf.Name && statustext.WithoutNumber(n.DisplayName) == name
+			s := spellingsOf(wf, n)
+			return !isPattern && s.item != "" && s.attempt == "" && s.fit(name, "")
 		},
-		func(n *api.Node) bool { return n.Name == wf.Name && name == wf.Name },
-		func(n *api.Node) bool {
-			return strings.Contains(name, "*") && n.Type != api.TypeStepGroup && (matches(name, n.DisplayName) || matches(name, pathOf(wf, n)))
-		},
+		func(n *api.Node) bool { return !isPattern && n.Name == wf.Name && isNamed(wf, name) },
+		func(n *api.Node) bool { return isPattern && n.Type != api.TypeStepGroup && isWhole(n) },
 	} {
 		for _, n := range wf.Status.Nodes {
 			if fits(n) {
@@ -72,17 +105,26 @@ func find(wf *api.Workflow, name string) (found []*api.Node) {
 	return found
 }
 
-// hasName reports whether a node is of the step or task that a pattern names.
+// withItems replaces the node of each DAG task that loops by those of its items.
+func withItems(wf *api.Workflow, nodes ...*api.Node) (all []*api.Node) {
+	for _, n := range nodes {
+		before := len(all)
+		for _, id := range n.Children {
+			if item := wf.Status.Nodes[id]; n.Type == api.TypeTaskGroup && item != nil && statustext.Number(n.Name, item.Name) >= 0 {
+				all = append(all, item)
+			}
+		}
+		if len(all) == before {
+			all = append(all, n)
+		}
+	}
+	return all
+}
+
+// hasName reports whether a node is of the step or task that a pattern names, or is the item or attempt that it names.
 func hasName(wf *api.Workflow, n *api.Node, pattern string) bool {
-	names := []string{n.DisplayName, pathOf(wf, n)}
-	if retry, isAttempt := statustext.ParseAttempt(n.DisplayName); isAttempt {
-		names = append(names, retry)
-	}
-	// The display name of a step's hook starts with the step's, and the hook is not the step.
-	if !statustext.MayBeHook(n.DisplayName) {
-		names = append(names, statustext.WithoutNumber(n.DisplayName))
-	}
-	return slices.ContainsFunc(names, func(name string) bool { return matches(pattern, name) })
+	s := spellingsOf(wf, n)
+	return s.fit(pattern, "") || s.item != "" && s.fit(pattern, s.item) || s.attempt != "" && s.fit(pattern, s.item+s.attempt)
 }
 
 // isOf reports whether a node is of the template, or the step or task, that a pattern names.
@@ -90,25 +132,6 @@ func isOf(wf *api.Workflow, n *api.Node, pattern string) bool {
 	// The entrypoint's node is named after the workflow, which is no step though it may share the name of one.
 	isEntry := n.BoundaryID == "" && !n.Flag.Hooked
 	return matches(pattern, n.Template()) || !isEntry && hasName(wf, n, pattern)
-}
-
-// podsOf returns the pods that a node has had. Those of a Retry node are its attempts'.
-func podsOf(steps []*runner.Step, w *runner.Workflow, n *api.Node) []*runner.Step {
-	return keep(steps, func(s *runner.Step) bool {
-		retry, isAttempt := statustext.ParseAttempt(s.Node.Name)
-		return s.Workflow == w && (s.Node.ID == n.ID || n.Type == api.TypeRetry && isAttempt && retry == n.Name)
-	})
-}
-
-// startOf returns when a node's work began. For a step that is when it got its pod, and so after any wait for a lock.
-func startOf(steps []*runner.Step, w *runner.Workflow, n *api.Node) time.Time {
-	for _, s := range podsOf(steps, w, n) {
-		// Earlier pods are those of a run before a retry.
-		if created := s.CreatedAt.Truncate(time.Second); !created.Before(n.StartedAt.Time) {
-			return created
-		}
-	}
-	return n.StartedAt.Time
 }
 
 // valuesOf returns the parameters that have a value, by name.

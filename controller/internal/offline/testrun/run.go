@@ -68,8 +68,10 @@ type trial struct {
 	mocks   *mocks
 	actions actions
 	// pending are the submissions whose time has yet to come, and schedules those that are CronWorkflows.
-	pending   []submission
-	schedules []*schedule
+	submissions, pending []submission
+	schedules            []*schedule
+	// history is set once the trial has run.
+	history *history
 	// origins has the definition that each workflow was made from.
 	origins map[*runner.Workflow]*catalog.Definition
 }
@@ -91,6 +93,10 @@ func (s *Sources) Run(t *Test, o Options) Result {
 	if refusals := tr.refusals(); refusals != nil {
 		return Result{Problems: append(t.locate(refusals), s.lint(cmp.Or(string(t.Spec.ArgoVersion), o.ArgoVersion))...), BadInput: true}
 	}
+	tr.history = newHistory(tr.cluster.Steps, tr.actions.removed)
+	if typos := s.findTypos(tr); typos != nil {
+		return Result{Problems: t.locate(typos), BadInput: true}
+	}
 	if problems == nil {
 		problems = tr.check()
 		if t.Spec.Expect.Snapshot {
@@ -109,13 +115,13 @@ func (s *Sources) lint(argoVersion string) manifest.Problems {
 
 func (s *Sources) newTrial(t *testspec.Spec, argoVersion string) (_ *trial, problems testspec.Problems) {
 	tr := &trial{
-		Spec: t, mocks: newMocks(t.Steps, s.placeholders), actions: actions{list: t.Actions},
+		Spec: t, mocks: newMocks(t.Steps, s.placeholders), actions: actions{list: t.Actions, removed: map[*runner.Workflow][]*api.Node{}},
 		origins: map[*runner.Workflow]*catalog.Definition{},
 	}
 	if tr.pending = s.submissions(t, &problems); problems != nil {
 		return nil, problems
 	}
-	s.checkNames(t, &problems)
+	tr.submissions = tr.pending
 	isCron := func(sub submission) bool { return sub.from.Kind == api.KindCronWorkflow }
 	if (t.Runs > 0 || t.Expect.Schedule != nil) && !slices.ContainsFunc(tr.pending, isCron) {
 		problems.Add(root, "runs and expect.schedule are for a CronWorkflow, and the test runs none")

@@ -1,18 +1,13 @@
 package testrun
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 
 	"oarlock.dev/oarlock/controller/internal/config"
-	"oarlock.dev/oarlock/controller/internal/language/plan"
 	"oarlock.dev/oarlock/controller/internal/offline/catalog"
 	"oarlock.dev/oarlock/controller/internal/offline/runner"
 	"oarlock.dev/oarlock/controller/internal/offline/testspec"
-	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/manifest"
 	"oarlock.dev/oarlock/internal/argoversion"
 )
@@ -72,59 +67,4 @@ func settings(objects *runner.Files, t *testspec.Spec, argoVersion string) (*con
 		return nil, fmt.Errorf("ConfigMap %s: %w", configMap.Name, err)
 	}
 	return cfg, nil
-}
-
-// checkNames finds the names in a test that the files do not have. Where nothing is expected to run, such a name would
-// otherwise pass.
-func (s *Sources) checkNames(t *testspec.Spec, problems *testspec.Problems) {
-	check := func(at testspec.Path, what, name string, known ...[]string) {
-		all := slices.Concat(known...)
-		if name != "" && !slices.ContainsFunc(all, func(other string) bool { return matches(name, other) }) {
-			problems.Add(at, "the files have no %s %q%s", what, name, didYouMean(name, all))
-		}
-	}
-	either := func(at testspec.Path, name string) {
-		check(at, "template or step", statustext.WithoutNumber(name), s.templates, s.steps)
-	}
-	for i, m := range t.Steps {
-		check(root.Field("steps").Index(i).Field("template"), "template", string(m.Template), s.templates)
-	}
-	for _, name := range slices.Sorted(maps.Keys(t.Expect.PeakParallelism)) {
-		either(root.Field("expect.peakParallelism").Key(name), name)
-	}
-	for at, o := range outcomes(t) {
-		for i, name := range o.NeverRan {
-			either(at.Field("neverRan").Index(i), cmp.Or(string(name), `""`))
-		}
-		for _, name := range slices.Sorted(maps.Keys(o.Counts)) {
-			either(at.Field("counts").Key(name), name)
-		}
-	}
-}
-
-// checkParameters finds the parameters that nothing declares or reads.
-func (s *Sources) checkParameters(at testspec.Path, parameters map[string]testspec.Text, problems *testspec.Problems) {
-	for _, name := range slices.Sorted(maps.Keys(parameters)) {
-		mentions := func(d manifest.Document) bool {
-			return slices.ContainsFunc([]string{`"name":"` + name + `"`, "parameters." + name, "'" + name + "'"}, func(form string) bool {
-				return d.Kind != testspec.Kind && bytes.Contains(d.JSON, []byte(form))
-			})
-		}
-		if !slices.ContainsFunc(s.docs, mentions) {
-			var declared []string
-			for _, d := range s.catalog.Definitions {
-				for _, p := range d.Spec.Arguments.Parameters {
-					declared = append(declared, p.Name)
-				}
-			}
-			problems.Add(at.Field("parameters").Key(name), "nothing in the files uses a parameter %q%s", name, didYouMean(name, declared))
-		}
-	}
-}
-
-func didYouMean(name string, known []string) string {
-	if nearest := plan.Nearest(name, slices.Values(known)); nearest != "" {
-		return fmt.Sprintf("; did you mean %q?", nearest)
-	}
-	return ""
 }

@@ -25,13 +25,11 @@ type submission struct {
 
 // submissions returns what a test submits, in the order of time.
 func (s *Sources) submissions(t *testspec.Spec, problems *testspec.Problems) (all []submission) {
-	s.checkParameters(root, t.Parameters, problems)
 	if len(t.Workflows) == 0 {
 		all = []submission{{Workflow: testspec.Workflow{Submission: t.Submission}, at: root}}
 	}
 	for i, w := range t.Workflows {
 		at := root.Field("workflows").Index(i)
-		s.checkParameters(at, w.Parameters, problems)
 		parameters := map[string]testspec.Text{}
 		maps.Copy(parameters, t.Parameters)
 		maps.Copy(parameters, w.Parameters)
@@ -48,6 +46,13 @@ func (s *Sources) submissions(t *testspec.Spec, problems *testspec.Problems) (al
 			}
 			problems.Add(at, "%v", err)
 		}
+	}
+	if *problems != nil {
+		return nil
+	}
+	s.checkParameters(root, t.Parameters, all, problems)
+	for i, w := range t.Workflows {
+		s.checkParameters(all[i].at, w.Parameters, all[i:i+1], problems)
 	}
 	slices.SortStableFunc(all, func(a, b submission) int { return cmp.Compare(a.After, b.After) })
 	return all

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -103,11 +104,28 @@ func (c *checker) test(t *Test) {
 	for i := range s.Actions {
 		c.action(at.Field("actions").Index(i), &s.Actions[i])
 	}
+	c.orderCanBeSeen(at.Field("steps"), s)
 	at = at.Field("expect")
 	c.within(at.Field("schedule"), len(s.Expect.Schedule), MaxWorkflows)
 	c.outcome(at, &s.Expect.Outcome)
 	for i := range s.Expect.Workflows {
 		c.outcome(at.Field("workflows").Index(i), &s.Expect.Workflows[i])
+	}
+}
+
+// orderCanBeSeen refuses the times with which two steps that overlap could seem to be in order.
+func (c *checker) orderCanBeSeen(at Path, s *Spec) {
+	if s.Expect.Order == nil && !slices.ContainsFunc(s.Expect.Workflows, func(o Outcome) bool { return o.Order != nil }) {
+		return
+	}
+	const second, cause = Duration(time.Second), "a test that expects an order needs whole seconds here%s, since a node's times have no fraction"
+	for i, m := range s.Steps {
+		if m.Duration != nil && (*m.Duration == 0 || *m.Duration%second != 0) {
+			c.Add(at.Index(i).Field("duration"), cause, ", and at least one")
+		}
+		if m.Pending%second != 0 {
+			c.Add(at.Index(i).Field("pending"), cause, "")
+		}
 	}
 }
 
@@ -136,7 +154,9 @@ func (c *checker) mock(at Path, m *Mock) {
 	if m.Attempt != nil {
 		c.within(at.Field("attempt"), *m.Attempt, maxCount)
 	}
-	c.within(at.Field("times"), m.Times, maxCount)
+	if m.Times != nil && *m.Times < 1 {
+		c.Add(at.Field("times"), "it must be at least 1; leave it out to serve every step that matches")
+	}
 	c.within(at.Field("exitCode"), int(m.ExitCode), maxExitCode)
 	for _, name := range slices.Sorted(maps.Keys(m.Containers)) {
 		c.within(at.Field("containers").Key(name), int(m.Containers[name]), maxExitCode)

@@ -79,7 +79,7 @@ type Workflow struct {
 type Mock struct {
 	Selector `json:",inline"`
 	// Times is how many steps it serves. Later ones go on to the next mock that matches.
-	Times int `json:"times,omitempty"`
+	Times *int `json:"times,omitempty"`
 
 	// ExitCode is that of the main container.
 	ExitCode int32 `json:"exitCode,omitempty"`
