@@ -33,6 +33,7 @@ var listings = []listing{
 	{"A `withParam` expands to empty text.", (*evidence).ranAnEmptyLoop},
 	{"Counts a workflow's hook as an attempt of the entrypoint.", (*evidence).countedHookAsAttempt},
 	{"Fails a step group, or the whole workflow, if a hook has to wait for room under `parallelism`.", failedWith(`^Max parallelism reached`)},
+	{"Reports `Maximum recursion depth exceeded` for such a hook in a Steps template that has a `retryStrategy`.", (*evidence).recursedOnAHook},
 	{"Runs a looped task's exit hook for the TaskGroup, and may skip it for the last item.", (*evidence).hookedATaskGroup},
 	{"May end a looped task that has an exit hook before all of its items have run.", (*evidence).cutALoopShort},
 	{"May link the nodes that follow a retried step to that step's hook.", (*evidence).linkedToAHook},
@@ -213,6 +214,22 @@ func failedWith(pattern string) func(*evidence, *difference) bool {
 			return message.MatchString(n.Message) && (name == part || statustext.Encloses(part, name))
 		})
 	}
+}
+
+var tooDeep = regexp.MustCompile(`^Maximum recursion depth exceeded`)
+
+// recursedOnAHook looks for an attempt that Argo left Running when a hook failed its group. It then revisits that
+// attempt until it meets the limit, and writes the error over what its steps had ended with.
+func (e *evidence) recursedOnAHook(d *difference) bool {
+	name := d.node().Name
+	return d.steers() && slices.ContainsFunc(e.failures, func(hook *api.Node) bool {
+		attempt := e.record.Status.Nodes[hook.BoundaryID]
+		if !hook.Flag.Hooked || !tooDeep.MatchString(hook.Message) || attempt == nil || attempt.Type != api.TypeSteps || attempt.Phase != api.Running {
+			return false
+		}
+		retry, isAttempt := statustext.ParseAttempt(attempt.Name)
+		return isAttempt && (name == retry || statustext.Encloses(retry, name))
+	})
 }
 
 func (e *evidence) hookedATaskGroup(d *difference) bool {

@@ -20,7 +20,7 @@ func TestListingsAreInTheManual(t *testing.T) {
 	}
 }
 
-// Each file has a run of Argo 4.1.2. The annotation listed has the start of the listing that must explain it.
+// Each file has a run of Argo 4.1.2 or 3.7. The annotation listed has the start of the listing that must explain it.
 func TestEachListingExplainsARunOfArgos(t *testing.T) {
 	files, err := filepath.Glob("testdata/listed-*.json")
 	check(t, err)
