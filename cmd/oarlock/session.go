@@ -75,7 +75,7 @@ func (s *session) runEmbedded(work *submission.Submission) (err error) {
 	}
 	work.Furnish()
 	fmt.Fprintf(s.out, "Starting a local cluster with %s.\n%s\n", countOf(int(s.flags.replicas), "replica"), s.flags.images.caveat())
-	options := embedded.Options{Options: local.Options{ImageDir: s.flags.images.dir, Mounts: s.flags.mounts},
+	options := embedded.Options{Options: local.Options{ImageDir: s.flags.images.dir, Mounts: (*[]local.Mount)(&s.flags.mounts)},
 		Replicas: int(s.flags.replicas), ArgoVersion: string(s.flags.argoVersion)}
 	if s.cluster, err = embedded.Start(s.ctx, options); err != nil {
 		return err

@@ -46,7 +46,7 @@ DIR/kubeconfig once they are ready. Given the same folder again, it carries on w
 			ctx, stop := stoppable(command.Context())
 			defer stop(nil)
 			return up(ctx, command, embedded.Options{
-				Options:  local.Options{Dir: dir, Durable: true, ImageDir: images.dir, Mounts: mounts},
+				Options:  local.Options{Dir: dir, Durable: true, ImageDir: images.dir, Mounts: (*[]local.Mount)(&mounts)},
 				Replicas: int(replicas), ArgoVersion: string(argoVersion),
 			})
 		},

@@ -53,8 +53,8 @@ type Options struct {
 	NoNode bool
 	// ImageDir, if set, makes the node pull images, and keep them there. Otherwise containers run this machine's programs.
 	ImageDir string
-	// Mounts are shown in every container but those of Oarlock's helpers.
-	Mounts []Mount
+	// Mounts, if not nil, are shown in every container but those of Oarlock's helpers. The pointer keeps Options comparable.
+	Mounts *[]Mount
 }
 
 // A Mount shows a file or folder of this machine in containers, in place of any volume that they mount at the same path.

@@ -60,7 +60,7 @@ func (c *Cluster) startNode(ctx context.Context) error {
 		return errors.New("a program must call local.Init before it starts a cluster with a node")
 	}
 	var mounts []sandbox.Mount
-	for _, m := range c.options.Mounts {
+	for _, m := range *cmp.Or(c.options.Mounts, &[]Mount{}) {
 		mounts = append(mounts, sandbox.Mount(m))
 	}
 	config, err := json.Marshal(node.Config{
