@@ -1,5 +1,5 @@
 // Package variables finds the names that a workflow's tags and expressions read, without parsing them. It may find a name
-// in text that is no tag, so it serves only to warn of what nothing reads.
+// in text that is no tag, so it is no substitute for validation.
 package variables
 
 import "regexp"

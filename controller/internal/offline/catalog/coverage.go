@@ -162,7 +162,7 @@ func (r resolver) templateOf(n *api.Node) *Template {
 	switch scope := plan.ParseScope(n.TemplateScope); {
 	case known:
 	case n.TemplateRef != nil:
-		t = r.Shared(plan.Ref{Name: n.TemplateRef.Name, Cluster: n.TemplateRef.ClusterScope}).Template(n.TemplateRef.Template)
+		t = r.resolve(r.from, r.from, "", n.TemplateRef)
 	case n.TemplateName == "":
 		if s, _ := r.stepOf(n); s != nil {
 			t = s.Inline
@@ -170,7 +170,7 @@ func (r resolver) templateOf(n *api.Node) *Template {
 	case scope != plan.Scope{}:
 		t = r.Shared(scope).Template(n.TemplateName)
 	default:
-		t = cmp.Or(r.from.Template(n.TemplateName), r.Base(r.from).Template(n.TemplateName))
+		t = r.resolve(r.from, r.from, n.TemplateName, nil)
 	}
 	r.templates[n] = t
 	return t

@@ -10,9 +10,6 @@ import (
 	"oarlock.dev/oarlock/internal/variables"
 )
 
-// isDynamic reports whether a name is known only when the workflow runs.
-func isDynamic(name string) bool { return strings.Contains(name, "{{") }
-
 // Reached returns a definition, and those of the shared templates that it reaches. missing names one of those that the
 // catalog lacks, and dynamic says that it may reach others by a name with a tag.
 func (c *Catalog) Reached(d *Definition) (reached []*Definition, missing string, dynamic bool) {
@@ -20,7 +17,7 @@ func (c *Catalog) Reached(d *Definition) (reached []*Definition, missing string,
 	for i := 0; i < len(reached); i++ {
 		for _, ref := range reached[i].Refs() {
 			switch other := c.Shared(ref); {
-			case isDynamic(ref.Name):
+			case strings.Contains(ref.Name, "{{"):
 				dynamic = true
 			case other == nil:
 				missing = ref.Name

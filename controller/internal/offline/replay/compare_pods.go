@@ -18,12 +18,7 @@ import (
 
 // comparePods compares each recorded pod with the last that its node had in the replay.
 func (r *run) comparePods(replayed map[string]*api.Node) (found []difference) {
-	steps := r.podsToCompare()
-	if steps == nil {
-		return nil
-	}
-	spec := writtenOf(r)
-	for _, step := range steps {
+	for _, step := range r.podsToCompare() {
 		d := difference{recorded: r.nodes[step.Node.Name], replayed: replayed[step.Node.Name]}
 		was, wasScript := pod.Authored(r.pods[d.recorded.ID])
 		is, isScript := pod.Authored(step.Pod)
@@ -40,7 +35,7 @@ func (r *run) comparePods(replayed map[string]*api.Node) (found []difference) {
 		}
 		// The API server and its webhooks add to a pod. So what only the record has counts only if the workflow names it.
 		for _, m := range podmatch.Within(was, is) {
-			if !reported[m.Path] && m.Got == "" && m.Want != podmatch.Empty && asksFor(spec.textOf(step.Node), was, m) {
+			if !reported[m.Path] && m.Got == "" && m.Want != podmatch.Empty && asksFor(r.written().textOf(step.Node), was, m) {
 				found = append(found, d.of(inPod, m.Path, shown(m.Want), nil)...)
 			}
 		}

@@ -65,7 +65,7 @@ type evidence struct {
 }
 
 func (r *run) evidence() *evidence {
-	e := &evidence{run: r, written: writtenOf(r), members: map[string][]*api.Node{}, parents: map[string][]*api.Node{}}
+	e := &evidence{run: r, written: r.written(), members: map[string][]*api.Node{}, parents: map[string][]*api.Node{}}
 	for _, n := range r.nodes {
 		e.members[n.BoundaryID] = append(e.members[n.BoundaryID], n)
 		for _, id := range n.Children {

@@ -36,6 +36,8 @@ type run struct {
 	unrecorded int
 	// edits are what clients did to it.
 	edits []edit
+	// compiled is nil until written is first called.
+	compiled *written
 }
 
 // An edit is a client's. Its node is a suspend node, or nil for a shutdown.

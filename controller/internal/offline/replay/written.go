@@ -20,6 +20,14 @@ type written struct {
 	texts map[*plan.Template]string
 }
 
+// written is for a run that has been played. It compiles the workflow only once.
+func (r *run) written() *written {
+	if r.compiled == nil {
+		r.compiled = writtenOf(r)
+	}
+	return r.compiled
+}
+
 func writtenOf(r *run) *written {
 	w := &written{byID: map[string]*api.Node{}, texts: map[*plan.Template]string{}}
 	// A copy, since the run's own objects note what is asked of them.

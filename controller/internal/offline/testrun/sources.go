@@ -20,6 +20,8 @@ type Sources struct {
 	placeholders catalog.Placeholders
 	// templates and steps are all their names.
 	templates, steps []string
+	// inputs and outputs are the names of all templates' parameters.
+	inputs, outputs []string
 }
 
 // NewSources returns nil if there is any problem.
@@ -36,6 +38,7 @@ func NewSources(docs []manifest.Document) (*Sources, manifest.Problems) {
 	}
 	s.placeholders = s.catalog.Placeholders()
 	s.templates, s.steps = s.catalog.Names()
+	s.inputs, s.outputs = s.catalog.TemplateParameters()
 	return s, nil
 }
 

@@ -34,7 +34,7 @@ func (s *Sources) findTypos(tr *trial) testspec.Problems {
 	for _, name := range slices.Sorted(maps.Keys(tr.Expect.PeakParallelism)) {
 		ty.checkPods(expect.Field("peakParallelism").Key(name), name)
 	}
-	inputs, outputs := s.catalog.TemplateParameters()
+	outputs := slices.Clone(s.outputs)
 	for _, m := range tr.Steps {
 		// A plugin may give any output.
 		outputs = slices.AppendSeq(outputs, maps.Keys(m.Outputs))
@@ -49,7 +49,7 @@ func (s *Sources) findTypos(tr *trial) testspec.Problems {
 		ty.checkAbsent(at.Field("outputs"), "output parameter", o.Outputs, outputs)
 		for _, name := range slices.Sorted(maps.Keys(o.Nodes)) {
 			n, at := o.Nodes[name], at.Field("nodes").Key(name)
-			ty.checkAbsent(at.Field("inputs"), "input parameter", n.Inputs, inputs)
+			ty.checkAbsent(at.Field("inputs"), "input parameter", n.Inputs, s.inputs)
 			ty.checkAbsent(at.Field("outputs"), "output parameter", n.Outputs, outputs)
 		}
 	}
@@ -90,10 +90,10 @@ func (ty *typos) hasRun(name string) bool {
 func (ty *typos) checkCounted(at testspec.Path, name string) {
 	bare, wellFormed := statustext.ParseSuffixes(name)
 	switch {
-	case ty.hasRun(name), matchesAny(name, ty.templates):
+	// hasRun comes last, since it visits every pod.
+	case matchesAny(name, ty.templates), wellFormed && (matchesAny(bare, ty.steps) || ty.isPath(bare)), ty.hasRun(name):
 	case !wellFormed:
 		ty.problems.Add(at, "%q is not a display name; an item is written as in fit(1:b) or fit(*:b), and an attempt as in fit(0)", name)
-	case matchesAny(bare, ty.steps), ty.isPath(bare):
 	case bare != name:
 		ty.report(at, "step", bare, ty.steps)
 	default:
