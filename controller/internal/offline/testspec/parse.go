@@ -156,6 +156,8 @@ func (c *checker) mock(at Path, m *Mock) {
 	}
 	if m.Times != nil && *m.Times < 1 {
 		c.Add(at.Field("times"), "it must be at least 1; leave it out to serve every step that matches")
+	} else if m.Times != nil {
+		c.within(at.Field("times"), *m.Times, maxCount)
 	}
 	c.within(at.Field("exitCode"), int(m.ExitCode), maxExitCode)
 	for _, name := range slices.Sorted(maps.Keys(m.Containers)) {
