@@ -56,6 +56,10 @@ const (
 	AnnotationExited = "oarlock.dev/exited"
 	// AnnotationReplica names the replica that last wrote a workflow. It is for people only.
 	AnnotationReplica = "oarlock.dev/replica"
+	// AnnotationTimeline records where the time of a workflow's steps went. It is for people only.
+	AnnotationTimeline = "oarlock.dev/timeline"
+	// AnnotationLastLines holds the end of the logs of a workflow's failed steps. It is for people only.
+	AnnotationLastLines = "oarlock.dev/last-lines"
 	// AnnotationCreator is set on an object that a resource template creates. It holds the UID of the step's pod, so
 	// that the pod can recognize the object if the reply to the creation is lost.
 	AnnotationCreator = "oarlock.dev/created-by"

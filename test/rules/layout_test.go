@@ -72,6 +72,8 @@ var layers = []layer{
 	{"engine/podresult", pure},
 	{"engine/walk", pure},
 	{"engine", pure},
+	{"stages", pure},
+	{"lastlines", pure},
 	{"reconciler/fence", pure},
 	{"migrate/marks", pure},
 

@@ -9,6 +9,7 @@ package observe
 import (
 	"cmp"
 	"context"
+	"iter"
 	"log/slog"
 	"sync"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/observe/tracing"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
+	"oarlock.dev/oarlock/controller/internal/stages"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/telemetry"
 )
@@ -122,6 +124,9 @@ func (w *Workflow) Decided(ctx context.Context, wf *api.Workflow, decision engin
 		w.Log(ctx, slog.LevelError, "Workflow waited on nothing and was ended")
 	}
 }
+
+// Staged takes the stages that a reconcile has left open, by node ID. The workflow's own is under "".
+func (w *Workflow) Staged(iter.Seq2[string, stages.Stage]) {}
 
 // Stored takes a version that is known to be stored, and counts what has changed since the last. index is of the same
 // version, and openPods returns the IDs of its unfinished Pod nodes.

@@ -1,0 +1,168 @@
+package stages
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/engine/flow"
+)
+
+// A Recorder follows one workflow. Its zero value knows nothing, and is ready for [Recorder.Load].
+type Recorder struct {
+	// These are by node ID, and the workflow itself is "". pods and waits are those of steps that are open: the ones that
+	// run a pod, and the others.
+	steps, pods, waits map[string]*step
+}
+
+// Load takes a version of the workflow that someone else may have written, with the IDs of its unfinished Pod nodes.
+// What the Recorder has seen itself it keeps, unless that is of a node which has since been reset.
+func (r *Recorder) Load(wf *api.Workflow, openPods []string, now time.Time) {
+	steps := decode(wf)
+	for id, s := range r.steps {
+		if s.isOf(wf, id) {
+			steps[id] = s
+		}
+	}
+	*r = Recorder{steps: steps, pods: map[string]*step{}, waits: map[string]*step{}}
+	for _, id := range openPods {
+		// A step is closed here, but not in the workflow, if the commit of its end was refused.
+		if s := r.openStep(r.pods, id); len(s.sequence) > 0 {
+			s.sequence[len(s.sequence)-1].End = time.Time{}
+		}
+	}
+	for id, s := range steps {
+		if n := wf.Status.Nodes[id]; s.open() && r.pods[id] == nil {
+			r.loadOpen(id, n)
+		}
+	}
+	if wf.Status.Phase == "" && steps[""] == nil {
+		r.openStep(r.waits, "").enter(Queued, "", place(wf.CreationTimestamp.Time, now))
+	}
+}
+
+func (r *Recorder) loadOpen(id string, n *api.Node) {
+	if n == nil || !n.Phase.Finished() {
+		r.openStep(r.waits, id)
+		return
+	}
+	// A controller that keeps no record has finished the node, so nothing says when the stage ended.
+	r.steps[id].dropOpen()
+}
+
+// isOf reports whether the stages are those of the node that now has the ID.
+func (s *step) isOf(wf *api.Workflow, id string) bool {
+	if len(s.sequence) == 0 {
+		return false
+	}
+	if n := wf.Status.Nodes[id]; n != nil {
+		return !s.sequence[0].Start.Before(n.StartedAt.Time)
+	}
+	return id == ""
+}
+
+func (r *Recorder) openStep(among map[string]*step, id string) *step {
+	if r.steps[id] == nil {
+		r.steps[id] = &step{}
+	}
+	among[id] = r.steps[id]
+	return among[id]
+}
+
+// Seen is what a look at the pods has found.
+type Seen struct {
+	// Ended lists the Pod nodes that have finished since the last look, and Slow those whose pods' Events are wanted
+	// for [Recorder.Explain]. Both are in the order of their IDs.
+	Ended, Slow []*api.Node
+	// RecheckAt is when to look again if nothing else happens. Zero means never.
+	RecheckAt time.Time
+}
+
+// SeePods brings the stages of Pod nodes up to date. podOf returns nil for a node that has no pod.
+func (r *Recorder) SeePods(wf *api.Workflow, openPods []string, podOf func(*api.Node) *corev1.Pod, now time.Time) (seen Seen) {
+	for _, id := range openPods {
+		r.openStep(r.pods, id)
+	}
+	for _, id := range slices.Sorted(maps.Keys(r.pods)) {
+		s, n := r.pods[id], wf.Status.Nodes[id]
+		if n == nil {
+			delete(r.pods, id)
+			delete(r.steps, id)
+			continue
+		}
+		if n.StartedAt.IsZero() {
+			continue
+		}
+		s.follow(wf, n, podOf(n), now)
+		if n.Phase.Finished() {
+			delete(r.pods, id)
+			seen.Ended = append(seen.Ended, n)
+		}
+		wanted, next := s.wantsEvents(now)
+		if wanted {
+			seen.Slow = append(seen.Slow, n)
+		}
+		if !next.IsZero() && (seen.RecheckAt.IsZero() || next.Before(seen.RecheckAt)) {
+			seen.RecheckAt = next
+		}
+	}
+	return seen
+}
+
+// Ungated takes a pod that has just been let run.
+func (r *Recorder) Ungated(p *corev1.Pod, now time.Time) {
+	if s := r.pods[p.Annotations[api.AnnotationNodeID]]; s != nil && s.pod == p.UID && s.progress() == 0 {
+		s.enter(Scheduling, whyUnscheduled(p, corev1.PodCondition{}), now)
+	}
+}
+
+// Explain takes the Events of a node's pod.
+func (r *Recorder) Explain(nodeID string, p *corev1.Pod, events []corev1.Event) {
+	if s := r.steps[nodeID]; s != nil {
+		s.explain(p, events)
+		s.asked = true
+	}
+}
+
+// SeeWaits takes all that the engine says the workflow waits on. Any other wait has ended.
+func (r *Recorder) SeeWaits(wf *api.Workflow, waits []flow.Wait, now time.Time) {
+	over := maps.Clone(r.waits)
+	clear(r.waits)
+	for _, wait := range waits {
+		n := wf.Status.Nodes[wait.NodeID]
+		if r.waits[wait.NodeID] != nil || n == nil && wait.NodeID != "" || n != nil && n.Type.RunsPod() {
+			continue
+		}
+		r.openStep(r.waits, wait.NodeID).wait(wf, n, wait, now)
+		delete(over, wait.NodeID)
+	}
+	for id, s := range over {
+		if s.endWait(now); len(s.sequence) == 0 {
+			delete(r.steps, id)
+		}
+	}
+}
+
+// Open yields every stage that has not ended, with its node's ID, in no order. An init container's work counts as Running.
+func (r *Recorder) Open() iter.Seq2[string, Stage] {
+	return func(yield func(string, Stage) bool) {
+		for _, open := range []map[string]*step{r.pods, r.waits} {
+			for id, s := range open {
+				if s.open() && !yield(id, s.sequence[len(s.sequence)-1].asSeenFromOutside()) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (s Stage) asSeenFromOutside() Stage {
+	if s.Kind == Starting && reason(s.Cause) == initializing {
+		s.Kind = Running
+	}
+	return s
+}
