@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -27,13 +28,17 @@ func checkTraceFile(path string) error {
 
 // writeTrace also draws a run that failed or was cut short.
 func (s *session) writeTrace(run *gantt.Chart) error {
-	file, err := os.Create(s.flags.trace)
-	if err == nil {
-		out := bufio.NewWriter(file)
-		err = cmp.Or(run.Write(out, time.Now()), out.Flush(), file.Close())
-	}
-	if err != nil {
+	if err := writePage(s.flags.trace, func(out io.Writer) error { return run.Write(out, time.Now()) }); err != nil {
 		return fmt.Errorf("--trace: %w", err)
 	}
 	return nil
+}
+
+func writePage(path string, draw func(io.Writer) error) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriter(file)
+	return cmp.Or(draw(out), out.Flush(), file.Close())
 }

@@ -2,12 +2,13 @@ package gantt
 
 import (
 	"cmp"
-	"slices"
+	"io"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"oarlock.dev/oarlock/cmd/internal/breakdown"
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/timeline"
 )
@@ -51,61 +52,29 @@ func (c *Chart) SeePod(p *corev1.Pod, now time.Time) {
 	c.recorder.SeePod(p, now)
 }
 
-// A bar is a node in its place. The root stands for the workflow, and has no node.
-type bar struct {
-	*api.Node
-	timeline.Span
-	parent *bar
-	// inner are the bars that it contains, in the order of their starts.
-	inner []*bar
-	// after are the bars beside it that it depends on.
-	after    []*bar
-	critical bool
-}
-
-func (c *Chart) tree(now time.Time) *bar {
+// Write draws the run as it stands. SeeWorkflow must have been called.
+func (c *Chart) Write(out io.Writer, now time.Time) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	wf := c.workflow
-	root := &bar{Span: timeline.Between(wf.CreationTimestamp.Time, c.created, wf.Status.FinishedAt.Time, c.finished, now)}
-	bars := make(map[string]*bar, len(wf.Status.Nodes))
-	for _, n := range wf.Status.Nodes {
-		bars[n.ID] = &bar{Node: n, Span: c.recorder.Span(n, now), parent: root}
+	spans := timeline.Of(wf, nil, nil, now)
+	// The controller's record knows more causes. What was seen here stands in for whatever that lacks.
+	recorded := wf.Annotations[api.AnnotationTimeline] != ""
+	if !recorded {
+		whole := timeline.Between(wf.CreationTimestamp.Time, c.created, wf.Status.FinishedAt.Time, c.finished, now)
+		whole.Waits = spans[""].Waits
+		spans[""] = whole
 	}
-	for _, b := range bars {
-		if parent := timeline.Parent(wf, b.Node); parent != nil {
-			b.parent = bars[parent.ID]
-		}
-		b.parent.inner = append(b.parent.inner, b)
-		// A kubelet's clock may differ from the API server's.
-		root.Start = slices.MinFunc([]time.Time{root.Start, b.Start}, time.Time.Compare)
-		root.End = slices.MaxFunc([]time.Time{root.End, b.End}, time.Time.Compare)
-	}
-	for _, b := range bars {
-		for _, id := range b.Children {
-			if next := bars[id]; next != nil {
-				next.follow(b)
-			}
+	for id, n := range wf.Status.Nodes {
+		if !recorded || n.Type.RunsPod() && !isWhole(spans[id], n) {
+			spans[id] = c.recorder.Span(n, now)
 		}
 	}
-	root.sort()
-	return root
+	run := breakdown.New(wf, spans)
+	return Write(out, run, run.Rows(Rows))
 }
 
-// follow records an edge from a node to b. The edge is drawn from whichever sibling of b contains that node.
-func (b *bar) follow(from *bar) {
-	for ; from != nil; from = from.parent {
-		if from.parent == b.parent && from != b {
-			b.after = append(b.after, from)
-			return
-		}
-	}
-}
-
-func (b *bar) sort() {
-	slices.SortFunc(b.inner, func(x, y *bar) int {
-		// Of names such as "item(9)" and "item(10)", the shorter comes first.
-		return cmp.Or(x.Start.Compare(y.Start), cmp.Compare(len(x.Name), len(y.Name)), cmp.Compare(x.Name, y.Name))
-	})
-	for _, inner := range b.inner {
-		inner.sort()
-	}
+// isWhole reports whether a step's stages are known without its pod: it has ended, or has no pod yet.
+func isWhole(span timeline.Span, n *api.Node) bool {
+	return len(span.Stages) > 0 && (n.Phase.Finished() || n.AwaitsPod())
 }

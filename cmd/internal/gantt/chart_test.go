@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"oarlock.dev/oarlock/cmd/internal/breakdown"
 	"oarlock.dev/oarlock/controller/api"
 )
 
@@ -102,7 +103,7 @@ func TestMarkupStaysText(t *testing.T) {
 
 func TestTheAxisHasAFewTicksAtAnyScale(t *testing.T) {
 	for length := time.Millisecond; length < 100*365*24*time.Hour/3; length *= 3 {
-		if n := len(axis{length: length}.ticks()); n < 1 || n > 10 {
+		if n := len(breakdown.Ticks(length, maxTicks)); n < 1 || n > 10 {
 			t.Errorf("%s has %d ticks", length, n)
 		}
 	}

@@ -1,7 +1,6 @@
 package gantt
 
 import (
-	"cmp"
 	_ "embed"
 	"fmt"
 	"html/template"
@@ -10,141 +9,189 @@ import (
 	"strings"
 	"time"
 
+	"oarlock.dev/oarlock/cmd/internal/breakdown"
+	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/timeline"
 )
 
 //go:embed page.html
 var pageText string
 
-// maxIndent leaves a deeply nested node room for its name.
-const maxIndent = 12
+// Rows is about how many rows a page should show before any fold is opened.
+const Rows = 80
 
-// between names the part of the critical path in which no step is under way.
-const between = "between"
+const (
+	// maxIndent leaves a deeply nested node room for its name.
+	maxIndent = 12
+	maxTicks  = 10
+	// maxFailures is how many failures are named above the rows.
+	maxFailures = 3
+	// loadParts is how finely a fold's load is drawn.
+	loadParts = 200
+)
 
+// Every string in these types has been cleaned.
 type page struct {
-	*api.Workflow
-	Took, Began string
-	// Shares divide the critical path by stage.
-	Shares []piece
-	Ticks  []piece
-	Rows   []row
+	Namespace, Name, Headline, Began string
+	Phase                            phase
+	Notes                            []string
+	Failures                         []row
+	MoreFailures                     int
+	// Shares divide the critical path by stage. Others are the stages that only rows off the path have.
+	Shares, Others []piece
+	Waits          []wait
+	MoreWaits      int
+	Ticks          []piece
+	Rows           []row
 }
 
+// A phase has a class only if it is a known one, so that a client cannot choose a row's style.
+type phase struct{ Text, Class string }
+
+type wait struct{ Stage, Title, Length, Longest, Cause, Extent string }
+
 type row struct {
-	*api.Node
-	Indent   int
-	Critical bool
-	Whole    piece
-	Stages   []piece
+	Label, Path, Details, Took string
+	Phase                      phase
+	Indent                     int
+	Critical                   bool
+	Whole                      piece
+	Stages                     []piece
+	Causes                     []wait
+	MoreCauses                 int
+	Remark                     string
+	LastLines                  []string
+	// Only a fold has these. Load is the outline of an SVG path.
+	Folded        []row
+	Summary, Load string
 }
 
 // A piece is a stretch of the time axis. Left and Width are in per cent.
 type piece struct {
-	Name, Took, Cause string
-	Left, Width       string
+	Stage, Title, Took string
+	Left, Width        string
 }
 
-// Write draws the run as it stands. SeeWorkflow must have been called.
-func (c *Chart) Write(out io.Writer, now time.Time) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	root := c.tree(now)
-	root.markCritical()
-	a := axis{start: root.Start, length: max(root.End.Sub(root.Start), time.Millisecond)}
+// Write draws a run's page. The rows of a fold are there too, and show when it is opened.
+func Write(out io.Writer, run *breakdown.Run, rows []breakdown.Row) error {
+	wf := run.Workflow
+	d := drawing{start: run.Root.Start, length: max(run.Root.Took(), time.Millisecond), stages: map[string]bool{}}
 	p := page{
-		Workflow: c.workflow, Took: spell(a.length), Began: root.Start.UTC().Format(time.DateTime + " MST"),
-		Shares: a.shares(root), Ticks: a.ticks(), Rows: a.rows(nil, root, 0),
+		Namespace: view.Brief(wf.Namespace), Name: view.Brief(wf.Name), Phase: phaseOf(wf.Status.Phase), Headline: run.Headline(),
+		Began: d.start.UTC().Format(time.DateTime + " MST"), Rows: d.rows(rows),
+	}
+	for _, note := range slices.Concat([]string{wf.Status.Message}, run.Caveats()) {
+		if note != "" {
+			p.Notes = append(p.Notes, view.Brief(note))
+		}
+	}
+	failures := run.Failures()
+	for _, b := range failures[:min(len(failures), maxFailures)] {
+		p.Failures = append(p.Failures, d.bar(b))
+	}
+	p.MoreFailures = len(failures) - len(p.Failures)
+	p.Shares, p.Others = d.legend(run)
+	waits, more := run.LongestWaits()
+	p.Waits, p.MoreWaits = waitsOf(waits), more
+	for _, tick := range breakdown.Ticks(d.length, maxTicks) {
+		mark := d.piece("", tick.At, tick.Length)
+		mark.Title = breakdown.Spell(tick.At)
+		p.Ticks = append(p.Ticks, mark)
 	}
 	return template.Must(template.New("page").Parse(pageText)).Execute(out, p)
 }
 
-type axis struct {
+func phaseOf(p api.Phase) phase {
+	switch {
+	case p == "":
+		return phase{Text: "Not started"}
+	case p.Finished() || p == api.Running || p == api.Pending:
+		return phase{string(p), string(p)}
+	}
+	return phase{Text: view.Brief(string(p))}
+}
+
+func waitsOf(waits []breakdown.Wait) (shown []wait) {
+	for _, w := range waits {
+		shown = append(shown, wait{
+			Stage: w.Name, Title: breakdown.Title(w.Name), Length: w.Length(), Longest: breakdown.Spell(w.Took()),
+			Cause: view.Brief(w.Cause), Extent: view.Brief(w.Extent()),
+		})
+	}
+	return shown
+}
+
+// A drawing places things on the axis of time, and remembers which stages it has drawn.
+type drawing struct {
 	start  time.Time
 	length time.Duration
+	stages map[string]bool
 }
 
-func (a axis) piece(name, cause string, from, length time.Duration) piece {
-	percent := func(d time.Duration) string { return fmt.Sprintf("%.3f", 100*float64(d)/float64(a.length)) }
-	return piece{Name: name, Cause: cause, Took: spell(length), Left: percent(from), Width: percent(length)}
+func (d drawing) piece(stage string, from, length time.Duration) piece {
+	percent := func(part time.Duration) string { return fmt.Sprintf("%.2f", 100*float64(part)/float64(d.length)) }
+	return piece{Stage: stage, Title: breakdown.Title(stage), Took: breakdown.Spell(length), Left: percent(from), Width: percent(length)}
 }
 
-func (a axis) rows(rows []row, outer *bar, depth int) []row {
-	for _, b := range outer.inner {
-		r := row{
-			Node: b.Node, Indent: min(depth, maxIndent), Critical: b.critical,
-			Whole: a.piece(cmp.Or(b.DisplayName, b.Name), "", b.Start.Sub(a.start), b.End.Sub(b.Start)),
-		}
-		if b.Type == api.TypeStepGroup {
-			r.Whole.Name = "group " + strings.Trim(r.Whole.Name, "[]")
-		}
-		for _, stage := range slices.Concat(b.Stages, b.Waits) {
-			r.Stages = append(r.Stages, a.piece(stage.Name, stage.Cause, stage.Start.Sub(a.start), stage.End.Sub(stage.Start)))
-		}
-		rows = a.rows(append(rows, r), b, depth+1)
-	}
-	return rows
-}
-
-// shares adds up the stages along the critical path. They come to the whole run.
-func (a axis) shares(root *bar) []piece {
-	took := map[string]time.Duration{between: a.length}
-	reached := a.start
-	var walk func(*bar)
-	walk = func(b *bar) {
-		for _, stage := range b.Stages {
-			// Rounded times can make neighbours overlap.
-			if d := min(stage.End.Sub(stage.Start), stage.End.Sub(reached)); d > 0 {
-				took[stage.Name], took[between], reached = took[stage.Name]+d, took[between]-d, stage.End
-			}
-		}
-		for _, inner := range b.inner {
-			if inner.critical {
-				walk(inner)
-			}
-		}
-	}
-	walk(root)
-	var shares []piece
+func (d drawing) legend(run *breakdown.Run) (shares, others []piece) {
 	var from time.Duration
-	for _, name := range []string{timeline.Waiting, timeline.Scheduling, timeline.Starting, timeline.Running, between} {
-		shares = append(shares, a.piece(name, "", from, took[name]))
-		from += took[name]
+	for _, share := range run.Shares() {
+		shares, from = append(shares, d.piece(share.Stage, from, share.Took)), from+share.Took
+		delete(d.stages, share.Stage)
 	}
-	return shares
-}
-
-// roundSteps are the intervals of the axis, in milliseconds. Past a day they double.
-var roundSteps = []time.Duration{
-	2, 5, 10, 20, 50, 100, 200, 500, 1e3, 2e3, 5e3, 10e3, 30e3, 60e3, 120e3, 300e3, 600e3, 1800e3, 3600e3, 7200e3, 21600e3, 86400e3,
-}
-
-const maxTicks = 10
-
-func (a axis) ticks() (ticks []piece) {
-	step := time.Millisecond
-	for i := 0; step*maxTicks < a.length; i++ {
-		step *= 2
-		if i < len(roundSteps) {
-			step = roundSteps[i] * time.Millisecond
+	for _, stage := range breakdown.Stages {
+		if d.stages[stage] {
+			others = append(others, d.piece(stage, 0, 0))
 		}
 	}
-	for at := time.Duration(0); at+step/3 < a.length; at += step {
-		ticks = append(ticks, a.piece(spell(at), "", at, min(step, a.length-at)))
-	}
-	return ticks
+	return shares, others
 }
 
-// spell gives a duration to about three digits.
-func spell(d time.Duration) string {
-	switch {
-	case d < time.Second:
-		d = d.Round(time.Millisecond)
-	case d < time.Minute:
-		d = d.Round(10 * time.Millisecond)
-	default:
-		d = d.Round(time.Second)
+func (d drawing) rows(rows []breakdown.Row) []row {
+	drawn := make([]row, len(rows))
+	for i, r := range rows {
+		if r.Fold != nil {
+			drawn[i] = d.fold(r.Fold)
+		} else {
+			drawn[i] = d.bar(r.Bar)
+		}
+		drawn[i].Label, drawn[i].Indent = view.Brief(r.Label), min(r.Depth, maxIndent)
 	}
-	return d.String()
+	return drawn
+}
+
+func (d drawing) bar(b *breakdown.Bar) row {
+	r := row{
+		Path: view.Brief(b.Who()), Details: view.Brief(b.Name), Took: breakdown.Spell(b.Took()), Phase: phaseOf(b.Phase), Critical: b.Critical,
+		Whole: d.piece("", b.Start.Sub(d.start), b.Took()), Remark: view.Brief(b.Remark()),
+	}
+	if b.HostNodeName != "" {
+		r.Details += ", on " + view.Brief(b.HostNodeName)
+	}
+	if b.Phase.Finished() && !b.Phase.Completed() {
+		r.Took = strings.ToLower(string(b.Phase))
+	}
+	if b.Message != "" && r.Remark == "" {
+		r.Details += "\n" + view.Brief(b.Message)
+	}
+	for _, s := range b.Segments() {
+		r.Stages, d.stages[s.Name] = append(r.Stages, d.piece(s.Name, s.Start.Sub(d.start), s.Took())), true
+	}
+	causes, more := b.Causes()
+	r.Causes, r.MoreCauses = waitsOf(causes), more
+	for _, line := range b.LastLines {
+		r.LastLines = append(r.LastLines, view.LogLine(line))
+	}
+	return r
+}
+
+func (d drawing) fold(f *breakdown.Fold) row {
+	var load strings.Builder
+	for i, part := range f.Load(loadParts) {
+		fmt.Fprintf(&load, "V%.2fH%d", 1-part, i+1)
+	}
+	return row{
+		Critical: f.Critical, Whole: d.piece("", f.Start.Sub(d.start), f.End.Sub(f.Start)), Folded: d.rows(f.Rows), Summary: f.Summary,
+		Load: "M0 1" + load.String() + "V1Z",
+	}
 }
