@@ -1,0 +1,131 @@
+package compare
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// containersOf returns a template's containers, with those of its inline templates. The main one goes by the template's name,
+// and any other as "TEMPLATE[CONTAINER]".
+func containersOf(name string, template any) map[string]object {
+	containers := map[string]object{}
+	for _, field := range []string{"container", "script"} {
+		if c := at[object](template, field); c != nil {
+			containers[name] = c
+		}
+	}
+	for _, c := range slices.Concat(at[[]any](template, "initContainers"), at[[]any](template, "sidecars"), at[[]any](template, "containerSet", "containers")) {
+		containers[name+"["+at[string](c, "name")+"]"] = at[object](c)
+	}
+	for _, entry := range slices.Concat(at[[]any](template, "steps"), at[[]any](template, "dag", "tasks")) {
+		for _, step := range groupOf(entry) {
+			if inline := at[object](step, "inline"); inline != nil {
+				maps.Copy(containers, containersOf(name+"."+at[string](step, "name"), inline))
+			}
+		}
+	}
+	return containers
+}
+
+// An imageUse is what one container of a template ran, over all the nodes of that template.
+type imageUse struct {
+	// written is the image in the template, with the workflow's parameters filled in.
+	written string
+	// called are the images after each node's inputs are filled in too. digests are those that pods report.
+	called, digests set
+}
+
+type set map[string]bool
+
+func (s set) String() string { return strings.Join(slices.Sorted(maps.Keys(s)), ", ") }
+
+var parameterTag = regexp.MustCompile(`\{\{\s*(?:workflow|inputs)\.parameters\.[\w-]+\s*\}\}`)
+
+// filled replaces the tags that start with a prefix, if they have a value.
+func filled(text, prefix string, values map[string]string) string {
+	return parameterTag.ReplaceAllStringFunc(text, func(tag string) string {
+		name, matches := strings.CutPrefix(strings.Trim(tag, "{} \t"), prefix)
+		if value, known := values[name]; matches && known {
+			return value
+		}
+		return tag
+	})
+}
+
+func (d *definition) images(side Side) map[string]*imageUse {
+	uses, byTemplate := map[string]*imageUse{}, map[string][]*imageUse{}
+	for key, template := range d.templates {
+		for name, c := range containersOf(key, template) {
+			if image := at[string](c, "image"); image != "" {
+				uses[name] = &imageUse{filled(image, "workflow.parameters.", d.parameters), set{}, set{}}
+				byTemplate[key] = append(byTemplate[key], uses[name])
+			}
+		}
+	}
+	for _, b := range side.Bars {
+		if b.Type != api.TypePod {
+			continue
+		}
+		for _, use := range byTemplate[d.templateOf(b.Node)] {
+			use.called[filled(use.written, "inputs.parameters.", inputsOf(b.Node))] = true
+		}
+	}
+	for i := range side.Pods {
+		if n := side.Workflow.Status.Nodes[side.Pods[i].Annotations[api.AnnotationNodeID]]; n != nil {
+			addDigests(uses, d.templateOf(n), &side.Pods[i].Status)
+		}
+	}
+	return uses
+}
+
+func inputsOf(n *api.Node) map[string]string {
+	if n.Inputs == nil {
+		return nil
+	}
+	inputs := map[string]string{}
+	for _, p := range n.Inputs.Parameters {
+		if p.Value != nil {
+			inputs[p.Name] = string(*p.Value)
+		}
+	}
+	return inputs
+}
+
+func addDigests(uses map[string]*imageUse, template string, status *corev1.PodStatus) {
+	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+		use := uses[template+"["+c.Name+"]"]
+		if use == nil && c.Name == "main" {
+			use = uses[template]
+		}
+		if _, digest, known := strings.Cut(c.ImageID, "@"); known && use != nil {
+			use.digests[digest] = true
+		}
+	}
+}
+
+// imageChanges compares each container at the finest level that both runs know, so that a tag that has moved shows too.
+func imageChanges(before, after map[string]*imageUse) []Change {
+	was, is := map[string]string{}, map[string]string{}
+	for _, name := range keysOf(before, after) {
+		a, b := before[name], after[name]
+		switch {
+		case a == nil:
+			is[name] = b.written
+		case b == nil:
+			was[name] = a.written
+		case len(a.called) == 0 || len(b.called) == 0:
+			was[name], is[name] = a.written, b.written
+		case !maps.Equal(a.called, b.called) || len(a.digests) == 0 || len(b.digests) == 0:
+			was[name], is[name] = a.called.String(), b.called.String()
+		default:
+			was[name], is[name] = a.called.String()+"@"+a.digests.String(), b.called.String()+"@"+b.digests.String()
+		}
+	}
+	return changed(was, is)
+}
