@@ -12,7 +12,8 @@
 //     Beside them it watches for Argo's controller, and moves namespaces to and from that (beside_argo.go).
 //
 // [Explain], [Locks], [Move] and [Release] are behind the commands why, locks, return and release. They run in the caller's
-// process, with its permissions, and need no replica. [RunFilter] is the sidecar of Argo's controller. Their code is under internal.
+// process, with its permissions, and need no replica. So does a [Finder], which finds workflows in a cluster and its archive.
+// [RunFilter] is the sidecar of Argo's controller. Their code is under internal.
 //
 // The folders beside this file are what other programs use:
 //

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -103,11 +101,11 @@ func (r Replayer) Cluster(ctx context.Context, cluster *rest.Config, archived bo
 	case r.Warn != nil:
 		r.Warn("pods are built without Argo's settings, and may differ for that alone: " + err.Error())
 	}
-	source := &records.Cluster{Kube: kube}
+	source := &records.Cluster{Kube: kube, Database: r.Database}
 	if source.Config, source.Filter, err = r.read(data); err != nil {
 		return err
 	}
-	if err := errors.Join(r.redirect(source.Config.Persistence), source.Open(ctx)); err != nil {
+	if err := source.Open(ctx); err != nil {
 		return err
 	}
 	defer source.Close()
@@ -116,20 +114,4 @@ func (r Replayer) Cluster(ctx context.Context, cluster *rest.Config, archived bo
 		each = source.EachArchived
 	}
 	return each(func(record records.Record) { visit(Record{record, source.Config, source}) })
-}
-
-// redirect gives the archive's settings, which may be nil, the address of Database.
-func (r Replayer) redirect(archive *config.Persistence) error {
-	if r.Database == "" || archive == nil {
-		return nil
-	}
-	host, port, err := net.SplitHostPort(r.Database)
-	if err == nil {
-		archive.Server().Host = host
-		archive.Server().Port, err = strconv.Atoi(port)
-	}
-	if err != nil {
-		return fmt.Errorf("the database's address %q is not HOST:PORT", r.Database)
-	}
-	return nil
 }

@@ -80,17 +80,26 @@ func (c Controller) Version() string {
 }
 
 // Variable returns a variable of the controller's container. One that is read from a ConfigMap or a Secret is "".
-func (c Controller) Variable(name string) (value string) {
-	for _, v := range c.Container().Env {
+func (c Controller) Variable(name string) string { return variable(c.Container(), c.Namespace, name) }
+
+func variable(container corev1.Container, namespace, name string) (value string) {
+	for _, v := range container.Env {
 		if v.Name != name {
 			continue
 		}
 		value = v.Value
 		if from := v.ValueFrom; from != nil && from.FieldRef != nil && from.FieldRef.FieldPath == "metadata.namespace" {
-			value = c.Namespace
+			value = namespace
 		}
 	}
 	return value
+}
+
+// Expand replaces each $(NAME) in an argument of a container in a namespace, as far as the container's spec tells the value.
+func Expand(container corev1.Container, namespace, argument string) string {
+	return reference.ReplaceAllStringFunc(argument, func(ref string) string {
+		return cmp.Or(variable(container, namespace, ref[2:len(ref)-1]), ref)
+	})
 }
 
 // switches are the flags that take no value.
@@ -116,7 +125,7 @@ func (c Controller) Flags() map[string]string {
 		if name == "n" {
 			name = "namespace"
 		}
-		flags[name] = reference.ReplaceAllStringFunc(value, func(ref string) string { return cmp.Or(c.Variable(ref[2:len(ref)-1]), ref) })
+		flags[name] = Expand(container, c.Namespace, value)
 	}
 	return flags
 }

@@ -63,6 +63,24 @@ func Parse(data map[string]string, s Settings) (cfg *Config, warnings []string, 
 	return cfg, slices.Concat(warnings, executorWarnings(cfg.Executor), cfg.Persistence.warnings()), nil
 }
 
+// ParseArchive is Parse for a reader of the archive. It sets only Persistence and InstanceID, so a fault in another
+// setting does not matter.
+func ParseArchive(data map[string]string, argoNamespace string) (*Config, error) {
+	values, err := settingsIn(data)
+	if err != nil {
+		return nil, err
+	}
+	cfg := &Config{Settings: Settings{ArgoNamespace: argoNamespace}}
+	for written, value := range values {
+		if key := spelling(written); key == "persistence" || key == "instanceID" {
+			if err := cfg.set(key, value); err != nil {
+				return nil, fmt.Errorf("%s: %w", written, err)
+			}
+		}
+	}
+	return cfg, nil
+}
+
 // settingsIn returns each setting as JSON, from either form of the ConfigMap.
 func settingsIn(data map[string]string) (map[string]json.RawMessage, error) {
 	values := make(map[string]json.RawMessage, len(data))

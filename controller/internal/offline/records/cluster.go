@@ -26,6 +26,8 @@ type Cluster struct {
 	Kube   *store.Kube
 	Config *config.Config
 	Filter
+	// Database is HOST:PORT, in place of the address in Config. It may be empty.
+	Database string
 
 	// ctx is kept because the engine's questions come with none.
 	ctx     context.Context
@@ -37,10 +39,7 @@ type Cluster struct {
 func (c *Cluster) Open(ctx context.Context) (err error) {
 	c.ctx, c.answers = ctx, map[engine.Need]engine.Answer{}
 	if c.Config.Persistence != nil {
-		settings := *c.Config.Persistence
-		settings.SkipMigration = true
-		scope := archive.Scope{InstanceID: c.Config.InstanceID, Namespace: c.Namespace}
-		c.archive, err = archive.Open(&settings, scope, c.Kube.Core().Secrets(c.Config.ArgoNamespace))
+		c.archive, err = archive.OpenForReading(c.Config, c.Namespace, c.Database, c.Kube.Core().Secrets(c.Config.ArgoNamespace))
 	}
 	return err
 }
