@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
+	"unicode"
 
 	"oarlock.dev/oarlock/controller/manifest"
 )
@@ -28,11 +30,24 @@ func checkProblems(out io.Writer, problems manifest.Problems) error {
 	return nil
 }
 
+// printJSON also escapes the characters that JSON allows in a string, but a terminal acts on.
 func printJSON(out io.Writer, value any) error {
-	encoder := json.NewEncoder(out)
+	var plain, escaped bytes.Buffer
+	encoder := json.NewEncoder(&plain)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range plain.String() {
+		if r > '~' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	_, err := escaped.WriteTo(out)
+	return err
 }
 
 func printParagraphs(out io.Writer, paragraphs []string, ifNone string) error {
