@@ -60,6 +60,7 @@ func newRoot() *cobra.Command {
 		newRunCommand(), newUpCommand(), newLintCommand(), newDoctorCommand(), newWhyCommand(), newShardsCommand(), newLocksCommand(),
 		newManifestsCommand(), newReshardCommand(), newDrainCommand(), newRotateCommand(), newReleaseCommand(), newBenchCommand(),
 		newAdoptCommand(), newReturnCommand(), newSchemaCommand(), newTestCommand(), newReplayCommand(),
+		newTimelineCommand(), newDiffCommand(),
 	)
 	return root
 }
