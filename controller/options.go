@@ -44,6 +44,8 @@ type Options struct {
 	SkipArgoCheck bool
 	// StrictFields fails a workflow for an unknown field, which is otherwise a warning.
 	StrictFields bool
+	// NoLastLines keeps the end of a failed step's log out of its workflow.
+	NoLastLines bool
 	// AllowedOverrides are more spec fields that a workflow may set where it must use a shared template.
 	AllowedOverrides []string
 	// Workers is how many workflows of each namespace may be reconciled at once.
@@ -121,6 +123,7 @@ func (o *Options) complete() error {
 	}
 	o.flags = config.Settings{
 		StrictFields:          o.StrictFields,
+		NoLastLines:           o.NoLastLines,
 		HelperImage:           o.Pods.HelperImage,
 		HelperPullPolicy:      corev1.PullPolicy(o.Pods.HelperPullPolicy),
 		ImageVolumes:          o.Pods.ImageVolumes,

@@ -99,7 +99,8 @@ func TestValuesReachTheObjects(t *testing.T) {
 	if argo := configMaps[1]; argo.Namespace != "yes" || argo.Data["config"] != "instanceID: blue\nparallelism: 9" {
 		t.Errorf("Argo's ConfigMap is %+v", argo)
 	}
-	if role := objects[*rbacv1.Role](t, o)[0]; role.Namespace != "123" || len(role.Rules) != len(install.Rules(install.Managed)) {
+	if role := objects[*rbacv1.Role](t, o)[0]; role.Namespace != "123" || len(role.Rules) != len(slices.Concat(
+		install.Rules(install.Managed), install.Rules(install.PodEvents), install.Rules(install.LastLines))) {
 		t.Errorf("the workflows' Role is %+v", role)
 	}
 	for name := range rendered(t, o) {

@@ -81,6 +81,7 @@ func (s *settings) addOwnFlags(flags *pflag.FlagSet, getenv func(string) string)
 	flags.StringVar(&s.ArgoVersion, "argo-version", argoversion.Default, "the `version` of Argo to follow where versions conflict")
 	flags.BoolVar(&s.SkipArgoCheck, "skip-argo-check", false, "go by Argo's leader Lease alone, and do not look for its Deployment or pods")
 	flags.BoolVar(&s.StrictFields, "strict-fields", false, "fail a workflow that has an unknown field, rather than warn of it")
+	flags.BoolVar(&s.NoLastLines, "no-last-lines", false, "do not keep the end of a failed step's log in its workflow")
 	flags.IntVar(&s.Shards, "shards", 0, "refuse to start unless this is the recorded shard count")
 	flags.StringVar(&s.GossipAddress, "gossip-address", "127.0.0.1:0",
 		"the `HOST:PORT`, for TCP and UDP, at which other replicas reach this one")

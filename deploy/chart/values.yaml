@@ -26,6 +26,10 @@ readPullSecrets:
   # Every Secret, whatever its name or type.
   all: false
 
+# A failed step keeps the end of its log in its workflow, where anyone who may read the workflow can read it.
+# This turns that off, and takes away the controller's permission to read logs.
+noLastLines: false
+
 argo:
   # The version of Argo to follow where versions conflict, such as "3.6" or "3.7.10". By default 4.1.
   version: ""

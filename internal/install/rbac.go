@@ -15,6 +15,10 @@ const (
 	Argo RuleScope = "argo"
 	// PullSecrets lets a replica look up the command of a private image, wherever workflows run. It is granted only on request.
 	PullSecrets RuleScope = "pullSecrets"
+	// PodEvents lets a replica record why a pod is slow to start, wherever workflows run. A replica starts without it.
+	PodEvents RuleScope = "podEvents"
+	// LastLines lets it keep the end of a failed step's log, in the same places. It starts without that too.
+	LastLines RuleScope = "lastLines"
 	// FindArgo lets a replica see whether Argo's controller runs: cluster-wide, or for a namespaced installation in Argo's
 	// namespace. A replica starts without it, so that a new image runs under the roles of an older chart.
 	FindArgo RuleScope = "findArgo"
@@ -27,7 +31,7 @@ const (
 )
 
 // RuleScopes lists them all.
-var RuleScopes = []RuleScope{Managed, Cluster, Own, Argo, PullSecrets, FindArgo, Move, CRDs, HandBack}
+var RuleScopes = []RuleScope{Managed, Cluster, Own, Argo, PullSecrets, PodEvents, LastLines, FindArgo, Move, CRDs, HandBack}
 
 // A Rule is one RBAC rule.
 type Rule struct {
@@ -70,6 +74,8 @@ var rules = map[RuleScope][]Rule{
 		{Resource: "secrets", Verbs: []string{"get"}, Names: []string{GossipSecret, EtcdSecret}},
 	},
 	PullSecrets: {{Resource: "secrets", Verbs: []string{"get"}}},
+	PodEvents:   {{Resource: "events", Verbs: []string{"list"}}},
+	LastLines:   {{Resource: "pods/log", Verbs: []string{"get"}}},
 	CRDs:        {{Group: crdGroup, Resource: crdResource, Verbs: []string{"get", "create"}}},
 	HandBack:    {{Group: argoGroup, Resource: "workflowtaskresults", Verbs: []string{"create", "patch"}}},
 	FindArgo: {

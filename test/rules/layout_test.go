@@ -115,6 +115,7 @@ var layers = []layer{
 	{"replica/informer", unrestricted},
 	{"migrate/argowatch", unrestricted},
 	{"replica/events", unrestricted},
+	{"replica/diagnostics", unrestricted},
 	{"replica/supervisor", unrestricted},
 	{"replica/settings", unrestricted},
 	{"replica/databases", unrestricted},

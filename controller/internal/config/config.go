@@ -17,6 +17,8 @@ type Settings struct {
 	Argo argoversion.Rules
 	// StrictFields fails a workflow for an unknown field, which is otherwise a warning.
 	StrictFields bool
+	// NoLastLines keeps the end of a failed step's log out of its workflow.
+	NoLastLines bool
 	// HelperImage has oarlock-exec and oarlock-io in /usr/local/bin.
 	HelperImage      string
 	HelperPullPolicy corev1.PullPolicy

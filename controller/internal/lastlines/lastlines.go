@@ -1,7 +1,7 @@
 // Package lastlines keeps the end of each failed step's log in its workflow, where it outlives the pod.
 //
-// The lines are the value of api.AnnotationLastLines: a JSON object from node IDs to text. Only a few steps keep any, so
-// the value stays under [MaxSize]. The package does no I/O.
+// The lines are the value of api.AnnotationLastLines: a JSON object from node IDs to text. When many steps fail, only some
+// keep any, so that the value stays under [MaxSize]. The package does no I/O.
 package lastlines
 
 import (
@@ -21,8 +21,8 @@ const (
 	Lines = 20
 	// MaxSize is the most bytes that all steps' lines take. A longer value is not read.
 	MaxSize = 16 << 10
-	// maxSteps bounds the steps that keep lines. Those that fail later mostly repeat the first.
-	maxSteps = 6
+	// maxSteps bounds the steps that keep lines.
+	maxSteps = 50
 	// maxLine and maxText are the bytes that are kept of one line, and of one step.
 	maxLine = 300
 	maxText = 2000
@@ -63,44 +63,67 @@ func (k Kept) Encode() string {
 	return strings.TrimSuffix(text.String(), "\n")
 }
 
-// Wants reports whether a node that has just ended is one to keep lines of, and there is room for them.
-func (k Kept) Wants(wf *api.Workflow, n *api.Node) bool {
-	if !failed(n) || statustext.SaysShutDown(n.Message) {
-		return false
+// Wanted returns those of the nodes that have just ended whose lines could be kept.
+func (k Kept) Wanted(wf *api.Workflow, ended []*api.Node) (wanted []*api.Node) {
+	for _, n := range ended {
+		// A stop or a terminate must not wait for logs.
+		if failed(n) && !statustext.SaysShutDown(n.Message) && (!k.full() || k.spare(wf, n) != "") {
+			wanted = append(wanted, n)
+		}
 	}
-	return len(k) < maxSteps || k.spare(wf, n) != ""
+	return wanted
 }
 
-// spare returns a node whose lines may make room for those of n: an attempt that another has followed.
+// full reports whether another step's lines might not fit.
+func (k Kept) full() bool {
+	size := 0
+	for id, text := range k {
+		size += len(id) + len(text)
+	}
+	return len(k) >= maxSteps || size > MaxSize-2*maxText
+}
+
+// spare returns a node whose lines may make room for those of n, or "". That is an attempt which another has followed.
+// Else, if n is the first of its template, it is one of the template that has most: a loop's items tend to fail alike.
 func (k Kept) spare(wf *api.Workflow, n *api.Node) string {
+	counts, most, mostCount := map[string]int{}, "", 0
 	for _, id := range slices.Sorted(maps.Keys(k)) {
 		old := wf.Status.Nodes[id]
-		if old == nil {
+		if old == nil || followed(wf, old) {
 			return id
 		}
-		if retry, ok := statustext.ParseAttempt(old.Name); ok && old.Flag.Retried && id != n.ID {
-			next := statustext.AttemptName(retry, statustext.Number(retry, old.Name)+1)
-			if wf.Status.Nodes[api.NodeID(wf.Name, next)] != nil {
-				return id
-			}
+		if counts[old.Template()]++; counts[old.Template()] > mostCount {
+			most, mostCount = id, counts[old.Template()]
 		}
 	}
-	return ""
+	if counts[n.Template()] > 0 {
+		return ""
+	}
+	return most
 }
 
-// With returns what is kept once the end of a node's log is added. The node must be one that k wants.
-func (k Kept) With(wf *api.Workflow, n *api.Node, log string) Kept {
-	text := Clip(log)
-	if text == "" {
-		return k
+func followed(wf *api.Workflow, n *api.Node) bool {
+	retry, ok := statustext.ParseAttempt(n.Name)
+	if !ok || !n.Flag.Retried {
+		return false
 	}
-	more := Kept{n.ID: text}
+	next := statustext.AttemptName(retry, statustext.Number(retry, n.Name)+1)
+	return wf.Status.Nodes[api.NodeID(wf.Name, next)] != nil
+}
+
+// With returns what is kept once the end of a node's log is added, if there is room for it.
+func (k Kept) With(wf *api.Workflow, n *api.Node, log string) Kept {
+	text, more := Clip(log), Kept{}
 	maps.Copy(more, k)
-	if len(k) >= maxSteps {
-		delete(more, k.spare(wf, n))
+	for text != "" && more.full() {
+		spare := more.spare(wf, n)
+		if spare == "" {
+			return k
+		}
+		delete(more, spare)
 	}
 	// JSON takes six bytes for a control character.
-	if len(more.Encode()) > MaxSize {
+	if more[n.ID] = text; text == "" || len(more.Encode()) > MaxSize {
 		return k
 	}
 	return more

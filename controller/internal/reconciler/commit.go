@@ -59,6 +59,8 @@ type committer struct {
 	env   Environment
 	owner identity
 	codec codec
+	// record goes along with each commit.
+	record *record
 	// These are told how each commit went.
 	view      *view
 	refusals  *refusal.Log
@@ -92,10 +94,14 @@ func (c *committer) commit(ctx context.Context, w *loaded, at commitPoint, creat
 	}
 	listing := w.index.ListForCommit(created, c.view.Pods)
 	c.stamp(w, listing)
+	c.record.write(w)
 	if err := fitAnnotations(w.wf); err != nil {
 		return fatalError{err}
 	}
 	encoding, err := c.codec.encode(ctx, w)
+	if err == nil && encoding.Oversize() != nil && c.record.giveWay(w) {
+		encoding, err = c.codec.encode(ctx, w)
+	}
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,7 @@
 //	starter     creates gated pods
 //	provider    answers the engine's needs
 //	permits     asks for permits, and keeps etcd in step
+//	recorder    notes where each step's time goes, and reads the last lines of one that fails
 //	committer   the one place that commits the workflow; it also patches a label, which is no commit
 //	podWriter   makes the requests of pod actions
 //	unwritable  stops pods when the workflow cannot be written

@@ -27,6 +27,7 @@ type memory struct {
 	metrics  *metrics.CustomSet
 	drafts   drafts
 	permits  permitMemory
+	record   record
 	// baseline is kept from the workflow's start, for its nodes' estimates.
 	baseline       *engine.Baseline
 	changedReports changedReports
@@ -42,6 +43,12 @@ type memory struct {
 	idleSince time.Time
 	// restoringSince is only for RestoreKey. It is when the shard began to wait for its workflows' permits.
 	restoringSince time.Time
+}
+
+// unload frees what can be read again from the stored workflow.
+func (m *memory) unload() {
+	m.loaded = nil
+	m.record.unload()
 }
 
 // pausedUntil returns the time before which the workflow is not reconciled. That is the end of its commit rate limit,

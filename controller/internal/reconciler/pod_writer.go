@@ -19,6 +19,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/reconciler/observe"
 	"oarlock.dev/oarlock/controller/internal/reconciler/refusal"
+	"oarlock.dev/oarlock/controller/internal/stages"
 	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
@@ -43,6 +44,7 @@ type podWriter struct {
 	requeue  *requeue
 	refusals *refusal.Log
 	observer *observe.Workflow
+	stages   *stages.Recorder
 }
 
 // A podWrite is an action on its way to the API server.
@@ -107,6 +109,7 @@ func (w *podWriter) record(write *podWrite) {
 	w.requeue.at(write.RecheckAt)
 	if write.Change.Ungate && write.err == nil && after != nil {
 		w.observer.Ungated(after, w.env.Now())
+		w.stages.Ungated(after, w.env.Now())
 	}
 	switch {
 	case write.err != nil:

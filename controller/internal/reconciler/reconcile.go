@@ -49,6 +49,7 @@ type reconcile struct {
 	starter    *starter
 	provider   *provider
 	permits    *permits
+	recorder   *recorder
 	committer  *committer
 	podWriter  *podWriter
 	unwritable *unwritable
@@ -72,6 +73,7 @@ func (r *Reconciler) newReconcile(mem *memory, view *view, requeue *requeue) *re
 	reader := &reader{api: r.API, env: r.Env, view: view, term: r.Term, firstList: store.Version(r.firstList.Load())}
 	writer := &podWriter{
 		api: r.API, env: r.Env, cfg: cfg, shard: owner.label, view: view, requeue: requeue, refusals: refusals, observer: mem.observer,
+		stages: &mem.record.stages,
 	}
 	adopter := &adopter{shards: r.Shards, instanceID: cfg.InstanceID, view: view, reader: reader, writer: writer, observer: mem.observer}
 	return &reconcile{
@@ -87,8 +89,9 @@ func (r *Reconciler) newReconcile(mem *memory, view *view, requeue *requeue) *re
 		},
 		provider: &provider{api: r.API, env: r.Env, cfg: cfg, memos: r.Memos, baselines: r.Baselines, view: view, requeue: requeue},
 		permits:  &permits{permitMemory: &mem.permits, shard: r.Term.Permits, api: r.API, cfg: cfg, view: view, requeue: requeue},
+		recorder: &recorder{record: &mem.record, env: r.Env, diagnostics: r.Diagnostics, view: view, requeue: requeue},
 		committer: &committer{
-			api: r.API, env: r.Env, owner: owner, codec: codec, view: view,
+			api: r.API, env: r.Env, owner: owner, codec: codec, view: view, record: &mem.record,
 			refusals: refusals, rateLimit: &mem.rateLimit, drafts: mem.drafts, observer: mem.observer, watchLag: &r.watchLag,
 		},
 		unwritable: &unwritable{
@@ -131,6 +134,7 @@ func (r *reconcile) run(ctx context.Context) (err error) {
 	// Act.
 	err = r.act(ctx)
 	err = errors.Join(err, r.syncPermits(ctx))
+	r.mem.observer.Staged(r.mem.record.stages.Open())
 	if w := r.mem.loaded; w != nil && fence.Finished(w.wf) {
 		return r.closeIfIdle(err)
 	}
@@ -198,7 +202,7 @@ func (r *reconcile) keepOpen() {
 	r.mem.idleSince = time.Time{}
 	r.mem.rateLimit.afterReconcile(len(r.view.ByName), r.now)
 	if next := r.requeue.next; len(r.view.ByName) == 0 && (next.IsZero() || next.Sub(r.now) >= unloadAfter) {
-		r.mem.loaded = nil
+		r.mem.unload()
 	}
 }
 
@@ -208,7 +212,7 @@ func (r *reconcile) closeIfIdle(err error) error {
 		r.mem.idleSince = time.Time{}
 		return err
 	}
-	r.mem.loaded = nil
+	r.mem.unload()
 	r.view.dropWorkflow()
 	r.mem.idleSince = cmp.Or(r.mem.idleSince, r.now)
 	if until := r.mem.idleSince.Add(linger); r.now.Before(until) {

@@ -68,8 +68,9 @@ func (r *reconcile) decide(ctx context.Context) error {
 	}
 	r.provider.readReports(ctx, w.wf, f, r.mem.changedReports.take())
 
+	var decision engine.Decision
 	for round := 1; ; round++ {
-		decision := w.engine.Decide(r.now, f)
+		decision = w.engine.Decide(r.now, f)
 		r.accept(ctx, decision)
 		if len(decision.Start) == 0 && len(decision.Needs) == 0 {
 			r.requeue.at(decision.WakeAt)
@@ -86,6 +87,7 @@ func (r *reconcile) decide(ctx context.Context) error {
 			return err
 		}
 	}
+	r.recorder.see(ctx, w, decision.Waits)
 	if err := r.committer.commit(ctx, w, afterDeciding, f.Created); err != nil {
 		return err
 	}
@@ -150,6 +152,7 @@ func (r *reconcile) rewind(ctx context.Context) (*loaded, error) {
 		return nil, err
 	}
 	r.mem.loaded = w
+	r.mem.record.load(w, r.now)
 	r.mem.metrics.TakeUncommitted() // These samples are of the decisions that are given up.
 	clear(r.mem.facts.CreateFailures)
 	return w, nil
@@ -199,5 +202,11 @@ func (r *reconcile) abortFromStored(ctx context.Context, cause error, results po
 		r.accept(ctx, w.engine.KeepResults(r.now, facts.New(w.index, r.view.Pods, r.mem.facts, r.now)))
 	}
 	r.accept(ctx, w.engine.Abort(r.now, api.Error, cause.Error()))
+	// The last resort does without the record, which may be the very thing that panics.
+	if results == keepResults {
+		r.recorder.see(ctx, w, nil)
+	} else {
+		r.mem.record.givenUp = true
+	}
 	return r.committer.commit(ctx, w, toAbort, nil)
 }

@@ -21,6 +21,7 @@ func (r *reconcile) read(ctx context.Context, snapshot *store.Object) (err error
 		if w, err = r.load(ctx, snapshot); err != nil {
 			return err
 		}
+		r.mem.record.load(w, r.now)
 		if err := r.reader.catchUp(ctx, w.wf, unsure); err != nil {
 			return err
 		}

@@ -89,6 +89,13 @@ type Memos interface {
 	Save(ctx context.Context, cache string, entries map[string]*engine.Memo) error
 }
 
+// Diagnostics tell what only a kubelet knows of a pod. They answer soon, and with nothing if they cannot.
+type Diagnostics interface {
+	Events(ctx context.Context, p *corev1.Pod) []corev1.Event
+	// Log returns the end of a container's log.
+	Log(ctx context.Context, p *corev1.Pod, container string) string
+}
+
 // Options say which term a Reconciler serves, and what it works with.
 type Options struct {
 	Term    Term
@@ -100,6 +107,8 @@ type Options struct {
 	Baselines Baselines
 	Memos     Memos
 	Offloads  store.Offloads
+	// Diagnostics may be nil.
+	Diagnostics Diagnostics
 	// Hung, if set, reports whether a reconcile of a workflow has hung in this process. The workflow may not say so yet.
 	Hung func(store.Key) bool
 	Log  *slog.Logger

@@ -147,6 +147,11 @@ func (r *Recorder) SeeWaits(wf *api.Workflow, waits []flow.Wait, now time.Time) 
 	}
 }
 
+// ForgetEnded frees the stages of all nodes that have none open, for a caller that will not store them.
+func (r *Recorder) ForgetEnded() {
+	maps.DeleteFunc(r.steps, func(id string, _ *step) bool { return r.pods[id] == nil && r.waits[id] == nil })
+}
+
 // Open yields every stage that has not ended, with its node's ID, in no order. An init container's work counts as Running.
 func (r *Recorder) Open() iter.Seq2[string, Stage] {
 	return func(yield func(string, Stage) bool) {

@@ -9,12 +9,14 @@ metadata:
   annotations: {{ toJson . }}
   {{- end }}
 ---
+{{- $everywhere := list "managed" "podEvents" }}
+{{- if not .Values.noLastLines }}{{ $everywhere = append $everywhere "lastLines" }}{{ end }}
 {{- if .Values.namespaced }}
-{{ include "oarlock.role" (dict "root" . "name" $outer "namespace" (.Values.managedNamespace | default .Release.Namespace) "scopes" (list "managed")) }}
+{{ include "oarlock.role" (dict "root" . "name" $outer "namespace" (.Values.managedNamespace | default .Release.Namespace) "scopes" $everywhere) }}
 {{- else if .Values.managedNamespace }}
 {{ fail "managedNamespace is for a namespaced installation: set namespaced too" }}
 {{- else }}
-{{- $everywhere := list "managed" "cluster" "findArgo" }}
+{{- $everywhere = append (append $everywhere "cluster") "findArgo" }}
 {{- if include "oarlock.replicasCreateCRDs" . }}{{ $everywhere = append $everywhere "crds" }}{{ end }}
 {{ include "oarlock.role" (dict "root" . "name" $outer "scopes" $everywhere) }}
 {{- end }}

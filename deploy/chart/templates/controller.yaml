@@ -42,6 +42,9 @@ spec:
             {{- /* YAML reads an unquoted 4.0 as the number 4. */}}
             - --argo-version={{ . }}{{ if eq (toString .) "4" }}.0{{ end }}
             {{- end }}
+            {{- if .Values.noLastLines }}
+            - --no-last-lines
+            {{- end }}
             - --configmap={{ .Values.argo.configMap }}
             {{- if .Values.namespaced }}
             - --namespaced

@@ -27,6 +27,8 @@ rules:
   - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["create","get","delete"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
   - {"apiGroups":[""],"resources":["serviceaccounts"],"verbs":["get"]}
+  - {"apiGroups":[""],"resources":["events"],"verbs":["list"]}
+  - {"apiGroups":[""],"resources":["pods/log"],"verbs":["get"]}
   - {"apiGroups":["argoproj.io"],"resources":["clusterworkflowtemplates"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["list","watch"]}
   - {"apiGroups":["apps"],"resources":["deployments"],"verbs":["list","watch"]}

@@ -22,8 +22,18 @@ const (
 // MaxGated returns how many of the workflow's pods may be gated at once, which is as many as a commit has room to list.
 func (x *PodIndex) MaxGated() int {
 	annotations := x.Workflow.Annotations
-	room := pod.AnnotationRoom(annotations) + len(annotations[api.AnnotationStarting]) - AnnotationReserve
+	room := pod.AnnotationRoom(annotations) + len(annotations[api.AnnotationStarting]) + RecordSize(annotations) - AnnotationReserve
 	return min(max(1, room/uidSize), maxListed)
+}
+
+// RecordSize returns the bytes of a workflow's annotations that are only for people to read, and give way to all else.
+func RecordSize(annotations map[string]string) (size int) {
+	for _, key := range []string{api.AnnotationTimeline, api.AnnotationLastLines} {
+		if value, ok := annotations[key]; ok {
+			size += len(key) + len(value)
+		}
+	}
+	return size
 }
 
 // Gate returns the pod to create for a node: a copy of wanted that cannot run, vanish or be taken for another.

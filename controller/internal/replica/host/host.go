@@ -15,6 +15,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/pod/image"
 	"oarlock.dev/oarlock/controller/internal/replica/baselines"
 	"oarlock.dev/oarlock/controller/internal/replica/databases"
+	"oarlock.dev/oarlock/controller/internal/replica/diagnostics"
 	"oarlock.dev/oarlock/controller/internal/replica/events"
 	"oarlock.dev/oarlock/controller/internal/replica/informer"
 	"oarlock.dev/oarlock/controller/internal/replica/queue"
@@ -56,6 +57,8 @@ type Host struct {
 	memos      memo.Caches
 	baselines  *baselines.Finder
 	cleanUp    *cleanup.Loop
+
+	diagnostics *diagnostics.Reader
 }
 
 // New returns a Host that has made no request yet.
@@ -80,6 +83,7 @@ func New(o Options) *Host {
 		source: source, active: h.active, workers: queue.NewPool(metrics.CronQueue, cronWorkers),
 		options: cron.Options{API: source.Kube, Cache: cron.NewCache(), Env: h.env, Zone: time.Local, UpSince: o.UpSince},
 	}
+	h.diagnostics = diagnostics.NewReader(client, o.Log)
 	h.baselines = baselines.NewFinder(source, h.archive)
 	h.cleanUp = &cleanup.Loop{Settings: o.Settings, Archive: h.archive, LockTables: h.lockTables, Memos: h.memos}
 	return h

@@ -51,7 +51,7 @@ func (h *Host) RunShard(ctx context.Context, term reconciler.Term, windDown <-ch
 	}
 	s.reconciler = reconciler.New(reconciler.Options{
 		Term: term, Shards: h.options.Shards, Replica: h.options.Replica, API: h.source.Kube, Env: h.env, Log: log,
-		Memos: h.memos, Offloads: h.archive, Baselines: h.baselines,
+		Memos: h.memos, Offloads: h.archive, Baselines: h.baselines, Diagnostics: h.diagnostics,
 		Hung: func(key store.Key) bool { return s.supervisor.Hangs(supervisor.Workflows, key) > 0 },
 	})
 	h.active.add(s)
