@@ -54,6 +54,20 @@ func TestAFanOutFoldsAroundWhatMatters(t *testing.T) {
 	}
 }
 
+func TestTheStepsBesideALoopStayInView(t *testing.T) {
+	for tasks, want := range map[int]int{25: 25, 500: 15} {
+		d := runtest.FanOut(1000)
+		for i := range tasks {
+			d.Task(fmt.Sprint("task-", i), 0, runtest.Runs(float64(i)/100))
+		}
+		shown, _ := labels(d.Run().Rows(40))
+		beside := slices.DeleteFunc(slices.Clone(shown), func(label string) bool { return !strings.HasPrefix(label, "task-") })
+		if len(beside) < want || len(shown) > 50 || !slices.Contains(beside, fmt.Sprint("task-", tasks-1)) || !slices.Contains(shown, "work(7)") {
+			t.Errorf("with %d tasks: %q", tasks, shown)
+		}
+	}
+}
+
 func TestWorkGrowsWithTheNodes(t *testing.T) {
 	allocations := func(items int) float64 {
 		d := runtest.FanOut(items)

@@ -45,7 +45,7 @@ func (r *Run) Rows(limit int) []Row {
 		members := (*queue)[0].members()
 		*queue = (*queue)[1:]
 		if len(members) > maxMembers && len(r.Bars) > limit {
-			members = few(members)
+			members = few(members, room)
 		}
 		if len(members) > room {
 			continue
@@ -74,22 +74,24 @@ func (b *Bar) members() []*Bar {
 	return members
 }
 
-// few picks what a large group shows: its notable members, and the odd steps that run beside a loop.
-func few(members []*Bar) []*Bar {
-	byStep := map[string][]*Bar{}
+// few picks what a large group shows: its notable members, and the steps that are no items of a loop. If those do not all
+// fit, the longest of them take half the room.
+func few(members []*Bar, room int) []*Bar {
+	items := map[string]int{}
 	for _, b := range members {
-		step := b.Step()
-		byStep[step] = append(byStep[step], b)
+		items[b.Step()]++
 	}
 	picked := notable(members)
-	if len(byStep) <= maxMembers {
-		for _, b := range members {
-			if len(byStep[b.Step()]) == 1 && !slices.Contains(picked, b) {
-				picked = append(picked, b)
-			}
-		}
+	single := slices.DeleteFunc(byLength(members), func(b *Bar) bool { return items[b.Step()] > 1 || slices.Contains(picked, b) })
+	if room = max(room-len(picked), 0); len(single) > room {
+		single = single[:room/2]
 	}
-	return picked
+	return append(picked, single...)
+}
+
+// byLength returns a sorted copy, the longest first.
+func byLength(bars []*Bar) []*Bar {
+	return slices.SortedStableFunc(slices.Values(bars), func(a, b *Bar) int { return cmp.Compare(b.Took(), a.Took()) })
 }
 
 // notable picks the bar with which the critical path ends, and the longest few of each kind that matters.
@@ -97,8 +99,7 @@ func notable(bars []*Bar) (picked []*Bar) {
 	if critical := slices.DeleteFunc(slices.Clone(bars), func(b *Bar) bool { return !b.Critical }); len(critical) > 0 {
 		picked = append(picked, slices.MaxFunc(critical, compareEnds))
 	}
-	longest := slices.Clone(bars)
-	slices.SortStableFunc(longest, func(a, b *Bar) int { return cmp.Compare(b.Took(), a.Took()) })
+	longest := byLength(bars)
 	for _, reason := range []func(*Bar) bool{
 		func(b *Bar) bool { return b.Critical },
 		func(b *Bar) bool { return b.Phase.Unsuccessful() && b.Parent.Phase != api.Succeeded },

@@ -15,6 +15,11 @@ import (
 // and any other as "TEMPLATE[CONTAINER]".
 func containersOf(name string, template any) map[string]object {
 	containers := map[string]object{}
+	addContainers(containers, name, template)
+	return containers
+}
+
+func addContainers(containers map[string]object, name string, template any) {
 	for _, field := range []string{"container", "script"} {
 		if c := at[object](template, field); c != nil {
 			containers[name] = c
@@ -26,11 +31,10 @@ func containersOf(name string, template any) map[string]object {
 	for _, entry := range slices.Concat(at[[]any](template, "steps"), at[[]any](template, "dag", "tasks")) {
 		for _, step := range groupOf(entry) {
 			if inline := at[object](step, "inline"); inline != nil {
-				maps.Copy(containers, containersOf(name+"."+at[string](step, "name"), inline))
+				addContainers(containers, name+"."+at[string](step, "name"), inline)
 			}
 		}
 	}
-	return containers
 }
 
 // An imageUse is what one container of a template ran, over all the nodes of that template.
