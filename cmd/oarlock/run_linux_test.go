@@ -67,6 +67,19 @@ func TestDemo(t *testing.T) {
 	}
 }
 
+func TestRunShowsAWarningEventOnce(t *testing.T) {
+	p := oarlock(t, workflowHead+`  entrypoint: main
+  volumes: [{name: v, secret: {secretName: absent}}]
+  templates:
+  - {name: main, steps: [[{name: load, template: load}]]}
+  - {name: load, activeDeadlineSeconds: 5, container: {image: busybox, command: ["true"], volumeMounts: [{name: v, mountPath: /v}]}}
+`, "run", "-")
+	output := p.start().ends(exitFailed).stdout.String()
+	if strings.Count(output, "\nload: FailedMount: MountVolume.SetUp failed for volume \"v\" : secret \"absent\" not found\n") != 1 {
+		t.Errorf("the output is:\n%s", output)
+	}
+}
+
 func TestRunThatIsCutShortLeavesNothing(t *testing.T) {
 	// The step's process has no other mark than its argument.
 	seconds := fmt.Sprint(1_000_000 + os.Getpid())

@@ -123,6 +123,7 @@ func TestNodeSetsTheEnvironment(t *testing.T) {
 		command: [sh, -ec, 'echo "$B|$0|$D|$E|${F-unset}|$PWD|$HOSTNAME|$IP"; uname -n; grep db /etc/hosts', "$(C)"]}]}`)
 	pod := f.await("p", "to miss its secret", func(pod *corev1.Pod) bool { return strings.Contains(pod.Status.String(), "CreateContainerConfigError") })
 	equal(t, "message", pod.Status.ContainerStatuses[0].State.Waiting.Message, `secret "late" not found`)
+	equal(t, "the container of the Event", f.warned("p", "Failed", `Error: secret "late" not found`).InvolvedObject.FieldPath, "spec.containers{main}")
 	f.ok(f.CoreV1().Secrets(f.namespace).Create(t.Context(), parse[corev1.Secret](t, `{metadata: {name: late}, stringData: {k: hush}}`), metav1.CreateOptions{}))
 	equal(t, "output", f.succeeded("p"), "from-map $(C) $(MAP_A)|hush|p|2|unset|/new/place|box|"+pod.Status.PodIP+"\nbox\n10.1.2.3\tdb\n")
 }
@@ -161,20 +162,50 @@ func TestNodeMountsVolumes(t *testing.T) {
 	equal(t, "the host's file", string(text), "reached\n")
 }
 
-func TestNodeSaysWhyAVolumeIsMissing(t *testing.T) {
+func TestNodeSaysOnlyInAnEventWhyAVolumeIsMissing(t *testing.T) {
 	f := shared(t)
-	const mount = `containers: [{name: main, command: ["true"], volumeMounts: [{name: v, mountPath: /v, subPath: out}]}]`
-	for name, test := range map[string]struct{ spec, want string }{
-		"map":  {`volumes: [{name: v, configMap: {name: absent}}]`, `configmap "absent" not found`},
-		"host": {`volumes: [{name: v, hostPath: {path: /no/such, type: Directory}}]`, "/no/such is not a directory"},
-		"nfs":  {`volumes: [{name: v, nfs: {server: nowhere, path: /}}]`, "does not support this kind of volume"},
-		"link": {`volumes: [{name: v}], initContainers: [{name: init, command: [ln, -s, /etc, /v/out], volumeMounts: [{name: v, mountPath: /v}]}]`, "path escapes"},
-	} {
+	f.ok(f.CoreV1().ConfigMaps(f.namespace).Create(t.Context(), parse[corev1.ConfigMap](t, `{metadata: {name: empty}}`), metav1.CreateOptions{}))
+	f.ok(f.CoreV1().Secrets(f.namespace).Create(t.Context(), parse[corev1.Secret](t, `{metadata: {name: empty}}`), metav1.CreateOptions{}))
+	const mount = `containers: [{name: main, command: ["true"], volumeMounts: [{name: v, mountPath: /v}]}]`
+	const setUp, items = `MountVolume.SetUp failed for volume "v" : `, `items: [{key: k, path: k}]`
+	tests := map[string]struct{ spec, want string }{
+		"map":        {`volumes: [{name: v, configMap: {name: absent}}]`, setUp + `configmap "absent" not found`},
+		"secret":     {`volumes: [{name: v, secret: {secretName: absent}}]`, setUp + `secret "absent" not found`},
+		"map-key":    {`volumes: [{name: v, configMap: {name: empty, ` + items + `}}]`, setUp + "configmap references non-existent config key: k"},
+		"secret-key": {`volumes: [{name: v, secret: {secretName: empty, ` + items + `}}]`, setUp + "references non-existent secret key: k"},
+		"host":       {`volumes: [{name: v, hostPath: {path: /no/such, type: Directory}}]`, setUp + "hostPath type check failed: /no/such is not a directory"},
+		"nfs":        {`volumes: [{name: v, nfs: {server: nowhere, path: /}}]`, setUp + "the local node does not support this kind of volume"},
+		"claim": {`nodeName: ` + local.NodeName + `, volumes: [{name: v, persistentVolumeClaim: {claimName: absent}}]`,
+			"Unable to attach or mount volumes: unmounted volumes=[v], unattached volumes=[], failed to process volumes=[v]: error processing PVC " +
+				f.namespace + `/absent: failed to fetch PVC from API server: persistentvolumeclaims "absent" not found`},
+	}
+	for name, test := range tests {
 		f.create(name, "{"+mount+","+test.spec+"}")
-		f.await(name, "to say "+test.want, func(pod *corev1.Pod) bool { return strings.Contains(pod.Status.String(), test.want) })
+	}
+	for name, test := range tests {
+		event := f.warned(name, "FailedMount", test.want)
+		pod := f.await(name, "to have a status", func(pod *corev1.Pod) bool { return len(pod.Status.ContainerStatuses) > 0 })
+		equal(t, name+"'s state", *pod.Status.ContainerStatuses[0].State.Waiting, corev1.ContainerStateWaiting{Reason: "ContainerCreating"})
+		equal(t, name+"'s sandbox", conditionOf(pod, corev1.PodReadyToStartContainers).Status, corev1.ConditionFalse)
+		equal(t, "the Event's pod", event.InvolvedObject.UID, pod.UID)
+		equal(t, "the Event's source", event.Source, corev1.EventSource{Component: "kubelet", Host: local.NodeName})
+	}
+	f.eventually("the Event to be repeated", func() bool { return f.warned("secret", "FailedMount", tests["secret"].want).Count > 1 })
+	f.ok(f.CoreV1().Secrets(f.namespace).Create(t.Context(), parse[corev1.Secret](t, `{metadata: {name: absent}}`), metav1.CreateOptions{}))
+	f.succeeded("secret")
+	for name := range tests {
 		must(t, f.CoreV1().Pods(f.namespace).Delete(t.Context(), name, metav1.DeleteOptions{}))
 		f.gone(name)
 	}
+}
+
+func TestNodeRefusesASubPathThatLeavesItsVolume(t *testing.T) {
+	f := shared(t)
+	f.create("link", `{volumes: [{name: v}], initContainers: [{name: init, command: [ln, -s, /etc, /v/out], volumeMounts: [{name: v, mountPath: /v}]}],
+		containers: [{name: main, command: ["true"], volumeMounts: [{name: v, mountPath: /v, subPath: out}]}]}`)
+	f.await("link", "to say why it waits", func(pod *corev1.Pod) bool { return strings.Contains(pod.Status.String(), "path escapes") })
+	must(t, f.CoreV1().Pods(f.namespace).Delete(t.Context(), "link", metav1.DeleteOptions{}))
+	f.gone("link")
 }
 
 func TestNodeProvisionsClaims(t *testing.T) {

@@ -71,6 +71,22 @@ func (f fixture) await(name, what string, holds func(*corev1.Pod) bool) (pod *co
 	return pod
 }
 
+// warned waits for a Warning Event about a pod.
+func (f fixture) warned(name, reason, message string) (found corev1.Event) {
+	f.Helper()
+	f.eventually(name+" to have the Event "+message, func() bool {
+		events, err := f.CoreV1().Events(f.namespace).List(f.Context(), metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.name=" + name})
+		must(f, err)
+		for _, found = range events.Items {
+			if found.Reason == reason && found.Message == message {
+				return true
+			}
+		}
+		return false
+	})
+	return found
+}
+
 func (f fixture) finished(name string) *corev1.Pod {
 	f.Helper()
 	return f.await(name, "to finish", func(pod *corev1.Pod) bool {

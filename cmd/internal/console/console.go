@@ -113,6 +113,13 @@ func (c *Console) Log(nodeName, container string) func(string) {
 	}
 }
 
+// Warn implements follow.Display.
+func (c *Console) Warn(nodeName, text string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.add(view.Label(c.workflow.Name, nodeName) + ": " + view.Clean(text))
+}
+
 // Note implements follow.Display.
 func (c *Console) Note(text string) {
 	c.mu.Lock()

@@ -34,6 +34,8 @@ type logs struct {
 	run     *Run
 	display Display
 	open    chan struct{}
+	// warnings is told of the pods.
+	warnings *warnings
 	// lines counts what has arrived, to tell a slow log from a stuck one.
 	lines atomic.Int64
 
@@ -53,6 +55,8 @@ func followLogs(ctx context.Context, run *Run, display Display) *logs {
 	l.ctx, l.cancel = context.WithCancel(ctx)
 	watching, cancel := context.WithCancel(l.ctx)
 	var watcher sync.WaitGroup
+	l.warnings = newWarnings(display)
+	watcher.Go(func() { l.warnings.watch(watching, run.events) })
 	watcher.Go(func() {
 		err := keepUp(watching, run.pods, l.selector(),
 			func(pods *corev1.PodList) error {
@@ -89,6 +93,7 @@ func (l *logs) see(pod *corev1.Pod) {
 	if owner := metav1.GetControllerOf(pod); owner == nil || owner.UID != l.run.uid {
 		return
 	}
+	l.warnings.seePod(pod)
 	l.run.Chart.SeePod(pod, time.Now())
 	for _, status := range statuses(pod) {
 		key := streamKey{pod.UID, status.Name}

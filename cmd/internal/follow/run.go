@@ -37,6 +37,8 @@ type Display interface {
 	Update(*api.Workflow)
 	// Log returns the function that takes the lines of one container.
 	Log(nodeName, container string) func(line string)
+	// Warn gives a Warning Event about a node's pod.
+	Warn(nodeName, text string)
 	Note(text string)
 }
 
@@ -77,6 +79,7 @@ type Run struct {
 	created   Snapshot
 	workflows dynamic.ResourceInterface
 	pods      corev1client.PodInterface
+	events    corev1client.EventInterface
 }
 
 // New returns the run of a workflow, given the API server's reply to its creation.
@@ -93,6 +96,7 @@ func New(config *rest.Config, created *unstructured.Unstructured) (*Run, error) 
 		name: created.GetName(), uid: created.GetUID(),
 		workflows: objects.Resource(workflows).Namespace(created.GetNamespace()),
 		pods:      core.Pods(created.GetNamespace()),
+		events:    core.Events(created.GetNamespace()),
 	}
 	r.created, err = snapshotOf(created)
 	return r, err

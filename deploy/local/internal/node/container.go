@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/deploy/local/internal/podlog"
+	"oarlock.dev/oarlock/deploy/local/internal/rootfs"
 	"oarlock.dev/oarlock/deploy/local/internal/sandbox"
 	"oarlock.dev/oarlock/internal/backoff"
 	"oarlock.dev/oarlock/internal/sleep"
@@ -32,6 +33,9 @@ type container struct {
 	// status is part of the run's state, under its lock.
 	status *corev1.ContainerStatus
 	init   bool
+	// pulling is set once an Event has said that its image is being pulled, and image once it has been.
+	pulling bool
+	image   *rootfs.Image
 	// onTried is called after each attempt to start it, and onStarted when its startup probe has passed. Either may be nil.
 	onTried, onStarted func()
 }
@@ -89,13 +93,17 @@ func (c *container) restartsAfter(exitCode int32) bool {
 
 // configure waits until all that the container refers to exists.
 func (c *container) configure(ctx context.Context) (spec sandbox.ContainerSpec, ok bool) {
+	var failures repeats
 	ok = retry(ctx, func() (err error) {
 		if spec, err = c.sandboxSpec(ctx); err != nil && ctx.Err() == nil {
 			reason := "CreateContainerConfigError"
 			if errors.As(err, &pullError{}) {
-				reason = "ErrImagePull"
+				reason = reasonPullFailed
 			}
 			c.edit(func(status *corev1.ContainerStatus) { status.State = waitingState(reason, err.Error()) })
+			if failures.due(err, time.Now()) {
+				c.warnOfFailure(err)
+			}
 			call(c.onTried)
 		}
 		return err

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
 
 	"oarlock.dev/oarlock/deploy/local/internal/pki"
 	"oarlock.dev/oarlock/deploy/local/internal/rootfs"
@@ -60,10 +61,11 @@ type Config struct {
 
 type node struct {
 	Config
-	client kubernetes.Interface
-	host   *sandbox.Host
-	image  *image
-	images *rootfs.Cache
+	client   kubernetes.Interface
+	recorder record.EventRecorder
+	host     *sandbox.Host
+	image    *image
+	images   *rootfs.Cache
 	// capacity is what a container without limits may use.
 	capacity corev1.ResourceList
 
@@ -113,6 +115,7 @@ func Start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	n.recorder = n.newRecorder(ctx)
 	fromPods, err := n.host.Listen(apiPort)
 	if err != nil {
 		return err

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -119,6 +118,12 @@ func (r *run) projectedFiles(ctx context.Context, objects *reader, source corev1
 	return nil, errors.New("the local node does not support this kind of projection")
 }
 
+// missingKey is how a kubelet begins to say that a volume lists a key that its object lacks.
+var missingKey = map[string]string{
+	kindConfigMap: "configmap references non-existent config key: ",
+	kindSecret:    "references non-existent secret key: ",
+}
+
 func keyFiles(ctx context.Context, objects *reader, ref reference, items []corev1.KeyToPath) (files []projectedFile, err error) {
 	data, err := objects.read(ctx, ref)
 	if err != nil {
@@ -133,7 +138,7 @@ func keyFiles(ctx context.Context, objects *reader, ref reference, items []corev
 		if value, found := data[item.Key]; found {
 			files = append(files, projectedFile{path: item.Path, mode: item.Mode, data: value})
 		} else if objects.requires(ref) {
-			return nil, fmt.Errorf("%s %q has no key %q", ref.kind, ref.name, item.Key)
+			return nil, errors.New(missingKey[ref.kind] + item.Key)
 		}
 	}
 	return files, nil

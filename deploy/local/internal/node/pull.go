@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,15 +16,45 @@ import (
 	"oarlock.dev/oarlock/deploy/local/internal/sandbox"
 )
 
+const reasonPullFailed = "ErrImagePull"
+
 // A pullError is a failure to get a container's image.
-type pullError struct{ error }
+type pullError struct {
+	image string
+	cause error
+}
+
+func (e pullError) Error() string {
+	return fmt.Sprintf("failed to pull image %q: %v", e.image, e.cause)
+}
+
+// pull gets the container's image, unless it has it, and tells of that in Events.
+func (c *container) pull(ctx context.Context) (err error) {
+	if c.image != nil {
+		return nil
+	}
+	images, name, begun := c.run.node.images, c.spec.Image, time.Now()
+	if !c.pulling && !images.Has(name) {
+		c.pulling = true
+		c.event(corev1.EventTypeNormal, eventPulling, fmt.Sprintf("Pulling image %q", name))
+	}
+	if c.image, err = images.Get(ctx, name); err != nil {
+		return pullError{name, err}
+	}
+	message := fmt.Sprintf("Container image %q already present on machine", name)
+	if c.pulling {
+		message = fmt.Sprintf("Successfully pulled image %q in %v (%[2]v including waiting)", name, time.Since(begun).Truncate(time.Millisecond))
+	}
+	c.event(corev1.EventTypeNormal, eventPulled, message)
+	return nil
+}
 
 // useImage runs the container in its own image, with what that says where the pod says nothing.
 func (c *container) useImage(ctx context.Context, spec *sandbox.ContainerSpec, env *environment) error {
-	image, err := c.run.node.images.Get(ctx, c.spec.Image)
-	if err != nil {
-		return pullError{fmt.Errorf("failed to pull image %q: %w", c.spec.Image, err)}
+	if err := c.pull(ctx); err != nil {
+		return err
 	}
+	image := c.image
 	spec.Image, spec.Links, spec.Dir = image.Dir, nil, cmp.Or(spec.Dir, image.WorkingDir)
 	if len(c.spec.Command) == 0 {
 		if len(spec.Args) == 0 {

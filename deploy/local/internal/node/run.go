@@ -4,7 +4,6 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -136,26 +135,20 @@ func (r *run) snapshot() snapshot {
 	return s
 }
 
-// prepare makes the volumes and the sandbox. Like a kubelet it keeps trying, and reports whether it succeeded.
+// prepare makes the volumes and the sandbox, and reports whether it succeeded. Like a kubelet it keeps trying, and tells
+// of a failure only in an Event.
 func (r *run) prepare() bool {
+	var failures repeats
 	return retry(r.running, func() error {
-		err := r.makeVolumes(r.running)
+		reason, lead, err := eventFailedMount, "", r.makeVolumes(r.running)
 		if err == nil {
-			err = r.makeSandbox()
+			reason, lead, err = eventFailedSandbox, "Failed to create pod sandbox: ", r.makeSandbox()
 		}
-		r.edit(func(s *snapshot) {
-			// A kubelet tells this in an Event, where a workflow's user would not see it.
-			first := &s.containers[0]
-			if len(s.initContainers) > 0 {
-				first = &s.initContainers[0]
-			}
-			first.State = waitingState(first.State.Waiting.Reason, "")
-			if err == nil {
-				s.ip = r.sandbox.IP.String()
-			} else if r.running.Err() == nil {
-				first.State.Waiting.Message = err.Error()
-			}
-		})
+		if err == nil {
+			r.edit(func(s *snapshot) { s.ip = r.sandbox.IP.String() })
+		} else if r.running.Err() == nil && failures.due(err, time.Now()) {
+			r.event("", corev1.EventTypeWarning, reason, lead+err.Error())
+		}
 		return err
 	})
 }
@@ -169,10 +162,7 @@ func (r *run) makeSandbox() (err error) {
 		HostNetwork: spec.HostNetwork,
 		SharePIDs:   spec.HostPID || isTrue(spec.ShareProcessNamespace),
 	})
-	if err != nil {
-		return fmt.Errorf("make the pod's sandbox: %w", err)
-	}
-	return nil
+	return err
 }
 
 // runContainers runs the init containers in turn, then the others together, and stops the sidecars last.

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // A volume is a file or folder of the node's, to be bound into containers.
@@ -48,8 +49,13 @@ func (r *run) makeVolumes(ctx context.Context) error {
 			continue
 		}
 		made, err := r.makeVolume(ctx, objects, spec)
-		if err != nil {
-			return fmt.Errorf("MountVolume.SetUp failed for volume %q: %w", spec.Name, err)
+		if source := spec.PersistentVolumeClaim; source != nil && apierrors.IsNotFound(err) {
+			// Only a pod that was not scheduled, or whose claim has gone since, gets here.
+			return fmt.Errorf("%s: unmounted volumes=[%s], unattached volumes=[], failed to process volumes=[%[2]s]: "+
+				"error processing PVC %s/%s: failed to fetch PVC from API server: persistentvolumeclaims %[4]q not found",
+				"Unable to attach or mount volumes", spec.Name, r.pod.Namespace, source.ClaimName)
+		} else if err != nil {
+			return fmt.Errorf("MountVolume.SetUp failed for volume %q : %w", spec.Name, err)
 		}
 		r.volumes[spec.Name] = made
 	}

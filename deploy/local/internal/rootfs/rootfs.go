@@ -30,6 +30,14 @@ type Cache struct {
 
 	// pulls holds a func() (*Image, error) for each reference. A pull that fails removes itself.
 	pulls sync.Map
+	// pulled has the references whose pull has succeeded.
+	pulled sync.Map
+}
+
+// Has reports whether Get would return an image without waiting for a registry.
+func (c *Cache) Has(reference string) bool {
+	_, has := c.pulled.Load(reference)
+	return has
 }
 
 // Get returns an image, and pulls it if need be, with the user's Docker credentials.
@@ -38,6 +46,8 @@ func (c *Cache) Get(ctx context.Context, reference string) (*Image, error) {
 		image, err := c.pull(ctx, reference)
 		if err != nil {
 			c.pulls.Delete(reference)
+		} else {
+			c.pulled.Store(reference, true)
 		}
 		return image, err
 	}))
