@@ -22,13 +22,17 @@ type Cache struct {
 	crons    map[store.Key]*store.Object
 	children map[store.Key]childSet
 	parents  map[types.UID]store.Key
+	uses     templateUses
 	// cronsAt and childrenAt are how far the watches have come.
 	cronsAt, childrenAt store.Version
 }
 
 // NewCache returns an empty cache.
 func NewCache() *Cache {
-	return &Cache{crons: map[store.Key]*store.Object{}, children: map[store.Key]childSet{}, parents: map[types.UID]store.Key{}}
+	return &Cache{
+		crons: map[store.Key]*store.Object{}, children: map[store.Key]childSet{}, parents: map[types.UID]store.Key{},
+		uses: templateUses{map[store.Key][]types.NamespacedName{}, map[types.NamespacedName]map[store.Key]bool{}},
+	}
 }
 
 func versionOf(o *store.Object) store.Version { return store.VersionOf(o.ResourceVersion) }
@@ -56,6 +60,7 @@ func (c *Cache) CronLeft(o *store.Object) []store.Key {
 	defer c.mu.Unlock()
 	c.cronsAt = max(c.cronsAt, versionOf(o))
 	delete(c.crons, o.Key())
+	c.uses.forget(o.Key())
 	return []store.Key{o.Key()}
 }
 
@@ -63,12 +68,17 @@ func (c *Cache) CronLeft(o *store.Object) []store.Key {
 func (c *Cache) CronsListed(all []*store.Object, at store.Version) []store.Key {
 	c.mu.Lock()
 	c.cronsAt = at
+	gone := slices.SortedFunc(maps.Keys(c.crons), store.Key.Compare)
 	maps.DeleteFunc(c.crons, func(_ store.Key, o *store.Object) bool { return versionOf(o) <= at })
 	for _, o := range all {
 		c.putCron(o)
 	}
+	gone = slices.DeleteFunc(gone, func(key store.Key) bool { return c.crons[key] != nil })
+	for _, key := range gone {
+		c.uses.forget(key)
+	}
 	c.mu.Unlock()
-	return c.Keys()
+	return append(c.Keys(), gone...)
 }
 
 // cronRead takes a CronWorkflow that a request returned.

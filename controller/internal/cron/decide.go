@@ -21,6 +21,9 @@ const (
 	handOverGrace = time.Minute
 	// maxBacklog is how late the latest workflow may start if its owner was there in time, but busy or unable to write.
 	maxBacklog = 10 * time.Minute
+
+	// whenFailed starts the message of a skip for which spec.when could not be evaluated.
+	whenFailed = "run policy error: "
 )
 
 // decision works out a CronWorkflow's next record. It does no I/O.
@@ -210,7 +213,7 @@ func (d *decision) obstacle() (Reason, string) {
 	}
 	switch holds, err := d.whenHolds(); {
 	case err != nil:
-		return SubmissionError, "run policy error: " + err.Error()
+		return SubmissionError, whenFailed + err.Error()
 	case !holds:
 		return WhenFalse, "spec.when evaluated false"
 	case d.cron.ConcurrencyPolicy == spec.Forbid && len(d.Active) > 0:

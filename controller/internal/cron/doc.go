@@ -18,5 +18,6 @@
 // A [Cache] may be behind, which costs at worst a refused write.
 //
 // reconcile.go does the three steps, from what snapshot.go reads. decide.go and actions.go make the decisions, with no I/O.
+// blocked.go says which CronWorkflows cannot start any, and gauges.go reports them.
 // The package starts no goroutine, and reaches the world only through [store.Objects] and [Environment].
 package cron

@@ -1,6 +1,7 @@
 package cron
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,7 +26,13 @@ type reconcile struct {
 	// retrying says that the last reconcile failed. A stale cache may have been the cause, so this one reads more from the API server.
 	retrying bool
 	children childSet
+	// paused and block are set once it has decided.
+	decided, paused bool
+	block           block
 }
+
+// errDeleting marks the one failure that keeps no workflow from starting.
+var errDeleting = errors.New("deleting workflow")
 
 // run reads, decides, commits and then acts on the children. It returns when the next reconcile is due.
 func (r *reconcile) run(ctx context.Context, ownedSince time.Time) (next time.Time, err error) {
@@ -34,6 +41,7 @@ func (r *reconcile) run(ctx context.Context, ownedSince time.Time) (next time.Ti
 			err = fmt.Errorf("internal error: %v\n%s", value, debug.Stack())
 		}
 	}()
+	r.Cache.forgetTemplates(r.key)
 	snapshot, err := r.readCron(ctx)
 	if err != nil {
 		return time.Time{}, err
@@ -63,6 +71,7 @@ func (r *reconcile) run(ctx context.Context, ownedSince time.Time) (next time.Ti
 		createErr = r.create(ctx, d, due)
 		next = d.next()
 	}
+	r.decided, r.paused, r.block = true, d.isPaused(), d.block()
 	if !d.equal(stored) {
 		if err := r.commit(ctx, snapshot, d); err != nil {
 			return time.Time{}, err
@@ -72,7 +81,7 @@ func (r *reconcile) run(ctx context.Context, ownedSince time.Time) (next time.Ti
 	if len(actions.delete) > maxDeletions {
 		actions.delete, next = actions.delete[:maxDeletions], d.now
 	}
-	return next, errors.Join(createErr, r.apply(ctx, actions))
+	return next, cmp.Or(createErr, r.apply(ctx, actions))
 }
 
 // create creates the held workflow of a scheduled time, or finds that it exists, and enters the result in d.
@@ -135,7 +144,7 @@ func (r *reconcile) apply(ctx context.Context, actions childActions) error {
 		if err == nil || apierrors.IsNotFound(err) {
 			r.Cache.childGone(c.key.UID)
 		} else if !apierrors.IsConflict(err) {
-			return fmt.Errorf("deleting workflow %s: %w", c.key.Name, err)
+			return fmt.Errorf("%w %s: %w", errDeleting, c.key.Name, err)
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package cron
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -47,11 +48,14 @@ type Scheduler struct {
 	mu sync.Mutex
 	// failures has each CronWorkflow's failed reconciles in a row.
 	failures map[store.Key]store.Failures
+	blocks   map[store.Key]block
 }
 
 // New returns the scheduler of a term that begins now.
 func New(options Options) *Scheduler {
-	return &Scheduler{Options: options, ownedSince: options.Env.Now(), failures: map[store.Key]store.Failures{}}
+	return &Scheduler{
+		Options: options, ownedSince: options.Env.Now(), failures: map[store.Key]store.Failures{}, blocks: map[store.Key]block{},
+	}
 }
 
 // Reconcile does what a CronWorkflow needs now. It returns when to call it again if no event comes
@@ -63,6 +67,7 @@ func (s *Scheduler) Reconcile(ctx context.Context, key store.Key) time.Time {
 
 	r := &reconcile{Options: &s.Options, key: key, retrying: failures.Count > 0}
 	next, err := r.run(ctx, s.ownedSince)
+	s.noteBlock(r, err)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -83,4 +88,40 @@ func (s *Scheduler) Reconcile(ctx context.Context, key store.Key) time.Time {
 		"namespace", key.Namespace, "cronWorkflow", key.Name, "error", err, "failures", failures.Count)
 	now := s.Env.Now()
 	return now.Add(retryBackoff.Jittered(failures.Count, now))
+}
+
+// noteBlock takes the result of a reconcile. After a failure that tells nothing, the last answer stands.
+func (s *Scheduler) noteBlock(r *reconcile, err error) {
+	switch {
+	case r.decided && !r.paused && r.retrying && store.Obstructed(err) && !errors.Is(err, errDeleting):
+		s.setBlock(r.key, block{reason: WriteRefused})
+	case r.decided || err == nil:
+		s.setBlock(r.key, r.block)
+	}
+}
+
+// NoteHung stands in for Reconcile while [Cache.Hung] forbids that.
+func (s *Scheduler) NoteHung(key store.Key) { s.setBlock(key, block{reason: Hung}) }
+
+func (s *Scheduler) setBlock(key store.Key, b block) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if b.reason == "" {
+		delete(s.blocks, key)
+	} else {
+		s.blocks[key] = b
+	}
+}
+
+// Blocked returns the CronWorkflows that are meant to start workflows and cannot, as of their last reconciles.
+func (s *Scheduler) Blocked() map[store.Key]Reason {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, blocked := s.Env.Now(), map[store.Key]Reason{}
+	for key, b := range s.blocks {
+		if !b.from.After(now) {
+			blocked[key] = b.reason
+		}
+	}
+	return blocked
 }

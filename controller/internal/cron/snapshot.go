@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/language/plan"
@@ -65,6 +66,7 @@ func (r *reconcile) readTemplate(ctx context.Context, ref plan.Ref) (*api.Workfl
 	if ref.Cluster {
 		resource, namespace = store.ClusterWorkflowTemplates, ""
 	}
+	r.Cache.usesTemplate(r.key, types.NamespacedName{Namespace: namespace, Name: ref.Name})
 	o := r.Env.Template(resource, namespace, ref.Name)
 	if o == nil {
 		if !isName(ref.Name) {

@@ -31,6 +31,12 @@ var (
 	Stuck    = counter("oarlock_workflows_stuck_total", "Workflows ended because they waited on nothing, which is a bug.")
 )
 
+// Oarlock's metrics of what holds a namespace up.
+var (
+	CronsBlocked = gauge("oarlock_cronworkflows_blocked",
+		"CronWorkflows that are meant to start workflows, and cannot.", "namespace", "name", "reason")
+)
+
 // Oarlock's metrics of what a replica's shards share.
 var (
 	EtcdMembersDown = gauge("oarlock_etcd_members_down", "How many of etcd's endpoints this replica finds unreachable or unhealthy.")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -61,6 +62,23 @@ func (c *crons) watch(ctx context.Context, group *sync.WaitGroup) {
 	i.Only(c.source.Adopted).Start(ctx, group)
 }
 
+// follow makes an informer of templates wake the CronWorkflows that use one, once it has stored the change.
+func (c *crons) follow(i informer.Informer[*store.Object]) informer.Informer[*store.Object] {
+	cache, onList := c.options.Cache, i.OnList
+	andWake := func(handle func(*store.Object)) func(*store.Object) {
+		return func(o *store.Object) {
+			handle(o)
+			c.wake(cache.TemplateChanged(nameOf(o)))
+		}
+	}
+	i.OnUpdate, i.OnDelete = andWake(i.OnUpdate), andWake(i.OnDelete)
+	i.OnList = func(all []*store.Object, at store.Version) {
+		onList(all, at)
+		c.wake(cache.TemplatesListed())
+	}
+	return i
+}
+
 // wake queues those of the CronWorkflows whose shards this replica has a term of.
 func (c *crons) wake(keys []store.Key) {
 	for _, key := range keys {
@@ -68,6 +86,16 @@ func (c *crons) wake(keys []store.Key) {
 			s.cronQueue.Add([]store.Key{key}, queue.High)
 		}
 	}
+}
+
+func (c *crons) collectGauges(reading metrics.Reading) {
+	blocked := map[store.Key]cron.Reason{}
+	for _, s := range c.active.all() {
+		if scheduler := s.scheduler.Load(); scheduler != nil {
+			maps.Copy(blocked, scheduler.Blocked())
+		}
+	}
+	cron.CollectGauges(reading, blocked)
 }
 
 // runShard reconciles a shard's CronWorkflows under ctx. Once stop is closed, it waits for the reconciles in flight and returns.
@@ -78,15 +106,18 @@ func (c *crons) runShard(ctx context.Context, stop <-chan struct{}, s *activeSha
 		announceOutcome(ctx, s.supervisor.Events, options.Log, key, outcome)
 	}
 	scheduler := cron.New(options)
+	s.scheduler.Store(scheduler)
 	defer s.cronQueue.Close()
 	stopGauges := metrics.RegisterCollector(func(reading metrics.Reading) { s.cronQueue.CollectGauges(reading) })
 	defer stopGauges()
 	own := slices.DeleteFunc(options.Cache.Keys(), func(key store.Key) bool { return c.active.shardOf(key) != s.term.Shard })
 	s.cronQueue.Add(own, queue.Low)
-	s.cronQueue.Open(func(key store.Key) (next time.Time) {
-		if !options.Cache.Hung(key) {
-			next, _ = s.supervisor.Run(ctx, supervisor.CronWorkflows, key, scheduler.Reconcile)
+	s.cronQueue.Open(func(key store.Key) time.Time {
+		if options.Cache.Hung(key) {
+			scheduler.NoteHung(key)
+			return time.Time{}
 		}
+		next, _ := s.supervisor.Run(ctx, supervisor.CronWorkflows, key, scheduler.Reconcile)
 		return next
 	})
 	<-stop

@@ -95,6 +95,8 @@ func (h *Host) Run(ctx context.Context) {
 	defer h.lockTables.Close()
 	stopGauges := metrics.RegisterCollector(h.active.collectLockGauges)
 	defer stopGauges()
+	stopCronGauges := metrics.RegisterCollector(h.crons.collectGauges)
+	defer stopCronGauges()
 
 	var group sync.WaitGroup
 	h.options.Settings.Watch(ctx, &group, h.active.limitChanged)
@@ -102,10 +104,11 @@ func (h *Host) Run(ctx context.Context) {
 	h.intake.taskResults().Start(ctx, &group)
 	h.crons.watch(ctx, &group)
 	h.baselines.Start(ctx, &group)
-	h.env.templates.informer(h.source, store.WorkflowTemplates).Start(ctx, &group)
+	h.crons.follow(h.env.templates.informer(h.source, store.WorkflowTemplates)).Start(ctx, &group)
 	// A namespaced installation may not watch these, so it reads each when it is needed.
 	if h.options.Settings.ManagedNamespace == "" {
-		h.env.clusterTemplates.informer(informer.Source{Kube: h.source.Kube}, store.ClusterWorkflowTemplates).Start(ctx, &group)
+		everywhere := informer.Source{Kube: h.source.Kube}
+		h.crons.follow(h.env.clusterTemplates.informer(everywhere, store.ClusterWorkflowTemplates)).Start(ctx, &group)
 	}
 	group.Go(func() { h.env.events.Run(ctx) })
 	waitForGroup(ctx, &group)

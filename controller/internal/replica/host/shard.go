@@ -12,6 +12,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/cleanup"
+	"oarlock.dev/oarlock/controller/internal/cron"
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/pod"
@@ -35,6 +36,8 @@ type activeShard struct {
 	supervisor supervisor.Supervisor
 	// queue holds the shard's workflows, and cronQueue its CronWorkflows.
 	queue, cronQueue *queue.Queue
+	// scheduler is nil until the shard's CronWorkflows are reconciled.
+	scheduler atomic.Pointer[cron.Scheduler]
 	// intakeListed says that the reconciler has been given a list of the intake that began during this term.
 	intakeListed atomic.Bool
 }
