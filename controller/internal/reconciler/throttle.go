@@ -11,6 +11,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/locks/ratelimit"
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/reconciler/facts"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // A throttle applies resourceRateLimit, which all shards share. Each pod books a time in etcd, and is created then.
@@ -46,7 +47,7 @@ func (t *throttle) allow(ctx context.Context, failures map[string]facts.CreateFa
 	times, err := t.locks.Book(ctx, now, *t.limit, len(unbooked))
 	for i, start := range unbooked {
 		failure := facts.CreateFailure{Tries: failures[start.NodeID].Tries + 1}
-		failure.Cause = "resource creation rate-limit reached"
+		failure.Cause = statustext.RateLimited.Message()
 		if i < len(times) {
 			metrics.PodRateWait.Observe(times[i].Sub(now))
 		}

@@ -33,6 +33,11 @@ var (
 
 // Oarlock's metrics of what holds a namespace up.
 var (
+	WaitingByCause = gauge("oarlock_workflows_waiting_by_cause",
+		"Workflows that have a wait with this cause. A running pod is not a wait.", "namespace", "cause")
+	OldestWait = gauge("oarlock_workflow_oldest_wait_seconds", "The age of the oldest wait with this cause.", "namespace", "cause")
+	WaitsEnded = counter("oarlock_step_waits_ended_total",
+		"Steps that got past a quota, a scheduling gate or full Kubernetes nodes.", "namespace", "cause")
 	CronsBlocked = gauge("oarlock_cronworkflows_blocked",
 		"CronWorkflows that are meant to start workflows, and cannot.", "namespace", "name", "reason")
 )

@@ -20,6 +20,7 @@ type gauges struct {
 	open, podRunning         bool
 	phase                    api.Phase
 	waitsOn                  engine.WaitKind
+	waits                    waits
 	pendingPods, runningPods float64
 	// failingSince is zero unless its reconciles fail.
 	failingSince time.Time
@@ -31,6 +32,10 @@ func (w *Workflow) setWorkflowGauges(wf *api.Workflow) {
 	g := &w.gauges
 	g.open, g.phase = !fence.Finished(wf), wf.Status.Phase
 	g.podRunning = slices.Contains(wf.Status.Conditions, api.Condition{Type: api.ConditionPodRunning, Status: metav1.ConditionTrue})
+	if !g.open {
+		// A retry must not find the last run's.
+		g.waits = nil
+	}
 	w.custom.DropRealtime(func(id string) bool {
 		return !g.open || hasEnded(wf, id) || id != "" && wf.Status.Nodes[id] == nil
 	})

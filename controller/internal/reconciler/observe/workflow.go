@@ -9,7 +9,6 @@ package observe
 import (
 	"cmp"
 	"context"
-	"iter"
 	"log/slog"
 	"sync"
 	"time"
@@ -23,13 +22,12 @@ import (
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/observe/tracing"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
-	"oarlock.dev/oarlock/controller/internal/stages"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/telemetry"
 )
 
-// A Workflow observes one workflow for one term. [Workflow.PodChanged] and [CollectGauges] may be called at any time.
-// All other methods belong to the workflow's reconcile, between Begin and End.
+// A Workflow observes one workflow for one term. [Workflow.PodChanged], [CollectGauges] and [WaitTotals.Add] may be called
+// at any time. All other methods belong to the workflow's reconcile, between Begin and End.
 type Workflow struct {
 	key store.Key
 	log *slog.Logger
@@ -41,6 +39,8 @@ type Workflow struct {
 	phase   api.Phase
 	// withPods holds its open nodes that have a pod, by ID.
 	withPods map[string]*api.Node
+	// forRoom holds the nodes that have waited for room and have yet to get further, by ID.
+	forRoom map[string]cause
 	// custom holds the samples of the workflow's own metrics, which the reconciler adds and this records.
 	custom *metrics.CustomSet
 
@@ -59,6 +59,7 @@ type current struct {
 	pods    fence.Pods
 	span    trace.Span
 	waitsOn engine.WaitKind
+	waits   []engine.Wait
 	// podEnded says that the end of a pod was stored. A pod that is ungated after that has waited since podChangedAt.
 	podEnded     bool
 	podChangedAt time.Time
@@ -115,7 +116,7 @@ func (w *Workflow) StartSpan(ctx context.Context, cached store.View, shard int, 
 // Decided takes a decision of the engine that is not committed yet.
 func (w *Workflow) Decided(ctx context.Context, wf *api.Workflow, decision engine.Decision) {
 	w.trace.ReadParent(&wf.ObjectMeta)
-	w.current.waitsOn = ""
+	w.current.waitsOn, w.current.waits = "", decision.Waits
 	if len(decision.Waits) > 0 {
 		w.current.waitsOn = decision.Waits[0].Kind
 	}
@@ -124,9 +125,6 @@ func (w *Workflow) Decided(ctx context.Context, wf *api.Workflow, decision engin
 		w.Log(ctx, slog.LevelError, "Workflow waited on nothing and was ended")
 	}
 }
-
-// Staged takes the stages that a reconcile has left open, by node ID. The workflow's own is under "".
-func (w *Workflow) Staged(iter.Seq2[string, stages.Stage]) {}
 
 // Stored takes a version that is known to be stored, and counts what has changed since the last. index is of the same
 // version, and openPods returns the IDs of its unfinished Pod nodes.

@@ -13,6 +13,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/persistence/memo"
 	"oarlock.dev/oarlock/controller/internal/pod/image"
+	"oarlock.dev/oarlock/controller/internal/reconciler/observe"
 	"oarlock.dev/oarlock/controller/internal/replica/baselines"
 	"oarlock.dev/oarlock/controller/internal/replica/databases"
 	"oarlock.dev/oarlock/controller/internal/replica/diagnostics"
@@ -93,10 +94,12 @@ func New(o Options) *Host {
 func (h *Host) Run(ctx context.Context) {
 	defer h.archive.Close()
 	defer h.lockTables.Close()
-	stopGauges := metrics.RegisterCollector(h.active.collectLockGauges)
+	stopGauges := metrics.RegisterCollector(func(reading metrics.Reading) {
+		h.active.collectLockGauges(reading)
+		h.active.collectWaits(reading, h.env.Now())
+		h.crons.collectGauges(reading)
+	})
 	defer stopGauges()
-	stopCronGauges := metrics.RegisterCollector(h.crons.collectGauges)
-	defer stopCronGauges()
 
 	var group sync.WaitGroup
 	h.options.Settings.Watch(ctx, &group, h.active.limitChanged)
@@ -179,6 +182,14 @@ func (a activeShards) limitChanged(namespace string) {
 			s.wake(s.reconciler.KnownIn(namespace))
 		}
 	}
+}
+
+func (a activeShards) collectWaits(reading metrics.Reading, now time.Time) {
+	totals := observe.WaitTotals{}
+	for _, s := range a.all() {
+		s.reconciler.AddWaits(totals)
+	}
+	totals.Collect(reading, now)
 }
 
 func (a activeShards) collectLockGauges(reading metrics.Reading) {

@@ -1,0 +1,157 @@
+package observe
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/observe/metrics"
+	"oarlock.dev/oarlock/controller/internal/stages"
+	"oarlock.dev/oarlock/controller/internal/statustext"
+)
+
+// A wait is the oldest that a workflow has for one cause. It holds a time, since a stuck workflow has no reconciles
+// that could update an age.
+type wait struct {
+	cause cause
+	since time.Time
+}
+
+// waits has at most one for each cause.
+type waits []wait
+
+func (ws waits) index(c cause) int {
+	return slices.IndexFunc(ws, func(w wait) bool { return w.cause == c })
+}
+
+func (ws waits) with(c cause, since time.Time) waits {
+	i := ws.index(c)
+	if i < 0 {
+		return append(ws, wait{c, since})
+	}
+	ws[i].since = earlier(ws[i].since, since)
+	return ws
+}
+
+// earlier takes the zero time for none.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// Staged takes the stages that a reconcile has left open, by node ID. The workflow's own is under "".
+func (w *Workflow) Staged(open iter.Seq2[string, stages.Stage]) {
+	kinds := firstKinds(w.current.waits)
+	var found waits
+	var forRoom map[string]cause
+	for id, stage := range open {
+		c := causeOf(stage, kinds[id], w.withPods[id])
+		if c != running {
+			found = found.with(c, cmp.Or(stage.Start, w.current.now))
+		}
+		if c = w.countEndOfWait(id, c); c.isForRoom() {
+			if forRoom == nil {
+				forRoom = map[string]cause{}
+			}
+			forRoom[id] = c
+		}
+	}
+	// The workflow's own wait, for the quota of its PVCs, is followed by no stage of its own.
+	if _, still := forRoom[""]; !still && w.forRoom[""].isForRoom() {
+		metrics.WaitsEnded.Inc(w.key.Namespace, causeLabels[w.forRoom[""]])
+	}
+	w.forRoom = forRoom
+
+	failing := slices.ContainsFunc(w.current.waits, func(wait engine.Wait) bool {
+		return wait.Kind == engine.WaitAPI && !statustext.SaysQuota(wait.Cause)
+	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// A node has one stage at a time, which may hide a request that fails beside it. Stages also restart with new words.
+	if i := w.gauges.waits.index(requestFailed); failing && i >= 0 {
+		found = found.with(requestFailed, w.gauges.waits[i].since)
+	} else if failing {
+		found = found.with(requestFailed, w.current.now)
+	}
+	w.gauges.waits = found
+}
+
+// firstKinds returns the kind of each node's first wait, which is the one that its stage tells of.
+func firstKinds(all []engine.Wait) map[string]engine.WaitKind {
+	kinds := make(map[string]engine.WaitKind, len(all))
+	for _, wait := range slices.Backward(all) {
+		kinds[wait.NodeID] = wait.Kind
+	}
+	return kinds
+}
+
+// countEndOfWait counts a step that has got the room that it waited for, and returns the cause to remember for it.
+// A step that is deleted or times out instead is not counted, because it does not show that the queue moves.
+func (w *Workflow) countEndOfWait(id string, now cause) cause {
+	before, waited := w.forRoom[id]
+	switch {
+	case !waited || id == "":
+		return now
+	case now <= before:
+		return before
+	}
+	metrics.WaitsEnded.Inc(w.key.Namespace, causeLabels[before])
+	return now
+}
+
+// WaitTotals adds up the waits in all the shards of a replica, by namespace. Make one for each reading of the gauges.
+type WaitTotals map[string]*namespaceWaits
+
+type namespaceWaits struct {
+	workflows [running]float64
+	oldest    [running]time.Time
+	// oldestFault is the earliest of oldest that may be a fault.
+	oldestFault time.Time
+}
+
+// Add counts a workflow once for each cause that it has. It may be called at any time.
+func (t WaitTotals) Add(w *Workflow) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	all := w.gauges.waits
+	if since := w.gauges.failingSince; !since.IsZero() {
+		all = slices.Clone(all).with(requestFailed, since)
+	}
+	if !w.gauges.open || len(all) == 0 {
+		return
+	}
+	total := t[w.key.Namespace]
+	if total == nil {
+		total = &namespaceWaits{}
+		t[w.key.Namespace] = total
+	}
+	for _, wait := range all {
+		total.workflows[wait.cause]++
+		total.oldest[wait.cause] = earlier(total.oldest[wait.cause], wait.since)
+		if wait.cause.mayBeFault() {
+			total.oldestFault = earlier(total.oldestFault, wait.since)
+		}
+	}
+}
+
+// Collect sets the gauges. If there are too many namespaces, those are named that an alert is likeliest to be about.
+func (t WaitTotals) Collect(r metrics.Reading, now time.Time) {
+	namespaces := slices.SortedFunc(maps.Keys(t), func(a, b string) int {
+		return cmp.Or(cmp.Or(t[a].oldestFault, now).Compare(cmp.Or(t[b].oldestFault, now)), cmp.Compare(a, b))
+	})
+	named := metrics.First{}
+	for _, namespace := range namespaces {
+		total, label := t[namespace], named.Label(namespace, metrics.MaxNamespaces)
+		for c, count := range total.workflows {
+			if count > 0 {
+				r.Add(metrics.WaitingByCause, count, label, causeLabels[c])
+				r.Max(metrics.OldestWait, now.Sub(total.oldest[c]).Seconds(), label, causeLabels[c])
+			}
+		}
+	}
+}
