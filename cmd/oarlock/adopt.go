@@ -153,7 +153,7 @@ func (m *move) ask(ctx context.Context) error {
 		return refuseIfHandedBack(desired)
 	})
 	if apierrors.IsNotFound(err) {
-		return badInput(fmt.Errorf("namespace %s has no installation of Oarlock: install it, or name its namespace with -n", m.in.namespace))
+		return badInput(fmt.Errorf("namespace %s has no installation of Oarlock: install it, or give --oarlock-namespace", m.in.namespace))
 	} else if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 
 type doctorFlags struct {
 	cluster              clusterFlags
+	settings             settingsFlags
 	output               outputFlag
 	argoVersion          argoVersionFlag
 	options              doctor.Options
@@ -43,11 +44,10 @@ The exit code is 2 if something would go wrong, and otherwise 0.`,
 	f.output.register(command)
 	f.argoVersion.register(command)
 	flags, o := command.Flags(), &f.options
-	flags.Lookup("namespace").Usage = `the installation's namespace (default "` + install.DefaultNamespace + `")`
+	flags.Lookup("namespace").Usage = olderNameUsage
 	flags.Lookup("argo-version").Usage = "the version of Argo (default the one in its image's tag)"
-	flags.StringVar(&o.ArgoNamespace, "argo-namespace", "", "the only `namespace` in which to look for Argo's controller")
+	f.settings.register(command)
 	flags.StringVar(&o.ArgoName, "argo-name", "", "the `name` of the Deployment of Argo's controller, if there are several")
-	flags.StringVar(&o.ConfigMap, "configmap", "", "the `name` of Argo's ConfigMap (default the one that its controller names)")
 	flags.StringVar(&o.Image, "image", "", "the image of Oarlock that you will install")
 	flags.StringVar(&o.StorageClass, "storage-class", "", "the storage `class` that the bundled etcd will use")
 	flags.StringSliceVar(&o.EtcdEndpoints, "etcd-endpoints", nil, "the `URLs` of an etcd of your own, which you will use instead")
@@ -69,29 +69,43 @@ func (f *doctorFlags) check(_ *cobra.Command, namespaces []string) error {
 	case o.StorageClass != "" && len(o.EtcdEndpoints) > 0:
 		return errors.New("--storage-class is for the bundled etcd, and does not go with --etcd-endpoints")
 	}
-	for _, namespace := range append([]string{cmp.Or(f.cluster.namespace, "unset"), cmp.Or(o.ArgoNamespace, "unset")}, namespaces...) {
+	for _, namespace := range namespaces {
 		if len(validation.IsDNS1123Label(namespace)) > 0 {
 			return fmt.Errorf("%q is not the name of a namespace", namespace)
 		}
 	}
 	return deploy.CheckValues(deploy.Values{
-		"image": o.Image, "argo": deploy.Values{"configMap": cmp.Or(o.ConfigMap, install.ArgoConfigMap)},
+		"image": o.Image, "argo": deploy.Values{"configMap": cmp.Or(f.settings.argo.ConfigMap, install.ArgoConfigMap)},
 		"etcd": deploy.Values{"storageClass": o.StorageClass, "endpoints": append([]string{}, o.EtcdEndpoints...)},
 	})
 }
 
 func (f *doctorFlags) run(command *cobra.Command, namespaces []string) (err error) {
 	o := f.options
-	o.Namespace, o.ArgoVersion = cmp.Or(f.cluster.namespace, install.DefaultNamespace), string(f.argoVersion)
+	o.ArgoNamespace, o.ConfigMap, o.ArgoVersion = f.settings.argo.Namespace, f.settings.argo.ConfigMap, string(f.argoVersion)
+	if o.Namespace, err = f.settings.named(&f.cluster); err != nil {
+		return err
+	}
 	o.Moving = slices.Compact(slices.Sorted(slices.Values(namespaces)))
 	// No flag is passed, since doctor's own are in the options.
 	if o.Extra, err = (&manifestsFlags{files: f.files}).values(&pflag.FlagSet{}, command.InOrStdin()); err != nil {
 		return badInput(err)
 	}
-	config, _, err := f.cluster.load()
+	config, home, err := f.cluster.load()
 	if err != nil {
 		return err
 	}
+	locator, err := f.settings.locator(config, "", home)
+	if err != nil {
+		return err
+	}
+	locator.Namespace = o.Namespace
+	// An installation that goes with another Argo than the one that is named is not the one in question.
+	if installed, agrees := locator.Configured(command.Context()); agrees {
+		found, _ := locator.Installation(command.Context()) // It has been found already.
+		o.Namespace, o.Installed = found.Namespace, installed
+	}
+	o.Namespace = cmp.Or(o.Namespace, install.DefaultNamespace)
 	config.Timeout = readTimeout
 	plan, err := doctor.Prepare(command.Context(), config, o)
 	if _, ok := errors.AsType[*doctor.ChoiceError](err); ok {

@@ -31,7 +31,7 @@ func (f *clusterFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `file` of the cluster to use")
 	flags.StringVar(&f.context, "context", "", "the kubeconfig context to use")
-	flags.StringVarP(&f.namespace, "namespace", "n", "", "the namespace to use")
+	flags.VarP((*namespaceFlag)(&f.namespace), "namespace", "n", namespaceUsage+" (default: the context's)")
 }
 
 // load reads --kubeconfig, or else $KUBECONFIG or ~/.kube/config.

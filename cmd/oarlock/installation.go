@@ -14,6 +14,7 @@ import (
 
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/kubeclient"
+	"oarlock.dev/oarlock/internal/locate"
 )
 
 // pollInterval is how often a command checks whether the installation has followed a change.
@@ -24,16 +25,20 @@ var errTimedOut = errors.New("timed out")
 // installationFlags are the flags of the commands that change an installation's desired state, and wait for the replicas to
 // reach it.
 type installationFlags struct {
-	cluster clusterFlags
-	output  outputFlag
-	timeout time.Duration
+	cluster  clusterFlags
+	settings settingsFlags
+	output   outputFlag
+	timeout  time.Duration
+	// gone says that the installation no longer exists, so that any which could be found is another.
+	gone bool
 }
 
 // An installation is the one that such a command works on.
 type installation struct {
-	config    *rest.Config
-	client    *kubeclient.Client
-	namespace string
+	config *rest.Config
+	client *kubeclient.Client
+	// namespace is the installation's, and home the context's.
+	namespace, home string
 	// out takes the result, and log the progress.
 	out, log io.Writer
 	json     bool
@@ -42,15 +47,13 @@ type installation struct {
 // bind registers the flags, and makes the command call do when it runs.
 func (f *installationFlags) bind(command *cobra.Command, timeout time.Duration, do func(context.Context, *installation, []string) error) {
 	f.cluster.register(command)
-	command.Flags().Lookup("namespace").Usage = `the installation's namespace (default "` + install.DefaultNamespace + `")`
+	command.Flags().Lookup("namespace").Usage = olderNameUsage
+	f.settings.registerInstallation(command)
 	f.output.register(command)
 	command.Flags().DurationVar(&f.timeout, "timeout", timeout, "give up waiting after this long, with exit code 3; 0 is never")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
-		in := &installation{
-			namespace: cmp.Or(f.cluster.namespace, install.DefaultNamespace),
-			out:       command.OutOrStdout(), log: command.ErrOrStderr(), json: f.output.json,
-		}
-		if in.config, _, err = f.cluster.load(); err != nil {
+		in := &installation{out: command.OutOrStdout(), log: command.ErrOrStderr(), json: f.output.json}
+		if in.config, in.home, err = f.cluster.load(); err != nil {
 			return err
 		}
 		in.config.QPS = -1 // Each wait sets its own pace.
@@ -63,12 +66,35 @@ func (f *installationFlags) bind(command *cobra.Command, timeout time.Duration, 
 			ctx, cancel = context.WithTimeoutCause(ctx, f.timeout, errTimedOut)
 			defer cancel()
 		}
+		if in.namespace, err = f.find(ctx, in); err != nil {
+			return err
+		}
 		if err = do(ctx, in, args); err != nil && errors.Is(context.Cause(ctx), errTimedOut) {
 			err = fmt.Errorf("not done after %s. The change is still in effect: run the command again to go on", f.timeout)
 			return &exitError{code: exitTimeout, cause: err}
 		}
 		return err
 	}
+}
+
+// find returns the installation's namespace.
+func (f *installationFlags) find(ctx context.Context, in *installation) (string, error) {
+	named, err := f.settings.named(&f.cluster)
+	if err != nil || f.gone {
+		return cmp.Or(named, install.DefaultNamespace), err
+	}
+	locator := &locate.Locator{Client: in.client, Workflows: named, Home: in.home}
+	if named == "" {
+		return soleInstallation(ctx, locator, in.log)
+	}
+	// Whoever gives the namespace of some workflows may expect only those to be affected, so that is not followed.
+	if f.settings.installation == "" && onlyHasWorkflows(ctx, in.client, named) {
+		if found, _ := locator.Installation(ctx); found.Found {
+			return "", badInput(fmt.Errorf("namespace %s has no installation of Oarlock, and this command changes a whole one. "+
+				"For the one that runs its workflows, give --oarlock-namespace %s in place of -n", named, found.Namespace))
+		}
+	}
+	return named, nil
 }
 
 // awaitOwners waits until a condition holds of every shard's owner, and returns them.

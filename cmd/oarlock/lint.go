@@ -11,7 +11,6 @@ import (
 	"oarlock.dev/oarlock/cmd/internal/submission"
 	"oarlock.dev/oarlock/controller/manifest"
 	"oarlock.dev/oarlock/controller/preview"
-	"oarlock.dev/oarlock/internal/install"
 )
 
 type lintFlags struct {
@@ -19,9 +18,9 @@ type lintFlags struct {
 	output      lintFormat
 	argoVersion argoVersionFlag
 	strict, fix bool
-	// inCluster asks for what is stored in a cluster to be checked, and preview holds the flags that go with it.
+	// inCluster asks for what is stored in a cluster to be checked.
 	inCluster bool
-	preview   preview.Options
+	settings  settingsFlags
 }
 
 func newLintCommand() *cobra.Command {
@@ -43,16 +42,15 @@ The exit code is 2 if there is any error, and otherwise 0.`,
 	f.cluster.register(command)
 	f.argoVersion.register(command)
 	flags := command.Flags()
-	flags.Lookup("namespace").Usage = "the namespace of the objects that name none; with --cluster, the only one to look in"
+	flags.Lookup("namespace").Usage = namespaceUsage + ", for those in files that name none (default with --cluster: all)"
 	flags.VarP(&f.output, "output", "o", "the output's format: text, json, sarif, or github for annotations in GitHub Actions")
 	flags.BoolVar(&f.strict, "strict", true,
 		"refuse what the controller would only warn of, such as an unknown field; off by default with --cluster")
 	flags.BoolVar(&f.fix, "fix", false, "rewrite the fields that Argo 4 has dropped, in place; standard input is written to standard output")
 	flags.BoolVar(&f.inCluster, "cluster", false,
 		"check a cluster's templates, schedules, unfinished workflows and Argo's settings, in place of files")
-	flags.StringVar(&f.preview.ArgoNamespace, "argo-namespace", "argo", "with --cluster, the `namespace` of Argo's controller and ConfigMap")
-	flags.StringVar(&f.preview.ConfigMap, "configmap", "",
-		"with --cluster, the `name` of Argo's ConfigMap (default the one that Argo's controller names, or "+install.ArgoConfigMap+")")
+	f.settings.register(command)
+	addAllNamespaces(command)
 	return command
 }
 
@@ -116,12 +114,11 @@ func (f *lintFlags) lint(ctx context.Context, docs []manifest.Document) (manifes
 // lintCluster checks the objects that are stored in a cluster. It applies the controller's rules, so it is strict only if
 // asked to be.
 func (f *lintFlags) lintCluster(command *cobra.Command) error {
-	config, _, err := f.cluster.load()
+	config, argo, err := f.settings.findArgo(command.Context(), &f.cluster, f.argoVersion)
 	if err != nil {
 		return err
 	}
-	options := f.preview
-	options.Namespace, options.ArgoVersion = f.cluster.namespace, string(f.argoVersion)
+	options := preview.Options{Namespace: f.cluster.namespace, ArgoNamespace: argo.Namespace, ConfigMap: argo.ConfigMap, ArgoVersion: argo.Version}
 	options.StrictFields = f.strict && command.Flags().Changed("strict")
 	problems, objects, err := preview.Cluster(command.Context(), config, options)
 	if err != nil {

@@ -11,14 +11,13 @@ import (
 
 	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/controller"
-	"oarlock.dev/oarlock/internal/install"
 )
 
 func newLocksCommand() *cobra.Command {
 	var cluster clusterFlags
 	var output outputFlag
 	var everywhere bool
-	var options controller.LockOptions
+	var settings settingsFlags
 	command := &cobra.Command{
 		Use:   "locks",
 		Short: "List who holds each lock, and who waits for it",
@@ -33,7 +32,13 @@ func newLocksCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.Namespace, config.Timeout = cluster.namespace, readTimeout
+			locator, err := settings.locator(config, cluster.namespace, namespace)
+			if err != nil {
+				return err
+			}
+			argo := locator.Argo(command.Context())
+			options := controller.LockOptions{Namespace: cluster.namespace, ArgoNamespace: argo.Namespace, ConfigMap: argo.ConfigMap}
+			config.Timeout = readTimeout
 			if !everywhere {
 				options.Fallback = namespace
 			}
@@ -61,8 +66,7 @@ func newLocksCommand() *cobra.Command {
 	output.register(command)
 	flags := command.Flags()
 	flags.BoolVarP(&everywhere, "all-namespaces", "A", false, "fail unless every namespace can be read")
-	flags.StringVar(&options.ArgoNamespace, "argo-namespace", install.DefaultNamespace,
-		"the `namespace` of Argo's ConfigMap, which has the limits on parallelism")
-	flags.StringVar(&options.ConfigMap, "configmap", install.ArgoConfigMap, "the `name` of Argo's ConfigMap")
+	flags.Lookup("namespace").Usage = namespaceUsage + " (default: all)"
+	settings.register(command)
 	return command
 }

@@ -21,6 +21,7 @@ import (
 // manifestsFlags are the chart's most used values, and the files that hold the rest.
 type manifestsFlags struct {
 	cluster                        clusterFlags
+	settings                       settingsFlags
 	files, endpoints               []string
 	registry, image, argoNamespace string
 	argoVersion                    argoVersionFlag
@@ -33,12 +34,16 @@ func newManifestsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "manifests",
 		Short: "Print a complete installation",
-		Long: `Manifests prints what the Helm chart installs, with its namespace: -n, or else "oarlock".
+		Long: `Manifests prints what the Helm chart installs, with its namespace: --oarlock-namespace, or else "oarlock".
 It asks no cluster, unless --kubeconfig or --context is given: it then leaves out the CRDs that the cluster has.`,
 		Example: "  oarlock manifests --image example.com/team/oarlock:dev | kubectl apply --server-side -f -",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
-			options := deploy.Options{Namespace: cmp.Or(f.cluster.namespace, install.DefaultNamespace)}
+			namespace, err := f.settings.named(&f.cluster)
+			if err != nil {
+				return err
+			}
+			options := deploy.Options{Namespace: cmp.Or(namespace, install.DefaultNamespace)}
 			if options.Values, err = f.values(command.Flags(), command.InOrStdin()); err != nil {
 				return badInput(err)
 			}
@@ -58,10 +63,13 @@ It asks no cluster, unless --kubeconfig or --context is given: it then leaves ou
 	f.cluster.register(command)
 	f.argoVersion.register(command)
 	flags := command.Flags()
+	f.settings.registerInstallation(command)
+	flags.Lookup("namespace").Usage = olderNameUsage
+	flags.Lookup("oarlock-namespace").Usage = oarlockNamespaceUsage + " (default: " + install.DefaultNamespace + ")"
 	flags.StringArrayVarP(&f.files, "values", "f", nil, "a `file` of the chart's values; later files win, and flags over them")
 	flags.StringVar(&f.image, "image", "", "the image of the controller and the helpers (default "+install.Image+")")
 	flags.StringVar(&f.registry, "registry", "", "the `HOST[/PATH]` that holds every image, etcd's too")
-	flags.StringVar(&f.argoNamespace, "argo-namespace", "", "the namespace of Argo's ConfigMap and leader Lease (default --namespace)")
+	flags.Var((*namespaceFlag)(&f.argoNamespace), "argo-namespace", argoNamespaceUsage+" and leader Lease (default: the installation's)")
 	flags.IntVar(&f.replicas, "replicas", install.DefaultReplicas, "how many replicas to run")
 	flags.IntVar(&f.shards, "shards", install.DefaultShards, "how many shards to divide workflows among: a power of two")
 	flags.BoolVar(&f.namespaced, "namespaced", false, "run the workflows of that namespace only, with no cluster-wide permissions")

@@ -15,7 +15,8 @@ import (
 )
 
 func newReleaseCommand() *cobra.Command {
-	var undo, uninstalled bool
+	var f installationFlags
+	var undo bool
 	var gracePeriod time.Duration
 	var scope install.Scope
 	var argoNamespace string
@@ -36,19 +37,19 @@ It is safe to interrupt and to run again, and works with no replica running.`,
 	flags.DurationVar(&gracePeriod, "grace-period", 0,
 		"after this long, hand back the pods that have no outputs while they still run (default: wait for every pod)")
 	addDeprecatedName(flags, "patience", "grace-period")
-	flags.BoolVar(&uninstalled, "uninstalled", false, "clean up after an installation whose namespace is gone")
+	flags.BoolVar(&f.gone, "uninstalled", false, "clean up after an installation whose namespace is gone")
 	flags.StringVar(&scope.Namespace, "managed-namespace", "", "with --uninstalled, the only `namespace` that it served")
 	flags.StringVar(&scope.InstanceID, "instance-id", "", "with --uninstalled, the instanceID that it had")
-	flags.StringVar(&argoNamespace, "argo-namespace", "", "with --uninstalled, the `namespace` of the Argo that it had adopted namespaces from")
-	new(installationFlags).bind(command, 0, func(ctx context.Context, in *installation, _ []string) error {
+	flags.Var((*namespaceFlag)(&argoNamespace), "argo-namespace", argoNamespaceUsage+", with --uninstalled, if it had adopted namespaces")
+	f.bind(command, 0, func(ctx context.Context, in *installation, _ []string) error {
 		options := controller.ReleaseOptions{Namespace: in.namespace, Report: func(progress string) { fmt.Fprintln(in.log, progress) }}
 		hasGracePeriod := flags.Changed("grace-period") || flags.Changed("patience")
 		switch {
-		case undo && (uninstalled || hasGracePeriod):
+		case undo && (f.gone || hasGracePeriod):
 			return badInput(errors.New("--undo goes with neither --uninstalled nor --grace-period"))
 		case undo:
 			return undoRelease(ctx, in)
-		case uninstalled:
+		case f.gone:
 			if argoNamespace != "" {
 				scope.Split = install.SplitOf(argoNamespace, scope.InstanceID)
 			}
@@ -64,7 +65,7 @@ It is safe to interrupt and to run again, and works with no replica running.`,
 		}
 		released, err := controller.Release(ctx, in.config, options)
 		if errors.Is(err, controller.ErrNoInstallation) {
-			return badInput(fmt.Errorf("%w: give its namespace with -n, or --uninstalled if that is gone", err))
+			return badInput(fmt.Errorf("%w: give its namespace with --oarlock-namespace, or --uninstalled if that is gone", err))
 		} else if err != nil {
 			return err
 		}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,12 +17,15 @@ import (
 	"oarlock.dev/oarlock/cmd/internal/replayreport"
 	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/controller/offline"
+	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/locate"
 )
 
 type replayFlags struct {
 	cluster     clusterFlags
 	output      outputFlag
 	argoVersion argoVersionFlag
+	settings    settingsFlags
 	replayer    offline.Replayer
 
 	inCluster, archived, asTest bool
@@ -47,12 +52,12 @@ The exit code is 0 if all come out as recorded, 1 if not, and 2 for bad input.`,
 	f.output.register(command)
 	f.argoVersion.register(command)
 	flags := command.Flags()
-	flags.Lookup("namespace").Usage = "replay only the workflows of this namespace (default all)"
+	flags.Lookup("namespace").Usage = namespaceUsage + " (default: all)"
 	flags.BoolVar(&f.inCluster, "cluster", false, "replay a cluster's finished workflows, in place of files")
 	flags.BoolVar(&f.archived, "archive", false, "replay the workflows in a cluster's archive, in place of files")
-	flags.StringVar(&f.replayer.Database, "database", "", "reach the archive at this `HOST:PORT`, such as that of a port-forward")
-	flags.StringVar(&f.replayer.ArgoNamespace, "argo-namespace", "argo", "the `namespace` of Argo's controller and ConfigMap")
-	flags.StringVar(&f.replayer.ConfigMap, "configmap", "", "the `name` of Argo's ConfigMap, in the cluster or the files (default the usual one)")
+	flags.StringVar(&f.replayer.Database, "database", "", databaseUsage)
+	f.settings.register(command)
+	addAllNamespaces(command)
 	flags.StringVarP(&f.replayer.Selector, "selector", "l", "", "replay only the workflows with these `labels`")
 	flags.StringVar(&f.replayer.Name, "name", "", "replay only the workflow of this `name`")
 	flags.DurationVar(&f.since, "since", 0, "replay only the workflows that finished within this long, such as 720h")
@@ -147,17 +152,33 @@ func (f *replayFlags) each(command *cobra.Command, paths []string, visit func(of
 		found = true
 		visit(r)
 	}
+	replayer.ArgoNamespace, replayer.ConfigMap = cmp.Or(f.settings.argo.Namespace, locate.DefaultArgoNamespace), f.settings.argo.ConfigMap
 	if len(paths) > 0 {
 		if err := replayFiles(replayer, command.InOrStdin(), paths, chosen); err != nil {
 			return badInput(err)
 		}
-	} else if config, _, err := f.cluster.load(); err != nil {
+	} else if err := f.replayCluster(command.Context(), replayer, chosen); err != nil {
 		return err
-	} else if err := replayer.Cluster(command.Context(), config, f.archived, chosen); err != nil {
-		return fmt.Errorf("reading the cluster: %w", err)
 	}
 	if !found {
 		return badInput(errors.New("found no finished workflow to replay"))
+	}
+	return nil
+}
+
+// replayCluster visits the workflows of a cluster or its archive, with the settings that it finds there.
+func (f *replayFlags) replayCluster(ctx context.Context, replayer offline.Replayer, visit func(offline.Record)) error {
+	config, argo, err := f.settings.findArgo(ctx, &f.cluster, f.argoVersion)
+	if err != nil {
+		return err
+	}
+	replayer.ArgoNamespace, replayer.ArgoVersion = argo.Namespace, argo.Version
+	// A ConfigMap that is named has to be read, and one of the usual name may be missing.
+	if argo.ConfigMap != install.ArgoConfigMap {
+		replayer.ConfigMap = argo.ConfigMap
+	}
+	if err := replayer.Cluster(ctx, config, f.archived, visit); err != nil {
+		return fmt.Errorf("reading the cluster: %w", err)
 	}
 	return nil
 }

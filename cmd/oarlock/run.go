@@ -51,6 +51,7 @@ names another. The exit code is 0 if the workflow succeeds, 1 if it fails, 2 for
 		RunE: f.run,
 	}
 	f.cluster.register(command)
+	command.Flags().Lookup("namespace").Usage = namespaceUsage + ", for the objects that name none"
 	f.output.register(command)
 	f.replicas.register(command)
 	f.argoVersion.register(command)

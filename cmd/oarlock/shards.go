@@ -17,15 +17,16 @@ import (
 
 func newShardsCommand() *cobra.Command {
 	var cluster clusterFlags
+	var settings settingsFlags
 	var output outputFlag
 	var watch bool
 	command := &cobra.Command{
 		Use:   "shards",
 		Short: "Show each shard's owner and epoch",
-		Long:  "Show each shard's owner and epoch. -n is the installation's namespace, \"oarlock\" by default.",
+		Long:  "Show each shard's owner and epoch. With -n, those of the installation in that namespace, or else of the one that runs its workflows.",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			config, _, err := cluster.load()
+			config, home, err := cluster.load()
 			if err != nil {
 				return err
 			}
@@ -33,7 +34,17 @@ func newShardsCommand() *cobra.Command {
 			if err != nil {
 				return badInput(err)
 			}
-			namespace := cmp.Or(cluster.namespace, install.DefaultNamespace)
+			locator, err := settings.locator(config, cluster.namespace, home)
+			if err != nil {
+				return err
+			}
+			if locator.Namespace == "" && cluster.namespace != "" && !onlyHasWorkflows(command.Context(), locator.Client, cluster.namespace) {
+				locator.Namespace = cluster.namespace
+			}
+			namespace, err := soleInstallation(command.Context(), locator, command.ErrOrStderr())
+			if err != nil {
+				return err
+			}
 			if watch {
 				return watchShards(command.Context(), config, &shardWatch{client: client, namespace: namespace}, output.json)
 			}
@@ -55,6 +66,8 @@ func newShardsCommand() *cobra.Command {
 		},
 	}
 	cluster.register(command)
+	command.Flags().Lookup("namespace").Usage = namespaceUsage + ", or the installation's own"
+	settings.registerInstallation(command)
 	output.register(command)
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing the owners, with each shard's unfinished workflows and pods")
 	return command

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/internal/argocontroller"
@@ -23,7 +24,7 @@ const DefaultArgoNamespace = "argo"
 type Argo struct{ Namespace, ConfigMap, Version string }
 
 // Argo returns Given, completed from the first of these that agrees with it: the flags of the installation's replicas,
-// Argo's controller, and a ConfigMap of the usual name in the installation's namespace or in Argo's usual one.
+// a ConfigMap in the installation's namespace, a controller or a ConfigMap in Argo's usual namespace, and a controller anywhere.
 func (l *Locator) Argo(ctx context.Context) Argo {
 	if l.argo == nil {
 		var found Argo
@@ -39,38 +40,65 @@ func (l *Locator) Argo(ctx context.Context) Argo {
 	return *l.argo
 }
 
+// Configured returns the settings that the installation's replicas are started with, if they can be read and are in the
+// namespace that is Given, if any.
+func (l *Locator) Configured(ctx context.Context) (_ Argo, ok bool) {
+	installation, _ := l.Installation(ctx)
+	if !installation.Found {
+		return Argo{}, false
+	}
+	flags, read := readReplicaFlags(ctx, l.Client, installation.Namespace)
+	if !read || cmp.Or(l.Given.Namespace, flags.Namespace) != flags.Namespace {
+		return Argo{}, false
+	}
+	return Argo{Namespace: flags.Namespace, ConfigMap: cmp.Or(flags.ConfigMap, install.ArgoConfigMap), Version: known(flags.Version)}, true
+}
+
 func (l *Locator) findArgo(ctx context.Context) Argo {
 	installation, err := l.Installation(ctx)
 	if err != nil {
 		// The command's own requests will say what is wrong with the cluster.
 		return Argo{Namespace: DefaultArgoNamespace}
 	}
-	flags, read := readReplicaFlags(ctx, l.Client, installation.Namespace)
-	if read && cmp.Or(l.Given.Namespace, flags.Namespace) == flags.Namespace {
-		return flags.Argo
-	}
-	if l.Given.Namespace != "" {
+	own, read := l.Configured(ctx)
+	switch {
+	case read && (own.Namespace != installation.Namespace || l.Given.Namespace != ""):
+		return own
+	case l.Given.Namespace != "":
 		found, _ := l.controller(ctx, l.Given.Namespace)
 		return found
 	}
-	if l.hasConfigMap(ctx, installation.Namespace) {
-		return Argo{Namespace: installation.Namespace}
+	// An installation that has been given no settings may stand beside an Argo that it is yet to be told of.
+	own.Namespace = installation.Namespace
+	has, err := l.hasSettings(ctx, own)
+	if has || read && err != nil {
+		return own
 	}
 	// Anyone who may create a Deployment can make one that looks like Argo's, so the usual namespace goes first.
-	for _, namespace := range []string{DefaultArgoNamespace, metav1.NamespaceAll} {
-		if found, ok := l.controller(ctx, namespace); ok {
-			return found
-		}
-		if namespace != metav1.NamespaceAll && l.hasConfigMap(ctx, namespace) {
-			return Argo{Namespace: namespace}
-		}
+	usual := Argo{Namespace: DefaultArgoNamespace}
+	if found, ok := l.controller(ctx, usual.Namespace); ok {
+		return found
 	}
-	return Argo{Namespace: DefaultArgoNamespace}
+	if has, _ := l.hasSettings(ctx, usual); has {
+		return usual
+	}
+	if found, ok := l.controller(ctx, metav1.NamespaceAll); ok {
+		return found
+	}
+	if read {
+		return own
+	}
+	return usual
 }
 
-func (l *Locator) hasConfigMap(ctx context.Context, namespace string) bool {
-	_, err := l.Client.ConfigMaps(namespace).Get(ctx, cmp.Or(l.Given.ConfigMap, install.ArgoConfigMap), metav1.GetOptions{})
-	return err == nil
+// hasSettings reports whether a ConfigMap exists and sets anything. The error says that this cannot be told.
+func (l *Locator) hasSettings(ctx context.Context, at Argo) (bool, error) {
+	name := cmp.Or(l.Given.ConfigMap, at.ConfigMap, install.ArgoConfigMap)
+	configMap, err := l.Client.ConfigMaps(at.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil && len(configMap.Data) > 0, err
 }
 
 // controller returns the settings of Argo's controllers in a namespace, or in all, if there are some and they agree.

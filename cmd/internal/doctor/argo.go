@@ -50,6 +50,12 @@ func (p *Plan) findArgo(ctx context.Context) (*argo, error) {
 		return nil, err
 	}
 	chosen := slices.DeleteFunc(slices.Clone(all), func(c argocontroller.Controller) bool { return o.ArgoName != "" && c.Name != o.ArgoName })
+	ours := slices.DeleteFunc(slices.Clone(chosen), func(c argocontroller.Controller) bool {
+		return c.Namespace != o.Installed.Namespace || c.ConfigMap() != o.Installed.ConfigMap
+	})
+	if len(ours) > 0 {
+		chosen = ours
+	}
 	choice := &ChoiceError{reason: "the cluster has several of Argo's controllers. Choose one:"}
 	switch {
 	case len(chosen) == 1:

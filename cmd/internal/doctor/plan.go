@@ -16,6 +16,7 @@ import (
 	"oarlock.dev/oarlock/internal/checkup"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/kubeclient"
+	"oarlock.dev/oarlock/internal/locate"
 )
 
 // Options say what is to be installed and moved.
@@ -27,6 +28,8 @@ type Options struct {
 	ArgoNamespace, ArgoName string
 	// ConfigMap and ArgoVersion override what is found.
 	ConfigMap, ArgoVersion string
+	// Installed are the settings of the installation in Namespace, if there is one. They count where Argo's controllers do not tell.
+	Installed locate.Argo
 	// Image, StorageClass and EtcdEndpoints go into the values.
 	Image, StorageClass string
 	EtcdEndpoints       []string
@@ -67,7 +70,8 @@ func Prepare(ctx context.Context, config *rest.Config, o Options) (_ *Plan, err 
 	if p.argo, err = p.findArgo(ctx); err != nil {
 		return nil, err
 	}
-	p.argoNamespace, p.configMap = cmp.Or(o.ArgoNamespace, o.Namespace), cmp.Or(o.ConfigMap, install.ArgoConfigMap)
+	p.argoNamespace = cmp.Or(o.ArgoNamespace, o.Installed.Namespace, o.Namespace)
+	p.configMap = cmp.Or(o.ConfigMap, o.Installed.ConfigMap, install.ArgoConfigMap)
 	if p.argo != nil {
 		p.argoNamespace, p.configMap = cmp.Or(p.argo.Flag("namespace"), p.argo.Namespace), cmp.Or(o.ConfigMap, p.argo.ConfigMap())
 	}
@@ -80,7 +84,8 @@ func Prepare(ctx context.Context, config *rest.Config, o Options) (_ *Plan, err 
 
 // expectsConfigMap reports whether the values will name a ConfigMap, which a replica then waits for.
 func (p *Plan) expectsConfigMap() bool {
-	return p.argo != nil || p.options.ArgoNamespace != "" || p.options.ConfigMap != ""
+	return p.argo != nil || p.options.ArgoNamespace != "" || p.options.ConfigMap != "" ||
+		p.argoNamespace != p.options.Namespace || p.configMap != install.ArgoConfigMap
 }
 
 func (p *Plan) readConfigMap(ctx context.Context) error {
@@ -115,7 +120,7 @@ func (p *Plan) chooseValues(ctx context.Context) {
 		p.Findings = append(p.Findings, findings...)
 		p.values.Argo.Version = p.argoVersion()
 	} else {
-		p.values.Argo.Version = o.ArgoVersion
+		p.values.Argo.Version = cmp.Or(o.ArgoVersion, o.Installed.Version)
 	}
 	if p.expectsConfigMap() {
 		p.values.Argo.Namespace, p.values.Argo.ConfigMap = p.argoNamespace, p.configMap
