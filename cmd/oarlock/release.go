@@ -30,7 +30,6 @@ After any adopt or return, no workflow pauses: new ones go to Argo at once, and 
 Otherwise the replicas start no more pods, and release waits for the running ones to end.
 
 It is safe to interrupt and to run again, and works with no replica running.`,
-		Args: cobra.NoArgs,
 	}
 	flags := command.Flags()
 	flags.BoolVar(&undo, "undo", false, "let the replicas work again")
@@ -41,23 +40,28 @@ It is safe to interrupt and to run again, and works with no replica running.`,
 	flags.StringVar(&scope.Namespace, "managed-namespace", "", "with --uninstalled, the only `namespace` that it served")
 	flags.StringVar(&scope.InstanceID, "instance-id", "", "with --uninstalled, the instanceID that it had")
 	flags.Var((*namespaceFlag)(&argoNamespace), "argo-namespace", argoNamespaceUsage+", with --uninstalled, if it had adopted namespaces")
-	f.bind(command, 0, func(ctx context.Context, in *installation, _ []string) error {
-		options := controller.ReleaseOptions{Namespace: in.namespace, Report: func(progress string) { fmt.Fprintln(in.log, progress) }}
-		hasGracePeriod := flags.Changed("grace-period") || flags.Changed("patience")
+	hasGracePeriod := func() bool { return flags.Changed("grace-period") || flags.Changed("patience") }
+	command.Args = cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
 		switch {
-		case undo && (f.gone || hasGracePeriod):
-			return badInput(errors.New("--undo goes with neither --uninstalled nor --grace-period"))
-		case undo:
+		case undo && (f.gone || hasGracePeriod()):
+			return errors.New("--undo goes with neither --uninstalled nor --grace-period")
+		case !undo && !f.gone && (scope != install.Scope{} || argoNamespace != ""):
+			return errors.New("--argo-namespace, --managed-namespace and --instance-id go with --uninstalled")
+		}
+		return nil
+	})
+	f.bind(command, 0, func(ctx context.Context, in *installation, _ []string) error {
+		if undo {
 			return undoRelease(ctx, in)
-		case f.gone:
+		}
+		options := controller.ReleaseOptions{Namespace: in.namespace, Report: func(progress string) { fmt.Fprintln(in.log, progress) }}
+		if f.gone {
 			if argoNamespace != "" {
 				scope.Split = install.SplitOf(argoNamespace, scope.InstanceID)
 			}
 			options.Remit = &scope
-		case scope != install.Scope{} || argoNamespace != "":
-			return badInput(errors.New("--argo-namespace, --managed-namespace and --instance-id go with --uninstalled"))
 		}
-		if hasGracePeriod {
+		if hasGracePeriod() {
 			options.Patience = &gracePeriod
 		}
 		if err := readyArgoForRelease(ctx, in); err != nil {

@@ -134,6 +134,7 @@ var layers = []layer{
 	{"offline/replay", sequential},
 
 	// The back end of the command line, and a helper for tests.
+	{"inspect/lookup", unrestricted},
 	{"inspect/locklist", unrestricted},
 	{"inspect/explain", unrestricted},
 	{"migrate/handback", unrestricted},
