@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"database/sql"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -41,7 +42,8 @@ type fixture struct {
 	*testing.T
 	namespace string
 	warnings  []string
-	// server and archive are nil unless it has a database.
+	// These are nil unless it has a database.
+	db      *sql.DB
 	server  *dbtest.Server
 	archive *archive.Archive
 }
@@ -118,7 +120,7 @@ func (f *fixture) configure(name string, port int) string {
 
 func (f *fixture) useDatabase(server *dbtest.Server) {
 	f.server = server
-	server.Create(strings.ReplaceAll(f.namespace, "-", "_"))
+	f.db = server.Create(strings.ReplaceAll(f.namespace, "-", "_"))
 	f.create(`{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {username: %q, password: %q}}`, dbtest.User, dbtest.Password)
 	cfg, err := config.ParseArchive(map[string]string{"persistence": f.configure("settings", server.Port)}, f.namespace)
 	f.check(err)
@@ -247,7 +249,7 @@ func TestWithAnArchive(t *testing.T) {
 			server := start(t)
 			for name, test := range map[string]func(*fixture){
 				"one": theNewestIsFound, "labels": selectorsMeanTheSame, "offloaded": offloadedNodesAreLoaded,
-				"last good": theLastGoodRunIsFound, "address": anotherAddressMayBeGiven,
+				"last good": theLastGoodRunIsFound, "address": anotherAddressMayBeGiven, "older": anOlderArgosTablesAreRead,
 			} {
 				t.Run(name, func(t *testing.T) {
 					f := newFixture(t)
@@ -378,5 +380,31 @@ func anotherAddressMayBeGiven(f *fixture) {
 	f.expect("old*", found)
 	if _, err := New(clustertest.SharedConfig(), Options{Database: "localhost"}); err == nil {
 		f.Error("an address with no port was taken")
+	}
+}
+
+// An older Argo has no column for a workflow's creation, writes JSON without a kind, and keeps it as text in PostgreSQL.
+func anOlderArgosTablesAreRead(f *fixture) {
+	statements := []string{"alter table argo_archived_workflows drop column creationtimestamp"}
+	if f.server.Kind == "postgresql" {
+		statements = append(statements, "alter table argo_archived_workflows alter column workflow type json")
+	}
+	for day, phase := range []api.Phase{api.Succeeded, api.Failed} {
+		at := fmt.Sprintf("2024-05-0%d", day+1)
+		workflow := fmt.Sprintf(`{"metadata": {"namespace": %q, "name": "w%d", "uid": "%[2]d", "creationTimestamp": "%sT12:00:00Z"},
+			"spec": {"workflowTemplateRef": {"name": "etl"}}, "status": {"phase": %q, "nodes": {"n": {"id": "n"}}}}`, f.namespace, day, at, phase)
+		statements = append(statements, fmt.Sprintf(`insert into argo_archived_workflows
+			(clustername, instanceid, namespace, name, uid, phase, startedat, finishedat, workflow)
+			values ('default', '', '%s', 'w%d', '%[2]d', '%s', '%s 12:00:00', '%[4]s 12:01:00', '%s')`, f.namespace, day, phase, at, workflow))
+	}
+	for _, statement := range statements {
+		_, err := f.db.ExecContext(f.Context(), statement)
+		f.check(err)
+	}
+	latest := f.one(Latest, "")
+	good, err := f.finder().LastGood(f.Context(), latest)
+	f.check(err)
+	if f.expect("w1* w0*", latest, good); len(latest.Workflow.Status.Nodes) != 1 || latest.Damage != nil {
+		f.Errorf("found %+v", latest)
 	}
 }
