@@ -59,7 +59,8 @@ func TestBenchMeasuresABurstAndItsFloor(t *testing.T) {
 	page := filepath.Join(t.TempDir(), "report.html")
 	rows := oarlock(t, "", "bench", "burst", "--workflows", "6", "--steps", "3", "-o", "json", "--html", page).start().ends(0, "oarlock: running").figures()
 	sound := benchFigures{"steps": 18, "stepsRunTwice": 0, "nodesGoneBackwards": 0, "workflowsStuck": 0, "podsNotCleanedUp": 0}
-	rows["oarlock"].hold(t, sound, "stepsPerSecond", "waitP99Ms", "controllerCpuMsPerStep", "apiServerCpuMsPerStep", "peakMemoryMiB", "kibPerStep")
+	rows["oarlock"].hold(t, sound, "stepsPerSecond", "waitP99Ms", "controllerCpuMsPerStep", "apiServerCpuMsPerStep", "peakMemoryMiB", "kibPerStep",
+		"storedKibPerStep", "keptKibPerStep")
 	rows["floor"].hold(t, sound, "stepsPerSecond", "waitP99Ms")
 	rows["floor"].hold(t, benchFigures{"writesPerStep": 1})
 	// No step of a chain starts without a create, a commit and an ungate.

@@ -1,6 +1,7 @@
 package clientedit
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,29 +36,72 @@ func parents(wf *api.Workflow) (nodeSet, error) {
 			return nil, fmt.Errorf("node %s has no parent", n.Name)
 		}
 	}
-	return parent, nil
+	return parent, checkOrder(nodes)
 }
 
-// downstream returns every node that runs after n.
-func downstream(nodes nodeSet, n *api.Node) nodeSet {
+// checkOrder refuses nodes that come before or lie inside themselves, as only an edit by hand can make them.
+func checkOrder(nodes nodeSet) error {
+	before, after := map[string]int{}, map[string][]string{}
+	for id, n := range nodes {
+		after[id] = append(after[id], n.Children...)
+		if nodes[n.BoundaryID] != nil {
+			after[n.BoundaryID] = append(after[n.BoundaryID], id)
+		} else if n.Type == api.TypeContainer {
+			return fmt.Errorf("container %s has no pod", n.Name)
+		}
+	}
+	for _, later := range after {
+		for _, id := range later {
+			before[id]++
+		}
+	}
+	ready := slices.DeleteFunc(slices.Collect(maps.Keys(nodes)), func(id string) bool { return before[id] > 0 })
+	for i := 0; i < len(ready); i++ {
+		for _, id := range after[ready[i]] {
+			if before[id]--; before[id] == 0 {
+				ready = append(ready, id)
+			}
+		}
+	}
+	if len(ready) < len(nodes) {
+		return errors.New("its nodes form a cycle")
+	}
+	return nil
+}
+
+// reach returns every node that some edges lead to from the given ones.
+func reach(nodes, from nodeSet, edges func(*api.Node) []string) nodeSet {
+	var queue []string
+	for _, n := range from {
+		queue = append(queue, edges(n)...)
+	}
 	found := nodeSet{}
-	for queue := slices.Clone(n.Children); len(queue) > 0; queue = queue[1:] {
+	for ; len(queue) > 0; queue = queue[1:] {
 		if next := nodes[queue[0]]; next != nil && found[next.ID] == nil {
 			found[next.ID] = next
-			queue = append(queue, next.Children...)
+			queue = append(queue, edges(next)...)
 		}
 	}
 	return found
 }
 
-// leadsToSuccess reports whether a node that runs after n, other than those ignored, succeeded.
-func leadsToSuccess(nodes nodeSet, n *api.Node, ignored nodeSet) bool {
-	for id, later := range downstream(nodes, n) {
-		if later.Phase == api.Succeeded && ignored[id] == nil {
-			return true
+// downstream returns every node that runs after one of the given ones.
+func downstream(nodes, from nodeSet) nodeSet {
+	return reach(nodes, from, func(n *api.Node) []string { return n.Children })
+}
+
+// leadingToSuccess returns the nodes after which one has succeeded, other than those ignored.
+func leadingToSuccess(nodes, ignored nodeSet) nodeSet {
+	succeeded, earlier := nodeSet{}, map[string][]string{}
+	for id, n := range nodes {
+		if n.Phase == api.Succeeded && ignored[id] == nil {
+			succeeded[id] = n
+		}
+		for _, child := range n.Children {
+			earlier[child] = append(earlier[child], id)
 		}
 	}
-	return false
+	return reach(nodes, succeeded, func(n *api.Node) []string { return earlier[n.ID] })
 }
 
 // drop removes nodes, and the edges to them.

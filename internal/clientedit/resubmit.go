@@ -41,8 +41,9 @@ func memoize(wf *api.Workflow, name string, now metav1.Time) nodeSet {
 		}
 		return mapped
 	}
+	passed := leadingToSuccess(old, nil)
 	for id, original := range old {
-		if inExitHandler(wf, original) || original.Type == api.TypeSkipped && !leadsToSuccess(old, original, nil) {
+		if inExitHandler(wf, original) || original.Type == api.TypeSkipped && passed[id] == nil {
 			continue
 		}
 		n := *original

@@ -26,10 +26,7 @@ func Retry(wf *api.Workflow, selector, parameter string, now metav1.Time) (map[s
 		return nil, err
 	}
 
-	nodes, dropped, reopened := wf.Status.Nodes, nodeSet{}, nodeSet{}
-	for _, n := range again {
-		maps.Copy(dropped, downstream(nodes, n))
-	}
+	nodes, dropped, reopened := wf.Status.Nodes, downstream(wf.Status.Nodes, again), nodeSet{}
 	for id, n := range again {
 		if dropped[id] == nil && !inExitHandler(wf, n) {
 			enclose(nodes, parent, n, reopened)
@@ -45,7 +42,7 @@ func Retry(wf *api.Workflow, selector, parameter string, now metav1.Time) (map[s
 		reopenNode(n)
 		n.StartedAt = now
 		if parameter != "" && isLoopOrGroup(n) {
-			maps.Copy(dropped, downstream(nodes, n))
+			maps.Copy(dropped, downstream(nodes, nodeSet{n.ID: n}))
 		}
 	}
 	drop(wf, dropped)
@@ -75,7 +72,7 @@ func toRunAgain(wf *api.Workflow, parent nodeSet, selector string) (nodeSet, err
 			selected[n.ID] = n
 		}
 	}
-	again := maps.Clone(selected)
+	again, madeUpFor := maps.Clone(selected), leadingToSuccess(wf.Status.Nodes, selected)
 	for id, n := range wf.Status.Nodes {
 		if !n.Phase.Unsuccessful() || !n.Type.RunsPod() && n.Type != api.TypeContainer {
 			continue
@@ -84,7 +81,7 @@ func toRunAgain(wf *api.Workflow, parent nodeSet, selector string) (nodeSet, err
 		if n.Flag.Retried {
 			judged = parent[id]
 		}
-		if leadsToSuccess(wf.Status.Nodes, judged, selected) {
+		if judged != nil && madeUpFor[judged.ID] != nil {
 			continue
 		}
 		if n.Type == api.TypeContainer {
@@ -126,7 +123,8 @@ func enclose(nodes, parent nodeSet, n *api.Node, reopened nodeSet) {
 	}
 }
 
-const labelKFPRun = "pipeline/runid"
+// LabelKFPRun marks a workflow that is a run of KFP's.
+const LabelKFPRun = "pipeline/runid"
 
 // KFPRetry edits wf as KFP does, and returns the nodes that it dropped.
 func KFPRetry(wf *api.Workflow) (map[string]*api.Node, error) {
@@ -151,6 +149,6 @@ func KFPRetry(wf *api.Workflow) (map[string]*api.Node, error) {
 	reopenWorkflow(wf, api.Running)
 	wf.Labels[api.LabelPhase] = string(api.Running)
 	// KFP retries only its own runs, which have had this label from the start.
-	wf.Labels[labelKFPRun] = cmp.Or(wf.Labels[labelKFPRun], "run")
+	wf.Labels[LabelKFPRun] = cmp.Or(wf.Labels[LabelKFPRun], "run")
 	return dropped, nil
 }

@@ -38,6 +38,8 @@ const (
 	Writes        Figure = "writesPerStep"
 	Reads         Figure = "readsPerStep"
 	Bytes         Figure = "kibPerStep"
+	Written       Figure = "storedKibPerStep"
+	Kept          Figure = "keptKibPerStep"
 	Conflicts     Figure = "conflictsPerStep"
 	EtcdWrites    Figure = "etcdWrites"
 
@@ -97,6 +99,8 @@ var catalog = []entry{
 	{Writes, "writes a step", cost},
 	{Reads, "reads a step", fact},
 	{Bytes, "traffic, KiB a step", cost},
+	{Written, "workflow versions stored, KiB a step", cost},
+	{Kept, "finished workflows, KiB a step", cost},
 	{Conflicts, "409s a step", fact},
 	{EtcdWrites, "writes to Oarlock's etcd", fact},
 	{EtcdWritesPerStep, "writes to Oarlock's etcd, a step", fact},

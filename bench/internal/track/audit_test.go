@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"oarlock.dev/oarlock/controller/api"
 )
 
@@ -50,12 +52,18 @@ func TestAWatchGoesOnFromItsLastWholeEvent(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer spool.Close()
-	w := &Watcher{recorder: NewRecorder(), spool: spool}
+	w := &Watcher{recorder: NewRecorder(), spool: spool, kept: map[types.UID]int{}}
 	w.recorder.Expect(name, Main, at(0))
 	version, err := w.readWorkflows(strings.NewReader(event(7, "u", "")+strings.TrimSuffix(event(8, "u", ""), "}}\n")), "1")
 	kept, _ := os.ReadFile(spool.Name())
 	if version != "7" || err != nil || string(kept) != event(7, "u", "") || w.recorder.Counts(Main).Begun != 1 {
 		t.Errorf("got version %q and %v, and kept %s", version, err, kept)
+	}
+	if _, err = w.readWorkflows(strings.NewReader(event(10, "u", "")), "7"); err != nil {
+		t.Fatal(err)
+	}
+	if written, last := w.Stored(); last != len(event(10, "u", "")) || written != len(kept)+last {
+		t.Errorf("it counts %d bytes in all versions, and %d in the last", written, last)
 	}
 	expired := `{"type":"ERROR","object":{"kind":"Status","metadata":{},"message":"too old resource version","code":410}}` + "\n"
 	if _, err := w.readWorkflows(strings.NewReader(expired), "7"); err == nil || !strings.Contains(err.Error(), "too old") {

@@ -37,6 +37,9 @@ type Watcher struct {
 
 	mu    sync.Mutex
 	spool *os.File
+	// written is the bytes of all versions of the workflows, and kept those of each one's last.
+	written int
+	kept    map[types.UID]int
 }
 
 // Handlers are told what a watcher sees. They must not block.
@@ -49,7 +52,7 @@ type Handlers struct {
 
 // Watch follows what happens in the environment's namespaces from now on, until Stop.
 func Watch(ctx context.Context, env *environment.Environment, recorder *Recorder, handlers Handlers) (_ *Watcher, err error) {
-	w := &Watcher{env: env, recorder: recorder}
+	w := &Watcher{env: env, recorder: recorder, kept: map[types.UID]int{}}
 	if w.spool, err = os.CreateTemp(env.Cluster.Dir(), "workflows-"); err != nil {
 		return nil, err
 	}
@@ -91,6 +94,16 @@ func (w *Watcher) Audit() (backwards int, err error) {
 	}
 	defer events.Close()
 	return audit(events)
+}
+
+// Stored returns the bytes of JSON in every version of the workflows so far, and in their last versions alone.
+func (w *Watcher) Stored() (written, kept int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, size := range w.kept {
+		kept += size
+	}
+	return w.written, kept
 }
 
 // openPods uses no informer, which may skip versions.
@@ -154,6 +167,9 @@ func (w *Watcher) readWorkflows(stream io.Reader, version string) (string, error
 		w.recorder.SeeWorkflow(name, meta.UID, api.Phase(meta.Labels[api.LabelPhase]), time.Now())
 		w.mu.Lock()
 		_, err = w.spool.Write(lines.Bytes())
+		if meta.UID != "" {
+			w.written, w.kept[meta.UID] = w.written+len(lines.Bytes()), len(lines.Bytes())
+		}
 		w.mu.Unlock()
 		if err != nil {
 			return "", err

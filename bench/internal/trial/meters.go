@@ -21,6 +21,8 @@ type usage struct {
 	apiServer, harness time.Duration
 	requests           []meter.Traffic
 	etcdWrites         etcdWrites
+	// These are as track.Watcher.Stored gives them.
+	written, kept int
 }
 
 // etcdWrites counts the transactions that changed Oarlock's own keys. Renewing a lease does not count.

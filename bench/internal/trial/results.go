@@ -97,6 +97,7 @@ func (t *trial) addCosts(f report.Figures, used usage, steps float64) {
 	if writes, ok := f[report.EtcdWrites]; ok {
 		f[report.EtcdWritesPerStep] = writes / steps
 	}
+	f[report.Written], f[report.Kept] = float64(used.written)/steps/(1<<10), float64(used.kept)/steps/(1<<10)
 	f[report.HarnessCPU] = milliseconds(used.harness) / steps
 
 	var writes, reads, conflicts, bytes int64

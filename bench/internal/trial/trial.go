@@ -115,6 +115,7 @@ func (t *trial) run(ctx context.Context) (run report.Run, err error) {
 	if err != nil {
 		return run, err
 	}
+	used.written, used.kept = watcher.Stored()
 	run = t.results(used, backwards)
 	if name, ok := t.recorder.FirstFailed(); ok {
 		status, err := load.Status(ctx, t.env, name)

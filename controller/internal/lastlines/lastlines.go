@@ -78,9 +78,9 @@ func (k Kept) Wanted(wf *api.Workflow, ended []*api.Node) (wanted []*api.Node) {
 func (k Kept) full() bool {
 	size := 0
 	for id, text := range k {
-		size += len(id) + len(text)
+		size += len(id) + encodedSize(text)
 	}
-	return len(k) >= maxSteps || size > MaxSize-2*maxText
+	return len(k) >= maxSteps || size > MaxSize-maxText-500
 }
 
 // spare returns a node whose lines may make room for those of n, or "". That is an attempt which another has followed.
@@ -122,7 +122,6 @@ func (k Kept) With(wf *api.Workflow, n *api.Node, log string) Kept {
 		}
 		delete(more, spare)
 	}
-	// JSON takes six bytes for a control character.
 	if more[n.ID] = text; text == "" || len(more.Encode()) > MaxSize {
 		return k
 	}
@@ -140,13 +139,19 @@ func Clip(log string) string {
 		if len(line) > maxLine {
 			line = line[:maxLine] + "…"
 		}
-		if size += len(line) + 1; size > maxText || len(lines) == Lines {
+		if size += encodedSize(line); size > maxText || len(lines) == Lines {
 			break
 		}
 		lines = append(lines, strings.ToValidUTF8(line, ""))
 	}
 	slices.Reverse(lines)
 	return strings.Join(lines, "\n")
+}
+
+// encodedSize is at least the bytes that text takes in JSON, with what parts it from the next.
+func encodedSize(text string) int {
+	encoded, _ := json.Marshal(text) // A string always encodes.
+	return len(encoded)
 }
 
 // Container returns the container whose log tells why a node failed, or "" if none has run. That is the one which

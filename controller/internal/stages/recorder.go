@@ -152,22 +152,19 @@ func (r *Recorder) ForgetEnded() {
 	maps.DeleteFunc(r.steps, func(id string, _ *step) bool { return r.pods[id] == nil && r.waits[id] == nil })
 }
 
-// Open yields every stage that has not ended, with its node's ID, in no order. An init container's work counts as Running.
+// Open yields every stage that has not ended, with its node's ID, in no order. Its kind is as [Stage.Outwardly] gives it.
 func (r *Recorder) Open() iter.Seq2[string, Stage] {
 	return func(yield func(string, Stage) bool) {
 		for _, open := range []map[string]*step{r.pods, r.waits} {
 			for id, s := range open {
-				if s.open() && !yield(id, s.sequence[len(s.sequence)-1].asSeenFromOutside()) {
+				if !s.open() {
+					continue
+				}
+				last := s.sequence[len(s.sequence)-1]
+				if last.Kind = last.Outwardly(); !yield(id, last) {
 					return
 				}
 			}
 		}
 	}
-}
-
-func (s Stage) asSeenFromOutside() Stage {
-	if s.Kind == Starting && reason(s.Cause) == initializing {
-		s.Kind = Running
-	}
-	return s
 }

@@ -42,6 +42,19 @@ const (
 	maxCause = 400
 )
 
+// Outwardly returns the stage's kind to one who asks whether the step waits: an init container at work counts as Running.
+func (s Stage) Outwardly() Kind {
+	if s.Kind == Starting && reason(s.Cause) == initializing {
+		return Running
+	}
+	return s.Kind
+}
+
+// IsFault reports whether the cause is a kubelet's word that it cannot start the pod.
+func (s Stage) IsFault() bool {
+	return s.startingUp() && s.Cause != "" && reason(s.Cause) != initializing && reason(s.Cause) != "Pulling"
+}
+
 func (s Stage) open() bool { return s.End.IsZero() }
 
 // brief reports whether the stage has ended, and did not last.

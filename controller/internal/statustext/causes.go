@@ -8,6 +8,9 @@ import (
 // This file reads the causes of waits, as Kubernetes, Argo and Oarlock word them, to sort and shorten them for people.
 
 var (
+	bareFailure = regexp.MustCompile(`^Error: (?:ErrImagePull|ImagePullBackOff|InvalidImageName|ErrImageNeverPull)$`)
+	eviction    = regexp.MustCompile(`^(?:Evicted|The node (?:was low on|had condition)|Pod ephemeral local storage|Usage of EmptyDir|` +
+		`Container \S+ exceeded its local ephemeral)|EvictionByEvictionAPI|Eviction API`)
 	quotaRefusal = regexp.MustCompile(`exceeded quota|failed quota|status unknown for quota|on resourcequotas `)
 	podRefusal   = regexp.MustCompile(`pods "[^"]*" is forbidden: `)
 	lockStatus   = regexp.MustCompile(`\. Lock status: \d+/\d+`)
@@ -20,6 +23,22 @@ func SaysQuota(message string) bool { return message != "" && quotaRefusal.Match
 
 // SaysPullFailed reports whether a kubelet's Event is about an image that it cannot get.
 func SaysPullFailed(message string) bool { return pullFailure.MatchString(message) }
+
+// OnlySaysPullFailed reports whether such an Event leaves the error to another.
+func OnlySaysPullFailed(message string) bool { return bareFailure.MatchString(message) }
+
+// SaysEvicted reports whether a node failed because its pod was evicted, by its kubelet or through the API.
+func SaysEvicted(message string) bool {
+	return eviction.MatchString(message) && !exitMessage.MatchString(message)
+}
+
+// Repeats reports whether a text already says what a message does.
+func Repeats(text, message string) bool { return strings.Contains(text, strings.TrimSpace(message)) }
+
+// WithoutCause returns a Retry node's message without that of its last attempt.
+func WithoutCause(message, attempt string) string {
+	return strings.TrimRight(strings.TrimSuffix(message, attempt), ": ")
+}
 
 // WithoutPodName returns the API server's refusal of a pod, in words that are the same for every pod.
 func WithoutPodName(message string) string {
