@@ -29,6 +29,8 @@ type installationFlags struct {
 	settings settingsFlags
 	output   outputFlag
 	timeout  time.Duration
+	// cleansUp says that the command also works on what an uninstall has left, and must not pass that over for another installation.
+	cleansUp bool
 	// gone says that the installation no longer exists, so that any which could be found is another.
 	gone bool
 }
@@ -83,6 +85,9 @@ func (f *installationFlags) find(ctx context.Context, in *installation) (string,
 	if err != nil || f.gone {
 		return cmp.Or(named, install.DefaultNamespace), err
 	}
+	if left := cmp.Or(named, install.DefaultNamespace); f.cleansUp && hasLeases(ctx, in.client, left) {
+		return left, nil
+	}
 	locator := &locate.Locator{Client: in.client, Workflows: named, Home: in.home}
 	if named == "" {
 		return soleInstallation(ctx, locator, in.log)
@@ -95,6 +100,12 @@ func (f *installationFlags) find(ctx context.Context, in *installation) (string,
 		}
 	}
 	return named, nil
+}
+
+// hasLeases reports whether replicas have ever owned shards in a namespace.
+func hasLeases(ctx context.Context, client *kubeclient.Client, namespace string) bool {
+	scope, err := install.LastScope(ctx, client, namespace)
+	return err == nil && scope.Shards > 0
 }
 
 // awaitOwners waits until a condition holds of every shard's owner, and returns them.

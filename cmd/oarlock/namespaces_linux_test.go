@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -95,6 +96,17 @@ func TestCommandsFindTheInstallationAndItsSettings(t *testing.T) {
 		p.says(line+" -n team", exitBadInput, "give --oarlock-namespace ci")
 		p.says(line+" -n team --oarlock-namespace ci", exitBadInput, "and no -n")
 	}
+
+	// After an uninstall, release is for what that has left.
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: install.LeaseName(0)}, Spec: coordinationv1.LeaseSpec{AcquireTime: new(metav1.NowMicro())}}
+	install.Scope{Shards: 1}.Record(lease)
+	leases := p.kube.CoordinationV1().Leases(install.DefaultNamespace)
+	_, err := leases.Create(t.Context(), lease, metav1.CreateOptions{})
+	must(t, err)
+	if code, stdout, stderr := p.oarlock("release"); code != 0 || strings.Contains(stderr, usingCI) {
+		t.Errorf("release gives exit code %d, and\n%s%s", code, stdout, stderr)
+	}
+	must(t, leases.Delete(t.Context(), lease.Name, metav1.DeleteOptions{}))
 
 	p.install("second", 4, "--argo-namespace=settings, --configmap=theirs, --argo-version=3.6, --namespaced")
 	p.create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, namespace: settings}, data: {parallelism: many}}`)

@@ -15,7 +15,7 @@ import (
 )
 
 func newReleaseCommand() *cobra.Command {
-	var f installationFlags
+	f := installationFlags{cleansUp: true}
 	var undo bool
 	var gracePeriod time.Duration
 	var scope install.Scope
