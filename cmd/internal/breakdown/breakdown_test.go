@@ -31,6 +31,17 @@ func TestThePathGivesEachGapToWhatWaited(t *testing.T) {
 	}
 }
 
+func TestADaemonIsOnThePathUntilItRuns(t *testing.T) {
+	d := runtest.New("w")
+	d.Task("db(0)", 0, runtest.Part{Stage: timeline.Pulling, Seconds: 5}, runtest.Runs(10)).PodIP = "10.0.0.1"
+	d.Status.Nodes[api.NodeID("w", "w.db")].FinishedAt.Time = runtest.At(5)
+	d.Task("client", 5, runtest.Runs(10))
+	want := []breakdown.Share{{Stage: timeline.Pulling, Took: 5 * time.Second}, {Stage: timeline.Running, Took: 10 * time.Second}}
+	if run := d.Run(); !slices.Equal(run.Shares(), want) || run.Path[1].Bar.Path() != "client" {
+		t.Error(run.Shares(), run.Path)
+	}
+}
+
 // labels also counts the nodes that the rows hold, in folds or not.
 func labels(rows []breakdown.Row) (shown []string, nodes int) {
 	for _, r := range rows {
@@ -51,6 +62,19 @@ func TestAFanOutFoldsAroundWhatMatters(t *testing.T) {
 	}
 	if len(shown) > 40 || nodes != len(run.Bars) || len(run.AllRows()) != len(run.Bars) {
 		t.Errorf("%d rows hold %d of %d nodes, and there are %d in all", len(shown), nodes, len(run.Bars), len(run.AllRows()))
+	}
+}
+
+func TestAFoldCountsWhatRanAtOnce(t *testing.T) {
+	d := runtest.New("w")
+	for i := range 100 {
+		// The first 20 run together, and the others then one at a time.
+		d.Task(fmt.Sprintf("work(%d)", i), 0, runtest.Part{Stage: timeline.Lock, Seconds: float64(max(i-19, 0))}, runtest.Runs(1))
+	}
+	rows := d.Run().Rows(40)
+	fold := rows[len(rows)-1].Fold
+	if fold.Summary != "97 succeeded; 1s to 1m18s, median 30s; up to 20 at once" || !slices.Equal(fold.Load(3), []float64{1, 0.05, 0.05}) {
+		t.Error(fold.Summary, fold.Load(3))
 	}
 }
 

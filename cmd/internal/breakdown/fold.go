@@ -50,6 +50,9 @@ func foldOf(rows []Row) (*Fold, int) {
 	return f, len(times)
 }
 
+// active are the stages in which a step counts as running here, since it no longer waits for its turn.
+var active = []string{timeline.Pulling, timeline.Starting, timeline.Running, timeline.Suspended, Unknown}
+
 // A change is a step beginning to run, or stopping.
 type change struct {
 	at time.Time
@@ -59,7 +62,7 @@ type change struct {
 func (f *Fold) measure() {
 	for _, row := range f.Rows {
 		for _, s := range row.Bar.Segments() {
-			if s.Name == timeline.Running || s.Name == Unknown {
+			if slices.Contains(active, s.Name) {
 				f.changes = append(f.changes, change{s.Start, 1}, change{s.End, -1})
 			}
 		}

@@ -66,8 +66,8 @@ func pathOf(root *Bar) []Segment {
 func (t *tracer) walk(b *Bar, waiting []*Bar) {
 	if b.Works() {
 		for _, s := range b.Segments() {
-			t.fill(s.Start, waiting)
-			t.add(s, s.End)
+			t.fill(earlier(s.Start, b.done), waiting)
+			t.add(s, earlier(s.End, b.done))
 		}
 		return
 	}

@@ -49,6 +49,8 @@ type Bar struct {
 	depth    int
 	// after are the bars beside it that it depends on.
 	after []*Bar
+	// done is when it stopped holding others up. It is zero if that is not known.
+	done time.Time
 	// holdsFailure says that it, or a bar inside it, has failed.
 	holdsFailure bool
 }
@@ -132,6 +134,9 @@ func inOrder(stages []timeline.Stage, from, to time.Time) []timeline.Stage {
 			// A later version may have recorded it.
 			s.Name = timeline.Waiting
 		}
+		if s.Cause == s.Name {
+			s.Cause = ""
+		}
 		if s.Start, s.End = later(s.Start, from), earlier(s.End, to); s.End.After(s.Start) {
 			kept, from = append(kept, s), s.End
 		}
@@ -151,6 +156,7 @@ func (r *Run) arrange(b *Bar) {
 		r.arrange(inner)
 		b.holdsFailure = b.holdsFailure || inner.holdsFailure
 	}
+	b.settle()
 }
 
 // follow records an edge from a node to b. The edge is drawn from whichever sibling of b contains that node.

@@ -77,8 +77,14 @@ func (w Wait) Extent() string {
 	if w.Count > 1 {
 		who = fmt.Sprintf("%d waits, the longest in %s", w.Count, who)
 	}
-	if w.OnPath == 0 {
+	switch {
+	case !w.Bar.Works() && w.Bar.Critical && w.OnPath < w.Took()/2:
+		// A wait for room under parallelism is spent on the steps that take up that room.
+		return who + "; while steps on the critical path were under way"
+	case w.OnPath == 0:
 		return who + "; not on the critical path"
+	case w.OnPath > w.Took():
+		return who + "; " + Spell(w.OnPath) + " in all on the critical path"
 	}
 	return who + "; " + Spell(w.OnPath) + " on the critical path"
 }

@@ -54,7 +54,7 @@ type row struct {
 	Label, Path, Details, Took string
 	Phase                      phase
 	Indent                     int
-	Critical                   bool
+	Critical, Works            bool
 	Whole                      piece
 	Stages                     []piece
 	Causes                     []wait
@@ -163,7 +163,7 @@ func (d drawing) rows(rows []breakdown.Row) []row {
 func (d drawing) bar(b *breakdown.Bar) row {
 	r := row{
 		Path: view.Brief(b.Who()), Details: view.Brief(b.Name), Took: breakdown.Spell(b.Took()), Phase: phaseOf(b.Phase), Critical: b.Critical,
-		Whole: d.piece("", b.Start.Sub(d.start), b.Took()), Remark: view.Brief(b.Remark()),
+		Whole: d.piece("", b.Start.Sub(d.start), b.Took()), Remark: view.Brief(b.Remark()), Works: b.Works(),
 	}
 	if b.HostNodeName != "" {
 		r.Details += ", on " + view.Brief(b.HostNodeName)

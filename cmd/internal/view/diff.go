@@ -115,10 +115,10 @@ func (s diffSheet) time(r compare.Report) {
 	}
 	s.differences(critical)
 	if len(critical) > 0 && noticeable(rest) {
-		s.add("  ", fmt.Sprintf("%-8s small differences, and the slack of steps that were off the critical path", signed(rest)))
+		s.add("  ", fmt.Sprintf("%-8s everything else", signed(rest)))
 	}
 	if len(aside) > 0 {
-		s.heading("Off the critical path")
+		s.heading("Beside the critical path")
 		s.differences(aside)
 	}
 }
