@@ -45,6 +45,7 @@ var layers = []layer{
 	{"language/spec", pure},
 	{"config", pure},
 	{"locks/permit", pure},
+	{"locks/waitfor", pure},
 	{"language/expr", pure},
 	{"cron/schedule", pure},
 	{"language/plan", pure},

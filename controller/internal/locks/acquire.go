@@ -298,9 +298,10 @@ func (a *acquisition) granted(others []permit.Request) (permits []permit.Permit)
 func (a *acquisition) nextTicket() *ticket {
 	next := *a.old
 	next.Priority, next.Created, next.Waiting = a.Priority, a.Created.Unix(), nil
+	room := maxWithinBytes
 	for _, g := range a.groups {
-		if left := len(g.requests) - g.granted; left > 0 {
-			next.Waiting = append(next.Waiting, waitEntry{Locks: g.locks, Limits: g.limits, Count: left})
+		if left := g.requests[g.granted:]; len(left) > 0 {
+			next.addWait(left, g.limits, &room)
 		}
 	}
 	next.Held = union(a.old.Held, a.granted(nil))

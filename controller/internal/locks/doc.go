@@ -53,6 +53,7 @@
 //
 //   - restore.go and reserve.go rebuild the tickets from Kubernetes when etcd has lost them. Nothing is granted meanwhile.
 //   - database.go keeps the rows of database locks in step with the tickets.
+//   - deadlocks.go counts the workflows that are in a deadlock, for the metrics.
 //   - quota.go bounds what one namespace may store in etcd and write to it. Only it reads the clock.
 //
 // The package starts no goroutine. It reaches etcd only through [Etcd] and [Cache.Apply], and holds no mutex across a request.

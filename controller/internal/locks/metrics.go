@@ -27,8 +27,9 @@ func countTaken(namespace string, permits []permit.Permit) {
 	}
 }
 
-// CollectGauges sets metrics.LocksHeld and metrics.LocksPending, for the workflows of the given shards.
+// CollectGauges sets metrics.LocksHeld, metrics.LocksPending and metrics.Deadlocked, for the workflows of the given shards.
 func CollectGauges(r metrics.Reading, shards []*ShardLocks) {
+	collectDeadlocks(r, shards)
 	// A use is a lock, and a namespace whose workflows hold it or wait for it.
 	type use struct {
 		lock      permit.Lock

@@ -17,6 +17,8 @@ const (
 	maxHeldBytes = 512 << 10
 	// maxWaitingBytes is for the names of the locks that it waits for.
 	maxWaitingBytes = 64 << 10
+	// maxWithinBytes is for the IDs of the holders that those waits hold up.
+	maxWithinBytes = 64 << 10
 )
 
 // These bound what one namespace takes of etcd. The chart gives etcd 512 MiB, and etcd keeps every version of a key

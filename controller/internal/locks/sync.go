@@ -60,7 +60,7 @@ func (w *WorkflowLocks) Sync(ctx context.Context, u Usage) error {
 	next := *old
 	next.Held = union(without(needed, missing), w.credible(old, missing))
 	next.Waiting = nil
-	oldLimits := old.limits()
+	oldLimits, room := old.limits(), maxWithinBytes
 	for _, g := range groupRequests(u.Requests, &next) {
 		// Only Acquire joins a queue, with one exception: a grant that was never used goes back to its place.
 		limits := oldLimits[g.key]
@@ -68,7 +68,7 @@ func (w *WorkflowLocks) Sync(ctx context.Context, u Usage) error {
 			limits = make([]int, len(g.locks))
 		}
 		if limits != nil {
-			next.Waiting = append(next.Waiting, waitEntry{Locks: g.locks, Limits: limits, Count: len(g.requests)})
+			next.addWait(g.requests, limits, &room)
 		}
 	}
 	// The second case deletes a key in which nothing could be parsed.

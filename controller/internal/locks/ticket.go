@@ -33,6 +33,25 @@ type waitEntry struct {
 	// Other replicas allocate by these, and so need not read a limit to see whose turn it is.
 	Limits []int `json:"limits"`
 	Count  int   `json:"count"`
+	// Within lists, sorted, the workflow's nodes that keep their permits until one of the requests has been granted.
+	Within []string `json:"within,omitempty"`
+}
+
+// addWait adds an entry for requests that are for the same locks. room is the bytes that the ticket has left for
+// Within. Holders that do not fit are left out, which can only hide a deadlock.
+func (t *ticket) addWait(requests []permit.Request, limits []int, room *int) {
+	entry := waitEntry{Locks: requests[0].Locks, Limits: limits, Count: len(requests)}
+	seen := map[string]bool{}
+	for _, r := range requests {
+		for _, holder := range r.Within {
+			if size := len(holder) + len(`"",`); !seen[holder] && size <= *room {
+				seen[holder], *room = true, *room-size
+				entry.Within = append(entry.Within, holder)
+			}
+		}
+	}
+	slices.Sort(entry.Within)
+	t.Waiting = append(t.Waiting, entry)
 }
 
 func (t *ticket) empty() bool { return len(t.Held)+len(t.Waiting) == 0 }

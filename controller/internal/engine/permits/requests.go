@@ -193,9 +193,14 @@ func untilGranted(locks []permit.Lock) string {
 }
 
 // Open returns the requests, less those of nodes that have ended since they asked.
-func (q *Requests) Open(g graph.View) (open []permit.Request) {
+func (q *Requests) Open(g *graph.Graph) (open []permit.Request) {
+	if len(q.list) == 0 || q.Held.record == nil {
+		return nil
+	}
+	nesting := NewNesting(g, q.Held.record.Holding)
 	for _, request := range q.list {
 		if n := g.Get(request.Holder); n == nil || !n.Phase.Finished() {
+			request.Within = nesting.Around(n)
 			open = append(open, request)
 		}
 	}

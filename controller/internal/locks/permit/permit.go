@@ -44,6 +44,8 @@ func HolderName(namespace, workflow, holder string) string {
 type Request struct {
 	Holder string
 	Locks  []Lock
+	// Within lists the workflow's nodes that keep their own permits until this holder has ended. It is for finding deadlocks.
+	Within []string
 }
 
 // Permits returns what the request would hold if it were granted.

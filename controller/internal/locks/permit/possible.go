@@ -43,7 +43,7 @@ func readSpec(wf *api.Workflow) *lockSpec {
 // counts only if the workflow's status says that it waits for it.
 func Possible(wf *api.Workflow) []Permit {
 	record := RecordOf(wf)
-	possible := Request{Admission, record.Parallelism}.Permits()
+	possible := Request{Holder: Admission, Locks: record.Parallelism}.Permits()
 	written := readSpec(wf)
 	waiter := AnyNode
 	if written.Synchronization.AsLists().Asks() && record.Holding[Workflow] == nil {

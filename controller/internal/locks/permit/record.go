@@ -113,10 +113,10 @@ func mutexNamed(name string) Lock {
 func (r Record) Held() []Permit {
 	var held []Permit
 	if r.Admitted {
-		held = Request{Admission, r.Parallelism}.Permits()
+		held = Request{Holder: Admission, Locks: r.Parallelism}.Permits()
 	}
 	for holder, locks := range r.Holding {
-		held = append(held, Request{holder, locks}.Permits()...)
+		held = append(held, Request{Holder: holder, Locks: locks}.Permits()...)
 	}
 	slices.SortFunc(held, Compare)
 	return slices.Compact(held)
