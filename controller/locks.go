@@ -15,6 +15,10 @@ type (
 	Holder = locklist.Holder
 	// Waiter is a workflow in a lock's queue.
 	Waiter = locklist.Waiter
+	// Deadlock is workflows that hold locks and wait for each other's, or one that waits for its own.
+	Deadlock = locklist.Deadlock
+	// LockLink is one holder in a chain of locks, with what keeps it from releasing its permit.
+	LockLink = locklist.Link
 	// LockOptions say which locks to list.
 	LockOptions = locklist.Options
 )

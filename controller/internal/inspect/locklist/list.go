@@ -32,12 +32,12 @@ func List(ctx context.Context, cluster *rest.Config, o Options) (locks []*Lock, 
 	if err != nil {
 		return nil, false, err
 	}
-	listing, err := Read(ctx, kube, o.Fallback)
+	reader := limits.NewReader(kube.GetConfigMap)
+	listing, err := o.read(ctx, kube, reader)
 	if err != nil {
 		return nil, false, err
 	}
 	locks = []*Lock{}
-	reader := limits.NewReader(kube.GetConfigMap)
 	for _, id := range slices.Sorted(maps.Keys(listing.locks)) {
 		if lock := listing.locks[id]; o.Namespace == "" || lock.concerns(o.Namespace) {
 			lock.Limit = o.readLimit(ctx, kube, reader, id)

@@ -12,7 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/locks/limits"
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
+	"oarlock.dev/oarlock/controller/internal/locks/waitfor"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/statustext"
 	"oarlock.dev/oarlock/controller/internal/store"
@@ -28,10 +31,15 @@ type Listing struct {
 	held map[heldPermit]bool
 	// reserved names the workflow, if any, for which a permit of each lock is reserved.
 	reserved map[permit.Lock]Holder
-	// waits has, by NAMESPACE/NAME, the locks that each workflow waits for and the holders that it was last told of.
-	waits map[string]map[permit.Lock][]string
+	parties  map[store.Key]*party
 	// partial says that only one namespace could be read.
 	partial bool
+
+	// analyse sets these. ranked has the parties by their numbers in graph.
+	ranked     []*party
+	graph      *waitfor.Graph
+	deadlocks  map[*waitfor.Deadlock]*Deadlock
+	deadlocked map[int]bool
 }
 
 type heldPermit struct {
@@ -41,17 +49,25 @@ type heldPermit struct {
 
 // Read lists the locks of all namespaces, since a lock may be used from any. If that is forbidden, it reads only fallback.
 func Read(ctx context.Context, kube *store.Kube, fallback string) (*Listing, error) {
+	return Options{Fallback: fallback}.read(ctx, kube, limits.NewReader(kube.GetConfigMap))
+}
+
+func (o Options) read(ctx context.Context, kube *store.Kube, reader *limits.Reader) (*Listing, error) {
 	listing, err := readNamespace(ctx, kube, "")
-	if apierrors.IsForbidden(err) && fallback != "" {
-		return readNamespace(ctx, kube, fallback)
+	if apierrors.IsForbidden(err) && o.Fallback != "" {
+		listing, err = readNamespace(ctx, kube, o.Fallback)
 	}
-	return listing, err
+	if err != nil {
+		return nil, err
+	}
+	listing.analyse(func(lock permit.Lock) *int { return o.readLimit(ctx, kube, reader, lock) })
+	return listing, nil
 }
 
 func readNamespace(ctx context.Context, kube *store.Kube, namespace string) (*Listing, error) {
 	l := &Listing{
 		locks: map[permit.Lock]*Lock{}, held: map[heldPermit]bool{}, reserved: map[permit.Lock]Holder{},
-		waits: map[string]map[permit.Lock][]string{}, partial: namespace != "",
+		parties: map[store.Key]*party{}, partial: namespace != "",
 	}
 	const whole = true
 	_, err := kube.EachWorkflow(ctx, namespace, api.LabelCompleted+"!=true", whole, func(o *store.Object) {
@@ -124,6 +140,23 @@ func (l *Listing) addHolder(workflow store.Key, p permit.Permit, holder Holder) 
 	}
 	lock := l.lock(p.Lock)
 	lock.Holders = append(lock.Holders, holder)
+
+	own := l.party(workflow)
+	if holder.Stopping {
+		// It waits for nothing, whatever a later run of the same node does.
+		p.Holder = "/stopping/" + p.Holder
+		own.doing[p.Holder] = activity{text: "has ended, but its containers have yet to exit"}
+	}
+	own.Held, own.holders[p.Holder] = append(own.Held, p), holder
+}
+
+// party returns a workflow's entry, which it makes the first time.
+func (l *Listing) party(key store.Key) *party {
+	if l.parties[key] == nil {
+		rank := Waiter{Namespace: key.Namespace, Workflow: key.Name}
+		l.parties[key] = &party{rank: rank, holders: map[string]Holder{}, doing: map[string]activity{}}
+	}
+	return l.parties[key]
 }
 
 func (l *Listing) addWorkflow(key store.Key, wf *api.Workflow) {
@@ -141,13 +174,17 @@ func (l *Listing) addWorkflow(key store.Key, wf *api.Workflow) {
 			record.Waiting[id] = nil
 		}
 	}
+	own := l.party(key)
+	open, nesting := engine.OpenNodes(wf, record)
+	own.readActivities(wf, nesting, open)
 	if len(record.Waiting) > 0 {
-		l.addWaiter(wf, record.Waiting)
+		own.rank, own.waiting = waiterOf(wf), record.Waiting
+		own.readWaits(wf, record, nesting, open)
+		l.addWaiter(wf, own)
 	}
 }
 
-func (l *Listing) addWaiter(wf *api.Workflow, waiting map[permit.Lock][]string) {
-	l.waits[wf.Namespace+"/"+wf.Name] = waiting
+func (l *Listing) addWaiter(wf *api.Workflow, own *party) {
 	// Both are keyed by the name of the lock that the nodes wait for.
 	nodes, messages := map[string][]string{}, map[string]string{}
 	for _, node := range wf.Status.Nodes {
@@ -157,8 +194,9 @@ func (l *Listing) addWaiter(wf *api.Workflow, waiting map[permit.Lock][]string) 
 			messages[name] = max(messages[name], node.Message)
 		}
 	}
-	waiter := waiterOf(wf)
-	for id := range waiting {
+	waiter := own.rank
+	waiter.party = own
+	for id := range own.waiting {
 		lock := l.lock(id)
 		waiter.Nodes = slices.Sorted(slices.Values(nodes[lock.Name]))
 		lock.Queue = append(lock.Queue, waiter)
@@ -198,17 +236,23 @@ func AwaitsPermits(wf *api.Workflow) bool {
 	return len(record.Waiting) > 0 || len(record.Parallelism) > 0 && !record.Admitted
 }
 
-// Places returns where a workflow stands in its queues. If nodeID names a node, only the lock that it waits for counts.
+// Places returns where a workflow stands in its queues. If nodeID names a node, only the locks that it waits for count.
 func (l *Listing) Places(wf *api.Workflow, nodeID string) (places []Place) {
 	only := ""
 	if node := wf.Status.Nodes[nodeID]; node != nil {
 		only = node.Synchronization.Waiting
 	}
-	waiter, waits := waiterOf(wf), l.waits[wf.Namespace+"/"+wf.Name]
+	own := l.parties[store.Key{Namespace: wf.Namespace, Name: wf.Name, UID: wf.UID}]
+	if own == nil {
+		return nil
+	}
+	waiter, waits := own.rank, own.waiting
 	for _, id := range slices.Sorted(maps.Keys(waits)) {
 		lock := l.locks[id]
 		at, found := slices.BinarySearchFunc(lock.Queue, waiter, Waiter.compare)
-		if !found || only != "" && only != lock.Name {
+		// A node names one of the locks that it asks for, which need not be the one that is stuck.
+		alsoOwn := own.unnamed[id] && (own.oneRequest || l.graph.Blocking(own.index, id) != nil)
+		if !found || only != "" && only != lock.Name && !alsoOwn {
 			continue
 		}
 		place := Place{
@@ -222,6 +266,7 @@ func (l *Listing) Places(wf *api.Workflow, nodeID string) (places []Place) {
 		if place.Held == 0 && place.Partial {
 			place.Holders, place.Held = append(place.Holders, waits[id]...), len(waits[id])
 		}
+		l.follow(&place, own, id)
 		places = append(places, place)
 	}
 	return places

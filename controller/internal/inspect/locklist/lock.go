@@ -1,4 +1,5 @@
 // Package locklist says who holds each lock and who waits for it. It is behind `oarlock locks` and a part of `oarlock why`.
+// It follows each chain of holders to its end, and names the deadlocks that package waitfor finds.
 //
 // It only reads, with the caller's own permissions, and asks neither etcd nor a replica. It does not need to: a workflow
 // records its permits and its lock requests in an annotation, and a pod records the permits that it runs under.
@@ -26,6 +27,8 @@ type Lock struct {
 	Holders []Holder `json:"holders"`
 	// Queue is in the order in which it is served.
 	Queue []Waiter `json:"queue"`
+	// Deadlock is the one because of which some of its waiters never get it.
+	Deadlock *Deadlock `json:"deadlock,omitempty"`
 
 	id permit.Lock
 }
@@ -61,6 +64,11 @@ type Waiter struct {
 	Created   time.Time `json:"created"`
 	// Nodes are the display names of those of its nodes that this lock keeps waiting.
 	Nodes []string `json:"nodes,omitempty"`
+	// Both say that a deadlock keeps it from the lock: one that it is in, or one of other workflows.
+	Deadlocked     bool `json:"deadlocked,omitempty"`
+	BehindDeadlock bool `json:"behindDeadlock,omitempty"`
+
+	party *party
 }
 
 func waiterOf(wf *api.Workflow) Waiter {
@@ -89,4 +97,11 @@ type Place struct {
 	Waiting int `json:"waiting"`
 	// Partial says that there may be more of both, in namespaces or installations that were not read.
 	Partial bool `json:"partial,omitempty"`
+	// Chain leads from a holder of the lock, through the locks that each holder waits for, to one that waits for none or
+	// for a lock of Deadlock. Omitted counts the links that are left out before its last.
+	Chain   []Link `json:"chain,omitempty"`
+	Omitted int    `json:"omitted,omitempty"`
+	// Deadlock is set if the workflow never gets the lock until a person acts. It is in that deadlock, or else BehindDeadlock.
+	Deadlock       *Deadlock `json:"deadlock,omitempty"`
+	BehindDeadlock bool      `json:"behindDeadlock,omitempty"`
 }
