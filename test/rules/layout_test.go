@@ -137,6 +137,7 @@ var layers = []layer{
 	// The back end of the command line, and a helper for tests.
 	{"inspect/lookup", unrestricted},
 	{"inspect/locklist", unrestricted},
+	{"inspect/schedules", unrestricted},
 	{"inspect/explain", unrestricted},
 	{"migrate/handback", unrestricted},
 	{"migrate/mover", unrestricted},
