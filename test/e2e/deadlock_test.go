@@ -144,3 +144,29 @@ func TestAWorkflowDeadlocksWithItself(t *testing.T) {
 	}
 	awaitDeadlocked(t, fleet, ns, 0)
 }
+
+func TestAHookThatWaitsForItsStepsLockIsNoDeadlock(t *testing.T) {
+	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
+	ns.Submit("hooked", "", steps("outer, hooks: {running: {expression: 'true', template: step}}"),
+		"{name: outer, steps: [[{name: pause, template: pause}]], "+takes("x")+"}", pause, needing(takes("x")))
+	rig.Await(t, "the hook to queue", func() bool { return strings.Contains(whyIn(t, ns, "hooked"), "is suspended at step pause") })
+	expectNoDeadlock(t, ns)
+	awaitDeadlocked(t, fleet, ns, 0)
+	ns.Do("hooked", client.Action{Verb: client.Resume})
+	ns.Expect("hooked", api.Succeeded)
+}
+
+func TestADeadlockThatUsesUpParallelismIsNamedToThoseBehindIt(t *testing.T) {
+	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
+	setConfig(t, map[string]string{"namespaceParallelism": "1"})
+	t.Cleanup(func() { setConfig(t, nil) })
+	awaitQueued(ns, ns.Submit("own", takes("x"), steps("step"), needing(takes("x"))))
+	rig.Await(t, "the limit", func() bool {
+		return strings.Contains(cluster.Oarlock(t, "locks", "-n", ns.Name), "namespaceParallelism")
+	})
+	awaitQueued(ns, ns.Submit("next", "", instant))
+	expectText(t, "why", whyIn(t, ns, "next"), "own holds namespaceParallelism and waits for Mutex/x\n          it is queued behind a deadlock")
+	awaitDeadlocked(t, fleet, ns, 1)
+	ns.Do("own", client.Action{Verb: client.Terminate})
+	ns.Expect("next", api.Succeeded)
+}
