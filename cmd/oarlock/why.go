@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,51 +31,141 @@ type ownedExplanation struct {
 	Argo bool `json:"argo,omitempty"`
 }
 
+// explainedSchedule can be told from a workflow in the same list.
+type explainedSchedule struct {
+	Kind string `json:"kind"`
+	controller.Schedule
+}
+
+// defaultStuck is how long a wait must have lasted for a plain --stuck.
+const defaultStuck = time.Minute
+
+// cronKinds are the words before the slash that name a CronWorkflow, as kubectl and argo know them.
+var cronKinds = []string{"cronworkflow", "cronworkflows", "cronworkflow.argoproj.io", "cronwf", "cwf", "cron"}
+
+type whyFlags struct {
+	find       findFlags
+	output     outputFlag
+	everywhere bool
+	stuckFor   time.Duration
+	stuck      bool
+}
+
 func newWhyCommand() *cobra.Command {
-	var cluster clusterFlags
-	var output outputFlag
-	var everywhere bool
-	var installation string
+	var flags whyFlags
 	command := &cobra.Command{
-		Use:   "why [WORKFLOW]",
-		Short: "Say what a workflow, or every unfinished one, waits on",
-		Args:  cobra.MaximumNArgs(1),
+		Use:   "why [[NAMESPACE/]WORKFLOW | @latest | cronworkflow/NAME]",
+		Short: "Say why a workflow failed, was slow or waits, or why a CronWorkflow did not run",
+		Example: `  oarlock why                        every unfinished workflow
+  oarlock why team/nightly-8x2kq     one workflow, even if it has ended or is archived
+  oarlock why cronworkflow/nightly   a schedule
+  oarlock why --stuck -A             all that needs someone`,
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			name := strings.Join(args, "")
-			if everywhere && name != "" {
-				return badInput(errors.New("-A is for all workflows; for one, give its namespace with -n"))
-			}
-			config, namespace, err := cluster.load()
-			if err != nil {
-				return err
-			}
-			if everywhere {
-				namespace = ""
-			}
-			config.Timeout = readTimeout
-			explanations, err := controller.Explain(command.Context(), config, namespace, name)
-			if apierrors.IsNotFound(err) && name != "" {
-				return badInput(fmt.Errorf("namespace %s has no workflow %q", namespace, name))
-			}
-			if err != nil {
-				return err
-			}
-			owners, moves := readInstallation(command.Context(), config, installation)
-			owned := withOwners(explanations, owners)
-			for i := range owned {
-				moves.addTo(&owned[i])
-			}
-			if output.json {
-				return printJSON(command.OutOrStdout(), owned)
-			}
-			return printWhy(command.OutOrStdout(), owned)
+			flags.stuck = command.Flags().Changed("stuck")
+			return flags.run(command, strings.Join(args, ""))
 		},
 	}
-	cluster.register(command)
-	output.register(command)
-	command.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "look in every namespace")
-	command.Flags().StringVar(&installation, "oarlock-namespace", install.DefaultNamespace, "the `namespace` that Oarlock is installed in")
+	flags.find.register(command)
+	flags.output.register(command)
+	command.Flags().BoolVarP(&flags.everywhere, "all-namespaces", "A", false, "look in every namespace")
+	command.Flags().DurationVar(&flags.stuckFor, "stuck", 0, "only deadlocks, broken schedules, and faults that have lasted for this `duration`")
+	command.Flags().Lookup("stuck").NoOptDefVal = defaultStuck.String()
 	return command
+}
+
+func (f *whyFlags) run(command *cobra.Command, arg string) error {
+	ctx := command.Context()
+	switch _, err := time.ParseDuration(arg); {
+	case f.stuck && err == nil:
+		return badInput(fmt.Errorf("--stuck takes its duration after an equals sign: write --stuck=%s", arg))
+	case f.stuck && arg != "":
+		return badInput(errors.New("--stuck looks for workflows, and takes no name"))
+	case f.stuckFor < 0:
+		return badInput(errors.New("--stuck: the duration must not be negative"))
+	case f.everywhere && arg != "":
+		return badInput(errors.New("-A is for all workflows; for one, write NAMESPACE/NAME"))
+	}
+	finder, err := f.find.open(command)
+	if err != nil {
+		return err
+	}
+	defer finder.Close()
+	var found []*controller.Found
+	var schedules []controller.Schedule
+	if arg != "" {
+		found, schedules, err = finder.named(ctx, arg)
+	} else {
+		found, schedules, err = f.search(command, finder)
+	}
+	if err != nil {
+		return err
+	}
+	explanations, err := controller.ExplainFound(ctx, finder.Finder, found)
+	if err != nil {
+		return err
+	}
+	if f.stuck {
+		explanations = slices.DeleteFunc(explanations, func(e controller.Explanation) bool { return !e.Stuck(time.Now().Add(-f.stuckFor)) })
+	}
+	owners, moves := readInstallation(ctx, finder.config, finder.installation(ctx))
+	owned := withOwners(explanations, owners)
+	for i := range owned {
+		moves.addTo(&owned[i])
+	}
+	return f.print(command.OutOrStdout(), owned, schedules)
+}
+
+// search returns what the flags select.
+func (f *whyFlags) search(command *cobra.Command, finder *finder) ([]*controller.Found, []controller.Schedule, error) {
+	ctx, namespace := command.Context(), finder.namespace
+	if f.everywhere {
+		namespace = ""
+	}
+	found, err := finder.Many(ctx, namespace, finder.selector, f.stuck || finder.selector == "")
+	if err != nil || !f.stuck {
+		return found, nil, err
+	}
+	schedules, err := finder.schedules(ctx, namespace, "")
+	if apierrors.IsForbidden(err) {
+		warn(command, "you may not list CronWorkflows, so broken schedules are left out")
+		err = nil
+	}
+	return found, slices.DeleteFunc(schedules, func(s controller.Schedule) bool { return !s.Broken }), err
+}
+
+// named returns the workflow that an argument names, or else the CronWorkflow.
+func (f *finder) named(ctx context.Context, arg string) ([]*controller.Found, []controller.Schedule, error) {
+	kind, rest, _ := strings.Cut(arg, "/")
+	isCron := rest != "" && slices.Contains(cronKinds, strings.ToLower(kind))
+	if isCron {
+		namespace, name, err := f.split(rest)
+		if err != nil {
+			return nil, nil, err
+		}
+		schedules, err := f.schedules(ctx, namespace, name)
+		if !apierrors.IsNotFound(err) {
+			return nil, schedules, err
+		}
+		// A namespace may have such a name too.
+		if found, err := f.one(ctx, arg); err == nil {
+			return []*controller.Found{found}, nil, nil
+		}
+		return nil, nil, badInput(fmt.Errorf("namespace %s has no CronWorkflow %q", namespace, name))
+	}
+	found, err := f.one(ctx, arg)
+	if namespace, name, _ := f.split(arg); apierrors.IsNotFound(err) && name != "@latest" {
+		if schedules, err := f.schedules(ctx, namespace, name); err == nil {
+			return nil, schedules, nil
+		}
+	}
+	return []*controller.Found{found}, nil, err
+}
+
+func (f *finder) schedules(ctx context.Context, namespace, name string) ([]controller.Schedule, error) {
+	return controller.ExplainSchedules(ctx, f.config, controller.ScheduleOptions{
+		Namespace: namespace, Name: name, Selector: f.selector, Installation: f.installation(ctx),
+	})
 }
 
 // readInstallation returns nothing on any error, because a workflow's user often has no permissions in Oarlock's namespace.
@@ -101,6 +192,10 @@ func withOwners(explanations []controller.Explanation, owners []install.Owner) [
 
 func (e ownedExplanation) owner() string {
 	switch {
+	case e.Archived:
+		return "from the archive"
+	case e.Phase.Finished() && len(e.Waits) == 0:
+		return ""
 	case e.Argo:
 		return "under Argo's controller"
 	case e.Replica != nil && *e.Replica != "":
@@ -113,11 +208,23 @@ func (e ownedExplanation) owner() string {
 	return "on no shard yet"
 }
 
-func printWhy(out io.Writer, explanations []ownedExplanation) error {
-	theme := view.NewTheme(lipgloss.NewRenderer(out))
-	var paragraphs []string
-	for _, e := range explanations {
-		paragraphs = append(paragraphs, strings.Join(theme.Why(e.Explanation, e.owner(), time.Now()), "\n"))
+func (f *whyFlags) print(out io.Writer, workflows []ownedExplanation, schedules []controller.Schedule) error {
+	theme, now := view.NewTheme(lipgloss.NewRenderer(out)), time.Now()
+	entries, paragraphs := []any{}, []string(nil)
+	for _, e := range workflows {
+		entries, paragraphs = append(entries, e), append(paragraphs, strings.Join(theme.Why(e.Explanation, e.owner(), now), "\n"))
+	}
+	for _, s := range schedules {
+		entries = append(entries, explainedSchedule{"CronWorkflow", s})
+		paragraphs = append(paragraphs, strings.Join(theme.Schedule(s, now), "\n"))
+	}
+	switch {
+	case f.output.json:
+		return printJSON(out, entries)
+	case f.stuck:
+		return printParagraphs(out, paragraphs, "Nothing is stuck.")
+	case f.find.selector != "":
+		return printParagraphs(out, paragraphs, "No workflow has those labels.")
 	}
 	return printParagraphs(out, paragraphs, "No workflow is waiting.")
 }

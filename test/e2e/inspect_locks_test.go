@@ -16,8 +16,13 @@ import (
 
 // readerOf returns the kubeconfig of a user who may only read one namespace's workflows and pods.
 func readerOf(t *testing.T, ns *rig.Namespace) string {
-	rig.Grant(t, cluster.Kube, ns.Name, rbacv1.Subject{Kind: "User", Name: "reader"},
+	return kubeconfigOf(t, ns,
 		rbacv1.PolicyRule{APIGroups: []string{api.Group, ""}, Resources: []string{"workflows", "pods"}, Verbs: []string{"get", "list"}})
+}
+
+// kubeconfigOf returns the kubeconfig of a user who has only one rule, in one namespace.
+func kubeconfigOf(t *testing.T, ns *rig.Namespace, rule rbacv1.PolicyRule) string {
+	rig.Grant(t, cluster.Kube, ns.Name, rbacv1.Subject{Kind: "User", Name: "reader"}, rule)
 	config, err := clientcmd.LoadFromFile(cluster.Kubeconfig())
 	rig.Check(t, err)
 	current := config.Contexts[config.CurrentContext]

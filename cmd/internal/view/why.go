@@ -8,18 +8,49 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller"
+	"oarlock.dev/oarlock/controller/api"
 )
 
 // maxNamed is how many of the nodes that wait on the same thing are named.
 const maxNamed = 3
 
-// Why draws what a workflow waits on. Owner describes its shard and replica.
+// Why draws what a workflow waits on, or why it failed or was slow. Owner, which may be empty, describes its shard and replica.
 func (t Theme) Why(e controller.Explanation, owner string, now time.Time) []string {
-	lines := []string{t.bold(cell(e.Namespace+"/"+e.Name)) + " " + t.phase(e.Phase) + ", " + cell(owner)}
-	if e.Phase.Finished() && len(e.Waits) == 0 {
-		return append(lines, strings.TrimRight("  It has finished, and waits on nothing. "+cell(e.Message), " "))
+	head := t.bold(cell(e.Namespace+"/"+e.Name)) + " " + t.phase(briefPhase(e.Phase))
+	if e.Phase.Finished() && !e.Finished.IsZero() {
+		head += " after " + span(e.Finished.Sub(e.Created)) + ", at " + moment(e.Finished, now)
 	}
-	for _, waits := range alike(e.Waits) {
+	if owner != "" {
+		head += ", " + cell(owner)
+	}
+	lines := []string{head}
+	if e.Unread != "" {
+		lines = append(lines, "  A part of it cannot be read: "+Brief(e.Unread))
+	}
+	if e.Phase == api.Succeeded && len(e.Waits) == 0 {
+		lines = append(lines, strings.TrimRight("  It has finished, and waits on nothing. "+Brief(e.Message), " "))
+	}
+	return slices.Concat(lines, t.waits(e.Waits, now), t.failures(e), t.afterwards(e))
+}
+
+func moment(at, now time.Time) string {
+	return at.UTC().Format(time.RFC3339) + " (" + span(now.Sub(at)) + " ago)"
+}
+
+// detail is a line under a wait or a failure.
+func (t Theme) detail(label, text string) string {
+	return t.faint("    "+pad(label, len("since"))+" ") + text
+}
+
+func (t Theme) warning(w *controller.Warning) []string {
+	if w == nil {
+		return nil
+	}
+	return []string{t.detail("event", t.paint(yellow, Brief(w.Reason))+": "+Brief(w.Message))}
+}
+
+func (t Theme) waits(all []controller.Wait, now time.Time) (lines []string) {
+	for _, waits := range alike(all) {
 		since := slices.MinFunc(waits, func(a, b controller.Wait) int { return a.Since.Compare(b.Since) }).Since
 		who := cell(cmp.Or(waits[0].Node, "the workflow"))
 		for _, wait := range waits[1:min(len(waits), maxNamed)] {
@@ -29,22 +60,23 @@ func (t Theme) Why(e controller.Explanation, owner string, now time.Time) []stri
 			who += fmt.Sprintf(" and %d more", len(waits)-maxNamed)
 		}
 		lines = append(lines, "  "+t.paint(cyan, who)+": "+cell(waits[0].Cause))
+		lines = append(lines, t.warning(waits[0].Warning)...)
 		for _, p := range waits[0].Locks {
-			lines = append(lines, t.faint("    lock  ")+place(p))
+			lines = append(lines, t.detail("lock", place(p)))
 		}
 		if !since.IsZero() {
-			lines = append(lines, t.faint("    since ")+since.UTC().Format(time.RFC3339)+" ("+span(now.Sub(since))+" ago)")
+			lines = append(lines, t.detail("since", moment(since, now)))
 		}
-		lines = append(lines, t.faint("    until ")+cell(waits[0].Until))
+		lines = append(lines, t.detail("until", cell(waits[0].Until)))
 	}
 	return lines
 }
 
 // alike groups the waits that differ only in who waits and since when, as a loop's items do.
 func alike(waits []controller.Wait) (groups [][]controller.Wait) {
-	index := map[[2]string]int{}
+	index := map[[3]string]int{}
 	for _, wait := range waits {
-		key := [2]string{wait.Cause, wait.Until}
+		key := [3]string{wait.Cause, wait.Until, cmp.Or(wait.Warning, &controller.Warning{}).Message}
 		if _, ok := index[key]; !ok {
 			index[key], groups = len(groups), append(groups, nil)
 		}

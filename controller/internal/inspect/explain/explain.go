@@ -1,15 +1,16 @@
-// Package explain says what a workflow waits on. It is behind `oarlock why`.
+// Package explain says what a workflow waits on, or why it failed or was slow. It is behind `oarlock why`.
 //
-// It reads the workflow and its pods, and lets the engine decide as the owner would. The engine names what it waits on,
-// and nothing is written. To that it adds the refused writes that Events tell of, and the workflow's places in the queues
-// of its locks. It uses the caller's own permissions, and asks no replica.
+// For an unfinished workflow it lets the engine decide as the owner would. The engine names what it waits on, and nothing
+// is written. To that it adds what Events tell of its pods and of refused writes, and its places in the queues of its locks.
+// A finished one is explained from its nodes and its record, so that its pods may be gone.
+//
+// It uses the caller's own permissions, and asks no replica.
 package explain
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,88 +21,67 @@ import (
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/inspect/locklist"
+	"oarlock.dev/oarlock/controller/internal/inspect/lookup"
 	"oarlock.dev/oarlock/controller/internal/migrate/marks"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// Explanation says what one workflow waits on.
-type Explanation struct {
-	Namespace string    `json:"namespace"`
-	Name      string    `json:"name"`
-	UID       string    `json:"uid"`
-	Phase     api.Phase `json:"phase"`
-	Message   string    `json:"message,omitempty"`
-	// Shard is the workflow's shard label, and LastWriter the replica that last wrote it.
-	// Both are empty until an owner has taken it in.
-	Shard      string `json:"shard,omitempty"`
-	LastWriter string `json:"lastWriter,omitempty"`
-	// Waits is empty only for a finished workflow. That too may wait, for a write that is refused.
-	Waits []Wait `json:"waits"`
-}
-
-// Wait is one thing that a workflow waits on.
-type Wait struct {
-	// Node is the display name of the node that waits, or empty for the whole workflow.
-	Node   string `json:"node,omitempty"`
-	NodeID string `json:"nodeID,omitempty"`
-	// Kind is pod, timer, person, slot, lock, api, owner, offloaded or move.
-	Kind  string    `json:"kind"`
-	Cause string    `json:"cause"`
-	Since time.Time `json:"since,omitzero"`
-	// Until says what would end the wait.
-	Until string `json:"until"`
-	// Locks says, of a wait for locks, who holds them and where the workflow stands in their queues.
-	Locks []locklist.Place `json:"locks,omitempty"`
-}
-
 // Workflows explains the named workflow or, with no name, every unfinished one in the namespace. An empty namespace means all.
 func Workflows(ctx context.Context, cluster *rest.Config, namespace, name string) ([]Explanation, error) {
-	kube, err := store.NewCommandKube(cluster)
+	finder, err := lookup.New(cluster, lookup.Options{})
 	if err != nil {
 		return nil, err
 	}
-	workflows, err := readWorkflows(ctx, kube, namespace, name)
+	defer finder.Close()
+	all := make([]*lookup.Found, 1)
+	if name != "" {
+		all[0], err = finder.One(ctx, namespace, name, "")
+	} else {
+		all, err = finder.Many(ctx, namespace, "", true)
+	}
 	if err != nil {
 		return nil, err
 	}
-	pods, err := locklist.Pods(ctx, kube, namespace, name)
-	if err != nil {
-		return nil, fmt.Errorf("listing pods: %w", err)
+	return Found(ctx, finder, all)
+}
+
+// Found explains workflows that a Finder has found.
+func Found(ctx context.Context, finder *lookup.Finder, all []*lookup.Found) ([]Explanation, error) {
+	explanations := make([]Explanation, len(all))
+	if len(all) == 0 {
+		return explanations, nil
 	}
 	// The default settings will do. A started workflow has its own stored in it, and the caller may not be allowed to read Argo's.
 	cfg, _, err := config.Parse(nil, config.Settings{})
 	if err != nil {
 		return nil, err
 	}
-	events := readRefusalEvents(ctx, kube, namespace, name)
-	explanations := make([]Explanation, len(workflows))
+	kube, namespace, name := lookup.KubeOf(finder), all[0].Workflow.Namespace, ""
+	if len(all) == 1 {
+		name = all[0].Workflow.Name
+	} else if slices.ContainsFunc(all, func(f *lookup.Found) bool { return f.Workflow.Namespace != namespace }) {
+		namespace = ""
+	}
+	events, logs := readRefusalEvents(ctx, kube, namespace, name), logReader{client: kube.Core(), left: maxLogs}
 	readLocks := sync.OnceValues(func() (*locklist.Listing, error) { return locklist.Read(ctx, kube, namespace) })
-	for i, snapshot := range workflows {
-		wf, own := store.Decode(snapshot).Workflow, pods[snapshot.Key()]
-		waits := engineWaits(ctx, kube, snapshot, wf, own, cfg)
-		refused := refusedWrites(snapshot, own, events[snapshot.Key()], waits)
-		explanations[i] = explanation(wf, append(refused, waits...))
-		if !locklist.AwaitsPermits(wf) {
+	for i, found := range all {
+		r, e := newRun(found), &explanations[i]
+		var waits []engine.Wait
+		if snapshot := lookup.ObjectOf(found); !found.Archived {
+			waits = engineWaits(ctx, kube, r, cfg)
+			waits = append(refusedWrites(snapshot, r.trimmedPods(), events[snapshot.Key()], waits), waits...)
+		}
+		*e = explanation(r, waits)
+		logs.addLastLines(ctx, r, e.Failures)
+		if !locklist.AwaitsPermits(found.Workflow) {
 			continue
 		}
 		// A caller who may read one workflow, and list none, is still told the rest.
 		if locks, err := readLocks(); err == nil {
-			addPlaces(explanations[i].Waits, wf, locks)
+			addPlaces(e.Waits, found.Workflow, locks)
 		}
 	}
 	return explanations, nil
-}
-
-func readWorkflows(ctx context.Context, kube *store.Kube, namespace, name string) ([]*store.Object, error) {
-	if name != "" {
-		wf, err := kube.Get(ctx, store.Workflows, namespace, name)
-		return []*store.Object{wf}, err
-	}
-	list, err := kube.List(ctx, store.Workflows, namespace, metav1.ListOptions{LabelSelector: api.LabelCompleted + "!=true"})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
 }
 
 // readRefusalEvents returns the Events about refused writes. A caller who may not list Events is still told the rest.
@@ -122,10 +102,20 @@ func readRefusalEvents(ctx context.Context, kube *store.Kube, namespace, name st
 	return events
 }
 
-func explanation(wf *api.Workflow, waits []engine.Wait) Explanation {
+func explanation(r *run, waits []engine.Wait) Explanation {
+	wf := r.Workflow
 	e := Explanation{
 		Namespace: wf.Namespace, Name: wf.Name, UID: string(wf.UID), Phase: wf.Status.Phase, Message: wf.Status.Message,
 		Shard: wf.Labels[api.LabelShard], LastWriter: wf.Annotations[api.AnnotationReplica], Waits: []Wait{},
+		Archived: r.Archived, Created: wf.CreationTimestamp.Time, Finished: wf.Status.FinishedAt.Time,
+	}
+	e.lastChange = lastChange(wf)
+	if r.Damage != nil {
+		e.Unread = r.Damage.Error()
+	}
+	e.Failures = failures(r)
+	if wf.Status.Phase.Finished() {
+		e.Delays, e.Retry = delays(r, e.Failures), retry(r)
 	}
 	if cause := marks.Waiting(&wf.ObjectMeta); cause != "" {
 		e.Waits = append(e.Waits, Wait{Kind: "move", Cause: cause, Since: wf.CreationTimestamp.Time, Until: "one of the controllers is given it"})
@@ -134,8 +124,9 @@ func explanation(wf *api.Workflow, waits []engine.Wait) Explanation {
 	for _, wait := range waits {
 		w := Wait{NodeID: wait.NodeID, Kind: string(wait.Kind), Cause: wait.Cause, Since: wait.Since, Until: wait.Until}
 		if node := wf.Status.Nodes[wait.NodeID]; node != nil {
-			w.Node = node.DisplayName
+			w.Node, w.pending = node.DisplayName, node.Phase == api.Pending
 		}
+		r.addStage(&w)
 		e.Waits = append(e.Waits, w)
 	}
 	if len(waits) == 0 && !wf.Status.Phase.Finished() {

@@ -1,8 +1,10 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
+	"oarlock.dev/oarlock/controller/internal/inspect/lookup"
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/reconciler/facts"
@@ -22,18 +25,23 @@ import (
 )
 
 // engineWaits lets the engine decide on a copy of a workflow, and returns what it waits on. That is nothing if the next
-// move is the owner's. stored is the same workflow, decoded.
-func engineWaits(ctx context.Context, reader store.Reader, snapshot *store.Object, stored *api.Workflow, pods []*corev1.Pod,
-	cfg *config.Config,
-) []engine.Wait {
-	doc, now := store.Decode(snapshot), time.Now()
-	if doc.Damage != nil || fence.Finished(stored) || stored.Status.Phase == "" {
+// move is the owner's.
+func engineWaits(ctx context.Context, reader store.Reader, r *run, cfg *config.Config) []engine.Wait {
+	snapshot, stored, pods := lookup.ObjectOf(r.Found), r.Workflow, r.trimmedPods()
+	if fence.Finished(stored) || stored.Status.Phase == "" {
 		return nil
 	}
-	if stored.Status.OffloadNodeStatusVersion != "" {
+	if stored.Status.OffloadNodeStatusVersion != "" && len(stored.Status.Nodes) == 0 {
 		return offloadedWaits(stored, pods)
 	}
-	run, byName := engine.Load(doc.Workflow, withMarkedLimits(cfg, snapshot)), map[string]*corev1.Pod{}
+	doc, now := r.copy(), time.Now()
+	if doc.Damage != nil {
+		return nil
+	}
+	if r.PodsForbidden {
+		return storedWaits(stored)
+	}
+	decider, byName := engine.Load(doc.Workflow, withMarkedLimits(cfg, snapshot)), map[string]*corev1.Pod{}
 	for _, p := range pods {
 		byName[p.Name] = p
 	}
@@ -46,7 +54,7 @@ func engineWaits(ctx context.Context, reader store.Reader, snapshot *store.Objec
 	}
 	f.OpenBatch()
 	for range facts.MaxRounds {
-		decision := run.Decide(now, f)
+		decision := decider.Decide(now, f)
 		if len(decision.Needs) == 0 {
 			return decision.Waits
 		}
@@ -73,6 +81,33 @@ func withMarkedLimits(cfg *config.Config, wf *store.Object) *config.Config {
 		limited.NamespaceParallelism = 1
 	}
 	return &limited
+}
+
+// storedWaits says what can be told without the pods, which the engine would take to be gone.
+func storedWaits(wf *api.Workflow) (waits []engine.Wait) {
+	for _, id := range slices.Sorted(maps.Keys(wf.Status.Nodes)) {
+		n := wf.Status.Nodes[id]
+		w := engine.Wait{NodeID: id, Kind: engine.WaitPod, Cause: n.Message, Since: n.StartedAt.Time, Until: "it goes on"}
+		switch {
+		case n.Phase.Finished():
+			continue
+		case n.AwaitsLock():
+			w.Kind, w.Until = engine.WaitLock, "its turn comes"
+		case n.Type == api.TypeSuspend:
+			w.Kind, w.Cause = engine.WaitPerson, "suspended"
+		case n.Type.RunsPod():
+			w.Cause, w.Until = cmp.Or(n.Message, "its pod is "+strings.ToLower(string(n.Phase))), "the pod ends"
+		case statustext.ShowsWait(n.Message):
+			w.Kind = engine.WaitTimer
+		default:
+			continue
+		}
+		waits = append(waits, w)
+	}
+	if waits == nil && statustext.ShowsWait(wf.Status.Message) {
+		waits = []engine.Wait{{Kind: engine.WaitOwner, Cause: wf.Status.Message, Since: wf.CreationTimestamp.Time, Until: "it goes on"}}
+	}
+	return waits
 }
 
 // offloadedWaits says what can be told without the nodes, since the caller has no access to the database.
