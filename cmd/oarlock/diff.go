@@ -62,7 +62,7 @@ func (f *finder) pair(ctx context.Context, args []string) (before, after *contro
 	if len(args) > 1 {
 		before, err = f.one(ctx, args[0])
 	} else if before, err = f.LastGood(ctx, after); apierrors.IsNotFound(err) {
-		err = badInput(fmt.Errorf("%w\nName the run to compare it with: oarlock diff BEFORE %s", err, view.ShellWord(args[0])))
+		err = badInput(fmt.Errorf("%w\nName the run to compare it with: oarlock diff BEFORE %s", err, view.ShellWord(after.Workflow.Namespace+"/"+after.Workflow.Name)))
 	}
 	return before, after, err
 }

@@ -74,6 +74,7 @@ func TestUp(t *testing.T) {
 	t.Run("why", c.testWhy)
 	t.Run("only what may be is applied", c.testWhatIsApplied)
 	t.Run("shards --watch and run --trace", c.testWatchAndTrace)
+	t.Run("timeline and diff", c.testTimelineAndDiff)
 	t.Run("logs of short steps", c.testShortLogs)
 	t.Run("terminal", c.testTerminal)
 	t.Run("examples", func(t *testing.T) {
