@@ -41,7 +41,7 @@ func TestWaitsAreTimedThoughAReplicaDies(t *testing.T) {
 	fleet, ns := cluster.Fleet(t), cluster.Namespace(t)
 	submit := func(name string) string {
 		return ns.Submit(name, collectsPods, steps("load"), "{name: load, "+takesMutex+", volumes: [{name: v, secret: {secretName: key}}], "+
-			"container: {image: busybox, command: ['true'], volumeMounts: [{name: v, mountPath: /v}]}}")
+			"container: {image: busybox, command: [sleep, '1'], volumeMounts: [{name: v, mountPath: /v}]}}")
 	}
 	killOwner := func() {
 		wf, owners := ns.Workflow("slow"), cluster.Owners(t)
@@ -66,7 +66,8 @@ func TestWaitsAreTimedThoughAReplicaDies(t *testing.T) {
 	killOwner()
 	_, err := cluster.Kube.CoreV1().Secrets(ns.Name).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key"}}, metav1.CreateOptions{})
 	rig.Check(t, err)
-	mounted := time.Now()
+	// A kubelet sees the Secret only when it next tries the mount.
+	mounted := ns.AwaitPod("slow", "its start", func(p invariants.Pod) bool { return !p.Started.IsZero() }).Started
 	ns.Expect("slow", api.Succeeded)
 	ns.Expect(submit("quick"), api.Succeeded)
 	forgetPods(t, ns, "slow")

@@ -16,6 +16,14 @@ const slowStart = 3 * time.Second
 // sandboxReasons are those of the Events with which a kubelet reports what keeps it from making a pod's sandbox.
 var sandboxReasons = []string{"FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox", "NetworkNotReady"}
 
+// NoPullSecret is the reason of a warning that matters only if a pull fails.
+const NoPullSecret = "FailedToRetrieveImagePullSecret"
+
+// Routine reports whether a kubelet sends such a warning about pods that are well, and repeats it all through their lives.
+func Routine(e *corev1.Event) bool {
+	return e.Reason == "MissingClusterDNS" || e.Reason == "DNSConfigForming" || e.Reason == NoPullSecret
+}
+
 // FirstSeen returns when the thing that an Event reports first happened.
 func FirstSeen(e *corev1.Event) time.Time {
 	return cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)
@@ -47,7 +55,7 @@ func (s *step) explain(p *corev1.Pod, events []corev1.Event) {
 			s.explainFrom(at, Pulling, cause)
 		case e.Type == corev1.EventTypeWarning && (e.Reason == "Failed" || slices.Contains(sandboxReasons, e.Reason)):
 			s.explainFrom(at, Starting, cause)
-		case e.Type == corev1.EventTypeWarning:
+		case e.Type == corev1.EventTypeWarning && !Routine(e):
 			// Other warnings need not hold a pod up, so they explain only what nothing else does.
 			if i := s.startUpAt(at); i >= 0 && s.sequence[i].Cause == "" {
 				s.sequence[i].Cause = oneLine(cause)

@@ -76,7 +76,7 @@ func (s *step) followPod(n *api.Node, p *corev1.Pod, seen time.Time) {
 			s.enter(Queued, gateRefusal(n), place(p.CreationTimestamp.Time, seen))
 			return
 		}
-		s.enter(Scheduling, "", place(p.CreationTimestamp.Time, seen))
+		s.enter(Scheduling, "", s.placeSoon(p.CreationTimestamp.Time, seen))
 	}
 	scheduled, started := condition(p, corev1.PodScheduled), startOf(p)
 	if s.progress() == 1 {
@@ -86,7 +86,7 @@ func (s *step) followPod(n *api.Node, p *corev1.Pod, seen time.Time) {
 			}
 			return
 		}
-		s.enter(Starting, "", place(cmp.Or(scheduled.LastTransitionTime.Time, p.CreationTimestamp.Time), seen))
+		s.enter(Starting, "", s.placeSoon(cmp.Or(scheduled.LastTransitionTime.Time, p.CreationTimestamp.Time), seen))
 	}
 	if s.progress() == 2 {
 		s.seeStartUp(p, seen)
@@ -94,6 +94,14 @@ func (s *step) followPod(n *api.Node, p *corev1.Pod, seen time.Time) {
 			s.enter(Running, "", place(started, seen))
 		}
 	}
+}
+
+// placeSoon is place for what mostly follows the last stage's start at once. If it was seen late, it is taken to have.
+func (s sequence) placeSoon(stored, seen time.Time) time.Time {
+	if seen.Sub(stored) > late && stored.Sub(s[len(s)-1].Start) < time.Second/4 {
+		return stored
+	}
+	return place(stored, seen)
 }
 
 func gateRefusal(n *api.Node) string {

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/engine/flow"
+	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
@@ -87,9 +87,9 @@ func readOwnWaits(wf *api.Workflow, s *step) sequence {
 	s = &step{}
 	switch {
 	case len(status.Nodes) == 0 && !status.Phase.Finished():
-		wait := flow.Wait{Cause: status.Message}
+		wait := engine.Wait{Cause: status.Message}
 		if statustext.WaitingForLock.Is(status.Message) {
-			wait.Kind = flow.WaitLock
+			wait.Kind = engine.WaitLock
 		}
 		s.wait(wf, nil, wait, created)
 	case wf.Annotations[api.AnnotationTimeline] == "" && status.StartedAt.Sub(created) > lasting && !retried(wf):

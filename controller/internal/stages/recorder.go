@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/engine/flow"
+	"oarlock.dev/oarlock/controller/internal/engine"
 )
 
 // A Recorder follows one workflow. Its zero value knows nothing, and is ready for [Recorder.Load].
@@ -129,7 +129,7 @@ func (r *Recorder) Explain(nodeID string, p *corev1.Pod, events []corev1.Event) 
 }
 
 // SeeWaits takes all that the engine says the workflow waits on. Any other wait has ended.
-func (r *Recorder) SeeWaits(wf *api.Workflow, waits []flow.Wait, now time.Time) {
+func (r *Recorder) SeeWaits(wf *api.Workflow, waits []engine.Wait, now time.Time) {
 	over := maps.Clone(r.waits)
 	clear(r.waits)
 	for _, wait := range waits {

@@ -36,6 +36,8 @@ type Stage struct {
 const (
 	// lasting is how long a wait must take for its cause to be worth keeping.
 	lasting = time.Second
+	// late is how long after a stored time the sight of it no longer tells when in its second it was.
+	late = 2 * time.Second
 	// maxStages bounds what is kept of one node, such as a retry that goes on for ever.
 	maxStages = 12
 	// maxCause is in bytes.
@@ -164,7 +166,7 @@ func place(stored, seen time.Time) time.Time {
 	switch {
 	case stored.IsZero():
 		return seen
-	case seen.Sub(stored) > 2*time.Second:
+	case seen.Sub(stored) > late:
 		return stored.Add(time.Second / 2)
 	case seen.Sub(stored) >= time.Second:
 		return stored.Add(time.Second - tick)

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/engine/flow"
+	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
@@ -176,8 +176,8 @@ func TestALockAndASecretOutliveHandOvers(t *testing.T) {
 	events := []corev1.Event{s.event("Warning", "FailedMount", `secret "key" not found`, 10.5)}
 	s.Explain("w-1", s.pod, events)
 	s.Explain("w-1", s.pod, events)
-	s.expect(t, "w-1", "lock 0.3-10.2 Waiting for n/Mutex/m lock, held by n/other; queued 10.2-10.5; "+
-		`starting 10.5-25 FailedMount: secret "key" not found; starting 25-27.5; running 27.5-28.5`)
+	s.expect(t, "w-1", "lock 0.3-10.2 Waiting for n/Mutex/m lock, held by n/other; "+
+		`starting 10.2-25 FailedMount: secret "key" not found; starting 25-27.5; running 27.5-28.5`)
 }
 
 func TestAPullKeepsItsErrorThroughItsBackOffs(t *testing.T) {
@@ -242,7 +242,7 @@ func TestAStepWhoseEndWasNotCommittedGoesOn(t *testing.T) {
 
 func TestARetryOrACopyStartsAfresh(t *testing.T) {
 	s := newScene()
-	s.SeeWaits(s.wf, []flow.Wait{{Kind: flow.WaitLock, Cause: statustext.Postponed.With(""), Since: origin}}, at(0))
+	s.SeeWaits(s.wf, []engine.Wait{{Kind: engine.WaitLock, Cause: statustext.Postponed.With(""), Since: origin}}, at(0))
 	s.awaitLock(0)
 	s.finish(api.Failed, 3)
 	s.commit()
@@ -260,7 +260,7 @@ func TestOnlyTheLongestWaitsOfAnEndlessRetryAreKept(t *testing.T) {
 	s.node.Type = api.TypeRetry
 	now := 0.0
 	for i := range 100 {
-		s.SeeWaits(s.wf, []flow.Wait{{NodeID: "w-1", Kind: flow.WaitTimer, Cause: "Backoff", Since: stored(now).Time}}, at(now))
+		s.SeeWaits(s.wf, []engine.Wait{{NodeID: "w-1", Kind: engine.WaitTimer, Cause: "Backoff", Since: stored(now).Time}}, at(now))
 		now += float64(2 + i%50/49*100)
 		s.SeeWaits(s.wf, nil, at(now))
 		now++
@@ -308,7 +308,7 @@ func TestARunWithNoRecordIsReadFromItsPodAndEvents(t *testing.T) {
 	s.node.Phase, s.node.FinishedAt, s.wf.Annotations = api.Succeeded, stored(50), nil
 	events := []corev1.Event{
 		s.event("Normal", "Pulling", `Pulling image "big"`, 12), s.event("Warning", "FailedScheduling", "0/3 nodes", 1),
-		s.event("Normal", "Started", "Started container", 40),
+		s.event("Warning", "DNSConfigForming", "Nameserver limits were exceeded", 10), s.event("Normal", "Started", "Started container", 40),
 	}
 	const want = `queued 0-1; scheduling 1-9 FailedScheduling: 0/3 nodes; starting 9-12.5; pulling 12.5-40 Pulling: Pulling image "big"; running 40-50`
 	if got := describe(Read(s.wf, []*corev1.Pod{s.pod}, events)["w-1"]); got != want {

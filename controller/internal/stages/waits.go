@@ -5,19 +5,22 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/controller/internal/engine/flow"
+	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // wait records that a node which runs no pod is waiting. n is nil for the workflow itself.
-func (s *step) wait(wf *api.Workflow, n *api.Node, wait flow.Wait, now time.Time) {
+func (s *step) wait(wf *api.Workflow, n *api.Node, wait engine.Wait, now time.Time) {
 	kind, cause := Queued, wait.Cause
 	switch {
-	case wait.Kind == flow.WaitLock && !statustext.Postponed.Is(cause):
+	case wait.Kind == engine.WaitLock && !statustext.Postponed.Is(cause):
 		kind, cause = Lock, lockCause(wf, cause)
-	case wait.Kind == flow.WaitPerson, n != nil && n.Type == api.TypeSuspend:
+	case n != nil && n.Type == api.TypeSuspend:
+		// The node says it all, so its entry need not be stored early, nor kept in place of others.
+		kind, cause = Suspended, ""
+	case wait.Kind == engine.WaitPerson:
 		kind = Suspended
-	case wait.Kind == flow.WaitTimer && n != nil && n.Type == api.TypeRetry:
+	case wait.Kind == engine.WaitTimer && n != nil && n.Type == api.TypeRetry:
 		kind = Backoff
 	case statustext.SaysQuota(cause):
 		kind = Quota

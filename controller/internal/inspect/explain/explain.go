@@ -146,5 +146,8 @@ func addPlaces(waits []Wait, wf *api.Workflow, locks *locklist.Listing) {
 		if w.Kind == string(engine.WaitLock) || w.Kind == string(engine.WaitOffloaded) {
 			waits[i].Locks = locks.Places(wf, w.NodeID)
 		}
+		if waits[i].deadlocked() {
+			waits[i].Until = "someone ends the deadlock"
+		}
 	}
 }

@@ -103,7 +103,11 @@ func (r *run) addStage(w *Wait) {
 
 // warning returns the latest Warning Event that a node's pod has had since a time, unless it adds nothing to what is said.
 func (r *run) warning(n *api.Node, since time.Time, said string) *Warning {
+	pulling := r.lastStage(n.ID).Kind == stages.Pulling
 	events := slices.DeleteFunc(slices.Clone(r.warnings[r.Workflow.PodName(n)]), func(e *corev1.Event) bool {
+		if stages.Routine(e) && (!pulling || e.Reason != stages.NoPullSecret) {
+			return true
+		}
 		// A kubelet follows the Event that has a pull's error with some that only say that there was one.
 		return stages.LastSeen(e).Before(since.Truncate(time.Second)) || statustext.OnlySaysPullFailed(e.Message)
 	})

@@ -16,7 +16,7 @@ import (
 // whose holder began after that time.
 func (e Explanation) Stuck(since time.Time) bool {
 	return slices.ContainsFunc(e.Waits, func(w Wait) bool {
-		if slices.ContainsFunc(w.Locks, func(p locklist.Place) bool { return p.Deadlock != nil }) {
+		if w.deadlocked() {
 			return true
 		}
 		switch engine.WaitKind(w.Kind) {
@@ -30,6 +30,11 @@ func (e Explanation) Stuck(since time.Time) bool {
 		moves := func(p locklist.Place) bool { return len(p.Chain) > 0 && p.Chain[len(p.Chain)-1].Since.After(since) }
 		return !cmp.Or(w.StageSince, w.Since, e.lastChange).After(since) && !slices.ContainsFunc(w.Locks, moves)
 	})
+}
+
+// deadlocked reports whether the wait is in a deadlock, or queued behind one.
+func (w Wait) deadlocked() bool {
+	return slices.ContainsFunc(w.Locks, func(p locklist.Place) bool { return p.Deadlock != nil })
 }
 
 func lastChange(wf *api.Workflow) time.Time {

@@ -21,7 +21,8 @@ import (
 // therefore serves a whole namespace, and the more it costs, the longer it serves.
 const (
 	// telling leaves out the Events that every pod has.
-	telling = "involvedObject.kind=Pod,reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started,reason!=Killing"
+	telling = "involvedObject.kind=Pod,reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started,reason!=Killing," +
+		"reason!=MissingClusterDNS,reason!=DNSConfigForming,reason!=" + stages.NoPullSecret
 	// maxEvents bounds one list, and eventsPerPod what is kept of it.
 	maxEvents    = 5000
 	eventsPerPod = 8
