@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -102,19 +103,25 @@ func TestWhyNamesTheTrueCause(t *testing.T) {
 	for _, f := range all {
 		awaitWhy(t, f.ns, f.waiting, f.name)
 	}
-	awaitWhy(t, ns, []string{"cannot", "Mars/Olympus"}, "cronworkflow/nightly")
+	awaitWhy(t, ns, []string{"Broken", "Mars/Olympus"}, "cronworkflow/nightly")
 	awaitWhy(t, ns, []string{"volume Running", "image Running", "gate Running", "large Running", "left Running", "nightly"}, "--stuck=4s")
 	for _, f := range all {
 		if f.waiting != nil && f.name != "right" {
 			f.ns.Do(f.name, client.Action{Verb: client.Terminate})
 		}
 	}
+	// A kubelet measures volumes only every minute or two, which is longer than one wait lasts.
+	for end := time.Now().Add(2 * time.Minute); time.Now().Before(end) && !ns.Workflow("disk").Status.Phase.Finished(); {
+		time.Sleep(time.Second)
+	}
 	for _, f := range all {
 		f.ns.AwaitEnd(f.name)
 	}
 	forgetPods(t, ns)
 	for _, f := range all {
-		awaitWhy(t, f.ns, f.afterwards, f.name)
+		if said := awaitWhy(t, f.ns, f.afterwards, f.name); f.name == "disk" && strings.Contains(said, " | ") {
+			t.Error("the kubelet's excuse for a log that it has removed is shown as the step's")
+		}
 		f.ns.Await(f.name, "the archive", func(wf invariants.Workflow) bool { return wf.Labels[api.LabelArchiving] == "Archived" })
 		f.ns.Do(f.name, client.Action{Verb: client.Delete})
 		awaitWhy(t, f.ns, append(f.afterwards, "from the archive"), f.name)
@@ -122,9 +129,8 @@ func TestWhyNamesTheTrueCause(t *testing.T) {
 }
 
 // awaitWhy waits until `oarlock why` says all the parts. They leave the namespace out of names.
-func awaitWhy(t *testing.T, ns *rig.Namespace, parts []string, arg string) {
+func awaitWhy(t *testing.T, ns *rig.Namespace, parts []string, arg string) (said string) {
 	t.Helper()
-	var said string
 	defer func() { t.Logf("oarlock why %s\n%s", arg, said) }()
 	rig.Await(t, fmt.Sprintf("why %s to say %q", arg, parts), func() bool {
 		said = strings.ReplaceAll(cluster.Oarlock(t, "why", "-n", ns.Name, arg), ns.Name+"/", "")
@@ -135,6 +141,7 @@ func awaitWhy(t *testing.T, ns *rig.Namespace, parts []string, arg string) {
 		}
 		return true
 	})
+	return said
 }
 
 // archiveIn has the replicas archive workflows in a new database, until the test ends.

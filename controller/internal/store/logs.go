@@ -1,9 +1,10 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"strconv"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,14 +16,19 @@ const maxTail = 256 << 10
 
 // TailLog returns the last lines of a container's log. They end in "…" if they were too long to be read whole.
 func TailLog(ctx context.Context, client *kubeclient.Client, p *corev1.Pod, container string, lines int) (string, error) {
-	log, err := send(ctx, client.Core.Get().Namespace(p.Namespace).Resource("pods").Name(p.Name).SubResource("log").
-		Param("container", container).Param("tailLines", strconv.Itoa(lines)).Param("limitBytes", strconv.Itoa(maxTail)).MaxRetries(0))
-	// A kubelet answers so, with status 200, for a container that it has removed.
-	if bytes.HasPrefix(log, []byte("unable to retrieve container logs for ")) {
-		return "", nil
+	reply, err := send(ctx, client.Core.Get().Namespace(p.Namespace).Resource("pods").Name(p.Name).SubResource("log").MaxRetries(0).
+		Param("container", container).Param("tailLines", strconv.Itoa(lines)).Param("limitBytes", strconv.Itoa(maxTail)).
+		Param("timestamps", "true"))
+	var log strings.Builder
+	for line := range strings.Lines(string(reply)) {
+		// A kubelet that has lost the log says so with status 200. Only the lack of a time tells its words from the step's.
+		stamp, text, _ := strings.Cut(line, " ")
+		if _, err := time.Parse(time.RFC3339, stamp); err == nil {
+			log.WriteString(text)
+		}
 	}
-	if len(log) >= maxTail {
-		log = append(log, "\n…"...)
+	if len(reply) >= maxTail {
+		log.WriteString("\n…")
 	}
-	return string(log), err
+	return log.String(), err
 }
