@@ -193,3 +193,85 @@ tests:
           - exp_labels: {job: o, severity: warning}
             exp_annotations: {summary: "Members of etcd that are down: 1. If it loses its quorum, every workflow waits."}
       - {alertname: OarlockEtcdMemberDown, eval_time: 12m}
+  - interval: 1m
+    input_series:
+      # The wait moves to another replica with its shard. The second series is scraped from a target with a namespace.
+      - {series: 'oarlock_workflow_oldest_wait_seconds{job="o",instance="a",namespace="ml",cause="Unschedulable"}', values: 0+60x6 stale}
+      - {series: 'oarlock_workflow_oldest_wait_seconds{job="o",instance="b",namespace="oarlock",exported_namespace="ml",cause="Unschedulable"}', values: _x7 420+60x5 stale}
+      - {series: 'oarlock_workflow_oldest_wait_seconds{job="o",instance="a",namespace="_other",cause="Starting"}', values: 0+60x14 stale}
+    alert_rule_test:
+      - {alertname: OarlockWorkflowStuck, eval_time: 6m}
+      - alertname: OarlockWorkflowStuck
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: o, namespace: ml, cause: Unschedulable, severity: warning}
+            exp_annotations: {summary: "A workflow in ml has been stuck for 7m 0s: Unschedulable. Run `oarlock why --stuck -n ml`."}
+      - alertname: OarlockWorkflowStuck
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {job: o, namespace: _other, cause: Starting, severity: warning}
+            exp_annotations: {summary: "A workflow in _other has been stuck for 13m 0s: Starting. Run `oarlock why --stuck -A`."}
+      - {alertname: OarlockWorkflowStuck, eval_time: 15m}
+  - interval: 1m
+    input_series:
+      # Steps get through ml's quota on another replica until minute 20, and through another namespace's all the time.
+      - {series: 'oarlock_workflow_oldest_wait_seconds{job="o",instance="a",namespace="ml",cause="Quota"}', values: 0+60x30 stale}
+      - {series: 'oarlock_step_waits_ended_total{job="o",instance="b",namespace="ml",cause="Quota"}', values: _x4 1x3 2x3 3x3 4x3 5x20}
+      - {series: 'oarlock_step_waits_ended_total{job="o",instance="a",namespace="etl",cause="Quota"}', values: 1+1x40}
+      - {series: 'oarlock_workflow_oldest_wait_seconds{job="o",instance="a",namespace="ml",cause="Lock"}', values: 0+60x40}
+      - {series: 'oarlock_workflow_oldest_wait_seconds{job="o",instance="a",namespace="ml",cause="Parallelism"}', values: 0+60x40}
+      - {series: 'oarlock_workflow_oldest_wait_seconds{job="o",instance="a",namespace="ml",cause="Suspended"}', values: 0+60x40}
+      - {series: 'oarlock_workflow_oldest_wait_seconds{job="o",instance="a",namespace="ml",cause="Backoff"}', values: 0+60x40}
+      - {series: 'oarlock_workflow_oldest_wait_seconds{job="o",instance="a",namespace="ml",cause="Queued"}', values: 0+60x40}
+    alert_rule_test:
+      - {alertname: OarlockWorkflowStuck, eval_time: 7m}
+      - {alertname: OarlockWorkflowStuck, eval_time: 23m}
+      - alertname: OarlockWorkflowStuck
+        eval_time: 27m
+        exp_alerts:
+          - exp_labels: {job: o, namespace: ml, cause: Quota, severity: warning}
+            exp_annotations: {summary: "A workflow in ml has been stuck for 27m 0s: Quota. Run `oarlock why --stuck -n ml`."}
+      - {alertname: OarlockWorkflowStuck, eval_time: 31m}
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_workflows_deadlocked{job="o",instance="a",namespace="oarlock",exported_namespace="ml"}', values: 1x5 stale}
+      - {series: 'oarlock_workflows_deadlocked{job="o",instance="b",namespace="oarlock",exported_namespace="ml"}', values: 1x5 stale}
+    alert_rule_test:
+      - {alertname: OarlockDeadlock, eval_time: 1m}
+      - alertname: OarlockDeadlock
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: o, namespace: ml, severity: warning}
+            exp_annotations: {summary: "Workflows in ml are in a deadlock over locks, and will wait until one is stopped. Run `oarlock why --stuck -n ml`."}
+      - {alertname: OarlockDeadlock, eval_time: 6m}
+  - interval: 1m
+    input_series:
+      - {series: 'oarlock_cronworkflows_blocked{job="o",instance="a",namespace="ml",name="nightly",reason="SpecError"}', values: 1x8 stale}
+      - {series: 'oarlock_cronworkflows_blocked{job="o",instance="a",namespace="ml",name="_other",reason="SpecError"}', values: 3x8 stale}
+    alert_rule_test:
+      - {alertname: OarlockScheduleBlocked, eval_time: 4m}
+      - alertname: OarlockScheduleBlocked
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: o, namespace: ml, name: nightly, reason: SpecError, severity: warning}
+            exp_annotations: {summary: "CronWorkflow ml/nightly cannot start workflows: SpecError. Run `oarlock why cronworkflow/nightly -n ml`."}
+          - exp_labels: {job: o, namespace: ml, name: _other, reason: SpecError, severity: warning}
+            exp_annotations: {summary: "3 more CronWorkflows in ml cannot start workflows: SpecError. Each is named once those before it are mended."}
+      - {alertname: OarlockScheduleBlocked, eval_time: 9m}
+  - interval: 1m
+    input_series:
+      # The lock "slow" is taken every half hour. The job "argo" is Argo's controller, which has the same metrics.
+      - {series: 'oarlock_shards{job="o",instance="a"}', values: 16x100}
+      - {series: 'argo_workflows_locks_pending{job="o",instance="a",namespace="ml",lock_name="gpu"}', values: 2x100}
+      - {series: 'argo_workflows_locks_taken_total{job="o",instance="b",namespace="ml",lock_name="gpu"}', values: 1x79 2x20}
+      - {series: 'argo_workflows_locks_pending{job="o",instance="a",namespace="ml",lock_name="slow"}', values: 2x100}
+      - {series: 'argo_workflows_locks_taken_total{job="o",instance="b",namespace="ml",lock_name="slow"}', values: _x30 1x29 2x29 3x10}
+      - {series: 'argo_workflows_locks_pending{job="argo",instance="c",namespace="etl",lock_name="gpu"}', values: 2x100}
+    alert_rule_test:
+      - {alertname: OarlockLockQueueStalled, eval_time: 60m}
+      - alertname: OarlockLockQueueStalled
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {job: o, namespace: ml, lock_name: gpu, severity: info}
+            exp_annotations: {summary: "For an hour, none of those that wait for the lock gpu in ml has got it. Run `oarlock locks -n ml`."}
+      - {alertname: OarlockLockQueueStalled, eval_time: 81m}

@@ -100,8 +100,8 @@ func expectWaitThenSuccess(t *testing.T, ns *rig.Namespace, refusal string, lift
 	ns.ExpectRuns(name, rig.Runs{"work": 1})
 }
 
-func TestAQuotaIsWaitedFor(t *testing.T) {
-	ns := sideBySide(t)
+// fillQuota leaves the namespace room for no pod, until lift is called.
+func fillQuota(t *testing.T, ns *rig.Namespace) (lift func()) {
 	quotas, none := cluster.Kube.CoreV1().ResourceQuotas(ns.Name), corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}
 	quota, err := quotas.Create(t.Context(), &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "full"}, Spec: corev1.ResourceQuotaSpec{Hard: none}}, metav1.CreateOptions{})
 	rig.Check(t, err)
@@ -109,7 +109,12 @@ func TestAQuotaIsWaitedFor(t *testing.T) {
 	_, err = quotas.Patch(t.Context(), quota.Name, types.MergePatchType, []byte(`{"status": {"hard": {"pods": "0"}, "used": {"pods": "0"}}}`), metav1.PatchOptions{}, "status")
 	rig.Check(t, err)
 	rig.Await(t, "the quota to hold", func() bool { return ns.Probe() != nil })
-	expectWaitThenSuccess(t, ns, "exceeded quota", func() { rig.Check(t, quotas.Delete(t.Context(), quota.Name, metav1.DeleteOptions{})) })
+	return func() { rig.Check(t, quotas.Delete(t.Context(), quota.Name, metav1.DeleteOptions{})) }
+}
+
+func TestAQuotaIsWaitedFor(t *testing.T) {
+	ns := sideBySide(t)
+	expectWaitThenSuccess(t, ns, "exceeded quota", fillQuota(t, ns))
 }
 
 func TestAWebhooksRefusalIsWaitedFor(t *testing.T) {

@@ -25,9 +25,10 @@ func TestObservability(t *testing.T) {
 	setConfig(t, map[string]string{"metricsConfig": fmt.Sprintf("{port: %d, path: /argo, modifiers: {pods_total_count: {disabledAttributes: [namespace]}}}", port)})
 	t.Cleanup(func() { setConfig(t, nil) })
 	spans := fleet.Traced(t)
-	var prometheus *rig.Prometheus
+	// The second is set up as Prometheus's operator would, so its targets' namespace displaces that of the metrics.
+	var prometheus, operated *rig.Prometheus
 	if _, err := exec.LookPath("prometheus"); err == nil {
-		prometheus = fleet.Prometheus(t)
+		prometheus, operated = fleet.Prometheus(t, quickAlerts(t), ""), fleet.Prometheus(t, quickAlerts(t), "oarlock")
 	}
 
 	t.Run("Argo's endpoint", func(t *testing.T) { expectArgosEndpoint(t, port) })
@@ -35,10 +36,15 @@ func TestObservability(t *testing.T) {
 		rig.Program(t, "prometheus")
 		expectTrueSums(t, ns.For(t), prometheus)
 	})
+	t.Run("alerts", func(t *testing.T) {
+		rig.Program(t, "prometheus")
+		expectAlerts(t, prometheus, operated)
+	})
 	t.Run("trace through a crash", func(t *testing.T) { expectWholeTraces(t, ns.For(t), fleet, spans) })
 	t.Run("dashboard", func(t *testing.T) {
 		rig.Program(t, "prometheus")
 		expectDashboardData(t, prometheus)
+		expectDashboardData(t, operated)
 	})
 }
 
@@ -110,21 +116,33 @@ func read(t *testing.T, path string) []byte {
 	return text
 }
 
+type panel struct {
+	Title, Description, Type string
+	Targets                  []struct{ Expr string }
+}
+
+type dashboard struct {
+	Panels     []panel
+	Templating struct{ List []struct{ Query string } }
+}
+
+func readDashboard(t *testing.T) (board dashboard) {
+	rig.Check(t, json.Unmarshal(read(t, "deploy/monitoring/dashboard.json"), &board))
+	return board
+}
+
+// inNamespace fills in a query's variables as Grafana does.
+func inNamespace(query, namespace string) string {
+	return strings.NewReplacer("$job", "oarlock", "$__rate_interval", "1m", "$namespace", namespace).Replace(query)
+}
+
 func expectDashboardData(t *testing.T, prometheus *rig.Prometheus) {
-	var dashboard struct {
-		Panels []struct {
-			Title, Type string
-			Targets     []struct{ Expr string }
-		}
-	}
-	rig.Check(t, json.Unmarshal(read(t, "deploy/monitoring/dashboard.json"), &dashboard))
-	variables := strings.NewReplacer("$job", "oarlock", "$__rate_interval", "1m")
-	for _, panel := range dashboard.Panels {
-		if len(panel.Targets) == 0 && panel.Type != "row" {
-			t.Errorf("%q has no query", panel.Title)
+	for _, panel := range readDashboard(t).Panels {
+		if (len(panel.Targets) == 0 || panel.Description == "") && panel.Type != "row" {
+			t.Errorf("%q has no query or no description", panel.Title)
 		}
 		for _, target := range panel.Targets {
-			rig.Await(t, "data for "+target.Expr, func() bool { return len(prometheus.Ever(variables.Replace(target.Expr))) > 0 })
+			rig.Await(t, "data for "+target.Expr, func() bool { return len(prometheus.Ever(inNamespace(target.Expr, ".*"))) > 0 })
 		}
 	}
 	// The alerts' own tests make up their series, and so cannot tell a wrong name.

@@ -91,3 +91,64 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A workflow ran into a bug of the controller.
+  # These are about one namespace's work. Where the scrape target has a label `namespace` of its own, Prometheus renames
+  # the metric's to `exported_namespace`, and label_replace puts it back.
+  - name: oarlock-workflows
+    rules:
+      - alert: OarlockWorkflowStuck
+        # A pod may be slow to start with nothing wrong, and a queue for room is healthy while steps get through it.
+        expr: |
+          max by (job, namespace, cause) (label_replace(
+            oarlock_workflow_oldest_wait_seconds{cause=~"RequestFailed|Unschedulable|ImagePullFailed|StartFailed"} > 5 * 60
+            or oarlock_workflow_oldest_wait_seconds{cause=~"Scheduling|Starting|Pulling"} > 10 * 60
+            or (
+              oarlock_workflow_oldest_wait_seconds{cause=~"Quota|SchedulingGated|NodesFull"} > 5 * 60
+              unless on (job, namespace, exported_namespace, cause) (
+                changes(oarlock_step_waits_ended_total[5m]) > 0
+                or (oarlock_step_waits_ended_total unless oarlock_step_waits_ended_total offset 5m))
+            ), "namespace", "$1", "exported_namespace", "(.+)"))
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            A workflow in {{ $labels.namespace }} has been stuck for {{ $value | humanizeDuration }}: {{ $labels.cause }}.
+            Run `oarlock why --stuck {{ if eq $labels.namespace "_other" }}-A{{ else }}-n {{ $labels.namespace }}{{ end }}`.
+      - alert: OarlockDeadlock
+        expr: |
+          sum by (job, namespace) (label_replace(oarlock_workflows_deadlocked, "namespace", "$1", "exported_namespace", "(.+)")) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Workflows in {{ $labels.namespace }} are in a deadlock over locks, and will wait until one is stopped.
+            Run `oarlock why --stuck {{ if eq $labels.namespace "_other" }}-A{{ else }}-n {{ $labels.namespace }}{{ end }}`.
+      - alert: OarlockScheduleBlocked
+        expr: |
+          sum by (job, namespace, name, reason) (
+            label_replace(oarlock_cronworkflows_blocked, "namespace", "$1", "exported_namespace", "(.+)")) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ if eq $labels.name "_other" -}}
+            {{ $value }} more CronWorkflows in {{ $labels.namespace }} cannot start workflows: {{ $labels.reason }}.
+            Each is named once those before it are mended.
+            {{- else -}}
+            CronWorkflow {{ $labels.namespace }}/{{ $labels.name }} cannot start workflows: {{ $labels.reason }}.
+            Run `oarlock why cronworkflow/{{ $labels.name }} -n {{ $labels.namespace }}`.
+            {{- end }}
+      - alert: OarlockLockQueueStalled
+        expr: |
+          sum by (job, namespace, lock_name) (label_replace(
+            argo_workflows_locks_pending > 0
+            unless on (job, namespace, exported_namespace, lock_name) (
+              changes(argo_workflows_locks_taken_total[5m]) > 0
+              or (argo_workflows_locks_taken_total unless argo_workflows_locks_taken_total offset 5m)),
+            "namespace", "$1", "exported_namespace", "(.+)"))
+          and on (job) oarlock_shards
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: >-
+            For an hour, none of those that wait for the lock {{ $labels.lock_name }} in {{ $labels.namespace }} has got it.
+            Run `oarlock locks -n {{ $labels.namespace }}`.

@@ -23,7 +23,8 @@ type Prometheus struct {
 }
 
 // Prometheus starts one for the test, and does not wait for it: it takes five seconds to find its targets.
-func (f *Fleet) Prometheus(t *testing.T) *Prometheus {
+// rules is the text of a rule file. The targets get targetNamespace as their label "namespace", unless it is empty.
+func (f *Fleet) Prometheus(t *testing.T, rules, targetNamespace string) *Prometheus {
 	t.Helper()
 	var targets []string
 	for _, r := range f.Running() {
@@ -31,9 +32,10 @@ func (f *Fleet) Prometheus(t *testing.T) *Prometheus {
 	}
 	dir := t.TempDir()
 	config := filepath.Join(dir, "prometheus.yaml")
-	Check(t, os.WriteFile(config, fmt.Appendf(nil,
-		"{global: {scrape_interval: 1s}, scrape_configs: [{job_name: oarlock, static_configs: [{targets: [%s]}]}]}",
-		strings.Join(targets, ", ")), 0o600))
+	Check(t, os.WriteFile(filepath.Join(dir, "rules.yaml"), []byte(rules), 0o600))
+	Check(t, os.WriteFile(config, fmt.Appendf(nil, `{global: {scrape_interval: 1s, evaluation_interval: 1s}, rule_files: [rules.yaml],
+		scrape_configs: [{job_name: oarlock, static_configs: [{targets: [%s], labels: {namespace: %q}}]}]}`,
+		strings.Join(targets, ", "), targetNamespace), 0o600))
 	p := &Prometheus{t: t, address: fmt.Sprint("127.0.0.1:", FreePort(t)), started: time.Now()}
 	server := exec.CommandContext(t.Context(), Program(t, "prometheus"),
 		"--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", p.address)
