@@ -21,6 +21,11 @@ func SaysGated(cause string) bool { return strings.HasPrefix(cause, "SchedulingG
 // SaysPulling reports whether a cause is only the kubelet's notice that it has begun to pull an image.
 func SaysPulling(cause string) bool { return strings.HasPrefix(cause, "Pulling") }
 
+// BlamesContainer reports whether the message of a Pending Pod node starts with a reason that no healthy pod shows.
+func BlamesContainer(message string) bool {
+	return NewPendingReason("", message) != "" && IsLasting(message)
+}
+
 // BlamesImage reports whether the message of a Pending Pod node starts with a reason such as ErrImagePull.
 func BlamesImage(message string) bool {
 	return strings.Contains(NewPendingReason("", message), "Image")

@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/stages"
 	"oarlock.dev/oarlock/controller/internal/statustext"
@@ -45,8 +44,8 @@ func (c cause) mayBeFault() bool { return c > queued }
 // isForRoom reports whether a long wait may be no more than a place in a long queue.
 func (c cause) isForRoom() bool { return c == quota || c == schedulingGated || c == nodesFull }
 
-// causeOf sorts an open stage. wait is what the engine says of its node, and withPod is that node if it has a pod.
-func causeOf(s stages.Stage, wait engine.WaitKind, withPod *api.Node) cause {
+// causeOf sorts an open stage. wait is what the engine says of its node.
+func causeOf(s stages.Stage, wait engine.Wait) cause {
 	switch s.Kind {
 	case stages.Suspended:
 		return suspended
@@ -57,7 +56,7 @@ func causeOf(s stages.Stage, wait engine.WaitKind, withPod *api.Node) cause {
 	case stages.Quota:
 		return quota
 	case stages.Queued:
-		return whyQueued(s.Cause, wait)
+		return whyQueued(s.Cause, wait.Kind)
 	case stages.Scheduling:
 		return whyUnscheduled(s.Cause)
 	case stages.Pulling:
@@ -72,10 +71,10 @@ func causeOf(s stages.Stage, wait engine.WaitKind, withPod *api.Node) cause {
 		return startFailed
 	}
 	// One container may run while another cannot start, as in a container set.
-	switch n := withPod; {
-	case n == nil || n.Phase != api.Pending || n.Stopping() || !statustext.IsLasting(n.Message):
+	switch {
+	case !statustext.BlamesContainer(wait.Cause):
 		return running
-	case statustext.BlamesImage(n.Message):
+	case statustext.BlamesImage(wait.Cause):
 		return imagePullFailed
 	}
 	return startFailed

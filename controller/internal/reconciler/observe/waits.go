@@ -46,11 +46,11 @@ func earlier(a, b time.Time) time.Time {
 
 // Staged takes the stages that a reconcile has left open, by node ID. The workflow's own is under "".
 func (w *Workflow) Staged(open iter.Seq2[string, stages.Stage]) {
-	kinds := firstKinds(w.current.waits)
+	first := firstWaits(w.current.waits)
 	var found waits
 	var forRoom map[string]cause
 	for id, stage := range open {
-		c := causeOf(stage, kinds[id], w.withPods[id])
+		c := causeOf(stage, *cmp.Or(first[id], &engine.Wait{}))
 		if c != running {
 			found = found.with(c, cmp.Or(stage.Start, w.current.now))
 		}
@@ -81,27 +81,27 @@ func (w *Workflow) Staged(open iter.Seq2[string, stages.Stage]) {
 	w.gauges.waits = found
 }
 
-// firstKinds returns the kind of each node's first wait, which is the one that its stage tells of.
-func firstKinds(all []engine.Wait) map[string]engine.WaitKind {
-	kinds := make(map[string]engine.WaitKind, len(all))
-	for _, wait := range slices.Backward(all) {
-		kinds[wait.NodeID] = wait.Kind
+// firstWaits returns each node's first wait, which is the one that its stage tells of.
+func firstWaits(all []engine.Wait) map[string]*engine.Wait {
+	first := make(map[string]*engine.Wait, len(all))
+	for i := range slices.Backward(all) {
+		first[all[i].NodeID] = &all[i]
 	}
-	return kinds
+	return first
 }
 
 // countEndOfWait counts a step that has got the room that it waited for, and returns the cause to remember for it.
 // A step that is deleted or times out instead is not counted, because it does not show that the queue moves.
-func (w *Workflow) countEndOfWait(id string, now cause) cause {
+func (w *Workflow) countEndOfWait(id string, latest cause) cause {
 	before, waited := w.forRoom[id]
 	switch {
 	case !waited || id == "":
-		return now
-	case now <= before:
+		return latest
+	case latest <= before:
 		return before
 	}
 	metrics.WaitsEnded.Inc(w.key.Namespace, causeLabels[before])
-	return now
+	return latest
 }
 
 // WaitTotals adds up the waits in all the shards of a replica, by namespace. Make one for each reading of the gauges.

@@ -51,12 +51,15 @@ func TestEachWaitHasItsCause(t *testing.T) {
 		{stages.Pulling, `Pulling: Pulling image "large"`, engine.WaitPod, pulling},
 		{stages.Pulling, `ImagePullBackOff: Back-off pulling image "none"`, engine.WaitPod, imagePullFailed},
 	} {
-		if got := causeOf(stages.Stage{Kind: c.kind, Cause: c.text}, c.wait, nil); got != c.want {
+		if got := causeOf(stages.Stage{Kind: c.kind, Cause: c.text}, engine.Wait{Kind: c.wait}); got != c.want {
 			t.Errorf("%s %q has cause %d, want %d", c.kind, c.text, got, c.want)
 		}
 	}
-	for message, want := range map[string]cause{"PodInitializing": running, "ErrImagePull: denied": imagePullFailed, "CreateContainerConfigError: no": startFailed} {
-		if got := causeOf(stages.Stage{Kind: stages.Running}, engine.WaitPod, &api.Node{Phase: api.Pending, Message: message}); got != want {
+	for message, want := range map[string]cause{
+		"its pod is running": running, "PodInitializing": running, "ContainerCreating": running,
+		"ErrImagePull: denied": imagePullFailed, "CreateContainerConfigError: no Secret": startFailed,
+	} {
+		if got := causeOf(stages.Stage{Kind: stages.Running}, engine.Wait{Kind: engine.WaitPod, Cause: message}); got != want {
 			t.Errorf("a pod that runs one container and says %q has cause %d, want %d", message, got, want)
 		}
 	}
