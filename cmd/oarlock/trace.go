@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -39,6 +38,5 @@ func writePage(path string, draw func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	out := bufio.NewWriter(file)
-	return cmp.Or(draw(out), out.Flush(), file.Close())
+	return cmp.Or(draw(file), file.Close())
 }

@@ -186,3 +186,54 @@ func BenchmarkFanOut(b *testing.B) {
 		})
 	}
 }
+
+func shares(run *breakdown.Run) string { return fmt.Sprint(run.Shares()) }
+
+func TestARecordedWaitForParallelismIsOnThePath(t *testing.T) {
+	d := runtest.New("w")
+	d.Task("first", 0, runtest.Runs(5))
+	for i := range 3 {
+		d.Task(fmt.Sprint("task-", i), float64(5+10*i), runtest.Runs(10))
+	}
+	if got := shares(d.Run()); got != "[{running 35s}]" {
+		t.Errorf("with no record: %s", got)
+	}
+	d.Wait("", 5, runtest.Part{Stage: timeline.Queued, Seconds: 20, Cause: "parallelism of 1 is reached"})
+	if got := shares(d.Run()); got != "[{queued 20s} {running 15s}]" {
+		t.Error(got)
+	}
+}
+
+func TestTheTimeBeforeARetryIsNamed(t *testing.T) {
+	kept := runtest.New("w")
+	kept.Wait("", 0, runtest.Part{Stage: timeline.Lock, Seconds: 2})
+	kept.Task("done", 2, runtest.Runs(3))
+	// Nothing is left of this one's first run, so its late start looks like a wait.
+	bare := runtest.New("w")
+	bare.Labels = map[string]string{"workflows.argoproj.io/action": "Retry"}
+	bare.Wait("", 0, runtest.Part{Stage: timeline.Queued, Seconds: 50})
+	for want, d := range map[string]runtest.DAG{"[{lock 2s} {running 7s} {retry 45s}]": kept, "[{running 4s} {retry 50s}]": bare} {
+		d.Task("again", 50, runtest.Runs(4))
+		d.Status.StartedAt.Time = runtest.At(50)
+		if got := shares(d.Run()); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestContainersRunWithinTheirPod(t *testing.T) {
+	d := runtest.New("w")
+	pod := d.Task("set", 0, runtest.Part{Stage: timeline.Pulling, Seconds: 20}, runtest.Runs(5))
+	first, second := d.Task("set.a", 0, runtest.Part{Stage: breakdown.Unknown, Seconds: 23}), d.Task("set.b", 0, runtest.Part{Stage: breakdown.Unknown, Seconds: 25})
+	first.Type, first.BoundaryID, first.Children = api.TypeContainer, pod.ID, []string{second.ID}
+	second.Type, second.BoundaryID = api.TypeContainer, pod.ID
+	d.Fail(second, "exit code 1")
+	run := d.Run()
+	var got []string
+	for _, b := range run.Bars[1].Inner {
+		got = append(got, fmt.Sprint(b.Path(), " ", b.Segments()[0].Name, " ", b.Took()))
+	}
+	if !slices.Equal(got, []string{"set.a running 3s", "set.b running 2s"}) || len(run.Failures()) != 1 {
+		t.Error(got, len(run.Failures()))
+	}
+}

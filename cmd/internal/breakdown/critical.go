@@ -8,13 +8,13 @@ import (
 )
 
 // slack is how soon after its dependencies a node must start for them to count as what it waited for. If it starts later, it
-// waited for something else, such as room under parallelism.
+// waited for something else that was not recorded, such as room under parallelism in a run of Argo's.
 const slack = time.Second
 
 // markCritical marks the chain of nodes that decided when b ended, and does the same inside each of them.
 func (b *Bar) markCritical() {
 	b.Critical = true
-	for _, inner := range chainOf(slices.DeleteFunc(slices.Clone(b.Inner), func(inner *Bar) bool { return inner.done.IsZero() })) {
+	for _, inner := range Chain(b.Inner) {
 		inner.markCritical()
 	}
 }
@@ -25,10 +25,7 @@ func (b *Bar) settle() {
 	switch {
 	case b.Works() && b.PodIP != "":
 		// A daemon ends because its boundary does, and holds others up only until it runs.
-		b.done = time.Time{}
-		if i := slices.IndexFunc(b.Stages, func(s timeline.Stage) bool { return s.Name == timeline.Running }); i > 0 {
-			b.done = b.Stages[i].Start
-		}
+		b.done = b.runsFrom()
 	case !b.Works() && b.Phase.Finished() && !b.FinishedAt.IsZero() && b.End.Sub(b.FinishedAt.Time) >= time.Second:
 		// Its span covers a daemon that outlived it.
 		end := b.FinishedAt.Time
@@ -40,23 +37,24 @@ func (b *Bar) settle() {
 	}
 }
 
-// chainOf returns the bars that decided when the last of them was done, in the order in which they ran. It starts from that
+// Chain returns the bars that decided when the last of them was done, in the order in which they ran. It starts from that
 // last one, and goes back through what each waited for.
-func chainOf(bars []*Bar) (chain []*Bar) {
-	byEnd := slices.Clone(bars)
+func Chain(bars []*Bar) (chain []*Bar) {
+	byEnd := slices.DeleteFunc(slices.Clone(bars), func(b *Bar) bool { return b.done.IsZero() })
 	slices.SortStableFunc(byEnd, compareEnds)
 	free := make(map[*Bar]bool, len(bars))
-	for _, b := range bars {
+	for _, b := range byEnd {
 		free[b] = true
 	}
 	for at := last(byEnd); at != nil; {
 		chain, free[at] = append(chain, at), false
-		if dependency := at.heldBy(); free[dependency] {
+		ready := at.ready()
+		if dependency := at.heldBy(ready); free[dependency] {
 			at = dependency
 			continue
 		}
 		// The chain goes back in time, so what is dropped here cannot be of use later.
-		for len(byEnd) > 0 && (!free[last(byEnd)] || !last(byEnd).precedes(at)) {
+		for len(byEnd) > 0 && (!free[last(byEnd)] || !last(byEnd).precedes(at) || last(byEnd).done.Sub(ready) > slack) {
 			byEnd = byEnd[:len(byEnd)-1]
 		}
 		at = last(byEnd)
@@ -65,12 +63,24 @@ func chainOf(bars []*Bar) (chain []*Bar) {
 	return chain
 }
 
-// heldBy returns the dependency whose end allowed b to start, or nil.
-func (b *Bar) heldBy() *Bar {
+// ready returns when b could have started. A step that waits for room under parallelism has no node yet, so that wait is
+// recorded in a node around it.
+func (b *Bar) ready() time.Time {
+	ready := b.Start
+	for outer := b.Parent; outer != nil; outer = outer.Parent {
+		if waits := outer.waitsAfter(b.Start.Add(-slack)); len(waits) > 0 && waits[0].Name == timeline.Queued {
+			ready = earlier(ready, waits[0].Start)
+		}
+	}
+	return ready
+}
+
+// heldBy returns the dependency whose end made b ready, or nil.
+func (b *Bar) heldBy(ready time.Time) *Bar {
 	if len(b.after) == 0 {
 		return nil
 	}
-	if dependency := slices.MaxFunc(b.after, compareEnds); b.Start.Sub(dependency.done) <= slack {
+	if dependency := slices.MaxFunc(b.after, compareEnds); ready.Sub(dependency.done) <= slack {
 		return dependency
 	}
 	return nil

@@ -41,7 +41,10 @@ func foldOf(rows []Row) (*Fold, int) {
 	slices.Sort(times)
 	shortest, median, longest := Spell(times[0]), Spell(times[len(times)/2]), Spell(times[len(times)-1])
 	f.Summary = fmt.Sprintf("%s; %s to %s, median %s", phases, shortest, longest, median)
-	if shortest == longest {
+	switch {
+	case len(times) == 1:
+		f.Summary = fmt.Sprintf("%s; %s", phases, longest)
+	case shortest == longest:
 		f.Summary = fmt.Sprintf("%s; %s each", phases, longest)
 	}
 	if f.measure(); f.peak > 1 {

@@ -5,21 +5,24 @@ import (
 	"sort"
 	"time"
 
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/timeline"
 )
 
-// The critical path has two kinds of part besides the stages of package timeline.
+// The critical path has three kinds of part besides the stages of package timeline.
 const (
 	// Unknown is the time of a step of whose stages nothing is known.
 	Unknown = "unknown"
 	// Between is time in which no step was under way, and nothing is known to have waited.
 	Between = "between"
+	// Retry is the time of a failed workflow that a retry of it has left no trace of.
+	Retry = "retry"
 )
 
 // Stages lists the names that a Segment can have, in the order in which they are shown.
 var Stages = []string{
 	timeline.Queued, timeline.Lock, timeline.Quota, timeline.Waiting, timeline.Scheduling, timeline.Pulling, timeline.Starting,
-	timeline.Running, timeline.Suspended, timeline.Backoff, Unknown, Between,
+	timeline.Running, timeline.Suspended, timeline.Backoff, Retry, Unknown, Between,
 }
 
 // A Segment is a stage or a wait of one bar, or a part of one. Time between steps belongs to the bar that comes next.
@@ -33,8 +36,12 @@ func (s Segment) Took() time.Duration { return s.End.Sub(s.Start) }
 
 // Segments returns the bar's own stages and waits. A plain bar has one segment, which is Unknown.
 func (b *Bar) Segments() []Segment {
-	if b.Plain() {
-		return []Segment{{timeline.Stage{Name: Unknown, Start: b.Start, End: b.End}, b}}
+	if b.plain() {
+		name := Unknown
+		if b.Type == api.TypeContainer && b.Phase != api.Pending && !b.Parent.runsFrom().IsZero() {
+			name = timeline.Running
+		}
+		return []Segment{{timeline.Stage{Name: name, Start: b.Start, End: b.End}, b}}
 	}
 	segments := make([]Segment, 0, len(b.Stages)+len(b.Waits))
 	for _, s := range slices.Concat(b.Stages, b.Waits) {
@@ -93,7 +100,7 @@ func (t *tracer) fill(to time.Time, waiting []*Bar) {
 		return
 	}
 	b, outer := last(waiting), waiting[:len(waiting)-1]
-	for _, wait := range b.Waits[sort.Search(len(b.Waits), func(i int) bool { return b.Waits[i].End.After(t.reached) }):] {
+	for _, wait := range b.waitsAfter(t.reached) {
 		if !wait.Start.Before(to) {
 			break
 		}
@@ -101,6 +108,11 @@ func (t *tracer) fill(to time.Time, waiting []*Bar) {
 		t.add(Segment{wait, b}, earlier(wait.End, to))
 	}
 	t.fill(to, outer)
+}
+
+// waitsAfter returns the bar's waits that end after a time.
+func (b *Bar) waitsAfter(t time.Time) []timeline.Stage {
+	return b.Waits[sort.Search(len(b.Waits), func(i int) bool { return b.Waits[i].End.After(t) }):]
 }
 
 // add extends the path with a segment. Rounded times can make neighbours overlap, and then the earlier one keeps the time.

@@ -27,13 +27,13 @@ type Row struct {
 // AllRows returns the whole tree. Its first row is the workflow's own, if that has waited.
 func (r *Run) AllRows() []Row { return r.rows(func(*Bar) bool { return true }) }
 
-// Rows returns the tree, folded to about limit rows. It always shows the first failure and the notable steps, however deep
+// Rows returns the tree, folded to about limit rows. It always shows the first failures and the notable steps, however deep
 // they lie. It then opens groups while there is room, those with a failure or on the critical path first.
 func (r *Run) Rows(limit int) []Row {
 	shown := map[*Bar]bool{}
 	steps := slices.DeleteFunc(slices.Clone(r.Bars), func(b *Bar) bool { return !b.Works() && !b.failsItself() && !b.wasHeldUp() })
-	failures := r.Failures()
-	for _, b := range slices.Concat(notable(steps), failures[:min(len(failures), 1)]) {
+	failures, _ := r.FirstFailures()
+	for _, b := range slices.Concat(notable(steps), failures) {
 		shown[b] = true
 	}
 	urgent, others := []*Bar{r.Root}, []*Bar(nil)

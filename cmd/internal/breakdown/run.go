@@ -65,13 +65,17 @@ func New(wf *api.Workflow, spans map[string]timeline.Span) *Run {
 			bars[id] = &Bar{Node: n, Span: spans[id], Parent: root, workflow: wf.Name}
 		}
 	}
-	r.fit(bars)
 	for _, b := range bars {
 		if parent := timeline.Parent(wf, b.Node); parent != nil && bars[parent.ID] != nil && bars[parent.ID].Node == parent {
 			b.Parent = bars[parent.ID]
 		}
 		b.Parent.Inner = append(b.Parent.Inner, b)
 	}
+	for _, b := range bars {
+		b.fitContainers(bars)
+	}
+	r.fit(bars)
+	r.addRetry(bars)
 	r.arrange(root)
 	for _, b := range r.Bars {
 		// Only a few steps keep any, and each call decodes them all.
@@ -86,7 +90,38 @@ func New(wf *api.Workflow, spans map[string]timeline.Span) *Run {
 	}
 	root.markCritical()
 	r.Path = pathOf(root)
+	for i, s := range r.Path {
+		if s.Name == Between && r.Unread() {
+			r.Path[i].Name = Unknown
+		}
+	}
 	return r
+}
+
+// fitContainers moves the starts of a pod's containers. Their nodes are created with the pod's, but they start once the pod
+// runs and those that they depend on have ended.
+func (b *Bar) fitContainers(bars map[string]*Bar) {
+	if b.Type != api.TypePod {
+		return
+	}
+	for _, container := range b.Inner {
+		container.Start, container.End = later(container.Start, cmp.Or(b.runsFrom(), b.Start)), earlier(container.End, b.End)
+	}
+	for _, container := range b.Inner {
+		for _, id := range container.Children {
+			if next := bars[id]; next != nil && next.Parent == b {
+				next.Start = later(next.Start, container.End)
+			}
+		}
+	}
+}
+
+// runsFrom returns when the bar began to run, or zero if its stages do not say.
+func (b *Bar) runsFrom() time.Time {
+	if i := slices.IndexFunc(b.Stages, func(s timeline.Stage) bool { return s.Name == timeline.Running }); i >= 0 {
+		return b.Stages[i].Start
+	}
+	return time.Time{}
 }
 
 // fit widens the root's span by what a difference of clocks can explain, and then cuts every other span to it.
@@ -181,8 +216,16 @@ func (b *Bar) Works() bool {
 	return b.Parent != nil
 }
 
-// Plain reports whether the node has worked, and nothing is known of its stages.
-func (b *Bar) Plain() bool { return b.Works() && len(b.Stages) == 0 && b.Took() > 0 }
+// plain reports whether the node has worked, and nothing is known of its stages.
+func (b *Bar) plain() bool { return b.Works() && len(b.Stages) == 0 && b.Took() > 0 }
+
+// Cached reports whether the node's result came from a cache.
+func (b *Bar) Cached() bool { return b.Memoization != nil && b.Memoization.Hit }
+
+// Unread reports whether the run's nodes are in a database that has not been read.
+func (r *Run) Unread() bool {
+	return len(r.Bars) == 0 && r.Workflow.Status.OffloadNodeStatusVersion != ""
+}
 
 // Caveats says, in sentences, what detail is missing.
 func (r *Run) Caveats() []string {
@@ -190,9 +233,9 @@ func (r *Run) Caveats() []string {
 	var steps, plain int
 	for _, b := range r.Bars {
 		// A container's stages are those of its pod, and a step whose result came from a cache had none.
-		if b.Works() && b.Took() > 0 && b.Type != api.TypeContainer && (b.Memoization == nil || !b.Memoization.Hit) {
+		if b.Works() && b.Took() > 0 && b.Type != api.TypeContainer && !b.Cached() {
 			steps++
-			if b.Plain() {
+			if b.plain() {
 				plain++
 			}
 		}
@@ -204,7 +247,7 @@ func (r *Run) Caveats() []string {
 	if r.outside > 0 {
 		caveats = append(caveats, fmt.Sprintf("Nodes with times outside the workflow's: %d. Their bars are cut to fit.", r.outside))
 	}
-	if len(r.Bars) == 0 && r.Workflow.Status.OffloadNodeStatusVersion != "" {
+	if r.Unread() && len(caveats) == 0 {
 		caveats = append(caveats, "The nodes are in the database, and have not been read.")
 	}
 	return caveats

@@ -14,6 +14,8 @@ const (
 	Noticeable = 900 * time.Millisecond
 	// maxCauses is how many causes are listed for a run, or for one node.
 	maxCauses = 6
+	// maxFailures is how many failures are named above the rows.
+	maxFailures = 3
 )
 
 // A Wait stands for all the waits that have one stage and cause.
@@ -100,12 +102,19 @@ func (r *Run) Failures() (failures []*Bar) {
 	excused := map[*Bar]bool{}
 	for _, b := range r.Bars {
 		excused[b] = excused[b.Parent] || b.Phase == api.Succeeded
-		if b.failsItself() && !excused[b] && (b.Parent.Type != api.TypeRetry || b == last(b.Parent.Inner)) {
+		// A container's failure is that of its pod.
+		if b.failsItself() && !excused[b] && b.Type != api.TypeContainer && (b.Parent.Type != api.TypeRetry || b == last(b.Parent.Inner)) {
 			failures = append(failures, b)
 		}
 	}
 	slices.SortStableFunc(failures, compareEnds)
 	return failures
+}
+
+// FirstFailures returns the first few of Failures, and how many it left out.
+func (r *Run) FirstFailures() (first []*Bar, more int) {
+	failures := r.Failures()
+	return failures[:min(len(failures), maxFailures)], max(len(failures)-maxFailures, 0)
 }
 
 // failsItself tells a failure from its echoes in the nodes around it.

@@ -39,6 +39,8 @@ func Title(stage string) string {
 		return "between steps"
 	case Unknown:
 		return "no detail"
+	case Retry:
+		return "before retry"
 	}
 	return stage
 }
@@ -63,6 +65,17 @@ func (p Phases) String() string {
 	return strings.Join(counts, ", ")
 }
 
+// Length is how long the bar took, or why it did not run.
+func (b *Bar) Length() string {
+	switch {
+	case b.Cached():
+		return "cached"
+	case b.Phase.Finished() && !b.Phase.Completed():
+		return strings.ToLower(string(b.Phase))
+	}
+	return Spell(b.Took())
+}
+
 // Length has the form "12s", or "3 times, up to 12s".
 func (w Wait) Length() string {
 	if w.Count == 1 {
@@ -78,9 +91,6 @@ func (w Wait) Extent() string {
 		who = fmt.Sprintf("%d waits, the longest in %s", w.Count, who)
 	}
 	switch {
-	case !w.Bar.Works() && w.Bar.Critical && w.OnPath < w.Took()/2:
-		// A wait for room under parallelism is spent on the steps that take up that room.
-		return who + "; while steps on the critical path were under way"
 	case w.OnPath == 0:
 		return who + "; not on the critical path"
 	case w.OnPath > w.Took():

@@ -1,6 +1,8 @@
 package gantt
 
 import (
+	"bufio"
+	"cmp"
 	_ "embed"
 	"fmt"
 	"html/template"
@@ -24,8 +26,6 @@ const (
 	// maxIndent leaves a deeply nested node room for its name.
 	maxIndent = 12
 	maxTicks  = 10
-	// maxFailures is how many failures are named above the rows.
-	maxFailures = 3
 	// loadParts is how finely a fold's load is drawn.
 	loadParts = 200
 )
@@ -85,11 +85,11 @@ func Write(out io.Writer, run *breakdown.Run, rows []breakdown.Row) error {
 			p.Notes = append(p.Notes, view.Brief(note))
 		}
 	}
-	failures := run.Failures()
-	for _, b := range failures[:min(len(failures), maxFailures)] {
+	failures, later := run.FirstFailures()
+	for _, b := range failures {
 		p.Failures = append(p.Failures, d.bar(b))
 	}
-	p.MoreFailures = len(failures) - len(p.Failures)
+	p.MoreFailures = later
 	p.Shares, p.Others = d.legend(run)
 	waits, more := run.LongestWaits()
 	p.Waits, p.MoreWaits = waitsOf(waits), more
@@ -98,7 +98,8 @@ func Write(out io.Writer, run *breakdown.Run, rows []breakdown.Row) error {
 		mark.Title = breakdown.Spell(tick.At)
 		p.Ticks = append(p.Ticks, mark)
 	}
-	return template.Must(template.New("page").Parse(pageText)).Execute(out, p)
+	buffered := bufio.NewWriter(out)
+	return cmp.Or(template.Must(template.New("page").Parse(pageText)).Execute(buffered, p), buffered.Flush())
 }
 
 func phaseOf(p api.Phase) phase {
@@ -162,14 +163,11 @@ func (d drawing) rows(rows []breakdown.Row) []row {
 
 func (d drawing) bar(b *breakdown.Bar) row {
 	r := row{
-		Path: view.Brief(b.Who()), Details: view.Brief(b.Name), Took: breakdown.Spell(b.Took()), Phase: phaseOf(b.Phase), Critical: b.Critical,
+		Path: view.Brief(b.Who()), Details: view.Brief(b.Name), Took: b.Length(), Phase: phaseOf(b.Phase), Critical: b.Critical,
 		Whole: d.piece("", b.Start.Sub(d.start), b.Took()), Remark: view.Brief(b.Remark()), Works: b.Works(),
 	}
 	if b.HostNodeName != "" {
 		r.Details += ", on " + view.Brief(b.HostNodeName)
-	}
-	if b.Phase.Finished() && !b.Phase.Completed() {
-		r.Took = strings.ToLower(string(b.Phase))
 	}
 	if b.Message != "" && r.Remark == "" {
 		r.Details += "\n" + view.Brief(b.Message)

@@ -35,7 +35,7 @@ var glyphs = map[string]glyph{
 	timeline.Queued: {".", yellow}, timeline.Lock: {"L", yellow}, timeline.Quota: {"Q", yellow}, timeline.Waiting: {"W", yellow},
 	timeline.Scheduling: {"S", magenta}, timeline.Pulling: {"P", cyan}, timeline.Starting: {">", cyan},
 	timeline.Running: {"█", blue}, timeline.Suspended: {"Z", yellow}, timeline.Backoff: {"B", magenta},
-	breakdown.Unknown: {"▒", ""}, breakdown.Between: {"─", ""},
+	breakdown.Retry: {"R", red}, breakdown.Unknown: {"▒", ""}, breakdown.Between: {"─", ""},
 }
 
 // levels draw how many of a fold's steps were running, from none to the most.
@@ -50,12 +50,27 @@ func (t Theme) Timeline(run *breakdown.Run, rows []breakdown.Row, width int) []s
 	for _, note := range slices.Concat([]string{wf.Status.Message}, run.Caveats()) {
 		s.add("  ", Brief(note))
 	}
+	if slices.ContainsFunc(rows, func(r breakdown.Row) bool { return r.Fold != nil }) {
+		s.failures(run)
+	}
 	s.shares(run)
 	s.longestWaits(run)
 	if len(rows) > 0 {
 		newChart(s, run, rows).draw(rows)
 	}
 	return s.lines
+}
+
+// failures names the first few, which are hard to find among the rows of a large run.
+func (s *sheet) failures(run *breakdown.Run) {
+	failures, more := run.FirstFailures()
+	for i, b := range failures {
+		if i == 0 {
+			s.heading("What failed")
+		}
+		s.add("  ", strings.TrimSuffix(s.bold(Brief(b.Who()))+" after "+breakdown.Spell(b.Took())+": "+Brief(b.Remark()), ": "))
+	}
+	s.more("  ", more, "later failures")
 }
 
 func (s *sheet) shares(run *breakdown.Run) {
@@ -75,7 +90,7 @@ func (s *sheet) longestWaits(run *breakdown.Run) {
 		if i == 0 {
 			s.heading("Longest waits")
 		}
-		s.add("  ", strings.TrimSuffix(s.bold(Brief(w.Name)+" "+breakdown.Spell(w.Took()))+": "+Brief(w.Cause), ": "))
+		s.add("  ", strings.TrimSuffix(s.bold(breakdown.Title(w.Name)+" "+breakdown.Spell(w.Took()))+": "+Brief(w.Cause), ": "))
 		s.add("    ", Brief(w.Extent()))
 	}
 	s.more("  ", more, "other causes")
@@ -153,15 +168,11 @@ func (c chart) draw(rows []breakdown.Row) {
 
 func (c chart) bar(r breakdown.Row, segments []breakdown.Segment) {
 	b := r.Bar
-	took := breakdown.Spell(b.Took())
-	if b.Phase.Finished() && !b.Phase.Completed() {
-		took = strings.ToLower(string(b.Phase))
-	}
-	c.line(r, b.Critical, c.mark(b.Node, time.Time{}), took, c.cells(b, segments))
+	c.line(r, b.Critical, c.mark(b.Node, time.Time{}), b.Length(), c.cells(b, segments))
 	indent := indentOf(r) + "      "
 	waits, more := b.Causes()
 	for _, w := range waits {
-		c.add(indent, Brief(w.Name)+" "+w.Length()+": "+Brief(w.Cause))
+		c.add(indent, breakdown.Title(w.Name)+" "+w.Length()+": "+Brief(w.Cause))
 	}
 	c.more(indent, more, "other causes")
 	if remark := Brief(b.Remark()); remark != "" {
