@@ -24,8 +24,10 @@ type Report struct {
 	// Caveats say what limits the comparison.
 	Caveats    []string `json:"caveats"`
 	Parameters []Change `json:"parameters"`
-	Images     []Change `json:"images"`
-	Templates  []Change `json:"templates"`
+	// Inputs are the steps' input parameters.
+	Inputs    []Change `json:"inputs"`
+	Images    []Change `json:"images"`
+	Templates []Change `json:"templates"`
 	// Settings are the other fields of the workflow's spec.
 	Settings []Change  `json:"settings"`
 	Steps    []Outcome `json:"steps"`
@@ -48,29 +50,46 @@ func Runs(before, after Side) Report {
 	a, b := definitionOf(before.Workflow), definitionOf(after.Workflow)
 	extra := after.Root.Took() - before.Root.Took()
 	r := Report{
-		Before: before.Header(), After: after.Header(), ExtraSeconds: breakdown.Seconds(extra), Caveats: []string{},
-		Parameters: changed(a.parameters, b.parameters), Steps: outcomes(before.Run, after.Run),
+		Before: before.Header(), After: after.Header(), ExtraSeconds: breakdown.Seconds(extra), Caveats: caveats(before, after),
+		Parameters: changed(a.parameters, b.parameters), Steps: []Outcome{}, Time: []Difference{},
 		Settings: append([]Change{}, differences("", a.settings, b.settings)...),
 	}
+	r.Inputs = inputChanges(before.Run, after.Run, r.Parameters)
+	moved := movedImages(a, b, before, after)
 	a.keepShared(b)
 	b.keepShared(a)
-	r.Images, r.Templates = imageChanges(a.images(before), b.images(after)), templateChanges(a, b)
-	r.Time = timeDifferences(before.Run, after.Run)
+	r.Images, r.Templates = append(imageChanges(a.images(before), b.images(after)), moved...), templateChanges(a, b)
+	if !before.Unread() && !after.Unread() {
+		r.Steps, r.Time = outcomes(before.Run, after.Run), timeDifferences(before.Run, after.Run)
+	}
 	for _, d := range r.Time {
 		if d.Critical {
 			extra -= d.extra
 		}
 	}
 	r.OtherSeconds = breakdown.Seconds(extra)
-	for _, side := range []Side{before, after} {
-		if !side.Root.Phase.Finished() {
-			r.Caveats = append(r.Caveats, side.Workflow.Name+" has not finished, so its times are those until now.")
+	return r
+}
+
+func caveats(before, after Side) []string {
+	of := func(side Side) []string {
+		if side.Root.Phase.Finished() {
+			return side.Caveats()
 		}
-		for _, caveat := range side.Caveats() {
-			r.Caveats = append(r.Caveats, side.Workflow.Name+": "+caveat)
+		return append(side.Caveats(), "It has not finished, so its times are those until now.")
+	}
+	all, a, b := []string{}, of(before), of(after)
+	for _, caveat := range a {
+		if i := slices.Index(b, caveat); i >= 0 {
+			all, b = append(all, "Each: "+caveat), slices.Delete(b, i, i+1)
+		} else {
+			all = append(all, "Before: "+caveat)
 		}
 	}
-	return r
+	for _, caveat := range b {
+		all = append(all, "After: "+caveat)
+	}
+	return all
 }
 
 func changed(before, after map[string]string) []Change {

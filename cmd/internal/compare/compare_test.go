@@ -172,9 +172,73 @@ func TestAnySpecCanBeCompared(t *testing.T) {
 			if got := changes(r.Parameters, r.Images, r.Templates, r.Settings); before == after && got != nil {
 				t.Errorf("%s differs from itself: %q", before, got)
 			}
-			if r.Parameters == nil || r.Images == nil || r.Templates == nil || r.Settings == nil || r.Steps == nil || r.Time == nil || r.Caveats == nil {
+			if r.Parameters == nil || r.Inputs == nil || r.Images == nil || r.Templates == nil || r.Settings == nil || r.Steps == nil || r.Time == nil || r.Caveats == nil {
 				t.Errorf("a list is null in %+v", r)
 			}
 		}
+	}
+}
+
+func TestALoopOffThePathCountsAllItsWaves(t *testing.T) {
+	run := func(name string, each float64) runtest.DAG {
+		d := runtest.New(name)
+		d.Task("long", 0, runtest.Runs(110))
+		for i := range 10 {
+			d.Task(fmt.Sprintf("work(%d)", i), float64(i)*each, runtest.Runs(each))
+		}
+		return d
+	}
+	r := compared(run("a", 10), run("b", 12))
+	expect(t, times(r), "work running +20 [] critical=true", "+10, of which other -10")
+	if d := r.Time[0]; d.BeforeCount != 10 || d.AfterCount != 10 {
+		t.Errorf("%+v", d)
+	}
+}
+
+func TestInputsAreCompared(t *testing.T) {
+	run := func(day string, inputs ...string) runtest.DAG {
+		d := runtest.New(day)
+		d.Spec = jsonOf(t, `arguments: {parameters: [{name: day, value: `+day+`}]}`)
+		for _, input := range inputs {
+			step, value, _ := strings.Cut(input, "=")
+			d.Task(step, 0, runtest.Runs(1)).Inputs = &api.Inputs{Parameters: []api.Parameter{{Name: "in", Value: new(api.Text(value))}}}
+		}
+		return d
+	}
+	r := compared(
+		run("mon", "a=mon", "load=10", "same=1", "work(0)=x", "work(1)=y", "unreached=1"),
+		run("tue", "a=tue", "load=9000", "same=1", "work(0)=z", "work(1)=x"))
+	expect(t, changes(r.Inputs), "load[in]: 10 > 9000", "work[in]: x\ny > x\nz", "a[in]: mon > tue")
+}
+
+func TestAStepThatCallsAnotherTemplateShowsItsImage(t *testing.T) {
+	run := func(version string) runtest.DAG {
+		d := runtest.New(version)
+		d.Status.StoredTemplates = map[string]json.RawMessage{"namespaced/lib-" + version + "/load": jsonOf(t, `container: {image: "etl:`+version+`"}`)}
+		d.Task("load", 0, runtest.Runs(1)).TemplateRef = &api.TemplateRef{Name: "lib-" + version, Template: "load"}
+		return d
+	}
+	expect(t, changes(compared(run("1"), run("2")).Images), "load: etl:1 > etl:2")
+}
+
+func TestAMissOfTheCacheShows(t *testing.T) {
+	a, b := runtest.New("a"), runtest.New("b")
+	a.Task("build", 0).Memoization = &api.Memoization{Hit: true}
+	b.Task("build", 0, runtest.Runs(60)).Memoization = &api.Memoization{}
+	if steps := compared(a, b).Steps; len(steps) != 1 || fmt.Sprint(steps[0].Before, " > ", steps[0].After) != "1 cached > 1 succeeded" {
+		t.Error(steps)
+	}
+}
+
+func TestUnreadNodesAreNotTakenForStepsThatDidNotRun(t *testing.T) {
+	a, b := runtest.New("a"), runtest.New("b")
+	a.Task("load", 0, runtest.Runs(5))
+	b.Task("load", 0, runtest.Runs(9))
+	b.Status.Nodes, b.Status.OffloadNodeStatusVersion = nil, "fnv:1"
+	r := compared(a, b)
+	expect(t, times(r), "+4, of which other +4")
+	expect(t, r.Caveats, "After: The nodes are in the database, and have not been read.")
+	if shares := b.Run().Shares(); len(r.Steps) > 0 || shares[0].Stage != breakdown.Unknown {
+		t.Error(r.Steps, shares)
 	}
 }

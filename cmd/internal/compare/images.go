@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -88,19 +89,6 @@ func (d *definition) images(side Side) map[string]*imageUse {
 	return uses
 }
 
-func inputsOf(n *api.Node) map[string]string {
-	if n.Inputs == nil {
-		return nil
-	}
-	inputs := map[string]string{}
-	for _, p := range n.Inputs.Parameters {
-		if p.Value != nil {
-			inputs[p.Name] = string(*p.Value)
-		}
-	}
-	return inputs
-}
-
 func addDigests(uses map[string]*imageUse, template string, status *corev1.PodStatus) {
 	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
 		use := uses[template+"["+c.Name+"]"]
@@ -111,6 +99,33 @@ func addDigests(uses map[string]*imageUse, template string, status *corev1.PodSt
 			use.digests[digest] = true
 		}
 	}
+}
+
+// movedImages compares the images of the steps that call another template than before, which imageChanges cannot match.
+func movedImages(a, b *definition, before, after Side) []Change {
+	calledBefore, calledAfter := a.calls(before), b.calls(after)
+	was, is := map[string]string{}, map[string]string{}
+	for step, call := range calledBefore {
+		if other, ran := calledAfter[step]; ran && other.template != call.template {
+			was[step], is[step] = call.image, other.image
+		}
+	}
+	return changed(was, is)
+}
+
+// A call is the template that a step ran, and its main container's image.
+type call struct{ template, image string }
+
+func (d *definition) calls(side Side) map[string]call {
+	calls := map[string]call{}
+	for _, b := range side.Bars {
+		key := d.templateOf(b.Node)
+		image := cmp.Or(at[string](d.templates[key], "container", "image"), at[string](d.templates[key], "script", "image"))
+		if b.Type == api.TypePod && image != "" {
+			calls[stepOf(b)] = call{key, filled(filled(image, "workflow.parameters.", d.parameters), "inputs.parameters.", inputsOf(b.Node))}
+		}
+	}
+	return calls
 }
 
 // imageChanges compares each container at the finest level that both runs know, so that a tag that has moved shows too.

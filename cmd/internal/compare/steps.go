@@ -40,10 +40,14 @@ func outcomes(before, after *breakdown.Run) []Outcome {
 				all[step] = &Outcome{Step: step, Before: breakdown.Phases{}, After: breakdown.Phases{}}
 			}
 			o, isAfter := all[step], i == 0
+			phases := o.Before
 			if isAfter {
-				o.After.Add(b.Phase)
+				phases = o.After
+			}
+			if b.Cached() {
+				phases["Cached"]++
 			} else {
-				o.Before.Add(b.Phase)
+				phases.Add(b.Phase)
 			}
 			if b.Phase.Unsuccessful() {
 				o.Message, o.fails = cmp.Or(o.Message, b.Message), o.fails || isAfter

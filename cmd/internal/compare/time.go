@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/cmd/internal/breakdown"
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/timeline"
 )
 
@@ -17,6 +18,9 @@ type Difference struct {
 	BeforeSeconds float64 `json:"beforeSeconds"`
 	AfterSeconds  float64 `json:"afterSeconds"`
 	ExtraSeconds  float64 `json:"extraSeconds"`
+	// The counts are of the items or attempts, one after another, whose times are added up.
+	BeforeCount int `json:"beforeCount"`
+	AfterCount  int `json:"afterCount"`
 	// Critical says that it counts towards the difference between the runs.
 	Critical bool `json:"critical"`
 	// Causes are those known in the run in which the stage took longer, the longest first.
@@ -32,7 +36,7 @@ type Cause struct {
 }
 
 // A stepTime is where one step's time went. On the critical path that is all its time there, which may be that of many items.
-// Off the path it is that of its longest item or attempt, and of the longest group of them.
+// Off the path it is that of the chain of items or attempts that ended last, and of the longest group of them.
 type stepTime struct {
 	segments []breakdown.Segment
 	onPath   bool
@@ -40,18 +44,26 @@ type stepTime struct {
 
 func stepTimes(run *breakdown.Run) map[string]stepTime {
 	steps := map[string]stepTime{"": {onPath: true}}
-	type kind struct {
-		step  string
-		works bool
-	}
-	longest := map[kind]*breakdown.Bar{}
+	items, groups := map[string][]*breakdown.Bar{}, map[string]*breakdown.Bar{}
 	for _, b := range run.Bars {
-		if k := (kind{stepOf(b), b.Works()}); (k.works || len(b.Waits) > 0) && (longest[k] == nil || b.Took() > longest[k].Took()) {
-			longest[k] = b
+		switch step := stepOf(b); {
+		case b.Type == api.TypeContainer:
+			// Its time is its pod's.
+		case b.Works():
+			items[step] = append(items[step], b)
+		case len(b.Waits) > 0 && (groups[step] == nil || b.Took() > groups[step].Took()):
+			groups[step] = b
 		}
 	}
-	for k, b := range longest {
-		steps[k.step] = stepTime{segments: append(steps[k.step].segments, b.Segments()...)}
+	for step, b := range groups {
+		steps[step] = stepTime{segments: b.Segments()}
+	}
+	for step, bars := range items {
+		segments := steps[step].segments
+		for _, b := range breakdown.Chain(bars) {
+			segments = append(segments, b.Segments()...)
+		}
+		steps[step] = stepTime{segments: segments}
 	}
 	for _, s := range run.Path {
 		step := stepOf(s.Bar)
@@ -65,6 +77,16 @@ func stepTimes(run *breakdown.Run) map[string]stepTime {
 
 func (t stepTime) lacksDetail() bool {
 	return slices.ContainsFunc(t.segments, func(s breakdown.Segment) bool { return s.Name == breakdown.Unknown })
+}
+
+func (t stepTime) count() int {
+	bars := map[*breakdown.Bar]bool{}
+	for _, s := range t.segments {
+		if s.Bar.Works() {
+			bars[s.Bar] = true
+		}
+	}
+	return len(bars)
 }
 
 type stageTime struct {
@@ -106,10 +128,11 @@ func timeDifferences(before, after *breakdown.Run) []Difference {
 		critical := slower[step].onPath || faster[step].onPath && !inSlower
 		coarse := a[step].lacksDetail() || b[step].lacksDetail()
 		was, is := a[step].byStage(coarse), b[step].byStage(coarse)
+		countBefore, countAfter := a[step].count(), b[step].count()
 		for _, stage := range breakdown.Stages {
 			// Time between steps is known only on the path.
 			if d := difference(was[stage], is[stage]); d.ExtraSeconds != 0 && (critical || stage != breakdown.Between) {
-				d.Step, d.Stage, d.Critical = step, stage, critical
+				d.Step, d.Stage, d.Critical, d.BeforeCount, d.AfterCount = step, stage, critical, countBefore, countAfter
 				all = append(all, d)
 			}
 		}

@@ -44,7 +44,7 @@ func (t Theme) Diff(r compare.Report, all bool, width int) []string {
 	for _, list := range []struct {
 		title   string
 		changes []compare.Change
-	}{{"Parameters", r.Parameters}, {"Images", r.Images}, {"Templates", r.Templates}, {"Settings", r.Settings}} {
+	}{{"Parameters", r.Parameters}, {"Inputs of steps", r.Inputs}, {"Images", r.Images}, {"Templates", r.Templates}, {"Settings", r.Settings}} {
 		if len(list.changes) == 0 {
 			same = append(same, strings.ToLower(list.title))
 			continue
@@ -74,13 +74,6 @@ func duration(seconds float64) time.Duration { return time.Duration(seconds * fl
 
 func spell(seconds float64) string { return breakdown.Spell(duration(seconds)) }
 
-func signed(seconds float64) string {
-	if seconds > 0 {
-		return "+" + spell(seconds)
-	}
-	return spell(seconds)
-}
-
 func noticeable(seconds float64) bool { return duration(seconds).Abs() >= breakdown.Noticeable }
 
 func (s diffSheet) run(side string, h breakdown.Header) {
@@ -90,67 +83,116 @@ func (s diffSheet) run(side string, h breakdown.Header) {
 }
 
 func (s diffSheet) time(r compare.Report) {
-	var critical, aside []compare.Difference
-	rest := r.OtherSeconds
-	for _, d := range r.Time {
-		switch shown := s.all || noticeable(d.ExtraSeconds); {
-		case shown && d.Critical:
-			critical = append(critical, d)
-		case shown:
-			aside = append(aside, d)
-		case d.Critical:
-			rest += d.ExtraSeconds
-		}
+	took := "It took "
+	if !r.After.Phase.Finished() {
+		took = "So far it has taken "
 	}
 	switch {
 	case r.ExtraSeconds > 0:
-		s.heading("It took " + spell(r.ExtraSeconds) + " longer")
+		s.heading(took + spell(r.ExtraSeconds) + " longer")
 	case r.ExtraSeconds < 0:
-		s.heading("It took " + spell(-r.ExtraSeconds) + " less")
+		s.heading(took + spell(-r.ExtraSeconds) + " less")
 	default:
-		s.heading("It took the same time")
+		s.heading(took + "the same time")
 	}
-	if len(critical) == 0 {
+	critical := slices.DeleteFunc(slices.Clone(r.Time), func(d compare.Difference) bool { return !d.Critical })
+	shown, others := s.pick(critical)
+	lines := len(s.lines)
+	s.differences(shown, r.Steps)
+	s.remainder(others, r.OtherSeconds)
+	if len(s.lines) == lines {
 		s.add("  ", "No step on the critical path differs by a second.")
 	}
-	s.differences(critical)
-	if len(critical) > 0 && noticeable(rest) {
-		s.add("  ", fmt.Sprintf("%-8s everything else", signed(rest)))
-	}
-	if len(aside) > 0 {
+	aside := slices.DeleteFunc(slices.Clone(r.Time), func(d compare.Difference) bool { return d.Critical || !s.all && !noticeable(d.ExtraSeconds) })
+	if shown, others = s.pick(aside); len(shown) > 0 {
 		s.heading("Beside the critical path")
-		s.differences(aside)
+		s.differences(shown, r.Steps)
+		s.more("  ", len(others), "smaller differences, which --all shows")
 	}
 }
 
-func (s diffSheet) differences(all []compare.Difference) {
-	const indent = "           "
-	// A wait with a cause stays in view, however many steps have changed by more.
-	if len(all) > maxEntries && !s.all {
-		late := slices.Clone(all[maxEntries/2:])
-		slices.SortStableFunc(late, func(a, b compare.Difference) int { return min(len(b.Causes), 1) - min(len(a.Causes), 1) })
-		all = slices.Concat(all[:maxEntries/2], late)
+// pick returns the differences that get a line of their own, and the others. They come with the largest first.
+func (s diffSheet) pick(all []compare.Difference) (shown, others []compare.Difference) {
+	if s.all {
+		return all, nil
 	}
-	each(s, "  ", all, maxEntries, "smaller differences", func(d compare.Difference) {
-		colour, stage := red, ", "+breakdown.Title(d.Stage)
-		if d.ExtraSeconds < 0 {
-			colour = green
-		}
+	large := len(all)
+	for large > 0 && !noticeable(all[large-1].ExtraSeconds) {
+		large--
+	}
+	if large > maxEntries {
+		// A wait with a cause stays in view, however many steps have changed by more.
+		slices.SortStableFunc(all[maxEntries/2:large], func(a, b compare.Difference) int { return min(len(b.Causes), 1) - min(len(a.Causes), 1) })
+	}
+	return all[:min(large, maxEntries)], all[min(large, maxEntries):]
+}
+
+// remainder adds up by stage what has no line of its own, since many small differences can be most of the extra time.
+func (s diffSheet) remainder(others []compare.Difference, rest float64) {
+	seconds, steps := map[string]float64{}, map[string]int{}
+	for _, d := range others {
+		seconds[d.Stage] += d.ExtraSeconds
+		steps[d.Stage]++
+	}
+	for _, stage := range breakdown.Stages {
 		switch {
-		case d.Stage == breakdown.Unknown:
-			stage = ""
-		case d.Stage == breakdown.Between && d.Step != "":
-			stage = ", before it began"
+		case !noticeable(seconds[stage]):
+			rest += seconds[stage]
+		case steps[stage] == 1:
+			s.extra(seconds[stage], "1 other step"+stageOf(stage, true))
+		default:
+			s.extra(seconds[stage], fmt.Sprintf("%d other steps%s", steps[stage], stageOf(stage, true)))
 		}
-		s.add("  ", fmt.Sprintf("%s %s%s: %s → %s", pad(s.paint(colour, signed(d.ExtraSeconds)), 8), s.bold(cmp.Or(Brief(d.Step), "the workflow")),
-			stage, spell(d.BeforeSeconds), spell(d.AfterSeconds)))
+	}
+	if noticeable(rest) {
+		s.extra(rest, "everything else")
+	}
+}
+
+func (s diffSheet) extra(seconds float64, text string) {
+	amount := s.paint(green, spell(seconds))
+	if seconds > 0 {
+		amount = s.paint(red, "+"+spell(seconds))
+	}
+	s.add("  ", pad(amount, 8)+" "+text)
+}
+
+// stageOf returns the words that follow a step's name, or the workflow's.
+func stageOf(stage string, ofStep bool) string {
+	switch {
+	case stage == breakdown.Unknown:
+		return ""
+	case stage == breakdown.Between && ofStep:
+		return ", before starting"
+	}
+	return ", " + breakdown.Title(stage)
+}
+
+func (s diffSheet) differences(all []compare.Difference, steps []compare.Outcome) {
+	const indent = "           "
+	absent := map[string]string{}
+	for _, o := range steps {
+		switch {
+		case len(o.Before) == 0:
+			absent[o.Step] = " (did not run before)"
+		case len(o.After) == 0:
+			absent[o.Step] = " (did not run)"
+		}
+	}
+	for _, d := range all {
+		note := absent[d.Step]
+		if max(d.BeforeCount, d.AfterCount) > 1 && note == "" {
+			note = fmt.Sprintf(" (%d → %d in a row)", d.BeforeCount, d.AfterCount)
+		}
+		s.extra(d.ExtraSeconds, fmt.Sprintf("%s%s: %s → %s%s", s.bold(cmp.Or(Brief(d.Step), "the workflow")), stageOf(d.Stage, d.Step != ""),
+			spell(d.BeforeSeconds), spell(d.AfterSeconds), note))
 		each(s, indent, d.Causes, maxDetails, "other causes", func(c compare.Cause) {
 			if len(d.Causes) > 1 {
 				c.Cause = spell(c.Seconds) + ": " + c.Cause
 			}
 			s.add(indent, Brief(c.Cause))
 		})
-	})
+	}
 }
 
 func (s diffSheet) outcomes(steps []compare.Outcome) {

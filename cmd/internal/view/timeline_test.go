@@ -2,6 +2,7 @@ package view
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -89,7 +90,7 @@ Templates
     - load
     + load --fast
 
-The same in both: settings.`)
+The same in both: inputs of steps, settings.`)
 }
 
 func TestALargeTimelineFitsAnyTerminal(t *testing.T) {
@@ -133,4 +134,25 @@ func TestTimelinesAndDiffsStayText(t *testing.T) {
 			t.Error(text)
 		}
 	}
+}
+
+func TestADiffAddsUpSmallDifferences(t *testing.T) {
+	chain := func(name string, starting float64, steps int) compare.Side {
+		d := runtest.New(name)
+		for i := range steps {
+			d.Task(fmt.Sprint("step-", i), float64(i)*(starting+2), runtest.Part{Stage: timeline.Starting, Seconds: starting}, runtest.Runs(2))
+		}
+		return compare.Side{Run: d.Run()}
+	}
+	expect(t, plain.Diff(compare.Runs(chain("a", 0, 1001), chain("b", 0.5, 1000)), false, 80)[3:6], `
+It took 8m18s longer
+  -2s      step-1000, running: 2s → 0s (did not run)
+  +8m20s   1000 other steps, starting`)
+}
+
+func TestAFoldedTimelineBeginsWithWhatFailed(t *testing.T) {
+	run := runtest.FanOut(1000).Run()
+	expect(t, plain.Timeline(run, run.Rows(40), 80)[2:4], `
+What failed
+  work(7) after 7s: main: Error (exit code 3)`)
 }
