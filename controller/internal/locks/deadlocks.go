@@ -44,22 +44,27 @@ func (c *Cache) deadlocked() map[store.Key]bool {
 	return found
 }
 
-// waitingHolders returns the tickets that both hold and wait, since no other can be in a deadlock, and the limits of the
-// locks that are waited for.
+// waitingHolders returns the tickets that wait while they hold a lock that is waited for, since no other can be in a
+// deadlock, and the limits of such locks. A wait for parallelism is part of none.
 func (c *Cache) waitingHolders() (tickets []*ticket, limits map[permit.Lock]int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	limits, seen := map[permit.Lock]int{}, map[*ticket]bool{}
+	limits = map[permit.Lock]int{}
 	for _, q := range c.queues {
 		// Only the head of a queue keeps its limits fresh.
 		head, _ := c.nextWaiter(q, 0)
 		for i, lock := range q.locks {
 			limits[lock] = max(limits[lock], q.waiters[head.position].entry.Limits[i])
 		}
-		for _, w := range q.waiters {
-			if len(w.Held) > 0 && !seen[w.ticket] {
-				seen[w.ticket] = true
-				tickets = append(tickets, w.ticket)
+	}
+	seen := map[*ticket]bool{}
+	for lock := range limits {
+		if lock.IsParallelism() {
+			continue
+		}
+		for t := range c.locks[lock].holders {
+			if len(t.Waiting) > 0 && !seen[t] {
+				seen[t], tickets = true, append(tickets, t)
 			}
 		}
 	}

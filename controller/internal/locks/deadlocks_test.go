@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
+	"oarlock.dev/oarlock/controller/internal/store"
 )
 
 func TestEveryReplicaFindsADeadlockFromTheTickets(t *testing.T) {
@@ -48,5 +51,26 @@ func TestATicketListsOnlySoManyHoldersThatWait(t *testing.T) {
 	own.addWait(requests, []int{1}, &room)
 	if size := len(own.value()); size > maxWithinBytes+200 || size < maxWithinBytes/2 || own.Waiting[0].Count != len(requests) {
 		t.Errorf("it takes %d bytes, and counts %d", size, own.Waiting[0].Count)
+	}
+}
+
+// Under a limit on parallelism, every workflow in a queue holds a permit. A scrape must not cost in proportion to those.
+func TestAHealthyQueueIsNotSearchedForDeadlocks(t *testing.T) {
+	c, parallelism := NewCache(nil, 1), permit.ParallelismLock("")
+	for i := range 1000 {
+		own := &ticket{key: store.Key{Namespace: "n", Name: fmt.Sprint(i), UID: types.UID(fmt.Sprint(i))}}
+		switch {
+		case i == 0:
+			own.Held = []permit.Permit{{Lock: named("a")[0], Holder: permit.Workflow}}
+		case i < 900:
+			own.Held = []permit.Permit{{Lock: parallelism, Holder: permit.Admission}}
+			own.Waiting = []waitEntry{{Locks: named("a"), Limits: []int{1}, Count: 1}}
+		default:
+			own.Waiting = []waitEntry{{Locks: []permit.Lock{parallelism}, Limits: []int{899}, Count: 1}}
+		}
+		c.add(own)
+	}
+	if tickets, _ := c.waitingHolders(); len(tickets) != 0 || len(c.deadlocked()) != 0 {
+		t.Errorf("%d tickets are searched, and these are found: %v", len(tickets), c.deadlocked())
 	}
 }
