@@ -38,7 +38,8 @@ func Of(wf *api.Workflow, pods []corev1.Pod, events []corev1.Event, now time.Tim
 	known, spans := stages.Read(wf, pointers, events), make(map[string]Span, len(wf.Status.Nodes)+1)
 	// inside holds the time that the nodes within a node cover. A node's name is longer than its parent's.
 	inside := map[string]Span{}
-	nodes := slices.SortedFunc(maps.Values(wf.Status.Nodes), func(a, b *api.Node) int { return len(b.Name) - len(a.Name) })
+	nodes := slices.DeleteFunc(slices.Collect(maps.Values(wf.Status.Nodes)), func(n *api.Node) bool { return n == nil })
+	slices.SortFunc(nodes, func(a, b *api.Node) int { return len(b.Name) - len(a.Name) })
 	for _, n := range nodes {
 		span := spanOf(n, known[n.ID], now).around(inside[n.ID])
 		spans[n.ID] = span

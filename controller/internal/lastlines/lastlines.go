@@ -1,13 +1,15 @@
 // Package lastlines keeps the end of each failed step's log in its workflow, where it outlives the pod.
 //
-// The lines are the value of api.AnnotationLastLines: a JSON object from node IDs to text. When many steps fail, only some
+// The lines are the value of api.AnnotationLastLines: a JSON object from nodes to text. When many steps fail, only some
 // keep any, so that the value stays under [MaxSize]. The package does no I/O.
 package lastlines
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,12 +35,26 @@ type Kept map[string]string
 
 // Of returns those that a workflow stores. It leaves out any that a copy or a retry has left behind.
 func Of(wf *api.Workflow) Kept {
-	var kept Kept
-	if stored := wf.Annotations[api.AnnotationLastLines]; stored == "" || len(stored) > MaxSize || json.Unmarshal([]byte(stored), &kept) != nil {
+	var byKey map[string]string
+	if stored := wf.Annotations[api.AnnotationLastLines]; stored == "" || len(stored) > MaxSize || json.Unmarshal([]byte(stored), &byKey) != nil {
 		return nil
 	}
-	maps.DeleteFunc(kept, func(id, _ string) bool { return !failed(wf.Status.Nodes[id]) })
+	kept := Kept{}
+	for key, text := range byKey {
+		id, _, _ := strings.Cut(key, "@")
+		if n := wf.Status.Nodes[id]; failed(n) && (key == id || key == keyOf(id, n)) {
+			kept[id] = text
+		}
+	}
 	return kept
+}
+
+// keyOf names one run of a node. A controller that keeps no lines leaves the old ones when it runs the node again.
+func keyOf(id string, n *api.Node) string {
+	if n == nil || n.FinishedAt.IsZero() {
+		return id
+	}
+	return id + "@" + strconv.FormatInt(n.FinishedAt.Unix(), 10)
 }
 
 func failed(n *api.Node) bool { return n != nil && (n.Phase == api.Failed || n.Phase == api.Error) }
@@ -52,33 +68,51 @@ func (k Kept) Lines(nodeID string) []string {
 }
 
 // Encode returns the value to store, which is empty if there are no lines.
-func (k Kept) Encode() string {
+func (k Kept) Encode(wf *api.Workflow) string {
 	if len(k) == 0 {
 		return ""
+	}
+	byKey := make(map[string]string, len(k))
+	for id, text := range k {
+		byKey[keyOf(id, wf.Status.Nodes[id])] = text
 	}
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(k) // A map of strings always encodes.
+	_ = encoder.Encode(byKey) // A map of strings always encodes.
 	return strings.TrimSuffix(text.String(), "\n")
 }
 
-// Wanted returns those of the nodes that have just ended whose lines could be kept.
-func (k Kept) Wanted(wf *api.Workflow, ended []*api.Node) (wanted []*api.Node) {
+// Wanted returns those of the nodes that have just ended whose lines could be kept. A loop's items tend to fail alike,
+// so one node of each template comes before the rest.
+func (k Kept) Wanted(wf *api.Workflow, ended []*api.Node) []*api.Node {
+	var first, rest []*api.Node
+	hasRoom := map[string]bool{}
 	for _, n := range ended {
 		// A stop or a terminate must not wait for logs.
-		if failed(n) && !statustext.SaysShutDown(n.Message) && (!k.full() || k.spare(wf, n) != "") {
-			wanted = append(wanted, n)
+		if !failed(n) || statustext.SaysShutDown(n.Message) {
+			continue
+		}
+		room, known := hasRoom[n.Template()]
+		if !known {
+			room = !k.full() || k.spare(wf, n) != ""
+			hasRoom[n.Template()] = room
+		}
+		switch {
+		case room && known:
+			rest = append(rest, n)
+		case room:
+			first = append(first, n)
 		}
 	}
-	return wanted
+	return append(first, rest...)
 }
 
 // full reports whether another step's lines might not fit.
 func (k Kept) full() bool {
 	size := 0
 	for id, text := range k {
-		size += len(id) + encodedSize(text)
+		size += len(id) + len(`"@1234567890":,`) + encodedSize(text)
 	}
 	return len(k) >= maxSteps || size > MaxSize-maxText-500
 }
@@ -122,7 +156,7 @@ func (k Kept) With(wf *api.Workflow, n *api.Node, log string) Kept {
 		}
 		delete(more, spare)
 	}
-	if more[n.ID] = text; text == "" || len(more.Encode()) > MaxSize {
+	if more[n.ID] = text; text == "" || len(more.Encode(wf)) > MaxSize {
 		return k
 	}
 	return more
@@ -155,21 +189,28 @@ func encodedSize(text string) int {
 }
 
 // Container returns the container whose log tells why a node failed, or "" if none has run. That is the one which
-// its message blames, else the first that failed, and else the step's own.
+// its message blames, else the step's own, and else one that failed or was still at work. A helper comes last.
 func Container(n *api.Node, p *corev1.Pod) string {
 	exit, _ := statustext.ParseExit(n.Message)
 	best, bestRank := "", 0
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-		ended, rank := c.State.Terminated, 0
+		// One that waits to be restarted still has its log.
+		ended, rank := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated), 0
+		suspect := c.State.Running != nil || ended != nil && ended.ExitCode != 0
 		switch {
-		case ended == nil && c.State.Running == nil:
+		// A kubelet makes up this exit for a container that it has lost, or has never started.
+		case c.State.Running == nil && (ended == nil || ended.Reason == "ContainerStatusUnknown"):
 		case c.Name == exit.Container:
+			rank = 6
+		case suspect && c.Name == "main":
+			rank = 5
+		case suspect && c.Name != "wait" && c.State.Running == nil:
 			rank = 4
-		case ended != nil && ended.ExitCode != 0 && c.Name == "main":
-			rank = 3
-		case ended != nil && ended.ExitCode != 0:
-			rank = 2
 		case c.Name == "main":
+			rank = 3
+		case suspect && c.Name != "wait":
+			rank = 2
+		case suspect:
 			rank = 1
 		}
 		if rank > bestRank {

@@ -99,7 +99,8 @@ func (c *committer) commit(ctx context.Context, w *loaded, at commitPoint, creat
 		return fatalError{err}
 	}
 	encoding, err := c.codec.encode(ctx, w)
-	if err == nil && encoding.Oversize() != nil && c.record.giveWay(w) {
+	if err == nil && encoding.Oversize() != nil && removeRecord(w.wf) {
+		c.record.givenUp = true
 		encoding, err = c.codec.encode(ctx, w)
 	}
 	if err != nil {
@@ -110,6 +111,14 @@ func (c *committer) commit(ctx context.Context, w *loaded, at commitPoint, creat
 	}
 
 	stored, err := c.api.PutWorkflow(ctx, c.view.key, encoding.JSON)
+	if c.record.suspect(err) && removeRecord(w.wf) {
+		if encoding, err = c.codec.encode(ctx, w); err != nil {
+			return err
+		}
+		if stored, err = c.api.PutWorkflow(ctx, c.view.key, encoding.JSON); err == nil {
+			c.record.blame()
+		}
+	}
 	if err != nil {
 		return c.failed(w, err)
 	}
@@ -168,6 +177,7 @@ func (c *committer) landed(ctx context.Context, w *loaded, stored *store.Object,
 	events := w.committed(stored)
 	c.view.committed(stored)
 	clear(c.drafts)
+	c.record.refusals = 0
 	c.refusals.Landed(statustext.CannotWriteWorkflow)
 	c.rateLimit.afterCommit(size, c.env.Now())
 

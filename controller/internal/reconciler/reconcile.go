@@ -89,7 +89,7 @@ func (r *Reconciler) newReconcile(mem *memory, view *view, requeue *requeue) *re
 		},
 		provider: &provider{api: r.API, env: r.Env, cfg: cfg, memos: r.Memos, baselines: r.Baselines, view: view, requeue: requeue},
 		permits:  &permits{permitMemory: &mem.permits, shard: r.Term.Permits, api: r.API, cfg: cfg, view: view, requeue: requeue},
-		recorder: &recorder{record: &mem.record, env: r.Env, diagnostics: r.Diagnostics, view: view, requeue: requeue},
+		recorder: &recorder{record: &mem.record, diagnostics: r.Diagnostics, view: view, requeue: requeue, observer: mem.observer},
 		committer: &committer{
 			api: r.API, env: r.Env, owner: owner, codec: codec, view: view, record: &mem.record,
 			refusals: refusals, rateLimit: &mem.rateLimit, drafts: mem.drafts, observer: mem.observer, watchLag: &r.watchLag,
@@ -109,6 +109,7 @@ func (r *reconcile) run(ctx context.Context) (err error) {
 		return r.redirect(ctx, strconv.Itoa(home))
 	}
 	ctx = r.mem.observer.StartSpan(ctx, r.view.cached, r.owner.shard, r.owner.stamp.Epoch, r.owner.replica)
+	defer r.recorder.logBug(ctx)
 
 	// Read.
 	snapshot, successor, err := r.reader.workflow(ctx)

@@ -128,15 +128,18 @@ func (r *reconcile) start(ctx context.Context, f *facts.Facts, starts []engine.S
 // provide fetches or does what the engine needs in one round.
 func (r *reconcile) provide(ctx context.Context, f *facts.Facts, needs []engine.Request) error {
 	w := r.mem.loaded
+	commit := func(at commitPoint) error {
+		r.recorder.seePods(ctx, w)
+		return r.committer.commit(ctx, w, at, f.Created)
+	}
 	if slices.ContainsFunc(needs, isDeletion) {
-		if err := r.committer.commit(ctx, w, beforeDeletion, f.Created); err != nil {
+		if err := commit(beforeDeletion); err != nil {
 			return err
 		}
 	}
 	r.provider.answerMemos(ctx, f, needs)
 	if slices.ContainsFunc(needs, isForPermits) {
-		commit := func() error { return r.committer.commit(ctx, w, beforeFirstGrant, f.Created) }
-		if err := r.permits.acquire(ctx, w, f, commit); err != nil {
+		if err := r.permits.acquire(ctx, w, f, func() error { return commit(beforeFirstGrant) }); err != nil {
 			return err
 		}
 	}
@@ -202,11 +205,6 @@ func (r *reconcile) abortFromStored(ctx context.Context, cause error, results po
 		r.accept(ctx, w.engine.KeepResults(r.now, facts.New(w.index, r.view.Pods, r.mem.facts, r.now)))
 	}
 	r.accept(ctx, w.engine.Abort(r.now, api.Error, cause.Error()))
-	// The last resort does without the record, which may be the very thing that panics.
-	if results == keepResults {
-		r.recorder.see(ctx, w, nil)
-	} else {
-		r.mem.record.givenUp = true
-	}
+	r.recorder.see(ctx, w, nil)
 	return r.committer.commit(ctx, w, toAbort, nil)
 }

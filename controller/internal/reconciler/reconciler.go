@@ -21,6 +21,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 	"oarlock.dev/oarlock/controller/internal/reconciler/observe"
+	"oarlock.dev/oarlock/controller/internal/stages"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/backoff"
 )
@@ -91,9 +92,9 @@ type Memos interface {
 
 // Diagnostics tell what only a kubelet knows of a pod. They answer soon, and with nothing if they cannot.
 type Diagnostics interface {
-	Events(ctx context.Context, p *corev1.Pod) []corev1.Event
-	// Log returns the end of a container's log.
-	Log(ctx context.Context, p *corev1.Pod, container string) string
+	Events(ctx context.Context, namespace string) stages.EventList
+	// Logs returns the end of each container's log. It waits only while wanted reports true.
+	Logs(ctx context.Context, containers []store.Container, wanted func() bool) []string
 }
 
 // Options say which term a Reconciler serves, and what it works with.

@@ -6,12 +6,21 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // slowStart is how long a scheduled pod may take to start before its Events are worth a request.
 const slowStart = 3 * time.Second
+
+// An EventList is the Events of a namespace's pods.
+type EventList struct {
+	// Began is when the list was asked of the API server. It is zero if there is none yet.
+	Began time.Time
+	// Of returns those of one pod.
+	Of func(types.UID) []corev1.Event
+}
 
 // sandboxReasons are those of the Events with which a kubelet reports what keeps it from making a pod's sandbox.
 var sandboxReasons = []string{"FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox", "NetworkNotReady"}
@@ -102,19 +111,27 @@ func (s *step) endSandboxWait(p *corev1.Pod, seen time.Time) {
 // wantsEvents reports whether the Events of the step's pod are worth a look now, and when they next will be.
 func (s *step) wantsEvents(now time.Time) (wanted bool, next time.Time) {
 	last := s.sequence[len(s.sequence)-1]
-	switch {
-	case last.startingUp() && last.open() && s.explained:
-		return false, time.Time{}
-	case last.startingUp() && last.open():
-		if age := now.Sub(last.Start); age >= slowStart || s.asked {
-			return true, now.Add(min(max(age/4, 2*time.Second), time.Minute))
+	again := func(since time.Time) time.Time {
+		return now.Add(min(max(now.Sub(since)/4, 2*time.Second), time.Minute))
+	}
+	if last.startingUp() && last.open() {
+		s.startedUp = time.Time{}
+		switch {
+		case s.explained:
+			return false, time.Time{}
+		case now.Sub(last.Start) >= slowStart || !s.listed.IsZero():
+			return true, again(last.Start)
 		}
 		return false, last.Start.Add(slowStart)
-	case last.startingUp():
-		// The step has ended without having run.
-		return last.Cause == "" && !last.brief(), time.Time{}
 	}
-	// The wait may have passed while the workflow had no owner.
+	// The wait may have passed while the workflow had no owner, or between two lists. A list that began after it has its cause.
 	unexplained := func(s Stage) bool { return s.startingUp() && s.Cause == "" && s.End.Sub(s.Start) >= slowStart }
-	return !s.asked && slices.ContainsFunc(s.sequence, unexplained), time.Time{}
+	neverRan := last.startingUp() && last.Cause == "" && !last.brief()
+	if s.pod == "" || !neverRan && !slices.ContainsFunc(s.sequence, unexplained) {
+		return false, time.Time{}
+	}
+	if s.startedUp = cmp.Or(s.startedUp, now); !s.listed.Before(s.startedUp) {
+		return false, time.Time{}
+	}
+	return true, again(s.startedUp)
 }

@@ -18,8 +18,18 @@ type step struct {
 	sequence
 	// pod is the one that the stages follow. It is empty until one is seen.
 	pod types.UID
-	// explained says that the pod's status gives the cause of its wait, and asked that its Events have been looked at.
-	explained, asked bool
+	// explained says that the pod's status gives the cause of its wait.
+	explained bool
+	// listed is when the latest Events that it was given were listed, and startedUp when its pod's start was seen to be over.
+	listed, startedUp time.Time
+	// noPod is what the node last said of why it has no pod.
+	noPod holdUp
+}
+
+// A holdUp is a node's message, and the stage that it stands for. To work that out is slow, and a fan-out has many.
+type holdUp struct {
+	message, cause string
+	kind           Kind
 }
 
 // progress says how far the last stage has come on a pod's way: 0 before it has a pod that may run, and 3 once that runs.
@@ -40,15 +50,18 @@ func (s sequence) progress() int {
 
 // follow brings the stages of a node that runs a pod up to date. p is nil if it has none. seen is zero for a reader,
 // who comes too late to time anything.
-func (s *step) follow(wf *api.Workflow, n *api.Node, p *corev1.Pod, seen time.Time) {
+func (s *step) follow(locks *lockCauses, n *api.Node, p *corev1.Pod, seen time.Time) {
+	since := seen
 	if len(s.sequence) == 0 {
-		s.enter(Queued, "", place(n.StartedAt.Time, seen))
+		// If nothing is stored of a wait, it is likeliest to have begun with its node.
+		since = place(n.StartedAt.Time, seen)
+		s.enter(Queued, "", since)
 	}
 	switch {
 	case n.AwaitsLock():
-		s.enter(Lock, lockCause(wf, n.Message), seen)
+		s.enter(Lock, locks.of(n.Message), since)
 	case n.AwaitsPod() || p == nil && n.Phase == api.Pending && s.progress() == 0:
-		s.awaitPod(statustext.HoldUp(n.Message), seen)
+		s.awaitPod(n.Message, since)
 	case p != nil:
 		s.followPod(n, p, seen)
 	}
@@ -57,12 +70,15 @@ func (s *step) follow(wf *api.Workflow, n *api.Node, p *corev1.Pod, seen time.Ti
 	}
 }
 
-func (s *step) awaitPod(cause string, seen time.Time) {
-	kind := Queued
-	if statustext.SaysQuota(cause) {
-		kind = Quota
+func (s *step) awaitPod(message string, since time.Time) {
+	if s.noPod.kind == "" || s.noPod.message != message {
+		cause := statustext.HoldUp(message)
+		s.noPod = holdUp{message: message, cause: statustext.WithoutPodName(cause), kind: Queued}
+		if statustext.SaysQuota(cause) {
+			s.noPod.kind = Quota
+		}
 	}
-	s.enter(kind, statustext.WithoutPodName(cause), seen)
+	s.enter(s.noPod.kind, s.noPod.cause, since)
 }
 
 func (s *step) followPod(n *api.Node, p *corev1.Pod, seen time.Time) {

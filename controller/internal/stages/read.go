@@ -22,19 +22,19 @@ func Read(wf *api.Workflow, pods []*corev1.Pod, events []corev1.Event) map[strin
 			eventsOf[about.Name] = append(eventsOf[about.Name], e)
 		}
 	}
-	all := map[string][]Stage{}
+	all, locks := map[string][]Stage{}, &lockCauses{wf: wf}
 	for id, n := range wf.Status.Nodes {
 		s := steps[id]
 		if s == nil {
 			s = &step{}
 		}
 		switch {
-		case n.StartedAt.IsZero():
+		case n == nil || n.StartedAt.IsZero():
 		case n.Type.RunsPod():
 			name := wf.PodName(n)
-			s.readPod(wf, n, podOf[name], eventsOf[name])
+			s.readPod(locks, n, podOf[name], eventsOf[name])
 		default:
-			s.readWaits(wf, n)
+			s.readWaits(locks, n)
 		}
 		if len(s.sequence) > 0 {
 			all[id] = s.sequence
@@ -46,11 +46,11 @@ func Read(wf *api.Workflow, pods []*corev1.Pod, events []corev1.Event) map[strin
 	return all
 }
 
-func (s *step) readPod(wf *api.Workflow, n *api.Node, p *corev1.Pod, events []corev1.Event) {
+func (s *step) readPod(locks *lockCauses, n *api.Node, p *corev1.Pod, events []corev1.Event) {
 	switch {
 	case len(s.sequence) > 0 && !s.open() && n.Phase.Finished():
 	case p != nil || n.Phase == api.Pending && n.HostNodeName == "":
-		s.follow(wf, n, p, time.Time{})
+		s.follow(locks, n, p, time.Time{})
 	case n.Phase != api.Pending:
 		s.dropOpen()
 	}
@@ -64,12 +64,12 @@ func (s *sequence) dropOpen() {
 	}
 }
 
-func (s *step) readWaits(wf *api.Workflow, n *api.Node) {
+func (s *step) readWaits(locks *lockCauses, n *api.Node) {
 	switch {
 	case len(s.sequence) == 0 && n.Type == api.TypeSuspend:
 		s.sequence = sequence{{Kind: Suspended, Start: n.StartedAt.Time, End: n.FinishedAt.Time}}
 	case len(s.sequence) == 0 && n.AwaitsLock():
-		s.enter(Lock, lockCause(wf, n.Message), n.StartedAt.Time)
+		s.enter(Lock, locks.of(n.Message), n.StartedAt.Time)
 	case n.Phase.Finished():
 		s.dropOpen()
 	}
@@ -91,7 +91,7 @@ func readOwnWaits(wf *api.Workflow, s *step) sequence {
 		if statustext.WaitingForLock.Is(status.Message) {
 			wait.Kind = engine.WaitLock
 		}
-		s.wait(wf, nil, wait, created)
+		s.wait(&lockCauses{wf: wf}, nil, wait, created)
 	case wf.Annotations[api.AnnotationTimeline] == "" && status.StartedAt.Sub(created) > lasting && !retried(wf):
 		s.sequence = sequence{{Kind: Queued, Start: created, End: status.StartedAt.Time}}
 	}
@@ -101,7 +101,7 @@ func readOwnWaits(wf *api.Workflow, s *step) sequence {
 // retried reports whether a workflow's start is known to be that of a later run than its first.
 func retried(wf *api.Workflow) bool {
 	for _, n := range wf.Status.Nodes {
-		if !n.StartedAt.IsZero() && n.StartedAt.Before(&wf.Status.StartedAt) {
+		if n != nil && !n.StartedAt.IsZero() && n.StartedAt.Before(&wf.Status.StartedAt) {
 			return true
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,8 @@ type Recorder struct {
 	// These are by node ID, and the workflow itself is "". pods and waits are those of steps that are open: the ones that
 	// run a pod, and the others.
 	steps, pods, waits map[string]*step
+	// slow has the steps whose pods' Events are wanted. Some may have ended.
+	slow map[string]bool
 }
 
 // Load takes a version of the workflow that someone else may have written, with the IDs of its unfinished Pod nodes.
@@ -28,7 +31,13 @@ func (r *Recorder) Load(wf *api.Workflow, openPods []string, now time.Time) {
 			steps[id] = s
 		}
 	}
-	*r = Recorder{steps: steps, pods: map[string]*step{}, waits: map[string]*step{}}
+	slow := map[string]bool{}
+	for id := range r.slow {
+		if s := r.steps[id]; s != nil && s == steps[id] {
+			slow[id] = true
+		}
+	}
+	*r = Recorder{steps: steps, pods: map[string]*step{}, waits: map[string]*step{}, slow: slow}
 	for _, id := range openPods {
 		// A step is closed here, but not in the workflow, if the commit of its end was refused.
 		if s := r.openStep(r.pods, id); len(s.sequence) > 0 {
@@ -75,9 +84,10 @@ func (r *Recorder) openStep(among map[string]*step, id string) *step {
 
 // Seen is what a look at the pods has found.
 type Seen struct {
-	// Ended lists the Pod nodes that have finished since the last look, and Slow those whose pods' Events are wanted
-	// for [Recorder.Explain]. Both are in the order of their IDs.
-	Ended, Slow []*api.Node
+	// Ended lists the Pod nodes that have finished since the last look, in the order of their IDs.
+	Ended []*api.Node
+	// Slow lists those whose pods' Events are wanted for [Recorder.Explain], in no order.
+	Slow []*api.Node
 	// RecheckAt is when to look again if nothing else happens. Zero means never.
 	RecheckAt time.Time
 }
@@ -87,8 +97,14 @@ func (r *Recorder) SeePods(wf *api.Workflow, openPods []string, podOf func(*api.
 	for _, id := range openPods {
 		r.openStep(r.pods, id)
 	}
-	for _, id := range slices.Sorted(maps.Keys(r.pods)) {
-		s, n := r.pods[id], wf.Status.Nodes[id]
+	for id := range r.slow {
+		if r.pods[id] == nil {
+			r.seeIfSlow(id, wf.Status.Nodes[id], &seen, now)
+		}
+	}
+	locks := &lockCauses{wf: wf}
+	for id, s := range r.pods {
+		n := wf.Status.Nodes[id]
 		if n == nil {
 			delete(r.pods, id)
 			delete(r.steps, id)
@@ -97,20 +113,32 @@ func (r *Recorder) SeePods(wf *api.Workflow, openPods []string, podOf func(*api.
 		if n.StartedAt.IsZero() {
 			continue
 		}
-		s.follow(wf, n, podOf(n), now)
+		s.follow(locks, n, podOf(n), now)
 		if n.Phase.Finished() {
 			delete(r.pods, id)
 			seen.Ended = append(seen.Ended, n)
 		}
-		wanted, next := s.wantsEvents(now)
-		if wanted {
-			seen.Slow = append(seen.Slow, n)
-		}
-		if !next.IsZero() && (seen.RecheckAt.IsZero() || next.Before(seen.RecheckAt)) {
-			seen.RecheckAt = next
-		}
+		r.seeIfSlow(id, n, &seen, now)
 	}
+	slices.SortFunc(seen.Ended, func(a, b *api.Node) int { return strings.Compare(a.ID, b.ID) })
 	return seen
+}
+
+func (r *Recorder) seeIfSlow(id string, n *api.Node, seen *Seen, now time.Time) {
+	s := r.steps[id]
+	if s == nil || n == nil || len(s.sequence) == 0 {
+		delete(r.slow, id)
+		return
+	}
+	wanted, next := s.wantsEvents(now)
+	if wanted {
+		r.slow[id], seen.Slow = true, append(seen.Slow, n)
+	} else {
+		delete(r.slow, id)
+	}
+	if !next.IsZero() && (seen.RecheckAt.IsZero() || next.Before(seen.RecheckAt)) {
+		seen.RecheckAt = next
+	}
 }
 
 // Ungated takes a pod that has just been let run.
@@ -120,24 +148,24 @@ func (r *Recorder) Ungated(p *corev1.Pod, now time.Time) {
 	}
 }
 
-// Explain takes the Events of a node's pod.
-func (r *Recorder) Explain(nodeID string, p *corev1.Pod, events []corev1.Event) {
-	if s := r.steps[nodeID]; s != nil {
-		s.explain(p, events)
-		s.asked = true
+// Explain gives a slow node the Events of its pod. p is nil if that is gone.
+func (r *Recorder) Explain(nodeID string, p *corev1.Pod, events EventList) {
+	if s := r.steps[nodeID]; s != nil && events.Began.After(s.listed) {
+		s.explain(p, events.Of(s.pod))
+		s.listed = events.Began
 	}
 }
 
 // SeeWaits takes all that the engine says the workflow waits on. Any other wait has ended.
 func (r *Recorder) SeeWaits(wf *api.Workflow, waits []engine.Wait, now time.Time) {
-	over := maps.Clone(r.waits)
+	over, locks := maps.Clone(r.waits), &lockCauses{wf: wf}
 	clear(r.waits)
 	for _, wait := range waits {
 		n := wf.Status.Nodes[wait.NodeID]
 		if r.waits[wait.NodeID] != nil || n == nil && wait.NodeID != "" || n != nil && n.Type.RunsPod() {
 			continue
 		}
-		r.openStep(r.waits, wait.NodeID).wait(wf, n, wait, now)
+		r.openStep(r.waits, wait.NodeID).wait(locks, n, wait, now)
 		delete(over, wait.NodeID)
 	}
 	for id, s := range over {

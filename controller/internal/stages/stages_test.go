@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
@@ -113,6 +114,10 @@ func (s *scene) event(kind, reason, message string, first float64) corev1.Event 
 	}
 }
 
+func listed(began float64, events ...corev1.Event) EventList {
+	return EventList{Began: at(began), Of: func(types.UID) []corev1.Event { return events }}
+}
+
 func describe(stages []Stage) string {
 	var parts []string
 	for _, s := range stages {
@@ -174,8 +179,8 @@ func TestALockAndASecretOutliveHandOvers(t *testing.T) {
 		t.Fatalf("got %+v", seen)
 	}
 	events := []corev1.Event{s.event("Warning", "FailedMount", `secret "key" not found`, 10.5)}
-	s.Explain("w-1", s.pod, events)
-	s.Explain("w-1", s.pod, events)
+	s.Explain("w-1", s.pod, listed(31, events...))
+	s.Explain("w-1", s.pod, listed(32, events...))
 	s.expect(t, "w-1", "lock 0.3-10.2 Waiting for n/Mutex/m lock, held by n/other; "+
 		`starting 10.2-25 FailedMount: secret "key" not found; starting 25-27.5; running 27.5-28.5`)
 }
@@ -328,7 +333,7 @@ func TestStagesStayInOrder(t *testing.T) {
 				func() { s.meet(corev1.PodScheduled, skewed) }, func() { s.meet(corev1.PodReadyToStartContainers, skewed) },
 				func() { s.hold([]string{"ErrImagePull", "CreateContainerConfigError"}[random.IntN(2)], "x") }, func() { s.run(skewed) },
 				func() { s.awaitLock(now) }, func() { s.create(now) }, s.commit, func() { s.handOver(now) },
-				func() { s.Explain("w-1", s.pod, []corev1.Event{s.event("Warning", "FailedMount", "x", skewed)}) },
+				func() { s.Explain("w-1", s.pod, listed(now, s.event("Warning", "FailedMount", "x", skewed))) },
 			}[random.IntN(9)]()
 			s.see(now)
 		}
@@ -371,4 +376,44 @@ func FuzzRecord(f *testing.F) {
 			}
 		}
 	})
+}
+
+// An earlier release, or Argo, has seen the wait begin. Or a fan-out has had no room to store it.
+func TestAWaitThatWasNotStoredBeginsWithItsNode(t *testing.T) {
+	s := newScene()
+	s.awaitLock(600)
+	s.expect(t, "w-1", "lock 0.5- Waiting for n/Mutex/m lock, held by n/other")
+	s = newScene()
+	s.node.Message = statustext.WaitingForPod.With("exceeded quota: q")
+	s.see(600)
+	s.expect(t, "w-1", "quota 0.5- exceeded quota: q")
+}
+
+// A busy namespace's list is slow, or serves for longer than a step lives.
+func TestACauseIsAskedForUntilAListMustHaveIt(t *testing.T) {
+	for _, cause := range []string{"FailedMount: no key", ""} {
+		s := newScene()
+		s.create(0)
+		s.meet(corev1.PodScheduled, 0.2)
+		s.see(0.2)
+		s.see(3.2)
+		s.Explain("w-1", s.pod, EventList{})
+		s.run(15)
+		s.finish(api.Succeeded, 16)
+		s.Explain("w-1", s.pod, listed(0.1))
+		s.commit()
+		s.Load(s.wf, nil, at(18))
+		if seen := s.see(18); len(seen.Slow) != 1 || !seen.RecheckAt.Equal(at(20)) {
+			t.Fatalf("got %+v", seen)
+		}
+		var events []corev1.Event
+		if cause != "" {
+			events = append(events, s.event("Warning", "FailedMount", "no key", 0.3))
+		}
+		s.Explain("w-1", nil, listed(18, events...))
+		if seen := s.see(20); seen.Slow != nil || !seen.RecheckAt.IsZero() {
+			t.Errorf("got %+v", seen)
+		}
+		s.expect(t, "w-1", "queued 0-0.1; scheduling 0.1-0.2; "+strings.TrimSpace("starting 0.2-15.99 "+cause)+"; running 15.99-16")
+	}
 }

@@ -10,11 +10,11 @@ import (
 )
 
 // wait records that a node which runs no pod is waiting. n is nil for the workflow itself.
-func (s *step) wait(wf *api.Workflow, n *api.Node, wait engine.Wait, now time.Time) {
+func (s *step) wait(locks *lockCauses, n *api.Node, wait engine.Wait, now time.Time) {
 	kind, cause := Queued, wait.Cause
 	switch {
 	case wait.Kind == engine.WaitLock && !statustext.Postponed.Is(cause):
-		kind, cause = Lock, lockCause(wf, cause)
+		kind, cause = Lock, locks.of(cause)
 	case n != nil && n.Type == api.TypeSuspend:
 		// The node says it all, so its entry need not be stored early, nor kept in place of others.
 		kind, cause = Suspended, ""
@@ -28,7 +28,7 @@ func (s *step) wait(wf *api.Workflow, n *api.Node, wait engine.Wait, now time.Ti
 	at := now
 	// An earlier owner may have seen the wait begin.
 	if !wait.Since.IsZero() && !s.open() && (len(s.sequence) == 0 || kind == Backoff) {
-		at = place(later(wait.Since, wf.Status.StartedAt.Time), now)
+		at = place(later(wait.Since, locks.wf.Status.StartedAt.Time), now)
 	}
 	s.enter(kind, cause, at)
 }
@@ -39,21 +39,41 @@ func (s *step) endWait(now time.Time) {
 	s.sequence = slices.DeleteFunc(s.sequence, Stage.brief)
 }
 
-// lockCause returns the message of a wait for a lock, with one of its holders.
-func lockCause(wf *api.Workflow, message string) string {
-	cause, locks := statustext.WithoutLockStatus(message), wf.Status.Synchronization
-	if locks == nil {
-		return cause
+// lockCauses words the waits for locks in one version of a workflow. A fan-out may have thousands, for one lock or for many.
+type lockCauses struct {
+	wf *api.Workflow
+	// holders has one holder of each lock. It is nil until a cause is asked for.
+	holders, byMessage map[string]string
+}
+
+// of returns the message of a wait for a lock, with one of its holders.
+func (c *lockCauses) of(message string) string {
+	if c.holders == nil {
+		c.holders, c.byMessage = holdersOf(c.wf.Status.Synchronization), map[string]string{}
 	}
-	for _, mutex := range locks.Mutex.Waiting {
-		if mutex.Holder != "" && statustext.NamesLock(message, mutex.Mutex) {
-			return cause + ", held by " + mutex.Holder
+	cause, known := c.byMessage[message]
+	if !known {
+		cause = statustext.WithoutLockStatus(message)
+		if holder := c.holders[statustext.AwaitedLock(message)]; holder != "" {
+			cause += ", held by " + holder
 		}
-	}
-	for _, semaphore := range locks.Semaphore.Waiting {
-		if len(semaphore.Holders) > 0 && statustext.NamesLock(message, semaphore.Semaphore) {
-			return cause + ", held by " + semaphore.Holders[0]
-		}
+		c.byMessage[message] = cause
 	}
 	return cause
+}
+
+func holdersOf(locks *api.SynchronizationStatus) map[string]string {
+	holders := map[string]string{}
+	if locks == nil {
+		return holders
+	}
+	for _, mutex := range locks.Mutex.Waiting {
+		holders[mutex.Mutex] = mutex.Holder
+	}
+	for _, semaphore := range locks.Semaphore.Waiting {
+		if len(semaphore.Holders) > 0 {
+			holders[semaphore.Semaphore] = semaphore.Holders[0]
+		}
+	}
+	return holders
 }

@@ -51,7 +51,8 @@ func WithoutPodName(message string) string {
 // WithoutLockStatus returns a WaitingForLock message without its count of free permits.
 func WithoutLockStatus(message string) string { return lockStatus.ReplaceAllString(message, "") }
 
-// NamesLock reports whether a WaitingForLock message is about a lock.
-func NamesLock(message, lock string) bool {
-	return strings.HasPrefix(message, WaitingForLock.With(lock+" lock"))
+// AwaitedLock returns the name of the lock in a WaitingForLock message.
+func AwaitedLock(message string) string {
+	lock, _, _ := strings.Cut(WaitingForLock.Detail(message), " lock")
+	return lock
 }

@@ -45,6 +45,9 @@ func Refused(err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)
 }
 
+// RefusedOver reports whether a request was turned down in words that name one of the given fields.
+func RefusedOver(err error, fields ...string) bool { return Refused(err) && mentions(err, fields...) }
+
 // Denied reports whether admission kept the write that failed with err from landing, if only because a webhook is down.
 func Denied(err error) bool {
 	return Refused(err) || mentions(err, "admission webhook", "failed calling webhook")

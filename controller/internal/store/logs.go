@@ -14,6 +14,12 @@ import (
 // maxTail bounds the bytes that are read of a log whose lines are huge.
 const maxTail = 256 << 10
 
+// A Container is one of a pod's.
+type Container struct {
+	Pod  *corev1.Pod
+	Name string
+}
+
 // TailLog returns the last lines of a container's log. They end in "…" if they were too long to be read whole.
 func TailLog(ctx context.Context, client *kubeclient.Client, p *corev1.Pod, container string, lines int) (string, error) {
 	reply, err := send(ctx, client.Core.Get().Namespace(p.Namespace).Resource("pods").Name(p.Name).SubResource("log").MaxRetries(0).

@@ -13,8 +13,8 @@ import (
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
-// maxRemembered bounds the namespaces whose Events are kept, and the namespaces and nodes that are not asked for logs.
-const maxRemembered = 256
+// maxPaused bounds the namespaces and nodes that are not asked for logs.
+const maxPaused = 4096
 
 // A Reader serves all shards of a replica. Its methods may be called concurrently.
 type Reader struct {
@@ -25,8 +25,8 @@ type Reader struct {
 // NewReader returns a Reader that has made no request yet.
 func NewReader(client *kubeclient.Client, log *slog.Logger) *Reader {
 	return &Reader{
-		eventReader{client: client, lists: cache.NewLRUExpireCache(maxRemembered), denied: denial{log: log, what: "list Events"}},
-		logReader{client: client, paused: cache.NewLRUExpireCache(maxRemembered), denied: denial{log: log, what: "read pods' logs"}},
+		eventReader{client: client, namespaces: map[string]*namespace{}, denied: denial{log: log, what: "list Events"}},
+		logReader{client: client, paused: cache.NewLRUExpireCache(maxPaused), denied: denial{log: log, what: "read pods' logs"}},
 	}
 }
 

@@ -2,15 +2,10 @@ package diagnostics
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/cache"
 
 	"oarlock.dev/oarlock/controller/internal/stages"
 	"oarlock.dev/oarlock/internal/kubeclient"
@@ -20,16 +15,12 @@ import (
 // The API server has no cache or index of Events, so even a list of one pod's reads all of its namespace's. One list
 // therefore serves a whole namespace, and the more it costs, the longer it serves.
 const (
-	// telling leaves out the Events that every pod has.
-	telling = "involvedObject.kind=Pod,reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started,reason!=Killing," +
-		"reason!=MissingClusterDNS,reason!=DNSConfigForming,reason!=" + stages.NoPullSecret
-	// maxEvents bounds one list, and eventsPerPod what is kept of it.
-	maxEvents    = 5000
-	eventsPerPod = 8
-	// A list serves for servesFactor times as long as it took, and at least for minServes.
+	// No new list is made for servesFactor times as long as the last one took, nor for minServes.
 	servesFactor = 50
 	minServes    = 1500 * time.Millisecond
-	// listWait is how long after a list began a reconcile still waits for it.
+	// keptFor is how long after that a list is still kept. A workflow with a slow pod asks at least once a minute.
+	keptFor = 2 * time.Minute
+	// listWait is how long after a list was asked for a reconcile still waits for it.
 	listWait    = 200 * time.Millisecond
 	listTimeout = 10 * time.Second
 	// afterFailure is how long a request that has failed is not made again.
@@ -42,80 +33,76 @@ type eventReader struct {
 	// turn lets a replica have one list in flight, so that many namespaces cost the API server no more than one core.
 	turn sync.Mutex
 
-	mu sync.Mutex
-	// lists maps a namespace to its latest *eventList.
-	lists *cache.LRUExpireCache
+	mu         sync.Mutex
+	namespaces map[string]*namespace
 }
 
-// An eventList is the Events of one namespace's pods. Those may be read once done is closed.
-type eventList struct {
-	started time.Time
-	done    chan struct{}
-	byPod   map[types.UID][]corev1.Event
+// A namespace has the latest list of its Events, which serves until the next one has come.
+type namespace struct {
+	latest stages.EventList
+	// due is when the next may be asked for, and asked when the last was. pending is closed when that has come, and is nil afterwards.
+	due, asked time.Time
+	pending    chan struct{}
 }
 
-// Events returns the Events that may say why a pod is slow to start. The caller must not change them.
-func (r *eventReader) Events(ctx context.Context, p *corev1.Pod) []corev1.Event {
-	list := r.listOf(ctx, p.Namespace)
-	ctx, cancel := context.WithDeadline(ctx, list.started.Add(listWait))
-	defer cancel()
-	sleep.Until(ctx, list.done)
-	select {
-	case <-list.done:
-		return list.byPod[p.UID]
-	default:
-		return nil
+// Events returns the Events that may say why a namespace's pods are slow to start. A list that takes too long is there for the next call.
+func (r *eventReader) Events(ctx context.Context, name string) stages.EventList {
+	ns := r.refreshed(name)
+	if ns.pending == nil {
+		return ns.latest
 	}
+	ctx, cancel := context.WithDeadline(ctx, ns.asked.Add(listWait))
+	defer cancel()
+	if sleep.Until(ctx, ns.pending) {
+		return r.refreshed(name).latest
+	}
+	return ns.latest
 }
 
-// listOf returns the list that serves a namespace, and starts it if there is none.
-func (r *eventReader) listOf(ctx context.Context, namespace string) *eventList {
+// refreshed returns a copy of what is known of a namespace, and starts a list if one is due.
+func (r *eventReader) refreshed(name string) namespace {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if list, ok := r.lists.Get(namespace); ok {
-		return list.(*eventList)
+	ns, now := r.namespaces[name], time.Now()
+	if ns == nil {
+		ns = &namespace{}
+		r.namespaces[name] = ns
 	}
-	list := &eventList{started: time.Now(), done: make(chan struct{})}
-	r.lists.Add(namespace, list, time.Hour)
-	go func() {
-		defer close(list.done)
-		r.lists.Add(namespace, list, r.fill(context.WithoutCancel(ctx), namespace, list))
-	}()
-	return list
+	if ns.pending == nil && !now.Before(ns.due) {
+		ns.asked, ns.pending = now, make(chan struct{})
+		go r.refresh(name, ns)
+	}
+	return *ns
 }
 
-// fill makes the request, and returns how long its answer is to serve.
-func (r *eventReader) fill(ctx context.Context, namespace string, list *eventList) time.Duration {
+func (r *eventReader) refresh(name string, ns *namespace) {
 	r.turn.Lock()
 	defer r.turn.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	// The list outlives the reconcile that asked for it, and serves others.
+	ctx, cancel := context.WithTimeout(context.Background(), listTimeout)
 	defer cancel()
 	began := time.Now()
-	reply, err := r.client.Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: telling, Limit: maxEvents})
+	// After a failure, what has been read is all there is to wait for.
+	events, err := listEvents(ctx, r.client, name)
 	serves := max(minServes, servesFactor*time.Since(began))
 	if err != nil {
-		if apierrors.IsForbidden(err) {
-			r.denied.report(err)
-		}
-		return max(serves, afterFailure)
+		serves = max(serves, afterFailure)
 	}
-	list.byPod = latestByPod(reply.Items)
-	// Every reconcile that missed a slow list must find it when it next looks.
-	if time.Since(list.started) > listWait {
-		return max(serves, 4*minServes)
+	if apierrors.IsForbidden(err) {
+		r.denied.report(err)
 	}
-	return serves
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(ns.pending)
+	ns.latest, ns.due, ns.pending = stages.EventList{Began: began, Of: events.of}, time.Now().Add(serves), nil
+	time.AfterFunc(serves+keptFor, func() { r.forgetIfUnused(name) })
 }
 
-func latestByPod(events []corev1.Event) map[types.UID][]corev1.Event {
-	slices.SortStableFunc(events, func(a, b corev1.Event) int { return stages.LastSeen(&b).Compare(stages.LastSeen(&a)) })
-	byPod := map[types.UID][]corev1.Event{}
-	for i := range events {
-		if e, uid := &events[i], events[i].InvolvedObject.UID; len(byPod[uid]) < eventsPerPod {
-			byPod[uid] = append(byPod[uid], corev1.Event{
-				Type: e.Type, Reason: e.Reason, Message: e.Message, FirstTimestamp: metav1.NewTime(stages.FirstSeen(e)),
-			})
-		}
+func (r *eventReader) forgetIfUnused(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if ns := r.namespaces[name]; ns != nil && ns.pending == nil && time.Since(ns.due) >= keptFor {
+		delete(r.namespaces, name)
 	}
-	return byPod
 }

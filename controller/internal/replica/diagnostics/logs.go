@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/cache"
 
@@ -16,6 +15,8 @@ import (
 const (
 	// logTimeout is the most that a failed step's commit is held up by.
 	logTimeout = 2 * time.Second
+	// wantedInterval is the most that a terminate which comes meanwhile is held up by.
+	wantedInterval = 20 * time.Millisecond
 	// afterTimeout is how long a kubelet that has not answered is left alone.
 	afterTimeout = 20 * time.Second
 )
@@ -30,9 +31,35 @@ type logReader struct {
 // A place is a namespace, or one node as that namespace's pods find it. So no tenant's log costs another its lines.
 type place struct{ namespace, node string }
 
-// Log returns the end of a container's log.
-func (r *logReader) Log(ctx context.Context, p *corev1.Pod, container string) string {
-	namespace, node := place{namespace: p.Namespace}, place{p.Namespace, p.Spec.NodeName}
+// Logs returns the end of each container's log, or "" for one that it could not get in time.
+// It calls wanted now and then, and gives up once that reports false.
+func (r *logReader) Logs(ctx context.Context, containers []store.Container, wanted func() bool) []string {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	logs, done := make([]string, len(containers)), make(chan struct{})
+	for i, c := range containers {
+		go func() {
+			logs[i] = r.log(ctx, c)
+			done <- struct{}{}
+		}()
+	}
+	ticker := time.NewTicker(wantedInterval)
+	defer ticker.Stop()
+	for left := len(containers); left > 0; {
+		select {
+		case <-done:
+			left--
+		case <-ticker.C:
+			if !wanted() {
+				cancel()
+			}
+		}
+	}
+	return logs
+}
+
+func (r *logReader) log(ctx context.Context, c store.Container) string {
+	namespace, node := place{namespace: c.Pod.Namespace}, place{c.Pod.Namespace, c.Pod.Spec.NodeName}
 	for _, where := range []place{namespace, node} {
 		if _, paused := r.paused.Get(where); paused {
 			return ""
@@ -40,7 +67,7 @@ func (r *logReader) Log(ctx context.Context, p *corev1.Pod, container string) st
 	}
 	bounded, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
-	log, err := store.TailLog(bounded, r.client, p, container, lastlines.Lines)
+	log, err := store.TailLog(bounded, r.client, c.Pod, c.Name, lastlines.Lines)
 	switch {
 	case apierrors.IsForbidden(err):
 		r.denied.report(err)

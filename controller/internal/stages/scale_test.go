@@ -1,0 +1,44 @@
+package stages
+
+import (
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/statustext"
+)
+
+// BenchmarkAFanOutThatWaits gives what the record adds to one reconcile and its commit.
+func BenchmarkAFanOutThatWaits(b *testing.B) {
+	awaitLock := func(n *api.Node, lock string) {
+		n.Message, n.Synchronization.Waiting = "Waiting for "+lock+" lock. Lock status: 0/1", lock
+	}
+	for name, hold := range map[string]func(*api.SynchronizationStatus, *api.Node){
+		"its turn": func(_ *api.SynchronizationStatus, n *api.Node) { n.Message = statustext.PodQueued.Message() },
+		"a quota": func(_ *api.SynchronizationStatus, n *api.Node) {
+			n.Message = statustext.WaitingForPod.With(`pods "` + n.ID + `" is forbidden: exceeded quota: q, requested: pods=1, used: pods=9, limited: pods=9`)
+		},
+		"one lock": func(_ *api.SynchronizationStatus, n *api.Node) { awaitLock(n, "n/Mutex/m") },
+		"a lock each": func(locks *api.SynchronizationStatus, n *api.Node) {
+			awaitLock(n, "n/Mutex/"+n.ID)
+			locks.Mutex.Waiting = append(locks.Mutex.Waiting, api.MutexHolding{Mutex: n.Synchronization.Waiting, Holder: "n/other"})
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			s := newScene()
+			s.wf.Status.Synchronization = &api.SynchronizationStatus{}
+			for i := range 10_000 {
+				n := &api.Node{ID: fmt.Sprint("w-", i), Type: api.TypePod, Phase: api.Pending, StartedAt: stored(0)}
+				s.wf.Status.Nodes[n.ID] = n
+				hold(s.wf.Status.Synchronization, n)
+			}
+			open := s.openPods()
+			for b.Loop() {
+				s.SeePods(s.wf, open, func(*api.Node) *corev1.Pod { return nil }, at(5))
+				s.commit()
+			}
+		})
+	}
+}
