@@ -237,3 +237,19 @@ func TestContainersRunWithinTheirPod(t *testing.T) {
 		t.Error(got, len(run.Failures()))
 	}
 }
+
+func TestARunWithNoRecordSaysSoAndShowsItsBackoff(t *testing.T) {
+	d := runtest.New("w")
+	d.Annotations = nil
+	for i := range 2 {
+		d.Task(fmt.Sprintf("flaky(%d)", i), float64(30*i), runtest.Part{Stage: timeline.Starting, Seconds: 1}, runtest.Runs(4)).Flag.Retried = true
+	}
+	d.Status.Nodes[api.NodeID("w", "w.flaky")].Type = api.TypeRetry
+	run := d.Run()
+	if got := shares(run); got != "[{starting 2s} {running 8s} {backoff 25s}]" || !strings.Contains(fmt.Sprint(run.Caveats()), "no record") {
+		t.Error(got, run.Caveats())
+	}
+	if waits, _ := run.LongestWaits(); len(waits) != 1 {
+		t.Errorf("a second that rounding can explain is listed as a wait: %v", waits)
+	}
+}

@@ -4,11 +4,25 @@ import (
 	"slices"
 	"time"
 
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/timeline"
 )
 
 // labelAction names the last thing that Argo's CLI or server did to a workflow.
 const labelAction = "workflows.argoproj.io/action"
+
+// addBackoff takes the gaps between a step's attempts for waits. It is for a run that has no record of them.
+func (b *Bar) addBackoff() {
+	if b.Type != api.TypeRetry || len(b.Waits) > 0 {
+		return
+	}
+	for i := 1; i < len(b.Inner); i++ {
+		if from, to := b.Inner[i-1].End, b.Inner[i].Start; to.Sub(from) > slack {
+			b.Waits = append(b.Waits, timeline.Stage{Name: timeline.Backoff, Start: from, End: to})
+		}
+	}
+	b.Waits = inOrder(b.Waits, b.Start, b.End)
+}
 
 // addRetry gives the workflow a wait for the time before `argo retry`. A retry moves the workflow's start and deletes the
 // failed steps, which leaves a gap after the last thing that is still known.

@@ -191,6 +191,9 @@ func (r *Run) arrange(b *Bar) {
 		r.arrange(inner)
 		b.holdsFailure = b.holdsFailure || inner.holdsFailure
 	}
+	if !r.recorded() {
+		b.addBackoff()
+	}
 	b.settle()
 }
 
@@ -222,6 +225,8 @@ func (b *Bar) plain() bool { return b.Works() && len(b.Stages) == 0 && b.Took() 
 // Cached reports whether the node's result came from a cache.
 func (b *Bar) Cached() bool { return b.Memoization != nil && b.Memoization.Hit }
 
+func (r *Run) recorded() bool { return r.Workflow.Annotations[api.AnnotationTimeline] != "" }
+
 // Unread reports whether the run's nodes are in a database that has not been read.
 func (r *Run) Unread() bool {
 	return len(r.Bars) == 0 && r.Workflow.Status.OffloadNodeStatusVersion != ""
@@ -240,9 +245,11 @@ func (r *Run) Caveats() []string {
 			}
 		}
 	}
+	if steps > 0 && !r.recorded() {
+		caveats = append(caveats, "It has no record of its stages, as when Argo ran it, so a wait that has ended may have lost its cause.")
+	}
 	if plain > 0 {
-		caveats = append(caveats, fmt.Sprintf("Steps with no detail: %d of %d. They have no record of their stages and no pod, "+
-			"so only their start and end are known, to the second.", plain, steps))
+		caveats = append(caveats, fmt.Sprintf("Steps with no detail: %d of %d. Only their start and end are known, to the second.", plain, steps))
 	}
 	if r.outside > 0 {
 		caveats = append(caveats, fmt.Sprintf("Nodes with times outside the workflow's: %d. Their bars are cut to fit.", r.outside))

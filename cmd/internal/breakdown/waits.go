@@ -10,13 +10,19 @@ import (
 )
 
 const (
-	// Noticeable is the shortest wait, or difference, that is worth a line.
-	Noticeable = 900 * time.Millisecond
+	// lasting is the shortest time that is worth a line.
+	lasting = 900 * time.Millisecond
 	// maxCauses is how many causes are listed for a run, or for one node.
 	maxCauses = 6
 	// maxFailures is how many failures are named above the rows.
 	maxFailures = 3
 )
+
+// Noticeable reports whether a time with no known cause is worth a line. Exactly a second is what rounding makes of less.
+func Noticeable(d time.Duration) bool { return d.Abs() >= lasting && d.Abs() != time.Second }
+
+// HeldUp reports whether the segment is a lasting wait whose cause is known.
+func (s Segment) HeldUp() bool { return s.Cause != "" && s.Took() >= lasting }
 
 // A Wait stands for all the waits that have one stage and cause.
 type Wait struct {
@@ -57,7 +63,7 @@ func (b *Bar) Causes() (waits []Wait, more int) {
 func byCause(segments []Segment) (waits []Wait) {
 	index := map[cause]int{}
 	for _, s := range segments {
-		if s.Name == timeline.Running || s.Name == Unknown || s.Took() < Noticeable {
+		if s.Name == timeline.Running || s.Name == Unknown || !s.HeldUp() && !Noticeable(s.Took()) {
 			continue
 		}
 		i, known := index[cause{s.Name, s.Cause}]
@@ -77,11 +83,7 @@ func longest(waits []Wait) (kept []Wait, more int) {
 	return waits[:min(len(waits), maxCauses)], max(len(waits)-maxCauses, 0)
 }
 
-// wasHeldUp reports whether the bar has a lasting wait whose cause is known.
-func (b *Bar) wasHeldUp() bool {
-	held := func(s timeline.Stage) bool { return s.Cause != "" && s.End.Sub(s.Start) >= Noticeable }
-	return slices.ContainsFunc(b.Stages, held) || slices.ContainsFunc(b.Waits, held)
-}
+func (b *Bar) wasHeldUp() bool { return slices.ContainsFunc(b.Segments(), Segment.HeldUp) }
 
 // Remark returns the node's message if it tells of a failure or a wait that nothing else in the timeline does.
 func (b *Bar) Remark() string {

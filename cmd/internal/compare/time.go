@@ -98,8 +98,7 @@ type stageTime struct {
 func (t stepTime) byStage(coarse bool) map[string]stageTime {
 	stages := map[string]stageTime{}
 	for _, s := range t.segments {
-		held := s.Cause != "" && s.Took() >= breakdown.Noticeable
-		if coarse && s.Bar.Works() && s.Name != breakdown.Between && s.Name != timeline.Suspended && !held {
+		if coarse && s.Bar.Works() && s.Name != breakdown.Between && s.Name != timeline.Suspended && !s.HeldUp() {
 			s.Name, s.Cause = breakdown.Unknown, ""
 		}
 		stage := stages[s.Name]

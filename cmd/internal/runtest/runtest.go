@@ -41,6 +41,7 @@ type DAG struct {
 func New(name string) DAG {
 	d := DAG{&api.Workflow{Status: api.Status{Phase: api.Succeeded, Nodes: map[string]*api.Node{}}}, map[string]timeline.Span{}}
 	d.Namespace, d.Name, d.CreationTimestamp = "team", name, metav1.NewTime(At(0))
+	d.Annotations = map[string]string{api.AnnotationTimeline: "1 0"}
 	d.Spans[""] = timeline.Span{Start: At(0), End: At(0)}
 	main := d.add(name, api.TypeDAG, d.Spans[""])
 	main.BoundaryID, main.TemplateName = "", "main"

@@ -12,6 +12,7 @@ import (
 
 	"oarlock.dev/oarlock/cmd/internal/breakdown"
 	"oarlock.dev/oarlock/cmd/internal/compare"
+	"oarlock.dev/oarlock/controller/timeline"
 )
 
 const (
@@ -74,7 +75,7 @@ func duration(seconds float64) time.Duration { return time.Duration(seconds * fl
 
 func spell(seconds float64) string { return breakdown.Spell(duration(seconds)) }
 
-func noticeable(seconds float64) bool { return duration(seconds).Abs() >= breakdown.Noticeable }
+func noticeable(seconds float64) bool { return breakdown.Noticeable(duration(seconds)) }
 
 func (s diffSheet) run(side string, h breakdown.Header) {
 	s.add("", fmt.Sprintf("%s %s %s, %s from %s", side, s.bold(Brief(h.Namespace+"/"+h.Name)), s.phase(briefPhase(h.Phase)),
@@ -101,7 +102,7 @@ func (s diffSheet) time(r compare.Report) {
 	s.differences(shown, r.Steps)
 	s.remainder(others, r.OtherSeconds)
 	if len(s.lines) == lines {
-		s.add("  ", "No step on the critical path differs by a second.")
+		s.add("  ", "No step on the critical path differs by more than a second.")
 	}
 	aside := slices.DeleteFunc(slices.Clone(r.Time), func(d compare.Difference) bool { return d.Critical || !s.all && !noticeable(d.ExtraSeconds) })
 	if shown, others = s.pick(aside); len(shown) > 0 {
@@ -116,15 +117,19 @@ func (s diffSheet) pick(all []compare.Difference) (shown, others []compare.Diffe
 	if s.all {
 		return all, nil
 	}
-	large := len(all)
-	for large > 0 && !noticeable(all[large-1].ExtraSeconds) {
-		large--
+	for _, d := range all {
+		if noticeable(d.ExtraSeconds) {
+			shown = append(shown, d)
+		} else {
+			others = append(others, d)
+		}
 	}
-	if large > maxEntries {
-		// A wait with a cause stays in view, however many steps have changed by more.
-		slices.SortStableFunc(all[maxEntries/2:large], func(a, b compare.Difference) int { return min(len(b.Causes), 1) - min(len(a.Causes), 1) })
+	if len(shown) <= maxEntries {
+		return shown, others
 	}
-	return all[:min(large, maxEntries)], all[min(large, maxEntries):]
+	// A wait with a cause stays in view, however many steps have changed by more.
+	slices.SortStableFunc(shown[maxEntries/2:], func(a, b compare.Difference) int { return min(len(b.Causes), 1) - min(len(a.Causes), 1) })
+	return shown[:maxEntries], append(others, shown[maxEntries:]...)
 }
 
 // remainder adds up by stage what has no line of its own, since many small differences can be most of the extra time.
@@ -181,7 +186,11 @@ func (s diffSheet) differences(all []compare.Difference, steps []compare.Outcome
 	}
 	for _, d := range all {
 		note := absent[d.Step]
-		if max(d.BeforeCount, d.AfterCount) > 1 && note == "" {
+		switch {
+		case note != "" || max(d.BeforeCount, d.AfterCount) < 2 || d.Stage == breakdown.Between || d.Stage == timeline.Backoff:
+		case d.BeforeCount == d.AfterCount:
+			note = fmt.Sprintf(" (%d in a row)", d.AfterCount)
+		default:
 			note = fmt.Sprintf(" (%d → %d in a row)", d.BeforeCount, d.AfterCount)
 		}
 		s.extra(d.ExtraSeconds, fmt.Sprintf("%s%s: %s → %s%s", s.bold(cmp.Or(Brief(d.Step), "the workflow")), stageOf(d.Stage, d.Step != ""),
