@@ -242,3 +242,15 @@ func TestUnreadNodesAreNotTakenForStepsThatDidNotRun(t *testing.T) {
 		t.Error(r.Steps, shares)
 	}
 }
+
+func TestAnImageThatOnlyThePodsKnow(t *testing.T) {
+	side := func(image string) Side {
+		d := runtest.New("w")
+		d.Spec = jsonOf(t, `templates: [{name: work, container: {image: "app:{{=sprig.trim(inputs.parameters.tag)}}"}}]`)
+		pod := corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "wait", Image: "helper" + image}, {Name: "main", Image: image}}}}
+		pod.Annotations = map[string]string{api.AnnotationNodeID: d.Task("work", 0, runtest.Runs(1)).ID}
+		return Side{d.Run(), []corev1.Pod{pod}}
+	}
+	expect(t, changes(Runs(side("app:1"), side("app:2")).Images), "work: app:1 > app:2")
+	expect(t, changes(Runs(side("app:1"), side("app:1")).Images))
+}

@@ -42,20 +42,22 @@ func addContainers(containers map[string]object, name string, template any) {
 type imageUse struct {
 	// written is the image in the template, with the workflow's parameters filled in.
 	written string
-	// called are the images after each node's inputs are filled in too. digests are those that pods report.
-	called, digests set
+	// called are the images after each node's inputs are filled in too.
+	called set
+	// inPods and digests come from the pods that are left, where expressions and patches have had their effect.
+	inPods, digests set
 }
 
 type set map[string]bool
 
 func (s set) String() string { return strings.Join(slices.Sorted(maps.Keys(s)), ", ") }
 
-var parameterTag = regexp.MustCompile(`\{\{\s*(?:workflow|inputs)\.parameters\.[\w-]+\s*\}\}`)
+var parameterTag = regexp.MustCompile(`\{\{=?\s*(?:workflow|inputs)\.parameters\.[\w-]+\s*\}\}`)
 
 // filled replaces the tags that start with a prefix, if they have a value.
 func filled(text, prefix string, values map[string]string) string {
 	return parameterTag.ReplaceAllStringFunc(text, func(tag string) string {
-		name, matches := strings.CutPrefix(strings.Trim(tag, "{} \t"), prefix)
+		name, matches := strings.CutPrefix(strings.Trim(tag, "{=} \t"), prefix)
 		if value, known := values[name]; matches && known {
 			return value
 		}
@@ -68,7 +70,7 @@ func (d *definition) images(side Side) map[string]*imageUse {
 	for key, template := range d.templates {
 		for name, c := range containersOf(key, template) {
 			if image := at[string](c, "image"); image != "" {
-				uses[name] = &imageUse{filled(image, "workflow.parameters.", d.parameters), set{}, set{}}
+				uses[name] = &imageUse{filled(image, "workflow.parameters.", d.parameters), set{}, set{}, set{}}
 				byTemplate[key] = append(byTemplate[key], uses[name])
 			}
 		}
@@ -83,20 +85,27 @@ func (d *definition) images(side Side) map[string]*imageUse {
 	}
 	for i := range side.Pods {
 		if n := side.Workflow.Status.Nodes[side.Pods[i].Annotations[api.AnnotationNodeID]]; n != nil {
-			addDigests(uses, d.templateOf(n), &side.Pods[i].Status)
+			addPod(uses, d.templateOf(n), &side.Pods[i])
 		}
 	}
 	return uses
 }
 
-func addDigests(uses map[string]*imageUse, template string, status *corev1.PodStatus) {
-	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
-		use := uses[template+"["+c.Name+"]"]
-		if use == nil && c.Name == "main" {
-			use = uses[template]
+func addPod(uses map[string]*imageUse, template string, pod *corev1.Pod) {
+	useOf := func(container string) *imageUse {
+		if use := uses[template+"["+container+"]"]; use != nil || container != "main" {
+			return use
 		}
-		if _, digest, known := strings.Cut(c.ImageID, "@"); known && use != nil {
-			use.digests[digest] = true
+		return uses[template]
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if use := useOf(c.Name); use != nil {
+			use.inPods[c.Image] = true
+		}
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if _, digest, known := strings.Cut(c.ImageID, "@"); known && useOf(c.Name) != nil {
+			useOf(c.Name).digests[digest] = true
 		}
 	}
 }
@@ -140,8 +149,12 @@ func imageChanges(before, after map[string]*imageUse) []Change {
 			was[name] = a.written
 		case len(a.called) == 0 || len(b.called) == 0:
 			was[name], is[name] = a.written, b.written
-		case !maps.Equal(a.called, b.called) || len(a.digests) == 0 || len(b.digests) == 0:
+		case !maps.Equal(a.called, b.called) || len(a.called) > 1:
+			// Of several images, the pods that are left may have only some.
 			was[name], is[name] = a.called.String(), b.called.String()
+		case len(a.inPods) > 0 && len(b.inPods) > 0 && !maps.Equal(a.inPods, b.inPods):
+			was[name], is[name] = a.inPods.String(), b.inPods.String()
+		case len(a.digests) == 0 || len(b.digests) == 0:
 		default:
 			was[name], is[name] = a.called.String()+"@"+a.digests.String(), b.called.String()+"@"+b.digests.String()
 		}
