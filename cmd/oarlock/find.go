@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/controller"
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/internal/locate"
 )
 
@@ -66,9 +68,32 @@ func (f *findFlags) open(command *cobra.Command) (_ *finder, err error) {
 	return found, nil
 }
 
-// one returns the workflow that an argument names: NAME or @latest, with or without NAMESPACE/ before it.
-// If there is none, the error is bad input and also a NotFound.
+// workflowKinds are the words before the slash that name a Workflow, as kubectl knows them.
+var workflowKinds = []string{"workflow", "workflows", "wf"}
+
+// one returns the workflow that an argument names: NAME or @latest, with or without NAMESPACE/ before it, or KIND/NAME as
+// kubectl prints it. If there is none, the error is bad input and also a NotFound.
 func (f *finder) one(ctx context.Context, arg string) (*controller.Found, error) {
+	kind, rest, _ := strings.Cut(arg, "/")
+	kind, hasGroup := strings.CutSuffix(kind, "."+api.Group)
+	if rest == "" || !slices.Contains(workflowKinds, kind) {
+		return f.qualified(ctx, arg)
+	}
+	if hasGroup {
+		return f.qualified(ctx, rest)
+	}
+	// A namespace may have such a name too.
+	found, err := f.qualified(ctx, arg)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		if found, err := f.qualified(ctx, rest); err == nil {
+			return found, nil
+		}
+	}
+	return found, err
+}
+
+// qualified is one for an argument that has no kind.
+func (f *finder) qualified(ctx context.Context, arg string) (*controller.Found, error) {
 	namespace, name, err := f.split(arg)
 	if err != nil {
 		return nil, err

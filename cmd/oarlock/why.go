@@ -13,6 +13,7 @@ import (
 	"github.com/charmbracelet/lipgloss"
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/cmd/internal/view"
@@ -101,6 +102,9 @@ func (f *whyFlags) run(command *cobra.Command, arg string) error {
 	if err != nil {
 		return err
 	}
+	if len(found) == 0 && arg == "" && !f.everywhere && finder.lacksNamespace(ctx) {
+		warn(command, "there is no namespace "+finder.namespace)
+	}
 	explanations, err := controller.ExplainFound(ctx, finder.Finder, found)
 	if err != nil {
 		return err
@@ -144,14 +148,17 @@ func (f *finder) named(ctx context.Context, arg string) ([]*controller.Found, []
 			return nil, nil, err
 		}
 		schedules, err := f.schedules(ctx, namespace, name)
-		if !apierrors.IsNotFound(err) {
+		if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 			return nil, schedules, err
 		}
 		// A namespace may have such a name too.
 		if found, err := f.one(ctx, arg); err == nil {
 			return []*controller.Found{found}, nil, nil
 		}
-		return nil, nil, badInput(fmt.Errorf("namespace %s has no CronWorkflow %q", namespace, name))
+		if apierrors.IsNotFound(err) {
+			err = badInput(fmt.Errorf("namespace %s has no CronWorkflow %q", namespace, name))
+		}
+		return nil, nil, err
 	}
 	found, err := f.one(ctx, arg)
 	if namespace, name, _ := f.split(arg); apierrors.IsNotFound(err) && name != "@latest" {
@@ -160,6 +167,12 @@ func (f *finder) named(ctx context.Context, arg string) ([]*controller.Found, []
 		}
 	}
 	return []*controller.Found{found}, nil, err
+}
+
+// lacksNamespace reports whether the namespace is known not to exist. A list in such a one is empty, and no error.
+func (f *finder) lacksNamespace(ctx context.Context) bool {
+	_, err := f.locator.Client.Namespaces().Get(ctx, f.namespace, metav1.GetOptions{})
+	return apierrors.IsNotFound(err)
 }
 
 func (f *finder) schedules(ctx context.Context, namespace, name string) ([]controller.Schedule, error) {

@@ -75,7 +75,7 @@ func (f *Finder) LastGood(ctx context.Context, of *Found) (*Found, error) {
 		}
 	}
 	lack := fmt.Sprintf("namespace %s has no run like %s that succeeded before it", wf.Namespace, wf.Name)
-	return nil, notFound(ctx, wf.Name, lack, unsearched)
+	return nil, f.notFound(ctx, wf.Name, lack, unsearched)
 }
 
 func (o origin) query(before *api.Workflow) archive.Query {

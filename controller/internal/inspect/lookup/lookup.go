@@ -8,6 +8,7 @@ package lookup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -56,7 +57,7 @@ type Options struct {
 	ConfigMap func(context.Context) (namespace, name string)
 	// Database is HOST:PORT, in place of the address in that ConfigMap.
 	Database string
-	// Warn is told when an answer may lack archived workflows.
+	// Warn is told when an answer may lack archived workflows, or may not be the one that was meant.
 	Warn func(text string)
 }
 
@@ -127,48 +128,19 @@ func (f *Finder) One(ctx context.Context, namespace, name, selector string) (*Fo
 	if selector != "" {
 		what += " with the labels " + parsed.String()
 	}
-	return nil, notFound(ctx, cmp.Or(name, Latest), fmt.Sprintf("namespace %s has no %s", namespace, what), err)
+	return nil, f.notFound(ctx, cmp.Or(name, Latest), fmt.Sprintf("namespace %s has no %s", namespace, what), err)
 }
 
 // live returns the workflow of a name, or with no name the newest. It returns nil if the cluster has none.
 func (f *Finder) live(ctx context.Context, namespace, name string, selector labels.Selector) (*store.Object, error) {
 	if name == "" {
-		return f.newest(ctx, namespace, selector.String(), nil, nil)
+		return f.latest(ctx, namespace, selector.String())
 	}
 	object, err := f.kube.Get(ctx, store.Workflows, namespace, name)
 	if apierrors.IsNotFound(err) || err == nil && !selector.Matches(labels.Set(object.Labels)) {
 		return nil, nil
 	}
 	return object, err
-}
-
-// maxReads bounds the workflows that newest reads whole, in search of one with a certain spec.
-const maxReads = 500
-
-// newest returns the newest workflow in the cluster that passes the tests, or nil. The first test sees only its metadata,
-// and either may be nil.
-func (f *Finder) newest(ctx context.Context, namespace, selector string, early, late func(*store.Object) bool) (*store.Object, error) {
-	type candidate struct {
-		key     store.Key
-		created int64
-	}
-	var candidates []candidate
-	_, err := f.kube.EachWorkflow(ctx, namespace, selector, store.MetadataOnly, func(o *store.Object) {
-		if early == nil || early(o) {
-			candidates = append(candidates, candidate{o.Key(), o.CreationTimestamp.Unix()})
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	// Within one second the first name wins, as it does for Argo Server.
-	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Or(cmp.Compare(b.created, a.created), a.key.Compare(b.key)) })
-	for _, c := range candidates[:min(len(candidates), maxReads)] {
-		if object, err := store.GetWorkflow(ctx, f.kube, c.key); err != nil || object != nil && (late == nil || late(object)) {
-			return object, err
-		}
-	}
-	return nil, nil
 }
 
 // Many returns the workflows that a selector matches in a namespace, or in all if that is empty, oldest first. With a
@@ -236,9 +208,12 @@ func (f *Finder) complete(ctx context.Context, namespace string, all []*Found) e
 }
 
 // notFound adds to what the cluster lacks whether the archive was searched. unsearched is why it was not, or nil.
-func notFound(ctx context.Context, name, lack string, unsearched error) error {
+func (f *Finder) notFound(ctx context.Context, name, lack string, unsearched error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
+	}
+	if errors.Is(unsearched, errNoDatabase) && f.options.Database == "" {
+		return missing(name, lack+", and no archive is configured")
 	}
 	if unsearched != nil {
 		return missing(name, lack+". The archive was not searched: "+unsearched.Error())

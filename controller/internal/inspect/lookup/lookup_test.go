@@ -195,7 +195,7 @@ func TestALiveWorkflowComesWithItsNodesPodsAndEvents(t *testing.T) {
 		t.Errorf("found nodes %v, %d pods, Events %v and damage %v", found.Workflow.Status.Nodes, len(found.Pods), events, found.Damage)
 	}
 	_, err := f.finder().One(t.Context(), f.namespace, "w", "team=other")
-	f.expectMissing(`has no workflow "w" with the labels team=other. The archive was not searched: there is none`, err)
+	f.expectMissing(`has no workflow "w" with the labels team=other, and no archive is configured`, err)
 }
 
 func TestALackOfRightsCostsOnlyDetail(t *testing.T) {
@@ -406,5 +406,33 @@ func anOlderArgosTablesAreRead(f *fixture) {
 	f.check(err)
 	if f.expect("w1* w0*", latest, good); len(latest.Workflow.Status.Nodes) != 1 || latest.Damage != nil {
 		f.Errorf("found %+v", latest)
+	}
+}
+
+func TestTheLatestWithinOneSecond(t *testing.T) {
+	f := newFixture(t)
+	// Of a pair, a is written first. The ticks are when each one's step began.
+	for i, c := range []struct {
+		ticks []int
+		want  string
+	}{{nil, "b"}, {[]int{20, 70}, "b"}, {[]int{70, 20}, "a"}} {
+		var set string
+		for try, tied := 0, false; !tied; try++ {
+			set = fmt.Sprintf("set-%d-%d-", i, try)
+			var created []int64
+			for j, name := range []string{"a", "b"} {
+				r := run{name: set + name, labels: "set: " + set + "x", phase: api.Succeeded}
+				if c.ticks != nil {
+					r.metadata = fmt.Sprintf("annotations: {%s: '1 1000;.=%d,q1,r1'}", api.AnnotationTimeline, c.ticks[j])
+					r.status = fmt.Sprintf("nodes: {%s: {id: %[1]s, name: %[1]s, type: Pod, phase: Succeeded}}", r.name)
+				}
+				created = append(created, f.live(r).GetCreationTimestamp().Unix())
+			}
+			tied = created[0] == created[1]
+		}
+		f.warnings = nil
+		if f.expect(set+c.want, f.one(Latest, "set="+set+"x")); !strings.Contains(fmt.Sprint(f.warnings), "in the same second") {
+			t.Errorf("the warnings are %q", f.warnings)
+		}
 	}
 }
