@@ -14,6 +14,8 @@ const (
 	maxFailures = 5
 	// maxRerun is how many of the steps that a retry would run are named.
 	maxRerun = 8
+
+	noMessage = "no message says why"
 )
 
 func (t Theme) failures(e controller.Explanation) (lines []string) {
@@ -23,15 +25,26 @@ func (t Theme) failures(e controller.Explanation) (lines []string) {
 	if more := len(e.Failures) - maxFailures; more > 0 {
 		lines = append(lines, fmt.Sprintf("  and %d more, which -o json lists", more))
 	}
+	for _, f := range e.PassedOver[:min(len(e.PassedOver), maxNamed)] {
+		lines = append(lines, "  It went on after "+t.paint(yellow, andAlike(f.Node, f.Alike))+" failed: "+Brief(cmp.Or(f.Message, noMessage)))
+	}
+	if more := len(e.PassedOver) - maxNamed; more > 0 {
+		lines = append(lines, fmt.Sprintf("  and after %d more, which -o json lists", more))
+	}
 	return lines
 }
 
-func (t Theme) failure(e controller.Explanation, f controller.Failure) []string {
-	who := Brief(cmp.Or(f.Node, "the workflow"))
-	if f.Alike > 0 {
-		who += fmt.Sprintf(" and %d more", f.Alike)
+// andAlike names a node, or the workflow if it is empty, and counts those like it.
+func andAlike(node string, alike int) string {
+	who := Brief(cmp.Or(node, "the workflow"))
+	if alike > 0 {
+		who += fmt.Sprintf(" and %d more", alike)
 	}
-	lines := []string{"  " + t.paint(red, who) + " failed: " + cell(cmp.Or(f.Message, "no message says why"))}
+	return who
+}
+
+func (t Theme) failure(e controller.Explanation, f controller.Failure) []string {
+	lines := []string{"  " + t.paint(red, andAlike(f.Node, f.Alike)) + " failed: " + cell(cmp.Or(f.Message, noMessage))}
 	add := func(label, text string) {
 		if text != "" {
 			lines = append(lines, t.detail(label, text))
@@ -50,7 +63,8 @@ func (t Theme) failure(e controller.Explanation, f controller.Failure) []string 
 		add("exit", exit)
 	}
 	if f.Attempts > 0 {
-		add("tries", strings.TrimSuffix(fmt.Sprintf("%d; %s", f.Attempts, Brief(f.GaveUp)), "; "))
+		tries := strings.TrimSuffix(fmt.Sprintf("%d of %s", f.Attempts, Brief(f.AttemptsOf)), " of ")
+		add("tries", strings.TrimSuffix(tries+"; "+Brief(f.GaveUp), "; "))
 	}
 	if f.Host != "" {
 		add("pod", Brief(f.Pod)+" on "+Brief(f.Host))
@@ -87,11 +101,7 @@ func delay(d controller.Delay) string {
 // afterwards says what held a finished workflow up, and what a retry would do.
 func (t Theme) afterwards(e controller.Explanation) (lines []string) {
 	for _, d := range e.Delays {
-		who := Brief(cmp.Or(d.Node, "the workflow"))
-		if d.Alike > 0 {
-			who += fmt.Sprintf(" and %d more", d.Alike)
-		}
-		lines = append(lines, "  "+t.paint(cyan, who)+" waited: "+delay(d))
+		lines = append(lines, "  "+t.paint(cyan, andAlike(d.Node, d.Alike))+" waited: "+delay(d))
 	}
 	if len(e.Delays) > 0 {
 		lines = append(lines, t.detail("more", "oarlock timeline "+ShellWord(e.Namespace+"/"+e.Name)))
@@ -113,13 +123,25 @@ func (t Theme) afterwards(e controller.Explanation) (lines []string) {
 	if r.Kept > 0 {
 		lines = append(lines, t.detail("keep", fmt.Sprintf("%d that succeeded", r.Kept)))
 	}
-	switch {
-	case r.Client != "argo":
-		return append(lines, t.detail("with", "Retry in Kubeflow Pipelines"))
-	case e.Archived:
-		return append(lines, t.detail("with", "argo archive retry "+ShellWord(e.UID)))
+	if len(r.Left) > 0 {
+		lines = append(lines, t.detail("leave", firstOf(r.Left)+" failed, and so fail again"))
 	}
-	return append(lines, t.detail("with", "argo retry -n "+ShellWord(e.Namespace)+" "+ShellWord(e.Name)))
+	return append(lines, t.detail("with", retryCommand(e)))
+}
+
+// retryCommand offers a new run where a retry cannot succeed.
+func retryCommand(e controller.Explanation) string {
+	if e.Retry.Client != "argo" {
+		return "Retry in Kubeflow Pipelines"
+	}
+	prefix, subject := "argo ", " -n "+ShellWord(e.Namespace)+" "+ShellWord(e.Name)
+	if e.Archived {
+		prefix, subject = "argo archive ", " "+ShellWord(e.UID)
+	}
+	if len(e.Retry.Left) > 0 {
+		return prefix + "retry" + subject + "; or, to start afresh, " + prefix + "resubmit" + subject
+	}
+	return prefix + "retry" + subject
 }
 
 func firstOf(names []string) string {

@@ -11,14 +11,22 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 )
 
-// maxNamed is how many of the nodes that wait on the same thing are named.
-const maxNamed = 3
+const (
+	// maxNamed is how many of the nodes that wait on the same thing are named.
+	maxNamed = 3
+	// maxWaits is how many different waits of one workflow are drawn.
+	maxWaits = 20
+)
 
 // Why draws what a workflow waits on, or why it failed or was slow. Owner, which may be empty, describes its shard and replica.
 func (t Theme) Why(e controller.Explanation, owner string, now time.Time) []string {
 	head := t.bold(cell(e.Namespace+"/"+e.Name)) + " " + t.phase(briefPhase(e.Phase))
 	if e.Phase.Finished() && !e.Finished.IsZero() {
-		head += " after " + span(e.Finished.Sub(e.Created)) + ", at " + moment(e.Finished, now)
+		// One that was restored from a backup was created after it had ended.
+		if !e.Finished.Before(e.Created) {
+			head += " after " + span(e.Finished.Sub(e.Created)) + ","
+		}
+		head += " at " + moment(e.Finished, now)
 	}
 	if owner != "" {
 		head += ", " + cell(owner)
@@ -50,7 +58,8 @@ func (t Theme) warning(w *controller.Warning) []string {
 }
 
 func (t Theme) waits(all []controller.Wait, now time.Time) (lines []string) {
-	for _, waits := range alike(all) {
+	groups := alike(all)
+	for _, waits := range groups[:min(len(groups), maxWaits)] {
 		since := slices.MinFunc(waits, func(a, b controller.Wait) int { return a.Since.Compare(b.Since) }).Since
 		who := cell(cmp.Or(waits[0].Node, "the workflow"))
 		for _, wait := range waits[1:min(len(waits), maxNamed)] {
@@ -69,14 +78,17 @@ func (t Theme) waits(all []controller.Wait, now time.Time) (lines []string) {
 		}
 		lines = append(lines, t.detail("until", cell(waits[0].Until)))
 	}
+	if more := len(groups) - maxWaits; more > 0 {
+		lines = append(lines, fmt.Sprintf("  and %d more waits, which -o json lists", more))
+	}
 	return lines
 }
 
 // alike groups the waits that differ only in who waits and since when, as a loop's items do.
 func alike(waits []controller.Wait) (groups [][]controller.Wait) {
-	index := map[[3]string]int{}
+	index := map[string]int{}
 	for _, wait := range waits {
-		key := [3]string{wait.Cause, wait.Until, cmp.Or(wait.Warning, &controller.Warning{}).Message}
+		key := wait.Likeness()
 		if _, ok := index[key]; !ok {
 			index[key], groups = len(groups), append(groups, nil)
 		}

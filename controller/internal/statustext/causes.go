@@ -13,6 +13,7 @@ var (
 		`Container \S+ exceeded its local ephemeral)|EvictionByEvictionAPI|Eviction API`)
 	quotaRefusal = regexp.MustCompile(`exceeded quota|failed quota|status unknown for quota|on resourcequotas `)
 	podRefusal   = regexp.MustCompile(`pods "[^"]*" is forbidden: `)
+	childFailure = regexp.MustCompile(`^child '[^']*' failed$`)
 	lockStatus   = regexp.MustCompile(`\. Lock status: \d+/\d+`)
 	pullFailure  = regexp.MustCompile(`^(?:Failed to (?:pull|inspect) image|Failed to apply default image tag|Back-off pulling image|` +
 		`Container image .* is not present|Error: (?:ErrImage|ImagePull|ImageInspect|InvalidImage))`)
@@ -34,6 +35,14 @@ func SaysEvicted(message string) bool {
 
 // Repeats reports whether a text already says what a message does.
 func Repeats(text, message string) bool { return strings.Contains(text, strings.TrimSpace(message)) }
+
+// BlamesChild reports whether a message only points at another node. A step that is ended for a dead daemon has it too.
+func BlamesChild(message string) bool { return childFailure.MatchString(message) }
+
+// PassesOn reports whether the message of a failed node or workflow adds no cause to that of a failed node inside it.
+func PassesOn(outer, inner string) bool {
+	return outer == "" || BlamesChild(outer) || OutputsDropped.Is(outer) || inner != "" && strings.HasSuffix(outer, inner)
+}
 
 // WithoutCause returns a Retry node's message without that of its last attempt.
 func WithoutCause(message, attempt string) string {

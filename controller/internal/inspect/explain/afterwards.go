@@ -54,7 +54,7 @@ func delays(r *run, told []Failure) (longest []Delay) {
 }
 
 // retry makes a client's edit on a copy of the workflow, and reports what that has dropped. It is nil if there is nothing to retry.
-func retry(r *run) *Rerun {
+func retry(r *run, causes []Failure) *Rerun {
 	if !r.Workflow.Status.Phase.Unsuccessful() || len(r.Workflow.Status.Nodes) == 0 {
 		return nil
 	}
@@ -68,30 +68,27 @@ func retry(r *run) *Rerun {
 		rerun.Refusal = err.Error()
 		return rerun
 	}
-	for _, n := range slices.SortedFunc(maps.Values(dropped), func(a, b *api.Node) int {
-		return cmp.Or(a.StartedAt.Compare(b.StartedAt.Time), cmp.Compare(a.Name, b.Name))
-	}) {
+	for _, n := range slices.SortedFunc(maps.Values(dropped), byStart) {
 		switch {
+		case r.tree().byPlace(n) == echo: // Only the last attempt goes on.
 		case n.Type.RunsPod() || n.Type == api.TypeSuspend:
-			rerun.Again = append(rerun.Again, withoutAttempt(r.pathOf(n), n))
+			rerun.Again = append(rerun.Again, statustext.WithoutAttempts(r.pathOf(n)))
 		case n.Type == api.TypeSkipped:
-			rerun.Then = append(rerun.Then, r.pathOf(n))
+			rerun.Then = append(rerun.Then, statustext.WithoutAttempts(r.pathOf(n)))
 		}
 	}
 	rerun.Again = unique(rerun.Again)
 	for _, n := range wf.Status.Nodes {
-		if n.Type.RunsPod() && n.Phase == api.Succeeded {
+		if n.Type.RunsPod() && n.Phase == api.Succeeded && r.tree().byPlace(n) != echo {
 			rerun.Kept++
 		}
 	}
-	return rerun
-}
-
-func withoutAttempt(path string, n *api.Node) string {
-	if step, ok := statustext.ParseAttempt(path); ok && n.Flag.Retried {
-		return step
+	for _, f := range causes {
+		if n := wf.Status.Nodes[f.NodeID]; n != nil && n.Phase.Unsuccessful() {
+			rerun.Left = append(rerun.Left, f.Node)
+		}
 	}
-	return path
+	return rerun
 }
 
 func unique(names []string) []string {

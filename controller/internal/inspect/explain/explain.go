@@ -69,7 +69,9 @@ func Found(ctx context.Context, finder *lookup.Finder, all []*lookup.Found) ([]E
 		var waits []engine.Wait
 		if snapshot := lookup.ObjectOf(found); !found.Archived {
 			waits = engineWaits(ctx, kube, r, cfg)
-			waits = append(refusedWrites(snapshot, r.trimmedPods(), events[snapshot.Key()], waits), waits...)
+			if refused := refusedWrites(snapshot, r.trimmedPods(), events[snapshot.Key()], waits); len(refused) > 0 {
+				waits = append(refused, slices.DeleteFunc(waits, func(w engine.Wait) bool { return w.Kind == engine.WaitOwner })...)
+			}
 		}
 		*e = explanation(r, waits)
 		logs.addLastLines(ctx, r, e.Failures)
@@ -113,9 +115,9 @@ func explanation(r *run, waits []engine.Wait) Explanation {
 	if r.Damage != nil {
 		e.Unread = r.Damage.Error()
 	}
-	e.Failures = failures(r)
+	e.Failures, e.PassedOver = failures(r)
 	if wf.Status.Phase.Finished() {
-		e.Delays, e.Retry = delays(r, e.Failures), retry(r)
+		e.Delays, e.Retry = delays(r, e.Failures), retry(r, e.Failures)
 	}
 	if cause := marks.Waiting(&wf.ObjectMeta); cause != "" {
 		e.Waits = append(e.Waits, Wait{Kind: "move", Cause: cause, Since: wf.CreationTimestamp.Time, Until: "one of the controllers is given it"})
@@ -124,14 +126,13 @@ func explanation(r *run, waits []engine.Wait) Explanation {
 	for _, wait := range waits {
 		w := Wait{NodeID: wait.NodeID, Kind: string(wait.Kind), Cause: wait.Cause, Since: wait.Since, Until: wait.Until}
 		if node := wf.Status.Nodes[wait.NodeID]; node != nil {
-			w.Node, w.pending = node.DisplayName, node.Phase == api.Pending
+			w.Node, w.pending, w.pod = node.DisplayName, node.Phase == api.Pending, wf.PodName(node)
 		}
 		r.addStage(&w)
 		e.Waits = append(e.Waits, w)
 	}
 	if len(waits) == 0 && !wf.Status.Phase.Finished() {
-		w := Wait{Kind: string(engine.WaitOwner), Until: "the replica that owns its shard looks at it"}
-		w.Cause = "its next move is its owner's"
+		w := Wait{Kind: string(engine.WaitOwner), Cause: ownersMove.Cause, Until: ownersMove.Until}
 		if wf.Status.Phase == "" {
 			w.Cause, w.Since = "no replica has taken it up yet", wf.CreationTimestamp.Time
 		}

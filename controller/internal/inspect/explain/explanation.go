@@ -1,6 +1,8 @@
 package explain
 
 import (
+	"cmp"
+	"strings"
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -28,6 +30,8 @@ type Explanation struct {
 	Waits []Wait `json:"waits"`
 	// Failures are where a failure began, the earliest first. An unfinished workflow has those that nothing has made up for so far.
 	Failures []Failure `json:"failures,omitempty"`
+	// PassedOver are the failures that the workflow went on after, as it does with continueOn. One that succeeded may have some.
+	PassedOver []Failure `json:"passedOver,omitempty"`
 	// Delays are the longest waits of a finished workflow, and Retry is set for one that failed.
 	Delays []Delay `json:"delays,omitempty"`
 	Retry  *Rerun  `json:"retry,omitempty"`
@@ -57,6 +61,14 @@ type Wait struct {
 
 	// pending says that the node's stored phase is Pending.
 	pending bool
+	// pod is the name that the node's pod has or would have. A refusal quotes it.
+	pod string
+}
+
+// Likeness is the same for waits that differ only in who waits and since when, as those of a loop's items do.
+func (w Wait) Likeness() string {
+	text := w.Cause + "\n" + w.Until + "\n" + cmp.Or(w.Warning, &Warning{}).Message
+	return strings.ReplaceAll(text, w.pod, "")
 }
 
 // Warning is a Warning Event of a pod. One that has expired, and is known only from the workflow's record, has no time.
@@ -83,8 +95,10 @@ type Failure struct {
 	Signal   string `json:"signal,omitempty"`
 	Meaning  string `json:"meaning,omitempty"`
 	// Attempts is how often a step with a retryStrategy ran, and GaveUp why it did not run again.
-	Attempts int    `json:"attempts,omitempty"`
-	GaveUp   string `json:"gaveUp,omitempty"`
+	// AttemptsOf is the path of the node that has the strategy, if that is one around the step.
+	Attempts   int    `json:"attempts,omitempty"`
+	AttemptsOf string `json:"attemptsOf,omitempty"`
+	GaveUp     string `json:"gaveUp,omitempty"`
 	// NeverRan is the wait in which a step ended, if it did so before it ran.
 	NeverRan *Delay   `json:"neverRan,omitempty"`
 	Warning  *Warning `json:"warning,omitempty"`
@@ -126,6 +140,8 @@ type Rerun struct {
 	// Again has the paths of the steps that would run again, and Then those that were left out, and would be decided anew.
 	Again []string `json:"again,omitempty"`
 	Then  []string `json:"then,omitempty"`
+	// Left has the failures that a retry leaves as they are, so that it cannot succeed.
+	Left []string `json:"left,omitempty"`
 	// Kept counts the steps that succeeded, and would not run again.
 	Kept int `json:"kept"`
 }

@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,29 +19,32 @@ import (
 	"oarlock.dev/oarlock/internal/kubeclient"
 )
 
-// failures returns where a workflow's failure began.
-func failures(r *run) (all []Failure) {
+const oomKilled = "OOMKilled"
+
+// failures returns where a workflow's failure began, and the failures that it went on after.
+func failures(r *run) (all, passedOver []Failure) {
 	wf := r.Workflow
-	if wf.Status.Phase == api.Succeeded {
-		return nil
+	var causes, stopped, passed []*api.Node
+	if slices.ContainsFunc(slices.Collect(maps.Values(wf.Status.Nodes)), func(n *api.Node) bool { return n.Phase.Unsuccessful() }) {
+		causes, stopped, passed = r.tree().causes(func(n *api.Node) bool { return r.neverRan(n) != nil })
 	}
-	t := newTree(wf)
-	nodes := t.byRole()
-	causes := nodes[root]
-	if wf.Status.Phase.Finished() {
-		if len(causes) == 0 {
-			causes = nodes[handled]
+	all = r.describeAll(slices.Concat(causes, stopped))
+	if wf.Status.Phase.Unsuccessful() && (all == nil || saysMore(wf)) {
+		whole, at := Failure{Phase: wf.Status.Phase, Message: wf.Status.Message, Finished: wf.Status.FinishedAt.Time}, 0
+		if len(causes) > 0 {
+			at = len(all)
 		}
-		// A step that was stopped as it waited is often the reason that someone stopped it.
-		stopped := slices.DeleteFunc(slices.Clone(nodes[cutShort]), func(n *api.Node) bool {
-			return len(causes) > 0 && r.neverRan(n) == nil || !n.Type.RunsPod() && n.Type != api.TypeSuspend
-		})
-		causes = slices.Concat(causes, stopped)
+		all = slices.Insert(all, at, whole)
 	}
-	kept, index := lastlines.Of(wf), map[[3]string]int{}
-	for _, n := range causes {
-		f := r.describe(t, n, kept)
-		key := [3]string{f.Template, f.Message, cmp.Or(f.NeverRan, &Delay{}).Cause}
+	return all, r.describeAll(passed)
+}
+
+// describeAll gives one entry to the nodes of a template that failed in the same way.
+func (r *run) describeAll(nodes []*api.Node) (all []Failure) {
+	kept, index := lastlines.Of(r.Workflow), map[[3]string]int{}
+	for _, n := range nodes {
+		f := r.describe(n, kept)
+		key := [3]string{f.Template, strings.ReplaceAll(f.Message, r.Workflow.PodName(n), ""), cmp.Or(f.NeverRan, &Delay{}).Cause}
 		i, seen := index[key]
 		switch {
 		case !seen:
@@ -52,13 +56,6 @@ func failures(r *run) (all []Failure) {
 			all[i].Alike++
 		}
 	}
-	if wf.Status.Phase.Unsuccessful() && (all == nil || saysMore(wf)) {
-		whole := Failure{Phase: wf.Status.Phase, Message: wf.Status.Message, Finished: wf.Status.FinishedAt.Time}
-		if len(nodes[root]) > 0 {
-			return append(all, whole)
-		}
-		return slices.Insert(all, 0, whole)
-	}
 	return all
 }
 
@@ -68,20 +65,49 @@ func saysMore(wf *api.Workflow) bool {
 		return true
 	}
 	for _, n := range wf.Status.Nodes {
-		if statustext.Same(n.Message, wf.Status.Message) {
+		if n.Phase.Unsuccessful() && statustext.PassesOn(wf.Status.Message, n.Message) {
 			return false
 		}
 	}
 	return statustext.HasText(wf.Status.Message)
 }
 
-func (r *run) describe(t *tree, n *api.Node, kept lastlines.Kept) Failure {
-	f := Failure{Node: r.pathOf(n), NodeID: n.ID, Template: n.Template(), Phase: n.Phase, Message: n.Message, Finished: n.FinishedAt.Time}
-	if retry, number := t.attempt(n); retry != nil {
-		f.Attempts = number + 1
-		if retry.Phase.Finished() && !statustext.Repeats(n.Message, retry.Message) {
-			f.GaveUp = statustext.WithoutCause(retry.Message, n.Message)
+// addAttempts tells of the nearest retryStrategy: the node's own, or that of a template around it.
+func (r *run) addAttempts(f *Failure, n *api.Node) {
+	for at, t := n, r.tree(); at != nil; at = t.parent[at.ID] {
+		retry, number := t.attempt(at)
+		if retry == nil {
+			continue
 		}
+		f.Attempts = number + 1
+		if at != n {
+			f.AttemptsOf = r.pathOf(retry)
+		}
+		if retry.Phase.Finished() && !statustext.Repeats(at.Message, retry.Message) {
+			f.GaveUp = statustext.WithoutCause(retry.Message, at.Message)
+		}
+		return
+	}
+}
+
+// nameStep puts a step in place of its group, which takes the blame for a step that cannot be expanded.
+func (r *run) nameStep(f *Failure, group *api.Node) {
+	if boundary := r.tree().spec.boundary(group); boundary != nil && strings.HasPrefix(f.Node, "[") {
+		f.Node = boundary.Template() + f.Node
+	}
+	switch names := r.tree().spec.unstarted(group); {
+	case len(names) == 1:
+		f.Node = r.pathOf(&api.Node{Name: statustext.MemberName(group.Name, names[0])})
+	case len(names) > 1:
+		f.Meaning = "these steps of the group did not start: " + strings.Join(names, ", ")
+	}
+}
+
+func (r *run) describe(n *api.Node, kept lastlines.Kept) Failure {
+	f := Failure{Node: r.pathOf(n), NodeID: n.ID, Template: n.Template(), Phase: n.Phase, Message: n.Message, Finished: n.FinishedAt.Time}
+	r.addAttempts(&f, n)
+	if f.Meaning = r.tree().spec.timeLimit(n); n.Type == api.TypeStepGroup {
+		r.nameStep(&f, n)
 	}
 	if !n.Type.RunsPod() {
 		return f
@@ -146,7 +172,7 @@ func (f *Failure) addExit(n *api.Node, p *corev1.Pod) {
 		}
 	}
 	switch {
-	case exit.Reason == "OOMKilled":
+	case exit.Reason == oomKilled:
 		f.Meaning = "it ran out of memory, and the kernel killed it" + memoryLimit(p, cmp.Or(exit.Container, "main"))
 	case statustext.SaysEvicted(n.Message) || p != nil && p.Status.Reason == "Evicted":
 		f.Meaning = "its pod was evicted"

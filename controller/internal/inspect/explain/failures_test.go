@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/inspect/locklist"
 	"oarlock.dev/oarlock/controller/internal/inspect/lookup"
 )
@@ -61,6 +62,11 @@ func TestOnlyRootFailuresAreNamed(t *testing.T) {
 		), "[a(0:x)+1: " + exit1 + "]"},
 		"a DAG's own error": {workflow("no such output", "w|DAG|Error|||no such output", "w.a|Pod|Failed|w|w.b|first", "w.b|Pod|Succeeded|w"),
 			"[w: no such output]"},
+		"an entrypoint that could not start":  {workflow("error in entry template execution: no key", "w|Pod|Error|||no key"), "[w: no key]"},
+		"a DAG that repeats its task's error": {workflow("", "w|DAG|Error|||no template", "w.a|Skipped|Error|w||no template"), "[a: no template]"},
+		"a task for which another was omitted": {workflow("",
+			"w|DAG|Failed", "w.a|Pod|Failed|w|w.b w.c|first", "w.b|Pod|Failed|w||second", "w.c|Skipped|Omitted|w",
+		), "[a: first b: second]"},
 		"a container set":        {workflow("b failed", "w|Pod|Failed||w.b|b failed", "w.b|Container|Failed|w||Error"), "[w: b failed]"},
 		"an exit handler, alone": {workflow("late", "w|Pod|Succeeded", "w.onExit|Pod|Failed|||late"), "[onExit: late]"},
 		"a terminate": {workflow("Stopped with strategy 'Terminate'", "w|DAG|Failed", "w.a|Pod|Failed|w||"+terminated),
@@ -70,7 +76,8 @@ func TestOnlyRootFailuresAreNamed(t *testing.T) {
 		), "[b: first : Stopped with strategy 'Terminate']"},
 	} {
 		var got []string
-		for _, f := range failures(c.run) {
+		all, _ := failures(c.run)
+		for _, f := range all {
 			text := strings.TrimSuffix(fmt.Sprintf("%s+%d", f.Node, f.Alike), "+0") + ": " + f.Message
 			if f.Attempts > 0 {
 				text += fmt.Sprintf(" after %d, %s", f.Attempts, f.GaveUp)
@@ -92,7 +99,8 @@ func TestExitCodesAreExplained(t *testing.T) {
 		"main: Error (exit code 1): The Eviction API": "1  ",
 		"The node was low on resource: memory.":       "0  its pod was evicted",
 	} {
-		f := failures(workflow(message, "w|Pod|Failed|||"+message))[0]
+		all, _ := failures(workflow(message, "w|Pod|Failed|||"+message))
+		f := all[0]
 		if f.ExitCode == nil {
 			f.ExitCode = new(int32)
 		}
@@ -125,5 +133,23 @@ func TestStuck(t *testing.T) {
 				t.Errorf("%+v: got %v", wait, got)
 			}
 		}
+	}
+}
+
+func TestAPodsOwnNameDoesNotSetItsEntryApart(t *testing.T) {
+	r := workflow("", "w|DAG|Failed", "w.a|TaskGroup|Failed|w", "w.a(10:y)|Pod|Error|w", "w.a(2:x)|Pod|Error|w")
+	var waits []engine.Wait
+	for id, n := range r.Workflow.Status.Nodes {
+		if n.Type == api.TypePod {
+			n.Message = fmt.Sprintf("pods %q is forbidden: exceeded quota: q", r.Workflow.PodName(n))
+			waits = append(waits, engine.Wait{NodeID: id, Kind: engine.WaitPod, Cause: n.Message})
+		}
+	}
+	if all, _ := failures(r); len(all) != 1 || all[0].Node != "a(2:x)" || all[0].Alike != 1 {
+		t.Errorf("the failures are %+v", all)
+	}
+	r.Workflow.Status.Phase = api.Running
+	if w := explanation(r, waits).Waits; w[0].Likeness() != w[1].Likeness() {
+		t.Errorf("%q and %q differ", w[0].Likeness(), w[1].Likeness())
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,12 +26,15 @@ type run struct {
 	// These are by the name of a pod.
 	pods     map[string]*corev1.Pod
 	warnings map[string][]*corev1.Event
+	// tree is made only for a workflow in which something has failed.
+	tree func() *tree
 }
 
 func newRun(found *lookup.Found) *run {
 	r := &run{
 		Found: found, stages: stages.Read(found.Workflow, found.Pods, found.Events),
 		pods: map[string]*corev1.Pod{}, warnings: map[string][]*corev1.Event{},
+		tree: sync.OnceValue(func() *tree { return newTree(found.Workflow) }),
 	}
 	for _, p := range found.Pods {
 		r.pods[p.Name] = p
@@ -71,7 +75,11 @@ func (r *run) pathOf(n *api.Node) string {
 	if n == nil {
 		return ""
 	}
-	if path := statustext.Path(r.Workflow.Name, n.Name); path != "" && !strings.HasPrefix(path, "(") && !strings.HasPrefix(path, "[") {
+	path := statustext.Path(r.Workflow.Name, n.Name)
+	if strings.HasPrefix(path, "(") {
+		_, path, _ = strings.Cut(path, ".") // That is an attempt of the entrypoint.
+	}
+	if path != "" && !strings.HasPrefix(path, "[") {
 		return path
 	}
 	return cmp.Or(n.DisplayName, n.Name)

@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,30 +25,66 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// engineWaits lets the engine decide on a copy of a workflow, and returns what it waits on. That is nothing if the next
-// move is the owner's.
+// ownersMove is the wait of a workflow that could go on at once.
+var ownersMove = engine.Wait{Kind: engine.WaitOwner, Cause: "its next move is its owner's", Until: "the replica that owns its shard looks at it"}
+
+// engineWaits lets the engine decide on a copy of a workflow, and returns what it waits on.
 func engineWaits(ctx context.Context, reader store.Reader, r *run, cfg *config.Config) []engine.Wait {
-	snapshot, stored, pods := lookup.ObjectOf(r.Found), r.Workflow, r.trimmedPods()
-	if fence.Finished(stored) || stored.Status.Phase == "" {
+	stored, now := r.Workflow, time.Now()
+	switch {
+	case fence.Finished(stored) || stored.Status.Phase == "":
 		return nil
-	}
-	if stored.Status.OffloadNodeStatusVersion != "" && len(stored.Status.Nodes) == 0 {
-		return offloadedWaits(stored, pods)
-	}
-	doc, now := r.copy(), time.Now()
-	if doc.Damage != nil {
-		return nil
-	}
-	if r.PodsForbidden {
+	case stored.Status.OffloadNodeStatusVersion != "" && len(stored.Status.Nodes) == 0:
+		return offloadedWaits(stored, r.trimmedPods())
+	case r.PodsForbidden:
 		return storedWaits(stored)
 	}
+	decision, nodes := decide(ctx, reader, r, cfg, now)
+	// A node that only the copy has will wait once the owner has made it. With no owner, it would be new for ever.
+	waits := slices.DeleteFunc(slices.Clone(decision.Waits), func(w engine.Wait) bool {
+		return w.Kind != engine.WaitAPI && nodes[w.NodeID] != nil && stored.Status.Nodes[w.NodeID] == nil
+	})
+	if len(waits) > 0 && len(waits) == len(decision.Waits) {
+		return waits
+	}
+	move := ownersMove
+	if move.Since = r.firstUnrecordedEnd(); move.Since.IsZero() {
+		if earlier, _ := decide(ctx, reader, r, cfg, lastChange(stored)); earlier.WakeAt.Before(now) {
+			move.Since = earlier.WakeAt
+		}
+	}
+	return append(waits, move)
+}
+
+// firstUnrecordedEnd returns when the first pod ended whose node is still open, or zero.
+func (r *run) firstUnrecordedEnd() (first time.Time) {
+	for _, n := range r.Workflow.Status.Nodes {
+		if !n.Type.RunsPod() || n.Phase.Finished() {
+			continue
+		}
+		if p := r.pods[r.Workflow.PodName(n)]; p != nil && !pod.Live(p) {
+			end := pod.LastExit(slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses))
+			if first.IsZero() || !end.IsZero() && end.Before(first) {
+				first = end
+			}
+		}
+	}
+	return first
+}
+
+// decide returns what the owner would decide at a time, and the nodes that the workflow would then have.
+func decide(ctx context.Context, reader store.Reader, r *run, cfg *config.Config, now time.Time) (engine.Decision, map[string]*api.Node) {
+	snapshot, doc := lookup.ObjectOf(r.Found), r.copy()
+	if doc.Damage != nil {
+		return engine.Decision{}, nil
+	}
 	decider, byName := engine.Load(doc.Workflow, withMarkedLimits(cfg, snapshot)), map[string]*corev1.Pod{}
-	for _, p := range pods {
+	for _, p := range r.trimmedPods() {
 		byName[p.Name] = p
 	}
 	f := facts.New(fence.NewPodIndex(doc.Workflow, fence.Stamp{}), fence.Pods{ByName: byName}, facts.NewKept(), now)
 	// Only the owner can try to create a pod. The node's message says how that last went, and is taken to hold still.
-	for id, node := range stored.Status.Nodes {
+	for id, node := range r.Workflow.Status.Nodes {
 		if cause := statustext.WhyNoPod(node.Message); node.AwaitsPod() && !node.AwaitsLock() && cause != "" {
 			f.CreateFailures[id] = facts.CreateFailure{Rejection: fence.Rejection{Cause: cause}, RetryAt: now.Add(time.Second)}
 		}
@@ -56,7 +93,7 @@ func engineWaits(ctx context.Context, reader store.Reader, r *run, cfg *config.C
 	for range facts.MaxRounds {
 		decision := decider.Decide(now, f)
 		if len(decision.Needs) == 0 {
-			return decision.Waits
+			return decision, doc.Workflow.Status.Nodes
 		}
 		for _, request := range decision.Needs {
 			switch request.Kind {
@@ -67,7 +104,7 @@ func engineWaits(ctx context.Context, reader store.Reader, r *run, cfg *config.C
 			}
 		}
 	}
-	return nil
+	return engine.Decision{}, nil
 }
 
 // withMarkedLimits returns settings that have a limit on parallelism wherever the workflow's mark says that it queues for one.
@@ -104,10 +141,18 @@ func storedWaits(wf *api.Workflow) (waits []engine.Wait) {
 		}
 		waits = append(waits, w)
 	}
-	if waits == nil && statustext.ShowsWait(wf.Status.Message) {
-		waits = []engine.Wait{{Kind: engine.WaitOwner, Cause: wf.Status.Message, Since: wf.CreationTimestamp.Time, Until: "it goes on"}}
+	own := engine.Wait{Kind: engine.WaitOwner, Cause: wf.Status.Message, Since: wf.CreationTimestamp.Time, Until: "it goes on"}
+	var controls struct{ Suspend bool }
+	_ = json.Unmarshal(wf.Spec, &controls) // A spec that cannot be read suspends nothing.
+	switch {
+	case controls.Suspend:
+		return append(waits, engine.Wait{Kind: engine.WaitPerson, Cause: "the workflow is suspended", Until: "someone resumes it"})
+	case waits != nil || !statustext.ShowsWait(own.Cause):
+		return waits
+	case statustext.WaitingForLock.Is(own.Cause) || statustext.Postponed.Is(own.Cause):
+		own.Kind, own.Until = engine.WaitLock, "its turn comes"
 	}
-	return waits
+	return []engine.Wait{own}
 }
 
 // offloadedWaits says what can be told without the nodes, since the caller has no access to the database.
@@ -156,7 +201,8 @@ func stillNeeded(kind statustext.RefusedWrite, annotations map[string]string, wf
 		return annotations[api.AnnotationRefusedVersion] == wf.ResourceVersion
 	}
 	i := slices.IndexFunc(pods, func(p *corev1.Pod) bool { return string(p.UID) == annotations[api.AnnotationRefusedPod] })
-	if i < 0 {
+	// The last write to a pod removes its shard label.
+	if i < 0 || pods[i].Labels[api.LabelShard] == "" {
 		return false
 	}
 	p := pods[i]
