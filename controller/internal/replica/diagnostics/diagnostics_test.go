@@ -47,7 +47,9 @@ func newClient(t *testing.T, user string, before func(*http.Request)) *kubeclien
 }
 
 func newReader(t *testing.T, before func(*http.Request)) *Reader {
-	return NewReader(newClient(t, "", before), slog.New(slog.DiscardHandler))
+	r := NewReader(newClient(t, "", before), slog.New(slog.DiscardHandler))
+	go r.Run(t.Context())
+	return r
 }
 
 // warn makes a namespace with one warning about each of n pods, whose UIDs are their numbers.
@@ -113,25 +115,30 @@ func TestHugeEventsAreNotKeptWhole(t *testing.T) {
 
 // With many namespaces, each list comes long after the reconcile that asked for it has gone on.
 func TestManyNamespacesCostOneListEachAndAllGetIt(t *testing.T) {
+	const namespaces = 300
 	var requests atomic.Int32
 	release, slow := make(chan struct{}), warn(t, 1, "no key")
-	r := newReader(t, func(*http.Request) { requests.Add(1); <-release })
+	r := newReader(t, func(request *http.Request) {
+		if <-release; requests.Add(1) > namespaces+1 {
+			<-request.Context().Done()
+		}
+	})
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	const namespaces = 300
 	before := runtime.NumGoroutine()
 	for i := range 5 * namespaces {
 		r.Events(ctx, fmt.Sprint("empty-", i%namespaces))
 	}
-	if list, more := r.Events(t.Context(), slow), runtime.NumGoroutine()-before; !list.Began.IsZero() || more > namespaces+20 || requests.Load() > 1 {
-		t.Errorf("got %+v, with %d goroutines and %d requests", list, more, requests.Load())
+	if list, more := r.Events(t.Context(), slow), runtime.NumGoroutine()-before; !list.Began.IsZero() || more > 20 {
+		t.Errorf("got %+v, with %d more goroutines", list, more)
 	}
 	close(release)
 	first := awaitList(t, r, slow)
 
 	// The next look comes when that list is out of date, and the new one is held up in its turn.
-	r.turn.Lock()
-	defer r.turn.Unlock()
+	if made := requests.Load(); made < namespaces+1 {
+		t.Errorf("the last to ask is served after %d requests", made)
+	}
 	r.mu.Lock()
 	r.namespaces[slow].due = time.Now()
 	r.mu.Unlock()
@@ -183,6 +190,7 @@ func TestWithoutPermissionEachIsAskedForOnceAndLoggedOnce(t *testing.T) {
 	var requests atomic.Int32
 	var logged bytes.Buffer
 	r := NewReader(newClient(t, "nobody", func(*http.Request) { requests.Add(1) }), slog.New(slog.NewTextHandler(&logged, nil)))
+	go r.Run(t.Context())
 	for range 3 {
 		if events := awaitList(t, r, "default").Of("0"); events != nil || r.Logs(t.Context(), containersOn(1), func() bool { return true })[0] != "" {
 			t.Errorf("got %v", events)

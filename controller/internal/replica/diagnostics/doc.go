@@ -22,10 +22,10 @@ type Reader struct {
 	logReader
 }
 
-// NewReader returns a Reader that has made no request yet.
+// NewReader returns a Reader that has made no request yet. It lists Events only during [Reader.Run].
 func NewReader(client *kubeclient.Client, log *slog.Logger) *Reader {
 	return &Reader{
-		eventReader{client: client, namespaces: map[string]*namespace{}, denied: denial{log: log, what: "list Events"}},
+		eventReader{client: client, namespaces: map[string]*namespace{}, wake: make(chan struct{}, 1), denied: denial{log: log, what: "list Events"}},
 		logReader{client: client, paused: cache.NewLRUExpireCache(maxPaused), denied: denial{log: log, what: "read pods' logs"}},
 	}
 }

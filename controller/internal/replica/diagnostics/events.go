@@ -1,7 +1,10 @@
 package diagnostics
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,8 +33,8 @@ const (
 type eventReader struct {
 	client *kubeclient.Client
 	denied denial
-	// turn lets a replica have one list in flight, so that many namespaces cost the API server no more than one core.
-	turn sync.Mutex
+	// wake says that a list has been asked for.
+	wake chan struct{}
 
 	mu         sync.Mutex
 	namespaces map[string]*namespace
@@ -39,6 +42,7 @@ type eventReader struct {
 
 // A namespace has the latest list of its Events, which serves until the next one has come.
 type namespace struct {
+	name   string
 	latest stages.EventList
 	// due is when the next may be asked for, and asked when the last was. pending is closed when that has come, and is nil afterwards.
 	due, asked time.Time
@@ -59,31 +63,50 @@ func (r *eventReader) Events(ctx context.Context, name string) stages.EventList 
 	return ns.latest
 }
 
-// refreshed returns a copy of what is known of a namespace, and starts a list if one is due.
+// refreshed returns a copy of what is known of a namespace, and asks for a list if one is due.
 func (r *eventReader) refreshed(name string) namespace {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ns, now := r.namespaces[name], time.Now()
 	if ns == nil {
-		ns = &namespace{}
+		ns = &namespace{name: name}
 		r.namespaces[name] = ns
 	}
 	if ns.pending == nil && !now.Before(ns.due) {
 		ns.asked, ns.pending = now, make(chan struct{})
-		go r.refresh(name, ns)
+		select {
+		case r.wake <- struct{}{}:
+		default:
+		}
 	}
 	return *ns
 }
 
-func (r *eventReader) refresh(name string, ns *namespace) {
-	r.turn.Lock()
-	defer r.turn.Unlock()
-	// The list outlives the reconcile that asked for it, and serves others.
-	ctx, cancel := context.WithTimeout(context.Background(), listTimeout)
+// Run makes the lists until ctx ends. It makes one at a time, so that many namespaces cost the API server no more than one core.
+func (r *eventReader) Run(ctx context.Context) {
+	// The pause lets all who ask at one moment be served in a fixed order, which a simulation needs to replay.
+	for sleep.Until(ctx, r.wake) && sleep.For(ctx, time.Millisecond) {
+		for _, ns := range r.waiting() {
+			r.refresh(ctx, ns)
+		}
+	}
+}
+
+// waiting returns the namespaces whose lists have been asked for, in that order.
+func (r *eventReader) waiting() []*namespace {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	all := slices.DeleteFunc(slices.Collect(maps.Values(r.namespaces)), func(ns *namespace) bool { return ns.pending == nil })
+	slices.SortFunc(all, func(a, b *namespace) int { return cmp.Or(a.asked.Compare(b.asked), cmp.Compare(a.name, b.name)) })
+	return all
+}
+
+func (r *eventReader) refresh(ctx context.Context, ns *namespace) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	began := time.Now()
 	// After a failure, what has been read is all there is to wait for.
-	events, err := listEvents(ctx, r.client, name)
+	events, err := listEvents(ctx, r.client, ns.name)
 	serves := max(minServes, servesFactor*time.Since(began))
 	if err != nil {
 		serves = max(serves, afterFailure)
@@ -96,7 +119,7 @@ func (r *eventReader) refresh(name string, ns *namespace) {
 	defer r.mu.Unlock()
 	close(ns.pending)
 	ns.latest, ns.due, ns.pending = stages.EventList{Began: began, Of: events.of}, time.Now().Add(serves), nil
-	time.AfterFunc(serves+keptFor, func() { r.forgetIfUnused(name) })
+	time.AfterFunc(serves+keptFor, func() { r.forgetIfUnused(ns.name) })
 }
 
 func (r *eventReader) forgetIfUnused(name string) {

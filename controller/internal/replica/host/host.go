@@ -114,6 +114,7 @@ func (h *Host) Run(ctx context.Context) {
 		h.crons.follow(h.env.clusterTemplates.informer(everywhere, store.ClusterWorkflowTemplates)).Start(ctx, &group)
 	}
 	group.Go(func() { h.env.events.Run(ctx) })
+	group.Go(func() { h.diagnostics.Run(ctx) })
 	waitForGroup(ctx, &group)
 }
 
