@@ -22,7 +22,7 @@ var replicaMutants = []mutant{
 	tested("stopping a hung workflow's pods", "TestAHungWorkflowThatCannotBeWrittenHasItsPodsStopped",
 		edit{internal + "replica/host/shard.go", `s.supervisor.Hangs(supervisor.Workflows, key) > 0`, never}),
 	tested("skipping a hung CronWorkflow", "TestACronWorkflowWhoseReconcileHangsIsStopped",
-		edit{internal + "replica/host/cron.go", `!options.Cache.Hung(key)`, always}),
+		edit{internal + "replica/host/cron.go", `options.Cache.Hung(key)`, never}),
 	tested("skipping a hung clean-up", hostTests+"TestCleanUpThatHangsSkipsThatWorkflow",
 		edit{internal + "cleanup/finished.go", `api.Marked(&wf.ObjectMeta, api.LabelCleanUpHung)`, never}),
 	tested("no second reconcile beside a hung one", "TestOnlyAReconcileThatOutlastsItsTermPutsOffTheNext",

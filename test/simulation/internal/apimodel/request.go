@@ -76,7 +76,7 @@ func (r *request) parseSelection() (err error) {
 		return apierrors.NewBadRequest(err.Error())
 	}
 	for _, term := range r.selection.fields.Requirements() {
-		if term.Field != "metadata.name" && term.Field != "metadata.namespace" {
+		if !fieldsOf(r.key, nil).Has(term.Field) {
 			return unmodelled("selection by " + term.Field)
 		}
 	}
@@ -100,6 +100,9 @@ func parseSelector(text string) (labels.Selector, error) {
 func (r *request) watches() bool { return r.query.Get("watch") == "true" }
 
 func (r *request) String() string {
+	if r.subresource == "log" {
+		return "GET the log of " + r.key.String()
+	}
 	if r.method != http.MethodGet || r.key.Name != "" {
 		return r.method + " " + r.key.String()
 	}
@@ -124,6 +127,11 @@ func (s *Server) serve(r *request) (body []byte, err error) {
 		if o = s.Get(r.key); o == nil {
 			err = notFound(r.key)
 		}
+	case action == "GET log" && r.key.Resource == Pods:
+		if s.Get(r.key) == nil {
+			return nil, notFound(r.key)
+		}
+		return []byte("2000-01-01T00:00:00Z every container prints this line\n"), nil
 	case action == "POST " && r.query.Has("dryRun"):
 		o = clone(r.object)
 		err = s.prepare(r.user, r.key.Resource, o)

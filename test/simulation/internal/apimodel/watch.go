@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -20,7 +21,18 @@ type selection struct {
 func (s selection) holds(key Key, v *version) bool {
 	return v != nil && key.Resource == s.resource && (s.namespace == "" || key.Namespace == s.namespace) &&
 		(s.labels == nil || s.labels.Matches(labels.Set(v.GetLabels()))) &&
-		(s.fields == nil || s.fields.Matches(fields.Set{"metadata.name": key.Name, "metadata.namespace": key.Namespace}))
+		(s.fields == nil || s.fields.Matches(fieldsOf(key, v.Object)))
+}
+
+// fieldsOf returns the fields by which an object can be selected. With no object it only names them.
+func fieldsOf(key Key, o Object) fields.Set {
+	set := fields.Set{"metadata.name": key.Name, "metadata.namespace": key.Namespace}
+	if key.Resource == Events {
+		event, _ := o.(*corev1.Event)
+		event = cmp.Or(event, &corev1.Event{})
+		set["involvedObject.kind"], set["reason"] = event.InvolvedObject.Kind, event.Reason
+	}
+	return set
 }
 
 func (s selection) from(objects map[Key]*version) (selected []*version) {
