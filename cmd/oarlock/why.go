@@ -30,6 +30,8 @@ type ownedExplanation struct {
 	Replica *string `json:"replica,omitempty"`
 	// Argo says that the workflow is Argo's to run, and so has no shard.
 	Argo bool `json:"argo,omitempty"`
+	// Elsewhere says that its namespace or instance ID is not the installation's.
+	Elsewhere bool `json:"elsewhere,omitempty"`
 }
 
 // explainedSchedule can be told from a workflow in the same list.
@@ -112,10 +114,9 @@ func (f *whyFlags) run(command *cobra.Command, arg string) error {
 	if f.stuck {
 		explanations = slices.DeleteFunc(explanations, func(e controller.Explanation) bool { return !e.Stuck(time.Now().Add(-f.stuckFor)) })
 	}
-	owners, moves := readInstallation(ctx, finder.config, finder.installation(ctx))
-	owned := withOwners(explanations, owners)
-	for i := range owned {
-		moves.addTo(&owned[i])
+	owned, err := withOwners(ctx, finder.config, finder.installation(ctx), explanations)
+	if err != nil {
+		return err
 	}
 	return f.print(command.OutOrStdout(), owned, schedules)
 }
@@ -181,26 +182,39 @@ func (f *finder) schedules(ctx context.Context, namespace, name string) ([]contr
 	})
 }
 
-// readInstallation returns nothing on any error, because a workflow's user often has no permissions in Oarlock's namespace.
-func readInstallation(ctx context.Context, config *rest.Config, namespace string) ([]install.Owner, moves) {
+// withOwners adds what the installation in a namespace says of each workflow. It leaves out what it cannot read, because a
+// workflow's user often has no permissions there.
+func withOwners(ctx context.Context, config *rest.Config, namespace string, explanations []controller.Explanation) ([]ownedExplanation, error) {
 	client, err := kubeclient.New(config, nil)
 	if err != nil {
-		return nil, moves{}
+		return nil, err
 	}
 	owners, _ := install.Owners(ctx, client, namespace)
-	return owners, readMoves(ctx, client, namespace)
-}
-
-func withOwners(explanations []controller.Explanation, owners []install.Owner) []ownedExplanation {
-	owned := make([]ownedExplanation, len(explanations))
+	scope, _ := install.LastScope(ctx, client, namespace)
+	moves, owned := readMoves(ctx, client, namespace), make([]ownedExplanation, len(explanations))
 	for i, e := range explanations {
 		owned[i].Explanation = e
+		if out := scope.Excludes(namespace, e.Namespace, e.InstanceID); out != nil {
+			owned[i].leaveOut(*out)
+			continue
+		}
 		if len(owners) > 0 {
 			owner := owners[shard.Of(e.UID, len(owners))]
 			owned[i].Shard, owned[i].Replica = strconv.Itoa(owner.Shard), &owner.Replica
 		}
+		moves.addTo(&owned[i])
 	}
-	return owned
+	return owned, nil
+}
+
+// leaveOut says that the workflow is another controller's to move on, if there is one.
+func (e *ownedExplanation) leaveOut(why install.Exclusion) {
+	e.Elsewhere = true
+	for i, w := range e.Waits {
+		if w.Kind == "owner" && e.Phase == "" {
+			e.Waits[i].Cause, e.Waits[i].Until = "no controller has taken it up: "+why.Cause, why.Until
+		}
+	}
 }
 
 func (e ownedExplanation) owner() string {
@@ -211,6 +225,8 @@ func (e ownedExplanation) owner() string {
 		return ""
 	case e.Argo:
 		return "under Argo's controller"
+	case e.Elsewhere && e.LastWriter == "":
+		return "outside this installation"
 	case e.Replica != nil && *e.Replica != "":
 		return fmt.Sprintf("on %s, shard %s", *e.Replica, e.Shard)
 	case e.Replica != nil:

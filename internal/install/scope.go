@@ -31,6 +31,33 @@ type Scope struct {
 	Generation int64
 }
 
+// An Exclusion says, for people, why an installation does not run an object, and what would end that.
+type Exclusion struct {
+	// ByNamespace is false if it is the instance ID that differs.
+	ByNamespace  bool
+	Cause, Until string
+}
+
+// Excludes returns why the installation in namespace own leaves out an object, or nil. The zero Scope is unknown, and leaves out none.
+func (s Scope) Excludes(own, namespace, instanceID string) *Exclusion {
+	ours := "the installation in namespace " + own
+	switch {
+	case s.Namespace != "" && s.Namespace != namespace:
+		return &Exclusion{true, ours + " runs only namespace " + s.Namespace, "it is moved there, or a controller manages namespace " + namespace}
+	case s.Shards > 0 && s.InstanceID != instanceID:
+		cause := fmt.Sprintf("it has %s, and %s has %s", instance(instanceID), ours, instance(s.InstanceID))
+		return &Exclusion{false, cause, "its label workflows.argoproj.io/controller-instanceid matches that of a running controller"}
+	}
+	return nil
+}
+
+func instance(id string) string {
+	if id == "" {
+		return "no instance ID"
+	}
+	return fmt.Sprintf("the instance ID %q", id)
+}
+
 // Record writes the scope into a shard's Lease.
 func (s Scope) Record(lease *coordinationv1.Lease) {
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationManaged, s.Namespace)

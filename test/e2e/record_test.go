@@ -128,7 +128,9 @@ func TestWhyNeedsOnlyTheRightToReadTheWorkflow(t *testing.T) {
 	ns := sideBySide(t)
 	asReader := "--kubeconfig=" + kubeconfigOf(t, ns, rbacv1.PolicyRule{APIGroups: []string{api.Group}, Resources: []string{"workflows"}, Verbs: []string{"get"}})
 	name := ns.Submit("w", "", rig.Shell("main", "echo last words; "+rig.Block+"; exit 3"))
-	ns.Await(name, "its pod to run", func(wf invariants.Workflow) bool { return wf.Status.Nodes[name] != nil && wf.Status.Nodes[name].Phase == api.Running })
+	ns.Await(name, "its pod to run", func(wf invariants.Workflow) bool {
+		return wf.Status.Nodes[name] != nil && wf.Status.Nodes[name].Phase == api.Running
+	})
 	expectText(t, "why", cluster.Oarlock(t, "why", name, asReader), "its pod is running")
 	ns.Signal(name, "main", "go")
 	ns.Expect(name, api.Failed)
@@ -179,6 +181,11 @@ func TestWhySelectsByLabelAndByBeingStuck(t *testing.T) {
 			t.Errorf("why %s gives %s, want %s", args, got, want)
 		}
 	}
+	stray := ns.Object("stray", "", instant)
+	stray.SetLabels(map[string]string{api.LabelInstanceID: "blue"})
+	expectText(t, "why", cluster.Oarlock(t, "why", "-n", ns.Name, ns.Create(stray)),
+		"outside this installation\n  the workflow: no controller has taken it up: it has the instance ID \"blue\"")
+	ns.Do("stray", client.Action{Verb: client.Delete})
 	for _, name := range []string{"busy", "paused", "gated"} {
 		ns.Do(name, client.Action{Verb: client.Terminate})
 		ns.AwaitEnd(name)

@@ -33,6 +33,11 @@ func Routine(e *corev1.Event) bool {
 	return e.Reason == "MissingClusterDNS" || e.Reason == "DNSConfigForming" || e.Reason == NoPullSecret
 }
 
+// AboutStart reports whether a warning is of something that kept a pod from starting.
+func AboutStart(e *corev1.Event) bool {
+	return e.Reason == "Failed" || e.Reason == "FailedScheduling" || slices.Contains(sandboxReasons, e.Reason) || statustext.SaysPullFailed(e.Message)
+}
+
 // FirstSeen returns when the thing that an Event reports first happened.
 func FirstSeen(e *corev1.Event) time.Time {
 	return cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)
@@ -62,7 +67,7 @@ func (s *step) explain(p *corev1.Pod, events []corev1.Event) {
 			s.explainScheduling(cause)
 		case e.Reason == "Pulling" || e.Type == corev1.EventTypeWarning && statustext.SaysPullFailed(e.Message):
 			s.explainFrom(at, Pulling, cause)
-		case e.Type == corev1.EventTypeWarning && (e.Reason == "Failed" || slices.Contains(sandboxReasons, e.Reason)):
+		case e.Type == corev1.EventTypeWarning && AboutStart(e):
 			s.explainFrom(at, Starting, cause)
 		case e.Type == corev1.EventTypeWarning && !Routine(e):
 			// Other warnings need not hold a pod up, so they explain only what nothing else does.

@@ -1,6 +1,7 @@
 package stages
 
 import (
+	"encoding/json"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,10 +52,36 @@ func (s *step) readPod(locks *lockCauses, n *api.Node, p *corev1.Pod, events []c
 	case len(s.sequence) > 0 && !s.open() && n.Phase.Finished():
 	case p != nil || n.Phase == api.Pending && n.HostNodeName == "":
 		s.follow(locks, n, p, time.Time{})
+	case len(s.sequence) == 0 && n.Phase.Finished():
+		s.readEvents(n, events)
 	case n.Phase != api.Pending:
 		s.dropOpen()
 	}
 	s.explain(p, events)
+}
+
+// readEvents makes the stages of a finished step from the Events that have outlived its pod, if they go back to its scheduling.
+func (s *step) readEvents(n *api.Node, events []corev1.Event) {
+	var scheduled, started time.Time
+	for i := range events {
+		switch e := &events[i]; {
+		case FirstSeen(e).Before(n.StartedAt.Time):
+		case e.Reason == "Scheduled":
+			scheduled = FirstSeen(e)
+		case e.Reason == "Started" && e.InvolvedObject.FieldPath == "spec.containers{main}":
+			started = FirstSeen(e)
+		}
+	}
+	// A step that has an exit code has started, though a kubelet sends only so many Events of one pod.
+	if _, exited := statustext.ParseExit(n.Message); scheduled.IsZero() || started.IsZero() && (exited || n.Phase == api.Succeeded) {
+		return
+	}
+	s.enter(Scheduling, "", n.StartedAt.Time)
+	s.enter(Starting, "", scheduled)
+	if !started.IsZero() {
+		s.enter(Running, "", started)
+	}
+	s.end(n.FinishedAt.Time)
 }
 
 // dropOpen forgets a stage that is known to have ended, though not when.
@@ -88,8 +115,11 @@ func readOwnWaits(wf *api.Workflow, s *step) sequence {
 	switch {
 	case len(status.Nodes) == 0 && !status.Phase.Finished():
 		wait := engine.Wait{Cause: status.Message}
+		var spec struct{ Suspend bool }
 		if statustext.WaitingForLock.Is(status.Message) {
 			wait.Kind = engine.WaitLock
+		} else if json.Unmarshal(wf.Spec, &spec) == nil && spec.Suspend {
+			wait.Kind = engine.WaitPerson
 		}
 		s.wait(&lockCauses{wf: wf}, nil, wait, created)
 	case wf.Annotations[api.AnnotationTimeline] == "" && status.StartedAt.Sub(created) > lasting && !retried(wf):

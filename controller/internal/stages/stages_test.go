@@ -131,10 +131,10 @@ func describe(stages []Stage) string {
 }
 
 // expect compares what a reader finds after a commit, with no pod and no Event.
-func (s *scene) expect(t *testing.T, id, want string) {
+func (s *scene) expect(t *testing.T, want string) {
 	t.Helper()
 	s.commit()
-	if got := describe(Read(s.wf, nil, nil)[id]); got != want {
+	if got := describe(Read(s.wf, nil, nil)["w-1"]); got != want {
 		t.Errorf("got  %s\nwant %s\nfrom %q", got, want, s.wf.Annotations[api.AnnotationTimeline])
 	}
 }
@@ -151,7 +151,7 @@ func TestAHealthyStepCostsAFewBytesAndOnlyOnceItHasEnded(t *testing.T) {
 	if seen := s.finish(api.Succeeded, 5.7); len(seen.Ended) != 1 {
 		t.Errorf("got %+v", seen)
 	}
-	s.expect(t, "w-1", "queued 0.2-0.3; scheduling 0.3-0.4; starting 0.4-1.1; running 1.1-5.7")
+	s.expect(t, "queued 0.2-0.3; scheduling 0.3-0.4; starting 0.4-1.1; running 1.1-5.7")
 	if got, want := s.wf.Annotations[api.AnnotationTimeline], fmt.Sprintf("1 %d;1=20,q10,s10,i70,r460", origin.Unix()); got != want {
 		t.Errorf("the stored form is %q, want %q", got, want)
 	}
@@ -181,7 +181,7 @@ func TestALockAndASecretOutliveHandOvers(t *testing.T) {
 	events := []corev1.Event{s.event("Warning", "FailedMount", `secret "key" not found`, 10.5)}
 	s.Explain("w-1", s.pod, listed(31, events...))
 	s.Explain("w-1", s.pod, listed(32, events...))
-	s.expect(t, "w-1", "lock 0.3-10.2 Waiting for n/Mutex/m lock, held by n/other; "+
+	s.expect(t, "lock 0.3-10.2 Waiting for n/Mutex/m lock, held by n/other; "+
 		`starting 10.2-25 FailedMount: secret "key" not found; starting 25-27.5; running 27.5-28.5`)
 }
 
@@ -197,7 +197,7 @@ func TestAPullKeepsItsErrorThroughItsBackOffs(t *testing.T) {
 		}
 	}
 	s.finish(api.Failed, 60)
-	s.expect(t, "w-1", "queued 0-0.1; scheduling 0.1-0.2; starting 0.2-2; pulling 2-60 ErrImagePull: no such tag")
+	s.expect(t, "queued 0-0.1; scheduling 0.1-0.2; starting 0.2-2; pulling 2-60 ErrImagePull: no such tag")
 }
 
 func TestAQuotaAGateAndAFullClusterAreToldApart(t *testing.T) {
@@ -210,7 +210,7 @@ func TestAQuotaAGateAndAFullClusterAreToldApart(t *testing.T) {
 	s.pod.Spec.SchedulingGates = nil
 	s.pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: "False", Reason: "Unschedulable", Message: "0/3 nodes\nfit"}}
 	s.see(9)
-	s.expect(t, "w-1", "quota 0.5-4 exceeded quota: q, used: pods=1; queued 4-4.1; "+
+	s.expect(t, "quota 0.5-4 exceeded quota: q, used: pods=1; queued 4-4.1; "+
 		"scheduling 4.1-9 SchedulingGated: waiting for example.com/review; scheduling 9- Unschedulable: 0/3 nodes fit")
 }
 
@@ -228,7 +228,7 @@ func TestAnInitContainerAtWorkIsNoWait(t *testing.T) {
 			t.Errorf("got %+v", stage)
 		}
 	}
-	s.expect(t, "w-1", "queued 0-0.1; scheduling 0.1-0.2; starting 0.2- PodInitializing: init container init is running")
+	s.expect(t, "queued 0-0.1; scheduling 0.1-0.2; starting 0.2- PodInitializing: init container init is running")
 }
 
 func TestAStepWhoseEndWasNotCommittedGoesOn(t *testing.T) {
@@ -242,7 +242,7 @@ func TestAStepWhoseEndWasNotCommittedGoesOn(t *testing.T) {
 	if seen := s.finish(api.Failed, 4); len(seen.Ended) != 1 {
 		t.Errorf("got %+v", seen)
 	}
-	s.expect(t, "w-1", "queued 0-0.1; scheduling 0.1-0.99; starting 0.99-1; running 1-4")
+	s.expect(t, "queued 0-0.1; scheduling 0.1-0.99; starting 0.99-1; running 1-4")
 }
 
 func TestARetryOrACopyStartsAfresh(t *testing.T) {
@@ -321,6 +321,28 @@ func TestARunWithNoRecordIsReadFromItsPodAndEvents(t *testing.T) {
 	}
 }
 
+func TestEventsThatOutliveAPodStillTell(t *testing.T) {
+	s := newScene()
+	s.create(1)
+	s.node.Phase, s.node.FinishedAt, s.node.Message, s.wf.Annotations = api.Failed, stored(50), "main: Error (exit code 1)", nil
+	events := []corev1.Event{s.event("Normal", "Scheduled", "", 2), s.event("Warning", "FailedMount", "no key", 2), s.event("Normal", "Started", "", 40)}
+	if got := Read(s.wf, nil, events)["w-1"]; got != nil {
+		t.Errorf("with no word of main's start, got %s", describe(got))
+	}
+	events[2].InvolvedObject.FieldPath = "spec.containers{main}"
+	if got, want := describe(Read(s.wf, nil, events)["w-1"]), "scheduling 0-2; starting 2-40 FailedMount: no key; running 40-50"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestAWorkflowThatArgoHoldsSuspendedIsNotQueued(t *testing.T) {
+	s := newScene()
+	s.wf.Spec, s.wf.Status.Nodes = []byte(`{"suspend": true}`), nil
+	if got := describe(Read(s.wf, nil, nil)[""]); got != "suspended 0-" {
+		t.Error(got)
+	}
+}
+
 // Whatever a pod and its clocks do, and whenever the owner changes, the stages stay few, in order and without a gap.
 func TestStagesStayInOrder(t *testing.T) {
 	for seed := range uint64(500) {
@@ -382,11 +404,11 @@ func FuzzRecord(f *testing.F) {
 func TestAWaitThatWasNotStoredBeginsWithItsNode(t *testing.T) {
 	s := newScene()
 	s.awaitLock(600)
-	s.expect(t, "w-1", "lock 0.5- Waiting for n/Mutex/m lock, held by n/other")
+	s.expect(t, "lock 0.5- Waiting for n/Mutex/m lock, held by n/other")
 	s = newScene()
 	s.node.Message = statustext.WaitingForPod.With("exceeded quota: q")
 	s.see(600)
-	s.expect(t, "w-1", "quota 0.5- exceeded quota: q")
+	s.expect(t, "quota 0.5- exceeded quota: q")
 }
 
 // A busy namespace's list is slow, or serves for longer than a step lives.
@@ -414,6 +436,6 @@ func TestACauseIsAskedForUntilAListMustHaveIt(t *testing.T) {
 		if seen := s.see(20); seen.Slow != nil || !seen.RecheckAt.IsZero() {
 			t.Errorf("got %+v", seen)
 		}
-		s.expect(t, "w-1", "queued 0-0.1; scheduling 0.1-0.2; "+strings.TrimSpace("starting 0.2-15.99 "+cause)+"; running 15.99-16")
+		s.expect(t, "queued 0-0.1; scheduling 0.1-0.2; "+strings.TrimSpace("starting 0.2-15.99 "+cause)+"; running 15.99-16")
 	}
 }

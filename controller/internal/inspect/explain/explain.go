@@ -109,7 +109,7 @@ func explanation(r *run, waits []engine.Wait) Explanation {
 	e := Explanation{
 		Namespace: wf.Namespace, Name: wf.Name, UID: string(wf.UID), Phase: wf.Status.Phase, Message: wf.Status.Message,
 		Shard: wf.Labels[api.LabelShard], LastWriter: wf.Annotations[api.AnnotationReplica], Waits: []Wait{},
-		Archived: r.Archived, Created: wf.CreationTimestamp.Time, Finished: wf.Status.FinishedAt.Time,
+		InstanceID: wf.Labels[api.LabelInstanceID], Archived: r.Archived, Created: wf.CreationTimestamp.Time, Finished: wf.Status.FinishedAt.Time,
 	}
 	e.lastChange = lastChange(wf)
 	if r.Damage != nil {

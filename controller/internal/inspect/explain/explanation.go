@@ -20,6 +20,8 @@ type Explanation struct {
 	Finished  time.Time `json:"finished,omitzero"`
 	// Archived says that the workflow is no longer in the cluster.
 	Archived bool `json:"archived,omitempty"`
+	// InstanceID is that of the controller which is to run it.
+	InstanceID string `json:"instanceID,omitempty"`
 	// Unread is why a part of the workflow could not be read.
 	Unread string `json:"unread,omitempty"`
 	// Shard is the workflow's shard label, and LastWriter the replica that last wrote it.

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/inspect/locklist"
@@ -110,6 +112,16 @@ func TestExitCodesAreExplained(t *testing.T) {
 	}
 }
 
+func TestAWaitThatEndedIsNotBlamedForAnExit(t *testing.T) {
+	for message, shown := range map[string]bool{"main: Error (exit code 1)": false, "Step exceeded its deadline": true} {
+		found := workflow(message, "w|Pod|Failed|||"+message).Found
+		found.Events = []corev1.Event{{Type: "Warning", Reason: "FailedMount", Message: "no key", InvolvedObject: corev1.ObjectReference{Name: "w"}}}
+		if got := newRun(found).warning(found.Workflow.Status.Nodes["w"], time.Time{}, message); (got != nil) != shown {
+			t.Errorf("%s: got %+v", message, got)
+		}
+	}
+}
+
 func TestStuck(t *testing.T) {
 	since := time.Unix(1e9, 0)
 	old, recent := since.Add(-time.Hour), since.Add(time.Second)
@@ -119,6 +131,7 @@ func TestStuck(t *testing.T) {
 	for want, waits := range map[bool][]Wait{
 		true: {
 			{Kind: "pod", Stage: "starting", StageSince: old}, {Kind: "pod", pending: true, Since: old}, {Kind: "api", Since: old},
+			{Kind: "pod", Stage: "running", StageSince: old, Cause: `CreateContainerConfigError: secret "key" not found`},
 			{Kind: "owner", Since: old}, {Kind: "lock", Since: old, Locks: queue(old)},
 			{Kind: "lock", Since: recent, Locks: []locklist.Place{{Deadlock: &locklist.Deadlock{}}}},
 		},

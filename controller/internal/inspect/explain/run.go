@@ -112,8 +112,9 @@ func (r *run) addStage(w *Wait) {
 // warning returns the latest Warning Event that a node's pod has had since a time, unless it adds nothing to what is said.
 func (r *run) warning(n *api.Node, since time.Time, said string) *Warning {
 	pulling := r.lastStage(n.ID).Kind == stages.Pulling
+	_, exited := statustext.ParseExit(n.Message)
 	events := slices.DeleteFunc(slices.Clone(r.warnings[r.Workflow.PodName(n)]), func(e *corev1.Event) bool {
-		if stages.Routine(e) && (!pulling || e.Reason != stages.NoPullSecret) {
+		if stages.Routine(e) && (!pulling || e.Reason != stages.NoPullSecret) || exited && stages.AboutStart(e) {
 			return true
 		}
 		// A kubelet follows the Event that has a pull's error with some that only say that there was one.

@@ -9,6 +9,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/inspect/locklist"
 	"oarlock.dev/oarlock/controller/internal/stages"
+	"oarlock.dev/oarlock/controller/internal/statustext"
 )
 
 // Stuck reports whether a workflow is in or behind a deadlock, or has waited since before a time for something that its
@@ -23,7 +24,9 @@ func (e Explanation) Stuck(since time.Time) bool {
 		case engine.WaitPerson, engine.WaitTimer, engine.WaitParallelism:
 			return false
 		case engine.WaitPod:
-			if w.Stage == string(stages.Running) || w.Stage == "" && !w.pending {
+			// One container may run while another cannot start, as in a container set.
+			runs := w.Stage == string(stages.Running) && !statustext.BlamesContainer(w.Cause)
+			if runs || w.Stage == "" && !w.pending {
 				return false
 			}
 		}

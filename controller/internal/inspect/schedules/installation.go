@@ -39,29 +39,15 @@ func readInstallation(ctx context.Context, kube *store.Kube, namespace string) i
 
 // notOurs returns why the installation leaves a CronWorkflow to another controller, or nil. There may be no other.
 func (i installation) notOurs(meta *metav1.ObjectMeta) *Cause {
-	ours := "the installation in namespace " + i.namespace
-	switch id, scoped := meta.Labels[api.LabelInstanceID], i.scope.Shards > 0; {
-	case scoped && i.scope.Namespace != "" && i.scope.Namespace != meta.Namespace:
-		return &Cause{
-			Reason: unmanaged, Message: fmt.Sprintf("%s runs only namespace %s", ours, i.scope.Namespace),
-			Until: "it is moved there, or a controller manages namespace " + meta.Namespace,
-		}
-	case scoped && id != i.scope.InstanceID:
-		return &Cause{
-			Reason: otherInstance, Message: fmt.Sprintf("it has %s, and %s has %s", instance(id), ours, instance(i.scope.InstanceID)),
-			Until: "its label " + api.LabelInstanceID + " matches that of a running controller",
-		}
+	switch out := i.scope.Excludes(i.namespace, meta.Namespace, meta.Labels[api.LabelInstanceID]); {
+	case out != nil && out.ByNamespace:
+		return &Cause{Reason: unmanaged, Message: out.Cause, Until: out.Until}
+	case out != nil:
+		return &Cause{Reason: otherInstance, Message: out.Cause, Until: out.Until}
 	case i.desired.Release == install.Released || i.sides.Of(meta.Namespace).Phase == split.Argo:
 		return &Cause{Reason: underArgo, Message: "its namespace is Argo's, so only Argo's controller starts its workflows"}
 	}
 	return nil
-}
-
-func instance(id string) string {
-	if id == "" {
-		return "no instance ID"
-	}
-	return fmt.Sprintf("the instance ID %q", id)
 }
 
 // owner returns the owner of a CronWorkflow's shard, or nil if that is not known.
