@@ -70,7 +70,7 @@ func Found(ctx context.Context, finder *lookup.Finder, all []*lookup.Found) ([]E
 		if snapshot := lookup.ObjectOf(found); !found.Archived {
 			waits = engineWaits(ctx, kube, r, cfg)
 			if refused := refusedWrites(snapshot, r.trimmedPods(), events[snapshot.Key()], waits); len(refused) > 0 {
-				waits = append(refused, slices.DeleteFunc(waits, func(w engine.Wait) bool { return w.Kind == engine.WaitOwner })...)
+				waits = slices.Concat(refused, slices.DeleteFunc(waits, func(w engine.Wait) bool { return w.Kind == engine.WaitOwner }))
 			}
 		}
 		*e = explanation(r, waits)
