@@ -27,7 +27,7 @@ demo: build
 
 FAULTS := Killed|Frozen|JoinAndLeave|WritesDelivered|DelayedWatches|CutWrites|Bombs
 # `make test` skips just these, and `make test-long` runs just these.
-LONG_E2E := $(FAULTS)|Contended|ThoughAReplicaDies|RandomActions
+LONG_E2E := $(FAULTS)|Contended|ThoughAReplicaDies|RandomActions|Deadlock|NoReplica|CanBeTurnedOff|MayReadNo|FindOffloaded
 LONG_CLI := ^TestBench(MeasuresABurst|TimesTheTakeover|InAUsersCluster)
 
 # Go's test cache cannot see the programs in bin/, and `make lint` vets. The end-to-end tests measure waits, and so run alone.
@@ -36,7 +36,7 @@ test: build
 	$(GO_TEST) -skip '$(LONG_CLI)' $$(go list ./... | grep -v /test/e2e)
 	$(GO_TEST) -skip '$(LONG_E2E)' ./test/e2e
 
-# Load through faults, random client actions, and whole runs of `oarlock bench`.
+# Load through faults, random client actions, the tests of `oarlock why` that need the replicas to themselves, and whole runs of `oarlock bench`.
 test-long: build
 	$(GO_TEST) -run '$(LONG_CLI)' ./cmd/oarlock
 	$(GO_TEST) -run '$(LONG_E2E)' ./test/e2e
