@@ -168,13 +168,11 @@ func (p *patient) report(args ...string) (report doctor.Report) {
 }
 
 // reportOnce waits for a finding that has some words, since a new policy takes a moment to come into force.
-func (p *patient) reportOnce(words string, args ...string) (report doctor.Report) {
+func (p *patient) reportOnce(words string, args ...string) doctor.Report {
 	p.t.Helper()
-	p.await(words, func() bool {
-		report = p.report(args...)
-		return strings.Contains(doctor.FindingsText(report.Findings), words)
-	})
-	return report
+	p.await(words, func() bool { return strings.Contains(doctor.FindingsText(p.report(args...).Findings), words) })
+	// It may have come into force between two of that report's dry runs.
+	return p.report(args...)
 }
 
 // expect checks that there is a finding of a subject, whose cause and remedy have some words.
