@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/cmd/internal/view"
 	"oarlock.dev/oarlock/controller"
@@ -114,10 +113,7 @@ func (f *whyFlags) run(command *cobra.Command, arg string) error {
 	if f.stuck {
 		explanations = slices.DeleteFunc(explanations, func(e controller.Explanation) bool { return !e.Stuck(time.Now().Add(-f.stuckFor)) })
 	}
-	owned, err := withOwners(ctx, finder.config, finder.installation(ctx), explanations)
-	if err != nil {
-		return err
-	}
+	owned := withOwners(ctx, finder.locator.Client, finder.installation(ctx), explanations)
 	return f.print(command.OutOrStdout(), owned, schedules)
 }
 
@@ -184,11 +180,7 @@ func (f *finder) schedules(ctx context.Context, namespace, name string) ([]contr
 
 // withOwners adds what the installation in a namespace says of each workflow. It leaves out what it cannot read, because a
 // workflow's user often has no permissions there.
-func withOwners(ctx context.Context, config *rest.Config, namespace string, explanations []controller.Explanation) ([]ownedExplanation, error) {
-	client, err := kubeclient.New(config, nil)
-	if err != nil {
-		return nil, err
-	}
+func withOwners(ctx context.Context, client *kubeclient.Client, namespace string, explanations []controller.Explanation) []ownedExplanation {
 	owners, _ := install.Owners(ctx, client, namespace)
 	scope, _ := install.LastScope(ctx, client, namespace)
 	moves, owned := readMoves(ctx, client, namespace), make([]ownedExplanation, len(explanations))
@@ -204,7 +196,7 @@ func withOwners(ctx context.Context, config *rest.Config, namespace string, expl
 		}
 		moves.addTo(&owned[i])
 	}
-	return owned, nil
+	return owned
 }
 
 // leaveOut says that the workflow is another controller's to move on, if there is one.

@@ -95,7 +95,7 @@ func (s Span) around(inner Span) Span {
 
 // LastLines returns the end of a failed step's log, if its workflow has kept that.
 func LastLines(wf *api.Workflow, nodeID string) []string {
-	if n := wf.Status.Nodes[nodeID]; n == nil || n.Phase != api.Failed && n.Phase != api.Error {
+	if n := wf.Status.Nodes[nodeID]; n == nil || !n.Phase.Unsuccessful() {
 		return nil
 	}
 	return lastlines.Of(wf).Lines(nodeID)

@@ -91,7 +91,7 @@ func wholeLog(e controller.Explanation, f controller.Failure) string {
 }
 
 func delay(d controller.Delay) string {
-	text := d.Stage + " for " + span(time.Duration(d.Seconds*float64(time.Second)).Round(time.Second))
+	text := d.Stage + " for " + span(duration(d.Seconds).Round(time.Second))
 	if d.Cause != "" {
 		text += ": " + Brief(d.Cause)
 	}

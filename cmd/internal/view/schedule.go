@@ -21,10 +21,10 @@ func (t Theme) Schedule(s controller.Schedule, now time.Time) []string {
 		}
 		lines = append(lines, "  "+t.paint(colour, cell(cause.Reason))+": "+cell(cause.Message))
 		if !cause.Since.IsZero() {
-			lines = append(lines, t.faint("    since ")+scheduledTime(cause.Since, now))
+			lines = append(lines, t.detail("since", scheduledTime(cause.Since, now)))
 		}
 		if cause.Until != "" {
-			lines = append(lines, t.faint("    until ")+cell(cause.Until))
+			lines = append(lines, t.detail("until", cell(cause.Until)))
 		}
 	}
 	row := func(label, text string) { lines = append(lines, t.faint("  "+pad(label, len("schedule ")))+text) }
@@ -83,5 +83,5 @@ func scheduledTime(at, now time.Time) string {
 	if at.After(now) {
 		return at.UTC().Format(time.RFC3339) + " (in " + span(at.Sub(now)) + ")"
 	}
-	return at.UTC().Format(time.RFC3339) + " (" + span(now.Sub(at)) + " ago)"
+	return moment(at, now)
 }

@@ -40,10 +40,10 @@ func (d *decision) block() block {
 		return block{reason: NoDate}
 	}
 	// Skips tell of the present only if no workflow has started since, and the schedule is the same.
-	n := len(d.skips)
-	if n == 0 || !d.skips[n-1].To.Equal(d.decided) {
+	if !d.lastSkipped() {
 		return block{}
 	}
+	n := len(d.skips)
 	switch last := d.skips[n-1]; {
 	case last.Reason == SubmissionError && strings.HasPrefix(last.Message, whenFailed):
 		// spec.when has just been evaluated, so it has been mended.

@@ -57,7 +57,7 @@ func keyOf(id string, n *api.Node) string {
 	return id + "@" + strconv.FormatInt(n.FinishedAt.Unix(), 10)
 }
 
-func failed(n *api.Node) bool { return n != nil && (n.Phase == api.Failed || n.Phase == api.Error) }
+func failed(n *api.Node) bool { return n != nil && n.Phase.Unsuccessful() }
 
 // Lines returns a node's lines, or nil.
 func (k Kept) Lines(nodeID string) []string {

@@ -100,7 +100,7 @@ func (s sequence) worth(n *api.Node) int {
 	switch {
 	case n == nil:
 		return 3
-	case n.Phase == api.Failed || n.Phase == api.Error:
+	case n.Phase.Unsuccessful():
 		return 2
 	case s.hasCause():
 		return 1

@@ -28,13 +28,16 @@ type run struct {
 	warnings map[string][]*corev1.Event
 	// tree is made only for a workflow in which something has failed.
 	tree func() *tree
+	// trimmedPods returns the pods as a replica keeps them. The caller must not change them.
+	trimmedPods func() []*corev1.Pod
 }
 
 func newRun(found *lookup.Found) *run {
 	r := &run{
 		Found: found, stages: stages.Read(found.Workflow, found.Pods, found.Events),
 		pods: map[string]*corev1.Pod{}, warnings: map[string][]*corev1.Event{},
-		tree: sync.OnceValue(func() *tree { return newTree(found.Workflow) }),
+		tree:        sync.OnceValue(func() *tree { return newTree(found.Workflow) }),
+		trimmedPods: sync.OnceValue(func() []*corev1.Pod { return trimmed(found.Pods) }),
 	}
 	for _, p := range found.Pods {
 		r.pods[p.Name] = p
@@ -60,9 +63,8 @@ func (r *run) copy() *store.Document {
 	return doc
 }
 
-// trimmedPods returns the pods as a replica keeps them.
-func (r *run) trimmedPods() (pods []*corev1.Pod) {
-	for _, p := range r.Pods {
+func trimmed(whole []*corev1.Pod) (pods []*corev1.Pod) {
+	for _, p := range whole {
 		p = p.DeepCopy()
 		pod.Trim(p)
 		pods = append(pods, p)

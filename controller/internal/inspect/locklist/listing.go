@@ -79,7 +79,7 @@ func readNamespace(ctx context.Context, kube *store.Kube, namespace string) (*Li
 		return nil, fmt.Errorf("listing workflows: %w", err)
 	}
 	// Pods come second, so they add only the holders that their workflows have let go of. A listing without those is still useful.
-	pods, err := Pods(ctx, kube, namespace, "")
+	pods, err := listPods(ctx, kube, namespace)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, fmt.Errorf("listing pods: %w", err)
 	}
@@ -97,12 +97,9 @@ func readNamespace(ctx context.Context, kube *store.Kube, namespace string) (*Li
 	return l, nil
 }
 
-// Pods returns the pods of the named workflow or, with no name, those of every workflow in the namespace.
-func Pods(ctx context.Context, kube *store.Kube, namespace, name string) (map[store.Key][]*corev1.Pod, error) {
+// listPods returns, by workflow, the pods that Oarlock still has something to do with.
+func listPods(ctx context.Context, kube *store.Kube, namespace string) (map[store.Key][]*corev1.Pod, error) {
 	selector := api.LabelShard + "," + api.LabelWorkflow
-	if name != "" {
-		selector += "=" + name
-	}
 	list, err := kube.Core().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return nil, err

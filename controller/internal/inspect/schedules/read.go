@@ -88,9 +88,8 @@ func (o Options) readWorkflows(ctx context.Context, kube *store.Kube) (map[types
 	if o.Name != "" && len(content.IsLabelValue(o.Name)) == 0 {
 		selector += "=" + o.Name
 	}
-	const whole = false
 	workflows := map[types.NamespacedName][]*store.Object{}
-	_, err := kube.EachWorkflow(ctx, o.Namespace, selector, whole, func(wf *store.Object) {
+	_, err := kube.EachWorkflow(ctx, o.Namespace, selector, store.MetadataOnly, func(wf *store.Object) {
 		parent := types.NamespacedName{Namespace: wf.Namespace, Name: wf.Labels[api.LabelCronWorkflow]}
 		workflows[parent] = append(workflows[parent], wf)
 	})
