@@ -24,7 +24,7 @@ var replicaMutants = []mutant{
 	tested("skipping a hung CronWorkflow", "TestACronWorkflowWhoseReconcileHangsIsStopped",
 		edit{internal + "replica/host/cron.go", `options.Cache.Hung(key)`, never}),
 	tested("skipping a hung clean-up", hostTests+"TestCleanUpThatHangsSkipsThatWorkflow",
-		edit{internal + "cleanup/finished.go", `api.Marked(&wf.ObjectMeta, api.LabelCleanUpHung)`, never}),
+		edit{internal + "cleanup/controllers.go", `api.Marked(&wf.ObjectMeta, api.LabelCleanUpHung)`, never}),
 	tested("no second reconcile beside a hung one", "TestOnlyAReconcileThatOutlastsItsTermPutsOffTheNext",
 		edit{internal + "replica/watchdog/watchdog.go", `slices.ContainsFunc(w.running[subject], (*task).cancelled)`, never}),
 	tested("the restart after a hang", "TestHungReconcilesBringARestart",

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
@@ -148,7 +149,8 @@ func (p plan) neglects(what string) bool {
 	case resource == apimodel.CronWorkflows:
 		return !p.Cron
 	case resource == apimodel.Workflows:
-		return selector == "" && !p.Cron && !p.Expires // The TTL controller starts with this list.
+		cleansUp := selector == "" || strings.HasPrefix(selector, api.LabelCompleted+"=true")
+		return cleansUp && !p.Cron && !p.Expires
 	default:
 		return strings.HasSuffix(resource, "workflowtemplates")
 	}

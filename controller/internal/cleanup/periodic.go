@@ -16,6 +16,20 @@ import (
 // retryAfter is how soon a periodic task that failed is tried again.
 const retryAfter = 10 * time.Second
 
+func cleanUpSettings(cfg *config.Config) any {
+	return []any{cfg.Retention, cfg.Persistence, cfg.Synchronization}
+}
+
+// runPeriodicTasks runs the tasks until ctx ends, and starts them afresh when the settings of clean-up change.
+func (l *Loop) runPeriodicTasks(ctx context.Context, own *locks.ShardLocks, log *slog.Logger) {
+	l.repeat(ctx, cleanUpSettings, func(ctx context.Context, p *policy) {
+		var group sync.WaitGroup
+		l.startPeriodicTasks(ctx, &group, p.latest.Load(), own, log)
+		<-ctx.Done()
+		group.Wait()
+	})
+}
+
 // startPeriodicTasks runs each task once at the start too, since the shard may change owners more often than the task is due.
 // A period of zero turns a task off.
 func (l *Loop) startPeriodicTasks(ctx context.Context, group *sync.WaitGroup, cfg *config.Config, own *locks.ShardLocks, log *slog.Logger) {

@@ -2,8 +2,9 @@ package ttl
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,19 +15,17 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// Archive is where finished workflows are kept.
-type Archive interface {
-	// Ready fails while the database cannot be used.
-	Ready(ctx context.Context) error
-	Put(ctx context.Context, wf *store.Object) error
-}
-
 // Options say what a Controller works with.
 type Options struct {
 	API store.Objects
-	// Archive and Retention may be nil. With no archive, a workflow that awaits one is left alone.
-	Archive   Archive
+	// Archive may be nil. A workflow that awaits one is then left alone.
+	Archive *Archiver
+	// Retention, unless nil, is what the Controller deletes by, in place of TTLs. It must then be told of the workflows of every shard.
 	Retention *config.Retention
+	// Shards, unless zero, says that the Controller serves one shard of so many, and so gets that part of the room for tasks.
+	Shards int
+	// Full, unless nil, is called when a task finds no room. NeedsRelist is false until then. It must not block, or call the Controller.
+	Full func()
 	// Propagation is that of each deletion: Background by default.
 	Propagation metav1.DeletionPropagation
 	// Refused, unless nil, is told of a lasting refusal to clean up that version of a workflow. It must not block.
@@ -35,7 +34,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// Controller follows an installation's finished workflows. Its methods may be called concurrently,
+// Controller follows finished workflows. Its methods may be called concurrently,
 // but Reconcile only once at a time for each workflow.
 type Controller struct {
 	Options
@@ -45,13 +44,11 @@ type Controller struct {
 	removals, archivals delayQueue
 	// retained has an entry for each phase that the retentionPolicy limits.
 	retained map[api.Phase]*retention
-	// archiveRetryAt is when to try a database that was down again.
-	archiveRetryAt time.Time
 }
 
 // New returns a controller that knows of no workflow yet.
 func New(options Options) *Controller {
-	c := &Controller{Options: options, removals: newDelayQueue(), archivals: newDelayQueue()}
+	c := &Controller{Options: options, removals: newDelayQueue(options), archivals: newDelayQueue(options)}
 	if r := options.Retention; r != nil {
 		c.retained = map[api.Phase]*retention{
 			api.Succeeded: newRetention(r.Completed), api.Failed: newRetention(r.Failed), api.Error: newRetention(r.Errored),
@@ -63,7 +60,10 @@ func New(options Options) *Controller {
 // Seen takes a finished workflow, which is only its metadata unless whole is set.
 // It returns the workflows that need a Reconcile.
 func (c *Controller) Seen(wf *store.Object, whole bool) []store.Key {
-	next := expiry(wf, whole)
+	var next *task
+	if c.Retention == nil {
+		next = expiry(wf, whole)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	wake := c.forget(wf.Key())
@@ -73,14 +73,33 @@ func (c *Controller) Seen(wf *store.Object, whole bool) []store.Key {
 	case awaitsArchive(wf) || wf.DeletionTimestamp != nil:
 		return wake
 	case next != nil:
-		wake = append(wake, c.removals.add(next)...)
-	}
-	if r := c.retained[api.Phase(wf.Labels[api.LabelPhase])]; r != nil {
-		if surplus := r.add(removal(wf, wf.CreationTimestamp.Time)); surplus != nil {
-			wake = append(wake, c.removals.add(surplus)...)
-		}
+		return append(wake, c.removals.add(next)...)
+	case c.Retention != nil:
+		return append(wake, c.count(removal(wf, wf.CreationTimestamp.Time))...)
 	}
 	return wake
+}
+
+// count counts a workflow against the retentionPolicy, and queues the deletion of the one that is then too many.
+func (c *Controller) count(t *task) (wake []store.Key) {
+	if r := c.retained[t.phase]; r != nil {
+		if surplus := r.add(t); surplus != nil {
+			return c.removals.add(surplus)
+		}
+	}
+	return nil
+}
+
+// Recount is for a Controller with a Retention whose caller has put off some deletions, and now wants to make them.
+// Newer workflows may have gone since, so it counts all that were to be deleted again. It returns those that still are.
+func (c *Controller) Recount() (wake []store.Key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range slices.Collect(maps.Values(c.removals.tasks)) {
+		delete(c.removals.tasks, t.key)
+		c.count(t)
+	}
+	return slices.Collect(maps.Keys(c.removals.tasks))
 }
 
 // Left takes a workflow that was deleted or retried. It returns the workflows that need a Reconcile.

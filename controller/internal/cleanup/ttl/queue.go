@@ -9,14 +9,21 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// maxTasks bounds each delayQueue. A task takes about half a kilobyte.
-const maxTasks = 50_000
+// A task takes about half a kilobyte.
+const (
+	// maxTasks bounds the delayQueues of one kind, over all shards together.
+	maxTasks = 50_000
+	// minTasks is the least that one gets, so that a list is always worth its cost.
+	minTasks = 1000
+)
 
 // A delayQueue holds the tasks that are due first, up to a limit that namespaces share evenly.
 // When it is full it drops half, and remembers for each namespace from when on tasks are missing.
 type delayQueue struct {
 	limit int
 	tasks map[store.Key]*task
+	// full, unless nil, is called whenever tasks are dropped.
+	full func()
 	// cutoffs has an entry for each namespace of which some task was dropped.
 	cutoffs map[string]cutoff
 	// overflowed says that a task was dropped whose workflow's TTL is not known. It could be due at any time, whatever the cutoffs say.
@@ -31,8 +38,9 @@ type cutoff struct {
 	kept int
 }
 
-func newDelayQueue() delayQueue {
-	return delayQueue{limit: maxTasks, tasks: map[store.Key]*task{}, cutoffs: map[string]cutoff{}}
+func newDelayQueue(o Options) delayQueue {
+	limit := max(maxTasks/max(o.Shards, 1), minTasks)
+	return delayQueue{limit: limit, full: o.Full, tasks: map[store.Key]*task{}, cutoffs: map[string]cutoff{}}
 }
 
 // add queues a task, unless it lies past its namespace's cutoff. It returns the workflows whose tasks it added or dropped.
@@ -60,6 +68,9 @@ func (q *delayQueue) add(t *task) (affected []store.Key) {
 		q.cutoffs[t.key.Namespace] = cutoff{due: t.due, kept: rank[t]}
 		q.overflowed = q.overflowed || t.action == inspect
 		affected = append(affected, t.key)
+	}
+	if q.full != nil {
+		q.full()
 	}
 	return affected
 }

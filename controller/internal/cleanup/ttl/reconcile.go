@@ -91,25 +91,6 @@ func (c *Controller) do(ctx context.Context, t *task) (*task, error) {
 	return nil, err
 }
 
-// archiveIsUp reports whether the database answers. Asking first spares the API server a read of every waiting workflow while it does not.
-func (c *Controller) archiveIsUp(ctx context.Context) bool {
-	c.mu.Lock()
-	knownDown := c.Now().Before(c.archiveRetryAt)
-	c.mu.Unlock()
-	if knownDown {
-		return false
-	}
-	err := c.Archive.Ready(ctx)
-	if err != nil && ctx.Err() == nil {
-		c.mu.Lock()
-		c.archiveRetryAt = c.Now().Add(recheckInterval)
-		waiting := len(c.archivals.tasks)
-		c.mu.Unlock()
-		c.Log.WarnContext(ctx, "The archive cannot be reached, so finished workflows are kept", "error", err, "waiting", waiting)
-	}
-	return err == nil
-}
-
 // awaitsCount reports whether the workflow's CronWorkflow still lists it as active. Deleting
 // it now would hide its result from the counts, and so from a stopStrategy.
 func (c *Controller) awaitsCount(ctx context.Context, t *task) (bool, error) {

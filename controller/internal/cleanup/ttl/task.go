@@ -15,6 +15,7 @@ type task struct {
 	key             store.Key
 	resourceVersion string
 	action          action
+	phase           api.Phase
 	// due is when to delete the workflow. The other actions are done at once, and for them it only gives an order.
 	due time.Time
 	// cron is the CronWorkflow that has to count the workflow's result first. That is waited for until countBy.
@@ -35,7 +36,10 @@ const (
 
 // newTask returns a task that is ordered by the workflow's creation.
 func newTask(wf *store.Object, a action) *task {
-	return &task{key: wf.Key(), resourceVersion: wf.ResourceVersion, action: a, due: wf.CreationTimestamp.Time}
+	return &task{
+		key: wf.Key(), resourceVersion: wf.ResourceVersion, action: a,
+		phase: api.Phase(wf.Labels[api.LabelPhase]), due: wf.CreationTimestamp.Time,
+	}
 }
 
 // countTimeout is how long after its end a workflow is kept for its CronWorkflow to count it.

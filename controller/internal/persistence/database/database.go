@@ -26,6 +26,8 @@ const (
 	// defaultConnections bounds a pool that the settings do not. Each replica has one, and
 	// PostgreSQL takes 100 connections unless it is told otherwise.
 	defaultConnections = 10
+	// maxIdleTime keeps a replica from holding on to the connections that it needed in a burst, or for shards that it has lost.
+	maxIdleTime = time.Minute
 )
 
 // Secrets reads the Secrets that settings name.
@@ -50,6 +52,7 @@ func Open(settings config.Database, secrets Secrets, timeout time.Duration) (*DB
 	pool := cmp.Or(settings.ConnectionPool, &config.ConnectionPool{})
 	db.SetMaxOpenConns(cmp.Or(pool.MaxOpenConns, defaultConnections))
 	db.SetMaxIdleConns(cmp.Or(pool.MaxIdleConns, defaultConnections))
+	db.SetConnMaxIdleTime(maxIdleTime)
 	db.SetConnMaxLifetime(time.Duration(pool.ConnMaxLifetime))
 	return db, nil
 }

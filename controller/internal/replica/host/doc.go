@@ -15,7 +15,8 @@
 //  6. Reconcile reads the cache, decides, commits and acts. It returns when the workflow is next due, for a timeout or
 //     a retry, and the queue sets a timer for then.
 //
-// A change to a workflow takes the same path, from the shard's workflow informer.
+// A change to a workflow takes the same path, from the shard's workflow informer. Once the workflow has finished,
+// that informer's watch gives its changes to package cleanup instead.
 //
 // # What belongs to a shard, and what to the replica
 //
@@ -29,5 +30,5 @@
 //	environment.go   what a reconciler takes from its process, such as the clock and image look-ups
 //	templates.go     the cache of WorkflowTemplates and ClusterWorkflowTemplates
 //
-// The shards also share the packages settings, events, databases and baselines. The owner of one shard runs package cleanup too.
+// The shards also share the packages settings, events, databases and baselines, and the workers of package cleanup.
 package host

@@ -21,6 +21,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/replica/informer"
 	"oarlock.dev/oarlock/controller/internal/replica/queue"
 	"oarlock.dev/oarlock/controller/internal/replica/settings"
+	"oarlock.dev/oarlock/controller/internal/replica/supervisor"
 	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/sleep"
@@ -86,7 +87,10 @@ func New(o Options) *Host {
 	}
 	h.diagnostics = diagnostics.NewReader(client, o.Log)
 	h.baselines = baselines.NewFinder(source, h.archive)
-	h.cleanUp = &cleanup.Loop{Settings: o.Settings, Archive: h.archive, LockTables: h.lockTables, Memos: h.memos}
+	h.cleanUp = cleanup.New(cleanup.Options{
+		Settings: o.Settings, Shards: o.Shards, InNoShard: notInShardsBelow(o.Shards), Lists: h.intake.lists,
+		Archive: h.archive, LockTables: h.lockTables, Memos: h.memos,
+	})
 	return h
 }
 
@@ -115,7 +119,12 @@ func (h *Host) Run(ctx context.Context) {
 	}
 	group.Go(func() { h.env.events.Run(ctx) })
 	group.Go(func() { h.diagnostics.Run(ctx) })
+	group.Go(func() { h.cleanUp.Run(ctx, h.supervisor(h.options.Log)) })
 	waitForGroup(ctx, &group)
+}
+
+func (h *Host) supervisor(log *slog.Logger) supervisor.Supervisor {
+	return supervisor.Supervisor{Watchdog: h.options.Watchdog, API: h.source.Kube, Events: h.env.events, Log: log}
 }
 
 // Workflows returns how many workflows the replica holds.

@@ -34,6 +34,7 @@ type activeShard struct {
 	source     informer.Source
 	reconciler *reconciler.Reconciler
 	supervisor supervisor.Supervisor
+	cleanUp    *cleanup.Shard
 	// queue holds the shard's workflows, and cronQueue its CronWorkflows.
 	queue, cronQueue *queue.Queue
 	// scheduler is nil until the shard's CronWorkflows are reconciled.
@@ -50,7 +51,7 @@ func (h *Host) RunShard(ctx context.Context, term reconciler.Term, windDown <-ch
 	log := h.options.Log.With("shard", term.Shard, "epoch", term.Epoch)
 	s := &activeShard{
 		term: term, source: h.source, queue: h.workers.NewQueue(), cronQueue: h.crons.workers.NewQueue(),
-		supervisor: supervisor.Supervisor{Watchdog: h.options.Watchdog, API: h.source.Kube, Events: h.env.events, Log: log},
+		supervisor: h.supervisor(log), cleanUp: h.cleanUp.ForShard(term.Shard),
 	}
 	s.reconciler = reconciler.New(reconciler.Options{
 		Term: term, Shards: h.options.Shards, Replica: h.options.Replica, API: h.source.Kube, Env: h.env, Log: log,
@@ -86,9 +87,7 @@ func (h *Host) RunShard(ctx context.Context, term reconciler.Term, windDown <-ch
 		if term.Abandoned && telemetry.Tracing() {
 			group.Go(func() { s.resendTraces(watchCtx) })
 		}
-		if term.Shard == cleanup.Shard {
-			group.Go(func() { h.cleanUp.Run(watchCtx, term.Permits, s.supervisor) })
-		}
+		group.Go(func() { s.cleanUp.Run(watchCtx, term.Permits, s.supervisor) })
 		s.queue.Open(func(key store.Key) time.Time { return s.reconcile(reconcileCtx, key, abort) })
 	}
 	if !waitForGroup(reconcileCtx, &group) {
@@ -118,7 +117,7 @@ func (s *activeShard) reconcile(ctx context.Context, key store.Key, abort contex
 	return next
 }
 
-// workflowInformer follows the unfinished workflows that have the shard's label.
+// workflowInformer follows the unfinished workflows that have the shard's label. Its watch serves the shard's clean-up too.
 func (s *activeShard) workflowInformer(lists informer.ListLimit) informer.Informer[*store.Object] {
 	i := s.source.Objects(store.Workflows, s.source.Selector(inShard(s.term.Shard), unfinished))
 	i.Limit = lists
@@ -129,7 +128,7 @@ func (s *activeShard) workflowInformer(lists informer.ListLimit) informer.Inform
 	}
 	i.OnUpdate = func(wf *store.Object) { s.wake(s.reconciler.WorkflowSeen(wf)) }
 	i.OnDelete = func(wf *store.Object) { s.wake(s.reconciler.WorkflowLeft(wf)) }
-	return i.Only(s.source.Runs)
+	return s.cleanUp.ShareWatch(i.Only(s.source.Runs))
 }
 
 // podInformer follows the pods that have the shard's label.

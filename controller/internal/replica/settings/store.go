@@ -37,6 +37,8 @@ type Store struct {
 
 	mu     sync.RWMutex
 	shared *config.Config
+	// replaced is closed when shared is replaced.
+	replaced chan struct{}
 	// namespaces holds only those that add something.
 	namespaces map[string]namespaceConfig
 }
@@ -69,6 +71,13 @@ func (s *Store) Config() *config.Config {
 	return s.shared
 }
 
+// Current returns what Config does, and a channel that is closed when another Config takes its place.
+func (s *Store) Current() (*config.Config, <-chan struct{}) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.shared, s.replaced
+}
+
 // ConfigIn returns the Config of one namespace's workflows.
 func (s *Store) ConfigIn(namespace string) *config.Config {
 	s.mu.RLock()
@@ -92,7 +101,10 @@ func (s *Store) setShared(cfg *config.Config) {
 	for namespace, own := range s.namespaces {
 		combined[namespace] = own.combine(cfg, namespace)
 	}
-	s.shared, s.namespaces = cfg, combined
+	if s.replaced != nil {
+		close(s.replaced)
+	}
+	s.shared, s.namespaces, s.replaced = cfg, combined, make(chan struct{})
 }
 
 // edit changes what a namespace adds, and reports whether that makes a difference.

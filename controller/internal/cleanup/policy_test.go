@@ -8,7 +8,7 @@ import (
 
 func TestOnlyTheSettingsOfCleanUpLiftItsPolicy(t *testing.T) {
 	keeping := func(n int) *config.Config { return &config.Config{Retention: &config.Retention{Completed: n}} }
-	p := newPolicy(keeping(3))
+	p := newPolicy(keeping(3), cleanUpSettings)
 
 	unrelated := keeping(3)
 	unrelated.Parallelism = 5
