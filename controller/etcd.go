@@ -22,6 +22,8 @@ const (
 	etcdTimeout = 2 * time.Second
 	// etcdPingEvery is the shortest interval that gRPC allows.
 	etcdPingEvery = 10 * time.Second
+	// etcdWindow is HTTP/2's flow-control window. Unless it is fixed, gRPC sends a ping after each reply to size it.
+	etcdWindow = 4 << 20
 )
 
 // etcdReconnect replaces gRPC's back-off, which grows to two minutes: no shard is worked meanwhile.
@@ -53,8 +55,11 @@ func (p *process) dialEtcd(ctx context.Context) (*clientv3.Client, error) {
 		DialTimeout:          etcdTimeout,
 		DialKeepAliveTime:    etcdPingEvery,
 		DialKeepAliveTimeout: etcdTimeout,
-		DialOptions:          []grpc.DialOption{telemetry.EtcdSpans(), grpc.WithConnectParams(etcdReconnect)},
-		Logger:               telemetry.EtcdLogger(p.Log),
+		DialOptions: []grpc.DialOption{
+			telemetry.EtcdSpans(), grpc.WithConnectParams(etcdReconnect),
+			grpc.WithStaticStreamWindowSize(etcdWindow), grpc.WithStaticConnWindowSize(etcdWindow),
+		},
+		Logger: telemetry.EtcdLogger(p.Log),
 	}
 	if p.Etcd.PasswordFile != "" {
 		password, err := os.ReadFile(p.Etcd.PasswordFile)

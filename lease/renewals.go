@@ -21,7 +21,8 @@ func renewer(ctx context.Context, client *clientv3.Client, id clientv3.LeaseID) 
 		}
 		return reply.TTL, nil
 	}
-	if client.Username == "" {
+	// A client that was put together from parts has no connection of its own.
+	if client.ActiveConnection() == nil {
 		return once
 	}
 	remote := etcdserverpb.NewLeaseClient(client.ActiveConnection())
@@ -39,8 +40,8 @@ func renewer(ctx context.Context, client *clientv3.Client, id clientv3.LeaseID) 
 	}
 }
 
-// renewalStreams keeps a stream from one renewal to the next. KeepAliveOnce opens its own, and etcd's client
-// logs in for each new stream, which costs the server a password hash and a write.
+// renewalStreams keeps a stream from one renewal to the next. KeepAliveOnce opens its own, which takes more packets.
+// Also, etcd's client logs in for each new stream, which costs the server a password hash and a write.
 //
 // A stream carries one renewal at a time, so that a reply is always to the request whose time was noted. A renewal
 // that finds none idle opens another, perhaps to another member, and so does not queue behind a silent one.

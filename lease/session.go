@@ -18,8 +18,10 @@ const (
 	callTimeout = 2 * time.Second
 	// revokeTimeout is shorter, because a lease that is not revoked soon runs out anyway.
 	revokeTimeout = time.Second
-	// renewalsPerTTL lets several renewals in a row fail without loss.
-	renewalsPerTTL = 6
+	// renewalsPerTTL is low, since each renewal wakes an idle process.
+	renewalsPerTTL = 4
+	// retriesPerTTL applies while a renewal is unanswered. It lets several in a row fail without loss.
+	retriesPerTTL = 12
 	// margin is taken off each deadline, for clocks that run at different rates and for requests on their way.
 	margin = 300 * time.Millisecond
 )
@@ -73,9 +75,7 @@ func Open(ctx context.Context, client *clientv3.Client, prefix string, ttl time.
 		deadline: deadlineAfter(sent, grant.TTL),
 	}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
-	s.renewals.Go(func() {
-		s.keepAlive(renewer(s.ctx, client, s.lease), time.Duration(grant.TTL)*time.Second/renewalsPerTTL)
-	})
+	s.renewals.Go(func() { s.keepAlive(renewer(s.ctx, client, s.lease), time.Duration(grant.TTL)*time.Second) })
 
 	joined, err := client.Do(ctx, s.putProfile(profile))
 	if err != nil {
@@ -115,18 +115,28 @@ func (s *Session) Close() error {
 
 // keepAlive renews the lease until the session ends. It does not wait for one renewal before it sends
 // the next, so a silent etcd member costs one renewal and a slow one costs none.
-func (s *Session) keepAlive(send renewFunc, every time.Duration) {
-	ticker := time.NewTicker(every)
-	defer ticker.Stop()
-	for s.Live() {
-		select {
-		case <-ticker.C:
-			s.renewals.Go(func() { s.renew(send) })
-		case <-time.After(s.timeLeft()):
-		case <-s.ctx.Done():
+func (s *Session) keepAlive(send renewFunc, ttl time.Duration) {
+	every := ttl / renewalsPerTTL
+	for wait := untilMultiple(every); s.sleep(wait); {
+		// If the last renewal had been answered, the deadline would be later than this.
+		if wait = untilMultiple(every); s.timeLeft() < ttl-margin-every*3/2 {
+			wait = ttl / retriesPerTTL
 		}
+		s.renewals.Go(func() { s.renew(send) })
 	}
 	s.end(errExpired)
+}
+
+// untilMultiple returns the time until the clock next shows a multiple of d. Timers that are set so share a wake-up.
+func untilMultiple(d time.Duration) time.Duration { return d - time.Duration(time.Now().UnixNano())%d }
+
+// sleep waits, though not past the deadline, and reports whether the session is still live.
+func (s *Session) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(min(d, s.timeLeft())):
+	case <-s.ctx.Done():
+	}
+	return s.Live()
 }
 
 func (s *Session) renew(send renewFunc) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -17,12 +18,17 @@ import (
 const (
 	// refreshEvery is how often a replica gossips its load, and dials the seeds that it is not in touch with.
 	refreshEvery = 2 * time.Second
-	// probeEvery is half of memberlist's default, so that a dead peer can be suspected before its lease runs out.
-	probeEvery = 500 * time.Millisecond
+	// roundEvery is how often memberlist probes a peer and passes news on. One period for both lets them share a
+	// wake-up. It is long because news that matters is sent at once, and a death shows in etcd first.
+	roundEvery = 5 * time.Second
+	// syncEvery is how often memberlist compares its whole table with a peer's, in case news was lost.
+	syncEvery = 2 * time.Minute
 	// dialTimeout bounds each exchange with a seed. They are dialled one by one.
 	dialTimeout = 2 * time.Second
-	// leaveWait covers one round of gossip.
-	leaveWait = 250 * time.Millisecond
+	// pingTimeout is how long a peer has to answer, before others are asked to try.
+	pingTimeout = 250 * time.Millisecond
+	// noWait makes memberlist queue a piece of news and return. Zero would wait for ever.
+	noWait = time.Nanosecond
 )
 
 // GossipOptions configure a replica's part in gossip.
@@ -57,7 +63,9 @@ type Gossip struct {
 }
 
 // StartGossip listens for peers. It finds them once it is given seeds.
-func StartGossip(o GossipOptions) (*Gossip, error) {
+func StartGossip(o GossipOptions) (*Gossip, error) { return startGossip(o, roundEvery) }
+
+func startGossip(o GossipOptions, round time.Duration) (*Gossip, error) {
 	g := &Gossip{
 		// memberlist refuses a known name at a new address, so each process has its own.
 		id:           rand.Text(),
@@ -66,7 +74,7 @@ func StartGossip(o GossipOptions) (*Gossip, error) {
 		seedsChanged: make(chan struct{}, 1),
 		stateChanged: make(chan struct{}, 1),
 	}
-	config, err := g.config(o)
+	config, err := g.config(o, round)
 	if err == nil {
 		g.list, err = memberlist.Create(config)
 	}
@@ -83,7 +91,7 @@ func StartGossip(o GossipOptions) (*Gossip, error) {
 	return g, nil
 }
 
-func (g *Gossip) config(o GossipOptions) (*memberlist.Config, error) {
+func (g *Gossip) config(o GossipOptions, round time.Duration) (*memberlist.Config, error) {
 	if len(o.Keys) == 0 {
 		return nil, errors.New("no key to encrypt with")
 	}
@@ -101,7 +109,12 @@ func (g *Gossip) config(o GossipOptions) (*memberlist.Config, error) {
 	if address.IP != nil && !address.IP.IsUnspecified() {
 		config.BindAddr, config.AdvertiseAddr = address.IP.String(), address.IP.String()
 	}
-	config.ProbeInterval, config.ProbeTimeout, config.TCPTimeout = probeEvery, probeEvery/2, dialTimeout
+	config.ProbeInterval, config.GossipInterval, config.PushPullInterval = round, round, syncEvery
+	config.ProbeTimeout, config.TCPTimeout = pingTimeout, dialTimeout
+	// A suspect has two rounds to answer, however few peers confirm the suspicion.
+	config.SuspicionMult = 2
+	// Compressing a packet of a hundred bytes takes a table of 64 KiB.
+	config.EnableCompression = false
 	config.Delegate, config.Events = g.peers, g.peers
 	config.Logger = slog.NewLogLogger(o.Log.With("library", "memberlist").Handler(), slog.LevelDebug)
 	return config, nil
@@ -141,17 +154,32 @@ func (g *Gossip) Changed() <-chan struct{} { return g.peers.changed }
 func (g *Gossip) Close() error {
 	g.stop()
 	g.announcer.Wait()
-	if err := g.list.Leave(leaveWait); err != nil {
-		g.log.Debug("Not every peer heard that this replica is leaving", "error", err)
-	}
+	_ = g.list.Leave(noWait)
+	g.spread()
 	return g.list.Shutdown()
 }
 
 func (g *Gossip) announce() {
-	if g.peers.refreshSelf() {
-		// The update stays queued after the wait times out. Zero would wait for ever.
-		_ = g.list.UpdateNode(time.Nanosecond)
+	before, after := g.peers.refreshSelf()
+	if after != before {
+		_ = g.list.UpdateNode(noWait)
 	}
+	// A new load is no reason to wake the peers.
+	if before.Load = after.Load; after != before {
+		g.spread()
+	}
+}
+
+// spread sends the queued news without waiting for the next round: memberlist adds it to any ping.
+func (g *Gossip) spread() {
+	var pings sync.WaitGroup
+	for _, peer := range g.Peers() {
+		if address, err := netip.ParseAddrPort(peer.Address); err == nil && peer.ID != g.id && peer.LostAt.IsZero() {
+			// A peer that misses it hears from the others.
+			pings.Go(func() { _, _ = g.list.Ping(peer.ID, net.UDPAddrFromAddrPort(address)) })
+		}
+	}
+	pings.Wait()
 }
 
 func (g *Gossip) rejoin() {
@@ -170,14 +198,14 @@ func (g *Gossip) rejoin() {
 	}
 }
 
-// repeat calls f when woken, and otherwise every refreshEvery.
+// repeat calls f when woken, and otherwise when the clock shows a multiple of refreshEvery, so as to share a wake-up with other timers.
 func repeat(ctx context.Context, wake <-chan struct{}, f func()) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-wake:
-		case <-time.After(refreshEvery):
+		case <-time.After(refreshEvery - time.Duration(time.Now().UnixNano())%refreshEvery):
 		}
 		f()
 	}

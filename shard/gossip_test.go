@@ -21,7 +21,12 @@ func options(name string) GossipOptions {
 // start returns a member that ends as a crash would, unless the test closes it.
 func start(t *testing.T, o GossipOptions) *Gossip {
 	t.Helper()
-	g, err := StartGossip(o)
+	return startWithRounds(t, o, 2*pingTimeout)
+}
+
+func startWithRounds(t *testing.T, o GossipOptions, round time.Duration) *Gossip {
+	t.Helper()
+	g, err := startGossip(o, round)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,10 +49,11 @@ func awaitPeer(t *testing.T, g *Gossip, what string, matches func(Peer) bool) {
 	}
 }
 
-func TestPeersLearnStateLoadAndFarewell(t *testing.T) {
+func TestPeersLearnStateLoadAndFarewellBetweenRounds(t *testing.T) {
 	t.Parallel()
-	a, b := start(t, options("a")), start(t, options("b"))
+	a, b := startWithRounds(t, options("a"), time.Hour), startWithRounds(t, options("b"), time.Hour)
 	b.SetSeeds([]string{a.Address(), b.Address()})
+	awaitPeer(t, b, "a", func(p Peer) bool { return p.ID == a.ID() })
 	b.SetState(Ready)
 	awaitPeer(t, a, "b's report", func(p Peer) bool { return p.Report == Report{Name: "b", State: Ready, Load: 7} })
 	if err := b.Close(); err != nil {

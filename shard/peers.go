@@ -70,13 +70,13 @@ func (t *peerTable) setState(state State) (changed bool) {
 }
 
 // refreshSelf brings this replica's Report up to date.
-func (t *peerTable) refreshSelf() (changed bool) {
+func (t *peerTable) refreshSelf() (before, after Report) {
 	load := t.load()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	before := t.self
+	before = t.self
 	t.self.State, t.self.Load = t.state, load
-	return t.self != before
+	return before, t.self
 }
 
 func (t *peerTable) snapshot() []Peer {

@@ -52,5 +52,5 @@ var replicaMutants = []mutant{
 	tested("the limit on lists at once", hostTests+"TestShardsThatStartTogetherKeepToTheLimitOnLists",
 		edit{internal + "replica/informer/list_limit.go", `limit == 0`, always}),
 	tested("one login for all renewals", "TestRenewalsShareOneLogin",
-		edit{"lease/renewals.go", `client.Username == ""`, always}),
+		edit{"lease/renewals.go", `client.ActiveConnection() == nil`, always}),
 }

@@ -20,7 +20,7 @@ const (
 	argoLeaseSeconds = 15
 	// argoHoldFor is how long a renewal lets this replica work. It is well short of argoLeaseSeconds.
 	argoHoldFor    = 10 * time.Second
-	argoRenewEvery = 2 * time.Second
+	argoRenewEvery = 3 * time.Second
 )
 
 // ArgoLease holds Argo's leader Lease, so that no Argo controller works beside Oarlock.
@@ -65,7 +65,8 @@ func (a *ArgoLease) Keep(ctx context.Context, onTry func(error)) {
 		start := time.Now()
 		err := a.try(ctx, start)
 		retry.finish(time.Now(), err)
-		wait := argoRenewEvery - time.Since(start)
+		// The etcd lease is renewed on whole seconds too, so the two share a wake-up.
+		wait := start.Truncate(argoRenewEvery).Add(argoRenewEvery).Sub(start) - time.Since(start)
 		if err == nil {
 			a.renewedAt.Store(&start)
 		} else {
