@@ -149,6 +149,9 @@ func (ph *podHistory) noteGuard(was *corev1.Pod, user string) {
 		ph.handedBack, ph.unguarded = true, true
 	case held(ph.pod) && !held(was):
 		ph.unguarded = false
+	case ph.erased && (ph.handedBack || ph.byArgo) && ph.workflow.wf.Labels[api.LabelShard] == "":
+		// Until the commit that takes the workflow over, only the finalizer shows that Oarlock has seen the pod.
+		ph.unguarded = true
 	}
 	if n := ph.workflow.wf.Status.Nodes[ph.nodeID]; !ph.removed || !ph.unguarded || ph.attempt == nil || n != nil && n.Phase.Finished() {
 		return
