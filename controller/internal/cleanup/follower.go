@@ -116,7 +116,7 @@ func (f *follower) follow(ctx context.Context, to *controllers) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer f.endRound()
-	err := f.lists.Do(ctx, func() error { return f.list(ctx, &round{to: to, stop: stop, held: map[store.Key]change{}}) })
+	err := f.lists.Do(ctx, func() error { return f.list(ctx, f.beginRound(to, stop)) })
 	if ctx.Err() != nil {
 		return nil
 	} else if err != nil {
@@ -127,10 +127,14 @@ func (f *follower) follow(ctx context.Context, to *controllers) error {
 	return nil
 }
 
-func (f *follower) list(ctx context.Context, r *round) error {
+func (f *follower) beginRound(to *controllers, stop context.CancelFunc) *round {
 	f.mu.Lock()
-	f.round = r
-	f.mu.Unlock()
+	defer f.mu.Unlock()
+	f.round = &round{to: to, stop: stop, held: map[store.Key]change{}}
+	return f.round
+}
+
+func (f *follower) list(ctx context.Context, r *round) error {
 	var first store.Version
 	for _, s := range f.selections {
 		at, err := f.source.Kube.EachWorkflow(ctx, f.source.Namespace, s.labels, s.whole, func(wf *store.Object) {
@@ -143,13 +147,17 @@ func (f *follower) list(ctx context.Context, r *round) error {
 		}
 		first = cmp.Or(first, at)
 	}
+	f.release(r, first)
+	return nil
+}
 
+// release passes on the changes that were held during a list, in the order in which they were made.
+func (f *follower) release(r *round, listedAt store.Version) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	r.listedAt = first
+	r.listedAt = listedAt
 	for _, c := range slices.SortedFunc(maps.Values(r.held), func(a, b change) int { return cmp.Compare(a.version(), b.version()) }) {
 		f.apply(r, c)
 	}
 	r.held = nil
-	return nil
 }

@@ -1,7 +1,10 @@
 package ttl
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"runtime"
 	"slices"
@@ -93,6 +96,69 @@ func TestRetentionKeepsTheNewestInAnyOrder(t *testing.T) {
 			t.Fatalf("%v are to be deleted", doomed)
 		}
 	})
+}
+
+func TestRetentionLeavesTTLsToTheShards(t *testing.T) {
+	c := New(Options{Retention: &config.Retention{Completed: 2}})
+	expiring, edited := workflow(0, api.Succeeded, new(int32)), workflow(1, api.Succeeded, nil)
+	edited.Generation++
+	if wake := append(c.Seen(expiring, metadataOnly), c.Seen(edited, metadataOnly)...); len(wake) > 0 {
+		t.Errorf("%v are to be read or deleted", wake)
+	}
+}
+
+func TestARecountSparesTheNewestOfThoseThatAreLeft(t *testing.T) {
+	c := New(Options{Retention: &config.Retention{Completed: 3}})
+	for n := range 8 {
+		c.Seen(workflow(n, api.Succeeded, nil), metadataOnly)
+	}
+	c.Left(workflow(7, api.Succeeded, nil))
+	c.Left(workflow(6, api.Succeeded, nil))
+	if got := fmt.Sprint(slices.SortedFunc(slices.Values(c.Recount()), store.Key.Compare)); got != "[/0 /1 /2]" {
+		t.Errorf("%s are to be deleted", got)
+	}
+}
+
+// downArchive counts how often it is asked.
+type downArchive struct {
+	Archive
+	asked int
+}
+
+func (a *downArchive) Ready(context.Context) error {
+	a.asked++
+	return errors.New("no route to host")
+}
+
+func TestOneShardWaitsForADatabaseThatIsDown(t *testing.T) {
+	db := &downArchive{}
+	options := Options{Archive: &Archiver{Archive: db}, Now: func() time.Time { return noon }, Log: slog.New(slog.DiscardHandler)}
+	for n := range 4 {
+		c, wf := New(options), workflow(n, api.Succeeded, nil)
+		wf.Labels[api.LabelArchiving] = api.ArchivePending
+		c.Seen(wf, metadataOnly)
+		if next := c.Reconcile(t.Context(), wf.Key()); !next.Equal(noon.Add(recheckInterval)) {
+			t.Errorf("it is to be tried again at %s", next)
+		}
+	}
+	if db.asked != 1 {
+		t.Errorf("the database was asked %d times", db.asked)
+	}
+}
+
+func TestAShardSaysWhenItsPartOfTheRoomIsFull(t *testing.T) {
+	const shards = 32
+	full := false
+	c := New(Options{Shards: shards, Full: func() { full = true }})
+	for n := range maxTasks/shards + 1 {
+		if full {
+			t.Fatalf("it is full with %d tasks", n)
+		}
+		c.Seen(workflow(n, api.Succeeded, new(int32)), metadataOnly)
+	}
+	if !full {
+		t.Error("it has room for more than its part")
+	}
 }
 
 func TestMemoryIsBoundedAndNothingIsForgotten(t *testing.T) {
