@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -25,13 +26,18 @@ const (
 // when both are set.
 func (s *Status) ExpandNodes() error {
 	if len(s.Nodes) == 0 && s.CompressedNodes != "" {
-		text, err := gunzip(s.CompressedNodes)
-		if size := jsonsize.Of(text); size.Outer > maxNodeCount || size.Large > maxNodeObjects || size.Values > maxNodeValues {
+		// The text may be fifty times the size of the nodes that it holds. So it is unpacked twice, and never kept whole.
+		var counter jsonsize.Counter
+		err := gunzip(s.CompressedNodes, func(text io.Reader) error {
+			_, err := io.Copy(&counter, text)
+			return err
+		})
+		if size := counter.Size(); size.Outer > maxNodeCount || size.Large > maxNodeObjects || size.Values > maxNodeValues {
 			return fmt.Errorf("status.compressedNodes is over the limit of %d nodes, %d objects or %d values",
 				maxNodeCount, maxNodeObjects, maxNodeValues)
 		}
 		if err == nil {
-			err = json.Unmarshal(text, &s.Nodes)
+			err = gunzip(s.CompressedNodes, s.decodeNodes)
 		}
 		if err != nil {
 			return fmt.Errorf("status.compressedNodes is not gzipped JSON of at most %d MiB: %w", maxExpandedNodes>>20, err)
@@ -41,13 +47,44 @@ func (s *Status) ExpandNodes() error {
 	return nil
 }
 
-// gunzip returns no more than maxExpandedNodes.
-func gunzip(packed string) ([]byte, error) {
+// gunzip lets read have no more than maxExpandedNodes.
+func gunzip(packed string, read func(io.Reader) error) error {
 	text, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return io.ReadAll(io.LimitReader(text, maxExpandedNodes))
+	return read(io.LimitReader(text, maxExpandedNodes))
+}
+
+// decodeNodes reads a node map one node at a time.
+func (s *Status) decodeNodes(text io.Reader) error {
+	d, nodes := json.NewDecoder(text), map[string]*Node{}
+	switch first, err := d.Token(); {
+	case err != nil || first == nil:
+		return err
+	case first != json.Delim('{'):
+		return errors.New("it is not an object")
+	}
+	for d.More() {
+		key, err := d.Token()
+		if err != nil {
+			return err
+		}
+		var node *Node
+		if err := d.Decode(&node); err != nil {
+			return err
+		}
+		id, _ := key.(string)
+		nodes[id] = node
+	}
+	if _, err := d.Token(); err != nil {
+		return err
+	}
+	if _, err := d.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("text follows the object")
+	}
+	s.Nodes = nodes
+	return nil
 }
 
 // CompressNodes returns what CompressedNodes holds for a node map, given as JSON.

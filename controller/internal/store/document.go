@@ -22,16 +22,10 @@ type Document struct {
 
 	// foreign and foreignStatus hold the fields that Workflow does not: those that Oarlock does not know, or cannot read.
 	foreign, foreignStatus fields
-	// nodes spares each write from encoding the nodes that did not change.
-	nodes map[string]encodedNode
+	nodes                  nodeEncoder
 }
 
 type fields map[string]json.RawMessage
-
-type encodedNode struct {
-	node *api.Node
-	json []byte
-}
 
 // statusFields are the keys that api.Status holds.
 var statusFields = func() (names []string) {
@@ -49,7 +43,7 @@ func Unreadable(damage error) error {
 
 // Decode reads a workflow. It takes whatever can be read, and reports the rest as Damage.
 func Decode(o *Object) *Document {
-	d := &Document{Workflow: &api.Workflow{ObjectMeta: *o.DeepCopy()}, nodes: map[string]encodedNode{}}
+	d := &Document{Workflow: &api.Workflow{ObjectMeta: *o.DeepCopy()}}
 	d.Damage = json.Unmarshal(o.JSON, &d.foreign)
 	if d.Damage != nil {
 		return d
@@ -90,7 +84,7 @@ func (d *Document) decodeNodes() {
 		node := &api.Node{}
 		d.noteDamage("status.nodes."+id, json.Unmarshal(nodes[id], node))
 		d.Workflow.Status.Nodes[id] = node
-		d.nodes[id] = encodedNode{node, nodes[id]}
+		d.nodes.addStored(id, node, nodes[id])
 	}
 }
 
@@ -106,8 +100,11 @@ func (d *Document) decodeStatus() {
 		if err == nil {
 			err = json.Unmarshal(text, &next)
 		}
-		if err == nil {
+		if packed := next.CompressedNodes; err == nil && packed != "" {
 			err = next.ExpandNodes()
+			if err == nil && len(status.Nodes) == 0 {
+				d.nodes.addPacked(next.Nodes, raw)
+			}
 		}
 		d.noteDamage("status."+name, err)
 		if err == nil {

@@ -66,21 +66,37 @@ func (d *Document) Encode() (Encoding, error) {
 		return Encoding{}, err
 	}
 	size := e.size()
-	if nodes := e.status["nodes"]; size > maxWorkflowSize && nodes != nil {
-		delete(e.status, "nodes")
-		e.status["compressedNodes"] = []byte(`"` + api.CompressNodes(nodes) + `"`)
+	if size <= maxWorkflowSize || e.nodes == nil {
+		return Encoding{JSON: e.join(), Size: size}, nil
 	}
+	e.nodes = nil
+	e.status["compressedNodes"] = d.nodes.pack(maxWorkflowSize - e.size() - len(`"compressedNodes":,`))
 	return Encoding{JSON: e.join(), Size: size}, nil
 }
 
-// parts is an encoded workflow whose status is not yet joined to the rest.
-type parts struct{ top, status fields }
+// parts is an encoded workflow whose status and nodes are not yet joined to the rest. nodes is nil if there are none to join.
+type parts struct {
+	top, status fields
+	nodes       *nodeEncoder
+}
 
-func (e parts) size() int { return e.top.size() + len(`"status":,`) + e.status.size() }
+func (e parts) size() int {
+	size := e.top.size() + len(`"status":,`) + e.status.size()
+	if e.nodes != nil {
+		size += len(`"nodes":,`) + e.nodes.size()
+	}
+	return size
+}
 
+// join copies each part once, straight to its place.
 func (e parts) join() []byte {
-	e.top["status"] = e.status.object()
-	return e.top.object()
+	e.top["status"] = nil
+	if e.nodes != nil {
+		e.status["nodes"] = nil
+	}
+	return e.top.appendObject(make([]byte, 0, e.size()), func(out []byte) []byte {
+		return e.status.appendObject(out, e.nodes.appendObject)
+	})
 }
 
 // metadataToWrite has one empty entry in managedFields. That tells the API server to stop tracking fields, which halves its work.
@@ -93,8 +109,7 @@ func (d *Document) metadataToWrite() metav1.ObjectMeta {
 func (d *Document) encodeParts(meta metav1.ObjectMeta) (parts, error) {
 	metaJSON, metaErr := json.Marshal(&meta)
 	status, statusErr := d.encodeStatus()
-	nodes, nodesErr := d.encodeNodes()
-	if err := errors.Join(metaErr, statusErr, nodesErr); err != nil {
+	if err := errors.Join(metaErr, statusErr, d.nodes.update(d.Workflow.Status.Nodes)); err != nil {
 		return parts{}, err
 	}
 
@@ -103,10 +118,11 @@ func (d *Document) encodeParts(meta metav1.ObjectMeta) (parts, error) {
 	if d.Workflow.Spec != nil {
 		top["spec"] = d.Workflow.Spec
 	}
-	if nodes != nil {
-		status["nodes"] = nodes
+	if len(d.Workflow.Status.Nodes) == 0 {
+		return parts{top: top, status: status}, nil
 	}
-	return parts{top, status}, nil
+	delete(status, "nodes")
+	return parts{top, status, &d.nodes}, nil
 }
 
 func (d *Document) encodeStatus() (fields, error) {
@@ -122,25 +138,6 @@ func (d *Document) encodeStatus() (fields, error) {
 	return status, json.Unmarshal(text, &status)
 }
 
-func (d *Document) encodeNodes() ([]byte, error) {
-	nodes := d.Workflow.Status.Nodes
-	if len(nodes) == 0 {
-		return nil, nil
-	}
-	encoded := make(fields, len(nodes))
-	for id, node := range nodes {
-		if d.nodes[id].node != node {
-			text, err := json.Marshal(node)
-			if err != nil {
-				return nil, fmt.Errorf("node %s: %w", id, err)
-			}
-			d.nodes[id] = encodedNode{node, text}
-		}
-		encoded[id] = d.nodes[id].json
-	}
-	return encoded.object(), nil
-}
-
 func (f fields) size() int {
 	n := len("{}")
 	for name, value := range f {
@@ -152,12 +149,19 @@ func (f fields) size() int {
 // object writes the fields as a JSON object. Unlike json.Marshal, it does not scan
 // the values again, which for a large workflow is most of the work.
 func (f fields) object() []byte {
-	out := append(make([]byte, 0, f.size()), '{')
+	return f.appendObject(make([]byte, 0, f.size()), func(out []byte) []byte { return out })
+}
+
+// appendObject has appendValue write the value of a field that is nil.
+func (f fields) appendObject(out []byte, appendValue func([]byte) []byte) []byte {
+	out = append(out, '{')
 	for i, name := range slices.Sorted(maps.Keys(f)) {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = append(appendQuoted(out, name), ':')
+		if out = append(appendQuoted(out, name), ':'); f[name] == nil {
+			out = appendValue(out)
+		}
 		out = append(out, f[name]...)
 	}
 	return append(out, '}')

@@ -32,12 +32,13 @@ func (d *Document) EncodeOffloaded(save func(nodes []byte) (version string, err 
 		return Encoding{}, err
 	}
 	size := e.size()
-	if nodes := e.status["nodes"]; nodes != nil && size <= maxNodesSize {
-		version, err := save(nodes)
+	if e.nodes != nil && size <= maxNodesSize {
+		d.nodes.packer = packer{}
+		version, err := save(e.nodes.appendObject(make([]byte, 0, e.nodes.size())))
 		if err != nil {
 			return Encoding{}, err
 		}
-		delete(e.status, "nodes")
+		e.nodes = nil
 		e.status["offloadNodeStatusVersion"], _ = json.Marshal(version) // Every string has an encoding.
 	}
 	return Encoding{JSON: e.join(), Size: size}, nil

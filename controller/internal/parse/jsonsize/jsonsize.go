@@ -16,29 +16,51 @@ type Size struct {
 
 // Of measures data in one pass. It need not be valid.
 func Of(data []byte) Size {
-	size, depth, quoted := Size{Values: 1, Outer: 1}, 0, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == ',':
-			size.Values++
-			if depth == 1 {
-				size.Outer++
+	var c Counter
+	_, _ = c.Write(data)
+	return c.Size()
+}
+
+// A Counter measures a text that is written to it in parts. Its zero value is ready.
+type Counter struct {
+	size            Size
+	depth           int
+	quoted, escaped bool
+	previous        byte
+}
+
+// Size returns the size of what has been written.
+func (c *Counter) Size() Size {
+	return Size{Values: c.size.Values + 1, Outer: c.size.Outer + 1, Large: c.size.Large}
+}
+
+// Write never fails.
+func (c *Counter) Write(data []byte) (int, error) {
+	for _, b := range data {
+		switch {
+		case c.escaped:
+			c.escaped = false
+		case b == '\\':
+			c.escaped = true
+		case b == '"':
+			c.quoted = !c.quoted
+		case c.quoted:
+		case b == ',':
+			c.size.Values++
+			if c.depth == 1 {
+				c.size.Outer++
 			}
-		case c == '{':
-			size.Large++
-			depth++
-		case c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
-		case (c == 'e' || c == 'E') && i > 0 && '0' <= data[i-1] && data[i-1] <= '9':
-			size.Large++
+		case b == '{':
+			c.size.Large++
+			c.depth++
+		case b == '[':
+			c.depth++
+		case b == '}' || b == ']':
+			c.depth--
+		case (b == 'e' || b == 'E') && '0' <= c.previous && c.previous <= '9':
+			c.size.Large++
 		}
+		c.previous = b
 	}
-	return size
+	return len(data), nil
 }
