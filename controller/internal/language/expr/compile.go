@@ -19,6 +19,8 @@ type program struct {
 	source    string
 	code      *vm.Program
 	variables []string
+	// edits says that it may change a list or map.
+	edits bool
 }
 
 // compile returns the program of a source. It costs the same whether or not the cache has it, so that no result depends
@@ -70,7 +72,7 @@ func build(source string) (*program, error) {
 		return nil, err
 	}
 	slices.Sort(r.variables)
-	return &program{source: source, code: code, variables: slices.Compact(r.variables)}, nil
+	return &program{source: source, code: code, variables: slices.Compact(r.variables), edits: r.edits}, nil
 }
 
 // function is a Go function in the form in which a program calls it. It must not keep args.

@@ -66,6 +66,8 @@ type evaluation struct {
 	Env
 	budget
 	rand *rand.Rand
+	// edits is that of the program that is running.
+	edits bool
 }
 
 func newEvaluation(env Env) *evaluation {
@@ -79,6 +81,7 @@ func newEvaluation(env Env) *evaluation {
 func (e *evaluation) run(p *program) (any, error) {
 	// The virtual machine's own budget misses most ways to spend memory and time, so this package's replaces it.
 	machine := vm.VM{MemoryBudget: math.MaxUint}
+	e.edits = p.edits
 	value, err := machine.Run(p.code, e)
 	if err == nil {
 		err = e.spendOn(value, 1)

@@ -1,10 +1,12 @@
 package expr
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"slices"
 	"strings"
+	"unique"
 )
 
 // Expand replaces the tags of a text. A tag that names no variable stays as it is,
@@ -16,20 +18,34 @@ func Expand(text string, env Env) (string, error) {
 	return newEvaluation(env).expand(pieces(text))
 }
 
-// expand joins the replacements of some pieces.
+// minSharedText is the length from which equal results share their memory, as thousands of nodes may be given the same.
+const minSharedText = 512
+
+// expand joins the replacements of some pieces. A text that only names a variable gives its value, and no copy of that.
 func (e *evaluation) expand(pieces iter.Seq[piece]) (string, error) {
 	var out strings.Builder
+	var variable string
 	for p := range pieces {
 		value, err := e.replacement(p)
 		if err == nil {
 			err = e.emit(len(value))
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			return "", err
+		case value == "":
+		case variable == "" && out.Len() == 0 && p.tag != nil && !p.tag.Expression:
+			variable = value
+		default:
+			out.WriteString(variable)
+			out.WriteString(value)
+			variable = ""
 		}
-		out.WriteString(value)
 	}
-	return out.String(), nil
+	if out.Len() >= minSharedText {
+		return unique.Make(out.String()).Value(), nil
+	}
+	return cmp.Or(variable, out.String()), nil
 }
 
 func (e *evaluation) replacement(p piece) (string, error) {

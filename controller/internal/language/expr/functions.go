@@ -80,7 +80,11 @@ func functionNamed(name string) (function, error) {
 	if slices.Contains(touchOneItem, name) {
 		return meteredLightly(do), nil
 	}
-	return metered(do, estimates[withoutMust(name)]), nil
+	do = metered(do, estimates[withoutMust(name)])
+	if slices.Contains(parsers, name) {
+		return parsingOnce(name, do), nil
+	}
+	return do, nil
 }
 
 // withoutMust gives the name of the Sprig function that differs only in hiding its errors.

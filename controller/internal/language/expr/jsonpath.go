@@ -9,19 +9,23 @@ import (
 )
 
 func (e *evaluation) jsonPath(text, path string) (any, error) {
-	document, err := fromJSON(text)
-	if err != nil {
-		return nil, fmt.Errorf("jsonpath: the text is not JSON: %w", err)
-	}
-	whole, err := measure(document)
+	document, err := e.parse(parse{function: "jsonpath", texts: [2]string{text}}, parseForPath)
 	if err == nil {
 		// The library's parser goes back over the path for each operator.
-		err = e.spend(float64(scanCost*len(path)*len(path)) + whole.total()*passes(path, document, whole))
+		err = e.spend(float64(scanCost*len(path)*len(path)) + document.size.total()*passes(path, document.value, document.size))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return jsonpath.Query(path, document)
+	return jsonpath.Query(path, document.value)
+}
+
+func parseForPath(call parse) (document parsed, err error) {
+	if document.value, err = fromJSON(call.texts[0]); err != nil {
+		return document, fmt.Errorf("jsonpath: the text is not JSON: %w", err)
+	}
+	document.size, err = measure(document.value)
+	return document, err
 }
 
 // passes returns an upper bound on how many times a JSONPath query goes over its document.

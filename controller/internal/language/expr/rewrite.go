@@ -18,6 +18,8 @@ type rewriter struct {
 	// cost is that of running every node seen so far once.
 	cost  int
 	nodes int
+	// edits says that one of editors is called.
+	edits bool
 	err   error
 }
 
@@ -177,6 +179,7 @@ func (r *rewriter) named(name string, args []ast.Node) ast.Node {
 	if err != nil {
 		return r.fail(err)
 	}
+	r.edits = r.edits || slices.Contains(editors, withoutMust(name))
 	need := required
 	switch {
 	case slices.Contains(testsForNil, name):
