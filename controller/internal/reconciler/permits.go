@@ -27,6 +27,8 @@ type permitMemory struct {
 	// grantedAt is the version from which a reconcile was granted a permit, and then failed. Its commit may yet land for as
 	// long as the workflow has that version, so the permit must not be released.
 	grantedAt string
+	// lastRan is when the workflow last had a pod while it asked for a permit.
+	lastRan time.Time
 }
 
 // permits asks for the permits that the engine wants, and afterwards makes etcd agree with what was committed.
@@ -56,6 +58,9 @@ func (p *permits) workflowLocks() *locks.WorkflowLocks {
 // and the stored workflow has no permit.Mark yet.
 func (p *permits) acquire(ctx context.Context, w *loaded, f *facts.Facts, commit func() error) error {
 	request := locks.Request{Priority: p.priority, Created: w.wf.CreationTimestamp.Time, Requests: p.requests, Limit: p.limitReader()}
+	if len(p.view.ByName) > 0 {
+		p.lastRan = p.view.now
+	}
 	request.Running, _ = permitsOnPods(p.view.Pods, p.view.now)
 	_, request.Marked = permit.MarkOf(&w.snapshot.ObjectMeta)
 	reply, err := p.workflowLocks().Acquire(ctx, request)
@@ -83,6 +88,17 @@ func (p *permits) acquire(ctx context.Context, w *loaded, f *facts.Facts, commit
 		p.requeue.after(reply.Poll)
 	}
 	return nil
+}
+
+// expectsGrant reports whether the workflow waits for a permit and has just run a step, as a loop does whose items share a
+// lock. It should then stay decoded. expectsGrant asks for a reconcile at the time when that no longer holds.
+func (p *permits) expectsGrant() bool {
+	until := p.lastRan.Add(unloadAfter)
+	if len(p.requests) == 0 || !p.view.now.Before(until) {
+		return false
+	}
+	p.requeue.at(until)
+	return true
 }
 
 // limitReader returns a locks.Request's Limit, which reads each ConfigMap once.

@@ -202,7 +202,7 @@ func (r *reconcile) dismiss(ctx context.Context, last func(*corev1.Pod) fence.Ac
 func (r *reconcile) keepOpen() {
 	r.mem.idleSince = time.Time{}
 	r.mem.rateLimit.afterReconcile(len(r.view.ByName), r.now)
-	if next := r.requeue.next; len(r.view.ByName) == 0 && (next.IsZero() || next.Sub(r.now) >= unloadAfter) {
+	if next := r.requeue.next; len(r.view.ByName) == 0 && (next.IsZero() || next.Sub(r.now) >= unloadAfter) && !r.permits.expectsGrant() {
 		r.mem.unload()
 	}
 }

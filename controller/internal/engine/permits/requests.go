@@ -30,17 +30,28 @@ type Requests struct {
 	Waits  *flow.Waits
 
 	list []permit.Request
-	// waiters counts the requests by permit.SetKey.
-	waiters map[string]int
+	// queues sums up the requests by permit.SetKey.
+	queues map[string]queue
 	// holders names the holders of the locks that are asked for, where a verdict has.
 	holders map[permit.Lock][]string
+
+	lastMessage struct {
+		lock  permit.Lock
+		limit int
+		text  string
+	}
 }
 
+type queue struct{ waiters, limit int }
+
 // Reset forgets the requests of an earlier walk.
-func (q *Requests) Reset() { q.list, q.waiters, q.holders = nil, nil, nil }
+func (q *Requests) Reset() { q.list, q.queues, q.holders = nil, nil, nil }
 
 // Waiters returns how many have asked for exactly these locks.
-func (q *Requests) Waiters(locks []permit.Lock) int { return q.waiters[permit.SetKey(locks)] }
+func (q *Requests) Waiters(locks []permit.Lock) int { return q.queues[permit.SetKey(locks)].waiters }
+
+// Limit returns the highest limit that those waiters have been told of, or 0 if they have had no verdict yet.
+func (q *Requests) Limit(locks []permit.Lock) int { return q.queues[permit.SetKey(locks)].limit }
 
 // Expand returns the locks that a synchronization names.
 func Expand(written *spec.Synchronization, namespace string, s *vars.Scope) (locks []permit.Lock, r flow.Result) {
@@ -72,11 +83,13 @@ func (q *Requests) request(holder string, locks []permit.Lock) (permit.Verdict, 
 		}
 		return answer.Verdict, r
 	}
-	if q.waiters == nil {
-		q.waiters, q.holders = map[string]int{}, map[permit.Lock][]string{}
+	if q.queues == nil {
+		q.queues, q.holders = map[string]queue{}, map[permit.Lock][]string{}
 	}
 	q.list = append(q.list, permit.Request{Holder: holder, Locks: locks})
-	q.waiters[permit.SetKey(locks)]++
+	key := permit.SetKey(locks)
+	before := q.queues[key]
+	q.queues[key] = queue{waiters: before.waiters + 1, limit: max(before.limit, answer.Verdict.Limit)}
 	for _, lock := range locks {
 		if names, known := answer.Verdict.Holders[lock]; known {
 			q.holders[lock] = names
@@ -152,12 +165,25 @@ func (q *Requests) TakeForNode(g *graph.Graph, n *api.Node, locks []permit.Lock,
 	case r.IsWaiting():
 		return r
 	}
-	message := waitMessage(verdict, locks[0], n.Message)
+	message := q.nodeMessage(verdict, locks[0], n.Message)
 	if !statustext.Same(message, n.Message) {
 		g.Update(n.ID, func(n *api.Node) { MakeWaiter(n, cmp.Or(verdict.Lock, locks[0]), message, now) })
 	}
-	q.Waits.Explain(n.DisplayName + ": " + message)
+	if q.Waits.Cause == "" {
+		q.Waits.Explain(n.DisplayName + ": " + message)
+	}
 	return q.Waits.Add(flow.Wait{NodeID: n.ID, Kind: flow.WaitLock, Cause: message, Since: n.StartedAt.Time, Until: untilGranted(locks)})
+}
+
+// nodeMessage is waitMessage, worded once for all the nodes in a row that have the same verdict.
+func (q *Requests) nodeMessage(v permit.Verdict, first permit.Lock, shown string) string {
+	if v.Lock == "" || v.Obstacle != "" {
+		return waitMessage(v, first, shown)
+	}
+	if last := &q.lastMessage; last.lock != v.Lock || last.limit != v.Limit {
+		last.lock, last.limit, last.text = v.Lock, v.Limit, waitMessage(v, first, shown)
+	}
+	return q.lastMessage.text
 }
 
 // MakeWaiter edits a node to wait for a lock.

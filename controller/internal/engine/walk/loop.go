@@ -58,7 +58,7 @@ func (l *loop) newCall(index int, name string) *call {
 	return c
 }
 
-// runLoop visits the open items, and then starts new ones, in order, until one cannot have a node yet.
+// runLoop visits the open items, and then starts new ones, in order, until one cannot have a node yet or needs none.
 func (w *Walker) runLoop(l *loop) flow.Result {
 	all := flow.Done
 	visit := func(c *call) flow.Result {
@@ -68,10 +68,14 @@ func (w *Walker) runLoop(l *loop) flow.Result {
 		return r
 	}
 	l.open = slices.DeleteFunc(l.open, func(it loopItem) bool { return visit(it.call).IsDone() })
-	for ; l.next < l.list.Length; l.next++ {
+	for batches := 1; l.next < l.list.Length; l.next++ {
 		if l.found[l.next] {
 			continue
 		}
+		if w.queueIsLong(l, batches) {
+			break
+		}
+		batches = 2
 		// One failed item is enough to show a shutdown, and for a client's retry to find.
 		if w.Interrupts.FailsFast(l.whole) || l.failed && w.Interrupts.ShutdownOf(l.whole) != nil {
 			break
