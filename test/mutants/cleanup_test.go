@@ -4,6 +4,12 @@ package mutants
 var cleanupMutants = []mutant{
 	{safeguard: "the hold on a scheduled workflow", edits: []edit{{internal + "cron/reconcile.go", `wf.Labels[api.LabelHeld] =`,
 		`map[bool]map[string]string{false: wf.Labels, true: {}}[REMOVED][api.LabelHeld] =`}}},
+	{safeguard: "releasing only a listed workflow", edits: []edit{{internal + "cron/release.go", `!cron.released()[wf.UID]`, never}}},
+	tested("terminating before a replacement starts", "TestAWorkflowThatReplacesAnotherIsReleasedOnlyAfterTheTermination",
+		edit{internal + "cron/release.go", `policy == spec.Replace && index > 0`, never}),
+	tested("removing an overdue hold", "TestAHoldIsLeftToTheWorkflowsOwnerUntilItIsOverdue",
+		edit{internal + "cron/release.go", `d.now.Sub(wf.CreationTimestamp.Time).Abs() >= releaseGrace`,
+			`(SAME) && !(REMOVED && d.now.Sub(wf.CreationTimestamp.Time) < time.Minute)`}),
 	tested("removing the finalizer in a deleted namespace", "TestANamespaceThatIsBeingDeletedIsNotHeldUp",
 		edit{internal + "cleanup/artifactgc/controller.go", `c.namespaceTerminating(ctx, key)`, never}),
 	tested("replacing an artifact GC pod that was taken away", "TestAPodThatIsTakenAwayIsReplaced",

@@ -19,7 +19,7 @@ import (
 // might have brought the object's deletion already, and nothing would ever remove it.
 type Cache struct {
 	mu       sync.Mutex
-	crons    map[store.Key]*store.Object
+	crons    map[store.Key]*cachedCron
 	children map[store.Key]childSet
 	parents  map[types.UID]store.Key
 	uses     templateUses
@@ -27,10 +27,16 @@ type Cache struct {
 	cronsAt, childrenAt store.Version
 }
 
+type cachedCron struct {
+	*store.Object
+	// released is releasedBy, worked out once and only if a workflow is held.
+	released func() map[types.UID]bool
+}
+
 // NewCache returns an empty cache.
 func NewCache() *Cache {
 	return &Cache{
-		crons: map[store.Key]*store.Object{}, children: map[store.Key]childSet{}, parents: map[types.UID]store.Key{},
+		crons: map[store.Key]*cachedCron{}, children: map[store.Key]childSet{}, parents: map[types.UID]store.Key{},
 		uses: templateUses{map[store.Key][]types.NamespacedName{}, map[types.NamespacedName]map[store.Key]bool{}},
 	}
 }
@@ -69,7 +75,7 @@ func (c *Cache) CronsListed(all []*store.Object, at store.Version) []store.Key {
 	c.mu.Lock()
 	c.cronsAt = at
 	gone := slices.SortedFunc(maps.Keys(c.crons), store.Key.Compare)
-	maps.DeleteFunc(c.crons, func(_ store.Key, o *store.Object) bool { return versionOf(o) <= at })
+	maps.DeleteFunc(c.crons, func(_ store.Key, o *cachedCron) bool { return versionOf(o.Object) <= at })
 	for _, o := range all {
 		c.putCron(o)
 	}
@@ -91,10 +97,10 @@ func (c *Cache) cronRead(o *store.Object) {
 }
 
 func (c *Cache) putCron(o *store.Object) []store.Key {
-	if old := c.crons[o.Key()]; old != nil && versionOf(old) >= versionOf(o) {
+	if old := c.crons[o.Key()]; old != nil && versionOf(old.Object) >= versionOf(o) {
 		return nil
 	}
-	c.crons[o.Key()] = o
+	c.crons[o.Key()] = &cachedCron{o, sync.OnceValue(func() map[types.UID]bool { return releasedBy(o) })}
 	return []store.Key{o.Key()}
 }
 
@@ -187,7 +193,10 @@ func (c *Cache) view(key store.Key) (*store.Object, childSet) {
 	defer c.mu.Unlock()
 	children := childSet{}
 	maps.Copy(children, c.children[key])
-	return c.crons[key], children
+	if cron := c.crons[key]; cron != nil {
+		return cron.Object, children
+	}
+	return nil, children
 }
 
 // Hung reports whether a CronWorkflow has the label api.LabelHung. It must not be reconciled until a person removes that.

@@ -29,12 +29,17 @@ type child struct {
 	// held says that it has api.LabelHeld, and so does not run yet.
 	held                    bool
 	deleting, awaitsArchive bool
+	// waiting is its metadata, if nothing but the hold keeps it from running.
+	waiting *store.Object
 }
 
 func childOf(wf *store.Object) child {
 	c := child{
 		key: wf.Key(), resourceVersion: wf.ResourceVersion, held: wf.Labels[api.LabelHeld] != "",
 		deleting: wf.DeletionTimestamp != nil, awaitsArchive: wf.Labels[api.LabelArchiving] == api.ArchivePending,
+	}
+	if c.held && !c.deleting && wf.Labels[api.LabelCompleted] != "true" {
+		c.waiting = &store.Object{ObjectMeta: wf.ObjectMeta}
 	}
 	if name, at := splitName(wf); name == parentOf(wf).Name {
 		c.scheduled = at

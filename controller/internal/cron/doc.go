@@ -4,11 +4,14 @@
 // A workflow is named after its scheduled time, but that alone does not make it unique. Once it has run and been
 // deleted, a late request could create it again. So each one passes through a compare-and-swap on its CronWorkflow:
 //
-//  1. Create the workflow with the label api.LabelHeld. No replica runs a workflow that is held.
+//  1. Create the workflow with the label api.LabelHeld. No replica runs a held workflow that no commit has listed.
 //  2. Commit: write to the CronWorkflow that the time is decided, and add the workflow's UID to status.active.
 //     The write is conditional on the version that the decision was made from.
 //  3. Apply the child actions: remove the label from a held workflow that status.active lists, delete one that it
 //     does not list although its time is decided, and trim the history.
+//
+// The owner of the workflow's own shard sees the commit too ([Cache.Released]), and its first commit of the workflow
+// removes the label. So step 3 leaves the label alone for a few seconds, and usually has no write to make (release.go).
 //
 // For example, replica A sends the request that creates the 02:00 workflow, and loses its shard. Replica B creates
 // and commits that workflow, which runs and is deleted. A's request then arrives, and makes a second one, with a new

@@ -78,6 +78,7 @@ func (r *reconcile) run(ctx context.Context, ownedSince time.Time) (next time.Ti
 		}
 	}
 	actions := d.childActions(&d.cron.Cron, r.children)
+	next = sooner(next, d.leaveHolds(&actions))
 	if len(actions.delete) > maxDeletions {
 		actions.delete, next = actions.delete[:maxDeletions], d.now
 	}
@@ -89,6 +90,8 @@ func (r *reconcile) create(ctx context.Context, d *decision, at time.Time) error
 	wf := d.cron.Workflow(at)
 	wf.Labels[api.LabelCronWorkflow] = r.key.Name
 	wf.Labels[api.LabelHeld] = string(r.key.UID)
+	// A shard's informer would take a workflow with this label, held or not.
+	delete(wf.Labels, api.LabelShard)
 	body, err := json.Marshal(wf)
 	if err != nil {
 		return err

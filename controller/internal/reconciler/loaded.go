@@ -120,6 +120,8 @@ func (c codec) load(ctx context.Context, snapshot *store.Object, from origin, ow
 		// Missing nodes end the workflow. If they are missing only because the snapshot is stale, that commit is refused.
 		doc.Restore(nodes)
 	}
+	// A held workflow gets here only once its CronWorkflow has recorded it. Its first commit removes the hold.
+	delete(doc.Workflow.Labels, api.LabelHeld)
 	w := &loaded{snapshot: snapshot, doc: doc, wf: doc.Workflow, cfg: c.cfg, offloaded: version != ""}
 	w.loadEngine(from)
 	w.index = fence.NewPodIndex(w.wf, owner)

@@ -50,7 +50,9 @@ func (c *crons) watch(ctx context.Context, group *sync.WaitGroup) {
 	i := c.source.Objects(store.CronWorkflows, c.source.Selector())
 	i.OnUpdate = func(o *store.Object) {
 		watchChildren()
-		c.wake(cache.CronSeen(o))
+		c.queueOwn(cache.CronSeen(o))
+		// The cache may have this version already, from the reply to this replica's own commit.
+		c.startReleased([]store.Key{o.Key()})
 	}
 	i.OnDelete = func(o *store.Object) { c.wake(cache.CronLeft(o)) }
 	i.OnList = func(all []*store.Object, at store.Version) {
@@ -79,8 +81,25 @@ func (c *crons) follow(i informer.Informer[*store.Object]) informer.Informer[*st
 	return i
 }
 
-// wake queues those of the CronWorkflows whose shards this replica has a term of.
+// wake acts on a change to CronWorkflows or to their workflows.
 func (c *crons) wake(keys []store.Key) {
+	c.queueOwn(keys)
+	c.startReleased(keys)
+}
+
+// startReleased passes the CronWorkflows' held workflows that may run to this replica's shards, as the intake passes new ones.
+func (c *crons) startReleased(keys []store.Key) {
+	for _, key := range keys {
+		for _, wf := range c.options.Cache.Released(key) {
+			if s := c.active.get(c.active.shardOf(wf.Key())); s != nil {
+				s.queue.Add(s.reconciler.WorkflowSeen(wf), queue.Medium)
+			}
+		}
+	}
+}
+
+// queueOwn queues those of the CronWorkflows whose shards this replica has a term of.
+func (c *crons) queueOwn(keys []store.Key) {
 	for _, key := range keys {
 		if s := c.active.get(c.active.shardOf(key)); s != nil {
 			s.cronQueue.Add([]store.Key{key}, queue.High)
@@ -110,7 +129,9 @@ func (c *crons) runShard(ctx context.Context, stop <-chan struct{}, s *activeSha
 	defer s.cronQueue.Close()
 	stopGauges := metrics.RegisterCollector(func(reading metrics.Reading) { s.cronQueue.CollectGauges(reading) })
 	defer stopGauges()
-	own := slices.DeleteFunc(options.Cache.Keys(), func(key store.Key) bool { return c.active.shardOf(key) != s.term.Shard })
+	all := options.Cache.Keys()
+	c.startReleased(all)
+	own := slices.DeleteFunc(all, func(key store.Key) bool { return c.active.shardOf(key) != s.term.Shard })
 	s.cronQueue.Add(own, queue.Low)
 	s.cronQueue.Open(func(key store.Key) time.Time {
 		if options.Cache.Hung(key) {

@@ -1,0 +1,84 @@
+package cron
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/language/spec"
+	"oarlock.dev/oarlock/controller/internal/store"
+)
+
+// releaseGrace is how long after its creation a workflow's hold is left for its first commit to remove. The workflow's
+// owner may be busy, or of a version that does not look for held workflows.
+const releaseGrace = 5 * time.Second
+
+// waitsForTerminations reports whether the workflow at an index of the active list replaces others, which come first.
+func waitsForTerminations(policy spec.ConcurrencyPolicy, index int) bool {
+	return policy == spec.Replace && index > 0
+}
+
+// releasedBy returns the UIDs of the workflows that a version of a CronWorkflow lets run, even if they are still held.
+func releasedBy(o *store.Object) map[types.UID]bool {
+	written, r := decode(o)
+	var fields struct {
+		ConcurrencyPolicy spec.ConcurrencyPolicy `json:"concurrencyPolicy"`
+	}
+	if json.Unmarshal(written, &fields) != nil {
+		return nil
+	}
+	released := map[types.UID]bool{}
+	for i, ref := range r.Active {
+		released[ref.UID] = !waitsForTerminations(fields.ConcurrencyPolicy, i)
+	}
+	return released
+}
+
+// Released returns the metadata of those of a CronWorkflow's held workflows that may run. The owner of each may start it
+// without waiting for the label to go. However stale the cache is, a commit has recorded them, and that is never undone.
+func (c *Cache) Released(key store.Key) (workflows []*store.Object) {
+	c.mu.Lock()
+	cron := c.crons[key]
+	for _, child := range c.children[key] {
+		if child.waiting != nil {
+			workflows = append(workflows, child.waiting)
+		}
+	}
+	c.mu.Unlock()
+	if cron == nil {
+		return nil
+	}
+	workflows = slices.DeleteFunc(workflows, func(wf *store.Object) bool { return !cron.released()[wf.UID] })
+	slices.SortFunc(workflows, func(a, b *store.Object) int { return a.Key().Compare(b.Key()) })
+	return workflows
+}
+
+// leaveHolds takes out of the actions the holds that are still their workflows' owners' to remove, which saves a write
+// for each. It returns when the first of those will be overdue, or zero if there is none.
+func (d *decision) leaveHolds(actions *childActions) (overdueAt time.Time) {
+	actions.removeHold = slices.DeleteFunc(actions.removeHold, func(c child) bool {
+		wf, index := c.waiting, d.activeIndex(c.key.UID)
+		if wf == nil || index < 0 || waitsForTerminations(d.cron.ConcurrencyPolicy, index) ||
+			wf.Labels[api.LabelInstanceID] != d.cron.Meta.Labels[api.LabelInstanceID] {
+			return false
+		}
+		// The creation time is by the API server's clock. If that is far from ours, the hold is removed at once.
+		if d.now.Sub(wf.CreationTimestamp.Time).Abs() >= releaseGrace {
+			return false
+		}
+		overdueAt = sooner(overdueAt, wf.CreationTimestamp.Add(releaseGrace))
+		return true
+	})
+	return overdueAt
+}
+
+// sooner takes the zero time for never.
+func sooner(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,75 @@
+package cron
+
+import (
+	"testing"
+
+	"oarlock.dev/oarlock/controller/api"
+)
+
+// startNow starts an hour's workflow, and returns an owner whose clock agrees with the API server's about its creation.
+// The workflow is still held, as its first owner got no further than the commit.
+func (w *world) startNow(hour int) *owner {
+	first := w.newOwner()
+	first.reconcile()
+	first.cutAt, first.landing = first.writes+2, true
+	w.now = w.hour(hour)
+	first.look().Reconcile(w.Context(), w.key)
+	w.now = w.child(hour).CreationTimestamp.Time
+	return w.newOwner()
+}
+
+func TestAHoldIsLeftToTheWorkflowsOwnerUntilItIsOverdue(t *testing.T) {
+	w := newWorld(t, "")
+	o := w.startNow(1)
+	overdue := w.now.Add(releaseGrace)
+	if next := o.reconcile(); !next.Equal(overdue) || o.writes != 0 {
+		t.Errorf("%d writes, and the next reconcile is at %s, want %s", o.writes, next, overdue)
+	}
+	if released := o.Cache.Released(w.key); len(released) != 1 || released[0].UID != w.child(1).UID {
+		t.Errorf("released: %v", released)
+	}
+	w.now = overdue
+	o.reconcile()
+	w.expect("1", "")
+	if released := o.Cache.Released(w.key); len(released) > 0 {
+		t.Errorf("released with no hold: %v", released)
+	}
+}
+
+func TestAWorkflowThatNoCommitListsIsNotReleased(t *testing.T) {
+	w := newWorld(t, "")
+	o := w.newOwner()
+	o.reconcile()
+	o.cutAt, w.now = o.writes+2, w.hour(1)
+	o.Reconcile(w.Context(), w.key)
+	w.expect("1(held)", "")
+	if released := o.look().Cache.Released(w.key); len(released) > 0 {
+		t.Errorf("released: %v", released)
+	}
+}
+
+func TestAWorkflowThatReplacesAnotherIsReleasedOnlyAfterTheTermination(t *testing.T) {
+	w := newWorld(t, "concurrencyPolicy: Replace")
+	w.newOwner().at(1, 0)
+	o := w.startNow(2)
+	w.expect("1 2(held)", "")
+	if released := o.Cache.Released(w.key); len(released) > 0 {
+		t.Errorf("released: %v", released)
+	}
+	o.reconcile()
+	w.expect("1 2", "")
+}
+
+func TestAnotherInstallationsWorkflowIsReleasedAtOnce(t *testing.T) {
+	w := newWorld(t, "workflowMetadata: {labels: {"+api.LabelInstanceID+": other}}")
+	w.startNow(1).reconcile()
+	w.expect("1", "")
+}
+
+func TestAShardLabelDoesNotGetAWorkflowPastItsHold(t *testing.T) {
+	w := newWorld(t, "workflowMetadata: {labels: {"+api.LabelShard+": '0'}}")
+	w.newOwner().at(1, 0)
+	if wf := w.child(1); wf.Labels[api.LabelShard] != "" {
+		t.Errorf("%s", wf.JSON)
+	}
+}
