@@ -98,6 +98,7 @@ func (p *process) workShards(ctx context.Context, modeUnchanged func(context.Con
 		watches.Go(func() { p.moveNamespaces(ctx) })
 	}
 	runner.Run(ctx)
+	h.FlushEvents(watchCtx)
 	stopWatches()
 	watches.Wait()
 }

@@ -47,11 +47,12 @@ var (
 	EtcdMembersDown = gauge("oarlock_etcd_members_down", "How many of etcd's endpoints this replica finds unreachable or unhealthy.")
 	HungPasses      = counter("oarlock_hung_passes_total", "Reconciles that hung and were abandoned, which is a bug.")
 	EventsDropped   = counter("oarlock_events_dropped_total",
-		"Events that were never stored: the backlog was full, or the write failed.", "cause")
+		"Events that were never stored: the backlog was full, the write failed, or they were left out to catch up.", "cause")
 )
 
 // The causes of EventsDropped.
 const (
 	BacklogFull = "backlog"
 	WriteFailed = "error"
+	Behind      = "behind"
 )

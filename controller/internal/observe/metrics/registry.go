@@ -51,7 +51,7 @@ func Configure(c config.Metrics, version argoversion.Rules) {
 		Fenced:        {"lease", "stamp"},
 		Commits:       {"stored", "conflict", "error"},
 		QueueRetries:  {WorkflowQueue},
-		EventsDropped: {BacklogFull, WriteFailed},
+		EventsDropped: {BacklogFull, WriteFailed, Behind},
 	} {
 		for _, value := range values {
 			counter.Zero(value)

@@ -63,6 +63,9 @@ func (e *environment) Publish(workflow store.Key, all []reconciler.Event) {
 	e.events.Publish(workflow, all, e.Config())
 }
 
+// FlushEvents gives the queued Events a few seconds to be sent. Call it after the last term has ended, while Run still runs.
+func (h *Host) FlushEvents(ctx context.Context) { h.env.events.Flush(ctx) }
+
 // An imageLookUp asks a registry for an image's command in the background. Its answer may be read once done is closed.
 type imageLookUp struct {
 	started time.Time
