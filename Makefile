@@ -28,7 +28,7 @@ demo: build
 FAULTS := Killed|Frozen|JoinAndLeave|WritesDelivered|DelayedWatches|CutWrites|Bombs
 # `make test` skips just these, and `make test-long` runs just these.
 LONG_E2E := $(FAULTS)|Contended|ThoughAReplicaDies|RandomActions|Deadlock|NoReplica|CanBeTurnedOff|MayReadNo|FindOffloaded
-LONG_CLI := ^TestBench(MeasuresABurst|TimesTheTakeover|InAUsersCluster)
+LONG_CLI := ^TestBench(MeasuresABurst|TimesTheTakeover|ScenariosCheck|InAUsersCluster)
 
 # Go's test cache cannot see the programs in bin/, and `make lint` vets. The end-to-end tests measure waits, and so run alone.
 GO_TEST := go test -count=1 -vet=off -timeout 20m

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/bench/internal/load"
+	"oarlock.dev/oarlock/bench/internal/trial"
 )
 
 // work says in words what each row is given.
@@ -24,8 +25,16 @@ func (o Options) work(s scenario) string {
 		text += " of " + strings.Join(sizes, " or ") + " steps in a chain"
 	case load.FanOut:
 		text += " of " + strings.Join(sizes, " or ") + " parallel steps"
+	case load.Contended:
+		text += " of " + strings.Join(sizes, " or ") + " parallel steps that share a mutex"
+	case load.Large:
+		text += fmt.Sprintf(" of %s parallel steps, each given a parameter of %d KB", strings.Join(sizes, " or "), load.LargeParameter/1000)
 	case load.Suspended:
 		text += ", suspended"
+	case load.Instant:
+		text += " of one step with no pod, from as many CronWorkflows that are due on one minute"
+	case load.Idle:
+		text = fmt.Sprintf("nothing to do for %s", o.IdleFor)
 	default:
 		text += " from the given files"
 	}
@@ -34,6 +43,7 @@ func (o Options) work(s scenario) string {
 			text += ", " + fmt.Sprintf(format, args...)
 		}
 	}
+	add(s.job == trial.Expired, "finished and to be archived and deleted")
 	add(o.Rate > 0, "%g a second", o.Rate)
 	add(o.Beside > 0, "beside %g a second of %d steps", o.Beside, besideSteps)
 	add(o.StepTime > 0, "each step taking %s", o.StepTime)
@@ -42,7 +52,9 @@ func (o Options) work(s scenario) string {
 	add(o.WatchDelay > 0, "watches %s late", o.WatchDelay)
 	add(s.failover && o.Freeze == 0, "the leader killed")
 	add(o.Freeze > 0, "the leader frozen for %s", o.Freeze)
-	add(o.CPU > 0, "each controller held to %g of a core", o.CPU)
+	add(o.CPU > 0 && o.CPUReplicas == 0, "each controller held to %g of a core", o.CPU)
+	add(o.CPUReplicas > 0, "%d of the controllers held to %g of a core", o.CPUReplicas, o.CPU)
+	add(o.FeatureGates != "", "the API server with %s", o.FeatureGates)
 	add(o.Events, "Events on")
 	return text
 }
@@ -57,12 +69,17 @@ func (o Options) notes(s scenario) []string {
 	}
 	add(o.Cluster != nil, "In your cluster the API server's CPU cannot be measured, as it serves others too. "+
 		"The controllers ran on this machine, so every wait includes the way there and back.")
-	add(o.Peer != "" && !s.collected && linger(o.Documents) == 0,
+	add(o.Peer != "" && s.job == trial.Submitted && !s.collected && linger(o.Documents) == 0,
 		"Argo labels under ten finished pods a second. Those that it had put off were labelled by the harness: "+
 			"the writes and the API server's CPU count as Argo's, and its controller is spared the work.")
 	add(o.RealPods, "What an executor writes from inside a real pod does not pass the proxy, and is not counted.")
 	add(s.form == load.Given && !o.RealPods, fmt.Sprintf("No pod ran: each succeeded, with %q for every output.", o.StepOutput))
-	add(s.form == load.Suspended, "A step is here one workflow started and suspended.")
+	add(s.job == trial.Backlog && !o.Preload, "A step is here one workflow started and suspended.")
+	add(o.Preload, "A step is here one suspended workflow. The costs are those of the take-over.")
+	add(s.job == trial.Expired, "A step is here one workflow archived and deleted. The database's CPU is not counted.")
+	add(o.preloads(s), "The workflows were stored straight in the API server's etcd, as copies of one that the controller had run in each shard.")
+	add(s.job == trial.Scheduled, "A step is here one scheduled run. In the floor a plain client creates the workflows, and its writes count.")
+	add(s.form == load.Contended, "Each step is one grant of the mutex.")
 	add(s.bystander, "Beside locks, the small workflows share a semaphore under a limit on parallelism, and as many workflows as the burst has wait for another.")
 	return notes
 }

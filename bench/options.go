@@ -13,6 +13,7 @@ import (
 
 	"oarlock.dev/oarlock/bench/internal/fleet"
 	"oarlock.dev/oarlock/bench/internal/load"
+	"oarlock.dev/oarlock/bench/internal/trial"
 	"oarlock.dev/oarlock/controller/manifest"
 	"oarlock.dev/oarlock/internal/install"
 )
@@ -35,6 +36,10 @@ type Options struct {
 	Rate float64
 	// Beside is how many small workflows are submitted each second for as long as the others run.
 	Beside float64
+	// Preload is for backlog: the workflows are stored in the API server's etcd as copies of a few that the controller has started.
+	Preload bool
+	// IdleFor is how long idle measures.
+	IdleFor time.Duration
 
 	// RealPods has the pods run, from Image. Otherwise each takes StepTime, and its outputs are StepOutput.
 	RealPods   bool
@@ -43,8 +48,10 @@ type Options struct {
 	StepOutput string
 
 	// CPU is the share of a core that each controller may use, or 0 for no limit.
-	CPU        float64
-	WatchDelay time.Duration
+	CPU float64
+	// CPUReplicas is how many of the controllers CPU applies to, or 0 for all.
+	CPUReplicas int
+	WatchDelay  time.Duration
 	// Freeze is for failover: the leader is frozen for this long, and not killed.
 	Freeze time.Duration
 	// Patience is the stall timeout: how long an engine may make no progress before its workflows count as stuck.
@@ -61,6 +68,8 @@ type Options struct {
 
 	// Cluster is the user's own, or nil for embedded ones.
 	Cluster *rest.Config
+	// FeatureGates is the embedded API server's --feature-gates.
+	FeatureGates string
 	// BinDir holds Oarlock's programs. By default it is the running one's folder.
 	BinDir string
 	// ProfileDir, if set, gets CPU profiles.
@@ -89,7 +98,7 @@ func (o Options) Check() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(o.checkSizes(s), o.checkRows(s), o.checkScenario(s), o.checkSettings())
+	return errors.Join(o.checkSizes(s), o.checkRows(s), o.checkScenario(s), o.checkJob(s), o.checkSettings())
 }
 
 func within[T int | float64](flag string, low, high T, values ...T) error {
@@ -117,18 +126,21 @@ func offOrWithin(flag string, low, high, value float64) error {
 
 func (o Options) checkSizes(s scenario) error {
 	errs := []error{
-		within("--workflows", 1, maxWorkflows, o.Workflows),
 		within("--replicas", 1, maxReplicas, o.Replicas...),
 		within("--runs", 1, maxRuns, o.Runs),
 		within("--shards", 1, math.MaxInt, o.Shards...),
 		offOrWithin("--rate", minRate, maxRate, o.Rate),
 		offOrWithin("--beside", minRate, maxRate, o.Beside),
 		offOrWithin("--cpu", fleet.MinShare, 1, o.CPU),
+		within("--cpu-replicas", 0, maxReplicas, o.CPUReplicas),
+	}
+	if s.job != trial.Idle {
+		errs = append(errs, within("--workflows", 1, maxWorkflows, o.Workflows))
 	}
 	switch {
 	case s.form == load.Chain:
 		errs = append(errs, within("--steps", 1, maxChain, o.Steps...))
-	case s.form == load.FanOut:
+	case s.form == load.FanOut || s.form == load.Contended || s.form == load.Large:
 		errs = append(errs, within("--steps", 1, maxSteps, o.Steps...))
 	case len(o.Steps) > 0:
 		errs = append(errs, fmt.Errorf("--steps does not apply to %s", s.name))
@@ -181,6 +193,28 @@ func (o Options) checkScenario(s scenario) error {
 	return nil
 }
 
+func (o Options) checkJob(s scenario) error {
+	switch {
+	case s.job == trial.Idle && o.Workflows != 0:
+		return errors.New("--workflows does not apply to idle")
+	case s.job == trial.Idle && o.IdleFor <= 0:
+		return errors.New("--idle-for must be more than 0")
+	case s.job != trial.Idle && o.IdleFor != 0:
+		return errors.New("--idle-for is for idle")
+	case o.Preload && s.job != trial.Backlog:
+		return errors.New("--preload is for backlog")
+	case s.job != trial.Submitted && s.job != trial.Backlog && (o.Rate != 0 || o.Beside != 0):
+		return fmt.Errorf("--rate and --beside do not apply to %s", s.name)
+	case o.Preload && o.Rate != 0:
+		return errors.New("--rate does not apply with --preload")
+	case o.preloads(s) && o.Cluster != nil:
+		return fmt.Errorf("this %s stores workflows in the API server's etcd, which the harness does not do in your cluster: leave out --kubeconfig", s.name)
+	}
+	return nil
+}
+
+func (o Options) preloads(s scenario) bool { return o.Preload || s.job == trial.Expired }
+
 func (o Options) checkSettings() error {
 	for _, variable := range slices.Concat(o.ReplicaEnv, o.PeerEnv) {
 		if name, _, ok := strings.Cut(variable, "="); !ok || name == "" {
@@ -194,6 +228,10 @@ func (o Options) checkSettings() error {
 		return errors.New("--stall-timeout must be more than 0")
 	case o.RealPods && o.StepTime > 0:
 		return errors.New("--step-time is for pods that do not really run: give --step-time 0 with --real-pods")
+	case o.CPUReplicas > 0 && o.CPU == 0:
+		return errors.New("--cpu-replicas needs --cpu")
+	case o.FeatureGates != "" && o.Cluster != nil:
+		return errors.New("--feature-gates is for the embedded API server: leave out --kubeconfig")
 	case o.Image == "":
 		return errors.New("--image is empty")
 	}

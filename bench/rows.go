@@ -65,19 +65,20 @@ func tag(name string, value int, among []int) string {
 	return fmt.Sprintf(" %s=%d", name, value)
 }
 
-// otherReplicas gives the peer standby replicas only in scenarios that lose a leader, because otherwise they do nothing.
+// otherReplicas gives the peer standby replicas only in scenarios that lose a leader, because otherwise they do nothing. The
+// floor of scheduled workflows has Oarlock's replicas, to run what the plain client creates.
 func (o Options) otherReplicas(s scenario, e fleet.Engine) int {
 	switch {
-	case e == fleet.Floor:
+	case e == fleet.Floor && s.job != trial.Scheduled:
 		return 0
-	case s.failover || s.form == load.Suspended:
+	case e == fleet.Floor || s.failover || s.job == trial.Backlog:
 		return o.Replicas[0]
 	}
 	return 1
 }
 
-// ratios compares each of Oarlock's rows with the peer's on the same work, and with the first of its own that
-// differs from it in one way alone.
+// ratios compares each of Oarlock's rows with the peer's on the same work, with a floor that has as many replicas, and with
+// the first of its own that differs from it in one way alone.
 func ratios(rows []*report.Row) []report.Ratio {
 	all := []report.Ratio{}
 	for i, row := range rows {
@@ -93,6 +94,7 @@ func ratios(rows []*report.Row) []report.Ratio {
 			oneApart := len(slices.DeleteFunc(slices.Clone(same[:]), func(equal bool) bool { return equal })) == 1
 			switch {
 			case fleet.Engine(other.Engine).Peer() && same[0]:
+			case other.Engine == string(fleet.Floor) && other.Replicas == row.Replicas:
 			case other.Engine == row.Engine && j < i && oneApart && !compared[same]:
 				compared[same] = true
 			default:
@@ -110,19 +112,26 @@ func (o Options) plan(s scenario, row *report.Row) trial.Plan {
 	p := trial.Plan{
 		Environment: environment.Options{
 			Remote: o.Cluster, BinDir: o.BinDir, RealPods: o.RealPods, Events: o.Events, NamespaceCount: 1, Shards: cmp.Or(row.Shards, o.Shards[0]),
+			Archive: s.job == trial.Expired, FeatureGates: o.FeatureGates,
 		},
+		Job: s.job, Preload: o.preloads(s), IdleFor: o.IdleFor,
 		Fleet: fleet.Options{Engine: fleet.Engine(row.Engine), Replicas: row.Replicas,
 			HelperImage: o.HelperImage, Args: o.ReplicaArgs, Env: o.ReplicaEnv},
 		Main: load.Stream{
-			Shape: load.Shape{Form: s.form, Steps: row.WorkflowSteps, Image: o.Image, Collected: s.collected, Workflow: workflow},
+			Shape: load.Shape{Form: s.form, Steps: row.WorkflowSteps, Image: o.Image, Collected: s.collected, Expires: s.job == trial.Expired,
+				Workflow: workflow},
 			Count: o.Workflows, Rate: o.Rate,
 		},
 		Beside:  load.Stream{Shape: load.Shape{Steps: besideSteps, Image: o.Image, Collected: s.collected}, Group: track.Beside, Rate: o.Beside},
 		Objects: objects, StepTime: o.StepTime, StepOutput: o.StepOutput,
-		CPUShare: o.CPU, WatchDelay: o.WatchDelay, Failover: s.failover, Freeze: o.Freeze, StallTimeout: o.Patience, Linger: linger(o.Documents),
+		CPUShare: o.CPU, Limited: cmp.Or(o.CPUReplicas, row.Replicas),
+		WatchDelay: o.WatchDelay, Failover: s.failover, Freeze: o.Freeze, StallTimeout: o.Patience, Linger: linger(o.Documents),
 	}
 	if o.Beside > 0 {
 		p.Beside.Count = maxWorkflows
+	}
+	if s.job == trial.Scheduled && p.Fleet.Engine == fleet.Floor {
+		p.Fleet.Engine, p.PlainClient = fleet.Oarlock, true
 	}
 	if row.Locks {
 		p.Queued = o.Workflows

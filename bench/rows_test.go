@@ -25,6 +25,7 @@ func TestRowsAndWhatTheyAreComparedWith(t *testing.T) {
 		rows, ratios []string
 	}{
 		{"burst", func(*Options) {}, []string{"floor", "oarlock"}, nil},
+		{"cron", func(*Options) {}, []string{"floor", "oarlock"}, []string{"oarlock / floor"}},
 		{"bystander", func(*Options) {}, []string{"oarlock", "oarlock beside locks"}, []string{"oarlock beside locks / oarlock"}},
 		{"burst", func(o *Options) { o.Traced = true }, []string{"floor", "oarlock", "oarlock traced"}, []string{"oarlock traced / oarlock"}},
 		{"failover", func(o *Options) { o.Peer = "argo" },

@@ -10,8 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"oarlock.dev/oarlock/bench/internal/environment"
 	"oarlock.dev/oarlock/bench/internal/fleet"
 	"oarlock.dev/oarlock/bench/internal/report"
+	"oarlock.dev/oarlock/bench/internal/trial"
 )
 
 // Report is all that was measured. It marshals as JSON, and has the methods WriteTable and WriteHTML.
@@ -77,14 +79,19 @@ func (o Options) prepare() error {
 			return err
 		}
 	}
+	if s, _ := find(o.Scenario); s.job == trial.Expired {
+		if err := environment.CanArchive(); err != nil {
+			return err
+		}
+	}
 	if o.ProfileDir != "" {
 		return os.MkdirAll(o.ProfileDir, 0o755)
 	}
 	return nil
 }
 
-// Verdict returns an error if Oarlock ran a step twice, changed a finished node, left a workflow stuck or failed, or did not
-// clean up a pod. The peer's faults are reported as figures only.
+// Verdict returns an error if Oarlock ran a step twice, changed a finished node, left a workflow stuck or failed, did not
+// clean up a pod, or failed a check of the scenario's own. The peer's faults are reported as figures only.
 func Verdict(r *Report) error {
 	var errs []error
 	for _, row := range r.Rows {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/bench/internal/load"
+	"oarlock.dev/oarlock/bench/internal/trial"
 	"oarlock.dev/oarlock/internal/install"
 )
 
@@ -14,6 +15,7 @@ const FileScenario = "file"
 
 type scenario struct {
 	name, summary string
+	job           trial.Job
 	form          load.Form
 	// floor says that it can be run with no engine, and collected that its pods are deleted as they end.
 	floor, collected bool
@@ -34,7 +36,8 @@ var scenarios = []scenario{
 		adjust: func(o *Options) { o.Workflows, o.Steps = 1, []int{1000} }},
 	{name: "chain", summary: "one workflow whose pods really run, one after another: the time a step takes", floor: true,
 		adjust: func(o *Options) { o.Workflows, o.Steps, o.RealPods = 1, []int{20}, true }},
-	{name: "backlog", summary: "many suspended workflows: memory, and the time to take a killed replica's over", form: load.Suspended,
+	{name: "backlog", summary: "many suspended workflows: memory, and the time to take a killed replica's over",
+		job: trial.Backlog, form: load.Suspended,
 		adjust: func(o *Options) { o.Workflows, o.Steps, o.Replicas = 5000, nil, []int{install.DefaultReplicas} }},
 	{name: "scale-out", summary: "a burst on 1 and on 4 replicas, each held to a small share of a core",
 		adjust: func(o *Options) { o.Replicas, o.CPU = []int{1, 4}, 0.07 }},
@@ -50,6 +53,19 @@ var scenarios = []scenario{
 		}},
 	{name: "stale-cache", summary: "a burst with every watch event late: 409s, and steps run twice", collected: true,
 		adjust: func(o *Options) { o.Workflows, o.Steps, o.WatchDelay = 100, []int{3}, 3*time.Second }},
+	{name: "grants", summary: "one loop whose steps share a mutex, at three lengths: the cost of a grant", form: load.Contended,
+		adjust: func(o *Options) { o.Workflows, o.Steps = 1, []int{100, 400, 1600} }},
+	{name: "large", summary: "nine workflows that pass a 20 KB parameter to 1,900 steps each: memory", form: load.Large,
+		adjust: func(o *Options) { o.Workflows, o.Steps, o.Replicas = 9, []int{1900}, []int{install.DefaultReplicas} }},
+	{name: "idle", summary: "replicas with nothing to do: the share of a core that one uses", job: trial.Idle, form: load.Idle,
+		adjust: func(o *Options) {
+			o.Workflows, o.Steps, o.Replicas, o.IdleFor = 0, nil, []int{install.DefaultReplicas}, 20*time.Second
+		}},
+	{name: "cleanup", summary: "finished workflows are archived in PostgreSQL and deleted: the busiest replica's share", job: trial.Expired,
+		adjust: func(o *Options) { o.Workflows, o.Replicas = 20_000, []int{4} }},
+	{name: "cron", summary: "CronWorkflows that are all due on one minute, against a plain client that creates the workflows",
+		job: trial.Scheduled, form: load.Instant, floor: true,
+		adjust: func(o *Options) { o.Workflows, o.Steps, o.Replicas = 2000, nil, []int{install.DefaultReplicas} }},
 	{name: FileScenario, form: load.Given,
 		adjust: func(o *Options) { o.Workflows, o.Steps = 50, nil }},
 }

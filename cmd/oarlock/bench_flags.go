@@ -42,15 +42,20 @@ func bindBenchOptions(flags *pflag.FlagSet, o *bench.Options) {
 	flags.IntSliceVar(&o.Steps, "steps", o.Steps, "how many steps a workflow has; several `numbers` give rows of their own")
 	flags.Float64Var(&o.Rate, "rate", o.Rate, "how many workflows to submit each second, or 0 for all at once")
 	flags.Float64Var(&o.Beside, "beside", o.Beside, "also submit this many small workflows each second, and report their waits")
+	flags.BoolVar(&o.Preload, "preload", o.Preload, "in backlog, store the workflows straight in the API server's etcd, which is much faster")
+	flags.DurationVar(&o.IdleFor, "idle-for", o.IdleFor, "in idle, how long to measure")
 	flags.IntSliceVar(&o.Replicas, "replicas", o.Replicas, "how many replicas Oarlock has; several `numbers` give rows of their own")
 	flags.IntSliceVar(&o.Shards, "shards", o.Shards, "how many shards Oarlock has; several `numbers` give rows of their own")
 
 	flags.Float64Var(&o.CPU, "cpu", o.CPU, "hold each controller to this share of a core, in a cgroup; 0 is no limit")
+	flags.IntVar(&o.CPUReplicas, "cpu-replicas", o.CPUReplicas, "apply --cpu to only this many of the controllers; 0 is all")
 	flags.DurationVar(&o.WatchDelay, "watch-delay", o.WatchDelay, "deliver every watch event to the controllers this late")
 	flags.DurationVar(&o.Freeze, "freeze", o.Freeze, "in failover, freeze the leader for this long instead of killing it")
 	flags.DurationVar(&o.Patience, "stall-timeout", o.Patience, "count workflows as stuck after this long without progress")
 	addDeprecatedName(flags, "patience", "stall-timeout")
 	flags.BoolVar(&o.Events, "events", o.Events, "leave node and workflow Events on")
+	flags.StringVar(&o.FeatureGates, "feature-gates", o.FeatureGates,
+		"the embedded API server's feature `gates`, such as ShardedListAndWatch=true")
 	flags.BoolVar(&o.Traced, "traced", o.Traced, "repeat each of Oarlock's rows with everything traced, to a collector of the harness's own")
 
 	flags.DurationVar(&o.StepTime, "step-time", o.StepTime, "how long a pod that does not really run takes")

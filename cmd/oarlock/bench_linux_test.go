@@ -18,6 +18,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/internal/dbserver"
 )
 
 type benchFigures map[string]float64
@@ -76,6 +77,33 @@ func TestBenchTimesTheTakeoverOfABacklog(t *testing.T) {
 	t.Parallel()
 	rows := oarlock(t, "", "bench", "backlog", "--workflows", "30", "--replicas", "2", "--shards", "2", "-o", "json").start().ends(0).figures()
 	rows["oarlock"].hold(t, benchFigures{"steps": 30, "workflowsStuck": 0}, "takeoverSeconds", "peakMemoryMiB", "etcdWrites")
+}
+
+func TestBenchScenariosCheckTheirWork(t *testing.T) {
+	t.Parallel()
+	for args, c := range map[string]struct {
+		exact    benchFigures
+		positive []string
+	}{
+		"grants --steps 4":              {benchFigures{"steps": 4, "mutexOverlaps": 0}, []string{"secondsPerStep", "etcdWrites"}},
+		"large --workflows 2 --steps 3": {benchFigures{"steps": 6, "shardsLost": 0}, []string{"largestReplicaPeakMemoryMiB"}},
+		"idle --idle-for 1s":            {benchFigures{"steps": 0, "shardsLost": 0}, []string{"idleCpuPercent"}},
+		// The killed leader had one of the two shards.
+		"backlog --preload --workflows 600 --replicas 2": {benchFigures{"steps": 600, "shardsLost": 1}, []string{"takeoverSeconds"}},
+		"cleanup --workflows 600":                        {benchFigures{"steps": 600, "workflowsNotArchived": 0}, []string{"busiestReplicaCpuShare"}},
+		"cron --workflows 5 --rows oarlock": {
+			benchFigures{"steps": 5, "scheduledRunsRepeated": 0, "scheduledRunsNotRecorded": 0}, []string{"allCreatedSeconds", "allStartedSeconds"}},
+	} {
+		t.Run(args, func(t *testing.T) {
+			t.Parallel()
+			if _, err := dbserver.FindPostgreSQL(); err != nil && strings.HasPrefix(args, "cleanup") {
+				oarlock(t, "", "bench", "cleanup").start().ends(exitFailed, "needs PostgreSQL")
+				t.Skip(err)
+			}
+			row := oarlock(t, "", strings.Fields("bench --shards 2 -o json "+args)...).start().ends(0).figures()["oarlock"]
+			row.hold(t, c.exact, c.positive...)
+		})
+	}
 }
 
 const loopOverAnOutput = workflowHead + `  entrypoint: main
@@ -185,6 +213,11 @@ func TestBenchRefusesBadInputAtOnce(t *testing.T) {
 		"burst -n mine":                  "a namespace of its own",
 		"burst --freeze 5s":              "is for failover",
 		"backlog --steps 3":              "does not apply",
+		"burst --preload":                "is for backlog",
+		"burst --idle-for 1s":            "is for idle",
+		"burst --cpu-replicas 1":         "needs --cpu",
+		"idle --workflows 3":             "does not apply",
+		"cron --rate 3":                  "do not apply",
 		"failover --replicas 1":          "2 or more",
 		"-":                              "no Kubernetes object",
 	} {

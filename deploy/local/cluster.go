@@ -55,6 +55,8 @@ type Options struct {
 	ImageDir string
 	// Mounts, if not nil, are shown in every container but those of Oarlock's helpers. The pointer keeps Options comparable.
 	Mounts *[]Mount
+	// FeatureGates is the API server's --feature-gates, such as "ShardedListAndWatch=true".
+	FeatureGates string
 }
 
 // A Mount shows a file or folder of this machine in containers, in place of any volume that they mount at the same path.

@@ -153,6 +153,9 @@ func (c *Cluster) controlPlaneArgs() ([]string, error) {
 		"--kubelet-client-certificate=" + file("client.crt", credentials.Client.Cert),
 		"--kubelet-client-key=" + file("client.key", credentials.Client.Key),
 	}
+	if c.options.FeatureGates != "" {
+		args = append(args, "--feature-gates="+c.options.FeatureGates)
+	}
 	return args, errors.Join(errs...)
 }
 

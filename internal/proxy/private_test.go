@@ -30,3 +30,24 @@ func TestAPrivateProxyServesOnlyItsTokensBearer(t *testing.T) {
 		}
 	}
 }
+
+func TestAQueryPassesAsItWasSent(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, r.URL.RawQuery)
+	}))
+	defer server.Close()
+	target, _ := url.Parse(server.URL)
+	p := Start(target, server.Client().Transport)
+	defer p.Close()
+	query := url.Values{"watch": {"true"}, "shardSelector": {
+		"shardRange(object.metadata.uid, '0x0000000000000000', '0x1000000000000000') || shardRange(object.metadata.uid, '0xf000000000000000', '0x10000000000000000')",
+	}}.Encode()
+	response, err := http.Get(p.URL() + "/api/v1/pods?" + query)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	if got, _ := io.ReadAll(response.Body); string(got) != query {
+		t.Errorf("the server got %s", got)
+	}
+}

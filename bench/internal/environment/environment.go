@@ -2,6 +2,7 @@ package environment
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"net"
@@ -9,6 +10,8 @@ import (
 	"path/filepath"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -17,6 +20,8 @@ import (
 	"oarlock.dev/oarlock/bench/internal/meter"
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/deploy/local"
+	"oarlock.dev/oarlock/internal/dbserver"
+	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/kubeclient"
 	"oarlock.dev/oarlock/internal/proxy"
 )
@@ -30,7 +35,11 @@ type Options struct {
 	// RealPods says that pods really run, on the embedded node or on the user's.
 	RealPods bool
 	// Events leaves node and workflow Events on.
-	Events                 bool
+	Events bool
+	// Archive has finished workflows archived, in a PostgreSQL server of the environment's own.
+	Archive bool
+	// FeatureGates is as in local.Options.
+	FeatureGates           string
 	NamespaceCount, Shards int
 }
 
@@ -50,14 +59,19 @@ type Environment struct {
 	Proxy           *proxy.Proxy
 	// Kubeconfig is the path of a file that leads through the proxy, to the first namespace.
 	Kubeconfig string
+	// Etcd is a client of the embedded cluster's etcd.
+	Etcd *clientv3.Client
 
-	config *rest.Config
+	config   *rest.Config
+	database *dbserver.Server
+	archive  *sql.DB
 }
 
 // Open sets up an environment. The context applies only to setting it up.
 func Open(ctx context.Context, o Options) (_ *Environment, err error) {
 	env := &Environment{Options: o}
-	if env.Cluster, err = local.Start(ctx, local.Options{BinDir: o.BinDir, NoNode: !o.RealPods || o.Remote != nil}); err != nil {
+	env.Cluster, err = local.Start(ctx, local.Options{BinDir: o.BinDir, NoNode: !o.RealPods || o.Remote != nil, FeatureGates: o.FeatureGates})
+	if err != nil {
 		return nil, err
 	}
 	env.Opened, env.config = time.Now(), env.Cluster.RESTConfig()
@@ -71,6 +85,9 @@ func Open(ctx context.Context, o Options) (_ *Environment, err error) {
 	}
 	if err == nil {
 		err = env.startProxy()
+	}
+	if err == nil {
+		env.Etcd, err = clientv3.New(clientv3.Config{Endpoints: []string{env.Cluster.EtcdEndpoint()}, Logger: zap.NewNop()})
 	}
 	if err != nil {
 		return nil, errors.Join(err, env.Close())
@@ -126,6 +143,15 @@ func (env *Environment) Labels() map[string]string {
 	return labels
 }
 
+// Owners returns what the shards' Leases say.
+func (env *Environment) Owners(ctx context.Context) ([]install.Owner, error) {
+	client, err := kubeclient.New(env.config, nil)
+	if err != nil {
+		return nil, err
+	}
+	return install.Owners(ctx, client, env.Home())
+}
+
 // Workflows starts a request of the harness's own for a namespace's workflows.
 func (env *Environment) Workflows(method, namespace string) *rest.Request {
 	return Request(env.Client, method, namespace, "workflows")
@@ -139,7 +165,10 @@ func Request(client kubernetes.Interface, method, namespace, resource string) *r
 
 // Close stops the controllers, and removes all that Open created.
 func (env *Environment) Close() error {
-	err := env.Cluster.Stop()
+	if env.Etcd != nil {
+		env.Etcd.Close()
+	}
+	err := errors.Join(env.Cluster.Stop(), env.stopArchive())
 	if env.Proxy != nil {
 		env.Proxy.Close()
 	}

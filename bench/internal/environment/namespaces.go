@@ -45,13 +45,20 @@ func (env *Environment) furnish(ctx context.Context) error {
 		}
 	}
 	enabled := fmt.Sprintf("{enabled: %t}", env.Events)
+	argo := map[string]string{
+		"instanceID": strconv.Quote(env.InstanceID()), "nodeEvents": enabled, "workflowEvents": enabled,
+		// Argo would serve its metrics on a fixed port of every interface.
+		"metricsConfig": "{enabled: false}",
+	}
+	if env.Archive {
+		var err error
+		if argo["persistence"], err = env.startArchive(ctx); err != nil {
+			return fmt.Errorf("start the archive: %w", err)
+		}
+	}
 	for _, settings := range []*corev1.ConfigMap{
 		{ObjectMeta: metav1.ObjectMeta{Name: install.ConfigMap}, Data: map[string]string{install.ShardsKey: strconv.Itoa(env.Shards)}},
-		{ObjectMeta: metav1.ObjectMeta{Name: install.ArgoConfigMap}, Data: map[string]string{
-			"instanceID": strconv.Quote(env.InstanceID()), "nodeEvents": enabled, "workflowEvents": enabled,
-			// Argo would serve its metrics on a fixed port of every interface.
-			"metricsConfig": "{enabled: false}",
-		}},
+		{ObjectMeta: metav1.ObjectMeta{Name: install.ArgoConfigMap}, Data: argo},
 	} {
 		if _, err := env.Client.CoreV1().ConfigMaps(env.Home()).Create(ctx, settings, metav1.CreateOptions{}); err != nil {
 			return fmt.Errorf("store the controllers' settings: %w", err)

@@ -109,9 +109,9 @@ func (f *Fleet) startMember(ctx context.Context, name string) (*local.Replica, e
 // Members returns the controllers' processes.
 func (f *Fleet) Members() []*local.Replica { return f.members }
 
-// Limit holds each controller to a share of one core, until Close.
-func (f *Fleet) Limit(share float64) error {
-	for _, member := range f.members {
+// Limit holds each of the first count controllers to a share of one core, until Close.
+func (f *Fleet) Limit(share float64, count int) error {
+	for _, member := range f.members[:min(count, len(f.members))] {
 		group, err := newCgroup(share)
 		if err != nil {
 			return err

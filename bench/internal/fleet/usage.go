@@ -20,12 +20,12 @@ func UsageOf(pid int) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	stat, err := process.Stat()
+	cpu, err := cpuTime(pid)
 	if err != nil {
 		return Usage{}, err
 	}
 	memory, err := process.NewStatus()
-	return Usage{CPU: time.Duration(stat.CPUTime() * float64(time.Second)), Memory: memory.VmRSS, PeakMemory: memory.VmHWM}, err
+	return Usage{CPU: cpu, Memory: memory.VmRSS, PeakMemory: memory.VmHWM}, err
 }
 
 // Usage returns each controller's usage. One that has ended holds no memory, and keeps the rest of its last reading.

@@ -1,8 +1,10 @@
 package load
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 )
 
@@ -20,7 +22,16 @@ const (
 	Given
 	// Idle finishes without a pod.
 	Idle
+	// Contended is a FanOut whose steps share a mutex.
+	Contended
+	// Large is a FanOut that passes each step a parameter of LargeParameter bytes.
+	Large
+	// Instant is one suspend step of no length.
+	Instant
 )
+
+// LargeParameter is a size in bytes.
+const LargeParameter = 20_000
 
 // Shape describes a workflow.
 type Shape struct {
@@ -30,6 +41,8 @@ type Shape struct {
 	Image string
 	// Collected asks for each pod to be deleted as soon as it ends, which is when a stale controller repeats steps.
 	Collected bool
+	// Expires asks for the workflow to be deleted as soon as it ends.
+	Expires bool
 	// Semaphore, if set, is a key in the ConfigMap Limits. The workflow takes that semaphore.
 	Semaphore string
 	// Workflow is the JSON of a Given one.
@@ -44,10 +57,20 @@ const suspendedNode = "[0].wait"
 
 // document returns the workflow as JSON.
 func (s Shape) document() []byte {
-	var steps, more string
-	switch s.Form {
-	case Given:
+	if s.Form == Given {
 		return s.Workflow
+	}
+	return fmt.Appendf(nil, `{"apiVersion":"argoproj.io/v1alpha1","kind":"Workflow","spec":%s}`, s.spec())
+}
+
+// spec is for any form but Given.
+func (s Shape) spec() []byte {
+	// These are parts of the spec: the steps, more templates, and more fields of the spec and of the template "step".
+	var steps, more, settings, step string
+	loop := func(fields string) string {
+		return fmt.Sprintf(`[{%s"name":"s","template":"step","withSequence":{"count":"%d"}}]`, fields, s.Steps)
+	}
+	switch s.Form {
 	case Chain:
 		groups := make([]string, s.Steps)
 		for i := range groups {
@@ -55,21 +78,38 @@ func (s Shape) document() []byte {
 		}
 		steps = strings.Join(groups, ",")
 	case FanOut:
-		steps = fmt.Sprintf(`[{"name":"s","template":"step","withSequence":{"count":"%d"}}]`, s.Steps)
+		steps = loop("")
+	case Contended:
+		steps, step = loop(""), `"synchronization":{"mutexes":[{"name":"{{workflow.name}}"}]},`
+	case Large:
+		settings = fmt.Sprintf(`"arguments":{"parameters":[{"name":"large","value":%q}]},`, noise(LargeParameter))
+		steps = loop(`"arguments":{"parameters":[{"name":"large","value":"{{workflow.parameters.large}}"}]},`)
+		step = `"inputs":{"parameters":[{"name":"large"}]},`
 	case Suspended:
 		steps, more = `[{"name":"wait","template":"wait"}],[{"name":"s","template":"step"}]`, `,{"name":"wait","suspend":{}}`
 	case Idle:
 		steps = `[{"name":"s","template":"step","when":"false"}]`
+	case Instant:
+		return []byte(`{"entrypoint":"main","templates":[{"name":"main","suspend":{"duration":"0"}}]}`)
 	}
-	settings := ""
 	if s.Collected {
-		settings = `"podGC":{"strategy":"OnPodCompletion","deleteDelayDuration":"0s"},`
+		settings += `"podGC":{"strategy":"OnPodCompletion","deleteDelayDuration":"0s"},`
+	}
+	if s.Expires {
+		settings += `"ttlStrategy":{"secondsAfterCompletion":0},`
 	}
 	if s.Semaphore != "" {
 		settings += fmt.Sprintf(`"synchronization":{"semaphores":[{"configMapKeyRef":{"name":%q,"key":%q}}]},`, Limits, s.Semaphore)
 	}
 	image, _ := json.Marshal(s.Image) // A string always marshals.
 	// With no command, a controller would ask the image's registry for one.
-	return fmt.Appendf(nil, `{"apiVersion":"argoproj.io/v1alpha1","kind":"Workflow","spec":{%s"entrypoint":"main","templates":[`+
-		`{"name":"main","steps":[%s]},{"name":"step","container":{"image":%s,"command":["true"]}}%s]}}`, settings, steps, image, more)
+	return fmt.Appendf(nil, `{%s"entrypoint":"main","templates":[`+
+		`{"name":"main","steps":[%s]},{%s"name":"step","container":{"image":%s,"command":["true"]}}%s]}`, settings, steps, step, image, more)
+}
+
+// noise returns the same text each time, in which nothing repeats.
+func noise(length int) string {
+	data := make([]byte, length/2)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // It never fails.
+	return hex.EncodeToString(data)
 }

@@ -27,13 +27,14 @@ type Stream struct {
 // A Submit hands one workflow to whatever runs it.
 type Submit func(ctx context.Context, name types.NamespacedName) error
 
+// Prefix returns how the names of the stream's workflows begin.
+func (s Stream) Prefix() string {
+	return [...]string{track.Main: "bench-", track.Beside: "beside-", track.Original: "original-"}[s.Group]
+}
+
 // Name returns the name of the stream's ith workflow.
 func (s Stream) Name(i int) types.NamespacedName {
-	prefix := "bench"
-	if s.Group == track.Beside {
-		prefix = "beside"
-	}
-	return types.NamespacedName{Namespace: s.Namespace, Name: fmt.Sprintf("%s-%d", prefix, i)}
+	return types.NamespacedName{Namespace: s.Namespace, Name: fmt.Sprint(s.Prefix(), i)}
 }
 
 // Due returns how long after the start the ith workflow is due.

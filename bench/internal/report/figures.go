@@ -19,6 +19,15 @@ const (
 	StepsPerSecond Figure = "stepsPerSecond"
 	SecondsPerStep Figure = "secondsPerStep"
 
+	// These count from the minute on which CronWorkflows are due.
+	AllCreated  Figure = "allCreatedSeconds"
+	AllReleased Figure = "allReleasedSeconds"
+	AllStarted  Figure = "allStartedSeconds"
+
+	IdleCPU        Figure = "idleCpuPercent"
+	BusiestIdleCPU Figure = "busiestIdleCpuPercent"
+	IdleRequests   Figure = "idleRequestsPerSecond"
+
 	WaitP50       Figure = "waitP50Ms"
 	WaitP99       Figure = "waitP99Ms"
 	WaitMax       Figure = "waitMaxMs"
@@ -29,9 +38,14 @@ const (
 	BesideWaitP99 Figure = "besideWaitP99Ms"
 	BesideWaitMax Figure = "besideWaitMaxMs"
 	Takeover      Figure = "takeoverSeconds"
+	// ShardsLost is by how much the shards' epochs rose. From outside, a shard that was handed over looks the same.
+	ShardsLost Figure = "shardsLost"
 
 	ControllerCPU Figure = "controllerCpuMsPerStep"
 	BusiestCPU    Figure = "busiestReplicaCpuMsPerStep"
+	BusiestShare  Figure = "busiestReplicaCpuShare"
+	LargestShare  Figure = "largestWorkflowShare"
+	LargestMemory Figure = "largestReplicaPeakMemoryMiB"
 	APIServerCPU  Figure = "apiServerCpuMsPerStep"
 	HarnessCPU    Figure = "harnessCpuMsPerStep"
 	PeakMemory    Figure = "peakMemoryMiB"
@@ -52,6 +66,11 @@ const (
 	Stuck     Figure = "workflowsStuck"
 	Failed    Figure = "workflowsFailed"
 	Untidy    Figure = "podsNotCleanedUp"
+
+	Overlaps         Figure = "mutexOverlaps"
+	NotArchived      Figure = "workflowsNotArchived"
+	SlotsRepeated    Figure = "scheduledRunsRepeated"
+	SlotsNotRecorded Figure = "scheduledRunsNotRecorded"
 )
 
 // Figures lacks whatever was not measured.
@@ -81,6 +100,12 @@ var catalog = []entry{
 	{PutOff, "pods cleaned up afterwards", fact},
 	{StepsPerSecond, "steps a second", cost},
 	{SecondsPerStep, "time a step, s", cost},
+	{AllCreated, "until all exist, s", cost},
+	{AllReleased, "until all are free to run, s", cost},
+	{AllStarted, "until all have started, s", cost},
+	{IdleCPU, "an idle replica's CPU, % of a core", cost},
+	{BusiestIdleCPU, "the busiest one's, % of a core", cost},
+	{IdleRequests, "an idle replica's requests a second", fact},
 	{WaitP50, "wait between steps p50, ms", cost},
 	{WaitP99, "wait between steps p99, ms", cost},
 	{WaitMax, "wait between steps max, ms", cost},
@@ -91,11 +116,15 @@ var catalog = []entry{
 	{BesideWaitP99, "small workflows' wait p99, ms", cost},
 	{BesideWaitMax, "small workflows' wait max, ms", cost},
 	{Takeover, "take-over, s", cost},
+	{ShardsLost, "shards lost or handed over", fact},
 	{ControllerCPU, "controller CPU, ms a step", cost},
 	{BusiestCPU, "busiest replica's CPU, ms a step", cost},
+	{BusiestShare, "busiest replica's share of the CPU", fact},
+	{LargestShare, "largest share of the workflows", fact},
 	{APIServerCPU, "API server CPU, ms a step", cost},
 	{HarnessCPU, "harness CPU, ms a step", fact},
 	{PeakMemory, "peak memory, MiB", cost},
+	{LargestMemory, "largest replica's peak memory, MiB", cost},
 	{Writes, "writes a step", cost},
 	{Reads, "reads a step", fact},
 	{Bytes, "traffic, KiB a step", cost},
@@ -110,6 +139,10 @@ var catalog = []entry{
 	{Stuck, "workflows stuck", fault},
 	{Failed, "workflows failed", fault},
 	{Untidy, "pods not cleaned up", fault},
+	{Overlaps, "steps run at once under a mutex", fault},
+	{NotArchived, "workflows not archived", fault},
+	{SlotsRepeated, "scheduled runs repeated", fault},
+	{SlotsNotRecorded, "scheduled runs not recorded once", fault},
 }
 
 // Quantile returns the least of the sorted values that at least the fraction q of them do not exceed.

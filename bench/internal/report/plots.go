@@ -46,7 +46,7 @@ func (r *Report) colors() (colors []color.RGBA) {
 }
 
 // barFigures get a chart each, if they were measured.
-var barFigures = []Figure{StepsPerSecond, SecondsPerStep, Takeover, ControllerCPU, APIServerCPU, PeakMemory, Writes}
+var barFigures = []Figure{StepsPerSecond, SecondsPerStep, AllStarted, IdleCPU, Takeover, ControllerCPU, APIServerCPU, PeakMemory, Writes}
 
 // A chart is a titled SVG image.
 type chart struct {

@@ -26,6 +26,9 @@ type cell struct {
 	Bad bool
 }
 
+// ofAllReplicas gives, for a figure of one replica, the figure that it repeats if the replica is alone.
+var ofAllReplicas = map[Figure]Figure{BusiestCPU: ControllerCPU, LargestMemory: PeakMemory, BusiestIdleCPU: IdleCPU}
+
 // newGrid leaves out the figures that no column has.
 func newGrid(heads []string, columns []Figures, suffix string) grid {
 	g := grid{Heads: heads}
@@ -36,8 +39,8 @@ func newGrid(heads []string, columns []Figures, suffix string) grid {
 				l.Cells[i], measured = cell{number(value) + suffix, e.role == fault && value > 0}, true
 			}
 		}
-		// A lone replica is the busiest.
-		repeats := e.figure == BusiestCPU && !slices.ContainsFunc(columns, func(f Figures) bool { return f[BusiestCPU] != f[ControllerCPU] })
+		whole, ofOne := ofAllReplicas[e.figure]
+		repeats := ofOne && !slices.ContainsFunc(columns, func(f Figures) bool { return f[e.figure] != f[whole] })
 		if measured && !repeats {
 			g.Lines = append(g.Lines, l)
 		}

@@ -21,6 +21,8 @@ const (
 	Main Group = iota
 	// Beside is the small workflows that run beside it, to show whether they are starved.
 	Beside
+	// Original is the workflows that are run beforehand, to be copied. They count toward no figure.
+	Original
 )
 
 // A Wait is a period in which a workflow was waiting for its controller and for nothing else. It ends when a pod may run.
@@ -41,14 +43,25 @@ type Counts struct {
 	// Steps counts the pods that have ended. Repeats counts the pods that were allowed to run for a node that had already
 	// had one.
 	Steps, Repeats int
-	// LastBegun and LastFinished are when those counts last rose.
-	LastBegun, LastFinished time.Time
+	// Overlaps counts the pods that were allowed to run before another of their workflow's had ended.
+	Overlaps int
+	// Created counts the workflows that have been seen, Released those seen without a CronWorkflow's hold, and Deleted those that
+	// were then deleted.
+	Created, Released, Deleted int
+	// Archived counts those that were labelled so. It shows progress while none is deleted yet.
+	Archived int
+	// These are when the counts last rose.
+	LastCreated, LastReleased, LastBegun, LastFinished, LastDeleted time.Time
 }
 
 type workflow struct {
-	group           Group
-	uid             types.UID
-	begun, finished bool
+	group                                       Group
+	uid                                         types.UID
+	created, begun, finished, archived, deleted bool
+	// released is the first workflow of this name that was free to run.
+	released types.UID
+	// running counts its pods that may run, and have not ended.
+	running int
 	// waiting is the wait in progress, if its From is set.
 	waiting Wait
 	// nodes are those that have run a pod.
@@ -70,8 +83,9 @@ type Recorder struct {
 	mu          sync.Mutex
 	workflows   map[types.NamespacedName]*workflow
 	pods        map[types.UID]*pod
-	counts      [Beside + 1]Counts
+	counts      [Original + 1]Counts
 	untidy      map[types.UID]types.NamespacedName // the pods that have yet to be cleaned up
+	surplus     map[types.UID]bool
 	waits       []Wait
 	firstFailed types.NamespacedName
 }
@@ -80,11 +94,12 @@ type Recorder struct {
 func NewRecorder() *Recorder {
 	return &Recorder{
 		workflows: map[types.NamespacedName]*workflow{}, pods: map[types.UID]*pod{},
-		untidy: map[types.UID]types.NamespacedName{},
+		untidy: map[types.UID]types.NamespacedName{}, surplus: map[types.UID]bool{},
 	}
 }
 
-// Expect adds a workflow. Its first wait counts from when it was due, however late it is submitted.
+// Expect adds a workflow. Its first wait counts from when it was due, however late it is submitted. With no such time it has
+// no first wait.
 func (rec *Recorder) Expect(name types.NamespacedName, group Group, due time.Time) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
@@ -98,6 +113,39 @@ func (rec *Recorder) Resumed(name types.NamespacedName, now time.Time) {
 	defer rec.mu.Unlock()
 	wf := rec.workflows[name]
 	wf.waiting = Wait{Group: wf.group, From: now}
+}
+
+// SeeObject records that a workflow exists or has been deleted, whatever its phase.
+func (rec *Recorder) SeeObject(name types.NamespacedName, uid types.UID, labels map[string]string, gone bool, now time.Time) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	wf, free := rec.workflows[name], labels[api.LabelHeld] == ""
+	if free && labels[api.LabelCronWorkflow] != "" && (wf == nil || wf.released != "" && wf.released != uid) {
+		rec.surplus[uid] = true
+	}
+	if wf == nil {
+		return
+	}
+	counts := &rec.counts[wf.group]
+	if !wf.created {
+		wf.created, counts.Created, counts.LastCreated = true, counts.Created+1, now
+	}
+	if free && wf.released == "" {
+		wf.released, counts.Released, counts.LastReleased = uid, counts.Released+1, now
+	}
+	if !wf.archived && labels[api.LabelArchiving] == api.ArchiveDone {
+		wf.archived, counts.Archived = true, counts.Archived+1
+	}
+	if gone && !wf.deleted && wf.released == uid {
+		wf.deleted, counts.Deleted, counts.LastDeleted = true, counts.Deleted+1, now
+	}
+}
+
+// Surplus counts the workflows that CronWorkflows let run beyond those expected, under the same name or another.
+func (rec *Recorder) Surplus() int {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	return len(rec.surplus)
 }
 
 // SeeWorkflow records a workflow's phase, which is empty until a controller has started it.
@@ -164,6 +212,9 @@ func (rec *Recorder) start(record *pod, node string, now time.Time) {
 		rec.counts[wf.group].Repeats++
 	}
 	wf.nodes[node] = true
+	if wf.running++; wf.running > 1 {
+		rec.counts[wf.group].Overlaps++
+	}
 	if !wf.waiting.From.IsZero() {
 		wf.waiting.To = now
 		rec.waits, wf.waiting = append(rec.waits, wf.waiting), Wait{}
@@ -183,6 +234,7 @@ func (rec *Recorder) end(record *pod, now time.Time) {
 	}
 	record.ended = true
 	wf := record.owner
+	wf.running--
 	rec.counts[wf.group].Steps++
 	wf.waiting = Wait{Group: wf.group, From: now}
 }
@@ -227,4 +279,16 @@ func (rec *Recorder) UID(name types.NamespacedName) types.UID {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	return rec.workflows[name].uid
+}
+
+// UIDs returns those of a group's workflows that have been seen.
+func (rec *Recorder) UIDs(group Group) (uids []types.UID) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	for _, wf := range rec.workflows {
+		if wf.group == group && wf.uid != "" {
+			uids = append(uids, wf.uid)
+		}
+	}
+	return uids
 }

@@ -100,3 +100,23 @@ func TestAWorkflowIsCountedOnceAndAStrangerNotAtAll(t *testing.T) {
 		t.Errorf("the first to fail was %v", failed)
 	}
 }
+
+func TestOnlyOneWorkflowOfAScheduledTimeMayRun(t *testing.T) {
+	held := map[string]string{api.LabelCronWorkflow: "cron", api.LabelHeld: "c"}
+	free := map[string]string{api.LabelCronWorkflow: "cron"}
+	rec := NewRecorder()
+	rec.Expect(name, Main, time.Time{})
+	rec.SeeObject(name, "late", held, false, at(1))
+	rec.SeeObject(name, "late", held, true, at(2))
+	rec.SeeObject(name, "a", free, false, at(3))
+	rec.SeeObject(name, "a", free, true, at(4))
+	want := Counts{Expected: 1, Created: 1, Released: 1, Deleted: 1, LastCreated: at(1), LastReleased: at(3), LastDeleted: at(4)}
+	if got := rec.Counts(Main); got != want || rec.Surplus() != 0 {
+		t.Errorf("got %+v, and %d more", got, rec.Surplus())
+	}
+	rec.SeeObject(name, "b", free, false, at(5))
+	rec.SeeObject(types.NamespacedName{Name: "another-time"}, "c", free, false, at(6))
+	if rec.Surplus() != 2 {
+		t.Errorf("%d runs count as repeated", rec.Surplus())
+	}
+}

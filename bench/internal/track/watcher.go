@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,6 +35,7 @@ type Watcher struct {
 	recorder *Recorder
 	stop     context.CancelFunc
 	running  sync.WaitGroup
+	keeping  atomic.Pointer[Kept]
 
 	mu    sync.Mutex
 	spool *os.File
@@ -154,9 +156,7 @@ func (w *Watcher) followWorkflows(ctx context.Context, namespace, version string
 
 // readWorkflows returns the last version in a stream of events, one on each line.
 func (w *Watcher) readWorkflows(stream io.Reader, version string) (string, error) {
-	lines := bufio.NewScanner(stream)
-	lines.Buffer(nil, maxEvent)
-	lines.Split(wholeLines)
+	lines := eventsIn(stream)
 	for lines.Scan() {
 		meta, err := metadataOf(lines.Bytes())
 		if err != nil || meta.ResourceVersion == "" {
@@ -164,7 +164,12 @@ func (w *Watcher) readWorkflows(stream io.Reader, version string) (string, error
 		}
 		version = meta.ResourceVersion
 		name := types.NamespacedName{Namespace: meta.Namespace, Name: meta.Name}
-		w.recorder.SeeWorkflow(name, meta.UID, api.Phase(meta.Labels[api.LabelPhase]), time.Now())
+		now := time.Now()
+		w.recorder.SeeWorkflow(name, meta.UID, api.Phase(meta.Labels[api.LabelPhase]), now)
+		w.recorder.SeeObject(name, meta.UID, meta.Labels, bytes.HasPrefix(lines.Bytes(), deleted), now)
+		if err := w.keeping.Load().see(meta, lines.Bytes()); err != nil {
+			return "", err
+		}
 		w.mu.Lock()
 		_, err = w.spool.Write(lines.Bytes())
 		if meta.UID != "" {
@@ -179,6 +184,16 @@ func (w *Watcher) readWorkflows(stream io.Reader, version string) (string, error
 		return "", lines.Err()
 	}
 	return version, nil
+}
+
+// deleted is how the event of a deletion begins.
+var deleted = []byte(`{"type":"DELETED"`)
+
+func eventsIn(stream io.Reader) *bufio.Scanner {
+	lines := bufio.NewScanner(stream)
+	lines.Buffer(make([]byte, 64<<10), maxEvent)
+	lines.Split(wholeLines)
+	return lines
 }
 
 // wholeLines drops an event that was cut short. The next watch brings it again.
@@ -199,13 +214,13 @@ type metadata struct {
 
 // metadataOf reads an event only as far as its object's metadata, which the API server sorts before spec and status.
 func metadataOf(event []byte) (meta metadata, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(event))
-	for err == nil {
-		var token json.Token
-		if token, err = decoder.Token(); token == "metadata" {
-			err = decoder.Decode(&meta)
-			break
+	reader := fastJSON.BorrowIterator(event)
+	defer fastJSON.ReturnIterator(reader)
+	for _, wanted := range []string{"object", "metadata"} {
+		for field := reader.ReadObject(); field != wanted && field != ""; field = reader.ReadObject() {
+			reader.Skip()
 		}
 	}
-	return meta, err
+	reader.ReadVal(&meta)
+	return meta, reader.Error
 }

@@ -47,6 +47,33 @@ func (t *trial) warmUp(ctx context.Context) error {
 	return nil
 }
 
+// awaitQuiet waits until the controllers and the embedded API server are nearly idle, or for the stall timeout.
+func (t *trial) awaitQuiet(ctx context.Context) error {
+	var before time.Duration
+	for since := time.Now(); time.Since(since) < t.StallTimeout && sleep.For(ctx, tick); {
+		used, err := t.readProcesses()
+		now := used.apiServer
+		for _, u := range used.controllers {
+			now += u.CPU
+		}
+		// That is a fifth of a core, and a fiftieth more for each controller.
+		if err != nil || now-before < tick/5+time.Duration(len(used.controllers))*tick/50 {
+			return err
+		}
+		before = now
+		t.sample("settling", t.recorder.Counts(track.Main))
+	}
+	return context.Cause(ctx)
+}
+
+// awaitNoWrites waits until the controllers have not written for a while.
+func (t *trial) awaitNoWrites(ctx context.Context) error {
+	for writes := int64(-1); writes != t.env.Meter.Writes() && ctx.Err() == nil; sleep.For(ctx, quietFor) {
+		writes = t.env.Meter.Writes()
+	}
+	return context.Cause(ctx)
+}
+
 func (t *trial) runIdleWorkflow(ctx context.Context) error {
 	name := types.NamespacedName{Namespace: t.env.Home(), Name: "warm-up"}
 	submit, err := load.Workflows(t.env, load.Shape{Form: load.Idle, Image: t.Main.Image})
@@ -82,7 +109,8 @@ func (t *trial) await(ctx context.Context, stage string, done func() bool) error
 		if stage == cleaningUp {
 			now.untidy = t.recorder.Untidy()
 		}
-		if idle := now.main.Finished == now.main.Expected && now.main.Expected < t.Main.Count; idle || now != last {
+		notDue := t.Job == Submitted && now.main.Finished == now.main.Expected && now.main.Expected < t.Main.Count
+		if notDue || now != last {
 			last, moved = now, time.Now()
 		}
 		t.sample(stage, now.main)
@@ -96,9 +124,9 @@ func (t *trial) sample(stage string, main track.Counts) {
 		memory += u.Memory
 	}
 	t.peakMemory = max(t.peakMemory, memory)
-	elapsed, steps := time.Since(t.began), t.stepsOf(main)
-	t.timeline = append(t.timeline, report.Sample{Seconds: elapsed.Seconds(), Steps: float64(steps), MemoryMiB: mib(memory)})
-	t.Progress(stage, fmt.Sprintf("%.0f s, %d steps, %d of %d workflows finished", elapsed.Seconds(), steps, main.Finished, t.Main.Count))
+	elapsed, now := time.Since(t.began), t.job.progress(main)
+	t.timeline = append(t.timeline, report.Sample{Seconds: elapsed.Seconds(), Steps: float64(now.steps), MemoryMiB: mib(memory)})
+	t.Progress(stage, fmt.Sprintf("%.0f s, %d steps, %d of %d workflows done", elapsed.Seconds(), now.steps, main.Expected-now.left, t.Main.Count))
 }
 
 // ignoreGone allows for a workflow that asks to be deleted when it ends.

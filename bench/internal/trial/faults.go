@@ -4,10 +4,8 @@ import (
 	"context"
 	"time"
 
-	"oarlock.dev/oarlock/bench/internal/load"
 	"oarlock.dev/oarlock/bench/internal/track"
 	"oarlock.dev/oarlock/internal/sleep"
-	"oarlock.dev/oarlock/shard"
 )
 
 // failLeader makes the leader fail when a fifth of the workflows are due, so that the rest show the effect.
@@ -33,33 +31,6 @@ func (t *trial) killLeader(ctx context.Context) error {
 	err := t.fleet.KillLeader(ctx)
 	t.failed = time.Now()
 	return err
-}
-
-// holdBacklog waits until every workflow is suspended. It then kills the leader, if there is another controller, and resumes
-// one workflow in each shard. The failover has ended when the last of those has started its step.
-func (t *trial) holdBacklog(ctx context.Context) error {
-	held := func() bool { return t.recorder.Counts(track.Main).Begun == t.Main.Count }
-	if err := t.await(ctx, "starting", held); err != nil || !held() {
-		return err
-	}
-	if t.Fleet.Replicas > 1 {
-		if err := t.killLeader(ctx); err != nil {
-			return err
-		}
-	}
-	probed := map[int]bool{}
-	for i := range t.Main.Count {
-		name := t.Main.Name(i)
-		if n := shard.Of(string(t.recorder.UID(name)), t.Environment.Shards); !probed[n] {
-			probed[n] = true
-			t.resumed++
-			t.recorder.Resumed(name, time.Now())
-			if err := load.Resume(ctx, t.env, name); err != nil {
-				return err
-			}
-		}
-	}
-	return t.await(ctx, "taking over", func() bool { return t.recorder.Counts(track.Main).Finished == t.resumed })
 }
 
 // takeover returns the time from a failure until the end of the last wait that the failure affected.

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
 	"oarlock.dev/oarlock/bench/internal/fleet"
 	"oarlock.dev/oarlock/bench/internal/meter"
+	"oarlock.dev/oarlock/internal/install"
 )
 
 // usage is what was used while the meters ran.
@@ -21,6 +21,11 @@ type usage struct {
 	apiServer, harness time.Duration
 	requests           []meter.Traffic
 	etcdWrites         etcdWrites
+	// length is how long the meters ran.
+	length time.Duration
+	// owners are the shards' at the end, and terms counts the terms of ownership that began. Only Oarlock has them.
+	owners []install.Owner
+	terms  int64
 	// These are as track.Watcher.Stored gives them.
 	written, kept int
 }
@@ -52,18 +57,29 @@ func (t *trial) readProcesses() (usage, error) {
 	return usage{controllers: t.fleet.Usage(), apiServer: apiServer.CPU, harness: harness.CPU}, errors.Join(apiErr, err)
 }
 
+// readOwners also returns the sum of the shards' epochs.
+func (t *trial) readOwners(ctx context.Context) (owners []install.Owner, epochs int64, err error) {
+	if t.Fleet.Engine != fleet.Oarlock {
+		return nil, 0, nil
+	}
+	owners, err = t.env.Owners(ctx)
+	for _, owner := range owners {
+		epochs += owner.Epoch
+	}
+	return owners, epochs, err
+}
+
 func (t *trial) startMeters(ctx context.Context) (stop func() (usage, error), _ error) {
+	_, epochs, ownersErr := t.readOwners(ctx)
 	before, err := t.readProcesses()
-	if err != nil {
+	if err := errors.Join(ownersErr, err); err != nil {
 		return nil, err
 	}
-	stopEtcd, err := t.countEtcdWrites(ctx)
-	if err != nil {
-		return nil, err
-	}
+	started, stopEtcd := time.Now(), t.countEtcdWrites(ctx)
 	t.env.Meter.Take()
 	return func() (usage, error) {
 		used, err := t.readProcesses()
+		used.length = time.Since(started)
 		used.apiServer -= before.apiServer
 		used.harness -= before.harness
 		for i := range used.controllers {
@@ -72,16 +88,15 @@ func (t *trial) startMeters(ctx context.Context) (stop func() (usage, error), _ 
 		var etcdErr error
 		used.requests = t.env.Meter.Take()
 		used.etcdWrites, etcdErr = stopEtcd()
-		return used, errors.Join(err, etcdErr)
+		used.owners, used.terms, ownersErr = t.readOwners(ctx)
+		used.terms -= epochs
+		return used, errors.Join(err, etcdErr, ownersErr)
 	}, nil
 }
 
-func (t *trial) countEtcdWrites(ctx context.Context) (stop func() (etcdWrites, error), _ error) {
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{t.env.Cluster.EtcdEndpoint()}, Logger: zap.NewNop()})
-	if err != nil {
-		return nil, err
-	}
-	changes := client.Watch(ctx, "/oarlock/", clientv3.WithPrefix())
+func (t *trial) countEtcdWrites(ctx context.Context) (stop func() (etcdWrites, error)) {
+	ctx, cancel := context.WithCancel(ctx)
+	changes := t.env.Etcd.Watch(ctx, "/oarlock/", clientv3.WithPrefix())
 	var writes etcdWrites
 	done := make(chan struct{})
 	go func() {
@@ -92,14 +107,14 @@ func (t *trial) countEtcdWrites(ctx context.Context) (stop func() (etcdWrites, e
 			})
 		}
 	}()
-	return func() (etcdWrites, error) {
+	return func() (_ etcdWrites, err error) {
 		select {
 		case <-done:
 			err = errors.New("the harness lost its watch of etcd")
 		default:
 		}
-		client.Close()
+		cancel()
 		<-done
 		return writes, err
-	}, nil
+	}
 }

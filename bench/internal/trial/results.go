@@ -10,31 +10,22 @@ import (
 	"oarlock.dev/oarlock/bench/internal/report"
 	"oarlock.dev/oarlock/bench/internal/track"
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/shard"
 )
 
 func mib(bytes uint64) float64 { return float64(bytes) / (1 << 20) }
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-// stepsOf counts the pods that ran or, in a backlog, the steps that wait.
-func (t *trial) stepsOf(main track.Counts) int {
-	if t.Main.Form == load.Suspended {
-		return main.Begun
-	}
-	return main.Steps
-}
-
 func (t *trial) stuck() int {
-	main, beside := t.recorder.Counts(track.Main), t.recorder.Counts(track.Beside)
-	if t.Main.Form == load.Suspended {
-		return main.Expected - main.Begun + max(t.resumed-main.Finished, 0)
-	}
-	return main.Expected - main.Finished + beside.Expected - beside.Finished
+	beside := t.recorder.Counts(track.Beside)
+	return t.job.progress(t.recorder.Counts(track.Main)).left + beside.Expected - beside.Finished
 }
 
 func (t *trial) results(used usage, backwards int) report.Run {
 	main, beside := t.recorder.Counts(track.Main), t.recorder.Counts(track.Beside)
-	steps := t.stepsOf(main) + beside.Steps
+	steps := t.job.progress(main).steps + beside.Steps
 	f := report.Figures{
 		report.Workflows: float64(main.Expected + beside.Expected),
 		report.Steps:     float64(steps),
@@ -45,7 +36,7 @@ func (t *trial) results(used usage, backwards int) report.Run {
 		report.PutOff:    float64(t.putOff),
 		report.Untidy:    float64(t.recorder.Untidy()),
 	}
-	if t.stuck() == 0 {
+	if t.stuck() == 0 && t.Job != Idle {
 		t.addSpeed(f, main)
 	}
 	t.addControllers(f, used)
@@ -56,14 +47,11 @@ func (t *trial) results(used usage, backwards int) report.Run {
 }
 
 func (t *trial) addSpeed(f report.Figures, main track.Counts) {
-	end := main.LastFinished
-	if t.Main.Form == load.Suspended {
-		end = main.LastBegun
-	}
-	seconds, steps := end.Sub(t.began).Seconds(), float64(t.stepsOf(main))
+	done := t.job.progress(main)
+	seconds, steps := done.last.Sub(t.began).Seconds(), float64(done.steps)
 	f[report.Seconds], f[report.StepsPerSecond] = seconds, steps/seconds
-	f[report.CleanupSeconds] = max(t.lastWrite.Sub(main.LastFinished), 0).Seconds()
-	if t.Main.Form == load.Chain && t.Main.Count == 1 && steps > 0 {
+	f[report.CleanupSeconds] = max(min(t.lastWrite.Sub(main.LastFinished), t.lastWrite.Sub(done.last)), 0).Seconds()
+	if t.inSequence() && t.Main.Count == 1 && steps > 0 {
 		f[report.SecondsPerStep] = seconds / steps
 	}
 	if took, ok := takeover(t.recorder.Waits(), t.failed); ok {
@@ -73,17 +61,41 @@ func (t *trial) addSpeed(f report.Figures, main track.Counts) {
 
 func (t *trial) addControllers(f report.Figures, used usage) {
 	// One process's peak is exact. That of several together is sampled, as their own peaks need not coincide.
-	peak := t.peakMemory
+	var total, busiest time.Duration
 	for _, u := range used.controllers {
-		peak = max(peak, u.PeakMemory)
-		f[report.PeakMemory] = mib(peak)
+		f[report.LargestMemory] = max(f[report.LargestMemory], mib(u.PeakMemory))
+		f[report.PeakMemory] = max(f[report.LargestMemory], mib(t.peakMemory))
+		total, busiest = total+u.CPU, max(busiest, u.CPU)
+	}
+	if len(used.controllers) > 1 && total > 0 {
+		f[report.BusiestShare] = float64(busiest) / float64(total)
+	}
+	if len(used.controllers) > 1 && used.owners != nil && t.Main.Count > 0 && t.failed.IsZero() {
+		f[report.LargestShare] = t.largestShare(used.owners)
 	}
 	if t.Fleet.Engine == fleet.Oarlock {
 		f[report.EtcdWrites] = float64(used.etcdWrites.other)
+		f[report.ShardsLost] = float64(used.terms)
 	}
 	if t.Queued > 0 {
 		f[report.LockWrites] = float64(used.etcdWrites.locking)
 	}
+}
+
+// largestShare returns the largest share of the main workflows that is in one replica's shards.
+func (t *trial) largestShare(owners []install.Owner) (largest float64) {
+	uids, shares := t.recorder.UIDs(track.Main), map[string]float64{}
+	for _, uid := range uids {
+		replica := owners[shard.Of(string(uid), len(owners))].Replica
+		shares[replica] += 1 / float64(len(uids))
+		largest = max(largest, shares[replica])
+	}
+	return largest
+}
+
+// inSequence reports whether each step of a main workflow waits for the one before.
+func (t *trial) inSequence() bool {
+	return t.Job == Submitted && (t.Main.Form == load.Chain || t.Main.Form == load.Contended)
 }
 
 func (t *trial) addCosts(f report.Figures, used usage, steps float64) {
@@ -97,7 +109,9 @@ func (t *trial) addCosts(f report.Figures, used usage, steps float64) {
 	if writes, ok := f[report.EtcdWrites]; ok {
 		f[report.EtcdWritesPerStep] = writes / steps
 	}
-	f[report.Written], f[report.Kept] = float64(used.written)/steps/(1<<10), float64(used.kept)/steps/(1<<10)
+	if !t.Preload {
+		f[report.Written], f[report.Kept] = float64(used.written)/steps/(1<<10), float64(used.kept)/steps/(1<<10)
+	}
 	f[report.HarnessCPU] = milliseconds(used.harness) / steps
 
 	var writes, reads, conflicts, bytes int64
@@ -121,12 +135,13 @@ func (t *trial) addWaits(f report.Figures) (telling []float64) {
 	var first, between, beside []float64
 	for _, w := range t.recorder.Waits() {
 		switch length := milliseconds(w.Length()); {
+		case w.Group == track.Original:
 		case w.Group == track.Beside:
 			beside = append(beside, length)
 		case w.First:
 			first = append(first, length)
 		// No step of a fan-out waits for another, and a backlog's waits are its take-over.
-		case t.Main.Form == load.Chain || t.Main.Form == load.Given:
+		case t.inSequence() || t.Main.Form == load.Given:
 			between = append(between, length)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/bench/internal/environment"
@@ -24,18 +23,26 @@ import (
 type Plan struct {
 	Environment environment.Options
 	Fleet       fleet.Options
+	Job         Job
 	// Main goes to the environment's first namespace. Beside, if it has a rate, goes to the last until Main has finished.
 	Main, Beside load.Stream
 	// Queued, if set, is how many workflows wait for a lock in Beside's namespace. Beside then takes locks too.
 	Queued int
+	// Preload stores the main workflows as copies of a few that the engine has run. A Backlog may have it, and Expired must.
+	Preload bool
+	// PlainClient has the harness create Scheduled workflows itself, with no CronWorkflows.
+	PlainClient bool
+	// IdleFor is how long an Idle engine is measured.
+	IdleFor time.Duration
 	// Objects are created first.
 	Objects []manifest.Document
 
 	// StepTime and StepOutput are for pods that do not really run.
 	StepTime   time.Duration
 	StepOutput string
-	// CPUShare, if set, is how much of a core each controller may use.
+	// CPUShare, if set, is how much of a core each of the first Limited controllers may use.
 	CPUShare   float64
+	Limited    int
 	WatchDelay time.Duration
 	// Failover fails the leader while Main is being submitted: for Freeze if that is set, or else for good.
 	Failover bool
@@ -56,13 +63,13 @@ type trial struct {
 	fail     context.CancelCauseFunc
 	env      *environment.Environment
 	fleet    *fleet.Fleet
+	job      job
 	recorder *track.Recorder
+	watcher  *track.Watcher
 	floor    *load.Floor
 
 	// The times at which the work began, the leader failed, and the engine last wrote.
 	began, failed, lastWrite time.Time
-	// resumed counts the workflows of a backlog that were told to go on.
-	resumed int
 	// putOff counts the pods that had yet to be cleaned up when the last workflow finished.
 	putOff     int
 	timeline   []report.Sample
@@ -74,7 +81,7 @@ func Run(ctx context.Context, plan Plan) (run report.Run, err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	t := &trial{Plan: plan, fail: fail, recorder: track.NewRecorder()}
-	t.recorder.PodsAreDeleted = plan.Main.Collected
+	t.job, t.recorder.PodsAreDeleted = t.newJob(), plan.Main.Collected
 	t.Progress("starting", "")
 	if t.env, err = environment.Open(ctx, plan.Environment); err != nil {
 		return run, cmp.Or(context.Cause(ctx), err)
@@ -101,22 +108,28 @@ func (t *trial) run(ctx context.Context) (run report.Run, err error) {
 	if err := t.prepare(ctx); err != nil {
 		return run, err
 	}
-	watcher, err := t.watch(ctx)
-	if err != nil {
+	if t.watcher, err = t.watch(ctx); err != nil {
 		return run, err
 	}
-	defer watcher.Stop()
+	defer t.watcher.Stop()
+	t.began = time.Now()
+	if err := t.job.setUp(ctx); err != nil {
+		return run, err
+	}
 	used, err := t.measure(ctx)
 	if err != nil {
 		return run, err
 	}
 	t.Progress("checking", "")
-	backwards, err := watcher.Audit()
+	backwards, err := t.watcher.Audit()
 	if err != nil {
 		return run, err
 	}
-	used.written, used.kept = watcher.Stored()
+	used.written, used.kept = t.watcher.Stored()
 	run = t.results(used, backwards)
+	if err := t.job.addFigures(ctx, run.Figures, used); err != nil {
+		return run, err
+	}
 	if name, ok := t.recorder.FirstFailed(); ok {
 		status, err := load.Status(ctx, t.env, name)
 		run.Failure = causeOf(status)
@@ -138,14 +151,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 			return fmt.Errorf("queue workflows for a lock: %w", err)
 		}
 	}
-	if err := t.warmUp(ctx); err != nil {
-		return err
-	}
-	t.env.Proxy.Set(proxy.Faults{WatchDelay: t.WatchDelay})
-	if t.CPUShare > 0 {
-		return t.fleet.Limit(t.CPUShare)
-	}
-	return nil
+	return t.warmUp(ctx)
 }
 
 // watch starts the recorder's watches, and the node and the floor, which work from them.
@@ -163,52 +169,22 @@ func (t *trial) watch(ctx context.Context) (*track.Watcher, error) {
 
 // measure returns what the work and its clean-up used.
 func (t *trial) measure(ctx context.Context) (usage, error) {
+	t.env.Proxy.Set(proxy.Faults{WatchDelay: t.WatchDelay})
+	if t.CPUShare > 0 {
+		if err := t.fleet.Limit(t.CPUShare, t.Limited); err != nil {
+			return usage{}, err
+		}
+	}
 	stopProfiles := t.startProfiles(ctx)
 	defer stopProfiles()
 	stopMeters, err := t.startMeters(ctx)
 	if err != nil {
 		return usage{}, err
 	}
-	t.began = time.Now()
-	if err = t.work(ctx); err == nil {
+	t.began, t.timeline = time.Now(), nil
+	if err = t.job.work(ctx); err == nil && t.Job != Idle {
 		err = t.cleanUp(ctx)
 	}
 	used, meterErr := stopMeters()
 	return used, cmp.Or(err, meterErr)
-}
-
-// work returns when every workflow has finished, or the engine has stopped making progress.
-func (t *trial) work(ctx context.Context) error {
-	tasks, tasksCtx := errgroup.WithContext(ctx)
-	enough := make(chan struct{})
-	for _, stream := range []load.Stream{t.Main, t.Beside} {
-		tasks.Go(func() error { return t.submit(tasksCtx, stream, enough) })
-	}
-	if t.Failover {
-		tasks.Go(func() error { return t.failLeader(tasksCtx) })
-	}
-	tasks.Go(func() error {
-		defer close(enough)
-		if t.Main.Form == load.Suspended {
-			return t.holdBacklog(tasksCtx)
-		}
-		return t.await(tasksCtx, "running", func() bool { return t.recorder.Counts(track.Main).Finished == t.Main.Count })
-	})
-	if err := tasks.Wait(); err != nil {
-		return err
-	}
-	return t.await(ctx, "running", func() bool {
-		beside := t.recorder.Counts(track.Beside)
-		return beside.Finished == beside.Expected
-	})
-}
-
-func (t *trial) submit(ctx context.Context, stream load.Stream, enough <-chan struct{}) (err error) {
-	submit := t.floor.Pods(stream.Shape)
-	if t.Fleet.Engine != fleet.Floor {
-		if submit, err = load.Workflows(t.env, stream.Shape); err != nil {
-			return err
-		}
-	}
-	return stream.Run(ctx, t.began, t.recorder, submit, enough)
 }
