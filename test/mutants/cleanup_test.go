@@ -7,6 +7,8 @@ var cleanupMutants = []mutant{
 	{safeguard: "releasing only a listed workflow", edits: []edit{{internal + "cron/release.go", `!cron.released()[wf.UID]`, never}}},
 	tested("terminating before a replacement starts", "TestAWorkflowThatReplacesAnotherIsReleasedOnlyAfterTheTermination",
 		edit{internal + "cron/release.go", `policy == spec.Replace && index > 0`, never}),
+	tested("counting a result that a reply shows", "TestAResultThatOnlyTheReplyToAPatchShowsIsCounted",
+		edit{internal + "cron/reconcile.go", `r.children[ref.UID].finished()`, never}),
 	tested("removing an overdue hold", "TestAHoldIsLeftToTheWorkflowsOwnerUntilItIsOverdue",
 		edit{internal + "cron/release.go", `d.now.Sub(wf.CreationTimestamp.Time).Abs() >= releaseGrace`,
 			`(SAME) && !(REMOVED && d.now.Sub(wf.CreationTimestamp.Time) < time.Minute)`}),

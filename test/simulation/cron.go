@@ -28,6 +28,8 @@ type cronHistory struct {
 	// started holds, by name, the workflow that was allowed to run for each scheduled time.
 	started          map[string]*workflowHistory
 	closing, removed bool
+	// active is the length of status.active.
+	active int
 }
 
 type skip struct {
@@ -58,6 +60,11 @@ func (w *world) cronChanged(c apimodel.Change) {
 		w.fail(onePerScheduledTime, "the scheduled times were decided until %s, and now until %s", t.decided, decided)
 	}
 	t.created, t.decided, t.skipped = c.After.GetCreationTimestamp().Time, decided, nil
+	var status struct{ Active []json.RawMessage }
+	if text := c.After.(*apimodel.Custom).Fields["status"]; text != nil {
+		w.must(nil, json.Unmarshal(text, &status))
+	}
+	t.active = len(status.Active)
 	if text := annotations[api.AnnotationSkipped]; text != "" {
 		w.must(nil, json.Unmarshal([]byte(text), &t.skipped))
 	}
@@ -110,6 +117,8 @@ func (t *cronHistory) outstanding() string {
 		return ""
 	case !t.closing:
 		return "the CronWorkflow has decided only until " + t.decided.String()
+	case t.active > 0:
+		return "the CronWorkflow still lists a workflow as active"
 	}
 	for scheduled := t.created.Add(cronPeriod); !scheduled.After(t.decided); scheduled = scheduled.Add(cronPeriod) {
 		skipped := slices.ContainsFunc(t.skipped, func(s skip) bool { return !scheduled.Before(s.From) && !scheduled.After(s.To) })

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -82,7 +84,12 @@ func (r *reconcile) run(ctx context.Context, ownedSince time.Time) (next time.Ti
 	if len(actions.delete) > maxDeletions {
 		actions.delete, next = actions.delete[:maxDeletions], d.now
 	}
-	return next, cmp.Or(createErr, r.apply(ctx, actions))
+	err = r.apply(ctx, actions)
+	// The reply to a patch may show that a workflow has finished. The cache then takes the watch's word of it for old news.
+	if slices.ContainsFunc(d.Active, func(ref corev1.ObjectReference) bool { return r.children[ref.UID].finished() }) {
+		next = d.now
+	}
+	return next, cmp.Or(createErr, err)
 }
 
 // create creates the held workflow of a scheduled time, or finds that it exists, and enters the result in d.

@@ -2,6 +2,7 @@ package cron
 
 import (
 	"testing"
+	"time"
 
 	"oarlock.dev/oarlock/controller/api"
 )
@@ -33,6 +34,18 @@ func TestAHoldIsLeftToTheWorkflowsOwnerUntilItIsOverdue(t *testing.T) {
 	w.expect("1", "")
 	if released := o.Cache.Released(w.key); len(released) > 0 {
 		t.Errorf("released with no hold: %v", released)
+	}
+}
+
+func TestAResultThatOnlyTheReplyToAPatchShowsIsCounted(t *testing.T) {
+	w := newWorld(t, "")
+	o := w.startNow(1)
+	w.label(1, map[string]*string{api.LabelHeld: nil})
+	w.finish(1, api.Succeeded)
+	w.now = w.now.Add(time.Minute)
+	o.reconcile()
+	if r := w.record(); r.Succeeded != 1 || len(r.Active) > 0 {
+		t.Errorf("%+v", r)
 	}
 }
 

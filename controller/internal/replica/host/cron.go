@@ -23,7 +23,7 @@ import (
 )
 
 // cronWorkers is how many CronWorkflows of each namespace a replica reconciles at once.
-const cronWorkers = 32
+const cronWorkers = 8
 
 // crons runs the CronWorkflows of a replica's shards. One cache holds those of every shard, and each shard reconciles its own.
 type crons struct {
