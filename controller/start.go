@@ -159,7 +159,7 @@ func (p *process) startGossip(ctx context.Context) error {
 		return err
 	}
 	gossip, err := shard.StartGossip(shard.GossipOptions{
-		Name: p.Name, Address: p.GossipAddress, Label: "oarlock/" + p.Namespace, Keys: keys, Load: p.load, Log: p.Log,
+		Name: p.Name, Address: p.GossipAddress, Label: "oarlock/" + p.Namespace, Keys: keys, Load: p.load, HeavyShard: p.heavyShard, Log: p.Log,
 	})
 	if err == nil {
 		p.gossip = gossip
@@ -174,6 +174,13 @@ func (p *process) load() int {
 		return h.Workflows()
 	}
 	return 0
+}
+
+func (p *process) heavyShard() (number int, heavy bool) {
+	if h := p.host.Load(); h != nil {
+		return h.HeavyShard()
+	}
+	return 0, false
 }
 
 func (p *process) close() {

@@ -43,7 +43,9 @@ type GossipOptions struct {
 	Keys [][]byte
 	// Load is asked now and then how busy the replica is.
 	Load func() int
-	Log  *slog.Logger
+	// HeavyShard, if set, is asked as often whether one of the replica's shards has far more work than a shard should.
+	HeavyShard func() (shard int, heavy bool)
+	Log        *slog.Logger
 }
 
 // Gossip is one replica's membership of an encrypted memberlist.
@@ -69,7 +71,7 @@ func startGossip(o GossipOptions, round time.Duration) (*Gossip, error) {
 	g := &Gossip{
 		// memberlist refuses a known name at a new address, so each process has its own.
 		id:           rand.Text(),
-		peers:        newPeerTable(o.Name, o.Load),
+		peers:        newPeerTable(o),
 		log:          o.Log,
 		seedsChanged: make(chan struct{}, 1),
 		stateChanged: make(chan struct{}, 1),
@@ -147,7 +149,7 @@ func (g *Gossip) SetState(state State) {
 // Peers returns the replicas that seem alive, this one included, and those that lately stopped answering.
 func (g *Gossip) Peers() []Peer { return g.peers.snapshot() }
 
-// Changed receives after a peer appears or disappears.
+// Changed receives after a peer appears or disappears, or its heavy shard changes.
 func (g *Gossip) Changed() <-chan struct{} { return g.peers.changed }
 
 // Close tells the peers that this replica is leaving, and stops listening.

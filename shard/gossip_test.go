@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -60,6 +61,24 @@ func TestPeersLearnStateLoadAndFarewellBetweenRounds(t *testing.T) {
 		t.Fatal(err)
 	}
 	awaitPeer(t, a, "b leave", func(p Peer) bool { return p.ID == b.ID() && !p.LostAt.IsZero() })
+}
+
+func TestPeersAreToldOfAHeavyShardBetweenRounds(t *testing.T) {
+	t.Parallel()
+	var heavy atomic.Bool
+	o := options("b")
+	o.HeavyShard = func() (int, bool) { return 0, heavy.Load() }
+	a, b := startWithRounds(t, options("a"), time.Hour), startWithRounds(t, o, time.Hour)
+	b.SetSeeds([]string{a.Address()})
+	awaitPeer(t, b, "a", func(p Peer) bool { return p.ID == a.ID() })
+	awaitPeer(t, a, "b", func(p Peer) bool { return p.ID == b.ID() })
+	<-a.Changed()
+	heavy.Store(true)
+	signal(b.stateChanged)
+	awaitPeer(t, a, "b's heavy shard", func(p Peer) bool { return p.Heavy })
+	if len(a.Changed()) == 0 {
+		t.Error("the change was not signalled")
+	}
 }
 
 func TestASeedIsDialledAgainAfterACrash(t *testing.T) {

@@ -38,13 +38,17 @@ type Report struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
 	Load  int    `json:"load"`
+	// Heavy says that HeavyShard has far more work than a shard should.
+	Heavy      bool `json:"heavy,omitempty"`
+	HeavyShard int  `json:"heavyShard,omitempty"`
 }
 
 // peerTable is memberlist's delegate. memberlist calls it while holding its own lock, and goes on changing
 // the nodes that it passes. So each method copies what it needs, and returns without calling back.
 type peerTable struct {
-	load    func() int
-	changed chan struct{}
+	load       func() int
+	heavyShard func() (int, bool)
+	changed    chan struct{}
 
 	mu    sync.Mutex
 	state State
@@ -52,13 +56,14 @@ type peerTable struct {
 	peers map[string]Peer
 }
 
-func newPeerTable(name string, load func() int) *peerTable {
+func newPeerTable(o GossipOptions) *peerTable {
 	return &peerTable{
-		load:    load,
-		changed: make(chan struct{}, 1),
-		state:   Joining,
-		self:    Report{Name: name, State: Joining},
-		peers:   map[string]Peer{},
+		load:       o.Load,
+		heavyShard: o.HeavyShard,
+		changed:    make(chan struct{}, 1),
+		state:      Joining,
+		self:       Report{Name: o.Name, State: Joining},
+		peers:      map[string]Peer{},
 	}
 }
 
@@ -71,12 +76,15 @@ func (t *peerTable) setState(state State) (changed bool) {
 
 // refreshSelf brings this replica's Report up to date.
 func (t *peerTable) refreshSelf() (before, after Report) {
-	load := t.load()
+	after.Load = t.load()
+	if t.heavyShard != nil {
+		after.HeavyShard, after.Heavy = t.heavyShard()
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	before = t.self
-	t.self.State, t.self.Load = t.state, load
-	return before, t.self
+	after.Name, after.State = t.self.Name, t.state
+	before, t.self = t.self, after
+	return before, after
 }
 
 func (t *peerTable) snapshot() []Peer {
@@ -93,7 +101,11 @@ func (t *peerTable) record(node *memberlist.Node, lostAt time.Time) {
 	_ = json.Unmarshal(node.Meta, &peer.Report) // A peer whose Report cannot be read is still a peer.
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	before := t.peers[peer.ID]
 	t.peers[peer.ID] = peer
+	if peer.Heavy != before.Heavy || peer.HeavyShard != before.HeavyShard {
+		signal(t.changed)
+	}
 }
 
 func (t *peerTable) NotifyJoin(node *memberlist.Node) {

@@ -18,8 +18,24 @@ import (
 // A replica that is also among suspects neither gains nor loses a shard, and
 // the others are levelled without it, unless all are suspects.
 func Place(previous, replicas, suspects []string) []string {
+	return Constraints{Suspects: suspects}.Place(previous, replicas)
+}
+
+// Constraints say how a placement is to depart from a level one.
+type Constraints struct {
+	// Suspects are as for [Place].
+	Suspects []string
+	// Limits holds the most shards that a replica is to have. The other replicas are levelled over the rest.
+	// If the limits leave no room for every shard, the replicas that have fewest exceed theirs.
+	Limits map[string]int
+	// Pinned shards are the last that their replicas give up.
+	Pinned []int
+}
+
+// Place is like the function [Place], within the constraints.
+func (c Constraints) Place(previous, replicas []string) []string {
 	placed := slices.Clone(previous)
-	trusted := slices.DeleteFunc(slices.Clone(replicas), func(r string) bool { return slices.Contains(suspects, r) })
+	trusted := slices.DeleteFunc(slices.Clone(replicas), func(r string) bool { return slices.Contains(c.Suspects, r) })
 	if len(trusted) == 0 {
 		trusted = slices.Clone(replicas)
 	}
@@ -36,7 +52,7 @@ func Place(previous, replicas, suspects []string) []string {
 			placed[shard] = ""
 		}
 	}
-	room := quotas(previous, trusted, len(movable))
+	room := quotas(previous, trusted, len(movable), c.Limits)
 	// fill places each shard that is still unplaced on the replica that choose names, if that one has room.
 	fill := func(choose func(shard int) string) {
 		for _, shard := range movable {
@@ -46,16 +62,19 @@ func Place(previous, replicas, suspects []string) []string {
 			}
 		}
 	}
+	stay := func(wanted func(shard int) bool) {
+		fill(func(shard int) string {
+			if !wanted(shard) {
+				return ""
+			}
+			return previous[shard]
+		})
+	}
 	preferred := ring(trusted, len(previous))
-	// First, shards stay where the ring wants them too.
-	fill(func(shard int) string {
-		if previous[shard] != preferred[shard] {
-			return ""
-		}
-		return previous[shard]
-	})
-	// Then others stay, while there is room.
-	fill(func(shard int) string { return previous[shard] })
+	// Pinned shards stay first, then those that the ring wants where they are, and then others while there is room.
+	stay(func(shard int) bool { return slices.Contains(c.Pinned, shard) })
+	stay(func(shard int) bool { return previous[shard] == preferred[shard] })
+	stay(func(int) bool { return true })
 	// Those that must move go where the ring says or, failing that, wherever there is most room.
 	fill(func(shard int) string { return preferred[shard] })
 	fill(func(int) string {
@@ -65,18 +84,24 @@ func Place(previous, replicas, suspects []string) []string {
 }
 
 // quotas shares total among the replicas. The remainder goes to those that held most, which spares moves.
-func quotas(previous, replicas []string, total int) map[string]int {
+func quotas(previous, replicas []string, total int, limits map[string]int) map[string]int {
 	held := map[string]int{}
 	for _, replica := range previous {
 		held[replica]++
 	}
 	busiest := slices.SortedStableFunc(slices.Values(replicas), func(a, b string) int { return cmp.Compare(held[b], held[a]) })
 	quota := make(map[string]int, len(replicas))
-	for rank, replica := range busiest {
-		quota[replica] = total / len(replicas)
-		if rank < total%len(replicas) {
-			quota[replica]++
+	open := slices.Clone(busiest)
+	for range total {
+		open = slices.DeleteFunc(open, func(replica string) bool {
+			limit, limited := limits[replica]
+			return limited && quota[replica] >= limit
+		})
+		takers := open
+		if len(open) == 0 {
+			takers = busiest
 		}
+		quota[slices.MinFunc(takers, func(a, b string) int { return cmp.Compare(quota[a], quota[b]) })]++
 	}
 	return quota
 }

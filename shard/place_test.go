@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -69,6 +70,54 @@ func TestPlaceIsLevelWithTheFewestMoves(t *testing.T) {
 		slices.Reverse(reordered)
 		if again := Place(previous, reordered, nil); !slices.Equal(again, placed) {
 			t.Fatalf("%q on %q: order or a duplicate changed %q to %q", previous, replicas, placed, again)
+		}
+	}
+}
+
+func TestConstraintsHoldAndTheRestIsLevel(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 1000 {
+		replicas := someOf(random, 10)
+		previous := Place(make([]string, 1<<random.IntN(7)), someOf(random, 10), nil)
+		pinned := random.IntN(len(previous))
+		c, room := Constraints{Limits: map[string]int{}, Pinned: []int{pinned}}, 0
+		limit := func(replica string) int { return cmp.Or(c.Limits[replica], len(previous)) }
+		for _, replica := range replicas {
+			if random.IntN(3) > 0 {
+				c.Limits[replica] = 1 + random.IntN(4)
+			}
+			room += limit(replica)
+		}
+		placed := c.Place(previous, replicas)
+		fail := func(what string) { t.Fatalf("%q on %q within %+v gave %q: %s", previous, replicas, c, placed, what) }
+
+		held, before, moves, needed := counts(placed), counts(previous), 0, 0
+		for _, a := range replicas {
+			needed += max(0, held[a]-before[a])
+			if held[a] > limit(a) && room >= len(placed) {
+				fail(a + " is over its limit")
+			}
+			for _, b := range replicas {
+				if held[a] > held[b]+1 && (held[b] < limit(b) || held[a] > limit(a)) {
+					fail(b + " should have one of the shards of " + a)
+				}
+			}
+		}
+		for i := range placed {
+			if !slices.Contains(replicas, placed[i]) {
+				fail("a shard has no replica")
+			}
+			if placed[i] != previous[i] {
+				moves++
+			}
+		}
+		switch {
+		case moves != needed:
+			fail("shards moved in vain")
+		case slices.Contains(replicas, previous[pinned]) && placed[pinned] != previous[pinned]:
+			fail("the pinned shard moved")
+		case !slices.Equal(c.Place(placed, replicas), placed):
+			fail("placing again moves shards")
 		}
 	}
 }

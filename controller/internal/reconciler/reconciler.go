@@ -121,6 +121,7 @@ type Reconciler struct {
 	shardLabel string
 	cache      *store.Cache
 	watchLag   observe.WatchLag
+	load       loadMeter
 	// firstList is the version of the term's first list of workflows. Its first list of pods came after that.
 	firstList atomic.Uint64
 
@@ -162,6 +163,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key store.Key) (time.Time, e
 		err = errors.Join(err, catchPanic(func() error { return restorer.reserve(ctx, key) }))
 	}
 	mem.observer.End(err, r.Env.Now())
+	r.load.count(mem.loaded, now)
 	if asPanic(err) != nil {
 		metrics.Errors.Inc(metrics.OperationPanic)
 	}

@@ -101,6 +101,9 @@ func (r *Runner) call(ctx context.Context, s *liveSession, action Action) Answer
 		profile.Leaving = true
 		answer.Err = s.Announce(ctx, profile)
 	case Publish:
+		for member, cause := range action.Limited {
+			r.Log.Info("Limiting a replica's shards", "session", member, "cause", cause)
+		}
 		answer.Err = s.Publish(ctx, action.From, action.Assignment)
 	case Close:
 		answer.Err = s.Close()

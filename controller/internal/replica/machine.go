@@ -16,6 +16,8 @@ type Machine struct {
 	permitted bool // Oarlock holds Argo's leader Lease
 	leaving   bool
 	lostAt    map[string]time.Time // by gossip ID
+	losses    losses
+	loads     loads
 	opening   attempt
 	session   *session // nil between sessions
 
@@ -51,7 +53,9 @@ type Decision struct {
 }
 
 // NewMachine returns a Machine for an installation with that many shards.
-func NewMachine(shards int) *Machine { return &Machine{shards: shards} }
+func NewMachine(shards int) *Machine {
+	return &Machine{shards: shards, losses: losses{}, loads: loads{}}
+}
 
 // Step takes in one event, and returns what to do next.
 func (m *Machine) Step(now time.Time, event Event) Decision {
@@ -76,6 +80,7 @@ func (m *Machine) apply(event Event) {
 	case Answer:
 		m.answered(e)
 	case Viewed:
+		m.losses.see(m.session.view, e.View, m.now)
 		m.session.view = e.View
 	case Lost:
 		m.close()
@@ -85,6 +90,7 @@ func (m *Machine) apply(event Event) {
 		m.permitted = e.Held
 	case Gossiped:
 		m.lostAt = e.LostAt
+		m.loads.hear(e.HeavyShards, m.now)
 	case Leave:
 		m.leaving = true
 	}

@@ -170,7 +170,7 @@ func TestAnyHistoryEndsLevelAndQuiet(t *testing.T) {
 			for _, r := range w.replicas {
 				w.tell(r, Permitted{Held: true})
 			}
-			w.run(leaseTTL + 3*retryBackoff.Max)
+			w.run(leaseTTL + 3*retryBackoff.Max + longestRamp)
 
 			live := slices.DeleteFunc(slices.Clone(w.replicas), func(r *simulated) bool { return r.dead || r.done })
 			want := make([]int, len(live))
@@ -192,7 +192,7 @@ func TestAnyHistoryEndsLevelAndQuiet(t *testing.T) {
 
 func (w *world) disturb() {
 	r := w.replicas[w.random.IntN(len(w.replicas))]
-	switch w.random.IntN(8) {
+	switch w.random.IntN(9) {
 	case 0, 1:
 		w.start(testShards)
 	case 2:
@@ -207,5 +207,9 @@ func (w *world) disturb() {
 		w.endWork(r, r.work[w.random.IntN(testShards)], errInjected)
 	case 7:
 		w.tell(r, Gossiped{LostAt: map[string]time.Time{w.replicas[w.random.IntN(len(w.replicas))].name: w.now}})
+	case 8:
+		// It is heard for long enough to count, whoever owns the shard by then.
+		w.tell(r, Gossiped{HeavyShards: map[string]int{w.replicas[w.random.IntN(len(w.replicas))].name: w.random.IntN(testShards)}})
+		w.at(w.now.Add(2*heavyAfter), func() { w.tell(r, Gossiped{}) })
 	}
 }

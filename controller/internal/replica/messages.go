@@ -29,6 +29,8 @@ type Action struct {
 	// From and Assignment are what to Publish.
 	From       lease.View
 	Assignment []string
+	// Limited says why each member that the Assignment limits may have so few shards.
+	Limited map[string]string
 }
 
 // An Op is a kind of Action.
@@ -81,8 +83,13 @@ type (
 	Working struct{ Shard int }
 	// Permitted says whether Oarlock holds Argo's leader Lease. Until it does, the replica stays out.
 	Permitted struct{ Held bool }
-	// Gossiped says when each peer that gossip has lost touch with stopped answering. The keys are gossip IDs.
-	Gossiped struct{ LostAt map[string]time.Time }
+	// Gossiped brings all that gossip knows. The keys are gossip IDs.
+	Gossiped struct {
+		// LostAt says when each peer that gossip has lost touch with stopped answering.
+		LostAt map[string]time.Time
+		// HeavyShards has an entry for each replica that reports a heavy shard, this one included.
+		HeavyShards map[string]int
+	}
 	// Leave asks the replica to hand its shards over and finish.
 	Leave struct{}
 	// Tick says only that time has passed.

@@ -63,6 +63,8 @@ func (r *Runner) Run(ctx context.Context) {
 	defer stopRenewing()
 
 	machine := NewMachine(r.Shards)
+	// Gossip outlasts a Runner, and does not signal again what an earlier one heard.
+	machine.Step(time.Now(), r.gossiped())
 	leave := ctx.Done()
 	var wake <-chan time.Time
 	for {
@@ -71,7 +73,7 @@ func (r *Runner) Run(ctx context.Context) {
 		case event = <-r.events:
 			event = r.absorb(event)
 		case <-r.Gossip.Changed():
-			event = r.lostPeers()
+			event = r.gossiped()
 		case <-wake:
 			event = Tick{}
 		case <-leave:
@@ -136,14 +138,16 @@ func (r *Runner) absorb(event Event) Event {
 	return event
 }
 
-func (r *Runner) lostPeers() Gossiped {
-	lost := Gossiped{LostAt: map[string]time.Time{}}
+func (r *Runner) gossiped() Gossiped {
+	heard := Gossiped{LostAt: map[string]time.Time{}, HeavyShards: map[string]int{}}
 	for _, peer := range r.Gossip.Peers() {
 		if !peer.LostAt.IsZero() {
-			lost.LostAt[peer.ID] = peer.LostAt
+			heard.LostAt[peer.ID] = peer.LostAt
+		} else if peer.Heavy {
+			heard.HeavyShards[peer.ID] = peer.HeavyShard
 		}
 	}
-	return lost
+	return heard
 }
 
 func (r *Runner) publishStatus(status Status) {
