@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"oarlock.dev/oarlock/cmd/internal/runtimetuning"
 	"oarlock.dev/oarlock/controller"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/telemetry"
@@ -112,6 +113,7 @@ func run(s *settings, log *slog.Logger) (err error) {
 		log.Info("Handed back", "workflows", released.Workflows, "pods", released.Pods)
 		return err
 	}
+	runtimetuning.Start(os.Getenv)
 	go createCRDs(ctx, options.REST, log)
 	return controller.Run(ctx, options)
 }

@@ -2,8 +2,9 @@ package watchdog
 
 import (
 	"runtime/metrics"
-	"syscall"
 	"time"
+
+	"oarlock.dev/oarlock/internal/cputime"
 )
 
 // A meter tells how much of each tick a goroutine could have spent computing.
@@ -16,11 +17,11 @@ type meter interface {
 // cpuMeter estimates that from the process's CPU time, since Go keeps none for a goroutine.
 type cpuMeter struct{ used time.Duration }
 
-func (m *cpuMeter) reset() { m.used = cpuTime() }
+func (m *cpuMeter) reset() { m.used = cputime.Used() }
 
 func (m *cpuMeter) share(tick time.Duration) time.Duration {
 	before := m.used
-	m.used = cpuTime()
+	m.used = cputime.Used()
 	samples := []metrics.Sample{{Name: "/sched/goroutines/running:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"}}
 	metrics.Read(samples)
 	// One of them is the watchdog's.
@@ -34,10 +35,4 @@ func fairShare(tick, used time.Duration, wanting int) time.Duration {
 		return tick
 	}
 	return min(tick, used/time.Duration(wanting))
-}
-
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only for bad arguments.
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
