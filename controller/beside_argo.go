@@ -78,6 +78,9 @@ func (p *process) moveNamespaces(ctx context.Context) {
 			}
 		}
 		p.status.moveWaits.Store(int64(waits))
+		if moving := p.mode.split != nil && p.status.read().Leader; !moving && err == nil {
+			sleep.Until(ctx, p.moveDue)
+		}
 	}
 }
 

@@ -12,14 +12,11 @@ import (
 
 	"oarlock.dev/oarlock/controller/internal/replica"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/internal/sleep"
 	"oarlock.dev/oarlock/internal/split"
 	"oarlock.dev/oarlock/shard"
 )
 
 const (
-	// readModeEvery is how often a replica reads the installation's desired state. The fence holds however late it reads a change.
-	readModeEvery   = time.Second
 	readModeTimeout = 3 * time.Second
 	// longestAdoption is how long after an adoption began a replica that starts is taken to be part of it.
 	longestAdoption = 10 * time.Minute
@@ -71,6 +68,7 @@ func (p *process) readMode(ctx context.Context) (mode, error) {
 		}
 	}
 	p.desired.Store(&desired)
+	p.moveDue.send()
 	return m, nil
 }
 
@@ -119,9 +117,10 @@ func (p *process) runMode(ctx context.Context) {
 	defer reader.Wait()
 	defer end()
 	reader.Go(func() {
-		for sleep.For(ctx, readModeEvery) {
-			_, _ = unchanged(ctx) // After an error, the mode stays as it is.
-		}
+		p.followMode(ctx, func(ctx context.Context) error {
+			_, err := unchanged(ctx) // After an error, the mode stays as it is.
+			return err
+		})
 	})
 
 	switch stage := p.mode.handBack; {

@@ -10,6 +10,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
+
+	"oarlock.dev/oarlock/controller/internal/clustertest"
+	"oarlock.dev/oarlock/controller/internal/store"
 )
 
 func TestListsAreLimitedOnAnAPIServerThatReadsThemFromEtcd(t *testing.T) {
@@ -26,5 +29,13 @@ func TestListsAreLimitedOnAnAPIServerThatReadsThemFromEtcd(t *testing.T) {
 		if p.readServerVersion(t.Context()); (p.maxLists > 0) != limited || strings.Contains(log.String(), "WARN") != limited {
 			t.Errorf("%q: a limit of %d, and the log %q", gitVersion, p.maxLists, log.String())
 		}
+	}
+}
+
+func TestAStockAPIServerIsNotTakenToSelectShards(t *testing.T) {
+	kube, err := store.NewCommandKube(clustertest.SharedConfig())
+	must(t, err)
+	if kube.ServesShards(t.Context(), "default") {
+		t.Error("it is")
 	}
 }

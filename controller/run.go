@@ -66,7 +66,8 @@ func RunSimulated(ctx context.Context, o Options, access peers.Access) error {
 func (p *process) workShards(ctx context.Context, modeUnchanged func(context.Context) (bool, error)) {
 	h := host.New(host.Options{
 		Settings: p.settings, Replica: p.Name, Shards: p.mode.shards, Workers: p.Workers,
-		Watchdog: p.watchdog, MaxLists: p.maxLists, UpSince: p.mode.attendedSince(p.upSince), Log: p.Log,
+		Watchdog: p.watchdog, MaxLists: p.maxLists, ShardedWatches: p.shardedWatches,
+		UpSince: p.mode.attendedSince(p.upSince), Log: p.Log,
 	})
 	p.host.Store(h)
 	defer p.host.Store(nil) // An idle replica has no use for its caches.

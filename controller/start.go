@@ -42,7 +42,9 @@ type process struct {
 	// watchdog outlasts each mode, as a reconcile that hangs does.
 	watchdog *watchdog.Watchdog
 	// desired is the desired state as it was last read.
-	desired   atomic.Pointer[install.DesiredState]
+	desired atomic.Pointer[install.DesiredState]
+	// moveDue says that the desired state or the status may ask for a step of a move.
+	moveDue   wakeUp
 	simulated bool
 
 	// Start-up fills these in as they become available. A later try keeps what an earlier one got.
@@ -50,6 +52,8 @@ type process struct {
 	etcd      *clientv3.Client
 	gossip    peers.Gossip
 	maxLists  int
+	// shardedWatches says that the API server can select objects by the hash of their UID.
+	shardedWatches bool
 
 	// These are made afresh for each mode. host is atomic because gossip's goroutines ask it for the load.
 	mode     mode
@@ -69,7 +73,10 @@ func newProcess(o Options) (*process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	return &process{Options: o, clients: clients, status: newStatusTracker(o.Name, o.Log), watchdog: watchdog.New(o.HangTimeout)}, nil
+	moveDue := newWakeUp()
+	return &process{
+		Options: o, clients: clients, status: newStatusTracker(o.Name, o.Log, moveDue.send), watchdog: watchdog.New(o.HangTimeout), moveDue: moveDue,
+	}, nil
 }
 
 // retry calls try until it succeeds or ctx ends, and meanwhile shows why it fails. Its only error is errWrongShards.
@@ -98,6 +105,9 @@ func (p *process) tryStart(ctx context.Context) error {
 	err := p.checkKubernetes(ctx)
 	if err == nil {
 		err = p.loadSettings(ctx)
+	}
+	if err == nil {
+		p.shardedWatches = p.settings.Kube.ServesShards(ctx, p.ArgoNamespace)
 	}
 	if err == nil && p.gossip == nil {
 		err = p.startGossip(ctx)

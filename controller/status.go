@@ -13,6 +13,8 @@ import (
 // A statusTracker holds a replica's latest status for /status, /readyz and the gauges, and logs its changes.
 type statusTracker struct {
 	log *slog.Logger
+	// changed is called when the replica begins or stops to lead, to stand by, or to wait for Argo.
+	changed func()
 	// These are set once start-up has got that far.
 	shards atomic.Int64
 	gossip atomic.Pointer[shard.Gossip]
@@ -31,8 +33,8 @@ type statusReply struct {
 	Peers []shard.Peer `json:"peers"`
 }
 
-func newStatusTracker(name string, log *slog.Logger) *statusTracker {
-	return &statusTracker{log: log, latest: statusReply{Name: name, Status: notJoined("starting")}}
+func newStatusTracker(name string, log *slog.Logger, changed func()) *statusTracker {
+	return &statusTracker{log: log, changed: changed, latest: statusReply{Name: name, Status: notJoined("starting")}}
 }
 
 func notJoined(waiting string) replica.Status {
@@ -49,6 +51,9 @@ func (t *statusTracker) cannotStart(missing string) {
 // update shows the status of a replica that has started.
 func (t *statusTracker) update(status replica.Status) {
 	before := t.swap(status)
+	if status.Leader != before.Leader || status.Standby != before.Standby || status.ForArgo != before.ForArgo {
+		t.changed()
+	}
 	switch {
 	case status.Waiting != "" && status.Waiting != before.Waiting:
 		t.log.Info("Not ready", "cause", status.Waiting)

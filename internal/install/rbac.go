@@ -22,7 +22,8 @@ const (
 	// FindArgo lets a replica see whether Argo's controller runs: cluster-wide, or for a namespaced installation in Argo's
 	// namespace. A replica starts without it, so that a new image runs under the roles of an older chart.
 	FindArgo RuleScope = "findArgo"
-	// Move is what a move between Argo and Oarlock needs in the installation's namespace. A replica starts without it too.
+	// Move is what a move between Argo and Oarlock needs in the installation's namespace, and the watch of the desired state.
+	// A replica starts without it too.
 	Move RuleScope = "move"
 	// CRDs lets a replica create the CRDs that the cluster lacks. It is granted only if the chart could not tell which those are.
 	CRDs RuleScope = "crds"
@@ -84,7 +85,7 @@ var rules = map[RuleScope][]Rule{
 		{Resource: "pods", Verbs: []string{"list", "watch"}},
 	},
 	Move: {
-		{Resource: "configmaps", Verbs: []string{"patch"}, Names: []string{ConfigMap}},
+		{Resource: "configmaps", Verbs: []string{"list", "watch", "patch"}, Names: []string{ConfigMap}},
 		{Group: leaseGroup, Resource: "leases", Verbs: []string{"list"}},
 	},
 	Argo: {

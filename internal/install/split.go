@@ -42,14 +42,15 @@ func (r SplitRef) Namespace() string {
 	return namespace
 }
 
-func (r SplitRef) name() string { return strings.TrimPrefix(string(r), r.Namespace()+"/") }
+// Name returns the name of the ConfigMap.
+func (r SplitRef) Name() string { return strings.TrimPrefix(string(r), r.Namespace()+"/") }
 
 // Read returns the state, and the version that Write takes. The error is a NotFound if the split has yet to be begun.
 func (r SplitRef) Read(ctx context.Context, client *kubeclient.Client) (_ *split.State, version string, _ error) {
 	if r == SplitRequested {
 		return nil, "", apierrors.NewNotFound(corev1.Resource("configmaps"), string(r))
 	}
-	record, err := client.ConfigMaps(r.Namespace()).Get(ctx, r.name(), metav1.GetOptions{})
+	record, err := client.ConfigMaps(r.Namespace()).Get(ctx, r.Name(), metav1.GetOptions{})
 	if err != nil {
 		return nil, "", fmt.Errorf("reading ConfigMap %s: %w", r, err)
 	}
@@ -67,7 +68,7 @@ func (r SplitRef) Read(ctx context.Context, client *kubeclient.Client) (_ *split
 func (r SplitRef) Write(ctx context.Context, client *kubeclient.Client, state split.State, version string) error {
 	text, _ := json.Marshal(state) // It holds nothing that could fail.
 	record := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: r.name(), ResourceVersion: version},
+		ObjectMeta: metav1.ObjectMeta{Name: r.Name(), ResourceVersion: version},
 		Data:       map[string]string{splitKey: string(text)},
 	}
 	var err error
@@ -75,7 +76,7 @@ func (r SplitRef) Write(ctx context.Context, client *kubeclient.Client, state sp
 		_, err = client.ConfigMaps(r.Namespace()).Create(ctx, record, metav1.CreateOptions{})
 	} else {
 		patch, _ := json.Marshal(record)
-		_, err = client.ConfigMaps(r.Namespace()).Patch(ctx, r.name(), types.MergePatchType, patch, metav1.PatchOptions{})
+		_, err = client.ConfigMaps(r.Namespace()).Patch(ctx, r.Name(), types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	if err != nil {
 		return fmt.Errorf("writing ConfigMap %s: %w", r, err)

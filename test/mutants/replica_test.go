@@ -44,7 +44,7 @@ var replicaMutants = []mutant{
 	tested("each namespace's own settings", hostTests+"TestANamespacesSettingsReloadNoOthersWorkflows",
 		edit{internal + "replica/settings/store.go", `s.namespaces[namespace] = next.combine(s.shared, namespace)`, `if REMOVED { s.shared = new(*s.shared) }; SAME`}),
 	tested("a namespace's share of the template cache", "TestANamespacesTemplatesTakeOnlyTheirShareOfMemory",
-		edit{internal + "replica/host/templates.go", `total > maxTemplateBytes`, never}),
+		edit{internal + "replica/host/templates.go", `t.bytes[namespace]+size <= maxTemplateBytes`, always}),
 	tested("a sender of Events for each namespace", hostTests+"TestOneNamespacesSlowEventsHoldUpNoOthers",
 		edit{internal + "replica/events/events.go", `senders.SetLimit(maxInFlight)`, `SAME; if REMOVED { senders.SetLimit(1) }`}),
 	tested("a write timeout for each namespace", "TestAWriteThatTimesOutIsGivenLongerNextTime",

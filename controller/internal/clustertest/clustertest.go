@@ -19,6 +19,9 @@ import (
 	"oarlock.dev/oarlock/deploy/local"
 )
 
+// FeatureGates is the --feature-gates of the servers that a package's tests start. Set it in TestMain.
+var FeatureGates string
+
 // Start starts an API server that stops when the test ends, and returns an administrator's access to it.
 func Start(t testing.TB) *rest.Config {
 	t.Helper()
@@ -67,7 +70,7 @@ func start() (*local.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return local.Start(context.Background(), local.Options{BinDir: filepath.Join(root, "bin"), NoNode: true})
+	return local.Start(context.Background(), local.Options{BinDir: filepath.Join(root, "bin"), NoNode: true, FeatureGates: FeatureGates})
 }
 
 // unthrottled turns off client-go's rate limit, which would only slow the tests down.

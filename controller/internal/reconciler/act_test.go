@@ -1,6 +1,7 @@
 package reconciler
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -50,5 +51,35 @@ func TestAnInjectedSidecarIsAwaitedWithoutItsPermits(t *testing.T) {
 	}
 	if deadline := now.Add(time.Second); !shutDown(engine.StoredShutdown{Steps: true}).Change.Stop || !shutDown(engine.StoredShutdown{Deadline: deadline}).RecheckAt.Equal(deadline) {
 		t.Error("a shutdown waits for the sidecar")
+	}
+}
+
+func TestPodsAreCompletedLaterWhileOtherWorkflowsAreBusy(t *testing.T) {
+	for name, after := range map[string]func(w *world, busy *bool){
+		"once they are not": func(_ *world, busy *bool) { *busy = false },
+		"not for ever":      func(w *world, _ *bool) { w.skew += busyCompletionDelay },
+		"not once they are deleted": func(w *world, _ *bool) {
+			w.deletePod("a")
+			w.deletePod("b")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, busy := submit(t), true
+			o := w.claim()
+			o.reconciler.Yield = func(store.Key) bool { return busy }
+			for _, step := range []string{"a", "b"} {
+				o.work()
+				w.exit(step, 0)
+			}
+			o.work()
+			w.skew += time.Second
+			if o.work(); w.workflow().Status.Phase != api.Succeeded || slices.Contains(o.writes, "complete") {
+				t.Fatalf("the workflow is %s, after %v", w.workflow().Status.Phase, o.writes)
+			}
+			after(w, &busy)
+			if o.work(); slices.ContainsFunc(w.pods(), fence.HasResultFinalizer) {
+				t.Errorf("a pod still has its finalizer, after %v", o.writes)
+			}
+		})
 	}
 }

@@ -35,8 +35,8 @@ type memory struct {
 	// failures counts the reconciles in a row that left something to try again.
 	failures  int
 	rateLimit commitRateLimit
-	// completionsDue is when the pods whose completion has been put off must be completed, if there are any.
-	completionsDue time.Time
+	// completionsSince is when the completion of some pod was first put off, if any still is.
+	completionsSince time.Time
 	// shutdownSince is when pods were first stopped without a commit.
 	shutdownSince time.Time
 	// idleSince is when nothing was left to do for a finished or deleted workflow.

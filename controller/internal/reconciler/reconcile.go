@@ -35,6 +35,7 @@ type reconcile struct {
 	env    Environment
 	owner  identity
 	forget func()
+	yield  func() bool
 
 	mem     *memory
 	view    *view
@@ -82,6 +83,7 @@ func (r *Reconciler) newReconcile(mem *memory, view *view, requeue *requeue) *re
 			r.cache.Forget(key)
 			r.DropMemory(key)
 		},
+		yield: func() bool { return r.Yield != nil && r.Yield(key) },
 		codec: codec, reader: reader, podWriter: writer, adopter: adopter,
 		throttle: &throttle{limit: cfg.ResourceRateLimit, locks: r.Term.Permits, clock: r.Env.Now, view: view},
 		starter: &starter{
@@ -211,6 +213,9 @@ func (r *reconcile) keepOpen() {
 func (r *reconcile) closeIfIdle(err error) error {
 	if err != nil || len(r.view.ByName) > 0 {
 		r.mem.idleSince = time.Time{}
+		if !r.mem.completionsSince.IsZero() {
+			r.mem.unload() // Many may be waiting for the end of a burst.
+		}
 		return err
 	}
 	r.mem.unload()

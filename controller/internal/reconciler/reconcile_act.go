@@ -13,8 +13,13 @@ import (
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 )
 
-// completionDelay is how long the removal of a pod's finalizer may be put off, so that it is out of the next step's way.
-const completionDelay = 200 * time.Millisecond
+// The removal of a pod's finalizer may be put off, since no step waits for it.
+const (
+	// completionDelay keeps it out of the next step's way.
+	completionDelay = 200 * time.Millisecond
+	// busyCompletionDelay leaves the API server to other workflows' steps during a burst.
+	busyCompletionDelay = 30 * time.Second
+)
 
 // act applies the pod actions that the committed workflow requires. The fence says what each is. What is here only puts some off.
 func (r *reconcile) act(ctx context.Context) error {
@@ -22,11 +27,9 @@ func (r *reconcile) act(ctx context.Context) error {
 	overlaps := overlapWaits(index, r.view.Pods, r.now)
 	r.requeueForRoom(overlaps)
 
-	// Completions wait as one batch, from when the first was needed. To put off one that has failed would end its
-	// back-off, and make its refusal seem over.
-	due := cmp.Or(r.mem.completionsDue, r.now.Add(completionDelay))
-	r.mem.completionsDue = time.Time{}
-	putOffCompletions := !fence.Finished(index.Workflow) && r.now.Before(due) && r.mem.failures == 0
+	since := cmp.Or(r.mem.completionsSince, r.now)
+	r.mem.completionsSince = time.Time{}
+	due := sync.OnceValue(func() time.Time { return r.completionsDue(since) })
 	shutdown := sync.OnceValue(func() engine.StoredShutdown { return engine.ShutdownOf(index.Workflow, r.now) })
 
 	return r.podWriter.apply(ctx, func(p *corev1.Pod) fence.Action {
@@ -42,12 +45,28 @@ func (r *reconcile) act(ctx context.Context) error {
 			return fence.Action{RecheckAt: r.now}
 		case overlapping && (action.Change.Ungate || action.Done):
 			return fence.Action{RecheckAt: overlapEnd}
-		case putOffCompletions && action.Change.Complete && action.Delete == fence.Keep && p.DeletionTimestamp == nil:
-			r.mem.completionsDue = due
-			return fence.Action{RecheckAt: due}
+		case action.Change.Complete && action.Delete == fence.Keep && p.DeletionTimestamp == nil && r.now.Before(due()):
+			r.mem.completionsSince = since
+			r.requeue.at(action.RecheckAt)
+			return fence.Action{RecheckAt: due()}
 		}
 		return action
 	})
+}
+
+// completionsDue returns when to complete the pods that need it. They wait as one batch, since the first of them did.
+func (r *reconcile) completionsDue(since time.Time) time.Time {
+	latest := since.Add(busyCompletionDelay)
+	switch {
+	case r.mem.failures > 0:
+		// To put off one that has failed would end its back-off, and make its refusal seem over.
+		return r.now
+	case r.now.Before(latest) && len(r.view.ByName) <= unlimitedPods && !r.cfg.Finishing && r.yield():
+		return latest
+	case fence.Finished(r.mem.loaded.wf):
+		return r.now
+	}
+	return since.Add(completionDelay)
 }
 
 // requeueForRoom asks for another reconcile at once if this one ran out of room for pods, and the next will have some.

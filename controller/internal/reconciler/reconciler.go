@@ -112,7 +112,9 @@ type Options struct {
 	Diagnostics Diagnostics
 	// Hung, if set, reports whether a reconcile of a workflow has hung in this process. The workflow may not say so yet.
 	Hung func(store.Key) bool
-	Log  *slog.Logger
+	// Yield, if set, reports whether other workflows keep the replica busy. The workflow is then reconciled again once they no longer do.
+	Yield func(store.Key) bool
+	Log   *slog.Logger
 }
 
 // Reconciler runs one shard's workflows for one term.

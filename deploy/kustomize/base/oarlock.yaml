@@ -58,7 +58,7 @@ rules:
   - {"apiGroups":[""],"resourceNames":["oarlock"],"resources":["configmaps"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["create"]}
   - {"apiGroups":[""],"resourceNames":["oarlock-gossip","oarlock-etcd"],"resources":["secrets"],"verbs":["get"]}
-  - {"apiGroups":[""],"resourceNames":["oarlock"],"resources":["configmaps"],"verbs":["patch"]}
+  - {"apiGroups":[""],"resourceNames":["oarlock"],"resources":["configmaps"],"verbs":["list","watch","patch"]}
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["list"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

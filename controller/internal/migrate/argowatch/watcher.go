@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -71,19 +70,9 @@ type object interface {
 }
 
 func follow[T object](ctx context.Context, group *sync.WaitGroup, w *Watcher, i informer.Informer[T]) {
-	ctx, giveUp := context.WithCancel(ctx)
 	done := make(chan struct{})
 	w.listed = append(w.listed, done)
-	listed, list := sync.OnceFunc(func() { close(done) }), i.List
-	i.List = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		all, err := list(ctx, options)
-		if apierrors.IsForbidden(err) {
-			w.edit(i.Name, func(map[string]argocontroller.Controller) { w.forbidden = err })
-			listed()
-			giveUp()
-		}
-		return all, err
-	}
+	listed := sync.OnceFunc(func() { close(done) })
 	note := func(found map[string]argocontroller.Controller, o T) {
 		delete(found, o.GetName())
 		if c, ok := argocontroller.Of(o); ok {
@@ -103,7 +92,10 @@ func follow[T object](ctx context.Context, group *sync.WaitGroup, w *Watcher, i 
 		})
 		listed()
 	}
-	i.Start(ctx, group)
+	i.StartIfAllowed(ctx, group, func(err error) {
+		w.edit(i.Name, func(map[string]argocontroller.Controller) { w.forbidden = err })
+		listed()
+	})
 }
 
 func (w *Watcher) edit(kind string, change func(map[string]argocontroller.Controller)) {

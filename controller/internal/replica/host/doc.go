@@ -20,12 +20,12 @@
 //
 // # What belongs to a shard, and what to the replica
 //
-// [Host.RunShard] gives each term of a shard a new reconciler, a new queue, and new informers of its workflows and pods.
+// [Host.RunShard] gives each term of a shard a new reconciler, a new queue, and new informers of its workflows, pods and task results.
 // Nothing of one term is kept for the next.
 //
 // The rest is made once by [New], and shared by all of the replica's shards:
 //
-//	intake.go        the informers of new workflows, which have no shard label yet, and of task results
+//	intake.go        the watch of new workflows, which have no shard label yet
 //	cron.go          the informers and the workers of CronWorkflows
 //	environment.go   what a reconciler takes from its process, such as the clock and image look-ups
 //	templates.go     the cache of WorkflowTemplates and ClusterWorkflowTemplates

@@ -40,6 +40,8 @@ type Options struct {
 	Watchdog *watchdog.Watchdog
 	// MaxLists, unless zero, bounds the lists that starting shards have in flight at once.
 	MaxLists int
+	// ShardedWatches says that the API server heeds a shardSelector.
+	ShardedWatches bool
 	// UpSince is when the replica began to start in its present mode. CronWorkflows use it to tell a backlog from an outage.
 	UpSince time.Time
 	Log     *slog.Logger
@@ -80,7 +82,7 @@ func New(o Options) *Host {
 		images: image.NewResolver(client),
 		events: events.NewSender(client, o.Replica, o.Log),
 	}
-	h.intake = &intake{source: source, active: h.active, lists: informer.NewListLimit(o.MaxLists)}
+	h.intake = &intake{source: source, active: h.active, sharded: o.ShardedWatches, lists: informer.NewListLimit(o.MaxLists)}
 	h.crons = &crons{
 		source: source, active: h.active, workers: queue.NewPool(metrics.CronQueue, cronWorkers),
 		options: cron.Options{API: source.Kube, Cache: cron.NewCache(), Env: h.env, Zone: time.Local, UpSince: o.UpSince},
@@ -107,15 +109,14 @@ func (h *Host) Run(ctx context.Context) {
 
 	var group sync.WaitGroup
 	h.options.Settings.Watch(ctx, &group, h.active.limitChanged)
-	h.intake.workflows().Start(ctx, &group)
-	h.intake.taskResults().Start(ctx, &group)
+	h.intake.start(ctx, &group)
 	h.crons.watch(ctx, &group)
 	h.baselines.Start(ctx, &group)
-	h.crons.follow(h.env.templates.informer(h.source, store.WorkflowTemplates)).Start(ctx, &group)
+	h.crons.follow(h.env.templates.informer(ctx, h.source, store.WorkflowTemplates)).Start(ctx, &group)
 	// A namespaced installation may not watch these, so it reads each when it is needed.
 	if h.options.Settings.ManagedNamespace == "" {
 		everywhere := informer.Source{Kube: h.source.Kube}
-		h.crons.follow(h.env.clusterTemplates.informer(everywhere, store.ClusterWorkflowTemplates)).Start(ctx, &group)
+		h.crons.follow(h.env.clusterTemplates.informer(ctx, everywhere, store.ClusterWorkflowTemplates)).Start(ctx, &group)
 	}
 	group.Go(func() { h.env.events.Run(ctx) })
 	group.Go(func() { h.diagnostics.Run(ctx) })

@@ -33,7 +33,8 @@ const (
 func (b *rig) hangOn(method, pathSuffix string) *atomic.Int32 {
 	hangs := &atomic.Int32{}
 	b.intercept = func(r *http.Request) error {
-		if r.Method == method && strings.HasSuffix(r.URL.Path, pathSuffix) {
+		_, ofShard := r.Context().Value(inTerm{}).(bool)
+		if ofShard && r.Method == method && strings.HasSuffix(r.URL.Path, pathSuffix) {
 			hangs.Add(1)
 			blockUntil(b.Context().Done())
 		}

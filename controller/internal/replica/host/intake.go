@@ -5,21 +5,26 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/replica/informer"
 	"oarlock.dev/oarlock/controller/internal/replica/queue"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/shard"
 )
 
-// intake has the informers that see the objects of every shard. It passes each object to its shard
-// if this replica has a term of it, and drops it otherwise.
+// intake follows the new workflows, which have no shard label yet, and passes each to its shard.
+//
+// If the API server can select by the hash of a UID, each shard watches its own. If not, the replica has one watch of all,
+// and drops the events of other replicas' shards before it decodes them.
 type intake struct {
-	source informer.Source
-	active activeShards
+	source  informer.Source
+	active  activeShards
+	sharded bool
 	// lists bounds the lists of the shards that are starting.
 	lists informer.ListLimit
 }
@@ -37,9 +42,32 @@ func notInShardsBelow(count int) string {
 	return api.LabelShard + " notin (" + strings.Join(labels, ",") + ")"
 }
 
-// workflows follows new workflows. The first commit gives one its shard label, and the shard's own informer follows it from then on.
-func (in *intake) workflows() informer.Informer[*store.Object] {
+// start begins the watch that the shards share, if they need one.
+func (in *intake) start(ctx context.Context, group *sync.WaitGroup) {
+	if !in.sharded {
+		in.informer(in.active.all, func(number int) bool { return in.active.get(number) != nil }).Start(ctx, group)
+	}
+}
+
+// startShard begins to pass on the new workflows of a shard whose term has just begun.
+func (in *intake) startShard(ctx context.Context, group *sync.WaitGroup, s *activeShard) {
+	if !in.sharded {
+		group.Go(func() { in.catchUp(ctx, s) })
+		return
+	}
+	i := in.informer(func() []*activeShard { return []*activeShard{s} }, func(number int) bool { return number == s.term.Shard })
+	i.Shards = store.ShardSelector(s.term.Shard, len(in.active))
+	i.Start(ctx, group)
+}
+
+// informer follows the new workflows of the shards that it serves. The first commit gives a workflow its shard label,
+// and the shard's own informer follows it from then on.
+func (in *intake) informer(served func() []*activeShard, serves func(number int) bool) informer.Informer[*store.Object] {
 	i := in.source.Objects(store.Workflows, in.selector())
+	i.Watch = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		wanted := func(uid string) bool { return serves(shard.Of(uid, len(in.active))) }
+		return in.source.Kube.WatchSome(ctx, store.Workflows, in.source.Namespace, options, wanted)
+	}
 	i.OnUpdate = func(wf *store.Object) {
 		if s := in.active.get(in.active.shardOf(wf.Key())); s != nil {
 			s.queue.Add(s.reconciler.WorkflowSeen(wf), queue.Medium)
@@ -51,7 +79,7 @@ func (in *intake) workflows() informer.Informer[*store.Object] {
 		}
 	}
 	i.OnList = func(all []*store.Object, at store.Version) {
-		for _, s := range in.active.all() {
+		for _, s := range served() {
 			in.passList(s, all, at)
 		}
 	}
@@ -95,23 +123,4 @@ func (in *intake) listFor(ctx context.Context, s *activeShard) error {
 		}
 	}
 	return nil
-}
-
-// taskResults tells a shard that a pod has written a report. Only metadata is watched, and the reconciler reads the report itself.
-func (in *intake) taskResults() informer.Informer[*store.Object] {
-	i := in.source.Metadata(store.TaskResults, api.LabelShard)
-	i.OnUpdate = func(result *store.Object) {
-		number, err := strconv.Atoi(result.Labels[api.LabelShard])
-		if s := in.active.get(number); err == nil && s != nil {
-			s.wake(s.reconciler.ReportSeen(result))
-		}
-	}
-	// Only a step's progress depends on this watch, and the next report makes up for a missed one. So nothing is listed.
-	i.List = func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-		now, err := in.source.Kube.CurrentVersion(ctx, store.TaskResults, in.source.Namespace)
-		return &store.ObjectList{ListMeta: metav1.ListMeta{ResourceVersion: now}}, err
-	}
-	i.OnDelete = func(*store.Object) {}
-	i.OnList = func([]*store.Object, store.Version) {}
-	return i
 }

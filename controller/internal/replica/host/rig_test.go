@@ -33,7 +33,10 @@ import (
 // waitTimeout is reached only by a test that fails.
 const waitTimeout = 90 * time.Second
 
-func TestMain(m *testing.M) { clustertest.Run(m) }
+func TestMain(m *testing.M) {
+	clustertest.FeatureGates = "ShardedListAndWatch=true"
+	clustertest.Run(m)
+}
 
 // A rig is a namespace of its own, in which a test starts hosts.
 type rig struct {

@@ -55,7 +55,7 @@ func (h *Host) RunShard(ctx context.Context, term reconciler.Term, windDown <-ch
 	}
 	s.reconciler = reconciler.New(reconciler.Options{
 		Term: term, Shards: h.options.Shards, Replica: h.options.Replica, API: h.source.Kube, Env: h.env, Log: log,
-		Memos: h.memos, Offloads: h.archive, Baselines: h.baselines, Diagnostics: h.diagnostics,
+		Memos: h.memos, Offloads: h.archive, Baselines: h.baselines, Diagnostics: h.diagnostics, Yield: s.queue.Yield,
 		Hung: func(key store.Key) bool { return s.supervisor.Hangs(supervisor.Workflows, key) > 0 },
 	})
 	h.active.add(s)
@@ -79,7 +79,8 @@ func (h *Host) RunShard(ctx context.Context, term reconciler.Term, windDown <-ch
 	})
 
 	group.Go(func() { h.crons.runShard(reconcileCtx, watchCtx.Done(), s) })
-	group.Go(func() { h.intake.catchUp(watchCtx, s) })
+	h.intake.startShard(watchCtx, &group, s)
+	s.taskResultInformer().Start(watchCtx, &group)
 	// Pods are listed after workflows, so that what is known of a pod is never older than the workflow that it is judged against.
 	if sleep.Until(watchCtx, s.workflowInformer(h.intake.lists).Start(watchCtx, &group)) &&
 		sleep.Until(watchCtx, s.podInformer(h.intake.lists, h.options.Shards).Start(watchCtx, &group)) {

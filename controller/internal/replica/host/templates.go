@@ -2,11 +2,8 @@ package host
 
 import (
 	"context"
-	"strconv"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/internal/replica/informer"
@@ -14,90 +11,107 @@ import (
 )
 
 const (
-	// maxTemplateBytes bounds the templates that a replica holds for one namespace. The rest are read when they are needed.
+	// maxTemplateBytes bounds the templates that a replica holds for one namespace. The rest are read each time that they are needed.
 	maxTemplateBytes = 16 << 20
 	// templateOverhead is about the memory that a template takes besides its JSON.
 	templateOverhead = 1 << 10
 )
 
-// templateCache holds the watched WorkflowTemplates, or the ClusterWorkflowTemplates.
+// templateCache holds those of the WorkflowTemplates, or of the ClusterWorkflowTemplates, that this replica has been asked for.
+// It watches the metadata of all, and forgets a template when that changes. Until it watches, it holds nothing.
 type templateCache struct {
-	mu   sync.RWMutex
-	held templateSet
+	mu sync.Mutex
+	// fetch reads a template into its entry, in the background.
+	fetch   func(types.NamespacedName, *templateEntry)
+	entries map[types.NamespacedName]*templateEntry
+	bytes   map[string]int
 }
 
-func (t *templateCache) get(namespace, name string) *store.Object {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return t.held.all[types.NamespacedName{Namespace: namespace, Name: name}]
+// A templateEntry is made before its template is read, so that a change during the read removes it.
+type templateEntry struct {
+	// template is nil during the read, and if there was no room for it.
+	template *store.Object
 }
 
-// informer returns the informer that fills the cache.
-func (t *templateCache) informer(source informer.Source, resource store.Resource) informer.Informer[*store.Object] {
-	i := source.Objects(resource, "")
-	// The list is read a page at a time, so that the templates for which there is no room are never all in memory.
-	i.List = func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-		list, room := &store.ObjectList{}, newTemplateSet()
-		at, err := source.Kube.Each(ctx, resource, source.Namespace, "", store.Whole, func(o *store.Object) {
-			if room.put(o) {
-				list.Items = append(list.Items, o)
-			}
-		})
-		list.ResourceVersion = strconv.FormatUint(uint64(at), 10)
-		return list, err
+func (e *templateEntry) size() int {
+	if e.template == nil {
+		return templateOverhead
 	}
-	i.OnList = func(all []*store.Object, _ store.Version) {
+	return templateOverhead + len(e.template.JSON)
+}
+
+// get returns nil if the caller must read the template itself this time.
+func (t *templateCache) get(namespace, name string) *store.Object {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	key := types.NamespacedName{Namespace: namespace, Name: name}
+	if e := t.entries[key]; e != nil {
+		return e.template
+	}
+	if t.entries != nil && t.reserve(namespace, templateOverhead) {
+		t.entries[key] = &templateEntry{}
+		t.fetch(key, t.entries[key])
+	}
+	return nil
+}
+
+// informer returns the informer that keeps the cache true. Templates are read under ctx.
+func (t *templateCache) informer(ctx context.Context, source informer.Source, resource store.Resource) informer.Informer[*store.Object] {
+	t.fetch = func(key types.NamespacedName, e *templateEntry) {
+		go func() {
+			template, _ := source.Kube.Get(ctx, resource, key.Namespace, key.Name) // The caller's own read reports any error.
+			t.fill(key, e, template)
+		}()
+	}
+	i := source.Metadata(resource, "")
+	// The cache starts empty, so there is nothing to list.
+	i.List = source.StartNow(resource)
+	i.OnList = func([]*store.Object, store.Version) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.held = newTemplateSet()
-		for _, o := range all {
-			t.held.put(o)
-		}
+		t.entries, t.bytes = map[types.NamespacedName]*templateEntry{}, map[string]int{}
 	}
 	i.OnUpdate = func(o *store.Object) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.held.put(o)
+		t.remove(nameOf(o))
 	}
-	i.OnDelete = func(o *store.Object) {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.held.remove(o)
-	}
+	i.OnDelete = i.OnUpdate
 	return i
-}
-
-// templateSet keeps each namespace's templates within maxTemplateBytes.
-type templateSet struct {
-	all   map[types.NamespacedName]*store.Object
-	bytes map[string]int
-}
-
-func newTemplateSet() templateSet {
-	return templateSet{map[types.NamespacedName]*store.Object{}, map[string]int{}}
 }
 
 func nameOf(o *store.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
 }
 
-// put adds a template if there is room for it, and reports whether there was. Its earlier version is removed either way.
-func (s templateSet) put(o *store.Object) bool {
-	s.remove(o)
-	total := s.bytes[o.Namespace] + len(o.JSON) + templateOverhead
-	if total > maxTemplateBytes {
-		return false
+// fill takes the result of an entry's read, which is nil if that failed.
+func (t *templateCache) fill(key types.NamespacedName, e *templateEntry, template *store.Object) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.entries[key] != e:
+	case template == nil:
+		t.remove(key)
+	case t.reserve(key.Namespace, len(template.JSON)):
+		e.template = template
 	}
-	s.all[nameOf(o)], s.bytes[o.Namespace] = o, total
-	return true
 }
 
-func (s templateSet) remove(o *store.Object) {
-	if held := s.all[nameOf(o)]; held != nil {
-		delete(s.all, nameOf(o))
-		s.bytes[o.Namespace] -= len(held.JSON) + templateOverhead
+// reserve reports whether the namespace had room for so many more bytes.
+func (t *templateCache) reserve(namespace string, size int) bool {
+	fits := t.bytes[namespace]+size <= maxTemplateBytes
+	if fits {
+		t.bytes[namespace] += size
 	}
-	if s.bytes[o.Namespace] == 0 {
-		delete(s.bytes, o.Namespace)
+	return fits
+}
+
+func (t *templateCache) remove(key types.NamespacedName) {
+	if e := t.entries[key]; e != nil {
+		delete(t.entries, key)
+		t.bytes[key.Namespace] -= e.size()
+	}
+	if t.bytes[key.Namespace] == 0 {
+		delete(t.bytes, key.Namespace)
 	}
 }

@@ -70,24 +70,6 @@ func TestANamespacesSettingsReloadNoOthersWorkflows(t *testing.T) {
 	})
 }
 
-func TestANamespacesTemplatesTakeOnlyTheirShareOfMemory(t *testing.T) {
-	set := newTemplateSet()
-	put := func(namespace, name string, size int) bool {
-		return set.put(&store.Object{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, JSON: make([]byte, size)})
-	}
-	const large = maxTemplateBytes * 2 / 3
-	if !put("a", "first", large) || !put("a", "small", 1) || put("a", "second", large) || !put("b", "first", large) {
-		t.Fatalf("holding %v", set.bytes)
-	}
-	// A version for which there is no room must not leave the old one to be served.
-	if put("a", "small", large) || set.all[types.NamespacedName{Namespace: "a", Name: "small"}] != nil {
-		t.Error("a template that has grown is still held")
-	}
-	if !put("a", "first", 1) || !put("a", "second", large) {
-		t.Errorf("no room was made: %v", set.bytes)
-	}
-}
-
 func warning(reason string) reconciler.Event {
 	return reconciler.Event{Event: engine.Event{Type: corev1.EventTypeWarning, Reason: reason}}
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -33,8 +34,10 @@ type Informer[T runtime.Object] struct {
 	// Name appears in client-go's log.
 	Name           string
 	Labels, Fields string
-	List           cache.ListWithContextFunc
-	Watch          cache.WatchFuncWithContext
+	// Shards is a shardSelector. An API server may ignore it.
+	Shards string
+	List   cache.ListWithContextFunc
+	Watch  cache.WatchFuncWithContext
 	// Limit, unless nil, makes each list wait its turn.
 	Limit ListLimit
 
@@ -53,7 +56,7 @@ func (i Informer[T]) Start(ctx context.Context, group *sync.WaitGroup) <-chan st
 	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return i.list(ctx) },
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector, options.FieldSelector = i.Labels, i.Fields
+			options.LabelSelector, options.FieldSelector, options.ShardSelector = i.Labels, i.Fields, i.Shards
 			return i.Watch(ctx, options)
 		},
 	}, plainLists{})
@@ -62,6 +65,22 @@ func (i Informer[T]) Start(ctx context.Context, group *sync.WaitGroup) <-chan st
 	reflector := cache.NewReflectorWithOptions(source, expected, handlers, options)
 	group.Go(func() { reflector.RunWithContext(ctx) })
 	return synced
+}
+
+// StartIfAllowed is Start for what the permissions of an earlier version may not list. If a list is forbidden,
+// the informer calls forbidden and stops.
+func (i Informer[T]) StartIfAllowed(ctx context.Context, group *sync.WaitGroup, forbidden func(error)) {
+	ctx, giveUp := context.WithCancel(ctx)
+	list := i.List
+	i.List = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		all, err := list(ctx, options)
+		if apierrors.IsForbidden(err) {
+			forbidden(err)
+			giveUp()
+		}
+		return all, err
+	}
+	i.Start(ctx, group)
 }
 
 // Only returns an informer whose handlers are given just the objects that are wanted. Set the handlers first.
@@ -95,7 +114,7 @@ func (i Informer[T]) ListOnce(ctx context.Context) error {
 // list is always a consistent read, though the reflector would accept an older version.
 func (i Informer[T]) list(ctx context.Context) (all runtime.Object, err error) {
 	err = i.Limit.Do(ctx, func() error {
-		all, err = i.List(ctx, metav1.ListOptions{LabelSelector: i.Labels, FieldSelector: i.Fields})
+		all, err = i.List(ctx, metav1.ListOptions{LabelSelector: i.Labels, FieldSelector: i.Fields, ShardSelector: i.Shards})
 		return err
 	})
 	return all, err
@@ -178,5 +197,13 @@ func (s Source) Metadata(resource store.Resource, labels string) Informer[*store
 		Watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			return s.Kube.WatchMetadata(ctx, resource, s.Namespace, options)
 		},
+	}
+}
+
+// StartNow returns a List that finds nothing, for an informer that needs only the changes from now on.
+func (s Source) StartNow(resource store.Resource) cache.ListWithContextFunc {
+	return func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+		now, err := s.Kube.CurrentVersion(ctx, resource, s.Namespace)
+		return &store.ObjectList{ListMeta: metav1.ListMeta{ResourceVersion: now}}, err
 	}
 }

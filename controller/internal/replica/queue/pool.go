@@ -38,6 +38,8 @@ type namespaceQueue struct {
 	waiting         [High + 1][]*item
 	served, running int
 	hasTurn         bool
+	// yielded holds the items to add again once the namespace is no longer busy.
+	yielded []*item
 }
 
 // NewPool returns a Pool that runs up to perNamespace reconciles of each namespace at once.
@@ -93,6 +95,8 @@ func (p *Pool) take() (it *item) {
 			it.stopTimer()
 			it.queue.inFlight.Add(1)
 			ns.running++
+		} else {
+			p.resume(ns)
 		}
 		p.offerTurn(ns)
 	}
@@ -108,6 +112,7 @@ func (p *Pool) work(it *item) {
 		ns := p.namespaces[it.key.Namespace]
 		ns.running--
 		it.queue.finish(it, next)
+		p.resume(ns)
 		p.offerTurn(ns)
 		if it = p.take(); it == nil {
 			p.workers--

@@ -9,7 +9,7 @@
 // a submits 5,000 workflows just before namespace b submits one. Then 32 of a's are reconciled at a time, and b's starts at once.
 // Without the limit, a's requests would queue inside the API server, and b's would wait behind them.
 //
-// Within a namespace, the key with the highest [Priority] goes first.
+// Within a namespace, the key with the highest [Priority] goes first. Work that nobody waits for can wait for a quiet moment, by [Queue.Yield].
 package queue
 
 import (
@@ -52,7 +52,9 @@ type item struct {
 	key      store.Key
 	priority Priority
 	running  bool
-	timer    *time.Timer
+	// yielded says that it is among its namespace's yielded items.
+	yielded bool
+	timer   *time.Timer
 	// dueAt is when its next reconcile was first asked for, and startedAt when its last one began.
 	dueAt, startedAt time.Time
 }
@@ -73,16 +75,20 @@ func (q *Queue) Add(keys []store.Key, priority Priority) {
 			it = &item{queue: q, key: key}
 			q.items[key] = it
 		}
-		if it.priority == notDue {
-			it.dueAt = time.Now()
-			metrics.QueueAdds.Inc(q.pool.name)
-		}
-		if priority > it.priority {
-			it.priority = priority
-			q.enqueue(it)
-		}
+		q.add(it, priority)
 	}
 	q.pool.startWorkers()
+}
+
+func (q *Queue) add(it *item, priority Priority) {
+	if it.priority == notDue {
+		it.dueAt = time.Now()
+		metrics.QueueAdds.Inc(q.pool.name)
+	}
+	if priority > it.priority {
+		it.priority = priority
+		q.enqueue(it)
+	}
 }
 
 // Open lets the workers call reconcile, which returns when its key is next due. The zero time means "only if it is added again".
