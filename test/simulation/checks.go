@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/internal/apimodel"
 	"oarlock.dev/oarlock/test/internal/invariants"
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // A promise names what a check verifies. P1 to P8 are the guarantees in docs/guarantees.md.

@@ -10,9 +10,9 @@ import (
 
 	"oarlock.dev/oarlock/controller"
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/internal/apimodel"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/kubeclient"
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
+	"oarlock.dev/oarlock/internal/apimodel"
 )
 
 // What a person may do with kubectl, in good faith, to a workflow that is running.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
+	"oarlock.dev/oarlock/internal/apimodel"
 )
 
 const helper = "oarlock-exec"

@@ -7,7 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
+	"oarlock.dev/oarlock/internal/apimodel"
 )
 
 const (

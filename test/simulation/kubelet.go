@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/internal/apimodel"
 	"oarlock.dev/oarlock/test/generate"
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
-	"oarlock.dev/oarlock/test/simulation/internal/link"
+	"oarlock.dev/oarlock/internal/apimodel"
+	"oarlock.dev/oarlock/internal/link"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
+	"oarlock.dev/oarlock/internal/apimodel"
 )
 
 // A Fault is one kind of thing that goes wrong.

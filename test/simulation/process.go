@@ -10,10 +10,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"oarlock.dev/oarlock/controller"
+	"oarlock.dev/oarlock/internal/apimodel"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/peers"
 	"oarlock.dev/oarlock/shard"
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (

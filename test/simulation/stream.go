@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"oarlock.dev/oarlock/test/simulation/internal/link"
+	"oarlock.dev/oarlock/internal/link"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"oarlock.dev/oarlock/internal/apimodel"
 	"oarlock.dev/oarlock/internal/install"
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 // releasedLease takes the place of the Lease's UID in the stamp that a hand-back writes.

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
+	"oarlock.dev/oarlock/internal/apimodel"
 )
 
 // shortTrace is how many of the trace's last lines a failure shows, in addition to the faults and the clients' actions.

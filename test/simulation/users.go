@@ -13,8 +13,8 @@ import (
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/internal/apimodel"
 	"oarlock.dev/oarlock/test/internal/client"
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 var (

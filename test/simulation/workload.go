@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"oarlock.dev/oarlock/internal/apimodel"
 	"oarlock.dev/oarlock/test/generate"
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kuberand "k8s.io/apimachinery/pkg/util/rand"
 
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
+	"oarlock.dev/oarlock/internal/apimodel"
 	"oarlock.dev/oarlock/test/simulation/internal/etcdmodel"
 )
 

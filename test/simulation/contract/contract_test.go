@@ -1,16 +1,12 @@
 package contract
 
 import (
-	"context"
 	"math/rand/v2"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-
-	"oarlock.dev/oarlock/test/simulation/internal/link"
 )
 
 const (
@@ -18,39 +14,7 @@ const (
 	randomSeries, seriesLength = 25, 14
 	// timeout is how long to wait for a watch or a lease.
 	timeout = time.Minute
-	// streamRoom is more events than any contract makes.
-	streamRoom = 256
 )
-
-// direct is a link with no delay and no fault.
-type direct struct{ sync.Mutex }
-
-func (d *direct) Call(_ context.Context, request link.Request) (any, error) {
-	d.Lock()
-	defer d.Unlock()
-	return request.Serve()
-}
-
-func (d *direct) Stream(ctx context.Context, _ string, subscribe link.Subscribe) (<-chan any, error) {
-	d.Lock()
-	defer d.Unlock()
-	items := make(chan any, streamRoom)
-	stop := subscribe(func(item any) {
-		if item == nil {
-			close(items)
-		} else {
-			items <- item
-		}
-	})
-	context.AfterFunc(ctx, func() { d.do(stop) })
-	return items, nil
-}
-
-func (d *direct) do(change func()) {
-	d.Lock()
-	defer d.Unlock()
-	change()
-}
 
 // A player makes operations on a fresh object or range of keys. It returns a line for
 // each, "OPERATION: OUTCOME", and then one for all that a watch saw.

@@ -15,6 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"oarlock.dev/oarlock/internal/etcdtest"
+	"oarlock.dev/oarlock/internal/link"
 	"oarlock.dev/oarlock/test/simulation/internal/etcdmodel"
 )
 
@@ -25,14 +26,14 @@ type etcdServer struct {
 }
 
 func etcdServers(t *testing.T) (model, actual etcdServer) {
-	state, via := etcdmodel.NewServer(), &direct{}
+	state, via := etcdmodel.NewServer(), &link.Direct{}
 	go func() {
 		for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
-			via.do(state.Expire)
+			via.Do(state.Expire)
 		}
 	}()
 	server := etcdtest.Start(t)
-	return etcdServer{state.Client("test", via), func() { via.do(state.Wipe) }},
+	return etcdServer{state.Client("test", via), func() { via.Do(state.Wipe) }},
 		etcdServer{server.Client(), func() { server.Stop(); server.StartEmpty() }}
 }
 

@@ -22,7 +22,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/deploy/local"
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
+	"oarlock.dev/oarlock/internal/apimodel"
+	"oarlock.dev/oarlock/internal/link"
 )
 
 const (
@@ -34,7 +35,9 @@ var realAPI, modelAPI *rest.Config
 
 func TestMain(m *testing.M) {
 	local.Init()
-	cluster := must(local.Start(context.Background(), local.Options{BinDir: must(filepath.Abs("../../../bin")), NoNode: true}))
+	cluster := must(local.Start(context.Background(), local.Options{
+		BinDir: must(filepath.Abs("../../../bin")), NoNode: true, FeatureGates: "ShardedListAndWatch=true",
+	}))
 	realAPI = cluster.RESTConfig()
 	realAPI.QPS = -1
 
@@ -42,7 +45,8 @@ func TestMain(m *testing.M) {
 	// A real server's history, too, begins after its first revision.
 	must(model.Create("", apimodel.Workflows, &apimodel.Custom{ObjectMeta: metav1.ObjectMeta{Namespace: "elsewhere", Name: "first"}}))
 	model.Compact()
-	modelAPI = model.Config("test", &direct{})
+	model.Sharded = true
+	modelAPI = model.Config("test", &link.Direct{})
 	stopWebhook := startWebhook(model)
 
 	status := m.Run()

@@ -19,7 +19,7 @@ import (
 	typedregistration "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"k8s.io/client-go/rest"
 
-	"oarlock.dev/oarlock/test/simulation/internal/apimodel"
+	"oarlock.dev/oarlock/internal/apimodel"
 )
 
 // Both servers have one webhook, which goes by an object's policyLabel.

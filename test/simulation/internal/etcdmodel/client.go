@@ -9,7 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
-	"oarlock.dev/oarlock/test/simulation/internal/link"
+	"oarlock.dev/oarlock/internal/link"
 )
 
 // Client returns a client of the server. A call that is not modelled panics.

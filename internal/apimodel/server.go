@@ -30,6 +30,8 @@ type Server struct {
 	Refused func(user, method string, key Key, err error)
 	// Staleness says by how many changes a list that accepts any version is behind.
 	Staleness func() int
+	// Sharded is the feature gate ShardedListAndWatch. Without it a shardSelector is ignored.
+	Sharded bool
 
 	random  *rand.Rand
 	objects map[Key]*version
@@ -55,10 +57,21 @@ func NewServer(random *rand.Rand) *Server {
 	}
 }
 
-func (s *Server) revision() int64 { return s.compacted + int64(len(s.history)) }
+// Revision is that of the latest change.
+func (s *Server) Revision() int64 { return s.compacted + int64(len(s.history)) }
 
 // Compact forgets the history, as a restart does. A watch from before it is told to list again.
-func (s *Server) Compact() { s.compacted, s.history = s.revision(), nil }
+func (s *Server) Compact() { s.CompactTo(s.Revision()) }
+
+// CompactTo forgets the history up to a revision.
+func (s *Server) CompactTo(revision int64) {
+	if revision > s.compacted {
+		s.compacted, s.history = revision, slices.Clone(s.history[revision-s.compacted:])
+	}
+}
+
+// Restore stores an object as it is, like a write to a real server's etcd. It takes the object over.
+func (s *Server) Restore(user, resource string, o Object) { s.commit(user, KeyOf(resource, o), o) }
 
 // Get returns an object, or nil.
 func (s *Server) Get(key Key) Object { return s.objects[key].object() }
@@ -73,7 +86,7 @@ func (s *Server) All(resource string) (all []Object) {
 
 // commit stores next, or removes the object if that is nil.
 func (s *Server) commit(user string, key Key, next Object) {
-	e := &event{key: key, before: s.objects[key], revision: strconv.FormatInt(s.revision()+1, 10)}
+	e := &event{key: key, before: s.objects[key], revision: strconv.FormatInt(s.Revision()+1, 10)}
 	if next == nil {
 		delete(s.objects, key)
 	} else {
@@ -262,7 +275,7 @@ func (s *Server) Delete(user string, key Key, options metav1.DeleteOptions) erro
 
 // list returns the selected objects and the revision that they are from.
 func (s *Server) list(selected selection, anyVersion bool) ([]*version, int64) {
-	objects, revision := s.objects, s.revision()
+	objects, revision := s.objects, s.Revision()
 	if anyVersion {
 		objects = maps.Clone(objects)
 		for _, e := range slices.Backward(s.history[max(0, len(s.history)-s.Staleness()):]) {

@@ -8,19 +8,18 @@ import (
 	"slices"
 
 	jsoniter "github.com/json-iterator/go"
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"oarlock.dev/oarlock/controller/api"
 )
 
 // JSON is the codec of the models and the checks. With encoding/json they would cost more than the product.
 var JSON = jsoniter.Config{EscapeHTML: true, SortMapKeys: true, CaseSensitive: true}.Froze()
 
-// The resources that the rest of the simulation names.
+// The resources that other packages name.
 const (
 	Pods          = "pods"
 	ConfigMaps    = "configmaps"
@@ -31,13 +30,16 @@ const (
 	TaskResults   = "workflowtaskresults"
 )
 
-var argo = schema.GroupVersion{Group: api.Group, Version: api.Version}
+var argo = schema.GroupVersion{Group: "argoproj.io", Version: "v1alpha1"}
 
 var kinds = map[string]schema.GroupVersionKind{
 	Pods:                       corev1.SchemeGroupVersion.WithKind("Pod"),
 	ConfigMaps:                 corev1.SchemeGroupVersion.WithKind("ConfigMap"),
 	Events:                     corev1.SchemeGroupVersion.WithKind("Event"),
 	"namespaces":               corev1.SchemeGroupVersion.WithKind("Namespace"),
+	"secrets":                  corev1.SchemeGroupVersion.WithKind("Secret"),
+	"deployments":              appsv1.SchemeGroupVersion.WithKind("Deployment"),
+	"statefulsets":             appsv1.SchemeGroupVersion.WithKind("StatefulSet"),
 	Leases:                     coordinationv1.SchemeGroupVersion.WithKind("Lease"),
 	Workflows:                  argo.WithKind("Workflow"),
 	CronWorkflows:              argo.WithKind("CronWorkflow"),
@@ -46,7 +48,7 @@ var kinds = map[string]schema.GroupVersionKind{
 	"clusterworkflowtemplates": argo.WithKind("ClusterWorkflowTemplate"),
 }
 
-func isCustom(resource string) bool { return kinds[resource].Group == api.Group }
+func isCustom(resource string) bool { return kinds[resource].Group == argo.Group }
 
 // An Object is a built-in type or a *Custom. One that the server has stored is never changed.
 type Object interface {

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -16,12 +17,14 @@ type selection struct {
 	resource, namespace string
 	labels              labels.Selector
 	fields              fields.Selector
+	shards              sharding.Selector
 }
 
 func (s selection) holds(key Key, v *version) bool {
 	return v != nil && key.Resource == s.resource && (s.namespace == "" || key.Namespace == s.namespace) &&
 		(s.labels == nil || s.labels.Matches(labels.Set(v.GetLabels()))) &&
-		(s.fields == nil || s.fields.Matches(fieldsOf(key, v.Object)))
+		(s.fields == nil || s.fields.Matches(fieldsOf(key, v.Object))) &&
+		(s.shards == nil || must(s.shards.Matches(v.Object)))
 }
 
 // fieldsOf returns the fields by which an object can be selected. With no object it only names them.
@@ -71,6 +74,9 @@ type watcher struct {
 }
 
 func (w *watcher) offer(e *event) {
+	if e.key.Resource != w.resource {
+		return
+	}
 	switch was, is := w.holds(e.key, e.before), w.holds(e.key, e.after); {
 	case was && is:
 		w.show(watch.Modified, e.after)

@@ -124,8 +124,11 @@ func decodeInto(body []byte, into runtime.Object) error {
 	return err
 }
 
-func encodeList(resource string, items []*version, revision int64, f format) []byte {
-	kind, at := kinds[resource], strconv.FormatInt(revision, 10)
+func encodeList(selected selection, items []*version, revision int64, f format) []byte {
+	kind, about := kinds[selected.resource], metav1.ListMeta{ResourceVersion: strconv.FormatInt(revision, 10)}
+	if selected.shards != nil {
+		about.ShardInfo = &metav1.ShardInfo{Selector: selected.shards.String()}
+	}
 	if f&onlyMetadata != 0 {
 		kind = metadataKind
 	}
@@ -139,15 +142,15 @@ func encodeList(resource string, items []*version, revision int64, f format) []b
 			objects[i] = f.view(item.Object)
 		}
 		list.GetObjectKind().SetGroupVersionKind(kind)
-		list.(metav1.ListInterface).SetResourceVersion(at)
+		*list.(metav1.ListMetaAccessor).GetListMeta().(*metav1.ListMeta) = about
 		return encodeProtobuf(must(list, meta.SetList(list, objects)))
 	}
 	texts := make([][]byte, len(items))
 	for i, item := range items {
 		texts[i] = item.encode(f)
 	}
-	head := `{"apiVersion":"` + kind.GroupVersion().String() + `","kind":"` + kind.Kind + `","metadata":{"resourceVersion":"` + at + `"},"items":[`
-	return slices.Concat([]byte(head), bytes.Join(texts, []byte(",")), []byte("]}"))
+	head := `{"apiVersion":"` + kind.GroupVersion().String() + `","kind":"` + kind.Kind + `","metadata":`
+	return slices.Concat([]byte(head), must(JSON.Marshal(&about)), []byte(`,"items":[`), bytes.Join(texts, []byte(",")), []byte("]}"))
 }
 
 func encodeStatus(status metav1.Status, f format) []byte {

@@ -1,8 +1,8 @@
 package apimodel
 
 import (
+	"bytes"
 	"cmp"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -28,16 +28,22 @@ type request struct {
 	body         []byte
 	// object is the body of a POST or PUT to the resource itself.
 	object Object
+	// answer is the reply, if it does not depend on the server's state.
+	answer any
 }
 
-func parse(user string, h *http.Request) (r *request, err error) {
+func (s *Server) parse(user string, h *http.Request) (r *request, err error) {
 	r = &request{user: user, method: h.Method, query: h.URL.Query(), patchType: types.PatchType(h.Header.Get("Content-Type"))}
 	if h.Body != nil {
 		defer h.Body.Close()
-		r.body = make([]byte, h.ContentLength)
-		if _, err := io.ReadFull(h.Body, r.body); err != nil {
+		body := bytes.NewBuffer(make([]byte, 0, max(h.ContentLength, 0)+bytes.MinRead))
+		if _, err := body.ReadFrom(h.Body); err != nil {
 			return r, apierrors.NewBadRequest(err.Error())
 		}
+		r.body = body.Bytes()
+	}
+	if r.answer = startUpAnswers[h.URL.Path]; r.answer != nil {
+		return r, nil
 	}
 	// The path is /api/v1 or /apis/GROUP/VERSION, then [namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
 	parts := strings.Split(strings.Replace(h.URL.Path, "/api/", "/apis//", 1)+"//////", "/")[4:]
@@ -50,7 +56,7 @@ func parse(user string, h *http.Request) (r *request, err error) {
 	case kinds[r.key.Resource].Empty() || r.query.Has("dryRun") && r.method != http.MethodPost:
 		return r, unmodelled(h.URL.String())
 	case r.method == http.MethodGet && r.key.Name == "":
-		return r, r.parseSelection()
+		return r, r.parseSelection(s.Sharded)
 	case (r.method == http.MethodPost || r.method == http.MethodPut) && r.subresource != "binding":
 		if r.object, err = decode(r.key.Resource, r.body); err == nil {
 			r.object.SetNamespace(r.key.Namespace)
@@ -60,13 +66,18 @@ func parse(user string, h *http.Request) (r *request, err error) {
 	return r, err
 }
 
-func (r *request) parseSelection() (err error) {
+func (r *request) parseSelection(sharded bool) (err error) {
 	r.selection = selection{resource: r.key.Resource, namespace: r.key.Namespace}
 	if r.query.Has("sendInitialEvents") {
 		return apierrors.NewBadRequest("streaming lists are off") // A client then makes a plain one.
 	}
 	if r.selection.labels, err = parseSelector(r.query.Get("labelSelector")); err != nil {
 		return apierrors.NewBadRequest(err.Error())
+	}
+	if sharded {
+		if r.selection.shards, err = parseShards(r.query.Get("shardSelector")); err != nil {
+			return err
+		}
 	}
 	text := r.query.Get("fieldSelector")
 	if text == "" {
@@ -120,9 +131,11 @@ func (r *request) String() string {
 func (s *Server) serve(r *request) (body []byte, err error) {
 	var o Object
 	switch action := r.method + " " + r.subresource; {
+	case r.answer != nil:
+		return JSON.Marshal(r.answer)
 	case action == "GET " && r.key.Name == "":
 		items, revision := s.list(r.selection, r.query.Get("resourceVersion") == "0")
-		return encodeList(r.key.Resource, items, revision, r.format), nil
+		return encodeList(r.selection, items, revision, r.format), nil
 	case action == "GET ":
 		if o = s.Get(r.key); o == nil {
 			err = notFound(r.key)

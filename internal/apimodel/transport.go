@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"oarlock.dev/oarlock/test/simulation/internal/link"
+	"oarlock.dev/oarlock/internal/link"
 )
 
 // Config returns what a client needs to reach the server as user. It opens no socket.
@@ -26,7 +26,7 @@ type transport struct {
 }
 
 func (t transport) RoundTrip(h *http.Request) (*http.Response, error) {
-	r, malformed := parse(t.user, h)
+	r, malformed := t.server.parse(t.user, h)
 	if malformed == nil && r.watches() {
 		return t.watch(h.Context(), r)
 	}
@@ -43,11 +43,18 @@ func (t transport) RoundTrip(h *http.Request) (*http.Response, error) {
 	if err != nil {
 		return failure(err)
 	}
-	return respond(http.StatusOK, r.format, io.NopCloser(bytes.NewReader(body.([]byte)))), nil
+	return respond(http.StatusOK, r.format, body.([]byte)), nil
 }
 
-func respond(code int, f format, body io.ReadCloser) *http.Response {
-	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {f.contentType()}}, Body: body}
+func respond(code int, f format, body []byte) *http.Response {
+	response := stream(code, f, io.NopCloser(bytes.NewReader(body)))
+	response.ContentLength = int64(len(body))
+	return response
+}
+
+// stream leaves the length open, so that a proxy passes each part on at once.
+func stream(code int, f format, body io.ReadCloser) *http.Response {
+	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {f.contentType()}}, Body: body, ContentLength: -1}
 }
 
 // failure turns what the server said into a response, and leaves a connection's error as it is.
@@ -62,7 +69,7 @@ func failure(err error) (*http.Response, error) {
 	if !ok {
 		return nil, err
 	}
-	response := respond(int(refusal.Status().Code), asJSON, io.NopCloser(bytes.NewReader(encodeStatus(refusal.Status(), asJSON))))
+	response := respond(int(refusal.Status().Code), asJSON, encodeStatus(refusal.Status(), asJSON))
 	if response.StatusCode == http.StatusTooManyRequests {
 		response.Header.Set("Retry-After", "1")
 	}
@@ -79,7 +86,7 @@ func (t transport) watch(ctx context.Context, r *request) (*http.Response, error
 		cancel()
 		return failure(err)
 	}
-	return respond(http.StatusOK, r.format, &watchBody{ctx: ctx, cancel: cancel, frames: frames}), nil
+	return stream(http.StatusOK, r.format, &watchBody{ctx: ctx, cancel: cancel, frames: frames}), nil
 }
 
 // A watchBody is the body of a watch's response.
@@ -104,6 +111,12 @@ func (b *watchBody) Read(into []byte) (int, error) {
 	}
 	n := copy(into, b.unread)
 	b.unread = b.unread[n:]
+	// As from a real server, events that are already waiting go out together.
+	for n < len(into) && len(b.frames) > 0 {
+		frame := (<-b.frames).([]byte)
+		copied := copy(into[n:], frame)
+		n, b.unread = n+copied, frame[copied:]
+	}
 	return n, nil
 }
 
