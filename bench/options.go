@@ -11,8 +11,10 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"oarlock.dev/oarlock/bench/internal/environment"
 	"oarlock.dev/oarlock/bench/internal/fleet"
 	"oarlock.dev/oarlock/bench/internal/load"
+	"oarlock.dev/oarlock/bench/internal/report"
 	"oarlock.dev/oarlock/bench/internal/trial"
 	"oarlock.dev/oarlock/controller/manifest"
 	"oarlock.dev/oarlock/internal/install"
@@ -68,6 +70,8 @@ type Options struct {
 
 	// Cluster is the user's own, or nil for embedded ones.
 	Cluster *rest.Config
+	// APIServers are among real and model. The rows are repeated for each. By default there is only the real one.
+	APIServers []string
 	// FeatureGates is the embedded API server's --feature-gates.
 	FeatureGates string
 	// BinDir holds Oarlock's programs. By default it is the running one's folder.
@@ -98,7 +102,7 @@ func (o Options) Check() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(o.checkSizes(s), o.checkRows(s), o.checkScenario(s), o.checkJob(s), o.checkSettings())
+	return errors.Join(o.checkSizes(s), o.checkRows(s), o.checkScenario(s), o.checkJob(s), o.checkServers(s), o.checkSettings())
 }
 
 func within[T int | float64](flag string, low, high T, values ...T) error {
@@ -212,6 +216,29 @@ func (o Options) checkJob(s scenario) error {
 	}
 	return nil
 }
+
+func (o Options) checkServers(s scenario) error {
+	for i, server := range o.APIServers {
+		if server != report.RealServer && server != report.ModelServer {
+			return fmt.Errorf("--api-server: %q is neither %s nor %s", server, report.RealServer, report.ModelServer)
+		}
+		if slices.Contains(o.APIServers[:i], server) {
+			return fmt.Errorf("--api-server: %s is given twice", server)
+		}
+	}
+	if !o.models() {
+		return nil
+	}
+	if o.Cluster != nil || o.RealPods || o.Peer != "" || s.form == load.Given {
+		return errors.New("--api-server: the model serves only Oarlock, in the built-in scenarios, with no --kubeconfig, --peer or real pods")
+	}
+	if _, err := environment.ModelShards(o.FeatureGates); err != nil {
+		return fmt.Errorf("--feature-gates: %w", err)
+	}
+	return nil
+}
+
+func (o Options) models() bool { return slices.Contains(o.APIServers, report.ModelServer) }
 
 func (o Options) preloads(s scenario) bool { return o.Preload || s.job == trial.Expired }
 

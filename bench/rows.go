@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"oarlock.dev/oarlock/bench/internal/environment"
 	"oarlock.dev/oarlock/bench/internal/fleet"
@@ -29,12 +30,29 @@ func (o Options) engines(s scenario) (chosen []fleet.Engine) {
 
 // rows returns every row to be measured, with no runs yet. A name holds only what sets its row apart.
 func (o Options) rows(s scenario) (rows []*report.Row) {
+	servers := o.APIServers
+	if len(servers) == 0 {
+		servers = []string{report.RealServer}
+	}
+	for _, server := range servers {
+		for _, row := range o.rowsOfOneServer(s) {
+			// A figure from the model is never shown without saying so.
+			if row.APIServer = server; server == report.ModelServer {
+				row.Name = row.Engine + " model" + strings.TrimPrefix(row.Name, row.Engine)
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func (o Options) rowsOfOneServer(s scenario) (rows []*report.Row) {
 	sizes := o.Steps
 	if len(sizes) == 0 {
 		sizes = []int{0}
 	}
 	for _, steps := range sizes {
-		size := tag("steps", steps, sizes)
+		size := tag(" steps=", steps, sizes)
 		for _, e := range o.engines(s) {
 			if e != fleet.Oarlock {
 				rows = append(rows, &report.Row{Name: string(e) + size, Engine: string(e), Replicas: o.otherReplicas(s, e), WorkflowSteps: steps})
@@ -42,7 +60,7 @@ func (o Options) rows(s scenario) (rows []*report.Row) {
 			}
 			for _, shards := range o.Shards {
 				for _, replicas := range o.Replicas {
-					name := string(e) + size + tag("shards", shards, o.Shards) + tag("replicas", replicas, o.Replicas)
+					name := string(e) + size + tag(" shards=", shards, o.Shards) + tag(report.ReplicasTag, replicas, o.Replicas)
 					rows = append(rows,
 						o.withTraced(&report.Row{Name: name, Engine: string(e), Replicas: replicas, Shards: shards, WorkflowSteps: steps})...)
 				}
@@ -62,7 +80,7 @@ func tag(name string, value int, among []int) string {
 	if len(among) == 1 {
 		return ""
 	}
-	return fmt.Sprintf(" %s=%d", name, value)
+	return fmt.Sprint(name, value)
 }
 
 // otherReplicas gives the peer standby replicas only in scenarios that lose a leader, because otherwise they do nothing. The
@@ -85,16 +103,16 @@ func ratios(rows []*report.Row) []report.Ratio {
 		if row.Engine != string(fleet.Oarlock) {
 			continue
 		}
-		compared := map[[5]bool]bool{}
+		compared := map[[6]bool]bool{}
 		for j, other := range rows {
-			same := [5]bool{
+			same := [6]bool{
 				row.WorkflowSteps == other.WorkflowSteps, row.Shards == other.Shards,
-				row.Replicas == other.Replicas, row.Locks == other.Locks, row.Traced == other.Traced,
+				row.Replicas == other.Replicas, row.Locks == other.Locks, row.Traced == other.Traced, row.APIServer == other.APIServer,
 			}
 			oneApart := len(slices.DeleteFunc(slices.Clone(same[:]), func(equal bool) bool { return equal })) == 1
 			switch {
 			case fleet.Engine(other.Engine).Peer() && same[0]:
-			case other.Engine == string(fleet.Floor) && other.Replicas == row.Replicas:
+			case other.Engine == string(fleet.Floor) && other.Replicas == row.Replicas && other.APIServer == row.APIServer:
 			case other.Engine == row.Engine && j < i && oneApart && !compared[same]:
 				compared[same] = true
 			default:
@@ -112,7 +130,7 @@ func (o Options) plan(s scenario, row *report.Row) trial.Plan {
 	p := trial.Plan{
 		Environment: environment.Options{
 			Remote: o.Cluster, BinDir: o.BinDir, RealPods: o.RealPods, Events: o.Events, NamespaceCount: 1, Shards: cmp.Or(row.Shards, o.Shards[0]),
-			Archive: s.job == trial.Expired, FeatureGates: o.FeatureGates,
+			Archive: s.job == trial.Expired, FeatureGates: o.FeatureGates, Model: row.APIServer == report.ModelServer,
 		},
 		Job: s.job, Preload: o.preloads(s), IdleFor: o.IdleFor,
 		Fleet: fleet.Options{Engine: fleet.Engine(row.Engine), Replicas: row.Replicas,

@@ -26,6 +26,12 @@ func TestRowsAndWhatTheyAreComparedWith(t *testing.T) {
 	}{
 		{"burst", func(*Options) {}, []string{"floor", "oarlock"}, nil},
 		{"cron", func(*Options) {}, []string{"floor", "oarlock"}, []string{"oarlock / floor"}},
+		{"scale-out", func(o *Options) { o.APIServers = []string{"real", "model"} },
+			[]string{"oarlock replicas=1", "oarlock replicas=4", "oarlock model replicas=1", "oarlock model replicas=4"},
+			[]string{
+				"oarlock replicas=4 / oarlock replicas=1", "oarlock model replicas=1 / oarlock replicas=1",
+				"oarlock model replicas=4 / oarlock replicas=4", "oarlock model replicas=4 / oarlock model replicas=1",
+			}},
 		{"bystander", func(*Options) {}, []string{"oarlock", "oarlock beside locks"}, []string{"oarlock beside locks / oarlock"}},
 		{"burst", func(o *Options) { o.Traced = true }, []string{"floor", "oarlock", "oarlock traced"}, []string{"oarlock traced / oarlock"}},
 		{"failover", func(o *Options) { o.Peer = "argo" },

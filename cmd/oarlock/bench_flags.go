@@ -54,6 +54,8 @@ func bindBenchOptions(flags *pflag.FlagSet, o *bench.Options) {
 	flags.DurationVar(&o.Patience, "stall-timeout", o.Patience, "count workflows as stuck after this long without progress")
 	addDeprecatedName(flags, "patience", "stall-timeout")
 	flags.BoolVar(&o.Events, "events", o.Events, "leave node and workflow Events on")
+	flags.StringSliceVar(&o.APIServers, "api-server", o.APIServers,
+		"the API `servers` to measure with: real, or a model that makes the replicas the limit; both give rows of their own (default real)")
 	flags.StringVar(&o.FeatureGates, "feature-gates", o.FeatureGates,
 		"the embedded API server's feature `gates`, such as ShardedListAndWatch=true")
 	flags.BoolVar(&o.Traced, "traced", o.Traced, "repeat each of Oarlock's rows with everything traced, to a collector of the harness's own")
@@ -69,7 +71,7 @@ func bindBenchOptions(flags *pflag.FlagSet, o *bench.Options) {
 	flags.StringArrayVar(&o.ReplicaEnv, "replica-env", o.ReplicaEnv, "one more variable for each replica, as `NAME=VALUE`")
 	flags.StringArrayVar(&o.PeerArgs, "peer-arg", o.PeerArgs, "one more `argument` for the peer")
 	flags.StringArrayVar(&o.PeerEnv, "peer-env", o.PeerEnv, "one more variable for the peer, as `NAME=VALUE`")
-	flags.StringVar(&o.ProfileDir, "profile-dir", o.ProfileDir, "save CPU profiles of the API server and the replicas in this `folder`")
+	flags.StringVar(&o.ProfileDir, "profile-dir", o.ProfileDir, "save CPU profiles of the API server, the replicas and the harness in this `folder`")
 }
 
 // overrideBenchOptions replaces a scenario's defaults with the flags that the user gave.

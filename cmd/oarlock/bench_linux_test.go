@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -70,6 +71,22 @@ func TestBenchMeasuresABurstAndItsFloor(t *testing.T) {
 	}
 	if text, err := os.ReadFile(page); err != nil || !strings.Contains(string(text), "image/svg") {
 		t.Errorf("the page has no plot: %v", err)
+	}
+}
+
+func TestBenchMeasuresABurstAlikeOnTheModel(t *testing.T) {
+	t.Parallel()
+	args := "bench burst --workflows 20 --steps 3 --replicas 2 --rows oarlock --api-server real,model -o json"
+	rows := oarlock(t, "", strings.Fields(args)...).start().ends(0).figures()
+	actual, model := rows["oarlock"], rows["oarlock model"]
+	model.hold(t, benchFigures{"steps": 60, "stepsRunTwice": 0, "podsNotCleanedUp": 0}, "capacityStepsPerSecond")
+	if _, guessed := model["apiServerCpuMsPerStep"]; guessed {
+		t.Errorf("got %v", model)
+	}
+	for figure, tolerance := range map[string]float64{"writesPerStep": 0.05, "storedKibPerStep": 0.15} {
+		if math.Abs(model[figure]/actual[figure]-1) > tolerance {
+			t.Errorf("%s is %v on the model, and %v on a real server", figure, model[figure], actual[figure])
+		}
 	}
 }
 
@@ -213,13 +230,16 @@ func TestBenchRefusesBadInputAtOnce(t *testing.T) {
 		"burst -n mine":                  "a namespace of its own",
 		"burst --freeze 5s":              "is for failover",
 		"backlog --steps 3":              "does not apply",
-		"burst --preload":                "is for backlog",
-		"burst --idle-for 1s":            "is for idle",
-		"burst --cpu-replicas 1":         "needs --cpu",
-		"idle --workflows 3":             "does not apply",
-		"cron --rate 3":                  "do not apply",
-		"failover --replicas 1":          "2 or more",
-		"-":                              "no Kubernetes object",
+		"burst --api-server fake":        "neither real nor model",
+		"chain --api-server model":       "the model serves only",
+		"burst --api-server model --feature-gates WatchList=true": "and not WatchList",
+		"burst --preload":        "is for backlog",
+		"burst --idle-for 1s":    "is for idle",
+		"burst --cpu-replicas 1": "needs --cpu",
+		"idle --workflows 3":     "does not apply",
+		"cron --rate 3":          "do not apply",
+		"failover --replicas 1":  "2 or more",
+		"-":                      "no Kubernetes object",
 	} {
 		oarlock(t, "", append([]string{"bench"}, strings.Fields(args)...)...).start().ends(exitBadInput, says)
 	}

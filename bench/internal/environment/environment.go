@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 	"path/filepath"
 	"time"
@@ -30,6 +31,10 @@ import (
 type Options struct {
 	// Remote is the user's cluster, or nil for an embedded one.
 	Remote *rest.Config
+	// Model puts a model in the place of the embedded API server. The embedded etcd still serves the controllers.
+	Model bool
+	// Fail is called if the model is asked for something that it lacks.
+	Fail func(error)
 	// BinDir is as in local.Options.
 	BinDir string
 	// RealPods says that pods really run, on the embedded node or on the user's.
@@ -63,6 +68,7 @@ type Environment struct {
 	Etcd *clientv3.Client
 
 	config   *rest.Config
+	model    *model
 	database *dbserver.Server
 	archive  *sql.DB
 }
@@ -77,6 +83,12 @@ func Open(ctx context.Context, o Options) (_ *Environment, err error) {
 	env.Opened, env.config = time.Now(), env.Cluster.RESTConfig()
 	if o.Remote != nil {
 		env.config = rest.CopyConfig(o.Remote)
+	}
+	if o.Model {
+		if env.model, err = startModel(o.FeatureGates, o.Fail); err != nil {
+			return nil, errors.Join(err, env.Close())
+		}
+		env.config = env.model.config()
 	}
 	env.config.QPS, env.config.Timeout, env.config.ContentType = -1, 0, runtime.ContentTypeProtobuf
 	env.config.WarningHandler = rest.NoWarnings{}
@@ -95,16 +107,24 @@ func Open(ctx context.Context, o Options) (_ *Environment, err error) {
 	return env, nil
 }
 
-func (env *Environment) startProxy() error {
+// upstream returns the proxy's way to the API server.
+func (env *Environment) upstream() (http.RoundTripper, error) {
+	if env.Model {
+		return env.config.Transport, nil
+	}
 	config := rest.CopyConfig(env.config)
 	// With a dialer of its own, the proxy shares no connection with the harness.
 	config.Dial, config.DisableCompression = (&net.Dialer{}).DialContext, true
-	upstream, err := newSameProtocol(config)
+	return newSameProtocol(config)
+}
+
+func (env *Environment) startProxy() error {
+	upstream, err := env.upstream()
 	if err != nil {
 		return err
 	}
 	var target *url.URL
-	if target, _, err = rest.DefaultServerUrlFor(config); err != nil {
+	if target, _, err = rest.DefaultServerUrlFor(env.config); err != nil {
 		return err
 	}
 	env.Meter = meter.New(upstream, env.Namespaces)
@@ -122,6 +142,9 @@ func (env *Environment) startProxy() error {
 	env.Metered, err = kubernetes.NewForConfig(proxied)
 	return err
 }
+
+// Embedded reports whether the API server is the embedded cluster's, whose CPU is all spent on the trial.
+func (env *Environment) Embedded() bool { return env.Remote == nil && !env.Model }
 
 // Home returns the namespace that holds the settings.
 func (env *Environment) Home() string { return env.Namespaces[0] }
@@ -171,6 +194,9 @@ func (env *Environment) Close() error {
 	err := errors.Join(env.Cluster.Stop(), env.stopArchive())
 	if env.Proxy != nil {
 		env.Proxy.Close()
+	}
+	if env.model != nil {
+		env.model.stop()
 	}
 	if env.Remote != nil {
 		err = errors.Join(err, env.removeNamespaces())

@@ -78,6 +78,9 @@ func (env *Environment) addNamespace(ctx context.Context) error {
 		return err
 	}
 	env.Namespaces = append(env.Namespaces, made.Name)
+	if env.Model {
+		return nil // It has no service accounts.
+	}
 	if env.RealPods {
 		if err := env.allowReports(ctx, made.Name); err != nil {
 			return err

@@ -21,6 +21,9 @@ type Stored struct {
 // Preload puts workflows of the first namespace straight into the embedded API server's etcd. That keeps their UIDs, and is many
 // times faster than creating them. Watchers see them as new.
 func (env *Environment) Preload(ctx context.Context, workflows []Stored) error {
+	if env.Model {
+		return env.model.preload(workflows)
+	}
 	puts, ctx := errgroup.WithContext(ctx)
 	puts.SetLimit(maxPuts)
 	// Each needs a revision of its own. A watch that was resumed would miss the rest of a transaction.

@@ -5,7 +5,6 @@ package fakekubelet
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
@@ -68,7 +67,7 @@ func replaced(err error) bool {
 func (n *Node) run(ctx context.Context, p *corev1.Pod) error {
 	started := time.Now()
 	if n.StepTime > 0 {
-		if err := n.inTurn(func() error { return n.report(ctx, p, running(p, started)) }); err != nil {
+		if err := n.inTurn(func() error { return n.env.SetStatus(ctx, p, running(p, started)) }); err != nil {
 			return err
 		}
 		if !sleep.For(ctx, time.Until(started.Add(n.StepTime))) {
@@ -81,7 +80,7 @@ func (n *Node) run(ctx context.Context, p *corev1.Pod) error {
 		}
 		now := time.Now()
 		n.Ending(p.UID, now)
-		return n.report(ctx, p, succeeded(p, started, now, oarlockReport(p, n.Output)))
+		return n.env.SetStatus(ctx, p, succeeded(p, started, now, oarlockReport(p, n.Output)))
 	})
 }
 
@@ -89,17 +88,6 @@ func (n *Node) inTurn(write func() error) error {
 	n.reports <- struct{}{}
 	defer func() { <-n.reports }()
 	return write()
-}
-
-func (n *Node) report(ctx context.Context, p *corev1.Pod, status corev1.PodStatus) error {
-	text, err := json.Marshal(status)
-	if err != nil {
-		return err
-	}
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":%s}`, p.UID, text)
-	_, err = environment.Send(ctx, n.env.Client.CoreV1().RESTClient().Patch(types.StrategicMergePatchType).
-		Namespace(p.Namespace).Resource("pods").Name(p.Name).SubResource("status").Body(patch))
-	return err
 }
 
 // playArgoExecutor writes the pod's task result, if the pod is Argo's. The write is counted as one of that controller's.

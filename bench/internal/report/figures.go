@@ -43,6 +43,8 @@ const (
 
 	ControllerCPU Figure = "controllerCpuMsPerStep"
 	BusiestCPU    Figure = "busiestReplicaCpuMsPerStep"
+	// Capacity is the steps a second at which the busiest replica would fill a core. It is worked out from BusiestCPU.
+	Capacity      Figure = "capacityStepsPerSecond"
 	BusiestShare  Figure = "busiestReplicaCpuShare"
 	LargestShare  Figure = "largestWorkflowShare"
 	LargestMemory Figure = "largestReplicaPeakMemoryMiB"
@@ -119,6 +121,7 @@ var catalog = []entry{
 	{ShardsLost, "shards lost or handed over", fact},
 	{ControllerCPU, "controller CPU, ms a step", cost},
 	{BusiestCPU, "busiest replica's CPU, ms a step", cost},
+	{Capacity, "steps a second with a core each", cost},
 	{BusiestShare, "busiest replica's share of the CPU", fact},
 	{LargestShare, "largest share of the workflows", fact},
 	{APIServerCPU, "API server CPU, ms a step", cost},

@@ -36,7 +36,7 @@ var (
 func (r *Report) colors() (colors []color.RGBA) {
 	next := 0
 	for _, row := range r.Rows {
-		if row.Replicas == 0 {
+		if row.Replicas == 0 || row.Engine == "floor" {
 			colors = append(colors, floorColor)
 			continue
 		}
@@ -66,6 +66,7 @@ func (r *Report) charts() (charts []chart, err error) {
 		_, err = canvas.WriteTo(&image)
 		charts = append(charts, chart{title, image.Bytes()})
 	}
+	add("capacity, from the busiest replica's CPU", r.capacityPlot(), plotHeight)
 	add("steps finished", r.timePlot("steps", func(s Sample) float64 { return s.Steps }), plotHeight)
 	add("controllers' memory", r.timePlot("MiB", func(s Sample) float64 { return s.MemoryMiB }), plotHeight)
 	add("waits", r.waitPlot(), plotHeight)
@@ -88,12 +89,16 @@ func newPlot(x, y string) *plot.Plot {
 	return p
 }
 
-// linePlot draws each row's line, from its last run. It is nil if no row has one.
-func (r *Report) linePlot(x, y string, points func(Run) plotter.XYs) *plot.Plot {
-	p, drawn := newPlot(x, y), false
-	grid := plotter.NewGrid()
+func newGridPlot(x, y string) *plot.Plot {
+	p, grid := newPlot(x, y), plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = gridColor, gridColor
 	p.Add(grid)
+	return p
+}
+
+// linePlot draws each row's line, from its last run. It is nil if no row has one.
+func (r *Report) linePlot(x, y string, points func(Run) plotter.XYs) *plot.Plot {
+	p, drawn := newGridPlot(x, y), false
 	for i, c := range r.colors() {
 		runs := r.Rows[i].Runs
 		if xys := thin(points(runs[len(runs)-1])); slices.ContainsFunc(xys, func(xy plotter.XY) bool { return xy.Y > 0 }) {

@@ -21,11 +21,19 @@ type Report struct {
 	Ratios []Ratio  `json:"ratios"`
 }
 
+// The API servers that a row can run on.
+const RealServer, ModelServer = "real", "model"
+
+// ReplicasTag comes before the number of replicas, in the name of a row that differs from others in that.
+const ReplicasTag = " replicas="
+
 // Row is one engine at one size.
 type Row struct {
 	Name     string `json:"name"`
 	Engine   string `json:"engine"`
 	Replicas int    `json:"replicas"`
+	// APIServer is RealServer or ModelServer.
+	APIServer string `json:"apiServer"`
 	// Shards is set for Oarlock.
 	Shards int `json:"shards,omitempty"`
 	// Traced says that Oarlock exported every span.

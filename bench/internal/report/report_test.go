@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"gonum.org/v1/plot/plotter"
 )
 
 func rowOf(name string, runs ...Figures) *Row {
@@ -60,7 +61,7 @@ func example() *Report {
 
 func TestTable(t *testing.T) {
 	const want = `burst: some <b>work</b>.
-One run on 2 cores.
+One run on 2 cores, with a real API server.
 
                             floor   ours     theirs
 steps a second              1235    90.0     45
@@ -78,6 +79,25 @@ A note.
 	}
 	if diff := cmp.Diff(want, text.String()); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestRowsThatDifferInReplicasMakeACurve(t *testing.T) {
+	r := &Report{Machine: "2 cores"}
+	for _, row := range []Row{
+		{Name: "ours replicas=16", Replicas: 16}, {Name: "ours replicas=1", Replicas: 1}, {Name: "theirs", Replicas: 1},
+		{Name: "ours model replicas=1", Replicas: 1, APIServer: ModelServer}, {Name: "ours model replicas=4", Replicas: 4, APIServer: ModelServer},
+	} {
+		row.Add(Run{Figures: Figures{Capacity: float64(100 + row.Replicas)}})
+		r.Rows = append(r.Rows, &row)
+	}
+	want := []curve{{"ours", plotter.XYs{{X: 1, Y: 101}, {X: 16, Y: 116}}}, {"ours model", plotter.XYs{{X: 1, Y: 101}, {X: 4, Y: 104}}}}
+	if diff := cmp.Diff(want, r.curves(), cmp.AllowUnexported(curve{})); diff != "" {
+		t.Error(diff)
+	}
+	charts, err := r.charts()
+	if err != nil || len(charts) != 1 || !strings.Contains(string(charts[0].SVG), "ours model") || !strings.Contains(r.method(), "model") {
+		t.Errorf("%d plots and %v, by this method: %s", len(charts), err, r.method())
 	}
 }
 

@@ -70,10 +70,22 @@ func (r *Report) grids() []grid {
 }
 
 func (r *Report) method() string {
-	if runs := len(r.Rows[0].Runs); runs > 1 {
-		return fmt.Sprintf("Medians of %d runs (of faults, the worst) on %s.", runs, r.Machine)
+	models := 0
+	for _, row := range r.Rows {
+		if row.APIServer == ModelServer {
+			models++
+		}
 	}
-	return fmt.Sprintf("One run on %s.", r.Machine)
+	server := "a real API server"
+	if models == len(r.Rows) {
+		server = "a model of the API server"
+	} else if models > 0 {
+		server += ", and a model of it in the rows named so"
+	}
+	if runs := len(r.Rows[0].Runs); runs > 1 {
+		return fmt.Sprintf("Medians of %d runs (of faults, the worst) on %s, with %s.", runs, r.Machine, server)
+	}
+	return fmt.Sprintf("One run on %s, with %s.", r.Machine, server)
 }
 
 // WriteTable writes the report for a terminal.

@@ -1,10 +1,13 @@
 package trial
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
+	"runtime/pprof"
 	"sync"
+	"time"
 
 	"oarlock.dev/oarlock/bench/internal/environment"
 	"oarlock.dev/oarlock/bench/internal/fleet"
@@ -16,7 +19,18 @@ const (
 	profileSeconds = "5"
 )
 
-// startProfiles saves CPU profiles of the embedded API server and of each replica, one after another, until stopped.
+func ownProfile() ([]byte, error) {
+	var profile bytes.Buffer
+	length, _ := time.ParseDuration(profileSeconds + "s") // It is valid.
+	if err := pprof.StartCPUProfile(&profile); err != nil {
+		return nil, err
+	}
+	time.Sleep(length)
+	pprof.StopCPUProfile()
+	return profile.Bytes(), nil
+}
+
+// startProfiles saves CPU profiles of the harness, the embedded API server and each replica, one after another, until stopped.
 func (t *trial) startProfiles(ctx context.Context) (stop func()) {
 	if t.Profiles == "" {
 		return func() {}
@@ -36,7 +50,8 @@ func (t *trial) startProfiles(ctx context.Context) (stop func()) {
 			}
 		})
 	}
-	if t.Environment.Remote == nil {
+	keep("harness", func() bool { return false }, ownProfile)
+	if t.env.Embedded() {
 		keep("apiserver", func() bool { return false }, func() ([]byte, error) {
 			return environment.Send(ctx, t.env.Client.Discovery().RESTClient().Get().AbsPath(profilePath).Param("seconds", profileSeconds))
 		})

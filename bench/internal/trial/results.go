@@ -103,7 +103,10 @@ func (t *trial) addCosts(f report.Figures, used usage, steps float64) {
 		f[report.ControllerCPU] += milliseconds(u.CPU) / steps
 		f[report.BusiestCPU] = max(f[report.BusiestCPU], milliseconds(u.CPU)/steps)
 	}
-	if t.Environment.Remote == nil {
+	if busiest := f[report.BusiestCPU]; busiest > 0 && t.Fleet.Engine == fleet.Oarlock && !t.Preload {
+		f[report.Capacity] = 1000 / busiest
+	}
+	if t.env.Embedded() {
 		f[report.APIServerCPU] = milliseconds(used.apiServer) / steps
 	}
 	if writes, ok := f[report.EtcdWrites]; ok {

@@ -83,6 +83,7 @@ func Run(ctx context.Context, plan Plan) (run report.Run, err error) {
 	t := &trial{Plan: plan, fail: fail, recorder: track.NewRecorder()}
 	t.job, t.recorder.PodsAreDeleted = t.newJob(), plan.Main.Collected
 	t.Progress("starting", "")
+	plan.Environment.Fail = fail
 	if t.env, err = environment.Open(ctx, plan.Environment); err != nil {
 		return run, cmp.Or(context.Cause(ctx), err)
 	}
