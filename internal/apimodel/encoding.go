@@ -126,7 +126,8 @@ func decodeInto(body []byte, into runtime.Object) error {
 
 func encodeList(selected selection, items []*version, revision int64, f format) []byte {
 	kind, about := kinds[selected.resource], metav1.ListMeta{ResourceVersion: strconv.FormatInt(revision, 10)}
-	if selected.shards != nil {
+	// A real server selects custom resources too, but does not say so.
+	if selected.shards != nil && !isCustom(selected.resource) {
 		about.ShardInfo = &metav1.ShardInfo{Selector: selected.shards.String()}
 	}
 	if f&onlyMetadata != 0 {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -20,6 +21,10 @@ func TestAShardSelectorPicksByUID(t *testing.T) {
 			whole, ctx := workflows(config), t.Context()
 			partial := metadata.NewForConfigOrDie(config).Resource(client.Resource("workflows")).Namespace(namespace)
 			options := metav1.ListOptions{LabelSelector: "of=shards", ShardSelector: upperHalf}
+			builtIn := must(pods(config).list(ctx, options)).(*corev1.PodList)
+			if builtIn.ShardInfo == nil || builtIn.ShardInfo.Selector != upperHalf {
+				t.Errorf("a list of pods names the selector %v", builtIn.ShardInfo)
+			}
 			from := must(whole.list(ctx, options)).GetResourceVersion()
 			var upper []string
 			for i := 0; len(upper) < 3 || i-len(upper) < 3; i++ {
@@ -41,8 +46,8 @@ func TestAShardSelectorPicksByUID(t *testing.T) {
 					t.Errorf("the watch brought %s, and not %s", got, name)
 				}
 			}
-			if !maps.Equal(listed, want) || list.ShardInfo == nil || list.ShardInfo.Selector != upperHalf {
-				t.Errorf("the list has %v and %v, and not %v", listed, list.ShardInfo, upper)
+			if !maps.Equal(listed, want) || list.ShardInfo != nil {
+				t.Errorf("the list of workflows has %v and %v, and not %v alone", listed, list.ShardInfo, upper)
 			}
 		})
 	}
