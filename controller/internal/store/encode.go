@@ -70,8 +70,9 @@ func (d *Document) Encode() (Encoding, error) {
 		return Encoding{JSON: e.join(), Size: size}, nil
 	}
 	e.nodes = nil
-	e.status["compressedNodes"] = d.nodes.pack(maxWorkflowSize - e.size() - len(`"compressedNodes":,`))
-	return Encoding{JSON: e.join(), Size: size}, nil
+	e.status["compressedNodes"] = nil
+	packed := d.nodes.pack(maxWorkflowSize - e.size())
+	return Encoding{JSON: e.joinWith(e.size()+len(packed), d.nodes.packer.appendLast), Size: size}, nil
 }
 
 // parts is an encoded workflow whose status and nodes are not yet joined to the rest. nodes is nil if there are none to join.
@@ -90,13 +91,17 @@ func (e parts) size() int {
 
 // join copies each part once, straight to its place.
 func (e parts) join() []byte {
-	e.top["status"] = nil
+	size := e.size()
 	if e.nodes != nil {
 		e.status["nodes"] = nil
 	}
-	return e.top.appendObject(make([]byte, 0, e.size()), func(out []byte) []byte {
-		return e.status.appendObject(out, e.nodes.appendObject)
-	})
+	return e.joinWith(size, e.nodes.appendObject)
+}
+
+// joinWith has appendNodes write the value of the status's field that is nil.
+func (e parts) joinWith(size int, appendNodes func([]byte) []byte) []byte {
+	e.top["status"] = nil
+	return e.top.appendObject(make([]byte, 0, size), func(out []byte) []byte { return e.status.appendObject(out, appendNodes) })
 }
 
 // metadataToWrite has one empty entry in managedFields. That tells the API server to stop tracking fields, which halves its work.

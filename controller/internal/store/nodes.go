@@ -72,7 +72,7 @@ func (e *nodeEncoder) addPacked(nodes map[string]*api.Node, packed []byte) {
 	for id, node := range nodes {
 		e.add(id, node)
 	}
-	e.packer.last = packed
+	e.packer = packer{last: packed, current: true}
 }
 
 func (e *nodeEncoder) keeps(n *encodedNode) bool {

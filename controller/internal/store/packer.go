@@ -32,11 +32,11 @@ var compressors = sync.Pool{New: func() any {
 // It puts the finished nodes first, in the order in which it met them, and keeps that part compressed. The next write
 // goes on from there. The result is one ordinary gzip stream. The zero value has packed nothing.
 type packer struct {
-	// last is the latest result, until a node changes. Other bytes for the same nodes would make a new generation.
-	last []byte
-	// stream is the gzip stream, as far as the longest prefix.
-	stream []byte
-	// prefixes are the places from which it can go on, shortest first.
+	// last is the latest result, and current says that no node has changed since. It is then used again, because other
+	// bytes for the same nodes would make a new generation.
+	last    []byte
+	current bool
+	// prefixes are the places from which its stream can go on, shortest first.
 	prefixes []prefix
 }
 
@@ -51,17 +51,17 @@ type prefix struct {
 
 // forget takes a node that is new, has changed or is gone.
 func (p *packer) forget(n *encodedNode) {
-	p.last = nil
+	p.current = false
 	p.prefixes = slices.DeleteFunc(p.prefixes, func(kept prefix) bool { return 0 < n.place && n.place <= kept.nodes })
 }
 
 // pack returns the nodes compressed, as a JSON string. room is how long that may be.
 func (p *packer) pack(nodes []*encodedNode, memberOf func(*encodedNode) []byte, room int) []byte {
-	if p.last != nil {
+	if p.current {
 		return p.last
 	}
 	resumed := len(p.prefixes) > 0
-	p.last = p.resume(nodes, memberOf)
+	p.last, p.current = p.resume(nodes, memberOf), true
 	if len(p.last) > room && resumed {
 		// A stream that is made in one go is a little shorter.
 		p.prefixes = nil
@@ -70,15 +70,22 @@ func (p *packer) pack(nodes []*encodedNode, memberOf func(*encodedNode) []byte, 
 	return p.last
 }
 
+// appendLast appends the latest result to a workflow's JSON. That is kept anyway, so the packer keeps no copy of its own.
+func (p *packer) appendLast(out []byte) []byte {
+	start := len(out)
+	out = append(out, p.last...)
+	p.last = out[start:len(out):len(out)]
+	return out
+}
+
 // resume compresses the nodes that the longest prefix lacks.
 func (p *packer) resume(nodes []*encodedNode, memberOf func(*encodedNode) []byte) []byte {
-	var from prefix
-	if len(p.prefixes) == 0 {
-		p.stream, from.length = []byte(gzipHeader), len(gzipHeader)
-	} else {
+	from, stream := prefix{length: len(gzipHeader)}, []byte(gzipHeader)
+	if len(p.prefixes) > 0 {
 		from = p.prefixes[len(p.prefixes)-1]
+		stream, _ = base64.StdEncoding.AppendDecode(make([]byte, 0, len(p.last)), bytes.Trim(p.last, `"`)) // It is of our making.
 	}
-	s := resumeStream(p.stream, from)
+	s := resumeStream(stream, from)
 	var open []*encodedNode
 	for _, n := range nodes {
 		switch {
@@ -100,9 +107,9 @@ func (p *packer) resume(nodes []*encodedNode, memberOf func(*encodedNode) []byte
 	for _, n := range open {
 		s.add(memberOf(n))
 	}
-	p.stream = s.close()
-	quoted := append(make([]byte, 0, base64.StdEncoding.EncodedLen(len(p.stream))+len(`""`)), '"')
-	return append(base64.StdEncoding.AppendEncode(quoted, p.stream), '"')
+	stream = s.close()
+	quoted := append(make([]byte, 0, base64.StdEncoding.EncodedLen(len(stream))+len(`""`)), '"')
+	return append(base64.StdEncoding.AppendEncode(quoted, stream), '"')
 }
 
 // A nodeStream writes a JSON object as gzip. Its writes go to memory, so none fails.
