@@ -127,7 +127,7 @@ func (r *recorder) seePods(ctx context.Context, w *loaded) {
 		if r.givenUp {
 			r.stages.ForgetEnded()
 		}
-		seen := r.stages.SeePods(w.wf, w.engine.OpenPods(), func(n *api.Node) *corev1.Pod { return r.podOf(w, n) }, r.view.now)
+		seen := r.stages.SeePods(w.wf, w.engine.OpenPods(), func(name string) *corev1.Pod { return r.view.ByName[name] }, r.view.now)
 		if r.diagnostics != nil && !r.givenUp {
 			r.askKubelets(ctx, w, seen)
 		}

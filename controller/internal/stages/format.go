@@ -51,21 +51,30 @@ func idOf(workflow, key string) string {
 // Encode returns the record to store in a workflow, in at most room bytes. It is empty if there is nothing to store.
 // If not all steps fit, those that tell least are given up for good, so that the Recorder is bounded too.
 func (r *Recorder) Encode(wf *api.Workflow, room int) string {
-	var entries []entry
+	entries := make([]*entry, 0, len(r.steps))
 	for id, s := range r.steps {
-		// The next owner can tell the rest of an open step from its pod.
-		if key, ok := keyOf(wf.Name, id); ok && len(s.sequence) > 0 && (!s.open() || s.hasCause()) {
-			entries = append(entries, entry{id: id, key: key, step: s, worth: s.worth(wf.Status.Nodes[id]), length: s.length()})
+		e := s.entry
+		if e == nil {
+			if e = newEntry(wf, id, s.sequence); r.pods[id] == nil && r.waits[id] == nil {
+				s.entry = e
+			}
+		}
+		if e != nil {
+			e.worth = e.rank(wf.Status.Nodes[id])
+			entries = append(entries, e)
 		}
 	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(b.worth, a.worth), cmp.Compare(b.length, a.length), strings.Compare(a.key, b.key))
+	slices.SortFunc(entries, func(a, b *entry) int {
+		if order := cmp.Or(cmp.Compare(b.worth, a.worth), cmp.Compare(b.length, a.length)); order != 0 {
+			return order
+		}
+		return strings.Compare(a.id, b.id)
 	})
-	e := encoder{origin: wf.CreationTimestamp.Time, room: min(room, MaxSize), indexes: map[string]int{}}
-	e.entries = strconv.AppendInt([]byte(version+" "), e.origin.Unix(), 10)
+	e := encoder{room: min(room, MaxSize), indexes: make(map[string]int, len(entries))}
+	e.entries = strconv.AppendInt([]byte(version+" "), wf.CreationTimestamp.Unix(), 10)
 	header := len(e.entries)
 	for i, next := range entries {
-		if !e.add(next.key, next.sequence) {
+		if !e.add(next) {
 			r.giveUp(entries[i:])
 			break
 		}
@@ -73,36 +82,83 @@ func (r *Recorder) Encode(wf *api.Workflow, room int) string {
 	if len(e.entries) == header {
 		return ""
 	}
-	return string(e.entries) + string(e.causes)
+	return e.String()
 }
 
-func (r *Recorder) giveUp(entries []entry) {
+func (r *Recorder) giveUp(entries []*entry) {
 	for _, e := range entries {
-		if !e.open() {
+		if !r.steps[e.id].open() {
 			delete(r.steps, e.id)
 		}
 	}
 }
 
+// An entry is one step's part of the record.
 type entry struct {
-	*step
-	id, key string
-	worth   int
-	length  time.Duration
+	id string
+	// text lacks the numbers of the causes, which depend on the other entries.
+	text   []byte
+	causes []placedCause
+
+	hasCause bool
+	worth    int
+	length   time.Duration
+}
+
+// A placedCause is a cause, and the place in an entry's text at which its number goes.
+type placedCause struct {
+	at    int
+	cause string
+}
+
+// newEntry returns nil for a step that is not to be stored.
+func newEntry(wf *api.Workflow, id string, stages sequence) *entry {
+	// The next owner can tell the rest of an open step from its pod.
+	if len(stages) == 0 || stages.open() && !stages.hasCause() {
+		return nil
+	}
+	key, ok := keyOf(wf.Name, id)
+	if !ok {
+		return nil
+	}
+	ticks := func(t time.Time) int64 { return int64(t.Truncate(tick).Sub(wf.CreationTimestamp.Time) / tick) }
+	e := &entry{id: id, hasCause: stages.hasCause(), length: stages.length()}
+	at := ticks(stages[0].Start)
+	text := strconv.AppendInt(append(make([]byte, 0, 48), ";"+key+"="...), at, 10)
+	for i, s := range stages {
+		start, end, last := ticks(s.Start), ticks(later(s.Start, s.End)), i == len(stages)-1
+		if start > at {
+			text = strconv.AppendInt(append(text, ",_"...), start-at, 10)
+		}
+		if at = end; end == start && !last {
+			continue
+		}
+		text = append(text, ',', letters[slices.Index(kinds, s.Kind)])
+		if !s.open() {
+			text = strconv.AppendInt(text, end-start, 10)
+		}
+		// The cause of a step's last stage may be why it failed, however soon.
+		if s.Cause != "" && (!s.brief() || last) {
+			text = append(text, ':')
+			e.causes = append(e.causes, placedCause{len(text), s.Cause})
+		}
+	}
+	e.text = text
+	return e
 }
 
 func (s sequence) hasCause() bool {
 	return slices.ContainsFunc(s, func(stage Stage) bool { return stage.Cause != "" && !stage.brief() })
 }
 
-// worth ranks steps: the workflow itself, then failures, then waits that have a cause, and then the rest.
-func (s sequence) worth(n *api.Node) int {
+// rank gives a step's worth: the workflow itself, then failures, then waits that have a cause, and then the rest.
+func (e *entry) rank(n *api.Node) int {
 	switch {
 	case n == nil:
 		return 3
 	case n.Phase.Unsuccessful():
 		return 2
-	case s.hasCause():
+	case e.hasCause:
 		return 1
 	}
 	return 0
@@ -114,44 +170,41 @@ func (s sequence) length() time.Duration {
 }
 
 type encoder struct {
-	origin          time.Time
-	room            int
-	entries, causes []byte
-	indexes         map[string]int
+	room    int
+	entries []byte
+	// causes are in the order of their numbers, and take causesSize bytes with their line breaks.
+	causes     []string
+	causesSize int
+	indexes    map[string]int
 }
 
-func (e *encoder) ticks(t time.Time) int64 { return int64(t.Truncate(tick).Sub(e.origin) / tick) }
-
 // add appends one node's entry, and reports whether it fitted. If not, nothing more may be added.
-func (e *encoder) add(key string, stages sequence) bool {
-	at := e.ticks(stages[0].Start)
-	entries, causes := strconv.AppendInt(append(e.entries, ";"+key+"="...), at, 10), e.causes
-	for i, s := range stages {
-		start, end, last := e.ticks(s.Start), e.ticks(later(s.Start, s.End)), i == len(stages)-1
-		if start > at {
-			entries = strconv.AppendInt(append(entries, ",_"...), start-at, 10)
+func (e *encoder) add(next *entry) bool {
+	entries, causes, size, copied := e.entries, e.causes, e.causesSize, 0
+	for _, c := range next.causes {
+		index, known := e.indexes[c.cause]
+		if !known {
+			index = len(causes)
+			e.indexes[c.cause], causes, size = index, append(causes, c.cause), size+len("\n")+len(c.cause)
 		}
-		if at = end; end == start && !last {
-			continue
-		}
-		entries = append(entries, ',', letters[slices.Index(kinds, s.Kind)])
-		if !s.open() {
-			entries = strconv.AppendInt(entries, end-start, 10)
-		}
-		// The cause of a step's last stage may be why it failed, however soon.
-		if s.Cause == "" || s.brief() && !last {
-			continue
-		}
-		if _, known := e.indexes[s.Cause]; !known {
-			e.indexes[s.Cause], causes = len(e.indexes), append(causes, "\n"+s.Cause...)
-		}
-		entries = strconv.AppendInt(append(entries, ':'), int64(e.indexes[s.Cause]), 10)
+		entries, copied = strconv.AppendInt(append(entries, next.text[copied:c.at]...), int64(index), 10), c.at
 	}
-	if len(entries)+len(causes) > e.room {
+	if entries = append(entries, next.text[copied:]...); len(entries)+size > e.room {
 		return false
 	}
-	e.entries, e.causes = entries, causes
+	e.entries, e.causes, e.causesSize = entries, causes, size
 	return true
+}
+
+func (e *encoder) String() string {
+	var record strings.Builder
+	record.Grow(len(e.entries) + e.causesSize)
+	record.Write(e.entries)
+	for _, cause := range e.causes {
+		record.WriteByte('\n')
+		record.WriteString(cause)
+	}
+	return record.String()
 }
 
 // decode reads a workflow's record. It leaves out what it cannot read, and what a copy or a retry has left behind.

@@ -24,6 +24,10 @@ type step struct {
 	listed, startedUp time.Time
 	// noPod is what the node last said of why it has no pod.
 	noPod holdUp
+	// podName is empty until it has been needed.
+	podName string
+	// entry is kept from one commit to the next, while nothing follows the step.
+	entry *entry
 }
 
 // A holdUp is a node's message, and the stage that it stands for. To work that out is slow, and a fan-out has many.

@@ -28,7 +28,7 @@ func (r *Recorder) Load(wf *api.Workflow, openPods []string, now time.Time) {
 	steps := decode(wf)
 	for id, s := range r.steps {
 		if s.isOf(wf, id) {
-			steps[id] = s
+			steps[id], s.podName, s.entry = s, "", nil
 		}
 	}
 	slow := map[string]bool{}
@@ -78,8 +78,9 @@ func (r *Recorder) openStep(among map[string]*step, id string) *step {
 	if r.steps[id] == nil {
 		r.steps[id] = &step{}
 	}
-	among[id] = r.steps[id]
-	return among[id]
+	s := r.steps[id]
+	among[id], s.entry = s, nil
+	return s
 }
 
 // Seen is what a look at the pods has found.
@@ -92,10 +93,12 @@ type Seen struct {
 	RecheckAt time.Time
 }
 
-// SeePods brings the stages of Pod nodes up to date. podOf returns nil for a node that has no pod.
-func (r *Recorder) SeePods(wf *api.Workflow, openPods []string, podOf func(*api.Node) *corev1.Pod, now time.Time) (seen Seen) {
+// SeePods brings the stages of Pod nodes up to date. podNamed returns nil if there is no such pod.
+func (r *Recorder) SeePods(wf *api.Workflow, openPods []string, podNamed func(string) *corev1.Pod, now time.Time) (seen Seen) {
 	for _, id := range openPods {
-		r.openStep(r.pods, id)
+		if r.pods[id] == nil {
+			r.openStep(r.pods, id)
+		}
 	}
 	for id := range r.slow {
 		if r.pods[id] == nil {
@@ -113,7 +116,10 @@ func (r *Recorder) SeePods(wf *api.Workflow, openPods []string, podOf func(*api.
 		if n.StartedAt.IsZero() {
 			continue
 		}
-		s.follow(locks, n, podOf(n), now)
+		if s.podName == "" {
+			s.podName = wf.PodName(n)
+		}
+		s.follow(locks, n, podNamed(s.podName), now)
 		if n.Phase.Finished() {
 			delete(r.pods, id)
 			seen.Ended = append(seen.Ended, n)
@@ -152,7 +158,7 @@ func (r *Recorder) Ungated(p *corev1.Pod, now time.Time) {
 func (r *Recorder) Explain(nodeID string, p *corev1.Pod, events EventList) {
 	if s := r.steps[nodeID]; s != nil && events.Began.After(s.listed) {
 		s.explain(p, events.Of(s.pod))
-		s.listed = events.Began
+		s.listed, s.entry = events.Began, nil
 	}
 }
 

@@ -36,9 +36,32 @@ func BenchmarkAFanOutThatWaits(b *testing.B) {
 			}
 			open := s.openPods()
 			for b.Loop() {
-				s.SeePods(s.wf, open, func(*api.Node) *corev1.Pod { return nil }, at(5))
+				s.SeePods(s.wf, open, func(string) *corev1.Pod { return nil }, at(5))
 				s.commit()
 			}
 		})
+	}
+}
+
+func TestACommitMakesNothingAgainForStepsThatHaveNotChanged(t *testing.T) {
+	s := newScene()
+	for i := range 600 {
+		n := &api.Node{ID: fmt.Sprint("w-", i), Name: fmt.Sprint(i), Type: api.TypePod, Phase: api.Pending, StartedAt: stored(0)}
+		s.wf.Status.Nodes[n.ID] = n
+	}
+	s.pod = nil
+	s.see(1)
+	for i := range 300 {
+		s.wf.Status.Nodes[fmt.Sprint("w-", i)].Phase = api.Succeeded
+	}
+	s.see(3)
+	s.commit()
+	first, open := s.wf.Annotations[api.AnnotationTimeline], s.openPods()
+	allocations := testing.AllocsPerRun(3, func() {
+		s.SeePods(s.wf, open, func(string) *corev1.Pod { return nil }, at(3))
+		s.commit()
+	})
+	if got := s.wf.Annotations[api.AnnotationTimeline]; got != first || len(got) < 3000 || allocations > 50 {
+		t.Errorf("%v allocations made a record of %d bytes, after one of %d", allocations, len(got), len(first))
 	}
 }

@@ -51,7 +51,7 @@ func (s *scene) openPods() (ids []string) {
 }
 
 func (s *scene) see(now float64) Seen {
-	return s.SeePods(s.wf, s.openPods(), func(*api.Node) *corev1.Pod { return s.pod }, at(now))
+	return s.SeePods(s.wf, s.openPods(), func(string) *corev1.Pod { return s.pod }, at(now))
 }
 
 func (s *scene) commit() { s.wf.Annotations[api.AnnotationTimeline] = s.Encode(s.wf, MaxSize) }

@@ -46,11 +46,11 @@ func earlier(a, b time.Time) time.Time {
 
 // Staged takes the stages that a reconcile has left open, by node ID. The workflow's own is under "".
 func (w *Workflow) Staged(open iter.Seq2[string, stages.Stage]) {
-	first := firstWaits(w.current.waits)
+	first := newFirstWaits(w.current.waits)
 	var found waits
 	var forRoom map[string]cause
 	for id, stage := range open {
-		c := causeOf(stage, *cmp.Or(first[id], &engine.Wait{}))
+		c := causeOf(stage, first.of(id, stage.Kind))
 		if c != running {
 			found = found.with(c, cmp.Or(stage.Start, w.current.now))
 		}
@@ -81,13 +81,32 @@ func (w *Workflow) Staged(open iter.Seq2[string, stages.Stage]) {
 	w.gauges.waits = found
 }
 
-// firstWaits returns each node's first wait, which is the one that its stage tells of.
-func firstWaits(all []engine.Wait) map[string]*engine.Wait {
-	first := make(map[string]*engine.Wait, len(all))
-	for i := range slices.Backward(all) {
-		first[all[i].NodeID] = &all[i]
+// firstWaits finds each node's first wait, which is the one that its stage tells of. Most reconciles need none.
+type firstWaits struct {
+	all []engine.Wait
+	// blames says that some wait is for a container that cannot start.
+	blames bool
+	// byNode is nil until it is needed.
+	byNode map[string]*engine.Wait
+}
+
+func newFirstWaits(all []engine.Wait) firstWaits {
+	blames := func(w engine.Wait) bool { return w.Kind == engine.WaitPod && statustext.BlamesContainer(w.Cause) }
+	return firstWaits{all: all, blames: slices.ContainsFunc(all, blames)}
+}
+
+// of returns the zero Wait if the node has none, or if causeOf would make nothing of it for that kind of stage.
+func (f *firstWaits) of(id string, stage stages.Kind) engine.Wait {
+	if stage != stages.Queued && !f.blames {
+		return engine.Wait{}
 	}
-	return first
+	if f.byNode == nil {
+		f.byNode = make(map[string]*engine.Wait, len(f.all))
+		for i := range slices.Backward(f.all) {
+			f.byNode[f.all[i].NodeID] = &f.all[i]
+		}
+	}
+	return *cmp.Or(f.byNode[id], &engine.Wait{})
 }
 
 // countEndOfWait counts a step that has got the room that it waited for, and returns the cause to remember for it.
