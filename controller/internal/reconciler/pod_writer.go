@@ -28,6 +28,8 @@ const (
 	// ungateBatch is how many pods are ungated between looks for a newer workflow, which may be a terminate.
 	// It bounds the pods that start after one has been seen.
 	ungateBatch = 16
+	// cleanUpBatch is how many other writes are made before their replies are recorded, and so leave memory.
+	cleanUpBatch = 128
 	// pollInterval is how often a pod that no watch covers is read.
 	pollInterval = time.Second
 )
@@ -80,7 +82,9 @@ func (w *podWriter) apply(ctx context.Context, action func(*corev1.Pod) fence.Ac
 		}
 	}
 	w.unprotectPVCs(ctx, others)
-	errs = append(errs, w.send(ctx, others))
+	for batch := range slices.Chunk(others, cleanUpBatch) {
+		errs = append(errs, w.send(ctx, batch))
+	}
 	return errors.Join(errs...)
 }
 
@@ -99,6 +103,7 @@ func (w *podWriter) send(ctx context.Context, writes []*podWrite) error {
 	})
 	for _, write := range writes {
 		w.record(write)
+		write.pod, write.after = nil, nil // A fan-out's would stay in memory until its last write.
 	}
 	return err
 }

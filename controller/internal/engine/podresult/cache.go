@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine/flow"
@@ -35,7 +36,9 @@ type Cache struct {
 
 // reading is a pod and what it was found to say.
 type reading struct {
+	// pod is nil if it was gated. Such a version is soon replaced, and a fan-out would keep hundreds of them in memory.
 	pod     *corev1.Pod
+	uid     types.UID
 	report  *wire.Report
 	outcome pod.Outcome
 	// replaced says that the node has given this pod up, and awaits another.

@@ -69,7 +69,7 @@ func (rd *Reader) shutDown(n *api.Node) {
 // readPod moves one node on by what is known of its pod.
 func (rd *Reader) readPod(n *api.Node, fact need.PodFact) {
 	last := rd.Cache.readings[n.ID]
-	if last != nil && last.replaced && fact.Pod != nil && fact.Pod.UID == last.pod.UID {
+	if last != nil && last.replaced && fact.Pod != nil && fact.Pod.UID == last.uid {
 		return
 	}
 	if n.AwaitsPod() {
@@ -94,7 +94,7 @@ func (rd *Reader) readPod(n *api.Node, fact need.PodFact) {
 	case fact.Unmarked && rd.needsMarks(n, fact.Pod):
 		rd.losePod(n, "pod "+fact.Pod.Name+" lost its annotations, without which its result cannot be read")
 	case fact.Pod != nil:
-		rd.takeOutcome(n, rd.assess(n, fact, last))
+		rd.takeOutcome(n, fact.Pod, rd.assess(n, fact, last))
 	default:
 		delete(rd.Cache.readings, n.ID)
 	}
@@ -119,7 +119,10 @@ func (rd *Reader) needsMarks(n *api.Node, own *corev1.Pod) bool {
 // which may be nil.
 func (rd *Reader) assess(n *api.Node, fact need.PodFact, last *reading) *pod.Outcome {
 	if last == nil || last.pod != fact.Pod || last.report != fact.Report || !last.outcome.RecheckAt.IsZero() {
-		last = &reading{pod: fact.Pod, report: fact.Report, outcome: pod.Assess(fact.Pod, fact.Report, rd.Clock.Now)}
+		last = &reading{uid: fact.Pod.UID, report: fact.Report, outcome: pod.Assess(fact.Pod, fact.Report, rd.Clock.Now)}
+		if !api.Gated(fact.Pod) {
+			last.pod = fact.Pod
+		}
 		rd.Cache.readings[n.ID] = last
 	}
 	if last.outcome.NeedsReport && rd.Asker.ReportIsLost(n.ID) {
@@ -169,12 +172,12 @@ func gateMessage(n *api.Node, fact need.PodFact) string {
 }
 
 // takeOutcome replaces a node's pod, finishes the node, or notes that it lags behind the pod.
-func (rd *Reader) takeOutcome(n *api.Node, outcome *pod.Outcome) {
+func (rd *Reader) takeOutcome(n *api.Node, own *corev1.Pod, outcome *pod.Outcome) {
 	mayRestart := rd.Restart.Enabled && n.FailedPodRestarts < rd.Restart.MaxRestarts
 	switch {
 	case outcome.Restartable && mayRestart, outcome.HelperMissing:
 		rd.replacePod(n, "restarting after: "+outcome.Message, 1)
-	case outcome.Phase == api.Error && rd.dropMissingInputs(n):
+	case outcome.Phase == api.Error && rd.dropMissingInputs(n, own):
 		rd.replacePod(n, "the last one found that optional inputs are missing", 0)
 	case outcome.Phase.Finished():
 		outcome, saved := rd.saveResult(n, *outcome)
@@ -219,8 +222,8 @@ func (rd *Reader) saveResult(n *api.Node, outcome pod.Outcome) (pod.Outcome, flo
 
 // dropMissingInputs records the optional inputs that a node's pod could not find as not supplied, and
 // reports whether there were any.
-func (rd *Reader) dropMissingInputs(n *api.Node) bool {
-	rest := pod.WithoutMissingInputs(n.Inputs, rd.Cache.readings[n.ID].pod)
+func (rd *Reader) dropMissingInputs(n *api.Node, own *corev1.Pod) bool {
+	rest := pod.WithoutMissingInputs(n.Inputs, own)
 	if rest != nil {
 		rd.Cache.graph.Update(n.ID, func(n *api.Node) { n.Inputs = rest })
 	}
