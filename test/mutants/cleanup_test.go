@@ -9,6 +9,8 @@ var cleanupMutants = []mutant{
 		edit{internal + "cron/release.go", `policy == spec.Replace && index > 0`, never}),
 	tested("counting a result that a reply shows", "TestAResultThatOnlyTheReplyToAPatchShowsIsCounted",
 		edit{internal + "cron/reconcile.go", `r.children[ref.UID].finished()`, never}),
+	tested("a burst delaying only counts", "TestABurstHoldsUpNoCountThatMatters",
+		edit{internal + "cron/burst.go", `!rest.equal(stored)`, never}),
 	tested("removing an overdue hold", "TestAHoldIsLeftToTheWorkflowsOwnerUntilItIsOverdue",
 		edit{internal + "cron/release.go", `d.now.Sub(wf.CreationTimestamp.Time).Abs() >= releaseGrace`,
 			`(SAME) && !(REMOVED && d.now.Sub(wf.CreationTimestamp.Time) < time.Minute)`}),

@@ -23,6 +23,7 @@ type Cache struct {
 	children map[store.Key]childSet
 	parents  map[types.UID]store.Key
 	uses     templateUses
+	bursts   bursts
 	// cronsAt and childrenAt are how far the watches have come.
 	cronsAt, childrenAt store.Version
 }
@@ -37,7 +38,8 @@ type cachedCron struct {
 func NewCache() *Cache {
 	return &Cache{
 		crons: map[store.Key]*cachedCron{}, children: map[store.Key]childSet{}, parents: map[types.UID]store.Key{},
-		uses: templateUses{map[store.Key][]types.NamespacedName{}, map[types.NamespacedName]map[store.Key]bool{}},
+		bursts: bursts{},
+		uses:   templateUses{map[store.Key][]types.NamespacedName{}, map[types.NamespacedName]map[store.Key]bool{}},
 	}
 }
 
@@ -109,7 +111,7 @@ func (c *Cache) ChildSeen(wf *store.Object) []store.Key {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.childrenAt = max(c.childrenAt, versionOf(wf))
-	return c.putChild(wf)
+	return append(c.putChild(wf), c.bursts.takeIfOver(wf.Namespace)...)
 }
 
 // ChildLeft takes a workflow that went out of the watch's sight.
@@ -117,7 +119,7 @@ func (c *Cache) ChildLeft(wf *store.Object) []store.Key {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.childrenAt = max(c.childrenAt, versionOf(wf))
-	return c.dropChild(wf.UID)
+	return append(c.dropChild(wf.UID), c.bursts.takeIfOver(wf.Namespace)...)
 }
 
 // ChildrenListed takes a consistent list.
@@ -132,6 +134,8 @@ func (c *Cache) ChildrenListed(all []*store.Object, at store.Version) []store.Ke
 	for _, wf := range all {
 		c.putChild(wf)
 	}
+	// Those that waited are woken with all the others.
+	maps.DeleteFunc(c.bursts, func(_ string, b *burst) bool { return b.held == 0 })
 	c.mu.Unlock()
 	return c.Keys()
 }
@@ -166,6 +170,8 @@ func (c *Cache) putChild(wf *store.Object) (wake []store.Key) {
 	if c.children[parent] == nil {
 		c.children[parent] = childSet{}
 	}
+	c.bursts.count(c.children[parent][wf.UID], -1)
+	c.bursts.count(next, 1)
 	c.children[parent][wf.UID], c.parents[wf.UID] = next, parent
 	// A running workflow changes with each of its commits, which are of no interest to its CronWorkflow.
 	if known && !old.held && !old.finished() && !next.held && !next.finished() {
@@ -179,6 +185,7 @@ func (c *Cache) dropChild(uid types.UID) []store.Key {
 	if !known {
 		return nil
 	}
+	c.bursts.count(c.children[parent][uid], -1)
 	delete(c.parents, uid)
 	delete(c.children[parent], uid)
 	if len(c.children[parent]) == 0 {

@@ -21,6 +21,7 @@
 // A [Cache] may be behind, which costs at worst a refused write.
 //
 // reconcile.go does the three steps, from what snapshot.go reads. decide.go and actions.go make the decisions, with no I/O.
+// burst.go lets the count of a result wait while many workflows are being started.
 // blocked.go says which CronWorkflows cannot start any, and gauges.go reports them.
 // The package starts no goroutine, and reaches the world only through [store.Objects] and [Environment].
 package cron

@@ -74,6 +74,10 @@ func (r *reconcile) run(ctx context.Context, ownedSince time.Time) (next time.Ti
 		next = d.next()
 	}
 	r.decided, r.paused, r.block = true, d.isPaused(), d.block()
+	// Starting workflows comes before counting their results.
+	if until := d.countBy(stored); due.IsZero() && !until.IsZero() && r.Cache.awaitBurst(r.key) {
+		return sooner(next, until), nil
+	}
 	if !d.equal(stored) {
 		if err := r.commit(ctx, snapshot, d); err != nil {
 			return time.Time{}, err

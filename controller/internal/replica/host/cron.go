@@ -22,7 +22,8 @@ import (
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
-// cronWorkers is how many CronWorkflows of each namespace a replica reconciles at once.
+// cronWorkers is how many CronWorkflows of each namespace a replica reconciles at once. Many more make the API server's
+// watches fall behind in a burst, and a held workflow's owner waits for those.
 const cronWorkers = 8
 
 // crons runs the CronWorkflows of a replica's shards. One cache holds those of every shard, and each shard reconciles its own.
