@@ -3,6 +3,7 @@ package environment
 import (
 	"net/http"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
 	"oarlock.dev/oarlock/internal/kubeclient"
@@ -17,7 +18,22 @@ func newSameProtocol(config *rest.Config) (s sameProtocol, err error) {
 		return s, err
 	}
 	s.http1, err = kubeclient.HTTP1TransportFor(config)
+	keepConnections(s.http1)
 	return s, err
+}
+
+// maxIdleConnections is more than any fleet keeps open.
+const maxIdleConnections = 4096
+
+// keepConnections lets a transport keep as many connections as all replicas together do. client-go keeps enough for one, and
+// the API server would pay for a handshake with many a write.
+func keepConnections(transport http.RoundTripper) {
+	switch t := transport.(type) {
+	case *http.Transport:
+		t.MaxIdleConns, t.MaxIdleConnsPerHost = maxIdleConnections, maxIdleConnections
+	case utilnet.RoundTripperWrapper:
+		keepConnections(t.WrappedRoundTripper())
+	}
 }
 
 func (s sameProtocol) RoundTrip(r *http.Request) (*http.Response, error) {
