@@ -33,6 +33,7 @@ func newClients(o Options) (clients, error) {
 	timeouts := replica.NewWriteTimeouts(o.WriteTimeout, o.MaxWriteTimeout)
 	unlimited := replica.Transport{Next: telemetry.KubernetesTransport(authenticated), Timeouts: timeouts}
 	limited := unlimited
+	limited.Backpressure = true
 	if o.QPS > 0 {
 		limited.Limiter = rate.NewLimiter(rate.Limit(o.QPS), o.Burst)
 	}

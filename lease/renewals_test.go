@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -115,6 +116,39 @@ func TestASilentStreamCostsOneRenewal(t *testing.T) {
 	renew(t.Context())
 	if n := seen.streams.Load(); n != 2 {
 		t.Errorf("%d streams were opened", n)
+	}
+}
+
+func TestRenewalsComeFasterOnlyInTrouble(t *testing.T) {
+	for name, c := range map[string]struct {
+		takes time.Duration
+		// Of each so many renewals, only the first is answered.
+		oneIn, want int32
+	}{
+		"prompt":      {time.Millisecond, 1, 60},
+		"slow":        {500 * time.Millisecond, 1, 177},
+		"mostly lost": {time.Millisecond, 6, 175},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &Session{deadline: time.Now().Add(ttl - margin)}
+			s.ctx, s.end = context.WithCancelCause(t.Context())
+			var sent atomic.Int32
+			s.renewals.Go(func() {
+				s.keepAlive(func(context.Context) (int64, error) {
+					if sent.Add(1)%c.oneIn != 1%c.oneIn {
+						return 0, context.DeadlineExceeded
+					}
+					time.Sleep(c.takes)
+					return int64(ttl / time.Second), nil
+				}, ttl)
+			})
+			time.Sleep(time.Minute + time.Second/10)
+			if n := sent.Load(); !s.Live() || n < c.want-5 || n > c.want+5 {
+				t.Errorf("%s: %d renewals in a minute, and the session's end: %v", name, n, context.Cause(s.ctx))
+			}
+			s.end(errClosed)
+			s.renewals.Wait()
+		})
 	}
 }
 

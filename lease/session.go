@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -20,8 +21,10 @@ const (
 	revokeTimeout = time.Second
 	// renewalsPerTTL is low, since each renewal wakes an idle process.
 	renewalsPerTTL = 4
-	// retriesPerTTL applies while a renewal is unanswered. It lets several in a row fail without loss.
+	// retriesPerTTL applies after a renewal that was not answered promptly. It lets several in a row fail without loss.
 	retriesPerTTL = 12
+	// promptly is longer than an answer takes unless etcd, the network or this process is overloaded.
+	promptly = 50 * time.Millisecond
 	// margin is taken off each deadline, for clocks that run at different rates and for requests on their way.
 	margin = 300 * time.Millisecond
 )
@@ -116,13 +119,17 @@ func (s *Session) Close() error {
 // keepAlive renews the lease until the session ends. It does not wait for one renewal before it sends
 // the next, so a silent etcd member costs one renewal and a slow one costs none.
 func (s *Session) keepAlive(send renewFunc, ttl time.Duration) {
-	every := ttl / renewalsPerTTL
-	for wait := untilMultiple(every); s.sleep(wait); {
-		// If the last renewal had been answered, the deadline would be later than this.
-		if wait = untilMultiple(every); s.timeLeft() < ttl-margin-every*3/2 {
+	var troubled atomic.Bool
+	for wait := untilMultiple(ttl / renewalsPerTTL); s.sleep(wait); {
+		if wait = untilMultiple(ttl / renewalsPerTTL); troubled.Swap(true) {
 			wait = ttl / retriesPerTTL
 		}
-		s.renewals.Go(func() { s.renew(send) })
+		began := time.Now()
+		s.renewals.Go(func() {
+			if s.renew(send) && time.Since(began) < promptly {
+				troubled.Store(false)
+			}
+		})
 	}
 	s.end(errExpired)
 }
@@ -139,7 +146,7 @@ func (s *Session) sleep(d time.Duration) bool {
 	return s.Live()
 }
 
-func (s *Session) renew(send renewFunc) {
+func (s *Session) renew(send renewFunc) (answered bool) {
 	ctx, cancel := context.WithTimeout(s.ctx, s.timeLeft())
 	defer cancel()
 	sent := time.Now()
@@ -148,7 +155,7 @@ func (s *Session) renew(send renewFunc) {
 		s.end(errRevoked)
 	}
 	if err != nil {
-		return
+		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -156,6 +163,7 @@ func (s *Session) renew(send renewFunc) {
 	if next := deadlineAfter(sent, ttl); time.Now().Before(s.deadline) && next.After(s.deadline) {
 		s.deadline = next
 	}
+	return true
 }
 
 // deadlineAfter counts the TTL from when the request was sent. etcd counts from when it arrived, so this deadline comes first.

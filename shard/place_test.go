@@ -104,14 +104,13 @@ func TestConstraintsHoldAndTheRestIsLevel(t *testing.T) {
 			}
 		}
 		for i := range placed {
-			if !slices.Contains(replicas, placed[i]) {
-				fail("a shard has no replica")
-			}
 			if placed[i] != previous[i] {
 				moves++
 			}
 		}
 		switch {
+		case slices.ContainsFunc(placed, func(replica string) bool { return !slices.Contains(replicas, replica) }):
+			fail("a shard has no replica")
 		case moves != needed:
 			fail("shards moved in vain")
 		case slices.Contains(replicas, previous[pinned]) && placed[pinned] != previous[pinned]:

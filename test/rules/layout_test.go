@@ -112,6 +112,7 @@ var layers = []layer{
 	{"cleanup/artifactgc", sequential},
 
 	// The process that they run in.
+	{"replica/backpressure", unrestricted},
 	{"replica/queue", unrestricted},
 	{"replica/informer", unrestricted},
 	{"migrate/argowatch", unrestricted},

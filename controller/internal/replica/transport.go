@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
+	"oarlock.dev/oarlock/controller/internal/replica/backpressure"
 	"oarlock.dev/oarlock/controller/internal/replica/watchdog"
 )
 
@@ -25,11 +26,13 @@ func withLease(ctx context.Context, live func() bool) context.Context {
 
 // Transport carries all of a replica's requests to the API server. It sits below
 // client-go's retries, so it sees every attempt at a write, and it checks the
-// lease last, after any wait for the limiter.
+// lease last, after any wait for the limiter or for CPU.
 type Transport struct {
 	Next http.RoundTripper
 	// Limiter, if set, paces all but watches.
 	Limiter *rate.Limiter
+	// Backpressure holds requests back while the process is short of CPU.
+	Backpressure bool
 	// Timeouts bound a write, and the reading of its reply.
 	Timeouts *WriteTimeouts
 }
@@ -67,6 +70,9 @@ func (t *Transport) admit(request *http.Request) error {
 			return err
 		}
 		metrics.LimiterWait.Observe(time.Since(start))
+	}
+	if t.Backpressure {
+		backpressure.Wait(ctx)
 	}
 	if live, ok := ctx.Value(liveKey{}).(func() bool); ok && isWrite(request) && !live() {
 		metrics.Fenced.Inc("lease")

@@ -15,6 +15,8 @@ var (
 	HandOvers   = counter("oarlock_shard_handovers_total", "Terms of ownership that ended: drained, aborted, lost or failed.", "how")
 	Unowned     = histogram("oarlock_shard_unowned_seconds",
 		"How long a shard had no working owner before this replica started on it.", unownedBuckets)
+	Backpressure = histogram("oarlock_backpressure_wait_seconds",
+		"How long a reconcile or a request was held back because the replica was short of CPU.", waitBuckets)
 	Fenced = counter("oarlock_fenced_writes_total",
 		"Writes held back because the lease had run out, or by a later owner's stamp.", "fence")
 )

@@ -1,10 +1,12 @@
 package queue
 
 import (
+	"context"
 	"sync"
 	"time"
 
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
+	"oarlock.dev/oarlock/controller/internal/replica/backpressure"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -106,6 +108,7 @@ func (p *Pool) take() (it *item) {
 // work is one worker. It reconciles an item, and then whatever may run next, until nothing may.
 func (p *Pool) work(it *item) {
 	for it != nil {
+		backpressure.Wait(context.Background())
 		next := it.queue.reconcile(it.key)
 		metrics.QueueDuration.Observe(time.Since(it.startedAt), p.name)
 		p.mu.Lock()
