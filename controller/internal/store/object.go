@@ -1,8 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strconv"
 
@@ -51,12 +53,22 @@ func (o *Object) UnmarshalJSON(data []byte) error {
 	return o.decodeMetadata()
 }
 
+// errMetadataRead ends the reading of an object early.
+var errMetadataRead = errors.New("the metadata has been read")
+
+// decodeMetadata reads no further than the metadata, which the API server puts before the spec and the status.
 func (o *Object) decodeMetadata() error {
-	envelope := struct {
-		Metadata *metav1.ObjectMeta `json:"metadata"`
-	}{&o.ObjectMeta}
-	err := json.Unmarshal(o.JSON, &envelope)
+	d := json.NewDecoder(bytes.NewReader(o.JSON))
+	err := eachMember(d, func(name json.Token) error {
+		if name != "metadata" {
+			return d.Decode(new(json.RawMessage))
+		}
+		return cmp.Or(d.Decode(&o.ObjectMeta), errMetadataRead)
+	})
 	o.ManagedFields = nil
+	if errors.Is(err, errMetadataRead) {
+		return nil
+	}
 	return err
 }
 

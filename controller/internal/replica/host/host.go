@@ -82,7 +82,7 @@ func New(o Options) *Host {
 		images: image.NewResolver(client),
 		events: events.NewSender(client, o.Replica, o.Log),
 	}
-	h.intake = &intake{source: source, active: h.active, sharded: o.ShardedWatches, lists: informer.NewListLimit(o.MaxLists)}
+	h.intake = &intake{source: source, active: h.active, sharded: o.ShardedWatches, catchUps: informer.NewListLimit(1), lists: informer.NewListLimit(o.MaxLists)}
 	h.crons = &crons{
 		source: source, active: h.active, workers: queue.NewPool(metrics.CronQueue, cronWorkers),
 		options: cron.Options{API: source.Kube, Cache: cron.NewCache(), Env: h.env, Zone: time.Local, UpSince: o.UpSince},

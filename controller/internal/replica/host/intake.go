@@ -27,6 +27,8 @@ type intake struct {
 	sharded bool
 	// lists bounds the lists of the shards that are starting.
 	lists informer.ListLimit
+	// catchUps allows one list of the new workflows at a time. Each makes the API server look through every workflow.
+	catchUps informer.ListLimit
 }
 
 // selector matches the unfinished workflows that have no valid shard label yet, and that no CronWorkflow is holding back.
@@ -56,7 +58,7 @@ func (in *intake) startShard(ctx context.Context, group *sync.WaitGroup, s *acti
 		return
 	}
 	i := in.informer(func() []*activeShard { return []*activeShard{s} }, func(number int) bool { return number == s.term.Shard })
-	i.Shards = store.ShardSelector(s.term.Shard, len(in.active))
+	i.Shards, i.Limit = store.ShardSelector(s.term.Shard, len(in.active)), in.lists
 	i.Start(ctx, group)
 }
 
@@ -95,7 +97,9 @@ func (in *intake) passList(s *activeShard, all []*store.Object, at store.Version
 // catchUp lists the new workflows for a shard whose term has just begun, since the informer dropped that shard's until then.
 func (in *intake) catchUp(ctx context.Context, s *activeShard) {
 	informer.Backoff.Retry(ctx, func() bool {
-		err := in.lists.Do(ctx, func() error { return in.listFor(ctx, s) })
+		err := in.catchUps.Do(ctx, func() error {
+			return in.lists.Do(ctx, func() error { return in.listFor(ctx, s) })
+		})
 		if err != nil && ctx.Err() == nil {
 			s.supervisor.Log.Warn("Cannot list new workflows", "error", err)
 		}
@@ -103,15 +107,12 @@ func (in *intake) catchUp(ctx context.Context, s *activeShard) {
 	})
 }
 
-// listFor makes the list for catchUp. Where lists are limited, it also serves every other shard whose term began before it.
+// listFor makes the list for catchUp. It also serves every other shard whose term began before it.
 func (in *intake) listFor(ctx context.Context, s *activeShard) error {
 	if s.intakeListed.Load() {
 		return nil
 	}
-	served := []*activeShard{s}
-	if in.lists != nil {
-		served = append(served, in.active.all()...)
-	}
+	served := append(in.active.all(), s)
 	list, err := in.source.Kube.List(ctx, store.Workflows, in.source.Namespace, metav1.ListOptions{LabelSelector: in.selector()})
 	if err != nil {
 		return err
