@@ -14,30 +14,30 @@ const (
 	loadWindow = 5 * time.Second
 )
 
-// Load returns how many nodes of huge workflows the shard has lately reconciled in a second.
-// A reconcile goes through all of a workflow's nodes, so a huge workflow that only waits adds nothing.
+// Load returns the share of the time that the shard has lately spent in reconciles of huge workflows.
+// Two that are reconciled all the time make 2, and one that only waits makes 0.
 func (r *Reconciler) Load() float64 { return r.load.add(0, r.Env.Now()) }
 
 // A loadMeter is an exponential moving average.
 type loadMeter struct {
-	mu        sync.Mutex
-	perSecond float64
-	at        time.Time
+	mu   sync.Mutex
+	load float64
+	at   time.Time
 }
 
 // count adds a reconcile. The workflow is nil if it was not loaded.
-func (m *loadMeter) count(w *loaded, now time.Time) {
+func (m *loadMeter) count(w *loaded, began, ended time.Time) {
 	if w != nil && len(w.wf.Status.Nodes) >= hugeNodes {
-		m.add(len(w.wf.Status.Nodes), now)
+		m.add(ended.Sub(began), ended)
 	}
 }
 
-func (m *loadMeter) add(nodes int, now time.Time) (perSecond float64) {
+func (m *loadMeter) add(busy time.Duration, now time.Time) (load float64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if now.After(m.at) {
-		m.perSecond, m.at = m.perSecond*math.Exp(-now.Sub(m.at).Seconds()/loadWindow.Seconds()), now
+		m.load, m.at = m.load*math.Exp(-now.Sub(m.at).Seconds()/loadWindow.Seconds()), now
 	}
-	m.perSecond += float64(nodes) / loadWindow.Seconds()
-	return m.perSecond
+	m.load += busy.Seconds() / loadWindow.Seconds()
+	return m.load
 }

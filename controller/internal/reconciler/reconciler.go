@@ -165,7 +165,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key store.Key) (time.Time, e
 		err = errors.Join(err, catchPanic(func() error { return restorer.reserve(ctx, key) }))
 	}
 	mem.observer.End(err, r.Env.Now())
-	r.load.count(mem.loaded, now)
+	r.load.count(mem.loaded, now, r.Env.Now())
 	if asPanic(err) != nil {
 		metrics.Errors.Inc(metrics.OperationPanic)
 	}

@@ -16,5 +16,7 @@
 // and the shard is then claimed afresh. The loss of the session, or of Argo's
 // leader Lease, aborts every term; a new session follows once all have stopped.
 //
+// The leader keeps the members level, except for those that keep losing their shards (losses.go) or run a huge workflow (loads.go).
+//
 // [Transport] refuses a shard's writes once the session may have run out. [ArgoLease] keeps Argo's controller from working.
 package replica
