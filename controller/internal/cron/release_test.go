@@ -30,7 +30,7 @@ func TestAHoldIsLeftToTheWorkflowsOwnerUntilItIsOverdue(t *testing.T) {
 		t.Errorf("released: %v", released)
 	}
 	w.now = overdue
-	o.reconcile()
+	o.Reconcile(w.Context(), w.key)
 	w.expect("1", "")
 	if released := o.Cache.Released(w.key); len(released) > 0 {
 		t.Errorf("released with no hold: %v", released)
