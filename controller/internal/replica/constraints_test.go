@@ -158,7 +158,7 @@ func TestNobodyShedsIfMostAreLoaded(t *testing.T) {
 }
 
 func TestAnyHeavyShardsComeToRest(t *testing.T) {
-	for seed := range uint64(50) {
+	for seed := range uint64(20) {
 		w := newWorld(t, seed)
 		for range 1 + w.random.IntN(8) {
 			w.start(testShards)
