@@ -62,6 +62,7 @@ func (r *reconcile) decide(ctx context.Context) error {
 	// that template's pod, which may be waiting for this workflow.
 	if !r.cfg.Finishing || w.wf.Annotations[api.AnnotationCreator] != "" {
 		f.OpenBatch()
+		f.FitBatch(w.engine.MeanNodeSize())
 	}
 	if r.mem.baseline != nil {
 		f.Answers[baselineNeed] = engine.Answer{Baseline: r.mem.baseline}

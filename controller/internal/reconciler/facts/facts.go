@@ -29,6 +29,9 @@ const MaxRounds = 32
 // would keep the first ones waiting behind their gates.
 const minBatch = 64
 
+// maxBatchBytes bounds the values that go into one batch's pods, which stay in memory until the commit.
+const maxBatchBytes = 4 << 20
+
 // Kept is the part of the facts that lasts from one reconcile to the next. The maps are keyed by node ID.
 type Kept struct {
 	CreateFailures map[string]CreateFailure
@@ -95,6 +98,11 @@ func (f *Facts) OpenBatch() {
 		}
 	}
 	f.batch = min(max(minBatch, len(f.index.Workflow.Status.Nodes)/2), f.index.MaxGated()-waiting)
+}
+
+// FitBatch makes the batch smaller if the workflow's nodes are large, since their pods may be too.
+func (f *Facts) FitBatch(nodeSize int) {
+	f.batch = min(f.batch, max(minBatch, maxBatchBytes/max(1, nodeSize)))
 }
 
 // UseRoom takes a number of pods out of the batch.
