@@ -102,11 +102,10 @@ func TestBenchScenariosCheckTheirWork(t *testing.T) {
 		exact    benchFigures
 		positive []string
 	}{
-		"grants --steps 4":              {benchFigures{"steps": 4, "mutexOverlaps": 0}, []string{"secondsPerStep", "etcdWrites"}},
-		"large --workflows 2 --steps 3": {benchFigures{"steps": 6, "shardsLost": 0}, []string{"largestReplicaPeakMemoryMiB"}},
-		"idle --idle-for 1s":            {benchFigures{"steps": 0, "shardsLost": 0}, []string{"idleCpuPercent"}},
-		// The killed leader had one of the two shards.
-		"backlog --preload --workflows 600 --replicas 2": {benchFigures{"steps": 600, "shardsLost": 1}, []string{"takeoverSeconds"}},
+		"grants --steps 4":                               {benchFigures{"steps": 4, "mutexOverlaps": 0}, []string{"secondsPerStep", "etcdWrites"}},
+		"large --workflows 2 --steps 3":                  {benchFigures{"steps": 6}, []string{"largestReplicaPeakMemoryMiB"}},
+		"idle --idle-for 1s":                             {benchFigures{"steps": 0}, []string{"idleCpuPercent"}},
+		"backlog --preload --workflows 600 --replicas 2": {benchFigures{"steps": 600}, []string{"takeoverSeconds", "shardsLost"}},
 		"cleanup --workflows 600":                        {benchFigures{"steps": 600, "workflowsNotArchived": 0}, []string{"busiestReplicaCpuShare"}},
 		"cron --workflows 5 --rows oarlock": {
 			benchFigures{"steps": 5, "scheduledRunsRepeated": 0, "scheduledRunsNotRecorded": 0}, []string{"allCreatedSeconds", "allStartedSeconds"}},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"oarlock.dev/oarlock/bench/internal/fleet"
 	"oarlock.dev/oarlock/bench/internal/load"
 	"oarlock.dev/oarlock/bench/internal/report"
 	"oarlock.dev/oarlock/bench/internal/track"
@@ -27,6 +28,12 @@ func (b *backlog) setUp(ctx context.Context) error {
 	}
 	if err := b.preload(ctx, originals); err != nil {
 		return err
+	}
+	// On a busy machine the storing can cost a replica its lease.
+	if b.Fleet.Engine == fleet.Oarlock {
+		if err := b.env.Cluster.WaitReady(ctx); err != nil {
+			return err
+		}
 	}
 	return b.awaitQuiet(ctx)
 }
