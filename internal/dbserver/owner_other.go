@@ -8,5 +8,6 @@ import "syscall"
 type owner struct{}
 
 func newOwner() (owner, error)                 { return owner{}, nil }
+func (owner) tempDir() string                  { return "" }
 func (owner) give(string) error                { return nil }
 func (owner) attributes() *syscall.SysProcAttr { return nil }

@@ -25,6 +25,14 @@ func newOwner() (owner, error) {
 	return owner{&syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}, nil
 }
 
+// tempDir is not $TMPDIR for another user, who may be unable to reach that.
+func (o owner) tempDir() string {
+	if o.credential == nil {
+		return os.TempDir()
+	}
+	return "/tmp"
+}
+
 func (o owner) give(path string) error {
 	if o.credential == nil {
 		return nil

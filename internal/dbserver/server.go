@@ -46,13 +46,13 @@ type Server struct {
 // start starts a server once prepare has made its data and said how it runs.
 func start(kind string, prepare func(*Server) error) (_ *Server, err error) {
 	s := &Server{Kind: kind, Port: freePort(), stop: func() {}}
-	if s.dir, err = os.MkdirTemp("", "oarlock-"+kind); err != nil {
+	if s.owner, err = newOwner(); err != nil {
 		return nil, err
 	}
-	if s.owner, err = newOwner(); err == nil {
-		err = s.owner.give(s.dir)
+	if s.dir, err = os.MkdirTemp(s.owner.tempDir(), "oarlock-"+kind); err != nil {
+		return nil, err
 	}
-	if err == nil {
+	if err = s.owner.give(s.dir); err == nil {
 		err = prepare(s)
 	}
 	if err == nil {

@@ -22,7 +22,10 @@ type Report struct {
 }
 
 // The API servers that a row can run on.
-const RealServer, ModelServer = "real", "model"
+const (
+	RealServer  = "real"
+	ModelServer = "model"
+)
 
 // ReplicasTag comes before the number of replicas, in the name of a row that differs from others in that.
 const ReplicasTag = " replicas="
