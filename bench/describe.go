@@ -72,8 +72,8 @@ func (o Options) notes(s scenario) []string {
 	add(o.Peer != "" && s.job == trial.Submitted && !s.collected && linger(o.Documents) == 0,
 		"Argo labels under ten finished pods a second. Those that it had put off were labelled by the harness: "+
 			"the writes and the API server's CPU count as Argo's, and its controller is spared the work.")
-	add(o.models(), "The model runs in the harness, and its CPU counts as the harness's. It shows what the replicas cost, "+
-		"and its speeds and waits say nothing of a cluster.")
+	add(o.models(), "The model runs in the harness, and its CPU counts as the harness's. It shows how the replicas divide the work. "+
+		"They use less CPU on it than on a real server, and its speeds and waits say nothing of a cluster.")
 	add(len(o.Replicas) > 1 && s.job != trial.Idle && !o.preloads(s),
 		"The steps a second with a core each are not measured: they are those at which the busiest replica would fill its core.")
 	add(o.RealPods, "What an executor writes from inside a real pod does not pass the proxy, and is not counted.")
