@@ -26,6 +26,7 @@
 // The rest is made once by [New], and shared by all of the replica's shards:
 //
 //	intake.go        the watch of new workflows, which have no shard label yet
+//	starts.go        which shards are still filling their caches
 //	cron.go          the informers and the workers of CronWorkflows
 //	environment.go   what a reconciler takes from its process, such as the clock and image look-ups
 //	templates.go     the cache of WorkflowTemplates and ClusterWorkflowTemplates

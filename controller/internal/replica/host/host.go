@@ -53,6 +53,7 @@ type Host struct {
 	source     informer.Source
 	active     activeShards
 	workers    *queue.Pool
+	starts     shardStarts
 	intake     *intake
 	crons      *crons
 	env        *environment

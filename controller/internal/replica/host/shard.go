@@ -39,6 +39,8 @@ type activeShard struct {
 	queue, cronQueue *queue.Queue
 	// scheduler is nil until the shard's CronWorkflows are reconciled.
 	scheduler atomic.Pointer[cron.Scheduler]
+	// inherited holds the workflows of the first list, until they are queued. One that changes, or has pods, is queued sooner.
+	inherited []store.Key
 	// intakeListed says that the reconciler has been given a list of the intake that began during this term.
 	intakeListed atomic.Bool
 }
@@ -79,16 +81,24 @@ func (h *Host) RunShard(ctx context.Context, term reconciler.Term, windDown <-ch
 	})
 
 	group.Go(func() { h.crons.runShard(reconcileCtx, watchCtx.Done(), s) })
+	started, allStarted := h.starts.begin()
+	defer started()
 	h.intake.startShard(watchCtx, &group, s)
 	s.taskResultInformer().Start(watchCtx, &group)
 	// Pods are listed after workflows, so that what is known of a pod is never older than the workflow that it is judged against.
 	if sleep.Until(watchCtx, s.workflowInformer(h.intake.lists).Start(watchCtx, &group)) &&
 		sleep.Until(watchCtx, s.podInformer(h.intake.lists, h.options.Shards).Start(watchCtx, &group)) {
 		working()
+		started()
 		if term.Abandoned && telemetry.Tracing() {
 			group.Go(func() { s.resendTraces(watchCtx) })
 		}
-		group.Go(func() { s.cleanUp.Run(watchCtx, term.Permits, s.supervisor) })
+		group.Go(func() {
+			awaitStarts(watchCtx, allStarted)
+			s.queue.Add(s.inherited, queue.Low)
+			s.inherited = nil
+			s.cleanUp.Run(watchCtx, term.Permits, s.supervisor)
+		})
 		s.queue.Open(func(key store.Key) time.Time { return s.reconcile(reconcileCtx, key, abort) })
 	}
 	if !waitForGroup(reconcileCtx, &group) {
@@ -124,8 +134,13 @@ func (s *activeShard) workflowInformer(lists informer.ListLimit) informer.Inform
 	i.Limit = lists
 	// Only metadata is watched, since nearly every event is the echo of our own commit. For the rest, the reconciler reads the workflow.
 	i.Watch = s.source.Metadata(store.Workflows, i.Labels).Watch
+	first := true
 	i.OnList = func(all []*store.Object, at store.Version) {
-		s.queue.Add(s.reconciler.WorkflowsListed(all, at), queue.Low)
+		if keys := s.reconciler.WorkflowsListed(all, at); first {
+			s.inherited, first = keys, false
+		} else {
+			s.queue.Add(keys, queue.Low)
+		}
 	}
 	i.OnUpdate = func(wf *store.Object) { s.wake(s.reconciler.WorkflowSeen(wf)) }
 	i.OnDelete = func(wf *store.Object) { s.wake(s.reconciler.WorkflowLeft(wf)) }
