@@ -115,6 +115,8 @@ var reconcilerMutants = []mutant{
 		edit{internal + "reconciler/reconcile_act.go", `r.mem.failures > 0`, never}),
 	tested("completing pods in a namespace that stays busy", "TestPodsAreCompletedLaterWhileOtherWorkflowsAreBusy",
 		edit{internal + "reconciler/reconcile_act.go", `latest := since.Add(`, `latest := r.now.Add(`}),
+	tested("seeing first to what a client asked for during a hand-over", "TestANewOwnerFirstSeesToWhatAClientAskedForMeanwhile",
+		edit{internal + "reconciler/history/checkpoint.go", `ok && wf.GetGeneration() > last.generation`, never}),
 	tested("looking at every UID in an event", "TestOnlyEventsThatAreSurelyAnothersAreLeftOut",
 		edit{internal + "store/shards.go", `line, found = after, true`, `line, found = nil, true`}),
 	tested("dropping a template that changes while it is read", "TestATemplateThatChangesWhileItIsReadIsNotKept",

@@ -10,6 +10,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/locks"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
+	"oarlock.dev/oarlock/controller/internal/reconciler/history"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
 
@@ -35,6 +36,11 @@ func (r *Reconciler) WorkflowsListed(list []*store.Object, at store.Version) []s
 	r.firstList.CompareAndSwap(0, uint64(at))
 	r.watchLag.Watched(at, r.Env.Now())
 	return append(r.takeList(list, at, r.hasShardLabel), awaited...)
+}
+
+// Edited returns those of the listed workflows that a client has changed since their last commit. Somebody is waiting for them.
+func Edited(list []*store.Object) []store.Key {
+	return keysWhere(list, func(wf *store.Object) bool { return history.Edited(wf) }, (*store.Object).Key)
 }
 
 // IntakeListed takes a consistent list of the shard's workflows that have no valid shard label.

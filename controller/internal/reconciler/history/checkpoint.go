@@ -67,6 +67,12 @@ func Checkpoint(wf *api.Workflow, stamp string, edited bool) string {
 	return fmt.Sprintf(checkpointFormat, generation, steps.started, steps.finished, checksum(wf.Name, stamp))
 }
 
+// Edited reports whether a client has changed a workflow's spec or status since its last commit, as a resume or a terminate does.
+func Edited(wf metav1.Object) bool {
+	last, ok := checkpointOf(wf)
+	return ok && wf.GetGeneration() > last.generation
+}
+
 // Restored reports whether a workflow was created from a copy of a running one of the same name, as from a backup.
 // Until its first commit, the stamp of the original shows that. From then on api.AnnotationRestored does.
 func Restored(wf metav1.Object) bool {

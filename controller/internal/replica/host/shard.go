@@ -39,7 +39,7 @@ type activeShard struct {
 	queue, cronQueue *queue.Queue
 	// scheduler is nil until the shard's CronWorkflows are reconciled.
 	scheduler atomic.Pointer[cron.Scheduler]
-	// inherited holds the workflows of the first list, until they are queued. One that changes, or has pods, is queued sooner.
+	// inherited holds the workflows of the first list, until they are queued. One that a client changes, or that has pods, is queued sooner.
 	inherited []store.Key
 	// intakeListed says that the reconciler has been given a list of the intake that began during this term.
 	intakeListed atomic.Bool
@@ -93,13 +93,13 @@ func (h *Host) RunShard(ctx context.Context, term reconciler.Term, windDown <-ch
 		if term.Abandoned && telemetry.Tracing() {
 			group.Go(func() { s.resendTraces(watchCtx) })
 		}
+		s.queue.Open(func(key store.Key) time.Time { return s.reconcile(reconcileCtx, key, abort) })
 		group.Go(func() {
 			awaitStarts(watchCtx, allStarted)
 			s.queue.Add(s.inherited, queue.Low)
 			s.inherited = nil
 			s.cleanUp.Run(watchCtx, term.Permits, s.supervisor)
 		})
-		s.queue.Open(func(key store.Key) time.Time { return s.reconcile(reconcileCtx, key, abort) })
 	}
 	if !waitForGroup(reconcileCtx, &group) {
 		log.Warn("Leaving a shard before all its reconciles have returned")
@@ -141,6 +141,7 @@ func (s *activeShard) workflowInformer(lists informer.ListLimit) informer.Inform
 		} else {
 			s.queue.Add(keys, queue.Low)
 		}
+		s.wake(reconciler.Edited(all))
 	}
 	i.OnUpdate = func(wf *store.Object) { s.wake(s.reconciler.WorkflowSeen(wf)) }
 	i.OnDelete = func(wf *store.Object) { s.wake(s.reconciler.WorkflowLeft(wf)) }
