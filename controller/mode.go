@@ -82,6 +82,7 @@ func (p *process) setMode(next mode) {
 // serve runs one mode after another until ctx ends. Between two, the replica leaves the others and
 // starts afresh, so that no watch, cache or term outlives the mode that it was made for.
 func (p *process) serve(ctx context.Context) {
+	defer p.eventSenders.Wait()
 	for ctx.Err() == nil {
 		p.runMode(ctx)
 		p.settings = nil

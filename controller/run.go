@@ -94,12 +94,12 @@ func (p *process) workShards(ctx context.Context, modeUnchanged func(context.Con
 	watchCtx, stopWatches := context.WithCancel(context.WithoutCancel(ctx))
 	var watches sync.WaitGroup
 	watches.Go(func() { h.Run(watchCtx) })
+	p.eventSenders.Go(func() { h.SendEvents(watchCtx) })
 	if !p.simulated {
 		p.watchArgo(watchCtx, &watches, runner.Argo)
 		watches.Go(func() { p.moveNamespaces(ctx) })
 	}
 	runner.Run(ctx)
-	h.FlushEvents(watchCtx)
 	stopWatches()
 	watches.Wait()
 }

@@ -43,6 +43,8 @@ type process struct {
 	watchdog *watchdog.Watchdog
 	// desired is the desired state as it was last read.
 	desired atomic.Pointer[install.DesiredState]
+	// eventSenders outlast their modes, so that one namespace's slow Events do not hold the next mode up.
+	eventSenders sync.WaitGroup
 	// moveDue says that the desired state or the status may ask for a step of a move.
 	moveDue   wakeUp
 	simulated bool

@@ -4,7 +4,8 @@ package mutants
 var cleanupMutants = []mutant{
 	{safeguard: "the hold on a scheduled workflow", edits: []edit{{internal + "cron/reconcile.go", `wf.Labels[api.LabelHeld] =`,
 		`map[bool]map[string]string{false: wf.Labels, true: {}}[REMOVED][api.LabelHeld] =`}}},
-	{safeguard: "releasing only a listed workflow", edits: []edit{{internal + "cron/release.go", `!cron.released()[wf.UID]`, never}}},
+	{safeguard: "releasing only a listed workflow", edits: []edit{{internal + "cron/release.go", `released := cron.released()`,
+		`SAME; if REMOVED { released = map[types.UID]bool{}; c.mu.Lock(); for uid := range c.waiting[key] { released[uid] = true }; c.mu.Unlock() }`}}},
 	tested("terminating before a replacement starts", "TestAWorkflowThatReplacesAnotherIsReleasedOnlyAfterTheTermination",
 		edit{internal + "cron/release.go", `policy == spec.Replace && index > 0`, never}),
 	tested("counting a result that a reply shows", "TestAResultThatOnlyTheReplyToAPatchShowsIsCounted",

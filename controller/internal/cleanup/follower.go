@@ -7,9 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/migrate/marks"
 	"oarlock.dev/oarlock/controller/internal/replica/informer"
@@ -65,10 +62,7 @@ func (c change) version() store.Version { return store.VersionOf(c.wf.ResourceVe
 func (f *follower) watch(ctx context.Context, group *sync.WaitGroup, requirements ...string) bool {
 	i := f.source.Metadata(store.Workflows, f.source.Selector(append(requirements, completed)...))
 	i.Name = "finished workflows"
-	i.List = func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-		now, err := f.source.Kube.CurrentVersion(ctx, store.Workflows, f.source.Namespace)
-		return &store.ObjectList{ListMeta: metav1.ListMeta{ResourceVersion: now}}, err
-	}
+	i.List = f.source.StartNow(store.Workflows)
 	i.OnList = func([]*store.Object, store.Version) { f.endRound() }
 	i.OnUpdate = func(wf *store.Object) { f.changed(change{wf: wf}) }
 	i.OnDelete = func(wf *store.Object) { f.changed(change{wf: wf, gone: true}) }

@@ -20,10 +20,12 @@ import (
 type Cache struct {
 	mu       sync.Mutex
 	crons    map[store.Key]*cachedCron
-	children map[store.Key]childSet
-	parents  map[types.UID]store.Key
-	uses     templateUses
-	bursts   bursts
+	children childSets
+	// waiting holds those of the children that wait for their hold to go.
+	waiting childSets
+	parents map[types.UID]store.Key
+	uses    templateUses
+	bursts  bursts
 	// cronsAt and childrenAt are how far the watches have come.
 	cronsAt, childrenAt store.Version
 }
@@ -37,9 +39,9 @@ type cachedCron struct {
 // NewCache returns an empty cache.
 func NewCache() *Cache {
 	return &Cache{
-		crons: map[store.Key]*cachedCron{}, children: map[store.Key]childSet{}, parents: map[types.UID]store.Key{},
-		bursts: bursts{},
-		uses:   templateUses{map[store.Key][]types.NamespacedName{}, map[types.NamespacedName]map[store.Key]bool{}},
+		crons: map[store.Key]*cachedCron{}, children: childSets{}, parents: map[types.UID]store.Key{},
+		bursts: bursts{}, waiting: childSets{},
+		uses: templateUses{map[store.Key][]types.NamespacedName{}, map[types.NamespacedName]map[store.Key]bool{}},
 	}
 }
 
@@ -167,12 +169,13 @@ func (c *Cache) putChild(wf *store.Object) (wake []store.Key) {
 	if parent.UID == "" {
 		return wake
 	}
-	if c.children[parent] == nil {
-		c.children[parent] = childSet{}
-	}
 	c.bursts.count(c.children[parent][wf.UID], -1)
 	c.bursts.count(next, 1)
-	c.children[parent][wf.UID], c.parents[wf.UID] = next, parent
+	c.parents[wf.UID] = parent
+	c.children.put(parent, next)
+	if c.waiting.remove(parent, wf.UID); next.waiting != nil {
+		c.waiting.put(parent, next)
+	}
 	// A running workflow changes with each of its commits, which are of no interest to its CronWorkflow.
 	if known && !old.held && !old.finished() && !next.held && !next.finished() {
 		return nil
@@ -187,10 +190,8 @@ func (c *Cache) dropChild(uid types.UID) []store.Key {
 	}
 	c.bursts.count(c.children[parent][uid], -1)
 	delete(c.parents, uid)
-	delete(c.children[parent], uid)
-	if len(c.children[parent]) == 0 {
-		delete(c.children, parent)
-	}
+	c.children.remove(parent, uid)
+	c.waiting.remove(parent, uid)
 	return []store.Key{parent}
 }
 

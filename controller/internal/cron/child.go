@@ -26,10 +26,10 @@ type child struct {
 	phase      api.Phase
 	finishedAt time.Time
 
-	// held says that it has api.LabelHeld, and so does not run yet.
+	// held says that it has api.LabelHeld, and so runs only if its CronWorkflow lists it.
 	held                    bool
 	deleting, awaitsArchive bool
-	// waiting is its metadata, if nothing but the hold keeps it from running.
+	// waiting names it, if nothing but the hold keeps it from running. Every replica keeps this, so it is small.
 	waiting *store.Object
 }
 
@@ -39,7 +39,10 @@ func childOf(wf *store.Object) child {
 		deleting: wf.DeletionTimestamp != nil, awaitsArchive: wf.Labels[api.LabelArchiving] == api.ArchivePending,
 	}
 	if c.held && !c.deleting && wf.Labels[api.LabelCompleted] != "true" {
-		c.waiting = &store.Object{ObjectMeta: wf.ObjectMeta}
+		c.waiting = &store.Object{ObjectMeta: metav1.ObjectMeta{
+			Namespace: wf.Namespace, Name: wf.Name, UID: wf.UID, ResourceVersion: wf.ResourceVersion, CreationTimestamp: wf.CreationTimestamp,
+			Labels: map[string]string{api.LabelInstanceID: wf.Labels[api.LabelInstanceID]},
+		}}
 	}
 	if name, at := splitName(wf); name == parentOf(wf).Name {
 		c.scheduled = at
@@ -95,4 +98,20 @@ func (s childSet) sorted() []child {
 	return slices.SortedFunc(maps.Values(s), func(a, b child) int {
 		return cmp.Or(strings.Compare(a.key.Name, b.key.Name), cmp.Compare(a.key.UID, b.key.UID))
 	})
+}
+
+// childSets holds a set for each CronWorkflow that has any.
+type childSets map[store.Key]childSet
+
+func (s childSets) put(parent store.Key, c child) {
+	if s[parent] == nil {
+		s[parent] = childSet{}
+	}
+	s[parent][c.key.UID] = c
+}
+
+func (s childSets) remove(parent store.Key, uid types.UID) {
+	if delete(s[parent], uid); len(s[parent]) == 0 {
+		delete(s, parent)
+	}
 }

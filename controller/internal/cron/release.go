@@ -1,6 +1,7 @@
 package cron
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -37,21 +38,30 @@ func releasedBy(o *store.Object) map[types.UID]bool {
 	return released
 }
 
-// Released returns the metadata of those of a CronWorkflow's held workflows that may run. The owner of each may start it
+// Released names those of a CronWorkflow's held workflows that may run. The owner of each may start it
 // without waiting for the label to go. However stale the cache is, a commit has recorded them, and that is never undone.
 func (c *Cache) Released(key store.Key) (workflows []*store.Object) {
 	c.mu.Lock()
-	cron := c.crons[key]
-	for _, child := range c.children[key] {
-		if child.waiting != nil {
-			workflows = append(workflows, child.waiting)
-		}
-	}
+	cron, anyWaiting := c.crons[key], len(c.waiting[key]) > 0
 	c.mu.Unlock()
-	if cron == nil {
+	if cron == nil || !anyWaiting {
 		return nil
 	}
-	workflows = slices.DeleteFunc(workflows, func(wf *store.Object) bool { return !cron.released()[wf.UID] })
+	released := cron.released()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	waiting := c.waiting[key]
+	// A tenant can make either set large, and this is called for each of their events.
+	candidates := maps.Keys(waiting)
+	if len(released) < len(waiting) {
+		candidates = maps.Keys(released)
+	}
+	for uid := range candidates {
+		if wf := waiting[uid].waiting; wf != nil && released[uid] {
+			workflows = append(workflows, wf)
+		}
+	}
 	slices.SortFunc(workflows, func(a, b *store.Object) int { return a.Key().Compare(b.Key()) })
 	return workflows
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"oarlock.dev/oarlock/controller/internal/replica/backpressure"
 	"oarlock.dev/oarlock/controller/internal/replica/queue"
 	"oarlock.dev/oarlock/controller/internal/store"
 )
@@ -79,4 +80,34 @@ func TestARenewalWaitsBehindFewReconciles(t *testing.T) {
 		return never
 	})
 	f.expectShortRunQueue(t)
+}
+
+func TestAFloodHoldsAnotherNamespaceBackForFewRounds(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var stopped atomic.Bool
+	var passed atomic.Int64
+	var group sync.WaitGroup
+	defer group.Wait()
+	defer stopped.Store(true)
+	for i := range floodSize {
+		group.Go(func() {
+			// Some only compute, which keeps the run queue long.
+			for ; !stopped.Load(); runtime.Gosched() {
+				if i%8 != 0 {
+					backpressure.Wait(t.Context(), "flood")
+					passed.Add(1)
+				}
+			}
+		})
+	}
+	var ahead []int64
+	for range 101 {
+		runtime.Gosched()
+		before := passed.Load()
+		backpressure.Wait(t.Context(), "quiet")
+		ahead = append(ahead, passed.Load()-before)
+	}
+	if slices.Sort(ahead); ahead[len(ahead)/2] > floodSize/8 {
+		t.Errorf("at the median, %d of %d went first", ahead[len(ahead)/2], floodSize)
+	}
 }

@@ -72,7 +72,7 @@ func (t *Transport) admit(request *http.Request) error {
 		metrics.LimiterWait.Observe(time.Since(start))
 	}
 	if t.Backpressure {
-		backpressure.Wait(ctx)
+		backpressure.Wait(ctx, kindOf(request).namespace)
 	}
 	if live, ok := ctx.Value(liveKey{}).(func() bool); ok && isWrite(request) && !live() {
 		metrics.Fenced.Inc("lease")

@@ -10,6 +10,7 @@ package backpressure
 
 import (
 	"context"
+	"hash/crc32"
 	"runtime"
 	runtimemetrics "runtime/metrics"
 	"time"
@@ -28,21 +29,33 @@ const (
 // turns has an element for each caller that is in the run queue. The others wait for it, first come, first served.
 var turns = make(chan struct{}, perRound)
 
+// entrances lets only a few callers of each namespace wait for a turn, so that a flood keeps another namespace
+// waiting for one round. Namespaces share these by a hash.
+var entrances = func() (all [64]chan struct{}) {
+	for i := range all {
+		all[i] = make(chan struct{}, perRound)
+	}
+	return all
+}()
+
 // Wait returns at once if the run queue is short. Otherwise it returns when the caller has had its turn, or ctx has ended.
-func Wait(ctx context.Context) {
+func Wait(ctx context.Context, namespace string) {
 	if !busy() {
 		return
 	}
 	began := time.Now()
-	select {
-	case turns <- struct{}{}:
-		if busy() {
-			runtime.Gosched()
+	defer func() { metrics.Backpressure.Observe(time.Since(began)) }()
+	for _, room := range []chan struct{}{entrances[crc32.ChecksumIEEE([]byte(namespace))%uint32(len(entrances))], turns} {
+		select {
+		case room <- struct{}{}:
+			defer func() { <-room }()
+		case <-ctx.Done():
+			return
 		}
-		<-turns
-	case <-ctx.Done():
 	}
-	metrics.Backpressure.Observe(time.Since(began))
+	if busy() {
+		runtime.Gosched()
+	}
 }
 
 func busy() bool {

@@ -63,8 +63,15 @@ func (e *environment) Publish(workflow store.Key, all []reconciler.Event) {
 	e.events.Publish(workflow, all, e.Config())
 }
 
-// FlushEvents gives the queued Events a few seconds to be sent. Call it after the last term has ended, while Run still runs.
-func (h *Host) FlushEvents(ctx context.Context) { h.env.events.Flush(ctx) }
+// SendEvents sends the shards' Events until ctx ends, and then gives those that are still queued a few seconds.
+func (h *Host) SendEvents(ctx context.Context) {
+	sending, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, func() {
+		defer stop()
+		h.env.events.Flush(sending)
+	})()
+	h.env.events.Run(sending)
+}
 
 // An imageLookUp asks a registry for an image's command in the background. Its answer may be read once done is closed.
 type imageLookUp struct {

@@ -34,7 +34,7 @@ func TestWhatMattersOfABacklogOfEventsIsSentBeforeAStop(t *testing.T) {
 
 	// One call is enough, unless the machine is so busy that it cannot make three writes in that time.
 	for range 10 {
-		if h.FlushEvents(b.Context()); len(b.events(b.namespace, "WorkflowNodeFailed")) > 0 {
+		if h.env.events.Flush(b.Context()); len(b.events(b.namespace, "WorkflowNodeFailed")) > 0 {
 			break
 		}
 	}

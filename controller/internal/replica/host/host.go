@@ -38,7 +38,7 @@ type Options struct {
 	Workers int
 	// Watchdog belongs to the process, since a reconcile that hangs outlasts a Host.
 	Watchdog *watchdog.Watchdog
-	// MaxLists, unless zero, bounds the lists that starting shards have in flight at once.
+	// MaxLists, unless zero, bounds the lists that starting shards have in flight at once. The clean-up then has one more.
 	MaxLists int
 	// ShardedWatches says that the API server heeds a shardSelector.
 	ShardedWatches bool
@@ -47,7 +47,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// A Host holds what the shards of one replica share. Call Run once, and beside it RunShard for each term.
+// A Host holds what the shards of one replica share. Call Run and SendEvents once, and beside them RunShard for each term.
 type Host struct {
 	options    Options
 	source     informer.Source
@@ -83,7 +83,9 @@ func New(o Options) *Host {
 		images: image.NewResolver(client),
 		events: events.NewSender(client, o.Replica, o.Log),
 	}
-	h.intake = &intake{source: source, active: h.active, sharded: o.ShardedWatches, catchUps: informer.NewListLimit(1), lists: informer.NewListLimit(o.MaxLists)}
+	h.intake = &intake{
+		source: source, active: h.active, sharded: o.ShardedWatches, catchUps: informer.NewListLimit(1), lists: informer.NewListLimit(o.MaxLists),
+	}
 	h.crons = &crons{
 		source: source, active: h.active, workers: queue.NewPool(metrics.CronQueue, cronWorkers),
 		options: cron.Options{API: source.Kube, Cache: cron.NewCache(), Env: h.env, Zone: time.Local, UpSince: o.UpSince},
@@ -91,13 +93,13 @@ func New(o Options) *Host {
 	h.diagnostics = diagnostics.NewReader(client, o.Log)
 	h.baselines = baselines.NewFinder(source, h.archive)
 	h.cleanUp = cleanup.New(cleanup.Options{
-		Settings: o.Settings, Shards: o.Shards, InNoShard: notInShardsBelow(o.Shards), Lists: h.intake.lists,
+		Settings: o.Settings, Shards: o.Shards, InNoShard: notInShardsBelow(o.Shards), Lists: informer.NewListLimit(min(o.MaxLists, 1)),
 		Archive: h.archive, LockTables: h.lockTables, Memos: h.memos,
 	})
 	return h
 }
 
-// Run keeps the watches that the shards share, and sends their Events, until ctx ends.
+// Run keeps the watches that the shards share until ctx ends.
 func (h *Host) Run(ctx context.Context) {
 	defer h.archive.Close()
 	defer h.lockTables.Close()
@@ -119,7 +121,6 @@ func (h *Host) Run(ctx context.Context) {
 		everywhere := informer.Source{Kube: h.source.Kube}
 		h.crons.follow(h.env.clusterTemplates.informer(ctx, everywhere, store.ClusterWorkflowTemplates)).Start(ctx, &group)
 	}
-	group.Go(func() { h.env.events.Run(ctx) })
 	group.Go(func() { h.diagnostics.Run(ctx) })
 	group.Go(func() { h.cleanUp.Run(ctx, h.supervisor(h.options.Log)) })
 	waitForGroup(ctx, &group)

@@ -144,6 +144,7 @@ func (b *rig) start(change func(*Options)) *Host {
 	h := New(options)
 	var run sync.WaitGroup
 	run.Go(func() { h.Run(b.Context()) })
+	run.Go(func() { h.env.events.Run(b.Context()) })
 	b.Cleanup(run.Wait)
 	return h
 }

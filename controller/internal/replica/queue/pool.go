@@ -108,7 +108,7 @@ func (p *Pool) take() (it *item) {
 // work is one worker. It reconciles an item, and then whatever may run next, until nothing may.
 func (p *Pool) work(it *item) {
 	for it != nil {
-		backpressure.Wait(context.Background())
+		backpressure.Wait(context.Background(), it.key.Namespace)
 		next := it.queue.reconcile(it.key)
 		metrics.QueueDuration.Observe(time.Since(it.startedAt), p.name)
 		p.mu.Lock()
