@@ -56,9 +56,21 @@ func gunzip(packed string, read func(io.Reader) error) error {
 	return read(io.LimitReader(text, maxExpandedNodes))
 }
 
+// A fullReader fills the whole buffer if it can. Between tokens, a json.Decoder scans all the spaces that it has
+// again after each read, so short reads would make a long run of them cost its square.
+type fullReader struct{ io.Reader }
+
+func (r fullReader) Read(into []byte) (int, error) {
+	n, err := io.ReadFull(r.Reader, into)
+	if n > 0 {
+		return n, nil // A gzip.Reader gives its error again.
+	}
+	return 0, err
+}
+
 // decodeNodes reads a node map one node at a time.
 func (s *Status) decodeNodes(text io.Reader) error {
-	d, nodes := json.NewDecoder(text), map[string]*Node{}
+	d, nodes := json.NewDecoder(fullReader{text}), map[string]*Node{}
 	switch first, err := d.Token(); {
 	case err != nil || first == nil:
 		return err
