@@ -7,8 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
 	"oarlock.dev/oarlock/controller/internal/replica/informer"
@@ -56,8 +54,7 @@ func (p *process) followMode(ctx context.Context, read func(context.Context) err
 // watchConfigMap calls listed once the watch is in place, and changed at each change. It gives up if it may not list
 // the ConfigMap, as under the permissions of an earlier version.
 func (p *process) watchConfigMap(ctx context.Context, group *sync.WaitGroup, name types.NamespacedName, listed, changed func()) {
-	i := informer.Typed(name.Name, p.clients.own.ConfigMaps(name.Namespace))
-	i.Fields = fields.OneTermEqualSelector(metav1.ObjectNameField, name.Name).String()
+	i := informer.ConfigMapsNamed(p.clients.own, name.Namespace, name.Name)
 	i.OnList = func([]*corev1.ConfigMap, store.Version) {
 		listed()
 		changed()

@@ -12,9 +12,11 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -152,6 +154,13 @@ func Typed[T, L runtime.Object](name string, client kubeclient.Listed[T, L]) Inf
 		return client.List(ctx, options)
 	}
 	return Informer[T]{Name: name, List: list, Watch: client.Watch}
+}
+
+// ConfigMapsNamed returns an informer of the ConfigMaps of one name, in a namespace or, if that is empty, in all. It has no handlers yet.
+func ConfigMapsNamed(client *kubeclient.Client, namespace, name string) Informer[*corev1.ConfigMap] {
+	i := Typed(name, client.ConfigMaps(namespace))
+	i.Fields = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+	return i
 }
 
 // A Source says where an installation's custom resources are, and makes informers of them.

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -86,7 +85,7 @@ func (s *Store) apply(data map[string]string, limitChanged func(namespace string
 // argoConfigMap reloads the settings when they change. A bad edit leaves the last good ones in force. So does a deletion,
 // which is often the first half of a replacement: falling back to the defaults would lift every limit and drop the database.
 func (s *Store) argoConfigMap(limitChanged func(namespace string)) informer.Informer[*corev1.ConfigMap] {
-	i := s.configMapsNamed(s.Flags.ArgoNamespace, s.ConfigMap)
+	i := informer.ConfigMapsNamed(s.Kube.Core(), s.Flags.ArgoNamespace, s.ConfigMap)
 	i.OnUpdate = func(configMap *corev1.ConfigMap) {
 		if err := s.apply(configMap.Data, limitChanged); err != nil {
 			s.Log.Error("Keeping the previous settings", "error", err)
@@ -123,16 +122,10 @@ func (s *Store) limits(limitChanged func(namespace string)) informer.Informer[*c
 // repositories follows which namespaces have artifact repositories of their own. Such a repository may ask for every log
 // to be kept. Knowing where there is none spares the workflows of all other namespaces a request to find that out.
 func (s *Store) repositories() informer.Informer[*corev1.ConfigMap] {
-	i := s.configMapsNamed(s.Source().Namespace, storage.RepositoriesConfigMap)
+	i := informer.ConfigMapsNamed(s.Kube.Core(), s.Source().Namespace, storage.RepositoriesConfigMap)
 	return perNamespace(s, i, func(namespace string, configMap *corev1.ConfigMap) {
 		s.edit(namespace, func(own *additions) { own.hasRepositories = configMap != nil })
 	})
-}
-
-func (s *Store) configMapsNamed(namespace, name string) informer.Informer[*corev1.ConfigMap] {
-	i := informer.Typed(name, s.Kube.Core().ConfigMaps(namespace))
-	i.Fields = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
-	return i
 }
 
 type object interface {
