@@ -114,6 +114,7 @@ func run(s *settings, log *slog.Logger) (err error) {
 		return err
 	}
 	runtimetuning.Start(os.Getenv)
+	options.REST.Dial = runtimetuning.Dial
 	go createCRDs(ctx, options.REST, log)
 	return controller.Run(ctx, options)
 }

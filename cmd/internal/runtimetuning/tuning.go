@@ -1,11 +1,14 @@
 // Package runtimetuning fits Go's runtime to a replica's load, so that a replica with a small share of the work has a small cost.
 //
-// Go's defaults suit a process that is busy. In one that is not, two costs stay as they are while the work shrinks:
+// Go's defaults suit a process that is busy. In one that is not, three costs stay as they are while the work shrinks:
 //
 //   - Each event wakes a second thread, which looks for work and finds none. So a replica runs on one thread until it
 //     uses half a core, and then on as many as Go would choose.
 //   - A small heap is collected after every few MiB, and each collection scans the same long-lived objects. So the heap may
 //     always grow by [minHeapGrowth] between collections.
+//   - The first system call after a pause wakes the runtime's monitor thread, which then polls every 20 µs. So on Linux, the
+//     connections that [Dial] makes bypass it. The monitor still wakes for each timer, and so at least as often as the etcd lease
+//     is renewed. Only then does it preempt a goroutine that has been computing since the pause.
 //
 // GOMAXPROCS turns the first off, and GOGC the second.
 package runtimetuning
