@@ -87,6 +87,7 @@ func (p *process) workShards(ctx context.Context, modeUnchanged func(context.Con
 		OnStatus: p.status.update,
 		Log:      p.Log,
 	}
+	runner.Argo.OnCongestion = func(c replica.Congestion) { h.SetWorkers(c.Workers(p.Workers)) }
 	if state := p.mode.split; state != nil {
 		runner.Epochs.Scope.Split, runner.Epochs.Scope.Generation, runner.Adopted = p.mode.splitRef, state.Generation, state.Adopted
 	}

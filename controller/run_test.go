@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -74,6 +75,21 @@ func TestShardsGetAnOwnerWhileTheAPIServerIsSlow(t *testing.T) {
 		time.Sleep(1600 * time.Millisecond) // Two of these outlast a call's first time-out.
 		return r
 	})))
+}
+
+func TestSlowRenewalsCostWorkersUntilTheyAreQuickAgain(t *testing.T) {
+	w := newWorld(t)
+	var delay atomic.Int64
+	delay.Store(int64(600 * time.Millisecond))
+	a := w.start("a", w.withMetrics, func(o *Options) { o.Workers = 4 }, onLeases(func(r *http.Request) *http.Request {
+		if r.Method == http.MethodPatch {
+			time.Sleep(time.Duration(delay.Load()))
+		}
+		return r
+	}))
+	w.await("fewer workers", a.reports("oarlock_workers_limit 2"))
+	delay.Store(0)
+	w.await("all workers", a.reports("oarlock_workers_limit 4"))
 }
 
 func TestStartUpNamesAllThatIsMissingAndKeepsTrying(t *testing.T) {

@@ -22,6 +22,7 @@ import (
 	"oarlock.dev/oarlock/internal/etcdtest"
 	"oarlock.dev/oarlock/internal/install"
 	"oarlock.dev/oarlock/internal/kubeclient"
+	"oarlock.dev/oarlock/telemetry"
 )
 
 const (
@@ -109,6 +110,22 @@ func (r *running) get(path string) (code int, body []byte) {
 	body, err = io.ReadAll(response.Body)
 	must(r.w.t, err)
 	return response.StatusCode, body
+}
+
+// withMetrics has a replica serve its metrics.
+func (w *world) withMetrics(o *Options) {
+	providers, err := telemetry.Start(w.t.Context(), "test", o.Name, slog.New(slog.DiscardHandler))
+	must(w.t, err)
+	w.t.Cleanup(func() { must(w.t, providers.Shutdown(context.Background())) })
+	o.Metrics = providers.Metrics
+}
+
+// reports returns a check that the replica's metrics have that line.
+func (r *running) reports(line string) func() bool {
+	return func() bool {
+		_, body := r.get("/metrics")
+		return strings.Contains(string(body), "\n"+line+"\n")
+	}
 }
 
 func (r *running) status() (status statusReply) {

@@ -36,6 +36,9 @@ type ArgoLease struct {
 	// Check, if set, must succeed at each try. It knows of the controllers that heed no Lease. Changed says when to try at once.
 	Check   func(context.Context, argowatch.Hold) error
 	Changed <-chan struct{}
+	// OnCongestion, if set, is called after each renewal.
+	OnCongestion func(Congestion)
+	congestion   Congestion
 	// outwaited says that Argo may have worked since the last renewal.
 	outwaited bool
 
@@ -65,8 +68,8 @@ func (a *ArgoLease) Keep(ctx context.Context, onTry func(error)) {
 		start := time.Now()
 		err := a.try(ctx, start)
 		retry.finish(time.Now(), err)
-		// The etcd lease is renewed on whole seconds too, so the two share a wake-up.
-		wait := start.Truncate(argoRenewEvery).Add(argoRenewEvery).Sub(start) - time.Since(start)
+		// Each replica keeps its own phase. The API server would have to retry patches that came together, one after another.
+		wait := argoRenewEvery - time.Since(start)
 		if err == nil {
 			a.renewedAt.Store(&start)
 		} else {
@@ -170,6 +173,10 @@ func (a *ArgoLease) renew(ctx context.Context, now time.Time) error {
 	patch := fmt.Appendf(nil, `[
 		{"op": "test", "path": "/spec/holderIdentity", "value": %q},
 		{"op": "add", "path": "/spec/renewTime", "value": %q}]`, a.Identity, now.UTC().Format(metav1.RFC3339Micro))
+	sent := time.Now()
 	_, err := a.Leases.Patch(ctx, a.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+	if a.congestion = a.congestion.After(time.Since(sent)); a.OnCongestion != nil {
+		a.OnCongestion(a.congestion)
+	}
 	return err
 }

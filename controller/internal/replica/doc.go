@@ -18,5 +18,6 @@
 //
 // The leader keeps the members level, except for those that keep losing their shards (losses.go) or run a huge workflow (loads.go).
 //
-// [Transport] refuses a shard's writes once the session may have run out. [ArgoLease] keeps Argo's controller from working.
+// [Transport] refuses a shard's writes once the session may have run out. [ArgoLease] keeps Argo's controller from working,
+// and its renewals show [Congestion] in the API server.
 package replica

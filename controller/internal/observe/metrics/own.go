@@ -15,6 +15,7 @@ var (
 	HandOvers   = counter("oarlock_shard_handovers_total", "Terms of ownership that ended: drained, aborted, lost or failed.", "how")
 	Unowned     = histogram("oarlock_shard_unowned_seconds",
 		"How long a shard had no working owner before this replica started on it.", unownedBuckets)
+	WorkersLimit = gauge("oarlock_workers_limit", "How many workflows of each namespace may be reconciled at once. It falls while the API server is congested.")
 	Backpressure = histogram("oarlock_backpressure_wait_seconds",
 		"How long a reconcile or a request was held back because the replica was short of CPU.", waitBuckets)
 	Fenced = counter("oarlock_fenced_writes_total",

@@ -104,6 +104,7 @@ func (h *Host) Run(ctx context.Context) {
 	defer h.archive.Close()
 	defer h.lockTables.Close()
 	stopGauges := metrics.RegisterCollector(func(reading metrics.Reading) {
+		reading.Add(metrics.WorkersLimit, float64(h.workers.Limit()))
 		h.active.collectLockGauges(reading)
 		h.active.collectWaits(reading, h.env.Now())
 		h.crons.collectGauges(reading)
@@ -129,6 +130,9 @@ func (h *Host) Run(ctx context.Context) {
 func (h *Host) supervisor(log *slog.Logger) supervisor.Supervisor {
 	return supervisor.Supervisor{Watchdog: h.options.Watchdog, API: h.source.Kube, Events: h.env.events, Log: log}
 }
+
+// SetWorkers changes how many workflows of each namespace may be reconciled at once.
+func (h *Host) SetWorkers(n int) { h.workers.SetLimit(n) }
 
 // Workflows returns how many workflows the replica holds.
 func (h *Host) Workflows() (n int) {

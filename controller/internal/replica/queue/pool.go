@@ -2,6 +2,8 @@ package queue
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,11 +25,11 @@ const (
 // A Pool runs the reconciles of several Queues. A worker is a goroutine, which lives only while there is work.
 type Pool struct {
 	// name labels the metrics.
-	name         string
-	perNamespace int
+	name string
 
-	mu         sync.Mutex
-	namespaces map[string]*namespaceQueue
+	mu           sync.Mutex
+	perNamespace int
+	namespaces   map[string]*namespaceQueue
 	// turns holds the namespaces that have a key waiting and room to run it. The first is served next.
 	turns   []*namespaceQueue
 	workers int
@@ -47,6 +49,26 @@ type namespaceQueue struct {
 // NewPool returns a Pool that runs up to perNamespace reconciles of each namespace at once.
 func NewPool(name string, perNamespace int) *Pool {
 	return &Pool{name: name, perNamespace: perNamespace, namespaces: map[string]*namespaceQueue{}}
+}
+
+// Limit returns how many reconciles of each namespace may run at once.
+func (p *Pool) Limit() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.perNamespace
+}
+
+// SetLimit changes that number. Reconciles that are in flight go on.
+func (p *Pool) SetLimit(perNamespace int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	raised := perNamespace > p.perNamespace
+	if p.perNamespace = perNamespace; raised {
+		for _, name := range slices.Sorted(maps.Keys(p.namespaces)) {
+			p.offerTurn(p.namespaces[name])
+		}
+		p.startWorkers()
+	}
 }
 
 // NewQueue returns a Queue that collects keys, and reconciles none until it is opened.

@@ -79,6 +79,16 @@ func TestScheduling(t *testing.T) {
 			time.Sleep(2 * time.Second)
 			q.Add(keys("a/1"), High)
 		}, "a/1@0s a/1@2s"},
+		"a lower limit lets reconciles in flight end": {2, nil, func(q *Queue, open func()) {
+			q.Add(keys("a/1 a/2 a/3 a/4"), High)
+			open()
+			q.pool.SetLimit(1)
+		}, "a/1@0s a/2@0s a/3@1s a/4@2s"},
+		"a higher limit is used at once": {1, nil, func(q *Queue, open func()) {
+			q.Add(keys("a/1 a/2 a/3 b/1 b/2"), High)
+			open()
+			q.pool.SetLimit(2)
+		}, "a/1@0s a/2@0s a/3@1s b/1@0s b/2@0s"},
 		"closing finishes only what is in flight": {1, map[string]time.Duration{"a/1": time.Second}, func(q *Queue, open func()) {
 			q.Add(keys("a/1 a/2"), High)
 			open()
