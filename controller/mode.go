@@ -68,7 +68,7 @@ func (p *process) readMode(ctx context.Context) (mode, error) {
 		}
 	}
 	p.desired.Store(&desired)
-	p.moveDue.send()
+	p.moveDue.Send()
 	return m, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/replica/informer"
 	"oarlock.dev/oarlock/controller/internal/store"
 	"oarlock.dev/oarlock/internal/install"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 // A replica reads the desired state when a watch shows a change, and now and then in case the watch has stalled.
@@ -30,9 +31,9 @@ func (p *process) followMode(ctx context.Context, read func(context.Context) err
 	var watches sync.WaitGroup
 	defer watches.Wait()
 	var watched atomic.Int64
-	changed := newWakeUp()
+	changed := sleep.NewWakeUp()
 	for _, source := range sources {
-		p.watchConfigMap(ctx, &watches, source, sync.OnceFunc(func() { watched.Add(1) }), changed.send)
+		p.watchConfigMap(ctx, &watches, source, sync.OnceFunc(func() { watched.Add(1) }), changed.Send)
 	}
 
 	for pause := pollModeEvery; ; {
@@ -62,16 +63,4 @@ func (p *process) watchConfigMap(ctx context.Context, group *sync.WaitGroup, nam
 	i.OnUpdate = func(*corev1.ConfigMap) { changed() }
 	i.OnDelete = i.OnUpdate
 	i.StartIfAllowed(ctx, group, func(error) {})
-}
-
-// A wakeUp tells one goroutine that there is something to look at. Several calls of send before it looks count as one.
-type wakeUp chan struct{}
-
-func newWakeUp() wakeUp { return make(wakeUp, 1) }
-
-func (w wakeUp) send() {
-	select {
-	case w <- struct{}{}:
-	default:
-	}
 }

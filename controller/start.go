@@ -46,7 +46,7 @@ type process struct {
 	// eventSenders outlast their modes, so that one namespace's slow Events do not hold the next mode up.
 	eventSenders sync.WaitGroup
 	// moveDue says that the desired state or the status may ask for a step of a move.
-	moveDue   wakeUp
+	moveDue   sleep.WakeUp
 	simulated bool
 
 	// Start-up fills these in as they become available. A later try keeps what an earlier one got.
@@ -75,9 +75,9 @@ func newProcess(o Options) (*process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	moveDue := newWakeUp()
+	moveDue := sleep.NewWakeUp()
 	return &process{
-		Options: o, clients: clients, status: newStatusTracker(o.Name, o.Log, moveDue.send), watchdog: watchdog.New(o.HangTimeout), moveDue: moveDue,
+		Options: o, clients: clients, status: newStatusTracker(o.Name, o.Log, moveDue.Send), watchdog: watchdog.New(o.HangTimeout), moveDue: moveDue,
 	}, nil
 }
 

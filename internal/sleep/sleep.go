@@ -1,4 +1,4 @@
-// Package sleep waits for a while, unless a context ends first. It is for a wait whose length varies, and for
+// Package sleep waits for a while or for a signal, unless a context ends first. It is for a wait whose length varies, and for
 // oarlock-exec, which links no library. To poll, use package wait of k8s.io/apimachinery.
 package sleep
 

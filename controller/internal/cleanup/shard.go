@@ -2,14 +2,12 @@ package cleanup
 
 import (
 	"context"
-	"strconv"
 	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/cleanup/artifactgc"
 	"oarlock.dev/oarlock/controller/internal/cleanup/ttl"
 	"oarlock.dev/oarlock/controller/internal/config"
@@ -34,7 +32,7 @@ type Shard struct {
 
 // ForShard returns the clean-up for a new term of a shard.
 func (l *Loop) ForShard(number int) *Shard {
-	label := api.LabelShard + "=" + strconv.Itoa(number)
+	label := store.InShard(number)
 	own := selection{l.source.Selector(completed, label), store.MetadataOnly}
 	return &Shard{loop: l, number: number, label: label, follower: l.newFollower(own)}
 }

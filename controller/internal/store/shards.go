@@ -9,11 +9,17 @@ import (
 	"io"
 	"math/big"
 	"slices"
+	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"oarlock.dev/oarlock/controller/api"
 )
+
+// InShard returns the label selector of the objects that bear a shard's label.
+func InShard(shard int) string { return api.LabelShard + "=" + strconv.Itoa(shard) }
 
 // There are two ways here to follow only the objects whose UIDs hash to some shards: the API server selects them, or we do.
 

@@ -39,7 +39,7 @@ type Watcher struct {
 	// ExpectsArgo says that the replica has been pointed to an installation of Argo.
 	ExpectsArgo bool
 
-	changed chan struct{}
+	changed sleep.WakeUp
 	// listed has a channel for each kind, which closes once that has been listed or has proved forbidden.
 	listed []chan struct{}
 
@@ -55,7 +55,7 @@ type Watcher struct {
 
 // Start runs the watches in the group until ctx ends. The channel tells of each change.
 func (w *Watcher) Start(ctx context.Context, group *sync.WaitGroup) <-chan struct{} {
-	w.changed, w.found = make(chan struct{}, 1), map[string]map[string]argocontroller.Controller{}
+	w.changed, w.found = sleep.NewWakeUp(), map[string]map[string]argocontroller.Controller{}
 	pods := informer.Typed(argocontroller.Pod, w.Kube.Core().Pods(w.ArgoNamespace))
 	pods.Labels = argocontroller.NotSteps
 	follow(ctx, group, w, pods)
@@ -106,10 +106,7 @@ func (w *Watcher) edit(kind string, change func(map[string]argocontroller.Contro
 	change(after)
 	w.found[kind] = after
 	if len(before)+len(after) > 0 && !reflect.DeepEqual(before, after) {
-		select {
-		case w.changed <- struct{}{}:
-		default:
-		}
+		w.changed.Send()
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"oarlock.dev/oarlock/internal/kubeclient"
+	"oarlock.dev/oarlock/internal/sleep"
 )
 
 // maxPaused bounds the namespaces and nodes that are not asked for logs.
@@ -25,7 +26,7 @@ type Reader struct {
 // NewReader returns a Reader that has made no request yet. It lists Events only during [Reader.Run].
 func NewReader(client *kubeclient.Client, log *slog.Logger) *Reader {
 	return &Reader{
-		eventReader{client: client, namespaces: map[string]*namespace{}, wake: make(chan struct{}, 1), denied: denial{log: log, what: "list Events"}},
+		eventReader{client: client, namespaces: map[string]*namespace{}, wake: sleep.NewWakeUp(), denied: denial{log: log, what: "list Events"}},
 		logReader{client: client, paused: cache.NewLRUExpireCache(maxPaused), denied: denial{log: log, what: "read pods' logs"}},
 	}
 }

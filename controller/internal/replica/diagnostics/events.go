@@ -34,7 +34,7 @@ type eventReader struct {
 	client *kubeclient.Client
 	denied denial
 	// wake says that a list has been asked for.
-	wake chan struct{}
+	wake sleep.WakeUp
 
 	mu         sync.Mutex
 	namespaces map[string]*namespace
@@ -74,10 +74,7 @@ func (r *eventReader) refreshed(name string) namespace {
 	}
 	if ns.pending == nil && !now.Before(ns.due) {
 		ns.asked, ns.pending = now, make(chan struct{})
-		select {
-		case r.wake <- struct{}{}:
-		default:
-		}
+		r.wake.Send()
 	}
 	return *ns
 }

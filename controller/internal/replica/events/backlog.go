@@ -1,6 +1,10 @@
 package events
 
-import "sync"
+import (
+	"sync"
+
+	"oarlock.dev/oarlock/internal/sleep"
+)
 
 // A rank says how much an Event matters when not all can be sent.
 type rank int
@@ -32,7 +36,7 @@ type place struct {
 type fairBacklog[T any] struct {
 	limit int
 	// filled receives when there may be an item to take, and emptied when there may be none left, even in flight.
-	filled, emptied chan struct{}
+	filled, emptied sleep.WakeUp
 
 	mu    sync.Mutex
 	size  int
@@ -61,14 +65,7 @@ type numbered[T any] struct {
 
 func newFairBacklog[T any](limit int) *fairBacklog[T] {
 	return &fairBacklog[T]{
-		limit: limit, filled: make(chan struct{}, 1), emptied: make(chan struct{}, 1), namespaces: map[string]*namespaceBacklog[T]{},
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		limit: limit, filled: sleep.NewWakeUp(), emptied: sleep.NewWakeUp(), namespaces: map[string]*namespaceBacklog[T]{},
 	}
 }
 
@@ -121,7 +118,7 @@ func (b *fairBacklog[T]) add(at place, item T) (loser string, dropped bool) {
 
 func (b *fairBacklog[T]) giveTurn(at place) {
 	b.turns = append(b.turns, at)
-	signal(b.filled)
+	b.filled.Send()
 }
 
 // makeRoom drops an item of the namespace that has the most, and returns that namespace. If that would leave it with no
@@ -230,6 +227,6 @@ func (b *fairBacklog[T]) rest(at place) {
 		}
 	}
 	if delete(b.namespaces, at.namespace); len(b.namespaces) == 0 {
-		signal(b.emptied)
+		b.emptied.Send()
 	}
 }

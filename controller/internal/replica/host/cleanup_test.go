@@ -96,7 +96,7 @@ func TestAShardCleansUpOnlyItsOwn(t *testing.T) {
 	b.awaitOnly("argos", "in-0", "in-2", "kept", "resharded")
 	b.createFinished("later", "1", api.Failed, new(int32))
 	b.awaitOnly("argos", "in-0", "in-2", "kept", "resharded")
-	want := []string{"DELETE in-1", "DELETE later", "LIST the metadata of " + api.LabelCompleted + "=true," + inShard(1)}
+	want := []string{"DELETE in-1", "DELETE later", "LIST the metadata of " + api.LabelCompleted + "=true," + store.InShard(1)}
 	if got := take(); !slices.Equal(got, want) {
 		t.Errorf("the requests were %q, want %q", got, want)
 	}

@@ -130,7 +130,7 @@ func (s *activeShard) reconcile(ctx context.Context, key store.Key, abort contex
 
 // workflowInformer follows the unfinished workflows that have the shard's label. Its watch serves the shard's clean-up too.
 func (s *activeShard) workflowInformer(lists informer.ListLimit) informer.Informer[*store.Object] {
-	i := s.source.Objects(store.Workflows, s.source.Selector(inShard(s.term.Shard), unfinished))
+	i := s.source.Objects(store.Workflows, s.source.Selector(store.InShard(s.term.Shard), unfinished))
 	i.Limit = lists
 	// Only metadata is watched, since nearly every event is the echo of our own commit. For the rest, the reconciler reads the workflow.
 	i.Watch = s.source.Metadata(store.Workflows, i.Labels).Watch
@@ -173,14 +173,12 @@ func (s *activeShard) podInformer(lists informer.ListLimit, shards int) informer
 func podLabels(shard, shards int) string {
 	switch {
 	case shard < shards-1:
-		return inShard(shard)
+		return store.InShard(shard)
 	case shard == 0:
 		return api.LabelShard
 	}
 	return api.LabelShard + "," + notInShardsBelow(shard)
 }
-
-func inShard(shard int) string { return api.LabelShard + "=" + strconv.Itoa(shard) }
 
 func (s *activeShard) collectGauges(reading metrics.Reading) {
 	s.reconciler.CollectGauges(reading)

@@ -25,7 +25,7 @@ func (s *activeShard) resendTraces(ctx context.Context) {
 	var last []*store.Object
 	var latest time.Time
 	exported := func(wf *store.Object) bool { return latest.Sub(api.EndingOf(&wf.ObjectMeta).At) > exportLag }
-	selector := s.source.Selector(inShard(s.term.Shard), api.LabelCompleted+"=true")
+	selector := s.source.Selector(store.InShard(s.term.Shard), api.LabelCompleted+"=true")
 	_, err := s.source.Kube.EachWorkflow(ctx, s.source.Namespace, selector, store.MetadataOnly, func(wf *store.Object) {
 		if !strings.HasPrefix(wf.Annotations[api.AnnotationFence], previousStamp) || exported(wf) {
 			return
