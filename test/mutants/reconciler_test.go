@@ -36,6 +36,8 @@ var reconcilerMutants = []mutant{
 	{safeguard: "read-your-writes", edits: []edit{
 		{internal + "reconciler/commit.go", `c.view.committed(stored)`, `if REMOVED { c.view.cached.Workflow = stored } else { SAME }`},
 	}},
+	tested("skipping the commit rate limit only for started pods", "TestTheCommitRateLimitIsSkippedOnlyForEndedPods",
+		edit{internal + "reconciler/commit.go", `l.skips == 0`, never}),
 	// It takes a pod that is slow to stop while another waits for its permit, which few seeds have.
 	tested("a permit lasts until its pod exits", "TestAPodKeepsItsPermitsUntilItExits",
 		edit{internal + "reconciler/fence/permits.go", `|| !pod.StepLive(p)`, `SAME || REMOVED && !api.Gated(p)`}),

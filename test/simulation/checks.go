@@ -53,6 +53,7 @@ const (
 	workflowsRun       = "workflows"
 	stepsRun           = "steps run"
 	permitsUsed        = "steps run under a limit"
+	permitsPassed      = "permits passed from step to step"
 	scheduledStarted   = "scheduled workflows started"
 	workflowsCollected = "workflows collected"
 	shutdownsTimed     = "shutdowns timed"

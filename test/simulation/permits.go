@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"oarlock.dev/oarlock/controller/api"
 )
 
 // A sharedLimit is a lock or a parallelism limit that all of a run's workflows compete for. The zero value means that there is
@@ -88,6 +90,26 @@ func (w *world) checkHolders() {
 		w.fail(withinLimit, "%v are all inside %+v", holders, c)
 	}
 	w.Counts[permitsUsed]++
+}
+
+// countPassedPermits notes a commit that takes a permit from one step and gives it to another.
+func (w *world) countPassedPermits(wh *workflowHistory, before *api.Workflow) {
+	old, now := holdersIn(before), holdersIn(wh.wf)
+	if len(old) > 0 && len(old) == len(now) && !slices.Equal(old, now) {
+		w.Counts[permitsPassed]++
+	}
+}
+
+func holdersIn(wf *api.Workflow) (holders []string) {
+	if locks := wf.Status.Synchronization; locks != nil {
+		for _, mutex := range locks.Mutex.Holding {
+			holders = append(holders, mutex.Holder)
+		}
+		for _, semaphore := range locks.Semaphore.Holding {
+			holders = append(holders, semaphore.Holders...)
+		}
+	}
+	return holders
 }
 
 const tickets = "/oarlock/" + home + "/permits/tickets/"

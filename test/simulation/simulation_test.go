@@ -99,7 +99,7 @@ func expectCoverage(t *testing.T, counts map[string]int) {
 		faults = append(faults, hook.fault())
 	}
 	judged := []Fault{
-		stepsRun, permitsUsed, scheduledStarted, workflowsCollected, shutdownsTimed, stoppedLogs, daemonsTested,
+		stepsRun, permitsUsed, permitsPassed, scheduledStarted, workflowsCollected, shutdownsTimed, stoppedLogs, daemonsTested,
 		reshardedCommits, handBacksChecked, takenBack, argosResults, finishedNextDoor, grantsNextDoor,
 		uncommittedStops, refusalsShown, deletionsConfirmed, parametersKept, rewrittenSteps,
 	}

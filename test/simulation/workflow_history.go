@@ -126,6 +126,7 @@ func (w *world) workflowChanged(c apimodel.Change) {
 	}
 	if w.replica(c.User) != nil && c.Before != nil {
 		w.checkCommit(wh, before)
+		w.countPassedPermits(wh, before)
 		wh.stampedBy[c.User] = wh.stampedBy[c.User] || stampOf(wh.wf) != stampOf(before)
 		w.considerEdit(wh)
 	} else if before.Status.Phase.Finished() && !wh.wf.Status.Phase.Finished() {

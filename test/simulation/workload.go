@@ -49,9 +49,12 @@ func (w *world) planRandomWorkflows() {
 	}
 }
 
-// submitSmall submits a workflow of one or two steps. onWorkflow and onStep are more JSON fields, each ending in a comma.
+// submitSmall submits a workflow of one to three steps. onWorkflow and onStep are more JSON fields, each ending in a comma.
 func (w *world) submitSmall(u *user, name, onWorkflow, onStep string) {
 	main := pick(w.random, "pod1", "pod1", "pod1", "both", "inTurn")
+	if onStep != "" && w.chance(25) {
+		main = "loop"
+	}
 	var then func(*workflowHistory)
 	if w.plan.FromArgo {
 		main, then = "inTurn", w.argoBegins
@@ -60,6 +63,7 @@ func (w *world) submitSmall(u *user, name, onWorkflow, onStep string) {
 	w.submit(u, name, fmt.Sprintf(`{%s"entrypoint":%q,"priority":%d,"templates":[`+
 		`{%s"name":"pod1","container":{"image":"i","command":["c"],"env":[{"name":"WRITE","value":%q}]}},`+
 		`{"name":"both","steps":[[{"name":"a","template":"pod1"},{"name":"b","template":"pod1"}]]},`+
+		`{"name":"loop","steps":[[{"name":"a","template":"pod1","withSequence":{"count":"3"}}]]},`+
 		`{"name":"inTurn","steps":[[{"name":"a","template":"pod1"}],[{"name":"b","template":"pod1"}]]}]}`,
 		w.podGC()+onWorkflow, main, w.IntN(2), onStep, smallOutput), then)
 }

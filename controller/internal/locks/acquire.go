@@ -34,6 +34,9 @@ type Request struct {
 	// Running lists the permits of the workflow's pods that may be running. If a node is being
 	// retried and its earlier run is among them, the new run waits for that to end.
 	Running []permit.Permit
+	// Exited lists the permits that the stored workflow records, and under which nothing can run again whatever is
+	// committed. Ended lists those of them that the next commit drops. Their turn may come to the workflow's own requests.
+	Exited, Ended []permit.Permit
 	// Limit reads afresh the limit of a lock that is not in the database. It may return a [PermanentError].
 	Limit func(context.Context, permit.Lock) (int, error)
 }
@@ -98,6 +101,8 @@ type acquisition struct {
 	groups []*requestGroup
 	// regranted are the requests that the ticket holds already, from a grant that the workflow never committed.
 	regranted []permit.Request
+	// passable are the ticket's permits that count as free, sorted.
+	passable []permit.Permit
 	// supplies has what was read afresh of each lock. Nothing is granted on an older limit.
 	supplies map[permit.Lock]Supply
 
@@ -148,14 +153,14 @@ func (w *WorkflowLocks) Acquire(ctx context.Context, r Request) (Reply, error) {
 }
 
 func newAcquisition(r Request, old *ticket) *acquisition {
-	a := &acquisition{Request: r, old: old}
+	a := &acquisition{Request: r, old: old, passable: passable(r.Ended, old)}
 	running := map[string]bool{}
 	for _, p := range r.Running {
 		running[p.Holder] = true
 	}
 	requests := slices.DeleteFunc(slices.Clone(r.Requests), func(r permit.Request) bool { return running[r.Holder] })
 	for _, request := range requests {
-		if old.holdsAll(request) {
+		if old.holdsAll(request) && !r.awaitsResult(request) {
 			a.regranted = append(a.regranted, request)
 		}
 	}
@@ -209,6 +214,7 @@ func (a *acquisition) readLimits(ctx context.Context, o Options) {
 // allocate finds what each group can have, by allocating among all waiters in the cache.
 func (a *acquisition) allocate(c *Cache) {
 	own := a.nextTicket()
+	own.Held = without(own.Held, a.passable)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// The groups have to stand in their queues for this. So the ticket as it would be takes
@@ -304,7 +310,7 @@ func (a *acquisition) nextTicket() *ticket {
 			next.addWait(left, g.limits, &room)
 		}
 	}
-	next.Held = union(a.old.Held, a.granted(nil))
+	next.Held = union(without(a.old.Held, a.passed()), a.granted(nil))
 	return &next
 }
 

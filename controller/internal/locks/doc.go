@@ -51,6 +51,7 @@
 //
 // # The rest of the package
 //
+//   - pass.go lets a permit go from a step that has ended to the workflow's next, without a commit between.
 //   - restore.go and reserve.go rebuild the tickets from Kubernetes when etcd has lost them. Nothing is granted meanwhile.
 //   - database.go keeps the rows of database locks in step with the tickets.
 //   - deadlocks.go counts the workflows that are in a deadlock, for the metrics.

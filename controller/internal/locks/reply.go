@@ -31,6 +31,7 @@ func (a *acquisition) reply(writeErr error) Reply {
 			reply.Verdicts[r.Holder] = v
 		}
 	}
+	a.nameNewHolders()
 	give(a.regranted, permit.Verdict{Granted: true})
 	for _, g := range a.groups {
 		give(g.requests[:g.granted], permit.Verdict{Granted: true})
@@ -40,6 +41,15 @@ func (a *acquisition) reply(writeErr error) Reply {
 		}
 	}
 	return reply
+}
+
+// nameNewHolders adds the permits that were just granted to the holders that the remaining requests are told of.
+func (a *acquisition) nameNewHolders() {
+	for _, p := range a.granted(nil) {
+		if names, named := a.holders[p.Lock]; named && len(names) < maxHoldersNamed {
+			a.holders[p.Lock] = append(names, permit.HolderName(a.old.key.Namespace, a.old.key.Name, p.Holder))
+		}
+	}
 }
 
 // unwatched reports whether a lock can gain a free permit without any change in etcd or in the settings.

@@ -83,10 +83,12 @@ func (t *ticket) rank() permit.Rank {
 
 // holdsAll reports whether the ticket has every permit that a request asks for.
 func (t *ticket) holdsAll(r permit.Request) bool {
-	return !slices.ContainsFunc(r.Locks, func(lock permit.Lock) bool {
-		_, held := slices.BinarySearchFunc(t.Held, permit.Permit{Holder: r.Holder, Lock: lock}, permit.Compare)
-		return !held
-	})
+	return !slices.ContainsFunc(r.Locks, func(lock permit.Lock) bool { return !t.holds(permit.Permit{Holder: r.Holder, Lock: lock}) })
+}
+
+func (t *ticket) holds(p permit.Permit) bool {
+	_, held := slices.BinarySearchFunc(t.Held, p, permit.Compare)
+	return held
 }
 
 // holdsBesides reports whether the workflow holds a mutex or semaphore other than these. Parallelism does not count.

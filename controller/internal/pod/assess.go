@@ -243,6 +243,15 @@ func (v *view) takeVerdict(o *Outcome, verdict *wire.Verdict) {
 	}
 }
 
+// RanAndExited reports whether a pod's step has begun and its containers have exited. No other pod may take its place.
+func RanAndExited(p *corev1.Pod) bool {
+	if StepLive(p) {
+		return false
+	}
+	v, err := viewOf(p, time.Time{})
+	return err == nil && !v.neverStarted()
+}
+
 // FailedUnstarted reports whether a pod has failed before its step began, so that another may take its place.
 func FailedUnstarted(p *corev1.Pod) bool {
 	v, err := viewOf(p, time.Time{})

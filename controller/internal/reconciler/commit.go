@@ -123,6 +123,9 @@ func (c *committer) commit(ctx context.Context, w *loaded, at commitPoint, creat
 		return c.failed(w, err)
 	}
 	c.landed(ctx, w, stored, encoding.Size)
+	if len(created) > 0 {
+		c.rateLimit.afterStart()
+	}
 	clear(created)
 	if at.mayStartPods() && listing != "" && stored.Annotations[api.AnnotationStarting] != listing {
 		return fatalError{errListingLost}
@@ -237,18 +240,45 @@ const (
 	unlimitedPods = 64
 	delayPerPod   = 50 * time.Microsecond
 	maxDelay      = 2 * time.Second
+	// skipsPerStart allows for the commit of a step's result, and that of a grant which could not go with it.
+	skipsPerStart = 2
 )
 
-// commitRateLimit says until when a workflow is not reconciled, unless a client writes it.
-type commitRateLimit struct{ until time.Time }
+// commitRateLimit says until when a workflow is not reconciled, unless a client writes it or the wait is skipped.
+type commitRateLimit struct {
+	until time.Time
+	// skips is how many more waits may be skipped. Only a commit that starts pods earns any, so a workflow that runs
+	// none is held to the rate, and one that does is held to that of its pods.
+	skips int
+}
+
+func (l *commitRateLimit) afterStart() { l.skips = skipsPerStart }
+
+// skip ends the wait if none of the workflow's pods may still run, since no other result could join the commit.
+// It reports whether it has.
+func (l *commitRateLimit) skip(cache *store.Cache, key store.Key) bool {
+	if l.skips == 0 {
+		return false
+	}
+	for _, cached := range cache.View(key).Pods {
+		if pod.StepLive(cached.Pod) {
+			return false
+		}
+	}
+	l.until, l.skips = time.Time{}, l.skips-1
+	return true
+}
 
 func (l *commitRateLimit) afterCommit(size int, now time.Time) {
 	l.until = now.Add(min(time.Duration(max(0, size-unlimitedSize))*delayPerMiB>>20, maxDelay))
 }
 
 func (l *commitRateLimit) afterReconcile(pods int, began time.Time) {
-	until := began.Add(min(time.Duration(pods-unlimitedPods)*delayPerPod, maxDelay))
-	if pods > unlimitedPods && until.After(l.until) {
+	if pods <= unlimitedPods {
+		return
+	}
+	l.skips = 0 // To look at so many pods for each event would cost what the wait saves.
+	if until := began.Add(min(time.Duration(pods-unlimitedPods)*delayPerPod, maxDelay)); until.After(l.until) {
 		l.until = until
 	}
 }

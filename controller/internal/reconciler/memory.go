@@ -54,7 +54,7 @@ func (m *memory) unload() {
 // pausedUntil returns the time before which the workflow is not reconciled. That is the end of its commit rate limit,
 // or else of its back-off if it cannot be written. A client's write, such as a terminate, ends either at once.
 func (m *memory) pausedUntil(cache *store.Cache, key store.Key, now time.Time) time.Time {
-	if now.Before(m.rateLimit.until) && m.loaded != nil && cache.Current(m.loaded.snapshot) {
+	if now.Before(m.rateLimit.until) && m.loaded != nil && cache.Current(m.loaded.snapshot) && !m.rateLimit.skip(cache, key) {
 		return m.rateLimit.until
 	}
 	return m.facts.Refusals.RetryAt(cache.Version(key))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,6 +44,8 @@ type permits struct {
 	// requests and priority are those of the engine's latest decision.
 	requests []permit.Request
 	priority int32
+	// exited is the fence.PodIndex.ExitedPermits of the workflow before this reconcile decided anything.
+	exited []permit.Permit
 	// firstGrant says that it was this reconcile that set grantedAt.
 	firstGrant bool
 }
@@ -62,6 +65,11 @@ func (p *permits) acquire(ctx context.Context, w *loaded, f *facts.Facts, commit
 		p.lastRan = p.view.now
 	}
 	request.Running, _ = permitsOnPods(p.view.Pods, p.view.now)
+	request.Exited = p.exited
+	request.Ended = slices.DeleteFunc(slices.Clone(p.exited), func(held permit.Permit) bool {
+		n := w.wf.Status.Nodes[held.Holder]
+		return n == nil || !n.Phase.Finished()
+	})
 	_, request.Marked = permit.MarkOf(&w.snapshot.ObjectMeta)
 	reply, err := p.workflowLocks().Acquire(ctx, request)
 	if errors.Is(err, locks.ErrUnmarked) {
@@ -157,6 +165,10 @@ func (p *permits) usage(w *loaded) (u locks.Usage) {
 	if w != nil {
 		u.InUse = append(u.InUse, permit.RecordOf(w.wf).Held()...)
 		u.Requests, u.Unsure = p.requests, p.grantedAt == w.snapshot.ResourceVersion
+	}
+	if u.Unsure {
+		// The ticket keeps all that it has. A permit that has passed to another step must not come back beside that one's.
+		u.InUse = slices.DeleteFunc(u.InUse, func(held permit.Permit) bool { return slices.Contains(p.exited, held) })
 	}
 	return u
 }

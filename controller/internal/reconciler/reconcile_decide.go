@@ -68,6 +68,7 @@ func (r *reconcile) decide(ctx context.Context) error {
 		f.Answers[baselineNeed] = engine.Answer{Baseline: r.mem.baseline}
 	}
 	r.provider.readReports(ctx, w.wf, f, r.mem.changedReports.take())
+	r.permits.exited = w.index.ExitedPermits(r.view.Pods)
 
 	var decision engine.Decision
 	for round := 1; ; round++ {

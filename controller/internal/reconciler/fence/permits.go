@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/pod"
 )
 
@@ -21,6 +22,23 @@ func UsesPermits(p *corev1.Pod, now time.Time) bool {
 	}
 	end := PresumedEnd(p)
 	return end.IsZero() || now.Before(end)
+}
+
+// ExitedPermits returns the permits of the open nodes whose own pods have run and exited. Such a node never gets another pod,
+// so nothing runs under these again, whichever owner commits next. A node around a pod, such as a Retry, may start more.
+// The workflow must be as it is stored.
+func (x *PodIndex) ExitedPermits(all Pods) (exited []permit.Permit) {
+	for p := range all.Existing {
+		if p.Annotations[api.AnnotationPermits] == "" || !pod.RanAndExited(p) || x.State(p) != Active {
+			continue
+		}
+		for _, held := range permit.OnPod(&p.ObjectMeta) {
+			if held.Holder == x.NodeOf(p).ID {
+				exited = append(exited, held)
+			}
+		}
+	}
+	return exited
 }
 
 // PresumedEnd returns when a pod that was deleted by force counts as ended. It is zero for any other pod.
