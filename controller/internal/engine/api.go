@@ -6,6 +6,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine/estimate"
 	"oarlock.dev/oarlock/controller/internal/engine/flow"
+	"oarlock.dev/oarlock/controller/internal/engine/graph"
 	"oarlock.dev/oarlock/controller/internal/engine/interrupt"
 	"oarlock.dev/oarlock/controller/internal/engine/need"
 	"oarlock.dev/oarlock/controller/internal/engine/podbuild"
@@ -30,6 +31,7 @@ type (
 	Event          = status.Event
 	Sample         = samples.Sample
 	Baseline       = estimate.Baseline
+	Steps          = graph.Steps
 	StoredShutdown = interrupt.Stored
 )
 
@@ -79,6 +81,9 @@ func OriginLabel(labels map[string]string) string { return estimate.OriginLabel(
 
 // NewBaseline measures a finished workflow, for the estimates of later ones.
 func NewBaseline(wf *api.Workflow) *Baseline { return estimate.NewBaseline(wf) }
+
+// CountSteps is Run.Steps for a workflow that is not loaded.
+func CountSteps(wf *api.Workflow) Steps { return graph.CountSteps(wf) }
 
 // ShutdownOf says which of a workflow's pods are to be stopped, even if it cannot be loaded.
 func ShutdownOf(wf *api.Workflow, now time.Time) StoredShutdown {

@@ -32,6 +32,8 @@ func (w *world) check(kept *turn) {
 	switch changed := !bytes.Equal(w.stored, after); {
 	case changed != a.Changed && len(a.Start) == 0:
 		w.t.Fatalf("Changed is %t, with this change:\n%s", a.Changed, cmp.Diff(before, decode(w.t, after)))
+	case w.run.Steps() != engine.CountSteps(w.wf()):
+		w.t.Fatalf("the Run counts %+v, and the nodes show %+v:\n%s", w.run.Steps(), engine.CountSteps(w.wf()), w.tree())
 	case a.Stuck:
 		w.t.Fatalf("the run was stuck:\n%s", w.tree())
 	case !w.finished() && len(a.Waits) == 0:

@@ -50,6 +50,9 @@ func (r *Run) Workflow() *api.Workflow { return r.wf }
 // OpenPods returns the IDs of the unfinished Pod nodes.
 func (r *Run) OpenPods() []string { return r.graph.OpenPods() }
 
+// Steps returns how many steps have started and finished.
+func (r *Run) Steps() Steps { return r.graph.Steps() }
+
 // MeanNodeSize returns the bytes of names and values that a node has on average.
 func (r *Run) MeanNodeSize() int { return r.graph.Bytes() / max(1, r.graph.Len()) }
 

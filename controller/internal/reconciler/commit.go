@@ -137,7 +137,7 @@ func (c *committer) commit(ctx context.Context, w *loaded, at commitPoint, creat
 func (c *committer) stamp(w *loaded, listing string) {
 	meta, stamp := &w.wf.ObjectMeta, c.owner.stamp.OnWorkflow()
 	// The checkpoint goes first, as it reads the old stamp.
-	metav1.SetMetaDataAnnotation(meta, api.AnnotationCheckpoint, history.Checkpoint(w.wf, stamp, w.edited()))
+	metav1.SetMetaDataAnnotation(meta, api.AnnotationCheckpoint, history.Checkpoint(w.wf, w.engine.Steps(), stamp, w.edited()))
 	metav1.SetMetaDataLabel(meta, api.LabelShard, c.owner.label)
 	meta.Annotations[api.AnnotationFence] = stamp
 	meta.Annotations[api.AnnotationReplica] = c.owner.replica

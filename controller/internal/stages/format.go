@@ -17,6 +17,8 @@ const (
 	version = "1"
 	// tick is the unit of all times in it.
 	tick = 10 * time.Millisecond
+	// growthRoom is how many bytes of entries a record is expected to gain between two commits.
+	growthRoom = 256
 	// maxTicks is ten years, and keeps sums of forged numbers from overflowing.
 	maxTicks = int64(10 * 365 * 24 * time.Hour / tick)
 )
@@ -51,44 +53,75 @@ func idOf(workflow, key string) string {
 // Encode returns the record to store in a workflow, in at most room bytes. It is empty if there is nothing to store.
 // If not all steps fit, those that tell least are given up for good, so that the Recorder is bounded too.
 func (r *Recorder) Encode(wf *api.Workflow, room int) string {
-	entries := make([]*entry, 0, len(r.steps))
-	for id, s := range r.steps {
-		e := s.entry
-		if e == nil {
-			if e = newEntry(wf, id, s.sequence); r.pods[id] == nil && r.waits[id] == nil {
-				s.entry = e
-			}
-		}
-		if e != nil {
-			e.worth = e.rank(wf.Status.Nodes[id])
-			entries = append(entries, e)
-		}
-	}
-	slices.SortFunc(entries, func(a, b *entry) int {
-		if order := cmp.Or(cmp.Compare(b.worth, a.worth), cmp.Compare(b.length, a.length)); order != 0 {
-			return order
-		}
-		return strings.Compare(a.id, b.id)
-	})
-	e := encoder{room: min(room, MaxSize), indexes: make(map[string]int, len(entries))}
-	e.entries = strconv.AppendInt([]byte(version+" "), wf.CreationTimestamp.Unix(), 10)
+	r.updateEntries(wf)
+	e := encoder{room: min(room, MaxSize), indexes: make(map[string]int, r.lastCauses)}
+	e.entries = strconv.AppendInt(append(make([]byte, 0, r.lastSize), version+" "...), wf.CreationTimestamp.Unix(), 10)
 	header := len(e.entries)
-	for i, next := range entries {
+	for i, next := range r.entries {
 		if !e.add(next) {
-			r.giveUp(entries[i:])
+			r.giveUp(i)
 			break
 		}
 	}
+	r.lastSize, r.lastCauses = len(e.entries)+growthRoom, len(e.causes)
 	if len(e.entries) == header {
 		return ""
 	}
 	return e.String()
 }
 
-func (r *Recorder) giveUp(entries []*entry) {
-	for _, e := range entries {
+// updateEntries makes the entries of the unsettled steps anew. A long workflow's steps have mostly settled, and cost nothing here.
+func (r *Recorder) updateEntries(wf *api.Workflow) {
+	var changed []*entry
+	for id := range r.unsettled {
+		s, n := r.steps[id], wf.Status.Nodes[id]
+		if s == nil || r.pods[id] == nil && r.waits[id] == nil && n != nil && n.Phase.Finished() {
+			delete(r.unsettled, id)
+		}
+		if s == nil {
+			continue
+		}
+		if s.entry = newEntry(wf, id, s.sequence); s.entry != nil {
+			s.entry.worth, s.entry.outdated = s.entry.rank(n), r.unsettled[id]
+			changed = append(changed, s.entry)
+		}
+	}
+	slices.SortFunc(changed, compareEntries)
+	kept := r.entries
+	r.entries = make([]*entry, 0, len(kept)+len(changed))
+	for _, e := range kept {
+		if e.outdated {
+			continue
+		}
+		for len(changed) > 0 && compareEntries(changed[0], e) < 0 {
+			r.entries, changed = append(r.entries, changed[0]), changed[1:]
+		}
+		r.entries = append(r.entries, e)
+	}
+	r.entries = append(r.entries, changed...)
+}
+
+// unsettle has a step's entry made anew at each Encode, until its node has finished and nothing follows it.
+func (r *Recorder) unsettle(id string, s *step) {
+	if r.unsettled[id] = true; s.entry != nil {
+		s.entry.outdated = true
+	}
+}
+
+// compareEntries puts the entry that tells more first.
+func compareEntries(a, b *entry) int {
+	if order := cmp.Or(cmp.Compare(b.worth, a.worth), cmp.Compare(b.length, a.length)); order != 0 {
+		return order
+	}
+	return strings.Compare(a.id, b.id)
+}
+
+// giveUp forgets the steps of the entries from an index on, unless they are open.
+func (r *Recorder) giveUp(from int) {
+	for _, e := range r.entries[from:] {
 		if !r.steps[e.id].open() {
 			delete(r.steps, e.id)
+			e.outdated = true
 		}
 	}
 }
@@ -103,6 +136,8 @@ type entry struct {
 	hasCause bool
 	worth    int
 	length   time.Duration
+	// outdated says that the next Encode must not use it.
+	outdated bool
 }
 
 // A placedCause is a cause, and the place in an entry's text at which its number goes.

@@ -26,7 +26,7 @@ type step struct {
 	noPod holdUp
 	// podName is empty until it has been needed.
 	podName string
-	// entry is kept from one commit to the next, while nothing follows the step.
+	// entry is the last that was made of the step, if any.
 	entry *entry
 }
 

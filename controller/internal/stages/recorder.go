@@ -20,6 +20,12 @@ type Recorder struct {
 	steps, pods, waits map[string]*step
 	// slow has the steps whose pods' Events are wanted. Some may have ended.
 	slow map[string]bool
+
+	// entries are those of the last Encode, in its order, and unsettled has the steps whose entries may have changed since.
+	entries   []*entry
+	unsettled map[string]bool
+	// lastSize and lastCauses size the next Encode's buffers.
+	lastSize, lastCauses int
 }
 
 // Load takes a version of the workflow that someone else may have written, with the IDs of its unfinished Pod nodes.
@@ -37,7 +43,10 @@ func (r *Recorder) Load(wf *api.Workflow, openPods []string, now time.Time) {
 			slow[id] = true
 		}
 	}
-	*r = Recorder{steps: steps, pods: map[string]*step{}, waits: map[string]*step{}, slow: slow}
+	*r = Recorder{steps: steps, pods: map[string]*step{}, waits: map[string]*step{}, slow: slow, unsettled: map[string]bool{}}
+	for id, s := range steps {
+		r.unsettle(id, s)
+	}
 	for _, id := range openPods {
 		// A step is closed here, but not in the workflow, if the commit of its end was refused.
 		if s := r.openStep(r.pods, id); len(s.sequence) > 0 {
@@ -79,7 +88,8 @@ func (r *Recorder) openStep(among map[string]*step, id string) *step {
 		r.steps[id] = &step{}
 	}
 	s := r.steps[id]
-	among[id], s.entry = s, nil
+	among[id] = s
+	r.unsettle(id, s)
 	return s
 }
 
@@ -158,7 +168,8 @@ func (r *Recorder) Ungated(p *corev1.Pod, now time.Time) {
 func (r *Recorder) Explain(nodeID string, p *corev1.Pod, events EventList) {
 	if s := r.steps[nodeID]; s != nil && events.Began.After(s.listed) {
 		s.explain(p, events.Of(s.pod))
-		s.listed, s.entry = events.Began, nil
+		s.listed = events.Began
+		r.unsettle(nodeID, s)
 	}
 }
 
@@ -184,6 +195,8 @@ func (r *Recorder) SeeWaits(wf *api.Workflow, waits []engine.Wait, now time.Time
 // ForgetEnded frees the stages of all nodes that have none open, for a caller that will not store them.
 func (r *Recorder) ForgetEnded() {
 	maps.DeleteFunc(r.steps, func(id string, _ *step) bool { return r.pods[id] == nil && r.waits[id] == nil })
+	maps.DeleteFunc(r.unsettled, func(id string, _ bool) bool { return r.steps[id] == nil })
+	r.entries = nil
 }
 
 // Open yields every stage that has not ended, with its node's ID, in no order. Its kind is as [Stage.Outwardly] gives it.

@@ -65,3 +65,27 @@ func TestACommitMakesNothingAgainForStepsThatHaveNotChanged(t *testing.T) {
 		t.Errorf("%v allocations made a record of %d bytes, after one of %d", allocations, len(got), len(first))
 	}
 }
+
+func TestARecordThatIsKeptUpEqualsOneThatIsMadeAfresh(t *testing.T) {
+	s := newScene()
+	for i := range 40 {
+		n := &api.Node{ID: fmt.Sprint("w-", i), Name: fmt.Sprint(i), Type: api.TypePod, Phase: api.Pending, StartedAt: stored(float64(i % 7))}
+		s.wf.Status.Nodes[n.ID] = n
+	}
+	s.see(7)
+	for i := range 40 {
+		s.node = s.wf.Status.Nodes[fmt.Sprint("w-", i)]
+		s.finish([]api.Phase{api.Succeeded, api.Succeeded, api.Failed}[i%3], float64(8+i/4))
+		kept := s.Encode(s.wf, 400)
+		fresh := Recorder{steps: map[string]*step{}}
+		for id, known := range s.steps {
+			fresh.steps[id] = &step{sequence: known.sequence}
+		}
+		if fresh.Load(s.wf, s.openPods(), at(20)); kept == "" || kept != fresh.Encode(s.wf, 400) {
+			t.Fatalf("after %d steps the record is\n%s\nand not\n%s", i+1, kept, fresh.Encode(s.wf, 400))
+		}
+	}
+	if len(s.unsettled) > 0 {
+		t.Errorf("entries are still made for %v", s.unsettled)
+	}
+}

@@ -18,6 +18,7 @@ type Graph struct {
 	// displaced maps a name to its ID, where that is not the name's hash.
 	displaced map[string]string
 	pods      podIndex
+	steps     Steps
 	total     tally
 	bytes     int
 	// tangled says that the nodes have too many owners for those owners' sums to be kept up.
@@ -62,7 +63,7 @@ func (g *Graph) index() {
 	restoreFlags(g.wf)
 	g.entries = make(map[string]*entry, len(all))
 	g.displaced = map[string]string{}
-	g.pods, g.total, g.bytes = podIndex{}, tally{}, 0
+	g.pods, g.steps, g.total, g.bytes = podIndex{}, Steps{}, tally{}, 0
 	for id, n := range all {
 		g.entry(id).owner = n.BoundaryID
 		if id != api.NodeID(g.wf.Name, n.Name) {

@@ -22,6 +22,29 @@ type Load struct {
 // Pods counts a workflow's open Pod nodes, less those that wait for a lock. Awaiting leaves out those whose turn has not come.
 type Pods struct{ Open, Awaiting, Running int }
 
+// Steps counts the nodes that are past waiting for a pod, and the Pod and Suspend nodes that have finished.
+type Steps struct{ Started, Finished int }
+
+// CountSteps is Graph.Steps for a workflow that has no Graph.
+func CountSteps(wf *api.Workflow) (s Steps) {
+	for _, n := range wf.Status.Nodes {
+		s.add(n, 1)
+	}
+	return s
+}
+
+func (s *Steps) add(n *api.Node, sign int) {
+	if n.Type.RunsPod() && !n.AwaitsPod() {
+		s.Started += sign
+	}
+	if (n.Type.RunsPod() || n.Type == api.TypeSuspend) && n.Phase.Finished() {
+		s.Finished += sign
+	}
+}
+
+// Steps returns the counts for the whole workflow.
+func (g *Graph) Steps() Steps { return g.steps }
+
 // podIndex keeps the open Pod nodes in order, and puts off the sorting until asked.
 type podIndex struct {
 	Pods
@@ -94,6 +117,7 @@ func (g *Graph) count(n *api.Node, sign int) {
 			*counter += sign
 		}
 	}
+	g.steps.add(n, sign)
 	load := &g.entry(n.BoundaryID).load
 	waiting := n.AwaitsLock()
 	add(&load.Active, body && open && !waiting)

@@ -8,27 +8,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/reconciler/fence"
 )
 
-// stepCount counts the nodes that are past waiting for a pod, and the Pod and Suspend nodes that have finished.
-// Only a commit or a client's retry may lower either number.
-type stepCount struct{ started, finished int }
+// stepCount says how far a workflow has come. Only a commit or a client's retry may lower either number.
+type stepCount engine.Steps
 
-func countSteps(wf *api.Workflow) (c stepCount) {
-	for _, n := range wf.Status.Nodes {
-		if n.Type.RunsPod() && !n.AwaitsPod() {
-			c.started++
-		}
-		if (n.Type.RunsPod() || n.Type == api.TypeSuspend) && n.Phase.Finished() {
-			c.finished++
-		}
-	}
-	return c
-}
+func countSteps(wf *api.Workflow) stepCount { return stepCount(engine.CountSteps(wf)) }
 
 func (c stepCount) behind(other stepCount) bool {
-	return c.started < other.started || c.finished < other.finished
+	return c.Started < other.Started || c.Finished < other.Finished
 }
 
 // checkpoint is api.AnnotationCheckpoint: how far a workflow had come at a commit.
@@ -47,7 +37,7 @@ func checksum(name, stamp string) uint32 { return crc32.ChecksumIEEE([]byte(name
 func checkpointOf(wf metav1.Object) (c checkpoint, ok bool) {
 	var sum uint32
 	annotations := wf.GetAnnotations()
-	_, err := fmt.Sscanf(annotations[api.AnnotationCheckpoint], checkpointFormat, &c.generation, &c.started, &c.finished, &sum)
+	_, err := fmt.Sscanf(annotations[api.AnnotationCheckpoint], checkpointFormat, &c.generation, &c.Started, &c.Finished, &sum)
 	if err != nil || sum != checksum(wf.GetName(), annotations[api.AnnotationFence]) {
 		return checkpoint{}, false
 	}
@@ -56,15 +46,14 @@ func checkpointOf(wf metav1.Object) (c checkpoint, ok bool) {
 
 // Checkpoint returns api.AnnotationCheckpoint for a commit that will replace the workflow's stamp with the given one.
 // edited says that the commit changes more than metadata, and so makes a new generation.
-func Checkpoint(wf *api.Workflow, stamp string, edited bool) string {
+func Checkpoint(wf *api.Workflow, steps engine.Steps, stamp string, edited bool) string {
 	generation := wf.Generation
 	if edited {
 		generation++
 	} else if last, ok := checkpointOf(wf); ok && fence.HasOwnStamp(wf) {
 		generation = max(generation, last.generation)
 	}
-	steps := countSteps(wf)
-	return fmt.Sprintf(checkpointFormat, generation, steps.started, steps.finished, checksum(wf.Name, stamp))
+	return fmt.Sprintf(checkpointFormat, generation, steps.Started, steps.Finished, checksum(wf.Name, stamp))
 }
 
 // Edited reports whether a client has changed a workflow's spec or status since its last commit, as a resume or a terminate does.
