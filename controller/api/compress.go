@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"oarlock.dev/oarlock/controller/internal/parse/jsonsize"
+	"oarlock.dev/oarlock/controller/internal/parse/jsonwalk"
 )
 
 // These bound what a crafted compressedNodes can make a reader allocate. Real node maps shrink
@@ -71,25 +72,13 @@ func (r fullReader) Read(into []byte) (int, error) {
 // decodeNodes reads a node map one node at a time.
 func (s *Status) decodeNodes(text io.Reader) error {
 	d, nodes := json.NewDecoder(fullReader{text}), map[string]*Node{}
-	switch first, err := d.Token(); {
-	case err != nil || first == nil:
-		return err
-	case first != json.Delim('{'):
-		return errors.New("it is not an object")
-	}
-	for d.More() {
-		key, err := d.Token()
-		if err != nil {
-			return err
-		}
+	err := jsonwalk.Members(d, func(id string) error {
 		var node *Node
-		if err := d.Decode(&node); err != nil {
-			return err
-		}
-		id, _ := key.(string)
+		err := d.Decode(&node)
 		nodes[id] = node
-	}
-	if _, err := d.Token(); err != nil {
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	if _, err := d.Token(); !errors.Is(err, io.EOF) {

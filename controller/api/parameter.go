@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"reflect"
 	"strconv"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"oarlock.dev/oarlock/controller/api/storage"
+	"oarlock.dev/oarlock/controller/internal/parse/intern"
 )
 
 // Inputs are what a template takes, or what a node was given.
@@ -54,17 +54,12 @@ type ValueFrom struct {
 // A number keeps its digits, and an exponent is written out.
 type Text string
 
-// minSharedText is the length from which equal texts share their memory, as thousands of nodes may have the same input.
-const minSharedText = 512
-
 // UnmarshalJSON accepts any JSON scalar.
 func (t *Text) UnmarshalJSON(data []byte) error {
 	switch data[0] {
 	case '"', 'n':
 		err := json.Unmarshal(data, (*string)(t))
-		if len(*t) >= minSharedText {
-			*t = unique.Make(*t).Value()
-		}
+		*t = intern.Long(*t)
 		return err
 	case '{':
 		return &json.UnmarshalTypeError{Value: "object", Type: reflect.TypeFor[string]()}

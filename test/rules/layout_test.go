@@ -31,7 +31,9 @@ var layers = []layer{
 	// The objects, and what a workflow says.
 	{"/internal/argoversion", pure},
 	{"/internal/split", pure},
+	{"parse/intern", pure},
 	{"parse/jsonsize", pure},
+	{"parse/jsonwalk", pure},
 	{"parse/quantity", pure},
 	{"parse/timezone", pure},
 	{"parse/yamltext", pure},

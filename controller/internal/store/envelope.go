@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"oarlock.dev/oarlock/controller/internal/parse/jsonwalk"
 )
 
 // The API server and encoding/json have the same limit on nesting, and a list or an event puts its objects
@@ -21,12 +23,12 @@ func decodeList(body []byte) (*ObjectList, error) {
 		list.Items = append(list.Items, o)
 		return d.Decode(o)
 	}
-	err := eachMember(d, func(name json.Token) error {
+	err := jsonwalk.Members(d, func(name string) error {
 		switch name {
 		case "metadata":
 			return d.Decode(&list.ListMeta)
 		case "items":
-			return eachPart(d, '[', item)
+			return jsonwalk.Items(d, item)
 		}
 		return d.Decode(new(json.RawMessage))
 	})
@@ -46,7 +48,7 @@ type eventDecoder struct {
 func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 	var kind watch.EventType
 	object := &Object{}
-	err := eachMember(d.events, func(name json.Token) error {
+	err := jsonwalk.Members(d.events, func(name string) error {
 		switch name {
 		case "type":
 			return d.events.Decode(&kind)
@@ -69,31 +71,3 @@ func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 }
 
 func (d eventDecoder) Close() { _ = d.body.Close() }
-
-// eachMember reads an object, and has read take the value of each member from d.
-func eachMember(d *json.Decoder, read func(name json.Token) error) error {
-	return eachPart(d, '{', func() error {
-		name, err := d.Token()
-		if err != nil {
-			return err
-		}
-		return read(name)
-	})
-}
-
-// eachPart reads an object or an array, and has read take each of its parts from d. Null has none.
-func eachPart(d *json.Decoder, opening json.Delim, read func() error) error {
-	switch first, err := d.Token(); {
-	case err != nil || first == nil:
-		return err
-	case first != opening:
-		return fmt.Errorf("found %v in place of %v", first, opening)
-	}
-	for d.More() {
-		if err := read(); err != nil {
-			return err
-		}
-	}
-	_, err := d.Token()
-	return err
-}

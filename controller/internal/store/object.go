@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"oarlock.dev/oarlock/controller/internal/parse/jsonwalk"
 )
 
 // Key names one workflow for all time. It takes all three parts, because names are reused, and because an object in
@@ -59,7 +61,7 @@ var errMetadataRead = errors.New("the metadata has been read")
 // decodeMetadata reads no further than the metadata, which the API server puts before the spec and the status.
 func (o *Object) decodeMetadata() error {
 	d := json.NewDecoder(bytes.NewReader(o.JSON))
-	err := eachMember(d, func(name json.Token) error {
+	err := jsonwalk.Members(d, func(name string) error {
 		if name != "metadata" {
 			return d.Decode(new(json.RawMessage))
 		}

@@ -6,7 +6,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
-	"unique"
+
+	"oarlock.dev/oarlock/controller/internal/parse/intern"
 )
 
 // Expand replaces the tags of a text. A tag that names no variable stays as it is,
@@ -17,9 +18,6 @@ func Expand(text string, env Env) (string, error) {
 	}
 	return newEvaluation(env).expand(pieces(text))
 }
-
-// minSharedText is the length from which equal results share their memory, as thousands of nodes may be given the same.
-const minSharedText = 512
 
 // expand joins the replacements of some pieces. A text that only names a variable gives its value, and no copy of that.
 func (e *evaluation) expand(pieces iter.Seq[piece]) (string, error) {
@@ -42,10 +40,7 @@ func (e *evaluation) expand(pieces iter.Seq[piece]) (string, error) {
 			variable = ""
 		}
 	}
-	if out.Len() >= minSharedText {
-		return unique.Make(out.String()).Value(), nil
-	}
-	return cmp.Or(variable, out.String()), nil
+	return cmp.Or(variable, intern.Long(out.String())), nil
 }
 
 func (e *evaluation) replacement(p piece) (string, error) {
