@@ -38,6 +38,7 @@ var layers = []layer{
 	{"parse/timezone", pure},
 	{"parse/yamltext", pure},
 	{"statustext", pure},
+	{"times", pure},
 	{"/controller/api/storage", pure},
 	{"/controller/api", pure},
 	{"/internal/clientedit", pure},

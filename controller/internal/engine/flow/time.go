@@ -6,6 +6,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oarlock.dev/oarlock/controller/internal/times"
 )
 
 // Forever is longer than anyone waits, and far from overflowing a Duration.
@@ -30,15 +32,7 @@ func (c *Clock) Due(t time.Time) bool {
 }
 
 // WakeBy asks to be woken no later than t. A zero time asks for nothing.
-func (c *Clock) WakeBy(t time.Time) { c.WakeAt = Earliest(c.WakeAt, t) }
-
-// Earliest returns the earlier of two times, of which a zero one stands for never.
-func Earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
+func (c *Clock) WakeBy(t time.Time) { c.WakeAt = times.Earliest(c.WakeAt, t) }
 
 // WholeSeconds returns a time as the API server would store it.
 func WholeSeconds(t time.Time) metav1.Time { return metav1.NewTime(t.UTC().Truncate(time.Second)) }

@@ -29,6 +29,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
 	"oarlock.dev/oarlock/controller/internal/pod"
 	"oarlock.dev/oarlock/controller/internal/statustext"
+	"oarlock.dev/oarlock/controller/internal/times"
 )
 
 // Start is a pod to create for a node that awaits one.
@@ -145,10 +146,10 @@ func (b *Builder) request(f *calls.Frame, n *api.Node, timeout time.Time) (pod.R
 		Deadline:      timeout, Now: b.Clock.Now, Config: b.Config, Images: b.image,
 	}
 	if !c.ExitHandler {
-		request.Deadline = flow.Earliest(request.Deadline, b.Deadline)
+		request.Deadline = times.Earliest(request.Deadline, b.Deadline)
 	}
 	if f.Attempt != nil {
-		request.Deadline, request.AvoidNodes = flow.Earliest(request.Deadline, f.Attempt.Deadline), f.Attempt.AvoidHosts
+		request.Deadline, request.AvoidNodes = times.Earliest(request.Deadline, f.Attempt.Deadline), f.Attempt.AvoidHosts
 	}
 	if f.In == nil {
 		return request, errors.Join(errTemplate, errWorkflow)

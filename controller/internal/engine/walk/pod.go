@@ -11,6 +11,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine/vars"
 	"oarlock.dev/oarlock/controller/internal/language/expr"
 	"oarlock.dev/oarlock/controller/internal/statustext"
+	"oarlock.dev/oarlock/controller/internal/times"
 )
 
 // timeouts says when a Pod node's timeout and pendingTimeout run out. Each is zero if it has none.
@@ -59,7 +60,7 @@ func (w *Walker) timeOut(f *frame, n *api.Node) (ended bool, err error) {
 		}
 		f.timeouts = &timeouts{whole, pending}
 	}
-	end := flow.Earliest(f.timeouts.whole, f.timeouts.pending)
+	end := times.Earliest(f.timeouts.whole, f.timeouts.pending)
 	if end.IsZero() || !w.Pods.StillPending(n) || !w.Clock.Due(end) {
 		return false, nil
 	}

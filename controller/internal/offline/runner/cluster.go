@@ -11,6 +11,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/config"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/pod"
+	"oarlock.dev/oarlock/controller/internal/times"
 	"oarlock.dev/oarlock/internal/argoversion"
 )
 
@@ -73,7 +74,7 @@ func (c *Cluster) Submit(wf *api.Workflow) *Workflow {
 // Next returns when something next happens by itself. It is zero if nothing ever will.
 func (c *Cluster) Next() (next time.Time) {
 	for _, w := range c.open {
-		next = earliest(next, w.next())
+		next = times.Earliest(next, w.next())
 	}
 	return next
 }

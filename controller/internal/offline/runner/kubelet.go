@@ -13,6 +13,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/inpod/wire"
 	"oarlock.dev/oarlock/controller/internal/statustext"
+	"oarlock.dev/oarlock/controller/internal/times"
 )
 
 // The exit codes of a process that a signal ended.
@@ -86,7 +87,7 @@ func (p *virtualPod) schedule() {
 	var failedAt time.Time
 	for _, name := range p.Mains {
 		if s := p.spanOf(name); s.exit.Code != 0 {
-			failedAt = earliest(failedAt, s.end)
+			failedAt = times.Earliest(failedAt, s.end)
 		}
 	}
 	for name, s := range p.spans {
@@ -164,15 +165,15 @@ func (p *virtualPod) update(now time.Time) {
 			Phase: corev1.PodFailed, Reason: "DeadlineExceeded", Message: "Pod was active on the node longer than the specified deadline",
 		})
 	case reached(p.startAt):
-		p.StartedAt, p.changesAt = p.startAt, earliest(p.endAt, p.deadline)
+		p.StartedAt, p.changesAt = p.startAt, times.Earliest(p.endAt, p.deadline)
 		for _, s := range p.spans {
 			if s.end.After(now) {
-				p.changesAt = earliest(p.changesAt, s.end)
+				p.changesAt = times.Earliest(p.changesAt, s.end)
 			}
 		}
 		p.show(now, corev1.PodStatus{Phase: corev1.PodRunning, PodIP: p.IP})
 	default:
-		p.changesAt = earliest(p.startAt, p.deadline)
+		p.changesAt = times.Earliest(p.startAt, p.deadline)
 		p.show(now, corev1.PodStatus{Phase: corev1.PodPending})
 	}
 }
@@ -278,11 +279,3 @@ func (p *virtualPod) statusOf(c corev1.Container, s span, waiting bool, now time
 
 // stored returns a time as an API server would keep it.
 func stored(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
-
-// earliest returns the earlier of two times, of which a zero one stands for never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}

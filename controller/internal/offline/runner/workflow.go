@@ -11,6 +11,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/locks/permit"
+	"oarlock.dev/oarlock/controller/internal/times"
 )
 
 // A Workflow is one that was submitted to a Cluster. Only Cluster.Edit may change it.
@@ -56,7 +57,7 @@ func (w *Workflow) notePermits() (gaveUp bool) {
 func (w *Workflow) next() time.Time {
 	next := w.decision.WakeAt
 	for _, p := range w.pods {
-		next = earliest(next, p.changesAt)
+		next = times.Earliest(next, p.changesAt)
 	}
 	return next
 }

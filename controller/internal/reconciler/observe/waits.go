@@ -11,6 +11,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/observe/metrics"
 	"oarlock.dev/oarlock/controller/internal/stages"
 	"oarlock.dev/oarlock/controller/internal/statustext"
+	"oarlock.dev/oarlock/controller/internal/times"
 )
 
 // A wait is the oldest that a workflow has for one cause. It holds a time, since a stuck workflow has no reconciles
@@ -32,16 +33,8 @@ func (ws waits) with(c cause, since time.Time) waits {
 	if i < 0 {
 		return append(ws, wait{c, since})
 	}
-	ws[i].since = earlier(ws[i].since, since)
+	ws[i].since = times.Earliest(ws[i].since, since)
 	return ws
-}
-
-// earlier takes the zero time for none.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // Staged takes the stages that a reconcile has left open, by node ID. The workflow's own is under "".
@@ -151,9 +144,9 @@ func (t WaitTotals) Add(w *Workflow) {
 	}
 	for _, wait := range all {
 		total.workflows[wait.cause]++
-		total.oldest[wait.cause] = earlier(total.oldest[wait.cause], wait.since)
+		total.oldest[wait.cause] = times.Earliest(total.oldest[wait.cause], wait.since)
 		if wait.cause.mayBeFault() {
-			total.oldestFault = earlier(total.oldestFault, wait.since)
+			total.oldestFault = times.Earliest(total.oldestFault, wait.since)
 		}
 	}
 }
