@@ -5,11 +5,14 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/controller/internal/times"
 )
 
 const (
-	// minBurst is how many workflows of a namespace are held at once while many of its CronWorkflows are due.
+	// minBurst is how many CronWorkflows of a namespace have a held workflow at once while many are due.
 	minBurst = 4
 	// maxCountDelay is how long the commit that counts a result may wait for such a burst to end.
 	maxCountDelay = 30 * time.Second
@@ -29,37 +32,41 @@ func (d *decision) countBy(stored record) (until time.Time) {
 		case c.held, counted && d.now.Sub(c.finishedAt).Abs() >= maxCountDelay:
 			return time.Time{}
 		case counted:
-			until = sooner(until, c.finishedAt.Add(maxCountDelay))
+			until = times.Earliest(until, c.finishedAt.Add(maxCountDelay))
 		}
 	}
 	return until
 }
 
-// A burst is a namespace's held workflows, and the CronWorkflows that wait until it has none.
+// A burst is those of a namespace's workflows that wait for their hold to go, and the CronWorkflows that wait until there are none.
 type burst struct {
-	held    int
+	held    childSets
 	waiting map[store.Key]bool
 }
 
 // bursts has an entry for each namespace that has either.
-type bursts map[string]*burst
+type bursts map[string]burst
 
-// count takes a child that enters the cache, with 1, or leaves it, with -1.
-func (b bursts) count(c child, change int) {
-	if !c.held {
+func (b bursts) heldBy(parent store.Key) childSet { return b[parent.Namespace].held[parent] }
+
+// put takes the newest version of a child, held or not.
+func (b bursts) put(parent store.Key, c child) {
+	if c.waiting == nil {
+		b.remove(parent, c.key.UID)
 		return
 	}
-	namespace := c.key.Namespace
-	if b[namespace] == nil {
-		b[namespace] = &burst{waiting: map[store.Key]bool{}}
+	if b[parent.Namespace].held == nil {
+		b[parent.Namespace] = burst{childSets{}, map[store.Key]bool{}}
 	}
-	b[namespace].held += change
+	b[parent.Namespace].held.put(parent, c)
 }
+
+func (b bursts) remove(parent store.Key, uid types.UID) { b[parent.Namespace].held.remove(parent, uid) }
 
 // takeIfOver returns the CronWorkflows that have waited for a namespace's burst, if that has ended.
 func (b bursts) takeIfOver(namespace string) []store.Key {
 	over := b[namespace]
-	if over == nil || over.held > 0 {
+	if len(over.held) > 0 {
 		return nil
 	}
 	delete(b, namespace)
@@ -72,7 +79,7 @@ func (c *Cache) awaitBurst(key store.Key) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	b := c.bursts[key.Namespace]
-	if b == nil || b.held < minBurst {
+	if len(b.held) < minBurst {
 		return false
 	}
 	b.waiting[key] = true

@@ -51,6 +51,19 @@ func TestAResultIsCountedWhenTheBurstEnds(t *testing.T) {
 	}
 }
 
+func TestHeldWorkflowsThatAreBeingDeletedAreNoBurst(t *testing.T) {
+	w := newWorld(t, "")
+	o, held := finishedInABurst(w, w.key.Namespace)
+	for _, wf := range held {
+		deleting := &store.Object{ObjectMeta: wf.ObjectMeta}
+		deleting.ResourceVersion, deleting.DeletionTimestamp = "1000000001", &metav1.Time{Time: w.now}
+		o.Cache.childRead(deleting)
+	}
+	if o.at(1, time.Second); w.record().Succeeded != 1 {
+		t.Errorf("%+v", w.record())
+	}
+}
+
 func TestABurstHoldsUpNoCountThatMatters(t *testing.T) {
 	for name, c := range map[string]struct {
 		fields, namespace string

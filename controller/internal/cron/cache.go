@@ -21,11 +21,9 @@ type Cache struct {
 	mu       sync.Mutex
 	crons    map[store.Key]*cachedCron
 	children childSets
-	// waiting holds those of the children that wait for their hold to go.
-	waiting childSets
-	parents map[types.UID]store.Key
-	uses    templateUses
-	bursts  bursts
+	parents  map[types.UID]store.Key
+	uses     templateUses
+	bursts   bursts
 	// cronsAt and childrenAt are how far the watches have come.
 	cronsAt, childrenAt store.Version
 }
@@ -40,8 +38,8 @@ type cachedCron struct {
 func NewCache() *Cache {
 	return &Cache{
 		crons: map[store.Key]*cachedCron{}, children: childSets{}, parents: map[types.UID]store.Key{},
-		bursts: bursts{}, waiting: childSets{},
-		uses: templateUses{map[store.Key][]types.NamespacedName{}, map[types.NamespacedName]map[store.Key]bool{}},
+		bursts: bursts{},
+		uses:   templateUses{map[store.Key][]types.NamespacedName{}, map[types.NamespacedName]map[store.Key]bool{}},
 	}
 }
 
@@ -137,7 +135,7 @@ func (c *Cache) ChildrenListed(all []*store.Object, at store.Version) []store.Ke
 		c.putChild(wf)
 	}
 	// Those that waited are woken with all the others.
-	maps.DeleteFunc(c.bursts, func(_ string, b *burst) bool { return b.held == 0 })
+	maps.DeleteFunc(c.bursts, func(_ string, b burst) bool { return len(b.held) == 0 })
 	c.mu.Unlock()
 	return c.Keys()
 }
@@ -169,13 +167,9 @@ func (c *Cache) putChild(wf *store.Object) (wake []store.Key) {
 	if parent.UID == "" {
 		return wake
 	}
-	c.bursts.count(c.children[parent][wf.UID], -1)
-	c.bursts.count(next, 1)
 	c.parents[wf.UID] = parent
 	c.children.put(parent, next)
-	if c.waiting.remove(parent, wf.UID); next.waiting != nil {
-		c.waiting.put(parent, next)
-	}
+	c.bursts.put(parent, next)
 	// A running workflow changes with each of its commits, which are of no interest to its CronWorkflow.
 	if known && !old.held && !old.finished() && !next.held && !next.finished() {
 		return nil
@@ -188,10 +182,9 @@ func (c *Cache) dropChild(uid types.UID) []store.Key {
 	if !known {
 		return nil
 	}
-	c.bursts.count(c.children[parent][uid], -1)
 	delete(c.parents, uid)
 	c.children.remove(parent, uid)
-	c.waiting.remove(parent, uid)
+	c.bursts.remove(parent, uid)
 	return []store.Key{parent}
 }
 

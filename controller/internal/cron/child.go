@@ -29,7 +29,8 @@ type child struct {
 	// held says that it has api.LabelHeld, and so runs only if its CronWorkflow lists it.
 	held                    bool
 	deleting, awaitsArchive bool
-	// waiting names it, if nothing but the hold keeps it from running. Every replica keeps this, so it is small.
+	// waiting names it, if nothing but the hold keeps it from running. Every replica keeps this, so it is small,
+	// except on the replica that created the workflow (Cache.keepContent).
 	waiting *store.Object
 }
 

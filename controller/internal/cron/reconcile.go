@@ -16,6 +16,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/controller/internal/times"
 )
 
 // maxDeletions bounds what one reconcile deletes, so that a long history does not delay the next workflow.
@@ -76,7 +77,7 @@ func (r *reconcile) run(ctx context.Context, ownedSince time.Time) (next time.Ti
 	r.decided, r.paused, r.block = true, d.isPaused(), d.block()
 	// Starting workflows comes before counting their results.
 	if until := d.countBy(stored); due.IsZero() && !until.IsZero() && r.Cache.awaitBurst(r.key) {
-		return sooner(next, until), nil
+		return times.Earliest(next, until), nil
 	}
 	if !d.equal(stored) {
 		if err := r.commit(ctx, snapshot, d); err != nil {
@@ -84,7 +85,7 @@ func (r *reconcile) run(ctx context.Context, ownedSince time.Time) (next time.Ti
 		}
 	}
 	actions := d.childActions(&d.cron.Cron, r.children)
-	next = sooner(next, d.leaveHolds(&actions))
+	next = times.Earliest(next, d.leaveHolds(&actions))
 	if len(actions.delete) > maxDeletions {
 		actions.delete, next = actions.delete[:maxDeletions], d.now
 	}
@@ -123,6 +124,7 @@ func (r *reconcile) create(ctx context.Context, d *decision, at time.Time) error
 		d.skip(at, at, NameTaken, "another workflow is named "+wf.Name)
 	} else {
 		r.noteChild(made)
+		r.Cache.keepContent(made)
 		d.started(c)
 	}
 	return nil

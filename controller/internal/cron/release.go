@@ -11,6 +11,7 @@ import (
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/language/spec"
 	"oarlock.dev/oarlock/controller/internal/store"
+	"oarlock.dev/oarlock/controller/internal/times"
 )
 
 // releaseGrace is how long after its creation a workflow's hold is left for its first commit to remove. The workflow's
@@ -42,7 +43,7 @@ func releasedBy(o *store.Object) map[types.UID]bool {
 // without waiting for the label to go. However stale the cache is, a commit has recorded them, and that is never undone.
 func (c *Cache) Released(key store.Key) (workflows []*store.Object) {
 	c.mu.Lock()
-	cron, anyWaiting := c.crons[key], len(c.waiting[key]) > 0
+	cron, anyWaiting := c.crons[key], len(c.bursts.heldBy(key)) > 0
 	c.mu.Unlock()
 	if cron == nil || !anyWaiting {
 		return nil
@@ -51,7 +52,7 @@ func (c *Cache) Released(key store.Key) (workflows []*store.Object) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	waiting := c.waiting[key]
+	waiting := c.bursts.heldBy(key)
 	// A tenant can make either set large, and this is called for each of their events.
 	candidates := maps.Keys(waiting)
 	if len(released) < len(waiting) {
@@ -64,6 +65,18 @@ func (c *Cache) Released(key store.Key) (workflows []*store.Object) {
 	}
 	slices.SortFunc(workflows, func(a, b *store.Object) int { return a.Key().Compare(b.Key()) })
 	return workflows
+}
+
+// keepContent takes the whole of a held workflow. [Cache.Released] returns that for as long as it is the newest known version,
+// which saves a read if the workflow's shard is this replica's.
+func (c *Cache) keepContent(wf *store.Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	parent := c.parents[wf.UID]
+	if held := c.bursts.heldBy(parent)[wf.UID]; held.resourceVersion == wf.ResourceVersion {
+		held.waiting = wf
+		c.bursts.put(parent, held)
+	}
 }
 
 // leaveHolds takes out of the actions the holds that are still their workflows' owners' to remove, which saves a write
@@ -79,16 +92,8 @@ func (d *decision) leaveHolds(actions *childActions) (overdueAt time.Time) {
 		if d.now.Sub(wf.CreationTimestamp.Time).Abs() >= releaseGrace {
 			return false
 		}
-		overdueAt = sooner(overdueAt, wf.CreationTimestamp.Add(releaseGrace))
+		overdueAt = times.Earliest(overdueAt, wf.CreationTimestamp.Add(releaseGrace))
 		return true
 	})
 	return overdueAt
-}
-
-// sooner takes the zero time for never.
-func sooner(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -1,10 +1,12 @@
 package cron
 
 import (
+	"bytes"
 	"testing"
 	"time"
 
 	"oarlock.dev/oarlock/controller/api"
+	"oarlock.dev/oarlock/controller/internal/store"
 )
 
 // startNow starts an hour's workflow, and returns an owner whose clock agrees with the API server's about its creation.
@@ -34,6 +36,28 @@ func TestAHoldIsLeftToTheWorkflowsOwnerUntilItIsOverdue(t *testing.T) {
 	w.expect("1", "")
 	if released := o.Cache.Released(w.key); len(released) > 0 {
 		t.Errorf("released with no hold: %v", released)
+	}
+}
+
+func TestTheCreatorOfAHeldWorkflowNeedNotReadIt(t *testing.T) {
+	w := newWorld(t, "")
+	o := w.newOwner()
+	o.reconcile()
+	o.cutAt, w.now = o.writes+3, w.hour(1)
+	o.Reconcile(w.Context(), w.key)
+	created := w.child(1)
+	o.Cache.ChildSeen(&store.Object{ObjectMeta: created.ObjectMeta})
+	if released := o.Cache.Released(w.key); len(released) != 1 || !bytes.Contains(released[0].JSON, []byte(`"entrypoint"`)) {
+		t.Fatalf("released: %v", released)
+	}
+
+	// The watch brings an edit, and a late reply must not hide it.
+	w.label(1, map[string]*string{"edited": new("true")})
+	edited := w.child(1)
+	o.Cache.ChildSeen(edited)
+	o.Cache.keepContent(created)
+	if released := o.Cache.Released(w.key); len(released) != 1 || released[0].JSON != nil || released[0].ResourceVersion != edited.ResourceVersion {
+		t.Errorf("released after an edit: %v", released)
 	}
 }
 

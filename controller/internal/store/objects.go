@@ -10,7 +10,7 @@ import (
 )
 
 // Objects is every request that is made to start workflows on a schedule, or to clean up finished ones.
-// When one of them writes a workflow, only the metadata comes back.
+// When one of them patches a workflow, only the metadata comes back.
 type Objects interface {
 	Get(ctx context.Context, resource Resource, namespace, name string) (*Object, error)
 	CreateWorkflow(ctx context.Context, namespace string, body []byte) (*Object, error)
@@ -29,9 +29,9 @@ type Change struct {
 	Spec, Status        any
 }
 
-// CreateWorkflow implements Objects.
+// CreateWorkflow implements Objects. A new workflow has managedFields, so its metadata alone would cost the API server more to send.
 func (k *Kube) CreateWorkflow(ctx context.Context, namespace string, body []byte) (*Object, error) {
-	return sendForMetadata(ctx, unvalidated(k.write(http.MethodPost, Workflows, namespace)).Body(body))
+	return sendForObject(ctx, unvalidated(k.write(http.MethodPost, Workflows, namespace)).Body(body))
 }
 
 // Patch implements Objects.
