@@ -12,6 +12,7 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine/podbuild"
 	"oarlock.dev/oarlock/controller/internal/engine/samples"
 	"oarlock.dev/oarlock/controller/internal/engine/status"
+	"oarlock.dev/oarlock/controller/internal/engine/walk"
 )
 
 // These are the names that a caller needs from the packages below, where each is documented.
@@ -72,6 +73,9 @@ const (
 	// WaitOffloaded stands for the waits of nodes that are in the database, and were not read.
 	WaitOffloaded WaitKind = "offloaded"
 )
+
+// MinQueued is how many of a loop's items wait for a lock, at least, while the rest have no nodes yet.
+const MinQueued = walk.MinQueued
 
 // OriginLabels name what a workflow was made from. The first that it bears is its origin.
 var OriginLabels = estimate.OriginLabels

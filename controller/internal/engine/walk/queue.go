@@ -7,9 +7,9 @@ import (
 	"oarlock.dev/oarlock/controller/internal/engine/permits"
 )
 
-// minQueued is how few nodes may be left waiting for a lock before a loop adds more. It then adds them up to twice that.
+// MinQueued is how few nodes may be left waiting for a lock before a loop adds more. It then adds them up to twice that.
 // They come in batches because each change in their number is a write to etcd.
-const minQueued = 50
+const MinQueued = 50
 
 // queueIsLong reports whether a loop's further items can do without nodes for now, since they would only join a long queue.
 // Each waiting node adds to the cost of every grant. batches is 1 to ask before adding any, and 2 after.
@@ -24,7 +24,7 @@ func (w *Walker) queueIsLong(l *loop, batches int) bool {
 		return false
 	}
 	locks := last.frame.locks
-	return w.Locks.Waiters(locks) >= batches*max(minQueued, w.Locks.Limit(locks)) && w.allItemsQueueLike(last)
+	return w.Locks.Waiters(locks) >= batches*max(MinQueued, w.Locks.Limit(locks)) && w.allItemsQueueLike(last)
 }
 
 // allItemsQueueLike reports whether every item of a loop will wait for the same locks as the given one, and for as long as it takes.

@@ -11,6 +11,7 @@ import (
 
 	"oarlock.dev/oarlock/controller/api"
 	"oarlock.dev/oarlock/controller/internal/config"
+	"oarlock.dev/oarlock/controller/internal/engine"
 	"oarlock.dev/oarlock/controller/internal/offline/records"
 	"oarlock.dev/oarlock/controller/internal/offline/runner"
 	"oarlock.dev/oarlock/controller/internal/statustext"
@@ -110,7 +111,22 @@ func replay(r records.Record, cfg *config.Config, present runner.Objects) (*atte
 	if a.unexplained > 0 && s.failedInSetUp() {
 		return nil, errors.New("its cluster refused or lacked something, such as a pod, a lock or a PVC, and a replay cannot ask again")
 	}
+	if a.unexplained > 0 && a.timedOutInALongQueue() {
+		return nil, errors.New("it ran out of time while many steps waited for a lock, and a replay cannot tell which of them had nodes by then")
+	}
 	return a, nil
+}
+
+// timedOutInALongQueue reports whether a loop may have had items without nodes when its time ran out. How many depends
+// on its lock's limit and on other workflows, and the record has neither.
+func (r *run) timedOutInALongQueue() bool {
+	waiters := 0
+	for _, n := range r.nodes {
+		if t := r.written().templateOf(n, 0); t != nil && t.Synchronization.Asks() && statustext.SaysOutOfTime(n.Message) {
+			waiters++
+		}
+	}
+	return !r.byArgo() && waiters >= engine.MinQueued
 }
 
 func (s *subject) failedInSetUp() bool {

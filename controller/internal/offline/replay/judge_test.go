@@ -308,3 +308,15 @@ func TestAReplayThatLeavesItsRecordBehindEnds(t *testing.T) {
 		t.Error(v)
 	}
 }
+
+func TestALoopThatQueuesForALockShowsNoDifference(t *testing.T) {
+	for more, notJudged := range map[string]int{"": 0, "activeDeadlineSeconds: 20": 1} {
+		r := ran(t, fmt.Appendf(nil, `{metadata: {name: w}, spec: {entrypoint: main, templates: [
+			{name: main, steps: [[{name: a, template: t, withSequence: {count: 105}}]]},
+			{name: t, synchronization: {mutexes: [{name: m}]}, container: {image: i, command: [c]}}], %s}}`, more), &runner.Files{}, nil)
+		metav1.SetMetaDataAnnotation(&r.Workflow.ObjectMeta, api.AnnotationFence, "ours")
+		if v := judge(t, r); len(v.Differences) > 0 || len(v.NotJudged) != notJudged {
+			t.Errorf("with %q: %.600s", more, v)
+		}
+	}
+}
