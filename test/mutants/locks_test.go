@@ -17,6 +17,8 @@ var locksMutants = []mutant{
 		edit{internal + "locks/pass.go", `namespace != t.key.Namespace`, never}),
 	tested("using a passed permit only with its last holder's result", "TestAPassedPermitIsNotUsedBeforeTheResultIsKnown",
 		edit{internal + "locks/acquire.go", `!r.awaitsResult(request)`, always}),
+	tested("keeping a passed permit off the ticket while its commit may land", "TestAPassedPermitIsPutBackOnlyOnceItsCommitCannotLand",
+		edit{internal + "reconciler/permits.go", `slices.Contains(p.exited, held)`, never}),
 	tested("taking no lock by a forged record", "TestAForgedRecordTakesNoLockOfAnotherNamespace",
 		edit{internal + "locks/sync.go", `!restoring && namespace != w.key.Namespace`, never}),
 	tested("a ticket only for what can be a workflow", "TestWhatOneWorkflowRecordsIsBounded",
