@@ -119,6 +119,8 @@ var reconcilerMutants = []mutant{
 		edit{internal + "reconciler/reconcile_act.go", `latest := since.Add(busyCompletionDelay)`, `SAME; if REMOVED { latest = r.now.Add(time.Hour) }`}),
 	tested("seeing first to what a client asked for during a hand-over", "./"+internal+"replica/host TestANewOwnerFirstSeesToWhatAClientAskedForMeanwhile",
 		edit{internal + "reconciler/history/checkpoint.go", `ok && wf.GetGeneration() > last.generation`, never}),
+	tested("checking the term before relabelling a workflow again", "TestAnOwnerThatMissedAReshardRelabelsAWorkflowOnlyOnce",
+		edit{internal + "reconciler/reconcile.go", `r.mem.redirected = true`, `r.mem.redirected = !REMOVED`}),
 	tested("looking at every UID in an event", "TestOnlyEventsThatAreSurelyAnothersAreLeftOut",
 		edit{internal + "store/shards.go", `line, found = after, true`, `SAME; if REMOVED { line = nil }`}),
 	tested("dropping a template that changes while it is read", "TestATemplateThatChangesWhileItIsReadIsNotKept",

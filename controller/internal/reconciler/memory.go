@@ -35,6 +35,8 @@ type memory struct {
 	// failures counts the reconciles in a row that left something to try again.
 	failures  int
 	rateLimit commitRateLimit
+	// redirected says that the workflow has borne this shard's label by mistake before.
+	redirected bool
 	// completionsSince is when the completion of some pod was first put off, if any still is.
 	completionsSince time.Time
 	// shutdownSince is when pods were first stopped without a commit.

@@ -2,6 +2,7 @@ package reconciler
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -199,6 +200,26 @@ func TestATerminateThatBeatsTheCommitStartsNothing(t *testing.T) {
 	o.work()
 	if phase := o.workflow().Status.Phase; phase != api.Failed || len(o.admitted) > 0 || len(o.pods()) > 0 {
 		t.Errorf("%s, with %d pods run and %d left", phase, len(o.admitted), len(o.pods()))
+	}
+}
+
+func TestAnOwnerThatMissedAReshardRelabelsAWorkflowOnlyOnce(t *testing.T) {
+	w := submit(t)
+	o := w.claim()
+	// The rig's owners have shard 0, and with so many shards the workflow is not in that.
+	o.reconciler.Shards = 1 << 30
+	mislabel := func() error {
+		w.patch(fmt.Sprintf(`{"metadata":{"labels":{%q:"0"}}}`, api.LabelShard))
+		return o.seeWorkflow().reconcile()
+	}
+	for range 2 {
+		if err := mislabel(); err != nil || w.workflow().Labels[api.LabelShard] == "0" {
+			t.Fatalf("a current owner left the wrong label: %v", err)
+		}
+	}
+	w.epoch++
+	if err := mislabel(); !errors.Is(err, ErrFenced) || w.workflow().Labels[api.LabelShard] != "0" {
+		t.Errorf("a deposed owner went on relabelling: %v", err)
 	}
 }
 

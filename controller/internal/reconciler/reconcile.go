@@ -166,6 +166,13 @@ func (r *reconcile) publishRefusals(failure error) {
 // redirect relabels a workflow and its pods that bear this shard's label by mistake, as a copy of a workflow does.
 func (r *reconcile) redirect(ctx context.Context, home string) error {
 	if wf := r.view.cached.Workflow; wf != nil {
+		// If the label has come back, a replica that counts other shards may have put it there, and may be right.
+		if r.mem.redirected {
+			if err := r.reader.checkLease(ctx); err != nil {
+				return err
+			}
+		}
+		r.mem.redirected = true
 		// After a conflict the watch brings the newer version, if its label is still wrong.
 		if err := r.committer.label(ctx, wf, api.LabelShard, home); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			return err
