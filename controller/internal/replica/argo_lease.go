@@ -175,7 +175,7 @@ func (a *ArgoLease) renew(ctx context.Context, now time.Time) error {
 		{"op": "add", "path": "/spec/renewTime", "value": %q}]`, a.Identity, now.UTC().Format(metav1.RFC3339Micro))
 	sent := time.Now()
 	_, err := a.Leases.Patch(ctx, a.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
-	if a.congestion = a.congestion.After(time.Since(sent)); a.OnCongestion != nil {
+	if a.congestion = a.congestion.After(time.Since(sent), err != nil); a.OnCongestion != nil {
 		a.OnCongestion(a.congestion)
 	}
 	return err

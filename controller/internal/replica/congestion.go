@@ -3,9 +3,8 @@ package replica
 import "time"
 
 const (
-	// A renewal that takes congestedAbove longer than usual has queued in the API server. One within clearBelow has not.
+	// A renewal that takes congestedAbove longer than usual has queued in the API server.
 	congestedAbove = 400 * time.Millisecond
-	clearBelow     = 150 * time.Millisecond
 	// maxHalvings leaves an eighth of the workers.
 	maxHalvings = 3
 	// driftRenewals is about how many slow renewals it takes to accept that the API server is slow for other reasons.
@@ -19,15 +18,18 @@ const (
 // The zero value uses all workers.
 type Congestion struct {
 	halvings int
-	// usual is how long a renewal takes without this replica's load.
+	// usual is how long a renewal takes without this replica's load. It is zero unless renewals have been slow with the fewest workers.
 	usual time.Duration
 }
 
-// After returns the state once a renewal has ended, whether or not it succeeded.
-func (c Congestion) After(took time.Duration) Congestion {
+// After returns the state once a renewal has ended. One that fails quickly, as while the API server restarts, shows nothing.
+func (c Congestion) After(took time.Duration, failed bool) Congestion {
+	if failed && took-c.usual <= congestedAbove {
+		return c
+	}
 	c.usual = min(c.usual, took)
 	switch queued := took - c.usual; {
-	case queued < clearBelow:
+	case queued <= congestedAbove:
 		c.halvings = max(c.halvings-1, 0)
 	case c.halvings == maxHalvings:
 		c.usual += queued / driftRenewals
