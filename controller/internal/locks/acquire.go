@@ -35,7 +35,7 @@ type Request struct {
 	// retried and its earlier run is among them, the new run waits for that to end.
 	Running []permit.Permit
 	// Exited lists the permits that the stored workflow records, and under which nothing can run again whatever is
-	// committed. Ended lists those of them that the next commit drops. Their turn may come to the workflow's own requests.
+	// committed. Ended lists those of them that the next commit drops. Those may pass to the workflow's own requests.
 	Exited, Ended []permit.Permit
 	// Limit reads afresh the limit of a lock that is not in the database. It may return a [PermanentError].
 	Limit func(context.Context, permit.Lock) (int, error)

@@ -11,11 +11,16 @@ import (
 
 // passable returns those of the ended permits that a grant may take over. Should the commit never land, the status goes on
 // listing the permit, and Sync can put back only one of the workflow's own namespace. A database's rows follow the commit.
+// If one cannot pass, none does, or a workflow that waits for both would lose its turn.
 func passable(ended []permit.Permit, t *ticket) []permit.Permit {
-	return slices.DeleteFunc(union(ended), func(p permit.Permit) bool {
+	held := slices.DeleteFunc(union(ended), func(p permit.Permit) bool { return !t.holds(p) })
+	if slices.ContainsFunc(held, func(p permit.Permit) bool {
 		namespace, _, _ := p.Lock.Parts()
-		return namespace != t.key.Namespace || p.Lock.InDatabase() || !t.holds(p)
-	})
+		return namespace != t.key.Namespace || p.Lock.InDatabase()
+	}) {
+		return nil
+	}
+	return held
 }
 
 // passed returns, sorted, the permits that the grants take over: one of the same lock for each, while there are any.

@@ -70,11 +70,18 @@ func TestAPermitPassesToTheNextStepInItsTurn(t *testing.T) {
 }
 
 func TestAPermitPassesOnlyWhereItCanBePutBack(t *testing.T) {
-	held := []permit.Permit{{Holder: "1", Lock: "ns/Database/m"}, {Holder: "1", Lock: "ns/Mutex/m"}, {Holder: "1", Lock: "other/Mutex/m"}}
+	inDatabase, local, foreign := permit.Permit{Holder: "1", Lock: "ns/Database/m"},
+		permit.Permit{Holder: "1", Lock: "ns/Mutex/m"}, permit.Permit{Holder: "1", Lock: "other/Mutex/m"}
 	own := parseTicket("x", 0)
-	own.key.Namespace, own.Held = "ns", held
-	if got := passable(append(held, permit.Permit{Holder: "2", Lock: "ns/Mutex/m"}), own); !slices.Equal(got, held[1:2]) {
-		t.Errorf("%v may pass", got)
+	own.key.Namespace, own.Held = "ns", []permit.Permit{inDatabase, local, foreign}
+	for _, c := range []struct{ ended, want []permit.Permit }{
+		{[]permit.Permit{local, {Holder: "2", Lock: local.Lock}}, []permit.Permit{local}},
+		{[]permit.Permit{local, inDatabase}, nil},
+		{[]permit.Permit{local, foreign}, nil},
+	} {
+		if got := passable(c.ended, own); !slices.Equal(got, c.want) {
+			t.Errorf("of %v, %v may pass", c.ended, got)
+		}
 	}
 }
 

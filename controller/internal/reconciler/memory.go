@@ -55,6 +55,7 @@ func (m *memory) unload() {
 
 // pausedUntil returns the time before which the workflow is not reconciled. That is the end of its commit rate limit,
 // or else of its back-off if it cannot be written. A client's write, such as a terminate, ends either at once.
+// The rate limit's wait is skipped here, if it may be.
 func (m *memory) pausedUntil(cache *store.Cache, key store.Key, now time.Time) time.Time {
 	if now.Before(m.rateLimit.until) && m.loaded != nil && cache.Current(m.loaded.snapshot) && !m.rateLimit.skip(cache, key) {
 		return m.rateLimit.until
