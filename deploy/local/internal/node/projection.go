@@ -67,7 +67,7 @@ func (r *run) project(ctx context.Context, objects *reader, projection *corev1.P
 func (r *run) refreshDownwardAPI(pod *corev1.Pod) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// Before and after that time, the volumes are being made or removed.
+	// Only volumes that have been made are listed. Once the run is done, they are being removed.
 	if !r.state.initialized || r.state.done {
 		return nil
 	}

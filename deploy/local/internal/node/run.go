@@ -29,7 +29,7 @@ type run struct {
 	running, grace   context.Context
 	askToStop, force context.CancelFunc
 
-	// These are set before any container starts.
+	// These are set before any container starts. volumes is filled under mu, since an update of the pod may come meanwhile.
 	volumes map[string]volume
 	sandbox *sandbox.Pod
 
@@ -46,6 +46,7 @@ func startRun(n *node, pod *corev1.Pod) *run {
 	r := &run{
 		node:    n,
 		pod:     pod.DeepCopy(),
+		volumes: map[string]volume{},
 		started: time.Now(),
 		changed: make(chan struct{}, 1),
 		done:    make(chan struct{}),

@@ -42,7 +42,6 @@ func (r *run) makeVolumes(ctx context.Context) error {
 			mounted[mount.Name] = true
 		}
 	}
-	r.volumes = map[string]volume{}
 	objects := r.newReader()
 	for _, spec := range r.pod.Spec.Volumes {
 		if !mounted[spec.Name] {
@@ -57,7 +56,9 @@ func (r *run) makeVolumes(ctx context.Context) error {
 		} else if err != nil {
 			return fmt.Errorf("MountVolume.SetUp failed for volume %q : %w", spec.Name, err)
 		}
+		r.mu.Lock()
 		r.volumes[spec.Name] = made
+		r.mu.Unlock()
 	}
 	return nil
 }
