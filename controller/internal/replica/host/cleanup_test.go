@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oarlock.dev/oarlock/controller/api"
@@ -121,7 +122,10 @@ func TestRetentionCountsAllShardsAndDeletesInItsOwn(t *testing.T) {
 			if shard.Of(string(wf.UID), shards) == number {
 				return wf
 			}
-			b.check(b.kube.DeleteWorkflow(t.Context(), wf.Key(), wf.ResourceVersion, ""))
+			// The replica may have been quicker.
+			if err := b.kube.DeleteWorkflow(t.Context(), wf.Key(), wf.ResourceVersion, ""); !apierrors.IsNotFound(err) {
+				b.check(err)
+			}
 		}
 	}
 	var all []*store.Object
@@ -140,6 +144,9 @@ func TestRetentionCountsAllShardsAndDeletesInItsOwn(t *testing.T) {
 	b.awaitOnly(all[0].Name, all[2].Name, all[3].Name)
 	take()
 	b.work(h, 0)
+	b.awaitOnly(all[2].Name, all[3].Name)
+	// Those two might only be next in line. They are not, if a later deletion has passed them.
+	createIn(0, api.Failed)
 	b.awaitOnly(all[2].Name, all[3].Name)
 	if got := take(); slices.Contains(got, "LIST the metadata of "+api.LabelCompleted+"=true") {
 		t.Errorf("a hand-over listed every finished workflow: %q", got)
